@@ -1,0 +1,60 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code names a kind of refusal. Codes never change their meaning; an unknown one is a plain refusal.
+type Code string
+
+// The table of errors.
+const (
+	// CodeInvalid is a name, option or request that can never be right.
+	CodeInvalid      Code = "invalid"
+	CodeBadFilter    Code = "bad_filter"
+	CodeTooLarge     Code = "too_large"
+	CodeUnauthorized Code = "unauthorized"
+	CodeForbidden    Code = "forbidden"
+	CodeNotFound     Code = "not_found"
+	// CodeConflict is a request at odds with what exists, such as another mode or another app filter.
+	CodeConflict Code = "conflict"
+	// CodeLimit is a table of the broker that is full.
+	CodeLimit    Code = "limit"
+	CodeDiskFull Code = "disk_full"
+	CodeVersion  Code = "version"
+	// CodeUnavailable is the one code that asks to try again, here or elsewhere.
+	CodeUnavailable Code = "unavailable"
+)
+
+// Error is a refusal as it crosses a link. Text says what happened, to what, and what to do.
+type Error struct {
+	Code Code   `json:"code"`
+	Text string `json:"text"`
+}
+
+func (e *Error) Error() string { return e.Text }
+
+// ErrMalformed is bytes that break the protocol. It closes the link that they came on.
+var ErrMalformed = errors.New("malformed frame")
+
+// Errorf makes an Error.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Text: fmt.Sprintf(format, args...)}
+}
+
+// AsError gives err the form in which it crosses a link. An error without a code is taken to be passing.
+func AsError(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	if coded, ok := errors.AsType[*Error](err); ok {
+		return coded
+	}
+	return &Error{Code: CodeUnavailable, Text: err.Error()}
+}
+
+// Final reports whether trying again cannot help.
+func Final(err error) bool {
+	return err != nil && AsError(err).Code != CodeUnavailable
+}
