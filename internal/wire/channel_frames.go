@@ -1,0 +1,62 @@
+package wire
+
+// Channel is one attachment of a child to one queue. The child chooses the number, and uses it once on a link.
+// All that a parent knows of a child's demand, credit and puts belongs to the channel and ends with it,
+// so nothing that is left over from an old path can touch a new one.
+type Channel uint64
+
+// On is the channel that a frame belongs to.
+func (c Channel) On() Channel { return c }
+
+// ChannelFrame is a frame that belongs to a channel. One for a channel that is not open is dropped.
+type ChannelFrame interface {
+	Frame
+	On() Channel
+}
+
+// Open asks for a channel to a queue, which is made if it is new. The child sends nothing more until Opened.
+type Open struct {
+	Channel `json:"channel"`
+	Queue   string `json:"queue"`
+}
+
+// Opened says that the whole path to the queue's primary is live. A parent withholds it until then.
+type Opened struct {
+	Channel `json:"channel"`
+	Queue   Queue `json:"queue"`
+	// Hops counts the nodes and proxies between the primary and the child.
+	Hops int `json:"hops"`
+}
+
+// Close ends a channel from below. What a client still holds goes back at no cost.
+type Close struct{ Channel }
+
+// Closed ends a channel from above. With CodeUnavailable the path broke, and the child opens a new channel.
+type Closed struct {
+	Channel
+	Error *Error
+}
+
+func (*Open) kind() frameKind     { return kindOpen }
+func (f *Open) encode(e *Encoder) { EncodeJSON(e, f) }
+func (f *Open) decode(d *Decoder) { DecodeJSON(d, f) }
+
+func (*Opened) kind() frameKind     { return kindOpened }
+func (f *Opened) encode(e *Encoder) { EncodeJSON(e, f) }
+func (f *Opened) decode(d *Decoder) { DecodeJSON(d, f) }
+
+func (*Close) kind() frameKind     { return kindClose }
+func (f *Close) encode(e *Encoder) { e.Uint(uint64(f.Channel)) }
+func (f *Close) decode(d *Decoder) { f.Channel = Channel(d.Uint()) }
+
+func (*Closed) kind() frameKind { return kindClosed }
+
+func (f *Closed) encode(e *Encoder) {
+	e.Uint(uint64(f.Channel))
+	e.Error(f.Error)
+}
+
+func (f *Closed) decode(d *Decoder) {
+	f.Channel, f.Error = Channel(d.Uint()), d.Error()
+	d.Require(f.Error != nil)
+}

@@ -1,0 +1,212 @@
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/json"
+)
+
+// Payloads of this size and more are queued by reference: many links then share one copy.
+const borrowFrom = 256
+
+// Encoder builds frames, log entries and checkpoints from varints and sized fields.
+type Encoder struct {
+	own      []byte
+	borrowed []borrowed
+	// borrowedBytes is the total size of borrowed.
+	borrowedBytes int
+}
+
+// borrowed is a payload that belongs in the output before own[at].
+type borrowed struct {
+	at   int
+	data []byte
+}
+
+// Uint writes an unsigned number.
+func (e *Encoder) Uint(v uint64) { e.own = binary.AppendUvarint(e.own, v) }
+
+// Int writes a signed number.
+func (e *Encoder) Int(v int64) { e.own = binary.AppendVarint(e.own, v) }
+
+// Count writes the length of a list.
+func (e *Encoder) Count(n int) { e.Uint(uint64(n)) }
+
+// Bool writes a flag.
+func (e *Encoder) Bool(v bool) {
+	if v {
+		e.Uint(1)
+	} else {
+		e.Uint(0)
+	}
+}
+
+// Text writes a string.
+func (e *Encoder) Text(s string) { e.own = appendSized(e.own, s) }
+
+// Sized writes bytes with their size. They must not change afterwards.
+func (e *Encoder) Sized(b []byte) {
+	e.Count(len(b))
+	e.Raw(b)
+}
+
+// Raw writes bytes as they are. They must not change afterwards.
+func (e *Encoder) Raw(b []byte) {
+	if len(b) < borrowFrom {
+		e.own = append(e.own, b...)
+		return
+	}
+	e.borrowed = append(e.borrowed, borrowed{len(e.own), b})
+	e.borrowedBytes += len(b)
+}
+
+// Error writes a refusal, or that there is none.
+func (e *Encoder) Error(err *Error) {
+	e.Bool(err != nil)
+	if err != nil {
+		e.Text(string(err.Code))
+		e.Text(err.Text)
+	}
+}
+
+// Len is the size of all that was written.
+func (e *Encoder) Len() int { return len(e.own) + e.borrowedBytes }
+
+// Pieces yields the output in order.
+func (e *Encoder) Pieces(yield func([]byte) bool) {
+	from := 0
+	for _, b := range e.borrowed {
+		if !yield(e.own[from:b.at]) || !yield(b.data) {
+			return
+		}
+		from = b.at
+	}
+	yield(e.own[from:])
+}
+
+// Bytes returns a copy of the output in one piece.
+func (e *Encoder) Bytes() []byte {
+	all := make([]byte, 0, e.Len())
+	for piece := range e.Pieces {
+		all = append(all, piece...)
+	}
+	return all
+}
+
+// Reset empties e, and keeps its memory unless a burst has made it large.
+func (e *Encoder) Reset() {
+	clear(e.borrowed)
+	e.own, e.borrowed, e.borrowedBytes = e.own[:0], e.borrowed[:0], 0
+	if cap(e.own) > 64<<10 || cap(e.borrowed) > 2048 {
+		*e = Encoder{}
+	}
+}
+
+// Decoder reads what an Encoder wrote. After the first fault every read gives zero, and Err tells.
+// The bytes that it returns are views into its input.
+type Decoder struct {
+	rest   []byte
+	failed bool
+}
+
+// NewDecoder reads from b.
+func NewDecoder(b []byte) *Decoder { return &Decoder{rest: b} }
+
+// Err is ErrMalformed if any read has failed.
+func (d *Decoder) Err() error {
+	if d.failed {
+		return ErrMalformed
+	}
+	return nil
+}
+
+// Require fails the decoder unless ok.
+func (d *Decoder) Require(ok bool) {
+	if !ok {
+		d.rest, d.failed = nil, true
+	}
+}
+
+// Uint reads an unsigned number.
+func (d *Decoder) Uint() uint64 {
+	v, n := binary.Uvarint(d.rest)
+	if d.Require(n > 0); d.failed {
+		return 0
+	}
+	d.rest = d.rest[n:]
+	return v
+}
+
+// Int reads a signed number.
+func (d *Decoder) Int() int64 {
+	v := d.Uint()
+	return int64(v>>1) ^ -int64(v&1)
+}
+
+// UpTo reads a number that may not exceed limit.
+func (d *Decoder) UpTo(limit int) int {
+	v := d.Uint()
+	if d.Require(v <= uint64(limit)); d.failed {
+		return 0
+	}
+	return int(v)
+}
+
+// Count reads the length of a list. Each element takes a byte at least, so a false length cannot outgrow the input.
+func (d *Decoder) Count() int { return d.UpTo(len(d.rest)) }
+
+// Bool reads a flag.
+func (d *Decoder) Bool() bool { return d.Uint() != 0 }
+
+// Text reads a string.
+func (d *Decoder) Text() string { return string(d.Sized()) }
+
+// Sized reads bytes that were written with their size.
+func (d *Decoder) Sized() []byte {
+	value, rest, ok := cutSized(d.rest)
+	d.rest = rest
+	d.Require(ok)
+	return value
+}
+
+// Error reads a refusal, or nil.
+func (d *Decoder) Error() *Error {
+	if !d.Bool() {
+		return nil
+	}
+	return &Error{Code: Code(d.Text()), Text: d.Text()}
+}
+
+// EncodeList writes a list.
+func EncodeList[T any](e *Encoder, list []T, element func(T)) {
+	e.Count(len(list))
+	for _, item := range list {
+		element(item)
+	}
+}
+
+// DecodeList reads a list. Its memory grows with the elements that are really there.
+func DecodeList[T any](d *Decoder, element func() T) []T {
+	count := d.Count()
+	if count == 0 {
+		return nil
+	}
+	list := make([]T, 0, min(count, 256))
+	for ; count > 0 && !d.failed; count-- {
+		list = append(list, element())
+	}
+	return list
+}
+
+// EncodeJSON writes one of the protocol's own structs, which always have a JSON form.
+func EncodeJSON[T any](e *Encoder, v *T) {
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	e.Sized(text)
+}
+
+// DecodeJSON reads what EncodeJSON wrote, and ignores fields that it does not know.
+func DecodeJSON[T any](d *Decoder, v *T) {
+	d.Require(json.Unmarshal(d.Sized(), v) == nil)
+}

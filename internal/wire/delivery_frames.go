@@ -1,0 +1,139 @@
+package wire
+
+import "math"
+
+// Deliver gives a child messages of one batch: their bytes once, and who gets which.
+type Deliver struct {
+	Channel
+	// Index and Term name the batch's entry in the log. A broadcast has neither, and counts its offsets from 0.
+	Index, Term uint64
+	// Time is when the primary took the batch, in Unix nanoseconds.
+	Time int64
+	// FromLog leaves all bytes out, because the child has a copy of the log. Batch is then the entry's offsets.
+	FromLog bool
+	Batch   Range
+	// Keep tells the child to put the carried messages on its Shelf, after it has taken the Forget batches off.
+	Keep   bool
+	Forget []uint64
+	// Carried is the messages whose bytes are in this frame, and Parcel covers them.
+	Carried Ranges
+	Parcel  Parcel
+	Targets []Target
+}
+
+// Target is the messages of a delivery that are for one group.
+type Target struct {
+	Group   GroupID
+	Offsets Ranges
+	// Failures counts the attempts that these messages have already cost.
+	Failures uint32
+}
+
+// CheckTargets makes sure that the Parcel has every message that a target names.
+func (f *Deliver) CheckTargets() error {
+	for _, t := range f.Targets {
+		if !f.Parcel.Covers(t.Offsets) {
+			return ErrMalformed
+		}
+	}
+	return nil
+}
+
+// Recall takes messages away from a group. A client answers with a Return of those that it still held.
+type Recall struct {
+	Channel
+	Group   GroupID
+	Offsets Ranges
+}
+
+// Confirm says that the primary has applied every Report up to Seq, and has committed their settlements.
+// It may also refuse groups, which then get nothing.
+type Confirm struct {
+	Channel
+	Seq      uint64
+	Refusals []Refusal
+}
+
+// Refusal is why a group was not admitted.
+type Refusal struct {
+	Group GroupID
+	Error *Error
+}
+
+// Gap says that broadcasts were dropped at this place in the stream, because a link was too slow.
+type Gap struct {
+	Channel
+	Reason string
+}
+
+func (*Deliver) kind() frameKind { return kindDeliver }
+
+func (f *Deliver) encode(e *Encoder) {
+	e.Uint(uint64(f.Channel))
+	e.Uint(f.Index)
+	e.Uint(f.Term)
+	e.Int(f.Time)
+	e.Bool(f.FromLog)
+	e.Uint(f.Batch.First)
+	e.Count(f.Batch.Len())
+	e.Bool(f.Keep)
+	EncodeList(e, f.Forget, e.Uint)
+	EncodeList(e, f.Targets, func(t Target) {
+		e.Uint(uint64(t.Group))
+		e.Ranges(t.Offsets)
+		e.Uint(uint64(t.Failures))
+	})
+	e.parcel(f.Parcel, f.Carried)
+}
+
+func (f *Deliver) decode(d *Decoder) {
+	f.Channel, f.Index, f.Term, f.Time = Channel(d.Uint()), d.Uint(), d.Uint(), d.Int()
+	f.FromLog, f.Batch.First = d.Bool(), d.Uint()
+	f.Batch.End = f.Batch.First + uint64(d.UpTo(MaxBatchMessages))
+	f.Keep, f.Forget = d.Bool(), DecodeList(d, d.Uint)
+	f.Targets = DecodeList(d, func() Target {
+		return Target{GroupID(d.Uint()), d.Ranges(MaxBatchMessages), uint32(d.UpTo(math.MaxInt32))}
+	})
+	f.Parcel, f.Carried = d.parcel()
+}
+
+func (*Recall) kind() frameKind { return kindRecall }
+
+func (f *Recall) encode(e *Encoder) {
+	e.Uint(uint64(f.Channel))
+	e.Uint(uint64(f.Group))
+	e.Ranges(f.Offsets)
+}
+
+func (f *Recall) decode(d *Decoder) {
+	f.Channel, f.Group, f.Offsets = Channel(d.Uint()), GroupID(d.Uint()), d.Ranges(MaxRangesLen)
+}
+
+func (*Confirm) kind() frameKind { return kindConfirm }
+
+func (f *Confirm) encode(e *Encoder) {
+	e.Uint(uint64(f.Channel))
+	e.Uint(f.Seq)
+	EncodeList(e, f.Refusals, func(r Refusal) {
+		e.Uint(uint64(r.Group))
+		e.Error(r.Error)
+	})
+}
+
+func (f *Confirm) decode(d *Decoder) {
+	f.Channel, f.Seq = Channel(d.Uint()), d.Uint()
+	f.Refusals = DecodeList(d, func() Refusal {
+		r := Refusal{GroupID(d.Uint()), d.Error()}
+		d.Require(r.Error != nil)
+		return r
+	})
+}
+
+func (*Gap) kind() frameKind { return kindGap }
+
+func (f *Gap) encode(e *Encoder) {
+	e.Uint(uint64(f.Channel))
+	e.Text(f.Reason)
+}
+
+func (f *Gap) decode(d *Decoder) { f.Channel, f.Reason = Channel(d.Uint()), d.Text() }

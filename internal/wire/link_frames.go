@@ -1,0 +1,72 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Hello is the dialler's first frame. The dialler is the link's child, and the other end its parent.
+type Hello struct {
+	Version  int      `json:"version"`
+	Features []string `json:"features,omitempty"`
+	// Token is not needed by a member that has shown its certificate.
+	Token string `json:"token,omitempty"`
+	// Name labels a client in views.
+	Name string `json:"name,omitempty"`
+	// Addr is where a node can be dialled.
+	Addr string `json:"addr,omitempty"`
+	// Timeout is the silence after which either end gives the link up.
+	Timeout time.Duration `json:"timeout"`
+}
+
+// Welcome answers Hello. With an Error, the dialler closes the link.
+type Welcome struct {
+	Version  int      `json:"version"`
+	Features []string `json:"features,omitempty"`
+	Name     string   `json:"name,omitempty"`
+	Error    *Error   `json:"error,omitempty"`
+}
+
+// Heartbeat shows that an idle link is alive.
+type Heartbeat struct{}
+
+// A QUIC packet must exceed 42 bytes to draw a stateless reset from a peer that has restarted.
+var heartbeatPadding [48]byte
+
+// Call asks the other end of a link for something that is not a queue's traffic.
+type Call struct {
+	ID     uint64 `json:"id"`
+	Method string `json:"method"`
+	// Token is the original caller's. A member adds it when it passes a call on, and lends it no rights of its own.
+	Token string `json:"token,omitempty"`
+	// Hops counts how often the call was passed on.
+	Hops int             `json:"hops,omitempty"`
+	Body json.RawMessage `json:"body,omitempty"`
+}
+
+// Answer ends the Call with the same ID.
+type Answer struct {
+	ID    uint64          `json:"id"`
+	Error *Error          `json:"error,omitempty"`
+	Body  json.RawMessage `json:"body,omitempty"`
+}
+
+func (*Hello) kind() frameKind     { return kindHello }
+func (f *Hello) encode(e *Encoder) { EncodeJSON(e, f) }
+func (f *Hello) decode(d *Decoder) { DecodeJSON(d, f) }
+
+func (*Welcome) kind() frameKind     { return kindWelcome }
+func (f *Welcome) encode(e *Encoder) { EncodeJSON(e, f) }
+func (f *Welcome) decode(d *Decoder) { DecodeJSON(d, f) }
+
+func (*Heartbeat) kind() frameKind   { return kindHeartbeat }
+func (*Heartbeat) encode(e *Encoder) { e.Sized(heartbeatPadding[:]) }
+func (*Heartbeat) decode(*Decoder)   {}
+
+func (*Call) kind() frameKind     { return kindCall }
+func (f *Call) encode(e *Encoder) { EncodeJSON(e, f) }
+func (f *Call) decode(d *Decoder) { DecodeJSON(d, f) }
+
+func (*Answer) kind() frameKind     { return kindAnswer }
+func (f *Answer) encode(e *Encoder) { EncodeJSON(e, f) }
+func (f *Answer) decode(d *Decoder) { DecodeJSON(d, f) }

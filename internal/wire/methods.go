@@ -1,0 +1,18 @@
+package wire
+
+// The methods of a Call that a user makes. Their bodies are the types of package client.
+const (
+	MethodStatus      = "status"
+	MethodInvite      = "invite"
+	MethodQueues      = "queue.ls"
+	MethodQueueInfo   = "queue.info"
+	MethodTree        = "tree"
+	MethodDomains     = "domain.ls"
+	MethodDomainApply = "domain.apply"
+	MethodDomainRm    = "domain.rm"
+)
+
+// Named is the body of a call about one queue or domain.
+type Named struct {
+	Name string `json:"name"`
+}

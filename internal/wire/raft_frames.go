@@ -1,0 +1,106 @@
+package wire
+
+// Route says which copies of which partition a frame between nodes is from and for.
+type Route struct {
+	Partition PartitionID
+	From, To  CopyID
+}
+
+// Via returns the frame's route.
+func (r Route) Via() Route { return r }
+
+// PeerFrame is a frame from one copy of a partition to another. Only nodes may send one.
+type PeerFrame interface {
+	Frame
+	Via() Route
+}
+
+// Entry is an entry of a partition's log.
+type Entry struct {
+	Index, Term uint64
+	Kind        uint8
+	Data        []byte
+}
+
+// Raft carries one message of the Raft library. It has a form of its own, and not the library's,
+// so that entries are not copied on the way and a client links no Raft code.
+type Raft struct {
+	Route
+	// Ordered puts the frame on the data lane, where appends must keep their order. It is not sent.
+	Ordered                            bool
+	Type                               uint8
+	Term, LogTerm, Index, Commit, Hint uint64
+	Reject                             bool
+	Context                            []byte
+	Entries                            []Entry
+	// Checkpoint, with a snapshot message, is the state at Index and LogTerm.
+	Checkpoint []byte
+}
+
+// Fetch asks for committed entries that a checkpoint refers to.
+type Fetch struct {
+	Route
+	Indexes []uint64
+}
+
+// Fetched has the first of the entries that were asked for, or none if the very first is gone.
+type Fetched struct {
+	Route
+	Entries []Entry
+}
+
+func (e *Encoder) route(r Route) {
+	e.Uint(uint64(r.Partition))
+	e.Uint(uint64(r.From))
+	e.Uint(uint64(r.To))
+}
+
+func (d *Decoder) route() Route {
+	return Route{PartitionID(d.Uint()), CopyID(d.Uint()), CopyID(d.Uint())}
+}
+
+func (e *Encoder) entry(entry Entry) {
+	e.Uint(entry.Index)
+	e.Uint(entry.Term)
+	e.Uint(uint64(entry.Kind))
+	e.Sized(entry.Data)
+}
+
+func (d *Decoder) entry() Entry { return Entry{d.Uint(), d.Uint(), uint8(d.Uint()), d.Sized()} }
+
+func (*Raft) kind() frameKind { return kindRaft }
+
+func (f *Raft) encode(e *Encoder) {
+	e.route(f.Route)
+	for _, v := range [...]uint64{uint64(f.Type), f.Term, f.LogTerm, f.Index, f.Commit, f.Hint} {
+		e.Uint(v)
+	}
+	e.Bool(f.Reject)
+	e.Sized(f.Context)
+	EncodeList(e, f.Entries, e.entry)
+	e.Sized(f.Checkpoint)
+}
+
+func (f *Raft) decode(d *Decoder) {
+	f.Route, f.Type = d.route(), uint8(d.Uint())
+	f.Term, f.LogTerm, f.Index, f.Commit, f.Hint = d.Uint(), d.Uint(), d.Uint(), d.Uint(), d.Uint()
+	f.Reject, f.Context, f.Entries, f.Checkpoint = d.Bool(), d.Sized(), DecodeList(d, d.entry), d.Sized()
+}
+
+func (*Fetch) kind() frameKind { return kindFetch }
+
+func (f *Fetch) encode(e *Encoder) {
+	e.route(f.Route)
+	EncodeList(e, f.Indexes, e.Uint)
+}
+
+func (f *Fetch) decode(d *Decoder) { f.Route, f.Indexes = d.route(), DecodeList(d, d.Uint) }
+
+func (*Fetched) kind() frameKind { return kindFetched }
+
+func (f *Fetched) encode(e *Encoder) {
+	e.route(f.Route)
+	EncodeList(e, f.Entries, e.entry)
+}
+
+func (f *Fetched) decode(d *Decoder) { f.Route, f.Entries = d.route(), DecodeList(d, d.entry) }

@@ -1,0 +1,182 @@
+package wire
+
+import (
+	"math"
+	"time"
+)
+
+// GroupID names, on one channel, consumers that have the same Interest. The child chooses it and uses it once.
+// A client reports each consumer as a group of its own; a hop sums all equal groups below it into one.
+type GroupID uint64
+
+// Interest is what the consumers of a group want. It never changes; a consumer that wants something else
+// moves to a new group, and keeps the old one, with no consumers, until what it holds there is settled.
+type Interest struct {
+	App       string `json:"app,omitempty"`
+	AppFilter string `json:"app_filter,omitempty"`
+	Topic     string `json:"topic,omitempty"`
+	Filter    string `json:"filter,omitempty"`
+	Priority  int32  `json:"priority,omitempty"`
+}
+
+// Size is the length of the Interest's texts, which MaxInterestBytes limits.
+func (i *Interest) Size() int { return len(i.App) + len(i.AppFilter) + len(i.Topic) + len(i.Filter) }
+
+// Report is all that a child has to say about its consumers. The parent applies its lists in the order
+// of the fields and only then dispatches, so a message that comes back is never sent on stale credit.
+type Report struct {
+	Channel
+	// Seq, unless 0, asks for a Confirm. It rises on a channel.
+	Seq         uint64
+	Added       []NewGroup
+	Demands     []Demand
+	Settlements []Settlement
+	// Removed groups give back what they hold, and what is on its way to them, at no cost.
+	Removed []GroupID
+}
+
+// NewGroup declares a group.
+type NewGroup struct {
+	Group    GroupID
+	Interest Interest
+}
+
+// Demand is the present state of a group.
+type Demand struct {
+	Group GroupID
+	// Consumers counts those that are attached, full or not. Weight counts those that have room.
+	Consumers, Weight int
+	// Messages and Bytes are the totals since the group was added up to which the parent may deliver.
+	// Being totals, they are right whatever is in flight. They may fall.
+	Messages, Bytes int64
+}
+
+// MaxCredit bounds the totals of a Demand, so that sums of them cannot overflow.
+const MaxCredit = 1 << 61
+
+// Verdict is what a child says of messages.
+type Verdict uint8
+
+// The verdicts.
+const (
+	// Ack is done with them.
+	Ack Verdict = iota
+	// Release asks for another attempt after a delay.
+	Release
+	// Return gives them back at no cost.
+	Return
+	// Crash says that their consumer vanished, which costs an attempt.
+	Crash
+	// Strand says that the hop which held them is lost. Its consumers may come back on another path,
+	// so it is sent for each of that hop's groups, with or without offsets.
+	Strand
+	// Claim says that the group holds them from an earlier channel.
+	Claim
+	verdicts
+)
+
+// Settlement is a verdict on some messages of a group.
+type Settlement struct {
+	Group   GroupID
+	Verdict Verdict
+	Offsets Ranges
+	// Wait is for Release the delay, negative for the domain's own; for Strand, how long the hop has been silent.
+	Wait time.Duration
+}
+
+// Empty reports whether there is nothing to send.
+func (f *Report) Empty() bool {
+	return f.Seq == 0 && len(f.Added)+len(f.Demands)+len(f.Settlements)+len(f.Removed) == 0
+}
+
+func (*Report) kind() frameKind { return kindReport }
+
+func (f *Report) encode(e *Encoder) {
+	e.Uint(uint64(f.Channel))
+	e.Uint(f.Seq)
+	EncodeList(e, f.Added, func(g NewGroup) {
+		e.Uint(uint64(g.Group))
+		e.Text(g.Interest.App)
+		e.Text(g.Interest.AppFilter)
+		e.Text(g.Interest.Topic)
+		e.Text(g.Interest.Filter)
+		e.Int(int64(g.Interest.Priority))
+	})
+	EncodeList(e, f.Demands, func(m Demand) {
+		e.Uint(uint64(m.Group))
+		e.Count(m.Consumers)
+		e.Count(m.Weight)
+		e.Int(m.Messages)
+		e.Int(m.Bytes)
+	})
+	EncodeList(e, f.Settlements, func(s Settlement) {
+		e.Uint(uint64(s.Group))
+		e.Uint(uint64(s.Verdict))
+		e.Ranges(s.Offsets)
+		e.Int(int64(s.Wait))
+	})
+	EncodeList(e, f.Removed, func(g GroupID) { e.Uint(uint64(g)) })
+}
+
+func (f *Report) decode(d *Decoder) {
+	f.Channel, f.Seq = Channel(d.Uint()), d.Uint()
+	f.Added = DecodeList(d, func() NewGroup {
+		g := NewGroup{GroupID(d.Uint()), Interest{d.Text(), d.Text(), d.Text(), d.Text(), int32(d.Int())}}
+		d.Require(g.Interest.Size() <= MaxInterestBytes)
+		return g
+	})
+	f.Demands = DecodeList(d, func() Demand {
+		m := Demand{GroupID(d.Uint()), d.UpTo(math.MaxInt32), d.UpTo(math.MaxInt32), d.Int(), d.Int()}
+		d.Require(min(m.Messages, m.Bytes) >= 0 && max(m.Messages, m.Bytes) <= MaxCredit)
+		return m
+	})
+	f.Settlements = DecodeList(d, func() Settlement {
+		return Settlement{GroupID(d.Uint()), Verdict(d.UpTo(int(verdicts - 1))), d.Ranges(MaxRangesLen), time.Duration(d.Int())}
+	})
+	f.Removed = DecodeList(d, func() GroupID { return GroupID(d.Uint()) })
+}
+
+// Settle adds a settlement, in as many parts as the limit on ranges needs.
+func (f *Report) Settle(s Settlement) {
+	for {
+		part := s
+		part.Offsets, s.Offsets = s.Offsets.Cut(MaxRangesLen)
+		if f.Settlements = append(f.Settlements, part); len(s.Offsets) == 0 {
+			return
+		}
+	}
+}
+
+// Split cuts a report into some that each fit a frame and, applied in order, do the same.
+func (f *Report) Split() []*Report {
+	const room = MaxControlFrame / 2
+	parts, used := []*Report{{Channel: f.Channel}}, 0
+	next := func(size int) *Report {
+		if used += size; used > room {
+			parts, used = append(parts, &Report{Channel: f.Channel}), size
+		}
+		return parts[len(parts)-1]
+	}
+	for _, g := range f.Added {
+		part := next(32 + g.Interest.Size())
+		part.Added = append(part.Added, g)
+	}
+	for _, m := range f.Demands {
+		part := next(40)
+		part.Demands = append(part.Demands, m)
+	}
+	for _, s := range f.Settlements {
+		for first := true; first || len(s.Offsets) > 0; first = false {
+			piece, n := s, min(len(s.Offsets), room/32)
+			piece.Offsets, s.Offsets = s.Offsets[:n], s.Offsets[n:]
+			part := next(32 + 16*n)
+			part.Settlements = append(part.Settlements, piece)
+		}
+	}
+	for _, g := range f.Removed {
+		part := next(10)
+		part.Removed = append(part.Removed, g)
+	}
+	parts[len(parts)-1].Seq = f.Seq
+	return parts
+}

@@ -1,0 +1,48 @@
+package wire
+
+// ShelfOverhead is charged for each range that a child keeps, beside the messages' bytes.
+const ShelfOverhead = 128
+
+// Shelf keeps the messages that a parent has told its child to keep, so that apps which read the same messages
+// at different moments cost the link one copy. The parent alone decides what is on it, so there is never a miss.
+// The zero value is empty.
+type Shelf struct {
+	batches map[uint64]shelved
+	bytes   int
+}
+
+type shelved struct {
+	parcel  Parcel
+	offsets Ranges
+	bytes   int
+}
+
+// Complete follows the delivery's orders to keep and forget, and makes its Parcel cover all its targets.
+// It is not for a delivery that is FromLog.
+func (s *Shelf) Complete(d *Deliver) error {
+	for _, index := range d.Forget {
+		s.bytes -= s.batches[index].bytes
+		delete(s.batches, index)
+	}
+	kept, found := s.batches[d.Index]
+	size := d.Parcel.Size(d.Carried) + ShelfOverhead*len(d.Carried)
+	switch {
+	case found && len(d.Carried) == 0:
+		d.Parcel = kept.parcel
+	case found:
+		if d.Carried.Subtract(kept.offsets).Len() != d.Carried.Len() {
+			return ErrMalformed
+		}
+		d.Parcel = kept.parcel.Merge(d.Parcel)
+	}
+	if d.Keep {
+		if s.bytes += size; s.bytes > MaxShelfBytes {
+			return ErrMalformed
+		}
+		if s.batches == nil {
+			s.batches = map[uint64]shelved{}
+		}
+		s.batches[d.Index] = shelved{d.Parcel, kept.offsets.Union(d.Carried), kept.bytes + size}
+	}
+	return d.CheckTargets()
+}

@@ -1,0 +1,108 @@
+package wire
+
+import "slices"
+
+// NodeID names a node for the life of its data directory. It is never given out twice.
+type NodeID uint32
+
+// CopyID names one copy of a partition, and is its Raft ID. A copy that is made again, even on the same node,
+// has a new one, because it has forgotten its votes.
+type CopyID uint64
+
+// NewCopyID makes the ID of a copy on a node from a serial number that is never given out twice.
+func NewCopyID(node NodeID, serial uint32) CopyID { return CopyID(serial)<<32 | CopyID(node) }
+
+// Node is where the copy is.
+func (c CopyID) Node() NodeID { return NodeID(c) }
+
+// PartitionID names a Raft group.
+type PartitionID uint32
+
+// TopologyPartition is the group that holds the topology, and no queues.
+const TopologyPartition PartitionID = 0
+
+// View is the cluster as the topology wants it. It never changes once published. A client is sent only the nodes.
+type View struct {
+	Version uint64 `json:"version"`
+	// Copies is the number of copies that a partition has when there are enough nodes.
+	Copies int    `json:"copies,omitempty"`
+	Nodes  []Node `json:"nodes"`
+	// Partitions is indexed by PartitionID.
+	Partitions []Partition `json:"partitions,omitempty"`
+	Domains    []Domain    `json:"domains,omitempty"`
+}
+
+// Node is a member that holds data.
+type Node struct {
+	ID   NodeID `json:"id"`
+	Name string `json:"name"`
+	Addr string `json:"addr"`
+}
+
+// Partition is where a Raft group should be. Its leader moves it there.
+type Partition struct {
+	ID PartitionID `json:"id"`
+	// Primary is the node that leads whenever it is able to.
+	Primary  NodeID   `json:"primary"`
+	Voters   []CopyID `json:"voters"`
+	Learners []CopyID `json:"learners,omitempty"`
+	// Leaving copies stay until the leader reports that the group has let them go.
+	Leaving []CopyID `json:"leaving,omitempty"`
+	// Founders start the group from the same empty state, until the leader reports that all of them have.
+	Founders []CopyID `json:"founders,omitempty"`
+}
+
+// All lists every copy of the partition.
+func (p *Partition) All() []CopyID { return slices.Concat(p.Voters, p.Learners, p.Leaving) }
+
+// CopyOn returns the copy on a node, or 0.
+func (p *Partition) CopyOn(node NodeID) CopyID {
+	for _, id := range p.All() {
+		if id.Node() == node {
+			return id
+		}
+	}
+	return 0
+}
+
+// Node finds a node by its ID.
+func (v *View) Node(id NodeID) (Node, bool) {
+	return find(v.Nodes, func(n Node) bool { return n.ID == id })
+}
+
+// NodeNamed finds a node by its name.
+func (v *View) NodeNamed(name string) (Node, bool) {
+	return find(v.Nodes, func(n Node) bool { return n.Name == name })
+}
+
+// Domain finds a domain by its name.
+func (v *View) Domain(name string) (Domain, bool) {
+	return find(v.Domains, func(d Domain) bool { return d.Name == name })
+}
+
+// Partition finds a partition by its ID.
+func (v *View) Partition(id PartitionID) (Partition, bool) {
+	if int(id) >= len(v.Partitions) {
+		return Partition{}, false
+	}
+	return v.Partitions[id], true
+}
+
+// Addrs lists where the nodes listen.
+func (v *View) Addrs() (addrs []string) {
+	for _, node := range v.Nodes {
+		addrs = append(addrs, node.Addr)
+	}
+	return addrs
+}
+
+func find[T Node | Domain](list []T, wanted func(T) bool) (found T, ok bool) {
+	if i := slices.IndexFunc(list, wanted); i >= 0 {
+		return list[i], true
+	}
+	return found, false
+}
+
+func (*View) kind() frameKind     { return kindView }
+func (v *View) encode(e *Encoder) { EncodeJSON(e, v) }
+func (v *View) decode(d *Decoder) { DecodeJSON(d, v) }
