@@ -1,0 +1,71 @@
+package auth
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+// Identity is a member's key and its current certificate. It is safe to share.
+type Identity struct {
+	trust   *Trust
+	key     ed25519.PrivateKey
+	current atomic.Pointer[credential]
+}
+
+type credential struct {
+	member Member
+	chain  tls.Certificate // the member's certificate, then the CA's
+}
+
+// NewIdentity joins a key to its certificate. An expired one is accepted, so that a member can start and renew it.
+func NewIdentity(trust *Trust, key ed25519.PrivateKey, certDER []byte) (*Identity, error) {
+	if len(key) != ed25519.PrivateKeySize {
+		return nil, errors.New("the member's key is not an Ed25519 private key")
+	}
+	id := &Identity{trust: trust, key: key}
+	if err := id.Renew(certDER); err != nil {
+		return nil, err
+	}
+	return id, nil
+}
+
+// Renew replaces the certificate for later handshakes. It must be of the same cluster and for the same key.
+func (id *Identity) Renew(certDER []byte) error {
+	if len(certDER) > maxCredentialBytes {
+		return fmt.Errorf("the member's certificate is damaged: more than %d bytes", maxCredentialBytes)
+	}
+	leaf, err := x509.ParseCertificate(bytes.Clone(certDER))
+	if err != nil {
+		return fmt.Errorf("the member's certificate is damaged: %w", err)
+	}
+	if err := leaf.CheckSignatureFrom(id.trust.cert); err != nil {
+		return fmt.Errorf("the member's certificate was not signed by this cluster: %w", err)
+	}
+	if key, ok := leaf.PublicKey.(ed25519.PublicKey); !ok || !key.Equal(id.key.Public()) {
+		return errors.New("the member's certificate is for another key")
+	}
+	member, err := memberNamed(leaf.Subject)
+	if err != nil {
+		return err
+	}
+	id.current.Store(&credential{
+		member: member,
+		chain:  tls.Certificate{Certificate: [][]byte{leaf.Raw, id.trust.cert.Raw}, PrivateKey: id.key, Leaf: leaf},
+	})
+	return nil
+}
+
+// Member returns what the current certificate names.
+func (id *Identity) Member() Member { return id.current.Load().member }
+
+// Expires returns when the current certificate ends.
+func (id *Identity) Expires() time.Time { return id.current.Load().chain.Leaf.NotAfter }
+
+// Trust returns the cluster that the member belongs to.
+func (id *Identity) Trust() *Trust { return id.trust }

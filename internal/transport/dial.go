@@ -1,0 +1,120 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+)
+
+// headStart is how long one way to a server is tried alone before the next joins it.
+const headStart = 300 * time.Millisecond
+
+var errNothingListens = errors.New("connection refused: nothing is listening there")
+
+// Dial connects to an address that [CheckAddr] accepts, looking its host up afresh. A bare host:port tries QUIC, and
+// TLS as well once QUIC has failed or taken 300 ms. conf is not used for a Unix socket. ctx bounds only the dial.
+//
+// In TLS 1.3 the client finishes first, so a server's refusal of our certificate shows in Receive, not here.
+func Dial(ctx context.Context, addr string, conf *tls.Config) (Conn, error) {
+	parsed, err := parseAddr(addr)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := parsed.dial(ctx, conf)
+	if err != nil {
+		return nil, fmt.Errorf("cannot connect to %s: %w", addr, err)
+	}
+	return conn, nil
+}
+
+func (a address) dial(ctx context.Context, conf *tls.Config) (Conn, error) {
+	if a.scheme == unixScheme {
+		return dialUnix(ctx, a.path)
+	}
+	if conf == nil {
+		return nil, errors.New("a connection over the network needs TLS")
+	}
+	ips, err := lookUp(ctx, a.host)
+	if err != nil {
+		return nil, err
+	}
+	var hosts []attempt
+	for _, ip := range ips {
+		hosts = append(hosts, a.attemptAt(ip, conf))
+	}
+	// One address of a name may be of another cluster while the rest are ours, so no error is final.
+	return race(ctx, hosts, func(error) bool { return false })
+}
+
+type attempt func(context.Context) (Conn, error)
+
+func (a address) attemptAt(ip netip.Addr, conf *tls.Config) attempt {
+	server := netip.AddrPortFrom(ip, a.port)
+	overQUIC := func(ctx context.Context) (Conn, error) { return dialQUIC(ctx, server, conf) }
+	overTLS := func(ctx context.Context) (Conn, error) { return dialTLS(ctx, server, conf) }
+	switch a.scheme {
+	case quicScheme:
+		return overQUIC
+	case tlsScheme:
+		return overTLS
+	}
+	return func(ctx context.Context) (Conn, error) { return race(ctx, []attempt{overQUIC, overTLS}, isForeign) }
+}
+
+func isForeign(err error) bool { return errors.Is(err, auth.ErrForeignCluster) }
+
+// race starts each attempt when an earlier one fails or the last has had its head start. It returns the first
+// connection, or the first final error, or else the most telling error. No attempt outlives it.
+func race(ctx context.Context, attempts []attempt, final func(error) bool) (Conn, error) {
+	type outcome struct {
+		conn Conn
+		err  error
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	outcomes := make(chan outcome)
+	running := 0
+	defer func() {
+		cancel()
+		for range running {
+			if late := <-outcomes; late.err == nil {
+				late.conn.Close()
+			}
+		}
+	}()
+	var failure error
+	for len(attempts) > 0 || running > 0 {
+		var startNext <-chan time.Time
+		if len(attempts) > 0 {
+			try := attempts[0]
+			attempts, startNext = attempts[1:], time.After(headStart)
+			running++
+			go func() {
+				conn, err := try(ctx)
+				outcomes <- outcome{conn, err}
+			}()
+		}
+		select {
+		case <-startNext:
+		case result := <-outcomes:
+			running--
+			if result.err == nil || final(result.err) {
+				return result.conn, result.err
+			}
+			failure = moreTelling(failure, result.err)
+		}
+	}
+	return nil, failure
+}
+
+// moreTelling prefers another cluster to any other reason, and otherwise the first.
+func moreTelling(earlier, later error) error {
+	if earlier == nil || isForeign(later) {
+		return later
+	}
+	return earlier
+}

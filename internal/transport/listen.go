@@ -1,0 +1,155 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	// maxPending bounds, for each protocol, the connections that are in their handshake or waiting for Accept. Beyond it
+	// QUIC refuses new ones, and the others leave them in the kernel's backlog.
+	maxPending = 4096
+
+	// freePortTries bounds the search for a port that is free for both TCP and UDP.
+	freePortTries = 32
+
+	// acceptPause is the wait after a failed accept, which usually means that file descriptors have run out.
+	acceptPause = 50 * time.Millisecond
+)
+
+// Listen accepts QUIC and TLS on one port. Port 0 finds one that is free for both.
+//
+// resetKey is a secret that should survive a restart: with it the new process ends the old one's QUIC connections at
+// their next packet. A key of zeros is no secret, and turns that off.
+func Listen(hostport string, conf *tls.Config, resetKey [32]byte) (Listener, error) {
+	l, err := listenWithLimit(hostport, conf, resetKey, maxPending)
+	if isInUse(err) {
+		return nil, fmt.Errorf("cannot listen on %s: the port is in use: stop the process that has it, or choose another (%w)", hostport, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w", hostport, err)
+	}
+	return l, nil
+}
+
+func listenWithLimit(hostport string, conf *tls.Config, resetKey [32]byte, pending int) (*listener, error) {
+	tcp, udp, err := bindBoth(hostport)
+	if err != nil {
+		return nil, err
+	}
+	l := newListener(tcp.Addr().String())
+	l.maxPending = pending
+	if err := l.serveQUIC(udp, conf, resetKey); err != nil {
+		tcp.Close()
+		l.Close()
+		return nil, err
+	}
+	tcpConf := withFullRecords(conf)
+	l.serveStreams(tcp, func(ctx context.Context, socket net.Conn) (Conn, error) {
+		return handshakeTLS(ctx, socket, tls.Server, tcpConf)
+	})
+	return l, nil
+}
+
+func bindBoth(hostport string) (*net.TCPListener, *net.UDPConn, error) {
+	want, err := net.ResolveTCPAddr("tcp", hostport)
+	if err != nil {
+		return nil, nil, err
+	}
+	for try := 1; ; try++ {
+		tcp, err := net.ListenTCP("tcp", want)
+		if err != nil {
+			return nil, nil, err
+		}
+		udp, err := net.ListenUDP("udp", &net.UDPAddr{IP: want.IP, Zone: want.Zone, Port: tcp.Addr().(*net.TCPAddr).Port})
+		if err == nil {
+			return tcp, udp, nil
+		}
+		tcp.Close()
+		if want.Port != 0 || try == freePortTries {
+			return nil, nil, err
+		}
+	}
+}
+
+// listener merges the connections of one or two sockets.
+type listener struct {
+	addr       string
+	maxPending int
+	ready      chan Conn
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	running sync.WaitGroup // done when every socket is closed
+}
+
+func newListener(addr string) *listener {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &listener{addr: addr, maxPending: maxPending, ready: make(chan Conn), ctx: ctx, cancel: cancel}
+}
+
+func (l *listener) Accept() (Conn, error) {
+	select {
+	case conn := <-l.ready:
+		return conn, nil
+	case <-l.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *listener) Addr() string { return l.addr }
+
+func (l *listener) Close() error {
+	l.cancel()
+	l.running.Wait()
+	return nil
+}
+
+// offer gives conn to Accept, or closes it if it ends or the listener closes first.
+func (l *listener) offer(conn Conn, ended <-chan struct{}) {
+	select {
+	case l.ready <- conn:
+	case <-ended:
+		conn.Close()
+	case <-l.ctx.Done():
+		conn.Close()
+	}
+}
+
+// serveStreams takes over socket. handshake closes its connection on failure.
+func (l *listener) serveStreams(socket net.Listener, handshake func(context.Context, net.Conn) (Conn, error)) {
+	l.running.Go(func() {
+		<-l.ctx.Done()
+		socket.Close()
+	})
+	pending := make(chan struct{}, l.maxPending)
+	l.running.Go(func() {
+		for l.ctx.Err() == nil {
+			// Close makes every holder give up its place, so this cannot block for ever.
+			pending <- struct{}{}
+			accepted, err := socket.Accept()
+			if err != nil {
+				<-pending
+				l.pause()
+				continue
+			}
+			l.running.Go(func() {
+				defer func() { <-pending }()
+				if conn, err := handshake(l.ctx, accepted); err == nil {
+					l.offer(conn, nil)
+				}
+			})
+		}
+	})
+}
+
+func (l *listener) pause() {
+	select {
+	case <-time.After(acceptPause):
+	case <-l.ctx.Done():
+	}
+}

@@ -1,0 +1,100 @@
+package transport
+
+import (
+	"io"
+	"net"
+	"sync"
+)
+
+// Pipe returns the two ends of a connection in memory. Each direction holds about 64 KiB, and then blocks its writer.
+func Pipe() (Conn, Conn) {
+	there, back := newByteQueue(), newByteQueue()
+	peer := peerInfo{kind: kindMemory, addr: kindMemory}
+	return newStreamConn(&memoryStream{in: back, out: there}, peer), newStreamConn(&memoryStream{in: there, out: back}, peer)
+}
+
+type memoryStream struct{ in, out *byteQueue }
+
+func (s *memoryStream) Read(p []byte) (int, error) { return s.in.read(p) }
+
+func (s *memoryStream) writeChunk(header, payload []byte) error { return s.out.write(header, payload) }
+
+func (s *memoryStream) Close() error {
+	s.in.closeReader()
+	s.out.closeWriter()
+	return nil
+}
+
+// byteQueue is one direction of a Pipe.
+type byteQueue struct {
+	mu           sync.Mutex
+	changed      sync.Cond
+	held         *buffer // nil exactly when nothing is unread
+	start, end   int     // the unread part of held
+	readerClosed bool
+	writerClosed bool
+}
+
+func newByteQueue() *byteQueue {
+	q := &byteQueue{}
+	q.changed.L = &q.mu
+	return q
+}
+
+func (q *byteQueue) write(header, payload []byte) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for {
+		switch {
+		case q.writerClosed:
+			return net.ErrClosed
+		case q.readerClosed:
+			return io.ErrClosedPipe
+		case q.end+len(header)+len(payload) <= len(buffer{}):
+			if q.held == nil {
+				q.held = borrowBuffer()
+			}
+			q.end += copy(q.held[q.end:], header)
+			q.end += copy(q.held[q.end:], payload)
+			q.changed.Broadcast()
+			return nil
+		}
+		q.changed.Wait()
+	}
+}
+
+func (q *byteQueue) read(p []byte) (int, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for {
+		switch {
+		case q.readerClosed:
+			return 0, net.ErrClosed
+		case q.held != nil:
+			n := copy(p, q.held[q.start:q.end])
+			if q.start += n; q.start == q.end {
+				q.held.release()
+				q.held, q.start, q.end = nil, 0, 0
+				q.changed.Broadcast()
+			}
+			return n, nil
+		case q.writerClosed:
+			return 0, io.EOF
+		}
+		q.changed.Wait()
+	}
+}
+
+func (q *byteQueue) closeReader() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.readerClosed = true
+	q.changed.Broadcast()
+}
+
+func (q *byteQueue) closeWriter() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.writerClosed = true
+	q.changed.Broadcast()
+}

@@ -1,0 +1,111 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+
+	"github.com/quic-go/quic-go"
+)
+
+// quicServer feeds a listener from a UDP socket.
+type quicServer struct {
+	listener *listener
+	socket   *net.UDPConn
+	endpoint *quic.Transport
+	incoming *quic.Listener
+	pending  chan struct{} // one for each connection that Accept has not taken
+
+	admitting sync.WaitGroup
+	mu        sync.Mutex
+	open      map[*quic.Conn]struct{}
+}
+
+// releaseKey finds, in a connection's context, the function that gives up its place in pending.
+type releaseKey struct{}
+
+var errTooManyPending = errors.New("too many unfinished handshakes")
+
+// serveQUIC takes over socket, and closes it on failure.
+func (l *listener) serveQUIC(socket *net.UDPConn, conf *tls.Config, resetKey quic.StatelessResetKey) error {
+	s := &quicServer{
+		listener: l,
+		socket:   socket,
+		endpoint: newQUICTransport(socket),
+		pending:  make(chan struct{}, l.maxPending),
+		open:     map[*quic.Conn]struct{}{},
+	}
+	if resetKey != (quic.StatelessResetKey{}) {
+		s.endpoint.StatelessResetKey = &resetKey
+	}
+	s.endpoint.ConnContext = s.reserve
+	// Under pressure a client must first prove its address, so that forged ones cannot take every place.
+	s.endpoint.VerifySourceAddress = func(net.Addr) bool { return len(s.pending) >= cap(s.pending)/2 }
+	var err error
+	if s.incoming, err = s.endpoint.Listen(conf, quicConfig()); err != nil {
+		s.endpoint.Close()
+		socket.Close()
+		return err
+	}
+	s.admitting.Go(s.acceptAll)
+	l.running.Go(func() {
+		<-l.ctx.Done()
+		s.close()
+	})
+	return nil
+}
+
+func (s *quicServer) reserve(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
+	select {
+	case s.pending <- struct{}{}:
+	default:
+		return nil, errTooManyPending
+	}
+	release := sync.OnceFunc(func() { <-s.pending })
+	context.AfterFunc(ctx, release)
+	return context.WithValue(ctx, releaseKey{}, release), nil
+}
+
+// acceptAll does nothing else, because quic-go refuses connections once 32 are waiting for it.
+func (s *quicServer) acceptAll() {
+	for {
+		conn, err := s.incoming.Accept(context.Background())
+		if err != nil {
+			return
+		}
+		s.admitting.Go(func() { s.admit(conn) })
+	}
+}
+
+func (s *quicServer) admit(conn *quic.Conn) {
+	release := conn.Context().Value(releaseKey{}).(func())
+	defer release()
+	s.mu.Lock()
+	s.open[conn] = struct{}{}
+	s.mu.Unlock()
+	context.AfterFunc(conn.Context(), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.open, conn)
+	})
+	if ready, err := newQUICConn(conn); err == nil {
+		s.listener.offer(ready, conn.Context().Done())
+	}
+}
+
+// close ends each connection itself, because closing the endpoint would drop them without telling their peers.
+func (s *quicServer) close() {
+	s.incoming.Close()
+	s.admitting.Wait()
+	var closing sync.WaitGroup
+	s.mu.Lock()
+	for conn := range s.open {
+		closing.Go(func() { _ = conn.CloseWithError(0, "") })
+	}
+	s.mu.Unlock()
+	closing.Wait()
+	s.endpoint.Close()
+	s.socket.Close()
+}
