@@ -1,0 +1,78 @@
+// Package filter decides which messages a consumer wants, by topic pattern and by expression. It reads messages as
+// they are encoded and allocates nothing for them. docs/filters.md describes the language.
+//
+// It is a part of the broker and no API for other programs.
+package filter
+
+import (
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	maxExpressionBytes = 4 << 10
+	// maxDepth counts the parentheses and prefix operators around an operand.
+	maxDepth = 32
+)
+
+// Filter is a topic pattern and an expression, both of which must match. It never changes, so goroutines may share it.
+type Filter struct {
+	pattern    topicPattern // nil accepts every message
+	expression *expr        // nil accepts every message
+}
+
+// Compile makes a Filter. Either text may be empty. An error is a *wire.Error with CodeBadFilter, worded for users.
+func Compile(topicPattern, expression string) (*Filter, error) {
+	pattern, err := parseTopicPattern(topicPattern)
+	if err != nil {
+		return nil, err
+	}
+	root, err := parseExpression(expression)
+	if err != nil {
+		return nil, err
+	}
+	return &Filter{pattern: pattern, expression: root}, nil
+}
+
+// Match reports whether the pattern matches m's topic and the expression is true of m.
+func (f *Filter) Match(m *wire.Message) bool {
+	return (f.pattern == nil || f.pattern.match(m.Topic)) && (f.expression == nil || f.expression.test(m) == yes)
+}
+
+// MatchesAll reports whether no message needs to be looked at: there is no expression, and the pattern is empty or "#".
+func (f *Filter) MatchesAll() bool {
+	return f.pattern == nil && f.expression == nil
+}
+
+// source is a text that a user wrote, kept to say where it is wrong.
+type source struct {
+	title, text string
+}
+
+// column turns an offset in bytes into a position in characters, from 1.
+func (s source) column(offset int) int {
+	return utf8.RuneCountInString(s.text[:offset]) + 1
+}
+
+func (s source) errorAt(offset int, cause, hint string) error {
+	return wire.Errorf(wire.CodeBadFilter, "bad %s at column %d: %s; %s", s.title, s.column(offset), cause, hint)
+}
+
+func (s source) checkSize(limit int) error {
+	if len(s.text) <= limit {
+		return nil
+	}
+	return wire.Errorf(wire.CodeBadFilter, "the %s is too long: it has %d bytes, and the limit is %d KiB",
+		s.title, len(s.text), limit>>10)
+}
+
+// quote shortens a piece of a user's text and makes it safe to print.
+func quote(text string) string {
+	const shown = 40
+	if utf8.RuneCountInString(text) > shown {
+		return fmt.Sprintf("%.*q...", shown, text)
+	}
+	return fmt.Sprintf("%q", text)
+}
