@@ -145,8 +145,10 @@ func (c *quicConn) Close() error { return c.conn.CloseWithError(0, "") }
 // which here means only that this end closed.
 func plainQUICError(err error) error {
 	closed, deliberate := errors.AsType[*quic.ApplicationError](err)
+	// Around the end of the handshake, QUIC disguises a deliberate close as this.
+	closedEarly := &quic.TransportError{Remote: true, ErrorCode: quic.ApplicationErrorErrorCode}
 	switch {
-	case deliberate && closed.Remote:
+	case deliberate && closed.Remote, errors.Is(err, closedEarly):
 		return io.EOF
 	case deliberate:
 		return net.ErrClosed

@@ -1,0 +1,133 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+)
+
+// listenWithUDPBlocked serves TLS, and holds the UDP port without ever answering.
+func listenWithUDPBlocked(t *testing.T) Listener {
+	tcp, udp, err := bindBoth("127.0.0.1:0")
+	check(t, err)
+	l, conf := newListener(tcp.Addr().String()), serverTLS()
+	l.serveStreams(tcp, func(ctx context.Context, socket net.Conn) (Conn, error) {
+		return handshakeTLS(ctx, socket, tls.Server, conf)
+	})
+	t.Cleanup(func() { l.Close(); udp.Close() })
+	return l
+}
+
+func TestBareAddressFallsBackToTLSWhenUDPIsDropped(t *testing.T) {
+	l := listenWithUDPBlocked(t)
+	if client, _ := connect(t, l, l.Addr(), nil); client.Kind() != kindTLS {
+		t.Fatalf("connected by %s", client.Kind())
+	}
+}
+
+func TestBareAddressReachesQUICAlone(t *testing.T) {
+	udp := must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	l := newListener(udp.LocalAddr().String())
+	check(t, l.serveQUIC(udp, serverTLS(), resetKey))
+	defer l.Close()
+	client, server := connect(t, l, strings.Replace(l.Addr(), "127.0.0.1", "localhost", 1), nil)
+	if _, certified := server.Peer(); client.Kind() != kindQUIC || certified {
+		t.Fatalf("connected by %s, certified %v", client.Kind(), certified)
+	}
+}
+
+func TestRaceGivesAHeadStartAndClosesTheLoser(t *testing.T) {
+	for _, c := range []struct {
+		firstTakes time.Duration
+		firstFails bool
+		winner     int
+	}{{headStart - 1, false, 0}, {headStart + 1, false, 1}, {1, true, 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			first, firstPeer := Pipe()
+			second, _ := Pipe()
+			got, err := race(t.Context(), []attempt{
+				func(context.Context) (Conn, error) {
+					if time.Sleep(c.firstTakes); c.firstFails {
+						first.Close()
+						return nil, errNothingListens
+					}
+					return first, nil
+				},
+				func(context.Context) (Conn, error) { return second, nil },
+			}, isForeign)
+			if err != nil || got != []Conn{first, second}[c.winner] {
+				t.Fatalf("%+v: the other won, or %v", c, err)
+			}
+			if got != first && !errors.Is(firstPeer.Receive(discard), io.EOF) {
+				t.Errorf("%+v: the loser is open", c)
+			}
+		})
+	}
+}
+
+func TestDialSaysWhenNothingListens(t *testing.T) {
+	needsRefusals(t)
+	l := listen(t, "127.0.0.1:0")
+	l.Close()
+	for _, addr := range []string{l.Addr(), quicScheme + l.Addr(), tlsScheme + l.Addr(), unixScheme + socketPath(t)} {
+		if _, err := Dial(t.Context(), addr, clientTLS(nil)); !errors.Is(err, errNothingListens) {
+			t.Errorf("%s: got %v", addr, err)
+		}
+	}
+}
+
+func TestDialEndsWithItsContext(t *testing.T) {
+	tcp, udp, err := bindBoth("127.0.0.1:0")
+	check(t, err)
+	defer tcp.Close()
+	defer udp.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	dialled := start(func() error { _, err := Dial(ctx, tcp.Addr().String(), clientTLS(nil)); return err })
+	defer must(tcp.Accept()).Close()
+	cancel()
+	if err := await(t, dialled); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+}
+
+func TestDialRecognisesAnotherCluster(t *testing.T) {
+	addr := listen(t, "127.0.0.1:0").Addr()
+	for _, addr := range []string{addr, quicScheme + addr, tlsScheme + addr, listenWithUDPBlocked(t).Addr()} {
+		if _, err := Dial(t.Context(), addr, foreignClientTLS()); !errors.Is(err, auth.ErrForeignCluster) {
+			t.Errorf("%s: got %v", addr, err)
+		}
+	}
+}
+
+func TestClosingADialledQUICConnectionFreesItsSocket(t *testing.T) {
+	client, server := pair(t, kindQUIC)
+	client.Close()
+	again, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.MustParseAddrPort(server.RemoteAddr())))
+	check(t, err)
+	again.Close()
+}
+
+func TestCheckAddr(t *testing.T) {
+	for _, addr := range []string{"localhost:7420", "[::1]:1", "quic://node-1.test:65535", "tls://127.0.0.1:7420", "unix:///run/r.sock", "unix://r.sock"} {
+		if err := CheckAddr(addr); err != nil {
+			t.Error(err)
+		}
+	}
+	for _, addr := range []string{
+		"", "localhost", ":7420", "h:0", "h:65536", "h:http", "::1:7420", " h:1", "a,b:1", "http://h:1", "quic://", "tls://h:1/",
+		"unix://", strings.Repeat("h", maxAddrBytes) + ":1",
+	} {
+		if CheckAddr(addr) == nil {
+			t.Errorf("accepted %q", addr)
+		}
+	}
+}
