@@ -1,0 +1,107 @@
+package storage
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// FormatVersion is the version of the data directory that this build reads and writes.
+const FormatVersion = 1
+
+// The FORMAT file is text. Its first and last lines keep their form in every
+// version, so that an older build can name what it refuses.
+//
+//	ramify data format 1
+//	file identity
+//	log topology
+//	crc32c 8d1f03aa
+const (
+	formatHeading  = "ramify data format %d\n"
+	formatChecksum = "crc32c %08x\n"
+)
+
+type itemKind string
+
+const (
+	fileItem itemKind = "file"
+	logItem  itemKind = "log"
+	// removedItem is a log that is gone, though its files may not be yet.
+	removedItem itemKind = "removed"
+)
+
+type item struct {
+	kind itemKind
+	name string
+}
+
+// catalog lists what the directory must hold, so that a loss is noticed.
+type catalog map[item]bool
+
+func (c catalog) names(kind itemKind) []string {
+	var names []string
+	for it := range c {
+		if it.kind == kind {
+			names = append(names, it.name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (c catalog) with(it item) catalog {
+	next := maps.Clone(c)
+	next[it] = true
+	return next
+}
+
+func (c catalog) without(it item) catalog {
+	next := maps.Clone(c)
+	delete(next, it)
+	return next
+}
+
+func (c catalog) encode() []byte {
+	text := fmt.Appendf(nil, formatHeading, FormatVersion)
+	for _, kind := range []itemKind{fileItem, logItem, removedItem} {
+		for _, name := range c.names(kind) {
+			text = fmt.Appendf(text, "%s %s\n", kind, name)
+		}
+	}
+	return fmt.Appendf(text, formatChecksum, checksum(text))
+}
+
+func decodeCatalog(path string, data []byte) (catalog, error) {
+	var version int
+	if _, err := fmt.Sscanf(string(data), formatHeading, &version); err != nil {
+		return nil, corruptf(path, "it does not begin with a format version")
+	}
+	body := data[:max(0, len(data)-len(fmt.Sprintf(formatChecksum, 0)))]
+	if string(data[len(body):]) != fmt.Sprintf(formatChecksum, checksum(body)) {
+		return nil, corruptf(path, "its checksum does not match (it names data format %d, and this build reads format %d)",
+			version, FormatVersion)
+	}
+	if version != FormatVersion {
+		return nil, fmt.Errorf("%s names data format %d, and this build reads format %d: run a newer release of Ramify",
+			path, version, FormatVersion)
+	}
+	c := catalog{}
+	_, lines, _ := strings.Cut(string(body), "\n")
+	for line := range strings.Lines(lines) {
+		kind, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		if checkName(name) != nil {
+			return nil, corruptf(path, "it lists the name %q", name)
+		}
+		c[item{itemKind(kind), name}] = true
+	}
+	return c, nil
+}
+
+// checkName accepts one element of a path that is not hidden.
+func checkName(name string) error {
+	if name == "" || name[0] == '.' || strings.ContainsAny(name, "/\n\x00") {
+		return fmt.Errorf("%q cannot name a file or log in the data directory", name)
+	}
+	return nil
+}

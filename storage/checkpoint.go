@@ -1,0 +1,116 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Checkpoint reads the checkpoint from disk. It is zero if there is none.
+func (l *Log) Checkpoint() (Checkpoint, error) {
+	return readView(l, func(v *view) (Checkpoint, error) {
+		return l.readCheckpoint(v.manifest.checkpoint)
+	})
+}
+
+func (l *Log) readCheckpoint(ref checkpointRef) (Checkpoint, error) {
+	if ref.id == 0 {
+		return Checkpoint{}, nil
+	}
+	path := checkpointPath(l.dir, ref.id)
+	data, err := readFramedFile(l.fs, path)
+	if err != nil {
+		return Checkpoint{}, damageIfLost(path, err)
+	}
+	if frameHeaderBytes+int64(len(data)) != ref.size {
+		return Checkpoint{}, corruptf(path, "it is not the checkpoint that the manifest names")
+	}
+	return Checkpoint{Index: ref.index, Term: ref.term, Data: data}, nil
+}
+
+// writeCheckpoint writes a file that has no effect until a manifest names it.
+func (l *Log) writeCheckpoint(cp Checkpoint) (checkpointRef, error) {
+	ref := checkpointRef{
+		id:    l.lastFileID.Add(1),
+		index: cp.Index,
+		term:  cp.Term,
+		size:  frameHeaderBytes + int64(len(cp.Data)),
+	}
+	return ref, writeSyncedFile(l.fs, checkpointPath(l.dir, ref.id), frameHeader(cp.Data), cp.Data)
+}
+
+func (l *Log) removeCheckpoint(ref checkpointRef) error {
+	if ref.id == 0 {
+		return nil
+	}
+	return removeIfPresent(l.fs, checkpointPath(l.dir, ref.id))
+}
+
+// SaveCheckpoint atomically and durably replaces the checkpoint, unless cp is
+// older than the current one. Its index must be committed and synced.
+func (l *Log) SaveCheckpoint(cp Checkpoint) error {
+	l.maintenanceMu.Lock()
+	defer l.maintenanceMu.Unlock()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	v := l.currentView()
+	if cp.Index < v.manifest.checkpoint.index {
+		return nil
+	}
+	if !v.hasSynced(cp) {
+		return fmt.Errorf("checkpoint of %s: the log has no synced entry %d of term %d", l.dir, cp.Index, cp.Term)
+	}
+	ref, err := l.writeCheckpoint(cp)
+	if err != nil {
+		return l.maintenanceError(err)
+	}
+	obsolete := ref
+	err = l.amendManifest(func(v view, next *manifest) bool {
+		// The writer may have installed a newer one in the meantime.
+		if cp.Index < next.checkpoint.index || !v.hasSynced(cp) {
+			return false
+		}
+		obsolete, next.checkpoint = next.checkpoint, ref
+		return true
+	})
+	if err == nil {
+		err = l.removeCheckpoint(obsolete)
+	} else if l.failed() == nil {
+		_ = l.removeCheckpoint(ref)
+	}
+	return l.maintenanceError(err)
+}
+
+func (v *view) hasSynced(cp Checkpoint) bool {
+	term, ok := v.term(cp.Index)
+	return ok && term == cp.Term && cp.Index <= v.syncedLast
+}
+
+// amendManifest stores and publishes a manifest with the same active segment,
+// unless amend returns false.
+func (l *Log) amendManifest(amend func(v view, next *manifest) bool) error {
+	l.manifestMu.Lock()
+	defer l.manifestMu.Unlock()
+	v := l.currentView()
+	next := *v.manifest
+	if !amend(v, &next) {
+		return nil
+	}
+	if err := l.storeManifest(&next); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.view.manifest = &next
+	return nil
+}
+
+// maintenanceError fails the log unless err says nothing against what it will
+// write next. A file that found no room is thrown away, never written again.
+func (l *Log) maintenanceError(err error) error {
+	err = markDiskFull(err)
+	if errors.Is(err, ErrDiskFull) || errors.Is(err, ErrClosed) || isCorrupt(err) {
+		return err
+	}
+	return l.fail(err)
+}

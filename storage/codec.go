@@ -1,0 +1,85 @@
+package storage
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	byteOrder  = binary.LittleEndian
+)
+
+func checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
+
+func extendChecksum(sum uint32, data []byte) uint32 { return crc32.Update(sum, castagnoli, data) }
+
+func appendUvarints(buf []byte, values ...uint64) []byte {
+	for _, value := range values {
+		buf = binary.AppendUvarint(buf, value)
+	}
+	return buf
+}
+
+// decoder reads uvarints. After a malformed one it yields zeros and stays bad.
+type decoder struct {
+	rest []byte
+	bad  bool
+}
+
+func (d *decoder) uvarint() uint64 {
+	value, n := binary.Uvarint(d.rest)
+	if n <= 0 {
+		d.rest, d.bad = nil, true
+		return 0
+	}
+	d.rest = d.rest[n:]
+	return value
+}
+
+func (d *decoder) size() int64 { return int64(d.uvarint()) }
+
+// count reads the length of a list, which cannot exceed the bytes that are left.
+func (d *decoder) count() int {
+	n := d.uvarint()
+	if n > uint64(len(d.rest)) {
+		d.rest, d.bad = nil, true
+		return 0
+	}
+	return int(n)
+}
+
+func (d *decoder) finished() bool { return !d.bad && len(d.rest) == 0 }
+
+// A manifest, a checkpoint and a small file are each one frame:
+//
+//	0        4          12          16
+//	+--------+----------+-----------+---------+
+//	| "RMFY" | length   | CRC-32C   | payload |
+//	+--------+----------+-----------+---------+
+//
+// Length and checksum are those of the payload.
+const (
+	frameMagic       = "RMFY"
+	frameHeaderBytes = 16
+)
+
+func frameHeader(payload []byte) []byte {
+	header := byteOrder.AppendUint64([]byte(frameMagic), uint64(len(payload)))
+	return byteOrder.AppendUint32(header, checksum(payload))
+}
+
+func readFramedFile(fsys FS, path string) ([]byte, error) {
+	data, err := readWholeFile(fsys, path)
+	if err != nil {
+		return nil, err
+	}
+	if len(data) < frameHeaderBytes {
+		return nil, corruptf(path, "the file is cut short")
+	}
+	payload := data[frameHeaderBytes:]
+	if string(data[:frameHeaderBytes]) != string(frameHeader(payload)) {
+		return nil, corruptf(path, "its length or checksum does not match its contents")
+	}
+	return payload, nil
+}

@@ -1,0 +1,201 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const (
+	formatName = "FORMAT"
+	lockName   = "ramify.lock"
+	groupsName = "groups"
+)
+
+// Dir is a locked data directory. It is safe for concurrent use.
+type Dir struct {
+	fs   FS
+	path string
+
+	mu      sync.Mutex // held during I/O
+	lock    io.Closer  // nil once closed
+	catalog catalog
+	// failure is set when it is unknown which catalog is on the disk.
+	failure error
+	open    map[string]*Log
+}
+
+// OpenDir creates the directory if needed, locks it, and writes or checks its
+// format version. It refuses a directory that holds somebody else's files.
+func OpenDir(fsys FS, path string) (*Dir, error) {
+	d := &Dir{fs: fsys, path: filepath.Clean(path), open: map[string]*Log{}}
+	if err := makeDir(fsys, d.path); err != nil {
+		return nil, fmt.Errorf("create data directory %s: %w", path, markDiskFull(err))
+	}
+	// Looking before locking leaves no lock file in a stranger's directory.
+	if err := d.checkOurs(); err != nil {
+		return nil, err
+	}
+	var err error
+	if d.lock, err = fsys.Lock(d.join(lockName)); errors.Is(err, ErrLocked) {
+		return nil, fmt.Errorf("data directory %s is %w: stop that process, or choose another directory", path, err)
+	} else if err != nil {
+		return nil, markDiskFull(err)
+	}
+	if err := d.load(); err != nil {
+		d.lock.Close()
+		return nil, markDiskFull(err)
+	}
+	return d, nil
+}
+
+func (d *Dir) join(name string) string { return filepath.Join(d.path, name) }
+
+func (d *Dir) checkOurs() error {
+	names, err := d.fs.List(d.path)
+	if err != nil || slices.Contains(names, formatName) {
+		return err
+	}
+	if slices.Contains(names, groupsName) && slices.Contains(names, lockName) {
+		return damageIfLost(d.join(formatName), fs.ErrNotExist)
+	}
+	for _, name := range names {
+		harmless := name == lockName || name == "lost+found" || strings.HasPrefix(name, ".") ||
+			strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".token")
+		if !harmless {
+			return fmt.Errorf("%s is not a Ramify data directory and is not empty (it holds %s): choose an empty or new one",
+				d.path, name)
+		}
+	}
+	return nil
+}
+
+func (d *Dir) load() error {
+	data, err := readWholeFile(d.fs, d.join(formatName))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = d.storeCatalog(catalog{})
+	} else if err == nil {
+		d.catalog, err = decodeCatalog(d.join(formatName), data)
+	}
+	if err != nil {
+		return err
+	}
+	// A killed process may have left files renamed but not durable.
+	if err := d.fs.SyncDir(d.path); err != nil {
+		return err
+	}
+	if err := makeDir(d.fs, d.join(groupsName)); err != nil {
+		return err
+	}
+	for _, name := range d.catalog.names(removedItem) {
+		if err := d.deleteLogFiles(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Dir) storeCatalog(c catalog) error {
+	path := d.join(formatName)
+	if err := writeSyncedFile(d.fs, draftPath(path), c.encode()); err != nil {
+		return err
+	}
+	if err := promoteDraft(d.fs, path); err != nil {
+		d.failure = fmt.Errorf("data directory %s takes no more writes: %w", d.path, markDiskFull(err))
+		return d.failure
+	}
+	d.catalog = c
+	return nil
+}
+
+func (d *Dir) enlist(it item) error {
+	if d.catalog[it] {
+		return nil
+	}
+	return d.storeCatalog(d.catalog.with(it))
+}
+
+// checkWrite says whether name may be written now. The caller holds mu.
+func (d *Dir) checkWrite(name string) error {
+	if d.lock == nil {
+		return ErrClosed
+	}
+	if d.failure != nil {
+		return d.failure
+	}
+	return checkName(name)
+}
+
+// ReadFile returns what WriteFile stored. The error matches fs.ErrNotExist if
+// the file was never written, and is a CorruptError if it was and is gone.
+func (d *Dir) ReadFile(name string) ([]byte, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.lock == nil {
+		return nil, ErrClosed
+	}
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	data, err := readFramedFile(d.fs, d.join(name))
+	if d.catalog[item{fileItem, name}] {
+		err = damageIfLost(d.join(name), err)
+	}
+	return data, err
+}
+
+// WriteFile atomically and durably replaces a small checksummed file that only
+// its owner can read.
+func (d *Dir) WriteFile(name string, data []byte) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := d.replace(name, frameHeader(data), data); err != nil {
+		return err
+	}
+	return markDiskFull(d.enlist(item{fileItem, name}))
+}
+
+// WritePlainFile is WriteFile without the checksum, for other programs to read.
+func (d *Dir) WritePlainFile(name string, data []byte) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.replace(name, data)
+}
+
+func (d *Dir) replace(name string, parts ...[]byte) error {
+	if err := d.checkWrite(name); err != nil {
+		return err
+	}
+	for _, reserved := range []string{formatName, lockName, groupsName} {
+		// macOS ignores case in names.
+		if strings.EqualFold(name, reserved) {
+			return fmt.Errorf("the name %q is reserved in the data directory", name)
+		}
+	}
+	return markDiskFull(replaceFile(d.fs, d.join(name), parts...))
+}
+
+// FreeBytes returns the space that is left on the directory's file system.
+func (d *Dir) FreeBytes() (int64, error) { return d.fs.FreeBytes(d.path) }
+
+// Close closes the logs that are still open and releases the lock.
+func (d *Dir) Close() error {
+	d.mu.Lock()
+	lock, open := d.lock, maps.Clone(d.open)
+	d.lock = nil
+	d.mu.Unlock()
+	if lock == nil {
+		return nil
+	}
+	var err error
+	for _, name := range slices.Sorted(maps.Keys(open)) {
+		err = errors.Join(err, open[name].Close())
+	}
+	return errors.Join(err, lock.Close())
+}

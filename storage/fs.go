@@ -1,0 +1,136 @@
+package storage
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path/filepath"
+)
+
+// SectorBytes is the unit that a disk is trusted to write whole or not at all.
+const SectorBytes = 512
+
+// FS is what storage needs of a file system. Its errors match fs.ErrNotExist,
+// fs.ErrExist and syscall.ENOSPC where the operating system's would.
+type FS interface {
+	// Create makes or empties a file that only its owner may use.
+	Create(path string) (File, error)
+	// Open opens an existing file for reading and writing.
+	Open(path string) (File, error)
+	// Size returns the length of a file.
+	Size(path string) (int64, error)
+	// Mkdir makes one directory that only its owner may use.
+	Mkdir(path string) error
+	// List returns the sorted names in a directory.
+	List(dir string) ([]string, error)
+	// Rename atomically moves a file over another in the same directory.
+	Rename(from, to string) error
+	// Remove deletes a file or an empty directory. Open handles keep working.
+	Remove(path string) error
+	// SyncDir makes the names in a directory durable.
+	SyncDir(dir string) error
+	// Lock creates path if needed and locks it, or fails with ErrLocked.
+	Lock(path string) (io.Closer, error)
+	// FreeBytes returns the space left for this process under dir.
+	FreeBytes(dir string) (int64, error)
+}
+
+// File is an open file. ReadAt is safe beside every other call.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Truncate(size int64) error
+	// Sync makes the contents and the length durable, but not the name.
+	Sync() error
+}
+
+func readAt(file File, buf []byte, offset int64) error {
+	if n, err := file.ReadAt(buf, offset); n < len(buf) {
+		return err
+	}
+	return nil
+}
+
+func readWholeFile(fsys FS, path string) ([]byte, error) {
+	size, err := fsys.Size(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := fsys.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data := make([]byte, size)
+	return data, readAt(file, data, 0)
+}
+
+// writeSyncedFile leaves either the parts, synced, or as far as it can no file.
+func writeSyncedFile(fsys FS, path string, parts ...[]byte) (err error) {
+	file, err := fsys.Create(path)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err = errors.Join(err, file.Close()); err != nil {
+			_ = fsys.Remove(path)
+		}
+	}()
+	var offset int64
+	for _, part := range parts {
+		if _, err := file.WriteAt(part, offset); err != nil {
+			return err
+		}
+		offset += int64(len(part))
+	}
+	return file.Sync()
+}
+
+// draftPath is where the next contents of path are written before a rename.
+func draftPath(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".tmp")
+}
+
+// promoteDraft atomically and durably replaces path with its draft.
+func promoteDraft(fsys FS, path string) error {
+	if err := fsys.Rename(draftPath(path), path); err != nil {
+		return err
+	}
+	return fsys.SyncDir(filepath.Dir(path))
+}
+
+func replaceFile(fsys FS, path string, parts ...[]byte) error {
+	if err := writeSyncedFile(fsys, draftPath(path), parts...); err != nil {
+		return err
+	}
+	return promoteDraft(fsys, path)
+}
+
+// makeDir durably creates path and any missing parent.
+func makeDir(fsys FS, path string) error {
+	parent := filepath.Dir(path)
+	err := fsys.Mkdir(path)
+	if errors.Is(err, fs.ErrNotExist) && parent != path {
+		if err = makeDir(fsys, parent); err == nil {
+			err = fsys.Mkdir(path)
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		// Its maker may have died before the sync. The parent may also be
+		// somebody else's and refuse one, which is no reason to stop.
+		_ = fsys.SyncDir(parent)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return fsys.SyncDir(parent)
+}
+
+func removeIfPresent(fsys FS, path string) error {
+	if err := fsys.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

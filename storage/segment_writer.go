@@ -1,0 +1,131 @@
+package storage
+
+import "errors"
+
+// gatherBytes is how much is buffered before a write call is made unasked.
+const gatherBytes = 1 << 20
+
+// segmentWriter appends records to one file. Its first error sticks, so
+// callers add records freely and hear of a failure from flush, sync or seal.
+//
+// Every write ends at the end of a record or of a sector. Recovery counts on
+// it: a lost write then leaves zeros from one of those two places onward.
+type segmentWriter struct {
+	file        File
+	id          uint64
+	first, last uint64 // zero while it has no entry
+	blocks      blockIndex
+	written     int64  // the length of the file
+	synced      int64  // the durable length of the file
+	pending     []byte // follows written
+	head        []byte // scratch space
+	err         error
+}
+
+func createSegment(fsys FS, dir string, id uint64) (*segmentWriter, error) {
+	file, err := fsys.Create(segmentPath(dir, id))
+	if err != nil {
+		return nil, err
+	}
+	return &segmentWriter{file: file, id: id, pending: segmentHeader(id, segmentHeaderBytes)}, nil
+}
+
+func (w *segmentWriter) size() int64 { return w.written + int64(len(w.pending)) }
+
+// overflows says whether a record with this much data belongs in a new segment.
+func (w *segmentWriter) overflows(dataBytes int, limit int64) bool {
+	return w.size() > segmentHeaderBytes && w.size()+recordHeaderBytes+int64(dataBytes) > limit
+}
+
+func (w *segmentWriter) addEntry(e Entry) {
+	offset := w.size()
+	w.head = appendEntryHead(w.head[:0], e)
+	w.addRecord(entryRecord, w.head, e.Data)
+	w.noteEntry(e.Index, offset, w.size())
+}
+
+func (w *segmentWriter) noteEntry(index uint64, offset, end int64) {
+	if w.first == 0 {
+		w.first = index
+	}
+	w.last = index
+	w.blocks.add(index, offset, end)
+}
+
+func (w *segmentWriter) addHardState(hs HardState) {
+	w.head = appendHardState(w.head[:0], hs)
+	w.addRecord(hardStateRecord, w.head, nil)
+}
+
+func (w *segmentWriter) addRecord(typ recordType, head, data []byte) {
+	w.pending = appendRecordHead(w.pending, typ, head, data)
+	if len(data) >= gatherBytes {
+		// The whole sectors of a large entry go out without being copied.
+		lead := -w.size() & (SectorBytes - 1)
+		end := lead + (int64(len(data))-lead)&^(SectorBytes-1)
+		w.pending = append(w.pending, data[:lead]...)
+		_ = w.flush()
+		w.write(data[lead:end])
+		data = data[end:]
+	}
+	w.pending = append(w.pending, data...)
+	if len(w.pending) >= gatherBytes {
+		_ = w.flush()
+	}
+}
+
+func (w *segmentWriter) write(data []byte) {
+	if w.err == nil && len(data) > 0 {
+		_, w.err = w.file.WriteAt(data, w.written)
+	}
+	w.written += int64(len(data))
+}
+
+func (w *segmentWriter) flush() error {
+	w.write(w.pending)
+	w.pending = w.pending[:0]
+	return w.err
+}
+
+func (w *segmentWriter) sync() error {
+	if w.flush() == nil {
+		if w.err = w.file.Sync(); w.err == nil {
+			w.synced = w.written
+		}
+	}
+	return w.err
+}
+
+// syncAndMark syncs, then records in the header how much is durable.
+func (w *segmentWriter) syncAndMark() error {
+	if w.sync() == nil {
+		_, w.err = w.file.WriteAt(segmentHeader(w.id, w.synced), 0)
+	}
+	return w.err
+}
+
+// readable describes what has been flushed.
+func (w *segmentWriter) readable() segment {
+	blocks := w.blocks
+	return segment{id: w.id, first: w.first, last: w.last, size: w.written, unsealed: &blocks}
+}
+
+// seal appends the index, syncs and closes the file.
+func (w *segmentWriter) seal() (segment, error) {
+	s := segment{id: w.id, first: w.first, last: w.last, indexOffset: w.size()}
+	w.addRecord(indexRecord, nil, w.blocks.encode())
+	s.size = w.size()
+	return s, errors.Join(w.sync(), w.close())
+}
+
+func (w *segmentWriter) close() error {
+	file := w.file
+	if file == nil {
+		return nil
+	}
+	w.file = nil
+	if w.err == nil {
+		w.err = ErrClosed
+	}
+	return file.Close()
+}
