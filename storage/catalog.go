@@ -16,7 +16,7 @@ const FormatVersion = 1
 //	ramify data format 1
 //	file identity
 //	log topology
-//	crc32c 8d1f03aa
+//	crc32c a8f4d3cc
 const (
 	formatHeading  = "ramify data format %d\n"
 	formatChecksum = "crc32c %08x\n"
