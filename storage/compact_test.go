@@ -23,6 +23,18 @@ func TestCompactDeletesADeadSegmentInTheMiddle(t *testing.T) {
 	}
 }
 
+func TestNoDescriptorKeepsADeletedSegmentOnTheDisk(t *testing.T) {
+	f, disk := inMemory(t, 1)
+	f.commit(entries(1, 4, 1, 100))
+	f.checkpoint(3)
+	idle := disk.OpenHandles()
+	f.wantEntries(entries(1, 3, 1, 100)...)
+	must(t, f.Compact(4, nil))
+	if n := disk.OpenHandles(); n != idle {
+		t.Fatalf("%d files are open, want %d", n, idle)
+	}
+}
+
 func TestOldLiveEntriesPinOnlyThemselves(t *testing.T) {
 	const segmentBytes, size, perRound = 32 << 10, 200, 200
 	f, disk := inMemory(t, segmentBytes)

@@ -87,6 +87,19 @@ func TestInstallOvertakesARewrite(t *testing.T) {
 	}
 }
 
+func TestInstallFillsAHoleThatAMergeSpans(t *testing.T) {
+	f, disk := inMemory(t, 1000)
+	must(t, f.Adopt([]storage.Entry{entry(12, 1, 900), entry(40, 1, 900)}))
+	f.commit(entries(1, 30, 1, 100))
+	f.checkpoint(30)
+	interleave(t, disk, memfs.OpSync, ".segment", func() {
+		must(t, f.Install(storage.Checkpoint{Index: 40, Term: 1}, nil))
+	})
+	must(t, f.Compact(31, []uint64{2, 20}))
+	f.restart()
+	f.wantEntries(entry(2, 1, 100), entry(20, 1, 100), entry(40, 1, 900))
+}
+
 func TestWriterMaintenanceAndReadersRunTogether(t *testing.T) {
 	t.Parallel()
 	const last, size, liveStep = 1500, 100, 10

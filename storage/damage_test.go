@@ -138,6 +138,18 @@ func TestBlankSectorIsATornTailOnlyIfUnsynced(t *testing.T) {
 	}
 }
 
+func TestRecoveryWritesAgainWhatAFailedSyncMayHaveDropped(t *testing.T) {
+	f, disk := inMemory(t, 0)
+	must(t, f.Append(entries(1, 3, 1, 10), nil))
+	interruptWrite(disk, 1, func() error { return errInjected })
+	if err := f.Sync(); !errors.Is(err, errInjected) {
+		t.Fatalf("Sync gave %v", err)
+	}
+	if ops := countOps(disk, f.restart); ops[memfs.OpWrite] != 2 {
+		t.Fatalf("recovery took %v, want a write of the records and one of the header", ops)
+	}
+}
+
 func TestNoiseAfterTheLastRecordIsCut(t *testing.T) {
 	f, disk := inMemory(t, 0)
 	f.commit(entries(1, 3, 1, 10))

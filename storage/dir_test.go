@@ -86,6 +86,20 @@ func TestDirRefusesBadNamesAndOpenLogs(t *testing.T) {
 	}
 }
 
+func TestFileSeenAfterAKillOutlivesAPowerCut(t *testing.T) {
+	f, disk := inMemory(t, 0)
+	interleave(t, disk, memfs.OpSyncDir, dataPath, disk.Kill)
+	if err := f.dir.WriteFile("identity", []byte("one")); !errors.Is(err, memfs.ErrCrashed) {
+		t.Fatalf("WriteFile gave %v", err)
+	}
+	for range 2 {
+		must(t, f.open())
+		_, err := f.dir.ReadFile("identity")
+		must(t, err)
+		disk.Crash(nil)
+	}
+}
+
 // dirSteps changes a file, and founds and removes a log. It returns how many steps succeeded.
 func dirSteps(disk *memfs.FS) (done int) {
 	var d *storage.Dir

@@ -99,6 +99,18 @@ func TestHardStateStaysInStepWithTheEntries(t *testing.T) {
 	want(storage.HardState{Term: 5, Commit: 3})
 }
 
+func TestReplacedTermsAreForgotten(t *testing.T) {
+	f, _ := inMemory(t, 1)
+	must(t, f.Append([]storage.Entry{entry(1, 1, 1), entry(2, 1, 1), entry(3, 2, 1), entry(4, 3, 1)}, nil))
+	f.commit(entries(2, 6, 4, 1))
+	f.restart()
+	for index, want := range []uint64{0, 1, 4, 4, 4, 4, 4} {
+		if term, _ := f.Term(uint64(index)); term != want {
+			t.Errorf("entry %d has term %d, want %d", index, term, want)
+		}
+	}
+}
+
 func TestReadRangeKeepsToItsLimitButReturnsOne(t *testing.T) {
 	f, _ := inMemory(t, 350)
 	f.commit(entries(1, 10, 1, 100))

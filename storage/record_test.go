@@ -17,6 +17,31 @@ func TestRecordLayoutIsStable(t *testing.T) {
 	}
 }
 
+// writeEnds is a File that notes where each write ends.
+type writeEnds struct {
+	File
+	ends []int64
+}
+
+func (w *writeEnds) WriteAt(data []byte, offset int64) (int, error) {
+	w.ends = append(w.ends, offset+int64(len(data)))
+	return len(data), nil
+}
+
+func TestWritesWithinARecordEndAtASector(t *testing.T) {
+	file := &writeEnds{}
+	w := segmentWriter{file: file, written: segmentHeaderBytes}
+	w.addEntry(Entry{Index: 1, Data: make([]byte, 2*gatherBytes+1)})
+	if err := w.flush(); err != nil {
+		t.Fatal(err)
+	}
+	for _, end := range file.ends {
+		if end%SectorBytes != 0 && end != w.size() {
+			t.Errorf("a write ends at byte %d of %d", end, w.size())
+		}
+	}
+}
+
 func FuzzRecord(f *testing.F) {
 	f.Add(uint64(1), uint64(1), uint8(0), []byte{}, uint(0))
 	f.Add(uint64(1<<63), uint64(7), uint8(255), encodeEntry(Entry{Index: 1, Data: []byte("inner")}), uint(29))
