@@ -9,9 +9,10 @@ type Deliver struct {
 	Index, Term uint64
 	// Time is when the primary took the batch, in Unix nanoseconds.
 	Time int64
-	// FromLog leaves all bytes out, because the child has a copy of the log. Batch is then the entry's offsets.
+	// Batch is the offsets of the whole batch.
+	Batch Range
+	// FromLog leaves all bytes out, because the child has a copy of the log.
 	FromLog bool
-	Batch   Range
 	// Keep tells the child to put the carried messages on its Shelf, after it has taken the Forget batches off.
 	Keep   bool
 	Forget []uint64
@@ -95,6 +96,9 @@ func (f *Deliver) decode(d *Decoder) {
 		return Target{GroupID(d.Uint()), d.Ranges(MaxBatchMessages), uint32(d.UpTo(math.MaxInt32))}
 	})
 	f.Parcel, f.Carried = d.parcel()
+	for _, t := range f.Targets {
+		d.Require(len(t.Offsets) > 0 && f.Batch.First <= t.Offsets[0].First && t.Offsets[len(t.Offsets)-1].End <= f.Batch.End)
+	}
 }
 
 func (*Recall) kind() frameKind { return kindRecall }

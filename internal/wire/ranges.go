@@ -1,5 +1,7 @@
 package wire
 
+import "sort"
+
 // Range is the offsets from First up to, and without, End.
 type Range struct{ First, End uint64 }
 
@@ -129,4 +131,10 @@ func (d *Decoder) Ranges(limit int) (rs Ranges) {
 		return nil
 	}
 	return rs
+}
+
+// Has reports whether an offset is in one of the ranges.
+func (rs Ranges) Has(offset uint64) bool {
+	i := sort.Search(len(rs), func(i int) bool { return rs[i].End > offset })
+	return i < len(rs) && rs[i].First <= offset
 }

@@ -1,0 +1,115 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Admin manages a cluster, and needs an admin's token. Each call blocks until it is answered, through any failover,
+// or until ctx ends; it then returns ErrUnreachable, and a change may or may not have been made.
+type Admin struct{ client *Client }
+
+// Admin returns the calls that manage the cluster.
+func (c *Client) Admin() Admin { return Admin{c} }
+
+// Status describes the cluster. It is answered even when no majority is up.
+func (a Admin) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, a.client, wire.MethodStatus, struct{}{})
+}
+
+// Invitation asks for a token.
+type Invitation struct {
+	// Role is "client", "admin", "proxy" or "node".
+	Role string `json:"role"`
+	// Expires is how long the token lasts; 0 is for ever.
+	Expires time.Duration `json:"expires,omitempty"`
+}
+
+// Invite makes a token, which can be used any number of times.
+func (a Admin) Invite(ctx context.Context, invitation Invitation) (string, error) {
+	return call[string](ctx, a.client, wire.MethodInvite, invitation)
+}
+
+// Queues lists every queue, by name.
+func (a Admin) Queues(ctx context.Context) ([]QueueInfo, error) {
+	all := []QueueInfo{}
+	for after := ""; ; after = all[len(all)-1].Name {
+		page, err := call[[]QueueInfo](ctx, a.client, wire.MethodQueues, wire.Named{Name: after})
+		if err != nil || len(page) == 0 {
+			return all, err
+		}
+		all = append(all, page...)
+	}
+}
+
+// Queue describes a queue. It does not make one.
+func (a Admin) Queue(ctx context.Context, name string) (QueueInfo, error) {
+	return call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.Named{Name: name})
+}
+
+// Tree describes a queue's tree, from its primary down to its clients.
+func (a Admin) Tree(ctx context.Context, queue string) (Hop, error) {
+	return call[Hop](ctx, a.client, wire.MethodTree, wire.Named{Name: queue})
+}
+
+// Domains lists the domains, by name.
+func (a Admin) Domains(ctx context.Context) ([]Domain, error) {
+	return call[[]Domain](ctx, a.client, wire.MethodDomains, struct{}{})
+}
+
+// ApplyDomain makes a domain, or brings one to the settings. Its mode cannot be changed.
+func (a Admin) ApplyDomain(ctx context.Context, settings DomainSettings) (Domain, error) {
+	return call[Domain](ctx, a.client, wire.MethodDomainApply, settings)
+}
+
+// RemoveDomain removes a domain that has no queue and is not one of the three that are built in.
+func (a Admin) RemoveDomain(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, a.client, wire.MethodDomainRm, wire.Named{Name: name})
+	return err
+}
+
+func call[Answer, Request any](ctx context.Context, c *Client, method string, request Request) (answer Answer, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return answer, err
+	}
+	var backoff link.Backoff
+	last := errors.New("no server is connected")
+	for ctx.Err() == nil {
+		c.mu.RLock()
+		l, relinked, ended := c.link, c.relinked, c.err
+		c.mu.RUnlock()
+		if ended != nil {
+			return answer, ended
+		}
+		if l == nil {
+			select {
+			case <-relinked:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		reply, err := l.Call(ctx, wire.Call{Method: method, Body: body})
+		switch {
+		case err == nil:
+			if err := json.Unmarshal(reply, &answer); err != nil {
+				return answer, fmt.Errorf("the answer to %s cannot be read: %w", method, err)
+			}
+			return answer, nil
+		case wire.Final(err):
+			return answer, publicError(err)
+		case ctx.Err() == nil:
+			last = err
+		case !errors.As(last, new(*wire.Error)):
+			last = errors.New("the server did not answer; a majority of the nodes may be down")
+		}
+		backoff.Wait(ctx)
+	}
+	return answer, unreachable(ctx.Err(), "no answer came in time: %v", last)
+}

@@ -1,0 +1,281 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"math"
+	"sync"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	defaultWindow      = 1000
+	defaultWindowBytes = 32 << 20
+	maxWindow          = 1 << 20
+	maxWindowBytes     = 1 << 30
+)
+
+// ConsumerOptions says which messages a Consumer wants, and how many at a time.
+type ConsumerOptions struct {
+	// App is required for a fan-out queue, where each app gets every message once. It is registered when first named,
+	// starts at the oldest message that is kept, and from then on has its messages held for it.
+	App string
+	// AppFilter is set when the app is registered: what does not match it is not held for the app.
+	// A later consumer gives the same one, or none.
+	AppFilter string
+	// Topic is a pattern, and Filter an expression. A message must match both. They discard nothing:
+	// a message that no consumer matches waits.
+	Topic, Filter string
+	// Priority decides among the consumers that match: the highest gets everything, and equals share evenly.
+	Priority int
+	// Window and WindowBytes bound what the consumer holds, prefetched or taken and not yet settled.
+	// 0 means 1,000 messages and 32 MiB; the limits are 1,048,576 and 1 GiB. One message may exceed the bytes.
+	Window, WindowBytes int
+	// Limit, unless 0, is the number of messages after which Messages and Run end. No more are fetched.
+	Limit int
+}
+
+// Consumer takes the messages of a priority or fan-out queue, and settles them.
+type Consumer struct {
+	attachment *attachment
+	id         wire.GroupID
+	interest   wire.Interest
+	options    ConsumerOptions
+
+	// The attachment's mutex guards the rest.
+	arrived  sync.Cond
+	err      error
+	closing  bool
+	holdings holdings
+	verdicts verdicts
+	// taken counts the messages that the application has been given.
+	taken int
+	// tenure ends when the holdings are dropped, and with it the contexts of Run's handlers.
+	tenure    context.Context
+	endTenure context.CancelFunc
+}
+
+// Consumer attaches to a queue, and makes it if it is new. It blocks until the queue's primary knows of the consumer,
+// or ctx ends.
+func (c *Client) Consumer(ctx context.Context, queue string, options ConsumerOptions) (*Consumer, error) {
+	if err := options.complete(); err != nil {
+		return nil, err
+	}
+	a, err := c.attach(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	s := &Consumer{attachment: a, options: options, interest: wire.Interest{
+		App: options.App, AppFilter: options.AppFilter, Topic: options.Topic, Filter: options.Filter, Priority: int32(options.Priority)}}
+	s.arrived.L = &a.mu
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err = a.checkRoomFor(s.interest); a.queue.Domain.Mode == wire.Broadcast {
+		err = newFailure(a.name+" is a broadcast queue, and has no apps, priorities or acks: listen to it", ErrRefused, ErrWrongMode)
+	}
+	if err != nil {
+		a.leave()
+		return nil, err
+	}
+	s.tenure, s.endTenure = context.WithCancel(context.Background())
+	s.id = a.reporter.add(s)
+	seq := a.reporter.touch(s.id)
+	a.reportSoon()
+	if confirmed := a.await(ctx, seq); confirmed && s.err == nil {
+		return s, nil
+	}
+	if err = s.err; err == nil {
+		err = a.notReached(ctx)
+	}
+	if !s.closing {
+		s.stop()
+		a.abandon(s.id)
+		a.leave()
+	}
+	return nil, err
+}
+
+func (o *ConsumerOptions) complete() error {
+	o.Window, o.WindowBytes = cmp.Or(o.Window, defaultWindow), cmp.Or(o.WindowBytes, defaultWindowBytes)
+	switch {
+	case o.Window < 0 || o.Window > maxWindow:
+		return refusal(wire.CodeInvalid, "a window of %d messages is out of range: choose from 1 to %d", o.Window, maxWindow)
+	case o.WindowBytes < 0 || o.WindowBytes > maxWindowBytes:
+		return refusal(wire.CodeInvalid, "a window of %d bytes is out of range: choose from 1 byte to 1 GiB", o.WindowBytes)
+	case o.Priority < math.MinInt32 || o.Priority > math.MaxInt32:
+		return refusal(wire.CodeInvalid, "priority %d is out of range: choose from %d to %d", o.Priority, math.MinInt32, math.MaxInt32)
+	case o.Limit < 0:
+		return refusal(wire.CodeInvalid, "a limit of %d messages is out of range: it may not be negative", o.Limit)
+	}
+	return nil
+}
+
+// Messages yields each delivery, and blocks while there is none. Failures of the broker are hidden, so an error is
+// final: that of ctx, or a refusal. It ends without one at Close and at the Limit. Leaving the loop settles nothing,
+// and another loop goes on from there. Loops that run at the same time share the messages.
+func (s *Consumer) Messages(ctx context.Context) iter.Seq2[*Delivery, error] {
+	return func(yield func(*Delivery, error) bool) {
+		defer context.AfterFunc(ctx, func() {
+			s.attachment.mu.Lock()
+			defer s.attachment.mu.Unlock()
+			s.arrived.Broadcast()
+		})()
+		for {
+			d, err := s.take(ctx)
+			if err != nil {
+				yield(nil, err)
+			}
+			if d == nil {
+				return
+			}
+			if d.decode(d.encoded); !yield(d, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Consumer) take(ctx context.Context) (*Delivery, error) {
+	s.attachment.mu.Lock()
+	defer s.attachment.mu.Unlock()
+	for {
+		switch {
+		case s.closing || s.options.Limit > 0 && s.taken >= s.options.Limit:
+			return nil, nil
+		case s.err != nil:
+			return nil, s.err
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		}
+		if d := s.holdings.next(); d != nil {
+			if s.taken++; s.taken == s.options.Limit {
+				s.arrived.Broadcast()
+			}
+			return d, nil
+		}
+		s.arrived.Wait()
+	}
+}
+
+// Run calls handler for each delivery, from as many goroutines as there are workers, and blocks as Messages does.
+// A nil error acks the message and any other releases it, unless the handler has settled it.
+//
+// A handler's context ends with ctx, and when the client has been cut off for so long that others may have its message.
+// A handler that fails after ctx has ended costs no attempt.
+func (s *Consumer) Run(ctx context.Context, workers int, handler func(context.Context, *Delivery) error) error {
+	if workers < 1 {
+		return refusal(wire.CodeInvalid, "Run needs at least one worker, not %d", workers)
+	}
+	errs := make([]error, workers)
+	var running sync.WaitGroup
+	for i := range workers {
+		running.Go(func() { errs[i] = s.work(ctx, handler) })
+	}
+	running.Wait()
+	return cmp.Or(errs...)
+}
+
+func (s *Consumer) work(ctx context.Context, handler func(context.Context, *Delivery) error) error {
+	// One context serves all the messages of a tenure.
+	var tenure, handling context.Context
+	release := func() {}
+	defer func() { release() }()
+	for d, err := range s.Messages(ctx) {
+		if err != nil {
+			return err
+		}
+		if d.slab.tenure != tenure {
+			release()
+			tenure = d.slab.tenure
+			handling, release = endingWithEither(ctx, tenure)
+		}
+		switch err := handler(handling, d); {
+		case err == nil:
+			d.Ack()
+		case ctx.Err() != nil:
+			d.settle(wire.Return, 0)
+		default:
+			d.Release()
+		}
+	}
+	return nil
+}
+
+func endingWithEither(parent, other context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	stop := context.AfterFunc(other, func() { cancel(ErrNotHeld) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// Prefetched counts the messages that Messages would yield without blocking.
+func (s *Consumer) Prefetched() int {
+	s.attachment.mu.Lock()
+	defer s.attachment.mu.Unlock()
+	return s.holdings.prefetched
+}
+
+// Live reports whether the path to the queue's primary is up.
+func (s *Consumer) Live() bool {
+	s.attachment.mu.Lock()
+	defer s.attachment.mu.Unlock()
+	return s.attachment.live && s.err == nil && !s.closing
+}
+
+// Close gives back, at no cost, all that is not settled, and waits until the consumer's acks are committed.
+// If that takes more than 10 s it returns ErrOutcomeUnknown.
+func (s *Consumer) Close() error { return s.attachment.closeUser(s.beginClosing) }
+
+func (s *Consumer) stop() {
+	s.closing = true
+	s.holdings.drop()
+	s.endTenure()
+	s.arrived.Broadcast()
+	if s.err == nil {
+		s.attachment.reporter.touch(s.id)
+	}
+}
+
+func (s *Consumer) beginClosing() func(context.Context) error {
+	if s.closing {
+		return closedAlready
+	}
+	a := s.attachment
+	s.stop()
+	seq := a.reporter.sentSeq + 1
+	a.reportNow()
+	return func(ctx context.Context) (err error) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		// Without a path, the broker gives the messages to others by itself, and only acks are worth a wait.
+		if s.err == nil && (a.live || s.verdicts.unconfirmed()) {
+			a.await(ctx, seq)
+		}
+		if s.verdicts.unconfirmed() {
+			cause := cmp.Or(s.err, ctx.Err())
+			err = unknown(nil, "some acks to %s were not confirmed, and their messages may come again: %v", a.name, cause)
+		}
+		a.abandon(s.id)
+		a.leave()
+		return err
+	}
+}
+
+func (s *Consumer) fail(reason error) {
+	s.err = reason
+	s.holdings.drop()
+	s.endTenure()
+	s.arrived.Broadcast()
+}
+
+func (s *Consumer) dropHoldings() {
+	s.holdings.drop()
+	if s.endTenure(); !s.closing {
+		s.tenure, s.endTenure = context.WithCancel(context.Background())
+	}
+}

@@ -1,0 +1,93 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Every failure is one of these three, or ErrClosed, ErrNotHeld or the error of a context.
+var (
+	// ErrRefused is a request that certainly had no effect. The errors below it say why.
+	ErrRefused = errors.New("refused")
+	// ErrUnreachable is a request that got no answer in time. A put with this error was not stored.
+	ErrUnreachable = errors.New("the broker cannot be reached")
+	// ErrOutcomeUnknown is a put or an ack that may or may not have taken effect.
+	ErrOutcomeUnknown = errors.New("the outcome is unknown")
+)
+
+// The causes of a refusal. An error that is one of them is also ErrRefused.
+var (
+	// ErrInvalid is a name or an option that can never be right.
+	ErrInvalid = errors.New("invalid argument")
+	// ErrBadFilter is a filter or a topic pattern that does not compile.
+	ErrBadFilter = errors.New("bad filter")
+	// ErrTooLarge is a message, or a part of one, beyond its limit.
+	ErrTooLarge = errors.New("too large")
+	// ErrQueueFull is a put for which there is no room. It may succeed later.
+	ErrQueueFull = errors.New("the queue is full")
+	// ErrUnauthorized is a token that is missing, malformed, expired or of another cluster.
+	ErrUnauthorized = errors.New("unauthorized")
+	// ErrForbidden is a request that the token's role does not allow.
+	ErrForbidden = errors.New("forbidden")
+	// ErrNotFound is a domain or a queue that does not exist.
+	ErrNotFound = errors.New("not found")
+	// ErrConflict is a request at odds with what exists, such as another mode or another app filter.
+	ErrConflict = errors.New("conflict")
+	// ErrWrongMode is a Consumer on a broadcast queue, or Listen on any other.
+	ErrWrongMode = errors.New("wrong mode")
+)
+
+var (
+	// ErrClosed is the use of something that has been closed.
+	ErrClosed = errors.New("closed")
+	// ErrNotHeld is the settling of a message that the consumer no longer holds. It will be delivered again.
+	ErrNotHeld = errors.New("the consumer no longer holds the message")
+)
+
+var errorsByCode = map[wire.Code]error{
+	wire.CodeInvalid:      ErrInvalid,
+	wire.CodeBadFilter:    ErrBadFilter,
+	wire.CodeTooLarge:     ErrTooLarge,
+	wire.CodeDiskFull:     ErrQueueFull,
+	wire.CodeUnauthorized: ErrUnauthorized,
+	wire.CodeForbidden:    ErrForbidden,
+	wire.CodeNotFound:     ErrNotFound,
+	wire.CodeConflict:     ErrConflict,
+}
+
+// failure has a text for people, and kinds for errors.Is.
+type failure struct {
+	text  string
+	kinds []error
+}
+
+func (f *failure) Error() string   { return f.text }
+func (f *failure) Unwrap() []error { return f.kinds }
+
+func newFailure(text string, kinds ...error) error {
+	return &failure{text, slices.DeleteFunc(kinds, func(kind error) bool { return kind == nil })}
+}
+
+func refusal(code wire.Code, format string, args ...any) error {
+	return newFailure(fmt.Sprintf(format, args...), ErrRefused, errorsByCode[code])
+}
+
+func unreachable(cause error, format string, args ...any) error {
+	return newFailure(fmt.Sprintf(format, args...), ErrUnreachable, cause)
+}
+
+func unknown(cause error, format string, args ...any) error {
+	return newFailure("the outcome is unknown: "+fmt.Sprintf(format, args...), ErrOutcomeUnknown, cause)
+}
+
+// publicError keeps the protocol's own error type out of the API.
+func publicError(err error) error {
+	coded := wire.AsError(err)
+	if coded.Code == wire.CodeUnavailable {
+		return unreachable(nil, "%s", coded.Text)
+	}
+	return refusal(coded.Code, "%s", coded.Text)
+}

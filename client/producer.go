@@ -1,0 +1,233 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	defaultBatchBytes  = 128 << 10
+	defaultBufferBytes = 8 << 20
+	// maxFailures bounds the different errors that one Flush spells out.
+	maxFailures = 16
+)
+
+// ProducerOptions tunes a Producer. The zero value is right for most.
+type ProducerOptions struct {
+	// BatchBytes is the size at which a batch is full; 0 means 128 KiB. No message waits for a batch to fill:
+	// messages gather only while earlier batches are on their way.
+	BatchBytes int
+	// BufferBytes bounds the messages that have no receipt yet; 0 means 8 MiB. One message may exceed it.
+	BufferBytes int
+	// StopAtFailure refuses every put after one that failed, so that the queue never has a hole in this producer's order.
+	StopAtFailure bool
+}
+
+// Producer puts messages in one queue, in the order of its calls. It resends by itself after a failure,
+// and never stores a message twice or out of order.
+type Producer struct {
+	attachment *attachment
+	options    ProducerOptions
+
+	// The attachment's mutex guards the rest.
+	err    error
+	closed bool
+	outbox outbox
+	// failures has the different errors since the last Flush, and failed counts their messages.
+	failures []error
+	failed   int
+	props    wire.Props
+}
+
+// Receipt says that a message is stored: synced on a majority of its queue's copies. For a broadcast it says
+// that the message was sent.
+type Receipt struct {
+	// Offset is the message's place in its queue, from 0. A broadcast has none.
+	Offset uint64
+	Time   time.Time
+	// Subscribers counts, for a broadcast, those in the whole tree whose filters matched.
+	Subscribers int
+}
+
+// Pending is a put whose outcome is yet to come.
+type Pending struct {
+	batch    *batch
+	position int
+}
+
+// Producer opens a queue for putting, and makes it if it is new. It blocks until the queue's primary answers or ctx ends.
+func (c *Client) Producer(ctx context.Context, queue string, options ProducerOptions) (*Producer, error) {
+	if options.BatchBytes < 0 || options.BatchBytes > 1<<20 || options.BufferBytes < 0 {
+		return nil, refusal(wire.CodeInvalid, "BatchBytes is from 0 to 1 MiB, and BufferBytes may not be negative")
+	}
+	if options.BatchBytes == 0 {
+		options.BatchBytes = defaultBatchBytes
+	}
+	if options.BufferBytes == 0 {
+		options.BufferBytes = defaultBufferBytes
+	}
+	a, err := c.attach(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	p := &Producer{attachment: a, options: options}
+	p.outbox.renumber()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.err != nil {
+		return nil, a.err
+	}
+	if a.producers == nil {
+		a.producers = map[*Producer]struct{}{}
+	}
+	a.producers[p] = struct{}{}
+	return p, nil
+}
+
+// MaxMessageSize is the largest body that the queue's domain takes.
+func (p *Producer) MaxMessageSize() int {
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
+	return p.attachment.queue.Domain.MaxMessageSize
+}
+
+// Put stores a message and waits for its receipt, through any failover, for up to 10 minutes.
+// If ctx ends first the put goes on, and the error is ErrOutcomeUnknown.
+func (p *Producer) Put(ctx context.Context, m Message) (Receipt, error) {
+	pending, err := p.PutAsync(ctx, m)
+	if err != nil {
+		return Receipt{}, err
+	}
+	return pending.Wait(ctx)
+}
+
+// PutAsync copies a message into the producer's buffer, and waits only for room there.
+// If it returns an error, the message was not taken. Otherwise Pending.Wait and Flush tell the outcome.
+func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
+	a := p.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for p.err == nil && p.outbox.bytes > 0 && p.outbox.bytes+len(m.Body) > p.options.BufferBytes {
+		oldest := p.outbox.batches[0].done
+		a.mu.Unlock()
+		select {
+		case <-oldest:
+			a.mu.Lock()
+		case <-ctx.Done():
+			a.mu.Lock()
+			return Pending{}, unreachable(ctx.Err(), "the buffer for %s stayed full: %v", a.name, ctx.Err())
+		}
+	}
+	if p.err != nil {
+		return Pending{}, p.err
+	}
+	var err error
+	if p.props, err = m.Props.encode(p.props[:0]); err != nil {
+		return Pending{}, p.refuseEarly(err)
+	}
+	encoded := wire.Message{Topic: []byte(m.Topic), Key: []byte(m.Key), Props: p.props, Body: m.Body}
+	if err := encoded.Check(a.queue.Domain.MaxMessageSize); err != nil {
+		return Pending{}, p.refuseEarly(publicError(err))
+	}
+	return p.enqueue(&encoded), nil
+}
+
+func (p *Producer) refuseEarly(err error) error {
+	if p.options.StopAtFailure {
+		p.err = stoppedBy(err)
+	}
+	return err
+}
+
+func stoppedBy(err error) error {
+	return newFailure("the producer has stopped, because an earlier put failed: "+err.Error(), ErrRefused)
+}
+
+// Wait blocks until the put's outcome is known. If ctx ends first the put goes on, and the error is ErrOutcomeUnknown.
+func (p Pending) Wait(ctx context.Context) (Receipt, error) {
+	b := p.batch
+	select {
+	case <-b.done:
+	default:
+		select {
+		case <-b.done:
+		case <-ctx.Done():
+			return Receipt{}, unknown(ctx.Err(), "no receipt came: %v", ctx.Err())
+		}
+	}
+	if b.err != nil {
+		return Receipt{}, b.err
+	}
+	receipt := Receipt{Time: time.Unix(0, b.receipt.Time)}
+	if p.position < len(b.receipt.Matched) {
+		receipt.Subscribers = b.receipt.Matched[p.position]
+	} else {
+		receipt.Offset = b.receipt.Offset + uint64(p.position)
+	}
+	return receipt, nil
+}
+
+// Done is closed when Wait would no longer block.
+func (p Pending) Done() <-chan struct{} { return p.batch.done }
+
+// Flush waits for the outcome of every put so far, and reports every failure since the last Flush.
+// If ctx ends first the puts go on, and the error is ErrOutcomeUnknown.
+func (p *Producer) Flush(ctx context.Context) error {
+	a := p.attachment
+	a.mu.Lock()
+	batches := slices.Clone(p.outbox.batches)
+	a.mu.Unlock()
+	var late error
+	for _, b := range batches {
+		select {
+		case <-b.done:
+			continue
+		case <-ctx.Done():
+			late = unknown(ctx.Err(), "some puts to %s have no receipt yet: %v", a.name, ctx.Err())
+		}
+		break
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	failures, failed := p.failures, p.failed
+	p.failures, p.failed = nil, 0
+	if failed > 1 {
+		return errors.Join(fmt.Errorf("%d puts failed: %w", failed, errors.Join(failures...)), late)
+	}
+	return errors.Join(append(failures, late)...)
+}
+
+func (p *Producer) noteFailure(err error, messages int) {
+	p.failed += messages
+	if len(p.failures) < maxFailures && !slices.ContainsFunc(p.failures, func(seen error) bool { return seen.Error() == err.Error() }) {
+		p.failures = append(p.failures, err)
+	}
+	if p.options.StopAtFailure && p.err == nil {
+		p.err = stoppedBy(err)
+	}
+}
+
+// Close is Flush, for 10 s at most, after which the producer takes no more. Puts that are still unconfirmed end as unknown.
+func (p *Producer) Close() error { return p.attachment.closeUser(p.beginClosing) }
+
+func (p *Producer) beginClosing() func(context.Context) error {
+	if p.closed {
+		return closedAlready
+	}
+	p.closed, p.err = true, ErrClosed
+	return func(ctx context.Context) error {
+		err := p.Flush(ctx)
+		a := p.attachment
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		p.fail(ErrClosed)
+		delete(a.producers, p)
+		a.leave()
+		return err
+	}
+}

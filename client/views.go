@@ -1,0 +1,142 @@
+package client
+
+import "time"
+
+// Mode is how a domain's queues choose who gets a message.
+type Mode string
+
+// The modes. Each is also the name of a domain that always exists.
+const (
+	// Priority gives each message to one consumer.
+	Priority Mode = "priority"
+	// Fanout gives each message to one consumer of each app, and stores it once.
+	Fanout Mode = "fanout"
+	// Broadcast gives each message to every subscriber that is attached, and stores nothing.
+	Broadcast Mode = "broadcast"
+)
+
+// DomainSettings is what ApplyDomain asks for.
+type DomainSettings struct {
+	Name string `json:"name"`
+	// Mode may be left out for a domain that exists.
+	Mode Mode `json:"mode,omitempty"`
+}
+
+// Domain is the mode and the settings that some queues share.
+type Domain struct {
+	Name   string `json:"name"`
+	Mode   Mode   `json:"mode"`
+	Queues int    `json:"queues"`
+	// MaxMessageSize is the largest body, in bytes.
+	MaxMessageSize int `json:"max_message_size"`
+	// Retain and RetainBytes bound the settled messages that each queue keeps for apps that come later.
+	Retain      time.Duration `json:"retain_ns"`
+	RetainBytes int64         `json:"retain_bytes"`
+}
+
+// Status is the state of a cluster.
+type Status struct {
+	// Healthy is true when every partition has a primary and all its copies, voting and caught up, and none is on the move.
+	Healthy bool         `json:"healthy"`
+	Nodes   []NodeStatus `json:"nodes"`
+	// Topology is the Raft group that knows the members, the domains and where each queue is.
+	Topology   PartitionStatus   `json:"topology"`
+	Partitions []PartitionStatus `json:"partitions"`
+}
+
+// NodeStatus is one node.
+type NodeStatus struct {
+	Name string `json:"name"`
+	Addr string `json:"addr"`
+	// Up is whether the node that answered has a link to it.
+	Up bool `json:"up"`
+	// Primaries and Copies count partitions.
+	Primaries int `json:"primaries"`
+	Copies    int `json:"copies"`
+}
+
+// PartitionStatus is one Raft group.
+type PartitionStatus struct {
+	ID int `json:"id"`
+	// Primary is a node's name, or empty if none can be reached.
+	Primary string       `json:"primary"`
+	Healthy bool         `json:"healthy"`
+	Copies  []CopyStatus `json:"copies"`
+}
+
+// CopyStatus is one copy of a partition, as its primary sees it.
+type CopyStatus struct {
+	Node     string `json:"node"`
+	Voting   bool   `json:"voting"`
+	CaughtUp bool   `json:"caught_up"`
+	// Behind counts the committed entries of the log that it lacks.
+	Behind uint64 `json:"behind"`
+}
+
+// QueueInfo is the state of a queue.
+type QueueInfo struct {
+	Name      string `json:"name"`
+	Mode      Mode   `json:"mode"`
+	Partition int    `json:"partition"`
+	// Primary is a node's name. In a listing it is empty, and the counts are 0, if the primary cannot be reached.
+	Primary string `json:"primary"`
+	// Messages and Bytes count what is kept, settled or not. Each message counts once, whatever the number of apps.
+	Messages int64 `json:"messages"`
+	Bytes    int64 `json:"bytes"`
+	// NextOffset is also the number of messages that were ever stored.
+	NextOffset uint64 `json:"next_offset"`
+	// Consumers counts the consumers of all apps, or the subscribers of a broadcast.
+	Consumers int       `json:"consumers"`
+	Apps      []AppInfo `json:"apps"`
+}
+
+// AppInfo is the state of one app. A priority queue has one, named "default".
+type AppInfo struct {
+	Name   string `json:"name"`
+	Filter string `json:"filter,omitempty"`
+	// Ready messages wait for a consumer, held ones are with one, and delayed ones wait after a release.
+	Ready   int `json:"ready"`
+	Held    int `json:"held"`
+	Delayed int `json:"delayed"`
+	// Dead counts the messages that are out of attempts. Attempts have no limit, so there are none.
+	Dead int `json:"dead"`
+	// Lag counts all that the app has not settled.
+	Lag       int `json:"lag"`
+	Consumers int `json:"consumers"`
+}
+
+// Hop is a place in a queue's tree, with all that is below it.
+type Hop struct {
+	Name string `json:"name"`
+	// Role is "primary", "replica", "node" (one without a copy of the queue), "proxy" or "client".
+	Role string `json:"role"`
+	// Link is the way from the parent. The primary has none.
+	Link *Link `json:"link,omitempty"`
+	// Groups is what the parent knows of the consumers here and below.
+	Groups   []Group `json:"groups,omitempty"`
+	Children []Hop   `json:"children,omitempty"`
+	// Error says why the children are not known.
+	Error string `json:"error,omitempty"`
+}
+
+// Link counts what has gone down one link for one queue, since the child attached.
+type Link struct {
+	Transport string `json:"transport"`
+	// Deliveries counts each message once for each app that got it or, in a broadcast, for each subscriber.
+	Deliveries uint64 `json:"deliveries"`
+	// Bodies and Bytes count the copies of messages that were sent for those. A replica needs none: it has its log.
+	Bodies uint64 `json:"bodies"`
+	Bytes  uint64 `json:"bytes"`
+	// Dropped counts the deliveries of a broadcast that the link was too slow for.
+	Dropped uint64 `json:"dropped"`
+}
+
+// Group is consumers, or subscribers, that want the same.
+type Group struct {
+	App       string `json:"app,omitempty"`
+	Topic     string `json:"topic,omitempty"`
+	Filter    string `json:"filter,omitempty"`
+	Priority  int    `json:"priority"`
+	Consumers int    `json:"consumers"`
+	Held      int    `json:"held"`
+}

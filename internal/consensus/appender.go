@@ -1,0 +1,119 @@
+package consensus
+
+import (
+	"fmt"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/ramify-mq/ramify/storage"
+)
+
+// appender writes to the log: at once when it is idle, and with one sync for all that came during the last.
+type appender struct {
+	waiting []*pb.Message
+	busy    bool
+	// hard is Raft's latest hard state, and written the last that went to the disk.
+	hard, written storage.HardState
+	// urgent writes a commit index that would otherwise wait for the next entry or second.
+	// A restart must know of every change of members that this one has acted on.
+	urgent bool
+}
+
+func (a *appender) add(m *Member, message *pb.Message) {
+	if snapshot := message.GetSnapshot(); snapshot != nil {
+		m.cache.reset(snapshot.GetMetadata().GetIndex(), snapshot.GetMetadata().GetTerm())
+	}
+	m.cache.append(message.GetEntries())
+	a.waiting = append(a.waiting, message)
+}
+
+func (a *appender) tick(m *Member) { a.urgent = a.urgent || m.ticks%ticksInSecond == 0 }
+
+func (a *appender) start(m *Member) {
+	if a.busy || m.err != nil {
+		return
+	}
+	messages, writes := a.gather()
+	a.waiting = nil
+	if len(writes) == 0 {
+		// Answers that promise nothing new need no sync.
+		if len(messages) > 0 {
+			m.answer(messages)
+			m.drain()
+			a.start(m)
+		}
+		return
+	}
+	a.busy, a.urgent, a.written = true, false, a.hard
+	var err error
+	m.Workers.Writer.Do(func() { err = writeAll(m.Log, writes) }, func() {
+		if a.busy = false; err != nil {
+			m.fail(fmt.Errorf("writing the log: %w", err))
+		}
+		m.answer(messages)
+	})
+}
+
+// write is an optional checkpoint, then consecutive entries and the hard state that goes with them.
+type write struct {
+	checkpoint *storage.Checkpoint
+	entries    []storage.Entry
+	hard       storage.HardState
+}
+
+func (a *appender) gather() (messages []*pb.Message, writes []write) {
+	for _, message := range a.waiting {
+		if message.Term != nil {
+			a.hard = storage.HardState{Term: message.GetTerm(), Vote: message.GetVote(), Commit: message.GetCommit()}
+		}
+		entries, last := storageEntries(message.GetEntries()), len(writes)-1
+		switch snapshot := message.GetSnapshot(); {
+		case snapshot != nil:
+			writes = append(writes, write{checkpointOf(snapshot), entries, a.hard})
+		case len(entries) == 0:
+		case last >= 0 && len(writes[last].entries) > 0 && entries[0].Index == writes[last].entries[len(writes[last].entries)-1].Index+1:
+			writes[last].entries, writes[last].hard = append(writes[last].entries, entries...), a.hard
+		default:
+			writes = append(writes, write{nil, entries, a.hard})
+		}
+	}
+	promised := a.hard.Term != a.written.Term || a.hard.Vote != a.written.Vote
+	switch {
+	case len(writes) > 0:
+		writes[len(writes)-1].hard = a.hard
+	case promised || a.urgent && a.hard != a.written:
+		writes = append(writes, write{hard: a.hard})
+	}
+	return a.waiting, writes
+}
+
+func writeAll(log *storage.Log, writes []write) error {
+	for _, w := range writes {
+		if w.checkpoint != nil {
+			if err := log.Install(*w.checkpoint, &w.hard); err != nil {
+				return err
+			}
+		}
+		if err := log.Append(w.entries, &w.hard); err != nil {
+			return err
+		}
+	}
+	return log.Sync()
+}
+
+// answer sends what Raft held back until these messages were on disk.
+func (m *Member) answer(messages []*pb.Message) {
+	for _, message := range messages {
+		if snapshot := message.GetSnapshot(); snapshot != nil && m.err == nil {
+			if err := m.restore(*checkpointOf(snapshot)); err != nil {
+				m.fail(err)
+			}
+		}
+		if m.err != nil {
+			return
+		}
+		for _, response := range message.GetResponses() {
+			m.send(response)
+		}
+	}
+}

@@ -1,0 +1,243 @@
+package consensus
+
+import (
+	"math"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	// presenceTicks is how recently a member must have been heard to count as there.
+	presenceTicks = electionTicks
+	// A member has caught up if it has what was committed one or two of these periods ago.
+	catchUpTicks = ticksInSecond / 2
+	// keepLogTicks is how long the log is kept for a member that makes no progress.
+	keepLogTicks = 30 * ticksInSecond
+	changeTicks  = 2 * ticksInSecond
+	// handOverTicks spaces attempts to hand the leadership over, since nothing is stored during one.
+	handOverTicks = 10 * ticksInSecond
+)
+
+// placement moves the group towards where the topology wants it, one safe step at a time.
+type placement struct {
+	want  wire.Partition
+	peers map[uint64]*peer
+	// recentCommit is what a member must have to count as caught up, and nextCommit the next such mark.
+	recentCommit, nextCommit uint64
+	// No change is proposed, and no hand-over begun, before these ticks.
+	nextChange, nextHandOver int
+	// lagging says that some member is being served from disk.
+	lagging bool
+	// retiring hands the leadership to anyone, and never asks for it.
+	retiring bool
+}
+
+type peer struct {
+	heardAt, movedAt int
+	match            uint64
+}
+
+// CopyStatus is one member as its leader sees it.
+type CopyStatus struct {
+	ID                        wire.CopyID
+	Voting, Present, CaughtUp bool
+	// Behind counts the committed entries that it lacks.
+	Behind uint64
+}
+
+// Place says where the group should be.
+func (m *Member) Place(want wire.Partition) { m.placement.want = want }
+
+// Retire hands the leadership over, now and whenever it comes back. It reports whether that is still under way.
+func (m *Member) Retire() (busy bool) {
+	p := &m.placement
+	if !p.retiring {
+		p.retiring, p.nextHandOver = true, 0
+	}
+	if m.Leader() != m.Self {
+		return false
+	}
+	copies := m.Copies()
+	p.handOver(m, copies)
+	return p.successor(m, copies) != 0
+}
+
+// Copies lists the group's members. Only a leader knows how far they are.
+func (m *Member) Copies() (copies []CopyStatus) {
+	p, commit := &m.placement, m.node.BasicStatus().GetCommit()
+	m.node.WithProgress(func(id uint64, kind raft.ProgressType, progress tracker.Progress) {
+		self, known := id == uint64(m.Self), p.peers[id]
+		present := self || known != nil && m.ticks-known.heardAt <= presenceTicks
+		copies = append(copies, CopyStatus{
+			ID: wire.CopyID(id), Voting: kind == raft.ProgressTypePeer, Present: present, Behind: commit - min(commit, progress.Match),
+			CaughtUp: self || present && progress.State == tracker.StateReplicate && progress.Match >= max(p.recentCommit, 1),
+		})
+	})
+	return copies
+}
+
+// InPlace reports whether this member leads a group that has exactly the wanted members, all of them started.
+func (m *Member) InPlace() bool {
+	want := m.placement.want
+	if m.leadingTerm == 0 || len(m.conf.VotersOutgoing) > 0 || !sameIDs(m.conf.Voters, want.Voters) || !sameIDs(m.conf.Learners, want.Learners) {
+		return false
+	}
+	return !slices.ContainsFunc(m.Copies(), func(c CopyStatus) bool { return slices.Contains(want.Founders, c.ID) && !c.CaughtUp })
+}
+
+// HasBeenSent reports whether a node's copy is keeping up, and has been sent an entry.
+func (m *Member) HasBeenSent(node wire.NodeID, index uint64) (sent bool) {
+	m.node.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
+		if wire.CopyID(id).Node() == node && progress.State == tracker.StateReplicate && progress.Next > index {
+			sent = sent || slices.Contains(m.placement.want.Voters, wire.CopyID(id)) || slices.Contains(m.placement.want.Learners, wire.CopyID(id))
+		}
+	})
+	return sent
+}
+
+func sameIDs(have []uint64, want []wire.CopyID) bool {
+	return len(have) == len(want) && !slices.ContainsFunc(have, func(id uint64) bool { return !slices.Contains(want, wire.CopyID(id)) })
+}
+
+func (p *placement) heard(m *Member, id uint64) {
+	if p.peers == nil {
+		p.peers = map[uint64]*peer{}
+	}
+	if p.peers[id] == nil {
+		p.peers[id] = &peer{movedAt: m.ticks}
+	}
+	p.peers[id].heardAt = m.ticks
+}
+
+func (p *placement) changeApplied() { p.nextChange = 0 }
+
+// oldestNeeded is the first entry that a member which is catching up has yet to get.
+func (p *placement) oldestNeeded(m *Member) uint64 {
+	oldest := uint64(math.MaxUint64)
+	if len(m.sending) > 0 {
+		return 0
+	}
+	if m.leadingTerm != 0 {
+		for _, known := range p.peers {
+			if m.ticks-known.movedAt <= keepLogTicks {
+				oldest = min(oldest, known.match+1)
+			}
+		}
+	}
+	return oldest
+}
+
+func (p *placement) tick(m *Member) {
+	status := m.node.BasicStatus()
+	if m.ticks%catchUpTicks == 0 {
+		p.recentCommit, p.nextCommit = p.nextCommit, status.GetCommit()
+	}
+	if m.leadingTerm == 0 {
+		p.lagging = false
+		p.seekLeadership(m, status)
+		return
+	}
+	p.noteProgress(m, status.GetCommit())
+	if len(p.want.Voters) == 0 || len(m.conf.VotersOutgoing) > 0 || status.LeadTransferee != 0 {
+		return
+	}
+	copies := m.Copies()
+	if changes := p.nextChanges(m, copies); len(changes) == 0 {
+		p.handOver(m, copies)
+	} else if m.ticks >= p.nextChange && m.node.ProposeConfChange(&pb.ConfChangeV2{Changes: changes}) == nil {
+		p.nextChange = m.ticks + changeTicks
+	}
+}
+
+// seekLeadership spares a group that has no leader the wait for an election. With PreVote it disturbs no live one.
+func (p *placement) seekLeadership(m *Member, status raft.BasicStatus) {
+	alone := len(m.conf.Voters) == 1
+	preferred := p.want.Primary == m.Self.Node() && !p.retiring
+	asking := status.RaftState == raft.StateFollower || status.RaftState == raft.StatePreCandidate && m.ticks%heartbeatTicks == 0
+	if status.Lead == 0 && asking && (alone || preferred && m.ticks < 5*ticksInSecond) && slices.Contains(m.conf.Voters, uint64(m.Self)) {
+		_ = m.node.Campaign()
+	}
+}
+
+func (p *placement) noteProgress(m *Member, commit uint64) {
+	p.lagging = false
+	m.node.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
+		known := p.peers[id]
+		if known == nil {
+			return
+		}
+		if progress.Match > known.match || progress.Match >= commit {
+			known.movedAt = m.ticks
+		}
+		if known.match = progress.Match; progress.State != tracker.StateSnapshot {
+			delete(m.sending, id)
+		}
+		p.lagging = p.lagging || progress.Match+1 < m.cache.tailFirst() && m.ticks-known.heardAt <= presenceTicks
+	})
+}
+
+// nextChanges adds each newcomer as a learner. It changes the voters only when all the new ones have caught up,
+// and then in one joint step, so that a group never depends on a member that has no data.
+func (p *placement) nextChanges(m *Member, copies []CopyStatus) (changes []*pb.ConfChangeSingle) {
+	change := func(kind pb.ConfChangeType, id wire.CopyID) {
+		changes = append(changes, &pb.ConfChangeSingle{Type: kind.Enum(), NodeId: new(uint64(id))})
+	}
+	for _, id := range slices.Concat(p.want.Voters, p.want.Learners) {
+		if !slices.ContainsFunc(copies, func(c CopyStatus) bool { return c.ID == id }) {
+			change(pb.ConfChangeAddLearnerNode, id)
+			return changes
+		}
+	}
+	ready := 0
+	for _, c := range copies {
+		voter, learner := slices.Contains(p.want.Voters, c.ID), slices.Contains(p.want.Learners, c.ID)
+		if voter && c.CaughtUp {
+			ready++
+		}
+		switch {
+		case voter && !c.Voting && !c.CaughtUp:
+			return nil
+		case voter && !c.Voting:
+			change(pb.ConfChangeAddNode, c.ID)
+		case c.ID == m.Self:
+			// A leader hands over, and its successor lets it go.
+		case learner && c.Voting:
+			change(pb.ConfChangeAddLearnerNode, c.ID)
+		case !voter && !learner:
+			change(pb.ConfChangeRemoveNode, c.ID)
+		}
+	}
+	if ready <= len(p.want.Voters)/2 {
+		return nil
+	}
+	return changes
+}
+
+// successor is the member that should lead in the place of this one, or 0.
+func (p *placement) successor(m *Member, copies []CopyStatus) (best wire.CopyID) {
+	leaving := p.retiring || !slices.Contains(p.want.Voters, m.Self)
+	for _, c := range copies {
+		if c.ID == m.Self || !c.Voting || !c.CaughtUp || !slices.Contains(p.want.Voters, c.ID) {
+			continue
+		}
+		if c.ID.Node() == p.want.Primary {
+			return c.ID
+		}
+		if leaving && best == 0 {
+			best = c.ID
+		}
+	}
+	return best
+}
+
+func (p *placement) handOver(m *Member, copies []CopyStatus) {
+	if to := p.successor(m, copies); to != 0 && m.ticks >= p.nextHandOver {
+		p.nextHandOver = m.ticks + handOverTicks
+		m.node.TransferLeader(uint64(to))
+	}
+}

@@ -1,0 +1,135 @@
+// Package link carries frames over a connection: the greeting, heartbeats, a writer that gathers, calls,
+// and dialling again after a failure. Clients, proxies and nodes all use it.
+package link
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// The bounds of a link's timeout.
+const (
+	MinTimeout = 500 * time.Millisecond
+	MaxTimeout = time.Minute
+)
+
+// ErrClosed is the end of a link that this side closed.
+var ErrClosed = errors.New("the link was closed")
+
+// Handler takes a link's frames. It is called in order for each lane, and for both lanes at once.
+// It must not wait for the far end. An error closes the link.
+type Handler func(*Link, wire.Frame) error
+
+// Link is one connection. Its methods are safe to share, and none but Call and Wait blocks.
+type Link struct {
+	conn    transport.Conn
+	writers [2]writer
+	calls   calls
+	watch   watchdog
+	// greeted lifts the limit on frames from a peer that is not yet known.
+	greeted atomic.Bool
+
+	failOnce sync.Once
+	failed   chan struct{}
+	// err and silence are set before failed is closed.
+	err     error
+	silence time.Duration
+	running sync.WaitGroup
+}
+
+func start(conn transport.Conn, handle Handler) *Link {
+	l := &Link{conn: conn, failed: make(chan struct{})}
+	l.watch.init(l)
+	for lane := range l.writers {
+		l.writers[lane].init(l, transport.Lane(lane))
+	}
+	for lane := range l.writers {
+		l.running.Go(l.writers[lane].run)
+	}
+	l.running.Go(func() {
+		var assemblers [2]assembler
+		deliver := func(f wire.Frame) error {
+			switch f := f.(type) {
+			case *wire.Heartbeat:
+			case *wire.Answer:
+				l.calls.answer(f)
+			default:
+				return handle(l, f)
+			}
+			return nil
+		}
+		l.Fail(conn.Receive(func(lane transport.Lane, p []byte) error {
+			l.watch.heard()
+			return assemblers[lane].take(p, l.frameLimit(lane), deliver)
+		}))
+	})
+	return l
+}
+
+func (l *Link) frameLimit(lane transport.Lane) int64 {
+	switch {
+	case !l.greeted.Load():
+		return wire.MaxHelloFrame
+	case lane == transport.Data:
+		return wire.MaxDataFrame
+	}
+	return wire.MaxControlFrame
+}
+
+// Send queues a frame. It is encoded at once, so only its payloads must stay as they are.
+// On a link that has ended it does nothing.
+func (l *Link) Send(f wire.Frame) {
+	lane := transport.Control
+	if wire.OnDataLane(f) {
+		lane = transport.Data
+	}
+	l.watch.sent()
+	l.writers[lane].queue(f)
+}
+
+// Backlog is the number of bytes that wait on the data lane.
+func (l *Link) Backlog() int { return int(l.writers[transport.Data].backlog.Load()) }
+
+// WhenDrained calls notify once, from any goroutine, when the data lane has written all that waits now.
+// It is never called if the link ends first.
+func (l *Link) WhenDrained(notify func()) { l.writers[transport.Data].whenDrained(notify) }
+
+// Transport names the kind of connection.
+func (l *Link) Transport() string { return l.conn.Kind() }
+
+// RemoteAddr is the far end's address.
+func (l *Link) RemoteAddr() string { return l.conn.RemoteAddr() }
+
+// Fail ends the link for a reason. Frames that wait are dropped.
+func (l *Link) Fail(reason error) {
+	l.failOnce.Do(func() {
+		if reason == nil {
+			reason = ErrClosed
+		}
+		l.err, l.silence = reason, l.watch.stop()
+		close(l.failed)
+		l.conn.Close()
+	})
+}
+
+// Close ends the link.
+func (l *Link) Close() { l.Fail(ErrClosed) }
+
+// Wait blocks until the link has ended and its handler has returned for the last time, and says why it ended.
+func (l *Link) Wait() error {
+	l.running.Wait()
+	return l.err
+}
+
+// Silence is for how long the two ends had been out of touch when the link ended. It is valid after Wait.
+func (l *Link) Silence() time.Duration { return l.silence }
+
+func tooLarge(size, limit int64) error {
+	return fmt.Errorf("%w: it has %d bytes, and the limit is %d", wire.ErrMalformed, size, limit)
+}

@@ -1,0 +1,130 @@
+package link
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	// gatherBytes is the size of the largest write.
+	gatherBytes = 256 << 10
+	// Senders hold back long before these limits. They end a peer that asks for more and more and reads nothing.
+	maxControlBacklog = 64 << 20
+	maxDataBacklog    = 1 << 30
+)
+
+var errNotReading = errors.New("the far end does not read what it asks for")
+
+var gatherBuffers = sync.Pool{New: func() any { return new([gatherBytes]byte) }}
+
+// writer sends one lane's frames: at once when it is idle, and all together if they came during its last write.
+type writer struct {
+	link    *Link
+	lane    transport.Lane
+	limit   int64
+	wake    chan struct{}
+	backlog atomic.Int64
+
+	mu      sync.Mutex
+	waiting wire.Encoder
+	drained []func()
+	ended   bool
+}
+
+func (w *writer) init(l *Link, lane transport.Lane) {
+	w.link, w.lane, w.wake, w.limit = l, lane, make(chan struct{}, 1), maxControlBacklog
+	if lane == transport.Data {
+		w.limit = maxDataBacklog
+	}
+}
+
+func (w *writer) queue(f wire.Frame) {
+	w.mu.Lock()
+	if w.ended {
+		w.mu.Unlock()
+		return
+	}
+	before := w.waiting.Len()
+	w.waiting.Frame(f)
+	backlog := w.backlog.Add(int64(w.waiting.Len() - before))
+	w.mu.Unlock()
+	if backlog > w.limit {
+		w.link.Fail(errNotReading)
+	} else if before == 0 {
+		w.signal()
+	}
+}
+
+func (w *writer) whenDrained(notify func()) {
+	w.mu.Lock()
+	w.drained = append(w.drained, notify)
+	w.mu.Unlock()
+	w.signal()
+}
+
+func (w *writer) signal() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (w *writer) run() {
+	var writing wire.Encoder
+	for {
+		select {
+		case <-w.wake:
+		case <-w.link.failed:
+			w.mu.Lock()
+			w.ended, w.waiting, w.drained = true, wire.Encoder{}, nil
+			w.mu.Unlock()
+			return
+		}
+		w.mu.Lock()
+		writing, w.waiting = w.waiting, writing
+		drained := w.drained
+		w.drained = nil
+		w.mu.Unlock()
+
+		if err := w.write(&writing); err != nil {
+			w.link.Fail(err)
+			continue
+		}
+		writing.Reset()
+		for _, notify := range drained {
+			notify()
+		}
+	}
+}
+
+func (w *writer) write(frames *wire.Encoder) error {
+	buffer := gatherBuffers.Get().(*[gatherBytes]byte)
+	defer gatherBuffers.Put(buffer)
+	filled := 0
+	for piece := range frames.Pieces {
+		for len(piece) > 0 {
+			n := copy(buffer[filled:], piece)
+			if filled, piece = filled+n, piece[n:]; filled == gatherBytes {
+				if err := w.send(buffer[:]); err != nil {
+					return err
+				}
+				filled = 0
+			}
+		}
+	}
+	if filled == 0 {
+		return nil
+	}
+	return w.send(buffer[:filled])
+}
+
+func (w *writer) send(p []byte) error {
+	err := w.link.conn.Write(w.lane, p)
+	w.backlog.Add(-int64(len(p)))
+	w.link.watch.wrote.Store(true)
+	return err
+}

@@ -1,0 +1,126 @@
+// Package offsets keeps large sets of a queue's offsets. They go in and come out as ranges, which is how
+// they travel, and are held as compressed bitmaps, so that a set with many holes stays small and quick.
+package offsets
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Everything is the range of all offsets.
+var Everything = wire.Range{End: math.MaxUint64}
+
+// Short ranges are cheaper one offset at a time than through the bitmap's operations on ranges.
+const shortRange = 32
+
+// Set is a set of offsets. The zero value is empty. It must not be copied.
+type Set struct{ bits roaring64.Bitmap }
+
+// Add puts offsets in.
+func (s *Set) Add(offsets wire.Ranges) {
+	for _, r := range offsets {
+		if r.Len() > shortRange {
+			s.bits.AddRange(r.First, r.End)
+			continue
+		}
+		for offset := r.First; offset < r.End; offset++ {
+			s.bits.Add(offset)
+		}
+	}
+}
+
+// Remove takes offsets out, if they are in.
+func (s *Set) Remove(offsets wire.Ranges) {
+	if s.Empty() {
+		return
+	}
+	for _, r := range offsets {
+		if r.Len() > shortRange {
+			s.bits.RemoveRange(r.First, r.End)
+			continue
+		}
+		for offset := r.First; offset < r.End; offset++ {
+			s.bits.Remove(offset)
+		}
+	}
+}
+
+// Take removes those of the offsets that are in, and returns them.
+func (s *Set) Take(offsets wire.Ranges) wire.Ranges {
+	taken := s.Among(offsets)
+	s.Remove(taken)
+	return taken
+}
+
+// Clear empties the set.
+func (s *Set) Clear() { s.bits = roaring64.Bitmap{} }
+
+// CopyFrom makes the set equal to another.
+func (s *Set) CopyFrom(other *Set) { s.bits = *other.bits.Clone() }
+
+// Empty reports whether there is no offset.
+func (s *Set) Empty() bool { return s.bits.IsEmpty() }
+
+// Len is the number of offsets.
+func (s *Set) Len() int { return int(s.bits.GetCardinality()) }
+
+// Has reports whether an offset is in.
+func (s *Set) Has(offset uint64) bool { return s.bits.Contains(offset) }
+
+// Min is the lowest offset. The set must not be empty.
+func (s *Set) Min() uint64 { return s.bits.Minimum() }
+
+// Among returns those of the offsets that are in.
+func (s *Set) Among(offsets wire.Ranges) (found wire.Ranges) {
+	if s.Empty() {
+		return nil
+	}
+	if len(offsets) == 1 && offsets[0].Len() == 1 {
+		if s.Has(offsets[0].First) {
+			return found.Append(offsets[0])
+		}
+		return nil
+	}
+	it := s.bits.Iterator()
+	for _, r := range offsets {
+		for it.AdvanceIfNeeded(r.First); it.HasNext() && it.PeekNext() < r.End; {
+			found = found.Add(it.Next())
+		}
+	}
+	return found
+}
+
+// First returns the lowest offsets that lie within a range, at most limit of them.
+func (s *Set) First(limit int, within wire.Range) (found wire.Ranges) {
+	if s.Empty() {
+		return nil
+	}
+	it := s.bits.Iterator()
+	for it.AdvanceIfNeeded(within.First); limit > 0 && it.HasNext() && it.PeekNext() < within.End; limit-- {
+		found = found.Add(it.Next())
+	}
+	return found
+}
+
+// All returns every offset.
+func (s *Set) All() wire.Ranges { return s.First(math.MaxInt, Everything) }
+
+// Encode writes the set in the portable format of Roaring bitmaps.
+func (s *Set) Encode(e *wire.Encoder) {
+	s.bits.RunOptimize()
+	encoded, err := s.bits.ToPortableBytes()
+	if err != nil {
+		panic(err) // It writes to memory.
+	}
+	e.Sized(encoded)
+}
+
+// Decode reads what Encode wrote.
+func (s *Set) Decode(d *wire.Decoder) {
+	_, err := s.bits.ReadPortableFrom(bytes.NewReader(d.Sized()))
+	d.Require(err == nil && s.bits.Validate() == nil)
+}

@@ -1,0 +1,90 @@
+package primary
+
+import (
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/routing/filter"
+)
+
+// ClassAdded admits a class, refuses it, or first registers its app.
+func (q *storedQueue) ClassAdded(class *routing.Class) {
+	interest := class.Interest
+	if err := q.checkInterest(interest); err != nil {
+		class.Refuse(wire.AsError(err))
+		return
+	}
+	if q.state.Domain.Mode == wire.Fanout && q.state.AppNamed(interest.App) == nil {
+		q.add(replica.Op{Kind: replica.OpRegister, Name: interest.App, Filter: interest.AppFilter})
+		q.registering = append(q.registering, class)
+		return
+	}
+	q.admit(class)
+}
+
+func (q *storedQueue) checkInterest(interest wire.Interest) error {
+	if q.state == nil {
+		return wire.Errorf(wire.CodeInvalid, "the channel is not open yet")
+	}
+	name := q.state.Name
+	switch {
+	case q.state.Domain.Mode == wire.Fanout && interest.App == "":
+		return wire.Errorf(wire.CodeInvalid, "%s is a fan-out queue, so a consumer must name its app (--app)", name)
+	case q.state.Domain.Mode == wire.Fanout:
+		if err := wire.CheckName("app", interest.App); err != nil {
+			return err
+		}
+	case interest.App != "" && interest.App != wire.DefaultApp || interest.AppFilter != "":
+		return wire.Errorf(wire.CodeInvalid,
+			"%s is a priority queue, and has no apps or app filters: leave them out, or use a fan-out queue", name)
+	}
+	if _, err := filter.Compile("", interest.AppFilter); err != nil {
+		return wire.Errorf(wire.CodeBadFilter, "app filter: %v", err)
+	}
+	_, err := filter.Compile(interest.Topic, interest.Filter)
+	return err
+}
+
+func (q *storedQueue) admitRegistered(name string) {
+	q.registering = slices.DeleteFunc(q.registering, func(class *routing.Class) bool {
+		if class.Interest.App == name {
+			q.admit(class)
+		}
+		return class.Interest.App == name
+	})
+}
+
+func (q *storedQueue) admit(class *routing.Class) {
+	interest := class.Interest
+	if interest.App == "" {
+		interest.App = wire.DefaultApp
+	}
+	switch state := q.state.AppNamed(interest.App); {
+	case state == nil:
+		class.Refuse(wire.Errorf(wire.CodeLimit, "queue %s has %d apps, which is the limit", q.state.Name, replica.MaxApps))
+	case interest.AppFilter != "" && interest.AppFilter != state.Filter:
+		class.Refuse(wire.Errorf(wire.CodeConflict,
+			"app %s of %s was registered with the app filter %q, not %q: give the same one, or none, or use another app",
+			state.Name, q.state.Name, state.Filter, interest.AppFilter))
+	default:
+		q.lanes[class] = q.appsByID[state.ID].addLane(class)
+	}
+}
+
+func (q *storedQueue) ClassRemoved(class *routing.Class) {
+	if l := q.lanes[class]; l != nil {
+		delete(q.lanes, class)
+		l.app.removeLane(l)
+	}
+	q.registering = slices.DeleteFunc(q.registering, func(c *routing.Class) bool { return c == class })
+}
+
+func (q *storedQueue) Settled(g *routing.Group, s wire.Settlement, stray wire.Ranges) {
+	if l := q.lanes[g.Class]; l != nil {
+		l.app.settle(g, s, stray)
+	} else if s.Verdict == wire.Claim {
+		g.Recall(stray)
+	}
+}

@@ -1,0 +1,171 @@
+package primary
+
+import (
+	"errors"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/routing"
+)
+
+// linger keeps a queue's place in its backlog, and its wait for lost consumers, after its last child has gone.
+const linger = 30 * time.Second
+
+// storedQueue is the root of a priority or fan-out queue.
+type storedQueue struct {
+	routing.Slot
+	partition *Partition
+	id        wire.QueueID
+	// state is nil until the queue's declaration is applied.
+	state  *replica.Queue
+	router *routing.Router
+	// round is the last one that has an operation of this queue. A report is confirmed when it is applied.
+	round uint64
+
+	// apps is in the order of state.Apps.
+	apps      []*app
+	appsByID  map[replica.AppID]*app
+	lanes     map[*routing.Class]*lane
+	selectors selectors
+	// registering has the classes whose app is not yet in the state.
+	registering []*routing.Class
+	idleSince   time.Time
+}
+
+func newStoredQueue(now time.Time, p *Partition, queue wire.Queue, slot routing.Slot) *storedQueue {
+	q := &storedQueue{Slot: slot, partition: p, id: queue.ID,
+		appsByID: map[replica.AppID]*app{}, lanes: map[*routing.Class]*lane{}}
+	q.router, q.selectors.queue = routing.NewRoot(q), q
+	if q.state = p.state.Queue(queue.ID); q.state == nil || q.state.Domain.Version < queue.Domain.Version {
+		q.add(replica.Op{Kind: replica.OpDeclare, Declared: &queue})
+	}
+	if q.state != nil {
+		q.adoptApps(now)
+	}
+	return q
+}
+
+func (q *storedQueue) Router() *routing.Router { return q.router }
+
+func (q *storedQueue) Attached(c *routing.Child) {
+	if q.state != nil {
+		c.Send(&wire.Opened{Channel: c.Channel(), Queue: q.state.Queue})
+	}
+}
+
+func (q *storedQueue) add(op replica.Op) {
+	op.Queue = q.id
+	q.round = q.partition.add(op)
+}
+
+func (q *storedQueue) adoptApps(now time.Time) {
+	for _, state := range q.state.Apps[len(q.apps):] {
+		a := newApp(now, q, state)
+		q.apps, q.appsByID[state.ID] = append(q.apps, a), a
+	}
+}
+
+// Put proposes every put, even one that cannot be stored: only the log's order can tell a refusal from a repeat.
+func (q *storedQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket) error {
+	err := wire.ErrMalformed
+	if q.state != nil {
+		err = wire.CheckBatch(put.Batch, put.Count, q.state.Domain.MaxMessageSize)
+	}
+	if errors.Is(err, wire.ErrMalformed) {
+		ticket.Cancel()
+		return err
+	}
+	entry := replica.Put{Queue: q.id, Producer: put.Producer, Seq: put.Seq, Count: put.Count, Refusal: wire.AsError(err)}
+	if entry.Refusal == nil {
+		entry.Refusal = q.partition.refusal()
+	}
+	if entry.Refusal == nil && !q.state.Decided(put.Producer, put.Seq) {
+		entry.Batch = put.Batch
+	}
+	q.partition.tickets = append(q.partition.tickets, ticket)
+	q.partition.log.Propose(replica.EncodePut(now, entry))
+	return nil
+}
+
+func (q *storedQueue) stored(offsets wire.Range) {
+	added := wire.Ranges{offsets}
+	for _, a := range q.apps {
+		a.waiting.Add(added)
+	}
+	q.Wake()
+}
+
+func (q *storedQueue) applied(now time.Time, op replica.Op) {
+	q.Wake()
+	switch {
+	case op.Kind == replica.OpDeclare && q.state == nil:
+		q.state = q.partition.state.Queue(q.id)
+		q.adoptApps(now)
+		for _, c := range q.router.Children() {
+			q.Attached(c)
+		}
+	case op.Kind == replica.OpRegister:
+		q.adoptApps(now)
+		q.admitRegistered(op.Name)
+	default:
+		if a := q.appsByID[op.App]; a != nil {
+			a.applied(now, op)
+		}
+	}
+}
+
+func (q *storedQueue) Flush(now time.Time) (due time.Time) {
+	for class := range q.router.Changed {
+		if l := q.lanes[class]; l != nil {
+			l.app.laneChanged(l)
+		}
+	}
+	q.selectors.scan()
+	for _, a := range q.apps {
+		due = routing.Sooner(due, a.flush(now))
+	}
+	q.router.Send(now)
+	q.router.Await(q.round)
+	q.router.Pass(q.partition.appliedRound)
+
+	switch {
+	case len(q.router.Children()) > 0 || q.round > q.partition.appliedRound:
+		q.idleSince = time.Time{}
+		return routing.Sooner(due, q.router.Tidy(now))
+	case q.idleSince.IsZero():
+		q.idleSince = now
+	case now.Sub(q.idleSince) >= linger:
+		q.Close(nil)
+		return time.Time{}
+	}
+	return routing.Sooner(due, q.idleSince.Add(linger))
+}
+
+func (q *storedQueue) Close(reason *wire.Error) {
+	q.router.Close(reason)
+	delete(q.partition.queues, q.id)
+	q.Leave()
+}
+
+// readAhead bounds one read of a backlog from disk.
+const (
+	readAheadBytes   = 2 << 20
+	readAheadBatches = 1024
+)
+
+// load reads a batch from disk, with those after it that next leads to, unless *loading says that a read is under way.
+func (q *storedQueue) load(loading *bool, batch *replica.Batch, next func(after uint64) *replica.Batch) {
+	if *loading {
+		return
+	}
+	var indexes []uint64
+	for bytes := 0; batch != nil && bytes < readAheadBytes && len(indexes) < readAheadBatches; batch = next(batch.Offsets().End) {
+		indexes, bytes = append(indexes, batch.Index), bytes+batch.Bytes()
+	}
+	*loading = true
+	q.partition.log.Await(indexes, func() {
+		*loading = false
+		q.Wake()
+	})
+}

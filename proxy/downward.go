@@ -1,0 +1,149 @@
+package proxy
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/routing"
+)
+
+const (
+	// entryPatience is how long a replica waits for an entry that its primary believes it has.
+	entryPatience = 3 * time.Second
+	readAhead     = 64
+)
+
+// Log is a replica's own copy of the partition's log.
+type Log interface {
+	// Batch returns the messages of an entry that is in memory.
+	Batch(index, term uint64) ([]byte, bool)
+	// Await calls wake when the first of the entries may have come into memory, from disk or from the primary.
+	Await(indexes []uint64, wake func())
+}
+
+// downwardStream is the frames from the parent that must keep their order.
+type downwardStream struct {
+	log   Log
+	shelf wire.Shelf
+	// held waits for the log to have the entry that the first frame needs. Its deliveries are bounded by credit.
+	held      []wire.ChannelFrame
+	heldSince time.Time
+	awaiting  bool
+}
+
+func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
+	s := &r.stream
+	d, isDelivery := frame.(*wire.Deliver)
+	switch {
+	case isDelivery && d.FromLog && s.log == nil:
+		r.giveUp("this node has no copy of entry %d", d.Index)
+		return nil
+	case isDelivery && !d.FromLog:
+		if err := s.shelf.Complete(d); err != nil {
+			return err
+		}
+	}
+	if len(s.held) > 0 || !r.forward(now, frame) {
+		if s.held = append(s.held, frame); len(s.held) == 1 {
+			s.heldSince = now
+		}
+	}
+	return nil
+}
+
+// resume forwards the held frames as far as it can, and returns when it will give up on the rest.
+func (r *Relay) resume(now time.Time) time.Time {
+	s := &r.stream
+	for len(s.held) > 0 && r.forward(now, s.held[0]) {
+		s.held[0], s.held, s.heldSince = nil, s.held[1:], now
+	}
+	if len(s.held) == 0 {
+		return time.Time{}
+	}
+	var indexes []uint64
+	for _, frame := range s.held[:min(len(s.held), readAhead)] {
+		if d, ok := frame.(*wire.Deliver); ok && d.FromLog {
+			indexes = append(indexes, d.Index)
+		}
+	}
+	due := s.heldSince.Add(entryPatience)
+	if !now.Before(due) {
+		r.giveUp("a replica could not find entry %d in its log", indexes[0])
+	} else if !s.awaiting {
+		s.awaiting = true
+		s.log.Await(indexes, func() {
+			s.awaiting = false
+			r.Wake()
+		})
+	}
+	return due
+}
+
+// forward reports false if the frame needs an entry that is not in memory.
+func (r *Relay) forward(now time.Time, frame wire.ChannelFrame) bool {
+	switch f := frame.(type) {
+	case *wire.Deliver:
+		return r.deliver(now, f)
+	case *wire.Recall:
+		if up := r.demand.byID[f.Group]; up != nil {
+			for _, g := range up.class.Groups() {
+				g.Recall(g.Holds(f.Offsets))
+			}
+		}
+	case *wire.Confirm:
+		for _, refusal := range f.Refusals {
+			if up := r.demand.byID[refusal.Group]; up != nil {
+				up.class.Refuse(refusal.Error)
+			}
+		}
+		r.router.Pass(f.Seq)
+	case *wire.Gap:
+		for _, c := range r.router.Children() {
+			c.Send(&wire.Gap{Channel: c.Channel(), Reason: f.Reason})
+		}
+	}
+	return true
+}
+
+func (r *Relay) deliver(now time.Time, d *wire.Deliver) bool {
+	source := &routing.Source{Index: d.Index, Term: d.Term, Time: d.Time, Batch: d.Batch, Parcel: d.Parcel}
+	if d.FromLog && !r.fill(source) {
+		// Nobody may want it any more, and then its entry may be gone for good.
+		return !r.wanted(d)
+	}
+	for _, t := range d.Targets {
+		up := r.demand.byID[t.Group]
+		switch {
+		case up == nil:
+		case d.Index == 0:
+			up.class.Spread(source, t.Offsets)
+		default:
+			up.receivedMessages += int64(t.Offsets.Len())
+			up.receivedBytes += int64(source.Parcel.Size(t.Offsets))
+			if left := up.class.Place(source, t.Offsets, t.Failures); len(left) > 0 {
+				r.demand.giveBack(up, left)
+			}
+		}
+	}
+	r.router.Send(now)
+	return true
+}
+
+func (r *Relay) fill(source *routing.Source) bool {
+	batch, ok := r.stream.log.Batch(source.Index, source.Term)
+	if !ok {
+		return false
+	}
+	parcel, err := wire.NewParcel(wire.Ranges{source.Batch}, batch)
+	source.Parcel = parcel
+	return err == nil
+}
+
+func (r *Relay) wanted(d *wire.Deliver) bool {
+	for _, t := range d.Targets {
+		if r.demand.byID[t.Group] != nil {
+			return true
+		}
+	}
+	return false
+}

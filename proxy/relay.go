@@ -1,0 +1,212 @@
+// Package proxy is an inner hop of a queue's tree: it sums demand upward and splits deliveries downward.
+// Proxies run it, and so do nodes for the queues whose primary is elsewhere.
+//
+// A relay lasts as long as its channel to its parent. When that breaks it closes its children's channels
+// and forgets everything; they open new ones and report afresh. So it has no state to reconcile, ever.
+//
+// It is a part of the broker and no API for other programs.
+package proxy
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/routing"
+)
+
+const (
+	// openPatience is how long one parent has to find the primary before the next is asked.
+	openPatience = 2 * time.Second
+	reopenPause  = 20 * time.Millisecond
+)
+
+// Uplinks is a loop's links to possible parents.
+type Uplinks interface {
+	// Open gives a new channel to the parent of that rank in order of preference, or false if there is none.
+	// The channel's frames then go to r.
+	Open(r *Relay, rank int) (routing.Peer, wire.Channel, bool)
+	// Choices is the number of parents.
+	Choices() int
+	// Closed says that a channel has ended.
+	Closed(wire.Channel)
+}
+
+// Relay is one queue at an inner hop.
+type Relay struct {
+	routing.Slot
+	queue   wire.Queue
+	router  *routing.Router
+	uplinks Uplinks
+
+	// parent is nil between attempts.
+	parent  routing.Peer
+	channel wire.Channel
+	rank    int
+	// due is when to try again, or to give up the present attempt.
+	due time.Time
+	// opened is the parent's answer, and nil until the path is live.
+	opened *wire.Opened
+	ended  bool
+
+	puts   *link.PutGate[routing.Ticket]
+	demand upwardDemand
+	stream downwardStream
+}
+
+// NewRelay makes a relay, which looks for a parent at its first flush. Log is nil without a copy of the partition.
+func NewRelay(queue wire.Queue, slot routing.Slot, uplinks Uplinks, log Log) *Relay {
+	r := &Relay{Slot: slot, queue: queue, uplinks: uplinks, stream: downwardStream{log: log}}
+	r.router = routing.NewRelay(r)
+	return r
+}
+
+// Router has the relay's children.
+func (r *Relay) Router() *routing.Router { return r.router }
+
+// Parent is the link that the relay's channel is on, or nil.
+func (r *Relay) Parent() routing.Peer { return r.parent }
+
+// Attached answers a child at once if the path is live.
+func (r *Relay) Attached(c *routing.Child) {
+	if r.opened != nil {
+		c.Send(&wire.Opened{Channel: c.Channel(), Queue: r.opened.Queue, Hops: r.opened.Hops + 1})
+	}
+}
+
+// Put passes a put up.
+func (r *Relay) Put(_ time.Time, put *wire.Put, ticket routing.Ticket) error {
+	// A malformed batch must cost its sender the link, and not this relay.
+	if err := wire.CheckBatch(put.Batch, put.Count, wire.MaxBodyBytes); r.opened == nil || err != nil {
+		ticket.Cancel()
+		return wire.ErrMalformed
+	}
+	r.puts.Put(*put, ticket)
+	return nil
+}
+
+// FromParent takes a frame of the relay's channel. An error is a breach of the protocol.
+func (r *Relay) FromParent(now time.Time, frame wire.ChannelFrame) error {
+	switch f := frame.(type) {
+	case *wire.Opened:
+		r.open(f)
+		return nil
+	case *wire.Closed:
+		if f.Error.Code == wire.CodeUnavailable {
+			r.ParentLost(now, f.Error.Text)
+		} else {
+			r.Close(f.Error)
+		}
+		return nil
+	}
+	if r.opened == nil {
+		return wire.ErrMalformed
+	}
+	switch f := frame.(type) {
+	case *wire.Grant:
+		r.puts.Grant()
+	case *wire.Receipt:
+		if ticket, ok := r.puts.Receipt(f); ok {
+			ticket.Answer(*f)
+		}
+	default:
+		return r.receive(now, frame)
+	}
+	return nil
+}
+
+func (r *Relay) open(f *wire.Opened) {
+	switch {
+	case r.opened != nil:
+	case f.Queue.ID != r.queue.ID:
+		r.Close(wire.Errorf(wire.CodeUnavailable, "queue %s was made anew", r.queue.Name))
+	case f.Hops >= wire.MaxHops:
+		r.Close(wire.Errorf(wire.CodeLimit, "the way to the primary of %s has more than %d hops: shorten the chain of proxies",
+			r.queue.Name, wire.MaxHops))
+	default:
+		r.opened, r.puts = f, link.NewPutGate[routing.Ticket](r.parent, r.channel)
+		for _, c := range r.router.Children() {
+			r.Attached(c)
+		}
+	}
+}
+
+// ParentLost ends a live relay. One whose children still wait looks for another parent.
+func (r *Relay) ParentLost(now time.Time, reason string) {
+	if r.opened != nil {
+		r.Close(&wire.Error{Code: wire.CodeUnavailable, Text: reason})
+		return
+	}
+	r.leaveParent()
+	r.rank, r.due = r.rank+1, now.Add(reopenPause)
+	r.Wake()
+}
+
+// Flush reports upward what the children have said since the last call.
+func (r *Relay) Flush(now time.Time) time.Time {
+	var due time.Time
+	if r.opened != nil {
+		if due = r.resume(now); r.ended {
+			return time.Time{}
+		}
+		r.report()
+	}
+	switch {
+	case len(r.router.Children()) == 0:
+		r.Close(nil)
+		return time.Time{}
+	case r.opened == nil:
+		return r.seekParent(now)
+	}
+	return routing.Sooner(due, r.router.Tidy(now))
+}
+
+func (r *Relay) seekParent(now time.Time) time.Time {
+	if now.Before(r.due) {
+		return r.due
+	}
+	if r.parent != nil && r.uplinks.Choices() < 2 {
+		r.due = now.Add(openPatience)
+		return r.due
+	}
+	if r.parent != nil {
+		r.leaveParent()
+		r.rank++
+	}
+	parent, channel, ok := r.uplinks.Open(r, r.rank)
+	if !ok {
+		return now.Add(reopenPause)
+	}
+	r.parent, r.channel, r.due = parent, channel, now.Add(openPatience)
+	parent.Send(&wire.Open{Channel: channel, Queue: r.queue.Name})
+	return r.due
+}
+
+func (r *Relay) leaveParent() {
+	if r.parent != nil {
+		r.parent.Send(&wire.Close{Channel: r.channel})
+		r.uplinks.Closed(r.channel)
+		r.parent = nil
+	}
+}
+
+// Close ends the relay.
+func (r *Relay) Close(reason *wire.Error) {
+	if r.ended {
+		return
+	}
+	r.ended = true
+	r.leaveParent()
+	r.router.Close(reason)
+	if r.puts != nil {
+		for ticket := range r.puts.Unanswered {
+			ticket.Cancel()
+		}
+	}
+	r.Leave()
+}
+
+func (r *Relay) giveUp(format string, index uint64) {
+	r.Close(&wire.Error{Code: wire.CodeUnavailable, Text: fmt.Sprintf(format, index)})
+}

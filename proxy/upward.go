@@ -1,0 +1,114 @@
+package proxy
+
+import (
+	"math"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/routing"
+)
+
+// upwardDemand is the relay as its parent sees it: one group for each class.
+type upwardDemand struct {
+	byClass map[*routing.Class]*upwardGroup
+	byID    map[wire.GroupID]*upwardGroup
+	lastID  wire.GroupID
+	lastSeq uint64
+	// next gathers the report of this turn.
+	next wire.Report
+}
+
+type upwardGroup struct {
+	class *routing.Class
+	// reported is the last demand that was sent.
+	reported                        wire.Demand
+	receivedMessages, receivedBytes int64
+}
+
+// ClassAdded declares a group to the parent.
+func (r *Relay) ClassAdded(class *routing.Class) {
+	d := &r.demand
+	if d.byClass == nil {
+		d.byClass, d.byID = map[*routing.Class]*upwardGroup{}, map[wire.GroupID]*upwardGroup{}
+	}
+	d.lastID++
+	g := &upwardGroup{class: class, reported: wire.Demand{Group: d.lastID}}
+	d.byClass[class], d.byID[d.lastID] = g, g
+	// Declaring one too many would cost the link, and so all the others.
+	if len(d.byID) > wire.MaxGroups {
+		class.Refuse(wire.Errorf(wire.CodeLimit, "queue %s has %d different filters behind one hop, which is the limit: add a proxy",
+			r.queue.Name, wire.MaxGroups))
+		return
+	}
+	d.next.Added = append(d.next.Added, wire.NewGroup{Group: d.lastID, Interest: class.Interest})
+}
+
+// ClassRemoved withdraws a group. The parent takes back what is still on its way to it.
+func (r *Relay) ClassRemoved(class *routing.Class) {
+	d := &r.demand
+	id := d.byClass[class].reported.Group
+	delete(d.byClass, class)
+	delete(d.byID, id)
+	d.next.Removed = append(d.next.Removed, id)
+}
+
+// Settled passes a verdict up.
+func (r *Relay) Settled(g *routing.Group, s wire.Settlement, stray wire.Ranges) {
+	switch s.Verdict {
+	case wire.Claim:
+		// The consumer's old channel may linger here, and its end must not give these messages up.
+		for _, other := range g.Class.Groups() {
+			if other != g {
+				other.Revoke(stray)
+			}
+		}
+		g.Hold(stray)
+		s.Offsets = stray
+	case wire.Ack:
+		s.Offsets = s.Offsets.Union(stray)
+	}
+	if len(s.Offsets) > 0 || s.Verdict == wire.Strand {
+		s.Group = r.demand.byClass[g.Class].reported.Group
+		r.demand.next.Settle(s)
+	}
+}
+
+// giveBack returns messages that no child has room for, together with the credit that says so.
+func (d *upwardDemand) giveBack(g *upwardGroup, offsets wire.Ranges) {
+	d.next.Settle(wire.Settlement{Group: g.reported.Group, Verdict: wire.Return, Offsets: offsets})
+	d.update(g)
+}
+
+func (d *upwardDemand) update(g *upwardGroup) {
+	class := g.class
+	demand := wire.Demand{
+		Group:     g.reported.Group,
+		Consumers: min(class.Consumers, math.MaxInt32),
+		Weight:    min(class.Room.Weight, math.MaxInt32),
+		Messages:  min(g.receivedMessages+class.Room.Messages, wire.MaxCredit),
+		Bytes:     min(g.receivedBytes+class.Room.Bytes, wire.MaxCredit),
+	}
+	if demand != g.reported {
+		g.reported = demand
+		d.next.Demands = append(d.next.Demands, demand)
+	}
+}
+
+func (r *Relay) report() {
+	d := &r.demand
+	for class := range r.router.Changed {
+		d.update(d.byClass[class])
+	}
+	if r.router.NeedsBarrier() {
+		d.lastSeq++
+		d.next.Seq = d.lastSeq
+		r.router.Await(d.lastSeq)
+	}
+	if d.next.Empty() {
+		return
+	}
+	d.next.Channel = r.channel
+	for _, part := range d.next.Split() {
+		r.parent.Send(part)
+	}
+	d.next = wire.Report{}
+}

@@ -1,0 +1,73 @@
+package routing
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	// stallBacklog is the backlog of a link at which its consumers stop adding credit.
+	stallBacklog = 4 << 20
+	// dropBacklog is the backlog of a link at which broadcasts to it are dropped until it has drained.
+	dropBacklog = 16 << 20
+)
+
+// Peer is a link, seen from a loop.
+type Peer interface {
+	Send(wire.Frame)
+	// Backlog is the number of payload bytes that wait to be written.
+	Backlog() int
+	// WhenDrained calls notify in the loop when the present backlog is written.
+	WhenDrained(notify func())
+	// Fail ends the link.
+	Fail(reason error)
+}
+
+// Branch is one link from below, as one partition sees it.
+type Branch struct {
+	peer Peer
+	// Relay is set for a node or a proxy, whose consumers may outlive it.
+	Relay bool
+	// HasEntry, if set, reports whether the child has that entry of the log, or has been sent it.
+	HasEntry func(index uint64) bool
+
+	credit   *PutCredit
+	children map[wire.Channel]*Child
+	// backedUp is the children that wait for the link to drain.
+	backedUp []*Child
+	shelved  int
+}
+
+// NewBranch makes a branch whose puts draw on a partition's credit.
+func NewBranch(peer Peer, credit *PutCredit) *Branch {
+	return &Branch{peer: peer, credit: credit, children: map[wire.Channel]*Child{}}
+}
+
+// Peer is the branch's link.
+func (b *Branch) Peer() Peer { return b.peer }
+
+// Child finds an open channel.
+func (b *Branch) Child(channel wire.Channel) *Child { return b.children[channel] }
+
+// Children lists the open channels in the order of their numbers.
+func (b *Branch) Children() (children []*Child) {
+	for _, channel := range slices.Sorted(maps.Keys(b.children)) {
+		children = append(children, b.children[channel])
+	}
+	return children
+}
+
+func (b *Branch) awaitDrain(c *Child) {
+	if b.backedUp = append(b.backedUp, c); len(b.backedUp) > 1 {
+		return
+	}
+	b.peer.WhenDrained(func() {
+		children := b.backedUp
+		b.backedUp = nil
+		for _, c := range children {
+			c.drained()
+		}
+	})
+}

@@ -1,0 +1,105 @@
+package routing
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Child is one channel from below.
+type Child struct {
+	Branch   *Branch
+	Counters Counters
+
+	router   *Router
+	channel  wire.Channel
+	position int
+	closed   bool
+	groups   map[wire.GroupID]*Group
+	// apps counts the groups of each app.
+	apps      map[string]int
+	confirmed uint64
+	// backedUp waits for the link to drain. For a broadcast it also means that a gap is owed.
+	backedUp, dropped bool
+
+	outbox []addressed
+	shelf  shelfMirror
+	puts   putAccount
+}
+
+// Counters is what has gone down a channel.
+type Counters struct {
+	// Deliveries counts a message once for each group that it is for, or in a broadcast for each subscriber.
+	Deliveries uint64
+	// Bodies and Bytes count the copies of messages that were sent.
+	Bodies, Bytes uint64
+	// Dropped counts the deliveries of a broadcast that the link was too slow for.
+	Dropped uint64
+}
+
+// Channel is the child's number for the channel.
+func (c *Child) Channel() wire.Channel { return c.channel }
+
+// Owner is the hop that the child is attached to.
+func (c *Child) Owner() Owner { return c.router.owner }
+
+// Send passes a frame down, unless the channel has ended.
+func (c *Child) Send(f wire.Frame) {
+	if !c.closed {
+		c.Branch.peer.Send(f)
+	}
+}
+
+// Groups lists the child's groups, oldest first.
+func (c *Child) Groups() []*Group {
+	return slices.SortedFunc(maps.Values(c.groups), func(a, b *Group) int { return cmp.Compare(a.serial, b.serial) })
+}
+
+func (c *Child) addGroup(g *Group) {
+	if c.groups == nil {
+		c.groups, c.apps = map[wire.GroupID]*Group{}, map[string]int{}
+	}
+	c.groups[g.id] = g
+	c.apps[g.Class.Interest.App]++
+}
+
+func (c *Child) removeGroup(g *Group) {
+	delete(c.groups, g.id)
+	app := g.Class.Interest.App
+	if c.apps[app]--; c.apps[app] == 0 {
+		delete(c.apps, app)
+	}
+}
+
+func (c *Child) close() {
+	c.closed = true
+	delete(c.Branch.children, c.channel)
+	c.forgetAll()
+	c.Branch.credit.closeAccount(c)
+}
+
+func (c *Child) backUp() {
+	c.backedUp = true
+	c.Branch.awaitDrain(c)
+	c.refreshGroups()
+}
+
+func (c *Child) drained() {
+	if c.closed {
+		return
+	}
+	if c.dropped {
+		c.Send(&wire.Gap{Channel: c.channel, Reason: "a link on the way was too slow"})
+	}
+	c.backedUp, c.dropped = false, false
+	c.refreshGroups()
+	c.router.owner.Wake()
+}
+
+func (c *Child) refreshGroups() {
+	for _, g := range c.Groups() {
+		g.refresh()
+	}
+}

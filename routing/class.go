@@ -1,0 +1,119 @@
+package routing
+
+import "github.com/ramify-mq/ramify/internal/wire"
+
+// Class is all the groups at a hop that want the same. To the hop's parent it is one group.
+type Class struct {
+	Interest wire.Interest
+	// Consumers and Room are sums over the groups. Arrivals counts every consumer that ever joined.
+	Consumers int
+	Room      Room
+	Arrivals  uint64
+	// Clock may be replaced in ClassAdded. Classes that share one share evenly with each other.
+	Clock *Clock
+
+	router  *Router
+	groups  []*Group
+	open    groupHeap
+	changed bool
+	refusal *wire.Error
+}
+
+// Clock is the virtual time of even sharing: the pass of the group that was served last.
+// The group with the lowest pass is served next, and its pass rises by the messages for each of its consumers.
+type Clock struct{ now float64 }
+
+// Groups lists the class's groups. The list is valid until one is added or removed.
+func (c *Class) Groups() []*Group { return c.groups }
+
+// Refuse tells the class's consumers, and any that join it, why they get nothing.
+func (c *Class) Refuse(reason *wire.Error) {
+	c.refusal = reason
+	for _, g := range c.groups {
+		g.refuse()
+	}
+}
+
+// Next is the group whose turn it is, or nil if none has room.
+func (c *Class) Next() *Group {
+	if len(c.open) == 0 {
+		return nil
+	}
+	return c.open[0]
+}
+
+// Before reports whether it is g's turn before other's.
+func (g *Group) Before(other *Group) bool {
+	return g.pass < other.pass || g.pass == other.pass && g.serial < other.serial
+}
+
+// Share is the most that the group should get in one turn, of a burst that is for consumers of that weight.
+// It never exceeds an even part, so a burst is spread over all that are idle.
+func (g *Group) Share(burst, weight int) int {
+	room := g.room()
+	each := max(1, burst/max(weight, room.Weight))
+	return int(min(int64(each)*int64(room.Weight), room.Messages))
+}
+
+// Give makes the group the holder of as many of the offsets as fit its bytes, and returns those.
+// The group must have room, and there may be no more offsets than its Share.
+func (g *Group) Give(source *Source, offsets wire.Ranges, failures uint32) wire.Ranges {
+	room := g.room()
+	count := source.Parcel.Fit(offsets, room.Bytes)
+	given, _ := offsets.Cut(count)
+	g.sentMessages += int64(count)
+	g.sentBytes += int64(source.Parcel.Size(given))
+	g.held.Add(given)
+	g.Child.address(source, wire.Target{Group: g.id, Offsets: given, Failures: failures}, count)
+
+	g.Class.Clock.now = max(g.Class.Clock.now, g.pass)
+	g.pass += float64(count) / float64(room.Weight)
+	g.refresh()
+	return given
+}
+
+// Place shares messages among the class's groups, and returns those that none has room for.
+func (c *Class) Place(source *Source, offsets wire.Ranges, failures uint32) (left wire.Ranges) {
+	for burst := offsets.Len(); burst > 0 && len(c.open) > 0; {
+		g := c.Next()
+		share, _ := offsets.Cut(g.Share(burst, c.Room.Weight))
+		given := g.Give(source, share, failures).Len()
+		_, offsets = offsets.Cut(given)
+		burst -= given
+	}
+	return offsets
+}
+
+// Spread sends messages of a broadcast to every group of the class.
+func (c *Class) Spread(source *Source, offsets wire.Ranges) {
+	count := offsets.Len()
+	for _, g := range c.groups {
+		if g.demand.Consumers > 0 {
+			g.Child.address(source, wire.Target{Group: g.id, Offsets: offsets}, count*g.demand.Consumers)
+		}
+	}
+}
+
+// groupHeap has on top the group whose turn it is.
+type groupHeap []*Group
+
+func (h groupHeap) Len() int           { return len(h) }
+func (h groupHeap) Less(i, j int) bool { return h[i].Before(h[j]) }
+
+func (h groupHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].heapAt, h[j].heapAt = i, j
+}
+
+func (h *groupHeap) Push(item any) {
+	g := item.(*Group)
+	g.heapAt = len(*h)
+	*h = append(*h, g)
+}
+
+func (h *groupHeap) Pop() any {
+	last := len(*h) - 1
+	g := (*h)[last]
+	(*h)[last], *h, g.heapAt = nil, (*h)[:last], -1
+	return g
+}

@@ -1,0 +1,29 @@
+package routing
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Hop is one queue at one place in its tree: the primary, or a relay. Its loop calls it, and gives it the time.
+type Hop interface {
+	Owner
+	Router() *Router
+	// Attached answers a new child with Opened, now or when the path is live.
+	Attached(*Child)
+	// Put takes a put whose credit is charged. It owns the ticket, also if it returns an error.
+	Put(now time.Time, put *wire.Put, ticket Ticket) error
+	// Flush does all that the frames since the last call ask for. It returns when to call it again, or the zero time.
+	Flush(now time.Time) time.Time
+	// Close ends the hop and its channels.
+	Close(reason *wire.Error)
+}
+
+// Slot is a hop's place in its loop.
+type Slot interface {
+	// Wake asks for a Flush in this turn or, from within Flush, the next.
+	Wake()
+	// Leave says that the hop has ended.
+	Leave()
+}

@@ -1,0 +1,118 @@
+package routing
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// maxFrameRanges keeps the list of who gets what within the room that a frame has beside its messages.
+const maxFrameRanges = 128 << 10
+
+// Source is a batch, or the part of it that a hop has.
+type Source struct {
+	// Index is 0 for a broadcast.
+	Index, Term uint64
+	Time        int64
+	Batch       wire.Range
+	Parcel      wire.Parcel
+}
+
+// addressed is messages that wait for Router.Send.
+type addressed struct {
+	source     *Source
+	target     wire.Target
+	deliveries int
+}
+
+func (c *Child) address(source *Source, target wire.Target, deliveries int) {
+	if len(c.outbox) == 0 {
+		c.router.sending = append(c.router.sending, c)
+	}
+	c.outbox = append(c.outbox, addressed{source, target, deliveries})
+}
+
+// Send sends what was given since the last call: one frame for each child and batch, whatever the number of groups.
+// It must be called before the router is told anything else.
+func (r *Router) Send(now time.Time) {
+	if len(r.sending) == 0 {
+		return
+	}
+	r.lastSend = now
+	var targets []wire.Target
+	for _, c := range r.sending {
+		// A group is given ascending offsets, and batches ascend with their index, so this keeps its order.
+		slices.SortStableFunc(c.outbox, func(a, b addressed) int { return cmp.Compare(a.source.Index, b.source.Index) })
+		for rest := c.outbox; len(rest) > 0; {
+			source, ranges, deliveries := rest[0].source, 0, 0
+			for targets = targets[:0]; len(rest) > 0 && rest[0].source == source && ranges < maxFrameRanges; rest = rest[1:] {
+				targets = append(targets, rest[0].target)
+				ranges += 4 + len(rest[0].target.Offsets)
+				deliveries += rest[0].deliveries
+			}
+			c.deliver(source, targets, uint64(deliveries))
+		}
+		clear(c.outbox)
+		c.outbox = c.outbox[:0]
+	}
+	clear(r.sending)
+	r.sending = r.sending[:0]
+}
+
+func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64) {
+	peer, broadcast := c.Branch.peer, source.Index == 0
+	if broadcast && (c.dropped || peer.Backlog() >= dropBacklog) {
+		if !c.dropped {
+			c.dropped = true
+			c.Branch.awaitDrain(c)
+		}
+		c.Counters.Dropped += deliveries
+		return
+	}
+	frame := wire.Deliver{Channel: c.channel, Index: source.Index, Term: source.Term, Time: source.Time,
+		Batch: source.Batch, Parcel: source.Parcel, Targets: targets}
+	switch {
+	case broadcast:
+		frame.Carried = wanted(source.Batch, targets)
+	case c.Branch.HasEntry != nil && c.Branch.HasEntry(source.Index):
+		frame.FromLog = true
+	default:
+		c.useShelf(&frame, wanted(source.Batch, targets))
+	}
+	c.Counters.Deliveries += deliveries
+	c.Counters.Bodies += uint64(frame.Carried.Len())
+	c.Counters.Bytes += uint64(source.Parcel.Size(frame.Carried))
+	peer.Send(&frame)
+	if !broadcast && !c.backedUp && peer.Backlog() >= stallBacklog {
+		c.backUp()
+	}
+}
+
+// wanted is the union of the targets' offsets.
+func wanted(batch wire.Range, targets []wire.Target) (all wire.Ranges) {
+	if len(targets) == 1 {
+		return targets[0].Offsets
+	}
+	var marks [wire.MaxBatchMessages / 64]uint64
+	for _, t := range targets {
+		for _, r := range t.Offsets {
+			for at, end := r.First-batch.First, r.End-batch.First; at < end; {
+				width := min(64-at%64, end-at)
+				marks[at/64] |= (1<<width - 1) << (at % 64)
+				at += width
+			}
+		}
+	}
+	for i, word := range marks[:(batch.Len()+63)/64] {
+		for at := batch.First + uint64(i)*64; word != 0; {
+			skip := bits.TrailingZeros64(word)
+			width := bits.TrailingZeros64(^(word >> skip))
+			all = all.Append(wire.Range{First: at + uint64(skip), End: at + uint64(skip+width)})
+			at, word = at+uint64(skip+width), word>>(skip+width)
+		}
+	}
+	return all
+}

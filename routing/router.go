@@ -1,0 +1,205 @@
+// Package routing keeps what the children of a hop want and hold, chooses among equal consumers,
+// and builds the frames that go down. The primary and every relay use the same code, so the result does not
+// depend on the shape of the tree. It does no I/O and reads no clock; one loop owns all of it.
+//
+// It is a part of the broker and no API for other programs.
+package routing
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Owner is the hop that a Router serves.
+type Owner interface {
+	// ClassAdded comes before anything else about a class. The owner may refuse it.
+	ClassAdded(*Class)
+	// ClassRemoved comes after the settlements of the class's last group.
+	ClassRemoved(*Class)
+	// Settled is given the offsets that the group held, and now no longer does.
+	// Stray is the others that the verdict named, which for a Claim is all of them.
+	Settled(g *Group, s wire.Settlement, stray wire.Ranges)
+	// Wake asks for a flush.
+	Wake()
+}
+
+// Router is the children of one hop of one queue.
+type Router struct {
+	owner Owner
+	// relay places what its parent has sent even on a link that is backed up, since sending it back would reorder it.
+	relay    bool
+	children []*Child
+	classes  map[wire.Interest]*Class
+	changed  []*Class
+	serial   uint64
+
+	// unconfirmed is oldest first. Those from awaited on have no barrier yet.
+	unconfirmed []unconfirmed
+	awaited     int
+
+	sending []*Child
+	// shelving counts the children that keep something for this router.
+	shelving int
+	lastSend time.Time
+}
+
+type unconfirmed struct {
+	child        *Child
+	seq, barrier uint64
+}
+
+// NewRoot makes the router of a primary.
+func NewRoot(owner Owner) *Router { return &Router{owner: owner, classes: map[wire.Interest]*Class{}} }
+
+// NewRelay makes the router of a replica or a proxy.
+func NewRelay(owner Owner) *Router {
+	r := NewRoot(owner)
+	r.relay = true
+	return r
+}
+
+// Children lists the open channels. The list is valid until one is attached or detached.
+func (r *Router) Children() []*Child { return r.children }
+
+// Attach adds a channel.
+func (r *Router) Attach(branch *Branch, channel wire.Channel) *Child {
+	c := &Child{Branch: branch, channel: channel, router: r, position: len(r.children)}
+	r.children = append(r.children, c)
+	branch.children[channel] = c
+	return c
+}
+
+// Detach removes a channel, and passes a verdict on what its groups hold.
+func (r *Router) Detach(c *Child, verdict wire.Verdict, silence time.Duration) {
+	for _, id := range slices.Sorted(maps.Keys(c.groups)) {
+		r.remove(c.groups[id], verdict, silence)
+	}
+	last := r.children[len(r.children)-1]
+	r.children[c.position], last.position = last, c.position
+	r.children[len(r.children)-1] = nil
+	r.children = r.children[:len(r.children)-1]
+	c.close()
+}
+
+// Close ends every channel for a reason, and tells the owner nothing.
+func (r *Router) Close(reason *wire.Error) {
+	for _, c := range r.children {
+		c.Branch.peer.Send(&wire.Closed{Channel: c.channel, Error: reason})
+		c.close()
+	}
+	r.children = nil
+}
+
+// Apply takes a child's report. An error is a breach of the protocol.
+func (r *Router) Apply(c *Child, report *wire.Report) error {
+	if len(c.groups)+len(report.Added) > wire.MaxGroups+len(report.Removed) {
+		return wire.Errorf(wire.CodeLimit, "more than %d groups on one channel", wire.MaxGroups)
+	}
+	for _, added := range report.Added {
+		if c.groups[added.Group] != nil {
+			return wire.ErrMalformed
+		}
+		r.add(c, added)
+	}
+	for _, demand := range report.Demands {
+		if g := c.groups[demand.Group]; g != nil {
+			g.setDemand(demand)
+		}
+	}
+	for _, s := range report.Settlements {
+		if g := c.groups[s.Group]; g != nil {
+			r.settle(g, s)
+		}
+	}
+	for _, id := range report.Removed {
+		if g := c.groups[id]; g != nil {
+			r.remove(g, wire.Return, 0)
+		}
+	}
+	if report.Seq != 0 {
+		r.unconfirmed = append(r.unconfirmed, unconfirmed{child: c, seq: report.Seq})
+	}
+	return nil
+}
+
+func (r *Router) add(c *Child, added wire.NewGroup) {
+	class, known := r.classes[added.Interest]
+	if !known {
+		class = &Class{Interest: added.Interest, Clock: new(Clock), router: r}
+		r.classes[added.Interest] = class
+		r.owner.ClassAdded(class)
+	}
+	r.serial++
+	g := &Group{Child: c, Class: class, id: added.Group, serial: r.serial, position: len(class.groups), heapAt: -1}
+	class.groups = append(class.groups, g)
+	c.addGroup(g)
+	if class.refusal != nil {
+		g.refuse()
+	}
+}
+
+func (r *Router) settle(g *Group, s wire.Settlement) {
+	named := s.Offsets
+	if s.Offsets = nil; s.Verdict != wire.Claim {
+		s.Offsets = g.held.Take(named)
+	}
+	r.owner.Settled(g, s, named.Subtract(s.Offsets))
+}
+
+func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
+	if held := g.held.All(); len(held) > 0 || verdict == wire.Strand {
+		g.held.Clear()
+		r.owner.Settled(g, wire.Settlement{Verdict: verdict, Offsets: held, Wait: silence}, nil)
+	}
+	g.setDemand(wire.Demand{})
+	g.Child.removeGroup(g)
+	class := g.Class
+	last := class.groups[len(class.groups)-1]
+	class.groups[g.position], last.position = last, g.position
+	class.groups[len(class.groups)-1] = nil
+	if class.groups = class.groups[:len(class.groups)-1]; len(class.groups) == 0 {
+		delete(r.classes, class.Interest)
+		r.owner.ClassRemoved(class)
+	}
+}
+
+// Changed yields, once, each class whose consumers or credit have changed since it was last called.
+func (r *Router) Changed(yield func(*Class) bool) {
+	for i, class := range r.changed {
+		class.changed = false
+		if len(class.groups) > 0 && !yield(class) {
+			r.changed = r.changed[i+1:]
+			return
+		}
+	}
+	clear(r.changed)
+	r.changed = r.changed[:0]
+}
+
+// NeedsBarrier reports whether a child has asked for a Confirm since the last Await.
+func (r *Router) NeedsBarrier() bool { return r.awaited < len(r.unconfirmed) }
+
+// Await holds the reports that came since the last call until a barrier is passed. Barriers never fall.
+func (r *Router) Await(barrier uint64) {
+	for ; r.awaited < len(r.unconfirmed); r.awaited++ {
+		r.unconfirmed[r.awaited].barrier = barrier
+	}
+}
+
+// Pass confirms the reports that waited for this barrier or an earlier one.
+func (r *Router) Pass(barrier uint64) {
+	passed := 0
+	for ; passed < r.awaited && r.unconfirmed[passed].barrier <= barrier; passed++ {
+		u := r.unconfirmed[passed]
+		u.child.confirmed = u.seq
+	}
+	for _, u := range r.unconfirmed[:passed] {
+		if u.child.confirmed == u.seq {
+			u.child.Send(&wire.Confirm{Channel: u.child.channel, Seq: u.seq})
+		}
+	}
+	r.unconfirmed, r.awaited = slices.Delete(r.unconfirmed, 0, passed), r.awaited-passed
+}
