@@ -1,0 +1,205 @@
+package launch
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	readyPatience     = 30 * time.Second
+	terminatePatience = 30 * time.Second
+	maxReadyLineBytes = 1 << 10
+	logTailBytes      = 2 << 10
+)
+
+// Process is a node or a proxy, through all its restarts. Restart may not overlap any other call.
+type Process struct {
+	Name string
+	// Addr is host:port, and stays the same after a restart.
+	Addr string
+	// DataDir is empty for a proxy.
+	DataDir string
+	// LogFile has the standard error of every start.
+	LogFile string
+
+	binary      string
+	restartArgs []string
+	child       *child
+}
+
+// child is one start of a Process.
+type child struct {
+	cmd *exec.Cmd
+	// exitErr and cmd.ProcessState are set before exited is closed.
+	exited  chan struct{}
+	exitErr error
+}
+
+// Usage is what a process has cost since it last started.
+type Usage struct {
+	// CPU is user and system time together.
+	CPU time.Duration
+	// PeakRSS and RSS are the most resident memory that it has had, and what it has now, in bytes.
+	// Only Linux tells the peak of a running process; elsewhere it is the same as RSS.
+	PeakRSS, RSS int64
+}
+
+func (p *Process) start(ctx context.Context, args []string) error {
+	log, err := os.OpenFile(p.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	stdout, childStdout, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(p.binary, args...)
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = childStdout, log, childAttributes()
+	started, err := spawn(cmd)
+	childStdout.Close()
+	if err != nil {
+		stdout.Close()
+		return fmt.Errorf("starting %s: %w", p.Name, err)
+	}
+	p.child = started
+
+	addr, err := awaitReady(ctx, stdout)
+	if err == nil && p.Addr != "" && addr != p.Addr {
+		err = fmt.Errorf("it came back on %s, and not on %s", addr, p.Addr)
+	}
+	if err != nil {
+		p.Kill()
+		return fmt.Errorf("%s did not start: %w; its log ends:\n%s", p.Name, err, p.LogTail())
+	}
+	if p.Addr == "" {
+		p.Addr = addr
+	}
+	return nil
+}
+
+func spawn(cmd *exec.Cmd) (*child, error) {
+	c := &child{cmd: cmd, exited: make(chan struct{})}
+	started := make(chan error)
+	go func() {
+		// Linux sends the parent-death signal when the thread that made the child ends, so this one is kept.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		if started <- err; err == nil {
+			c.exitErr = cmd.Wait()
+			close(c.exited)
+		}
+	}()
+	return c, <-started
+}
+
+// awaitReady reads "ready node NAME on HOST:PORT", and then drains and closes stdout in the background.
+func awaitReady(ctx context.Context, stdout io.ReadCloser) (addr string, err error) {
+	firstLine := make(chan string, 1)
+	go func() {
+		defer stdout.Close()
+		line, _ := bufio.NewReader(io.LimitReader(stdout, maxReadyLineBytes)).ReadString('\n')
+		firstLine <- line
+		_, _ = io.Copy(io.Discard, stdout)
+	}()
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case <-time.After(readyPatience):
+		return "", fmt.Errorf("it was not ready in %v", readyPatience)
+	case line := <-firstLine:
+		if line == "" {
+			return "", errors.New("it ended before it was ready")
+		}
+		words := strings.Fields(line)
+		if len(words) < 5 || words[0] != "ready" || words[3] != "on" {
+			return "", fmt.Errorf("it printed %q in place of its ready line", line)
+		}
+		return words[4], nil
+	}
+}
+
+// Pid is the ID of the latest start.
+func (p *Process) Pid() int { return p.child.cmd.Process.Pid }
+
+// Running reports whether the latest start has yet to end.
+func (p *Process) Running() bool {
+	select {
+	case <-p.child.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Signal sends a signal, such as SIGSTOP, and does not wait.
+func (p *Process) Signal(signal os.Signal) error { return p.child.cmd.Process.Signal(signal) }
+
+// Kill is kill -9. It waits until the process has gone, and does nothing to one that already has.
+func (p *Process) Kill() {
+	_ = p.child.cmd.Process.Kill()
+	<-p.child.exited
+}
+
+// Terminate sends SIGTERM, and returns an error unless the process then exits with 0. After 30 s it is killed.
+func (p *Process) Terminate() error {
+	if err := p.Signal(syscall.SIGTERM); err != nil {
+		return fmt.Errorf("terminating %s: %w", p.Name, err)
+	}
+	select {
+	case <-p.child.exited:
+	case <-time.After(terminatePatience):
+		p.Kill()
+	}
+	if err := p.child.exitErr; err != nil {
+		return fmt.Errorf("%s did not end cleanly: %w; its log ends:\n%s", p.Name, err, p.LogTail())
+	}
+	return nil
+}
+
+// Restart kills the process if it is running, starts it on the same port, and waits until it is ready.
+func (p *Process) Restart(ctx context.Context) error {
+	p.Kill()
+	return p.start(ctx, p.restartArgs)
+}
+
+// Usage measures the process. One that has ended has only its CPU time.
+func (p *Process) Usage() (Usage, error) {
+	if p.Running() {
+		usage, err := UsageOf(p.Pid())
+		if err == nil {
+			return usage, nil
+		}
+		// The system forgets a process a moment before exited is closed.
+		select {
+		case <-p.child.exited:
+		case <-time.After(time.Second):
+			return Usage{}, fmt.Errorf("measuring %s: %w", p.Name, err)
+		}
+	}
+	state := p.child.cmd.ProcessState
+	return Usage{CPU: state.UserTime() + state.SystemTime()}, nil
+}
+
+// LogTail returns the last 2 KiB of the log.
+func (p *Process) LogTail() string {
+	log, err := os.Open(p.LogFile)
+	if err != nil {
+		return err.Error()
+	}
+	defer log.Close()
+	// The seek fails in a shorter log, which is then read from its start.
+	_, _ = log.Seek(-logTailBytes, io.SeekEnd)
+	tail, _ := io.ReadAll(io.LimitReader(log, logTailBytes))
+	return strings.TrimSpace(string(tail))
+}
