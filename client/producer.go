@@ -52,6 +52,8 @@ type Receipt struct {
 	Time   time.Time
 	// Subscribers counts, for a broadcast, those in the whole tree whose filters matched.
 	Subscribers int
+	// Broadcast says that the message was sent, and not stored.
+	Broadcast bool
 }
 
 // Pending is a put whose outcome is yet to come.
@@ -165,7 +167,7 @@ func (p Pending) Wait(ctx context.Context) (Receipt, error) {
 	}
 	receipt := Receipt{Time: time.Unix(0, b.receipt.Time)}
 	if p.position < len(b.receipt.Matched) {
-		receipt.Subscribers = b.receipt.Matched[p.position]
+		receipt.Subscribers, receipt.Broadcast = b.receipt.Matched[p.position], true
 	} else {
 		receipt.Offset = b.receipt.Offset + uint64(p.position)
 	}
