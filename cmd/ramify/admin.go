@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+// maxAnswerBytes bounds what is read in answer to a question.
+const maxAnswerBytes = 256
+
+// adminFlags is what every command that manages a cluster takes.
+type adminFlags struct {
+	connection
+	yes, json bool
+}
+
+func (a *adminFlags) addFlags(cmd *cobra.Command) {
+	a.connection.addFlags(cmd)
+	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask before destroying anything")
+}
+
+// addViewFlags is addFlags for a command that shows something.
+func (a *adminFlags) addViewFlags(cmd *cobra.Command) {
+	a.addFlags(cmd)
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+}
+
+// call connects and makes a request, all within the timeout.
+func (a *adminFlags) call(ctx context.Context, request func(context.Context, client.Admin) error) error {
+	ctx, cancel := a.patience(ctx)
+	defer cancel()
+	c, err := a.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return request(ctx, c.Admin())
+}
+
+// change is call for a request that the cluster may act on although its answer is lost.
+func (a *adminFlags) change(ctx context.Context, request func(context.Context, client.Admin) error) error {
+	return a.call(ctx, func(ctx context.Context, admin client.Admin) error {
+		err := request(ctx, admin)
+		if errors.Is(err, client.ErrUnreachable) {
+			return fmt.Errorf("%w\nThe change may yet be made; it is safe to repeat the command", err)
+		}
+		return err
+	})
+}
+
+// confirm asks before an action such as "remove domain mail". A script has nobody to ask, and must pass --yes.
+func (a *adminFlags) confirm(ctx context.Context, action string) error {
+	if a.yes {
+		return nil
+	}
+	if !isTerminal(os.Stdin) {
+		return usageErrorf("pass --yes to %s: there is no terminal to ask on", action)
+	}
+	fmt.Fprintf(os.Stderr, "Really %s? [y/N] ", action)
+	answers := make(chan string, 1)
+	go func() {
+		line, _, _ := bufio.NewReaderSize(os.Stdin, maxAnswerBytes).ReadLine()
+		answers <- strings.ToLower(strings.TrimSpace(string(line)))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return errors.New("nothing was changed")
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/transport"
+)
+
+const defaultTimeout = 10 * time.Second
+
+// connection is the flags that say how to reach a cluster.
+type connection struct {
+	token, servers string
+	timeout        positiveDuration
+	// command labels the client in a tree.
+	command string
+}
+
+func (c *connection) addFlags(cmd *cobra.Command) {
+	c.timeout, c.command = positiveDuration(defaultTimeout), cmd.Name()
+	flags := cmd.Flags()
+	flags.StringVar(&c.token, "token", "", "a `TOKEN`, or @FILE (default $RAMIFY_TOKEN, or the admin.token of a server started here)")
+	flags.StringVar(&c.servers, "server", "", "use only these `ADDR,...` (default $RAMIFY_SERVER, or the token's)")
+	flags.Var(&c.timeout, "timeout", "how long to try to reach the cluster")
+}
+
+// patience bounds connecting and the first request together.
+func (c *connection) patience(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, time.Duration(c.timeout))
+}
+
+// dial keeps trying until ctx ends.
+func (c *connection) dial(ctx context.Context) (*client.Client, error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	connected, err := client.Dial(ctx, config)
+	if errors.Is(err, client.ErrUnreachable) {
+		return nil, fmt.Errorf("%w\nStart one with `ramify serve`, or say where it is with --server or RAMIFY_SERVER", err)
+	}
+	return connected, err
+}
+
+func (c *connection) config() (config client.Config, err error) {
+	config.Name = fmt.Sprintf("%s-%d", c.command, os.Getpid())
+	config.Addrs = splitList(cmp.Or(c.servers, os.Getenv("RAMIFY_SERVER")))
+	for _, addr := range config.Addrs {
+		if err := transport.CheckAddr(addr); err != nil {
+			return config, exitError{exitUsage, err}
+		}
+	}
+	if typed := cmp.Or(c.token, os.Getenv("RAMIFY_TOKEN")); typed != "" {
+		config.Token, err = expandToken(typed)
+		return config, err
+	}
+	config.Token, err = localAdminToken()
+	switch {
+	case !errors.Is(err, errNoLocalToken):
+		return config, err
+	case len(config.Addrs) > 0:
+		return config, fmt.Errorf("the token is missing: pass --token or set RAMIFY_TOKEN; `ramify invite client` makes one (%w)", err)
+	}
+	return config, exitError{exitUnreachable, fmt.Errorf("no server has been started here (%w)\n"+
+		"Start one with `ramify serve`, or pass the token of another with --token or RAMIFY_TOKEN", err)}
+}
+
+var errNoLocalToken = errors.New("there is no " + adminTokenFile)
+
+func localAdminToken() (string, error) {
+	dir, err := defaultDataDir()
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", errNoLocalToken, err)
+	}
+	token, err := readTokenFile(filepath.Join(dir, adminTokenFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%w in %s", errNoLocalToken, dir)
+	}
+	return token, err
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// daemonFlags is what serve and proxy share. No flag has a default value, so that a restarted node can tell
+// what was not said, and use what it used before.
+type daemonFlags struct {
+	config server.Config
+	join   string
+	memory byteSize
+}
+
+func (d *daemonFlags) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&d.join, "join", "", "join the cluster that made this `TOKEN`, or @FILE")
+	flags.StringVar(&d.config.Listen, "listen", "", "listen on `HOST:PORT`, UDP and TCP; port 0 is any free one (default "+server.DefaultListen+")")
+	flags.StringVar(&d.config.Advertise, "advertise", "", "the `HOST:PORT` at which others reach this process (default from --listen)")
+	flags.StringVar(&d.config.Name, "name", "", "the `NAME` shown in status, trees and logs")
+	flags.StringVar(&d.config.Socket, "socket", "", "also listen on a Unix socket at `PATH`")
+	flags.StringVar(&d.config.Transport, "transport", "", "use only `quic|tls` (default QUIC, then TLS if UDP is blocked)")
+	flags.Var(&d.memory, "memory", "the memory to stay within, such as 512MiB")
+}
+
+// run serves until ctx ends or the server fails. The role is "node" or "proxy".
+func (d *daemonFlags) run(cmd *cobra.Command, role string, start func(context.Context, server.Config) (*server.Server, error)) error {
+	config, err := d.complete(cmd)
+	if err != nil {
+		return err
+	}
+	tuneProcess(config.Memory)
+	// A reader of the logs that goes away must not take the server with it.
+	signal.Ignore(syscall.SIGPIPE)
+
+	ctx := cmd.Context()
+	running, err := start(ctx, config)
+	if err != nil {
+		return startFailure(ctx, err)
+	}
+	fmt.Printf("ready %s %s on %s\n", role, running.Name(), running.Addr())
+	select {
+	case <-ctx.Done():
+		running.Shutdown()
+		return nil
+	case err := <-running.Failed():
+		running.Close()
+		return err
+	}
+}
+
+func (d *daemonFlags) complete(cmd *cobra.Command) (config server.Config, err error) {
+	if cmd.Flags().Changed("join") && d.join == "" {
+		return config, usageErrorf("--join is empty: give the token that `ramify invite` printed")
+	}
+	config = d.config
+	config.Memory, config.Logger = int64(d.memory), newLogger()
+	config.Join, err = expandToken(d.join)
+	return config, err
+}
+
+func startFailure(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	if coded, ok := errors.AsType[*wire.Error](err); ok && coded.Code == wire.CodeInvalid {
+		return exitError{exitUsage, err}
+	}
+	return err
+}
+
+// tuneProcess sets what belongs to the whole process, which a server inside another program must leave alone.
+func tuneProcess(memory int64) {
+	if memory > 0 {
+		// The rest is for what the collector does not see: the program itself and the kernel's buffers.
+		debug.SetMemoryLimit(memory / 100 * 85)
+	}
+}
+
+// newLogger writes to standard error: text for a person at a terminal, and otherwise JSON.
+func newLogger() *zap.Logger {
+	format := zap.NewProductionEncoderConfig()
+	format.EncodeTime, format.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
+	encoder := zapcore.NewJSONEncoder(format)
+	if isTerminal(os.Stderr) {
+		format.EncodeTime, format.EncodeLevel = zapcore.TimeEncoderOfLayout(time.TimeOnly), zapcore.CapitalLevelEncoder
+		format.ConsoleSeparator = " "
+		encoder = zapcore.NewConsoleEncoder(format)
+	}
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.InfoLevel))
+}

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// The largest window that a consumer may have.
+const (
+	maxWindow      = 1 << 20
+	maxWindowBytes = 1 << 30
+)
+
+type getFlags struct {
+	connection
+	options     client.ConsumerOptions
+	limit       int
+	idle        positiveDuration
+	json, noAck bool
+}
+
+func newGetCommand() *cobra.Command {
+	var get getFlags
+	cmd := &cobra.Command{
+		Use:   "get QUEUE",
+		Short: "Print a queue's messages as they come",
+		Long: `Print each message's body on a line, and ack the message once that is written. "ready" goes to
+standard error when the queue's primary knows of this consumer.
+
+It runs until -n, --idle, SIGINT or SIGTERM ends it. Then it gives back what it has not printed,
+and exits 0 when its acks are committed.`,
+		Example: `  ramify get jobs -n 1
+  ramify get jobs --priority 10 --filter 'size < 1000'
+  ramify get fanout/orders --app audit --topic 'eu.#' --json
+  ramify get broadcast/logs
+  ramify get jobs --no-ack --idle 1s     # look, and give everything back`,
+		Args: arguments("QUEUE"),
+		RunE: get.run,
+	}
+	get.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&get.options.App, "app", "", "consume for this `APP` of a fan-out queue; each app gets every message")
+	flags.StringVar(&get.options.AppFilter, "app-filter", "", "when the app is new, hold for it only what matches this `EXPRESSION`")
+	flags.StringVar(&get.options.Filter, "filter", "", "take only what matches this `EXPRESSION`; the rest waits")
+	flags.StringVar(&get.options.Topic, "topic", "", "take only the topics that match this `PATTERN`: * is one word, # is any number")
+	flags.IntVar(&get.options.Priority, "priority", 0, "consumers with the highest `N` get everything")
+	flags.IntVar(&get.options.Window, "window", 0, "hold at most `N` messages at a time (default 1000)")
+	flags.IntVarP(&get.limit, "count", "n", 0, "end after `N` messages")
+	flags.Var(&get.idle, "idle", "end after this long, while connected, without a message")
+	flags.BoolVar(&get.json, "json", false, "print each message as a JSON object, with its topic, key and properties")
+	flags.BoolVar(&get.noAck, "no-ack", false, "hold what is printed, and give it back at the end")
+	return cmd
+}
+
+func (g *getFlags) run(cmd *cobra.Command, args []string) error {
+	queue, err := queueArgument(args[0])
+	if err != nil {
+		return err
+	}
+	if err := g.complete(cmd); err != nil {
+		return err
+	}
+	// A closed pipe must be an error of the write, so that the consumer can still close cleanly.
+	signal.Ignore(syscall.SIGPIPE)
+
+	ctx := cmd.Context()
+	c, from, err := g.open(ctx, queue)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	fmt.Fprintln(os.Stderr, "ready")
+	err = printStream(ctx, from, os.Stdout, time.Duration(g.idle))
+	if errors.Is(err, syscall.EPIPE) {
+		err = nil
+	}
+	return errors.Join(err, c.Close())
+}
+
+func (g *getFlags) complete(cmd *cobra.Command) error {
+	given, options := cmd.Flags().Changed, &g.options
+	switch {
+	case g.limit < 0:
+		return usageErrorf("-n may not be negative")
+	case given("window") && (options.Window < 1 || options.Window > maxWindow):
+		return usageErrorf("--window is from 1 to %d", maxWindow)
+	case options.Priority < math.MinInt32 || options.Priority > math.MaxInt32:
+		return usageErrorf("--priority is from %d to %d", math.MinInt32, math.MaxInt32)
+	case g.noAck && g.limit > maxWindow:
+		return usageErrorf("--no-ack holds all that it prints, so -n is at most %d", maxWindow)
+	}
+	if given("app") {
+		if err := wire.CheckName("app", options.App); err != nil {
+			return exitError{exitUsage, err}
+		}
+	}
+	if !given("count") {
+		g.limit = math.MaxInt
+		return nil
+	}
+	// To the client, a limit of 0 is none.
+	options.Limit = max(g.limit, 1)
+	if g.noAck {
+		options.Window, options.WindowBytes = cmp.Or(options.Window, options.Limit), maxWindowBytes
+	}
+	return nil
+}
+
+func (g *getFlags) open(ctx context.Context, queue string) (*client.Client, stream, error) {
+	ctx, cancel := g.patience(ctx)
+	defer cancel()
+	c, err := g.dial(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	from, err := g.attach(ctx, c, queue)
+	if err != nil {
+		c.Close()
+		return nil, nil, err
+	}
+	return c, from, nil
+}
+
+func (g *getFlags) attach(ctx context.Context, c *client.Client, queue string) (stream, error) {
+	consumer, err := c.Consumer(ctx, queue, g.options)
+	if !errors.Is(err, client.ErrWrongMode) {
+		return consumerStream{Consumer: consumer, limit: g.limit, json: g.json, noAck: g.noAck}, err
+	}
+	if g.options.App != "" || g.options.AppFilter != "" || g.options.Priority != 0 {
+		return nil, fmt.Errorf("%s is a broadcast queue, where every subscriber gets all that it matches: "+
+			"leave out --app, --app-filter and --priority", queue)
+	}
+	subscriber, err := c.Listen(ctx, queue, client.ListenOptions{Topic: g.options.Topic, Filter: g.options.Filter})
+	return subscriberStream{Subscriber: subscriber, limit: g.limit, json: g.json}, err
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/internal/server"
+)
+
+func newProxyCommand() *cobra.Command {
+	var daemon daemonFlags
+	var upstream string
+	cmd := &cobra.Command{
+		Use:   "proxy --join TOKEN",
+		Short: "Run a proxy, which stores nothing and serves the clients near it",
+		Long: `Run a proxy. A message crosses the link to it once, however many clients below it want that
+message. It attaches to a node that has a copy of each queue or, with --upstream, only to those
+nodes or proxies.
+
+It prints one line on standard output when it can serve, and logs to standard error.`,
+		Example: `  ramify invite proxy > proxy.token
+  ramify proxy --join @proxy.token --listen 127.0.0.1:7430
+  ramify proxy --join @proxy.token --listen 127.0.0.1:7440 --upstream 127.0.0.1:7430`,
+		Args: arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if daemon.join == "" {
+				return usageErrorf("a proxy needs --join, with a token from `ramify invite proxy`")
+			}
+			return daemon.run(cmd, "proxy", func(ctx context.Context, config server.Config) (*server.Server, error) {
+				return server.StartProxy(ctx, server.ProxyConfig{Config: config, Upstream: splitList(upstream)})
+			})
+		},
+	}
+	daemon.addFlags(cmd)
+	cmd.Flags().StringVar(&upstream, "upstream", "", "attach only to the nodes or proxies at `ADDR,...`")
+	return cmd
+}

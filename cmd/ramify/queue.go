@@ -1,0 +1,104 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+func newQueueCommand() *cobra.Command {
+	return newGroupCommand("queue", "List and describe queues", newQueueListCommand(), newQueueInfoCommand())
+}
+
+func newQueueListCommand() *cobra.Command {
+	var flags adminFlags
+	cmd := &cobra.Command{
+		Use:     "ls",
+		Short:   "List the queues",
+		Example: "  ramify queue ls\n  ramify queue ls --json",
+		Args:    arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+				queues, err := admin.Queues(ctx)
+				if err != nil {
+					return err
+				}
+				return show(queues, flags.json, drawQueues)
+			})
+		},
+	}
+	flags.addViewFlags(cmd)
+	return cmd
+}
+
+func drawQueues(queues []client.QueueInfo) string {
+	rows := table{{"QUEUE", "MODE", "PRIMARY", "KEPT", "SIZE", "LAG", "APPS", "CONSUMERS"}}
+	for _, queue := range queues {
+		if queue.Primary == "" {
+			rows.add(queue.Name, string(queue.Mode), "none", "?", "?", "?", "?", "?")
+			continue
+		}
+		lag := 0
+		for _, app := range queue.Apps {
+			lag = max(lag, app.Lag)
+		}
+		rows.add(queue.Name, string(queue.Mode), queue.Primary, commas(queue.Messages), sizeText(queue.Bytes),
+			commas(lag), commas(len(queue.Apps)), commas(queue.Consumers))
+	}
+	return rows.String()
+}
+
+func newQueueInfoCommand() *cobra.Command {
+	var flags adminFlags
+	cmd := &cobra.Command{
+		Use:   "info QUEUE",
+		Short: "Describe a queue and its apps",
+		Long: `Describe a queue. For each app, ready messages wait for a consumer, held ones are with one,
+delayed ones wait after a release, and the lag is all that the app has not settled.`,
+		Example: "  ramify queue info jobs\n  ramify queue info fanout/orders --json",
+		Args:    arguments("QUEUE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, err := queueArgument(args[0])
+			if err != nil {
+				return err
+			}
+			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+				queue, err := admin.Queue(ctx, name)
+				if err != nil {
+					return err
+				}
+				return show(queue, flags.json, drawQueue)
+			})
+		},
+	}
+	flags.addViewFlags(cmd)
+	return cmd
+}
+
+func drawQueue(queue client.QueueInfo) string {
+	facts := table{
+		{"queue", queue.Name},
+		{"mode", string(queue.Mode)},
+		{"partition", strconv.Itoa(queue.Partition)},
+		{"primary", cmp.Or(queue.Primary, "none")},
+	}
+	if queue.Mode == client.Broadcast {
+		facts.add("subscribers", commas(queue.Consumers))
+		return facts.String()
+	}
+	facts.add("kept", counted(queue.Messages, "message")+", "+sizeText(queue.Bytes))
+	facts.add("next offset", strconv.FormatUint(queue.NextOffset, 10))
+	if len(queue.Apps) == 0 {
+		facts.add("apps", "none yet: `ramify get --app NAME` registers one")
+		return facts.String()
+	}
+	apps := table{{"APP", "READY", "HELD", "DELAYED", "LAG", "CONSUMERS", "FILTER"}}
+	for _, app := range queue.Apps {
+		apps.add(app.Name, commas(app.Ready), commas(app.Held), commas(app.Delayed), commas(app.Lag), commas(app.Consumers), app.Filter)
+	}
+	return facts.String() + "\n" + apps.String()
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/internal/server"
+)
+
+func newServeCommand() *cobra.Command {
+	var daemon daemonFlags
+	var node server.NodeConfig
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a node, which stores queues",
+		Long: `Run a node. Without --join, the first start founds a cluster and writes admin.token in the
+data directory. A restart needs only --data.
+
+It prints one line on standard output when it can serve, and logs to standard error.
+SIGINT or SIGTERM hands its work to the other nodes and ends it.`,
+		Example: `  ramify serve
+  ramify serve --data /var/lib/ramify --listen 10.0.0.1:7420
+  ramify serve --data /var/lib/ramify --listen 10.0.0.2:7420 --join @node.token`,
+		Args: arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if cmd.Flags().Changed("copies") && node.Copies != 3 && node.Copies != 5 {
+				return usageErrorf("--copies is 3 or 5, not %d", node.Copies)
+			}
+			if !cmd.Flags().Changed("data") {
+				if node.Data, err = defaultDataDir(); err != nil {
+					return usageErrorf("there is no default data directory, so pass --data: %w", err)
+				}
+			} else if node.Data == "" {
+				return usageErrorf("--data is empty: give a directory")
+			}
+			return daemon.run(cmd, "node", func(ctx context.Context, config server.Config) (*server.Server, error) {
+				node.Config = config
+				return server.StartNode(ctx, node)
+			})
+		},
+	}
+	daemon.addFlags(cmd)
+	cmd.Flags().StringVar(&node.Data, "data", "", "keep everything in `DIR` (default $XDG_STATE_HOME/ramify or ~/.local/state/ramify)")
+	cmd.Flags().IntVar(&node.Copies, "copies", 0, "keep `3|5` copies of each queue, once there are that many nodes (default 3)")
+	return cmd
+}

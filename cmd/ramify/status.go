@@ -1,0 +1,133 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+const statusPollInterval = 100 * time.Millisecond
+
+func newStatusCommand() *cobra.Command {
+	var flags adminFlags
+	var wait positiveDuration
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the nodes and partitions, and whether the cluster is healthy",
+		Long: `Show the nodes and the partitions. A cluster is healthy when every partition has a primary
+and all its copies, voting and caught up.
+
+With --wait it waits for that, even for a server that is still starting, and fails if it does not come.`,
+		Example: `  ramify status
+  ramify status --wait 30s --json`,
+		Args: arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if wait > 0 {
+				return awaitHealth(cmd.Context(), &flags, time.Duration(wait))
+			}
+			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+				status, err := admin.Status(ctx)
+				if err != nil {
+					return err
+				}
+				return show(status, flags.json, drawStatus)
+			})
+		},
+	}
+	flags.addViewFlags(cmd)
+	cmd.Flags().Var(&wait, "wait", "wait up to this long for the cluster to be healthy")
+	return cmd
+}
+
+func awaitHealth(ctx context.Context, flags *adminFlags, wait time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	c, err := flags.dial(ctx)
+	for isTokenYetToCome(err) && pause(ctx, statusPollInterval) {
+		c, err = flags.dial(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	status, err := c.Admin().Status(ctx)
+	if err != nil {
+		return err
+	}
+	for !status.Healthy && pause(ctx, statusPollInterval) {
+		if newer, err := c.Admin().Status(ctx); err == nil {
+			status = newer
+		} else if ctx.Err() == nil {
+			return err
+		}
+	}
+	if err := show(status, flags.json, drawStatus); err != nil || status.Healthy {
+		return err
+	}
+	return fmt.Errorf("the cluster did not become healthy within %v", wait)
+}
+
+// isTokenYetToCome reports whether a server that is starting may be about to write the token that was not found.
+func isTokenYetToCome(err error) bool {
+	return errors.Is(err, errNoLocalToken) || errors.Is(err, errEmptyTokenFile) ||
+		exitCodeOf(err) == exitUsage && errors.Is(err, fs.ErrNotExist)
+}
+
+// pause reports false if ctx ended first.
+func pause(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-time.After(length):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func drawStatus(status client.Status) string {
+	nodes := table{{"NODE", "ADDRESS", "STATE", "PRIMARIES", "COPIES"}}
+	for _, node := range status.Nodes {
+		state := "down"
+		if node.Up {
+			state = "up"
+		}
+		nodes.add(node.Name, node.Addr, state, commas(node.Primaries), commas(node.Copies))
+	}
+	partitions := table{{"PARTITION", "PRIMARY", "STATE", "COPIES"}, partitionRow("topology", status.Topology)}
+	for _, partition := range status.Partitions {
+		partitions.add(partitionRow(strconv.Itoa(partition.ID), partition)...)
+	}
+	return fmt.Sprintf("The cluster is %s.\n\n%s\n%s", describeHealth(status.Healthy), nodes, partitions)
+}
+
+func describeHealth(healthy bool) string {
+	if healthy {
+		return "healthy"
+	}
+	return "not healthy"
+}
+
+func partitionRow(name string, partition client.PartitionStatus) []string {
+	var copies []string
+	for _, c := range partition.Copies {
+		switch {
+		case !c.Voting:
+			copies = append(copies, c.Node+" (not voting yet)")
+		case !c.CaughtUp && c.Behind > 0:
+			copies = append(copies, fmt.Sprintf("%s (%s behind)", c.Node, commas(c.Behind)))
+		case !c.CaughtUp:
+			copies = append(copies, c.Node+" (not heard from)")
+		default:
+			copies = append(copies, c.Node)
+		}
+	}
+	return []string{name, cmp.Or(partition.Primary, "none"), describeHealth(partition.Healthy), strings.Join(copies, ", ")}
+}

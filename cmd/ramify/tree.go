@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+// maxDrawnGroups bounds the groups that are spelled out for one hop. The JSON has them all.
+const maxDrawnGroups = 8
+
+func newTreeCommand() *cobra.Command {
+	var flags adminFlags
+	cmd := &cobra.Command{
+		Use:   "tree QUEUE",
+		Short: "Draw a queue's tree, from its primary down to its clients",
+		Long: `Draw a queue's tree, with what has gone down the link to each hop since it attached.
+
+DELIVERIES counts a message once for each app or subscriber that got it. BODIES and BYTES count
+the copies that were sent for those; a replica needs none, because it has its log. DROPPED counts
+the deliveries of a broadcast that the link was too slow for.`,
+		Example: "  ramify tree fanout/orders\n  ramify tree jobs --json",
+		Args:    arguments("QUEUE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			queue, err := queueArgument(args[0])
+			if err != nil {
+				return err
+			}
+			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+				primary, err := admin.Tree(ctx, queue)
+				if err != nil {
+					return err
+				}
+				return show(primary, flags.json, drawTree)
+			})
+		},
+	}
+	flags.addViewFlags(cmd)
+	return cmd
+}
+
+func drawTree(primary client.Hop) string {
+	rows := table{{"HOP", "ROLE", "LINK", "DELIVERIES", "BODIES", "BYTES", "DROPPED", "CONSUMERS"}}
+	addHopRows(&rows, primary, "", "")
+	return rows.String()
+}
+
+// addHopRows puts branch before the hop's name, and trunk before all that is below it.
+func addHopRows(rows *table, hop client.Hop, branch, trunk string) {
+	notes := describeConsumers(hop)
+	if link := hop.Link; link != nil {
+		rows.add(branch+hop.Name, hop.Role, link.Transport,
+			commas(link.Deliveries), commas(link.Bodies), sizeText(link.Bytes), commas(link.Dropped), notes[0])
+	} else {
+		rows.add(branch+hop.Name, hop.Role, "", "", "", "", "", notes[0])
+	}
+	for _, note := range notes[1:] {
+		rows.add(trunk, "", "", "", "", "", "", note)
+	}
+	for i, child := range hop.Children {
+		if i < len(hop.Children)-1 {
+			addHopRows(rows, child, trunk+"├─ ", trunk+"│  ")
+		} else {
+			addHopRows(rows, child, trunk+"└─ ", trunk+"   ")
+		}
+	}
+}
+
+// describeConsumers returns at least one line. Groups are spelled out only at the leaves, where they come from.
+func describeConsumers(hop client.Hop) []string {
+	var notes []string
+	if len(hop.Children) > 0 || len(hop.Groups) == 0 {
+		total := 0
+		for _, group := range hop.Groups {
+			total += group.Consumers
+		}
+		notes = append(notes, commas(total))
+	} else {
+		for _, group := range hop.Groups[:min(len(hop.Groups), maxDrawnGroups)] {
+			notes = append(notes, describeGroup(group))
+		}
+		if more := len(hop.Groups) - maxDrawnGroups; more > 0 {
+			notes = append(notes, "and "+counted(more, "more group"))
+		}
+	}
+	if hop.Error != "" {
+		notes = append(notes, "what is below is not known: "+hop.Error)
+	}
+	return notes
+}
+
+func describeGroup(group client.Group) string {
+	var facts []string
+	if group.App != "" {
+		facts = append(facts, "app "+group.App)
+	}
+	if group.Priority != 0 {
+		facts = append(facts, fmt.Sprintf("priority %d", group.Priority))
+	}
+	if group.Held > 0 {
+		facts = append(facts, commas(group.Held)+" held")
+	}
+	if group.Topic != "" {
+		facts = append(facts, "topic "+group.Topic)
+	}
+	if group.Filter != "" {
+		facts = append(facts, "filter "+group.Filter)
+	}
+	if len(facts) == 0 {
+		return commas(group.Consumers)
+	}
+	return fmt.Sprintf("%s (%s)", commas(group.Consumers), strings.Join(facts, ", "))
+}

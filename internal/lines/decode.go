@@ -1,0 +1,105 @@
+package lines
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// ErrGap is the JSON form of a gap, where that of a message was expected.
+var ErrGap = errors.New("it is a gap, not a message")
+
+var errTooManyProps = fmt.Errorf("the message has more than %d properties, which is the limit", wire.MaxProps)
+
+// MaxJSONBytes is the size of the longest JSON form of a message whose body has maxBody bytes.
+func MaxJSONBytes(maxBody int) int {
+	const longestEscape, namesAndNumbers = len(`\u0000`), 16 << 10
+	return longestEscape*(maxBody+wire.MaxTopicBytes+wire.MaxKeyBytes+wire.MaxPropsBytes) + namesAndNumbers
+}
+
+// ParseMessage reads what AppendDelivery and AppendEvent write, and ignores the fields that only a broker sets.
+// A null is as if the field were absent. The body may be a part of object.
+func ParseMessage(object []byte) (client.Message, error) {
+	if err := checkObject(object); err != nil {
+		return client.Message{}, err
+	}
+	var m client.Message
+	for quoted, value := range members(object) {
+		if err := setField(&m, unquote(quoted), value); err != nil {
+			return client.Message{}, err
+		}
+	}
+	if m.Body == nil && m.Topic == "" && m.Key == "" && m.Props == nil {
+		return client.Message{}, errors.New(`it has no "body"`)
+	}
+	return m, nil
+}
+
+func setField(m *client.Message, name, value []byte) (err error) {
+	if value[0] == 'n' {
+		return nil
+	}
+	var text []byte
+	switch string(name) {
+	case "offset", "time", "attempt", "epoch", "reason":
+	case "gap":
+		return ErrGap
+	case "topic":
+		text, err = stringField(name, value)
+		m.Topic = string(text)
+	case "key":
+		text, err = stringField(name, value)
+		m.Key = string(text)
+	case "props":
+		m.Props, err = parsePropsObject(value)
+	case "body", "body_base64":
+		if m.Body != nil {
+			return errors.New(`it has two bodies: give one "body" or one "body_base64"`)
+		}
+		if m.Body, err = stringField(name, value); err == nil && string(name) == "body_base64" {
+			if m.Body, err = base64.StdEncoding.AppendDecode([]byte{}, m.Body); err != nil {
+				return fmt.Errorf(`"body_base64": %w`, err)
+			}
+		}
+	default:
+		return &UnknownFieldError{string(name)}
+	}
+	return err
+}
+
+// UnknownFieldError is an object that is not the JSON form of a message. It may be meant for Fields.
+type UnknownFieldError struct{ Name string }
+
+func (e *UnknownFieldError) Error() string {
+	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key and props", e.Name)
+}
+
+func stringField(name, value []byte) ([]byte, error) {
+	if value[0] != '"' {
+		return nil, fmt.Errorf("%q must be a string", name)
+	}
+	return unquote(value), nil
+}
+
+func parsePropsObject(object []byte) (client.Props, error) {
+	if object[0] != '{' {
+		return nil, errors.New(`"props" must be an object`)
+	}
+	props := client.Props{}
+	for quoted, value := range members(object) {
+		if name := string(unquote(quoted)); isScalar(value) {
+			setScalar(props, name, value)
+		} else if value[0] != 'n' {
+			if err := setTagged(props, name, value); err != nil {
+				return nil, err
+			}
+		}
+		if len(props) > wire.MaxProps {
+			return nil, errTooManyProps
+		}
+	}
+	return props, nil
+}

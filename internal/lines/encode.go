@@ -1,0 +1,61 @@
+package lines
+
+import (
+	"encoding/base64"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+// AppendDelivery writes a stored message as a JSON object, with no line end in it or after it.
+func AppendDelivery(out []byte, d *client.Delivery) []byte {
+	out = strconv.AppendUint(append(out, `{"offset":`...), d.Offset, 10)
+	out = appendHeading(append(out, ','), d.Time, &d.Message)
+	out = strconv.AppendInt(append(out, `,"attempt":`...), int64(d.Attempt), 10)
+	return append(appendBody(out, d.Body), '}')
+}
+
+// AppendEvent writes a message of a broadcast, or a gap, as a JSON object, with no line end in it or after it.
+func AppendEvent(out []byte, e *client.Event) []byte {
+	if e.Gap != nil {
+		out = appendQuoted(append(out, `{"gap":{"reason":`...), e.Gap.Reason)
+		return append(strconv.AppendBool(append(out, `,"live":`...), e.Gap.Live), "}}"...)
+	}
+	out = appendHeading(append(out, '{'), e.Time, &e.Message)
+	return append(appendBody(out, e.Body), '}')
+}
+
+func appendHeading(out []byte, at time.Time, m *client.Message) []byte {
+	out = append(at.UTC().AppendFormat(append(out, `"time":"`...), time.RFC3339Nano), '"')
+	if m.Topic != "" {
+		out = appendQuoted(append(out, `,"topic":`...), m.Topic)
+	}
+	if m.Key != "" {
+		out = appendQuoted(append(out, `,"key":`...), m.Key)
+	}
+	if len(m.Props) == 0 {
+		return out
+	}
+	// The usual few names stay on the stack.
+	names := make([]string, 0, 16)
+	for name := range m.Props {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	out = append(out, `,"props":{`...)
+	for _, name := range names {
+		out = append(appendProp(out, m.Props, name), ',')
+	}
+	out[len(out)-1] = '}'
+	return out
+}
+
+func appendBody(out, body []byte) []byte {
+	if utf8.Valid(body) {
+		return appendQuoted(append(out, `,"body":`...), body)
+	}
+	return append(base64.StdEncoding.AppendEncode(append(out, `,"body_base64":"`...), body), '"')
+}

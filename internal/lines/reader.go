@@ -1,0 +1,112 @@
+// Package lines reads and writes messages as text: lines of input in the encodings that people save them in,
+// properties as they are typed, the fields of a JSON object, and the JSON form of a whole message.
+package lines
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	readBufferBytes = 64 << 10
+	byteOrderMark   = "\xef\xbb\xbf"
+	// lineOverhead is what a line may have beside its content.
+	lineOverhead = len(byteOrderMark) + len("\r\n")
+)
+
+// ErrTooLong is a line beyond a Reader's limit.
+var ErrTooLong = errors.New("the message is too large")
+
+// Reader yields the lines of a text that are not blank. It waits for no byte beyond the line that it returns.
+// Text that starts with the mark of UTF-16 comes out as UTF-8; any other bytes come out as they are.
+type Reader struct {
+	input   *bufio.Reader
+	limit   int
+	number  int
+	started bool
+	// long gathers a line that does not fit in the buffer of input.
+	long []byte
+	err  error
+}
+
+// NewReader reads lines of at most limit bytes, not counting a byte-order mark or the line's end.
+func NewReader(input io.Reader, limit int) *Reader {
+	return &Reader{input: bufio.NewReaderSize(input, readBufferBytes), limit: limit}
+}
+
+// Number is that of the line which Next last returned or failed at. It counts from 1, and counts blank lines.
+func (r *Reader) Number() int { return r.number }
+
+// Next returns a line without its end, valid until the next call, or io.EOF. An error is final.
+func (r *Reader) Next() ([]byte, error) {
+	if !r.started {
+		r.started = true
+		r.err = r.chooseEncoding()
+	}
+	for r.err == nil {
+		r.number++
+		var line []byte
+		if line, r.err = r.readLine(); r.err != nil && !errors.Is(r.err, io.EOF) {
+			break
+		}
+		// Files that were joined end to end have a mark at the start of each.
+		line = bytes.TrimPrefix(line, []byte(byteOrderMark))
+		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+		if len(line) > r.limit {
+			r.err = r.tooLong()
+		} else if skipSpace(line, 0) < len(line) {
+			return line, nil
+		}
+	}
+	r.number = max(r.number, 1)
+	return nil, r.err
+}
+
+func (r *Reader) readLine() ([]byte, error) {
+	part, err := r.input.ReadSlice('\n')
+	if !errors.Is(err, bufio.ErrBufferFull) {
+		return part, err
+	}
+	for r.long = r.long[:0]; ; part, err = r.input.ReadSlice('\n') {
+		if len(r.long)+len(part) > r.limit+lineOverhead {
+			return nil, r.tooLong()
+		}
+		if r.long = append(r.long, part...); !errors.Is(err, bufio.ErrBufferFull) {
+			return r.long, err
+		}
+	}
+}
+
+func (r *Reader) tooLong() error {
+	return fmt.Errorf("%w: the limit of a line is %s", ErrTooLong, humanize.IBytes(uint64(r.limit)))
+}
+
+// chooseEncoding looks at one more byte only while those so far could begin a mark, so a short first line is not held up.
+func (r *Reader) chooseEncoding() error {
+	if _, err := r.input.Peek(1); err != nil {
+		return err
+	}
+	switch {
+	case r.startsWith("\xff\xfe\x00\x00"), r.startsWith("\x00\x00\xfe\xff"):
+		return errors.New("the text is UTF-32: save it as UTF-8")
+	case r.startsWith("\xff\xfe"):
+		r.input = bufio.NewReaderSize(&utf16Reader{input: r.input}, readBufferBytes)
+	case r.startsWith("\xfe\xff"):
+		r.input = bufio.NewReaderSize(&utf16Reader{input: r.input, bigEndian: true}, readBufferBytes)
+	}
+	return nil
+}
+
+func (r *Reader) startsWith(mark string) bool {
+	for size := 1; size <= len(mark); size++ {
+		if start, _ := r.input.Peek(size); string(start) != mark[:size] {
+			return false
+		}
+	}
+	return true
+}
