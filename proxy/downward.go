@@ -33,12 +33,7 @@ type downwardStream struct {
 
 func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
 	s := &r.stream
-	d, isDelivery := frame.(*wire.Deliver)
-	switch {
-	case isDelivery && d.FromLog && s.log == nil:
-		r.giveUp("this node has no copy of entry %d", d.Index)
-		return nil
-	case isDelivery && !d.FromLog:
+	if d, ok := frame.(*wire.Deliver); ok && !d.FromLog {
 		if err := s.shelf.Complete(d); err != nil {
 			return err
 		}
@@ -68,7 +63,7 @@ func (r *Relay) resume(now time.Time) time.Time {
 	}
 	due := s.heldSince.Add(entryPatience)
 	if !now.Before(due) {
-		r.giveUp("a replica could not find entry %d in its log", indexes[0])
+		r.Close(wire.Errorf(wire.CodeUnavailable, "a replica could not find entry %d in its log", indexes[0]))
 	} else if !s.awaiting {
 		s.awaiting = true
 		s.log.Await(indexes, func() {

@@ -8,7 +8,6 @@
 package proxy
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/link"
@@ -55,7 +54,7 @@ type Relay struct {
 	stream downwardStream
 }
 
-// NewRelay makes a relay, which looks for a parent at its first flush. Log is nil without a copy of the partition.
+// NewRelay makes a relay, which looks for a parent at its first flush.
 func NewRelay(queue wire.Queue, slot routing.Slot, uplinks Uplinks, log Log) *Relay {
 	r := &Relay{Slot: slot, queue: queue, uplinks: uplinks, stream: downwardStream{log: log}}
 	r.router = routing.NewRelay(r)
@@ -205,8 +204,4 @@ func (r *Relay) Close(reason *wire.Error) {
 		}
 	}
 	r.Leave()
-}
-
-func (r *Relay) giveUp(format string, index uint64) {
-	r.Close(&wire.Error{Code: wire.CodeUnavailable, Text: fmt.Sprintf(format, index)})
 }

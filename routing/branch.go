@@ -28,8 +28,6 @@ type Peer interface {
 // Branch is one link from below, as one partition sees it.
 type Branch struct {
 	peer Peer
-	// Relay is set for a node or a proxy, whose consumers may outlive it.
-	Relay bool
 	// HasEntry, if set, reports whether the child has that entry of the log, or has been sent it.
 	HasEntry func(index uint64) bool
 

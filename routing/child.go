@@ -42,8 +42,8 @@ type Counters struct {
 // Channel is the child's number for the channel.
 func (c *Child) Channel() wire.Channel { return c.channel }
 
-// Owner is the hop that the child is attached to.
-func (c *Child) Owner() Owner { return c.router.owner }
+// Hop is what the child is attached to.
+func (c *Child) Hop() Hop { return c.router.owner }
 
 // Send passes a frame down, unless the channel has ended.
 func (c *Child) Send(f wire.Frame) {

@@ -8,8 +8,17 @@ import (
 
 // Hop is one queue at one place in its tree: the primary, or a relay. Its loop calls it, and gives it the time.
 type Hop interface {
-	Owner
+	Slot
 	Router() *Router
+
+	// ClassAdded comes from the router before anything else about a class. The hop may refuse it.
+	ClassAdded(*Class)
+	// ClassRemoved comes after the settlements of the class's last group.
+	ClassRemoved(*Class)
+	// Settled is given the offsets that the group held, and now no longer does.
+	// Stray is the others that the verdict named, which for a Claim is all of them.
+	Settled(g *Group, s wire.Settlement, stray wire.Ranges)
+
 	// Attached answers a new child with Opened, now or when the path is live.
 	Attached(*Child)
 	// Put takes a put whose credit is charged. It owns the ticket, also if it returns an error.

@@ -13,22 +13,9 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// Owner is the hop that a Router serves.
-type Owner interface {
-	// ClassAdded comes before anything else about a class. The owner may refuse it.
-	ClassAdded(*Class)
-	// ClassRemoved comes after the settlements of the class's last group.
-	ClassRemoved(*Class)
-	// Settled is given the offsets that the group held, and now no longer does.
-	// Stray is the others that the verdict named, which for a Claim is all of them.
-	Settled(g *Group, s wire.Settlement, stray wire.Ranges)
-	// Wake asks for a flush.
-	Wake()
-}
-
 // Router is the children of one hop of one queue.
 type Router struct {
-	owner Owner
+	owner Hop
 	// relay places what its parent has sent even on a link that is backed up, since sending it back would reorder it.
 	relay    bool
 	children []*Child
@@ -52,10 +39,10 @@ type unconfirmed struct {
 }
 
 // NewRoot makes the router of a primary.
-func NewRoot(owner Owner) *Router { return &Router{owner: owner, classes: map[wire.Interest]*Class{}} }
+func NewRoot(owner Hop) *Router { return &Router{owner: owner, classes: map[wire.Interest]*Class{}} }
 
 // NewRelay makes the router of a replica or a proxy.
-func NewRelay(owner Owner) *Router {
+func NewRelay(owner Hop) *Router {
 	r := NewRoot(owner)
 	r.relay = true
 	return r

@@ -171,8 +171,8 @@ func (m *Member) Leader() wire.CopyID {
 	return wire.CopyID(m.node.BasicStatus().Lead)
 }
 
-// Started reports whether the member has the group's state, from founding it or from a checkpoint.
-func (m *Member) Started() bool { return m.applied > 0 }
+// Leading reports whether the machine has been told to lead.
+func (m *Member) Leading() bool { return m.leadingTerm != 0 }
 
 // Propose appends an entry at the next Flush. It is for a machine that was told to lead.
 func (m *Member) Propose(entry []byte) { m.proposals = append(m.proposals, &pb.Entry{Data: entry}) }

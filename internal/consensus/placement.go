@@ -21,6 +21,7 @@ const (
 	changeTicks  = 2 * ticksInSecond
 	// handOverTicks spaces attempts to hand the leadership over, since nothing is stored during one.
 	handOverTicks = 10 * ticksInSecond
+	handBackTicks = 3 * ticksInSecond
 )
 
 // placement moves the group towards where the topology wants it, one safe step at a time.
@@ -139,6 +140,10 @@ func (p *placement) tick(m *Member) {
 	}
 	if m.leadingTerm == 0 {
 		p.lagging = false
+		// A preferred primary that has just given way is stopping, or sick.
+		if wire.CopyID(status.Lead).Node() == p.want.Primary && status.Lead != uint64(m.Self) {
+			p.nextHandOver = m.ticks + handBackTicks
+		}
 		p.seekLeadership(m, status)
 		return
 	}

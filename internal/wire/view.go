@@ -15,6 +15,9 @@ func NewCopyID(node NodeID, serial uint32) CopyID { return CopyID(serial)<<32 | 
 // Node is where the copy is.
 func (c CopyID) Node() NodeID { return NodeID(c) }
 
+// Serial tells the copy from others that its node has had.
+func (c CopyID) Serial() uint32 { return uint32(c >> 32) }
+
 // PartitionID names a Raft group.
 type PartitionID uint32
 
@@ -55,6 +58,9 @@ type Partition struct {
 // All lists every copy of the partition.
 func (p *Partition) All() []CopyID { return slices.Concat(p.Voters, p.Learners, p.Leaving) }
 
+// Moving reports whether the topology waits to hear that the partition is in place.
+func (p *Partition) Moving() bool { return len(p.Leaving)+len(p.Founders) > 0 }
+
 // CopyOn returns the copy on a node, or 0.
 func (p *Partition) CopyOn(node NodeID) CopyID {
 	for _, id := range p.All() {
@@ -68,6 +74,12 @@ func (p *Partition) CopyOn(node NodeID) CopyID {
 // Node finds a node by its ID.
 func (v *View) Node(id NodeID) (Node, bool) {
 	return find(v.Nodes, func(n Node) bool { return n.ID == id })
+}
+
+// Former reports whether a node has been a member and is not. One that is newer than the view is neither.
+func (v *View) Former(id NodeID) bool {
+	_, member := v.Node(id)
+	return !member && slices.ContainsFunc(v.Nodes, func(n Node) bool { return n.ID > id })
 }
 
 // NodeNamed finds a node by its name.

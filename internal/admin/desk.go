@@ -1,0 +1,155 @@
+// Package admin answers the Call frame: joining, finding queues, an operator's commands and views of the cluster.
+// A node answers, asking other nodes where it must. A proxy passes calls up, with the caller's own token.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Host is the process that a Desk is in.
+type Host interface {
+	View() *wire.View
+	// InTopology and InPartition run look in that loop and wait for it. They fail only when the process is stopping.
+	InTopology(look func(*loop.Topology)) error
+	InPartition(id wire.PartitionID, look func(*loop.Partition)) error
+	// Node is the link to another node, or nil.
+	Node(wire.NodeID) loop.Link
+	// Parents lists the links that lead towards a partition.
+	Parents(wire.PartitionID) []loop.Link
+}
+
+// Caller is who made a call.
+type Caller struct {
+	Role auth.Role
+	// Token is empty for a member that showed its certificate.
+	Token string
+}
+
+// Desk answers calls. It is safe to share.
+type Desk struct {
+	Host  Host
+	Trust *auth.Trust
+	// Authority and Self are set on a node only.
+	Authority *auth.Authority
+	Self      wire.Node
+}
+
+// The methods that members call.
+const (
+	MethodJoin      = "join"
+	methodOpenQueue = "queue.open"
+	// A parent calls this one on its child.
+	methodDescribe = "hop.describe"
+
+	// Nodes call these on the leader of a group.
+	methodPropose     = "topology.propose"
+	methodLookUp      = "topology.look"
+	methodGroupStatus = "partition.status"
+	methodCensus      = "partition.census"
+	methodDescribeTop = "partition.tree"
+)
+
+type method struct {
+	// roles may call it. If there are none, only a node may, and its token is not enough.
+	roles []auth.Role
+	run   func(context.Context, *Desk, Caller, json.RawMessage) (json.RawMessage, error)
+}
+
+var methods map[string]method
+
+func init() {
+	admins := []auth.Role{auth.RoleAdmin}
+	methods = map[string]method{
+		wire.MethodStatus:      {admins, typed((*Desk).status)},
+		wire.MethodInvite:      {admins, typed((*Desk).invite)},
+		wire.MethodQueues:      {admins, typed((*Desk).queues)},
+		wire.MethodQueueInfo:   {admins, typed((*Desk).queueInfo)},
+		wire.MethodTree:        {admins, typed((*Desk).tree)},
+		wire.MethodDomains:     {admins, typed((*Desk).domains)},
+		wire.MethodDomainApply: {admins, typed((*Desk).applyDomain)},
+		wire.MethodDomainRm:    {admins, typed((*Desk).removeDomain)},
+
+		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, joinMethod},
+		methodOpenQueue: {[]auth.Role{auth.RoleProxy}, typed((*Desk).openQueue)},
+
+		methodPropose:     {nil, typed((*Desk).proposeHere)},
+		methodLookUp:      {nil, typed((*Desk).lookUpHere)},
+		methodGroupStatus: {nil, typed((*Desk).groupStatusHere)},
+		methodCensus:      {nil, typed((*Desk).censusHere)},
+		methodDescribeTop: {nil, typed((*Desk).treeHere)},
+	}
+}
+
+func typed[Request, Answer any](run func(*Desk, context.Context, Request) (Answer, error)) func(context.Context, *Desk, Caller, json.RawMessage) (json.RawMessage, error) {
+	return func(ctx context.Context, d *Desk, _ Caller, body json.RawMessage) (json.RawMessage, error) {
+		var request Request
+		if err := json.Unmarshal(body, &request); err != nil {
+			return nil, wire.Errorf(wire.CodeInvalid, "the request cannot be read: %v", err)
+		}
+		answer, err := run(d, ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		encoded, err := json.Marshal(answer)
+		if len(encoded) > wire.MaxControlFrame-1<<10 {
+			return nil, wire.Errorf(wire.CodeLimit, "the answer has %d bytes; the limit is %d", len(encoded), wire.MaxControlFrame)
+		}
+		return encoded, err
+	}
+}
+
+// Answer answers a call from a child. An error with CodeUnavailable asks the caller to try again.
+func (d *Desk) Answer(ctx context.Context, caller Caller, call *wire.Call) (json.RawMessage, error) {
+	if caller.Role == auth.RoleProxy && call.Token != "" {
+		token, err := d.Trust.Verify(call.Token, time.Now())
+		if err != nil {
+			return nil, &wire.Error{Code: wire.CodeUnauthorized, Text: err.Error()}
+		}
+		caller = Caller{token.Role, call.Token}
+	}
+	if d.Authority == nil {
+		return d.passUp(ctx, caller, *call)
+	}
+	m, known := methods[call.Method]
+	switch {
+	case !known:
+		return nil, wire.Errorf(wire.CodeVersion, "node %s does not know the call %.100q: it is older than its client", d.Self.Name, call.Method)
+	case m.roles == nil && caller != Caller{Role: auth.RoleNode}:
+		return nil, wire.Errorf(wire.CodeForbidden, "only a node may make the call %s", call.Method)
+	case m.roles != nil && !slices.Contains(m.roles, caller.Role):
+		return nil, wire.Errorf(wire.CodeForbidden, "a %s token does not allow this: it needs one made by \"ramify invite %s\"", caller.Role, m.roles[0])
+	}
+	return m.run(ctx, d, caller, call.Body)
+}
+
+// AnswerParent answers a call that came down a link.
+func (d *Desk) AnswerParent(ctx context.Context, call *wire.Call) (json.RawMessage, error) {
+	if call.Method != methodDescribe {
+		return nil, wire.Errorf(wire.CodeVersion, "the call %.100q is not known here", call.Method)
+	}
+	return typed((*Desk).describe)(ctx, d, Caller{}, call.Body)
+}
+
+func (d *Desk) passUp(ctx context.Context, caller Caller, call wire.Call) (json.RawMessage, error) {
+	if caller.Role == auth.RoleNode {
+		return nil, wire.Errorf(wire.CodeForbidden, "a node cannot join through a proxy, which must not see the cluster's keys")
+	}
+	if call.Token, call.Hops = caller.Token, max(call.Hops, 0)+1; call.Hops > wire.MaxHops {
+		return nil, wire.Errorf(wire.CodeLimit, "the way to a node has more than %d proxies, or goes in a circle: check their --upstream", wire.MaxHops)
+	}
+	err := error(wire.Errorf(wire.CodeUnavailable, "the proxy has no link to the cluster"))
+	for _, parent := range d.Host.Parents(wire.TopologyPartition) {
+		var answer json.RawMessage
+		if answer, err = parent.Call(ctx, call); err == nil || wire.Final(err) {
+			return answer, err
+		}
+	}
+	return nil, err
+}

@@ -1,0 +1,108 @@
+package admin
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+// JoinRequest asks to become a member, with a key that never leaves the newcomer. A proxy also renews with it.
+type JoinRequest struct {
+	Role auth.Role         `json:"role"`
+	Name string            `json:"name,omitempty"`
+	Addr string            `json:"addr"`
+	Key  ed25519.PublicKey `json:"key"`
+}
+
+// JoinAnswer gives a node the cluster's authority, with which it certifies itself, and a proxy a certificate.
+type JoinAnswer struct {
+	View *wire.View `json:"view"`
+
+	Node      wire.Node `json:"node,omitzero"`
+	Authority []byte    `json:"authority,omitempty"`
+
+	Trust       []byte `json:"trust,omitempty"`
+	Certificate []byte `json:"certificate,omitempty"`
+}
+
+func joinMethod(ctx context.Context, d *Desk, caller Caller, body json.RawMessage) (json.RawMessage, error) {
+	return typed(func(d *Desk, ctx context.Context, request JoinRequest) (JoinAnswer, error) {
+		if request.Role != caller.Role {
+			return JoinAnswer{}, wire.Errorf(wire.CodeForbidden, "a %s token cannot start a %.20s", caller.Role, request.Role)
+		}
+		return d.join(ctx, request)
+	})(ctx, d, caller, body)
+}
+
+func (d *Desk) join(ctx context.Context, request JoinRequest) (answer JoinAnswer, err error) {
+	if len(request.Key) != ed25519.PublicKeySize || len(request.Addr) > 300 || transport.CheckAddr(request.Addr) != nil {
+		return answer, wire.Errorf(wire.CodeInvalid, "the newcomer's key or address is malformed")
+	}
+	if request.Name != "" || request.Role == auth.RoleProxy {
+		if err := wire.CheckName(string(request.Role), request.Name); err != nil {
+			return answer, err
+		}
+	}
+	if len(d.Host.View().Partitions) == 0 {
+		return answer, d.errNoView()
+	}
+	if request.Role == auth.RoleProxy {
+		answer.View, answer.Trust = d.Host.View(), d.Trust.Marshal()
+		answer.Certificate, err = d.Authority.Certify(auth.Member{Role: auth.RoleProxy, Name: request.Name}, request.Key, time.Now())
+		return answer, err
+	}
+	if request.Addr == d.Self.Addr {
+		return answer, wire.Errorf(wire.CodeConflict, "node %s is running at %s: give the new node another --advertise", d.Self.Name, d.Self.Addr)
+	}
+	result, err := d.Propose(ctx, topology.Command{Join: &topology.Join{Name: request.Name, Addr: request.Addr, Key: request.Key}})
+	if err != nil {
+		return answer, err
+	}
+	return JoinAnswer{View: d.Host.View(), Node: result.Node, Authority: d.Authority.Marshal()}, nil
+}
+
+// Renew gets a proxy a new certificate on the strength of the one that it has.
+func (d *Desk) Renew(ctx context.Context, request JoinRequest) (JoinAnswer, error) {
+	return Ask[JoinAnswer](ctx, d.upward, MethodJoin, request)
+}
+
+// upward sends a proxy's own call.
+func (d *Desk) upward(ctx context.Context, call wire.Call) (json.RawMessage, error) {
+	return d.passUp(ctx, Caller{Role: auth.RoleProxy}, call)
+}
+
+func (d *Desk) invite(_ context.Context, invitation client.Invitation) (string, error) {
+	role, err := auth.ParseRole(invitation.Role)
+	if err != nil {
+		return "", &wire.Error{Code: wire.CodeInvalid, Text: err.Error()}
+	}
+	now, expires := time.Now(), time.Time{}
+	if invitation.Expires < 0 {
+		return "", wire.Errorf(wire.CodeInvalid, "a token cannot expire in the past")
+	} else if invitation.Expires > 0 {
+		expires = now.Add(invitation.Expires)
+	}
+	text, _, err := d.Authority.Invite(role, TokenAddrs(d.Self, d.Host.View()), now, expires)
+	return text, err
+}
+
+// maxTokenAddrs keeps a token short. Its holder learns of the other nodes from whichever answers.
+const maxTokenAddrs = 5
+
+// TokenAddrs is the addresses for a token that a node makes: its own first.
+func TokenAddrs(self wire.Node, view *wire.View) []string {
+	addrs := []string{self.Addr}
+	for _, node := range view.Nodes {
+		if node.ID != self.ID && len(addrs) < maxTokenAddrs {
+			addrs = append(addrs, node.Addr)
+		}
+	}
+	return addrs
+}

@@ -1,0 +1,113 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const queuesInPage = 1000
+
+func (d *Desk) findQueue(ctx context.Context, name string) (wire.Queue, error) {
+	name, _, err := wire.ParseQueueName(name)
+	if err != nil {
+		return wire.Queue{}, err
+	}
+	found, err := d.lookUp(ctx, lookUp{Queue: name})
+	if err != nil {
+		return wire.Queue{}, err
+	}
+	if len(found.Queues) == 0 {
+		return wire.Queue{}, wire.Errorf(wire.CodeNotFound, "there is no queue %s: a queue is made by its first put or get", name)
+	}
+	return found.Queues[0], nil
+}
+
+func (d *Desk) queueInfo(ctx context.Context, named wire.Named) (client.QueueInfo, error) {
+	queue, err := d.findQueue(ctx, named.Name)
+	if err != nil {
+		return client.QueueInfo{}, err
+	}
+	infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(queue.Partition), methodCensus, []wire.Queue{queue})
+	if err != nil {
+		return client.QueueInfo{}, err
+	}
+	return infos[0], nil
+}
+
+// queues is the page after a name.
+func (d *Desk) queues(ctx context.Context, after wire.Named) ([]client.QueueInfo, error) {
+	found, err := d.lookUp(ctx, lookUp{Queue: after.Name, Limit: queuesInPage})
+	if err != nil {
+		return nil, err
+	}
+	byPartition := map[wire.PartitionID][]wire.Queue{}
+	for _, queue := range found.Queues {
+		byPartition[queue.Partition] = append(byPartition[queue.Partition], queue)
+	}
+	var page []client.QueueInfo
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for partition, queues := range byPartition {
+		asking.Go(func() {
+			infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(partition), methodCensus, queues)
+			for i := 0; err != nil && i < len(queues); i++ {
+				infos = append(infos, bareInfo(queues[i]))
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			page = append(page, infos...)
+		})
+	}
+	asking.Wait()
+	slices.SortFunc(page, func(a, b client.QueueInfo) int { return cmp.Compare(a.Name, b.Name) })
+	return page, nil
+}
+
+func bareInfo(queue wire.Queue) client.QueueInfo {
+	return client.QueueInfo{Name: queue.Name, Mode: client.Mode(queue.Domain.Mode), Partition: int(queue.Partition), Apps: []client.AppInfo{}}
+}
+
+// censusHere describes queues of one partition.
+func (d *Desk) censusHere(_ context.Context, queues []wire.Queue) (infos []client.QueueInfo, err error) {
+	if len(queues) == 0 {
+		return nil, nil
+	}
+	err = d.Host.InPartition(queues[0].Partition, func(p *loop.Partition) {
+		for i := 0; p.Primary() != nil && i < len(queues); i++ {
+			infos = append(infos, d.census(p, queues[i]))
+		}
+	})
+	if err == nil && infos == nil {
+		err = loop.ErrNotPrimary
+	}
+	return infos, err
+}
+
+func (d *Desk) census(p *loop.Partition, queue wire.Queue) client.QueueInfo {
+	info := bareInfo(queue)
+	info.Primary = d.Self.Name
+	for _, child := range p.Children(queue.ID) {
+		for _, group := range child.Groups {
+			info.Consumers += group.Consumers
+		}
+	}
+	state, apps := p.Primary().Census(time.Now(), queue.ID)
+	if state != nil {
+		info.Messages, info.Bytes, info.NextOffset = state.Messages, state.Bytes, state.Next
+	} else if queue.Domain.Mode == wire.Priority {
+		info.Apps = append(info.Apps, client.AppInfo{Name: wire.DefaultApp})
+	}
+	for _, app := range apps {
+		info.Apps = append(info.Apps, client.AppInfo{Name: app.Name, Filter: app.Filter,
+			Ready: app.Ready, Held: app.Held, Delayed: app.Delayed, Lag: app.Lag, Consumers: app.Consumers})
+	}
+	slices.SortFunc(info.Apps, func(a, b client.AppInfo) int { return cmp.Compare(a.Name, b.Name) })
+	return info
+}

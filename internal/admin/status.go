@@ -1,0 +1,94 @@
+package admin
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+type groupStatus struct {
+	Leader wire.NodeID            `json:"leader"`
+	Copies []consensus.CopyStatus `json:"copies"`
+}
+
+// Status describes the cluster from the latest view, or from this node's if the topology has no leader.
+func (d *Desk) Status(ctx context.Context) (client.Status, error) { return d.status(ctx, struct{}{}) }
+
+func (d *Desk) status(ctx context.Context, _ struct{}) (client.Status, error) {
+	view := d.Host.View()
+	if latest, err := d.lookUp(ctx, lookUp{}); err == nil {
+		view = latest.View
+	}
+	if len(view.Partitions) == 0 {
+		return client.Status{}, d.errNoView()
+	}
+	groups := make([]client.PartitionStatus, len(view.Partitions))
+	var asking sync.WaitGroup
+	for i, want := range view.Partitions {
+		asking.Go(func() {
+			// Without an answer the group has no primary, and that is its status.
+			group, _ := Ask[groupStatus](ctx, d.primaryOf(want.ID), methodGroupStatus, want.ID)
+			groups[i] = partitionStatus(view, want, group)
+		})
+	}
+	asking.Wait()
+
+	status := client.Status{Topology: groups[0], Partitions: groups[1:]}
+	status.Healthy = topology.Plan(view) == nil && !slices.ContainsFunc(groups, func(p client.PartitionStatus) bool { return !p.Healthy })
+	for _, node := range view.Nodes {
+		n := client.NodeStatus{Name: node.Name, Addr: node.Addr, Up: node.ID == d.Self.ID || d.Host.Node(node.ID) != nil}
+		for i, p := range status.Partitions {
+			if p.Primary == node.Name {
+				n.Primaries++
+			}
+			if view.Partitions[i+1].CopyOn(node.ID) != 0 {
+				n.Copies++
+			}
+		}
+		status.Nodes = append(status.Nodes, n)
+	}
+	return status, nil
+}
+
+func (d *Desk) errNoView() error {
+	return wire.Errorf(wire.CodeUnavailable, "node %s has not yet heard from the cluster", d.Self.Name)
+}
+
+func nodeName(view *wire.View, id wire.NodeID) string {
+	node, _ := view.Node(id)
+	return node.Name
+}
+
+func partitionStatus(view *wire.View, want wire.Partition, group groupStatus) client.PartitionStatus {
+	wanted := slices.Concat(want.Voters, want.Learners)
+	status := client.PartitionStatus{ID: int(want.ID), Primary: nodeName(view, group.Leader), Copies: []client.CopyStatus{},
+		Healthy: group.Leader == want.Primary && !want.Moving() && len(group.Copies) == len(wanted)}
+	for _, id := range wanted {
+		var has consensus.CopyStatus
+		if at := slices.IndexFunc(group.Copies, func(c consensus.CopyStatus) bool { return c.ID == id }); at >= 0 {
+			has = group.Copies[at]
+		}
+		status.Healthy = status.Healthy && has.CaughtUp && has.Voting == slices.Contains(want.Voters, id)
+		status.Copies = append(status.Copies,
+			client.CopyStatus{Node: nodeName(view, id.Node()), Voting: has.Voting, CaughtUp: has.CaughtUp, Behind: has.Behind})
+	}
+	return status
+}
+
+func (d *Desk) groupStatusHere(_ context.Context, id wire.PartitionID) (status groupStatus, err error) {
+	err = d.inMember(id, func(member *consensus.Member) {
+		if member.Leading() {
+			status = groupStatus{d.Self.ID, member.Copies()}
+		}
+	})
+	if err == nil && status.Leader == 0 {
+		err = loop.ErrNotPrimary
+	}
+	return status, err
+}

@@ -1,0 +1,139 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+// Propose has the topology's leader apply a command. After an error with CodeUnavailable it may still take effect.
+func (d *Desk) Propose(ctx context.Context, command topology.Command) (topology.Result, error) {
+	return Ask[topology.Result](ctx, d.primaryOf(wire.TopologyPartition), methodPropose, command)
+}
+
+func (d *Desk) proposeHere(ctx context.Context, command topology.Command) (topology.Result, error) {
+	applied := make(chan topology.Result, 1)
+	err := d.Host.InTopology(func(t *loop.Topology) { t.Propose(command, func(r topology.Result) { applied <- r }) })
+	if err != nil {
+		return topology.Result{}, err
+	}
+	select {
+	case result := <-applied:
+		if result.Error != nil {
+			return result, result.Error
+		}
+		return result, nil
+	case <-ctx.Done():
+		return topology.Result{}, ctx.Err()
+	}
+}
+
+// lookUp asks the topology's leader, so that the answer has every change that was confirmed before.
+type lookUp struct {
+	Queue string `json:"queue,omitempty"`
+	// Limit asks for so many of the queues whose names come after Queue.
+	Limit int `json:"limit,omitempty"`
+}
+
+type lookedUp struct {
+	View   *wire.View   `json:"view"`
+	Queues []wire.Queue `json:"queues"`
+	// QueuesOf counts the queues of each of the view's domains.
+	QueuesOf []int `json:"queues_of"`
+}
+
+func (d *Desk) lookUp(ctx context.Context, question lookUp) (lookedUp, error) {
+	return Ask[lookedUp](ctx, d.primaryOf(wire.TopologyPartition), methodLookUp, question)
+}
+
+func (d *Desk) lookUpHere(_ context.Context, question lookUp) (answer lookedUp, err error) {
+	err = d.Host.InTopology(func(t *loop.Topology) {
+		state, leading := t.State()
+		if !leading {
+			return
+		}
+		answer.View = state.CurrentView()
+		for _, domain := range answer.View.Domains {
+			answer.QueuesOf = append(answer.QueuesOf, state.QueuesOf(domain.Name))
+		}
+		if question.Limit > 0 {
+			answer.Queues = state.QueuesAfter(question.Queue, question.Limit)
+		} else if queue, ok := state.Queue(question.Queue); ok {
+			answer.Queues = []wire.Queue{queue}
+		}
+	})
+	if err == nil && answer.View == nil {
+		err = loop.ErrNotPrimary
+	}
+	return answer, err
+}
+
+// OpenQueue finds a queue, and makes it if it is new.
+func (d *Desk) OpenQueue(ctx context.Context, name string) (wire.Queue, error) {
+	if d.Authority != nil {
+		return d.openQueue(ctx, wire.Named{Name: name})
+	}
+	return Ask[wire.Queue](ctx, d.upward, methodOpenQueue, wire.Named{Name: name})
+}
+
+// openQueue needs no majority of the topology for a queue that this node knows.
+func (d *Desk) openQueue(ctx context.Context, named wire.Named) (queue wire.Queue, err error) {
+	name, _, err := wire.ParseQueueName(named.Name)
+	if err != nil {
+		return queue, err
+	}
+	known := false
+	err = d.Host.InTopology(func(t *loop.Topology) {
+		state, _ := t.State()
+		queue, known = state.Queue(name)
+	})
+	if err != nil || known {
+		return queue, err
+	}
+	result, err := d.Propose(ctx, topology.Command{OpenQueue: name})
+	return result.Queue, err
+}
+
+func (d *Desk) domains(ctx context.Context, _ struct{}) (domains []client.Domain, err error) {
+	found, err := d.lookUp(ctx, lookUp{})
+	if err != nil {
+		return nil, err
+	}
+	for i, domain := range found.View.Domains {
+		domains = append(domains, client.Domain{Name: domain.Name, Mode: client.Mode(domain.Mode), Queues: found.QueuesOf[i],
+			MaxMessageSize: domain.MaxMessageSize, Retain: domain.Retain, RetainBytes: domain.RetainBytes})
+	}
+	return domains, nil
+}
+
+func (d *Desk) applyDomain(ctx context.Context, settings client.DomainSettings) (client.Domain, error) {
+	mode := wire.Mode(settings.Mode)
+	if err := wire.CheckName("domain", settings.Name); err != nil {
+		return client.Domain{}, err
+	}
+	if mode != "" && !slices.Contains(topology.Modes, mode) {
+		return client.Domain{}, wire.Errorf(wire.CodeInvalid, "%.100q is not a mode: choose priority, fanout or broadcast", mode)
+	}
+	if _, err := d.Propose(ctx, topology.Command{ApplyDomain: new(topology.NewDomain(settings.Name, mode))}); err != nil {
+		return client.Domain{}, err
+	}
+	domains, err := d.domains(ctx, struct{}{})
+	if at := slices.IndexFunc(domains, func(domain client.Domain) bool { return domain.Name == settings.Name }); at >= 0 {
+		return domains[at], nil
+	} else if err == nil {
+		err = wire.Errorf(wire.CodeConflict, "domain %s was removed as soon as it was made", settings.Name)
+	}
+	return client.Domain{}, err
+}
+
+func (d *Desk) removeDomain(ctx context.Context, named wire.Named) (struct{}, error) {
+	err := wire.CheckName("domain", named.Name)
+	if err == nil {
+		_, err = d.Propose(ctx, topology.Command{RemoveDomain: named.Name})
+	}
+	return struct{}{}, err
+}

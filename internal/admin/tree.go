@@ -1,0 +1,96 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Each hop gives its children less time than it has, so that a silent one costs the tree only its own branch.
+const (
+	treePatience = nodePatience * 3 / 4
+	hopAllowance = treePatience / (wire.MaxHops + 2)
+)
+
+type describeRequest struct {
+	Queue    wire.Queue    `json:"queue"`
+	Patience time.Duration `json:"patience"`
+}
+
+func (d *Desk) tree(ctx context.Context, named wire.Named) (client.Hop, error) {
+	queue, err := d.findQueue(ctx, named.Name)
+	if err != nil {
+		return client.Hop{}, err
+	}
+	return Ask[client.Hop](ctx, d.primaryOf(queue.Partition), methodDescribeTop, queue)
+}
+
+func (d *Desk) treeHere(ctx context.Context, queue wire.Queue) (client.Hop, error) {
+	hop, err := d.describe(ctx, describeRequest{queue, treePatience})
+	if err == nil && hop.Role != "primary" {
+		err = loop.ErrNotPrimary
+	}
+	return hop, err
+}
+
+// describe is this process's hop of a queue, and all that is below it.
+func (d *Desk) describe(ctx context.Context, request describeRequest) (client.Hop, error) {
+	hop := client.Hop{Name: d.Self.Name, Role: "proxy"}
+	var children []loop.ChildView
+	err := d.Host.InPartition(request.Queue.Partition, func(p *loop.Partition) {
+		switch children = p.Children(request.Queue.ID); {
+		case p.Primary() != nil:
+			hop.Role = "primary"
+		case p.Member() != nil:
+			hop.Role = "replica"
+		case d.Authority != nil:
+			hop.Role = "node"
+		}
+	})
+	if err != nil {
+		return hop, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, request.Patience)
+	defer cancel()
+	request.Patience -= hopAllowance
+
+	hop.Children = make([]client.Hop, len(children))
+	var asking sync.WaitGroup
+	for i, child := range children {
+		below := &hop.Children[i]
+		if *below = childHop(child); below.Role == "client" {
+			continue
+		}
+		asking.Go(func() {
+			if answer, err := Ask[client.Hop](ctx, child.Link.Call, methodDescribe, request); err != nil {
+				below.Error = "it did not answer: " + err.Error()
+			} else {
+				below.Role, below.Children = answer.Role, answer.Children
+			}
+		})
+	}
+	asking.Wait()
+	slices.SortStableFunc(hop.Children, func(a, b client.Hop) int { return cmp.Compare(a.Name, b.Name) })
+	return hop, nil
+}
+
+func childHop(child loop.ChildView) client.Hop {
+	counted := child.Counters
+	hop := client.Hop{Name: child.Who.Name, Role: string(child.Who.Role), Link: &client.Link{
+		Transport: child.Link.Transport(), Deliveries: counted.Deliveries, Bodies: counted.Bodies, Bytes: counted.Bytes, Dropped: counted.Dropped}}
+	if child.Who.Role == auth.RoleAdmin {
+		hop.Role = string(auth.RoleClient)
+	}
+	for _, g := range child.Groups {
+		hop.Groups = append(hop.Groups, client.Group{App: g.Interest.App, Topic: g.Interest.Topic, Filter: g.Interest.Filter,
+			Priority: int(g.Interest.Priority), Consumers: g.Consumers, Held: g.Held})
+	}
+	return hop
+}

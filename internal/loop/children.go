@@ -1,0 +1,129 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/proxy"
+	"github.com/ramify-mq/ramify/routing"
+)
+
+// branch is a link from below, and who is at its far end.
+type branch struct {
+	Link
+	*routing.Branch
+	who  auth.Member
+	post func(func())
+}
+
+// WhenDrained brings the link's notice into the loop.
+func (b *branch) WhenDrained(notify func()) { b.Link.WhenDrained(func() { b.post(notify) }) }
+
+// Attach opens a child's channel to a queue.
+func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, queue wire.Queue) {
+	b := p.branches[link]
+	if b == nil {
+		b = &branch{Link: link, who: who, post: p.Post}
+		b.Branch = routing.NewBranch(b, p.credit)
+		if who.Role == auth.RoleNode {
+			b.HasEntry = func(index uint64) bool { return p.primary != nil && p.member.HasBeenSent(wire.NodeID(who.Node), index) }
+		}
+		p.branches[link] = b
+	}
+	s := p.hops.byQueue[queue.ID]
+	if s == nil {
+		s = p.hops.add(queue.ID)
+		if p.primary != nil {
+			s.hop = p.primary.Open(p.now, queue, s)
+		} else {
+			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*ownLog)(p))
+		}
+	}
+	s.hop.Attached(s.hop.Router().Attach(b.Branch, channel))
+	s.Wake()
+}
+
+// FromChild takes a frame of a child's channel. One that breaks the protocol costs the child its link.
+func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
+	b := p.branches[link]
+	if b == nil {
+		return
+	}
+	child := b.Child(frame.On())
+	if child == nil {
+		return
+	}
+	hop := child.Hop()
+	err := wire.ErrMalformed
+	switch f := frame.(type) {
+	case *wire.Ask:
+		err = child.Ask(f)
+	case *wire.Put:
+		var ticket routing.Ticket
+		if ticket, err = child.Admit(f); err == nil {
+			err = hop.Put(p.now, f, ticket)
+		}
+	case *wire.Report:
+		err = hop.Router().Apply(child, f)
+		hop.Wake()
+	case *wire.Close:
+		b.detach(child, wire.Return, 0)
+		err = nil
+	}
+	if err != nil {
+		link.Fail(err)
+	}
+}
+
+// ChildLost ends the channels of a link that has been silent for so long, and is gone.
+func (p *Partition) ChildLost(link Link, silence time.Duration) {
+	if b := p.branches[link]; b != nil {
+		for _, child := range b.Children() {
+			b.detach(child, wire.Crash, silence)
+		}
+		delete(p.branches, link)
+	}
+}
+
+// detach passes a client's verdict on a client. A hop's consumers are not to blame, and may outlive it.
+func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time.Duration) {
+	verdict := clients
+	if b.who.Role == auth.RoleNode || b.who.Role == auth.RoleProxy {
+		verdict = wire.Strand
+	}
+	hop := child.Hop()
+	hop.Router().Detach(child, verdict, silence)
+	hop.Wake()
+}
+
+// ChildView is one channel of a queue's hop, at one moment.
+type ChildView struct {
+	Link     Link
+	Who      auth.Member
+	Counters routing.Counters
+	Groups   []GroupView
+}
+
+// GroupView is one group of a channel.
+type GroupView struct {
+	Interest        wire.Interest
+	Consumers, Held int
+}
+
+// Children describes the channels of a queue's hop.
+func (p *Partition) Children(queue wire.QueueID) (views []ChildView) {
+	s := p.hops.byQueue[queue]
+	if s == nil {
+		return nil
+	}
+	for _, child := range s.hop.Router().Children() {
+		b := child.Branch.Peer().(*branch)
+		view := ChildView{Link: b.Link, Who: b.who, Counters: child.Counters}
+		for _, g := range child.Groups() {
+			view.Groups = append(view.Groups, GroupView{g.Class.Interest, g.Consumers(), g.Held()})
+		}
+		views = append(views, view)
+	}
+	return views
+}

@@ -1,0 +1,146 @@
+// Package loop is what one goroutine owns: a partition's Raft member, its state and the hops of its queues,
+// or the topology's member and state. Inside it everything is a direct call.
+//
+// A turn is Begin, any number of events, and Flush; that is where batching comes from. Nothing here starts a goroutine
+// or reads a clock, and the network and the disk are reached through interfaces, so a simulation can run it.
+package loop
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/storage"
+)
+
+// Core is a loop as its runner sees it.
+type Core interface {
+	// Begin starts a turn.
+	Begin(now time.Time)
+	// Tick is an event that comes every consensus.TickEvery.
+	Tick()
+	// Flush ends a turn. It returns when the next one is due even without an event, or the zero time.
+	Flush() time.Time
+	// Receive is a frame from another node's copy.
+	Receive(wire.PeerFrame)
+	// Retire hands the leadership over, and reports whether that is still under way.
+	Retire() bool
+	// Close is the last event.
+	Close()
+}
+
+// Link is a link. Unlike a routing.Peer, it may call WhenDrained's notify from any goroutine.
+type Link interface {
+	routing.Peer
+	// Call and Transport are for those who look into the loop, and not for the loop itself.
+	Call(context.Context, wire.Call) (json.RawMessage, error)
+	Transport() string
+}
+
+// Surroundings is the rest of the process. None of its methods blocks.
+type Surroundings interface {
+	// Node is the link that this process dialled to a node, or nil.
+	Node(wire.NodeID) Link
+	// Parents lists, best first, the links through which a process without a copy can reach a partition.
+	Parents(wire.PartitionID) []Link
+	// PutRefusal says why no put can be stored here now, or is nil.
+	PutRefusal() *wire.Error
+	// Placed tells the topology that a group is where it should be.
+	Placed(wire.Partition)
+	// Failed says that a copy can no longer trust its disk.
+	Failed(wire.PartitionID, wire.CopyID, error)
+}
+
+// Config is what a loop needs.
+type Config struct {
+	Partition wire.PartitionID
+	// Self is 0, and Dir nil, in a proxy.
+	Self         wire.NodeID
+	Dir          *storage.Dir
+	SegmentBytes int64
+	// CacheBytes bounds the log's entries in memory, and PutBytes the puts that await a receipt.
+	CacheBytes, PutBytes int
+	Surroundings         Surroundings
+	Workers              consensus.Workers
+	// Post runs an event in a later turn. It may be called from any goroutine but the loop's.
+	Post   func(event func())
+	Logger *zap.Logger
+}
+
+const logNameFormat = "p%d-%d"
+
+func logName(partition wire.PartitionID, id wire.CopyID) string {
+	return fmt.Sprintf(logNameFormat, partition, id.Serial())
+}
+
+// group is the part that both kinds of loop share: one copy of a Raft group, if this process has one.
+type group struct {
+	Config
+	now    time.Time
+	want   wire.Partition
+	member *consensus.Member
+	// placedAt spaces the reports that the group is in place.
+	placedAt time.Time
+}
+
+func (g *group) Begin(now time.Time) { g.now = now }
+
+// open reads the disk, and holds up this loop alone while it does.
+func (g *group) open(id wire.CopyID, founders []wire.CopyID, machine consensus.Machine) error {
+	log, err := g.Dir.OpenLog(logName(g.Partition, id), storage.Options{SegmentBytes: g.SegmentBytes})
+	if err != nil {
+		return err
+	}
+	member, err := consensus.Open(consensus.Config{
+		Partition: g.Partition, Self: id, Founders: founders, Log: log, Machine: machine, Workers: g.Workers,
+		CacheBytes: g.CacheBytes, CheckpointBytes: g.SegmentBytes, Logger: g.Logger,
+		Failed: func(err error) { g.Surroundings.Failed(g.Partition, id, err) },
+		Send: func(f wire.PeerFrame) bool {
+			link := g.Surroundings.Node(f.Via().To.Node())
+			if link != nil {
+				link.Send(f)
+			}
+			return link != nil
+		},
+	})
+	if err != nil {
+		log.Close()
+		return err
+	}
+	g.member = member
+	return nil
+}
+
+// Member is this process's copy of the group, or nil.
+func (g *group) Member() *consensus.Member { return g.member }
+
+func (g *group) Receive(f wire.PeerFrame) {
+	if g.member != nil && f.Via().To == g.member.Self {
+		g.member.Receive(f)
+	}
+}
+
+func (g *group) Tick() {
+	if g.member == nil {
+		return
+	}
+	g.member.Tick()
+	if g.want.Moving() && g.now.Sub(g.placedAt) >= time.Second && g.member.InPlace() {
+		g.placedAt = g.now
+		g.Surroundings.Placed(g.want)
+	}
+}
+
+func (g *group) Retire() bool { return g.member != nil && g.member.Retire() }
+
+func (g *group) place(want wire.Partition) {
+	if g.want = want; g.member != nil {
+		g.member.Place(want)
+	}
+}

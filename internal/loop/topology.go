@@ -1,0 +1,110 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+// Topology is the loop of a node's copy of the topology.
+type Topology struct {
+	group
+	state *topology.State
+	// founding is set on the first node, which proposes it if the cluster is yet to be founded.
+	founding *topology.Found
+	publish  func(*wire.View)
+	view     *wire.View
+
+	leading bool
+	// waiting has the callback of each proposal that is not yet applied, in order.
+	waiting []func(topology.Result)
+	// planned is the view that the last plan was made from.
+	planned *wire.View
+}
+
+// ErrNotPrimary answers what only a group's leader can.
+var ErrNotPrimary = wire.Errorf(wire.CodeUnavailable, "no primary was found; a majority of the nodes may be down")
+
+// OpenTopology opens the node's copy. Publish is called in the loop with each new view.
+func OpenTopology(config Config, founding *topology.Found, publish func(*wire.View)) (*Topology, error) {
+	t := &Topology{group: group{Config: config}, founding: founding, publish: publish}
+	self := topology.CopyOn(config.Self)
+	var founders []wire.CopyID
+	if founding != nil {
+		founders = []wire.CopyID{self}
+	}
+	if err := t.open(self, founders, (*topologyMachine)(t)); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// State is the topology as this node has it, and whether that is certainly the latest.
+func (t *Topology) State() (state *topology.State, leading bool) { return t.state, t.leading }
+
+// Propose calls done with the command's result, or with ErrNotPrimary, after which it may still take effect.
+func (t *Topology) Propose(command topology.Command, done func(topology.Result)) {
+	if !t.leading {
+		done(topology.Result{Error: ErrNotPrimary})
+		return
+	}
+	t.member.Propose(command.Encode())
+	t.waiting = append(t.waiting, done)
+}
+
+// Flush publishes a new view and, on the leader, plans from it.
+func (t *Topology) Flush() time.Time {
+	t.member.Flush()
+	view := t.state.CurrentView()
+	if view != t.view {
+		t.view = view
+		if want, ok := view.Partition(wire.TopologyPartition); ok {
+			t.place(want)
+		}
+		t.publish(view)
+	}
+	if t.leading && view != t.planned {
+		t.planned = view
+		if view.Version == 0 {
+			t.Propose(topology.Command{Found: t.founding}, func(topology.Result) {})
+		} else if next := topology.Plan(view); next != nil {
+			t.Propose(topology.Command{Arrange: next}, func(topology.Result) {})
+		}
+		t.member.Flush()
+	}
+	t.member.EndTurn()
+	return time.Time{}
+}
+
+// Close stops the member.
+func (t *Topology) Close() { t.member.Close() }
+
+type topologyMachine Topology
+
+func (t *topologyMachine) Apply(_ uint64, entry []byte) error {
+	result, err := t.state.Apply(entry)
+	if err == nil && t.leading {
+		t.waiting[0](result)
+		t.waiting = t.waiting[1:]
+	}
+	return err
+}
+
+func (t *topologyMachine) Lead(leading bool) {
+	for _, done := range t.waiting {
+		done(topology.Result{Error: ErrNotPrimary})
+	}
+	t.leading, t.waiting, t.planned = leading, nil, nil
+}
+
+func (t *topologyMachine) Checkpoint() ([]byte, []uint64)  { return t.state.Checkpoint(), nil }
+func (t *topologyMachine) LiveIn([]byte) ([]uint64, error) { return nil, nil }
+
+func (t *topologyMachine) Restore(checkpoint []byte) error {
+	state, err := topology.Restore(checkpoint)
+	if err == nil {
+		t.state = state
+	}
+	return err
+}

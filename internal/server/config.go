@@ -1,0 +1,142 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/storage"
+)
+
+// DefaultListen is where a node or a proxy listens unless it is told.
+const DefaultListen = "127.0.0.1:7420"
+
+const (
+	defaultMemory       = 1 << 30
+	minMemory           = 64 << 20
+	defaultSegmentBytes = 32 << 20
+	defaultCopies       = 3
+)
+
+// Config is what nodes and proxies have in common. A field that is left empty has its default,
+// or for a node that has run before the value that it had then.
+type Config struct {
+	// Listen is a host and port for both QUIC and TLS. Port 0 picks a free one.
+	Listen string `json:"listen"`
+	// Advertise is where others can reach this process, if that is not Listen.
+	Advertise string `json:"advertise,omitempty"`
+	Name      string `json:"name"`
+	// Socket is the path of a Unix socket to listen on as well.
+	Socket string `json:"socket,omitempty"`
+	// Transport is "quic" or "tls", to dial with that alone.
+	Transport string `json:"transport,omitempty"`
+	// Memory sizes the caches and the credit for puts.
+	Memory int64 `json:"memory,omitempty"`
+	// Join is a token. Without one a new node founds a cluster.
+	Join   string      `json:"-"`
+	Logger *zap.Logger `json:"-"`
+	// Network is nil but in tests.
+	Network Network `json:"-"`
+}
+
+// NodeConfig is what a node needs.
+type NodeConfig struct {
+	Config
+	Data string
+	// Copies is 3 or 5, and counts when a cluster is founded.
+	Copies       int
+	SegmentBytes int64
+	// FS is nil but in tests.
+	FS storage.FS
+}
+
+// ProxyConfig is what a proxy needs.
+type ProxyConfig struct {
+	Config
+	// Upstream, if given, is the only nodes or proxies that it attaches to.
+	Upstream []string
+}
+
+// Network makes connections.
+type Network interface {
+	Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error)
+	Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error)
+}
+
+type realNetwork struct{}
+
+func (realNetwork) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
+	return transport.Listen(hostport, conf, resetKey)
+}
+
+func (realNetwork) Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error) {
+	return transport.Dial(ctx, addr, conf)
+}
+
+func invalid(format string, args ...any) error { return wire.Errorf(wire.CodeInvalid, format, args...) }
+
+// inherit fills what was left empty from the last run. Port 0 means the port that was picked then.
+func (c *Config) inherit(last Config) {
+	if last.Listen != "" && (c.Listen == "" || strings.HasSuffix(c.Listen, ":0")) {
+		c.Listen = last.Listen
+	}
+	c.Advertise, c.Socket = cmp.Or(c.Advertise, last.Advertise), cmp.Or(c.Socket, last.Socket)
+	c.Name, c.Transport, c.Memory = cmp.Or(c.Name, last.Name), cmp.Or(c.Transport, last.Transport), cmp.Or(c.Memory, last.Memory)
+}
+
+func (c *Config) check() error {
+	if c.Logger == nil {
+		c.Logger = zap.NewNop()
+	}
+	if c.Network == nil {
+		c.Network = realNetwork{}
+	}
+	if _, _, err := net.SplitHostPort(cmp.Or(c.Listen, DefaultListen)); err != nil {
+		return invalid("--listen needs HOST:PORT: %v", err)
+	}
+	if c.Advertise != "" && (strings.Contains(c.Advertise, "://") || transport.CheckAddr(c.Advertise) != nil) {
+		return invalid("--advertise needs HOST:PORT, not %.300q", c.Advertise)
+	}
+	if c.Transport != "" && c.Transport != "quic" && c.Transport != "tls" {
+		return invalid("--transport is quic or tls, not %.20q", c.Transport)
+	}
+	if c.Memory != 0 && c.Memory < minMemory {
+		return invalid("--memory must be at least 64 MiB")
+	}
+	if c.Name != "" {
+		return wire.CheckName("server", c.Name)
+	}
+	return nil
+}
+
+// dial uses the chosen transport for an address that names none.
+func (c *Config) dial() link.DialFunc {
+	return func(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error) {
+		if c.Transport != "" && !strings.Contains(addr, "://") {
+			addr = c.Transport + "://" + addr
+		}
+		return c.Network.Dial(ctx, addr, conf)
+	}
+}
+
+// advertised is the address to give others. For a listener on every interface it is that of the first real one.
+func (c *Config) advertised() string {
+	host, port, _ := net.SplitHostPort(c.Listen)
+	if ip := net.ParseIP(host); c.Advertise != "" || host != "" && (ip == nil || !ip.IsUnspecified()) {
+		return cmp.Or(c.Advertise, c.Listen)
+	}
+	addrs, _ := net.InterfaceAddrs()
+	for _, addr := range addrs {
+		if network, ok := addr.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			return net.JoinHostPort(network.IP.String(), port)
+		}
+	}
+	return net.JoinHostPort("127.0.0.1", port)
+}

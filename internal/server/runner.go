@@ -1,0 +1,146 @@
+package server
+
+import (
+	"sync"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// inboxEvents bounds a loop's inbox, and the events of one turn. A loop never blocks, so a full inbox soon has room.
+const inboxEvents = 256
+
+var errStopping = wire.Errorf(wire.CodeUnavailable, "the server is stopping")
+
+// runner is the goroutine of one loop, with those of its disk workers.
+type runner[Core loop.Core] struct {
+	server *Server
+	core   Core
+	inbox  chan func()
+}
+
+func newRunner[Core loop.Core](s *Server) *runner[Core] {
+	return &runner[Core]{server: s, inbox: make(chan func(), inboxEvents)}
+}
+
+func (r *runner[Core]) post(event func()) {
+	select {
+	case r.inbox <- event:
+		return
+	default:
+	}
+	select {
+	case r.inbox <- event:
+	case <-r.server.life.Done():
+	}
+}
+
+// call runs look in the loop and waits for it. After an error it has not run, and never will.
+func (r *runner[Core]) call(look func(Core)) error {
+	var decided sync.Once
+	ran := make(chan struct{})
+	r.post(func() {
+		decided.Do(func() {
+			look(r.core)
+			close(ran)
+		})
+	})
+	select {
+	case <-ran:
+		return nil
+	case <-r.server.life.Done():
+		decided.Do(func() {})
+		return errStopping
+	}
+}
+
+func (r *runner[Core]) run() {
+	defer r.core.Close()
+	// All loops tick together, so that their heartbeats share packets.
+	nextTick := time.Now().Truncate(consensus.TickEvery).Add(consensus.TickEvery)
+	nextTick = time.Now().Add(time.Until(nextTick))
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	var alarm time.Time
+	for {
+		var event func()
+		select {
+		case event = <-r.inbox:
+		case <-timer.C:
+			alarm = time.Time{}
+		case <-r.server.life.Done():
+			return
+		}
+		now := time.Now()
+		r.core.Begin(now)
+		if event != nil {
+			event()
+		}
+		for waiting := len(r.inbox); waiting > 0; waiting-- {
+			(<-r.inbox)()
+		}
+		// Ticks that a stall has missed are not made up for: the others' frames were held up too.
+		if late := now.Sub(nextTick); late >= 0 {
+			nextTick = nextTick.Add(late.Truncate(consensus.TickEvery) + consensus.TickEvery)
+			r.core.Tick()
+		}
+		due := r.core.Flush()
+		if r.server.dir != nil && (due.IsZero() || nextTick.Before(due)) {
+			due = nextTick
+		}
+		if !due.IsZero() && (alarm.IsZero() || due.Before(alarm)) {
+			alarm = due
+			timer.Reset(time.Until(due))
+		}
+	}
+}
+
+func (r *runner[Core]) workers() consensus.Workers {
+	start := func() consensus.Worker {
+		w := &worker{wake: make(chan struct{}, 1), post: r.post}
+		r.server.running.Go(func() { w.run(r.server.life.Done()) })
+		return w
+	}
+	return consensus.Workers{Writer: start(), Reader: start(), Janitor: start()}
+}
+
+// worker never makes its loop wait. The loop bounds its queue: it has one write, and one read for each app, at a time.
+type worker struct {
+	wake chan struct{}
+	post func(func())
+
+	mu   sync.Mutex
+	jobs []job
+}
+
+type job struct{ work, done func() }
+
+func (w *worker) Do(work, done func()) {
+	w.mu.Lock()
+	w.jobs = append(w.jobs, job{work, done})
+	w.mu.Unlock()
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (w *worker) run(stop <-chan struct{}) {
+	for {
+		select {
+		case <-w.wake:
+		case <-stop:
+			return
+		}
+		w.mu.Lock()
+		jobs := w.jobs
+		w.jobs = nil
+		w.mu.Unlock()
+		for _, j := range jobs {
+			j.work()
+			w.post(j.done)
+		}
+	}
+}

@@ -1,0 +1,208 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/internal/admin"
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	// maxCalls bounds the unanswered calls of one link.
+	maxCalls     = 4096
+	callPatience = 8 * time.Second
+)
+
+// session is a link that was dialled from below.
+type session struct {
+	server *Server
+	link   *link.Link
+	who    auth.Member
+	caller admin.Caller
+	ctx    context.Context
+	expiry *time.Timer
+
+	mu sync.Mutex
+	// channels has the loop of each open channel, or nil while its queue is looked up. It is nil once the link has ended.
+	channels map[wire.Channel]*partitionRunner
+	loops    map[*partitionRunner]struct{}
+	calls    int
+}
+
+func (s *Server) runSession(conn transport.Conn) {
+	ctx, cancel := context.WithCancel(s.life)
+	defer cancel()
+	ss := &session{server: s, ctx: ctx, channels: map[wire.Channel]*partitionRunner{}, loops: map[*partitionRunner]struct{}{}}
+	l := link.Greeter{
+		Name: s.self.Name,
+		Admit: func(l *link.Link, hello *wire.Hello) (link.Handler, error) {
+			ss.link = l
+			return ss.handle, ss.admit(conn, hello)
+		},
+		Admitted: func(*link.Link) { s.sessions.add(ss) },
+	}.Accept(conn)
+	context.AfterFunc(ctx, l.Close)
+
+	err := l.Wait()
+	if errors.Is(err, wire.ErrMalformed) || wire.Final(err) {
+		s.logger.Warn("closed a link", zap.String("from", l.RemoteAddr()), zap.Error(err))
+	}
+	s.sessions.remove(ss)
+	if ss.expiry != nil {
+		ss.expiry.Stop()
+	}
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	ss.channels = nil
+	for r := range ss.loops {
+		r.post(func() { r.core.ChildLost(l, l.Silence()) })
+	}
+}
+
+func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
+	s := ss.server
+	if member, certified := conn.Peer(); certified {
+		ss.who, ss.caller = member, admin.Caller{Role: member.Role}
+		if member.Role != auth.RoleNode {
+			return nil
+		}
+		id := wire.NodeID(member.Node)
+		if s.view.Load().Former(id) {
+			return wire.Errorf(wire.CodeForbidden, "node %s is no longer a member: empty its data directory, and join again", member.Name)
+		}
+		if s.dir != nil && transport.CheckAddr(hello.Addr) == nil {
+			s.linkToNode(wire.Node{ID: id, Addr: hello.Addr}, true)
+		}
+		return nil
+	}
+	token, err := s.identity.Trust().Verify(hello.Token, time.Now())
+	if err != nil {
+		return &wire.Error{Code: wire.CodeUnauthorized, Text: err.Error()}
+	}
+	if wire.CheckName("client", hello.Name) != nil {
+		hello.Name = ""
+	}
+	ss.who = auth.Member{Role: token.Role, Name: cmp.Or(hello.Name, conn.RemoteAddr(), conn.Kind())}
+	ss.caller = admin.Caller{Role: token.Role, Token: hello.Token}
+	if !token.Expires.IsZero() {
+		ss.expiry = time.AfterFunc(time.Until(token.Expires), func() { ss.link.Fail(auth.ErrTokenExpired) })
+	}
+	return nil
+}
+
+func (ss *session) isNode() bool { return ss.who.Node != 0 }
+
+func (ss *session) handle(l *link.Link, frame wire.Frame) error {
+	switch f := frame.(type) {
+	case *wire.Open:
+		return ss.open(f)
+	case wire.ChannelFrame:
+		ss.mu.Lock()
+		r := ss.channels[f.On()]
+		if _, closing := f.(*wire.Close); closing {
+			delete(ss.channels, f.On())
+		}
+		ss.mu.Unlock()
+		if r != nil {
+			r.post(func() { r.core.FromChild(l, f) })
+		}
+	case wire.PeerFrame:
+		return ss.fromPeer(f)
+	case *wire.Call:
+		ss.answer(f)
+	default:
+		return wire.ErrMalformed
+	}
+	return nil
+}
+
+func (ss *session) fromPeer(f wire.PeerFrame) error {
+	s, route := ss.server, f.Via()
+	if !ss.isNode() || s.dir == nil || route.From.Node() != wire.NodeID(ss.who.Node) {
+		return wire.Errorf(wire.CodeForbidden, "only a node may speak for its own copy of a partition")
+	}
+	if route.Partition == wire.TopologyPartition {
+		s.topology.post(func() { s.topology.core.Receive(f) })
+	} else if r := s.partitions.find(route.Partition); r != nil {
+		r.post(func() { r.core.Receive(f) })
+	}
+	return nil
+}
+
+func (ss *session) open(f *wire.Open) error {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if _, used := ss.channels[f.Channel]; used {
+		return wire.ErrMalformed
+	}
+	queue, known := ss.server.directory.find(f.Queue)
+	switch {
+	case ss.who.Role == auth.RoleNode && !ss.isNode():
+		ss.refuse(f, wire.Errorf(wire.CodeForbidden, "a node token only starts a node: use one made by \"ramify invite client\""))
+	case len(ss.channels) >= wire.MaxChannels:
+		ss.refuse(f, wire.Errorf(wire.CodeLimit, "this link has %d queues open, which is the limit", wire.MaxChannels))
+	case known:
+		ss.attach(f.Channel, queue)
+	default:
+		ss.channels[f.Channel] = nil
+		ss.server.running.Go(func() { ss.lookUp(f) })
+	}
+	return nil
+}
+
+func (ss *session) refuse(f *wire.Open, reason error) {
+	ss.link.Send(&wire.Closed{Channel: f.Channel, Error: wire.AsError(reason)})
+}
+
+func (ss *session) lookUp(f *wire.Open) {
+	ctx, cancel := context.WithTimeout(ss.ctx, callPatience)
+	defer cancel()
+	queue, err := ss.server.desk.OpenQueue(ctx, f.Queue)
+	if err != nil {
+		ss.refuse(f, err)
+		return
+	}
+	ss.server.directory.add(queue)
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if r, wanted := ss.channels[f.Channel]; wanted && r == nil {
+		ss.attach(f.Channel, queue)
+	}
+}
+
+// attach posts under the mutex, so that the loop hears of the channel before it hears of its end.
+func (ss *session) attach(channel wire.Channel, queue wire.Queue) {
+	if r := ss.server.partition(queue.Partition); r != nil {
+		ss.channels[channel], ss.loops[r] = r, struct{}{}
+		r.post(func() { r.core.Attach(loop.Link(ss.link), ss.who, channel, queue) })
+	}
+}
+
+func (ss *session) answer(call *wire.Call) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if ss.calls >= maxCalls {
+		ss.link.Send(&wire.Answer{ID: call.ID, Error: wire.Errorf(wire.CodeUnavailable, "this link has %d calls unanswered", maxCalls)})
+		return
+	}
+	ss.calls++
+	ss.server.running.Go(func() {
+		ctx, cancel := context.WithTimeout(ss.ctx, callPatience)
+		defer cancel()
+		body, err := ss.server.desk.Answer(ctx, ss.caller, call)
+		ss.link.Send(&wire.Answer{ID: call.ID, Body: body, Error: wire.AsError(err)})
+		ss.mu.Lock()
+		defer ss.mu.Unlock()
+		ss.calls--
+	})
+}

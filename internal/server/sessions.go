@@ -1,0 +1,55 @@
+package server
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// sessions is the links from below, to which views flow down.
+type sessions struct {
+	mu  sync.Mutex
+	all map[*session]struct{}
+	// nodes is those of the last view that clients were told.
+	nodes []wire.Node
+}
+
+func (ss *sessions) add(s *session) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if ss.all == nil {
+		ss.all = map[*session]struct{}{}
+	}
+	ss.all[s] = struct{}{}
+	s.tell(s.server.view.Load(), true)
+}
+
+func (ss *sessions) remove(s *session) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	delete(ss.all, s)
+}
+
+func (ss *sessions) tell(view *wire.View) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	nodesChanged := !slices.Equal(ss.nodes, view.Nodes)
+	ss.nodes = view.Nodes
+	for s := range ss.all {
+		s.tell(view, nodesChanged)
+	}
+}
+
+// tell gives a proxy the whole view and a client the nodes. A node has its own copy of the topology.
+func (ss *session) tell(view *wire.View, nodesChanged bool) {
+	switch {
+	case ss.who.Role == auth.RoleProxy:
+		ss.link.Send(view)
+	case ss.who.Role != auth.RoleNode && nodesChanged:
+		ss.link.Send(&wire.View{Version: view.Version, Nodes: view.Nodes})
+	case ss.isNode() && view.Former(wire.NodeID(ss.who.Node)):
+		ss.link.Close()
+	}
+}

@@ -1,0 +1,65 @@
+// Package ramifytest runs a real Ramify broker inside a test: the same code as "ramify serve",
+// on a free loopback port, with its log in the test's temporary directory.
+package ramifytest
+
+import (
+	"context"
+	"testing"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/server"
+)
+
+// Broker is a cluster of one node. It ends with its test.
+type Broker struct {
+	// Addr is where it listens, for QUIC and TLS.
+	Addr string
+	// Token is an admin's, and names Addr.
+	Token string
+
+	t    testing.TB
+	data string
+	node *server.Server
+}
+
+// Start blocks until the broker can serve, and fails the test if it cannot. Brokers are independent of each other,
+// so tests may run in parallel.
+func Start(t testing.TB) *Broker {
+	t.Helper()
+	b := &Broker{t: t, data: t.TempDir()}
+	b.start()
+	b.Addr, b.Token = b.node.Addr(), b.node.AdminToken()
+	t.Cleanup(func() { b.node.Close() })
+	return b
+}
+
+func (b *Broker) start() {
+	b.t.Helper()
+	node, err := server.StartNode(context.Background(), server.NodeConfig{Config: server.Config{Listen: "127.0.0.1:0"}, Data: b.data})
+	if err != nil {
+		b.t.Fatalf("starting a Ramify broker: %v", err)
+	}
+	b.node = node
+}
+
+// Config is what client.Dial needs to reach the broker.
+func (b *Broker) Config() client.Config { return client.Config{Token: b.Token} }
+
+// Client dials a new client, which is closed when the test ends.
+func (b *Broker) Client() *client.Client {
+	b.t.Helper()
+	c, err := client.Dial(context.Background(), b.Config())
+	if err != nil {
+		b.t.Fatalf("dialling the Ramify broker: %v", err)
+	}
+	b.t.Cleanup(func() { c.Close() })
+	return c
+}
+
+// Restart stops the broker and starts it again, at the same address and with the same data.
+// Clients reconnect by themselves, and subscribers get a gap.
+func (b *Broker) Restart() {
+	b.t.Helper()
+	b.node.Close()
+	b.start()
+}

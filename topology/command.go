@@ -1,0 +1,101 @@
+package topology
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Command is an entry of the topology's log, as JSON. One field is set. Each may be applied twice without harm,
+// since whoever proposes one tries again when it hears no answer.
+type Command struct {
+	Found        *Found          `json:"found,omitempty"`
+	Join         *Join           `json:"join,omitempty"`
+	Move         *Move           `json:"move,omitempty"`
+	Arrange      *Arrange        `json:"arrange,omitempty"`
+	Placed       *wire.Partition `json:"placed,omitempty"`
+	OpenQueue    string          `json:"open_queue,omitempty"`
+	ApplyDomain  *wire.Domain    `json:"apply_domain,omitempty"`
+	RemoveDomain string          `json:"remove_domain,omitempty"`
+}
+
+// Found starts a cluster with its first node.
+type Found struct {
+	First   Join          `json:"first"`
+	Copies  int           `json:"copies"`
+	Domains []wire.Domain `json:"domains"`
+}
+
+// Arrange puts the result of Plan in place, unless the view has changed since.
+type Arrange struct {
+	From       uint64           `json:"from"`
+	Partitions []wire.Partition `json:"partitions"`
+}
+
+// Result is what a command made, or why it was refused.
+type Result struct {
+	Node   wire.Node   `json:"node,omitzero"`
+	Queue  wire.Queue  `json:"queue,omitzero"`
+	Domain wire.Domain `json:"domain,omitzero"`
+	Error  *wire.Error `json:"error,omitempty"`
+}
+
+// Encode makes the command's entry.
+func (c Command) Encode() []byte { return mustMarshal(&c) }
+
+// Apply takes the next committed entry. An error means that it is not of this format.
+func (s *State) Apply(entry []byte) (result Result, err error) {
+	var c Command
+	if err := json.Unmarshal(entry, &c); err != nil {
+		return result, fmt.Errorf("an entry of the topology cannot be read: %w", err)
+	}
+	switch {
+	case c.Found != nil:
+		s.found(c.Found)
+	case s.View.Version == 0:
+		result.Error = errStarting
+	case c.Join != nil:
+		result.Node, result.Error = s.join(c.Join)
+	case c.Move != nil:
+		result.Error = s.move(c.Move)
+	case c.Arrange != nil:
+		if c.Arrange.From == s.View.Version {
+			s.change(func(v *wire.View) { v.Partitions = c.Arrange.Partitions })
+		}
+	case c.Placed != nil:
+		s.placed(c.Placed)
+	case c.OpenQueue != "":
+		result.Queue, result.Error = s.openQueue(c.OpenQueue)
+	case c.ApplyDomain != nil:
+		result.Domain, result.Error = s.applyDomain(*c.ApplyDomain)
+	case c.RemoveDomain != "":
+		result.Error = s.removeDomain(c.RemoveDomain)
+	default:
+		return result, fmt.Errorf("an entry of the topology is of a later version: %.100s", entry)
+	}
+	return result, nil
+}
+
+var errStarting = wire.Errorf(wire.CodeUnavailable, "the cluster is starting")
+
+func (s *State) found(f *Found) {
+	if s.View.Version == 0 {
+		s.change(func(v *wire.View) { v.Copies, v.Domains = f.Copies, f.Domains })
+		_, _ = s.join(&f.First) // Nothing stands in the first node's way.
+	}
+}
+
+// placed takes a leader's word that its group has exactly these members.
+func (s *State) placed(reported *wire.Partition) {
+	p, ok := s.View.Partition(reported.ID)
+	if !ok || !p.Moving() || !slices.Equal(p.Voters, reported.Voters) || !slices.Equal(p.Learners, reported.Learners) {
+		return
+	}
+	p.Leaving, p.Founders = nil, nil
+	s.change(func(v *wire.View) {
+		v.Partitions = slices.Clone(v.Partitions)
+		v.Partitions[p.ID] = p
+	})
+}

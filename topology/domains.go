@@ -1,0 +1,87 @@
+package topology
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Modes lists the modes, which are also the names of the built-in domains.
+var Modes = []wire.Mode{wire.Broadcast, wire.Fanout, wire.Priority}
+
+// NewDomain has the default settings of a mode. They go into the log, so that a later version's defaults change nothing.
+func NewDomain(name string, mode wire.Mode) wire.Domain {
+	domain := wire.Domain{Name: name, Mode: mode, MaxMessageSize: 16 << 20, RetryDelay: 5 * time.Second}
+	if mode == wire.Fanout {
+		domain.Retain, domain.RetainBytes = 24*time.Hour, 1<<30
+	}
+	return domain
+}
+
+// BuiltInDomains are those that a cluster starts with.
+func BuiltInDomains() (domains []wire.Domain) {
+	for _, mode := range Modes {
+		domains = append(domains, NewDomain(string(mode), mode))
+	}
+	return domains
+}
+
+func (s *State) applyDomain(wanted wire.Domain) (wire.Domain, *wire.Error) {
+	domain, exists := s.View.Domain(wanted.Name)
+	switch {
+	case exists && wanted.Mode != "" && wanted.Mode != domain.Mode:
+		return domain, wire.Errorf(wire.CodeConflict,
+			"domain %s has the mode %s, and a mode cannot be changed: make a domain of another name", domain.Name, domain.Mode)
+	case exists:
+		return domain, nil
+	case wanted.Mode == "":
+		return domain, wire.Errorf(wire.CodeInvalid, "domain %s is new, so it needs a mode: priority, fanout or broadcast", wanted.Name)
+	case len(s.View.Domains) >= MaxDomains:
+		return domain, wire.Errorf(wire.CodeLimit, "the cluster has %d domains, which is the limit: remove some", MaxDomains)
+	}
+	s.change(func(v *wire.View) {
+		wanted.Version = v.Version
+		v.Domains = append(slices.Clone(v.Domains), wanted)
+		slices.SortFunc(v.Domains, func(a, b wire.Domain) int { return cmp.Compare(a.Name, b.Name) })
+	})
+	return wanted, nil
+}
+
+func (s *State) removeDomain(name string) *wire.Error {
+	switch _, exists := s.View.Domain(name); {
+	case !exists:
+		return wire.Errorf(wire.CodeNotFound, "there is no domain %s", name)
+	case slices.Contains(Modes, wire.Mode(name)):
+		return wire.Errorf(wire.CodeConflict, "domain %s is built in, and cannot be removed", name)
+	case s.queuesOf[name] > 0:
+		return wire.Errorf(wire.CodeConflict, "domain %s has %d queues, and only one without any can be removed", name, s.queuesOf[name])
+	}
+	s.change(func(v *wire.View) {
+		v.Domains = slices.DeleteFunc(slices.Clone(v.Domains), func(d wire.Domain) bool { return d.Name == name })
+	})
+	return nil
+}
+
+// openQueue gives a new queue to the partition that has the fewest.
+func (s *State) openQueue(name string) (wire.Queue, *wire.Error) {
+	queue, exists := s.Queue(name)
+	switch {
+	case exists:
+		return queue, nil
+	case queue.Domain.Name == "":
+		return queue, wire.Errorf(wire.CodeNotFound,
+			"there is no domain %[1]s: use priority, fanout or broadcast, or make it with \"ramify domain apply %[1]s --mode MODE\"", domainOf(name))
+	case len(s.Queues) >= MaxQueues:
+		return queue, wire.Errorf(wire.CodeLimit, "the cluster has %d queues, which is the limit", MaxQueues)
+	case len(s.View.Partitions) < 2:
+		return queue, errStarting
+	}
+	emptiest := slices.MinFunc(s.View.Partitions[1:], func(a, b wire.Partition) int { return cmp.Compare(s.queuesIn[a.ID], s.queuesIn[b.ID]) })
+	s.LastQueue++
+	queue.ID, queue.Partition = s.LastQueue, emptiest.ID
+	s.Queues[name] = location{queue.ID, queue.Partition}
+	s.count(name, s.Queues[name])
+	return queue, nil
+}

@@ -1,0 +1,122 @@
+// Package topology is the replicated state of the cluster as a whole: its nodes, its domains, where each partition
+// should be and which one has each queue. It publishes a wire.View, to which each partition's leader moves its group.
+//
+// It is a part of the broker and no API for other programs.
+package topology
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Limits of a cluster.
+const (
+	MaxNodes   = 256
+	MaxDomains = 10_000
+	MaxQueues  = 500_000
+)
+
+// FirstNode is the ID of the node that founds a cluster.
+const FirstNode wire.NodeID = 1
+
+// CopyOn is the ID of a node's copy of the topology. A node that loses that copy joins again as a new node.
+func CopyOn(node wire.NodeID) wire.CopyID { return wire.NewCopyID(node, 0) }
+
+// State is the topology. Only Apply changes it.
+type State struct {
+	stored
+	// queuesIn and queuesOf count the queues of each partition and domain.
+	queuesIn map[wire.PartitionID]int
+	queuesOf map[string]int
+}
+
+// stored is what a checkpoint has, as JSON.
+type stored struct {
+	// View is replaced, never changed, so that others may keep it.
+	View      *wire.View          `json:"view"`
+	Queues    map[string]location `json:"queues"`
+	LastNode  wire.NodeID         `json:"last_node"`
+	LastQueue wire.QueueID        `json:"last_queue"`
+	// Keys has each node's public key, by which a repeated Join is known.
+	Keys map[wire.NodeID][]byte `json:"keys"`
+}
+
+type location struct {
+	ID        wire.QueueID     `json:"id"`
+	Partition wire.PartitionID `json:"partition"`
+}
+
+// Restore reads a checkpoint. An empty one is a cluster that is yet to be founded.
+func Restore(checkpoint []byte) (*State, error) {
+	s := &State{
+		stored:   stored{View: &wire.View{}, Queues: map[string]location{}, Keys: map[wire.NodeID][]byte{}},
+		queuesIn: map[wire.PartitionID]int{}, queuesOf: map[string]int{},
+	}
+	if len(checkpoint) > 0 {
+		if err := json.Unmarshal(checkpoint, &s.stored); err != nil {
+			return nil, fmt.Errorf("the topology's checkpoint cannot be read: %w", err)
+		}
+	}
+	for name, at := range s.Queues {
+		s.count(name, at)
+	}
+	return s, nil
+}
+
+// Checkpoint writes the whole state.
+func (s *State) Checkpoint() []byte { return mustMarshal(&s.stored) }
+
+func mustMarshal[T stored | Command](v *T) []byte {
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return text
+}
+
+func domainOf(queue string) string {
+	domain, _, _ := strings.Cut(queue, "/")
+	return domain
+}
+
+func (s *State) count(name string, at location) {
+	s.queuesIn[at.Partition]++
+	s.queuesOf[domainOf(name)]++
+}
+
+// CurrentView is the latest view. Its version is 0 until the cluster is founded.
+func (s *State) CurrentView() *wire.View { return s.View }
+
+// Queue finds a queue by its whole name.
+func (s *State) Queue(name string) (wire.Queue, bool) {
+	at, ok := s.Queues[name]
+	domain, _ := s.View.Domain(domainOf(name))
+	return wire.Queue{ID: at.ID, Name: name, Partition: at.Partition, Domain: domain}, ok
+}
+
+// QueuesAfter lists, by name, up to limit queues whose names come after one.
+func (s *State) QueuesAfter(after string, limit int) (queues []wire.Queue) {
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(s.Queues)), func(name string) bool { return name <= after })
+	slices.Sort(names)
+	for _, name := range names[:min(limit, len(names))] {
+		queue, _ := s.Queue(name)
+		queues = append(queues, queue)
+	}
+	return queues
+}
+
+// QueuesOf counts a domain's queues.
+func (s *State) QueuesOf(domain string) int { return s.queuesOf[domain] }
+
+// change publishes a new view. The edit must replace any list that it changes.
+func (s *State) change(edit func(*wire.View)) {
+	next := *s.View
+	next.Version++
+	edit(&next)
+	s.View = &next
+}
