@@ -1,0 +1,99 @@
+package lines
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+func TestTypedPropertiesHaveTheTypesOfJSON(t *testing.T) {
+	got, err := ParseProps([]string{"int=-5", "float=5.0", "exp=1e3", "bool=true", "zip=02134", `quoted="5"`, "plus=+5", "empty=",
+		"eq=a=b,c", "null=null", "list=[1]", "spaced= 5", "huge=18446744073709551615", "nan=NaN", "True=True", `open="5`})
+	want := client.Props{"int": int64(-5), "float": 5.0, "exp": 1000.0, "bool": true, "zip": "02134", "quoted": "5", "plus": "+5", "empty": "",
+		"eq": "a=b,c", "null": "null", "list": "[1]", "spaced": " 5", "huge": "18446744073709551615", "nan": "NaN", "True": "True", "open": `"5`}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, %v", got, err)
+	}
+	for _, bad := range [][]string{{"n"}, {"=5"}, {"n=1", "n=2"}} {
+		if _, err := ParseProps(bad); err == nil {
+			t.Errorf("%q was taken", bad)
+		}
+	}
+}
+
+func TestScalarFieldsBecomeProperties(t *testing.T) {
+	const line = ` { "id" : 9223372036854775807, "low":-9223372036854775808,"f":1.50,"ok":false,"n\u0061me":"é\n\ud83d\ude00\/",` +
+		`"none":null,"list":[1,"]",{"a":"\"}"}],"object":{"x":1},"big":1e999,"twice":1,"twice":null,"last":0} `
+	fields := Fields{TopicFrom: []string{"f", "ok", "f"}, KeyFrom: "name"}
+	got, err := fields.Parse([]byte(line))
+	want := client.Message{Body: []byte(line), Topic: "1.50.false.1.50", Key: "é\n😀/", Props: client.Props{
+		"id": int64(math.MaxInt64), "low": int64(math.MinInt64), "f": 1.5, "ok": false, "name": "é\n😀/", "big": "1e999", "last": int64(0)}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, %v", got, err)
+	}
+}
+
+func TestALineInheritsNothingFromTheLast(t *testing.T) {
+	fields := Fields{TopicFrom: []string{"t"}}
+	if _, err := fields.Parse([]byte(`{"t":"a","x":1}`)); err != nil {
+		t.Fatal(err)
+	}
+	if m, err := fields.Parse([]byte(`{"t":"b"}`)); err != nil || m.Topic != "b" || len(m.Props) != 1 {
+		t.Errorf("got %+v, %v", m, err)
+	}
+	if _, err := fields.Parse([]byte(`{}`)); err == nil {
+		t.Error("a line without the topic's field was taken")
+	}
+}
+
+func objectWithFields(count int) string {
+	members := make([]string, count)
+	for i := range members {
+		members[i] = fmt.Sprintf(`"f%d":1`, i)
+	}
+	return "{" + strings.Join(members, ",") + "}"
+}
+
+func TestABadLineIsExplained(t *testing.T) {
+	for line, want := range map[string]string{
+		`[{"t":1}]`:           "JSON array",
+		`[`:                   "JSON array",
+		"date,delay":          "CSV",
+		"date\tdelay":         "CSV",
+		"hello":               `"hello" is not a JSON object`,
+		"null":                "not a JSON object",
+		"":                    "blank",
+		`{`:                   "does not end on this line",
+		`{"é":1,}`:            "column 8",
+		`{"t":1}{"t":2}`:      "more follows",
+		"{\"t\":\"caf\xe9\"}": "not UTF-8",
+		"{\x00}\x00":          "UTF-16",
+		`{"k":1}`:             `no field "t" to make the topic`,
+		`{"t":1}`:             `no field "k" to make the key`,
+		`{"t":null,"k":1}`:    `"t" is null or nested`,
+		`{"t":1,"k":[]}`:      `"k" is null or nested`,
+		objectWithFields(256): "more than 255 properties",
+	} {
+		fields := Fields{TopicFrom: []string{"t"}, KeyFrom: "k"}
+		if _, err := fields.Parse([]byte(line)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q: got %v, want %q", line, err, want)
+		}
+	}
+	if _, err := new(Fields).Parse([]byte(objectWithFields(255))); err != nil {
+		t.Errorf("255 fields: %v", err)
+	}
+}
+
+func BenchmarkFields(b *testing.B) {
+	line := []byte(`{"at":"2026/03/04 05:06","total":1250,"items":3,"country":"DE","state":"paid"}`)
+	fields := Fields{TopicFrom: []string{"country", "state"}}
+	for b.Loop() {
+		if _, err := fields.Parse(line); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
