@@ -1,0 +1,135 @@
+// Package history judges what the clients of a cluster saw against what Ramify promises. The simulation and the
+// chaos test both record into it. It is safe for concurrent use, and its time and memory are linear in the events.
+//
+// Record an intention (Put, Acked) before acting on it, and an observation after making it. A record that comes
+// late can then hide a fault, and never invents one.
+package history
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+)
+
+// Rule names a way to break a promise.
+type Rule string
+
+// The rules.
+const (
+	Lost          Rule = "lost"
+	StoredTwice   Rule = "stored twice"
+	OutOfOrder    Rule = "out of order"
+	RefusedStored Rule = "refused but stored"
+	Invented      Rule = "never put"
+	AckUndone     Rule = "ack undone"
+	Unwanted      Rule = "unwanted"
+	OverWindow    Rule = "over the window"
+	Repeated      Rule = "repeated"
+	Reordered     Rule = "reordered"
+	Missed        Rule = "missed without a gap"
+	Stuck         Rule = "stuck"
+)
+
+// Violation is one broken promise.
+type Violation struct {
+	Rule Rule
+	Text string
+}
+
+// keptPerRule bounds a verdict, since one fault may touch millions of messages.
+const keptPerRule = 5
+
+// Verdict is the error of a history that broke promises.
+type Verdict struct {
+	// Violations has the first few of each rule, and Counts how many there were.
+	Violations []Violation
+	Counts     map[Rule]int
+}
+
+func (v *Verdict) Error() string {
+	var lines []string
+	omitted := -len(v.Violations)
+	for _, violation := range v.Violations {
+		lines = append(lines, fmt.Sprintf("%s: %s", violation.Rule, violation.Text))
+	}
+	for _, count := range v.Counts {
+		omitted += count
+	}
+	if omitted > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", omitted))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Moment is a place in the order in which events were recorded. 0 is before them all.
+type Moment uint64
+
+// History is all that was seen of one cluster. The zero value is empty.
+type History struct {
+	mu      sync.Mutex
+	last    Moment
+	queues  []*Queue
+	verdict Verdict
+}
+
+// Now is later than all that has been recorded, and earlier than all that will be.
+func (h *History) Now() Moment {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.tick()
+}
+
+func (h *History) tick() Moment {
+	h.last++
+	return h.last
+}
+
+// Report records a violation that the caller has found, such as a backlog that the broker never empties.
+func (h *History) Report(rule Rule, format string, args ...any) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.report(rule, format, args...)
+}
+
+func (h *History) report(rule Rule, format string, args ...any) {
+	v := &h.verdict
+	if v.Counts == nil {
+		v.Counts = map[Rule]int{}
+	}
+	if v.Counts[rule]++; v.Counts[rule] <= keptPerRule {
+		v.Violations = append(v.Violations, Violation{rule, fmt.Sprintf(format, args...)})
+	}
+}
+
+// Broken reports whether a violation is already certain, so that a run can stop near its cause.
+func (h *History) Broken() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.verdict.Violations) > 0
+}
+
+// Err is a *Verdict with the violations found so far, or nil. It suits a run that was cut short.
+func (h *History) Err() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.verdict.Violations) == 0 {
+		return nil
+	}
+	return &h.verdict
+}
+
+// Check judges a whole history, once, and returns a *Verdict or nil. By then every put should have its outcome,
+// every app should have drained its queue, and every subscriber should have closed or caught up.
+func (h *History) Check() error {
+	h.mu.Lock()
+	for _, q := range h.queues {
+		q.checkOutcomes()
+		if q.broadcast {
+			q.checkBroadcast()
+		} else {
+			q.checkStored()
+		}
+	}
+	h.mu.Unlock()
+	return h.Err()
+}
