@@ -27,6 +27,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}")
 	root.AddCommand(
+		newDemoCommand(),
 		newServeCommand(),
 		newProxyCommand(),
 		newInviteCommand(),
@@ -36,6 +37,7 @@ func newRootCommand() *cobra.Command {
 		newQueueCommand(),
 		newDomainCommand(),
 		newTreeCommand(),
+		newBenchCommand(),
 		newVersionCommand(),
 	)
 	return root

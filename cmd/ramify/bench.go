@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/internal/bench"
+)
+
+type benchFlags struct {
+	options        bench.Options
+	duration       positiveDuration
+	size           byteSize
+	token, servers string
+	json           bool
+}
+
+func newBenchCommand() *cobra.Command {
+	var b benchFlags
+	cmd := &cobra.Command{
+		Use:   "bench [WORKLOAD]",
+		Short: "Measure a workload, on a cluster of its own or on yours",
+		Long: `Measure a workload on three nodes that are started for it, and then removed. The default is crowd.
+
+` + describeWorkloads() + `
+A delivery counts when it has reached its consumer's loop and its sequence number has been checked.
+Without a rate, messages are put as fast as the slowest consumer takes them. With one, each is timed
+from when it was due. A run with losses says so, and exits 1.
+
+A running cluster is used only if --token is on the command line. The run leaves its queues there,
+named bench-*, and cannot tell the brokers' CPU, memory or disk.`,
+		Example: `  ramify bench
+  ramify bench crowd --rate 1000
+  ramify bench work --size 128 --transport tls --json
+  ramify bench apps --token @admin.token --server proxy-1:7420`,
+		Args:      arguments("[WORKLOAD]"),
+		ValidArgs: bench.Names(),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				b.options.Workload = args[0]
+			}
+			if err := b.complete(cmd); err != nil {
+				return err
+			}
+			return b.run(cmd.Context())
+		},
+	}
+	flags, o := cmd.Flags(), &b.options
+	flags.Var(&b.duration, "duration", "how long to put messages; for queues, how long to idle (default 5s)")
+	flags.IntVar(&o.Rate, "rate", 0, "put `N` messages a second")
+	flags.Var(&b.size, "size", "the size of a body, such as 128 or 1KiB")
+	flags.IntVar(&o.Window, "window", 0, "without a rate, keep `N` messages on their way")
+	flags.IntVar(&o.Subscribers, "subscribers", 0, "attach `N` subscribers, or workers")
+	flags.IntVar(&o.Apps, "apps", 0, "for apps: attach `N` of them")
+	flags.IntVar(&o.Queues, "queues", 0, "for queues: open `N` of them")
+	flags.IntVar(&o.Connections, "connections", 0, "spread the consumers over `N` connections")
+	flags.IntVar(&o.Proxies, "proxies", 0, "put the consumers behind `N` proxies")
+	flags.StringVar(&o.Transport, "transport", "", "`quic|tls|unix`: tls is for every link, unix for the hop from proxy to consumer (default quic)")
+	flags.BoolVar(&o.Graceful, "graceful", false, "for failover: end the primary with SIGTERM, in place of kill -9")
+	flags.StringVar(&b.token, "token", "", "use the running cluster of this `TOKEN`, or @FILE")
+	flags.StringVar(&b.servers, "server", "", "with --token: spread the connections over these `ADDR,...`")
+	flags.BoolVar(&b.json, "json", false, "print JSON")
+	return cmd
+}
+
+func describeWorkloads() string {
+	var rows table
+	for _, w := range bench.Workloads {
+		rows.add("  "+w.Name, w.Summary)
+	}
+	return rows.String()
+}
+
+// complete reads no RAMIFY_* variable, so that a shell which is set up for a real cluster cannot load it by accident.
+func (b *benchFlags) complete(cmd *cobra.Command) (err error) {
+	o := &b.options
+	o.Duration, o.Size, o.Servers = time.Duration(b.duration), int(b.size), splitList(b.servers)
+	if cmd.Flags().Changed("token") && b.token == "" {
+		return usageErrorf("--token is empty: give the token that `ramify invite` printed")
+	}
+	if o.Token, err = expandToken(b.token); err != nil {
+		return err
+	}
+	if err := o.Check(); err != nil {
+		return exitError{exitUsage, err}
+	}
+	o.Binary, err = os.Executable()
+	return err
+}
+
+func (b *benchFlags) run(ctx context.Context) error {
+	var progress stageProgress
+	if !b.json && isTerminal(os.Stderr) {
+		b.options.Progress = progress.show
+	}
+	report, err := bench.Run(ctx, b.options)
+	if progress.clear(); err != nil {
+		return unlessInterrupted(ctx, err)
+	}
+	if err := show(report, b.json, drawBenchReport); err != nil {
+		return err
+	}
+	return report.Err()
+}
+
+func drawBenchReport(r bench.Report) string {
+	var rows table
+	rows.add("workload", describeBenchSetting(r))
+	rows.add("messages", fmt.Sprintf("%s a second (%s in %.2f s)", commas(int64(r.MessagesPerSecond+0.5)), commas(r.Messages), r.ElapsedSeconds))
+	rows.add("deliveries", fmt.Sprintf("%s a second (%s, each checked)", commas(int64(r.DeliveriesPerSecond+0.5)), commas(r.Deliveries)))
+	latency := fmt.Sprintf("median %.2f ms, p99 %.2f ms", r.P50Millis, r.P99Millis)
+	if r.Window > 0 {
+		latency += fmt.Sprintf(", saturated with %s on their way", counted(r.Window, "message"))
+	}
+	rows.add("latency", latency)
+	if r.Signal != "" {
+		rows.add("longest pause", fmt.Sprintf("%.0f ms without a receipt, with %s to the primary", r.LongestPauseMillis, r.Signal))
+	} else if r.Queues == 0 {
+		rows.add("longest pause", fmt.Sprintf("%.0f ms without a receipt", r.LongestPauseMillis))
+	}
+	rows.add("faults", fmt.Sprintf("%s missing, %s, %s, %s out of order, %s",
+		commas(r.Missing), counted(r.Duplicates, "duplicate"), counted(r.Gaps, "gap"), commas(r.Reordered), counted(r.Strays, "stray")))
+	if r.CPUSeconds != nil {
+		rows.add("CPU", fmt.Sprintf("%.2f s in the brokers, %.2f s in the load", *r.CPUSeconds, r.LoadCPUSeconds))
+		rows.add("peak memory", sizeText(*r.PeakRSSBytes)+" in all brokers")
+		rows.add("disk", sizeText(max(*r.DiskBytes, 0))+" more on all nodes")
+	}
+	if r.PrimaryCPUMicrosPerMessage != nil {
+		rows.add("primary's CPU", fmt.Sprintf("%.2f µs for a message", *r.PrimaryCPUMicrosPerMessage))
+	}
+	if r.PrimaryBytesPerMessage != nil {
+		rows.add("primary sent", fmt.Sprintf("%.2f copies of a message (%s), beside replication", *r.PrimaryCopiesPerMessage, sizeText(int64(*r.PrimaryBytesPerMessage))))
+	}
+	if r.IdleCPUPercent != nil {
+		rows.add("when idle", fmt.Sprintf("%s for a queue and %.1f%% of a core, on the worst node", sizeText(*r.IdleBytesPerQueue), *r.IdleCPUPercent))
+	}
+	return rows.String()
+}
+
+func describeBenchSetting(r bench.Report) string {
+	consumers := counted(r.Consumers, "consumer")
+	if r.Queues > 0 {
+		consumers = counted(r.Queues, "queue")
+	}
+	facts := []string{sizeText(r.Size) + " bodies", consumers + " on " + counted(r.Connections, "connection")}
+	switch {
+	case r.Proxies == 1:
+		facts = append(facts, "behind 1 proxy")
+	case r.Proxies > 1:
+		facts = append(facts, fmt.Sprintf("behind %d proxies", r.Proxies))
+	}
+	if r.Transport != "" {
+		facts = append(facts, "over "+r.Transport)
+	}
+	return r.Workload + ": " + strings.Join(facts, ", ")
+}
+
+// stageProgress is a bar on standard error, which starts again at each stage.
+type stageProgress struct {
+	stage string
+	bar   *progressbar.ProgressBar
+}
+
+func (p *stageProgress) show(stage string, done float64) {
+	const steps = 1000
+	if stage != p.stage {
+		p.clear()
+		p.stage, p.bar = stage, progressbar.NewOptions(steps, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(stage),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true))
+	}
+	_ = p.bar.Set(int(done * steps))
+}
+
+func (p *stageProgress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+}

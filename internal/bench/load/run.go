@@ -1,0 +1,115 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+const watchInterval = 200 * time.Millisecond
+
+var errStalled = errors.New("the broker stopped answering")
+
+// Run puts messages as the plan says, and returns when all are received, or when none has been for the plan's
+// patience. Faulty deliveries are no error: they are in the result. It needs at least one consumer.
+func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer) (Result, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	a := newAudience(plan, len(consumers))
+	var starting, running sync.WaitGroup
+	starting.Add(len(consumers))
+	for i, consume := range consumers {
+		running.Go(func() {
+			starting.Done()
+			err := consume(ctx, a.tallies[i])
+			stop(fmt.Errorf("consumer %d ended: %w", i, cmp.Or(err, errors.New("it was closed"))))
+		})
+	}
+	starting.Wait()
+	bodies := newBodyMaker(plan.Size)
+
+	began := time.Now()
+	running.Go(func() { stop(watch(ctx, plan, a)) })
+	messages, err := produce(ctx, plan, a, producer, bodies)
+	if err == nil {
+		err = producer.Flush(ctx)
+	}
+	if err == nil {
+		_, err = a.await(ctx, messages)
+	}
+	elapsed := time.Since(began)
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
+	stop(nil)
+	running.Wait()
+
+	result := a.result(messages)
+	if result.Elapsed = elapsed; errors.Is(err, errStalled) && result.Missing > 0 {
+		err = nil
+	}
+	return result, err
+}
+
+func produce(ctx context.Context, plan Plan, a *audience, producer Producer, bodies *bodyMaker) (messages uint64, err error) {
+	var turns schedule = newWindow(plan, a)
+	if plan.Rate > 0 {
+		alarm, err := newAlarm()
+		if err != nil {
+			return 0, err
+		}
+		defer alarm.close()
+		turns = newPace(plan, a.start, alarm)
+	}
+	for seq := uint64(0); ; seq++ {
+		turn, err := turns.await(ctx, seq)
+		if err == nil {
+			err = producer.Put(ctx, seq, bodies.next(seq, turn.marked || turn.last, turn.due))
+		}
+		if err != nil {
+			return seq, err
+		}
+		if turn.last {
+			return seq + 1, nil
+		}
+	}
+}
+
+// watch shows progress until ctx ends, or until there has been none for too long.
+func watch(ctx context.Context, plan Plan, a *audience) error {
+	patience := cmp.Or(plan.Patience, defaultPatience)
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	began := time.Now()
+	for deliveries, moved := uint64(0), began; time.Since(moved) < patience; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if now := a.reachedInSum(); now != deliveries {
+			deliveries, moved = now, time.Now()
+		}
+		if plan.Progress != nil {
+			plan.Progress(time.Since(began), deliveries)
+		}
+	}
+	return fmt.Errorf("%w for %v", errStalled, patience)
+}
+
+// Pause finds the longest wait between receipts. One goroutine uses it at a time.
+type Pause struct {
+	Longest time.Duration
+	last    time.Time
+}
+
+// Note is called at the first put, and then at each receipt.
+func (p *Pause) Note(now time.Time) {
+	if !p.last.IsZero() {
+		p.Longest = max(p.Longest, now.Sub(p.last))
+	}
+	p.last = now
+}

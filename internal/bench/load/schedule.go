@@ -1,0 +1,93 @@
+package load
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// A mark comes this often in a window, so that the producer hears of progress long before the window is empty.
+	marksPerWindow = 8
+	// A paced run needs marks only to show that it is alive.
+	pacedMarksPerSecond = 4
+	// lookAgain bounds the cost of a nudge that never comes, as when the marked message was lost.
+	lookAgain = 5 * time.Millisecond
+)
+
+// turn is leave to put one message.
+type turn struct {
+	due          time.Duration
+	marked, last bool
+}
+
+// schedule says when each message may be put. It is asked about 0, 1, 2 and so on, until a turn is the last.
+type schedule interface {
+	await(ctx context.Context, seq uint64) (turn, error)
+}
+
+// window is the schedule of a saturating run.
+type window struct {
+	audience       *audience
+	size, markStep uint64
+	end            time.Duration
+	// limit is the first sequence number that may not be put yet.
+	limit uint64
+}
+
+func newWindow(plan Plan, a *audience) *window {
+	size := uint64(plan.Window)
+	return &window{audience: a, size: size, markStep: max(size/marksPerWindow, 1), end: time.Since(a.start) + plan.Duration, limit: size}
+}
+
+func (w *window) await(ctx context.Context, seq uint64) (turn, error) {
+	if seq >= w.limit {
+		// Looking costs a pass over the consumers, so it waits for room for a whole step.
+		received, err := w.audience.await(ctx, seq+w.markStep-w.size)
+		if err != nil {
+			return turn{}, err
+		}
+		w.limit = received + w.size
+	}
+	now := time.Since(w.audience.start)
+	return turn{due: now, marked: (seq+1)%w.markStep == 0, last: now >= w.end || seq+1 == MaxMessages}, nil
+}
+
+// await blocks until so many messages have been received by all, and returns how many have.
+func (a *audience) await(ctx context.Context, messages uint64) (uint64, error) {
+	for {
+		if received := a.receivedByAll(); received >= messages {
+			return received, nil
+		}
+		select {
+		case <-a.nudged:
+		case <-time.After(lookAgain):
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+// pace is the schedule of a run at a fixed rate. A message that is late keeps the time when it was due, and none
+// is skipped, so a stall counts against every message that it delayed.
+type pace struct {
+	start                 time.Time
+	first                 time.Duration
+	rate, total, markStep uint64
+	alarm                 *alarm
+}
+
+func newPace(plan Plan, start time.Time, alarm *alarm) *pace {
+	rate := uint64(plan.Rate)
+	return &pace{start: start, first: time.Since(start), rate: rate, alarm: alarm,
+		total: min(max(uint64(plan.Duration.Seconds()*float64(rate)), 1), MaxMessages), markStep: max(rate/pacedMarksPerSecond, 1)}
+}
+
+func (p *pace) await(ctx context.Context, seq uint64) (turn, error) {
+	due := p.first + time.Duration(seq*uint64(time.Second)/p.rate)
+	if early := due - time.Since(p.start); early > 0 {
+		if err := p.alarm.sleep(early); err != nil {
+			return turn{}, err
+		}
+	}
+	return turn{due: due, marked: (seq+1)%p.markStep == 0, last: seq+1 == p.total}, ctx.Err()
+}

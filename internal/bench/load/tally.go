@@ -1,0 +1,96 @@
+package load
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// recentLength is how many deliveries a consumer gathers before it takes the ledger's lock.
+	recentLength   = 512
+	cacheLineBytes = 64
+)
+
+// Tally is the account of one consumer. Only that consumer's loop may call it. Nearly every delivery touches
+// nothing that another consumer does, reads no clock and allocates nothing.
+type Tally struct {
+	size    int
+	sharing Sharing
+	// untilSample counts the deliveries before the next one that is timed.
+	untilSample int
+	stream      stream
+
+	// reached is how far the consumer has said that it has come. With Everyone it moves only at a mark.
+	reached atomic.Uint64
+	// recent is a ring of what came, with Anyone. Those from collected up to reached are not in the ledger yet,
+	// and the audience's mutex guards collected.
+	recent    *[recentLength]uint64
+	collected uint64
+
+	audience     *audience
+	index        uint64
+	gaps, strays uint64
+	_            [cacheLineBytes]byte
+}
+
+// Delivered checks and counts a message that has reached the consumer.
+func (t *Tally) Delivered(body []byte) {
+	// A marked message never equals next.
+	if t.sharing == Everyone && t.untilSample > 0 && len(body) == t.size && binary.LittleEndian.Uint64(body) == t.stream.next {
+		t.stream.next++
+		t.untilSample--
+		return
+	}
+	t.examine(body)
+}
+
+// Gap counts the broker's notice that messages may have been lost.
+func (t *Tally) Gap() { t.gaps++ }
+
+func (t *Tally) examine(body []byte) {
+	if len(body) != t.size {
+		t.strays++
+		return
+	}
+	a := t.audience
+	seq, marked, due := readBody(body)
+	consumers := uint64(len(a.tallies))
+	if seq >= MaxMessages || t.sharing == Addressed && seq%consumers != t.index {
+		t.strays++
+		return
+	}
+	if t.untilSample--; t.untilSample < 0 {
+		a.latencies.record(time.Since(a.start) - due)
+		t.drawSample()
+	}
+
+	switch t.sharing {
+	case Everyone:
+		if t.stream.see(seq); marked {
+			t.reached.Store(t.stream.next)
+			marked = a.marksPassed.Add(1)%consumers == 0
+		}
+	case Addressed:
+		t.stream.see(seq / consumers)
+		t.reached.Store(t.stream.next)
+	case Anyone:
+		t.remember(seq)
+	}
+	if marked {
+		a.nudge()
+	}
+}
+
+// drawSample draws from a geometric distribution, so every delivery has the same chance of being timed,
+// whatever its place in a batch or in the run.
+func (t *Tally) drawSample() { t.untilSample = int(rand.ExpFloat64() * t.audience.sampleSpacing) }
+
+func (t *Tally) remember(seq uint64) {
+	count := t.reached.Load()
+	t.recent[count%recentLength] = seq
+	if t.reached.Store(count + 1); (count+1)%recentLength == 0 {
+		t.audience.collect(t)
+	}
+}
