@@ -60,6 +60,13 @@ func Start(t testing.TB, nodes int, tune ...func(*server.NodeConfig)) *Cluster {
 	return c
 }
 
+// In is the same cluster for a subtest, which then owns the clients that it dials.
+func (c *Cluster) In(t testing.TB) *Cluster {
+	within := *c
+	within.T = t
+	return &within
+}
+
 // logger shows the servers' logs if RAMIFY_TEST_LOG is set.
 func (c *Cluster) logger(name string) *zap.Logger {
 	if os.Getenv("RAMIFY_TEST_LOG") == "" {

@@ -13,7 +13,14 @@ func Numbered(n int) client.Message {
 	return client.Message{Body: []byte(strconv.Itoa(n)), Topic: []string{"even", "odd"}[n%2], Props: client.Props{"n": n}}
 }
 
-// Number reads the number of a Numbered message, whose body may be padded with spaces.
+// Padded is a Numbered message with so many spaces after its number.
+func Padded(n, spaces int) client.Message {
+	m := Numbered(n)
+	m.Body = append(m.Body, strings.Repeat(" ", spaces)...)
+	return m
+}
+
+// Number reads the number of a Numbered or Padded message.
 func Number(m client.Message) int {
 	n, err := strconv.Atoi(strings.TrimSpace(string(m.Body)))
 	if err != nil {

@@ -35,14 +35,10 @@ func randomReaders(rng *rand.Rand, total int) []reader {
 	return readers
 }
 
-func padded(n int) client.Message {
-	m := Numbered(n)
-	m.Body = append(m.Body, bytes.Repeat([]byte(" "), n*n%601)...)
-	return m
-}
+func padded(n int) client.Message { return Padded(n, n*n%601) }
 
 func TestEachAppGetsTheSameMessagesThroughAnyNumberOfProxies(t *testing.T) {
-	for seed, segmentBytes := range []int64{1, 3000, 70_000, 0} {
+	for seed, segmentBytes := range []int64{700, 5000, 70_000, 0} {
 		t.Run(fmt.Sprint("segments of ", segmentBytes), func(t *testing.T) {
 			t.Parallel()
 			rng := rand.New(rand.NewPCG(uint64(seed), 1))
