@@ -18,12 +18,17 @@ type Producer struct {
 	// envelopes has, if each message is for one subscriber, the topic and properties that match each.
 	envelopes []client.Message
 
-	// receipts takes one channel for each batch, and newest is the last of them. Both are nil before the first put.
-	receipts chan (<-chan struct{})
-	newest   <-chan struct{}
+	// owed takes each batch once, and is nil before the first put. Newest is the last that it took.
+	owed   chan owedReceipt
+	newest owedReceipt
 	// pause belongs to watch until watched is closed.
 	pause   load.Pause
 	watched chan struct{}
+}
+
+type owedReceipt struct {
+	since time.Time
+	done  <-chan struct{}
 }
 
 // NewProducer opens a queue for one run.
@@ -34,20 +39,19 @@ func NewProducer(ctx context.Context, c *client.Client, queue string) (*Producer
 
 // Put implements load.Producer. The context of the first call lasts for the run.
 func (p *Producer) Put(ctx context.Context, seq uint64, body []byte) error {
-	if p.receipts == nil {
-		p.receipts, p.watched = make(chan (<-chan struct{}), watchedBatches), make(chan struct{})
-		p.pause.Note(time.Now())
+	if p.owed == nil {
+		p.owed, p.watched = make(chan owedReceipt, watchedBatches), make(chan struct{})
 		go p.watch(ctx)
 	}
 	m := p.envelopes[seq%uint64(len(p.envelopes))]
 	m.Body = body
 	pending, err := p.producer.PutAsync(ctx, m)
-	if err != nil || pending.Done() == p.newest {
+	if err != nil || pending.Done() == p.newest.done {
 		return err
 	}
-	p.newest = pending.Done()
+	p.newest = owedReceipt{time.Now(), pending.Done()}
 	select {
-	case p.receipts <- p.newest:
+	case p.owed <- p.newest:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -58,15 +62,15 @@ func (p *Producer) watch(ctx context.Context) {
 	defer close(p.watched)
 	for {
 		select {
-		case receipt, more := <-p.receipts:
+		case receipt, more := <-p.owed:
 			if !more {
 				return
 			}
 			select {
-			case <-receipt:
+			case <-receipt.done:
 			case <-ctx.Done():
 			}
-			p.pause.Note(time.Now())
+			p.pause.Note(receipt.since, time.Now())
 		case <-ctx.Done():
 			return
 		}
@@ -75,7 +79,7 @@ func (p *Producer) watch(ctx context.Context) {
 
 // Flush implements load.Producer. No put may follow it.
 func (p *Producer) Flush(ctx context.Context) error {
-	close(p.receipts)
+	close(p.owed)
 	<-p.watched
 	return p.producer.Flush(ctx)
 }

@@ -28,7 +28,7 @@ type Report struct {
 	DeliveriesPerSecond float64 `json:"deliveries_per_s"`
 	P50Millis           float64 `json:"p50_ms"`
 	P99Millis           float64 `json:"p99_ms"`
-	// LongestPauseMillis is the longest wait between receipts. In a paced run it includes the wait for the next put.
+	// LongestPauseMillis is the longest time without a receipt while one was owed.
 	LongestPauseMillis float64 `json:"longest_pause_ms"`
 	load.Faults
 
@@ -43,6 +43,7 @@ type Report struct {
 
 	PrimaryCPUMicrosPerMessage *float64 `json:"primary_cpu_us_per_message,omitempty"`
 	// These count the copies of messages that the primary sent down the tree: neither framing nor replication.
+	// A replica is sent no copy of a stored message, since it has its log.
 	PrimaryBytesPerMessage  *float64 `json:"primary_bytes_per_message,omitempty"`
 	PrimaryCopiesPerMessage *float64 `json:"primary_copies_per_message,omitempty"`
 

@@ -36,10 +36,10 @@ func TestQuantilesGoByRank(t *testing.T) {
 	}
 }
 
-func TestPauseIsTheLongestWaitBetweenNotes(t *testing.T) {
+func TestAPauseCountsOnlyWhileAReceiptIsOwed(t *testing.T) {
 	var p Pause
-	for _, second := range []int64{100, 101, 108, 110} {
-		p.Note(time.Unix(second, 0))
+	for _, seconds := range [][2]int64{{100, 101}, {200, 207}, {201, 210}, {300, 301}} {
+		p.Note(time.Unix(seconds[0], 0), time.Unix(seconds[1], 0))
 	}
 	if p.Longest != 7*time.Second {
 		t.Errorf("got %v", p.Longest)

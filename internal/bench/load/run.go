@@ -100,16 +100,14 @@ func watch(ctx context.Context, plan Plan, a *audience) error {
 	return fmt.Errorf("%w for %v", errStalled, patience)
 }
 
-// Pause finds the longest wait between receipts. One goroutine uses it at a time.
+// Pause finds the longest time without a receipt while one was owed. One goroutine uses it at a time.
 type Pause struct {
-	Longest time.Duration
-	last    time.Time
+	Longest     time.Duration
+	lastReceipt time.Time
 }
 
-// Note is called at the first put, and then at each receipt.
-func (p *Pause) Note(now time.Time) {
-	if !p.last.IsZero() {
-		p.Longest = max(p.Longest, now.Sub(p.last))
-	}
-	p.last = now
+// Note is called for each receipt, in order, with the times of the put and of the receipt.
+func (p *Pause) Note(put, receipt time.Time) {
+	p.Longest = max(p.Longest, min(receipt.Sub(put), receipt.Sub(p.lastReceipt)))
+	p.lastReceipt = receipt
 }
