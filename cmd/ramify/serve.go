@@ -42,6 +42,6 @@ SIGINT or SIGTERM hands its work to the other nodes and ends it.`,
 	}
 	daemon.addFlags(cmd)
 	cmd.Flags().StringVar(&node.Data, "data", "", "keep everything in `DIR` (default $XDG_STATE_HOME/ramify or ~/.local/state/ramify)")
-	cmd.Flags().IntVar(&node.Copies, "copies", 0, "keep `3|5` copies of each queue, once there are that many nodes (default 3)")
+	cmd.Flags().IntVar(&node.Copies, "copies", 0, "when founding a cluster, keep `3|5` copies of each queue, given the nodes (default 3)")
 	return cmd
 }

@@ -74,11 +74,7 @@ func addHopRows(rows *table, hop client.Hop, branch, trunk string) {
 func describeConsumers(hop client.Hop) []string {
 	var notes []string
 	if len(hop.Children) > 0 || len(hop.Groups) == 0 {
-		total := 0
-		for _, group := range hop.Groups {
-			total += group.Consumers
-		}
-		notes = append(notes, commas(total))
+		notes = append(notes, commas(countConsumers(hop)))
 	} else {
 		for _, group := range hop.Groups[:min(len(hop.Groups), maxDrawnGroups)] {
 			notes = append(notes, describeGroup(group))
@@ -91,6 +87,19 @@ func describeConsumers(hop client.Hop) []string {
 		notes = append(notes, "what is below is not known: "+hop.Error)
 	}
 	return notes
+}
+
+// countConsumers asks the children of a hop without groups: the primary has no parent to know them.
+func countConsumers(hop client.Hop) (total int) {
+	for _, group := range hop.Groups {
+		total += group.Consumers
+	}
+	if len(hop.Groups) == 0 {
+		for _, child := range hop.Children {
+			total += countConsumers(child)
+		}
+	}
+	return total
 }
 
 func describeGroup(group client.Group) string {

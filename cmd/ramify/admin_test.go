@@ -1,0 +1,89 @@
+//go:build unix
+
+package main
+
+import (
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+// squeezed makes a table's padding one space.
+func squeezed(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+func TestStatusShowsALoneNodeAsHealthy(t *testing.T) {
+	u, node := withNode(t, "--name", "north")
+	u.contains(squeezed(u.run("status", "--yes")), "is healthy", "north "+node.addr()+" up", "topology north healthy north")
+	u.contains(u.run("status", "--wait", "1m", "--json"), `{"healthy":true,`)
+}
+
+func TestQueuesAreListedAndDescribed(t *testing.T) {
+	u, _ := withNode(t, "--name", "north")
+	u.same(u.run("queue", "ls", "--json"), "[]\n")
+	u.feed(numberLines(0, 1200), "put", "jobs").exits(0)
+	u.run("put", "fanout/orders", "x")
+	u.listen("broadcast/news")
+	u.contains(squeezed(u.run("queue", "ls", "--yes")), "priority/jobs priority north 1,200", "fanout/orders fanout", "broadcast/news")
+	u.contains(squeezed(u.run("queue", "info", "jobs")), "primary north", "kept 1,200 messages", "default 1,200 0 0 1,200 0")
+	u.contains(u.run("queue", "info", "jobs", "--json"), `"mode":"priority"`, `"primary":"north"`,
+		`"apps":[{"name":"default","ready":1200,"held":0,`, `"dead":0,"lag":1200,"consumers":0}]`)
+	u.contains(u.run("queue", "info", "fanout/orders"), "none yet")
+	u.contains(squeezed(u.run("queue", "info", "broadcast/news")), "subscribers 1")
+	u.start("queue", "info", "absent").exits(exitRefused, "priority/absent")
+	u.start("tree", "absent").exits(exitRefused, "priority/absent")
+}
+
+func TestDomainsAreMadeListedAndRemoved(t *testing.T) {
+	u, _ := withNode(t)
+	u.start("domain", "apply", "shop").exits(exitRefused, "mode")
+	u.run("domain", "apply", "shop", "--mode", "fanout", "--yes")
+	u.contains(u.run("domain", "apply", "shop", "--json"), `"mode":"fanout"`)
+	u.start("domain", "apply", "shop", "--mode", "priority").exits(exitRefused, "mode")
+	u.run("put", "shop/orders", "x")
+	u.contains(squeezed(u.run("domain", "ls")), "shop fanout 1 16 MiB", "priority priority 0 16 MiB nothing")
+	u.start("domain", "rm", "shop", "--yes").exits(exitRefused, "queue")
+
+	u.run("domain", "apply", "spare", "--mode", "broadcast")
+	u.feed("y\n", "domain", "rm", "spare").exits(exitUsage, "--yes")
+	u.start("domain", "rm", "spare", "-y").exits(0, "removed")
+	if domains := jsonOf[[]client.Domain](u, "domain", "ls"); len(domains) != 4 {
+		t.Errorf("the domains are %+v", domains)
+	}
+}
+
+func TestAUsersTextCannotActOnTheTerminal(t *testing.T) {
+	u, _ := withNode(t)
+	const filter = "name != \"\x1b[2J\u202e\t\u009b\""
+	u.listen("fanout/orders", "--app", "a", "--app-filter", filter, "--filter", filter)
+	complaint := u.start("put", "jobs", "--file", "\x1b[2J\u202e\t\u009b").exits(exitUsage).stderr.String()
+	for _, printed := range []string{u.run("queue", "info", "fanout/orders"), u.run("tree", "fanout/orders"), complaint} {
+		u.contains(printed, `\x1b[2J\u202e\t\u009b`)
+		if strings.ContainsFunc(printed, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
+			t.Errorf("it printed %q", printed)
+		}
+	}
+}
+
+func TestATreeIsDrawnWithEachLinksCounts(t *testing.T) {
+	audit := client.Group{App: "audit", Topic: "eu.#", Consumers: 2, Held: 7}
+	mail := client.Group{App: "mail", Filter: "total > 100", Priority: 10, Consumers: 1}
+	both := []client.Group{audit, mail}
+	got := drawTree(client.Hop{Name: "north", Role: "primary", Children: []client.Hop{
+		{Name: "south", Role: "replica", Link: &client.Link{Transport: "quic", Deliveries: 2400}, Groups: both, Children: []client.Hop{
+			{Name: "get-1", Role: "client", Link: &client.Link{Transport: "unix", Deliveries: 2400, Bodies: 1200, Bytes: 2048}, Groups: both}}},
+		{Name: "edge", Role: "proxy", Link: &client.Link{Transport: "tls", Dropped: 3}, Error: "no answer"},
+	}})
+	want := `HOP          ROLE     LINK  DELIVERIES  BODIES  BYTES    DROPPED  CONSUMERS
+north        primary                                              3
+├─ south     replica  quic  2,400       0       0 B      0        3
+│  └─ get-1  client   unix  2,400       1,200   2.0 KiB  0        2 (app audit, 7 held, topic eu.#)
+│                                                                 1 (app mail, priority 10, filter total > 100)
+└─ edge      proxy    tls   0           0       0 B      3        0
+                                                                  what is below is not known: no answer
+`
+	if got != want {
+		t.Errorf("got\n%s", got)
+	}
+}

@@ -1,0 +1,141 @@
+//go:build unix
+
+package main
+
+import (
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func (u *user) hasLag(queue string, want int) {
+	u.t.Helper()
+	if app := u.info(queue).Apps[0]; app.Lag != want || app.Ready != want {
+		u.t.Fatalf("want %d ready and no others, got %+v", want, app)
+	}
+}
+
+func TestGetTakesNoMoreThanItIsAskedFor(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed(numberLines(0, 5000), "put", "jobs").exits(0)
+	u.same(u.run("get", "jobs", "-n", "0"), "")
+	first := u.start("get", "jobs", "-n", "3").exits(0)
+	u.same(first.stdout.String(), numberLines(0, 3))
+	u.same(first.stderr.String(), "ready\n")
+	u.same(u.run("get", "jobs", "--count", "2997", "--window", "7"), numberLines(3, 3000))
+	u.hasLag("jobs", 2000)
+}
+
+func TestGetPrintsAndAcksPromptlyAndEndsWhenIdle(t *testing.T) {
+	u, _ := withNode(t)
+	u.same(u.run("get", "jobs", "--idle", "20ms"), "")
+	get := u.listen("jobs")
+	u.run("put", "jobs", "hello")
+	get.awaitText(&get.stdout, "hello\n")
+	u.await("the ack", func() bool { return u.info("jobs").Apps[0].Lag == 0 })
+	get.signal(syscall.SIGINT).exits(0)
+}
+
+func TestNoAckHoldsWhatItPrintsAndGivesItBack(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed(numberLines(0, 3000), "put", "jobs").exits(0)
+	u.same(u.run("get", "jobs", "--no-ack", "-n", "2500"), numberLines(0, 2500))
+	get := u.listen("jobs", "--no-ack", "--window", "5")
+	get.awaitText(&get.stdout, "4\n")
+	if held := u.info("jobs").Apps[0].Held; held != 5 {
+		t.Errorf("%d are held", held)
+	}
+	u.same(get.signal(syscall.SIGTERM).exits(0).stdout.String(), numberLines(0, 5))
+	u.hasLag("jobs", 3000)
+	u.contains(u.run("get", "jobs", "-n", "1", "--json"), `"offset":0,`, `"attempt":1,`)
+}
+
+const threeOrders = `{"topic":"eu.paid","props":{"total":5},"body":"small"}
+{"topic":"us.paid","props":{"total":500},"body":"far"}
+{"topic":"eu.paid","props":{"total":500},"body":"large"}`
+
+func TestAppsFiltersAndTopicsChooseMessages(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("get", "fanout/orders", "--app", "big", "--app-filter", "total > 100", "-n", "0")
+	u.feed(threeOrders, "put", "fanout/orders", "--json").exits(0)
+	u.same(u.run("get", "fanout/orders", "--app", "big", "-n", "2"), "far\nlarge\n")
+	u.same(u.run("get", "fanout/orders", "--app", "all", "--topic", "eu.*", "--filter", "total > 100", "-n", "1"), "large\n")
+	u.same(u.run("get", "fanout/orders", "--app", "all", "-n", "2"), "small\nfar\n")
+
+	u.start("get", "fanout/orders").exits(exitRefused, "app")
+	u.start("get", "fanout/orders", "--app", "big", "--app-filter", "total > 1").exits(exitRefused, "filter")
+	if refused := u.start("get", "jobs", "--filter", "total = 1").exits(exitRefused, "column", "=="); strings.Contains(refused.stderr.String(), "ready") {
+		t.Error("a consumer that was refused said that it was ready")
+	}
+}
+
+func TestTheHighestPriorityGetsEverything(t *testing.T) {
+	u, _ := withNode(t)
+	standby, active := u.listen("jobs", "--priority", "-1", "-n", "1"), u.listen("jobs", "--priority", "10")
+	u.feed(numberLines(0, 50), "put", "jobs").exits(0)
+	active.awaitText(&active.stdout, "49\n").signal(syscall.SIGTERM).exits(0)
+	u.run("put", "jobs", "later")
+	u.same(active.stdout.String()+standby.exits(0).stdout.String(), numberLines(0, 50)+"later\n")
+}
+
+func TestGetListensToABroadcast(t *testing.T) {
+	u, _ := withNode(t)
+	two := u.listen("broadcast/orders", "-n", "2", "--priority", "0")
+	chosen := u.listen("broadcast/orders", "--topic", "eu.*", "--filter", "total > 100", "--json")
+	u.feed(threeOrders, "put", "broadcast/orders", "--json").exits(0, "3 messages sent to broadcast/orders")
+	u.same(two.exits(0).stdout.String(), "small\nfar\n")
+	u.same(withoutTimes(chosen.awaitText(&chosen.stdout, "\n").stdout.String()), `{"topic":"eu.paid","props":{"total":500},"body":"large"}`+"\n")
+	u.start("put", "broadcast/unheard", "x").exits(0, "sent to broadcast/unheard, for 0 subscribers")
+	for _, flag := range []string{"--app=a", "--app-filter=x", "--priority=1"} {
+		u.start("get", "broadcast/orders", flag).exits(exitRefused, "broadcast", "leave out")
+	}
+}
+
+func TestAGapIsAnnouncedAndIsNotCounted(t *testing.T) {
+	u, node := withNode(t)
+	plain, asJSON := u.listen("broadcast/news", "-n", "1"), u.listen("broadcast/news", "-n", "1", "--json")
+	node.signal(syscall.SIGTERM).exits(0)
+	plain.awaitText(&plain.stderr, "gap: ")
+	asJSON.awaitText(&asJSON.stdout, `"live":false}}`)
+	u.serve("serve")
+	plain.awaitText(&plain.stderr, "live again")
+	asJSON.awaitText(&asJSON.stdout, `"live":true}}`)
+	u.run("put", "broadcast/news", "back")
+	u.same(plain.exits(0).stdout.String(), "back\n")
+	u.contains(asJSON.exits(0).stdout.String(), `{"gap":{"reason":"`, `"body":"back"`)
+}
+
+func TestAFailedWriteAcksNothing(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed(numberLines(0, 10), "put", "jobs").exits(0)
+	reader, closedPipe := u.pipe()
+	reader.Close()
+	u.startWith(nil, closedPipe, "get", "jobs").exits(0)
+	u.hasLag("jobs", 10)
+
+	readOnly, err := os.Open(u.writeFile("output", ""))
+	u.check(err)
+	defer readOnly.Close()
+	u.startWith(nil, readOnly, "get", "jobs").exits(exitRefused, "cannot print")
+	u.hasLag("jobs", 10)
+	u.contains(u.run("get", "jobs", "-n", "1", "--json"), `"attempt":1,`)
+}
+
+func TestASignalEndsAGetWhoseOutputIsBlocked(t *testing.T) {
+	u, _ := withNode(t)
+	const total = 3000
+	line := strings.Repeat("x", 999) + "\n"
+	u.feed(strings.Repeat(line, total), "put", "jobs").exits(0)
+	unread, output := u.pipe()
+	get := u.startWith(nil, output, "get", "jobs")
+	output.Close()
+	u.await("some acks", func() bool { return u.info("jobs").Apps[0].Lag < total })
+	get.signal(syscall.SIGTERM).exits(0)
+
+	printed, err := io.ReadAll(unread)
+	u.check(err)
+	u.same(string(printed), strings.Repeat(line, len(printed)/len(line)))
+	u.hasLag("jobs", total-len(printed)/len(line))
+}
