@@ -81,7 +81,7 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig) (err error) {
 	s.watchDisk()
 	s.serve()
 	s.running.Go(s.announceAddr)
-	if isNew || len(s.view.Load().Nodes) == 1 {
+	if isNew || len(s.view.Load().Nodes) <= 1 {
 		s.awaitHealth(ctx)
 	}
 	select {
