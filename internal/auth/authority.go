@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
@@ -24,6 +25,8 @@ var noExpiry = time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC)
 type Authority struct {
 	trust *Trust
 	key   ed25519.PrivateKey
+	// lifetime is 0 for CertificateLifetime.
+	lifetime time.Duration
 }
 
 // NewAuthority makes the CA of a new cluster.
@@ -85,6 +88,11 @@ func UnmarshalAuthority(data []byte) (*Authority, error) {
 // Trust returns the public half of the authority.
 func (a *Authority) Trust() *Trust { return a.trust }
 
+// WithLifetime returns the same authority, whose certificates last that long unless it is 0.
+func (a *Authority) WithLifetime(lifetime time.Duration) *Authority {
+	return &Authority{trust: a.trust, key: a.key, lifetime: lifetime}
+}
+
 // Certify returns a certificate, in DER, which says for [CertificateLifetime] that the holder of key is m.
 func (a *Authority) Certify(m Member, key ed25519.PublicKey, now time.Time) ([]byte, error) {
 	if err := m.check(); err != nil {
@@ -96,7 +104,7 @@ func (a *Authority) Certify(m Member, key ed25519.PublicKey, now time.Time) ([]b
 	template := &x509.Certificate{
 		Subject:               m.subject(),
 		NotBefore:             now.Add(-clockSkew),
-		NotAfter:              now.Add(CertificateLifetime),
+		NotAfter:              now.Add(cmp.Or(a.lifetime, CertificateLifetime)),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,

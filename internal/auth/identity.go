@@ -67,5 +67,12 @@ func (id *Identity) Member() Member { return id.current.Load().member }
 // Expires returns when the current certificate ends.
 func (id *Identity) Expires() time.Time { return id.current.Load().chain.Leaf.NotAfter }
 
+// RenewalDue returns when half the life of the current certificate is over.
+func (id *Identity) RenewalDue() time.Time {
+	leaf := id.current.Load().chain.Leaf
+	issued := leaf.NotBefore.Add(clockSkew)
+	return issued.Add(leaf.NotAfter.Sub(issued) / 2)
+}
+
 // Trust returns the cluster that the member belongs to.
 func (id *Identity) Trust() *Trust { return id.trust }

@@ -16,7 +16,8 @@ import (
 )
 
 // renewEvery is how often a member looks at its certificate, which it renews when half its life is over.
-const renewEvery = time.Hour
+// One that was cut off or suspended until it expired can accept no link before its next look.
+const renewEvery = time.Second
 
 func parseJoinToken(text string, role auth.Role) (auth.Token, error) {
 	token, err := auth.ParseToken(text)
@@ -63,16 +64,18 @@ func (s *Server) join(ctx context.Context, token auth.Token, addrs []string, req
 }
 
 func (s *Server) keepCertified(certify func() ([]byte, error)) {
+	var complained time.Time
 	s.every(renewEvery, func() {
-		if time.Until(s.identity.Expires()) > auth.CertificateLifetime/2 {
+		if time.Now().Before(s.identity.RenewalDue()) {
 			return
 		}
 		certificate, err := certify()
 		if err == nil {
 			err = s.identity.Renew(certificate)
 		}
-		if err != nil {
-			s.logger.Warn("the certificate was not renewed", zap.Error(err))
+		if err != nil && time.Since(complained) > time.Hour {
+			complained = time.Now()
+			s.logger.Warn("the certificate was not renewed; trying again", zap.Error(err))
 		}
 	})
 }

@@ -72,7 +72,7 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig) (err error) {
 	if err := record.write(s.dir); err != nil {
 		return err
 	}
-	if err := s.assume(record); err != nil {
+	if err := s.assume(record, config.CertificateLifetime); err != nil {
 		return err
 	}
 	if err := s.openLoops(record); err != nil {
@@ -123,11 +123,12 @@ func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int) erro
 }
 
 // assume takes on the node's identity. A node holds the authority, so it certifies itself at each start.
-func (s *Server) assume(record *nodeRecord) error {
+func (s *Server) assume(record *nodeRecord, certificateLifetime time.Duration) error {
 	authority, err := auth.UnmarshalAuthority(record.Authority)
 	if err != nil {
 		return err
 	}
+	authority = authority.WithLifetime(certificateLifetime)
 	s.self.ID, s.self.Name = record.ID, s.config.Name
 	certify := func() ([]byte, error) {
 		return authority.Certify(auth.Member{Role: auth.RoleNode, Name: s.self.Name, Node: uint32(s.self.ID)}, record.publicKey(), time.Now())
