@@ -1,4 +1,4 @@
-// Package testcluster starts nodes and proxies inside a test, on real sockets and files.
+// Package testcluster starts nodes and proxies inside a test, on real sockets and files unless it brings its own.
 package testcluster
 
 import (
@@ -28,6 +28,7 @@ type Cluster struct {
 	Token string
 	Admin client.Admin
 
+	site Site
 	tune []func(*server.NodeConfig)
 }
 
@@ -48,9 +49,14 @@ type Proxy struct {
 // Start starts a healthy cluster. Each tune may change the configuration of every node.
 func Start(t testing.TB, nodes int, tune ...func(*server.NodeConfig)) *Cluster {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
-	t.Cleanup(cancel)
-	c := &Cluster{T: t, Ctx: ctx, tune: tune}
+	return Site{}.Start(t, nodes, tune...)
+}
+
+// Start starts a healthy cluster at the site.
+func (s Site) Start(t testing.TB, nodes int, tune ...func(*server.NodeConfig)) *Cluster {
+	t.Helper()
+	c := &Cluster{T: t, site: s, tune: tune}
+	c.RenewPatience()
 	c.Token = c.AddNode().AdminToken()
 	c.Admin = c.Dial().Admin()
 	for range nodes - 1 {
@@ -78,8 +84,9 @@ func (c *Cluster) logger(name string) *zap.Logger {
 // AddNode founds the cluster or joins it.
 func (c *Cluster) AddNode() *Node {
 	c.T.Helper()
-	n := &Node{cluster: c, Config: server.NodeConfig{Data: c.T.TempDir(), Config: server.Config{Listen: "127.0.0.1:0"}}}
-	n.Config.Logger = c.logger("node-" + string(rune('1'+len(c.Nodes))))
+	host := "node-" + string(rune('1'+len(c.Nodes)))
+	n := &Node{cluster: c, Config: server.NodeConfig{Data: c.T.TempDir(), Config: c.site.configOn(host)}}
+	n.Config.Logger = c.logger(host)
 	if len(c.Nodes) > 0 {
 		n.Config.Join = c.Invite("node")
 	}
@@ -102,8 +109,8 @@ func (n *Node) Start() {
 // AddProxy starts a proxy under the nodes, or under the given addresses.
 func (c *Cluster) AddProxy(name string, upstream ...string) *Proxy {
 	c.T.Helper()
-	p := &Proxy{cluster: c, Config: server.ProxyConfig{Upstream: upstream,
-		Config: server.Config{Listen: "127.0.0.1:0", Name: name, Join: c.Invite("proxy"), Logger: c.logger(name)}}}
+	p := &Proxy{cluster: c, Config: server.ProxyConfig{Upstream: upstream, Config: c.site.configOn(name)}}
+	p.Config.Name, p.Config.Join, p.Config.Logger = name, c.Invite("proxy"), c.logger(name)
 	p.Start()
 	c.T.Cleanup(func() { p.Close() })
 	return p
@@ -131,7 +138,7 @@ func (c *Cluster) Dial(addrs ...string) *client.Client {
 // DialWith makes a client that is closed when the test ends.
 func (c *Cluster) DialWith(config client.Config) *client.Client {
 	c.T.Helper()
-	dialled := Must(client.Dial(c.Ctx, config))(c.T)
+	dialled := Must(client.Dial(c.site.dialFrom(c.Ctx, config.Name), config))(c.T)
 	c.T.Cleanup(func() { dialled.Close() })
 	return dialled
 }
