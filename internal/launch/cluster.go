@@ -32,6 +32,15 @@ type Config struct {
 	Nodes int
 	// Flags are given to every node and proxy, at every start: "--transport", "tls", for example.
 	Flags []string
+	// Place, if given, says where the node or proxy of each name runs.
+	Place func(name string) Place
+}
+
+// Place is where a process runs. The zero value is a free port on loopback.
+type Place struct {
+	Listen string
+	// Wrapper is a command that replaces itself with the one that follows it: "ip", "netns", "exec", "a", for example.
+	Wrapper []string
 }
 
 // ProxyConfig describes a proxy.
@@ -49,7 +58,7 @@ type ProxyConfig struct {
 type Cluster struct {
 	// Nodes and Proxies are in the order of their first start, running or not.
 	Nodes, Proxies []*Process
-	// AdminToken is the one that the first node wrote, in the file AdminTokenFile.
+	// AdminToken is the one that the first node wrote. AdminTokenFile has it, or another once that node is wiped.
 	AdminToken, AdminTokenFile string
 
 	config Config
@@ -107,11 +116,30 @@ func (c *Cluster) startNode(ctx context.Context, join ...string) (*Process, erro
 	p := c.newProcess(fmt.Sprintf("node-%d", len(c.Nodes)+1))
 	p.DataDir = filepath.Join(c.config.Dir, p.Name)
 	p.restartArgs = slices.Concat([]string{"serve", "--data", p.DataDir}, c.config.Flags)
-	if err := p.start(ctx, slices.Concat(p.restartArgs, []string{"--name", p.Name, "--listen", anyLoopbackPort}, join)); err != nil {
+	if err := p.start(ctx, slices.Concat(p.restartArgs, []string{"--name", p.Name, "--listen", p.place.Listen}, join)); err != nil {
 		return nil, err
 	}
 	c.Nodes = append(c.Nodes, p)
 	return p, nil
+}
+
+// Wipe kills a node, empties its data directory, and joins it again at its old address. The other nodes must have
+// a majority. It waits until the node is ready; WaitHealthy waits until it has its copies.
+func (c *Cluster) Wipe(ctx context.Context, node *Process) error {
+	node.Kill()
+	// An earlier token may name no node but this one.
+	delete(c.tokenFiles, "node")
+	tokenFile, err := c.TokenFile(ctx, "node")
+	if err == nil && filepath.Dir(c.AdminTokenFile) == node.DataDir {
+		c.AdminTokenFile, err = c.TokenFile(ctx, "admin")
+	}
+	if err == nil {
+		err = os.RemoveAll(node.DataDir)
+	}
+	if err != nil {
+		return err
+	}
+	return node.start(ctx, slices.Concat(node.restartArgs, []string{"--name", node.Name, "--listen", node.Addr, "--join", "@" + tokenFile}))
 }
 
 // AddProxy starts a proxy, and waits until it is ready.
@@ -128,7 +156,7 @@ func (c *Cluster) AddProxy(ctx context.Context, config ProxyConfig) (*Process, e
 	if config.Socket != "" {
 		args = append(args, "--socket", config.Socket)
 	}
-	if err := p.start(ctx, slices.Concat(args, []string{"--listen", anyLoopbackPort})); err != nil {
+	if err := p.start(ctx, slices.Concat(args, []string{"--listen", p.place.Listen})); err != nil {
 		return nil, err
 	}
 	p.restartArgs = append(args, "--listen", p.Addr)
@@ -137,7 +165,12 @@ func (c *Cluster) AddProxy(ctx context.Context, config ProxyConfig) (*Process, e
 }
 
 func (c *Cluster) newProcess(name string) *Process {
-	return &Process{Name: name, LogFile: filepath.Join(c.config.Dir, name+".log"), binary: c.config.Binary}
+	p := &Process{Name: name, LogFile: filepath.Join(c.config.Dir, name+".log"), binary: c.config.Binary}
+	if c.config.Place != nil {
+		p.place = c.config.Place(name)
+	}
+	p.place.Listen = cmp.Or(p.place.Listen, anyLoopbackPort)
+	return p
 }
 
 // TokenFile returns the path of a file with a token for the role: "client", "admin", "proxy" or "node".

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -32,6 +33,7 @@ type Process struct {
 	LogFile string
 
 	binary      string
+	place       Place
 	restartArgs []string
 	child       *child
 }
@@ -63,7 +65,8 @@ func (p *Process) start(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(p.binary, args...)
+	command := slices.Concat(p.place.Wrapper, []string{p.binary}, args)
+	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = childStdout, log, childAttributes()
 	started, err := spawn(cmd)
 	childStdout.Close()
