@@ -1,0 +1,84 @@
+//go:build unix
+
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+var errBrokenPromise = errors.New("the history breaks a promise")
+
+func TestEveryPromiseHoldsUnderRandomFaults(t *testing.T) {
+	seed, duration := cmp.Or(*seedFlag, 1+rand.Uint64N(1e9)), *durationFlag
+	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < duration {
+		t.Fatalf("go test would stop this run before its end: add -timeout %v", duration+5*time.Minute)
+	}
+	t.Logf("-chaos.seed %d -chaos.duration %v; faults of the network: %v", seed, duration, testNetwork != nil)
+
+	r := startRun(t)
+	r.startLoad(seed)
+	r.inflictFaults(newPlanner(seed, duration, testNetwork != nil), time.Now().Add(duration))
+	r.settle()
+	r.failOn(r.checkServers())
+
+	failure := context.Cause(r.ctx)
+	if failure != nil {
+		t.Error(failure)
+		r.describeCluster()
+	}
+	r.cancel(nil)
+	r.background.Wait()
+	r.summarize()
+
+	// A run that was cut short has messages on their way, which the whole check would take for lost.
+	judge := r.history.Check
+	if failure != nil && !errors.Is(failure, errOwed) {
+		judge = r.history.Err
+	}
+	if err := judge(); err != nil {
+		t.Errorf("the checker says:\n%v", err)
+	}
+}
+
+// inflictFaults returns when the last fault is healed.
+func (r *run) inflictFaults(plan *planner, end time.Time) {
+	var active sync.WaitGroup
+	defer active.Wait()
+	for r.ctx.Err() == nil && time.Now().Before(end) {
+		f := plan.next()
+		if f.kind != wipe {
+			active.Go(func() { r.inflict(f) })
+			r.pause(min(f.untilNext, time.Until(end)))
+			continue
+		}
+		// A copy may be lost only while the others are whole. The calm also shows whatever is stuck,
+		// before a later fault shakes it loose.
+		active.Wait()
+		r.settle()
+		r.load.resume()
+		if r.await(r.checkHealth); r.ctx.Err() == nil {
+			r.inflict(f)
+			r.await(r.checkHealth)
+		}
+	}
+}
+
+// summarize prints without -v too, for a run in the package's own directory.
+func (r *run) summarize() {
+	total, counts := 0, []string{}
+	for _, kind := range slices.Sorted(maps.Keys(r.inflicted)) {
+		total += r.inflicted[kind]
+		counts = append(counts, fmt.Sprintf("%d %s", r.inflicted[kind], kind))
+	}
+	fmt.Printf("%d faults: %s\n%v\n", total, strings.Join(counts, ", "), &r.load.tally)
+}
