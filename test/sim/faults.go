@@ -1,0 +1,227 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/storage/memfs"
+)
+
+const maxNodes = 5
+
+// fault is one kind of trouble. Each ends by itself within a few seconds.
+type fault struct {
+	name string
+	// strike reports false if the fault cannot happen now.
+	strike func(*world) bool
+}
+
+var faults = []fault{
+	{"broken link", onEnd(func(e *end) { e.close(0) })},
+	{"delayed lane", onEnd(func(e *end) { e.hold(e.owner.IntN(2), e.owner.spell()/2) })},
+	{"congested links", onNode((*machine).congest)},
+	{"congested proxy", onProxy((*machine).congest)},
+	{"one-way cut", onEnd(func(e *end) { e.owner.cutOff(e.far.owner, e.owner.spell()) })},
+	{"isolated node", onNode((*machine).isolate)},
+	{"paused node", onNode(func(m *machine) { m.server.pause(m.spell()) })},
+	{"killed node", onNode(func(m *machine) { m.kill(m.spell()) })},
+	{"power cut", onNode(func(m *machine) { m.cutPower(m.spell()) })},
+	{"power cut during a write", onNode((*machine).stopDuringWrite)},
+	{"power cut everywhere", (*world).cutAllPower},
+	{"hand-over", onNode(func(m *machine) { m.retire(m.spell()) })},
+	{"failed sync", onNode((*machine).failNextSync)},
+	{"hung disk", onNode(func(m *machine) { m.hungUntil = m.now + m.spell() })},
+	{"full disk", onNode(func(m *machine) { m.fullUntil = m.now + m.spell()/4 })},
+	{"wiped node", (*world).wipeNode},
+	{"new node", (*world).grow},
+	{"killed proxy", onProxy(func(m *machine) { m.kill(m.spell()) })},
+	{"paused proxy", onProxy(func(m *machine) { m.server.pause(m.spell()) })},
+	{"crashed client", onClient((*client).crash)},
+	{"paused client", onClient(func(c *client) { c.pause(c.spell()) })},
+	{"clients move", (*world).moveClients},
+	{"clean close", onClient((*client).replaceGroup)},
+}
+
+// keepStriking has the producers put just before each fault, so that it meets messages at every stage of their way.
+func (w *world) keepStriking() {
+	w.after(w.between(ms, 2*w.shape.faultEvery), func() {
+		if w.calm {
+			return
+		}
+		for _, c := range w.clients {
+			if c.producer != nil && w.oneIn(2) {
+				c.after(w.between(0, 10*ms), c.producer.put)
+			}
+		}
+		w.after(w.between(0, 15*ms), func() {
+			if f := pick(w, w.shape.faults...); !w.calm && f.strike(w) {
+				w.log("FAULT was: %s", f.name)
+				w.counts["fault: "+f.name]++
+			}
+			w.keepStriking()
+		})
+	})
+}
+
+// victim is as often a primary as any node.
+func (w *world) victim() *machine {
+	if s := w.leader(pick(w, w.shape.partitions...)); s != nil && w.oneIn(2) {
+		return s.machine
+	}
+	return pick(w, w.nodes...)
+}
+
+func onNode(strike func(*machine)) func(*world) bool {
+	return func(w *world) bool { return w.victim().ifRunning(strike) }
+}
+
+func onProxy(strike func(*machine)) func(*world) bool {
+	return func(w *world) bool { return len(w.proxies) > 0 && pick(w, w.proxies...).ifRunning(strike) }
+}
+
+func (m *machine) ifRunning(strike func(*machine)) bool {
+	running := m.running()
+	if running {
+		m.log("FAULT strikes %s", m.name)
+		strike(m)
+	}
+	return running
+}
+
+func onClient(strike func(*client)) func(*world) bool {
+	return func(w *world) bool {
+		c := pick(w, w.clients...)
+		awake := c.awake()
+		if awake {
+			strike(c)
+		}
+		return awake
+	}
+}
+
+func onEnd(strike func(*end)) func(*world) bool {
+	return func(w *world) bool {
+		m := w.victim()
+		if len(w.proxies) > 0 && w.oneIn(3) {
+			m = pick(w, w.proxies...)
+		}
+		if !m.running() || len(m.server.ends) == 0 {
+			return false
+		}
+		e := pick(w, m.server.ends...)
+		e = pick(w, e, e.far)
+		w.log("FAULT strikes the link from %s to %s", e.owner.name, e.far.owner.name)
+		strike(e)
+		return true
+	}
+}
+
+func (m *machine) congest() {
+	for _, session := range m.server.sessions {
+		if m.oneIn(2) {
+			session.end.congest(m.spell() / 2)
+		}
+	}
+}
+
+// isolate parts a node from the other nodes, in one direction or both. Its clients and proxies still reach it.
+func (m *machine) isolate() {
+	ways := m.IntN(4)
+	m.partFromNodes(m.between(500*ms, 4000*ms), ways != 0, ways != 1)
+}
+
+func (m *machine) partFromNodes(length time.Duration, mute, deaf bool) {
+	for _, other := range m.nodes {
+		if other == m || other.server == nil {
+			continue
+		}
+		if mute {
+			m.server.cutOff(other.server.process, length)
+		}
+		if deaf {
+			other.server.cutOff(m.server.process, length)
+		}
+	}
+}
+
+// stopDuringWrite cuts the power between two operations on the disk, or kills the node there.
+func (m *machine) stopDuringWrite() {
+	left := m.IntN(12)
+	m.trap = func(op memfs.Op) error {
+		if op.Writes() {
+			if left--; left < 0 {
+				pick(m.world, m.cutPower, m.cutPower, m.kill)(m.spell())
+			}
+		}
+		return nil
+	}
+}
+
+func (m *machine) failNextSync() {
+	m.trap = func(op memfs.Op) error {
+		if op.Kind != memfs.OpSync {
+			return nil
+		}
+		m.log("FAULT %s fails to sync %s", m.name, op.Path)
+		m.trap = nil
+		return errSyncFailed
+	}
+}
+
+func (w *world) cutAllPower() bool {
+	for _, m := range w.nodes {
+		m.cutPower(w.spell() / 2)
+	}
+	return true
+}
+
+// wipeNode needs every group to be whole, since no broker survives the loss of a majority's disks.
+func (w *world) wipeNode() bool {
+	if w.unsettledCluster() != "" {
+		return false
+	}
+	m := w.victim()
+	m.log("FAULT %s is wiped", m.name)
+	m.kill(w.spell())
+	m.emptyDisk()
+	return true
+}
+
+func (w *world) grow() bool {
+	room := len(w.nodes) < maxNodes
+	if room {
+		w.addNode()
+	}
+	return room
+}
+
+// moveClients breaks their links again and again, so that some come back to a primary that has been deposed.
+func (w *world) moveClients() bool {
+	for range 12 {
+		c := pick(w, w.clients...)
+		c.after(w.between(0, 2000*ms), func() {
+			if c.end != nil && !w.calm {
+				c.end.close(0)
+			}
+		})
+	}
+	return true
+}
+
+func (c *client) replaceGroup() {
+	if len(c.groups) > 0 {
+		pick(c.world, c.groups...).replaceAt(c)
+	}
+}
+
+// leader is a running node that believes that it leads a group, or nil.
+func (w *world) leader(id wire.PartitionID) *server {
+	at := slices.IndexFunc(w.nodes, func(m *machine) bool {
+		return m.running() && m.server.member(id) != nil && m.server.member(id).Leading()
+	})
+	if at < 0 {
+		return nil
+	}
+	return w.nodes[at].server
+}

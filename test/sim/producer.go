@@ -1,0 +1,144 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// maxWaitingBatches stands for the buffer at which a real producer blocks.
+const maxWaitingBatches = wire.MaxBatchesInFlight + 4
+
+// producer sends batches until each has an outcome.
+type producer struct {
+	*client
+	record  *history.Producer
+	id      wire.ProducerID
+	lastSeq uint64
+	// batches is oldest first. The first inFlight are on the present channel.
+	batches  []*batch
+	inFlight int
+	// round rises each time that the batches are sent again.
+	round int
+}
+
+type batch struct {
+	messages []history.Message
+	data     []byte
+	// seq is 0 until the batch is first sent.
+	seq uint64
+}
+
+type sentBatch struct {
+	*batch
+	round int
+}
+
+func (c *client) addProducer() *producer {
+	c.producer = &producer{client: c, record: c.queue.record.Producer()}
+	c.producer.renumber()
+	return c.producer
+}
+
+func (p *producer) keepPutting() {
+	p.after(p.between(ms, 800*ms), func() {
+		if !p.calm {
+			p.put()
+			p.keepPutting()
+		}
+	})
+}
+
+func (p *producer) put() {
+	if !p.queue.takesPuts() || len(p.batches) >= maxWaitingBatches {
+		return
+	}
+	b := new(batch)
+	for range pick(p.world, 1, 1, 2, 3, 8) {
+		m := p.record.Put()
+		b.messages, b.data = append(b.messages, m), encodeMessage(b.data, m, p.padding())
+	}
+	p.batches = append(p.batches, b)
+	p.send()
+}
+
+// padding now and then makes a put that must ask for credit, or one that is refused.
+func (p *producer) padding() int {
+	if p.shape.hugeMessages && !p.calm && p.oneIn(100) {
+		return pick(p.world, maxMessageSize-32, maxMessageSize)
+	}
+	return pick(p.world, 0, 0, 20, 300)
+}
+
+func (p *producer) send() {
+	for ; p.live && p.inFlight < min(len(p.batches), wire.MaxBatchesInFlight); p.inFlight++ {
+		b := p.batches[p.inFlight]
+		if p.counts.countIf(b.seq != 0, "resends"); b.seq == 0 {
+			p.lastSeq++
+			b.seq = p.lastSeq
+		}
+		p.gate.Put(wire.Put{Producer: p.id, Seq: b.seq, Count: len(b.messages), Batch: b.data}, sentBatch{b, p.round})
+	}
+}
+
+func (p *producer) sendAgain() {
+	p.inFlight, p.round = 0, p.round+1
+	p.send()
+}
+
+func (p *producer) renumber() {
+	p.id, p.lastSeq, p.inFlight, p.round = wire.ProducerID{uint64(p.Uint32()), 0}, 0, 0, p.round+1
+	for _, b := range p.batches {
+		b.seq = 0
+	}
+}
+
+func (p *producer) answered(sent sentBatch, receipt *wire.Receipt) {
+	switch {
+	case sent.round != p.round:
+	case sent.batch != p.batches[0]:
+		p.sendAgain()
+	case receipt.Outcome == wire.Stored:
+		offset := receipt.Offset
+		p.finish(1, func(m history.Message) {
+			p.record.Confirmed(m, offset)
+			offset++
+		})
+		p.inFlight--
+		p.counts["messages confirmed"] += len(sent.messages)
+	case receipt.Outcome == wire.Resend:
+		p.renumber()
+	case receipt.Outcome == wire.Refused:
+		p.counts["refusals"]++
+		p.finish(len(p.batches), p.record.Refused)
+		p.renumber()
+	default:
+		p.counts["receipts of an unknown outcome"]++
+		p.finish(len(p.batches), p.record.Unknown)
+		p.renumber()
+	}
+	p.send()
+}
+
+// finish gives the oldest batches their outcome.
+func (p *producer) finish(count int, outcome func(history.Message)) {
+	for _, b := range p.batches[:count] {
+		for _, m := range b.messages {
+			outcome(m)
+		}
+	}
+	p.batches = p.batches[count:]
+}
+
+// pathLost ends the broadcasts that may have gone out, which are never sent twice.
+func (p *producer) pathLost() {
+	if p.queue.Domain.Mode != wire.Broadcast {
+		return
+	}
+	sent := slices.IndexFunc(p.batches, func(b *batch) bool { return b.seq == 0 })
+	if sent < 0 {
+		sent = len(p.batches)
+	}
+	p.finish(sent, p.record.Unknown)
+}

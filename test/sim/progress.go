@@ -1,0 +1,122 @@
+package sim
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+)
+
+// unsettledCluster says what keeps the cluster from being whole, or nothing.
+func (w *world) unsettledCluster() string {
+	top := w.leader(wire.TopologyPartition)
+	if top == nil {
+		return "the topology has no leader"
+	}
+	for _, m := range w.nodes {
+		if _, member := top.view.Node(m.id); !member || !m.running() || !m.server.awake() || m.server.view.Version != top.view.Version {
+			return m.name + " is down, or behind the view"
+		}
+	}
+	for _, id := range append([]wire.PartitionID{wire.TopologyPartition}, w.shape.partitions...) {
+		want, _ := top.view.Partition(id)
+		switch s := w.leader(id); {
+		case s == nil:
+			return fmt.Sprintf("partition %d has no primary", id)
+		case len(want.Voters) < 3 || want.Moving() || !s.member(id).InPlace():
+			return fmt.Sprintf("partition %d is at %+v, and should be at %+v", id, s.member(id).Copies(), want)
+		case slices.ContainsFunc(s.member(id).Copies(), func(c consensus.CopyStatus) bool { return !c.CaughtUp }):
+			return fmt.Sprintf("partition %d has a copy that is behind: %+v", id, s.member(id).Copies())
+		}
+	}
+	return ""
+}
+
+// unfinishedWork says what some client or queue still waits for, or nothing.
+func (w *world) unfinishedWork() string {
+	for _, c := range w.clients {
+		switch {
+		case !c.live:
+			return c.name + " has no path to " + c.queue.Name
+		case c.producer != nil && len(c.producer.batches) > 0:
+			return c.name + " has puts without a receipt"
+		case slices.ContainsFunc(c.groups, (*reported).busy) || c.confirmedSeq != c.sentSeq():
+			return c.name + " waits for a Confirm"
+		}
+	}
+	for _, q := range w.queues {
+		s := w.leader(q.Partition)
+		if s == nil {
+			return q.Name + " has no primary"
+		}
+		_, apps := s.partition(q.Partition).loop.Primary().Census(s.clock(), q.ID)
+		for _, app := range apps {
+			if app.Lag+app.Held+app.Ready > 0 {
+				return fmt.Sprintf("%s has not drained: %+v", q.Name, app)
+			}
+		}
+	}
+	return ""
+}
+
+// inFlight says on which link something may have waited since the faults, or nothing.
+func (w *world) inFlight() string {
+	var ends []*end
+	for _, m := range slices.Concat(w.nodes, w.proxies) {
+		if !m.running() || m.hungUntil > w.now {
+			return m.name + " is down"
+		}
+		ends = append(ends, m.server.ends...)
+	}
+	for _, c := range w.clients {
+		ends = append(ends, c.ends...)
+	}
+	for _, e := range ends {
+		if e.far.closed || e.owner.paused || max(e.lanes[controlLane].free, e.lanes[dataLane].free) > w.now+w.shape.latency {
+			return fmt.Sprintf("the link from %s to %s has not healed", e.owner.name, e.far.owner.name)
+		}
+	}
+	return ""
+}
+
+// differingCopies says how a copy differs from its primary in state, or in a message that it should keep, or nothing.
+func (w *world) differingCopies() string {
+	for _, id := range w.shape.partitions {
+		primary := w.leader(id).member(id)
+		want, live := stateOf(primary)
+		for _, m := range w.nodes {
+			member := m.server.member(id)
+			if member == nil || member == primary {
+				continue
+			}
+			if got, _ := stateOf(member); got != want {
+				return fmt.Sprintf("partition %d on %s is\n%sand on its primary\n%s", id, m.name, got, want)
+			}
+			for _, index := range live {
+				original, originalErr := primary.Log.Read(index)
+				if entry, err := member.Log.Read(index); err != nil || originalErr != nil || !bytes.Equal(entry.Data, original.Data) {
+					return fmt.Sprintf("entry %d of partition %d on %s (%v) is not the primary's (%v)", index, id, m.name, err, originalErr)
+				}
+			}
+		}
+	}
+	return ""
+}
+
+func stateOf(member *consensus.Member) (summary string, live []uint64) {
+	checkpoint, live := member.Machine.Checkpoint()
+	state, err := replica.Restore(checkpoint)
+	if err != nil {
+		panic(err)
+	}
+	for _, q := range state.Queues() {
+		summary += fmt.Sprintf("%s: next %d, %d kept\n", q.Name, q.Next, q.Messages)
+		for _, app := range q.Apps {
+			summary += fmt.Sprintf("  %s: unsettled %v\n", app.Name, app.Unsettled.All())
+		}
+	}
+	return summary, live
+}

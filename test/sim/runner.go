@@ -1,0 +1,112 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// core is either kind of loop.
+type core interface {
+	loop.Core
+	Member() *consensus.Member
+}
+
+// runner gives one loop its turns.
+type runner struct {
+	server       *server
+	core         core
+	inbox, spare []func()
+	// alarm is when the next turn comes without an event, or 0.
+	alarm   time.Duration
+	leading bool
+}
+
+// post lets a little time pass before the turn, so that some turns have several events.
+func (r *runner) post(event func()) {
+	if r.inbox = append(r.inbox, event); len(r.inbox) == 1 {
+		r.server.after(r.server.lag(100*time.Microsecond), func() { r.turn(false) })
+	}
+}
+
+func (r *runner) turn(tick bool) {
+	s, events := r.server, r.inbox
+	r.inbox = r.spare
+	r.core.Begin(s.clock())
+	for _, event := range events {
+		if event(); s.dead {
+			return
+		}
+	}
+	if r.spare = events[:0]; tick {
+		r.core.Tick()
+	}
+	if due := r.core.Flush(); !due.IsZero() {
+		r.wakeAt(s.now + max(due.Sub(s.clock()), 10*time.Microsecond))
+	}
+	leading := r.core.Member() != nil && r.core.Member().Leading()
+	s.counts.countIf(leading && !r.leading, "elections")
+	r.leading = leading
+}
+
+func (r *runner) wakeAt(at time.Duration) {
+	if r.alarm != 0 && r.alarm <= at {
+		return
+	}
+	r.alarm = at
+	r.server.schedule(at, r.server.process, func() {
+		if r.alarm == at {
+			r.alarm = 0
+			r.turn(false)
+		}
+	})
+}
+
+func (r *runner) config(partition wire.PartitionID) loop.Config {
+	s := r.server
+	return loop.Config{Partition: partition, Self: s.id, Dir: s.dir, Surroundings: s, Post: r.post, Logger: s.logger(partition),
+		SegmentBytes: s.shape.segmentBytes, CacheBytes: s.shape.cacheBytes, PutBytes: s.shape.putBytes,
+		Workers: consensus.Workers{
+			Writer:  &worker{runner: r, counted: "writes"},
+			Reader:  &worker{runner: r, counted: "cold reads"},
+			Janitor: &worker{runner: r, counted: "janitor's jobs"},
+		}}
+}
+
+// worker does a loop's jobs in order. Each takes effect at one instant, and the loop hears of it later.
+type worker struct {
+	runner  *runner
+	counted string
+	jobs    []job
+}
+
+type job struct{ work, done func() }
+
+func (w *worker) Do(work, done func()) {
+	if w.jobs = append(w.jobs, job{work, done}); len(w.jobs) == 1 {
+		w.begin()
+	}
+}
+
+func (w *worker) begin() {
+	s := w.runner.server
+	s.after(s.lag(s.machine.diskTime), w.work)
+}
+
+func (w *worker) work() {
+	s := w.runner.server
+	if s.now < s.machine.hungUntil {
+		s.schedule(s.machine.hungUntil, s.process, w.work)
+		return
+	}
+	s.counts[w.counted]++
+	w.jobs[0].work()
+	s.after(s.lag(s.machine.diskTime/4), func() {
+		w.runner.post(w.jobs[0].done)
+		if w.jobs = w.jobs[1:]; len(w.jobs) > 0 {
+			w.begin()
+		}
+	})
+}

@@ -1,0 +1,89 @@
+package sim
+
+import (
+	"testing"
+	"testing/cryptotest"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	storyPartition = wire.PartitionID(1)
+	storySeeds     = 8
+)
+
+// tell plays a story on three healthy nodes, with no faults but its own. It has a few seeds for the timing.
+func tell(t *testing.T, story func(*world)) {
+	t.Helper()
+	for seed := range uint64(storySeeds) {
+		cryptotest.SetGlobalRandom(t, seed)
+		err := run(seed, traceOutput(), Counts{}, func(w *world) {
+			w.shape = shape{copies: 3, partitions: []wire.PartitionID{storyPartition}, segmentBytes: 1 << 20, putBytes: 1 << 20, latency: ms}
+			w.calm = true
+			for range 3 {
+				w.addNode()
+			}
+			w.settle()
+			story(w)
+		})
+		if err != nil {
+			t.Fatalf("with seed %d:\n%v", seed, err)
+		}
+	}
+}
+
+func (w *world) wait(length time.Duration) { w.runUntil(w.now + length) }
+
+// until looks after each millisecond, so that the story goes on at the very moment.
+func (w *world) until(what string, happened func() bool) {
+	for deadline := w.now + healPatience; !happened() && !w.history.Broken(); w.wait(ms) {
+		if w.now > deadline {
+			w.history.Report(history.Stuck, "the story waits until %s", what)
+		}
+	}
+}
+
+// settle also outlasts the hand-over to the preferred primary.
+func (w *world) settle() {
+	w.await(history.Stuck, w.unsettledCluster)
+	w.wait(5 * time.Second)
+}
+
+// roles returns the primary and two other nodes.
+func (w *world) roles() (primary, second, third *machine) {
+	primary = w.leader(storyPartition).machine
+	var others []*machine
+	for _, m := range w.nodes {
+		if m != primary {
+			others = append(others, m)
+		}
+	}
+	return primary, others[0], others[1]
+}
+
+func (w *world) clientAt(m *machine, q *queue) *client {
+	c := w.addClient(q)
+	c.via, c.timeout = m, time.Minute
+	w.until("the client is live", func() bool { return c.live })
+	return c
+}
+
+func (p *producer) putAndWait(batches int) {
+	for range batches {
+		p.put()
+		p.until("the put has its outcome", func() bool { return len(p.batches) == 0 })
+	}
+}
+
+// depose has another node elected while the primary stands still. It wakes cut off from the others, and does not know.
+func (w *world) depose(primary *machine) {
+	primary.partFromNodes(8*time.Second, true, true)
+	primary.server.pause(4 * time.Second)
+}
+
+func (c *client) moveTo(m *machine) {
+	c.via = m
+	c.end.close(0)
+}

@@ -1,0 +1,165 @@
+package sim
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/storage"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+// server is a node or a proxy. It wires the real loops together as package server does, and is their Surroundings.
+type server struct {
+	*process
+	machine *machine
+	// id is 0, and dir nil, in a proxy.
+	id   wire.NodeID
+	dir  *storage.Dir
+	view *wire.View
+
+	topology topologyRunner
+	// partitions has only those with a queue. The others would spend a run on heartbeats.
+	partitions []*partitionRunner
+	runners    []*runner
+	uplinks    []*uplink
+	sessions   []*session
+}
+
+type topologyRunner struct {
+	runner
+	loop *loop.Topology
+}
+
+type partitionRunner struct {
+	runner
+	loop *loop.Partition
+}
+
+func startServer(m *machine) *server {
+	s := &server{process: &process{world: m.world, name: m.name}, machine: m, id: m.id, view: new(wire.View)}
+	m.server = s
+	s.log("%s starts with the ID %d", s.name, s.id)
+	return s
+}
+
+func (s *server) clock() time.Time { return epoch.Add(s.now + s.machine.skew) }
+
+func (s *server) openProxy(view *wire.View) {
+	s.addPartitions()
+	if s.machine.upstream != nil {
+		s.addUplink(0, s.machine.upstream)
+	}
+	s.publish(view)
+}
+
+func (s *server) openNode() {
+	if err := s.openTopology(); err != nil {
+		s.stop(err)
+		return
+	}
+	s.addPartitions()
+	state, _ := s.topology.loop.State()
+	if s.publish(state.CurrentView()); s.view.Version == 0 {
+		for _, seed := range s.machine.seeds {
+			s.linkTo(seed)
+		}
+	}
+	s.after(s.between(0, consensus.TickEvery), s.tick)
+}
+
+func (s *server) openTopology() (err error) {
+	if s.dir, err = storage.OpenDir(s.machine.disk.Process(), "/data"); err != nil {
+		return err
+	}
+	var founding *topology.Found
+	if s.id == topology.FirstNode {
+		founding = &topology.Found{First: *s.machine.joining(), Copies: s.shape.copies, Domains: topology.BuiltInDomains()}
+	}
+	t := &s.topology
+	t.server = s
+	t.loop, err = loop.OpenTopology(t.config(wire.TopologyPartition), founding, s.publish)
+	t.core, s.runners = t.loop, append(s.runners, &t.runner)
+	return err
+}
+
+func (s *server) addPartitions() {
+	for _, id := range s.shape.partitions {
+		p := &partitionRunner{runner: runner{server: s}}
+		p.loop = loop.NewPartition(p.config(id))
+		p.core, s.partitions, s.runners = p.loop, append(s.partitions, p), append(s.runners, &p.runner)
+	}
+}
+
+func (s *server) partition(id wire.PartitionID) *partitionRunner {
+	return s.partitions[slices.Index(s.shape.partitions, id)]
+}
+
+// member is the node's copy of a group, or nil.
+func (s *server) member(id wire.PartitionID) *consensus.Member {
+	if id == wire.TopologyPartition {
+		return s.topology.loop.Member()
+	}
+	return s.partition(id).loop.Member()
+}
+
+func (s *server) tick() {
+	for _, r := range s.runners {
+		if !s.dead && r.core.Member() != nil {
+			r.turn(true)
+		}
+	}
+	s.after(consensus.TickEvery, s.tick)
+}
+
+func (s *server) publish(view *wire.View) {
+	if view.Version <= s.view.Version {
+		return
+	}
+	s.view = view
+	s.log("%s has view %d", s.name, view.Version)
+	s.followNodes()
+	for _, session := range slices.Clone(s.sessions) {
+		session.tell(view)
+	}
+	for _, p := range s.partitions {
+		p.post(func() {
+			if err := p.loop.SetView(view); err != nil {
+				s.stop(err)
+			}
+		})
+	}
+}
+
+// stop ends a node that cannot go on. Only a fault of the simulation's making may bring that about.
+func (s *server) stop(err error) {
+	switch {
+	case s.dead:
+	case !errors.Is(err, errSyncFailed):
+		s.history.Report(stopped, "%s: %v", s.name, err)
+		s.die()
+	case s.oneIn(2):
+		s.machine.cutPower(s.spell())
+	default:
+		s.machine.kill(s.spell())
+	}
+}
+
+// Failed lets the node run on for a moment, as a real one does while it closes.
+func (s *server) Failed(_ wire.PartitionID, _ wire.CopyID, err error) {
+	s.after(s.between(0, 50*ms), func() { s.stop(err) })
+}
+
+func (s *server) PutRefusal() *wire.Error {
+	if s.now < s.machine.fullUntil {
+		return wire.Errorf(wire.CodeDiskFull, "the disk of %s is full", s.name)
+	}
+	return nil
+}
+
+func (s *server) Placed(p wire.Partition) {
+	s.propose(s.process, topology.Command{Placed: &p}, func(*server, topology.Result) {})
+}

@@ -1,0 +1,68 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// session is a link that was dialled from below.
+type session struct {
+	server   *server
+	end      *end
+	who      auth.Member
+	channels map[wire.Channel]*partitionRunner
+}
+
+// accept returns the dialler's end of a new link.
+func (s *server) accept(from *process, who auth.Member, timeout time.Duration) *end {
+	near, far := connect(from, s.process, timeout)
+	ss := &session{server: s, end: far, who: who, channels: map[wire.Channel]*partitionRunner{}}
+	far.handle, far.lost, s.sessions = ss.handle, ss.lost, append(s.sessions, ss)
+	if ss.tell(s.view); who.Role == auth.RoleNode {
+		s.linkTo(wire.Node{ID: wire.NodeID(who.Node), Addr: who.Name})
+	}
+	return near
+}
+
+func (ss *session) tell(view *wire.View) {
+	if ss.who.Role == auth.RoleProxy {
+		ss.end.Send(view)
+	} else if ss.who.Role == auth.RoleNode && view.Former(wire.NodeID(ss.who.Node)) {
+		ss.end.close(0)
+	}
+}
+
+func (ss *session) handle(frame wire.Frame) {
+	s := ss.server
+	switch f := frame.(type) {
+	case *wire.Open:
+		q := s.queues[slices.IndexFunc(s.queues, func(q *queue) bool { return q.Name == f.Queue })]
+		p := s.partition(q.Partition)
+		ss.channels[f.Channel] = p
+		p.post(func() { p.loop.Attach(ss.end, ss.who, f.Channel, q.Queue) })
+	case wire.ChannelFrame:
+		if p := ss.channels[f.On()]; p != nil {
+			p.post(func() { p.loop.FromChild(ss.end, f) })
+		}
+		if _, closing := f.(*wire.Close); closing {
+			delete(ss.channels, f.On())
+		}
+	case wire.PeerFrame:
+		r := &s.topology.runner
+		if id := f.Via().Partition; id != wire.TopologyPartition {
+			r = &s.partition(id).runner
+		}
+		r.post(func() { r.core.Receive(f) })
+	}
+}
+
+func (ss *session) lost(silence time.Duration) {
+	s := ss.server
+	s.sessions = slices.DeleteFunc(s.sessions, func(other *session) bool { return other == ss })
+	for _, p := range s.partitions {
+		p.post(func() { p.loop.ChildLost(ss.end, silence) })
+	}
+}

@@ -1,0 +1,161 @@
+// Package sim runs whole clusters on the real loop code, in one goroutine and in virtual time. A seed decides
+// the cluster, its clients, every delay and every fault. A run ends by healing and demanding progress,
+// and package history judges what the clients saw.
+//
+//	go test ./test/sim                              200 seeds
+//	go test ./test/sim -v -seeds 5000 -first 5001   a range, with counts of what happened
+//	go test ./test/sim -v -seed 17 -trace           one seed, with every frame and fault
+//
+// Real are the loops and all below them: consensus, storage, the state machines, the hops and the codec.
+// Models stand for the transports, package link, package server and package client.
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"runtime/debug"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	stormLength = 10 * time.Second
+	// healPatience is far above every timeout of the broker, so what has not happened by then never will.
+	healPatience = 60 * time.Second
+	lookEvery    = 100 * ms
+)
+
+// shape is what a seed decides once for its run.
+type shape struct {
+	copies               int
+	partitions           []wire.PartitionID
+	segmentBytes         int64
+	cacheBytes, putBytes int
+	latency, faultEvery  time.Duration
+	hugeMessages         bool
+	// faults is a part of all, since a run with few kinds goes deeper into each.
+	faults []fault
+}
+
+// Run plays a seed, adds what happened to counts, and returns the promises that were broken. The trace may be nil.
+// Raft draws its timeouts from crypto/rand, so a run repeats exactly only if the caller has seeded that too.
+func Run(seed uint64, trace io.Writer, counts Counts) error {
+	return run(seed, trace, counts, func(w *world) {
+		w.buildCluster()
+		w.buildWorkload()
+		w.after(w.between(0, 2*time.Second), w.keepStriking)
+		w.runUntil(stormLength)
+	})
+}
+
+// run lets a story build a world and trouble it, and then heals and judges that world.
+func run(seed uint64, trace io.Writer, counts Counts, story func(*world)) (err error) {
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, counts: counts, cuts: map[[2]string]time.Duration{}}
+	defer func() {
+		if reason := recover(); reason != nil {
+			err = fmt.Errorf("panic at %v: %v\n%s", w.now, reason, debug.Stack())
+		}
+	}()
+	story(w)
+	if w.heal(); w.history.Broken() {
+		return w.history.Err()
+	}
+	counts["seconds simulated"] += int(w.now.Seconds())
+	return w.history.Check()
+}
+
+func (w *world) buildCluster() {
+	nodes := pick(w, 3, 3, 3, 5)
+	w.shape = shape{copies: pick(w, 3, 3, 5), segmentBytes: pick[int64](w, 1<<10, 4<<10, 32<<10), cacheBytes: pick(w, 0, 2<<10, 1<<20),
+		putBytes: pick(w, 1<<10, 1<<20), latency: pick(w, ms/4, ms, 4*ms), faultEvery: pick(w, 200*ms, 400*ms, 800*ms), hugeMessages: w.oneIn(4)}
+	// The first four partitions grow from the first node. Later ones are founded by several at once.
+	for _, i := range w.Perm(6)[:pick(w, 1, 1, 2)] {
+		w.shape.partitions = append(w.shape.partitions, wire.PartitionID(i+1))
+	}
+	w.log("%d nodes, %+v", nodes, w.shape)
+	for _, i := range w.Perm(len(faults))[:pick(w, 3, 6, len(faults))] {
+		w.shape.faults = append(w.shape.faults, faults[i])
+	}
+	for range nodes {
+		w.addNode()
+	}
+	for i := range w.IntN(4) {
+		if i > 0 && w.oneIn(2) {
+			w.addProxy(w.proxies[i-1])
+		} else {
+			w.addProxy(nil)
+		}
+	}
+}
+
+func (w *world) buildWorkload() {
+	for range pick(w, 1, 1, 2) {
+		q := w.addQueue(pick(w, wire.Priority, wire.Fanout, wire.Broadcast))
+		var clients []*client
+		for range 3 + w.IntN(2) {
+			clients = append(clients, w.addClient(q))
+		}
+		for _, c := range clients[:2] {
+			c.addProducer().keepPutting()
+		}
+		for i := range 3 + w.IntN(3) {
+			if c := pick(w, clients[1:]...); len(q.apps) == 0 {
+				c.addSubscriber(pick(w, selections...))
+			} else {
+				c.addConsumer(q.apps[i%len(q.apps)], pick(w, selections...))
+			}
+		}
+	}
+}
+
+// heal ends the faults, and demands that the cluster becomes whole, takes more puts and drains every queue.
+func (w *world) heal() {
+	w.log("the faults are over")
+	w.calm = true
+	for _, m := range w.nodes {
+		m.trap = nil
+	}
+	for _, q := range w.queues {
+		if q.keepsHistory() {
+			q.addApp("latecomer", selection{})
+		}
+		c := w.addClient(q)
+		for _, a := range q.apps {
+			c.addConsumer(a, selection{})
+		}
+	}
+	unfinished := func() string { return cmp.Or(w.unsettledCluster(), w.unfinishedWork(), w.inFlight()) }
+	w.await(history.Stuck, unfinished)
+	for _, c := range w.clients {
+		if c.producer != nil {
+			c.producer.put()
+		}
+	}
+	// A broadcast has no ack to wait for, so it is given the time of one look.
+	w.await(history.Stuck, unfinished)
+	w.runUntil(w.now + lookEvery)
+	w.await(history.Stuck, unfinished)
+	w.await(diverged, func() string {
+		if waiting := unfinished(); waiting != "" {
+			return waiting
+		}
+		return w.differingCopies()
+	})
+}
+
+// await runs until there is nothing to complain of, and reports the complaint that outlasts its patience.
+func (w *world) await(rule history.Rule, complain func() string) {
+	for deadline := w.now + healPatience; !w.history.Broken(); w.runUntil(w.now + lookEvery) {
+		complaint := complain()
+		if complaint == "" {
+			return
+		}
+		if w.now >= deadline {
+			w.history.Report(rule, "%v after the faults, %s", healPatience, complaint)
+		}
+	}
+}
