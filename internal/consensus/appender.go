@@ -17,6 +17,13 @@ type appender struct {
 	// urgent writes a commit index that would otherwise wait for the next entry or second.
 	// A restart must know of every change of members that this one has acted on.
 	urgent bool
+	// remembering waits for the next write of the commit index.
+	remembering []func()
+}
+
+// WhenRemembered calls done, in order, once a restart would apply all that has been applied. It needs a Flush.
+func (m *Member) WhenRemembered(done func()) {
+	m.appender.urgent, m.appender.remembering = true, append(m.appender.remembering, done)
 }
 
 func (a *appender) add(m *Member, message *pb.Message) {
@@ -34,8 +41,10 @@ func (a *appender) start(m *Member) {
 		return
 	}
 	messages, writes := a.gather()
-	a.waiting = nil
+	remembering := a.remembering
+	a.waiting, a.remembering = nil, nil
 	if len(writes) == 0 {
+		m.remembered(remembering)
 		// Answers that promise nothing new need no sync.
 		if len(messages) > 0 {
 			m.answer(messages)
@@ -51,7 +60,16 @@ func (a *appender) start(m *Member) {
 			m.fail(fmt.Errorf("writing the log: %w", err))
 		}
 		m.answer(messages)
+		m.remembered(remembering)
 	})
+}
+
+func (m *Member) remembered(waiting []func()) {
+	for _, done := range waiting {
+		if m.err == nil {
+			done()
+		}
+	}
 }
 
 // write is an optional checkpoint, then consecutive entries and the hard state that goes with them.

@@ -62,7 +62,10 @@ func (t *Topology) Flush() time.Time {
 		if want, ok := view.Partition(wire.TopologyPartition); ok {
 			t.place(want)
 		}
-		t.publish(view)
+		// A node that deleted a copy, and then came back with the view before, would make it again under the same ID:
+		// empty, and free to vote against all that it had promised.
+		t.member.WhenRemembered(func() { t.publish(view) })
+		t.member.Flush()
 	}
 	if t.leading && view != t.planned {
 		t.planned = view
