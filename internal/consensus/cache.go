@@ -251,6 +251,7 @@ func (c *cache) readAhead(from uint64) {
 
 func (c *cache) Snapshot() (*pb.Snapshot, error) {
 	if c.missed {
+		c.missed = false
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
 	m := c.member
