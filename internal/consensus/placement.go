@@ -138,8 +138,11 @@ func (p *placement) tick(m *Member) {
 	if m.ticks%catchUpTicks == 0 {
 		p.recentCommit, p.nextCommit = p.nextCommit, status.GetCommit()
 	}
+	// A new leader may have to serve a member from disk before it can commit anything.
+	if p.lagging = false; status.RaftState == raft.StateLeader {
+		p.noteProgress(m, status.GetCommit())
+	}
 	if m.leadingTerm == 0 {
-		p.lagging = false
 		// A preferred primary that has just given way is stopping, or sick.
 		if wire.CopyID(status.Lead).Node() == p.want.Primary && status.Lead != uint64(m.Self) {
 			p.nextHandOver = m.ticks + handBackTicks
@@ -147,7 +150,6 @@ func (p *placement) tick(m *Member) {
 		p.seekLeadership(m, status)
 		return
 	}
-	p.noteProgress(m, status.GetCommit())
 	if len(p.want.Voters) == 0 || len(m.conf.VotersOutgoing) > 0 || status.LeadTransferee != 0 {
 		return
 	}
@@ -170,7 +172,6 @@ func (p *placement) seekLeadership(m *Member, status raft.BasicStatus) {
 }
 
 func (p *placement) noteProgress(m *Member, commit uint64) {
-	p.lagging = false
 	m.node.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
 		known := p.peers[id]
 		if known == nil {
