@@ -19,8 +19,9 @@ type Child struct {
 	closed   bool
 	groups   map[wire.GroupID]*Group
 	// apps counts the groups of each app.
-	apps      map[string]int
-	confirmed uint64
+	apps map[string]int
+	// reported and confirmed are the numbers of the last reports that have come, and been confirmed.
+	reported, confirmed uint64
 	// backedUp waits for the link to drain. For a broadcast it also means that a gap is owed.
 	backedUp, dropped bool
 

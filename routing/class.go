@@ -84,11 +84,12 @@ func (c *Class) Place(source *Source, offsets wire.Ranges, failures uint32) (lef
 	return offsets
 }
 
-// Spread sends messages of a broadcast to every group of the class.
+// Spread sends messages of a broadcast to every group of the class that the primary has confirmed.
+// What comes before that was sent before the group was known, and its subscribers may have had it on another path.
 func (c *Class) Spread(source *Source, offsets wire.Ranges) {
 	count := offsets.Len()
 	for _, g := range c.groups {
-		if g.demand.Consumers > 0 {
+		if g.demand.Consumers > 0 && g.Child.confirmed > g.addedAfter {
 			g.Child.address(source, wire.Target{Group: g.id, Offsets: offsets}, count*g.demand.Consumers)
 		}
 	}

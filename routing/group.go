@@ -18,7 +18,9 @@ type Group struct {
 	id       wire.GroupID
 	serial   uint64
 	position int
-	demand   wire.Demand
+	// addedAfter is the child's last numbered report before the one that added the group.
+	addedAfter uint64
+	demand     wire.Demand
 	// sentMessages and sentBytes are totals, like those of the demand.
 	sentMessages, sentBytes int64
 	held                    offsets.Set

@@ -107,6 +107,7 @@ func (r *Router) Apply(c *Child, report *wire.Report) error {
 		}
 	}
 	if report.Seq != 0 {
+		c.reported = report.Seq
 		r.unconfirmed = append(r.unconfirmed, unconfirmed{child: c, seq: report.Seq})
 	}
 	return nil
@@ -120,7 +121,7 @@ func (r *Router) add(c *Child, added wire.NewGroup) {
 		r.owner.ClassAdded(class)
 	}
 	r.serial++
-	g := &Group{Child: c, Class: class, id: added.Group, serial: r.serial, position: len(class.groups), heapAt: -1}
+	g := &Group{Child: c, Class: class, id: added.Group, serial: r.serial, position: len(class.groups), addedAfter: c.reported, heapAt: -1}
 	class.groups = append(class.groups, g)
 	c.addGroup(g)
 	if class.refusal != nil {

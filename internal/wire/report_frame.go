@@ -26,7 +26,7 @@ func (i *Interest) Size() int { return len(i.App) + len(i.AppFilter) + len(i.Top
 // of the fields and only then dispatches, so a message that comes back is never sent on stale credit.
 type Report struct {
 	Channel
-	// Seq, unless 0, asks for a Confirm. It rises on a channel.
+	// Seq, unless 0, asks for a Confirm. It rises on a channel. A new group gets no broadcast before its Confirm.
 	Seq         uint64
 	Added       []NewGroup
 	Demands     []Demand
