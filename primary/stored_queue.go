@@ -126,6 +126,10 @@ func (q *storedQueue) Flush(now time.Time) (due time.Time) {
 		due = routing.Sooner(due, a.flush(now))
 	}
 	q.router.Send(now)
+	// A report that changes nothing needs a round too, since a deposed primary sees nothing in an ack of its successor's message.
+	if q.router.NeedsBarrier() && q.round <= q.partition.proposedRound {
+		q.add(replica.Op{Kind: replica.OpSettle})
+	}
 	q.router.Await(q.round)
 	q.router.Pass(q.partition.appliedRound)
 
