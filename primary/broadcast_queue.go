@@ -1,7 +1,6 @@
 package primary
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -10,12 +9,11 @@ import (
 	"github.com/ramify-mq/ramify/routing/filter"
 )
 
-// A broadcast queue remembers at least this many of its latest producers, and at most twice as many.
-const rememberedProducers = 1 << 14
-
 // broadcastQueue is the root of a queue that stores nothing. It gives all subscribers one order.
+// No commit tells it that it has been deposed, so its receipts and its confirms wait for a majority's word.
 type broadcastQueue struct {
 	routing.Slot
+	log       Log
 	queue     wire.Queue
 	router    *routing.Router
 	audiences map[*routing.Class]*audience
@@ -25,6 +23,9 @@ type broadcastQueue struct {
 
 	// A put that was given up on an old path may still arrive after its producer's later ones, and must not go out.
 	producers, olderProducers map[wire.ProducerID]broadcaster
+	// undecided has the puts that have neither gone out nor been refused, in order.
+	undecided   []*broadcastPut
+	lastBarrier uint64
 }
 
 type audience struct {
@@ -33,13 +34,8 @@ type audience struct {
 	found wire.Ranges
 }
 
-type broadcaster struct {
-	lastSeq uint64
-	refusal *wire.Error
-}
-
-func newBroadcastQueue(queue wire.Queue, slot routing.Slot) *broadcastQueue {
-	q := &broadcastQueue{Slot: slot, queue: queue,
+func newBroadcastQueue(log Log, queue wire.Queue, slot routing.Slot) *broadcastQueue {
+	q := &broadcastQueue{Slot: slot, log: log, queue: queue,
 		audiences: map[*routing.Class]*audience{}, producers: map[wire.ProducerID]broadcaster{}}
 	q.router = routing.NewRoot(q)
 	return q
@@ -80,35 +76,6 @@ func (q *broadcastQueue) ClassRemoved(class *routing.Class) {
 // Settled has nothing to do, since a subscriber holds nothing.
 func (q *broadcastQueue) Settled(*routing.Group, wire.Settlement, wire.Ranges) {}
 
-func (q *broadcastQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket) error {
-	err := wire.CheckBatch(put.Batch, put.Count, q.queue.Domain.MaxMessageSize)
-	if errors.Is(err, wire.ErrMalformed) {
-		ticket.Cancel()
-		return err
-	}
-	producer, known := q.producers[put.Producer]
-	if !known {
-		producer = q.olderProducers[put.Producer]
-		if len(q.producers) >= rememberedProducers {
-			q.producers, q.olderProducers = map[wire.ProducerID]broadcaster{}, q.producers
-		}
-	}
-	if producer.refusal == nil {
-		producer.refusal = wire.AsError(err)
-	}
-	switch {
-	case producer.refusal != nil:
-		ticket.Answer(wire.Receipt{Outcome: wire.Refused, Error: producer.refusal})
-	case put.Seq <= producer.lastSeq:
-		ticket.Answer(wire.Receipt{Outcome: wire.Unknown})
-	default:
-		producer.lastSeq = put.Seq
-		ticket.Answer(wire.Receipt{Time: now.UnixNano(), Matched: q.broadcast(now, put)})
-	}
-	q.producers[put.Producer] = producer
-	return nil
-}
-
 // broadcast sends a checked batch, and returns the number of subscribers for each of its messages.
 func (q *broadcastQueue) broadcast(now time.Time, put *wire.Put) []int {
 	all := wire.Ranges{{End: uint64(put.Count)}}
@@ -147,8 +114,16 @@ func (q *broadcastQueue) broadcast(now time.Time, put *wire.Put) []int {
 func (q *broadcastQueue) Flush(time.Time) time.Time {
 	for range q.router.Changed {
 	}
-	q.router.Await(0)
-	q.router.Pass(0)
+	if q.router.NeedsBarrier() {
+		q.lastBarrier++
+		barrier := q.lastBarrier
+		q.router.Await(barrier)
+		q.log.WhenStillLeading(func(leading bool) {
+			if leading {
+				q.router.Pass(barrier)
+			}
+		})
+	}
 	if len(q.router.Children()) == 0 {
 		q.Close(nil)
 	}

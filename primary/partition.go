@@ -27,6 +27,8 @@ type Log interface {
 	Entry(index uint64) (term uint64, data []byte, ok bool)
 	// Await reads entries into memory, and then calls wake.
 	Await(indexes []uint64, wake func())
+	// WhenStillLeading calls done, in order, when it is known whether this was still the leader at the call.
+	WhenStillLeading(done func(leading bool))
 }
 
 // Partition is the primary of a partition.
@@ -60,7 +62,7 @@ func New(now time.Time, log Log, state *replica.State, refusal func() *wire.Erro
 // Open makes the root of a queue's tree.
 func (p *Partition) Open(now time.Time, queue wire.Queue, slot routing.Slot) routing.Hop {
 	if queue.Domain.Mode == wire.Broadcast {
-		return newBroadcastQueue(queue, slot)
+		return newBroadcastQueue(p.log, queue, slot)
 	}
 	q := newStoredQueue(now, p, queue, slot)
 	p.queues[queue.ID] = q

@@ -90,6 +90,7 @@ type Member struct {
 	appender  appender
 	janitor   janitor
 	placement placement
+	poll      poll
 	transfer  *transfer
 	// sending has, for each member that is fetching a checkpoint's entries, the tick at which it last asked.
 	sending map[uint64]int
@@ -224,6 +225,7 @@ func (m *Member) Flush() {
 	if len(m.proposals) > 0 && m.node.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(m.Self)), Entries: m.proposals}) == nil {
 		m.proposals = nil
 	}
+	m.poll.begin(m)
 	m.drain()
 	m.appender.start(m)
 }
@@ -233,7 +235,9 @@ func (m *Member) EndTurn() { m.cache.trim() }
 
 func (m *Member) drain() {
 	for m.err == nil && m.node.HasReady() {
-		for _, message := range m.node.Ready().Messages {
+		ready := m.node.Ready()
+		m.poll.answered(m, ready.ReadStates)
+		for _, message := range ready.Messages {
 			switch message.GetTo() {
 			case raft.LocalAppendThread:
 				m.appender.add(m, message)
@@ -310,6 +314,7 @@ func (m *Member) lead(term uint64) {
 	if m.leadingTerm != 0 {
 		m.leadingTerm, m.proposals = 0, nil
 		m.Machine.Lead(false)
+		m.poll.end(false)
 	}
 	if m.leadingTerm = term; term != 0 {
 		m.Logger.Info("leading", zap.Uint64("term", term))

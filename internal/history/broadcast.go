@@ -111,10 +111,13 @@ func (s *Subscriber) checkProducers() {
 func (s *Subscriber) checkStretches() {
 	q, next := s.queue, 0
 	for i, part := range s.stretches {
-		// The stretch is known to last until its newest message was put, or for ever if nothing has ended it.
+		// The stretch is known to last until its newest confirmed message was put, or for ever if nothing has ended it.
+		// An unconfirmed one may be a deposed primary's, whose subscribers have their gap only when it has noticed.
 		var until Moment
 		for _, at := range part.puts {
-			until = max(until, q.puts[at].began)
+			if p := &q.puts[at]; p.outcome == confirmed {
+				until = max(until, p.began)
+			}
 		}
 		if i == len(s.stretches)-1 && !s.closed {
 			until = math.MaxUint64
