@@ -74,6 +74,21 @@ func (a Admin) RemoveDomain(ctx context.Context, name string) error {
 	return err
 }
 
+// DrainNode starts to move a node's copies to other nodes, and returns at once; Status shows how many are left.
+// It also works for a node that is down. It is refused if too few nodes would be left for the copies.
+func (a Admin) DrainNode(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, a.client, wire.MethodNodeDrain, wire.Named{Name: name})
+	return err
+}
+
+// RemoveNode removes a node that is drained. If it is running, it stops.
+func (a Admin) RemoveNode(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, a.client, wire.MethodNodeRm, wire.Named{Name: name})
+	return err
+}
+
+func removes(method string) bool { return method == wire.MethodDomainRm || method == wire.MethodNodeRm }
+
 func call[Answer, Request any](ctx context.Context, c *Client, method string, request Request) (answer Answer, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {
@@ -81,6 +96,8 @@ func call[Answer, Request any](ctx context.Context, c *Client, method string, re
 	}
 	var backoff link.Backoff
 	last := errors.New("no server is connected")
+	var asked *link.Link
+	var since time.Time
 	for ctx.Err() == nil {
 		c.mu.RLock()
 		l, relinked, ended := c.link, c.relinked, c.err
@@ -95,12 +112,21 @@ func call[Answer, Request any](ctx context.Context, c *Client, method string, re
 			}
 			continue
 		}
+		repeated := asked != nil
+		if l != asked {
+			asked, since = l, time.Now()
+		} else if time.Since(since) > pathPatience {
+			c.unhelpful.Store(l)
+		}
 		reply, err := l.Call(ctx, wire.Call{Method: method, Body: body})
 		switch {
 		case err == nil:
 			if err := json.Unmarshal(reply, &answer); err != nil {
 				return answer, fmt.Errorf("the answer to %s cannot be read: %w", method, err)
 			}
+			return answer, nil
+		case repeated && removes(method) && wire.AsError(err).Code == wire.CodeNotFound:
+			// The first attempt did it, and its answer was lost.
 			return answer, nil
 		case wire.Final(err):
 			return answer, publicError(err)

@@ -199,6 +199,11 @@ func (a *attachment) opened(queue wire.Queue) {
 	case a.queue.ID != queue.ID:
 		a.fail(refusal(wire.CodeNotFound, "queue %s was deleted; the one of that name is new", a.name))
 		return
+	case a.queue.Generation != queue.Generation:
+		for s := range a.consumers {
+			s.dropHoldings()
+			s.verdicts = verdicts{}
+		}
 	}
 	a.queue, a.live, a.backoff = queue, true, link.Backoff{}
 	a.gate = link.NewPutGate[sentBatch](a.link, a.channel)
@@ -265,9 +270,15 @@ func (a *attachment) stopLapse() {
 
 // dropHoldings is for when the broker has given this client's messages to others, or soon will.
 func (a *attachment) dropHoldings() {
+	for s := range a.consumers {
+		s.dropHoldings()
+	}
+}
+
+func (a *attachment) consumers(yield func(*Consumer) bool) {
 	for _, g := range a.reporter.groups {
-		if s, ok := g.(*Consumer); ok {
-			s.dropHoldings()
+		if s, ok := g.(*Consumer); ok && !yield(s) {
+			return
 		}
 	}
 }

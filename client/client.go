@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
@@ -53,6 +54,8 @@ type Client struct {
 	dialer  link.Dialer
 	stop    context.CancelFunc
 	stopped chan struct{}
+	// unhelpful is a link on which a call has long found no primary.
+	unhelpful atomic.Pointer[link.Link]
 
 	// mu is taken last: it may be taken under an attachment's, and never the other way round.
 	mu sync.RWMutex
@@ -187,8 +190,7 @@ func (c *Client) watch(life context.Context) {
 			return
 		case <-ticker.C:
 		}
-		var stuck *link.Link
-		anyLive := false
+		stuck, anyLive := c.unhelpful.Swap(nil), false
 		for _, a := range c.allAttachments() {
 			live, waitingOn := a.check(time.Now())
 			anyLive, stuck = anyLive || live, cmp.Or(stuck, waitingOn)

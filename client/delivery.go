@@ -56,6 +56,9 @@ func (d *Delivery) AckWait(ctx context.Context) error {
 	if a.reportNow(); !a.await(ctx, seq) {
 		return unknown(ctx.Err(), "the ack was not confirmed: %v", cmp.Or(s.err, ctx.Err()))
 	}
+	if d.slab.generation != a.queue.Generation {
+		return ErrNotHeld
+	}
 	return nil
 }
 

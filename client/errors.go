@@ -86,7 +86,7 @@ func unknown(cause error, format string, args ...any) error {
 // publicError keeps the protocol's own error type out of the API.
 func publicError(err error) error {
 	coded := wire.AsError(err)
-	if coded.Code == wire.CodeUnavailable {
+	if !wire.Final(coded) {
 		return unreachable(nil, "%s", coded.Text)
 	}
 	return refusal(coded.Code, "%s", coded.Text)

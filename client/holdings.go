@@ -23,6 +23,7 @@ type holdings struct {
 type slab struct {
 	consumer   *Consumer
 	tenure     context.Context
+	generation uint64
 	deliveries []Delivery
 	// The first taken deliveries have been given to the application, or skipped.
 	taken, unsettled int
@@ -33,7 +34,8 @@ func (s *Consumer) deliver(frame *wire.Deliver, target wire.Target) {
 		return
 	}
 	h, count, size := &s.holdings, target.Offsets.Len(), frame.Parcel.Size(target.Offsets)
-	batch := &slab{consumer: s, tenure: s.tenure, deliveries: make([]Delivery, 0, count), unsettled: count}
+	batch := &slab{consumer: s, tenure: s.tenure, generation: s.attachment.queue.Generation,
+		deliveries: make([]Delivery, 0, count), unsettled: count}
 	stored := time.Unix(0, frame.Time)
 	for offset, encoded := range frame.Parcel.Messages(target.Offsets) {
 		batch.deliveries = append(batch.deliveries,

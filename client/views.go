@@ -15,18 +15,31 @@ const (
 	Broadcast Mode = "broadcast"
 )
 
-// DomainSettings is what ApplyDomain asks for.
+// Confirm is how many copies must have synced a message before its receipt.
+type Confirm string
+
+// The ways to confirm.
+const (
+	// ConfirmQuorum waits for a majority, and is the default.
+	ConfirmQuorum Confirm = "quorum"
+	// ConfirmAll waits for every voting copy, and so gives no receipt while one is down.
+	ConfirmAll Confirm = "all"
+)
+
+// DomainSettings is what ApplyDomain asks for. A setting that is left out stays as it is, or has its default.
 type DomainSettings struct {
 	Name string `json:"name"`
 	// Mode may be left out for a domain that exists.
-	Mode Mode `json:"mode,omitempty"`
+	Mode    Mode    `json:"mode,omitempty"`
+	Confirm Confirm `json:"confirm,omitempty"`
 }
 
 // Domain is the mode and the settings that some queues share.
 type Domain struct {
-	Name   string `json:"name"`
-	Mode   Mode   `json:"mode"`
-	Queues int    `json:"queues"`
+	Name    string  `json:"name"`
+	Mode    Mode    `json:"mode"`
+	Confirm Confirm `json:"confirm"`
+	Queues  int     `json:"queues"`
 	// MaxMessageSize is the largest body, in bytes.
 	MaxMessageSize int `json:"max_message_size"`
 	// Retain and RetainBytes bound the settled messages that each queue keeps for apps that come later.
@@ -50,6 +63,8 @@ type NodeStatus struct {
 	Addr string `json:"addr"`
 	// Up is whether the node that answered has a link to it.
 	Up bool `json:"up"`
+	// Draining is set from DrainNode on. The node can be removed once it has no copies.
+	Draining bool `json:"draining"`
 	// Primaries and Copies count partitions.
 	Primaries int `json:"primaries"`
 	Copies    int `json:"copies"`

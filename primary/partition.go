@@ -6,6 +6,8 @@
 package primary
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -29,6 +31,8 @@ type Log interface {
 	Await(indexes []uint64, wake func())
 	// WhenStillLeading calls done, in order, when it is known whether this was still the leader at the call.
 	WhenStillLeading(done func(leading bool))
+	// SyncedByAll is the last entry that every voting copy has on its disk.
+	SyncedByAll() uint64
 }
 
 // Partition is the primary of a partition.
@@ -41,7 +45,8 @@ type Partition struct {
 	queues  map[wire.QueueID]*storedQueue
 
 	// tickets has the puts that are proposed and not yet applied, in order.
-	tickets []routing.Ticket
+	tickets  []routing.Ticket
+	withheld withheldReceipts
 
 	// Operations go into the log in rounds, one entry each and one at a time,
 	// so that all which arrive while a round is being committed share the next entry.
@@ -69,6 +74,14 @@ func (p *Partition) Open(now time.Time, queue wire.Queue, slot routing.Slot) rou
 	return q
 }
 
+// SetDomains brings the open queues to their domains' latest settings.
+func (p *Partition) SetDomains(view *wire.View) {
+	for _, id := range slices.Sorted(maps.Keys(p.queues)) {
+		q := p.queues[id]
+		q.declare(view.Refresh(q.declared))
+	}
+}
+
 // add queues an operation, and returns the round that it will be in.
 func (p *Partition) add(op replica.Op) (round uint64) {
 	p.ops = append(p.ops, op)
@@ -78,7 +91,7 @@ func (p *Partition) add(op replica.Op) (round uint64) {
 // Applied takes the result of each entry of this term.
 func (p *Partition) Applied(now time.Time, applied replica.Applied) {
 	if applied.Receipt != nil {
-		p.tickets[0].Answer(*applied.Receipt)
+		p.withheld.answer(p.tickets[0], applied, p.confirmsAll(applied.Queue))
 		p.tickets[0], p.tickets = routing.Ticket{}, p.tickets[1:]
 		if q := p.queues[applied.Queue]; q != nil {
 			q.stored(applied.Stored)
@@ -93,8 +106,17 @@ func (p *Partition) Applied(now time.Time, applied replica.Applied) {
 	}
 }
 
+// confirmsAll does not wait for a new setting to be committed, so that none of the puts after it escapes it.
+func (p *Partition) confirmsAll(id wire.QueueID) bool {
+	if q := p.queues[id]; q != nil {
+		return q.declared.Domain.ConfirmAll
+	}
+	return false
+}
+
 // Flush proposes the next round. It comes after the flushes of the queues.
 func (p *Partition) Flush(now time.Time) {
+	p.withheld.release(p)
 	sweep := now.After(p.nextSweep)
 	if sweep {
 		if p.nextSweep = now.Add(sweepEvery); p.state.NeedsSweep(now) {
@@ -117,6 +139,7 @@ func (p *Partition) Close() {
 		ticket.Cancel()
 	}
 	p.tickets = nil
+	p.withheld.cancel()
 }
 
 // source returns a batch if it is in memory.

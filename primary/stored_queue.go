@@ -18,8 +18,10 @@ type storedQueue struct {
 	partition *Partition
 	id        wire.QueueID
 	// state is nil until the queue's declaration is applied.
-	state  *replica.Queue
-	router *routing.Router
+	state *replica.Queue
+	// declared is the latest declaration, applied or not.
+	declared wire.Queue
+	router   *routing.Router
 	// round is the last one that has an operation of this queue. A report is confirmed when it is applied.
 	round uint64
 
@@ -37,13 +39,19 @@ func newStoredQueue(now time.Time, p *Partition, queue wire.Queue, slot routing.
 	q := &storedQueue{Slot: slot, partition: p, id: queue.ID,
 		appsByID: map[replica.AppID]*app{}, lanes: map[*routing.Class]*lane{}}
 	q.router, q.selectors.queue = routing.NewRoot(q), q
-	if q.state = p.state.Queue(queue.ID); q.state == nil || q.state.Domain.Version < queue.Domain.Version {
-		q.add(replica.Op{Kind: replica.OpDeclare, Declared: &queue})
-	}
-	if q.state != nil {
+	if q.state = p.state.Queue(queue.ID); q.state != nil {
+		q.declared = q.state.Queue
 		q.adoptApps(now)
 	}
+	q.declare(queue)
 	return q
+}
+
+func (q *storedQueue) declare(queue wire.Queue) {
+	if q.declared.ID == 0 || q.declared.Domain.Version < queue.Domain.Version {
+		q.declared = queue
+		q.add(replica.Op{Kind: replica.OpDeclare, Declared: &queue})
+	}
 }
 
 func (q *storedQueue) Router() *routing.Router { return q.router }

@@ -81,7 +81,7 @@ func (s *State) applyPut(index uint64, put Put) Applied {
 		p.stored = append(p.stored[:0], p.stored[1:]...)
 	}
 	p.stored = append(p.stored, storedBatch{stored.First, s.now})
-	return Applied{Receipt: &wire.Receipt{Offset: stored.First, Time: s.now}, Queue: q.ID, Stored: stored}
+	return Applied{Receipt: &wire.Receipt{Offset: stored.First, Time: s.now}, Stored: stored}
 }
 
 func (p *producer) repeat(seq uint64) Applied {

@@ -24,7 +24,8 @@ type State struct {
 
 // Applied is what an entry did.
 type Applied struct {
-	// Receipt answers a put, and Stored is the offsets that it added to Queue.
+	Index uint64
+	// Receipt answers a put to Queue, and Stored is the offsets that it added.
 	Receipt *wire.Receipt
 	Queue   wire.QueueID
 	Stored  wire.Range
@@ -65,12 +66,14 @@ func (s *State) Apply(index uint64, entry []byte) (Applied, error) {
 	}
 	s.now = max(s.now, stamp)
 	if kind == entryPut {
-		return s.applyPut(index, put), nil
+		applied := s.applyPut(index, put)
+		applied.Index, applied.Queue = index, put.Queue
+		return applied, nil
 	}
 	for i := range ops {
 		s.applyOp(&ops[i])
 	}
-	return Applied{Ops: ops}, nil
+	return Applied{Index: index, Ops: ops}, nil
 }
 
 func (s *State) applyOp(op *Op) {
@@ -119,4 +122,11 @@ func (s *State) Live() (indexes []uint64) {
 	}
 	slices.Sort(indexes)
 	return indexes
+}
+
+// NextGeneration is for a state that may lack entries which were confirmed, and so may give their offsets out again.
+func (s *State) NextGeneration() {
+	for _, q := range s.queues {
+		q.Generation++
+	}
 }

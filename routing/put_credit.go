@@ -88,6 +88,12 @@ func (t Ticket) Answer(receipt wire.Receipt) {
 	t.child.Send(&receipt)
 }
 
+// Repay returns the credit at once, for a put that no longer takes memory but must wait for its receipt.
+func (t *Ticket) Repay() {
+	t.Cancel()
+	t.cost = 0
+}
+
 // Cancel returns the credit of a put whose channel has ended.
 func (t Ticket) Cancel() {
 	t.child.Branch.credit.lent -= t.cost

@@ -74,6 +74,10 @@ func readFramedFile(fsys FS, path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return unframe(path, data)
+}
+
+func unframe(path string, data []byte) ([]byte, error) {
 	if len(data) < frameHeaderBytes {
 		return nil, corruptf(path, "the file is cut short")
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ramify-mq/ramify/storage"
@@ -40,7 +41,7 @@ func readEverything(f *fixture) error {
 func TestDamageToAnyFileIsNoticedAndNamed(t *testing.T) {
 	t.Parallel()
 	f, whole := everyKindOfFile(t)
-	files := slices.DeleteFunc(whole.Files(), func(path string) bool { return path == dataPath+"/ramify.lock" })
+	files := slices.DeleteFunc(whole.Files(), func(path string) bool { return path == dataPath+"/ramify.lock" || strings.HasSuffix(path, ".spare") })
 	if len(files) != 7 {
 		t.Fatalf("the files are %v", files)
 	}
@@ -49,6 +50,12 @@ func TestDamageToAnyFileIsNoticedAndNamed(t *testing.T) {
 			t.Helper()
 			f, disk := everyKindOfFile(t)
 			must(t, damage(disk))
+			if name, small := strings.CutPrefix(path, dataPath+"/"); small && !strings.Contains(name, "/") {
+				must(t, readEverything(f))
+				// The file has been mended, so it can now stand in for its spare.
+				must(t, errors.Join(disk.Remove(dataPath+"/."+name+".spare"), readEverything(f)))
+				must(t, errors.Join(disk.Remove(dataPath+"/."+name+".spare"), damage(disk)))
+			}
 			used := disk.UsedBytes()
 			err := readEverything(f)
 			wantDamageIn(t, path, err)

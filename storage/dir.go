@@ -59,7 +59,7 @@ func (d *Dir) join(name string) string { return filepath.Join(d.path, name) }
 
 func (d *Dir) checkOurs() error {
 	names, err := d.fs.List(d.path)
-	if err != nil || slices.Contains(names, formatName) {
+	if err != nil || slices.Contains(names, formatName) || slices.Contains(names, sparePath(formatName)) {
 		return err
 	}
 	if slices.Contains(names, groupsName) && slices.Contains(names, lockName) {
@@ -77,8 +77,13 @@ func (d *Dir) checkOurs() error {
 }
 
 func (d *Dir) load() error {
-	data, err := readWholeFile(d.fs, d.join(formatName))
-	if errors.Is(err, fs.ErrNotExist) {
+	data, err := readWithSpare(d.fs, d.join(formatName), func(path string, data []byte) error {
+		_, err := decodeCatalog(path, data)
+		return err
+	})
+	if _, noSpare := d.fs.Size(sparePath(d.join(formatName))); errors.Is(err, fs.ErrNotExist) && noSpare == nil {
+		err = damageIfLost(d.join(formatName), err)
+	} else if errors.Is(err, fs.ErrNotExist) {
 		err = d.storeCatalog(catalog{})
 	} else if err == nil {
 		d.catalog, err = decodeCatalog(d.join(formatName), data)
@@ -111,7 +116,7 @@ func (d *Dir) storeCatalog(c catalog) error {
 		return d.failure
 	}
 	d.catalog = c
-	return nil
+	return replaceFile(d.fs, sparePath(path), c.encode())
 }
 
 func (d *Dir) enlist(it item) error {
@@ -143,11 +148,17 @@ func (d *Dir) ReadFile(name string) ([]byte, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	data, err := readFramedFile(d.fs, d.join(name))
-	if d.catalog[item{fileItem, name}] {
+	var payload []byte
+	data, err := readWithSpare(d.fs, d.join(name), func(path string, data []byte) error {
+		_, err := unframe(path, data)
+		return err
+	})
+	if err == nil {
+		payload = data[frameHeaderBytes:]
+	} else if d.catalog[item{fileItem, name}] {
 		err = damageIfLost(d.join(name), err)
 	}
-	return data, err
+	return payload, err
 }
 
 // WriteFile atomically and durably replaces a small checksummed file that only
@@ -157,6 +168,9 @@ func (d *Dir) WriteFile(name string, data []byte) error {
 	defer d.mu.Unlock()
 	if err := d.replace(name, frameHeader(data), data); err != nil {
 		return err
+	}
+	if err := replaceFile(d.fs, sparePath(d.join(name)), frameHeader(data), data); err != nil {
+		return markDiskFull(err)
 	}
 	return markDiskFull(d.enlist(item{fileItem, name}))
 }

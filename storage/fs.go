@@ -33,6 +33,8 @@ type FS interface {
 	Lock(path string) (io.Closer, error)
 	// FreeBytes returns the space left for this process under dir.
 	FreeBytes(dir string) (int64, error)
+	// Hold takes space under dir, in no file that has a name, until it is closed or the process ends.
+	Hold(dir string, bytes int64) (io.Closer, error)
 }
 
 // File is an open file. ReadAt is safe beside every other call.

@@ -144,7 +144,7 @@ func TestSmallEntriesAreGatheredAndCheap(t *testing.T) {
 func TestLongLogCostsLittleToOpenAndFewDescriptors(t *testing.T) {
 	f, disk := inMemory(t, 1)
 	f.commit(entries(1, 200, 1, 10))
-	if ops := countOps(disk, f.restart); ops[memfs.OpOpen] > 3 {
+	if ops := countOps(disk, f.restart); ops[memfs.OpOpen] > 4 {
 		t.Errorf("start-up opened %d files", ops[memfs.OpOpen])
 	}
 	f.wantEntries(entries(1, 200, 1, 10)...)

@@ -155,7 +155,7 @@ func (w *workload) recover() {
 // checkBytes also shows that no file is left over.
 func (w *workload) checkBytes() {
 	w.t.Helper()
-	if got, want := w.Bytes(), w.disk.UsedBytes()-sizeOf(w.t, w.disk, dataPath+"/FORMAT"); got != want {
+	if got, want := w.Bytes(), w.disk.UsedBytes()-2*sizeOf(w.t, w.disk, dataPath+"/FORMAT"); got != want {
 		w.t.Fatalf("Bytes is %d, and the files hold %d: %v", got, want, w.disk.Files())
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -86,4 +87,24 @@ func (osFS) FreeBytes(dir string) (int64, error) {
 		return 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	return int64(stat.Bavail * uint64(stat.Bsize)), nil
+}
+
+func (osFS) Hold(dir string, bytes int64) (io.Closer, error) {
+	file, err := os.OpenFile(filepath.Join(dir, ".reserve"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.Remove(file.Name()), osFile{file}.allocate(bytes)); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func (f osFile) fill(size int64) (err error) {
+	zeros := make([]byte, min(size, 1<<20))
+	for at := int64(0); at < size && err == nil; at += int64(len(zeros)) {
+		_, err = f.WriteAt(zeros, at)
+	}
+	return err
 }

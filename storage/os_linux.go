@@ -20,3 +20,11 @@ func (f osFile) Sync() error {
 		}
 	}
 }
+
+func (f osFile) allocate(size int64) error {
+	err := unix.Fallocate(int(f.Fd()), 0, 0, size)
+	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINTR) {
+		return f.fill(size)
+	}
+	return err
+}

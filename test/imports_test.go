@@ -13,8 +13,8 @@ const module = "github.com/ramify-mq/ramify/"
 // rows is the order of the packages, top first. A package imports only from rows below its own.
 var rows = [][]string{
 	{"cmd/ramify", "ramifytest", "internal/testcluster"},
-	{"internal/server"},
-	{"internal/admin", "internal/bench", "internal/demo"},
+	{"internal/server", "internal/demo"},
+	{"internal/admin", "internal/bench"},
 	{"internal/loop", "internal/launch", "internal/lines", "internal/history"},
 	{"primary", "proxy"},
 	{"topology", "replica"},

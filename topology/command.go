@@ -14,18 +14,23 @@ type Command struct {
 	Found        *Found          `json:"found,omitempty"`
 	Join         *Join           `json:"join,omitempty"`
 	Move         *Move           `json:"move,omitempty"`
+	Drain        string          `json:"drain,omitempty"`
+	RemoveNode   string          `json:"remove_node,omitempty"`
+	Renew        *Renew          `json:"renew,omitempty"`
 	Arrange      *Arrange        `json:"arrange,omitempty"`
 	Placed       *wire.Partition `json:"placed,omitempty"`
 	OpenQueue    string          `json:"open_queue,omitempty"`
-	ApplyDomain  *wire.Domain    `json:"apply_domain,omitempty"`
+	ApplyDomain  *ApplyDomain    `json:"apply_domain,omitempty"`
 	RemoveDomain string          `json:"remove_domain,omitempty"`
 }
 
 // Found starts a cluster with its first node.
 type Found struct {
-	First   Join          `json:"first"`
-	Copies  int           `json:"copies"`
-	Domains []wire.Domain `json:"domains"`
+	First  Join `json:"first"`
+	Copies int  `json:"copies"`
+	// Founders is the number of nodes, this one included, to wait for.
+	Founders int           `json:"founders,omitempty"`
+	Domains  []wire.Domain `json:"domains"`
 }
 
 // Arrange puts the result of Plan in place, unless the view has changed since.
@@ -37,6 +42,7 @@ type Arrange struct {
 // Result is what a command made, or why it was refused.
 type Result struct {
 	Node   wire.Node   `json:"node,omitzero"`
+	Copy   wire.CopyID `json:"copy,omitempty"`
 	Queue  wire.Queue  `json:"queue,omitzero"`
 	Domain wire.Domain `json:"domain,omitzero"`
 	Error  *wire.Error `json:"error,omitempty"`
@@ -60,6 +66,12 @@ func (s *State) Apply(entry []byte) (result Result, err error) {
 		result.Node, result.Error = s.join(c.Join)
 	case c.Move != nil:
 		result.Error = s.move(c.Move)
+	case c.Drain != "":
+		result.Error = s.drain(c.Drain)
+	case c.RemoveNode != "":
+		result.Error = s.removeNode(c.RemoveNode)
+	case c.Renew != nil:
+		result.Copy, result.Error = s.renew(c.Renew)
 	case c.Arrange != nil:
 		if c.Arrange.From == s.View.Version {
 			s.change(func(v *wire.View) { v.Partitions = c.Arrange.Partitions })
@@ -69,7 +81,7 @@ func (s *State) Apply(entry []byte) (result Result, err error) {
 	case c.OpenQueue != "":
 		result.Queue, result.Error = s.openQueue(c.OpenQueue)
 	case c.ApplyDomain != nil:
-		result.Domain, result.Error = s.applyDomain(*c.ApplyDomain)
+		result.Domain, result.Error = s.applyDomain(c.ApplyDomain)
 	case c.RemoveDomain != "":
 		result.Error = s.removeDomain(c.RemoveDomain)
 	default:
@@ -78,11 +90,11 @@ func (s *State) Apply(entry []byte) (result Result, err error) {
 	return result, nil
 }
 
-var errStarting = wire.Errorf(wire.CodeUnavailable, "the cluster is starting")
+var errStarting = wire.Errorf(wire.CodeUnavailable, "the cluster is starting, or waits for all its founders to join")
 
 func (s *State) found(f *Found) {
 	if s.View.Version == 0 {
-		s.change(func(v *wire.View) { v.Copies, v.Domains = f.Copies, f.Domains })
+		s.change(func(v *wire.View) { v.Copies, v.Founders, v.Domains = f.Copies, f.Founders, f.Domains })
 		_, _ = s.join(&f.First) // Nothing stands in the first node's way.
 	}
 }
@@ -93,7 +105,11 @@ func (s *State) placed(reported *wire.Partition) {
 	if !ok || !p.Moving() || !slices.Equal(p.Voters, reported.Voters) || !slices.Equal(p.Learners, reported.Learners) {
 		return
 	}
-	p.Leaving, p.Founders = nil, nil
+	p.Leaving, p.Founders, p.Demoting = nil, nil, false
+	s.replacePartition(p)
+}
+
+func (s *State) replacePartition(p wire.Partition) {
 	s.change(func(v *wire.View) {
 		v.Partitions = slices.Clone(v.Partitions)
 		v.Partitions[p.ID] = p

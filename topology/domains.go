@@ -28,25 +28,42 @@ func BuiltInDomains() (domains []wire.Domain) {
 	return domains
 }
 
-func (s *State) applyDomain(wanted wire.Domain) (wire.Domain, *wire.Error) {
+// ApplyDomain makes a domain or changes it. A setting that is nil stays as it is.
+type ApplyDomain struct {
+	// New is the domain if there is none of its name. Its mode may be empty if there is.
+	New        wire.Domain `json:"new"`
+	ConfirmAll *bool       `json:"confirm_all,omitempty"`
+}
+
+func (s *State) applyDomain(apply *ApplyDomain) (wire.Domain, *wire.Error) {
+	wanted := apply.New
 	domain, exists := s.View.Domain(wanted.Name)
 	switch {
 	case exists && wanted.Mode != "" && wanted.Mode != domain.Mode:
 		return domain, wire.Errorf(wire.CodeConflict,
 			"domain %s has the mode %s, and a mode cannot be changed: make a domain of another name", domain.Name, domain.Mode)
 	case exists:
-		return domain, nil
+		wanted = domain
 	case wanted.Mode == "":
 		return domain, wire.Errorf(wire.CodeInvalid, "domain %s is new, so it needs a mode: priority, fanout or broadcast", wanted.Name)
 	case len(s.View.Domains) >= MaxDomains:
 		return domain, wire.Errorf(wire.CodeLimit, "the cluster has %d domains, which is the limit: remove some", MaxDomains)
 	}
+	if apply.ConfirmAll != nil {
+		wanted.ConfirmAll = *apply.ConfirmAll
+	}
+	if wanted != domain {
+		wanted.Version = s.View.Version + 1
+		s.putDomain(wanted)
+	}
+	return wanted, nil
+}
+
+func (s *State) putDomain(domain wire.Domain) {
 	s.change(func(v *wire.View) {
-		wanted.Version = v.Version
-		v.Domains = append(slices.Clone(v.Domains), wanted)
+		v.Domains = append(slices.DeleteFunc(slices.Clone(v.Domains), func(d wire.Domain) bool { return d.Name == domain.Name }), domain)
 		slices.SortFunc(v.Domains, func(a, b wire.Domain) int { return cmp.Compare(a.Name, b.Name) })
 	})
-	return wanted, nil
 }
 
 func (s *State) removeDomain(name string) *wire.Error {

@@ -36,16 +36,16 @@ func (s *State) join(j *Join) (wire.Node, *wire.Error) {
 	}
 	if namesake, ok := s.View.NodeNamed(j.Name); ok && namesake.ID != replaced.ID {
 		return wire.Node{}, wire.Errorf(wire.CodeConflict,
-			"a node named %s is at %s: choose another name or, if this one replaces it, its address", j.Name, namesake.Addr)
+			"a node named %s is at %s: choose another name; to replace that node, join under a new name, then drain and remove it", j.Name, namesake.Addr)
 	}
 	if replaced.ID == 0 && len(s.View.Nodes) >= MaxNodes {
 		return wire.Node{}, wire.Errorf(wire.CodeLimit, "the cluster has %d nodes, which is the limit", MaxNodes)
 	}
-	s.LastNode++
-	node := wire.Node{ID: s.LastNode, Name: cmp.Or(j.Name, replaced.Name, s.freeName()), Addr: j.Addr}
+	node := wire.Node{ID: s.View.LastNode + 1, Name: cmp.Or(j.Name, replaced.Name, s.freeName()), Addr: j.Addr}
 	delete(s.Keys, replaced.ID)
 	s.Keys[node.ID] = j.Key
 	s.change(func(v *wire.View) {
+		v.LastNode = node.ID
 		v.Nodes = append(slices.DeleteFunc(slices.Clone(v.Nodes), func(n wire.Node) bool { return n.ID == replaced.ID }), node)
 	})
 	return node, nil
@@ -55,7 +55,7 @@ func (s *State) join(j *Join) (wire.Node, *wire.Error) {
 func DefaultName(id wire.NodeID) string { return fmt.Sprintf("node-%d", id) }
 
 func (s *State) freeName() string {
-	for id := s.LastNode; ; id++ {
+	for id := s.View.LastNode + 1; ; id++ {
 		if _, taken := s.View.NodeNamed(DefaultName(id)); !taken {
 			return DefaultName(id)
 		}
@@ -74,4 +74,74 @@ func (s *State) move(m *Move) *wire.Error {
 		})
 	}
 	return nil
+}
+
+func (s *State) nodeNamed(name string) (int, *wire.Error) {
+	at := slices.IndexFunc(s.View.Nodes, func(n wire.Node) bool { return n.Name == name })
+	if at < 0 {
+		return 0, wire.Errorf(wire.CodeNotFound, "there is no node %s: see \"ramify node ls\"", name)
+	}
+	return at, nil
+}
+
+// drain never lowers the number of copies that vote.
+func (s *State) drain(name string) *wire.Error {
+	at, err := s.nodeNamed(name)
+	if err != nil || s.View.Nodes[at].Draining {
+		return err
+	}
+	active := len(activeNodes(s.View))
+	if voters := votersAmong(active, s.View); active <= voters {
+		return wire.Errorf(wire.CodeConflict, "each queue has %d copies, and without %s there would be %d nodes for them: add a node first",
+			voters, name, active-1)
+	}
+	s.change(func(v *wire.View) {
+		v.Nodes = slices.Clone(v.Nodes)
+		v.Nodes[at].Draining = true
+	})
+	return nil
+}
+
+func (s *State) removeNode(name string) *wire.Error {
+	at, err := s.nodeNamed(name)
+	if err != nil {
+		return err
+	}
+	node := s.View.Nodes[at]
+	if !node.Draining || slices.ContainsFunc(s.View.Partitions[1:], func(p wire.Partition) bool { return p.CopyOn(node.ID) != 0 }) {
+		return wire.Errorf(wire.CodeConflict, "node %[1]s is not drained: move its copies away with \"ramify node drain %[1]s\"", name)
+	}
+	// Without its vote, the loss of one more node would cost the topology its majority.
+	if p := s.View.Partitions[wire.TopologyPartition]; p.Demoting || slices.Contains(p.Voters, p.CopyOn(node.ID)) {
+		return wire.Errorf(wire.CodeUnavailable, "node %s has not yet handed its vote in the topology over", name)
+	}
+	delete(s.Keys, node.ID)
+	s.change(func(v *wire.View) { v.Nodes = slices.Delete(slices.Clone(v.Nodes), at, at+1) })
+	return nil
+}
+
+// Renew replaces a damaged copy by an empty one on the same node, which then catches up from its leader.
+type Renew struct {
+	Partition wire.PartitionID `json:"partition"`
+	Damaged   wire.CopyID      `json:"damaged"`
+}
+
+// renew returns the copy that the node should now have.
+func (s *State) renew(r *Renew) (wire.CopyID, *wire.Error) {
+	p, _ := s.View.Partition(r.Partition)
+	if slices.Equal(p.Voters, []wire.CopyID{r.Damaged}) {
+		return 0, wire.Errorf(wire.CodeConflict, "no other copy is known to be whole")
+	}
+	replace := func(list []wire.CopyID) []wire.CopyID {
+		if at := slices.Index(list, r.Damaged); at >= 0 {
+			list = slices.Clone(list)
+			list[at] = wire.NewCopyID(r.Damaged.Node(), uint32(s.View.Version+1))
+		}
+		return list
+	}
+	if slices.Contains(p.Voters, r.Damaged) || slices.Contains(p.Learners, r.Damaged) {
+		p.Voters, p.Learners, p.Leaving = replace(p.Voters), replace(p.Learners), append(slices.Clone(p.Leaving), r.Damaged)
+		s.replacePartition(p)
+	}
+	return p.CopyOn(r.Damaged.Node()), nil
 }

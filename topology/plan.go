@@ -19,16 +19,16 @@ func Plan(view *wire.View) *Arrange {
 	if len(view.Nodes) == 0 {
 		return nil
 	}
-	p := planner{view: view, voters: 1, copiesOn: map[wire.NodeID]int{}}
-	if len(view.Nodes) >= view.Copies {
-		p.voters = view.Copies
-	} else if len(view.Nodes) >= 3 {
-		p.voters = 3
-	}
+	p := planner{view: view, active: activeNodes(view), copiesOn: map[wire.NodeID]int{}}
+	p.voters = votersAmong(len(p.active), view)
 	for _, partition := range view.Partitions {
 		p.adopt(partition)
 	}
-	for len(p.partitions) <= max(minPartitions, partitionsPerNode*len(view.Nodes)) {
+	forQueues := max(minPartitions, partitionsPerNode*len(p.active))
+	if len(p.active) < view.Founders {
+		forQueues = 0
+	}
+	for len(p.partitions) <= forQueues {
 		p.partitions = append(p.partitions, wire.Partition{ID: wire.PartitionID(len(p.partitions))})
 	}
 	for i := range p.partitions {
@@ -43,23 +43,42 @@ func Plan(view *wire.View) *Arrange {
 	return &Arrange{From: view.Version, Partitions: p.partitions}
 }
 
+func activeNodes(view *wire.View) []wire.Node {
+	return slices.DeleteFunc(slices.Clone(view.Nodes), func(n wire.Node) bool { return n.Draining })
+}
+
+// votersAmong is how many copies of a partition vote: never an even number.
+func votersAmong(nodes int, view *wire.View) int {
+	switch {
+	case nodes >= view.Copies:
+		return view.Copies
+	case nodes >= 3:
+		return 3
+	}
+	return 1
+}
+
 type planner struct {
+	active     []wire.Node
 	view       *wire.View
 	partitions []wire.Partition
-	// voters is how many a partition should have: never an even number.
-	voters int
+	voters     int
 	// copiesOn counts the copies of queues' partitions.
 	copiesOn map[wire.NodeID]int
 }
 
-// adopt copies a partition, with the copies of former nodes set to leave.
+// adopt copies a partition, with the copies of former and draining nodes set to leave.
+// A draining node goes on learning the topology, which is how it knows what to do.
 func (p *planner) adopt(old wire.Partition) {
 	next := old
 	next.Voters, next.Learners, next.Leaving = nil, nil, slices.Clone(old.Leaving)
 	keep := func(list *[]wire.CopyID, id wire.CopyID) {
-		if _, member := p.view.Node(id.Node()); !member {
+		switch node, member := p.view.Node(id.Node()); {
+		case node.Draining && old.ID == wire.TopologyPartition:
+			list, next.Demoting = &next.Learners, next.Demoting || slices.Contains(old.Voters, id)
+		case node.Draining || !member:
 			list = &next.Leaving
-		} else if old.ID != wire.TopologyPartition {
+		case old.ID != wire.TopologyPartition:
 			p.copiesOn[id.Node()]++
 		}
 		*list = append(*list, id)
@@ -84,7 +103,7 @@ func (p *planner) newCopy(partition wire.PartitionID, node wire.NodeID) wire.Cop
 
 // byLoad lists the nodes, those with the fewest copies first.
 func (p *planner) byLoad() []wire.Node {
-	return slices.SortedStableFunc(slices.Values(p.view.Nodes), func(a, b wire.Node) int {
+	return slices.SortedStableFunc(slices.Values(p.active), func(a, b wire.Node) int {
 		return cmp.Compare(p.copiesOn[a.ID], p.copiesOn[b.ID])
 	})
 }
@@ -93,17 +112,24 @@ func (p *planner) byLoad() []wire.Node {
 func (p *planner) fill(partition *wire.Partition) {
 	isNew := len(partition.All()) == 0
 	copies := p.voters
-	if partition.ID == wire.TopologyPartition || len(p.view.Nodes) == 2 {
+	if partition.ID == wire.TopologyPartition {
 		copies = len(p.view.Nodes)
+	} else if len(p.active) == 2 {
+		copies = 2
 	}
 	for _, node := range p.byLoad() {
 		if len(partition.Voters)+len(partition.Learners) < copies && partition.CopyOn(node.ID) == 0 {
 			partition.Learners = append(partition.Learners, p.newCopy(partition.ID, node.ID))
 		}
 	}
-	for len(partition.Voters) < p.voters && len(partition.Learners) > 0 {
-		partition.Voters, partition.Learners = append(partition.Voters, partition.Learners[0]), partition.Learners[1:]
-	}
+	partition.Learners = slices.DeleteFunc(partition.Learners, func(id wire.CopyID) bool {
+		node, _ := p.view.Node(id.Node())
+		promoted := len(partition.Voters) < p.voters && !node.Draining
+		if promoted {
+			partition.Voters = append(partition.Voters, id)
+		}
+		return promoted
+	})
 	if len(partition.Learners) == 0 {
 		partition.Learners = nil
 	}

@@ -24,7 +24,7 @@ const (
 // FirstNode is the ID of the node that founds a cluster.
 const FirstNode wire.NodeID = 1
 
-// CopyOn is the ID of a node's copy of the topology. A node that loses that copy joins again as a new node.
+// CopyOn is the ID of a node's first copy of the topology.
 func CopyOn(node wire.NodeID) wire.CopyID { return wire.NewCopyID(node, 0) }
 
 // State is the topology. Only Apply changes it.
@@ -40,7 +40,6 @@ type stored struct {
 	// View is replaced, never changed, so that others may keep it.
 	View      *wire.View          `json:"view"`
 	Queues    map[string]location `json:"queues"`
-	LastNode  wire.NodeID         `json:"last_node"`
 	LastQueue wire.QueueID        `json:"last_queue"`
 	// Keys has each node's public key, by which a repeated Join is known.
 	Keys map[wire.NodeID][]byte `json:"keys"`

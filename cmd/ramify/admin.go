@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // maxAnswerBytes bounds what is read in answer to a question.
@@ -54,6 +55,21 @@ func (a *adminFlags) change(ctx context.Context, request func(context.Context, c
 		}
 		return err
 	})
+}
+
+// remove asks, and then removes a domain or a node.
+func (a *adminFlags) remove(ctx context.Context, kind, name string, request func(client.Admin, context.Context, string) error) error {
+	if err := wire.CheckName(kind, name); err != nil {
+		return exitError{exitUsage, err}
+	}
+	if err := a.confirm(ctx, "remove "+kind+" "+name); err != nil {
+		return err
+	}
+	err := a.change(ctx, func(ctx context.Context, admin client.Admin) error { return request(admin, ctx, name) })
+	if err == nil {
+		fmt.Fprintf(os.Stderr, "%s %s removed\n", kind, name)
+	}
+	return err
 }
 
 // confirm asks before an action such as "remove domain mail". A script has nobody to ask, and must pass --yes.

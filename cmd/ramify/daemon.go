@@ -52,6 +52,8 @@ func (d *daemonFlags) run(cmd *cobra.Command, role string, start func(context.Co
 	if err != nil {
 		return startFailure(ctx, err)
 	}
+	// A restarted node has remembered its limit.
+	tuneProcess(running.Memory())
 	fmt.Printf("ready %s %s on %s\n", role, running.Name(), running.Addr())
 	select {
 	case <-ctx.Done():

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -20,21 +18,25 @@ func newDomainCommand() *cobra.Command {
 
 func newDomainApplyCommand() *cobra.Command {
 	var flags adminFlags
-	var mode string
+	var mode, confirm string
 	cmd := &cobra.Command{
 		Use:   "apply NAME",
-		Short: "Make a domain, unless it exists",
-		Long:  "Make a domain, whose queues are named NAME/queue. It is safe to repeat. A domain's mode cannot be changed.",
+		Short: "Make a domain, or change its settings",
+		Long: `Make a domain, whose queues are named NAME/queue, or change one. It is safe to repeat.
+A setting that is left out stays as it is. A domain's mode cannot be changed.`,
 		Example: `  ramify domain apply orders --mode fanout
   ramify put orders/eu hello`,
 		Args: arguments("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings := client.DomainSettings{Name: args[0], Mode: client.Mode(mode)}
+			settings := client.DomainSettings{Name: args[0], Mode: client.Mode(mode), Confirm: client.Confirm(confirm)}
 			if err := wire.CheckName("domain", settings.Name); err != nil {
 				return exitError{exitUsage, err}
 			}
 			if !slices.Contains([]client.Mode{"", client.Priority, client.Fanout, client.Broadcast}, settings.Mode) {
 				return usageErrorf("%.40q is not a mode: use priority, fanout or broadcast", mode)
+			}
+			if !slices.Contains([]client.Confirm{"", client.ConfirmQuorum, client.ConfirmAll}, settings.Confirm) {
+				return usageErrorf("--confirm is quorum or all, not %.40q", confirm)
 			}
 			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
 				domain, err := admin.ApplyDomain(ctx, settings)
@@ -47,6 +49,7 @@ func newDomainApplyCommand() *cobra.Command {
 	}
 	flags.addViewFlags(cmd)
 	cmd.Flags().StringVar(&mode, "mode", "", "`priority|fanout|broadcast`; a new domain needs it")
+	cmd.Flags().StringVar(&confirm, "confirm", "", "give a receipt when a `quorum|all` of the copies have synced the message (default quorum)")
 	return cmd
 }
 
@@ -72,9 +75,9 @@ func newDomainListCommand() *cobra.Command {
 }
 
 func drawDomains(domains []client.Domain) string {
-	rows := table{{"DOMAIN", "MODE", "QUEUES", "MAX MESSAGE", "RETAINS"}}
+	rows := table{{"DOMAIN", "MODE", "CONFIRM", "QUEUES", "MAX MESSAGE", "RETAINS"}}
 	for _, domain := range domains {
-		rows.add(domain.Name, string(domain.Mode), commas(domain.Queues), sizeText(domain.MaxMessageSize), describeRetention(domain))
+		rows.add(domain.Name, string(domain.Mode), string(domain.Confirm), commas(domain.Queues), sizeText(domain.MaxMessageSize), describeRetention(domain))
 	}
 	return rows.String()
 }
@@ -101,20 +104,7 @@ func newDomainRemoveCommand() *cobra.Command {
 		Example: "  ramify domain rm orders --yes",
 		Args:    arguments("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			name := args[0]
-			if err := wire.CheckName("domain", name); err != nil {
-				return exitError{exitUsage, err}
-			}
-			if err := flags.confirm(cmd.Context(), "remove domain "+name); err != nil {
-				return err
-			}
-			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
-				err := admin.RemoveDomain(ctx, name)
-				if err == nil {
-					fmt.Fprintf(os.Stderr, "domain %s removed\n", name)
-				}
-				return err
-			})
+			return flags.remove(cmd.Context(), "domain", args[0], client.Admin.RemoveDomain)
 		},
 	}
 	flags.addFlags(cmd)

@@ -36,7 +36,10 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(),
 		newQueueCommand(),
 		newDomainCommand(),
+		newNodeCommand(),
 		newTreeCommand(),
+		newInitCommand(),
+		newRecoverCommand(),
 		newBenchCommand(),
 		newVersionCommand(),
 	)

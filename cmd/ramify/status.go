@@ -93,19 +93,11 @@ func pause(ctx context.Context, length time.Duration) bool {
 }
 
 func drawStatus(status client.Status) string {
-	nodes := table{{"NODE", "ADDRESS", "STATE", "PRIMARIES", "COPIES"}}
-	for _, node := range status.Nodes {
-		state := "down"
-		if node.Up {
-			state = "up"
-		}
-		nodes.add(node.Name, node.Addr, state, commas(node.Primaries), commas(node.Copies))
-	}
 	partitions := table{{"PARTITION", "PRIMARY", "STATE", "COPIES"}, partitionRow("topology", status.Topology)}
 	for _, partition := range status.Partitions {
 		partitions.add(partitionRow(strconv.Itoa(partition.ID), partition)...)
 	}
-	return fmt.Sprintf("The cluster is %s.\n\n%s\n%s", describeHealth(status.Healthy), nodes, partitions)
+	return fmt.Sprintf("The cluster is %s.\n\n%s\n%s", describeHealth(status.Healthy), drawNodes(status.Nodes), partitions)
 }
 
 func describeHealth(healthy bool) string {

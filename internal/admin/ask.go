@@ -63,17 +63,24 @@ func (d *Desk) candidates(partition wire.PartitionID) (nodes []wire.NodeID) {
 			add(id.Node())
 		}
 	}
+	// This node's view may be far behind, or it may have none.
+	if partition == wire.TopologyPartition {
+		for _, node := range d.Host.Linked() {
+			add(node)
+		}
+	}
 	return nodes
 }
 
 // inMember runs look in the loop of a group, if this node has a copy of it.
 func (d *Desk) inMember(partition wire.PartitionID, look func(*consensus.Member)) error {
-	if partition == wire.TopologyPartition {
-		return d.Host.InTopology(func(t *loop.Topology) { look(t.Member()) })
-	}
-	return d.Host.InPartition(partition, func(p *loop.Partition) {
-		if p.Member() != nil {
-			look(p.Member())
+	visit := func(member *consensus.Member) {
+		if member != nil {
+			look(member)
 		}
-	})
+	}
+	if partition == wire.TopologyPartition {
+		return d.Host.InTopology(func(t *loop.Topology) { visit(t.Member()) })
+	}
+	return d.Host.InPartition(partition, func(p *loop.Partition) { visit(p.Member()) })
 }

@@ -21,6 +21,8 @@ type Host interface {
 	InPartition(id wire.PartitionID, look func(*loop.Partition)) error
 	// Node is the link to another node, or nil.
 	Node(wire.NodeID) loop.Link
+	// Linked lists the nodes that it keeps links to.
+	Linked() []wire.NodeID
 	// Parents lists the links that lead towards a partition.
 	Parents(wire.PartitionID) []loop.Link
 }
@@ -74,7 +76,9 @@ func init() {
 		wire.MethodTree:        {admins, typed((*Desk).tree)},
 		wire.MethodDomains:     {admins, typed((*Desk).domains)},
 		wire.MethodDomainApply: {admins, typed((*Desk).applyDomain)},
-		wire.MethodDomainRm:    {admins, typed((*Desk).removeDomain)},
+		wire.MethodDomainRm:    {admins, typed(removeDomain)},
+		wire.MethodNodeDrain:   {admins, typed(drainNode)},
+		wire.MethodNodeRm:      {admins, typed(removeNode)},
 
 		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, joinMethod},
 		methodOpenQueue: {[]auth.Role{auth.RoleProxy}, typed((*Desk).openQueue)},

@@ -40,9 +40,9 @@ func (d *Desk) status(ctx context.Context, _ struct{}) (client.Status, error) {
 	asking.Wait()
 
 	status := client.Status{Topology: groups[0], Partitions: groups[1:]}
-	status.Healthy = topology.Plan(view) == nil && !slices.ContainsFunc(groups, func(p client.PartitionStatus) bool { return !p.Healthy })
+	status.Healthy = len(groups) > 1 && topology.Plan(view) == nil && !slices.ContainsFunc(groups, func(p client.PartitionStatus) bool { return !p.Healthy })
 	for _, node := range view.Nodes {
-		n := client.NodeStatus{Name: node.Name, Addr: node.Addr, Up: node.ID == d.Self.ID || d.Host.Node(node.ID) != nil}
+		n := client.NodeStatus{Name: node.Name, Addr: node.Addr, Draining: node.Draining, Up: node.ID == d.Self.ID || d.Host.Node(node.ID) != nil}
 		for i, p := range status.Partitions {
 			if p.Primary == node.Name {
 				n.Primaries++

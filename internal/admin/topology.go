@@ -104,7 +104,11 @@ func (d *Desk) domains(ctx context.Context, _ struct{}) (domains []client.Domain
 		return nil, err
 	}
 	for i, domain := range found.View.Domains {
-		domains = append(domains, client.Domain{Name: domain.Name, Mode: client.Mode(domain.Mode), Queues: found.QueuesOf[i],
+		confirm := client.ConfirmQuorum
+		if domain.ConfirmAll {
+			confirm = client.ConfirmAll
+		}
+		domains = append(domains, client.Domain{Name: domain.Name, Mode: client.Mode(domain.Mode), Confirm: confirm, Queues: found.QueuesOf[i],
 			MaxMessageSize: domain.MaxMessageSize, Retain: domain.Retain, RetainBytes: domain.RetainBytes})
 	}
 	return domains, nil
@@ -118,7 +122,15 @@ func (d *Desk) applyDomain(ctx context.Context, settings client.DomainSettings) 
 	if mode != "" && !slices.Contains(topology.Modes, mode) {
 		return client.Domain{}, wire.Errorf(wire.CodeInvalid, "%.100q is not a mode: choose priority, fanout or broadcast", mode)
 	}
-	if _, err := d.Propose(ctx, topology.Command{ApplyDomain: new(topology.NewDomain(settings.Name, mode))}); err != nil {
+	apply := &topology.ApplyDomain{New: topology.NewDomain(settings.Name, mode)}
+	switch settings.Confirm {
+	case client.ConfirmQuorum, client.ConfirmAll:
+		apply.ConfirmAll = new(settings.Confirm == client.ConfirmAll)
+	case "":
+	default:
+		return client.Domain{}, wire.Errorf(wire.CodeInvalid, "%.100q is not a way to confirm: choose quorum or all", settings.Confirm)
+	}
+	if _, err := d.Propose(ctx, topology.Command{ApplyDomain: apply}); err != nil {
 		return client.Domain{}, err
 	}
 	domains, err := d.domains(ctx, struct{}{})
@@ -130,10 +142,19 @@ func (d *Desk) applyDomain(ctx context.Context, settings client.DomainSettings) 
 	return client.Domain{}, err
 }
 
-func (d *Desk) removeDomain(ctx context.Context, named wire.Named) (struct{}, error) {
-	err := wire.CheckName("domain", named.Name)
-	if err == nil {
-		_, err = d.Propose(ctx, topology.Command{RemoveDomain: named.Name})
+// proposeNamed makes a method of a command that names one domain or node.
+func proposeNamed(of string, command func(name string) topology.Command) func(*Desk, context.Context, wire.Named) (struct{}, error) {
+	return func(d *Desk, ctx context.Context, named wire.Named) (struct{}, error) {
+		err := wire.CheckName(of, named.Name)
+		if err == nil {
+			_, err = d.Propose(ctx, command(named.Name))
+		}
+		return struct{}{}, err
 	}
-	return struct{}{}, err
 }
+
+var (
+	removeDomain = proposeNamed("domain", func(name string) topology.Command { return topology.Command{RemoveDomain: name} })
+	drainNode    = proposeNamed("node", func(name string) topology.Command { return topology.Command{Drain: name} })
+	removeNode   = proposeNamed("node", func(name string) topology.Command { return topology.Command{RemoveNode: name} })
+)

@@ -8,10 +8,15 @@ import (
 	"github.com/ramify-mq/ramify/storage"
 )
 
+// hungTicks is how long one write and sync may take.
+const hungTicks = 4 * ticksInSecond
+
 // appender writes to the log: at once when it is idle, and with one sync for all that came during the last.
 type appender struct {
 	waiting []*pb.Message
 	busy    bool
+	// since is the tick at which the present write began.
+	since int
 	// hard is Raft's latest hard state, and written the last that went to the disk.
 	hard, written storage.HardState
 	// urgent writes a commit index that would otherwise wait for the next entry or second.
@@ -34,6 +39,11 @@ func (a *appender) add(m *Member, message *pb.Message) {
 	a.waiting = append(a.waiting, message)
 }
 
+// hung is never true of a lone voter, for whom nobody could stand in.
+func (a *appender) hung(m *Member) bool {
+	return a.busy && m.ticks-a.since > hungTicks && len(m.conf.Voters) > 1
+}
+
 func (a *appender) tick(m *Member) { a.urgent = a.urgent || m.ticks%ticksInSecond == 0 }
 
 func (a *appender) start(m *Member) {
@@ -53,7 +63,7 @@ func (a *appender) start(m *Member) {
 		}
 		return
 	}
-	a.busy, a.urgent, a.written = true, false, a.hard
+	a.busy, a.since, a.urgent, a.written = true, m.ticks, false, a.hard
 	var err error
 	m.Workers.Writer.Do(func() { err = writeAll(m.Log, writes) }, func() {
 		if a.busy = false; err != nil {

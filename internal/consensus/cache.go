@@ -255,7 +255,7 @@ func (c *cache) Snapshot() (*pb.Snapshot, error) {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
 	m := c.member
-	state, _ := m.Machine.Checkpoint()
+	state := m.Machine.Checkpoint()
 	return &pb.Snapshot{Data: encodeCheckpoint(m.conf, state),
 		Metadata: &pb.SnapshotMetadata{Index: new(m.applied), Term: new(m.appliedTerm), ConfState: m.conf}}, nil
 }

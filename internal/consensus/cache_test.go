@@ -10,7 +10,7 @@ import (
 
 type statelessMachine struct{ Machine }
 
-func (statelessMachine) Checkpoint() ([]byte, []uint64) { return nil, nil }
+func (statelessMachine) Checkpoint() []byte { return nil }
 
 // If the entries are compacted before Raft comes back for them, it asks for a checkpoint and for nothing else.
 func TestAMissPutsOffOnlyOneCheckpoint(t *testing.T) {

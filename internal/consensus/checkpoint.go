@@ -70,7 +70,7 @@ func (j *janitor) tick(m *Member) {
 	if j.busy || !full && !idle || m.cache.floor > m.applied {
 		return
 	}
-	state, live := m.Machine.Checkpoint()
+	state, live := m.Machine.Checkpoint(), m.Machine.Live()
 	checkpoint := storage.Checkpoint{Index: m.applied, Term: m.appliedTerm, Data: encodeCheckpoint(m.conf, state)}
 	below := min(m.applied+1, m.placement.oldestNeeded(m))
 	*j = janitor{busy: true, lastBytes: int64(len(checkpoint.Data)), lastTick: m.ticks, deferred: below <= m.applied}

@@ -40,8 +40,9 @@ type Machine interface {
 	// Lead(true) comes when this member leads and has applied every entry of earlier terms. Until Lead(false),
 	// the entries that are applied are exactly its own proposals, in order.
 	Lead(leading bool)
-	// Checkpoint returns the state, and in order the entries that it still needs.
-	Checkpoint() (state []byte, live []uint64)
+	Checkpoint() []byte
+	// Live returns, in order, the entries that the state still needs.
+	Live() []uint64
 	// LiveIn returns the entries that another member's checkpoint needs.
 	LiveIn(state []byte) ([]uint64, error)
 	Restore(state []byte) error
@@ -86,9 +87,12 @@ type Member struct {
 	// leadingTerm is the term in which the machine was told to lead, or 0.
 	leadingTerm uint64
 	proposals   []*pb.Entry
+	// leadAfter must be applied before the machine leads again in hungTerm: it has forgotten its proposals up to there.
+	leadAfter, hungTerm uint64
 
 	appender  appender
 	janitor   janitor
+	scrubber  scrubber
 	placement placement
 	poll      poll
 	transfer  *transfer
@@ -164,9 +168,13 @@ func (m *Member) Close() {
 	}
 }
 
+// Absent reports whether the member takes no part in its group, because its disk has failed or hangs.
+// To the others it is then as if it were down, and they elect a leader if they must.
+func (m *Member) Absent() bool { return m.err != nil || m.appender.hung(m) }
+
 // Leader is the copy that this member believes to lead, or 0.
 func (m *Member) Leader() wire.CopyID {
-	if m.err != nil {
+	if m.Absent() {
 		return 0
 	}
 	return wire.CopyID(m.node.BasicStatus().Lead)
@@ -180,7 +188,7 @@ func (m *Member) Propose(entry []byte) { m.proposals = append(m.proposals, &pb.E
 
 // Receive takes a frame from another member.
 func (m *Member) Receive(frame wire.PeerFrame) {
-	if m.err != nil {
+	if m.Absent() {
 		return
 	}
 	m.placement.heard(m, uint64(frame.Via().From))
@@ -206,18 +214,26 @@ func (m *Member) Tick() {
 	if m.err != nil {
 		return
 	}
-	m.ticks++
+	if m.ticks++; m.appender.hung(m) {
+		if m.leadingTerm != 0 {
+			m.Logger.Warn("the disk does not answer, so this node gives up leading")
+			m.lead(0)
+		}
+		m.leadAfter, m.hungTerm = m.cache.last, m.node.BasicStatus().GetTerm()
+		return
+	}
 	m.node.Tick()
 	m.placement.tick(m)
 	m.tickTransfers()
 	m.appender.tick(m)
 	m.janitor.tick(m)
+	m.scrubber.tick(m)
 	m.cache.wakeAwaiting()
 }
 
 // Flush does all that Raft has ready: it starts writes, sends messages and applies what is committed.
 func (m *Member) Flush() {
-	if m.err != nil {
+	if m.Absent() {
 		return
 	}
 	m.checkLeadership()
@@ -300,7 +316,7 @@ func (m *Member) applyEntry(entry *pb.Entry) error {
 
 func (m *Member) checkLeadership() {
 	status := m.node.BasicStatus()
-	if status.RaftState == raft.StateLeader && status.GetTerm() == m.appliedTerm {
+	if status.RaftState == raft.StateLeader && status.GetTerm() == m.appliedTerm && (m.applied >= m.leadAfter || status.GetTerm() != m.hungTerm) {
 		m.lead(m.appliedTerm)
 	} else {
 		m.lead(0)

@@ -20,8 +20,9 @@ const (
 	keepLogTicks = 30 * ticksInSecond
 	changeTicks  = 2 * ticksInSecond
 	// handOverTicks spaces attempts to hand the leadership over, since nothing is stored during one.
-	handOverTicks = 10 * ticksInSecond
-	handBackTicks = 3 * ticksInSecond
+	handOverTicks  = 10 * ticksInSecond
+	askInTurnTicks = 8
+	handBackTicks  = 3 * ticksInSecond
 )
 
 // placement moves the group towards where the topology wants it, one safe step at a time.
@@ -32,6 +33,8 @@ type placement struct {
 	recentCommit, nextCommit uint64
 	// No change is proposed, and no hand-over begun, before these ticks.
 	nextChange, nextHandOver int
+	// Between these ticks a member without a leader keeps asking for votes.
+	askFrom, askUntil int
 	// lagging says that some member is being served from disk.
 	lagging bool
 	// retiring hands the leadership to anyone, and never asks for it.
@@ -72,8 +75,7 @@ func (m *Member) Retire() (busy bool) {
 func (m *Member) Copies() (copies []CopyStatus) {
 	p, commit := &m.placement, m.node.BasicStatus().GetCommit()
 	m.node.WithProgress(func(id uint64, kind raft.ProgressType, progress tracker.Progress) {
-		self, known := id == uint64(m.Self), p.peers[id]
-		present := self || known != nil && m.ticks-known.heardAt <= presenceTicks
+		self, present := id == uint64(m.Self), p.present(m, id)
 		copies = append(copies, CopyStatus{
 			ID: wire.CopyID(id), Voting: kind == raft.ProgressTypePeer, Present: present, Behind: commit - min(commit, progress.Match),
 			CaughtUp: self || present && progress.State == tracker.StateReplicate && progress.Match >= max(p.recentCommit, 1),
@@ -94,11 +96,34 @@ func (m *Member) InPlace() bool {
 // HasBeenSent reports whether a node's copy is keeping up, and has been sent an entry.
 func (m *Member) HasBeenSent(node wire.NodeID, index uint64) (sent bool) {
 	m.node.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
-		if wire.CopyID(id).Node() == node && progress.State == tracker.StateReplicate && progress.Next > index {
+		if wire.CopyID(id).Node() == node && progress.State == tracker.StateReplicate && progress.Next > index && m.placement.present(m, id) {
 			sent = sent || slices.Contains(m.placement.want.Voters, wire.CopyID(id)) || slices.Contains(m.placement.want.Learners, wire.CopyID(id))
 		}
 	})
 	return sent
+}
+
+// SyncedByAll is the last entry that every voter has on its disk. Only a leader knows it.
+func (m *Member) SyncedByAll() uint64 {
+	synced := m.applied
+	m.node.WithProgress(func(_ uint64, kind raft.ProgressType, progress tracker.Progress) {
+		if kind == raft.ProgressTypePeer {
+			synced = min(synced, progress.Match)
+		}
+	})
+	return synced
+}
+
+// LeaderUnreachable spares the group the wait for an election timeout, if the other voters have lost the leader too.
+// If they have not, they refuse the pre-vote, and the leader's next heartbeat puts this member right.
+func (m *Member) LeaderUnreachable() {
+	p, leader := &m.placement, m.Leader()
+	others := slices.DeleteFunc(slices.Sorted(slices.Values(m.conf.Voters)), func(id uint64) bool { return id == uint64(leader) })
+	// They ask in turn, so as not to split the vote.
+	rank := slices.Index(others, uint64(m.Self))
+	if m.node.ForgetLeader() == nil && rank >= 0 {
+		p.askFrom, p.askUntil = m.ticks+rank*askInTurnTicks, m.ticks+electionTicks
+	}
 }
 
 func sameIDs(have []uint64, want []wire.CopyID) bool {
@@ -113,6 +138,11 @@ func (p *placement) heard(m *Member, id uint64) {
 		p.peers[id] = &peer{movedAt: m.ticks}
 	}
 	p.peers[id].heardAt = m.ticks
+}
+
+func (p *placement) present(m *Member, id uint64) bool {
+	known := p.peers[id]
+	return id == uint64(m.Self) || known != nil && m.ticks-known.heardAt <= presenceTicks
 }
 
 func (p *placement) changeApplied() { p.nextChange = 0 }
@@ -164,9 +194,10 @@ func (p *placement) tick(m *Member) {
 // seekLeadership spares a group that has no leader the wait for an election. With PreVote it disturbs no live one.
 func (p *placement) seekLeadership(m *Member, status raft.BasicStatus) {
 	alone := len(m.conf.Voters) == 1
-	preferred := p.want.Primary == m.Self.Node() && !p.retiring
+	starting := p.want.Primary == m.Self.Node() && m.ticks < 5*ticksInSecond
+	eager := !p.retiring && (starting || p.askFrom <= m.ticks && m.ticks < p.askUntil)
 	asking := status.RaftState == raft.StateFollower || status.RaftState == raft.StatePreCandidate && m.ticks%heartbeatTicks == 0
-	if status.Lead == 0 && asking && (alone || preferred && m.ticks < 5*ticksInSecond) && slices.Contains(m.conf.Voters, uint64(m.Self)) {
+	if status.Lead == 0 && asking && (alone || eager) && slices.Contains(m.conf.Voters, uint64(m.Self)) {
 		_ = m.node.Campaign()
 	}
 }
@@ -183,7 +214,7 @@ func (p *placement) noteProgress(m *Member, commit uint64) {
 		if known.match = progress.Match; progress.State != tracker.StateSnapshot {
 			delete(m.sending, id)
 		}
-		p.lagging = p.lagging || progress.Match+1 < m.cache.tailFirst() && m.ticks-known.heardAt <= presenceTicks
+		p.lagging = p.lagging || progress.Match+1 < m.cache.tailFirst() && p.present(m, id)
 	})
 }
 

@@ -18,7 +18,8 @@ const (
 	suspectTicks   = 3
 )
 
-var errGone = errors.New("the process at the far end is gone")
+// ErrGone is the end of a link whose far end is certainly no longer running.
+var ErrGone = errors.New("the process at the far end is gone")
 
 // watchdog sends heartbeats and ends a link that has fallen silent. It counts its own ticks and not the clock,
 // so that a short stall of this process is not blamed on the far end.
@@ -72,7 +73,7 @@ func (w *watchdog) sent() {
 func (w *watchdog) tick() {
 	heartbeat, suspect, err := w.count()
 	if err == nil && suspect && w.link.conn.Gone() {
-		err = errGone
+		err = ErrGone
 	}
 	if err != nil {
 		w.link.Fail(err)

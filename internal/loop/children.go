@@ -35,7 +35,7 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 	if s == nil {
 		s = p.hops.add(queue.ID)
 		if p.primary != nil {
-			s.hop = p.primary.Open(p.now, queue, s)
+			s.hop = p.primary.Open(p.now, p.view.Refresh(queue), s)
 		} else {
 			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*ownLog)(p))
 		}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -102,6 +103,9 @@ func (g *group) open(id wire.CopyID, founders []wire.CopyID, machine consensus.M
 		CacheBytes: g.CacheBytes, CheckpointBytes: g.SegmentBytes, Logger: g.Logger,
 		Failed: func(err error) { g.Surroundings.Failed(g.Partition, id, err) },
 		Send: func(f wire.PeerFrame) bool {
+			if message, ok := f.(*wire.Raft); ok {
+				message.DiskFull = g.Surroundings.PutRefusal() != nil
+			}
 			link := g.Surroundings.Node(f.Via().To.Node())
 			if link != nil {
 				link.Send(f)
@@ -130,11 +134,45 @@ func (g *group) Tick() {
 	if g.member == nil {
 		return
 	}
+	if leader := g.member.Leader(); leader != 0 && leader != g.member.Self && g.Surroundings.Node(leader.Node()) == nil {
+		g.member.LeaderUnreachable()
+	}
 	g.member.Tick()
 	if g.want.Moving() && g.now.Sub(g.placedAt) >= time.Second && g.member.InPlace() {
 		g.placedAt = g.now
 		g.Surroundings.Placed(g.want)
 	}
+}
+
+func (g *group) closeMember() {
+	member := g.member
+	member.Close()
+	g.member = nil
+	g.Workers.Janitor.Do(func() { member.Log.Close() }, func() {})
+}
+
+// removeFormerLogs deletes a copy only when its group has let it go, so a damaged one stays until it is replaced.
+// It spares one that is newer than the view, which after a restart may be old.
+func (g *group) removeFormerLogs(version uint64) {
+	wanted := g.want.All()
+	var err error
+	g.Workers.Janitor.Do(func() {
+		var names []string
+		names, err = g.Dir.Logs()
+		for _, name := range names {
+			var partition wire.PartitionID
+			var serial uint32
+			_, unnamed := fmt.Sscanf(name, logNameFormat, &partition, &serial)
+			former := unnamed == nil && partition == g.Partition && uint64(serial) <= version && !slices.Contains(wanted, wire.NewCopyID(g.Self, serial))
+			if former && err == nil {
+				err = g.Dir.RemoveLog(name)
+			}
+		}
+	}, func() {
+		if err != nil {
+			g.Logger.Warn("a former copy could not be deleted", zap.Error(err))
+		}
+	})
 }
 
 func (g *group) Retire() bool { return g.member != nil && g.member.Retire() }

@@ -61,7 +61,7 @@ type uplinks Partition
 
 // parents has only the leader if this node has a copy, so that nodes never relay in a circle.
 func (p *uplinks) parents() []Link {
-	if p.member == nil {
+	if p.member == nil || p.member.Absent() {
 		return p.Surroundings.Parents(p.Partition)
 	}
 	if leader := p.member.Leader(); leader != 0 && leader != p.member.Self {

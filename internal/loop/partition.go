@@ -1,11 +1,8 @@
 package loop
 
 import (
-	"fmt"
 	"slices"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
@@ -14,6 +11,9 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
+// fullFor is how long a copy counts as full after it has said so, which it does with every heartbeat.
+const fullFor = 500 * time.Millisecond
+
 // Partition is the loop of one partition's queues. With the leading copy their hops are roots, and otherwise relays.
 type Partition struct {
 	group
@@ -21,7 +21,10 @@ type Partition struct {
 	state   *replica.State
 	primary *primary.Partition
 	// leader is the last one that the copy knew of.
-	leader wire.CopyID
+	leader   wire.CopyID
+	view     *wire.View
+	fullNode wire.NodeID
+	fullAt   time.Time
 
 	hops     hops
 	credit   *routing.PutCredit
@@ -33,7 +36,7 @@ type Partition struct {
 
 // NewPartition makes a loop that has no copy until a view gives it one.
 func NewPartition(config Config) *Partition {
-	return &Partition{group: group{Config: config}, hops: hops{byQueue: map[wire.QueueID]*slot{}},
+	return &Partition{group: group{Config: config}, view: &wire.View{}, hops: hops{byQueue: map[wire.QueueID]*slot{}},
 		credit: routing.NewPutCredit(config.PutBytes), branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
 }
 
@@ -45,6 +48,9 @@ func (p *Partition) SetView(view *wire.View) error {
 	want, known := view.Partition(p.Partition)
 	if p.Dir == nil || !known {
 		return nil
+	}
+	if p.view = view; p.primary != nil {
+		p.primary.SetDomains(view)
 	}
 	id := want.CopyOn(p.Self)
 	if p.member != nil && p.member.Self != id {
@@ -61,37 +67,36 @@ func (p *Partition) SetView(view *wire.View) error {
 		}
 	}
 	p.place(want)
-	p.removeFormerLogs(id, view.Version)
+	p.removeFormerLogs(view.Version)
 	return nil
 }
 
 func (p *Partition) closeCopy() {
-	member := p.member
-	member.Close()
+	p.closeMember()
 	p.closeHops("this node's copy of the queue has moved")
-	p.member, p.state, p.leader = nil, nil, 0
-	p.Workers.Janitor.Do(func() { member.Log.Close() }, func() {})
+	p.state, p.leader = nil, 0
 }
 
-// removeFormerLogs spares a copy that is newer than the view, which after a restart may be old.
-func (p *Partition) removeFormerLogs(current wire.CopyID, version uint64) {
-	var err error
-	p.Workers.Janitor.Do(func() {
-		var names []string
-		names, err = p.Dir.Logs()
-		for _, name := range names {
-			var partition wire.PartitionID
-			var serial uint32
-			_, unnamed := fmt.Sscanf(name, logNameFormat, &partition, &serial)
-			if unnamed == nil && err == nil && partition == p.Partition && uint64(serial) <= version && wire.NewCopyID(p.Self, serial) != current {
-				err = p.Dir.RemoveLog(name)
-			}
-		}
-	}, func() {
-		if err != nil {
-			p.Logger.Warn("a former copy could not be deleted", zap.Error(err))
-		}
-	})
+// Receive also notes which other copies have no room.
+func (p *Partition) Receive(f wire.PeerFrame) {
+	if message, ok := f.(*wire.Raft); ok && message.DiskFull {
+		p.fullNode, p.fullAt = message.From.Node(), p.now
+	}
+	p.group.Receive(f)
+}
+
+// putRefusal stops puts while any copy is short of room, since that one could not refuse them when they are replicated.
+func (p *Partition) putRefusal() *wire.Error {
+	if refusal := p.Surroundings.PutRefusal(); refusal != nil || p.now.Sub(p.fullAt) > fullFor {
+		return refusal
+	}
+	node, _ := p.view.Node(p.fullNode)
+	return DiskFull(node.Name)
+}
+
+// DiskFull is the refusal of a put for which a node has no room.
+func DiskFull(node string) *wire.Error {
+	return wire.Errorf(wire.CodeDiskFull, "the disk of node %s is full: consume messages, or make room there", node)
 }
 
 // Flush ends a turn.
@@ -142,13 +147,12 @@ func (p *partitionMachine) Lead(leading bool) {
 		p.primary.Close()
 	}
 	if p.primary = nil; leading {
-		p.primary = primary.New(p.now, p.member, p.state, p.Surroundings.PutRefusal)
+		p.primary = primary.New(p.now, p.member, p.state, (*Partition)(p).putRefusal)
 	}
 }
 
-func (p *partitionMachine) Checkpoint() ([]byte, []uint64) {
-	return p.state.Checkpoint(), p.state.Live()
-}
+func (p *partitionMachine) Checkpoint() []byte { return p.state.Checkpoint() }
+func (p *partitionMachine) Live() []uint64     { return p.state.Live() }
 
 func (p *partitionMachine) LiveIn(checkpoint []byte) ([]uint64, error) {
 	state, err := replica.Restore(checkpoint)

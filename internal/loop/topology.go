@@ -26,18 +26,28 @@ type Topology struct {
 // ErrNotPrimary answers what only a group's leader can.
 var ErrNotPrimary = wire.Errorf(wire.CodeUnavailable, "no primary was found; a majority of the nodes may be down")
 
-// OpenTopology opens the node's copy. Publish is called in the loop with each new view.
+// NewTopology makes a loop that knows nothing until it is opened. Publish is called in the loop with each new view.
+func NewTopology(config Config, founding *topology.Found, publish func(*wire.View)) *Topology {
+	empty, _ := topology.Restore(nil)
+	return &Topology{group: group{Config: config}, state: empty, founding: founding, publish: publish}
+}
+
+// OpenTopology is NewTopology, opened on the node's first copy.
 func OpenTopology(config Config, founding *topology.Found, publish func(*wire.View)) (*Topology, error) {
-	t := &Topology{group: group{Config: config}, founding: founding, publish: publish}
-	self := topology.CopyOn(config.Self)
+	t := NewTopology(config, founding, publish)
+	return t, t.Open(topology.CopyOn(config.Self))
+}
+
+// Open opens a copy, in the place of any that is open.
+func (t *Topology) Open(id wire.CopyID) error {
+	if t.member != nil {
+		t.closeMember()
+	}
 	var founders []wire.CopyID
-	if founding != nil {
-		founders = []wire.CopyID{self}
+	if t.founding != nil && id == topology.CopyOn(t.Self) {
+		founders = []wire.CopyID{id}
 	}
-	if err := t.open(self, founders, (*topologyMachine)(t)); err != nil {
-		return nil, err
-	}
-	return t, nil
+	return t.open(id, founders, (*topologyMachine)(t))
 }
 
 // State is the topology as this node has it, and whether that is certainly the latest.
@@ -55,6 +65,9 @@ func (t *Topology) Propose(command topology.Command, done func(topology.Result))
 
 // Flush publishes a new view and, on the leader, plans from it.
 func (t *Topology) Flush() time.Time {
+	if t.member == nil {
+		return time.Time{}
+	}
 	t.member.Flush()
 	view := t.state.CurrentView()
 	if view != t.view {
@@ -62,9 +75,7 @@ func (t *Topology) Flush() time.Time {
 		if want, ok := view.Partition(wire.TopologyPartition); ok {
 			t.place(want)
 		}
-		// A node that deleted a copy, and then came back with the view before, would make it again under the same ID:
-		// empty, and free to vote against all that it had promised.
-		t.member.WhenRemembered(func() { t.publish(view) })
+		t.member.WhenRemembered(func() { t.actOn(view) })
 		t.member.Flush()
 	}
 	if t.leading && view != t.planned {
@@ -80,8 +91,21 @@ func (t *Topology) Flush() time.Time {
 	return time.Time{}
 }
 
+// actOn is for a view that no restart can take back. A node that deleted a copy, and then came back with the view
+// before, would make it again under the same ID: empty, and free to vote against all that it had promised.
+func (t *Topology) actOn(view *wire.View) {
+	if t.want.CopyOn(t.Self) == t.member.Self && view == t.view {
+		t.removeFormerLogs(view.Version)
+	}
+	t.publish(view)
+}
+
 // Close stops the member.
-func (t *Topology) Close() { t.member.Close() }
+func (t *Topology) Close() {
+	if t.member != nil {
+		t.member.Close()
+	}
+}
 
 type topologyMachine Topology
 
@@ -101,7 +125,8 @@ func (t *topologyMachine) Lead(leading bool) {
 	t.leading, t.waiting, t.planned = leading, nil, nil
 }
 
-func (t *topologyMachine) Checkpoint() ([]byte, []uint64)  { return t.state.Checkpoint(), nil }
+func (t *topologyMachine) Checkpoint() []byte              { return t.state.Checkpoint() }
+func (t *topologyMachine) Live() []uint64                  { return nil }
 func (t *topologyMachine) LiveIn([]byte) ([]uint64, error) { return nil, nil }
 
 func (t *topologyMachine) Restore(checkpoint []byte) error {

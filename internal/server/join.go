@@ -30,12 +30,14 @@ func parseJoinToken(text string, role auth.Role) (auth.Token, error) {
 	return token, nil
 }
 
+func ignoreFrames(*link.Link, wire.Frame) error { return nil }
+
 // join keeps asking until it is answered, refused, or ctx ends.
 func (s *Server) join(ctx context.Context, token auth.Token, addrs []string, request admin.JoinRequest) (admin.JoinAnswer, error) {
 	dialer := link.Dialer{
 		Addrs: func() []string { return addrs }, TLS: auth.ClientTLS(token.Fingerprint, nil), DialFunc: s.config.dial(),
 		Hello:  wire.Hello{Token: s.config.Join, Timeout: hopTimeout},
-		Handle: func(*link.Link, wire.Frame) error { return nil },
+		Handle: ignoreFrames,
 	}
 	var backoff link.Backoff
 	var complained time.Time

@@ -5,9 +5,9 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -22,6 +22,7 @@ import (
 
 const (
 	adminTokenFile = "admin.token"
+	minReserve     = 64 << 10
 	// settlePatience bounds a new node's wait for the cluster to take it in, before it says that it is ready anyway.
 	settlePatience = 5 * time.Second
 )
@@ -34,27 +35,33 @@ func StartNode(ctx context.Context, config NodeConfig) (*Server, error) {
 	if config.Copies != 0 && config.Copies != 3 && config.Copies != 5 {
 		return nil, invalid("--copies is 3 or 5, not %d", config.Copies)
 	}
-	config.Join = strings.TrimSpace(config.Join)
+	join, authority, err := splitJoin(config.Join)
+	if err != nil {
+		return nil, err
+	}
+	config.Join = join
 	s := newServer(config.Config)
-	if err := s.startNode(ctx, config); err != nil {
+	if err := s.startNode(ctx, config, authority); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Server) startNode(ctx context.Context, config NodeConfig) (err error) {
+// startNode is given an authority with a founder's token.
+func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *auth.Authority) (err error) {
 	if config.FS == nil {
 		config.FS = storage.OS()
 	}
-	if s.dir, err = storage.OpenDir(config.FS, config.Data); err != nil {
-		return err
-	}
 	s.segmentBytes = cmp.Or(config.SegmentBytes, defaultSegmentBytes)
-	record, err := readNodeRecord(s.dir)
-	if err != nil {
+	s.reserve = storage.NewReserve(config.FS, max(reservedSegments*s.segmentBytes, minReserve))
+	if s.dir, err = storage.OpenDir(s.reserve, config.Data); err != nil {
 		return err
 	}
+	if s.record, err = openRecord(s.dir); err != nil {
+		return err
+	}
+	record := new(s.record.snapshot())
 	isNew := record.ID == 0
 	if err := record.agreeWith(config); err != nil {
 		return err
@@ -64,21 +71,21 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig) (err error) {
 		return err
 	}
 	if isNew {
-		if err := s.enrol(ctx, record, config.Copies); err != nil {
+		if err := s.enrol(ctx, record, config.Copies, authority); err != nil {
 			return err
 		}
 	}
 	record.Config = s.config
-	if err := record.write(s.dir); err != nil {
+	if err := s.record.update(func(r *nodeRecord) { *r = *record }); err != nil {
 		return err
 	}
 	if err := s.assume(record, config.CertificateLifetime); err != nil {
 		return err
 	}
+	s.watchDisk(config.Data)
 	if err := s.openLoops(record); err != nil {
 		return err
 	}
-	s.watchDisk()
 	s.serve()
 	s.running.Go(s.announceAddr)
 	if isNew || len(s.view.Load().Nodes) <= 1 {
@@ -93,19 +100,31 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig) (err error) {
 }
 
 // enrol gets a new node its ID, its name and the cluster's authority.
-func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int) error {
+func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int, authority *auth.Authority) error {
+	found := func(authority *auth.Authority, founders int) {
+		record.ID, record.Authority = topology.FirstNode, authority.Marshal()
+		record.Copies, record.Founders = cmp.Or(copies, defaultCopies), founders
+		s.config.Name = cmp.Or(s.config.Name, topology.DefaultName(record.ID))
+	}
 	if s.config.Join == "" {
 		authority, err := auth.NewAuthority(time.Now())
-		if err != nil {
-			return err
+		if err == nil {
+			found(authority, 0)
 		}
-		record.ID, record.Authority, record.Copies = topology.FirstNode, authority.Marshal(), cmp.Or(copies, defaultCopies)
-		s.config.Name = cmp.Or(s.config.Name, topology.DefaultName(record.ID))
-		return nil
+		return err
 	}
 	token, err := parseJoinToken(s.config.Join, auth.RoleNode)
 	if err != nil {
 		return err
+	}
+	if authority != nil {
+		first, err := s.meetPeers(ctx, authority, token.Addrs, record)
+		if s.notServing.Store(errStarting); first {
+			found(authority, len(token.Addrs))
+		}
+		if first || err != nil {
+			return err
+		}
 	}
 	others := slices.DeleteFunc(token.Addrs, func(addr string) bool { return addr == s.self.Addr })
 	if len(others) == 0 {
@@ -148,28 +167,33 @@ func (s *Server) assume(record *nodeRecord, certificateLifetime time.Duration) e
 func (s *Server) openLoops(record *nodeRecord) (err error) {
 	var founding *topology.Found
 	if record.ID == topology.FirstNode {
-		founding = &topology.Found{Copies: record.Copies, Domains: topology.BuiltInDomains(),
+		founding = &topology.Found{Copies: record.Copies, Founders: record.Founders, Domains: topology.BuiltInDomains(),
 			First: topology.Join{Name: s.self.Name, Addr: s.self.Addr, Key: record.publicKey()}}
 	}
 	r := newRunner[*loop.Topology](s)
-	if r.core, err = loop.OpenTopology(loopConfig(r, wire.TopologyPartition), founding, s.publish); err != nil {
-		return err
-	}
-	state, _ := r.core.State()
-	view := state.CurrentView()
-	s.publish(view)
+	r.core = loop.NewTopology(loopConfig(r, wire.TopologyPartition), founding, s.publish)
 	s.topology = r
-	if err := s.placeCopies(view); err != nil {
-		return err
+	var damage error = &storage.CorruptError{Path: "the topology", Reason: "that was found in an earlier run"}
+	if !record.TopologyDamaged {
+		damage = r.core.Open(record.topologyCopy())
 	}
+	if damage != nil {
+		s.copyFailed(wire.TopologyPartition, record.topologyCopy(), damage)
+	} else {
+		state, _ := r.core.State()
+		s.publish(state.CurrentView())
+	}
+	view := s.view.Load()
+	s.placeCopies(view)
 	s.running.Go(r.run)
 	for _, seed := range record.Seeds {
-		if view.Version == 0 {
-			s.linkToNode(seed, false)
-		}
+		s.linkToNode(seed, false)
 	}
 	if founding != nil {
-		s.adminToken, err = s.writeAdminToken(view)
+		// The file of an earlier run is still good, so a full disk need not keep the node from starting.
+		if s.adminToken, err = s.writeAdminToken(view); view.Version > 0 && errors.Is(err, storage.ErrDiskFull) {
+			return nil
+		}
 	}
 	return err
 }
@@ -190,24 +214,22 @@ func (s *Server) writeAdminToken(view *wire.View) (string, error) {
 		err = s.dir.WritePlainFile(adminTokenFile, []byte(text+"\n"))
 	}
 	if err != nil {
-		return "", fmt.Errorf("writing %s: %w", adminTokenFile, err)
+		return text, fmt.Errorf("writing %s: %w", adminTokenFile, err)
 	}
 	return text, nil
 }
 
 // announceAddr tells the topology if the node has come back at another address.
 func (s *Server) announceAddr() {
-	for s.life.Err() == nil {
-		known, ok := s.view.Load().Node(s.self.ID)
-		if ok && known.Addr == s.self.Addr {
-			return
+	var known wire.Node
+	heard := s.await(s.life, func() (ok bool) {
+		known, ok = s.view.Load().Node(s.self.ID)
+		return ok
+	})
+	if heard && known.Addr != s.self.Addr {
+		if _, err := s.insist(topology.Command{Move: &topology.Move{Node: s.self.ID, Addr: s.self.Addr}}); wire.Final(err) {
+			s.fail(err)
 		}
-		ctx, cancel := context.WithTimeout(s.life, 200*time.Millisecond)
-		if ok {
-			_, _ = s.desk.Propose(ctx, topology.Command{Move: &topology.Move{Node: s.self.ID, Addr: s.self.Addr}})
-		}
-		<-ctx.Done()
-		cancel()
 	}
 }
 

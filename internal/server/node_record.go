@@ -1,12 +1,15 @@
 package server
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
+	"sync/atomic"
 
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -23,36 +26,62 @@ type nodeRecord struct {
 	Key       []byte `json:"key"`
 	Authority []byte `json:"authority"`
 	Config    Config `json:"config"`
-	// Copies is what the founder founds the cluster with.
-	Copies int `json:"copies,omitempty"`
-	// Seeds is the nodes that a newcomer knew of, for as long as it has no copy of the topology.
+	// Copies and Founders are what the first node founds the cluster with.
+	Copies   int `json:"copies,omitempty"`
+	Founders int `json:"founders,omitempty"`
+	// Seeds is the nodes of the last view, for when this one has no copy of the topology to tell it.
 	Seeds []wire.Node `json:"seeds,omitempty"`
+	// TopologySerial is that of its copy of the topology. TopologyDamaged says that a new one has been asked for.
+	TopologySerial  uint32 `json:"topology_serial,omitempty"`
+	TopologyDamaged bool   `json:"topology_damaged,omitempty"`
 }
 
-func readNodeRecord(dir *storage.Dir) (*nodeRecord, error) {
-	record := new(nodeRecord)
+// keptRecord is the record and its file. It is safe to share.
+type keptRecord struct {
+	dir *storage.Dir
+	// writing is held during I/O, which a reader of current never waits for.
+	writing sync.Mutex
+	written []byte
+	current atomic.Pointer[nodeRecord]
+}
+
+func openRecord(dir *storage.Dir) (*keptRecord, error) {
+	kept, record := &keptRecord{dir: dir}, new(nodeRecord)
 	data, err := dir.ReadFile(nodeRecordFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		record.Key = make([]byte, ed25519.SeedSize)
-		rand.Read(record.Key)
-		return record, nil
-	}
-	if err == nil {
+		_, err = rand.Read(record.Key)
+	} else if err == nil {
 		err = json.Unmarshal(data, record)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the node's identity: %w", err)
 	}
-	return record, nil
+	kept.written = data
+	kept.current.Store(record)
+	return kept, nil
 }
 
-func (r *nodeRecord) write(dir *storage.Dir) error {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
+func (k *keptRecord) snapshot() nodeRecord { return *k.current.Load() }
+
+// update writes nothing unless something has changed, so that a node can start on a full disk.
+func (k *keptRecord) update(edit func(*nodeRecord)) error {
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	record := k.snapshot()
+	edit(&record)
+	data, err := json.Marshal(&record)
+	if err == nil && !bytes.Equal(data, k.written) {
+		err = k.dir.WriteFile(nodeRecordFile, data)
 	}
-	return dir.WriteFile(nodeRecordFile, data)
+	if err == nil {
+		k.written = data
+		k.current.Store(&record)
+	}
+	return err
 }
+
+func (r *nodeRecord) topologyCopy() wire.CopyID { return wire.NewCopyID(r.ID, r.TopologySerial) }
 
 func (r *nodeRecord) publicKey() ed25519.PublicKey {
 	return ed25519.NewKeyFromSeed(r.Key).Public().(ed25519.PublicKey)

@@ -3,8 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -105,26 +103,33 @@ func (s *Server) followViews() {
 		if s.dir == nil {
 			continue
 		}
-		if err := s.placeCopies(view); err != nil && s.life.Err() == nil {
-			s.fail(err)
+		if view.Former(s.self.ID) {
+			s.fail(errFormerMember(s.self.Name))
+		}
+		s.placeCopies(view)
+		if err := s.record.update(func(r *nodeRecord) { r.Seeds = view.Nodes }); err != nil {
+			s.logger.Warn("the list of nodes was not saved", zap.Error(err))
 		}
 		s.refreshAdminToken(view)
 	}
 }
 
 // placeCopies opens the node's copies, all at once.
-func (s *Server) placeCopies(view *wire.View) error {
-	errs := make([]error, len(view.Partitions))
+func (s *Server) placeCopies(view *wire.View) {
 	var placing sync.WaitGroup
-	for i, want := range view.Partitions {
-		if want.ID != wire.TopologyPartition {
-			placing.Go(func() {
-				_ = (*surroundings)(s).InPartition(want.ID, func(p *loop.Partition) { errs[i] = p.SetView(view) })
-			})
+	for _, want := range view.Partitions {
+		if want.ID == wire.TopologyPartition {
+			continue
 		}
+		placing.Go(func() {
+			_ = (*surroundings)(s).InPartition(want.ID, func(p *loop.Partition) {
+				if err := p.SetView(view); err != nil {
+					s.copyFailed(want.ID, want.CopyOn(s.self.ID), err)
+				}
+			})
+		})
 	}
 	placing.Wait()
-	return errors.Join(errs...)
 }
 
 // surroundings is the server as its loops and its desk see it.
@@ -151,6 +156,6 @@ func (s *surroundings) Placed(p wire.Partition) {
 	})
 }
 
-func (s *surroundings) Failed(id wire.PartitionID, _ wire.CopyID, err error) {
-	(*Server)(s).fail(fmt.Errorf("partition %d: %w", id, err))
+func (s *surroundings) Failed(partition wire.PartitionID, id wire.CopyID, err error) {
+	(*Server)(s).copyFailed(partition, id, err)
 }

@@ -24,7 +24,7 @@ func StartProxy(ctx context.Context, config ProxyConfig) (*Server, error) {
 			return nil, invalid("--upstream: %v", err)
 		}
 	}
-	config.Join = strings.TrimSpace(config.Join)
+	config.Join, _, _ = strings.Cut(strings.TrimSpace(config.Join), authorityMark)
 	s := newServer(config.Config)
 	if err := s.startProxy(ctx, config.Upstream); err != nil {
 		s.Close()

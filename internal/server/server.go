@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -35,9 +34,15 @@ type Server struct {
 	// serverTLS is nil until the process has its identity, which it may need its address to get.
 	serverTLS atomic.Pointer[tls.Config]
 	listeners []transport.Listener
+	// notServing answers every greeting until the server is ready.
+	notServing atomic.Pointer[wire.Error]
 
 	// These are set on a node only.
-	dir          *storage.Dir
+	dir     *storage.Dir
+	reserve *storage.Reserve
+	record  *keptRecord
+	// repairs has, as a topology.Renew, each damaged copy that is being replaced.
+	repairs      sync.Map
 	segmentBytes int64
 	topology     *runner[*loop.Topology]
 	adminToken   string
@@ -62,6 +67,7 @@ func newServer(config Config) *Server {
 	s := &Server{config: config, logger: config.Logger, viewChanged: make(chan struct{}, 1), failed: make(chan error, 1)}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.view.Store(&wire.View{})
+	s.notServing.Store(errStarting)
 	return s
 }
 
@@ -87,7 +93,7 @@ func (s *Server) fail(reason error) {
 	}
 }
 
-var errStarting = errors.New("the server is starting")
+var errStarting = wire.Errorf(wire.CodeUnavailable, "the server is starting")
 
 func (s *Server) listen(resetKey [32]byte) error {
 	conf := &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
@@ -101,7 +107,7 @@ func (s *Server) listen(resetKey [32]byte) error {
 	if err != nil {
 		return err
 	}
-	s.listeners = append(s.listeners, listener)
+	s.accept(listener)
 	host, _, _ := net.SplitHostPort(wanted)
 	_, port, _ := net.SplitHostPort(listener.Addr())
 	s.config.Listen = net.JoinHostPort(host, port)
@@ -111,28 +117,31 @@ func (s *Server) listen(resetKey [32]byte) error {
 		if listener, err = transport.ListenUnix(s.config.Socket); err != nil {
 			return err
 		}
-		s.listeners = append(s.listeners, listener)
+		s.accept(listener)
 	}
 	return nil
 }
 
+func (s *Server) accept(listener transport.Listener) {
+	s.listeners = append(s.listeners, listener)
+	s.running.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				if s.life.Err() == nil {
+					s.fail(err)
+				}
+				return
+			}
+			s.running.Go(func() { s.runSession(conn) })
+		}
+	})
+}
+
 func (s *Server) serve() {
 	s.serverTLS.Store(auth.ServerTLS(s.identity))
+	s.notServing.Store(nil)
 	s.running.Go(s.followViews)
-	for _, listener := range s.listeners {
-		s.running.Go(func() {
-			for {
-				conn, err := listener.Accept()
-				if err != nil {
-					if s.life.Err() == nil {
-						s.fail(err)
-					}
-					return
-				}
-				s.running.Go(func() { s.runSession(conn) })
-			}
-		})
-	}
 }
 
 // every calls work at each interval until the server stops.
@@ -180,6 +189,7 @@ func (s *Server) Close() {
 			if err := s.dir.Close(); err != nil {
 				s.logger.Warn("closing the data directory", zap.Error(err))
 			}
+			s.reserve.Release()
 		}
 	})
 }

@@ -43,10 +43,16 @@ func (s *Server) runSession(conn transport.Conn) {
 	ctx, cancel := context.WithCancel(s.life)
 	defer cancel()
 	ss := &session{server: s, ctx: ctx, channels: map[wire.Channel]*partitionRunner{}, loops: map[*partitionRunner]struct{}{}}
+	refusal, name := s.notServing.Load(), ""
+	if refusal == nil {
+		name = s.self.Name
+	}
 	l := link.Greeter{
-		Name: s.self.Name,
+		Name: name,
 		Admit: func(l *link.Link, hello *wire.Hello) (link.Handler, error) {
-			ss.link = l
+			if ss.link = l; refusal != nil {
+				return nil, refusal
+			}
 			return ss.handle, ss.admit(conn, hello)
 		},
 		Admitted: func(*link.Link) { s.sessions.add(ss) },
@@ -64,6 +70,10 @@ func (s *Server) runSession(conn transport.Conn) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	ss.channels = nil
+	// The consumers of a server that is stopping have not crashed.
+	if s.life.Err() != nil {
+		return
+	}
 	for r := range ss.loops {
 		r.post(func() { r.core.ChildLost(l, l.Silence()) })
 	}
@@ -78,7 +88,7 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 		}
 		id := wire.NodeID(member.Node)
 		if s.view.Load().Former(id) {
-			return wire.Errorf(wire.CodeForbidden, "node %s is no longer a member: empty its data directory, and join again", member.Name)
+			return errFormerMember(member.Name)
 		}
 		if s.dir != nil && transport.CheckAddr(hello.Addr) == nil {
 			s.linkToNode(wire.Node{ID: id, Addr: hello.Addr}, true)

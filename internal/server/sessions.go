@@ -32,6 +32,17 @@ func (ss *sessions) remove(s *session) {
 	delete(ss.all, s)
 }
 
+// closeFrom ends the links that a node dialled.
+func (ss *sessions) closeFrom(node wire.NodeID, reason error) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	for s := range ss.all {
+		if s.isNode() && wire.NodeID(s.who.Node) == node {
+			s.link.Fail(reason)
+		}
+	}
+}
+
 func (ss *sessions) tell(view *wire.View) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()

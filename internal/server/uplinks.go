@@ -3,8 +3,10 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,6 +34,8 @@ type uplinks struct {
 }
 
 type uplink struct {
+	// node is 0 for an --upstream.
+	node wire.NodeID
 	addr atomic.Pointer[string]
 	// link is nil while it is down.
 	link atomic.Pointer[link.Link]
@@ -86,7 +90,7 @@ func (s *Server) linkToNode(node wire.Node, firstHand bool) {
 // startUplink takes any node or proxy at the address if the ID is 0.
 func (s *Server) startUplink(to wire.Node) *uplink {
 	ctx, stop := context.WithCancel(s.life)
-	u := &uplink{stop: stop, retry: make(chan struct{}, 1)}
+	u := &uplink{node: to.ID, stop: stop, retry: make(chan struct{}, 1)}
 	u.addr.Store(&to.Addr)
 	dial := s.config.dial()
 	dialer := link.Dialer{
@@ -125,6 +129,9 @@ func (s *Server) keepLinked(ctx context.Context, u *uplink, dialer *link.Dialer)
 				backoff = link.Backoff{}
 			}
 		}
+		if s.dir != nil && wire.AsError(err).Code == wire.CodeForbidden {
+			s.fail(err)
+		}
 		if ctx.Err() == nil && (complained == "" || wire.Final(err) && complained != err.Error()) {
 			complained = err.Error()
 			s.logger.Warn("no link", zap.String("to", *u.addr.Load()), zap.Error(err))
@@ -143,6 +150,10 @@ func (s *Server) useUplink(ctx context.Context, u *uplink, l *link.Link) error {
 	u.link.Store(l)
 	err := l.Wait()
 	u.link.Store(nil)
+	// Only the side that dialled can tell that a process is gone. What was routed through it need not wait for a timeout.
+	if errors.Is(err, link.ErrGone) {
+		s.sessions.closeFrom(u.node, err)
+	}
 	reason := fmt.Sprintf("the link from %s to %s ended: %v", s.self.Name, *u.addr.Load(), err)
 	for _, r := range s.partitions.all() {
 		r.post(func() { r.core.ParentLost(l, reason) })
@@ -179,6 +190,12 @@ func (s *surroundings) Node(id wire.NodeID) loop.Link {
 		}
 	}
 	return nil
+}
+
+func (s *surroundings) Linked() []wire.NodeID {
+	s.uplinks.mu.RLock()
+	defer s.uplinks.mu.RUnlock()
+	return slices.Sorted(maps.Keys(s.uplinks.nodes))
 }
 
 // Parents gives a proxy the replicas first, to spare the primary, and spreads proxies over them by their names.

@@ -23,8 +23,10 @@ const (
 	CodeLimit    Code = "limit"
 	CodeDiskFull Code = "disk_full"
 	CodeVersion  Code = "version"
-	// CodeUnavailable is the one code that asks to try again, here or elsewhere.
+	// CodeUnavailable asks to try again, here or elsewhere.
 	CodeUnavailable Code = "unavailable"
+	// CodeUnfounded does too. It comes from an empty node that waits for its peers, to found a cluster with them.
+	CodeUnfounded Code = "unfounded"
 )
 
 // Error is a refusal as it crosses a link. Text says what happened, to what, and what to do.
@@ -56,5 +58,5 @@ func AsError(err error) *Error {
 
 // Final reports whether trying again cannot help.
 func Final(err error) bool {
-	return err != nil && AsError(err).Code != CodeUnavailable
+	return err != nil && AsError(err).Code != CodeUnavailable && AsError(err).Code != CodeUnfounded
 }

@@ -9,10 +9,12 @@ const (
 	MethodTree        = "tree"
 	MethodDomains     = "domain.ls"
 	MethodDomainApply = "domain.apply"
+	MethodNodeDrain   = "node.drain"
+	MethodNodeRm      = "node.rm"
 	MethodDomainRm    = "domain.rm"
 )
 
-// Named is the body of a call about one queue or domain.
+// Named is the body of a call about one queue, domain or node.
 type Named struct {
 	Name string `json:"name"`
 }

@@ -25,6 +25,8 @@ type Domain struct {
 	// Version rises with each change, so that a partition never goes back to older settings.
 	Version        uint64 `json:"version"`
 	MaxMessageSize int    `json:"max_message_size"`
+	// ConfirmAll holds a receipt until every voting copy has synced the batch, and not only a majority.
+	ConfirmAll bool `json:"confirm_all,omitempty"`
 	// Retain and RetainBytes bound the settled messages that each queue keeps for apps that come later.
 	Retain      time.Duration `json:"retain,omitempty"`
 	RetainBytes int64         `json:"retain_bytes,omitempty"`
@@ -41,6 +43,9 @@ type Queue struct {
 	Name      string      `json:"name"`
 	Partition PartitionID `json:"partition"`
 	Domain    Domain      `json:"domain"`
+	// Generation rises when offsets may have been given out again. What a client holds or has acked
+	// in one generation means nothing in the next.
+	Generation uint64 `json:"generation,omitempty"`
 }
 
 const maxNameLen = 128

@@ -31,8 +31,10 @@ type Raft struct {
 	Type                               uint8
 	Term, LogTerm, Index, Commit, Hint uint64
 	Reject                             bool
-	Context                            []byte
-	Entries                            []Entry
+	// DiskFull says that the sender has no room for new messages.
+	DiskFull bool
+	Context  []byte
+	Entries  []Entry
 	// Checkpoint, with a snapshot message, is the state at Index and LogTerm.
 	Checkpoint []byte
 }
@@ -79,12 +81,14 @@ func (f *Raft) encode(e *Encoder) {
 	e.Sized(f.Context)
 	EncodeList(e, f.Entries, e.entry)
 	e.Sized(f.Checkpoint)
+	e.Bool(f.DiskFull)
 }
 
 func (f *Raft) decode(d *Decoder) {
 	f.Route, f.Type = d.route(), uint8(d.Uint())
 	f.Term, f.LogTerm, f.Index, f.Commit, f.Hint = d.Uint(), d.Uint(), d.Uint(), d.Uint(), d.Uint()
 	f.Reject, f.Context, f.Entries, f.Checkpoint = d.Bool(), d.Sized(), DecodeList(d, d.entry), d.Sized()
+	f.DiskFull = d.Bool()
 }
 
 func (*Fetch) kind() frameKind { return kindFetch }

@@ -30,6 +30,10 @@ type View struct {
 	// Copies is the number of copies that a partition has when there are enough nodes.
 	Copies int    `json:"copies,omitempty"`
 	Nodes  []Node `json:"nodes"`
+	// LastNode is the highest ID that was ever given out.
+	LastNode NodeID `json:"last_node,omitempty"`
+	// Founders is the number of nodes that must have joined before there is any partition for queues.
+	Founders int `json:"founders,omitempty"`
 	// Partitions is indexed by PartitionID.
 	Partitions []Partition `json:"partitions,omitempty"`
 	Domains    []Domain    `json:"domains,omitempty"`
@@ -40,6 +44,8 @@ type Node struct {
 	ID   NodeID `json:"id"`
 	Name string `json:"name"`
 	Addr string `json:"addr"`
+	// Draining nodes are to hold no queues, and to have no vote.
+	Draining bool `json:"draining,omitempty"`
 }
 
 // Partition is where a Raft group should be. Its leader moves it there.
@@ -51,6 +57,8 @@ type Partition struct {
 	Learners []CopyID `json:"learners,omitempty"`
 	// Leaving copies stay until the leader reports that the group has let them go.
 	Leaving []CopyID `json:"leaving,omitempty"`
+	// Demoting is set until the leader reports that a learner which was a voter no longer is.
+	Demoting bool `json:"demoting,omitempty"`
 	// Founders start the group from the same empty state, until the leader reports that all of them have.
 	Founders []CopyID `json:"founders,omitempty"`
 }
@@ -59,7 +67,7 @@ type Partition struct {
 func (p *Partition) All() []CopyID { return slices.Concat(p.Voters, p.Learners, p.Leaving) }
 
 // Moving reports whether the topology waits to hear that the partition is in place.
-func (p *Partition) Moving() bool { return len(p.Leaving)+len(p.Founders) > 0 }
+func (p *Partition) Moving() bool { return len(p.Leaving)+len(p.Founders) > 0 || p.Demoting }
 
 // CopyOn returns the copy on a node, or 0.
 func (p *Partition) CopyOn(node NodeID) CopyID {
@@ -79,7 +87,7 @@ func (v *View) Node(id NodeID) (Node, bool) {
 // Former reports whether a node has been a member and is not. One that is newer than the view is neither.
 func (v *View) Former(id NodeID) bool {
 	_, member := v.Node(id)
-	return !member && slices.ContainsFunc(v.Nodes, func(n Node) bool { return n.ID > id })
+	return !member && id <= v.LastNode
 }
 
 // NodeNamed finds a node by its name.
@@ -90,6 +98,14 @@ func (v *View) NodeNamed(name string) (Node, bool) {
 // Domain finds a domain by its name.
 func (v *View) Domain(name string) (Domain, bool) {
 	return find(v.Domains, func(d Domain) bool { return d.Name == name })
+}
+
+// Refresh gives a queue its domain's settings, if the view has later ones.
+func (v *View) Refresh(queue Queue) Queue {
+	if domain, _ := v.Domain(queue.Domain.Name); domain.Version > queue.Domain.Version {
+		queue.Domain = domain
+	}
+	return queue
 }
 
 // Partition finds a partition by its ID.

@@ -100,7 +100,7 @@ func (f *FS) Crash(rng *rand.Rand) {
 
 func (d *disk) endLife() {
 	d.life++
-	d.handles = 0
+	d.handles, d.held = 0, 0
 	clear(d.locks)
 }
 

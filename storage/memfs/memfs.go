@@ -32,7 +32,9 @@ type disk struct {
 	locks    map[*node]bool
 	handles  int
 	capacity int64
-	hook     func(Op) error
+	// held is the space that Hold has taken in this life.
+	held int64
+	hook func(Op) error
 }
 
 // New returns an empty file system.
@@ -244,4 +246,33 @@ func (f *FS) FreeBytes(dir string) (free int64, err error) {
 	return free, err
 }
 
-func (d *disk) free() int64 { return max(0, d.capacity-d.root.usedBytes()) }
+func (d *disk) free() int64 { return max(0, d.capacity-d.held-d.root.usedBytes()) }
+
+// Hold takes space until it is closed, or until a Kill or Crash.
+func (f *FS) Hold(dir string, bytes int64) (hold io.Closer, err error) {
+	err = f.run(f.boundTo, Op{OpFreeBytes, dir}, func() error {
+		if bytes > f.free() {
+			return syscall.ENOSPC
+		}
+		f.held += bytes
+		hold = &heldSpace{f.disk, f.life, bytes}
+		return nil
+	})
+	return hold, err
+}
+
+type heldSpace struct {
+	disk  *disk
+	life  int
+	bytes int64
+}
+
+func (h *heldSpace) Close() error {
+	h.disk.mu.Lock()
+	defer h.disk.mu.Unlock()
+	if h.life == h.disk.life {
+		h.disk.held -= h.bytes
+	}
+	h.bytes = 0
+	return nil
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/internal/server"
+)
+
+func newInitCommand() *cobra.Command {
+	var peers []string
+	var out string
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Write the tokens of a cluster that will start unattended",
+		Long: `Write node.token, proxy.token, client.token and admin.token for a new cluster. It needs no server.
+
+The peers then start in any order, all with the same --join. They found the cluster when all have met
+and all are empty. One that was wiped finds the cluster and rejoins it.
+
+node.token holds the cluster's private key: guard it as you would a data directory.`,
+		Example: `  ramify init --peers a.example:7420,b.example:7420,c.example:7420 --out tokens
+  ramify serve --listen 0.0.0.0:7420 --join @tokens/node.token     # on each of the three`,
+		Args: arguments(),
+		RunE: func(*cobra.Command, []string) error {
+			tokens, err := server.Init(peers)
+			if err != nil {
+				return exitError{exitUsage, err}
+			}
+			files := map[string]string{}
+			for role, token := range tokens {
+				files[filepath.Join(out, string(role)+".token")] = token
+			}
+			return writeTokens(out, files)
+		},
+	}
+	cmd.Flags().StringSliceVar(&peers, "peers", nil, "the `ADDR,ADDR,ADDR` at which the first nodes will be reached")
+	cmd.Flags().StringVar(&out, "out", "", "write the tokens in `DIR`")
+	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("peers"), cmd.MarkFlagRequired("out")))
+	return cmd
+}
+
+// writeTokens replaces none: they may be the only keys to a running cluster.
+func writeTokens(dir string, files map[string]string) error {
+	paths := slices.Sorted(maps.Keys(files))
+	for _, path := range paths {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s is in the way, and may belong to another cluster: choose another --out", path)
+		}
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	for _, path := range paths {
+		if err := os.WriteFile(path, []byte(files[path]+"\n"), 0o600); err != nil {
+			return err
+		}
+		fmt.Fprintln(os.Stderr, "wrote", printableLines(path))
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package loop
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/storage"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+// Recovery is what Recover did.
+type Recovery struct {
+	Node string `json:"node"`
+	// Removed is the nodes that are no longer members.
+	Removed []string `json:"removed"`
+	// MayHaveLost is the queues that lack whatever this node had not yet been sent.
+	MayHaveLost []string `json:"may_have_lost"`
+	// Emptied is the queues that this node had no copy of.
+	Emptied []string `json:"emptied"`
+}
+
+// survivor is a stopped copy of a partition, with all of its log applied.
+type survivor struct {
+	id    wire.CopyID
+	log   *storage.Log
+	state *replica.State
+}
+
+// Recover makes a stopped node a cluster of one. It reads everything before it changes anything, and changes
+// the topology last, so that it can be run again if it is interrupted. Closing dir closes the logs that it opens.
+func Recover(dir *storage.Dir, topologyCopy wire.CopyID) (Recovery, error) {
+	topologyLog, state, err := readTopology(dir, topologyCopy)
+	if err != nil {
+		return Recovery{}, err
+	}
+	view := state.CurrentView()
+	self, member := view.Node(topologyCopy.Node())
+	if !member || len(view.Partitions) == 0 {
+		return Recovery{}, errors.New("this node is not a member of its cluster, so it holds nothing to recover: use another")
+	}
+	var survivors []survivor
+	var queues []wire.Queue
+	kept := map[wire.PartitionID]wire.CopyID{wire.TopologyPartition: topologyCopy}
+	for _, p := range view.Partitions[1:] {
+		s, err := readPartition(dir, p.ID, p.CopyOn(self.ID))
+		if err != nil {
+			return Recovery{}, fmt.Errorf("partition %d: %w", p.ID, err)
+		}
+		if s.state == nil {
+			continue
+		}
+		survivors, kept[p.ID] = append(survivors, s), s.id
+		for _, q := range s.state.Queues() {
+			queues = append(queues, q.Queue)
+		}
+	}
+
+	state.Recover(self, kept, queues)
+	for _, s := range survivors {
+		s.state.NextGeneration()
+		if err := consensus.StandAlone(s.log, s.id, s.state.Checkpoint()); err != nil {
+			return Recovery{}, err
+		}
+	}
+	return describeRecovery(self, view, state, kept), consensus.StandAlone(topologyLog, topologyCopy, state.Checkpoint())
+}
+
+func readTopology(dir *storage.Dir, id wire.CopyID) (log *storage.Log, state *topology.State, err error) {
+	if log, err = dir.OpenLog(logName(wire.TopologyPartition, id), storage.Options{}); err != nil {
+		return nil, nil, err
+	}
+	state, _ = topology.Restore(nil)
+	err = consensus.ReadAll(log, func(checkpoint []byte) (err error) {
+		state, err = topology.Restore(checkpoint)
+		return err
+	}, func(_ uint64, entry []byte) error {
+		_, err := state.Apply(entry)
+		return err
+	})
+	return log, state, err
+}
+
+// readPartition leaves the state nil if the node has no data of the partition.
+func readPartition(dir *storage.Dir, partition wire.PartitionID, id wire.CopyID) (s survivor, err error) {
+	if s.id = id; id == 0 {
+		return s, nil
+	}
+	if s.log, err = dir.OpenLog(logName(partition, id), storage.Options{}); err != nil {
+		return s, err
+	}
+	err = consensus.ReadAll(s.log, func(checkpoint []byte) (err error) {
+		s.state, err = replica.Restore(checkpoint)
+		return err
+	}, func(index uint64, entry []byte) error {
+		_, err := s.state.Apply(index, entry)
+		return err
+	})
+	return s, err
+}
+
+func describeRecovery(self wire.Node, before *wire.View, after *topology.State, kept map[wire.PartitionID]wire.CopyID) Recovery {
+	r := Recovery{Node: self.Name, Removed: []string{}, MayHaveLost: []string{}, Emptied: []string{}}
+	for _, node := range before.Nodes {
+		if node.ID != self.ID {
+			r.Removed = append(r.Removed, node.Name)
+		}
+	}
+	for _, queue := range after.QueuesAfter("", topology.MaxQueues) {
+		p, _ := before.Partition(queue.Partition)
+		switch {
+		case queue.Domain.Mode == wire.Broadcast:
+		case kept[p.ID] == 0:
+			r.Emptied = append(r.Emptied, queue.Name)
+		case len(p.Leaving) > 0 || !slices.Equal(p.Voters, []wire.CopyID{kept[p.ID]}):
+			r.MayHaveLost = append(r.MayHaveLost, queue.Name)
+		}
+	}
+	return r
+}

@@ -1,0 +1,145 @@
+package server
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// A founder's token is a node's token, this mark, and the cluster's authority. Only the token is ever sent.
+const authorityMark = "~"
+
+const maxFounders = 9
+
+var errUnfounded = wire.Errorf(wire.CodeUnfounded, "the node is empty, and waits for its peers")
+
+// Init makes, offline, a token of each role for a cluster that the peers will found.
+func Init(peers []string) (map[auth.Role]string, error) {
+	if len(peers) == 0 || len(peers) > maxFounders {
+		return nil, invalid("--peers needs from 1 to %d addresses; more nodes can join later", maxFounders)
+	}
+	for i, addr := range peers {
+		if _, port, _ := net.SplitHostPort(addr); strings.Contains(addr, "://") || transport.CheckAddr(addr) != nil || port == "0" {
+			return nil, invalid("--peers needs HOST:PORT, not %.300q", addr)
+		}
+		if slices.Contains(peers[:i], addr) {
+			return nil, invalid("--peers has %s twice", addr)
+		}
+	}
+	authority, err := auth.NewAuthority(time.Now())
+	if err != nil {
+		return nil, err
+	}
+	tokens := map[auth.Role]string{}
+	for _, role := range []auth.Role{auth.RoleNode, auth.RoleProxy, auth.RoleClient, auth.RoleAdmin} {
+		if tokens[role], _, err = authority.Invite(role, peers, time.Now(), time.Time{}); err != nil {
+			return nil, err
+		}
+	}
+	tokens[auth.RoleNode] += authorityMark + base64.RawURLEncoding.EncodeToString(authority.Marshal())
+	return tokens, nil
+}
+
+// splitJoin takes the authority off a founder's token. It is nil for any other token.
+func splitJoin(text string) (token string, authority *auth.Authority, err error) {
+	token, encoded, isFounders := strings.Cut(strings.TrimSpace(text), authorityMark)
+	if !isFounders {
+		return token, nil, nil
+	}
+	secret, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err == nil {
+		authority, err = auth.UnmarshalAuthority(secret)
+	}
+	if err == nil {
+		_, err = authority.Trust().Verify(token, time.Now())
+	}
+	if err != nil {
+		return "", nil, wire.Errorf(wire.CodeUnauthorized, "--join: the token is malformed: use the whole node.token that \"ramify init\" wrote")
+	}
+	return token, authority, nil
+}
+
+// meeting is what one round of greetings found at the peers' addresses.
+type meeting struct {
+	// self is this node's position among them, or -1.
+	self, empty int
+	founded     bool
+	absent      []string
+}
+
+// meetPeers waits until there is a cluster to join, or until this node must found it: it is the first of the peers,
+// and all the others have said that they are empty. So a wiped node never founds a second cluster beside the first.
+func (s *Server) meetPeers(ctx context.Context, authority *auth.Authority, peers []string, record *nodeRecord) (found bool, err error) {
+	// The name lets the node recognise itself, whatever it is called in the list.
+	alias := hex.EncodeToString(record.publicKey()[:8])
+	certificate, err := authority.Certify(auth.Member{Role: auth.RoleNode, Name: alias}, record.publicKey(), time.Now())
+	if err != nil {
+		return false, err
+	}
+	identity, err := auth.NewIdentity(authority.Trust(), ed25519.NewKeyFromSeed(record.Key), certificate)
+	if err != nil {
+		return false, err
+	}
+	s.notServing.Store(errUnfounded)
+	s.serverTLS.Store(auth.ServerTLS(identity))
+
+	var backoff link.Backoff
+	var complained time.Time
+	for {
+		m := s.greetPeers(ctx, authority.Trust().Fingerprint(), peers, alias)
+		if m.self >= 0 && s.config.Advertise == "" && s.self.Addr != peers[m.self] {
+			s.config.Advertise, s.self.Addr = peers[m.self], peers[m.self]
+		}
+		if found = m.self == 0 && m.empty == len(peers); found || m.founded {
+			return found, nil
+		}
+		if time.Since(complained) > 10*time.Second {
+			complained = time.Now()
+			s.logger.Info("waiting for all peers, to found the cluster", zap.Strings("absent", m.absent))
+		}
+		if !backoff.Wait(ctx) {
+			return false, ctx.Err()
+		}
+	}
+}
+
+func (s *Server) greetPeers(ctx context.Context, fingerprint string, peers []string, alias string) meeting {
+	m := meeting{self: -1}
+	for i, addr := range peers {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		conn, err := s.config.dial()(ctx, addr, auth.ClientTLS(fingerprint, nil))
+		if err == nil {
+			if peer, _ := conn.Peer(); peer.Name == alias {
+				m.self = i
+			}
+			var l *link.Link
+			if l, err = link.Greet(ctx, conn, wire.Hello{Token: s.config.Join, Timeout: hopTimeout}, ignoreFrames); err == nil {
+				l.Close()
+				_ = l.Wait()
+			}
+		}
+		cancel()
+		switch coded, _ := errors.AsType[*wire.Error](err); {
+		case err == nil:
+			m.founded = true
+		case coded != nil && coded.Code == wire.CodeUnfounded:
+			m.empty++
+		default:
+			m.absent = append(m.absent, addr)
+		}
+	}
+	return m
+}

@@ -1,0 +1,108 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/storage"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+// copyFailed has a damaged copy replaced from its peers. It stops the node if the copy has no peer,
+// and after a failed write or sync, when nothing that the disk says can be trusted until it is opened again.
+func (s *Server) copyFailed(partition wire.PartitionID, id wire.CopyID, cause error) {
+	if s.life.Err() != nil {
+		return
+	}
+	cause = fmt.Errorf("partition %d: %w", partition, cause)
+	want, known := s.view.Load().Partition(partition)
+	alone := slices.Equal(want.Voters, []wire.CopyID{id})
+	if !known {
+		alone = s.self.ID == topology.FirstNode && len(s.record.snapshot().Seeds) < 3
+	}
+	if _, damaged := errors.AsType[*storage.CorruptError](cause); !damaged || alone {
+		s.fail(cause)
+		return
+	}
+	if _, begun := s.repairs.LoadOrStore(topology.Renew{Partition: partition, Damaged: id}, true); !begun {
+		s.logger.Error("a copy is damaged, and will be replaced from its peers", zap.Error(cause))
+		s.running.Go(func() {
+			if err := s.replace(partition, id); err != nil && s.life.Err() == nil {
+				s.fail(fmt.Errorf("%w; it cannot be replaced: %w", cause, err))
+			}
+		})
+	}
+}
+
+// replace asks for a new copy until it has one. The next view brings that of a partition;
+// the topology's cannot come that way, so the node's record keeps track of it.
+func (s *Server) replace(partition wire.PartitionID, damaged wire.CopyID) error {
+	isTopology := partition == wire.TopologyPartition
+	if isTopology {
+		if err := s.record.update(func(r *nodeRecord) { r.TopologyDamaged = true }); err != nil {
+			return err
+		}
+	}
+	renewed, err := s.insist(topology.Command{Renew: &topology.Renew{Partition: partition, Damaged: damaged}})
+	if err != nil || !isTopology {
+		return err
+	}
+	if renewed.Copy == 0 || renewed.Copy == damaged {
+		return errFormerMember(s.self.Name)
+	}
+	if err := s.record.update(func(r *nodeRecord) { r.TopologySerial, r.TopologyDamaged = renewed.Copy.Serial(), false }); err != nil {
+		return err
+	}
+	stopping := s.topology.call(func(t *loop.Topology) { err = t.Open(renewed.Copy) })
+	return errors.Join(err, stopping)
+}
+
+// insist proposes a command until the topology has applied or refused it.
+func (s *Server) insist(command topology.Command) (topology.Result, error) {
+	for backoff := (link.Backoff{}); ; {
+		ctx, cancel := context.WithTimeout(s.life, 5*time.Second)
+		result, err := s.desk.Propose(ctx, command)
+		if cancel(); err == nil || wire.Final(err) || !backoff.Wait(s.life) {
+			return result, err
+		}
+	}
+}
+
+func errFormerMember(name string) error {
+	return wire.Errorf(wire.CodeForbidden, "node %s is no longer a member of its cluster: to use it again, empty its data directory and join", name)
+}
+
+// Recover makes the stopped node of a data directory a cluster of one. FS is nil but in tests.
+func Recover(fsys storage.FS, data string) (recovery loop.Recovery, err error) {
+	if fsys == nil {
+		fsys = storage.OS()
+	}
+	if _, err := fsys.Size(data + "/FORMAT"); err != nil {
+		return recovery, fmt.Errorf("%s is not the data directory of a node: %w", data, err)
+	}
+	dir, err := storage.OpenDir(fsys, data)
+	if err != nil {
+		return recovery, err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	kept, err := openRecord(dir)
+	if err != nil {
+		return recovery, err
+	}
+	record := kept.snapshot()
+	if record.ID == 0 {
+		return recovery, fmt.Errorf("the node of %s has never been in a cluster", data)
+	}
+	if recovery, err = loop.Recover(dir, record.topologyCopy()); err != nil {
+		return recovery, err
+	}
+	return recovery, kept.update(func(r *nodeRecord) { r.Seeds, r.TopologyDamaged = nil, false })
+}

@@ -1,0 +1,65 @@
+package primary
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/routing"
+)
+
+// maxWithheld bounds a partition's withheld receipts. Beyond it they keep their credit, and so stop further puts.
+const maxWithheld = 1 << 18
+
+// withheldReceipts is those that wait for every copy, and those behind them: a queue's receipts keep their order.
+type withheldReceipts struct {
+	byQueue map[wire.QueueID][]withheld
+	count   int
+}
+
+type withheld struct {
+	ticket  routing.Ticket
+	receipt *wire.Receipt
+	index   uint64
+}
+
+func (w *withheldReceipts) answer(ticket routing.Ticket, applied replica.Applied, confirmAll bool) {
+	if !confirmAll && len(w.byQueue[applied.Queue]) == 0 {
+		ticket.Answer(*applied.Receipt)
+		return
+	}
+	if w.count++; w.count <= maxWithheld {
+		ticket.Repay()
+	}
+	if w.byQueue == nil {
+		w.byQueue = map[wire.QueueID][]withheld{}
+	}
+	w.byQueue[applied.Queue] = append(w.byQueue[applied.Queue], withheld{ticket, applied.Receipt, applied.Index})
+}
+
+func (w *withheldReceipts) release(p *Partition) {
+	if w.count == 0 {
+		return
+	}
+	synced := p.log.SyncedByAll()
+	for _, id := range slices.Sorted(maps.Keys(w.byQueue)) {
+		waiting, confirmAll := w.byQueue[id], p.confirmsAll(id)
+		for ; len(waiting) > 0 && (waiting[0].index <= synced || !confirmAll); waiting = waiting[1:] {
+			waiting[0].ticket.Answer(*waiting[0].receipt)
+			w.count--
+		}
+		if w.byQueue[id] = waiting; len(waiting) == 0 {
+			delete(w.byQueue, id)
+		}
+	}
+}
+
+func (w *withheldReceipts) cancel() {
+	for _, waiting := range w.byQueue {
+		for _, one := range waiting {
+			one.ticket.Cancel()
+		}
+	}
+	*w = withheldReceipts{}
+}

@@ -1,0 +1,96 @@
+package storage
+
+import (
+	"errors"
+	"io"
+	"sync"
+)
+
+// Reserve is an FS that holds some of the disk's space back, and gives it up when an operation finds no room.
+// So a disk that is filled from outside fails no write at once, and there is room for the acks that will free it.
+type Reserve struct {
+	FS
+	bytes int64
+
+	mu sync.Mutex
+	// held is nil while the space is given up.
+	held io.Closer
+}
+
+// NewReserve wraps a file system. It holds nothing until Refill.
+func NewReserve(fsys FS, bytes int64) *Reserve { return &Reserve{FS: fsys, bytes: bytes} }
+
+// Refill takes the space if it is not held and as much again would stay free.
+// It reports whether the disk has room for new data: the reserve is held, and as much again is free.
+func (r *Reserve) Refill(dir string) (room bool, err error) {
+	free, err := r.FreeBytes(dir)
+	if err != nil {
+		return false, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.held == nil && free >= 2*r.bytes {
+		r.held, err = r.Hold(dir, r.bytes)
+		free -= r.bytes
+	}
+	return r.held != nil && free >= r.bytes, err
+}
+
+// Release gives the space up.
+func (r *Reserve) Release() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.held != nil {
+		r.held.Close()
+		r.held = nil
+	}
+}
+
+// retry is for operations that may be repeated, which a sync may not.
+func (r *Reserve) retry(operation func() error) error {
+	if err := operation(); !errors.Is(markDiskFull(err), ErrDiskFull) {
+		return err
+	}
+	r.Release()
+	return operation()
+}
+
+// Create is FS.Create.
+func (r *Reserve) Create(path string) (file File, err error) {
+	err = r.retry(func() error {
+		file, err = r.wrap(r.FS.Create(path))
+		return err
+	})
+	return file, err
+}
+
+// Open is FS.Open.
+func (r *Reserve) Open(path string) (File, error) { return r.wrap(r.FS.Open(path)) }
+
+// Mkdir is FS.Mkdir.
+func (r *Reserve) Mkdir(path string) error { return r.retry(func() error { return r.FS.Mkdir(path) }) }
+
+// Rename is FS.Rename.
+func (r *Reserve) Rename(from, to string) error {
+	return r.retry(func() error { return r.FS.Rename(from, to) })
+}
+
+func (r *Reserve) wrap(file File, err error) (File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return reservedFile{file, r}, nil
+}
+
+type reservedFile struct {
+	File
+	reserve *Reserve
+}
+
+func (f reservedFile) WriteAt(p []byte, offset int64) (n int, err error) {
+	err = f.reserve.retry(func() error {
+		n, err = f.File.WriteAt(p, offset)
+		return err
+	})
+	return n, err
+}

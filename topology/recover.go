@@ -1,0 +1,48 @@
+package topology
+
+import "github.com/ramify-mq/ramify/internal/wire"
+
+// recoveryLeap is added to the view's version and to the last queue ID. The lost nodes may have got further
+// than the survivor, and proxies and clients may remember that.
+const recoveryLeap = 1 << 16
+
+// Recover makes the state that of a cluster of one node. Kept has the node's copy of each partition
+// that it has data of; the others start again, empty. Queues is those that the kept copies hold.
+func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, queues []wire.Queue) {
+	// A partition may know of queues, and so of domains, that this copy of the topology had not heard of.
+	survives := map[wire.QueueID]bool{}
+	for _, queue := range queues {
+		survives[queue.ID] = true
+		if known, _ := s.View.Domain(queue.Domain.Name); known.Name == "" {
+			s.putDomain(queue.Domain)
+		}
+		if _, known := s.Queues[queue.Name]; !known {
+			s.Queues[queue.Name] = location{queue.ID, queue.Partition}
+			s.count(queue.Name, s.Queues[queue.Name])
+		}
+	}
+	s.LastQueue += recoveryLeap
+	for _, queue := range s.QueuesAfter("", MaxQueues) {
+		// A stored queue whose state is lost is a new queue, to which nothing that a client holds applies.
+		if queue.Domain.Mode != wire.Broadcast && !survives[queue.ID] {
+			s.LastQueue++
+			s.Queues[queue.Name] = location{s.LastQueue, queue.Partition}
+		}
+	}
+	s.Keys = map[wire.NodeID][]byte{self.ID: s.Keys[self.ID]}
+	s.change(func(v *wire.View) {
+		v.Version += recoveryLeap
+		self.Draining = false
+		v.Nodes, v.Founders = []wire.Node{self}, 0
+		partitions := make([]wire.Partition, len(v.Partitions))
+		for i := range partitions {
+			id := wire.PartitionID(i)
+			partitions[i] = wire.Partition{ID: id, Primary: self.ID, Voters: []wire.CopyID{kept[id]}}
+			if kept[id] == 0 {
+				fresh := []wire.CopyID{wire.NewCopyID(self.ID, uint32(v.Version))}
+				partitions[i].Voters, partitions[i].Founders = fresh, fresh
+			}
+		}
+		v.Partitions = partitions
+	})
+}
