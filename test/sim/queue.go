@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/history"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -66,7 +67,8 @@ func decodeMessage(encoded []byte) history.Message {
 func (w *world) addQueue(mode wire.Mode) *queue {
 	q := &queue{Queue: wire.Queue{ID: wire.QueueID(len(w.queues) + 1), Name: string(mode) + "/" + w.newName("queue"),
 		Partition: pick(w, w.shape.partitions...), Domain: topology.NewDomain(string(mode), mode)}}
-	q.Domain.MaxMessageSize, q.Domain.RetryDelay = maxMessageSize, 20*ms
+	// The delay doubles up to twenty times, and must still end within healPatience.
+	q.Domain.MaxMessageSize, q.Domain.RetryDelay = maxMessageSize, 20*time.Microsecond
 	w.queues = append(w.queues, q)
 	switch mode {
 	case wire.Broadcast:
