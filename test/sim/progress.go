@@ -107,7 +107,7 @@ func (w *world) differingCopies() string {
 }
 
 func stateOf(member *consensus.Member) (summary string, live []uint64) {
-	checkpoint, live := member.Machine.Checkpoint()
+	checkpoint, live := member.Machine.Checkpoint(), member.Machine.Live()
 	state, err := replica.Restore(checkpoint)
 	if err != nil {
 		panic(err)
