@@ -1,0 +1,52 @@
+package offsets
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// The offsets straddle the borders of the bitmap's containers, and of its 32-bit halves.
+func TestASetAgreesWithRanges(t *testing.T) {
+	for _, border := range []uint64{1 << 16, 1 << 32} {
+		rng := rand.New(rand.NewPCG(border, 0))
+		random := func() (rs wire.Ranges) {
+			for at := border - 6000 + rng.Uint64N(12000); len(rs) < 3; at += 1 + rng.Uint64N(50) {
+				rs = rs.Append(wire.Range{First: at, End: at + 1 + rng.Uint64N(1<<rng.IntN(12))})
+				at = rs[len(rs)-1].End
+			}
+			return rs[:1+rng.IntN(3)]
+		}
+		set := new(Set)
+		var twin wire.Ranges
+		for step := range 2000 {
+			some := random()
+			among := some.Subtract(some.Subtract(twin))
+			switch rng.IntN(4) {
+			case 0:
+				set.Add(some)
+				twin = twin.Union(some)
+			case 1:
+				if taken := set.Take(some); !slices.Equal(taken, among) {
+					t.Fatalf("step %d took %v, want %v", step, taken, among)
+				}
+				twin = twin.Subtract(some)
+			case 2:
+				want, _ := some[:1].Subtract(some[:1].Subtract(twin)).Cut(40)
+				if got := set.First(40, some[0]); !slices.Equal(got, want) {
+					t.Fatalf("step %d found %v, want %v", step, got, want)
+				}
+			default:
+				var e wire.Encoder
+				set.Encode(&e)
+				set = new(Set)
+				set.Decode(wire.NewDecoder(e.Bytes()))
+			}
+			if !slices.Equal(set.All(), twin) || set.Len() != twin.Len() || len(twin) > 0 && set.Min() != twin[0].First {
+				t.Fatalf("step %d: the set is %v, want %v", step, set.All(), twin)
+			}
+		}
+	}
+}
