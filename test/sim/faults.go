@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/topology"
 )
 
 const maxNodes = 5
@@ -34,6 +34,8 @@ var faults = []fault{
 	{"hung disk", onNode(func(m *machine) { m.hungUntil = m.now + m.spell() })},
 	{"full disk", onNode(func(m *machine) { m.fullUntil = m.now + m.spell()/4 })},
 	{"wiped node", (*world).wipeNode},
+	{"damaged copy", (*world).damageCopy},
+	{"drained node", (*world).drainNode},
 	{"new node", (*world).grow},
 	{"killed proxy", onProxy(func(m *machine) { m.kill(m.spell()) })},
 	{"paused proxy", onProxy(func(m *machine) { m.server.pause(m.spell()) })},
@@ -145,55 +147,21 @@ func (m *machine) partFromNodes(length time.Duration, mute, deaf bool) {
 	}
 }
 
-// stopDuringWrite cuts the power between two operations on the disk, or kills the node there.
-func (m *machine) stopDuringWrite() {
-	left := m.IntN(12)
-	m.trap = func(op memfs.Op) error {
-		if op.Writes() {
-			if left--; left < 0 {
-				pick(m.world, m.cutPower, m.cutPower, m.kill)(m.spell())
-			}
-		}
-		return nil
-	}
-}
-
-func (m *machine) failNextSync() {
-	m.trap = func(op memfs.Op) error {
-		if op.Kind != memfs.OpSync {
-			return nil
-		}
-		m.log("FAULT %s fails to sync %s", m.name, op.Path)
-		m.trap = nil
-		return errSyncFailed
-	}
-}
-
-func (w *world) cutAllPower() bool {
-	for _, m := range w.nodes {
-		m.cutPower(w.spell() / 2)
-	}
-	return true
-}
-
-// wipeNode needs every group to be whole, since no broker survives the loss of a majority's disks.
-func (w *world) wipeNode() bool {
-	if w.unsettledCluster() != "" {
-		return false
-	}
-	m := w.victim()
-	m.log("FAULT %s is wiped", m.name)
-	m.kill(w.spell())
-	m.emptyDisk()
-	return true
-}
-
 func (w *world) grow() bool {
 	room := len(w.nodes) < maxNodes
 	if room {
 		w.addNode()
 	}
 	return room
+}
+
+// drainNode is refused by the topology if too few nodes would be left.
+func (w *world) drainNode() bool {
+	spare := len(w.nodes) > 3
+	if spare {
+		w.propose(nil, topology.Command{Drain: w.victim().name}, func(*server, topology.Result) {})
+	}
+	return spare
 }
 
 // moveClients breaks their links again and again, so that some come back to a primary that has been deposed.

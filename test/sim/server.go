@@ -128,7 +128,8 @@ func (s *server) publish(view *wire.View) {
 	for _, p := range s.partitions {
 		p.post(func() {
 			if err := p.loop.SetView(view); err != nil {
-				s.stop(err)
+				want, _ := view.Partition(p.loop.Partition)
+				s.Failed(want.ID, want.CopyOn(s.id), err)
 			}
 		})
 	}
@@ -148,9 +149,21 @@ func (s *server) stop(err error) {
 	}
 }
 
-// Failed lets the node run on for a moment, as a real one does while it closes.
-func (s *server) Failed(_ wire.PartitionID, _ wire.CopyID, err error) {
-	s.after(s.between(0, 50*ms), func() { s.stop(err) })
+// Failed has a damaged copy replaced. Otherwise the node runs on for a moment, as a real one does while it closes.
+func (s *server) Failed(partition wire.PartitionID, id wire.CopyID, err error) {
+	if _, corrupt := errors.AsType[*storage.CorruptError](err); corrupt && s.damaged && partition != wire.TopologyPartition {
+		s.counts["damage found"]++
+		s.renew(partition, id)
+	} else {
+		s.after(s.between(0, 50*ms), func() { s.stop(err) })
+	}
+}
+
+func (s *server) renew(partition wire.PartitionID, damaged wire.CopyID) {
+	if want, _ := s.view.Partition(partition); want.CopyOn(s.id) == damaged {
+		s.propose(s.process, topology.Command{Renew: &topology.Renew{Partition: partition, Damaged: damaged}}, func(*server, topology.Result) {})
+		s.after(300*ms, func() { s.renew(partition, damaged) })
+	}
 }
 
 func (s *server) PutRefusal() *wire.Error {

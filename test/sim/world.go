@@ -32,6 +32,8 @@ type world struct {
 	lastName int
 	// cuts has the time until which nothing passes from one name to another.
 	cuts map[[2]string]time.Duration
+	// damaged says that a bit was flipped. It may lie unnoticed for the rest of the run.
+	damaged bool
 	// calm says that the faults are over.
 	calm bool
 }
