@@ -111,13 +111,13 @@ func (p *planner) byLoad() []wire.Node {
 // fill gives a partition its voters. Every node has the topology, and a second node learns all there is.
 func (p *planner) fill(partition *wire.Partition) {
 	isNew := len(partition.All()) == 0
-	copies := p.voters
+	copies, nodes := p.voters, p.byLoad()
 	if partition.ID == wire.TopologyPartition {
-		copies = len(p.view.Nodes)
+		copies, nodes = len(p.view.Nodes), slices.Concat(nodes, p.view.Nodes)
 	} else if len(p.active) == 2 {
 		copies = 2
 	}
-	for _, node := range p.byLoad() {
+	for _, node := range nodes {
 		if len(partition.Voters)+len(partition.Learners) < copies && partition.CopyOn(node.ID) == 0 {
 			partition.Learners = append(partition.Learners, p.newCopy(partition.ID, node.ID))
 		}
