@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"slices"
 	"sync"
@@ -214,7 +213,12 @@ func (s *surroundings) Parents(id wire.PartitionID) (parents []loop.Link) {
 		}
 	}
 	if len(replicas) > 1 {
-		first := int(crc32.ChecksumIEEE([]byte(s.self.Name)) % uint32(len(replicas)))
+		// A plain sum gives names that are numbered in a row the replicas in turn.
+		first := int(id)
+		for _, b := range []byte(s.self.Name) {
+			first += int(b)
+		}
+		first %= len(replicas)
 		replicas = slices.Concat(replicas[first:], replicas[:first])
 	}
 	nodes := append(replicas, want.Primary)
