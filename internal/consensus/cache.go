@@ -87,11 +87,26 @@ func (c *cache) wakeAwaiting() {
 	}
 }
 
+func (c *cache) dropFirst() {
+	c.tailBytes -= sizeOf(c.tail[0])
+	c.tail[0], c.tail = nil, c.tail[1:]
+}
+
+// forget frees the entries that a compaction has dropped, up to the first that is live.
+func (c *cache) forget(live []uint64) {
+	end, _ := c.member.Log.Bounds()
+	if at, _ := slices.BinarySearch(live, c.tailFirst()); at < len(live) {
+		end = min(end, live[at])
+	}
+	for c.tailFirst() < end && c.tailFirst() <= c.member.applied && len(c.tail) > 0 {
+		c.dropFirst()
+	}
+}
+
 func (c *cache) trim() {
 	limit := c.member.CacheBytes / 2
 	for c.tailBytes > limit && c.tailFirst() <= c.member.applied {
-		c.tailBytes -= sizeOf(c.tail[0])
-		c.tail[0], c.tail = nil, c.tail[1:]
+		c.dropFirst()
 	}
 	// A member that catches up comes back for its entries in a later turn.
 	if c.member.placement.lagging {

@@ -86,6 +86,8 @@ func (j *janitor) tick(m *Member) {
 			m.Logger.Warn("no room for a checkpoint", zap.Error(err))
 		case err != nil:
 			m.fail(fmt.Errorf("making a checkpoint: %w", err))
+		default:
+			m.cache.forget(live)
 		}
 	})
 }
