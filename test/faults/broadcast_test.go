@@ -34,11 +34,9 @@ func TestAFrozenSubscriberDelaysNoOtherAndWakesToAGap(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 3, func(t *testing.T, w *world) {
 				const (
-					bodyBytes = 48 << 10
-					messages  = 1500
-					// No link takes more than 2 ms, and a message crosses four.
-					slowest     = 8 * time.Millisecond
-					heapAllowed = messages * bodyBytes / 3
+					bodyBytes          = 48 << 10
+					baseline, messages = 50, 1200
+					heapAllowed        = 24 << 20
 				)
 				proxy := w.AddProxy("proxy")
 				at := w.DialWith(client.Config{Token: w.Token, Addrs: []string{proxy.Addr()}, Name: "frozen", Timeout: time.Minute})
@@ -47,14 +45,23 @@ func TestAFrozenSubscriberDelaysNoOtherAndWakesToAGap(t *testing.T) {
 				primary, _ := w.Primary(broadcast)
 				p := w.Producer(w.Dial(primary.Addr()), broadcast)
 
-				before, thaw := liveHeap(), freeze(w)
-				for n := range messages {
-					sent := time.Now()
-					Must(p.PutAsync(w.Ctx, Padded(n, bodyBytes)))(t)
-					if w.Same("the next message", w.Hear(awake, 1), []int{n}); time.Since(sent) > slowest {
-						t.Fatalf("message %d took %v on the bubble's clock", n, time.Since(sent))
+				// Latency is on the bubble's clock, where only links and timers take time.
+				latencies := func(first, end int) (mean, worst time.Duration) {
+					for n := first; n < end; n++ {
+						sent := time.Now()
+						Must(p.PutAsync(w.Ctx, Padded(n, bodyBytes)))(t)
+						w.Same("the next message", w.Hear(awake, 1), []int{n})
+						mean, worst = mean+time.Since(sent)/time.Duration(end-first), max(worst, time.Since(sent))
+						w.Check(p.Flush(w.Ctx))
 					}
-					w.Check(p.Flush(w.Ctx))
+					return mean, worst
+				}
+				usualMean, usualWorst := latencies(0, baseline)
+				w.Hear(frozen, baseline)
+
+				before, thaw := liveHeap(), freeze(w)
+				if mean, worst := latencies(baseline, messages); mean > usualMean*5/4 || worst > 2*usualWorst {
+					t.Errorf("the mean latency went from %v to %v, and the worst from %v to %v", usualMean, mean, usualWorst, worst)
 				}
 				if grown := liveHeap() - before; grown > heapAllowed {
 					t.Errorf("the heap grew by %d bytes", grown)
@@ -62,7 +69,7 @@ func TestAFrozenSubscriberDelaysNoOtherAndWakesToAGap(t *testing.T) {
 
 				thaw()
 				early := w.hearUpToGap(frozen)
-				w.Same("the messages before the gap", early, Numbers(0, len(early)))
+				w.Same("the messages before the gap", early, Numbers(baseline, baseline+len(early)))
 				w.Put(p, messages, messages+1)
 				late := w.Hear(frozen, 1)
 				w.Same("the messages after the gap", append(late, w.Hear(frozen, messages-late[0])...), Numbers(late[0], messages+1))

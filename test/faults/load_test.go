@@ -13,6 +13,7 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/server"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/storage/memfs"
 )
 
@@ -76,9 +77,15 @@ func ackingCost(t *testing.T, messages int, order func([]*client.Delivery)) (all
 	simulate(t, 3, func(_ *testing.T, w *world) {
 		at := w.behind(w.AddProxy("proxy"), "client")
 		w.Put(w.Producer(at, queue), 0, messages)
-		disk := w.disk(w.Nodes[0])
+		var logged atomic.Int64
+		w.net.Watch(anyNode, host(w.ranked(queue)[1]), func(f wire.Frame) {
+			if message, ok := f.(*wire.Raft); ok {
+				for _, entry := range message.Entries {
+					logged.Add(int64(len(entry.Data)))
+				}
+			}
+		})
 		var before, after runtime.MemStats
-		used := disk.UsedBytes()
 		runtime.ReadMemStats(&before)
 		held := w.Take(w.Consumer(at, queue, client.ConsumerOptions{Window: messages}), messages)
 		order(held)
@@ -89,7 +96,7 @@ func ackingCost(t *testing.T, messages int, order func([]*client.Delivery)) (all
 			w.Check(some[0].AckWait(w.Ctx))
 		}
 		runtime.ReadMemStats(&after)
-		allocated, written = int64(after.TotalAlloc-before.TotalAlloc)/int64(messages), (disk.UsedBytes()-used)/int64(messages)
+		allocated, written = int64(after.TotalAlloc-before.TotalAlloc)/int64(messages), logged.Load()/int64(messages)
 		w.AwaitDrained(queue)
 	}, largeSegments)
 	return allocated, written

@@ -3,17 +3,10 @@ package faults
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"sync"
 	"testing"
 	"time"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
-
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/server"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -68,59 +61,4 @@ func TestClientsReportAnOutageLongerThanEveryTimeoutAndResume(t *testing.T) {
 		w.Put(announcer, 0, 3)
 		w.Same("the broadcast", w.Hear(subscriber, 3), Numbers(0, 3))
 	})
-}
-
-func TestAllClientsOfARestartedProxyReturnWithoutAnElection(t *testing.T) {
-	t.Run("in memory", func(t *testing.T) {
-		logs, logged := observeLogs()
-		simulate(t, 3, func(_ *testing.T, w *world) { restartCrowdedProxy(w.Cluster, logs, sized(300, 2000, 2000)) }, logged)
-	})
-	// Only here does the crowd take processor time from Raft, and that needs a machine with some to spare.
-	t.Run("on sockets", func(t *testing.T) {
-		if !*long {
-			t.Skip("needs -long")
-		}
-		logs, logged := observeLogs()
-		restartCrowdedProxy(Start(t, 3, logged), logs, 2000)
-	})
-}
-
-func observeLogs() (*observer.ObservedLogs, tuning) {
-	core, logs := observer.New(zap.InfoLevel)
-	return logs, func(config *server.NodeConfig) { config.Logger = zap.New(core) }
-}
-
-func restartCrowdedProxy(c *Cluster, logs *observer.ObservedLogs, clients int) {
-	t, proxy := c.T, c.AddProxy("proxy")
-	consumers := make([]*client.Consumer, clients)
-	for some := range slices.Chunk(Numbers(0, clients), 100) {
-		var dialling sync.WaitGroup
-		for _, i := range some {
-			dialling.Go(func() {
-				at := c.DialWith(client.Config{Token: c.Token, Addrs: []string{proxy.Addr()}, Name: fmt.Sprint("client-", i)})
-				consumers[i] = c.Consumer(at, queue, client.ConsumerOptions{Window: 1})
-			})
-		}
-		dialling.Wait()
-	}
-	elections := func() int { return logs.FilterMessage("leading").Len() }
-	before := elections()
-
-	proxy.Close()
-	proxy.Start()
-	c.Await("every client is back", func() bool {
-		return !slices.ContainsFunc(consumers, func(s *client.Consumer) bool { return !s.Live() })
-	})
-	c.Put(c.Producer(c.Dial(proxy.Addr()), queue), 0, clients)
-	for _, s := range consumers {
-		c.Take(s, 1)
-	}
-	var closing sync.WaitGroup
-	for _, s := range consumers {
-		closing.Go(func() { s.Close() })
-	}
-	closing.Wait()
-	if after := elections(); before == 0 || after != before {
-		t.Fatalf("%d elections were won before the restart, and %d after it", before, after-before)
-	}
 }

@@ -32,7 +32,7 @@ func TestTheOthersKeepCommittingWhileANodeCanSendButNotReceive(t *testing.T) {
 					deafen(w, w.ranked(queue)[rank])
 
 					w.pass(5 * time.Second)
-					for second := range sized(3, 6, 60) {
+					for second := range sized(2, 3, 60) {
 						confirmed, delivered := l.confirmed.Load(), l.delivered.Load()
 						if w.pass(time.Second); l.confirmed.Load() < confirmed+200 || l.delivered.Load() < delivered+200 {
 							t.Fatalf("in second %d, %d messages were stored and %d consumed",

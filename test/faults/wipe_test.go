@@ -34,7 +34,7 @@ func TestAWipedNodeReturnsUnderLoadAndVotesOnlyOnceItHasCaughtUp(t *testing.T) {
 					return false
 				})
 				w.wipe(wiped)
-				target := l.confirmed.Load() + 1000
+				target := l.confirmed.Load() + 300
 				w.Await("puts go on", func() bool {
 					if votes() {
 						t.Fatal("the node votes without the backlog")

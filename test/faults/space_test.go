@@ -1,0 +1,91 @@
+package faults
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/ramify-mq/ramify/client"
+	. "github.com/ramify-mq/ramify/internal/testcluster"
+)
+
+func TestOneHeldMessagePinsNoLogAndReachesNodesThatComeLater(t *testing.T) {
+	t.Parallel()
+	simulate(t, 3, func(t *testing.T, w *world) {
+		const budget, bodyBytes, together = 32 * segmentBytes, 4 << 10, 10
+		at := w.behind(w.AddProxy("proxy"), "client")
+		w.Put(w.Producer(at, queue), 0, 1)
+		queues := []string{queue, w.neighbourOf(queue)}
+		var producers []*client.Producer
+		var consumers []*client.Consumer
+		for _, name := range queues {
+			producers, consumers = append(producers, w.Producer(at, name)), append(consumers, w.Consumer(at, name, client.ConsumerOptions{}))
+		}
+		w.Take(consumers[0], 1)
+
+		for round := range 10 * budget / (together * bodyBytes) {
+			for n := range together {
+				Must(producers[round%2].PutAsync(w.Ctx, Padded(1+n, bodyBytes)))(t)
+			}
+			w.Same("the passing messages", w.Drain(consumers[round%2], together), Numbers(1, 1+together))
+			for name, disk := range w.disks {
+				if used := disk.UsedBytes(); used > budget {
+					t.Fatalf("in round %d, %s uses %d bytes", round, name, used)
+				}
+			}
+		}
+		w.Check(at.Close())
+
+		// In the end no copy is left that saw the message put.
+		for _, n := range w.Nodes {
+			w.wipe(n)
+			w.AwaitHealth()
+		}
+		w.Same("the held message", w.Drain(w.Consumer(w.Dial(), queue, client.ConsumerOptions{}), 1), []int{0})
+		w.AwaitDrained(queue)
+	})
+}
+
+func TestAttachingAndDetachingLeavesDiskAndMemoryFlat(t *testing.T) {
+	simulate(t, 3, func(t *testing.T, w *world) {
+		const clients = 20
+		proxy := w.AddProxy("proxy")
+		var crowd []*client.Client
+		for i := range clients {
+			crowd = append(crowd, w.behind(proxy, fmt.Sprint("client-", i)))
+		}
+		// Every attachment brings a filter and a priority of its own, which is the most that could be left behind.
+		churn := func(first, end int) (disk, heap int64) {
+			for ; first < end; first += clients {
+				var attaching sync.WaitGroup
+				for i, at := range crowd {
+					attaching.Go(func() {
+						s, err := at.Consumer(w.Ctx, queue, client.ConsumerOptions{Filter: fmt.Sprint("n == ", first+i), Priority: first + i})
+						if err == nil {
+							err = s.Close()
+						}
+						if err != nil {
+							t.Error(err)
+						}
+					})
+				}
+				attaching.Wait()
+				if first%1000 == 0 {
+					w.RenewPatience()
+				}
+			}
+			w.pass(everyTimeout)
+			for _, d := range w.disks {
+				disk += d.UsedBytes()
+			}
+			return disk, liveHeap()
+		}
+		const warmUp = 2000
+		times := sized(4000, 10_000, 100_000)
+		diskBefore, heapBefore := churn(0, warmUp)
+		disk, heap := churn(warmUp, warmUp+times)
+		if disk-diskBefore > 3*segmentBytes || heap-heapBefore > 512<<10 {
+			t.Fatalf("%d attachments grew the disks by %d bytes and the heap by %d", times, disk-diskBefore, heap-heapBefore)
+		}
+	})
+}
