@@ -20,7 +20,7 @@ const (
 	keepLogTicks = 30 * ticksInSecond
 	changeTicks  = 2 * ticksInSecond
 	// handOverTicks spaces attempts to hand the leadership over, since nothing is stored during one.
-	handOverTicks  = 10 * ticksInSecond
+	handOverTicks  = 5 * ticksInSecond
 	askInTurnTicks = 8
 	handBackTicks  = 3 * ticksInSecond
 )
