@@ -1,0 +1,64 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+func (u *user) join(name string) *process {
+	return u.serve("serve", "--data", name, "--name", name, "--listen", "127.0.0.1:0", "--join", "@"+u.writeFile("node.token", u.run("invite", "node")))
+}
+
+func TestALoneNodeIsDrainedOntoAnotherAndRemoved(t *testing.T) {
+	u, first := withNode(t)
+	u.run("put", "jobs", "kept")
+	u.start("node", "drain", "node-1").exits(exitRefused, "add a node first")
+	u.start("node", "drain", "nobody").exits(exitRefused, "no node nobody")
+	second := u.join("second")
+	u.start("node", "rm", "node-1", "--yes").exits(exitRefused, "node drain node-1")
+	u.start("node", "drain", "node-1").exits(0, "is drained")
+	u.contains(squeezed(u.run("node", "ls")), "up, drained 0 0", "second "+second.addr()+" up 4 4")
+	u.start("node", "rm", "node-1").exits(exitUsage, "--yes")
+	u.run("node", "rm", "node-1", "--yes")
+	first.exits(exitRefused, "no longer a member")
+	if nodes := jsonOf[[]client.NodeStatus](u, "node", "ls"); len(nodes) != 1 || nodes[0].Name != "second" {
+		t.Fatalf("the nodes are %+v", nodes)
+	}
+	u.same(u.run("get", "jobs", "-n", "1"), "kept\n")
+}
+
+func TestRecoverNamesWhatMayBeLost(t *testing.T) {
+	u, first := withNode(t)
+	second, third := u.join("second"), u.join("third")
+	u.run("status", "--wait", "1m")
+	u.contains(squeezed(u.run("domain", "apply", "priority", "--confirm", "all")), "priority priority all")
+	u.run("put", "jobs", "kept")
+	u.start("recover", "--data", "third", "--yes").exits(exitRefused, "in use by another process")
+	for _, node := range []*process{first, second, third} {
+		node.kill()
+	}
+	u.start("recover", "--data", "nowhere", "--yes").exits(exitRefused, "not the data directory")
+	u.start("recover", "--data", "third").exits(exitUsage, "--yes")
+	u.contains(squeezed(u.run("recover", "--data", "third", "--yes")), "no longer members: node-1 second", "were acked: priority/jobs")
+	u.serve("serve", "--data", "third")
+	u.same(u.run("get", "jobs", "-n", "1"), "kept\n")
+}
+
+func TestInitWritesPrivateTokensAndReplacesNone(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.start("init", "--peers", "127.0.0.1:1,127.0.0.1:1", "--out", "tokens").exits(exitUsage, "twice")
+	u.start("init", "--peers", "127.0.0.1", "--out", "tokens").exits(exitUsage, "HOST:PORT")
+	u.run("init", "--peers", "127.0.0.1:1,127.0.0.1:2,127.0.0.1:3", "--out", "tokens")
+	for _, role := range []string{"node", "proxy", "client", "admin"} {
+		if info, err := os.Stat(filepath.Join(u.home, "tokens", role+".token")); err != nil || info.Mode() != 0o600 {
+			t.Errorf("the %s token: %v, %v", role, info, err)
+		}
+	}
+	u.start("init", "--peers", "127.0.0.1:1", "--out", "tokens").exits(exitRefused, "in the way")
+}
