@@ -83,6 +83,9 @@ func forEachDamage(t *testing.T, nodes int, test func(t *testing.T, l *ledger, f
 	t.Parallel()
 	for kindName, kind := range fileKinds {
 		for harmName, harm := range harms {
+			if testing.Short() && nodes > 1 && path.Ext(kind.pattern) != ".segment" {
+				continue
+			}
 			t.Run(harmName+" in "+kindName, func(t *testing.T) {
 				simulate(t, nodes, func(t *testing.T, w *world) {
 					l, at := w.newLedger(), w.Dial()

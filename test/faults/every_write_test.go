@@ -140,7 +140,7 @@ func workloadTrial(nodes int) func(*testing.T, int, mishap) bool {
 }
 
 func TestALoneNodeKeepsItsPromisesWhateverBefallsAnyWrite(t *testing.T) {
-	atEveryWrite(t, sized(3, 1, 1), workloadTrial(1))
+	atEveryWrite(t, sized(6, 1, 1), workloadTrial(1))
 }
 
 func TestThreeNodesKeepTheirPromisesWhateverBefallsAnyWrite(t *testing.T) {
