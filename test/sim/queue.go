@@ -69,7 +69,6 @@ func (w *world) addQueue(mode wire.Mode) *queue {
 		Partition: pick(w, w.shape.partitions...), Domain: topology.NewDomain(string(mode), mode)}}
 	// The delay doubles up to twenty times, and must still end within healPatience.
 	q.Domain.MaxMessageSize, q.Domain.RetryDelay = maxMessageSize, 20*time.Microsecond
-	q.Domain.ConfirmAll = mode != wire.Broadcast && w.oneIn(6)
 	w.queues = append(w.queues, q)
 	switch mode {
 	case wire.Broadcast:

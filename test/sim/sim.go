@@ -95,6 +95,7 @@ func (w *world) buildCluster() {
 func (w *world) buildWorkload() {
 	for range pick(w, 1, 1, 2) {
 		q := w.addQueue(pick(w, wire.Priority, wire.Fanout, wire.Broadcast))
+		q.Domain.ConfirmAll = q.Domain.Mode != wire.Broadcast && w.oneIn(6)
 		var clients []*client
 		for range 3 + w.IntN(2) {
 			clients = append(clients, w.addClient(q))

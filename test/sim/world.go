@@ -11,6 +11,9 @@ import (
 
 const ms = time.Millisecond
 
+// maxEvents is many times what a run takes. It ends one in which frames breed frames.
+const maxEvents = 2_000_000
+
 // epoch is the time that the loops are told when a run begins.
 var epoch = time.Unix(1_700_000_000, 0)
 
@@ -49,6 +52,9 @@ func (w *world) schedule(at time.Duration, owner *process, action func()) {
 // runUntil stops early at the first broken promise.
 func (w *world) runUntil(end time.Duration) {
 	for len(w.events) > 0 && w.events[0].at <= end && !w.history.Broken() {
+		if w.lastEvent > maxEvents {
+			w.history.Report(history.Stuck, "the run has taken %d events by %v", maxEvents, w.now)
+		}
 		e := w.events.pop()
 		switch w.now = e.at; {
 		case e.owner == nil:
