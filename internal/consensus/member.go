@@ -110,6 +110,8 @@ func Open(config Config) (*Member, error) {
 	if err := m.restore(checkpoint); err != nil {
 		return nil, err
 	}
+	// Raft gives a hard state only when it changes, and every write needs one.
+	m.appender.hard, m.appender.written = m.Log.HardState(), m.Log.HardState()
 	if err := m.cache.open(m); err != nil {
 		return nil, err
 	}
