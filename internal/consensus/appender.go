@@ -122,11 +122,26 @@ func writeAll(log *storage.Log, writes []write) error {
 				return err
 			}
 		}
-		if err := log.Append(w.entries, &w.hard); err != nil {
+		if err := appendEntries(log, w.entries, &w.hard); err != nil {
 			return err
 		}
 	}
 	return log.Sync()
+}
+
+// appendEntries writes the commit index before each change of members too. A torn write could otherwise leave a member
+// two changes behind its own log, and a majority of those old members need not overlap one of the new.
+func appendEntries(log *storage.Log, entries []storage.Entry, hard *storage.HardState) error {
+	from := 0
+	for i, entry := range entries {
+		if i > 0 && pb.EntryType(entry.Kind) == pb.EntryConfChangeV2 {
+			if err := log.Append(entries[from:i], hard); err != nil {
+				return err
+			}
+			from = i
+		}
+	}
+	return log.Append(entries[from:], hard)
 }
 
 // answer sends what Raft held back until these messages were on disk.
