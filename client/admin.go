@@ -94,6 +94,10 @@ func call[Answer, Request any](ctx context.Context, c *Client, method string, re
 	if err != nil {
 		return answer, err
 	}
+	ask := wire.Call{Method: method, Body: body}
+	if tooLarge := ask.Check(); tooLarge != nil {
+		return answer, publicError(tooLarge)
+	}
 	var backoff link.Backoff
 	last := errors.New("no server is connected")
 	var asked *link.Link
@@ -118,7 +122,7 @@ func call[Answer, Request any](ctx context.Context, c *Client, method string, re
 		} else if time.Since(since) > pathPatience {
 			c.unhelpful.Store(l)
 		}
-		reply, err := l.Call(ctx, wire.Call{Method: method, Body: body})
+		reply, err := l.Call(ctx, ask)
 		switch {
 		case err == nil:
 			if err := json.Unmarshal(reply, &answer); err != nil {

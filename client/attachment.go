@@ -24,11 +24,13 @@ type attachment struct {
 	queue wire.Queue
 
 	// link is nil while no channel is open or opening.
-	link     *link.Link
-	channel  wire.Channel
-	openedAt time.Time
-	live     bool
-	backoff  link.Backoff
+	link    *link.Link
+	channel wire.Channel
+	live    bool
+	backoff link.Backoff
+	// waitingOn is the link that has given no path since waitingSince, over however many attempts.
+	waitingOn    *link.Link
+	waitingSince time.Time
 	// lapse runs out when the path has been down for the client's timeout.
 	lapse *time.Timer
 
@@ -118,7 +120,9 @@ func (a *attachment) open() {
 	}
 	c.mu.Unlock()
 	if a.link != nil {
-		a.openedAt = time.Now()
+		if a.waitingOn != a.link {
+			a.waitingOn, a.waitingSince = a.link, time.Now()
+		}
 		a.link.Send(&wire.Open{Channel: a.channel, Queue: a.name})
 	}
 }
@@ -205,7 +209,7 @@ func (a *attachment) opened(queue wire.Queue) {
 			s.verdicts = verdicts{}
 		}
 	}
-	a.queue, a.live, a.backoff = queue, true, link.Backoff{}
+	a.queue, a.live, a.backoff, a.waitingOn = queue, true, link.Backoff{}, nil
 	a.gate = link.NewPutGate[sentBatch](a.link, a.channel)
 	a.stopLapse()
 	a.reportAfresh()
@@ -290,8 +294,8 @@ func (a *attachment) check(now time.Time) (live bool, stuckOn *link.Link) {
 	for p := range a.producers {
 		p.expire(now)
 	}
-	if !a.live && now.Sub(a.openedAt) > pathPatience {
-		return false, a.link
+	if !a.live && now.Sub(a.waitingSince) > pathPatience {
+		return false, a.waitingOn
 	}
 	return a.live, nil
 }
@@ -314,28 +318,3 @@ func (a *attachment) fail(reason error) {
 	}
 	a.reporter.fail(reason)
 }
-
-// beginClosingAll starts to close every user, and returns what waits for each.
-func (a *attachment) beginClosingAll() (waits []func(context.Context) error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for p := range a.producers {
-		waits = append(waits, p.beginClosing())
-	}
-	for _, g := range a.reporter.groups {
-		waits = append(waits, g.beginClosing())
-	}
-	return waits
-}
-
-// closeUser closes one user of the attachment.
-func (a *attachment) closeUser(beginClosing func() func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
-	defer cancel()
-	a.mu.Lock()
-	wait := beginClosing()
-	a.mu.Unlock()
-	return wait(ctx)
-}
-
-func closedAlready(context.Context) error { return nil }

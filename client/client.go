@@ -241,7 +241,7 @@ func (c *Client) end(reason error) {
 func (c *Client) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 	defer cancel()
-	var waits []func(context.Context) error
+	var waits []awaitClose
 	for _, a := range c.allAttachments() {
 		waits = append(waits, a.beginClosingAll()...)
 	}

@@ -45,9 +45,10 @@ type Consumer struct {
 	options    ConsumerOptions
 
 	// The attachment's mutex guards the rest.
-	arrived  sync.Cond
-	err      error
-	closing  bool
+	arrived sync.Cond
+	err     error
+	// closed is set when a close begins.
+	closed   awaitClose
 	holdings holdings
 	verdicts verdicts
 	// taken counts the messages that the application has been given.
@@ -90,8 +91,8 @@ func (c *Client) Consumer(ctx context.Context, queue string, options ConsumerOpt
 	if err = s.err; err == nil {
 		err = a.notReached(ctx)
 	}
-	if !s.closing {
-		s.stop()
+	if !s.closing() {
+		s.stop(closedAlready)
 		a.abandon(s.id)
 		a.leave()
 	}
@@ -143,7 +144,7 @@ func (s *Consumer) take(ctx context.Context) (*Delivery, error) {
 	defer s.attachment.mu.Unlock()
 	for {
 		switch {
-		case s.closing || s.options.Limit > 0 && s.taken >= s.options.Limit:
+		case s.closing() || s.options.Limit > 0 && s.taken >= s.options.Limit:
 			return nil, nil
 		case s.err != nil:
 			return nil, s.err
@@ -224,15 +225,17 @@ func (s *Consumer) Prefetched() int {
 func (s *Consumer) Live() bool {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
-	return s.attachment.live && s.err == nil && !s.closing
+	return s.attachment.live && s.err == nil && !s.closing()
 }
 
 // Close gives back, at no cost, all that is not settled, and waits until the consumer's acks are committed.
 // If that takes more than 10 s it returns ErrOutcomeUnknown.
 func (s *Consumer) Close() error { return s.attachment.closeUser(s.beginClosing) }
 
-func (s *Consumer) stop() {
-	s.closing = true
+func (s *Consumer) closing() bool { return s.closed != nil }
+
+func (s *Consumer) stop(closed awaitClose) {
+	s.closed = closed
 	s.holdings.drop()
 	s.endTenure()
 	s.arrived.Broadcast()
@@ -241,29 +244,29 @@ func (s *Consumer) stop() {
 	}
 }
 
-func (s *Consumer) beginClosing() func(context.Context) error {
-	if s.closing {
-		return closedAlready
+func (s *Consumer) beginClosing() awaitClose {
+	if !s.closing() {
+		seq := s.attachment.reporter.sentSeq + 1
+		s.stop(awaitClose(func(ctx context.Context) error { return s.finishClosing(ctx, seq) }).shared())
+		s.attachment.reportNow()
 	}
+	return s.closed
+}
+
+func (s *Consumer) finishClosing(ctx context.Context, seq uint64) (err error) {
 	a := s.attachment
-	s.stop()
-	seq := a.reporter.sentSeq + 1
-	a.reportNow()
-	return func(ctx context.Context) (err error) {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		// Without a path, the broker gives the messages to others by itself, and only acks are worth a wait.
-		if s.err == nil && (a.live || s.verdicts.unconfirmed()) {
-			a.await(ctx, seq)
-		}
-		if s.verdicts.unconfirmed() {
-			cause := cmp.Or(s.err, ctx.Err())
-			err = unknown(nil, "some acks to %s were not confirmed, and their messages may come again: %v", a.name, cause)
-		}
-		a.abandon(s.id)
-		a.leave()
-		return err
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// Without a path, the broker gives the messages to others by itself, and only acks are worth a wait.
+	if s.err == nil && (a.live || s.verdicts.unconfirmed()) {
+		a.await(ctx, seq)
 	}
+	if s.verdicts.unconfirmed() {
+		err = unknown(nil, "some acks to %s were not confirmed, and their messages may come again: %v", a.name, cmp.Or(s.err, ctx.Err()))
+	}
+	a.abandon(s.id)
+	a.leave()
+	return err
 }
 
 func (s *Consumer) fail(reason error) {
@@ -275,7 +278,7 @@ func (s *Consumer) fail(reason error) {
 
 func (s *Consumer) dropHoldings() {
 	s.holdings.drop()
-	if s.endTenure(); !s.closing {
+	if s.endTenure(); !s.closing() {
 		s.tenure, s.endTenure = context.WithCancel(context.Background())
 	}
 }

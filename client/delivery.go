@@ -53,11 +53,14 @@ func (d *Delivery) AckWait(ctx context.Context) error {
 		return ErrNotHeld
 	}
 	seq := s.verdicts.lastAckSeq
-	if a.reportNow(); !a.await(ctx, seq) {
-		return unknown(ctx.Err(), "the ack was not confirmed: %v", cmp.Or(s.err, ctx.Err()))
-	}
-	if d.slab.generation != a.queue.Generation {
+	a.reportNow()
+	a.await(ctx, seq)
+	// The report of that number may have gone without this consumer, if it ended first.
+	switch {
+	case d.slab.generation != a.queue.Generation:
 		return ErrNotHeld
+	case s.verdicts.confirmedSeq < seq:
+		return unknown(ctx.Err(), "the ack was not confirmed: %v", cmp.Or(s.err, ctx.Err(), ErrClosed))
 	}
 	return nil
 }
@@ -104,8 +107,8 @@ type verdicts struct {
 
 	// sent is reported acks, which are repeated on a new channel. Other verdicts are not: if one is lost,
 	// its message comes again at no cost.
-	sent       []sentAcks
-	lastAckSeq uint64
+	sent                     []sentAcks
+	lastAckSeq, confirmedSeq uint64
 }
 
 type otherVerdict struct {
@@ -162,7 +165,7 @@ func (s *Consumer) report(into *wire.Report, fresh bool) {
 	}
 	v.acks, v.others, v.freedMessages, v.freedBytes = v.acks[:0], nil, 0, 0
 
-	if s.closing {
+	if s.closing() {
 		into.Removed = append(into.Removed, s.id)
 	} else {
 		into.Demands = append(into.Demands, s.demand())
@@ -170,5 +173,6 @@ func (s *Consumer) report(into *wire.Report, fresh bool) {
 }
 
 func (s *Consumer) confirmed(seq uint64) {
+	s.verdicts.confirmedSeq = seq
 	s.verdicts.sent = slices.DeleteFunc(s.verdicts.sent, func(sent sentAcks) bool { return sent.seq <= seq })
 }

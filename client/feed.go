@@ -213,7 +213,7 @@ func (f *feed) fail(reason error) {
 	f.wake()
 }
 
-func (f *feed) beginClosing() func(context.Context) error {
+func (f *feed) beginClosing() awaitClose {
 	for s := range f.subscribers {
 		s.close()
 	}

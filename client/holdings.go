@@ -30,7 +30,7 @@ type slab struct {
 }
 
 func (s *Consumer) deliver(frame *wire.Deliver, target wire.Target) {
-	if s.closing {
+	if s.closing() {
 		return
 	}
 	h, count, size := &s.holdings, target.Offsets.Len(), frame.Parcel.Size(target.Offsets)

@@ -35,8 +35,9 @@ type Producer struct {
 	options    ProducerOptions
 
 	// The attachment's mutex guards the rest.
-	err    error
-	closed bool
+	err error
+	// closed is set when a close begins.
+	closed awaitClose
 	outbox outbox
 	// failures has the different errors since the last Flush, and failed counts their messages.
 	failures []error
@@ -217,19 +218,20 @@ func (p *Producer) noteFailure(err error, messages int) {
 // Close is Flush, for 10 s at most, after which the producer takes no more. Puts that are still unconfirmed end as unknown.
 func (p *Producer) Close() error { return p.attachment.closeUser(p.beginClosing) }
 
-func (p *Producer) beginClosing() func(context.Context) error {
-	if p.closed {
-		return closedAlready
+func (p *Producer) beginClosing() awaitClose {
+	if p.closed == nil {
+		p.closed, p.err = awaitClose(p.finishClosing).shared(), ErrClosed
 	}
-	p.closed, p.err = true, ErrClosed
-	return func(ctx context.Context) error {
-		err := p.Flush(ctx)
-		a := p.attachment
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		p.fail(ErrClosed)
-		delete(a.producers, p)
-		a.leave()
-		return err
-	}
+	return p.closed
+}
+
+func (p *Producer) finishClosing(ctx context.Context) error {
+	err := p.Flush(ctx)
+	a := p.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p.fail(ErrClosed)
+	delete(a.producers, p)
+	a.leave()
+	return err
 }

@@ -16,8 +16,7 @@ type group interface {
 	// confirmed says that the primary has all that was reported up to seq.
 	confirmed(seq uint64)
 	fail(reason error)
-	// beginClosing returns what waits for the close to be confirmed. That is called without the mutex.
-	beginClosing() func(context.Context) error
+	beginClosing() awaitClose
 }
 
 // reporter tells the primary about an attachment's groups.

@@ -81,8 +81,8 @@ func (r *Relay) forward(now time.Time, frame wire.ChannelFrame) bool {
 		return r.deliver(now, f)
 	case *wire.Recall:
 		if up := r.demand.byID[f.Group]; up != nil {
-			for _, g := range up.class.Groups() {
-				g.Recall(g.Holds(f.Offsets))
+			for g, held := range up.class.Holders(f.Offsets) {
+				g.Recall(held)
 			}
 		}
 	case *wire.Confirm:

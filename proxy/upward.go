@@ -33,12 +33,6 @@ func (r *Relay) ClassAdded(class *routing.Class) {
 	d.lastID++
 	g := &upwardGroup{class: class, reported: wire.Demand{Group: d.lastID}}
 	d.byClass[class], d.byID[d.lastID] = g, g
-	// Declaring one too many would cost the link, and so all the others.
-	if len(d.byID) > wire.MaxGroups {
-		class.Refuse(wire.Errorf(wire.CodeLimit, "queue %s has %d different filters behind one hop, which is the limit: add a proxy",
-			r.queue.Name, wire.MaxGroups))
-		return
-	}
 	d.next.Added = append(d.next.Added, wire.NewGroup{Group: d.lastID, Interest: class.Interest})
 }
 
@@ -56,9 +50,9 @@ func (r *Relay) Settled(g *routing.Group, s wire.Settlement, stray wire.Ranges) 
 	switch s.Verdict {
 	case wire.Claim:
 		// The consumer's old channel may linger here, and its end must not give these messages up.
-		for _, other := range g.Class.Groups() {
+		for other, held := range g.Class.Holders(stray) {
 			if other != g {
-				other.Revoke(stray)
+				other.Revoke(held)
 			}
 		}
 		g.Hold(stray)

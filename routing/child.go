@@ -58,6 +58,10 @@ func (c *Child) Groups() []*Group {
 	return slices.SortedFunc(maps.Values(c.groups), func(a, b *Group) int { return cmp.Compare(a.serial, b.serial) })
 }
 
+func (c *Child) refuse(group wire.GroupID, reason *wire.Error) {
+	c.Send(&wire.Confirm{Channel: c.channel, Seq: c.confirmed, Refusals: []wire.Refusal{{Group: group, Error: reason}}})
+}
+
 func (c *Child) addGroup(g *Group) {
 	if c.groups == nil {
 		c.groups, c.apps = map[wire.GroupID]*Group{}, map[string]int{}

@@ -1,6 +1,11 @@
 package routing
 
-import "github.com/ramify-mq/ramify/internal/wire"
+import (
+	"iter"
+
+	"github.com/ramify-mq/ramify/internal/offsets"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
 
 // Class is all the groups at a hop that want the same. To the hop's parent it is one group.
 type Class struct {
@@ -17,6 +22,8 @@ type Class struct {
 	open    groupHeap
 	changed bool
 	refusal *wire.Error
+	// held is, at a relay, all that the groups hold.
+	held offsets.Set
 }
 
 // Clock is the virtual time of even sharing: the pass of the group that was served last.
@@ -30,7 +37,20 @@ func (c *Class) Groups() []*Group { return c.groups }
 func (c *Class) Refuse(reason *wire.Error) {
 	c.refusal = reason
 	for _, g := range c.groups {
-		g.refuse()
+		g.Child.refuse(g.id, reason)
+	}
+}
+
+// Holders yields, at a relay, each group that holds some of the offsets, and which. It costs nothing if none does.
+func (c *Class) Holders(wanted wire.Ranges) iter.Seq2[*Group, wire.Ranges] {
+	return func(yield func(*Group, wire.Ranges) bool) {
+		left := c.held.Among(wanted)
+		for i := 0; i < len(c.groups) && len(left) > 0; i++ {
+			held := c.groups[i].held.Among(left)
+			if left = left.Subtract(held); len(held) > 0 && !yield(c.groups[i], held) {
+				return
+			}
+		}
 	}
 }
 
@@ -63,7 +83,7 @@ func (g *Group) Give(source *Source, offsets wire.Ranges, failures uint32) wire.
 	given, _ := offsets.Cut(count)
 	g.sentMessages += int64(count)
 	g.sentBytes += int64(source.Parcel.Size(given))
-	g.held.Add(given)
+	g.Hold(given)
 	g.Child.address(source, wire.Target{Group: g.id, Offsets: given, Failures: failures}, count)
 
 	g.Class.Clock.now = max(g.Class.Clock.now, g.pass)

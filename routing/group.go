@@ -50,7 +50,18 @@ func (g *Group) Held() int { return g.held.Len() }
 func (g *Group) Holds(offsets wire.Ranges) wire.Ranges { return g.held.Among(offsets) }
 
 // Hold makes the group the holder of messages that it has claimed.
-func (g *Group) Hold(offsets wire.Ranges) { g.held.Add(offsets) }
+func (g *Group) Hold(offsets wire.Ranges) {
+	if g.held.Add(offsets); g.Class.router.relay {
+		g.Class.held.Add(offsets)
+	}
+}
+
+// take ends the holding of those of the offsets that the group holds, and returns them.
+func (g *Group) take(offsets wire.Ranges) wire.Ranges {
+	taken := g.held.Take(offsets)
+	g.Class.held.Remove(taken)
+	return taken
+}
 
 // Recall asks the group to give up messages. It holds them until it has answered.
 func (g *Group) Recall(offsets wire.Ranges) {
@@ -63,14 +74,9 @@ func (g *Group) Recall(offsets wire.Ranges) {
 
 // Revoke takes away, at once, those of the offsets that the group holds, and returns them.
 func (g *Group) Revoke(offsets wire.Ranges) wire.Ranges {
-	taken := g.held.Take(offsets)
+	taken := g.take(offsets)
 	g.Recall(taken)
 	return taken
-}
-
-func (g *Group) refuse() {
-	c := g.Child
-	c.Send(&wire.Confirm{Channel: c.channel, Seq: c.confirmed, Refusals: []wire.Refusal{{Group: g.id, Error: g.Class.refusal}}})
 }
 
 func (g *Group) setDemand(demand wire.Demand) {

@@ -1,15 +1,30 @@
 package routing
 
-import "github.com/ramify-mq/ramify/internal/wire"
+import (
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
 
 // maxAsks bounds the asks of one channel that no put has used yet.
 const maxAsks = 1 << 20
+
+// While others wait for credit, a grant must be used in grantPatience and a second for each slowestUpload bytes.
+const (
+	grantPatience = 10 * time.Second
+	slowestUpload = 256 << 10
+)
+
+var errUnusedGrant = wire.Errorf(wire.CodeLimit, "a put did not arrive, and its credit kept other producers waiting")
 
 // PutCredit is the memory that one partition of one process lends to puts, from their grant to their receipt.
 // When it is all lent, asks wait in line, and so a slow disk pushes back to the producers of that partition alone.
 type PutCredit struct {
 	limit, lent int
 	waiting     []*Child
+	// holders has each channel with a grant that it has not used.
+	holders []*Child
 }
 
 // putAccount is one channel's part of the credit.
@@ -17,6 +32,8 @@ type putAccount struct {
 	// costs has each ask that no put has used, oldest first. The first few are granted.
 	costs   []int
 	granted int
+	// blamedSince is when others began to wait for its oldest grant, or the zero time.
+	blamedSince time.Time
 	// free is the part of wire.FreePutBytes that is in use.
 	free int
 }
@@ -35,27 +52,55 @@ func (c *Child) Ask(ask *wire.Ask) error {
 	return nil
 }
 
-// Grant answers the asks for which there is credit, oldest first.
-func (p *PutCredit) Grant() {
-	for len(p.waiting) > 0 {
-		if c := p.waiting[0]; !c.closed {
-			cost := c.puts.costs[c.puts.granted]
-			if p.lent > 0 && p.lent+cost > p.limit {
-				return
-			}
-			p.lent += cost
-			c.puts.granted++
-			c.Send(&wire.Grant{Channel: c.channel})
+// Grant answers the asks for which there is credit, oldest first. It returns when to call it again, or the zero time.
+func (p *PutCredit) Grant(now time.Time) time.Time {
+	for ; len(p.waiting) > 0; p.waiting[0], p.waiting = nil, p.waiting[1:] {
+		c := p.waiting[0]
+		cost := c.puts.costs[c.puts.granted]
+		if p.lent > 0 && p.lent+cost > p.limit {
+			return p.blame(now)
 		}
-		p.waiting[0], p.waiting = nil, p.waiting[1:]
+		p.lent += cost
+		if c.puts.granted++; c.puts.granted == 1 {
+			p.holders = append(p.holders, c)
+		}
+		c.Send(&wire.Grant{Channel: c.channel})
+	}
+	return time.Time{}
+}
+
+func (p *PutCredit) blame(now time.Time) (next time.Time) {
+	for _, c := range p.holders {
+		if c.puts.blamedSince.IsZero() {
+			c.puts.blamedSince = now
+		}
+		if due := c.puts.blamedSince.Add(grantPatience + time.Duration(c.puts.costs[0]/slowestUpload)*time.Second); now.Before(due) {
+			next = Sooner(next, due)
+		} else {
+			c.Branch.peer.Fail(errUnusedGrant)
+		}
+	}
+	return next
+}
+
+// use takes a channel's oldest grant.
+func (p *PutCredit) use(c *Child) {
+	account := &c.puts
+	account.costs, account.granted, account.blamedSince = account.costs[1:], account.granted-1, time.Time{}
+	if account.granted == 0 {
+		at := slices.Index(p.holders, c)
+		p.holders = slices.Delete(p.holders, at, at+1)
 	}
 }
 
 func (p *PutCredit) closeAccount(c *Child) {
-	for _, cost := range c.puts.costs[:c.puts.granted] {
-		p.lent -= cost
+	for c.puts.granted > 0 {
+		p.lent -= c.puts.costs[0]
+		p.use(c)
 	}
-	c.puts.costs, c.puts.granted = nil, 0
+	if len(c.puts.costs) > 0 {
+		p.waiting, c.puts.costs = slices.DeleteFunc(p.waiting, func(asker *Child) bool { return asker == c }), nil
+	}
 }
 
 // Ticket is a put that awaits its receipt. It must be answered or cancelled, once.
@@ -71,7 +116,7 @@ func (c *Child) Admit(put *wire.Put) (Ticket, error) {
 	account, cost := &c.puts, put.Cost()
 	switch {
 	case put.Granted && account.granted > 0 && account.costs[0] == cost:
-		account.costs, account.granted = account.costs[1:], account.granted-1
+		c.Branch.credit.use(c)
 	case !put.Granted && account.free+cost <= wire.FreePutBytes:
 		account.free += cost
 		c.Branch.credit.lent += cost

@@ -82,14 +82,16 @@ func (r *Router) Close(reason *wire.Error) {
 
 // Apply takes a child's report. An error is a breach of the protocol.
 func (r *Router) Apply(c *Child, report *wire.Report) error {
-	if len(c.groups)+len(report.Added) > wire.MaxGroups+len(report.Removed) {
-		return wire.Errorf(wire.CodeLimit, "more than %d groups on one channel", wire.MaxGroups)
-	}
 	for _, added := range report.Added {
-		if c.groups[added.Group] != nil {
+		switch {
+		case c.groups[added.Group] != nil:
 			return wire.ErrMalformed
+		case len(c.groups) >= wire.MaxGroups:
+			c.refuse(added.Group, wire.Errorf(wire.CodeLimit,
+				"one link has %d consumers or different filters of this queue, which is the limit: use another client or proxy", wire.MaxGroups))
+		default:
+			r.add(c, added)
 		}
-		r.add(c, added)
 	}
 	for _, demand := range report.Demands {
 		if g := c.groups[demand.Group]; g != nil {
@@ -125,21 +127,24 @@ func (r *Router) add(c *Child, added wire.NewGroup) {
 	class.groups = append(class.groups, g)
 	c.addGroup(g)
 	if class.refusal != nil {
-		g.refuse()
+		c.refuse(g.id, class.refusal)
 	}
 }
 
 func (r *Router) settle(g *Group, s wire.Settlement) {
 	named := s.Offsets
 	if s.Offsets = nil; s.Verdict != wire.Claim {
-		s.Offsets = g.held.Take(named)
+		s.Offsets = g.take(named)
+	} else if g.held.Len()+named.Len() > wire.MaxRangesLen {
+		g.Recall(named)
+		return
 	}
 	r.owner.Settled(g, s, named.Subtract(s.Offsets))
 }
 
 func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
 	if held := g.held.All(); len(held) > 0 || verdict == wire.Strand {
-		g.held.Clear()
+		g.take(held)
 		r.owner.Settled(g, wire.Settlement{Verdict: verdict, Offsets: held, Wait: silence}, nil)
 	}
 	g.setDemand(wire.Demand{})

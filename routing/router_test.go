@@ -29,8 +29,10 @@ type recorder struct {
 	frames  []wire.Frame
 	backlog int
 	drained func()
+	failed  error
 }
 
+func (r *recorder) Fail(reason error)         { r.failed = reason }
 func (r *recorder) Backlog() int              { return r.backlog }
 func (r *recorder) WhenDrained(notify func()) { r.drained = notify }
 
@@ -185,7 +187,7 @@ func TestPutsWaitForCreditInOrderAndCannotTakeItUnasked(t *testing.T) {
 				}
 				tickets, arrived = append(tickets, ticket), append(arrived, frame.(*wire.Put).Seq)
 			}
-			credit.Grant()
+			credit.Grant(time.Unix(1, 0))
 			for _, frame := range down.take() {
 				if _, ok := frame.(*wire.Grant); ok {
 					gate.Grant()
@@ -204,5 +206,38 @@ func TestPutsWaitForCreditInOrderAndCannotTakeItUnasked(t *testing.T) {
 	}
 	if _, err := child.Admit(&wire.Put{Batch: make([]byte, wire.FreePutBytes)}); !errors.Is(err, wire.ErrMalformed) || credit.lent != 0 {
 		t.Fatalf("a put without credit gave %v, and %d bytes are lent", err, credit.lent)
+	}
+}
+
+func TestAGrantThatIsNeverUsedCostsItsLinkOnceOthersHaveWaited(t *testing.T) {
+	credit, now := NewPutCredit(1000), time.Unix(1, 0)
+	router := NewRoot(new(quietHop))
+	idle, idlePeer := attach(t, router, credit)
+	waiting, waitingPeer := attach(t, router, credit)
+	_ = idle.Ask(&wire.Ask{Cost: 1000})
+	credit.Grant(now)
+	_ = waiting.Ask(&wire.Ask{Cost: 1000})
+	due := credit.Grant(now.Add(time.Hour))
+	if idlePeer.failed != nil {
+		t.Fatal("the link failed before anyone had waited")
+	}
+	if credit.Grant(due); idlePeer.failed == nil {
+		t.Fatal("the link outlasts its deadline")
+	}
+	router.Detach(idle, wire.Crash, 0)
+	if credit.Grant(due); len(waitingPeer.frames) != 1 {
+		t.Fatalf("the other producer got %v", waitingPeer.frames)
+	}
+}
+
+func TestAGroupBeyondTheLimitIsRefusedAlone(t *testing.T) {
+	router := NewRoot(new(quietHop))
+	child, peer := attach(t, router, NewPutCredit(1))
+	report := wire.Report{Removed: []wire.GroupID{1 << 40}}
+	for id := range wire.GroupID(wire.MaxGroups + 1) {
+		report.Added = append(report.Added, wire.NewGroup{Group: id})
+	}
+	if err := router.Apply(child, &report); err != nil || len(child.groups) != wire.MaxGroups || len(peer.frames) != 1 {
+		t.Fatalf("%v, with %d groups and %d refusals", err, len(child.groups), len(peer.frames))
 	}
 }

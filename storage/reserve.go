@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 )
 
 // Reserve is an FS that holds some of the disk's space back, and gives it up when an operation finds no room.
@@ -11,6 +12,9 @@ import (
 type Reserve struct {
 	FS
 	bytes int64
+
+	// spent is set from a write that found no room until the space is held again.
+	spent atomic.Bool
 
 	mu sync.Mutex
 	// held is nil while the space is given up.
@@ -32,9 +36,13 @@ func (r *Reserve) Refill(dir string) (room bool, err error) {
 	if r.held == nil && free >= 2*r.bytes {
 		r.held, err = r.Hold(dir, r.bytes)
 		free -= r.bytes
+		r.spent.Store(err != nil)
 	}
 	return r.held != nil && free >= r.bytes, err
 }
+
+// Spent reports, without waiting for the disk, whether writes are living on the reserve.
+func (r *Reserve) Spent() bool { return r.spent.Load() }
 
 // Release gives the space up.
 func (r *Reserve) Release() {
@@ -51,6 +59,7 @@ func (r *Reserve) retry(operation func() error) error {
 	if err := operation(); !errors.Is(markDiskFull(err), ErrDiskFull) {
 		return err
 	}
+	r.spent.Store(true)
 	r.Release()
 	return operation()
 }

@@ -55,7 +55,7 @@ func (s *State) join(j *Join) (wire.Node, *wire.Error) {
 func DefaultName(id wire.NodeID) string { return fmt.Sprintf("node-%d", id) }
 
 func (s *State) freeName() string {
-	for id := s.View.LastNode + 1; ; id++ {
+	for id := wire.NodeID(len(s.View.Nodes) + 1); ; id++ {
 		if _, taken := s.View.NodeNamed(DefaultName(id)); !taken {
 			return DefaultName(id)
 		}

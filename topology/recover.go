@@ -2,7 +2,7 @@ package topology
 
 import "github.com/ramify-mq/ramify/internal/wire"
 
-// recoveryLeap is added to the view's version and to the last queue ID. The lost nodes may have got further
+// recoveryLeap is added to the view's version and to the last IDs of queues and nodes. The lost nodes may have got further
 // than the survivor, and proxies and clients may remember that.
 const recoveryLeap = 1 << 16
 
@@ -31,7 +31,7 @@ func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, q
 	}
 	s.Keys = map[wire.NodeID][]byte{self.ID: s.Keys[self.ID]}
 	s.change(func(v *wire.View) {
-		v.Version += recoveryLeap
+		v.Version, v.LastNode = v.Version+recoveryLeap, v.LastNode+recoveryLeap
 		self.Draining = false
 		v.Nodes, v.Founders = []wire.Node{self}, 0
 		partitions := make([]wire.Partition, len(v.Partitions))

@@ -33,6 +33,8 @@ type State struct {
 	// queuesIn and queuesOf count the queues of each partition and domain.
 	queuesIn map[wire.PartitionID]int
 	queuesOf map[string]int
+	// sorted has the names of the queues, or is nil if one was added since it was made.
+	sorted []string
 }
 
 // stored is what a checkpoint has, as JSON.
@@ -84,6 +86,7 @@ func domainOf(queue string) string {
 }
 
 func (s *State) count(name string, at location) {
+	s.sorted = nil
 	s.queuesIn[at.Partition]++
 	s.queuesOf[domainOf(name)]++
 }
@@ -100,8 +103,11 @@ func (s *State) Queue(name string) (wire.Queue, bool) {
 
 // QueuesAfter lists, by name, up to limit queues whose names come after one.
 func (s *State) QueuesAfter(after string, limit int) (queues []wire.Queue) {
-	names := slices.DeleteFunc(slices.Collect(maps.Keys(s.Queues)), func(name string) bool { return name <= after })
-	slices.Sort(names)
+	if s.sorted == nil {
+		s.sorted = slices.Sorted(maps.Keys(s.Queues))
+	}
+	from, _ := slices.BinarySearch(s.sorted, after+"\x00")
+	names := s.sorted[from:]
 	for _, name := range names[:min(limit, len(names))] {
 		queue, _ := s.Queue(name)
 		queues = append(queues, queue)

@@ -53,12 +53,13 @@ func TestInitWritesPrivateTokensAndReplacesNone(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.start("init", "--peers", "127.0.0.1:1,127.0.0.1:1", "--out", "tokens").exits(exitUsage, "twice")
-	u.start("init", "--peers", "127.0.0.1", "--out", "tokens").exits(exitUsage, "HOST:PORT")
+	u.start("init", "--peers", "127.0.0.1,127.0.0.2", "--out", "tokens").exits(exitUsage, "HOST:PORT")
+	u.start("init", "--peers", "127.0.0.1:1", "--out", "tokens").exits(exitUsage, "from 2")
 	u.run("init", "--peers", "127.0.0.1:1,127.0.0.1:2,127.0.0.1:3", "--out", "tokens")
 	for _, role := range []string{"node", "proxy", "client", "admin"} {
 		if info, err := os.Stat(filepath.Join(u.home, "tokens", role+".token")); err != nil || info.Mode() != 0o600 {
 			t.Errorf("the %s token: %v, %v", role, info, err)
 		}
 	}
-	u.start("init", "--peers", "127.0.0.1:1", "--out", "tokens").exits(exitRefused, "in the way")
+	u.start("init", "--peers", "127.0.0.1:1,127.0.0.1:2", "--out", "tokens").exits(exitRefused, "in the way")
 }

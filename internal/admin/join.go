@@ -58,8 +58,11 @@ func (d *Desk) join(ctx context.Context, request JoinRequest) (answer JoinAnswer
 		answer.Certificate, err = d.Authority.Certify(auth.Member{Role: auth.RoleProxy, Name: request.Name}, request.Key, time.Now())
 		return answer, err
 	}
-	if request.Addr == d.Self.Addr {
-		return answer, wire.Errorf(wire.CodeConflict, "node %s is running at %s: give the new node another --advertise", d.Self.Name, d.Self.Addr)
+	// A newcomer at a member's address replaces that member. The link to one that was really wiped soon ends.
+	for _, node := range d.Host.View().Nodes {
+		if node.Addr == request.Addr && (node.ID == d.Self.ID || d.Host.Node(node.ID) != nil) {
+			return answer, wire.Errorf(wire.CodeUnavailable, "node %s is running at %s: give the new node another --advertise", node.Name, node.Addr)
+		}
 	}
 	result, err := d.Propose(ctx, topology.Command{Join: &topology.Join{Name: request.Name, Addr: request.Addr, Key: request.Key}})
 	if err != nil {

@@ -110,11 +110,11 @@ func (p *Partition) Flush() time.Time {
 		p.primary.Flush(p.now)
 		p.member.Flush()
 	}
-	p.credit.Grant()
+	due := p.credit.Grant(p.now)
 	if p.member != nil {
 		p.member.EndTurn()
 	}
-	return p.hops.due(p.now)
+	return routing.Sooner(due, p.hops.due(p.now))
 }
 
 // Close ends every hop and stops the member.

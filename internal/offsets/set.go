@@ -5,6 +5,7 @@ package offsets
 import (
 	"bytes"
 	"math"
+	"sort"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -16,6 +17,9 @@ var Everything = wire.Range{End: math.MaxUint64}
 
 // Short ranges are cheaper one offset at a time than through the bitmap's operations on ranges.
 const shortRange = 32
+
+// The end of a run that has grown so long is searched for.
+const longRun = 2048
 
 // Set is a set of offsets. The zero value is empty. It must not be copied.
 type Set struct{ bits roaring64.Bitmap }
@@ -87,23 +91,37 @@ func (s *Set) Among(offsets wire.Ranges) (found wire.Ranges) {
 	}
 	it := s.bits.Iterator()
 	for _, r := range offsets {
-		for it.AdvanceIfNeeded(r.First); it.HasNext() && it.PeekNext() < r.End; {
-			found = found.Add(it.Next())
-		}
+		found = s.collect(found, it, math.MaxInt, r)
 	}
 	return found
 }
 
 // First returns the lowest offsets that lie within a range, at most limit of them.
-func (s *Set) First(limit int, within wire.Range) (found wire.Ranges) {
+func (s *Set) First(limit int, within wire.Range) wire.Ranges {
 	if s.Empty() {
 		return nil
 	}
-	it := s.bits.Iterator()
-	for it.AdvanceIfNeeded(within.First); limit > 0 && it.HasNext() && it.PeekNext() < within.End; limit-- {
-		found = found.Add(it.Next())
+	return s.collect(nil, s.bits.Iterator(), limit, within)
+}
+
+// collect walks a short run, and leaps to the end of a long one.
+func (s *Set) collect(found wire.Ranges, it roaring64.IntPeekable64, limit int, within wire.Range) wire.Ranges {
+	for it.AdvanceIfNeeded(within.First); limit > 0 && it.HasNext() && it.PeekNext() < within.End; {
+		found, limit = found.Add(it.Next()), limit-1
+		if run := &found[len(found)-1]; run.Len() == longRun {
+			further := s.runFrom(run.End, min(uint64(limit), within.End-run.End))
+			run.End, limit = run.End+further, limit-int(further)
+			it.AdvanceIfNeeded(run.End)
+		}
 	}
 	return found
+}
+
+// runFrom counts the consecutive offsets from first, which is not 0, up to a limit.
+func (s *Set) runFrom(first, limit uint64) uint64 {
+	before := s.bits.Rank(first - 1)
+	limit = min(limit, s.bits.GetCardinality()-before)
+	return uint64(sort.Search(int(limit), func(i int) bool { return s.bits.Rank(first+uint64(i))-before != uint64(i)+1 }))
 }
 
 // All returns every offset.

@@ -14,7 +14,7 @@ func TestASetAgreesWithRanges(t *testing.T) {
 		rng := rand.New(rand.NewPCG(border, 0))
 		random := func() (rs wire.Ranges) {
 			for at := border - 6000 + rng.Uint64N(12000); len(rs) < 3; at += 1 + rng.Uint64N(50) {
-				rs = rs.Append(wire.Range{First: at, End: at + 1 + rng.Uint64N(1<<rng.IntN(12))})
+				rs = rs.Append(wire.Range{First: at, End: at + 1 + rng.Uint64N(1<<rng.IntN(14))})
 				at = rs[len(rs)-1].End
 			}
 			return rs[:1+rng.IntN(3)]
@@ -34,8 +34,9 @@ func TestASetAgreesWithRanges(t *testing.T) {
 				}
 				twin = twin.Subtract(some)
 			case 2:
-				want, _ := some[:1].Subtract(some[:1].Subtract(twin)).Cut(40)
-				if got := set.First(40, some[0]); !slices.Equal(got, want) {
+				limit := rng.IntN(1 << rng.IntN(14))
+				want, _ := some[:1].Subtract(some[:1].Subtract(twin)).Cut(limit)
+				if got := set.First(limit, some[0]); !slices.Equal(got, want) {
 					t.Fatalf("step %d found %v, want %v", step, got, want)
 				}
 			default:

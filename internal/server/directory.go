@@ -2,6 +2,7 @@ package server
 
 import (
 	"sync"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -9,27 +10,35 @@ import (
 // A directory remembers at least this many of the latest queues, and at most twice as many.
 const directoryQueues = 1 << 15
 
+// directoryLife is how long a name may go on meaning a queue that has been replaced.
+const directoryLife = 3 * time.Second
+
 // directory spares the topology a question for each of the many clients that open a queue, or come back to it.
 type directory struct {
 	mu            sync.Mutex
-	latest, older map[string]wire.Queue
+	latest, older map[string]listing
+}
+
+type listing struct {
+	queue wire.Queue
+	at    time.Time
 }
 
 func (d *directory) find(name string) (wire.Queue, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	queue, ok := d.latest[name]
+	found, ok := d.latest[name]
 	if !ok {
-		queue, ok = d.older[name]
+		found, ok = d.older[name]
 	}
-	return queue, ok
+	return found.queue, ok && time.Since(found.at) < directoryLife
 }
 
 func (d *directory) add(queue wire.Queue) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.latest == nil || len(d.latest) >= directoryQueues {
-		d.latest, d.older = map[string]wire.Queue{}, d.latest
+		d.latest, d.older = map[string]listing{}, d.latest
 	}
-	d.latest[queue.Name] = queue
+	d.latest[queue.Name] = listing{queue, time.Now()}
 }

@@ -28,8 +28,9 @@ var errUnfounded = wire.Errorf(wire.CodeUnfounded, "the node is empty, and waits
 
 // Init makes, offline, a token of each role for a cluster that the peers will found.
 func Init(peers []string) (map[auth.Role]string, error) {
-	if len(peers) == 0 || len(peers) > maxFounders {
-		return nil, invalid("--peers needs from 1 to %d addresses; more nodes can join later", maxFounders)
+	// A lone peer that was wiped would have nobody to tell it that the cluster exists.
+	if len(peers) < 2 || len(peers) > maxFounders {
+		return nil, invalid("--peers needs from 2 to %d addresses: one node needs only \"ramify serve\", and more can join later", maxFounders)
 	}
 	for i, addr := range peers {
 		if _, port, _ := net.SplitHostPort(addr); strings.Contains(addr, "://") || transport.CheckAddr(addr) != nil || port == "0" {

@@ -135,8 +135,15 @@ func (s *Server) placeCopies(view *wire.View) {
 // surroundings is the server as its loops and its desk see it.
 type surroundings Server
 
-func (s *surroundings) View() *wire.View        { return s.view.Load() }
-func (s *surroundings) PutRefusal() *wire.Error { return s.putRefusal.Load() }
+func (s *surroundings) View() *wire.View { return s.view.Load() }
+
+// PutRefusal does not wait for the next look at a disk that has filled since the last.
+func (s *surroundings) PutRefusal() *wire.Error {
+	if s.reserve.Spent() {
+		return loop.DiskFull(s.self.Name)
+	}
+	return s.putRefusal.Load()
+}
 
 func (s *surroundings) InTopology(look func(*loop.Topology)) error { return s.topology.call(look) }
 

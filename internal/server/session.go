@@ -155,8 +155,11 @@ func (ss *session) open(f *wire.Open) error {
 	if _, used := ss.channels[f.Channel]; used {
 		return wire.ErrMalformed
 	}
-	queue, known := ss.server.directory.find(f.Queue)
+	name, _, badName := wire.ParseQueueName(f.Queue)
+	queue, known := ss.server.directory.find(name)
 	switch {
+	case badName != nil:
+		ss.refuse(f, badName)
 	case ss.who.Role == auth.RoleNode && !ss.isNode():
 		ss.refuse(f, wire.Errorf(wire.CodeForbidden, "a node token only starts a node: use one made by \"ramify invite client\""))
 	case len(ss.channels) >= wire.MaxChannels:
@@ -201,8 +204,14 @@ func (ss *session) attach(channel wire.Channel, queue wire.Queue) {
 func (ss *session) answer(call *wire.Call) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
+	var refusal *wire.Error
 	if ss.calls >= maxCalls {
-		ss.link.Send(&wire.Answer{ID: call.ID, Error: wire.Errorf(wire.CodeUnavailable, "this link has %d calls unanswered", maxCalls)})
+		refusal = wire.Errorf(wire.CodeUnavailable, "this link has %d calls unanswered", maxCalls)
+	} else if !ss.isNode() {
+		refusal = call.Check()
+	}
+	if refusal != nil {
+		ss.link.Send(&wire.Answer{ID: call.ID, Error: refusal})
 		return
 	}
 	ss.calls++

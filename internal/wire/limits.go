@@ -26,6 +26,8 @@ const (
 	MaxControlFrame = 16 << 20
 	// MaxHelloFrame is all that a peer may send before it is known.
 	MaxHelloFrame = 16 << 10
+	// MaxCallBytes bounds the method, token and body of a call from anyone but a node, so that a proxy can pass it on.
+	MaxCallBytes = 64 << 10
 	// MaxChannels is the number of queues that one link may have open.
 	MaxChannels = 1 << 16
 	// MaxGroups is the number of groups on one channel.

@@ -44,6 +44,14 @@ type Call struct {
 	Body json.RawMessage `json:"body,omitempty"`
 }
 
+// Check holds a call against MaxCallBytes.
+func (c *Call) Check() *Error {
+	if size := len(c.Method) + len(c.Token) + len(c.Body); size > MaxCallBytes {
+		return Errorf(CodeTooLarge, "the request has %d bytes; the limit is %s", size, formatBytes(MaxCallBytes))
+	}
+	return nil
+}
+
 // Answer ends the Call with the same ID.
 type Answer struct {
 	ID    uint64          `json:"id"`

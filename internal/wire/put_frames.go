@@ -110,7 +110,7 @@ func (f *Receipt) encode(e *Encoder) {
 	e.Uint(uint64(f.Outcome))
 	e.Uint(f.Offset)
 	e.Int(f.Time)
-	EncodeList(e, f.Matched, e.Count)
+	EncodeList(e, f.Matched, func(n int) { e.Count(min(n, math.MaxInt32)) })
 	e.Error(f.Error)
 }
 

@@ -122,7 +122,7 @@ func (d *Decoder) Ranges(limit int) (rs Ranges) {
 	var at uint64
 	for count := d.Count(); count > 0 && !d.failed; count-- {
 		skip, length := d.Uint(), d.UpTo(limit)
-		d.Require(skip < maxOffset && at < maxOffset && length > 0)
+		d.Require(skip < maxOffset && at+skip+uint64(length) < maxOffset && length > 0)
 		rs = rs.Append(Range{at + skip, at + skip + uint64(length)})
 		at += skip + uint64(length)
 		limit -= length

@@ -12,9 +12,9 @@ func TestTheFirstWriteAfterARestartKeepsTheCommitIndex(t *testing.T) {
 		primary, second, _ := w.roles()
 		p := w.clientAt(primary, w.addQueue(wire.Priority)).addProducer()
 		p.putAndWait(1)
-		w.settle()
+		w.wait(1500 * ms)
 		second.kill(ms)
-		w.settle()
+		w.wait(1500 * ms)
 		log := second.server.member(storyPartition).Log
 		before := log.HardState().Commit
 		p.put()

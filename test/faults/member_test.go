@@ -1,0 +1,68 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/server"
+	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/storage/memfs"
+)
+
+func TestAClientLeavesAProxyThatIsCutOff(t *testing.T) {
+	simulate(t, 1, func(t *testing.T, w *world) {
+		proxy := w.AddProxy("proxy")
+		defer w.net.Cut("proxy", anyNode)()
+		config := client.Config{Token: w.Token, Addrs: []string{proxy.Addr(), w.Nodes[0].Addr()}}
+		w.Put(w.Producer(w.DialWith(config), queue), 0, 1)
+		Must(w.DialWith(config).Admin().Status(w.Ctx))(t)
+	})
+}
+
+func TestANewcomerWithARunningNodesAddressDoesNotEvictIt(t *testing.T) {
+	simulate(t, 3, func(t *testing.T, w *world) {
+		ctx, cancel := context.WithTimeout(w.Ctx, 10*time.Second)
+		defer cancel()
+		_, err := server.StartNode(ctx, server.NodeConfig{Data: dataDir, FS: memfs.New(), Config: server.Config{
+			Listen: "twin:0", Advertise: w.Nodes[1].Addr(), Join: w.Invite("node"), Network: w.net.Host("twin")}})
+		if err == nil || !strings.Contains(err.Error(), "is running at") || failure(w.Nodes[1]) != nil {
+			t.Fatalf("the newcomer ended with %v", err)
+		}
+		w.AwaitHealth()
+	})
+}
+
+func TestASurvivorThatWasBehindRefusesMembersAndForgetsQueuesThatItNeverKnew(t *testing.T) {
+	simulate(t, 3, func(t *testing.T, w *world) {
+		survivor, proxy := w.Nodes[2], w.AddProxy("proxy")
+		w.kill(survivor)
+		unknown := w.AddNode()
+		at := w.behind(proxy, "client")
+		for i := range 3 {
+			p := w.Producer(at, fmt.Sprint("late-", i))
+			w.Put(p, 0, 5)
+			w.Check(p.Close())
+		}
+		w.kill(w.nodesBut(survivor)...)
+		Must(server.Recover(w.disk(survivor).Process(), dataDir))(t)
+		w.start(survivor)
+
+		w.Put(w.Producer(at, "late-2"), 5, 6)
+		w.Same("the queue that is new again", w.Drain(w.Consumer(at, "late-2", client.ConsumerOptions{}), 1), []int{5})
+		unknown.Config.FS = w.disk(unknown).Process()
+		former, err := server.StartNode(w.Ctx, unknown.Config)
+		if err == nil {
+			err = <-former.Failed()
+			former.Close()
+		}
+		nodes := Must(w.Admin.Status(w.Ctx))(t).Nodes
+		if !strings.Contains(err.Error(), "no longer a member") || slices.ContainsFunc(nodes, func(n client.NodeStatus) bool { return n.Name != survivor.Name() }) {
+			t.Fatalf("the former member ended with %v, and the nodes are %+v", err, nodes)
+		}
+	})
+}
