@@ -53,6 +53,26 @@ func (a Admin) Queue(ctx context.Context, name string) (QueueInfo, error) {
 	return call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.Named{Name: name})
 }
 
+// Purge says whose messages PurgeQueue drops.
+type Purge struct {
+	Queue string `json:"queue"`
+	// App is empty for all apps, and then for those that come later too.
+	App string `json:"app,omitempty"`
+}
+
+// PurgeQueue drops all that is unsettled, held or not.
+func (a Admin) PurgeQueue(ctx context.Context, purge Purge) error {
+	_, err := call[struct{}](ctx, a.client, wire.MethodQueuePurge, purge)
+	return err
+}
+
+// RemoveQueue deletes a queue with its messages and apps. Its producers, consumers and subscribers end with ErrNotFound.
+// The next that opens the name makes a new queue.
+func (a Admin) RemoveQueue(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, a.client, wire.MethodQueueRm, wire.Named{Name: name})
+	return err
+}
+
 // Tree describes a queue's tree, from its primary down to its clients.
 func (a Admin) Tree(ctx context.Context, queue string) (Hop, error) {
 	return call[Hop](ctx, a.client, wire.MethodTree, wire.Named{Name: queue})
@@ -87,7 +107,9 @@ func (a Admin) RemoveNode(ctx context.Context, name string) error {
 	return err
 }
 
-func removes(method string) bool { return method == wire.MethodDomainRm || method == wire.MethodNodeRm }
+func removes(method string) bool {
+	return method == wire.MethodDomainRm || method == wire.MethodNodeRm || method == wire.MethodQueueRm
+}
 
 func call[Answer, Request any](ctx context.Context, c *Client, method string, request Request) (answer Answer, err error) {
 	body, err := json.Marshal(request)

@@ -201,7 +201,7 @@ func (a *attachment) opened(queue wire.Queue) {
 	case a.queue.ID == 0:
 		close(a.known)
 	case a.queue.ID != queue.ID:
-		a.fail(refusal(wire.CodeNotFound, "queue %s was deleted; the one of that name is new", a.name))
+		a.fail(refusal(wire.CodeNotFound, "queue %s has been removed; the one of that name is new", a.name))
 		return
 	case a.queue.Generation != queue.Generation:
 		for s := range a.consumers {

@@ -41,7 +41,7 @@ func (d *Delivery) held() bool { return d.state <= taken }
 // until it is committed. Close waits for that.
 func (d *Delivery) Ack() { d.settle(wire.Ack, 0) }
 
-// AckWait is Ack, and blocks until the ack is committed; then the message never comes again. It returns ErrNotHeld
+// AckWait is Ack, and blocks until the ack is committed; no primary that knows of that delivers it again. It returns ErrNotHeld
 // if the message has been taken back. If ctx ends first the ack goes on, and the error is ErrOutcomeUnknown.
 func (d *Delivery) AckWait(ctx context.Context) error {
 	d.Ack()

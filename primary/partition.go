@@ -52,6 +52,7 @@ type Partition struct {
 	// so that all which arrive while a round is being committed share the next entry.
 	ops                         []replica.Op
 	proposedRound, appliedRound uint64
+	submitted                   []submission
 
 	parsed      map[uint64]*routing.Source
 	parsedBytes int
@@ -104,6 +105,7 @@ func (p *Partition) Applied(now time.Time, applied replica.Applied) {
 			q.applied(now, op)
 		}
 	}
+	p.answerSubmitted(false)
 }
 
 // confirmsAll does not wait for a new setting to be committed, so that none of the puts after it escapes it.
@@ -140,6 +142,7 @@ func (p *Partition) Close() {
 	}
 	p.tickets = nil
 	p.withheld.cancel()
+	p.answerSubmitted(true)
 }
 
 // source returns a batch if it is in memory.

@@ -89,6 +89,12 @@ func (a *app) applied(now time.Time, op replica.Op) {
 		// Another holder may have given it back while its ack was being committed.
 		a.withdraw(op.Offsets)
 		a.redelivered.Remove(op.Offsets)
+	case replica.OpPurge:
+		a.waiting.Clear()
+		a.redelivered.Clear()
+		a.delayed = nil
+		a.unsort()
+		a.revoke(wire.Ranges{{End: a.queue.state.Next}}, nil)
 	case replica.OpFail:
 		var due wire.Ranges
 		for offset := range op.Offsets.Offsets {

@@ -113,6 +113,10 @@ func (q *storedQueue) applied(now time.Time, op replica.Op) {
 		for _, c := range q.router.Children() {
 			q.Attached(c)
 		}
+	case op.Kind == replica.OpPurge && op.App == 0:
+		for _, a := range q.apps {
+			a.applied(now, op)
+		}
 	case op.Kind == replica.OpRegister:
 		q.adoptApps(now)
 		q.admitRegistered(op.Name)

@@ -93,6 +93,10 @@ func (q *Queue) applyToApp(app *App, op *Op, now int64) {
 			}
 		}
 		q.countSettled(op.Offsets, now)
+	case OpPurge:
+		q.countSettled(app.Unsettled.All(), now)
+		app.Unsettled.Clear()
+		app.Retries = nil
 	case OpFail:
 		op.Offsets = app.Unsettled.Among(op.Offsets)
 		if app.Retries == nil {

@@ -11,7 +11,7 @@ import (
 
 // Checkpoint writes the whole state. Equal states give equal bytes, but for the layout of their bitmaps.
 //
-//	state:    | time | queues |
+//	state:    | time | deleted queues | queues |
 //	queue:    | declaration: JSON | next offset | last app | apps | batches | producers |
 //	app:      | ID | name | filter | unsettled | sifted | attendance | { offset | failures | due } |
 //	batch:    | index | offset | time | count | bytes | unsettled |   the first three as steps from the batch before
@@ -19,6 +19,7 @@ import (
 func (s *State) Checkpoint() []byte {
 	var e wire.Encoder
 	e.Int(s.now)
+	s.deleted.Encode(&e)
 	wire.EncodeList(&e, s.Queues(), func(q *Queue) { q.encode(&e) })
 	return e.Bytes()
 }
@@ -31,6 +32,7 @@ func Restore(checkpoint []byte) (*State, error) {
 	}
 	d := wire.NewDecoder(checkpoint)
 	s.now = d.Int()
+	s.deleted.Decode(d)
 	for _, q := range wire.DecodeList(d, func() *Queue { return decodeQueue(d) }) {
 		s.queues[q.ID] = q
 		s.producers += len(q.producers)

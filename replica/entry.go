@@ -47,6 +47,10 @@ const (
 	OpAttend
 	// OpSweep drops, in every queue, the history and the producers that are too old.
 	OpSweep
+	// OpPurge ends all that is unsettled for an App or, if that is 0, drops it from the queue.
+	OpPurge
+	// OpDelete ends a queue for ever.
+	OpDelete
 )
 
 // Op is a change other than a put.
@@ -138,7 +142,7 @@ func decodeOp(d *wire.Decoder) Op {
 	case OpAttend:
 		op.Attendance = decodeAttendance(d)
 	default:
-		d.Require(op.Kind == OpSweep)
+		d.Require(op.Kind == OpSweep || op.Kind == OpPurge || op.Kind == OpDelete)
 	}
 	return op
 }

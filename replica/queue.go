@@ -107,6 +107,21 @@ func (q *Queue) countSettled(offsets wire.Ranges, now int64) {
 	q.closeHoles()
 }
 
+// purge leaves no batch with an unsettled message for an app that comes later.
+func (q *Queue) purge() {
+	for b := range q.Batches(0) {
+		if b.unsettled > 0 || len(q.Apps) == 0 {
+			q.historyBytes += int64(b.bytes)
+			q.drop(b)
+		}
+	}
+	for _, app := range q.Apps {
+		app.Unsettled.Clear()
+		app.Retries = nil
+	}
+	q.closeHoles()
+}
+
 func (q *Queue) keepsHistory() bool { return q.Domain.Retain > 0 || q.Domain.RetainBytes > 0 }
 
 // historyToDrop returns the position, from or later, of the oldest settled batch if retention has ended for it, or -1.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -20,6 +21,8 @@ type State struct {
 	// now is the latest time of any entry, so that stored times never fall, whatever the primaries' clocks do.
 	now       int64
 	producers int
+	// deleted has the IDs of former queues, which a late declaration must not bring back.
+	deleted offsets.Set
 }
 
 // Applied is what an entry did.
@@ -38,6 +41,9 @@ func NewState() *State { return &State{queues: map[wire.QueueID]*Queue{}} }
 
 // Queue finds a queue, or returns nil.
 func (s *State) Queue(id wire.QueueID) *Queue { return s.queues[id] }
+
+// Deleted reports whether a queue has been deleted.
+func (s *State) Deleted(id wire.QueueID) bool { return s.deleted.Has(uint64(id)) }
 
 // Queues lists the queues, oldest first.
 func (s *State) Queues() []*Queue {
@@ -84,11 +90,19 @@ func (s *State) applyOp(op *Op) {
 			q.trimHistory(s.now)
 			s.producers -= q.forgetProducers(s.now)
 		}
+	case op.Kind == OpDelete:
+		if s.deleted.Add(wire.RangesOf(uint64(op.Queue))); q != nil {
+			s.producers -= len(q.producers)
+			delete(s.queues, op.Queue)
+		}
+	case s.Deleted(op.Queue):
 	case op.Kind == OpDeclare && q == nil:
 		s.queues[op.Queue] = newQueue(*op.Declared)
 	case op.Kind == OpDeclare && op.Declared.Domain.Version > q.Domain.Version:
 		q.Domain = op.Declared.Domain
 	case q == nil:
+	case op.Kind == OpPurge && op.App == 0:
+		q.purge()
 	case op.Kind == OpRegister:
 		q.register(op.Name, op.Filter)
 	default:

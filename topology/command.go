@@ -20,6 +20,8 @@ type Command struct {
 	Arrange      *Arrange        `json:"arrange,omitempty"`
 	Placed       *wire.Partition `json:"placed,omitempty"`
 	OpenQueue    string          `json:"open_queue,omitempty"`
+	RemoveQueue  *wire.Queue     `json:"remove_queue,omitempty"`
+	Dropped      wire.QueueID    `json:"dropped,omitempty"`
 	ApplyDomain  *ApplyDomain    `json:"apply_domain,omitempty"`
 	RemoveDomain string          `json:"remove_domain,omitempty"`
 }
@@ -80,6 +82,10 @@ func (s *State) Apply(entry []byte) (result Result, err error) {
 		s.placed(c.Placed)
 	case c.OpenQueue != "":
 		result.Queue, result.Error = s.openQueue(c.OpenQueue)
+	case c.RemoveQueue != nil:
+		result.Error = s.removeQueue(c.RemoveQueue)
+	case c.Dropped != 0:
+		s.dropped(c.Dropped)
 	case c.ApplyDomain != nil:
 		result.Domain, result.Error = s.applyDomain(c.ApplyDomain)
 	case c.RemoveDomain != "":

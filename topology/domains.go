@@ -73,7 +73,7 @@ func (s *State) removeDomain(name string) *wire.Error {
 	case slices.Contains(Modes, wire.Mode(name)):
 		return wire.Errorf(wire.CodeConflict, "domain %s is built in, and cannot be removed", name)
 	case s.queuesOf[name] > 0:
-		return wire.Errorf(wire.CodeConflict, "domain %s has %d queues, and only one without any can be removed", name, s.queuesOf[name])
+		return wire.Errorf(wire.CodeConflict, "domain %s has %d queues, and only one without any can be removed: see \"ramify queue rm\"", name, s.queuesOf[name])
 	}
 	s.change(func(v *wire.View) {
 		v.Domains = slices.DeleteFunc(slices.Clone(v.Domains), func(d wire.Domain) bool { return d.Name == name })
@@ -98,7 +98,28 @@ func (s *State) openQueue(name string) (wire.Queue, *wire.Error) {
 	emptiest := slices.MinFunc(s.View.Partitions[1:], func(a, b wire.Partition) int { return cmp.Compare(s.queuesIn[a.ID], s.queuesIn[b.ID]) })
 	s.LastQueue++
 	queue.ID, queue.Partition = s.LastQueue, emptiest.ID
-	s.Queues[name] = location{queue.ID, queue.Partition}
-	s.count(name, s.Queues[name])
+	s.Queues[name] = wire.Location{ID: queue.ID, Partition: queue.Partition}
+	s.count(name, s.Queues[name], 1)
 	return queue, nil
+}
+
+// removeQueue spares a queue that has taken the name since.
+func (s *State) removeQueue(queue *wire.Queue) *wire.Error {
+	at, exists := s.Queues[queue.Name]
+	if !exists || at.ID != queue.ID {
+		return nil
+	}
+	if len(s.View.Deleted) >= maxDeleted {
+		return wire.Errorf(wire.CodeUnavailable, "%d removed queues wait for partitions that have no primary", maxDeleted)
+	}
+	delete(s.Queues, queue.Name)
+	s.count(queue.Name, at, -1)
+	s.change(func(v *wire.View) { v.Deleted = append(slices.Clone(v.Deleted), at) })
+	return nil
+}
+
+func (s *State) dropped(id wire.QueueID) {
+	if at := slices.IndexFunc(s.View.Deleted, func(l wire.Location) bool { return l.ID == id }); at >= 0 {
+		s.change(func(v *wire.View) { v.Deleted = slices.Delete(slices.Clone(v.Deleted), at, at+1) })
+	}
 }

@@ -1,6 +1,10 @@
 package topology
 
-import "github.com/ramify-mq/ramify/internal/wire"
+import (
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
 
 // recoveryLeap is added to the view's version and to the last IDs of queues and nodes. The lost nodes may have got further
 // than the survivor, and proxies and clients may remember that.
@@ -16,9 +20,17 @@ func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, q
 		if known, _ := s.View.Domain(queue.Domain.Name); known.Name == "" {
 			s.putDomain(queue.Domain)
 		}
-		if _, known := s.Queues[queue.Name]; !known {
-			s.Queues[queue.Name] = location{queue.ID, queue.Partition}
-			s.count(queue.Name, s.Queues[queue.Name])
+		// One that the topology did know has been removed since, and this copy of its partition had not heard.
+		if queue.ID <= s.LastQueue && s.Queues[queue.Name].ID != queue.ID {
+			s.change(func(v *wire.View) {
+				v.Deleted = append(slices.Clone(v.Deleted), wire.Location{ID: queue.ID, Partition: queue.Partition})
+			})
+		} else if s.Queues[queue.Name].ID != queue.ID {
+			if former, taken := s.Queue(queue.Name); taken {
+				_ = s.removeQueue(&former)
+			}
+			s.Queues[queue.Name] = wire.Location{ID: queue.ID, Partition: queue.Partition}
+			s.count(queue.Name, s.Queues[queue.Name], 1)
 		}
 	}
 	s.LastQueue += recoveryLeap
@@ -26,7 +38,7 @@ func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, q
 		// A stored queue whose state is lost is a new queue, to which nothing that a client holds applies.
 		if queue.Domain.Mode != wire.Broadcast && !survives[queue.ID] {
 			s.LastQueue++
-			s.Queues[queue.Name] = location{s.LastQueue, queue.Partition}
+			s.Queues[queue.Name] = wire.Location{ID: s.LastQueue, Partition: queue.Partition}
 		}
 	}
 	s.Keys = map[wire.NodeID][]byte{self.ID: s.Keys[self.ID]}

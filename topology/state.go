@@ -19,6 +19,8 @@ const (
 	MaxNodes   = 256
 	MaxDomains = 10_000
 	MaxQueues  = 500_000
+	// maxDeleted bounds the queues that wait for their partitions to drop them.
+	maxDeleted = 10_000
 )
 
 // FirstNode is the ID of the node that founds a cluster.
@@ -33,29 +35,24 @@ type State struct {
 	// queuesIn and queuesOf count the queues of each partition and domain.
 	queuesIn map[wire.PartitionID]int
 	queuesOf map[string]int
-	// sorted has the names of the queues, or is nil if one was added since it was made.
+	// sorted has the names of the queues, or is nil if they have changed since it was made.
 	sorted []string
 }
 
 // stored is what a checkpoint has, as JSON.
 type stored struct {
 	// View is replaced, never changed, so that others may keep it.
-	View      *wire.View          `json:"view"`
-	Queues    map[string]location `json:"queues"`
-	LastQueue wire.QueueID        `json:"last_queue"`
+	View      *wire.View               `json:"view"`
+	Queues    map[string]wire.Location `json:"queues"`
+	LastQueue wire.QueueID             `json:"last_queue"`
 	// Keys has each node's public key, by which a repeated Join is known.
 	Keys map[wire.NodeID][]byte `json:"keys"`
-}
-
-type location struct {
-	ID        wire.QueueID     `json:"id"`
-	Partition wire.PartitionID `json:"partition"`
 }
 
 // Restore reads a checkpoint. An empty one is a cluster that is yet to be founded.
 func Restore(checkpoint []byte) (*State, error) {
 	s := &State{
-		stored:   stored{View: &wire.View{}, Queues: map[string]location{}, Keys: map[wire.NodeID][]byte{}},
+		stored:   stored{View: &wire.View{}, Queues: map[string]wire.Location{}, Keys: map[wire.NodeID][]byte{}},
 		queuesIn: map[wire.PartitionID]int{}, queuesOf: map[string]int{},
 	}
 	if len(checkpoint) > 0 {
@@ -64,7 +61,7 @@ func Restore(checkpoint []byte) (*State, error) {
 		}
 	}
 	for name, at := range s.Queues {
-		s.count(name, at)
+		s.count(name, at, 1)
 	}
 	return s, nil
 }
@@ -85,10 +82,10 @@ func domainOf(queue string) string {
 	return domain
 }
 
-func (s *State) count(name string, at location) {
+func (s *State) count(name string, at wire.Location, change int) {
 	s.sorted = nil
-	s.queuesIn[at.Partition]++
-	s.queuesOf[domainOf(name)]++
+	s.queuesIn[at.Partition] += change
+	s.queuesOf[domainOf(name)] += change
 }
 
 // CurrentView is the latest view. Its version is 0 until the cluster is founded.

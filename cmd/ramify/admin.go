@@ -57,10 +57,14 @@ func (a *adminFlags) change(ctx context.Context, request func(context.Context, c
 	})
 }
 
-// remove asks, and then removes a domain or a node.
+// remove asks, and then removes a domain, a queue or a node.
 func (a *adminFlags) remove(ctx context.Context, kind, name string, request func(client.Admin, context.Context, string) error) error {
-	if err := wire.CheckName(kind, name); err != nil {
-		return exitError{exitUsage, err}
+	invalid := wire.CheckName(kind, name)
+	if kind == "queue" {
+		name, _, invalid = wire.ParseQueueName(name)
+	}
+	if invalid != nil {
+		return exitError{exitUsage, invalid}
 	}
 	if err := a.confirm(ctx, "remove "+kind+" "+name); err != nil {
 		return err

@@ -87,3 +87,18 @@ north        primary                                              3
 		t.Errorf("got\n%s", got)
 	}
 }
+
+func TestAQueueIsPurgedAndRemoved(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("put", "jobs", "purged")
+	u.start("queue", "purge", "jobs", "--app", "other", "--yes").exits(exitRefused, "no app")
+	u.run("queue", "purge", "jobs", "--yes")
+	u.run("put", "jobs", "kept")
+	u.same(u.run("get", "jobs", "-n", "1", "--no-ack"), "kept\n")
+	waiting := u.listen("jobs", "--filter", "false")
+	u.run("queue", "rm", "jobs", "--yes")
+	waiting.exits(exitRefused, "removed")
+	u.start("queue", "rm", "jobs", "--yes").exits(exitRefused, "no queue priority/jobs")
+	u.run("put", "jobs", "new")
+	u.contains(u.run("get", "jobs", "-n", "1", "--json"), `"offset":0,`, `"body":"new"`)
+}

@@ -19,7 +19,10 @@ func TestAMistakeInTheCommandLineExitsWith2(t *testing.T) {
 	for line, complaint := range map[string]string{
 		"serv":                                 "Did you mean",
 		"queue":                                "ls, info",
-		"queue purge q --yes":                  `unknown command "purge"`,
+		"queue burn q --yes":                   `unknown command "burn"`,
+		"queue purge q --app= --yes":           "not a valid app name",
+		"queue purge q":                        "pass --yes",
+		"queue rm a/b/c --yes":                 "not a valid queue name",
 		"version now":                          "one argument too many",
 		"put":                                  "QUEUE is missing",
 		"put q two words":                      "quote",

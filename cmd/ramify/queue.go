@@ -11,7 +11,7 @@ import (
 )
 
 func newQueueCommand() *cobra.Command {
-	return newGroupCommand("queue", "List and describe queues", newQueueListCommand(), newQueueInfoCommand())
+	return newGroupCommand("queue", "List, describe, purge and remove queues", newQueueListCommand(), newQueueInfoCommand(), newQueuePurgeCommand(), newQueueRemoveCommand())
 }
 
 func newQueueListCommand() *cobra.Command {

@@ -54,6 +54,7 @@ const (
 	methodPropose     = "topology.propose"
 	methodLookUp      = "topology.look"
 	methodGroupStatus = "partition.status"
+	methodRemove      = "partition.remove"
 	methodCensus      = "partition.census"
 	methodDescribeTop = "partition.tree"
 )
@@ -73,6 +74,8 @@ func init() {
 		wire.MethodInvite:      {admins, typed((*Desk).invite)},
 		wire.MethodQueues:      {admins, typed((*Desk).queues)},
 		wire.MethodQueueInfo:   {admins, typed((*Desk).queueInfo)},
+		wire.MethodQueuePurge:  {admins, typed((*Desk).purge)},
+		wire.MethodQueueRm:     {admins, typed((*Desk).removeQueue)},
 		wire.MethodTree:        {admins, typed((*Desk).tree)},
 		wire.MethodDomains:     {admins, typed((*Desk).domains)},
 		wire.MethodDomainApply: {admins, typed((*Desk).applyDomain)},
@@ -86,6 +89,7 @@ func init() {
 		methodPropose:     {nil, typed((*Desk).proposeHere)},
 		methodLookUp:      {nil, typed((*Desk).lookUpHere)},
 		methodGroupStatus: {nil, typed((*Desk).groupStatusHere)},
+		methodRemove:      {nil, typed((*Desk).removeHere)},
 		methodCensus:      {nil, typed((*Desk).censusHere)},
 		methodDescribeTop: {nil, typed((*Desk).treeHere)},
 	}

@@ -22,6 +22,10 @@ func (b *branch) WhenDrained(notify func()) { b.Link.WhenDrained(func() { b.post
 
 // Attach opens a child's channel to a queue.
 func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, queue wire.Queue) {
+	if p.primary != nil && p.state.Deleted(queue.ID) {
+		link.Send(&wire.Closed{Channel: channel, Error: wire.Errorf(wire.CodeUnavailable, "queue %s has just been removed", queue.Name)})
+		return
+	}
 	b := p.branches[link]
 	if b == nil {
 		b = &branch{Link: link, who: who, post: p.Post}

@@ -135,10 +135,16 @@ type partitionMachine Partition
 
 func (p *partitionMachine) Apply(index uint64, entry []byte) error {
 	applied, err := p.state.Apply(index, entry)
-	if err == nil && p.primary != nil {
-		p.primary.Applied(p.now, applied)
+	if err != nil || p.primary == nil {
+		return err
 	}
-	return err
+	for _, op := range applied.Ops {
+		if op.Kind == replica.OpDelete && p.hops.byQueue[op.Queue] != nil {
+			p.hops.byQueue[op.Queue].hop.Close(wire.Errorf(wire.CodeNotFound, "the queue has been removed"))
+		}
+	}
+	p.primary.Applied(p.now, applied)
+	return nil
 }
 
 func (p *partitionMachine) Lead(leading bool) {

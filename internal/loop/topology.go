@@ -32,12 +32,6 @@ func NewTopology(config Config, founding *topology.Found, publish func(*wire.Vie
 	return &Topology{group: group{Config: config}, state: empty, founding: founding, publish: publish}
 }
 
-// OpenTopology is NewTopology, opened on the node's first copy.
-func OpenTopology(config Config, founding *topology.Found, publish func(*wire.View)) (*Topology, error) {
-	t := NewTopology(config, founding, publish)
-	return t, t.Open(topology.CopyOn(config.Self))
-}
-
 // Open opens a copy, in the place of any that is open.
 func (t *Topology) Open(id wire.CopyID) error {
 	if t.member != nil {

@@ -42,3 +42,10 @@ func (d *directory) add(queue wire.Queue) {
 	}
 	d.latest[queue.Name] = listing{queue, time.Now()}
 }
+
+// clear is for a new view, which the removal of a queue makes.
+func (d *directory) clear() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.latest, d.older = nil, nil
+}

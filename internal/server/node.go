@@ -88,6 +88,7 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 	}
 	s.serve()
 	s.running.Go(s.announceAddr)
+	s.every(time.Second, func() { s.desk.FinishRemovals(s.life) })
 	if isNew || len(s.view.Load().Nodes) <= 1 {
 		s.awaitHealth(ctx)
 	}

@@ -98,6 +98,7 @@ func (s *Server) followViews() {
 			return
 		}
 		view := s.view.Load()
+		s.directory.clear()
 		s.linkTo(view)
 		s.sessions.tell(view)
 		if s.dir == nil {

@@ -6,6 +6,8 @@ const (
 	MethodInvite      = "invite"
 	MethodQueues      = "queue.ls"
 	MethodQueueInfo   = "queue.info"
+	MethodQueuePurge  = "queue.purge"
+	MethodQueueRm     = "queue.rm"
 	MethodTree        = "tree"
 	MethodDomains     = "domain.ls"
 	MethodDomainApply = "domain.apply"

@@ -37,6 +37,14 @@ type View struct {
 	// Partitions is indexed by PartitionID.
 	Partitions []Partition `json:"partitions,omitempty"`
 	Domains    []Domain    `json:"domains,omitempty"`
+	// Deleted is the queues that have lost their names, until their partitions have dropped them.
+	Deleted []Location `json:"deleted,omitempty"`
+}
+
+// Location is where a queue is.
+type Location struct {
+	ID        QueueID     `json:"id"`
+	Partition PartitionID `json:"partition"`
 }
 
 // Node is a member that holds data.

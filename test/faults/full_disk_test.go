@@ -130,3 +130,24 @@ func TestABatchBehindOneThatWasRefusedIsRefusedToo(t *testing.T) {
 		w.Same("the messages", w.Drain(w.Consumer(w.Dial(), queue, client.ConsumerOptions{}), 5), []int{0, 1, 2, 3, 6})
 	})
 }
+
+func TestAPurgeFreesAFullDisk(t *testing.T) {
+	t.Parallel()
+	simulate(t, 3, func(t *testing.T, w *world) {
+		p := w.Producer(w.Dial(), queue)
+		put := func() error {
+			_, err := p.Put(w.Ctx, Padded(0, 1000))
+			return err
+		}
+		for range 1000 {
+			w.Check(put())
+		}
+		w.fillDisks(w.Nodes...)
+		w.putUntil(client.ErrQueueFull, put)
+		w.Check(w.Admin.PurgeQueue(w.Ctx, client.Purge{Queue: queue}))
+		w.putUntil(nil, put)
+		for _, n := range w.Nodes {
+			w.Check(failure(n))
+		}
+	})
+}

@@ -81,7 +81,8 @@ func (s *server) openTopology() (err error) {
 	}
 	t := &s.topology
 	t.server = s
-	t.loop, err = loop.OpenTopology(t.config(wire.TopologyPartition), founding, s.publish)
+	t.loop = loop.NewTopology(t.config(wire.TopologyPartition), founding, s.publish)
+	err = t.loop.Open(topology.CopyOn(t.loop.Self))
 	t.core, s.runners = t.loop, append(s.runners, &t.runner)
 	return err
 }
