@@ -36,7 +36,7 @@ const (
 
 // Config says how to reach a cluster.
 type Config struct {
-	// Token is one that "ramify invite" printed. It names the cluster's nodes, and lets the client recognise them.
+	// Token is the text that "ramify invite" printed. It names the cluster's nodes, and lets the client recognise them.
 	Token string
 	// Addrs, if given, are the only nodes or proxies that are used, in this order of preference. Each is host:port
 	// (QUIC, or TLS if UDP is blocked), or starts with quic://, tls:// or unix://.
@@ -121,9 +121,11 @@ func (c *Client) connect(ctx context.Context) error {
 		c.setLink(l)
 		return nil
 	case errors.Is(err, auth.ErrForeignCluster):
-		return refusal(wire.CodeUnauthorized, "the token is of another cluster than the server: %v", err)
+		return refusal(wire.CodeUnauthorized, "%v", auth.ErrForeignCluster)
 	case wire.Final(err):
 		return publicError(err)
+	case errors.As(err, new(*wire.Error)):
+		return unreachable(ctx.Err(), "the cluster is not ready: %v", err)
 	}
 	return unreachable(ctx.Err(), "no Ramify server answers at %s: %v", strings.Join(c.currentAddrs(), ", "), err)
 }

@@ -47,7 +47,7 @@ func (c *connection) dial(ctx context.Context) (*client.Client, error) {
 	}
 	connected, err := client.Dial(ctx, config)
 	if errors.Is(err, client.ErrUnreachable) {
-		return nil, fmt.Errorf("%w\nStart one with `ramify serve`, or say where it is with --server or RAMIFY_SERVER", err)
+		return nil, fmt.Errorf("%w\nIf no node is running, start one with `ramify serve`. If one is, say where with --server or RAMIFY_SERVER", err)
 	}
 	return connected, err
 }

@@ -29,6 +29,7 @@ type daemonFlags struct {
 func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&d.join, "join", "", "join the cluster that made this `TOKEN`, or @FILE")
+	flags.StringSliceVar(&d.config.JoinAt, "server", nil, "with --join: ask the nodes at `ADDR,...` before those that the token names")
 	flags.StringVar(&d.config.Listen, "listen", "", "listen on `HOST:PORT`, UDP and TCP; port 0 is any free one (default "+server.DefaultListen+")")
 	flags.StringVar(&d.config.Advertise, "advertise", "", "the `HOST:PORT` at which others reach this process (default from --listen)")
 	flags.StringVar(&d.config.Name, "name", "", "the `NAME` shown in status, trees and logs")

@@ -40,6 +40,8 @@ func TestAMistakeInTheCommandLineExitsWith2(t *testing.T) {
 		"put q x --timeout 5":                  "such as 500ms",
 		"put q x --server localhost":           "not an address",
 		"put q x --token @absent":              "cannot read the token",
+		"put q x --token dir/admin.token":      "write @",
+		"serve --server localhost:1":           "needs --join",
 		"get q -n -1":                          "negative",
 		"get q -n many":                        "invalid argument",
 		"get q --window 0":                     "--window is from 1",

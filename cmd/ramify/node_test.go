@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
@@ -26,6 +27,7 @@ func TestALoneNodeIsDrainedOntoAnotherAndRemoved(t *testing.T) {
 	u.start("node", "rm", "node-1").exits(exitUsage, "--yes")
 	u.run("node", "rm", "node-1", "--yes")
 	first.exits(exitRefused, "no longer a member")
+	u.same(u.start("serve").exits(exitRefused, "no longer a member").stdout.String(), "")
 	if nodes := jsonOf[[]client.NodeStatus](u, "node", "ls"); len(nodes) != 1 || nodes[0].Name != "second" {
 		t.Fatalf("the nodes are %+v", nodes)
 	}
@@ -62,4 +64,23 @@ func TestInitWritesPrivateTokensAndReplacesNone(t *testing.T) {
 		}
 	}
 	u.start("init", "--peers", "127.0.0.1:1,127.0.0.1:2", "--out", "tokens").exits(exitRefused, "in the way")
+}
+
+func TestTheFirstNodesDiskIsReplacedWithAnOldTokenAndAnothersAdminToken(t *testing.T) {
+	u, first := withNode(t)
+	oldToken := "@" + u.writeFile("old.token", u.run("invite", "node"))
+	second, third := u.join("second"), u.join("third")
+	u.run("status", "--wait", "1m")
+	u.run("put", "jobs", "kept")
+	first.kill()
+	u.check(os.RemoveAll(filepath.Dir(u.adminTokenPath())))
+
+	u = u.with("RAMIFY_TOKEN=@second/admin.token")
+	u.start("serve", "--listen", first.addr(), "--join", oldToken).exits(exitUsage, "--server")
+	first = u.serve("serve", "--listen", first.addr(), "--join", oldToken, "--server", second.addr())
+	u.run("status", "--wait", "1m")
+	third.kill()
+	u.same(u.run("get", "jobs", "-n", "1"), "kept\n")
+	first.kill()
+	u.await("status to say that the majority is down", func() bool { return strings.Contains(u.run("status"), "ramify recover") })
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -97,7 +98,11 @@ func drawStatus(status client.Status) string {
 	for _, partition := range status.Partitions {
 		partitions.add(partitionRow(strconv.Itoa(partition.ID), partition)...)
 	}
-	return fmt.Sprintf("The cluster is %s.\n\n%s\n%s", describeHealth(status.Healthy), drawNodes(status.Nodes), partitions)
+	verdict := "The cluster is " + describeHealth(status.Healthy) + "."
+	if slices.ContainsFunc(status.Partitions, func(p client.PartitionStatus) bool { return p.Primary == "" }) {
+		verdict += "\nA partition has no primary while most of its copies are down. Start their nodes or, if they are gone for good, see `ramify recover --help`."
+	}
+	return fmt.Sprintf("%s\n\n%s\n%s", verdict, drawNodes(status.Nodes), partitions)
 }
 
 func describeHealth(healthy bool) string {
@@ -111,6 +116,8 @@ func partitionRow(name string, partition client.PartitionStatus) []string {
 	var copies []string
 	for _, c := range partition.Copies {
 		switch {
+		case partition.Primary == "":
+			copies = append(copies, c.Node)
 		case !c.Voting:
 			copies = append(copies, c.Node+" (not voting yet)")
 		case !c.CaughtUp && c.Behind > 0:

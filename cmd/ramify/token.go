@@ -29,6 +29,10 @@ func defaultDataDir() (string, error) {
 // expandToken returns the token that was typed, or for @FILE the one in that file.
 func expandToken(typed string) (string, error) {
 	path, isFile := strings.CutPrefix(typed, "@")
+	// No token has a slash.
+	if !isFile && (strings.Contains(typed, "/") || strings.HasSuffix(typed, ".token")) {
+		return "", usageErrorf("a file was given in the place of a token: write @ before its name")
+	}
 	if !isFile {
 		return typed, nil
 	}

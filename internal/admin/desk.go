@@ -132,7 +132,7 @@ func (d *Desk) Answer(ctx context.Context, caller Caller, call *wire.Call) (json
 	case m.roles == nil && caller != Caller{Role: auth.RoleNode}:
 		return nil, wire.Errorf(wire.CodeForbidden, "only a node may make the call %s", call.Method)
 	case m.roles != nil && !slices.Contains(m.roles, caller.Role):
-		return nil, wire.Errorf(wire.CodeForbidden, "a %s token does not allow this: it needs one made by \"ramify invite %s\"", caller.Role, m.roles[0])
+		return nil, wire.Errorf(wire.CodeForbidden, "a token for the role %s does not allow this: it needs one made by \"ramify invite %s\"", caller.Role, m.roles[0])
 	}
 	return m.run(ctx, d, caller, call.Body)
 }

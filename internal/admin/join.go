@@ -35,7 +35,7 @@ type JoinAnswer struct {
 func joinMethod(ctx context.Context, d *Desk, caller Caller, body json.RawMessage) (json.RawMessage, error) {
 	return typed(func(d *Desk, ctx context.Context, request JoinRequest) (JoinAnswer, error) {
 		if request.Role != caller.Role {
-			return JoinAnswer{}, wire.Errorf(wire.CodeForbidden, "a %s token cannot start a %.20s", caller.Role, request.Role)
+			return JoinAnswer{}, wire.Errorf(wire.CodeForbidden, "a token for the role %s cannot start a %.20s", caller.Role, request.Role)
 		}
 		return d.join(ctx, request)
 	})(ctx, d, caller, body)

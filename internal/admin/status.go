@@ -70,7 +70,8 @@ func partitionStatus(view *wire.View, want wire.Partition, group groupStatus) cl
 	status := client.PartitionStatus{ID: int(want.ID), Primary: nodeName(view, group.Leader), Copies: []client.CopyStatus{},
 		Healthy: group.Leader == want.Primary && !want.Moving() && len(group.Copies) == len(wanted)}
 	for _, id := range wanted {
-		var has consensus.CopyStatus
+		// Without a primary to ask, a copy is taken to be what it should be.
+		has := consensus.CopyStatus{Voting: group.Leader == 0 && slices.Contains(want.Voters, id)}
 		if at := slices.IndexFunc(group.Copies, func(c consensus.CopyStatus) bool { return c.ID == id }); at >= 0 {
 			has = group.Copies[at]
 		}

@@ -41,7 +41,9 @@ type Config struct {
 	// Memory sizes the caches and the credit for puts.
 	Memory int64 `json:"memory,omitempty"`
 	// Join is a token. Without one a new node founds a cluster.
-	Join   string      `json:"-"`
+	Join string `json:"-"`
+	// JoinAt is asked before the addresses in the token, which may be out of date.
+	JoinAt []string    `json:"-"`
 	Logger *zap.Logger `json:"-"`
 	// Network is nil but in tests.
 	Network Network `json:"-"`
@@ -106,6 +108,14 @@ func (c *Config) check() error {
 	}
 	if c.Advertise != "" && (strings.Contains(c.Advertise, "://") || transport.CheckAddr(c.Advertise) != nil) {
 		return invalid("--advertise needs HOST:PORT, not %.300q", c.Advertise)
+	}
+	for _, addr := range c.JoinAt {
+		if err := transport.CheckAddr(addr); err != nil {
+			return invalid("--server: %v", err)
+		}
+	}
+	if len(c.JoinAt) > 0 && c.Join == "" {
+		return invalid("--server says where to join, so it needs --join")
 	}
 	if c.Transport != "" && c.Transport != "quic" && c.Transport != "tls" {
 		return invalid("--transport is quic or tls, not %.20q", c.Transport)

@@ -24,7 +24,7 @@ const authorityMark = "~"
 
 const maxFounders = 9
 
-var errUnfounded = wire.Errorf(wire.CodeUnfounded, "the node is empty, and waits for its peers")
+var errUnfounded = wire.Errorf(wire.CodeUnfounded, "the node is waiting for its peers, to found the cluster; its log names those that are absent")
 
 // Init makes, offline, a token of each role for a cluster that the peers will found.
 func Init(peers []string) (map[auth.Role]string, error) {

@@ -25,7 +25,7 @@ func parseJoinToken(text string, role auth.Role) (auth.Token, error) {
 		return token, wire.Errorf(wire.CodeUnauthorized, "--join: %v", err)
 	}
 	if token.Role != role {
-		return token, wire.Errorf(wire.CodeForbidden, "--join has a %s token, and needs one made by \"ramify invite %s\"", token.Role, role)
+		return token, wire.Errorf(wire.CodeForbidden, "--join has a token for the role %s, and needs one made by \"ramify invite %s\"", token.Role, role)
 	}
 	return token, nil
 }
@@ -57,7 +57,7 @@ func (s *Server) join(ctx context.Context, token auth.Token, addrs []string, req
 		}
 		if time.Since(complained) > 10*time.Second {
 			complained = time.Now()
-			s.logger.Warn("cannot join yet; trying again", zap.Strings("at", addrs), zap.Error(err))
+			s.logger.Warn("cannot join yet; trying again (--server names other nodes to ask)", zap.Strings("at", addrs), zap.Error(err))
 		}
 		if !backoff.Wait(ctx) {
 			return answer, fmt.Errorf("no answer from %s (%w): %w", strings.Join(addrs, ", "), err, ctx.Err())

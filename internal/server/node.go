@@ -91,6 +91,9 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 	s.every(time.Second, func() { s.desk.FinishRemovals(s.life) })
 	if isNew || len(s.view.Load().Nodes) <= 1 {
 		s.awaitHealth(ctx)
+	} else {
+		// A node that is no longer a member hears so from the first that it reaches.
+		s.awaitLinks(ctx, 0)
 	}
 	select {
 	case err := <-s.failed:
@@ -127,9 +130,9 @@ func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int, auth
 			return err
 		}
 	}
-	others := slices.DeleteFunc(token.Addrs, func(addr string) bool { return addr == s.self.Addr })
+	others := slices.DeleteFunc(slices.Concat(s.config.JoinAt, token.Addrs), func(addr string) bool { return addr == s.self.Addr })
 	if len(others) == 0 {
-		return invalid("the token names no node but %s, which is this one: give it another --listen, or use a token from a running node", s.self.Addr)
+		return invalid("the token names no node but %s, which is this one: name a running node with --server or, if this is a new node beside that one, give it another --listen", s.self.Addr)
 	}
 	answer, err := s.join(ctx, token, others, admin.JoinRequest{Role: auth.RoleNode, Name: s.config.Name, Addr: s.self.Addr, Key: record.publicKey()})
 	if err != nil {
@@ -190,18 +193,17 @@ func (s *Server) openLoops(record *nodeRecord) (err error) {
 	for _, seed := range record.Seeds {
 		s.linkToNode(seed, false)
 	}
-	if founding != nil {
-		// The file of an earlier run is still good, so a full disk need not keep the node from starting.
-		if s.adminToken, err = s.writeAdminToken(view); view.Version > 0 && errors.Is(err, storage.ErrDiskFull) {
-			return nil
-		}
+	// The file of an earlier run is still good, so a full disk need not keep the node from starting.
+	if s.adminToken, err = s.writeAdminToken(view); view.Version > 0 && errors.Is(err, storage.ErrDiskFull) {
+		return nil
 	}
 	return err
 }
 
-// refreshAdminToken keeps the nodes' addresses in the founder's token file, so that it works while the founder is down.
+// refreshAdminToken keeps the other nodes' addresses in the token file, so that it works while this one is down.
+// Every node has the file, as it has the cluster's key, so no lost disk locks the operator out.
 func (s *Server) refreshAdminToken(view *wire.View) {
-	if s.adminToken != "" && !slices.Equal(s.adminAddrs, admin.TokenAddrs(s.self, view)) {
+	if !slices.Equal(s.adminAddrs, admin.TokenAddrs(s.self, view)) {
 		if _, err := s.writeAdminToken(view); err != nil {
 			s.logger.Warn("the token file was not updated", zap.Error(err))
 		}

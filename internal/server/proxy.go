@@ -5,8 +5,8 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"net"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/auth"
@@ -52,7 +52,7 @@ func (s *Server) startProxy(ctx context.Context, upstream []string) error {
 	}
 	addrs := upstream
 	if len(addrs) == 0 {
-		addrs = token.Addrs
+		addrs = slices.Concat(s.config.JoinAt, token.Addrs)
 	}
 	request := admin.JoinRequest{Role: auth.RoleProxy, Name: s.self.Name, Addr: s.self.Addr, Key: public}
 	answer, err := s.join(ctx, token, addrs, request)
@@ -77,12 +77,8 @@ func (s *Server) startProxy(ctx context.Context, upstream []string) error {
 		return answer.Certificate, err
 	})
 
-	// With all its links up it chooses the best parents from the start. It does not wait long for a node that is down.
-	impatient := time.Now().Add(500 * time.Millisecond)
-	s.await(ctx, func() bool {
-		up, all := s.uplinks.linksUp()
-		return up > 0 && (up == all || time.Now().After(impatient))
-	})
+	// With all its links up it chooses the best parents from the start.
+	s.awaitLinks(ctx, 1)
 	return ctx.Err()
 }
 

@@ -89,6 +89,9 @@ func Recover(fsys storage.FS, data string) (recovery loop.Recovery, err error) {
 		return recovery, fmt.Errorf("%s is not the data directory of a node: %w", data, err)
 	}
 	dir, err := storage.OpenDir(fsys, data)
+	if errors.Is(err, storage.ErrLocked) {
+		err = fmt.Errorf("%s is %w: stop the node first", data, storage.ErrLocked)
+	}
 	if err != nil {
 		return recovery, err
 	}

@@ -80,7 +80,7 @@ func (s *Server) Addr() string { return s.self.Addr }
 // Memory is the limit that it was given, now or in an earlier run, or 0.
 func (s *Server) Memory() int64 { return s.config.Memory }
 
-// AdminToken is empty but on the node that founded the cluster.
+// AdminToken is the one in a node's data directory. It is empty on a proxy.
 func (s *Server) AdminToken() string { return s.adminToken }
 
 // Failed delivers the reason if the server cannot go on. It must then be closed.

@@ -253,3 +253,12 @@ func (us *uplinks) linksUp() (up, all int) {
 	}
 	return up, all
 }
+
+// awaitLinks waits for the links that are needed, and a moment for the others.
+func (s *Server) awaitLinks(ctx context.Context, needed int) {
+	impatient := time.Now().Add(300 * time.Millisecond)
+	s.await(ctx, func() bool {
+		up, all := s.uplinks.linksUp()
+		return up >= needed && (up == all || time.Now().After(impatient))
+	})
+}
