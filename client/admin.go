@@ -55,22 +55,46 @@ func (a Admin) Queue(ctx context.Context, name string) (QueueInfo, error) {
 
 // Purge says whose messages PurgeQueue drops.
 type Purge struct {
-	Queue string `json:"queue"`
+	Queue string
 	// App is empty for all apps, and then for those that come later too.
-	App string `json:"app,omitempty"`
+	App string
 }
 
-// PurgeQueue drops all that is unsettled, held or not.
+// PurgeQueue drops all that was stored before the call and is unsettled, held or not.
 func (a Admin) PurgeQueue(ctx context.Context, purge Purge) error {
-	_, err := call[struct{}](ctx, a.client, wire.MethodQueuePurge, purge)
+	info, err := a.Queue(ctx, purge.Queue)
+	if err == nil && info.Mode == Broadcast {
+		err = refusal(wire.CodeInvalid, "%s is a broadcast queue, and stores nothing to purge", info.Name)
+	}
+	if err == nil {
+		_, err = call[struct{}](ctx, a.client, wire.MethodQueuePurge, info.removal(purge.App))
+	}
 	return err
 }
 
-// RemoveQueue deletes a queue with its messages and apps. Its producers, consumers and subscribers end with ErrNotFound.
-// The next that opens the name makes a new queue.
+// RemoveQueue deletes a queue with its messages and apps. Its producers, consumers and subscribers end with ErrNotFound,
+// as may one that another client opens before it has heard. After that, whoever opens the name makes a new queue.
 func (a Admin) RemoveQueue(ctx context.Context, name string) error {
-	_, err := call[struct{}](ctx, a.client, wire.MethodQueueRm, wire.Named{Name: name})
-	return err
+	info, err := a.Queue(ctx, name)
+	if err == nil {
+		_, err = call[struct{}](ctx, a.client, wire.MethodQueueRm, info.removal(""))
+	}
+	if err != nil {
+		return err
+	}
+	for _, open := range a.client.allAttachments() {
+		open.mu.Lock()
+		if open.queue.ID == wire.QueueID(info.ID) {
+			open.removed()
+		}
+		open.mu.Unlock()
+	}
+	return nil
+}
+
+func (q *QueueInfo) removal(app string) wire.Removal {
+	return wire.Removal{Location: wire.Location{ID: wire.QueueID(q.ID), Partition: wire.PartitionID(q.Partition)},
+		Name: q.Name, App: app, Through: q.NextOffset}
 }
 
 // Tree describes a queue's tree, from its primary down to its clients.
@@ -108,7 +132,7 @@ func (a Admin) RemoveNode(ctx context.Context, name string) error {
 }
 
 func removes(method string) bool {
-	return method == wire.MethodDomainRm || method == wire.MethodNodeRm || method == wire.MethodQueueRm
+	return method == wire.MethodDomainRm || method == wire.MethodNodeRm
 }
 
 func call[Answer, Request any](ctx context.Context, c *Client, method string, request Request) (answer Answer, err error) {

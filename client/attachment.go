@@ -123,7 +123,7 @@ func (a *attachment) open() {
 		if a.waitingOn != a.link {
 			a.waitingOn, a.waitingSince = a.link, time.Now()
 		}
-		a.link.Send(&wire.Open{Channel: a.channel, Queue: a.name})
+		a.link.Send(&wire.Open{Channel: a.channel, Queue: a.name, Again: a.queue.ID != 0})
 	}
 }
 
@@ -201,7 +201,7 @@ func (a *attachment) opened(queue wire.Queue) {
 	case a.queue.ID == 0:
 		close(a.known)
 	case a.queue.ID != queue.ID:
-		a.fail(refusal(wire.CodeNotFound, "queue %s has been removed; the one of that name is new", a.name))
+		a.removed()
 		return
 	case a.queue.Generation != queue.Generation:
 		for s := range a.consumers {
@@ -216,6 +216,10 @@ func (a *attachment) opened(queue wire.Queue) {
 	for p := range a.producers {
 		p.sendAgain()
 	}
+}
+
+func (a *attachment) removed() {
+	a.fail(refusal(wire.CodeNotFound, "queue %s has been removed", a.name))
 }
 
 func (a *attachment) closed(reason *wire.Error) {

@@ -90,6 +90,8 @@ type CopyStatus struct {
 
 // QueueInfo is the state of a queue.
 type QueueInfo struct {
+	// ID tells the queue from others that have had its name.
+	ID        uint64 `json:"id"`
 	Name      string `json:"name"`
 	Mode      Mode   `json:"mode"`
 	Partition int    `json:"partition"`

@@ -90,11 +90,12 @@ func (a *app) applied(now time.Time, op replica.Op) {
 		a.withdraw(op.Offsets)
 		a.redelivered.Remove(op.Offsets)
 	case replica.OpPurge:
-		a.waiting.Clear()
-		a.redelivered.Clear()
-		a.delayed = nil
-		a.unsort()
-		a.revoke(wire.Ranges{{End: a.queue.state.Next}}, nil)
+		// A bound within a batch purges none of it from the queue.
+		purged := wire.Ranges{{End: op.Through}}
+		purged = purged.Subtract(a.state.Unsettled.Among(purged))
+		a.withdraw(purged)
+		a.redelivered.Take(purged)
+		a.revoke(purged, nil)
 	case replica.OpFail:
 		var due wire.Ranges
 		for offset := range op.Offsets.Offsets {

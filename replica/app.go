@@ -82,21 +82,25 @@ func (q *Queue) register(name, filter string) {
 	q.Apps, q.historyBytes = append(q.Apps, app), 0
 }
 
+// settle returns those of the offsets that were unsettled.
+func (a *App) settle(offsets wire.Ranges) wire.Ranges {
+	settled := a.Unsettled.Take(offsets)
+	if len(a.Retries) > 0 {
+		for offset := range settled.Offsets {
+			delete(a.Retries, offset)
+		}
+	}
+	return settled
+}
+
 func (q *Queue) applyToApp(app *App, op *Op, now int64) {
 	switch op.Kind {
 	case OpSettle, OpSift:
 		app.Sifted = max(app.Sifted, op.Through)
-		op.Offsets = app.Unsettled.Take(op.Offsets)
-		if len(app.Retries) > 0 {
-			for offset := range op.Offsets.Offsets {
-				delete(app.Retries, offset)
-			}
-		}
+		op.Offsets = app.settle(op.Offsets)
 		q.countSettled(op.Offsets, now)
 	case OpPurge:
-		q.countSettled(app.Unsettled.All(), now)
-		app.Unsettled.Clear()
-		app.Retries = nil
+		q.countSettled(app.settle(wire.Ranges{{End: op.Through}}), now)
 	case OpFail:
 		op.Offsets = app.Unsettled.Among(op.Offsets)
 		if app.Retries == nil {

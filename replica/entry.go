@@ -47,7 +47,7 @@ const (
 	OpAttend
 	// OpSweep drops, in every queue, the history and the producers that are too old.
 	OpSweep
-	// OpPurge ends all that is unsettled for an App or, if that is 0, drops it from the queue.
+	// OpPurge ends all that is unsettled below Through for an App or, if that is 0, drops it from the queue.
 	OpPurge
 	// OpDelete ends a queue for ever.
 	OpDelete
@@ -120,6 +120,8 @@ func (op *Op) encode(e *wire.Encoder) {
 	case OpFail:
 		e.Ranges(op.Offsets)
 		e.Int(int64(op.Wait))
+	case OpPurge:
+		e.Uint(op.Through)
 	case OpAttend:
 		op.Attendance.encode(e)
 	}
@@ -139,10 +141,12 @@ func decodeOp(d *wire.Decoder) Op {
 		op.Offsets, op.Through = d.Ranges(math.MaxInt), d.Uint()
 	case OpFail:
 		op.Offsets, op.Wait = d.Ranges(math.MaxInt), time.Duration(d.Int())
+	case OpPurge:
+		op.Through = d.Uint()
 	case OpAttend:
 		op.Attendance = decodeAttendance(d)
 	default:
-		d.Require(op.Kind == OpSweep || op.Kind == OpPurge || op.Kind == OpDelete)
+		d.Require(op.Kind == OpSweep || op.Kind == OpDelete)
 	}
 	return op
 }

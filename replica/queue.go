@@ -108,16 +108,17 @@ func (q *Queue) countSettled(offsets wire.Ranges, now int64) {
 }
 
 // purge leaves no batch with an unsettled message for an app that comes later.
-func (q *Queue) purge() {
+func (q *Queue) purge(through uint64) {
+	var purged wire.Ranges
 	for b := range q.Batches(0) {
-		if b.unsettled > 0 || len(q.Apps) == 0 {
+		if b.Offsets().End <= through && (b.unsettled > 0 || len(q.Apps) == 0) {
+			purged = purged.Append(b.Offsets())
 			q.historyBytes += int64(b.bytes)
 			q.drop(b)
 		}
 	}
 	for _, app := range q.Apps {
-		app.Unsettled.Clear()
-		app.Retries = nil
+		app.settle(purged)
 	}
 	q.closeHoles()
 }

@@ -102,7 +102,7 @@ func (s *State) applyOp(op *Op) {
 		q.Domain = op.Declared.Domain
 	case q == nil:
 	case op.Kind == OpPurge && op.App == 0:
-		q.purge()
+		q.purge(op.Through)
 	case op.Kind == OpRegister:
 		q.register(op.Name, op.Filter)
 	default:

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -11,8 +12,16 @@ import (
 const recoveryLeap = 1 << 16
 
 // Recover makes the state that of a cluster of one node. Kept has the node's copy of each partition
-// that it has data of; the others start again, empty. Queues is those that the kept copies hold.
-func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, queues []wire.Queue) {
+// that it has data of; the others start again, empty. Queues is those that the kept copies hold,
+// and deleted tells which they have deleted.
+func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, queues []wire.Queue, deleted func(wire.QueueID) bool) {
+	for _, queue := range s.QueuesAfter("", MaxQueues) {
+		if deleted(queue.ID) {
+			_ = s.removeQueue(&queue)
+		}
+	}
+	// Of two queues with one name, the later has replaced the earlier.
+	slices.SortFunc(queues, func(a, b wire.Queue) int { return cmp.Compare(a.ID, b.ID) })
 	// A partition may know of queues, and so of domains, that this copy of the topology had not heard of.
 	survives := map[wire.QueueID]bool{}
 	for _, queue := range queues {

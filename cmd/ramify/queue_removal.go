@@ -51,7 +51,7 @@ func newQueueRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "rm QUEUE",
 		Short:   "Remove a queue with its messages and apps",
-		Long:    "Remove a queue with its messages and apps. Its producers and consumers end with an error. The next to open the name makes a new queue.",
+		Long:    "Remove a queue with its messages and apps. Its producers and consumers end with an error. Whoever then opens the name makes a new queue.",
 		Example: "  ramify queue rm jobs --yes",
 		Args:    arguments("QUEUE"),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -71,7 +71,7 @@ func (d *Desk) queues(ctx context.Context, after wire.Named) ([]client.QueueInfo
 }
 
 func bareInfo(queue wire.Queue) client.QueueInfo {
-	return client.QueueInfo{Name: queue.Name, Mode: client.Mode(queue.Domain.Mode), Partition: int(queue.Partition), Apps: []client.AppInfo{}}
+	return client.QueueInfo{ID: uint64(queue.ID), Name: queue.Name, Mode: client.Mode(queue.Domain.Mode), Partition: int(queue.Partition), Apps: []client.AppInfo{}}
 }
 
 // censusHere describes queues of one partition.

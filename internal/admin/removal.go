@@ -3,40 +3,35 @@ package admin
 import (
 	"context"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/topology"
 )
 
-// removal asks a primary to drop a queue's messages, or the queue.
+// removal is a wire.Removal on its way to a primary.
 type removal struct {
-	Queue  wire.Queue `json:"queue"`
-	App    string     `json:"app,omitempty"`
-	Delete bool       `json:"delete,omitempty"`
+	wire.Removal
+	Delete bool `json:"delete,omitempty"`
 }
 
-func (d *Desk) purge(ctx context.Context, purge client.Purge) (struct{}, error) {
-	queue, err := d.findQueue(ctx, purge.Queue)
-	if err != nil {
-		return struct{}{}, err
+func (d *Desk) askToRemove(ctx context.Context, r removal) (struct{}, error) {
+	if _, known := d.Host.View().Partition(r.Partition); !known || r.Partition == wire.TopologyPartition {
+		return struct{}{}, loop.ErrNotPrimary
 	}
-	if queue.Domain.Mode == wire.Broadcast {
-		return struct{}{}, wire.Errorf(wire.CodeInvalid, "%s is a broadcast queue, and stores nothing to purge", queue.Name)
-	}
-	return Ask[struct{}](ctx, d.primaryOf(queue.Partition), methodRemove, removal{Queue: queue, App: purge.App})
+	return Ask[struct{}](ctx, d.primaryOf(r.Partition), methodRemove, r)
+}
+
+func (d *Desk) purge(ctx context.Context, r wire.Removal) (struct{}, error) {
+	return d.askToRemove(ctx, removal{Removal: r})
 }
 
 // removeQueue frees the name first. From then on the view lists the queue as deleted until its partition has dropped it,
 // so whichever step is cut short, FinishRemovals takes it up.
-func (d *Desk) removeQueue(ctx context.Context, named wire.Named) (struct{}, error) {
-	queue, err := d.findQueue(ctx, named.Name)
+func (d *Desk) removeQueue(ctx context.Context, r wire.Removal) (struct{}, error) {
+	_, err := d.Propose(ctx, topology.Command{RemoveQueue: &wire.Queue{ID: r.ID, Name: r.Name}})
 	if err == nil {
-		_, err = d.Propose(ctx, topology.Command{RemoveQueue: &queue})
-	}
-	if err == nil {
-		err = d.finishRemoval(ctx, queue)
+		err = d.finishRemoval(ctx, r.Location)
 	}
 	return struct{}{}, err
 }
@@ -49,12 +44,12 @@ func (d *Desk) FinishRemovals(ctx context.Context) {
 	}
 	for i := 0; leading && i < len(deleted); i++ {
 		// One that fails is still listed the next time.
-		_ = d.finishRemoval(ctx, wire.Queue{ID: deleted[i].ID, Partition: deleted[i].Partition})
+		_ = d.finishRemoval(ctx, deleted[i])
 	}
 }
 
-func (d *Desk) finishRemoval(ctx context.Context, queue wire.Queue) error {
-	_, err := Ask[struct{}](ctx, d.primaryOf(queue.Partition), methodRemove, removal{Queue: queue, Delete: true})
+func (d *Desk) finishRemoval(ctx context.Context, queue wire.Location) error {
+	_, err := d.askToRemove(ctx, removal{wire.Removal{Location: queue}, true})
 	if err == nil {
 		_, err = d.Propose(ctx, topology.Command{Dropped: queue.ID})
 	}
@@ -63,16 +58,16 @@ func (d *Desk) finishRemoval(ctx context.Context, queue wire.Queue) error {
 
 func (d *Desk) removeHere(ctx context.Context, r removal) (struct{}, error) {
 	outcome := make(chan error, 1)
-	err := d.Host.InPartition(r.Queue.Partition, func(p *loop.Partition) {
+	err := d.Host.InPartition(r.Partition, func(p *loop.Partition) {
 		if p.Primary() == nil {
 			outcome <- loop.ErrNotPrimary
 			return
 		}
-		op := replica.Op{Kind: replica.OpPurge, Queue: r.Queue.ID}
+		op := replica.Op{Kind: replica.OpPurge, Queue: r.ID, Through: r.Through}
 		if r.Delete {
 			op.Kind = replica.OpDelete
-		} else if op.App = p.Primary().AppNamed(r.Queue.ID, r.App); op.App == 0 && r.App != "" {
-			outcome <- wire.Errorf(wire.CodeNotFound, "queue %s has no app %.140q: see \"ramify queue info\"", r.Queue.Name, r.App)
+		} else if op.App = p.Primary().AppNamed(r.ID, r.App); op.App == 0 && r.App != "" {
+			outcome <- wire.Errorf(wire.CodeNotFound, "queue %s has no app %.140q: see \"ramify queue info\"", r.Name, r.App)
 			return
 		}
 		p.Primary().Submit(op, func(applied bool) {

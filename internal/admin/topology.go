@@ -72,17 +72,17 @@ func (d *Desk) lookUpHere(_ context.Context, question lookUp) (answer lookedUp, 
 	return answer, err
 }
 
-// OpenQueue finds a queue, and makes it if it is new.
-func (d *Desk) OpenQueue(ctx context.Context, name string) (wire.Queue, error) {
+// OpenQueue finds the queue that an Open names, and makes it if it is new.
+func (d *Desk) OpenQueue(ctx context.Context, open wire.Open) (wire.Queue, error) {
 	if d.Authority != nil {
-		return d.openQueue(ctx, wire.Named{Name: name})
+		return d.openQueue(ctx, open)
 	}
-	return Ask[wire.Queue](ctx, d.upward, methodOpenQueue, wire.Named{Name: name})
+	return Ask[wire.Queue](ctx, d.upward, methodOpenQueue, open)
 }
 
 // openQueue needs no majority of the topology for a queue that this node knows.
-func (d *Desk) openQueue(ctx context.Context, named wire.Named) (queue wire.Queue, err error) {
-	name, _, err := wire.ParseQueueName(named.Name)
+func (d *Desk) openQueue(ctx context.Context, open wire.Open) (queue wire.Queue, err error) {
+	name, _, err := wire.ParseQueueName(open.Queue)
 	if err != nil {
 		return queue, err
 	}
@@ -92,6 +92,12 @@ func (d *Desk) openQueue(ctx context.Context, named wire.Named) (queue wire.Queu
 		queue, known = state.Queue(name)
 	})
 	if err != nil || known {
+		return queue, err
+	}
+	if open.Again {
+		if queue, err = d.findQueue(ctx, name); wire.Final(err) {
+			err = wire.Errorf(wire.CodeNotFound, "queue %s has been removed", name)
+		}
 		return queue, err
 	}
 	result, err := d.Propose(ctx, topology.Command{OpenQueue: name})

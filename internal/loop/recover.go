@@ -59,7 +59,9 @@ func Recover(dir *storage.Dir, topologyCopy wire.CopyID) (Recovery, error) {
 		}
 	}
 
-	state.Recover(self, kept, queues)
+	state.Recover(self, kept, queues, func(id wire.QueueID) bool {
+		return slices.ContainsFunc(survivors, func(s survivor) bool { return s.state.Deleted(id) })
+	})
 	for _, s := range survivors {
 		s.state.NextGeneration()
 		if err := consensus.StandAlone(s.log, s.id, s.state.Checkpoint()); err != nil {

@@ -121,7 +121,8 @@ func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int, auth
 	if err != nil {
 		return err
 	}
-	if authority != nil {
+	// A node that is told where the cluster is must never found another.
+	if authority != nil && len(s.config.JoinAt) == 0 {
 		first, err := s.meetPeers(ctx, authority, token.Addrs, record)
 		if s.notServing.Store(errStarting); first {
 			found(authority, len(token.Addrs))

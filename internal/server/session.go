@@ -180,7 +180,7 @@ func (ss *session) refuse(f *wire.Open, reason error) {
 func (ss *session) lookUp(f *wire.Open) {
 	ctx, cancel := context.WithTimeout(ss.ctx, callPatience)
 	defer cancel()
-	queue, err := ss.server.desk.OpenQueue(ctx, f.Queue)
+	queue, err := ss.server.desk.OpenQueue(ctx, *f)
 	if err != nil {
 		ss.refuse(f, err)
 		return

@@ -18,6 +18,8 @@ type ChannelFrame interface {
 type Open struct {
 	Channel `json:"channel"`
 	Queue   string `json:"queue"`
+	// Again says that the child has had the queue open, and must not make it anew if it has been removed.
+	Again bool `json:"again,omitempty"`
 }
 
 // Opened says that the whole path to the queue's primary is live. A parent withholds it until then.

@@ -20,3 +20,13 @@ const (
 type Named struct {
 	Name string `json:"name"`
 }
+
+// Removal is the body of a purge, or of the removal of a queue. It names the queue by its ID and the messages by their
+// offsets, so that a repeat, or a copy that arrives late, harms nothing that came after it.
+type Removal struct {
+	Location
+	Name string `json:"name"`
+	// App and Through are for a purge, which drops offsets below Through.
+	App     string `json:"app,omitempty"`
+	Through uint64 `json:"through,omitempty"`
+}

@@ -1,8 +1,10 @@
 package faults
 
 import (
+	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
@@ -66,7 +68,11 @@ func TestARemovalThatIsCutShortIsFinishedAndFreesTheDisk(t *testing.T) {
 			call, ok := f.(*wire.Call)
 			return ok && call.Method == "partition.remove"
 		})
-		w.Check(at.Admin().RemoveQueue(w.Ctx, doomed))
+		ctx, cancel := context.WithTimeout(w.Ctx, time.Second)
+		defer cancel()
+		if err := at.Admin().RemoveQueue(ctx, doomed); !errors.Is(err, client.ErrUnreachable) {
+			t.Fatalf("a removal that the partition has not heard of gave %v", err)
+		}
 		w.kill(w.Nodes...)
 		heal()
 		w.start(w.Nodes...)
@@ -106,6 +112,47 @@ func TestAPurgeDropsWhatIsHeldOrDelayedAndOutlivesAFailover(t *testing.T) {
 		w.Same("after the whole queue's purge", w.Drain(spared, 1), []int{30})
 		if info := w.Info(orders); info.Messages > 11 {
 			t.Fatalf("the queue keeps %d messages", info.Messages)
+		}
+	})
+}
+
+func TestARepeatedRemovalOrPurgeSparesWhatCameAfterIt(t *testing.T) {
+	for method, remove := range map[string]func(context.Context, client.Admin) error{
+		wire.MethodQueueRm:    func(ctx context.Context, a client.Admin) error { return a.RemoveQueue(ctx, queue) },
+		wire.MethodQueuePurge: func(ctx context.Context, a client.Admin) error { return a.PurgeQueue(ctx, client.Purge{Queue: queue}) },
+	} {
+		t.Run(method, func(t *testing.T) {
+			simulate(t, 1, func(t *testing.T, w *world) {
+				w.Put(w.Producer(w.Dial(), queue), 0, 10)
+				operator := w.DialWith(client.Config{Token: w.Token, Name: "operator"})
+				heal := w.net.Drop(anyNode, "operator", func(f wire.Frame) bool {
+					answer, ok := f.(*wire.Answer)
+					return ok && string(answer.Body) == "{}"
+				})
+				done := make(chan error)
+				go func() { done <- remove(w.Ctx, operator.Admin()) }()
+				w.pass(time.Second)
+				at := w.Dial()
+				w.Put(w.Producer(at, queue), 10, 20)
+				heal()
+				w.net.Cut("operator", anyNode)()
+				w.Check(<-done)
+				w.Same("what was put afterwards", w.Drain(w.Consumer(at, queue, client.ConsumerOptions{}), 10), Numbers(10, 20))
+			})
+		})
+	}
+}
+
+func TestAClientThatWasAwayDoesNotMakeARemovedQueueAgain(t *testing.T) {
+	simulate(t, 1, func(t *testing.T, w *world) {
+		s := w.Consumer(w.behind(w.AddProxy("proxy"), "away"), queue, client.ConsumerOptions{})
+		heal := w.net.Cut("away", "proxy")
+		w.Check(w.Admin.RemoveQueue(w.Ctx, queue))
+		heal()
+		for _, err := range s.Messages(w.Ctx) {
+			if queues := Must(w.Admin.Queues(w.Ctx))(t); !errors.Is(err, client.ErrNotFound) || len(queues) > 0 {
+				t.Fatalf("the consumer got %v, and the queues are %+v", err, queues)
+			}
 		}
 	})
 }
