@@ -43,6 +43,8 @@ type Relay struct {
 	parent  routing.Peer
 	channel wire.Channel
 	rank    int
+	// refused is set when the parent of that rank has turned the relay away once.
+	refused bool
 	// due is when to try again, or to give up the present attempt.
 	due time.Time
 	// opened is the parent's answer, and nil until the path is live.
@@ -138,7 +140,11 @@ func (r *Relay) ParentLost(now time.Time, reason string) {
 		return
 	}
 	r.leaveParent()
-	r.rank, r.due = r.rank+1, now.Add(reopenPause)
+	// A node that has just become the primary turns away all who waited on it, and is the best one to ask again.
+	if r.refused = !r.refused; !r.refused {
+		r.rank++
+	}
+	r.due = now.Add(reopenPause)
 	r.Wake()
 }
 
@@ -171,7 +177,7 @@ func (r *Relay) seekParent(now time.Time) time.Time {
 	}
 	if r.parent != nil {
 		r.leaveParent()
-		r.rank++
+		r.rank, r.refused = r.rank+1, false
 	}
 	parent, channel, ok := r.uplinks.Open(r, r.rank)
 	if !ok {

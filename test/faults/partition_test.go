@@ -31,7 +31,9 @@ func TestTheOthersKeepCommittingWhileANodeCanSendButNotReceive(t *testing.T) {
 					stopPutting := l.keepPutting(w.behind(proxy, "producer"))
 					deafen(w, w.ranked(queue)[rank])
 
-					w.pass(5 * time.Second)
+					// Split votes have no upper bound, so the steady seconds are counted from the first progress.
+					w.pass(3 * time.Second)
+					l.awaitProgress(20)
 					for second := range sized(2, 3, 60) {
 						confirmed, delivered := l.confirmed.Load(), l.delivered.Load()
 						if w.pass(time.Second); l.confirmed.Load() < confirmed+200 || l.delivered.Load() < delivered+200 {

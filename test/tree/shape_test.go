@@ -38,6 +38,10 @@ func randomReaders(rng *rand.Rand, total int) []reader {
 func padded(n int) client.Message { return Padded(n, n*n%601) }
 
 func TestEachAppGetsTheSameMessagesThroughAnyNumberOfProxies(t *testing.T) {
+	rounds := 3
+	if testing.Short() {
+		rounds = 1
+	}
 	for seed, segmentBytes := range []int64{700, 5000, 70_000, 0} {
 		t.Run(fmt.Sprint("segments of ", segmentBytes), func(t *testing.T) {
 			t.Parallel()
@@ -46,7 +50,8 @@ func TestEachAppGetsTheSameMessagesThroughAnyNumberOfProxies(t *testing.T) {
 			first := c.AddProxy("first")
 			second := c.AddProxy("second", first.Addr())
 			places := []*client.Client{c.Dial(), c.Dial(first.Addr()), c.Dial(second.Addr())}
-			for round := range 3 {
+			for round := range rounds {
+				c.RenewPatience()
 				total, batchBytes := 50+rng.IntN(250), 1<<rng.IntN(18)
 				readers := randomReaders(rng, total)
 				for proxies, at := range places {
