@@ -18,10 +18,13 @@ import (
 // Patience is how long a test waits for what should come at once. It only bounds a failure.
 const Patience = 60 * time.Second
 
+// realPatience is for real sockets and real time, where the race detector on a busy machine is many times slower.
+const realPatience = 4 * time.Minute
+
 // Cluster ends with its test.
 type Cluster struct {
 	T testing.TB
-	// Ctx ends after Patience.
+	// Ctx ends when the test has run out of patience.
 	Ctx   context.Context
 	Nodes []*Node
 	// Token is an admin's.

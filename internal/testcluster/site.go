@@ -31,7 +31,11 @@ func (s Site) dialFrom(ctx context.Context, clientName string) context.Context {
 
 // RenewPatience gives the cluster a new Ctx, for a test that lets much time pass on purpose.
 func (c *Cluster) RenewPatience() {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	patience := Patience
+	if c.site.Network == nil {
+		patience = realPatience
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	c.T.Cleanup(cancel)
 	c.Ctx = ctx
 }

@@ -130,6 +130,8 @@ func TestAMatchBehindAMillionThatMatchNobodyComesWithoutReadingThem(t *testing.T
 			Must(p.PutAsync(w.Ctx, client.Message{Topic: "common", Body: []byte("unwanted")}))(t)
 		}
 		w.Check(p.Flush(w.Ctx))
+		// The filter's first pass, the scrub and compaction read the disk too, and must be over.
+		w.pass(everyTimeout)
 		primary, _ := w.Primary(queue)
 		var reads atomic.Int64
 		w.disk(primary).SetHook(func(op memfs.Op) error {

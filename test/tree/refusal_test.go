@@ -94,6 +94,9 @@ func TestTheLargestMessageAndEveryKindOfPropertyArriveWholeOverEachTransport(t *
 	proxy.Start()
 	sent := client.Message{Body: bytes.Repeat([]byte("0123456789abcdef"), 1<<20), Topic: "a.b", Key: "k",
 		Props: client.Props{"b": true, "i": int64(-1 << 63), "f": 0.5, "s": "é", "raw": []byte{0, 255}}}
+	if testing.Short() {
+		sent.Body = sent.Body[:1<<20]
+	}
 	for _, addr := range []string{"quic://" + proxy.Addr(), "tls://" + proxy.Addr(), "unix://" + socket} {
 		at := c.Dial(addr)
 		s := c.Consumer(at, "large", client.ConsumerOptions{})
