@@ -129,8 +129,8 @@ func TestARepeatedRemovalOrPurgeSparesWhatCameAfterIt(t *testing.T) {
 					answer, ok := f.(*wire.Answer)
 					return ok && string(answer.Body) == "{}"
 				})
-				done := make(chan error)
-				go func() { done <- remove(w.Ctx, operator.Admin()) }()
+				ctx, done := w.Ctx, make(chan error)
+				go func() { done <- remove(ctx, operator.Admin()) }()
 				w.pass(time.Second)
 				at := w.Dial()
 				w.Put(w.Producer(at, queue), 10, 20)
