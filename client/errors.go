@@ -51,6 +51,7 @@ var errorsByCode = map[wire.Code]error{
 	wire.CodeInvalid:      ErrInvalid,
 	wire.CodeBadFilter:    ErrBadFilter,
 	wire.CodeTooLarge:     ErrTooLarge,
+	wire.CodeQueueFull:    ErrQueueFull,
 	wire.CodeDiskFull:     ErrQueueFull,
 	wire.CodeUnauthorized: ErrUnauthorized,
 	wire.CodeForbidden:    ErrForbidden,

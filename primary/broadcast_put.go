@@ -27,7 +27,7 @@ type broadcastPut struct {
 // Put sends at once a batch that follows its producer's last. Any other waits until this is known to be the primary:
 // the batches between may have gone through a successor, and the subscribers here would miss them without a gap.
 func (q *broadcastQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket) error {
-	err := wire.CheckBatch(put.Batch, put.Count, q.queue.Domain.MaxMessageSize)
+	_, err := q.queue.Domain.CheckBatch(put.Batch, put.Count)
 	if errors.Is(err, wire.ErrMalformed) {
 		ticket.Cancel()
 		return err

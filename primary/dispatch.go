@@ -47,7 +47,7 @@ func (a *app) dispatchAmong(equals []*lane) {
 		}
 		g := l.class.Next()
 		share, failures := a.equallyTried(l.ready.First(g.Share(l.ready.Len(), weight), batch.Offsets()))
-		given := g.Give(source, share, failures)
+		given := g.Give(source, share, wire.Stamp{Failures: failures})
 		a.waiting.Remove(given)
 		for _, other := range equals {
 			other.ready.Remove(given)

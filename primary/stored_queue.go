@@ -78,7 +78,7 @@ func (q *storedQueue) adoptApps(now time.Time) {
 func (q *storedQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket) error {
 	err := wire.ErrMalformed
 	if q.state != nil {
-		err = wire.CheckBatch(put.Batch, put.Count, q.state.Domain.MaxMessageSize)
+		_, err = q.state.Domain.CheckBatch(put.Batch, put.Count)
 	}
 	if errors.Is(err, wire.ErrMalformed) {
 		ticket.Cancel()

@@ -88,7 +88,7 @@ func (r *Relay) forward(now time.Time, frame wire.ChannelFrame) bool {
 	case *wire.Confirm:
 		for _, refusal := range f.Refusals {
 			if up := r.demand.byID[refusal.Group]; up != nil {
-				up.class.Refuse(refusal.Error)
+				up.class.RefuseWith(refusal)
 			}
 		}
 		r.router.Pass(f.Seq)
@@ -115,7 +115,7 @@ func (r *Relay) deliver(now time.Time, d *wire.Deliver) bool {
 		default:
 			up.receivedMessages += int64(t.Offsets.Len())
 			up.receivedBytes += int64(source.Parcel.Size(t.Offsets))
-			if left := up.class.Place(source, t.Offsets, t.Failures); len(left) > 0 {
+			if left := up.class.Place(source, t.Offsets, t.Stamp); len(left) > 0 {
 				r.demand.giveBack(up, left)
 			}
 		}

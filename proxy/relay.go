@@ -21,6 +21,9 @@ const (
 	reopenPause  = 20 * time.Millisecond
 )
 
+// anyDomain takes all that the protocol allows. The rules of a queue's own domain are for its primary to apply.
+var anyDomain = wire.Domain{MaxMessageSize: wire.MaxBodyBytes}
+
 // Uplinks is a loop's links to possible parents.
 type Uplinks interface {
 	// Open gives a new channel to the parent of that rank in order of preference, or false if there is none.
@@ -79,7 +82,7 @@ func (r *Relay) Attached(c *routing.Child) {
 // Put passes a put up.
 func (r *Relay) Put(_ time.Time, put *wire.Put, ticket routing.Ticket) error {
 	// A malformed batch must cost its sender the link, and not this relay.
-	if err := wire.CheckBatch(put.Batch, put.Count, wire.MaxBodyBytes); r.opened == nil || err != nil {
+	if _, err := anyDomain.CheckBatch(put.Batch, put.Count); r.opened == nil || err != nil {
 		ticket.Cancel()
 		return wire.ErrMalformed
 	}
@@ -119,14 +122,15 @@ func (r *Relay) FromParent(now time.Time, frame wire.ChannelFrame) error {
 
 func (r *Relay) open(f *wire.Opened) {
 	switch {
-	case r.opened != nil:
 	case f.Queue.ID != r.queue.ID:
 		r.Close(wire.Errorf(wire.CodeUnavailable, "queue %s was made anew", r.queue.Name))
 	case f.Hops >= wire.MaxHops:
 		r.Close(wire.Errorf(wire.CodeLimit, "the way to the primary of %s has more than %d hops: shorten the chain of proxies",
 			r.queue.Name, wire.MaxHops))
 	default:
-		r.opened, r.puts = f, link.NewPutGate[routing.Ticket](r.parent, r.channel)
+		if r.opened = f; r.puts == nil {
+			r.puts = link.NewPutGate[routing.Ticket](r.parent, r.channel)
+		}
 		for _, c := range r.router.Children() {
 			r.Attached(c)
 		}

@@ -58,8 +58,9 @@ func (c *Child) Groups() []*Group {
 	return slices.SortedFunc(maps.Values(c.groups), func(a, b *Group) int { return cmp.Compare(a.serial, b.serial) })
 }
 
-func (c *Child) refuse(group wire.GroupID, reason *wire.Error) {
-	c.Send(&wire.Confirm{Channel: c.channel, Seq: c.confirmed, Refusals: []wire.Refusal{{Group: group, Error: reason}}})
+func (c *Child) refuse(group wire.GroupID, refusal wire.Refusal) {
+	refusal.Group = group
+	c.Send(&wire.Confirm{Channel: c.channel, Seq: c.confirmed, Refusals: []wire.Refusal{refusal}})
 }
 
 func (c *Child) addGroup(g *Group) {

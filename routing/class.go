@@ -21,7 +21,7 @@ type Class struct {
 	groups  []*Group
 	open    groupHeap
 	changed bool
-	refusal *wire.Error
+	refusal wire.Refusal
 	// held is, at a relay, all that the groups hold.
 	held offsets.Set
 }
@@ -34,10 +34,13 @@ type Clock struct{ now float64 }
 func (c *Class) Groups() []*Group { return c.groups }
 
 // Refuse tells the class's consumers, and any that join it, why they get nothing.
-func (c *Class) Refuse(reason *wire.Error) {
-	c.refusal = reason
+func (c *Class) Refuse(reason *wire.Error) { c.RefuseWith(wire.Refusal{Error: reason}) }
+
+// RefuseWith is Refuse with a whole refusal, whose Group it ignores.
+func (c *Class) RefuseWith(refusal wire.Refusal) {
+	c.refusal = refusal
 	for _, g := range c.groups {
-		g.Child.refuse(g.id, reason)
+		g.Child.refuse(g.id, refusal)
 	}
 }
 
@@ -77,14 +80,14 @@ func (g *Group) Share(burst, weight int) int {
 
 // Give makes the group the holder of as many of the offsets as fit its bytes, and returns those.
 // The group must have room, and there may be no more offsets than its Share.
-func (g *Group) Give(source *Source, offsets wire.Ranges, failures uint32) wire.Ranges {
+func (g *Group) Give(source *Source, offsets wire.Ranges, stamp wire.Stamp) wire.Ranges {
 	room := g.room()
 	count := source.Parcel.Fit(offsets, room.Bytes)
 	given, _ := offsets.Cut(count)
 	g.sentMessages += int64(count)
 	g.sentBytes += int64(source.Parcel.Size(given))
 	g.Hold(given)
-	g.Child.address(source, wire.Target{Group: g.id, Offsets: given, Failures: failures}, count)
+	g.Child.address(source, wire.Target{Group: g.id, Offsets: given, Stamp: stamp}, count)
 
 	g.Class.Clock.now = max(g.Class.Clock.now, g.pass)
 	g.pass += float64(count) / float64(room.Weight)
@@ -93,11 +96,11 @@ func (g *Group) Give(source *Source, offsets wire.Ranges, failures uint32) wire.
 }
 
 // Place shares messages among the class's groups, and returns those that none has room for.
-func (c *Class) Place(source *Source, offsets wire.Ranges, failures uint32) (left wire.Ranges) {
+func (c *Class) Place(source *Source, offsets wire.Ranges, stamp wire.Stamp) (left wire.Ranges) {
 	for burst := offsets.Len(); burst > 0 && len(c.open) > 0; {
 		g := c.Next()
 		share, _ := offsets.Cut(g.Share(burst, c.Room.Weight))
-		given := g.Give(source, share, failures).Len()
+		given := g.Give(source, share, stamp).Len()
 		_, offsets = offsets.Cut(given)
 		burst -= given
 	}

@@ -15,7 +15,7 @@ type Hop interface {
 	ClassAdded(*Class)
 	// ClassRemoved comes after the settlements of the class's last group.
 	ClassRemoved(*Class)
-	// Settled is given the offsets that the group held, and now no longer does.
+	// Settled is given the offsets that the group held, and now, unless the verdict is Try, no longer does.
 	// Stray is the others that the verdict named, which for a Claim is all of them.
 	Settled(g *Group, s wire.Settlement, stray wire.Ranges)
 

@@ -14,7 +14,7 @@ const maxFrameRanges = 128 << 10
 
 // Source is a batch, or the part of it that a hop has.
 type Source struct {
-	// Index is 0 for a broadcast.
+	// Index is 0 for a broadcast. Term is 0 if the batch is not all of its entry, so that no log can stand in for it.
 	Index, Term uint64
 	Time        int64
 	Batch       wire.Range
@@ -50,7 +50,7 @@ func (r *Router) Send(now time.Time) {
 			source, ranges, deliveries := rest[0].source, 0, 0
 			for targets = targets[:0]; len(rest) > 0 && rest[0].source == source && ranges < maxFrameRanges; rest = rest[1:] {
 				targets = append(targets, rest[0].target)
-				ranges += 4 + len(rest[0].target.Offsets)
+				ranges += 4 + len(rest[0].target.Offsets) + len(rest[0].target.Reason)/16
 				deliveries += rest[0].deliveries
 			}
 			c.deliver(source, targets, uint64(deliveries))
@@ -77,7 +77,7 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 	switch {
 	case broadcast:
 		frame.Carried = wanted(source.Batch, targets)
-	case c.Branch.HasEntry != nil && c.Branch.HasEntry(source.Index):
+	case source.Term != 0 && c.Branch.HasEntry != nil && c.Branch.HasEntry(source.Index):
 		frame.FromLog = true
 	default:
 		c.useShelf(&frame, wanted(source.Batch, targets))

@@ -87,8 +87,8 @@ func (r *Router) Apply(c *Child, report *wire.Report) error {
 		case c.groups[added.Group] != nil:
 			return wire.ErrMalformed
 		case len(c.groups) >= wire.MaxGroups:
-			c.refuse(added.Group, wire.Errorf(wire.CodeLimit,
-				"one link has %d consumers or different filters of this queue, which is the limit: use another client or proxy", wire.MaxGroups))
+			c.refuse(added.Group, wire.Refusal{Error: wire.Errorf(wire.CodeLimit,
+				"one link has %d consumers or different filters of this queue, which is the limit: use another client or proxy", wire.MaxGroups)})
 		default:
 			r.add(c, added)
 		}
@@ -126,18 +126,23 @@ func (r *Router) add(c *Child, added wire.NewGroup) {
 	g := &Group{Child: c, Class: class, id: added.Group, serial: r.serial, position: len(class.groups), addedAfter: c.reported, heapAt: -1}
 	class.groups = append(class.groups, g)
 	c.addGroup(g)
-	if class.refusal != nil {
+	if class.refusal.Error != nil {
 		c.refuse(g.id, class.refusal)
 	}
 }
 
 func (r *Router) settle(g *Group, s wire.Settlement) {
 	named := s.Offsets
-	if s.Offsets = nil; s.Verdict != wire.Claim {
+	switch {
+	case s.Verdict == wire.Try:
+		s.Offsets = g.Holds(named)
+	case s.Verdict != wire.Claim:
 		s.Offsets = g.take(named)
-	} else if g.held.Len()+named.Len() > wire.MaxRangesLen {
+	case g.held.Len()+named.Len() > wire.MaxRangesLen:
 		g.Recall(named)
 		return
+	default:
+		s.Offsets = nil
 	}
 	r.owner.Settled(g, s, named.Subtract(s.Offsets))
 }

@@ -114,7 +114,7 @@ func TestAChildsShelfNeverMissesOrOverflows(t *testing.T) {
 		source := sources[rng.IntN(len(sources))]
 		for _, class := range hop.classes[:1+rng.IntN(3)] {
 			first := source.Batch.First + rng.Uint64N(100)
-			class.Place(source, wire.Ranges{{First: first, End: min(first+1+rng.Uint64N(70), source.Batch.End)}}, 0)
+			class.Place(source, wire.Ranges{{First: first, End: min(first+1+rng.Uint64N(70), source.Batch.End)}}, wire.Stamp{})
 		}
 		router.Send(now)
 		receive()
@@ -155,7 +155,7 @@ func TestALinkThatIsBackedUpAddsNoCredit(t *testing.T) {
 	_, peer := attach(t, router, NewPutCredit(1), "a")
 	class, source := hop.classes[0], sourceOf(1, 10)
 	peer.backlog = stallBacklog
-	class.Place(source, wire.Ranges{source.Batch}, 0)
+	class.Place(source, wire.Ranges{source.Batch}, wire.Stamp{})
 	if router.Send(time.Time{}); class.Room != (Room{}) || class.Next() != nil {
 		t.Fatalf("a backed-up link offers %+v", class.Room)
 	}

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
@@ -52,7 +53,7 @@ func (s *State) applyDomain(apply *ApplyDomain) (wire.Domain, *wire.Error) {
 	if apply.ConfirmAll != nil {
 		wanted.ConfirmAll = *apply.ConfirmAll
 	}
-	if wanted != domain {
+	if !reflect.DeepEqual(wanted, domain) {
 		wanted.Version = s.View.Version + 1
 		s.putDomain(wanted)
 	}

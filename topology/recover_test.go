@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"reflect"
 	"testing"
 
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -16,7 +17,7 @@ func TestRecoveryBelievesWhicheverCopyGotFurthest(t *testing.T) {
 	predecessor := wire.Queue{ID: 8, Name: "priority/jobs", Partition: 2, Domain: domain}
 
 	s.Recover(s.View.Nodes[0], nil, []wire.Queue{successor, predecessor}, func(id wire.QueueID) bool { return id == removed.ID })
-	if queues := s.QueuesAfter("", 10); len(queues) != 1 || queues[0] != successor {
+	if queues := s.QueuesAfter("", 10); len(queues) != 1 || !reflect.DeepEqual(queues[0], successor) {
 		t.Fatalf("the queues are %+v", queues)
 	}
 }

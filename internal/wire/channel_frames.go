@@ -22,7 +22,8 @@ type Open struct {
 	Again bool `json:"again,omitempty"`
 }
 
-// Opened says that the whole path to the queue's primary is live. A parent withholds it until then.
+// Opened says that the whole path to the queue's primary is live. A parent withholds it until then,
+// and sends it again whenever the settings of the queue's domain change.
 type Opened struct {
 	Channel `json:"channel"`
 	Queue   Queue `json:"queue"`

@@ -26,8 +26,20 @@ type Deliver struct {
 type Target struct {
 	Group   GroupID
 	Offsets Ranges
-	// Failures counts the attempts that these messages have already cost.
+	Stamp
+}
+
+// Stamp is what the primary says of some messages. Every hop passes it on unchanged.
+type Stamp struct {
+	// Failures counts the attempts that they have already cost.
 	Failures uint32
+	// Suspect messages may be what crashed their consumers. An application is given one only when it has no other,
+	// and after the primary has confirmed a Try.
+	Suspect bool
+	// Epoch rises each time that an exclusive domain's app gets another active consumer.
+	Epoch uint64
+	// Reason is why dead letters are dead.
+	Reason string
 }
 
 // CheckTargets makes sure that the Parcel has every message that a target names.
@@ -59,6 +71,8 @@ type Confirm struct {
 type Refusal struct {
 	Group GroupID
 	Error *Error
+	// Generation goes with CodeMoved.
+	Generation uint64
 }
 
 // Gap says that broadcasts were dropped at this place in the stream, because a link was too slow.
@@ -83,6 +97,9 @@ func (f *Deliver) encode(e *Encoder) {
 		e.Uint(uint64(t.Group))
 		e.Ranges(t.Offsets)
 		e.Uint(uint64(t.Failures))
+		e.Bool(t.Suspect)
+		e.Uint(t.Epoch)
+		e.Text(t.Reason)
 	})
 	e.parcel(f.Parcel, f.Carried)
 }
@@ -93,7 +110,7 @@ func (f *Deliver) decode(d *Decoder) {
 	f.Batch.End = f.Batch.First + uint64(d.UpTo(MaxBatchMessages))
 	f.Keep, f.Forget = d.Bool(), DecodeList(d, d.Uint)
 	f.Targets = DecodeList(d, func() Target {
-		return Target{GroupID(d.Uint()), d.Ranges(MaxBatchMessages), uint32(d.UpTo(math.MaxInt32))}
+		return Target{GroupID(d.Uint()), d.Ranges(MaxBatchMessages), Stamp{uint32(d.UpTo(math.MaxInt32)), d.Bool(), d.Uint(), d.Text()}}
 	})
 	f.Parcel, f.Carried = d.parcel()
 	for _, t := range f.Targets {
@@ -121,13 +138,14 @@ func (f *Confirm) encode(e *Encoder) {
 	EncodeList(e, f.Refusals, func(r Refusal) {
 		e.Uint(uint64(r.Group))
 		e.Error(r.Error)
+		e.Uint(r.Generation)
 	})
 }
 
 func (f *Confirm) decode(d *Decoder) {
 	f.Channel, f.Seq = Channel(d.Uint()), d.Uint()
 	f.Refusals = DecodeList(d, func() Refusal {
-		r := Refusal{GroupID(d.Uint()), d.Error()}
+		r := Refusal{GroupID(d.Uint()), d.Error(), d.Uint()}
 		d.Require(r.Error != nil)
 		return r
 	})

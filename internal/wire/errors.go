@@ -22,7 +22,11 @@ const (
 	// CodeLimit is a table of the broker that is full.
 	CodeLimit    Code = "limit"
 	CodeDiskFull Code = "disk_full"
-	CodeVersion  Code = "version"
+	// CodeQueueFull is a put beyond a limit of its domain.
+	CodeQueueFull Code = "queue_full"
+	// CodeMoved refuses a group whose app is in another generation, which the Refusal names.
+	CodeMoved   Code = "moved"
+	CodeVersion Code = "version"
 	// CodeUnavailable asks to try again, here or elsewhere.
 	CodeUnavailable Code = "unavailable"
 	// CodeUnfounded does too. It comes from an empty node that waits for its peers, to found a cluster with them.

@@ -17,6 +17,8 @@ const (
 	MaxProps      = 255
 	MaxPropsBytes = 64 << 10
 	MaxBodyBytes  = 64 << 20
+	// MaxReasonBytes bounds why a message was rejected.
+	MaxReasonBytes = 1 << 10
 )
 
 // Limits of a link.

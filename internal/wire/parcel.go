@@ -140,22 +140,3 @@ func (d *Decoder) parcel() (Parcel, Ranges) {
 	d.Require(err == nil)
 	return p, offsets
 }
-
-// CheckBatch makes sure that a batch is count well-formed messages within the limits.
-// It returns ErrMalformed, or an Error that names the limit.
-func CheckBatch(batch []byte, count, maxBody int) error {
-	var m Message
-	for range count {
-		var ok bool
-		if batch, ok = m.Decode(batch); !ok {
-			return ErrMalformed
-		}
-		if err := m.Check(maxBody); err != nil {
-			return err
-		}
-	}
-	if len(batch) > 0 || count == 0 {
-		return ErrMalformed
-	}
-	return nil
-}

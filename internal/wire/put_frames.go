@@ -1,6 +1,9 @@
 package wire
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // ProducerID is chosen at random by a client. A producer takes a new one after a refusal or a long rest.
 type ProducerID [2]uint64
@@ -38,7 +41,8 @@ type Outcome uint8
 const (
 	// Stored is a batch that a majority has synced, or a broadcast that was sent.
 	Stored Outcome = iota
-	// Refused is a batch that is not stored and never will be, like all of its producer's behind it.
+	// Refused is a batch that is not stored and never will be, like all of its producer's behind it,
+	// but for its first Count messages, which are stored.
 	Refused
 	// Resend is a batch that came after a hole. The producer sends all that is unconfirmed again.
 	Resend
@@ -51,12 +55,44 @@ type Receipt struct {
 	Channel
 	Tag     uint64
 	Outcome Outcome
-	// Offset is that of the batch's first message. Time is in Unix nanoseconds.
+	// Offset is that of the batch's first message that is no duplicate. Time is in Unix nanoseconds.
 	Offset uint64
 	Time   int64
+	// Count is for a refusal: the messages that came before the one that had no room.
+	Count int
+	// Duplicates ascend by position. They took no offset.
+	Duplicates []Duplicate
 	// Matched has, for each message of a broadcast, the number of subscribers that it was sent to.
 	Matched []int
 	Error   *Error
+}
+
+// Duplicate is a message of a batch whose ID the queue remembered, and the offset of the message that had it first.
+type Duplicate struct {
+	Position int
+	Offset   uint64
+}
+
+// OffsetAt returns the offset of a message of the batch that was stored, and whether an earlier put had stored it.
+func (f *Receipt) OffsetAt(position int) (offset uint64, duplicate bool) {
+	before, duplicate := slices.BinarySearchFunc(f.Duplicates, position, func(d Duplicate, position int) int { return d.Position - position })
+	if duplicate {
+		return f.Duplicates[before].Offset, true
+	}
+	return f.Offset + uint64(position-before), false
+}
+
+// Duplicates writes a batch's duplicates.
+func (e *Encoder) Duplicates(list []Duplicate) {
+	EncodeList(e, list, func(d Duplicate) {
+		e.Count(d.Position)
+		e.Uint(d.Offset)
+	})
+}
+
+// Duplicates reads a batch's duplicates.
+func (d *Decoder) Duplicates() []Duplicate {
+	return DecodeList(d, func() Duplicate { return Duplicate{d.UpTo(MaxBatchMessages), d.Uint()} })
 }
 
 // Producer writes a producer's ID.
@@ -112,12 +148,14 @@ func (f *Receipt) encode(e *Encoder) {
 	e.Int(f.Time)
 	EncodeList(e, f.Matched, func(n int) { e.Count(min(n, math.MaxInt32)) })
 	e.Error(f.Error)
+	e.Count(f.Count)
+	e.Duplicates(f.Duplicates)
 }
 
 func (f *Receipt) decode(d *Decoder) {
 	f.Channel, f.Tag, f.Outcome = Channel(d.Uint()), d.Uint(), Outcome(d.UpTo(int(Unknown)))
 	f.Offset, f.Time = d.Uint(), d.Int()
 	f.Matched = DecodeList(d, func() int { return d.UpTo(math.MaxInt32) })
-	f.Error = d.Error()
+	f.Error, f.Count, f.Duplicates = d.Error(), d.UpTo(MaxBatchMessages), d.Duplicates()
 	d.Require(f.Outcome != Refused || f.Error != nil)
 }

@@ -1,8 +1,8 @@
 package wire
 
 import (
+	"crypto/rand"
 	"strings"
-	"time"
 )
 
 // Mode is how a domain's queues choose who gets a message.
@@ -17,22 +17,6 @@ const (
 
 // DefaultApp is the one app of a priority queue.
 const DefaultApp = "default"
-
-// Domain is the mode and the settings that some queues share.
-type Domain struct {
-	Name string `json:"name"`
-	Mode Mode   `json:"mode"`
-	// Version rises with each change, so that a partition never goes back to older settings.
-	Version        uint64 `json:"version"`
-	MaxMessageSize int    `json:"max_message_size"`
-	// ConfirmAll holds a receipt until every voting copy has synced the batch, and not only a majority.
-	ConfirmAll bool `json:"confirm_all,omitempty"`
-	// Retain and RetainBytes bound the settled messages that each queue keeps for apps that come later.
-	Retain      time.Duration `json:"retain,omitempty"`
-	RetainBytes int64         `json:"retain_bytes,omitempty"`
-	// RetryDelay is the wait after a message's first release. It doubles with each attempt.
-	RetryDelay time.Duration `json:"retry_delay"`
-}
 
 // QueueID names a queue for its life. A queue that is made again under the same name has a new one.
 type QueueID uint64
@@ -71,8 +55,23 @@ func ParseQueueName(name string) (whole, domain string, err error) {
 	if err := CheckName("domain", domain); err != nil {
 		return "", "", err
 	}
-	if err := CheckName("queue", queue); err != nil {
+	if err := CheckName("queue", queue); err != nil && !IsReplyQueue(domain+"/"+queue) {
 		return "", "", err
 	}
 	return domain + "/" + queue, domain, nil
+}
+
+// replyPrefix has a character that no other name may have, so no queue of a user's is ever taken for a reply queue.
+const (
+	replyPrefix  = string(Priority) + "/~"
+	replyNameLen = 26
+)
+
+// NewReplyQueue returns the whole name of a queue that nobody can guess, and that is deleted when its consumer has gone.
+func NewReplyQueue() string { return replyPrefix + rand.Text()[:replyNameLen] }
+
+// IsReplyQueue reports whether a whole name is one that NewReplyQueue could have made.
+func IsReplyQueue(name string) bool {
+	random, found := strings.CutPrefix(name, replyPrefix)
+	return found && len(random) == replyNameLen && CheckName("queue", random) == nil
 }

@@ -17,7 +17,35 @@ type Interest struct {
 	Topic     string `json:"topic,omitempty"`
 	Filter    string `json:"filter,omitempty"`
 	Priority  int32  `json:"priority,omitempty"`
+	// Dead asks for the app's dead letters, and for nothing else.
+	Dead bool `json:"dead,omitempty"`
+	// Generation must be the app's present one. A seek ends it, and with it every group that was of it,
+	// so no holding, credit or verdict from before the seek can touch a message after it.
+	Generation uint64 `json:"generation,omitempty"`
+	// Seat is set in an exclusive domain, and keeps the consumer apart from all others up to the primary.
+	Seat Seat `json:"seat,omitzero"`
 }
+
+// Seat names one consumer for its life.
+type Seat struct {
+	// Opened is when the consumer was, in Unix nanoseconds by its own clock.
+	Opened int64  `json:"opened"`
+	Random uint64 `json:"random"`
+}
+
+// Before reports whether s is the older.
+func (s Seat) Before(other Seat) bool {
+	return s.Opened < other.Opened || s.Opened == other.Opened && s.Random < other.Random
+}
+
+// Seat writes a seat.
+func (e *Encoder) Seat(s Seat) {
+	e.Int(s.Opened)
+	e.Uint(s.Random)
+}
+
+// Seat reads a seat.
+func (d *Decoder) Seat() Seat { return Seat{d.Int(), d.Uint()} }
 
 // Size is the length of the Interest's texts, which MaxInterestBytes limits.
 func (i *Interest) Size() int { return len(i.App) + len(i.AppFilter) + len(i.Topic) + len(i.Filter) }
@@ -72,6 +100,10 @@ const (
 	Strand
 	// Claim says that the group holds them from an earlier channel.
 	Claim
+	// Reject makes them dead letters.
+	Reject
+	// Try says that an application is about to be given a Suspect message, which a crash from then on is blamed on.
+	Try
 	verdicts
 )
 
@@ -82,6 +114,10 @@ type Settlement struct {
 	Offsets Ranges
 	// Wait is for Release the delay, negative for the domain's own; for Strand, how long the hop has been silent.
 	Wait time.Duration
+	// Failures and Reason are for Release and Reject. The first repeats the delivery's, so that a verdict which is
+	// sent again counts once.
+	Failures uint32
+	Reason   string
 }
 
 // Empty reports whether there is nothing to send.
@@ -101,6 +137,9 @@ func (f *Report) encode(e *Encoder) {
 		e.Text(g.Interest.Topic)
 		e.Text(g.Interest.Filter)
 		e.Int(int64(g.Interest.Priority))
+		e.Bool(g.Interest.Dead)
+		e.Uint(g.Interest.Generation)
+		e.Seat(g.Interest.Seat)
 	})
 	EncodeList(e, f.Demands, func(m Demand) {
 		e.Uint(uint64(m.Group))
@@ -114,6 +153,8 @@ func (f *Report) encode(e *Encoder) {
 		e.Uint(uint64(s.Verdict))
 		e.Ranges(s.Offsets)
 		e.Int(int64(s.Wait))
+		e.Uint(uint64(s.Failures))
+		e.Text(s.Reason)
 	})
 	EncodeList(e, f.Removed, func(g GroupID) { e.Uint(uint64(g)) })
 }
@@ -121,7 +162,7 @@ func (f *Report) encode(e *Encoder) {
 func (f *Report) decode(d *Decoder) {
 	f.Channel, f.Seq = Channel(d.Uint()), d.Uint()
 	f.Added = DecodeList(d, func() NewGroup {
-		g := NewGroup{GroupID(d.Uint()), Interest{d.Text(), d.Text(), d.Text(), d.Text(), int32(d.Int())}}
+		g := NewGroup{GroupID(d.Uint()), Interest{d.Text(), d.Text(), d.Text(), d.Text(), int32(d.Int()), d.Bool(), d.Uint(), d.Seat()}}
 		d.Require(g.Interest.Size() <= MaxInterestBytes)
 		return g
 	})
@@ -131,7 +172,10 @@ func (f *Report) decode(d *Decoder) {
 		return m
 	})
 	f.Settlements = DecodeList(d, func() Settlement {
-		return Settlement{GroupID(d.Uint()), Verdict(d.UpTo(int(verdicts - 1))), d.Ranges(MaxRangesLen), time.Duration(d.Int())}
+		s := Settlement{GroupID(d.Uint()), Verdict(d.UpTo(int(verdicts - 1))), d.Ranges(MaxRangesLen), time.Duration(d.Int()),
+			uint32(d.UpTo(math.MaxInt32)), d.Text()}
+		d.Require(len(s.Reason) <= MaxReasonBytes)
+		return s
 	})
 	f.Removed = DecodeList(d, func() GroupID { return GroupID(d.Uint()) })
 }
@@ -158,7 +202,7 @@ func (f *Report) Split() []*Report {
 		return parts[len(parts)-1]
 	}
 	for _, g := range f.Added {
-		part := next(32 + g.Interest.Size())
+		part := next(64 + g.Interest.Size())
 		part.Added = append(part.Added, g)
 	}
 	for _, m := range f.Demands {
@@ -169,7 +213,7 @@ func (f *Report) Split() []*Report {
 		for first := true; first || len(s.Offsets) > 0; first = false {
 			piece, n := s, min(len(s.Offsets), room/32)
 			piece.Offsets, s.Offsets = s.Offsets[:n], s.Offsets[n:]
-			part := next(32 + 16*n)
+			part := next(40 + len(s.Reason) + 16*n)
 			part.Settlements = append(part.Settlements, piece)
 		}
 	}

@@ -84,13 +84,13 @@ func everyFrame() []Frame {
 		&Put{4, 5, ProducerID{1 << 63, 7}, 8, true, 3, testBatch(carried)},
 		&Ask{4, 1000},
 		&Grant{4},
-		&Receipt{4, 5, Refused, 6, -7, []int{0, 5000}, refusal},
-		&Report{4, 2, []NewGroup{{1, Interest{"a", "b", "c", "d", -5}}}, []Demand{{1, 2, 1, 1000, 1 << 40}},
-			[]Settlement{{1, Release, carried, -1}}, []GroupID{8}},
+		&Receipt{4, 5, Refused, 6, -7, 3, []Duplicate{{1, 9}}, []int{0, 5000}, refusal},
+		&Report{4, 2, []NewGroup{{1, Interest{"a", "b", "c", "d", -5, true, 6, Seat{7, 8}}}}, []Demand{{1, 2, 1, 1000, 1 << 40}},
+			[]Settlement{{1, Release, carried, -1, 2, "why"}}, []GroupID{8}},
 		&Deliver{Channel: 4, Index: 7, Term: 2, Time: 99, Batch: Range{10, 30}, Keep: true, Forget: []uint64{5},
-			Carried: carried, Parcel: testParcel(carried), Targets: []Target{{1, carried, 2}}},
+			Carried: carried, Parcel: testParcel(carried), Targets: []Target{{1, carried, Stamp{2, true, 3, "why"}}}},
 		&Recall{4, 1, carried},
-		&Confirm{4, 2, []Refusal{{1, refusal}}},
+		&Confirm{4, 2, []Refusal{{1, refusal, 3}}},
 		&Gap{4, "slow"},
 		&Raft{Route: route, Type: 3, Term: 1, LogTerm: 2, Index: 3, Commit: 4, Hint: 5, Reject: true, DiskFull: true,
 			Context: []byte("c"), Entries: entries, Checkpoint: []byte("s")},
@@ -145,7 +145,7 @@ func FuzzFrames(f *testing.F) {
 		case nil:
 			return
 		case *Put:
-			_ = CheckBatch(frame.Batch, frame.Count, MaxBodyBytes)
+			_ = checkBatch(frame.Batch, frame.Count, MaxBodyBytes)
 		case *Deliver:
 			delivery := *frame
 			_ = new(Shelf).Complete(&delivery)
@@ -181,16 +181,21 @@ func TestAParcelFindsAndMeasuresAnyOfItsMessages(t *testing.T) {
 	}
 }
 
+func checkBatch(batch []byte, count, maxBody int) error {
+	_, err := (&Domain{MaxMessageSize: maxBody}).CheckBatch(batch, count)
+	return err
+}
+
 func TestABatchIsRefusedUnlessItIsExactlyItsMessages(t *testing.T) {
 	batch := (&Message{Topic: []byte("t"), Props: AppendProp(nil, "n", Value{Kind: KindFloat}), Body: []byte("body")}).Append(nil)
-	if err := CheckBatch(batch, 1, 4); err != nil {
+	if err := checkBatch(batch, 1, 4); err != nil {
 		t.Fatal(err)
 	}
-	if err := CheckBatch(batch, 1, 3); AsError(err).Code != CodeTooLarge {
+	if err := checkBatch(batch, 1, 3); AsError(err).Code != CodeTooLarge {
 		t.Errorf("a body over the limit gave %v", err)
 	}
 	cutProps := (&Message{Props: AppendProp(nil, "n", Value{Kind: KindFloat})[:6]}).Append(nil)
-	for _, err := range []error{CheckBatch(batch, 2, 4), CheckBatch(batch[:len(batch)-1], 1, 4), CheckBatch(append(batch, 0), 1, 4), CheckBatch(cutProps, 1, 4)} {
+	for _, err := range []error{checkBatch(batch, 2, 4), checkBatch(batch[:len(batch)-1], 1, 4), checkBatch(append(batch, 0), 1, 4), checkBatch(cutProps, 1, 4)} {
 		if !errors.Is(err, ErrMalformed) {
 			t.Errorf("got %v", err)
 		}

@@ -79,7 +79,9 @@ func (c *client) handle(frame wire.ChannelFrame) {
 	}
 	switch f := frame.(type) {
 	case *wire.Opened:
-		c.opened()
+		if !c.live {
+			c.opened()
+		}
 	case *wire.Closed:
 		c.closed(f.Error)
 	default:
