@@ -102,22 +102,6 @@ func (a Admin) Tree(ctx context.Context, queue string) (Hop, error) {
 	return call[Hop](ctx, a.client, wire.MethodTree, wire.Named{Name: queue})
 }
 
-// Domains lists the domains, by name.
-func (a Admin) Domains(ctx context.Context) ([]Domain, error) {
-	return call[[]Domain](ctx, a.client, wire.MethodDomains, struct{}{})
-}
-
-// ApplyDomain makes a domain, or brings one to the settings. Its mode cannot be changed.
-func (a Admin) ApplyDomain(ctx context.Context, settings DomainSettings) (Domain, error) {
-	return call[Domain](ctx, a.client, wire.MethodDomainApply, settings)
-}
-
-// RemoveDomain removes a domain that has no queue and is not one of the three that are built in.
-func (a Admin) RemoveDomain(ctx context.Context, name string) error {
-	_, err := call[struct{}](ctx, a.client, wire.MethodDomainRm, wire.Named{Name: name})
-	return err
-}
-
 // DrainNode starts to move a node's copies to other nodes, and returns at once; Status shows how many are left.
 // It also works for a node that is down. It is refused if too few nodes would be left for the copies.
 func (a Admin) DrainNode(ctx context.Context, name string) error {

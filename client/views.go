@@ -1,7 +1,5 @@
 package client
 
-import "time"
-
 // Mode is how a domain's queues choose who gets a message.
 type Mode string
 
@@ -25,27 +23,6 @@ const (
 	// ConfirmAll waits for every voting copy, and so gives no receipt while one is down.
 	ConfirmAll Confirm = "all"
 )
-
-// DomainSettings is what ApplyDomain asks for. A setting that is left out stays as it is, or has its default.
-type DomainSettings struct {
-	Name string `json:"name"`
-	// Mode may be left out for a domain that exists.
-	Mode    Mode    `json:"mode,omitempty"`
-	Confirm Confirm `json:"confirm,omitempty"`
-}
-
-// Domain is the mode and the settings that some queues share.
-type Domain struct {
-	Name    string  `json:"name"`
-	Mode    Mode    `json:"mode"`
-	Confirm Confirm `json:"confirm"`
-	Queues  int     `json:"queues"`
-	// MaxMessageSize is the largest body, in bytes.
-	MaxMessageSize int `json:"max_message_size"`
-	// Retain and RetainBytes bound the settled messages that each queue keeps for apps that come later.
-	Retain      time.Duration `json:"retain_ns"`
-	RetainBytes int64         `json:"retain_bytes"`
-}
 
 // Status is the state of a cluster.
 type Status struct {

@@ -22,7 +22,8 @@ type Command struct {
 	OpenQueue    string          `json:"open_queue,omitempty"`
 	RemoveQueue  *wire.Queue     `json:"remove_queue,omitempty"`
 	Dropped      wire.QueueID    `json:"dropped,omitempty"`
-	ApplyDomain  *ApplyDomain    `json:"apply_domain,omitempty"`
+	Retire       []Retired       `json:"retire,omitempty"`
+	PutDomain    *wire.Domain    `json:"put_domain,omitempty"`
 	RemoveDomain string          `json:"remove_domain,omitempty"`
 }
 
@@ -47,6 +48,8 @@ type Result struct {
 	Copy   wire.CopyID `json:"copy,omitempty"`
 	Queue  wire.Queue  `json:"queue,omitzero"`
 	Domain wire.Domain `json:"domain,omitzero"`
+	// Queues counts those of Domain.
+	Queues int         `json:"queues,omitempty"`
 	Error  *wire.Error `json:"error,omitempty"`
 }
 
@@ -86,8 +89,11 @@ func (s *State) Apply(entry []byte) (result Result, err error) {
 		result.Error = s.removeQueue(c.RemoveQueue)
 	case c.Dropped != 0:
 		s.dropped(c.Dropped)
-	case c.ApplyDomain != nil:
-		result.Domain, result.Error = s.applyDomain(c.ApplyDomain)
+	case len(c.Retire) > 0:
+		s.retire(c.Retire)
+	case c.PutDomain != nil:
+		result.Domain, result.Error = s.putDomain(*c.PutDomain)
+		result.Queues = s.queuesOf[c.PutDomain.Name]
 	case c.RemoveDomain != "":
 		result.Error = s.removeDomain(c.RemoveDomain)
 	default:

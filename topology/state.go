@@ -21,6 +21,8 @@ const (
 	MaxQueues  = 500_000
 	// maxDeleted bounds the queues that wait for their partitions to drop them.
 	maxDeleted = 10_000
+	// maxListedBytes bounds all domains' lists of apps, so that a view fits a frame.
+	maxListedBytes = 2 << 20
 )
 
 // FirstNode is the ID of the node that founds a cluster.
@@ -85,7 +87,9 @@ func domainOf(queue string) string {
 func (s *State) count(name string, at wire.Location, change int) {
 	s.sorted = nil
 	s.queuesIn[at.Partition] += change
-	s.queuesOf[domainOf(name)] += change
+	if !wire.IsReplyQueue(name) {
+		s.queuesOf[domainOf(name)] += change
+	}
 }
 
 // CurrentView is the latest view. Its version is 0 until the cluster is founded.
@@ -112,7 +116,7 @@ func (s *State) QueuesAfter(after string, limit int) (queues []wire.Queue) {
 	return queues
 }
 
-// QueuesOf counts a domain's queues.
+// QueuesOf counts a domain's queues, but for reply queues.
 func (s *State) QueuesOf(domain string) int { return s.queuesOf[domain] }
 
 // change publishes a new view. The edit must replace any list that it changes.

@@ -12,44 +12,45 @@ import (
 )
 
 func newDomainCommand() *cobra.Command {
-	return newGroupCommand("domain", "Make, list and remove domains, which give queues their mode",
+	return newGroupCommand("domain", "Make, list and remove domains, which give queues their mode and settings",
 		newDomainApplyCommand(), newDomainListCommand(), newDomainRemoveCommand())
 }
 
 func newDomainApplyCommand() *cobra.Command {
 	var flags adminFlags
-	var mode, confirm string
+	var settings client.DomainSettings
 	cmd := &cobra.Command{
 		Use:   "apply NAME",
 		Short: "Make a domain, or change its settings",
 		Long: `Make a domain, whose queues are named NAME/queue, or change one. It is safe to repeat.
-A setting that is left out stays as it is. A domain's mode cannot be changed.`,
-		Example: `  ramify domain apply orders --mode fanout
-  ramify put orders/eu hello`,
+A setting that is left out stays as it is. The value none, off or 0 undoes one, and so does
+--spill=false. The mode cannot be changed; all else applies at once, to every queue of the domain.`,
+		Example: `  ramify domain apply orders --mode fanout --apps billing,audit --retain 7d
+  ramify domain apply mail --mode priority --max-bytes 2GiB --ttl 1h --ordered
+  ramify domain apply mail --ttl none --ordered=false`,
 		Args: arguments("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings := client.DomainSettings{Name: args[0], Mode: client.Mode(mode), Confirm: client.Confirm(confirm)}
+			settings.Name = args[0]
 			if err := wire.CheckName("domain", settings.Name); err != nil {
 				return exitError{exitUsage, err}
 			}
 			if !slices.Contains([]client.Mode{"", client.Priority, client.Fanout, client.Broadcast}, settings.Mode) {
-				return usageErrorf("%.40q is not a mode: use priority, fanout or broadcast", mode)
+				return usageErrorf("%.40q is not a mode: use priority, fanout or broadcast", settings.Mode)
 			}
 			if !slices.Contains([]client.Confirm{"", client.ConfirmQuorum, client.ConfirmAll}, settings.Confirm) {
-				return usageErrorf("--confirm is quorum or all, not %.40q", confirm)
+				return usageErrorf("--confirm is quorum or all, not %.40q", settings.Confirm)
 			}
 			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
 				domain, err := admin.ApplyDomain(ctx, settings)
 				if err != nil {
 					return err
 				}
-				return show(domain, flags.json, func(domain client.Domain) string { return drawDomains([]client.Domain{domain}) })
+				return show(domain, flags.json, drawDomain)
 			})
 		},
 	}
 	flags.addViewFlags(cmd)
-	cmd.Flags().StringVar(&mode, "mode", "", "`priority|fanout|broadcast`; a new domain needs it")
-	cmd.Flags().StringVar(&confirm, "confirm", "", "give a receipt when a `quorum|all` of the copies have synced the message (default quorum)")
+	addSettingFlags(cmd.Flags(), &settings)
 	return cmd
 }
 
@@ -57,7 +58,7 @@ func newDomainListCommand() *cobra.Command {
 	var flags adminFlags
 	cmd := &cobra.Command{
 		Use:     "ls",
-		Short:   "List the domains",
+		Short:   "List the domains, with each setting that is not off",
 		Example: "  ramify domain ls\n  ramify domain ls --json",
 		Args:    arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -74,26 +75,28 @@ func newDomainListCommand() *cobra.Command {
 	return cmd
 }
 
-func drawDomains(domains []client.Domain) string {
-	rows := table{{"DOMAIN", "MODE", "CONFIRM", "QUEUES", "MAX MESSAGE", "RETAINS"}}
-	for _, domain := range domains {
-		rows.add(domain.Name, string(domain.Mode), string(domain.Confirm), commas(domain.Queues), sizeText(domain.MaxMessageSize), describeRetention(domain))
+func drawDomain(domain client.Domain) string {
+	facts := table{{"domain", domain.Name}, {"mode", string(domain.Mode)}, {"queues", commas(domain.Queues)}}
+	for _, setting := range settingTexts(domain) {
+		if setting[1] != "" {
+			facts.add(setting...)
+		}
 	}
-	return rows.String()
+	return facts.String()
 }
 
-func describeRetention(domain client.Domain) string {
-	var limits []string
-	if domain.Retain > 0 {
-		limits = append(limits, strings.Replace(domain.Retain.String(), "h0m0s", "h", 1))
+func drawDomains(domains []client.Domain) string {
+	rows := table{{"DOMAIN", "MODE", "QUEUES", "SETTINGS"}}
+	for _, domain := range domains {
+		var set []string
+		for _, setting := range settingTexts(domain) {
+			if setting[1] != "" {
+				set = append(set, strings.Join(setting, "="))
+			}
+		}
+		rows.add(domain.Name, string(domain.Mode), commas(domain.Queues), strings.Join(set, " "))
 	}
-	if domain.RetainBytes > 0 {
-		limits = append(limits, sizeText(domain.RetainBytes))
-	}
-	if len(limits) == 0 {
-		return "nothing"
-	}
-	return strings.Join(limits, ", ")
+	return rows.String()
 }
 
 func newDomainRemoveCommand() *cobra.Command {

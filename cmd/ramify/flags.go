@@ -24,9 +24,9 @@ func (d *positiveDuration) String() string {
 }
 
 func (d *positiveDuration) Set(text string) error {
-	parsed, err := time.ParseDuration(text)
-	if err != nil || parsed <= 0 {
-		return errors.New("give a length of time above zero, such as 500ms, 10s, 5m or 24h")
+	parsed, ok := wire.ParseDuration(text)
+	if !ok || parsed <= 0 {
+		return errors.New("give a length of time above zero, such as 500ms, 10s, 5m or 7d")
 	}
 	*d = positiveDuration(parsed)
 	return nil

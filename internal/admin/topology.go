@@ -2,9 +2,7 @@ package admin
 
 import (
 	"context"
-	"slices"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/topology"
@@ -102,50 +100,6 @@ func (d *Desk) openQueue(ctx context.Context, open wire.Open) (queue wire.Queue,
 	}
 	result, err := d.Propose(ctx, topology.Command{OpenQueue: name})
 	return result.Queue, err
-}
-
-func (d *Desk) domains(ctx context.Context, _ struct{}) (domains []client.Domain, err error) {
-	found, err := d.lookUp(ctx, lookUp{})
-	if err != nil {
-		return nil, err
-	}
-	for i, domain := range found.View.Domains {
-		confirm := client.ConfirmQuorum
-		if domain.ConfirmAll {
-			confirm = client.ConfirmAll
-		}
-		domains = append(domains, client.Domain{Name: domain.Name, Mode: client.Mode(domain.Mode), Confirm: confirm, Queues: found.QueuesOf[i],
-			MaxMessageSize: domain.MaxMessageSize, Retain: domain.Retain, RetainBytes: domain.RetainBytes})
-	}
-	return domains, nil
-}
-
-func (d *Desk) applyDomain(ctx context.Context, settings client.DomainSettings) (client.Domain, error) {
-	mode := wire.Mode(settings.Mode)
-	if err := wire.CheckName("domain", settings.Name); err != nil {
-		return client.Domain{}, err
-	}
-	if mode != "" && !slices.Contains(topology.Modes, mode) {
-		return client.Domain{}, wire.Errorf(wire.CodeInvalid, "%.100q is not a mode: choose priority, fanout or broadcast", mode)
-	}
-	apply := &topology.ApplyDomain{New: topology.NewDomain(settings.Name, mode)}
-	switch settings.Confirm {
-	case client.ConfirmQuorum, client.ConfirmAll:
-		apply.ConfirmAll = new(settings.Confirm == client.ConfirmAll)
-	case "":
-	default:
-		return client.Domain{}, wire.Errorf(wire.CodeInvalid, "%.100q is not a way to confirm: choose quorum or all", settings.Confirm)
-	}
-	if _, err := d.Propose(ctx, topology.Command{ApplyDomain: apply}); err != nil {
-		return client.Domain{}, err
-	}
-	domains, err := d.domains(ctx, struct{}{})
-	if at := slices.IndexFunc(domains, func(domain client.Domain) bool { return domain.Name == settings.Name }); at >= 0 {
-		return domains[at], nil
-	} else if err == nil {
-		err = wire.Errorf(wire.CodeConflict, "domain %s was removed as soon as it was made", settings.Name)
-	}
-	return client.Domain{}, err
 }
 
 // proposeNamed makes a method of a command that names one domain or node.

@@ -1,0 +1,62 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+func (d *Desk) domains(ctx context.Context, _ struct{}) (domains []client.Domain, err error) {
+	found, err := d.lookUp(ctx, lookUp{})
+	if err != nil {
+		return nil, err
+	}
+	for i, domain := range found.View.Domains {
+		domains = append(domains, describeDomain(domain, found.QueuesOf[i]))
+	}
+	return domains, nil
+}
+
+// applyDomain works the new settings out here, so that the topology's log holds outcomes, and no rule that a later
+// version might change. If another change gets in between, the caller is asked to try again.
+func (d *Desk) applyDomain(ctx context.Context, settings client.DomainSettings) (client.Domain, error) {
+	found, err := d.lookUp(ctx, lookUp{})
+	if err != nil {
+		return client.Domain{}, err
+	}
+	domain, err := domainToChange(found.View, settings.Name, wire.Mode(settings.Mode))
+	if err == nil {
+		domain, err = changed(domain, settings)
+	}
+	if err != nil {
+		return client.Domain{}, err
+	}
+	result, err := d.Propose(ctx, topology.Command{PutDomain: &domain})
+	if err != nil {
+		return client.Domain{}, err
+	}
+	return describeDomain(result.Domain, result.Queues), nil
+}
+
+func domainToChange(view *wire.View, name string, mode wire.Mode) (wire.Domain, error) {
+	domain, exists := view.Domain(name)
+	switch badName := wire.CheckName("domain", name); {
+	case badName != nil:
+		return domain, badName
+	case mode != "" && !slices.Contains(topology.Modes, mode):
+		return domain, wire.Errorf(wire.CodeInvalid, "%.100q is not a mode: choose priority, fanout or broadcast", mode)
+	case exists && mode != "" && mode != domain.Mode:
+		return domain, wire.Errorf(wire.CodeConflict,
+			"domain %s has the mode %s, and a mode cannot be changed: make a domain of another name", name, domain.Mode)
+	case exists:
+		return domain, nil
+	case view.Version == 0:
+		return domain, wire.Errorf(wire.CodeUnavailable, "the cluster is starting")
+	case mode == "":
+		return domain, wire.Errorf(wire.CodeInvalid, "domain %s is new, so it needs a mode: priority, fanout or broadcast", name)
+	}
+	return topology.NewDomain(name, mode), nil
+}
