@@ -123,7 +123,7 @@ func (a *attachment) open() {
 		if a.waitingOn != a.link {
 			a.waitingOn, a.waitingSince = a.link, time.Now()
 		}
-		a.link.Send(&wire.Open{Channel: a.channel, Queue: a.name, Again: a.queue.ID != 0})
+		a.link.Send(&wire.Open{Channel: a.channel, Queue: a.name, Again: a.queue.ID != 0 || !c.inbox.mayMake(a.name)})
 	}
 }
 

@@ -2,7 +2,8 @@
 //
 // [Dial] makes a Client, which keeps one connection and restores it, with all that was open on it, for as long as
 // it takes. A [Producer] puts messages, a [Consumer] takes and settles those of a priority or fan-out queue,
-// and a [Subscriber] follows a broadcast. All of them are safe to share between goroutines, unless a method says not.
+// and a [Subscriber] follows a broadcast. [Client.Request] puts a message and waits for a reply to it.
+// All of them are safe to share between goroutines, unless a method says not.
 //
 // Errors work with [errors.Is]; see [ErrRefused] and its neighbours.
 package client
@@ -56,6 +57,9 @@ type Client struct {
 	stopped chan struct{}
 	// unhelpful is a link on which a call has long found no primary.
 	unhelpful atomic.Pointer[link.Link]
+	// inbox and producers serve requests and replies.
+	inbox     inbox
+	producers producerPool
 
 	// mu is taken last: it may be taken under an attachment's, and never the other way round.
 	mu sync.RWMutex
@@ -81,6 +85,8 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	c := &Client{timeout: cmp.Or(config.Timeout, defaultTimeout), addrs: slices.Clone(config.Addrs),
 		stopped: make(chan struct{}), relinked: make(chan struct{}),
 		attachments: map[string]*attachment{}, channels: map[wire.Channel]*attachment{}}
+	c.inbox = inbox{client: c, turn: make(chan struct{}, 1)}
+	c.producers = producerPool{client: c, byQueue: map[string]*pooledProducer{}}
 	if c.timeout < link.MinTimeout || c.timeout > link.MaxTimeout {
 		return nil, refusal(wire.CodeInvalid, "a timeout of %v is out of range: choose from %v to %v", c.timeout, link.MinTimeout, link.MaxTimeout)
 	}
@@ -182,7 +188,7 @@ func (c *Client) stayConnected(life context.Context) {
 	}
 }
 
-// watch ends puts that are too old, and leaves a server that is cut off from the cluster.
+// watch ends puts that are too old, closes unused producers of requests and replies, and leaves a server that is cut off from the cluster.
 func (c *Client) watch(life context.Context) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
@@ -192,6 +198,7 @@ func (c *Client) watch(life context.Context) {
 			return
 		case <-ticker.C:
 		}
+		c.producers.closeUnusedSince(time.Now().Add(-pooledProducerLife))
 		stuck, anyLive := c.unhelpful.Swap(nil), false
 		for _, a := range c.allAttachments() {
 			live, waitingOn := a.check(time.Now())
@@ -240,9 +247,11 @@ func (c *Client) end(reason error) {
 
 // Close closes every producer, consumer and subscriber, and then the connection. Like their own Close, it waits
 // until puts and acks are committed, for 10 s at most, and returns an error if any is not.
+// Requests that are waiting end, and their reply queue is removed.
 func (c *Client) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 	defer cancel()
+	c.inbox.close(ctx)
 	var waits []awaitClose
 	for _, a := range c.allAttachments() {
 		waits = append(waits, a.beginClosingAll()...)

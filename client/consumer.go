@@ -132,7 +132,7 @@ func (s *Consumer) Messages(ctx context.Context) iter.Seq2[*Delivery, error] {
 			if d == nil {
 				return
 			}
-			if d.decode(d.encoded); !yield(d, nil) {
+			if _ = d.decode(d.encoded); !yield(d, nil) {
 				return
 			}
 		}

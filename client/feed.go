@@ -70,10 +70,9 @@ func (a *attachment) feedFor(interest wire.Interest) *feed {
 // broadcast decodes each message of a frame once, whatever the number of feeds that get it.
 func (a *attachment) broadcast(d *wire.Deliver) {
 	events := make([]Event, d.Carried.Len())
-	sent, i := time.Unix(0, d.Time), 0
+	sent, i, inflated := time.Unix(0, d.Time), 0, 0
 	for _, encoded := range d.Parcel.Messages(d.Carried) {
-		events[i].decode(encoded)
-		events[i].Time = sent
+		inflated += events[i].receive(encoded, sent, a.client)
 		i++
 	}
 	// starts has, for each range that is carried, the index of its first event.
@@ -86,7 +85,7 @@ func (a *attachment) broadcast(d *wire.Deliver) {
 		return events[starts[in]+int(r.First-d.Carried[in].First):][:r.Len()]
 	}
 	// Any one event keeps the whole frame alive.
-	size := int64(d.Parcel.Size(d.Carried) + len(events)*int(unsafe.Sizeof(Event{})))
+	size := int64(d.Parcel.Size(d.Carried) + inflated + len(events)*int(unsafe.Sizeof(Event{})))
 	for _, target := range d.Targets {
 		if f, ok := a.reporter.groups[target.Group].(*feed); ok {
 			step := &entry{run: runOf(target.Offsets[0])}

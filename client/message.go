@@ -3,6 +3,7 @@ package client
 import (
 	"math"
 	"reflect"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -16,6 +17,14 @@ type Message struct {
 	// Key has at most 1 KiB.
 	Key   string
 	Props Props
+	// ID, of at most 1 KiB, makes a put safe to repeat. A queue that has stored a message with this ID within
+	// its domain's dedup time does not store another: see Receipt.Duplicate. A broadcast remembers no ID.
+	ID string
+	// Urgent goes before every waiting message that is not. An ordered domain and a broadcast refuse it.
+	Urgent bool
+
+	// route is nil but in a request or a reply.
+	route *route
 }
 
 // Props is a message's properties, for filters to match: at most 255, in 64 KiB. A value is a bool, an integer,
@@ -47,16 +56,35 @@ func (props Props) encode(into wire.Props) (wire.Props, error) {
 	return into, nil
 }
 
-// decode fills m from a message that the primary has checked.
-func (m *Message) decode(encoded []byte) {
+// decode fills m from a message that the primary has checked. It has not undone the compression, so that may fail.
+// m then has all but its body.
+func (m *Message) decode(encoded []byte) error {
 	var w wire.Message
 	w.Decode(encoded)
-	m.Body, m.Topic, m.Key = w.Body, string(w.Topic), string(w.Key)
-	if len(w.Props) == 0 {
-		return
+	m.Topic, m.Key, m.Urgent = string(w.Topic), string(w.Key), w.Urgent
+	if len(w.ID) > 0 {
+		m.ID = string(w.ID)
 	}
+	if len(w.ReplyTo) > 0 {
+		m.route = &route{text: string(w.ReplyTo)}
+	}
+	if len(w.Props) > 0 {
+		m.decodeProps(w.Props)
+	}
+	if !w.Compressed {
+		m.Body = w.Body
+		return nil
+	}
+	var err error
+	if m.Body, err = wire.Decompress(w.Body); err != nil {
+		return publicError(err)
+	}
+	return nil
+}
+
+func (m *Message) decodeProps(encoded wire.Props) {
 	m.Props = Props{}
-	for name, v := range w.Props.All() {
+	for name, v := range encoded.All() {
 		switch v.Kind {
 		case wire.KindBool:
 			m.Props[string(name)] = v.Bool
@@ -70,4 +98,17 @@ func (m *Message) decode(encoded []byte) {
 			m.Props[string(name)] = v.Bytes
 		}
 	}
+}
+
+// receive fills e from a message of a broadcast, and returns the bytes that it keeps alive beside the encoded ones.
+// A body that cannot be undone is a message lost, and so a gap.
+func (e *Event) receive(encoded []byte, sent time.Time, c *Client) (inflated int) {
+	if err := e.decode(encoded); err != nil {
+		*e = Event{Gap: &Gap{Reason: err.Error(), Live: true}}
+		return 0
+	}
+	if e.Time = sent; e.route != nil {
+		e.route.client = c
+	}
+	return max(len(e.Body)-len(encoded), 0)
 }

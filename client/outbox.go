@@ -9,8 +9,13 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// eagerBatches may be on their way before a batch that is not full waits for more messages.
-const eagerBatches = 2
+const (
+	// eagerBatches may be on their way before a batch that is not full waits for more messages.
+	eagerBatches = 2
+	// fullOfBodies is the size of its bodies, uncompressed, at which a batch is full whatever its own.
+	// It leaves room for the largest message.
+	fullOfBodies = wire.MaxBatchBytes - wire.MaxBodyBytes
+)
 
 // outbox is a producer's batches that have no outcome yet.
 type outbox struct {
@@ -31,10 +36,12 @@ type batch struct {
 	count  int
 	since  time.Time
 	sealed bool
+	// bodyBytes is the size of its bodies before compression.
+	bodyBytes int
 	// seq is 0 until the batch is first sent.
 	seq uint64
 
-	// err and receipt are set before done is closed.
+	// err and receipt are set before done is closed. With an error, the first receipt.Count messages are stored.
 	done    chan struct{}
 	err     error
 	receipt wire.Receipt
@@ -72,9 +79,9 @@ func (p *Producer) enqueue(m *wire.Message) Pending {
 	}
 	b := o.batches[len(o.batches)-1]
 	before := len(b.data)
-	b.data, b.count = m.Append(b.data), b.count+1
+	b.data, b.count, b.bodyBytes = m.Append(b.data), b.count+1, b.bodyBytes+m.BodySize()
 	o.bytes += len(b.data) - before
-	b.sealed = b.count == wire.MaxBatchMessages || len(b.data) >= p.options.BatchBytes
+	b.sealed = b.count == wire.MaxBatchMessages || len(b.data) >= p.options.BatchBytes || b.bodyBytes >= fullOfBodies
 	p.send()
 	return Pending{b, b.count - 1}
 }
@@ -117,6 +124,7 @@ func (p *Producer) answered(sent sentBatch, receipt *wire.Receipt) {
 		// All before this batch are confirmed, so the partition has forgotten the producer, which has long been idle.
 		o.renumber()
 	case receipt.Outcome == wire.Refused:
+		sent.batch.receipt = *receipt
 		p.giveUp(len(o.batches), publicError(receipt.Error))
 	case receipt.Error != nil:
 		p.giveUp(len(o.batches), unknown(nil, "%s", receipt.Error.Text))
@@ -131,7 +139,7 @@ func (p *Producer) finish(count int, err error) {
 	o := &p.outbox
 	for _, b := range o.batches[:count] {
 		if o.bytes -= len(b.data); err != nil {
-			p.noteFailure(err, b.count)
+			p.noteFailure(err, b.count-b.receipt.Count)
 		}
 		b.data, b.err = nil, err
 		close(b.done)

@@ -26,6 +26,12 @@ type ProducerOptions struct {
 	BufferBytes int
 	// StopAtFailure refuses every put after one that failed, so that the queue never has a hole in this producer's order.
 	StopAtFailure bool
+	// Compress compresses each body that zstd makes smaller, in the goroutine that puts it. It is stored and sent so,
+	// and the client that receives it undoes that. The domain's largest message is still measured uncompressed.
+	Compress bool
+
+	// pooled is a producer whose every failure has been returned to a caller, so that Close has none to report.
+	pooled bool
 }
 
 // Producer puts messages in one queue, in the order of its calls. It resends by itself after a failure,
@@ -55,6 +61,9 @@ type Receipt struct {
 	Subscribers int
 	// Broadcast says that the message was sent, and not stored.
 	Broadcast bool
+	// Duplicate says that the queue remembered the message's ID, and did not store it again.
+	// Offset is then that of the first message with the ID.
+	Duplicate bool
 }
 
 // Pending is a put whose outcome is yet to come.
@@ -112,10 +121,17 @@ func (p *Producer) Put(ctx context.Context, m Message) (Receipt, error) {
 // PutAsync copies a message into the producer's buffer, and waits only for room there.
 // If it returns an error, the message was not taken. Otherwise Pending.Wait and Flush tell the outcome.
 func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
+	encoded := wire.Message{Topic: []byte(m.Topic), Key: []byte(m.Key), ID: []byte(m.ID), Body: m.Body, Urgent: m.Urgent}
+	if m.route != nil {
+		encoded.ReplyTo = []byte(m.route.text)
+	}
+	if p.options.Compress && len(m.Body) <= wire.MaxBodyBytes {
+		encoded.Body, encoded.Compressed = wire.Compress(m.Body)
+	}
 	a := p.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for p.err == nil && p.outbox.bytes > 0 && p.outbox.bytes+len(m.Body) > p.options.BufferBytes {
+	for p.err == nil && p.outbox.bytes > 0 && p.outbox.bytes+len(encoded.Body) > p.options.BufferBytes {
 		oldest := p.outbox.batches[0].done
 		a.mu.Unlock()
 		select {
@@ -133,8 +149,8 @@ func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
 	if p.props, err = m.Props.encode(p.props[:0]); err != nil {
 		return Pending{}, p.refuseEarly(err)
 	}
-	encoded := wire.Message{Topic: []byte(m.Topic), Key: []byte(m.Key), Props: p.props, Body: m.Body}
-	if err := encoded.Check(a.queue.Domain.MaxMessageSize); err != nil {
+	encoded.Props = p.props
+	if err := a.queue.Domain.Check(&encoded); err != nil {
 		return Pending{}, p.refuseEarly(publicError(err))
 	}
 	return p.enqueue(&encoded), nil
@@ -163,14 +179,14 @@ func (p Pending) Wait(ctx context.Context) (Receipt, error) {
 			return Receipt{}, unknown(ctx.Err(), "no receipt came: %v", ctx.Err())
 		}
 	}
-	if b.err != nil {
+	if b.err != nil && p.position >= b.receipt.Count {
 		return Receipt{}, b.err
 	}
 	receipt := Receipt{Time: time.Unix(0, b.receipt.Time)}
 	if p.position < len(b.receipt.Matched) {
 		receipt.Subscribers, receipt.Broadcast = b.receipt.Matched[p.position], true
 	} else {
-		receipt.Offset = b.receipt.Offset + uint64(p.position)
+		receipt.Offset, receipt.Duplicate = b.receipt.OffsetAt(p.position)
 	}
 	return receipt, nil
 }
@@ -206,6 +222,9 @@ func (p *Producer) Flush(ctx context.Context) error {
 }
 
 func (p *Producer) noteFailure(err error, messages int) {
+	if p.options.pooled {
+		return
+	}
 	p.failed += messages
 	if len(p.failures) < maxFailures && !slices.ContainsFunc(p.failures, func(seen error) bool { return seen.Error() == err.Error() }) {
 		p.failures = append(p.failures, err)
@@ -226,7 +245,10 @@ func (p *Producer) beginClosing() awaitClose {
 }
 
 func (p *Producer) finishClosing(ctx context.Context) error {
-	err := p.Flush(ctx)
+	var err error
+	if !p.options.pooled {
+		err = p.Flush(ctx)
+	}
 	a := p.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()

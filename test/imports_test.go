@@ -12,7 +12,7 @@ const module = "github.com/ramify-mq/ramify/"
 
 // rows is the order of the packages, top first. A package imports only from rows below its own.
 var rows = [][]string{
-	{"cmd/ramify", "ramifytest", "internal/testcluster"},
+	{"cmd/ramify", "ramifytest", "internal/testcluster", "examples"},
 	{"internal/server", "internal/demo"},
 	{"internal/admin", "internal/bench"},
 	{"internal/loop", "internal/launch", "internal/lines", "internal/history"},

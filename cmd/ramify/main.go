@@ -33,6 +33,7 @@ func newRootCommand() *cobra.Command {
 		newInviteCommand(),
 		newPutCommand(),
 		newGetCommand(),
+		newRequestCommand(),
 		newStatusCommand(),
 		newQueueCommand(),
 		newDomainCommand(),

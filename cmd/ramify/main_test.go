@@ -27,7 +27,7 @@ func TestAMistakeInTheCommandLineExitsWith2(t *testing.T) {
 		"put":                                  "QUEUE is missing",
 		"put q two words":                      "quote",
 		"put a/b/c x":                          "not a valid queue name",
-		"put q x --urgent":                     "unknown flag",
+		"put q x --hurry":                      "unknown flag",
 		"put q x -p n":                         "NAME=VALUE",
 		"put q x --file empty":                 "not both",
 		"put q --file absent":                  "no such file",

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,10 +19,11 @@ import (
 
 type putFlags struct {
 	connection
-	topic, key, file   string
-	typedProps         []string
-	json, fields       bool
-	topicFrom, keyFrom string
+	topic, key, id, file string
+	urgent, compress     bool
+	typedProps           []string
+	json, fields         bool
+	topicFrom, keyFrom   string
 }
 
 func newPutCommand() *cobra.Command {
@@ -36,6 +38,7 @@ At a bad line or a refusal it stops, and says how many messages were stored. The
 first ones. It exits 0 only when all are stored.`,
 		Example: `  ramify put jobs hello
   ramify put fanout/orders '{"id":7}' --topic eu.paid -p total=120 -p zip=02134
+  ramify put payments 'charge 7' --id order-7     # stored once, however often it is run
   ramify put images --file cat.png
   tail -f app.log | ramify put broadcast/logs
   ramify put fanout/flights --fields --topic-from origin,destination < flights.jsonl
@@ -48,6 +51,9 @@ first ones. It exits 0 only when all are stored.`,
 	flags.StringArrayVarP(&put.typedProps, "prop", "p", nil, "a property, as `NAME=VALUE`: 5, 2.5 and true have their types, and all else is a string")
 	flags.StringVar(&put.topic, "topic", "", "the `TOPIC`: words with dots between them")
 	flags.StringVar(&put.key, "key", "", "the `KEY`")
+	flags.StringVar(&put.id, "id", "", "an `ID` that makes the put safe to repeat; further lines get ID#2, ID#3 and so on")
+	flags.BoolVar(&put.urgent, "urgent", false, "go before every waiting message that is not urgent")
+	flags.BoolVar(&put.compress, "compress", false, "compress each body with zstd; whoever gets it sees it as it was")
 	flags.StringVar(&put.file, "file", "", "put `FILE` as one message, byte for byte; - is standard input")
 	flags.BoolVar(&put.json, "json", false, "read what get --json writes")
 	flags.BoolVar(&put.fields, "fields", false, "read each line as a JSON object, and make its fields properties")
@@ -103,6 +109,8 @@ func (p *putFlags) check(cmd *cobra.Command, hasBody bool) error {
 	switch {
 	case given("file") && p.file == "":
 		return usageErrorf("--file is empty: give a path, or - for standard input")
+	case given("id") && p.id == "":
+		return usageErrorf("--id is empty, which would not make the put safe to repeat")
 	case given("file") && hasBody:
 		return usageErrorf("give a BODY or --file, not both")
 	case given("file") && (p.json || p.fields):
@@ -131,16 +139,31 @@ func (p *putFlags) parser() (parseFunc, error) {
 	} else if p.json {
 		parse = parseJSONMessage
 	}
+	count := 0
 	return func(text []byte) (client.Message, error) {
 		m, err := parse(text)
-		m.Topic, m.Key = cmp.Or(p.topic, m.Topic), cmp.Or(p.key, m.Key)
+		if err != nil {
+			return m, err
+		}
+		m.Topic, m.Key, m.Urgent = cmp.Or(p.topic, m.Topic), cmp.Or(p.key, m.Key), p.urgent || m.Urgent
+		if count++; p.id != "" {
+			m.ID = nthID(p.id, count)
+		}
 		if m.Props == nil {
 			m.Props = props
 		} else {
 			maps.Copy(m.Props, props)
 		}
-		return m, err
+		return m, nil
 	}, nil
+}
+
+// nthID gives each message of an input an ID of its own, and the same one when the input is put again.
+func nthID(id string, nth int) string {
+	if nth == 1 {
+		return id
+	}
+	return id + "#" + strconv.Itoa(nth)
 }
 
 func parseJSONMessage(text []byte) (client.Message, error) {
@@ -172,7 +195,7 @@ func (p *putFlags) open(ctx context.Context, queue string) (*client.Client, *cli
 	if err != nil {
 		return nil, nil, err
 	}
-	producer, err := c.Producer(ctx, queue, client.ProducerOptions{StopAtFailure: true})
+	producer, err := c.Producer(ctx, queue, client.ProducerOptions{StopAtFailure: true, Compress: p.compress})
 	if err != nil {
 		c.Close()
 		return nil, nil, err

@@ -9,6 +9,8 @@ import (
 // putOutcome is what became of an input. Its first messages were stored, the next are unknown, and the rest were not.
 type putOutcome struct {
 	stored, unknown int
+	// duplicates counts those of the stored that an earlier put had stored.
+	duplicates int
 	// failure is nil if all were stored. line is the first that was not, or 0.
 	failure error
 	line    int
@@ -29,6 +31,11 @@ func (o putOutcome) report(queue string) error {
 		if o.stored == 1 {
 			summary += ", for " + counted(o.subscribers, "subscriber")
 		}
+	}
+	if o.duplicates == 1 {
+		summary += "; 1 was a duplicate, which an earlier put had stored"
+	} else if o.duplicates > 1 {
+		summary += fmt.Sprintf("; %d were duplicates, which an earlier put had stored", o.duplicates)
 	}
 	if o.unknown > 0 {
 		summary += fmt.Sprintf("; the outcome of the next %d is unknown", o.unknown)

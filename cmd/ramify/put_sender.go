@@ -10,11 +10,12 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/lines"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 const (
-	// maxOpenBatches bounds the batches whose receipts are awaited. The producer's buffer is usually full first.
-	maxOpenBatches = 1024
+	// maxOpenPuts bounds the puts whose receipts are awaited. It is what a producer can have in flight.
+	maxOpenPuts = wire.MaxBatchesInFlight * wire.MaxBatchMessages
 	// receiptPatience is how long the puts in flight have, after a signal, before their outcome is unknown.
 	receiptPatience = 5 * time.Second
 )
@@ -51,23 +52,20 @@ func (w *wholeSource) Next() ([]byte, error) {
 	return text, err
 }
 
-// sentBatch is messages that share an outcome. It stands for them all, so the cost of waiting is for each batch.
-type sentBatch struct {
-	first client.Pending
-	// line is that of the first, and before counts the messages of all earlier batches.
-	line, before int
+type sentLine struct {
+	client.Pending
+	line int
 }
 
 // sender puts a source's messages from a goroutine of its own, which may be blocked on its input for ever.
 type sender struct {
 	producer *client.Producer
-	// batches is closed by end.
-	batches chan sentBatch
+	// sent is closed by end.
+	sent chan sentLine
 
 	// mu is held for each put, so that none follows end. After end the fields do not change.
-	mu        sync.Mutex
-	taken     int
-	lastBatch <-chan struct{}
+	mu    sync.Mutex
+	taken int
 	// cause is why no more was taken: io.EOF if that was all. causeLine is 0 if no line is to blame.
 	cause     error
 	causeLine int
@@ -75,7 +73,7 @@ type sender struct {
 
 // send puts all that from has, and returns at the first failure even if from is idle.
 func send(interrupt context.Context, producer *client.Producer, from source, parse parseFunc) putOutcome {
-	s := &sender{producer: producer, batches: make(chan sentBatch, maxOpenBatches)}
+	s := &sender{producer: producer, sent: make(chan sentLine, maxOpenPuts)}
 	taking, stopTaking := context.WithCancel(interrupt)
 	defer stopTaking()
 	waiting, stopWaiting := context.WithCancel(context.WithoutCancel(interrupt))
@@ -96,27 +94,27 @@ func send(interrupt context.Context, producer *client.Producer, from source, par
 	var outcome putOutcome
 	progress := newPutProgress()
 	defer progress.clear()
-	for batch := range s.batches {
+	for put := range s.sent {
 		if outcome.failure != nil {
 			continue
 		}
-		progress.show(batch.before)
-		receipt, err := batch.first.Wait(waiting)
+		progress.show(outcome.stored)
+		receipt, err := put.Wait(waiting)
 		if err != nil {
-			outcome.stored, outcome.failure, outcome.line = batch.before, err, batch.line
+			outcome.failure, outcome.line = err, put.line
 			stopTaking()
-		} else {
-			outcome.broadcast, outcome.subscribers = receipt.Broadcast, receipt.Subscribers
+			continue
+		}
+		outcome.broadcast, outcome.subscribers = receipt.Broadcast, receipt.Subscribers
+		if outcome.stored++; receipt.Duplicate {
+			outcome.duplicates++
 		}
 	}
 	switch {
 	case errors.Is(outcome.failure, client.ErrOutcomeUnknown):
 		outcome.unknown = s.taken - outcome.stored
-	case outcome.failure != nil:
-	case errors.Is(s.cause, io.EOF):
-		outcome.stored = s.taken
-	default:
-		outcome.stored, outcome.failure, outcome.line = s.taken, s.cause, s.causeLine
+	case outcome.failure == nil && !errors.Is(s.cause, io.EOF):
+		outcome.failure, outcome.line = s.cause, s.causeLine
 	}
 	return outcome
 }
@@ -147,10 +145,7 @@ func (s *sender) put(ctx context.Context, m client.Message, line int) error {
 	if err != nil {
 		return err
 	}
-	if pending.Done() != s.lastBatch {
-		s.lastBatch = pending.Done()
-		s.batches <- sentBatch{first: pending, line: line, before: s.taken}
-	}
+	s.sent <- sentLine{pending, line}
 	s.taken++
 	return nil
 }
@@ -161,6 +156,6 @@ func (s *sender) end(cause error, line int) {
 	defer s.mu.Unlock()
 	if s.cause == nil {
 		s.cause, s.causeLine = cause, line
-		close(s.batches)
+		close(s.sent)
 	}
 }

@@ -83,6 +83,8 @@ func init() {
 		wire.MethodNodeDrain:   {admins, typed(drainNode)},
 		wire.MethodNodeRm:      {admins, typed(removeNode)},
 
+		wire.MethodReplyQueueRm: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typed((*Desk).removeReplyQueue)},
+
 		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, joinMethod},
 		methodOpenQueue: {[]auth.Role{auth.RoleProxy}, typed((*Desk).openQueue)},
 

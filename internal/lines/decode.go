@@ -17,7 +17,7 @@ var errTooManyProps = fmt.Errorf("the message has more than %d properties, which
 // MaxJSONBytes is the size of the longest JSON form of a message whose body has maxBody bytes.
 func MaxJSONBytes(maxBody int) int {
 	const longestEscape, namesAndNumbers = len(`\u0000`), 16 << 10
-	return longestEscape*(maxBody+wire.MaxTopicBytes+wire.MaxKeyBytes+wire.MaxPropsBytes) + namesAndNumbers
+	return longestEscape*(maxBody+wire.MaxTopicBytes+2*wire.MaxKeyBytes+wire.MaxPropsBytes+wire.MaxReasonBytes) + namesAndNumbers
 }
 
 // ParseMessage reads what AppendDelivery and AppendEvent write, and ignores the fields that only a broker sets.
@@ -53,6 +53,13 @@ func setField(m *client.Message, name, value []byte) (err error) {
 	case "key":
 		text, err = stringField(name, value)
 		m.Key = string(text)
+	case "id":
+		text, err = stringField(name, value)
+		m.ID = string(text)
+	case "urgent":
+		if m.Urgent = value[0] == 't'; !m.Urgent && value[0] != 'f' {
+			return errors.New(`"urgent" must be true or false`)
+		}
 	case "props":
 		m.Props, err = parsePropsObject(value)
 	case "body", "body_base64":
@@ -74,7 +81,7 @@ func setField(m *client.Message, name, value []byte) (err error) {
 type UnknownFieldError struct{ Name string }
 
 func (e *UnknownFieldError) Error() string {
-	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key and props", e.Name)
+	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key, id, urgent and props", e.Name)
 }
 
 func stringField(name, value []byte) ([]byte, error) {

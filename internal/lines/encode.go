@@ -10,13 +10,39 @@ import (
 	"github.com/ramify-mq/ramify/client"
 )
 
-// AppendDelivery writes a stored message as a JSON object, with no line end in it or after it.
-func AppendDelivery(out []byte, d *client.Delivery) []byte {
-	out = strconv.AppendUint(append(out, `{"offset":`...), d.Offset, 10)
-	out = appendHeading(append(out, ','), d.Time, &d.Message)
-	out = strconv.AppendInt(append(out, `,"attempt":`...), int64(d.Attempt), 10)
-	return append(appendBody(out, d.Body), '}')
+// Stored is a message of a queue, delivered or only looked at. An Attempt, Epoch or Reason that is zero does not apply.
+type Stored struct {
+	*client.Message
+	Offset  uint64
+	Time    time.Time
+	Attempt int
+	Epoch   uint64
+	Reason  string
 }
+
+// Delivered is a delivery as it is written.
+func Delivered(d *client.Delivery) Stored {
+	return Stored{Message: &d.Message, Offset: d.Offset, Time: d.Time, Attempt: d.Attempt}
+}
+
+// AppendStored writes a stored message as a JSON object, with no line end in it or after it.
+func AppendStored(out []byte, s Stored) []byte {
+	out = strconv.AppendUint(append(out, `{"offset":`...), s.Offset, 10)
+	out = appendHeading(append(out, ','), s.Time, s.Message)
+	if s.Attempt > 0 {
+		out = strconv.AppendInt(append(out, `,"attempt":`...), int64(s.Attempt), 10)
+	}
+	if s.Epoch > 0 {
+		out = strconv.AppendUint(append(out, `,"epoch":`...), s.Epoch, 10)
+	}
+	if s.Reason != "" {
+		out = appendQuoted(append(out, `,"reason":`...), s.Reason)
+	}
+	return append(appendBody(out, s.Body), '}')
+}
+
+// AppendDelivery is AppendStored for a delivery.
+func AppendDelivery(out []byte, d *client.Delivery) []byte { return AppendStored(out, Delivered(d)) }
 
 // AppendEvent writes a message of a broadcast, or a gap, as a JSON object, with no line end in it or after it.
 func AppendEvent(out []byte, e *client.Event) []byte {
@@ -35,6 +61,12 @@ func appendHeading(out []byte, at time.Time, m *client.Message) []byte {
 	}
 	if m.Key != "" {
 		out = appendQuoted(append(out, `,"key":`...), m.Key)
+	}
+	if m.ID != "" {
+		out = appendQuoted(append(out, `,"id":`...), m.ID)
+	}
+	if m.Urgent {
+		out = append(out, `,"urgent":true`...)
 	}
 	if len(m.Props) == 0 {
 		return out

@@ -61,7 +61,7 @@ func (d *Domain) Check(m *Message) error {
 // A batch is plain if none of its messages has an ID or is urgent.
 func (d *Domain) CheckBatch(batch []byte, count int) (plain bool, err error) {
 	var m Message
-	plain = true
+	plain, bodyBytes := true, 0
 	for range count {
 		var ok bool
 		if batch, ok = m.Decode(batch); !ok {
@@ -69,6 +69,10 @@ func (d *Domain) CheckBatch(batch []byte, count int) (plain bool, err error) {
 		}
 		if err == nil {
 			err = d.Check(&m)
+		}
+		// A client undoes a whole batch of a broadcast at once, so compression must not make a batch mean more than one can hold.
+		if bodyBytes += m.BodySize(); bodyBytes > MaxBatchBytes {
+			return false, ErrMalformed
 		}
 		plain = plain && !m.Urgent && len(m.ID) == 0
 	}

@@ -80,12 +80,14 @@ func (m *Message) Decode(batch []byte) (rest []byte, ok bool) {
 	return rest, ok
 }
 
-// Check holds m against the limits of the protocol and against its domain's limit for a body.
+// Check holds m against the limits of the protocol and against its domain's limit for a body, which is measured uncompressed.
 func (m *Message) Check(maxBody int) error {
-	switch {
-	case len(m.Body) > maxBody:
+	switch size := m.BodySize(); {
+	case size < 0:
+		return errBadCompression
+	case size > maxBody:
 		return Errorf(CodeTooLarge, "the message is too large: its body has %d bytes, and the limit of its domain is %s",
-			len(m.Body), formatBytes(maxBody))
+			size, formatBytes(maxBody))
 	case len(m.Topic) > MaxTopicBytes:
 		return Errorf(CodeTooLarge, "the topic has %d bytes; the limit is 1 KiB", len(m.Topic))
 	case len(m.Key) > MaxKeyBytes:

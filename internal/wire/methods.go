@@ -14,6 +14,8 @@ const (
 	MethodNodeDrain   = "node.drain"
 	MethodNodeRm      = "node.rm"
 	MethodDomainRm    = "domain.rm"
+	// MethodReplyQueueRm is the only one that a client's token may call.
+	MethodReplyQueueRm = "reply_queue.rm"
 )
 
 // Named is the body of a call about one queue, domain or node.

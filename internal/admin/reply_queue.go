@@ -1,0 +1,20 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// removeReplyQueue is the one removal that a client may ask for. The name, which nobody can guess, is its right to.
+// It takes no ID from the caller, since that could be any queue's.
+func (d *Desk) removeReplyQueue(ctx context.Context, named wire.Named) (struct{}, error) {
+	if !wire.IsReplyQueue(named.Name) {
+		return struct{}{}, wire.Errorf(wire.CodeForbidden, "%.300q is not a reply queue, so only an admin may remove it", named.Name)
+	}
+	queue, err := d.findQueue(ctx, named.Name)
+	if err != nil {
+		return struct{}{}, err
+	}
+	return d.removeQueue(ctx, wire.Removal{Location: wire.Location{ID: queue.ID, Partition: queue.Partition}, Name: queue.Name})
+}
