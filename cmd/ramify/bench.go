@@ -134,8 +134,8 @@ func drawBenchReport(r bench.Report) string {
 	if r.PrimaryCPUMicrosPerMessage != nil {
 		rows.add("primary's CPU", fmt.Sprintf("%.2f µs for a message", *r.PrimaryCPUMicrosPerMessage))
 	}
-	if r.PrimaryBytesPerMessage != nil {
-		rows.add("primary sent", fmt.Sprintf("%.2f copies of a message (%s), beside replication", *r.PrimaryCopiesPerMessage, sizeText(int64(*r.PrimaryBytesPerMessage))))
+	if r.PrimaryBodyBytesPerMessage != nil {
+		rows.add("primary sent", fmt.Sprintf("%.2f copies of a message (%s), beside replication", *r.PrimaryCopiesPerMessage, sizeText(int64(*r.PrimaryBodyBytesPerMessage))))
 	}
 	if r.IdleCPUPercent != nil {
 		rows.add("when idle", fmt.Sprintf("%s for a queue and %.1f%% of a core, on the worst node", sizeText(*r.IdleBytesPerQueue), *r.IdleCPUPercent))

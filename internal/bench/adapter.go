@@ -24,6 +24,8 @@ type Producer struct {
 	// pause belongs to watch until watched is closed.
 	pause   load.Pause
 	watched chan struct{}
+	// flushed is when the last receipt came.
+	flushed time.Time
 }
 
 type owedReceipt struct {
@@ -81,6 +83,7 @@ func (p *Producer) watch(ctx context.Context) {
 func (p *Producer) Flush(ctx context.Context) error {
 	close(p.owed)
 	<-p.watched
+	p.flushed = time.Now()
 	return p.producer.Flush(ctx)
 }
 

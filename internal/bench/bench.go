@@ -32,9 +32,9 @@ func Run(ctx context.Context, options Options) (Report, error) {
 		return Report{}, err
 	}
 	defer os.RemoveAll(dir)
-	config, scheme := launch.Config{Binary: j.Binary, Dir: dir, Nodes: nodes}, "quic://"
+	config, scheme := launch.Config{Binary: j.Binary, Dir: dir, Nodes: nodes, Flags: j.Flags, Place: j.Place}, "quic://"
 	if j.Transport == "tls" {
-		config.Flags, scheme = []string{"--transport", "tls"}, "tls://"
+		config.Flags, scheme = append([]string{"--transport", "tls"}, j.Flags...), "tls://"
 	}
 	cluster, err := launch.Start(ctx, config)
 	if err != nil {

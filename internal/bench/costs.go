@@ -65,24 +65,30 @@ func sizeOfFiles(dir string) (size int64, err error) {
 	return size, err
 }
 
-// setCosts follows setResult.
+// setCosts follows SetResult.
 func (r *Report) setCosts(before, after reading) {
 	r.LoadCPUSeconds = rounded((after.load.CPU - before.load.CPU).Seconds())
 	if after.brokers == nil {
 		return
 	}
-	var cpu time.Duration
-	var peak int64
-	for i, usage := range after.brokers {
-		cpu += usage.CPU - before.brokers[i].CPU
-		peak += max(usage.PeakRSS, before.brokers[i].PeakRSS)
-	}
-	r.CPUSeconds, r.PeakRSSBytes = new(rounded(cpu.Seconds())), &peak
+	cpu, peak := spent(before.brokers, after.brokers)
+	r.CPUSeconds, r.PeakRSSBytes = &cpu, &peak
+	r.ProxiesCPUSeconds, r.ProxiesPeakRSSBytes = spent(before.brokers[nodes:], after.brokers[nodes:])
 	r.DiskBytes = new(after.diskBytes - before.diskBytes)
 	r.DiskBytesPerMessage = r.perMessage(float64(*r.DiskBytes))
 	if after.primary != nil {
 		r.PrimaryCPUMicrosPerMessage = r.perMessage(float64((after.primary.CPU - before.primary.CPU).Microseconds()))
 	}
+}
+
+// spent sums over some processes.
+func spent(before, after []launch.Usage) (cpuSeconds float64, peakRSSBytes int64) {
+	var cpu time.Duration
+	for i, usage := range after {
+		cpu += usage.CPU - before[i].CPU
+		peakRSSBytes += max(usage.PeakRSS, before[i].PeakRSS)
+	}
+	return rounded(cpu.Seconds()), peakRSSBytes
 }
 
 // setIdleCosts takes the worst node's figures, since every node has a copy of every queue.
@@ -100,7 +106,7 @@ func (r *Report) setIdleCosts(empty, filled, rested reading) {
 	r.IdleBytesPerQueue = new(growth / int64(r.Queues))
 }
 
-// setTraffic follows setResult. The queue is new, so its links have counted nothing but the run.
+// setTraffic follows SetResult. The queue is new, so its links have counted nothing but the run.
 func (r *Report) setTraffic(primary client.Hop) {
 	var bytes, bodies uint64
 	for _, child := range primary.Children {
@@ -108,7 +114,7 @@ func (r *Report) setTraffic(primary client.Hop) {
 			bytes, bodies = bytes+child.Link.Bytes, bodies+child.Link.Bodies
 		}
 	}
-	r.PrimaryBytesPerMessage, r.PrimaryCopiesPerMessage = r.perMessage(float64(bytes)), r.perMessage(float64(bodies))
+	r.PrimaryBodyBytesPerMessage, r.PrimaryCopiesPerMessage = r.perMessage(float64(bytes)), r.perMessage(float64(bodies))
 }
 
 func (r *Report) perMessage(total float64) *float64 {

@@ -39,14 +39,32 @@ func (j job) measureQueue(ctx context.Context, s *site, queue string, report *Re
 		return err
 	}
 
+	if err := j.Around(s.cluster, s.primary, func() error { return j.runTimed(ctx, s, producer, consumers, report) }); err != nil {
+		return err
+	}
+
+	if !j.workload.endsPrimary {
+		asking, cancel := context.WithTimeout(ctx, callPatience)
+		defer cancel()
+		// Only an admin may see the tree.
+		if tree, err := c.Admin().Tree(asking, queue); err == nil {
+			report.setTraffic(tree)
+		} else if !errors.Is(err, client.ErrForbidden) {
+			return err
+		}
+	}
+	return s.close()
+}
+
+func (j job) runTimed(ctx context.Context, s *site, producer *Producer, consumers []load.Consumer, report *Report) error {
 	before, err := s.read()
 	if err != nil {
 		return err
 	}
-	plan := load.Plan{Sharing: j.workload.sharing, Duration: j.Duration, Size: j.Size, Rate: j.Rate, Window: j.Window,
-		Progress: func(elapsed time.Duration, _ uint64) {
-			j.Progress("measuring", min(elapsed.Seconds()/j.Duration.Seconds(), 1))
-		}}
+	plan := j.plan()
+	plan.Progress = func(elapsed time.Duration, _ uint64) {
+		j.Progress("measuring", min(elapsed.Seconds()/j.Duration.Seconds(), 1))
+	}
 	var driven load.Producer = producer
 	var fault *saboteur
 	if j.workload.endsPrimary {
@@ -64,21 +82,13 @@ func (j job) measureQueue(ctx context.Context, s *site, queue string, report *Re
 	if err != nil {
 		return err
 	}
-	report.setResult(result)
+	report.SetResult(result)
 	report.setCosts(before, after)
 	report.LongestPauseMillis = millis(producer.longestPause())
-
-	if fault == nil {
-		asking, cancel := context.WithTimeout(ctx, callPatience)
-		defer cancel()
-		// Only an admin may see the tree.
-		if tree, err := c.Admin().Tree(asking, queue); err == nil {
-			report.setTraffic(tree)
-		} else if !errors.Is(err, client.ErrForbidden) {
-			return err
-		}
+	if putting := producer.flushed.Sub(before.at); putting > 0 {
+		report.PutsPerSecond = rounded(float64(report.Messages) / putting.Seconds())
 	}
-	return s.close()
+	return nil
 }
 
 func (j job) attach(ctx context.Context, s *site, queue string) ([]load.Consumer, error) {
@@ -165,7 +175,7 @@ func (j job) measureManyQueues(ctx context.Context, s *site, prefix string, repo
 	if err != nil {
 		return err
 	}
-	report.setResult(result)
+	report.SetResult(result)
 	report.setCosts(before, after)
 	if report.Queues = j.Queues; s.cluster == nil {
 		return nil

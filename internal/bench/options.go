@@ -10,6 +10,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/bench/load"
+	"github.com/ramify-mq/ramify/internal/launch"
 )
 
 const (
@@ -48,6 +49,12 @@ type Options struct {
 	Binary    string
 	Proxies   int
 	Transport string
+	// Flags and Place are those of launch.Config, for that cluster.
+	Flags []string
+	Place func(name string) launch.Place
+	// Around, if not nil, is called when the consumers of a workload with one queue are attached to that cluster.
+	// It calls timed once, which is the run.
+	Around func(cluster *launch.Cluster, primary *launch.Process, timed func() error) error
 	// Token, if given, is that of a running cluster, which is used in place of a new one. Servers are its addresses,
 	// over which the connections are spread.
 	Token   string
@@ -69,6 +76,22 @@ type job struct {
 func (o Options) Check() error {
 	_, err := newJob(o)
 	return err
+}
+
+// Shape is the part of a run that does not depend on the broker.
+type Shape struct {
+	load.Plan
+	Consumers, Connections int
+}
+
+// Shape completes the options with the workload's own, so that another broker can be given the same load.
+func (o Options) Shape() (Shape, error) {
+	j, err := newJob(o)
+	return Shape{j.plan(), j.consumers, j.Connections}, err
+}
+
+func (j job) plan() load.Plan {
+	return load.Plan{Sharing: j.workload.sharing, Duration: j.Duration, Size: j.Size, Rate: j.Rate, Window: j.Window}
 }
 
 func newJob(o Options) (job, error) {
@@ -100,6 +123,9 @@ func newJob(o Options) (job, error) {
 	}
 	if j.Progress == nil {
 		j.Progress = func(string, float64) {}
+	}
+	if j.Around == nil {
+		j.Around = func(_ *launch.Cluster, _ *launch.Process, timed func() error) error { return timed() }
 	}
 	return j, nil
 }

@@ -28,6 +28,8 @@ type Report struct {
 	DeliveriesPerSecond float64 `json:"deliveries_per_s"`
 	P50Millis           float64 `json:"p50_ms"`
 	P99Millis           float64 `json:"p99_ms"`
+	// PutsPerSecond runs only until the last receipt. It is below the rate if the producer was slowed.
+	PutsPerSecond float64 `json:"puts_per_s,omitempty"`
 	// LongestPauseMillis is the longest time without a receipt while one was owed.
 	LongestPauseMillis float64 `json:"longest_pause_ms"`
 	load.Faults
@@ -37,6 +39,9 @@ type Report struct {
 	CPUSeconds     *float64 `json:"cpu_s"`
 	PeakRSSBytes   *int64   `json:"peak_rss_bytes"`
 	LoadCPUSeconds float64  `json:"load_cpu_s"`
+	// The proxies' share of those, all proxies together.
+	ProxiesCPUSeconds   float64 `json:"proxies_cpu_s,omitempty"`
+	ProxiesPeakRSSBytes int64   `json:"proxies_peak_rss_bytes,omitempty"`
 	// DiskBytes is the growth of all the nodes' files together.
 	DiskBytes           *int64   `json:"disk_bytes,omitempty"`
 	DiskBytesPerMessage *float64 `json:"disk_bytes_per_message,omitempty"`
@@ -44,15 +49,16 @@ type Report struct {
 	PrimaryCPUMicrosPerMessage *float64 `json:"primary_cpu_us_per_message,omitempty"`
 	// These count the copies of messages that the primary sent down the tree: neither framing nor replication.
 	// A replica is sent no copy of a stored message, since it has its log.
-	PrimaryBytesPerMessage  *float64 `json:"primary_bytes_per_message,omitempty"`
-	PrimaryCopiesPerMessage *float64 `json:"primary_copies_per_message,omitempty"`
+	PrimaryBodyBytesPerMessage *float64 `json:"primary_body_bytes_per_message,omitempty"`
+	PrimaryCopiesPerMessage    *float64 `json:"primary_copies_per_message,omitempty"`
 
 	// IdleBytesPerQueue is the growth of a node's resident memory, garbage included, and IdleCPUPercent is of one core.
 	IdleBytesPerQueue *int64   `json:"idle_bytes_per_queue,omitempty"`
 	IdleCPUPercent    *float64 `json:"idle_cpu_percent,omitempty"`
 }
 
-func (r *Report) setResult(result load.Result) {
+// SetResult fills in what the load counted.
+func (r *Report) SetResult(result load.Result) {
 	seconds := result.Elapsed.Seconds()
 	r.Messages, r.Deliveries, r.Faults, r.ElapsedSeconds = result.Messages, result.Deliveries, result.Faults, rounded(seconds)
 	r.MessagesPerSecond, r.DeliveriesPerSecond = rounded(float64(r.Messages)/seconds), rounded(float64(r.Deliveries)/seconds)
