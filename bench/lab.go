@@ -1,0 +1,156 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ramify-mq/ramify/bench/netlab"
+	"github.com/ramify-mq/ramify/bench/peer"
+	"github.com/ramify-mq/ramify/internal/bench"
+)
+
+// trialPatience is how much longer than its duration a trial may take.
+const trialPatience = 3 * time.Minute
+
+// lab is what trials share. An isolated trial is given the exported fields.
+type lab struct {
+	// Binary is the ramify program.
+	Binary   string
+	Duration time.Duration
+
+	// round has the runs of the present round so far.
+	round map[string]run
+	// kept has the peers that are too slow to start for each run.
+	kept map[*peer.Peer]*peer.Running
+}
+
+// measure saves each group when its last round is over. A trial that fails is saved as such, and the others go on.
+func measure(ctx context.Context, s settings, groups []group, saved results) error {
+	if err := checkPrograms(ctx, trialsOf(groups)); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "ramify-build-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	l := &lab{Binary: filepath.Join(dir, "ramify"), Duration: s.duration, kept: map[*peer.Peer]*peer.Running{}}
+	defer l.keepOnlyFor(nil)
+	// In its own module it is built with its own versions of the libraries.
+	if output, err := exec.CommandContext(ctx, "go", "-C", "..", "build", "-o", l.Binary, "./cmd/ramify").CombinedOutput(); err != nil {
+		return fmt.Errorf("building ramify, from the directory above this one: %w\n%s", err, output)
+	}
+
+	for _, g := range groups {
+		l.keepOnlyFor(g.trials)
+		record := record{Machine: describeMachine(), Seconds: s.duration.Seconds(), Runs: map[string][]run{}}
+		for round := range s.rounds {
+			l.round = map[string]run{}
+			for _, t := range g.trials {
+				began := time.Now()
+				r := l.try(ctx, t)
+				if ctx.Err() != nil {
+					return fmt.Errorf("interrupted: %s and what follows it were not saved", g.name)
+				}
+				l.round[t.name], record.Runs[t.name] = r, append(record.Runs[t.name], r)
+				fmt.Fprintf(os.Stderr, "%d/%d %3.0f s  %-45s %s\n", round+1, s.rounds, time.Since(began).Seconds(), t.name, r.summary())
+			}
+		}
+		saved[g.name] = record
+		if err := saved.save(s.dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkPrograms names all that is missing at once, before anything is measured.
+func checkPrograms(ctx context.Context, trials []trial) (err error) {
+	for _, key := range peerKeys() {
+		peers := peersByKey[key]
+		if !slices.ContainsFunc(trials, func(t trial) bool { return slices.Contains(peers, t.peer) }) {
+			continue
+		}
+		if missing := peers[0].Check(ctx); missing != nil {
+			err = errors.Join(err, fmt.Errorf("%w; or give --without %s", missing, key))
+		}
+	}
+	if slices.ContainsFunc(trials, func(t trial) bool { return t.isolated }) {
+		err = errors.Join(err, netlab.Check())
+	}
+	return err
+}
+
+func (l *lab) try(ctx context.Context, t trial) run {
+	ctx, cancel := context.WithTimeout(ctx, 2*l.Duration+trialPatience)
+	defer cancel()
+	// What the last run left in this process is not to be collected during this one.
+	debug.FreeOSMemory()
+	var r run
+	var err error
+	if t.isolated {
+		r, err = l.isolate(ctx, t.name)
+	} else {
+		r, err = t.measure(ctx, l)
+	}
+	if err != nil {
+		return run{Failure: err.Error()}
+	}
+	return r
+}
+
+// ramifyBench returns the report even of a run with faulty deliveries.
+func (l *lab) ramifyBench(ctx context.Context, args ...string) (report bench.Report, err error) {
+	cmd := exec.CommandContext(ctx, l.Binary, append([]string{"bench", "--json", "--duration", l.Duration.String()}, args...)...)
+	return report, decodeOutput(cmd, &report)
+}
+
+// decodeOutput runs a command that prints JSON. When its context ends it is interrupted, so that it can clean up.
+func decodeOutput[T any](cmd *exec.Cmd, into *T) error {
+	var complaint bytes.Buffer
+	cmd.Stderr, cmd.WaitDelay = &complaint, 10*time.Second
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	output, runErr := cmd.Output()
+	err := json.Unmarshal(output, into)
+	if err != nil && runErr != nil {
+		return fmt.Errorf("%w: %s", runErr, strings.TrimSpace(complaint.String()))
+	}
+	return err
+}
+
+func (l *lab) measurePeer(ctx context.Context, p *peer.Peer, load peer.Load) (r run, err error) {
+	running := l.kept[p]
+	if running == nil {
+		if running, err = p.Start(ctx); err != nil {
+			return r, err
+		}
+	}
+	r.Version = running.Version()
+	if r.Report, err = running.Measure(ctx, load); err == nil && p.SlowToStart {
+		l.kept[p] = running
+		running.AwaitRest(ctx)
+	} else {
+		delete(l.kept, p)
+		running.Stop()
+	}
+	return r, err
+}
+
+func (l *lab) keepOnlyFor(trials []trial) {
+	for p, running := range l.kept {
+		if !slices.ContainsFunc(trials, func(t trial) bool { return t.peer == p }) {
+			running.Stop()
+			delete(l.kept, p)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package peer
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/ramify-mq/ramify/internal/bench/load"
+)
+
+const (
+	natsVersion = "v2.15.3"
+	natsPackage = "github.com/nats-io/nats-server/v2@" + natsVersion
+	// natsLimits keeps a server from dropping a client that is a whole window behind.
+	natsLimits = "max_pending: 1GB\nwrite_deadline: \"60s\"\n"
+)
+
+// NATS is core NATS on one server, which spares it the hops that a Ramify broadcast makes.
+var NATS = &Peer{Name: "NATS", find: installNATS, start: func(ctx context.Context, program string, s *servers) (broker, error) {
+	ports, err := freePorts(1)
+	if err != nil {
+		return nil, err
+	}
+	b := &coreNATS{natsServers{servers: s}}
+	if err := b.run(program, ports[0], ""); err != nil {
+		return nil, err
+	}
+	return b, b.awaitListening(ctx)
+}}
+
+// installNATS builds the pinned version once, and keeps it under GOPATH.
+func installNATS(ctx context.Context) (string, error) {
+	missing := func(reason error, output []byte) error {
+		return &MissingError{"nats-server", fmt.Sprintf("`go install %s` must work, and gave: %v %s", natsPackage, reason, output)}
+	}
+	output, err := exec.CommandContext(ctx, "go", "env", "GOPATH").Output()
+	if err != nil {
+		return "", missing(err, nil)
+	}
+	gopath, _, _ := strings.Cut(strings.TrimSpace(string(output)), string(filepath.ListSeparator))
+	dir := filepath.Join(gopath, "ramify-tools", "nats-"+natsVersion)
+	program := filepath.Join(dir, "nats-server")
+	if _, err := os.Stat(program); err == nil {
+		return program, nil
+	}
+	install := exec.CommandContext(ctx, "go", "install", natsPackage)
+	install.Env = append(os.Environ(), "GOBIN="+dir)
+	if output, err := install.CombinedOutput(); err != nil {
+		return "", missing(err, output)
+	}
+	return program, nil
+}
+
+// natsServers has the addresses in the order of the processes.
+type natsServers struct {
+	*servers
+	addrs   []string
+	release string
+}
+
+func (n *natsServers) run(program string, port int, settings string) error {
+	name := fmt.Sprintf("nats-%d", len(n.addrs)+1)
+	n.addrs = append(n.addrs, address(port))
+	path, err := n.writeFile(name+".conf", fmt.Sprintf("server_name: %s\nlisten: %q\n%s%s", name, address(port), natsLimits, settings))
+	if err != nil {
+		return err
+	}
+	return n.servers.run(name, nil, program, "--config", path)
+}
+
+func (n *natsServers) awaitListening(ctx context.Context) error {
+	return n.await(ctx, func(context.Context) error {
+		for _, addr := range n.addrs {
+			conn, err := nats.Connect(addr)
+			if err != nil {
+				return err
+			}
+			n.release = conn.ConnectedServerVersion()
+			conn.Close()
+		}
+		return nil
+	})
+}
+
+func (n *natsServers) version() string { return "NATS " + n.release }
+
+// dial prefers the server of that index, and turns to the others at once if it goes.
+func (n *natsServers) dial(s *session, first int) (*nats.Conn, error) {
+	addrs := append([]string{n.addrs[first]}, n.addrs...)
+	conn, err := nats.Connect(strings.Join(addrs, ","), nats.DontRandomize(), nats.ReconnectWait(retryInterval), nats.ReconnectJitter(0, 0),
+		// The client would print each write to a killed server. What is lost shows in the load's checks.
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	if err == nil {
+		s.onClose(conn.Close)
+	}
+	return conn, err
+}
+
+type coreNATS struct{ natsServers }
+
+func (n *coreNATS) attach(_ context.Context, l Load, s *session) error {
+	subject := newName()
+	for c := range l.Connections {
+		conn, err := n.dial(s, 0)
+		if err != nil {
+			return err
+		}
+		for i := c; i < l.Consumers; i += l.Connections {
+			if s.consumers[i], err = subscribe(conn, subject, s); err != nil {
+				return err
+			}
+		}
+		if err := conn.Flush(); err != nil {
+			return err
+		}
+	}
+	conn, err := n.dial(s, 0)
+	s.producer = natsProducer{conn, subject}
+	return err
+}
+
+// subscribe uses a callback, for which the client runs a goroutine: that is the subscriber's loop.
+func subscribe(conn *nats.Conn, subject string, s *session) (load.Consumer, error) {
+	given, ended := make(chan *load.Tally, 1), make(chan struct{})
+	s.onClose(func() { close(given) })
+	var tally *load.Tally
+	subscription, err := conn.Subscribe(subject, func(m *nats.Msg) {
+		if tally == nil {
+			if tally = <-given; tally == nil {
+				return
+			}
+		}
+		tally.Delivered(m.Data)
+	})
+	if err != nil {
+		return nil, err
+	}
+	subscription.SetClosedHandler(func(string) { close(ended) })
+	return func(ctx context.Context, tally *load.Tally) error {
+		given <- tally
+		<-ctx.Done()
+		conn.Close()
+		<-ended
+		return nil
+	}, subscription.SetPendingLimits(-1, -1)
+}
+
+type natsProducer struct {
+	conn    *nats.Conn
+	subject string
+}
+
+func (p natsProducer) Put(_ context.Context, _ uint64, body []byte) error {
+	return p.conn.Publish(p.subject, body)
+}
+
+// Flush may wait while the server delivers a whole window.
+func (p natsProducer) Flush(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	return p.conn.FlushWithContext(ctx)
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/ramify-mq/ramify/bench/peer"
+	"github.com/ramify-mq/ramify/internal/bench"
+)
+
+// group is trials that are compared with each other, and so are always measured together, in turn.
+type group struct {
+	name   string
+	trials []trial
+}
+
+// trial is one load on one broker.
+type trial struct {
+	// name is unique, and is the key of the saved runs.
+	name string
+	// peer is nil for Ramify.
+	peer *peer.Peer
+	// isolated runs it in a process with network namespaces of its own.
+	isolated bool
+	measure  func(context.Context, *lab) (run, error)
+}
+
+var workloads = []group{
+	{"crowd", slices.Concat(
+		[]trial{ramify("crowd"), ramify("crowd --transport tls")},
+		beside("crowd", bench.Options{Workload: "crowd"}, peer.NATS),
+		[]trial{ramify("crowd --rate 1000")})},
+	{"wide", slices.Concat(
+		[]trial{ramify("wide"), ramify("wide --transport tls"), ramify("wide --transport unix")},
+		beside("wide", bench.Options{Workload: "wide"}, peer.NATS, peer.Redis))},
+	{"work", slices.Concat(
+		[]trial{ramify("work"), ramify("work --transport tls")},
+		beside("work", bench.Options{Workload: "work"}, peer.JetStreamSyncing, peer.JetStreamNotSyncing, peer.RabbitMQ),
+		[]trial{ramify("work --size 128")},
+		beside("work --size 128", bench.Options{Workload: "work", Size: 128}, peer.JetStreamSyncing))},
+	{"apps", slices.Concat(
+		[]trial{ramify("apps"), ramify("apps --transport unix")},
+		beside("apps", bench.Options{Workload: "apps"}, peer.JetStreamSyncing, peer.RabbitMQ))},
+	{"latency", slices.Concat(
+		[]trial{ramify("latency"), ramify("latency --transport tls")},
+		beside("latency", bench.Options{Workload: "latency"}, peer.JetStreamSyncing, peer.RabbitMQ))},
+	{"failover", []trial{
+		ramify("failover"), onPeer("failover", bench.Options{Workload: "failover"}, peer.JetStreamSyncing, syscall.SIGKILL),
+		ramify("failover --graceful")}},
+	{"filters", []trial{ramify("filters"), ramify("filters --subscribers 10")}},
+	{"queues", []trial{ramify("queues")}},
+}
+
+var studies = []group{scaleStudy(), overloadStudy(), lossyStudy(), sizingStudy()}
+
+var peersByKey = map[string][]*peer.Peer{
+	"nats":     {peer.NATS, peer.JetStreamSyncing, peer.JetStreamNotSyncing},
+	"redis":    {peer.Redis},
+	"rabbitmq": {peer.RabbitMQ},
+}
+
+func peerKeys() []string { return slices.Sorted(maps.Keys(peersByKey)) }
+
+// ramify is the very command that a user would run.
+func ramify(args string) trial {
+	return trial{name: args, measure: func(ctx context.Context, l *lab) (run, error) {
+		report, err := l.ramifyBench(ctx, strings.Fields(args)...)
+		return run{Report: report}, err
+	}}
+}
+
+func beside(load string, options bench.Options, peers ...*peer.Peer) (trials []trial) {
+	for _, p := range peers {
+		trials = append(trials, onPeer(load, options, p, nil))
+	}
+	return trials
+}
+
+func nameOn(load string, p *peer.Peer) string { return load + " on " + p.Name }
+
+func onPeer(load string, options bench.Options, p *peer.Peer, signal os.Signal) trial {
+	return trial{name: nameOn(load, p), peer: p, measure: func(ctx context.Context, l *lab) (run, error) {
+		options.Duration = l.Duration
+		shape, err := options.Shape()
+		if err != nil {
+			return run{}, err
+		}
+		return l.measurePeer(ctx, p, peer.Load{Shape: shape, Signal: signal})
+	}}
+}
+
+func namesOf(groups []group) (names []string) {
+	for _, g := range groups {
+		names = append(names, g.name)
+	}
+	return names
+}
+
+// choose returns the named groups, less the trials of some peers.
+func choose(names, without []string) (chosen []group, err error) {
+	var absent []*peer.Peer
+	for _, key := range without {
+		if peersByKey[key] == nil {
+			return nil, fmt.Errorf("there is no peer %.40q: choose from %s", key, strings.Join(peerKeys(), ", "))
+		}
+		absent = append(absent, peersByKey[key]...)
+	}
+	if len(names) == 0 {
+		names = []string{"workloads"}
+	}
+	all := slices.Concat(workloads, studies)
+	known := append([]string{"workloads", "studies"}, namesOf(all)...)
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no group %.40q: choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	for i, g := range all {
+		kind := "workloads"
+		if i >= len(workloads) {
+			kind = "studies"
+		}
+		if slices.Contains(names, g.name) || slices.Contains(names, kind) {
+			g.trials = slices.DeleteFunc(slices.Clone(g.trials), func(t trial) bool { return slices.Contains(absent, t.peer) })
+			chosen = append(chosen, g)
+		}
+	}
+	return chosen, nil
+}
+
+func trialsOf(groups []group) (trials []trial) {
+	for _, g := range groups {
+		trials = append(trials, g.trials...)
+	}
+	return trials
+}

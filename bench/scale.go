@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ramify-mq/ramify/bench/netlab"
+	"github.com/ramify-mq/ramify/internal/bench"
+	"github.com/ramify-mq/ramify/internal/launch"
+)
+
+// series is one paced load with ever more consumers behind the same proxies. Its rate is one that the largest can keep up.
+type series struct {
+	workload, consumers string
+	rate                int
+	counts              []int
+	// The others are compared with the count base. Costs may grow by so much up to the count bounded.
+	base, bounded int
+}
+
+const (
+	maxCostGrowth = 1.5
+	maxDiskGrowth = 1.2
+)
+
+var (
+	subscriberSeries = series{workload: "crowd", consumers: "subscribers", rate: 200, counts: []int{50, 5000, 50_000}, base: 50, bounded: 5000}
+	appSeries        = series{workload: "apps", consumers: "apps", rate: 200, counts: []int{1, 5, 50, 500}, base: 5}
+)
+
+func (s series) trialName(count int) string { return fmt.Sprintf("scale: %d %s", count, s.consumers) }
+
+func scaleStudy() group {
+	g := group{name: "scale"}
+	for _, s := range []series{subscriberSeries, appSeries} {
+		for _, count := range s.counts {
+			options := bench.Options{Workload: s.workload, Rate: s.rate, Subscribers: count}
+			if s.workload == "apps" {
+				options.Subscribers, options.Apps = 0, count
+			}
+			g.trials = append(g.trials, trial{name: s.trialName(count), isolated: true,
+				measure: func(ctx context.Context, l *lab) (run, error) { return l.countWireBytes(ctx, options) }})
+		}
+	}
+	return g
+}
+
+// countWireBytes gives each node a host of its own, so that the kernel counts what the primary sends.
+func (l *lab) countWireBytes(ctx context.Context, options bench.Options) (r run, err error) {
+	options.Binary, options.Duration = l.Binary, l.Duration
+	if options.Place, err = netlab.Switched("node-1", "node-2", "node-3", "proxy-1", "proxy-2"); err != nil {
+		return r, err
+	}
+	options.Around = func(_ *launch.Cluster, primary *launch.Process, timed func() error) error {
+		before, beforeErr := netlab.SentBytes(primary.Pid())
+		err := timed()
+		after, afterErr := netlab.SentBytes(primary.Pid())
+		r.PrimaryWireBytes = after - before
+		return errors.Join(err, beforeErr, afterErr)
+	}
+	r.Report, err = bench.Run(ctx, options)
+	return r, err
+}
+
+func scaleTable(saved results) string {
+	cpu := func(r run) float64 { return valueOf(r.PrimaryCPUMicrosPerMessage) }
+	wire := func(r run) float64 { return float64(r.PrimaryWireBytes) / float64(r.Messages) }
+	disk := func(r run) float64 { return valueOf(r.DiskBytesPerMessage) }
+	t := newGrid("load", "consumers", "primary's CPU, µs", "ratio", "primary's bytes sent", "ratio", "disk, bytes on 3 nodes", "target", "met")
+	for _, s := range []series{subscriberSeries, appSeries} {
+		for _, count := range s.counts {
+			of := func(figure func(run) float64, base int) (sample, float64) {
+				here := saved.sample(s.trialName(count), figure)
+				return here, here.median() / saved.sample(s.trialName(base), figure).median()
+			}
+			cpuHere, cpuRatio := of(cpu, s.base)
+			wireHere, wireRatio := of(wire, s.base)
+			var onDisk, target, met string
+			if s.workload == "apps" {
+				diskHere, diskRatio := of(disk, 1)
+				if onDisk = diskHere.String(); count == 50 {
+					target = fmt.Sprintf("disk ≤ %v× one app's: %s", maxDiskGrowth, times(diskRatio))
+					met = verdict(diskRatio <= maxDiskGrowth, diskHere)
+				}
+			}
+			if count == s.bounded {
+				target, met = fmt.Sprintf("both ≤ %v×", maxCostGrowth), verdict(max(cpuRatio, wireRatio) <= maxCostGrowth, cpuHere, wireHere)
+			}
+			t.add(fmt.Sprintf("`%s --rate %d`", s.workload, s.rate), commas(count),
+				cpuHere.String(), times(cpuRatio), wireHere.String(), times(wireRatio), onDisk, target, met)
+		}
+	}
+	return t.String()
+}
