@@ -10,7 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/launch"
 )
 
-// series is one paced load with ever more consumers behind the same proxies. Its rate is one that the largest can keep up.
+// series is one paced load with ever more consumers behind the same proxies.
 type series struct {
 	workload, consumers string
 	rate                int
@@ -20,13 +20,14 @@ type series struct {
 }
 
 const (
-	maxCostGrowth = 1.5
-	maxDiskGrowth = 1.2
+	scaleConnections = 50
+	maxCostGrowth    = 1.5
+	maxDiskGrowth    = 1.2
 )
 
 var (
 	subscriberSeries = series{workload: "crowd", consumers: "subscribers", rate: 200, counts: []int{50, 5000, 50_000}, base: 50, bounded: 5000}
-	appSeries        = series{workload: "apps", consumers: "apps", rate: 200, counts: []int{1, 5, 50, 500}, base: 5}
+	appSeries        = series{workload: "apps", consumers: "apps", rate: 100, counts: []int{1, 5, 50, 500}, base: 5}
 )
 
 func (s series) trialName(count int) string { return fmt.Sprintf("scale: %d %s", count, s.consumers) }
@@ -35,7 +36,7 @@ func scaleStudy() group {
 	g := group{name: "scale"}
 	for _, s := range []series{subscriberSeries, appSeries} {
 		for _, count := range s.counts {
-			options := bench.Options{Workload: s.workload, Rate: s.rate, Subscribers: count}
+			options := bench.Options{Workload: s.workload, Rate: s.rate, Subscribers: count, Connections: scaleConnections}
 			if s.workload == "apps" {
 				options.Subscribers, options.Apps = 0, count
 			}
@@ -67,7 +68,7 @@ func scaleTable(saved results) string {
 	cpu := func(r run) float64 { return valueOf(r.PrimaryCPUMicrosPerMessage) }
 	wire := func(r run) float64 { return float64(r.PrimaryWireBytes) / float64(r.Messages) }
 	disk := func(r run) float64 { return valueOf(r.DiskBytesPerMessage) }
-	t := newGrid("load", "consumers", "primary's CPU, µs", "ratio", "primary's bytes sent", "ratio", "disk, bytes on 3 nodes", "target", "met")
+	t := newGrid("load", "consumers", "median, ms", "primary's CPU, µs", "ratio", "primary's bytes sent", "ratio", "disk, bytes on 3 nodes", "target", "met")
 	for _, s := range []series{subscriberSeries, appSeries} {
 		for _, count := range s.counts {
 			of := func(figure func(run) float64, base int) (sample, float64) {
@@ -87,7 +88,7 @@ func scaleTable(saved results) string {
 			if count == s.bounded {
 				target, met = fmt.Sprintf("both ≤ %v×", maxCostGrowth), verdict(max(cpuRatio, wireRatio) <= maxCostGrowth, cpuHere, wireHere)
 			}
-			t.add(fmt.Sprintf("`%s --rate %d`", s.workload, s.rate), commas(count),
+			t.add(fmt.Sprintf("`%s --rate %d`", s.workload, s.rate), commas(count), number(saved.sample(s.trialName(count), medianMillis.of).median()),
 				cpuHere.String(), times(cpuRatio), wireHere.String(), times(wireRatio), onDisk, target, met)
 		}
 	}
