@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -50,7 +51,7 @@ func (pool *producerPool) put(ctx context.Context, queue string, m Message) (Rec
 		case errors.Is(err, ErrOutcomeUnknown):
 			return receipt, newFailure(err.Error(), err, errQueueRemoved)
 		case fresh:
-			return receipt, err
+			return receipt, ended
 		}
 		// The queue went while its producer lay here, and the name may mean another now.
 	}
@@ -133,7 +134,7 @@ func (pool *producerPool) closeUnusedSince(since time.Time) {
 func (p *Producer) ended() error {
 	p.attachment.mu.Lock()
 	defer p.attachment.mu.Unlock()
-	return p.err
+	return cmp.Or(p.attachment.err, p.err)
 }
 
 // abandon closes without waiting. Whoever made a put that is still on its way has been told that its outcome is unknown.

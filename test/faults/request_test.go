@@ -1,0 +1,122 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/faults/memnet"
+)
+
+// request asks for the echo of a number, and gives the outcome later.
+func (w *world) request(from *client.Client, n int) <-chan error {
+	outcome := make(chan error, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+		defer cancel()
+		reply, err := from.Request(ctx, queue, Numbered(n))
+		if err == nil && Number(reply) != n {
+			err = fmt.Errorf("request %d got the reply to %d", n, Number(reply))
+		}
+		outcome <- err
+	}()
+	return outcome
+}
+
+func (w *world) echo(d *client.Delivery) {
+	w.T.Helper()
+	w.Check(d.Reply(w.Ctx, d.Message))
+	d.Ack()
+}
+
+func (w *world) replyQueues() (names []string) {
+	for _, q := range Must(w.Admin.Queues(w.Ctx))(w.T) {
+		if wire.IsReplyQueue(q.Name) {
+			names = append(names, q.Name)
+		}
+	}
+	return names
+}
+
+func TestAReplyOutlivesItsPrimaryAndARestartOfEveryNode(t *testing.T) {
+	t.Parallel()
+	simulate(t, 3, func(_ *testing.T, w *world) {
+		proxy := w.AddProxy("proxy")
+		requester, worker := w.behind(proxy, "requester"), w.Consumer(w.behind(proxy, "worker"), queue, client.ConsumerOptions{})
+		for n, strike := range []func(){
+			func() {
+				primary, _ := w.Primary(w.replyQueues()[0])
+				w.kill(primary)
+				w.pass(time.Second)
+				w.start(primary)
+			},
+			func() {
+				w.cutPower(nil, w.Nodes...)
+				w.start(w.Nodes...)
+			},
+		} {
+			outcome := w.request(requester, n)
+			d := w.Take(worker, 1)[0]
+			heal := w.net.Cut("requester", memnet.Anyone)
+			w.echo(d)
+			w.AwaitDrained(queue)
+			strike()
+			heal()
+			w.Check(<-outcome)
+			w.AwaitHealth()
+		}
+	})
+}
+
+func TestEveryRequestIsAnsweredWhileEachNodeInTurnIsKilled(t *testing.T) {
+	t.Parallel()
+	simulate(t, 3, func(_ *testing.T, w *world) {
+		proxy := w.AddProxy("proxy")
+		requester, worker := w.behind(proxy, "requester"), w.Consumer(w.behind(proxy, "worker"), queue, client.ConsumerOptions{})
+		go func() {
+			_ = worker.Run(context.Background(), 4, func(ctx context.Context, d *client.Delivery) error { return d.Reply(ctx, d.Message) })
+		}()
+		for _, n := range w.Nodes {
+			var outcomes []<-chan error
+			for number := range 40 {
+				if outcomes = append(outcomes, w.request(requester, number)); number == 20 {
+					w.kill(n)
+				}
+				time.Sleep(100 * time.Microsecond)
+			}
+			for _, outcome := range outcomes {
+				w.Check(<-outcome)
+			}
+			w.start(n)
+			w.AwaitHealth()
+		}
+	})
+}
+
+func TestAClientKeepsFewProducersForItsRequestsAndNoneForLong(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(t *testing.T, w *world) {
+		const limit = 1024
+		requester := w.Dial()
+		name := func(n int) string { return fmt.Sprint("broadcast/", n) }
+		attached := func(n int) bool { return len(Must(w.Admin.Tree(w.Ctx, name(n)))(t).Children) > 0 }
+		for n := range limit + 1 {
+			if _, err := requester.Request(w.Ctx, name(n), Numbered(n)); !errors.Is(err, client.ErrNoSubscribers) {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Microsecond)
+		}
+		if synctest.Wait(); attached(0) || !attached(1) {
+			t.Errorf("the oldest is attached: %t, and the next: %t", attached(0), attached(1))
+		}
+		if w.pass(everyTimeout); attached(limit) {
+			t.Error("a producer that is not used keeps its queue from being idle")
+		}
+	})
+}
