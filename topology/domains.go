@@ -48,11 +48,15 @@ func (s *State) putDomain(wanted wire.Domain) (wire.Domain, *wire.Error) {
 		return domain, wire.Errorf(wire.CodeLimit, "the --apps of all domains together would exceed the limit of %d MiB", maxListedBytes>>20)
 	}
 	wanted.Version = s.View.Version + 1
+	s.setDomain(wanted)
+	return wanted, nil
+}
+
+func (s *State) setDomain(wanted wire.Domain) {
 	s.change(func(v *wire.View) {
 		v.Domains = append(slices.DeleteFunc(slices.Clone(v.Domains), func(d wire.Domain) bool { return d.Name == wanted.Name }), wanted)
 		slices.SortFunc(v.Domains, func(a, b wire.Domain) int { return cmp.Compare(a.Name, b.Name) })
 	})
-	return wanted, nil
 }
 
 // listedBytes is what the domains' lists of apps take in a view.

@@ -27,7 +27,7 @@ func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, q
 	for _, queue := range queues {
 		survives[queue.ID] = true
 		if known, _ := s.View.Domain(queue.Domain.Name); known.Name == "" {
-			s.putDomain(queue.Domain)
+			s.setDomain(queue.Domain)
 		}
 		// One that the topology did know has been removed since, and this copy of its partition had not heard.
 		if queue.ID <= s.LastQueue && s.Queues[queue.Name].ID != queue.ID {

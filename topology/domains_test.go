@@ -1,0 +1,77 @@
+package topology
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+func founded(t *testing.T) (*State, func(Command) Result) {
+	s, _ := Restore(nil)
+	apply := func(c Command) Result {
+		result, err := s.Apply(c.Encode())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return result
+	}
+	apply(Command{Found: &Found{First: Join{Name: "one", Addr: "one:1"}, Copies: 3, Domains: BuiltInDomains()}})
+	if plan := Plan(s.View); plan != nil {
+		apply(Command{Arrange: plan})
+	}
+	return s, apply
+}
+
+func TestALateChangeOfADomainUndoesNoLaterOne(t *testing.T) {
+	s, apply := founded(t)
+	first := NewDomain("mail", wire.Priority)
+	made := apply(Command{PutDomain: &first}).Domain
+	if again := apply(Command{PutDomain: &first}); again.Error != nil || again.Domain.Version != made.Version {
+		t.Fatalf("a repeat gave %+v", again)
+	}
+	made.MaxMessages = 5
+	apply(Command{PutDomain: &made})
+	late := apply(Command{PutDomain: &first})
+	if now, _ := s.View.Domain("mail"); late.Error == nil || now.MaxMessages != 5 {
+		t.Fatalf("a late copy gave %v, and left %+v", late.Error, now)
+	}
+}
+
+func TestTheListsOfAppsCannotOutgrowAView(t *testing.T) {
+	_, apply := founded(t)
+	for i := range 3 {
+		domain := NewDomain(fmt.Sprint("d", i), wire.Fanout)
+		domain.Apps = []string{strings.Repeat("a", maxListedBytes*2/5)}
+		if refusal := apply(Command{PutDomain: &domain}).Error; (refusal != nil) != (i == 2) {
+			t.Fatalf("domain %d got %v", i, refusal)
+		}
+	}
+}
+
+func TestRetiringAQueueSparesItsSuccessor(t *testing.T) {
+	s, apply := founded(t)
+	idle, reply := apply(Command{OpenQueue: "priority/q"}).Queue, apply(Command{OpenQueue: wire.NewReplyQueue()}).Queue
+	before := s.View
+	if apply(Command{Retire: []Retired{{reply.ID, reply.Name}}}); s.View != before || len(s.Queues) != 1 {
+		t.Fatalf("retiring a reply queue left %v, in view %d after %d", s.Queues, s.View.Version, before.Version)
+	}
+	retire := Command{Retire: []Retired{{idle.ID, idle.Name}}}
+	apply(retire)
+	successor := apply(Command{OpenQueue: idle.Name}).Queue
+	apply(retire)
+	if now, _ := s.Queue(idle.Name); now.ID != successor.ID || now.ID == idle.ID || s.QueuesOf("priority") != 1 {
+		t.Fatalf("queue %d was followed by %d, and is now %d", idle.ID, successor.ID, now.ID)
+	}
+}
+
+func TestRecoveryBringsBackADomainThatOnlyAPartitionKnew(t *testing.T) {
+	s, _ := founded(t)
+	domain := NewDomain("mail", wire.Priority)
+	domain.Version = 99
+	s.Recover(s.View.Nodes[0], nil, []wire.Queue{{ID: 1, Name: "mail/q", Partition: 1, Domain: domain}}, func(wire.QueueID) bool { return false })
+	if queue, _ := s.Queue("mail/q"); queue.Domain.Version != 99 {
+		t.Fatalf("the queue is %+v", queue)
+	}
+}
