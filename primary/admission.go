@@ -2,6 +2,8 @@ package primary
 
 import (
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
@@ -16,7 +18,9 @@ func (q *storedQueue) ClassAdded(class *routing.Class) {
 		class.Refuse(wire.AsError(err))
 		return
 	}
-	if q.state.Domain.Mode == wire.Fanout && q.state.AppNamed(interest.App) == nil {
+	q.partition.used(q.id)
+	// A consumer of a later generation has seen the app, which has been removed since.
+	if q.state.AppNamed(interest.App) == nil && q.state.Domain.Mode == wire.Fanout && !interest.Dead && interest.Generation == 0 {
 		q.add(replica.Op{Kind: replica.OpRegister, Name: interest.App, Filter: interest.AppFilter})
 		q.registering = append(q.registering, class)
 		return
@@ -36,6 +40,9 @@ func (q *storedQueue) checkInterest(interest wire.Interest) error {
 		if err := wire.CheckName("app", interest.App); err != nil {
 			return err
 		}
+		if !q.state.Domain.Allows(interest.App) {
+			return q.notAllowed(interest.App)
+		}
 	case interest.App != "" && interest.App != wire.DefaultApp || interest.AppFilter != "":
 		return wire.Errorf(wire.CodeInvalid,
 			"%s is a priority queue, and has no apps or app filters: leave them out, or use a fan-out queue", name)
@@ -45,6 +52,11 @@ func (q *storedQueue) checkInterest(interest wire.Interest) error {
 	}
 	_, err := filter.Compile(interest.Topic, interest.Filter)
 	return err
+}
+
+func (q *storedQueue) notAllowed(app string) *wire.Error {
+	return wire.Errorf(wire.CodeForbidden, "domain %s allows only the apps %.500s, and not %s: use one of them, or change its --apps",
+		q.state.Domain.Name, strings.Join(q.state.Domain.Apps, ", "), app)
 }
 
 func (q *storedQueue) admitRegistered(name string) {
@@ -62,14 +74,52 @@ func (q *storedQueue) admit(class *routing.Class) {
 		interest.App = wire.DefaultApp
 	}
 	switch state := q.state.AppNamed(interest.App); {
+	case !q.state.Domain.Allows(interest.App):
+		class.Refuse(q.notAllowed(interest.App))
+	case state == nil && len(q.apps) < replica.MaxApps:
+		class.Refuse(wire.Errorf(wire.CodeNotFound, "queue %s has no app %s: see \"ramify queue info\"", q.state.Name, interest.App))
 	case state == nil:
 		class.Refuse(wire.Errorf(wire.CodeLimit, "queue %s has %d apps, which is the limit", q.state.Name, replica.MaxApps))
 	case interest.AppFilter != "" && interest.AppFilter != state.Filter:
 		class.Refuse(wire.Errorf(wire.CodeConflict,
 			"app %s of %s was registered with the app filter %q, not %q: give the same one, or none, or use another app",
 			state.Name, q.state.Name, state.Filter, interest.AppFilter))
+	case interest.Generation != state.Generation:
+		class.RefuseWith(moved(state))
+	case interest.Dead:
+		q.lanes[class] = q.appsByID[state.ID].deadLetters().addLane(class)
 	default:
 		q.lanes[class] = q.appsByID[state.ID].addLane(class)
+	}
+}
+
+func moved(state *replica.App) wire.Refusal {
+	return wire.Refusal{Error: wire.Errorf(wire.CodeMoved, "app %s has been moved by a seek", state.Name), Generation: state.Generation}
+}
+
+// followApps brings the queue's apps into line with the state's, and ends the consumers of those that have gone or moved.
+func (q *storedQueue) followApps(now time.Time) {
+	before := q.appsByID
+	for _, a := range q.apps {
+		switch state := q.state.App(a.state.ID); {
+		case state == nil:
+			a.refuseAll(wire.Refusal{Error: wire.Errorf(wire.CodeNotFound, "app %s of %s has been removed", a.state.Name, q.state.Name)})
+		case state.Generation != a.generation:
+			a.refuseAll(moved(state))
+		default:
+			continue
+		}
+		q.selectors.release(a.sieve)
+	}
+	q.apps, q.appsByID = nil, make(map[replica.AppID]*app, len(q.state.Apps))
+	for _, state := range q.state.Apps {
+		a := before[state.ID]
+		if sought := a != nil && a.generation != state.Generation; a == nil || sought {
+			if a = newApp(now, q, state); sought {
+				a.grace.restart(now)
+			}
+		}
+		q.apps, q.appsByID[state.ID] = append(q.apps, a), a
 	}
 }
 

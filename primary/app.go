@@ -1,8 +1,6 @@
 package primary
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/offsets"
@@ -11,193 +9,158 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
-// sortStep bounds the messages that one turn sifts, or sorts into lanes, for one app.
-const sortStep = 1 << 16
-
-// app is where each of an app's unsettled messages is. It is in exactly one place: waiting, held by one group,
-// delayed, or named by an operation that is being committed.
+// app is where each of an app's unsettled messages is, in one generation. It is in exactly one place: waiting,
+// held by one group, delayed, or named by an operation that is being committed.
+// Another of these does the same for the app's dead letters, from when somebody asks for them.
 type app struct {
-	queue   *storedQueue
-	state   *replica.App
+	queue      *storedQueue
+	state      *replica.App
+	generation uint64
+	// pool is the state's Unsettled or, if dead is set, its Dead.
+	pool    *offsets.Set
+	dead    bool
+	letters *app
+
 	waiting offsets.Set
-	delayed delayHeap
+	delays  delays
 	// redelivered has the messages that came back in this term, on which an old holder has no claim.
 	redelivered offsets.Set
+	// tried has the held suspects that an application has been given.
+	tried offsets.Set
+	// expired is the offset below which expiry has been logged.
+	expired uint64
 
 	// sieve is the app's own filter, or nil. All that waits below sifted matches it.
 	sieve  *selector
 	sifted uint64
+	// order is nil unless the domain is ordered.
+	order *keyOrder
 
-	// lanes descend by priority. All that waits below sorted is in the lanes that should get it.
+	// lanes descend by priority. All that waits below sorted, and that no key blocks, is in the lanes that should get it.
 	lanes  []*lane
 	sorted uint64
 	clock  routing.Clock
 
 	grace   grace
+	turn    turn
 	loading bool
 	// ackRound and ackOp say where this app's acks gather.
 	ackRound uint64
 	ackOp    int
-	// crashRound holds dispatch back until a crashed consumer's messages wait again, so that they keep their place.
-	crashRound uint64
+	// holdRound holds dispatch back until it is applied: so that a crashed consumer's messages keep their place,
+	// and so that no epoch is used before it is in the log.
+	holdRound uint64
 }
-
-// lane is one class of an app's consumers, and the messages that are theirs to take.
-// A message is in every lane that matches it at the highest priority that does.
-type lane struct {
-	app      *app
-	class    *routing.Class
-	selector *selector
-	// attended is whether the lane had consumers when the messages were sorted.
-	attended bool
-	arrivals uint64
-	ready    offsets.Set
-}
-
-func (l *lane) priority() int32 { return l.class.Interest.Priority }
 
 func newApp(now time.Time, q *storedQueue, state *replica.App) *app {
-	a := &app{queue: q, state: state}
-	a.waiting.CopyFrom(&state.Unsettled)
-	a.delayRetries(now)
+	a := &app{queue: q, state: state, generation: state.Generation, pool: &state.Unsettled}
+	a.waiting.CopyFrom(a.pool)
+	if !state.Untried() {
+		a.waiting.Remove(a.delayRetries(now, wire.Ranges{offsets.Everything}))
+	}
+	a.turn = turn{seat: state.Attendance.Active, epoch: state.Attendance.Epoch}
 	a.grace.begin(q.partition.since, state.Attendance)
 	a.sifted = max(state.Sifted, a.oldest())
 	a.sieve = q.selectors.acquire(selectorKey{expression: state.Filter}, a.sifted)
+	a.configure()
 	return a
 }
 
-// oldest is the lowest offset that the app may still need.
-func (a *app) oldest() uint64 {
-	if a.state.Unsettled.Empty() {
-		return a.queue.state.Next
+func (a *app) deadLetters() *app {
+	if a.letters == nil {
+		a.letters = &app{queue: a.queue, state: a.state, generation: a.generation, pool: &a.state.Dead, dead: true}
+		a.letters.waiting.CopyFrom(a.letters.pool)
 	}
-	return a.state.Unsettled.Min()
+	return a.letters
+}
+
+// sides yields the app, and its dead letters if they have been asked for.
+func (a *app) sides(yield func(*app) bool) {
+	if yield(a) && a.letters != nil {
+		yield(a.letters)
+	}
+}
+
+func (a *app) domain() *wire.Domain { return &a.queue.state.Domain }
+
+// configure follows the domain's settings.
+func (a *app) configure() {
+	if ordered := a.domain().Ordered; !ordered {
+		a.order = nil
+	} else if a.order == nil {
+		a.order = newKeyOrder(a.pool)
+	}
+	a.unsort()
+}
+
+// refuseAll ends the app's consumers. What their groups hold or say from then on means nothing.
+func (a *app) refuseAll(refusal wire.Refusal) {
+	for side := range a.sides {
+		for len(side.lanes) > 0 {
+			class := side.lanes[len(side.lanes)-1].class
+			for _, g := range class.Groups() {
+				side.putBack(g.Holds(wire.Ranges{offsets.Everything}))
+			}
+			a.queue.ClassRemoved(class)
+			class.RefuseWith(refusal)
+		}
+	}
+}
+
+// oldest is the lowest offset that the app may still need. Any message that is unsettled may become a dead letter.
+func (a *app) oldest() uint64 {
+	oldest := a.queue.state.Next
+	if !a.state.Unsettled.Empty() {
+		oldest = a.state.Unsettled.Min()
+	}
+	if a.dead && !a.pool.Empty() {
+		oldest = min(oldest, a.pool.Min())
+	}
+	return oldest
 }
 
 func (a *app) add(op replica.Op) {
-	op.App = a.state.ID
+	op.App, op.Generation = a.state.ID, a.generation
 	a.queue.add(op)
 }
 
-func (a *app) addLane(class *routing.Class) *lane {
-	class.Clock = &a.clock
-	l := &lane{app: a, class: class}
-	l.selector = a.queue.selectors.acquire(selectorKey{class.Interest.Topic, class.Interest.Filter}, a.oldest())
-	at, _ := slices.BinarySearchFunc(a.lanes, l, func(a, b *lane) int { return cmp.Compare(b.priority(), a.priority()) })
-	a.lanes = slices.Insert(a.lanes, at, l)
-	a.laneChanged(l)
-	return l
-}
-
-func (a *app) removeLane(l *lane) {
-	a.lanes = slices.DeleteFunc(a.lanes, func(other *lane) bool { return other == l })
-	a.queue.selectors.release(l.selector)
-	if l.attended {
-		a.unsort()
-	}
-}
-
-func (a *app) laneChanged(l *lane) {
-	if l.arrivals != l.class.Arrivals {
-		l.arrivals = l.class.Arrivals
-		a.grace.arrived(l.priority())
-	}
-	if attended := l.class.Consumers > 0; attended != l.attended {
-		l.attended = attended
-		a.unsort()
-	}
-}
-
-// unsort starts the sorting again. It reads no message, since each selector remembers what it matched.
-func (a *app) unsort() {
-	if a.sorted > 0 {
-		a.sorted = 0
-		for _, l := range a.lanes {
-			l.ready.Clear()
-		}
+func (a *app) stored(added wire.Ranges) {
+	if a.waiting.Add(added); a.order != nil {
+		a.order.add(added)
 	}
 }
 
 func (a *app) flush(now time.Time) (due time.Time) {
-	due = routing.Sooner(a.endDelays(now), a.grace.tick(now))
-	if attendance, changed := a.grace.attendance(a.lanes); changed {
-		a.add(replica.Op{Kind: replica.OpAttend, Attendance: attendance})
+	due = a.endDelays(now)
+	a.expire(now)
+	if !a.dead {
+		due = routing.Sooner(due, a.attend(now))
 	}
 	a.sift()
+	a.readKeys()
 	a.sortMore()
-	if !a.grace.paused() && a.crashRound <= a.queue.partition.appliedRound {
-		a.dispatch()
+	if !a.grace.paused() && a.holdRound <= a.queue.partition.appliedRound {
+		a.dispatch(now)
 	}
 	return due
 }
 
-// step returns the next waiting messages from *cursor up to end, and moves the cursor past them.
-func (a *app) step(cursor *uint64, end uint64) wire.Ranges {
-	if *cursor >= end {
-		return nil
-	}
-	next := a.waiting.First(sortStep, wire.Range{First: *cursor, End: end})
-	if *cursor = end; next.Len() == sortStep {
-		*cursor = next[len(next)-1].End
-		a.queue.Wake()
-	}
-	return next
-}
-
-// sift settles what the app's own filter does not match.
-func (a *app) sift() {
-	if a.sieve == nil {
-		a.sifted = a.queue.state.Next
-		return
-	}
-	next := a.step(&a.sifted, a.sieve.cursor)
-	if unwanted := next.Subtract(a.sieve.matches.Among(next)); len(unwanted) > 0 {
-		a.waiting.Remove(unwanted)
-		a.add(replica.Op{Kind: replica.OpSift, Offsets: unwanted, Through: a.sifted})
-	}
-}
-
-// sortMore sorts the messages that every lane's selector has seen.
-func (a *app) sortMore() {
-	end, attended := a.sifted, false
-	for _, l := range a.lanes {
-		if attended = attended || l.attended; l.attended && l.selector != nil {
-			end = min(end, l.selector.cursor)
-		}
-	}
-	if attended {
-		a.sort(a.step(&a.sorted, end))
-	}
-}
-
-func (a *app) sort(unsorted wire.Ranges) {
-	var taken wire.Ranges
-	for i, l := range a.lanes {
-		if i > 0 && l.priority() != a.lanes[i-1].priority() {
-			unsorted, taken = unsorted.Subtract(taken), nil
-		}
-		if len(unsorted) == 0 {
-			return
-		}
-		if !l.attended {
-			continue
-		}
-		matching := unsorted
-		if l.selector != nil {
-			matching = l.selector.matches.Among(unsorted)
-		}
-		if l.ready.Add(matching); len(matching) > 0 && l.priority() != a.lanes[len(a.lanes)-1].priority() {
-			taken = taken.Union(matching)
-		}
+// expire does not wait for the partition's sweep, so that nothing is delivered after its time.
+func (a *app) expire(now time.Time) {
+	if through := a.queue.state.ExpiredBelow(a.state, now); through > a.expired {
+		a.expired = through
+		a.withdraw(offsets.Below(through))
+		a.add(replica.Op{Kind: replica.OpExpire, Through: through})
 	}
 }
 
 // putBack makes messages wait again, unless they have been settled meanwhile.
 func (a *app) putBack(returned wire.Ranges) {
-	returned = a.state.Unsettled.Among(returned)
+	returned = a.pool.Among(returned)
 	a.waiting.Add(returned)
 	a.redelivered.Add(returned)
-	a.sort(returned.Subtract(wire.Ranges{{First: a.sorted, End: offsets.Everything.End}}))
+	a.tried.Remove(returned)
+	a.sortLate(returned)
 }
 
 // withdraw stops messages from waiting, and returns those that did.
@@ -205,8 +168,54 @@ func (a *app) withdraw(wanted wire.Ranges) wire.Ranges {
 	taken := a.waiting.Take(wanted)
 	if len(taken) > 0 {
 		for _, l := range a.lanes {
-			l.ready.Remove(taken)
+			l.ready[ordinary].Remove(taken)
+			l.ready[urgent].Remove(taken)
 		}
 	}
 	return taken
+}
+
+// forget is for messages that have left the pool. One may wait, if another holder gave it back while its ack was being committed.
+func (a *app) forget(gone wire.Ranges) {
+	a.withdraw(gone)
+	a.delays.remove(gone)
+	a.redelivered.Remove(gone)
+	if a.tried.Remove(gone); a.order != nil {
+		a.sortLate(a.waiting.Among(a.order.remove(gone)))
+	}
+}
+
+// applied follows an operation on the app. The state may be ahead, by the other operations of the same entry.
+func (a *app) applied(now time.Time, op replica.Op) {
+	switch op.Kind {
+	case replica.OpFail:
+		a.putBack(op.Offsets.Subtract(a.delayRetries(now, op.Offsets)))
+		if a.forget(op.Dead); a.letters != nil {
+			a.letters.putBack(op.Dead)
+		}
+		return
+	case replica.OpSettle, replica.OpSift:
+		a.forget(op.Offsets)
+	case replica.OpPurge, replica.OpExpire:
+		a.forget(op.Offsets)
+		a.revoke(op.Offsets, nil)
+	case replica.OpRedrive:
+		a.revive(op.Dead)
+	}
+	if a.letters != nil {
+		a.letters.forget(op.Dead)
+		a.letters.revoke(op.Dead, nil)
+	}
+}
+
+// revive takes dead letters back. They may be older than anything that the selectors remember.
+func (a *app) revive(letters wire.Ranges) {
+	if letters = a.pool.Among(letters); len(letters) == 0 {
+		return
+	}
+	a.stored(letters)
+	for _, l := range a.lanes {
+		l.selector.cover(letters[0].First)
+	}
+	a.unsort()
 }

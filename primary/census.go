@@ -3,6 +3,7 @@ package primary
 import (
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 )
@@ -12,7 +13,7 @@ type AppCensus struct {
 	Name, Filter string
 	// Lag is all that is unsettled. Beside the three parts, it has the messages whose verdicts are being committed.
 	Lag, Ready, Held, Delayed int
-	Consumers                 int
+	Dead, Consumers           int
 }
 
 // Census counts the apps of a stored queue. The state is nil if the queue has never been opened here.
@@ -21,27 +22,32 @@ func (p *Partition) Census(now time.Time, id wire.QueueID) (state *replica.Queue
 		return nil, nil
 	}
 	q := p.queues[id]
-	for i, s := range state.Apps {
-		census := AppCensus{Name: s.Name, Filter: s.Filter, Lag: s.Unsettled.Len()}
-		for _, retry := range s.Retries {
-			if retry.Due > now.UnixNano() {
-				census.Delayed++
-			}
-		}
-		if census.Ready = census.Lag - census.Delayed; q != nil {
-			q.apps[i].count(&census)
+	for _, s := range state.Apps {
+		census := AppCensus{Name: s.Name, Filter: s.Filter, Lag: s.Unsettled.Len(), Dead: s.Dead.Len()}
+		if q != nil {
+			q.appsByID[s.ID].count(&census)
+		} else {
+			census.Delayed = delayedAt(now, s)
+			census.Ready = census.Lag - census.Delayed
 		}
 		apps = append(apps, census)
 	}
 	return state, apps
 }
 
+func delayedAt(now time.Time, state *replica.App) (delayed int) {
+	for run := range state.Retries(wire.Ranges{offsets.Everything}) {
+		if run.Value.Due > now.UnixNano() {
+			delayed += run.Len()
+		}
+	}
+	return delayed
+}
+
 func (a *app) count(census *AppCensus) {
-	census.Ready = a.waiting.Len()
+	census.Ready, census.Delayed = a.waiting.Len(), a.delays.messages.Len()
 	for _, l := range a.lanes {
 		census.Consumers += l.class.Consumers
-		for _, g := range l.class.Groups() {
-			census.Held += g.Held()
-		}
+		census.Held += l.held()
 	}
 }

@@ -3,6 +3,7 @@ package primary
 import (
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 )
@@ -19,8 +20,12 @@ type grace struct {
 	// pauseUntil holds back all dispatch, and floorUntil the priorities below floor. The zero time is no wait.
 	pauseUntil, floorUntil time.Time
 	floor                  int32
+	// rollUntil holds back all dispatch until the lost consumers are back: as many as expected in an ordered domain,
+	// and the active one in an exclusive domain. They may still be working on a key, or in their turn.
+	rollUntil time.Time
+	expected  int
 	// These are noted when a report comes, and become times at the next tick.
-	pauseFor, floorFor time.Duration
+	pauseFor, floorFor, rollFor time.Duration
 
 	logged replica.Attendance
 }
@@ -30,6 +35,20 @@ func (g *grace) begin(termStart time.Time, before replica.Attendance) {
 	if g.logged = before; before.Attended {
 		g.pauseUntil, g.floorUntil, g.floor = termStart.Add(claimGrace), termStart.Add(standbyGrace), before.Top
 	}
+	if before.Consumers > 0 || before.Active != (wire.Seat{}) {
+		g.rollUntil, g.expected = termStart.Add(standbyGrace), before.Consumers
+	}
+}
+
+// restart is for a seek, after which all consumers come back at once and hold nothing.
+func (g *grace) restart(now time.Time) {
+	g.begin(now, g.logged)
+	g.pauseUntil = time.Time{}
+}
+
+// callRoll waits for lost consumers who may be in the middle of something.
+func (g *grace) callRoll(silence time.Duration) {
+	g.rollFor, g.expected = max(g.rollFor, standbyGrace-max(silence, 0)), g.logged.Consumers
 }
 
 func (g *grace) hasFloor() bool { return !g.floorUntil.IsZero() || g.floorFor > 0 }
@@ -61,24 +80,50 @@ func (g *grace) tick(now time.Time) time.Time {
 	}
 	update(&g.pauseUntil, &g.pauseFor)
 	update(&g.floorUntil, &g.floorFor)
-	return routing.Sooner(g.pauseUntil, g.floorUntil)
+	update(&g.rollUntil, &g.rollFor)
+	return routing.Sooner(routing.Sooner(g.pauseUntil, g.floorUntil), g.rollUntil)
 }
 
-func (g *grace) paused() bool { return !g.pauseUntil.IsZero() }
+func (g *grace) paused() bool { return !g.pauseUntil.IsZero() || !g.rollUntil.IsZero() }
 
 func (g *grace) admits(priority int32) bool { return !g.hasFloor() || priority >= g.floor }
 
-// attendance is whom the next primary should wait for, and whether the log has yet to be told.
-func (g *grace) attendance(lanes []*lane) (now replica.Attendance, changed bool) {
-	for _, l := range lanes {
-		if l.attended {
-			now = replica.Attendance{Attended: true, Top: l.priority()}
-			break
+// attend sees who is there, ends the waits that are over, and logs whom the next primary should wait for.
+// It returns when a wait ends by itself.
+func (a *app) attend(now time.Time) (due time.Time) {
+	g := &a.grace
+	due = g.tick(now)
+	var present replica.Attendance
+	for _, l := range a.lanes {
+		if l.attended && !present.Attended {
+			present.Attended, present.Top = true, l.priority()
+		}
+		if a.order != nil {
+			present.Consumers += l.class.Consumers
 		}
 	}
-	if g.hasFloor() && (!now.Attended || g.floor > now.Top) {
-		now = replica.Attendance{Attended: true, Top: g.floor}
+	if g.hasFloor() && (!present.Attended || g.floor > present.Top) {
+		present.Attended, present.Top = true, g.floor
 	}
-	changed, g.logged = now != g.logged, now
-	return now, changed
+
+	if a.exclusive() {
+		active, best := a.contenders()
+		if active != nil || a.turn.seat == (wire.Seat{}) {
+			g.rollUntil = time.Time{}
+		}
+		a.passTurn(now, best)
+	} else if a.turn.seat, a.turn.lane = (wire.Seat{}), nil; a.order == nil || present.Consumers >= g.expected {
+		g.rollUntil = time.Time{}
+	}
+	if a.order != nil && !g.rollUntil.IsZero() {
+		present.Consumers = max(present.Consumers, g.expected)
+	}
+
+	if present.Active, present.Epoch = a.turn.seat, a.turn.epoch; present != g.logged {
+		if a.add(replica.Op{Kind: replica.OpAttend, Attendance: present}); present.Epoch != g.logged.Epoch {
+			a.holdRound = a.queue.round
+		}
+		g.logged = present
+	}
+	return due
 }

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	sweepEvery = time.Minute
 	// parsedBytes bounds the batches whose message boundaries are kept from one turn to the next.
 	parsedBytes = 4 << 20
 )
@@ -41,8 +40,14 @@ type Partition struct {
 	state *replica.State
 	// refusal says why no put can be stored now, or nil.
 	refusal func() *wire.Error
-	since   time.Time
-	queues  map[wire.QueueID]*storedQueue
+	// since is when the term began, and now is the time of the present turn.
+	since, now time.Time
+	// roots has the open queues, and queues those of them that store messages.
+	roots  map[wire.QueueID]root
+	queues map[wire.QueueID]*storedQueue
+	// configured has the latest version of each domain that the queues have been given.
+	configured  map[string]uint64
+	fullDomains []string
 
 	// tickets has the puts that are proposed and not yet applied, in order.
 	tickets  []routing.Ticket
@@ -56,31 +61,65 @@ type Partition struct {
 
 	parsed      map[uint64]*routing.Source
 	parsedBytes int
-	nextSweep   time.Time
+	sweeper     sweeper
 }
 
 // New starts a term. The state must have every entry of the terms before it.
 func New(now time.Time, log Log, state *replica.State, refusal func() *wire.Error) *Partition {
-	return &Partition{log: log, state: state, refusal: refusal, since: now, nextSweep: now.Add(sweepEvery),
-		queues: map[wire.QueueID]*storedQueue{}, parsed: map[uint64]*routing.Source{}}
+	return &Partition{log: log, state: state, refusal: refusal, since: now, now: now, sweeper: newSweeper(now),
+		roots: map[wire.QueueID]root{}, queues: map[wire.QueueID]*storedQueue{}, configured: map[string]uint64{},
+		parsed: map[uint64]*routing.Source{}}
+}
+
+// Begin starts a turn.
+func (p *Partition) Begin(now time.Time) { p.now = now }
+
+// State is for reading, until the next turn.
+func (p *Partition) State() *replica.State { return p.state }
+
+// root is the primary's hop of one queue.
+type root interface {
+	routing.Hop
+	inUse() bool
+	domain() *wire.Domain
+	setDomain(wire.Domain)
+}
+
+// rootSlot takes a queue out of its partition's tables when it ends.
+type rootSlot struct {
+	routing.Slot
+	partition *Partition
+	id        wire.QueueID
+}
+
+func (s rootSlot) Leave() {
+	delete(s.partition.roots, s.id)
+	delete(s.partition.queues, s.id)
+	s.Slot.Leave()
+}
+
+// Deleting reports whether a queue has been deleted, or is about to be. It must not be opened.
+func (p *Partition) Deleting(id wire.QueueID) bool {
+	return p.state.Deleted(id) || p.sweeper.retiring[id]
 }
 
 // Open makes the root of a queue's tree.
 func (p *Partition) Open(now time.Time, queue wire.Queue, slot routing.Slot) routing.Hop {
-	if queue.Domain.Mode == wire.Broadcast {
-		return newBroadcastQueue(p.log, queue, slot)
+	slot = rootSlot{slot, p, queue.ID}
+	state := p.state.Queue(queue.ID)
+	if queue.Domain.Mode != wire.Broadcast {
+		q := newStoredQueue(now, p, queue, slot)
+		p.roots[queue.ID], p.queues[queue.ID] = q, q
+		return q
 	}
-	q := newStoredQueue(now, p, queue, slot)
-	p.queues[queue.ID] = q
-	return q
-}
-
-// SetDomains brings the open queues to their domains' latest settings.
-func (p *Partition) SetDomains(view *wire.View) {
-	for _, id := range slices.Sorted(maps.Keys(p.queues)) {
-		q := p.queues[id]
-		q.declare(view.Refresh(q.declared))
+	// A broadcast queue is in the state only so that it is found when it is idle.
+	if p.used(queue.ID); state == nil || state.Predates(&queue.Domain) {
+		p.add(replica.Op{Kind: replica.OpDeclare, Queue: queue.ID, Declared: &queue})
+	} else {
+		queue.Domain = state.Domain
 	}
+	p.roots[queue.ID] = newBroadcastQueue(p.log, queue, slot)
+	return p.roots[queue.ID]
 }
 
 // add queues an operation, and returns the round that it will be in.
@@ -100,9 +139,20 @@ func (p *Partition) Applied(now time.Time, applied replica.Applied) {
 		return
 	}
 	p.appliedRound++
+	reshaped := map[wire.QueueID][]replica.Op{}
 	for _, op := range applied.Ops {
-		if q := p.queues[op.Queue]; q != nil {
-			q.applied(now, op)
+		if op.Kind == replica.OpRetire || op.Kind == replica.OpDelete {
+			p.sweeper.forget(op.Queue)
+		}
+		if root := p.roots[op.Queue]; root != nil && p.state.Deleted(op.Queue) {
+			root.Close(wire.Errorf(wire.CodeNotFound, "the queue has been removed"))
+		} else if q := p.queues[op.Queue]; q != nil && !q.applied(now, op) {
+			reshaped[op.Queue] = append(reshaped[op.Queue], op)
+		}
+	}
+	if len(reshaped) > 0 {
+		for _, id := range slices.Sorted(maps.Keys(reshaped)) {
+			p.queues[id].reshape(now, reshaped[id])
 		}
 	}
 	p.answerSubmitted(false)
@@ -119,17 +169,12 @@ func (p *Partition) confirmsAll(id wire.QueueID) bool {
 // Flush proposes the next round. It comes after the flushes of the queues.
 func (p *Partition) Flush(now time.Time) {
 	p.withheld.release(p)
-	sweep := now.After(p.nextSweep)
-	if sweep {
-		if p.nextSweep = now.Add(sweepEvery); p.state.NeedsSweep(now) {
-			p.add(replica.Op{Kind: replica.OpSweep})
-		}
-	}
+	swept := p.sweep(now)
 	if len(p.ops) > 0 && p.appliedRound == p.proposedRound {
 		p.log.Propose(replica.EncodeOps(now, p.ops))
 		p.ops, p.proposedRound = nil, p.proposedRound+1
 	}
-	if sweep || p.parsedBytes > parsedBytes {
+	if swept || p.parsedBytes > parsedBytes {
 		clear(p.parsed)
 		p.parsedBytes = 0
 	}
@@ -146,7 +191,7 @@ func (p *Partition) Close() {
 }
 
 // source returns a batch if it is in memory.
-func (p *Partition) source(batch *replica.Batch) *routing.Source {
+func (p *Partition) source(queue *replica.Queue, batch *replica.Batch) *routing.Source {
 	if source := p.parsed[batch.Index]; source != nil {
 		return source
 	}
@@ -154,7 +199,10 @@ func (p *Partition) source(batch *replica.Batch) *routing.Source {
 	if !ok {
 		return nil
 	}
-	messages, _ := replica.BatchOf(entry)
+	messages, whole := queue.Unpack(batch, entry)
+	if !whole {
+		term = 0
+	}
 	parcel, err := wire.NewParcel(wire.Ranges{batch.Offsets()}, messages)
 	if err != nil {
 		panic("an entry that was checked and stored is not the batch that the state says")

@@ -61,15 +61,20 @@ func (ss *selectors) acquire(key selectorKey, first uint64) *selector {
 		s = &selector{key: key, filter: compiled, first: first, cursor: first}
 		ss.byKey[key] = s
 	}
-	if first < s.first {
-		s.first, s.cursor = first, first
-	}
+	s.cover(first)
 	if s.users++; s.users == 1 {
 		ss.idle = slices.DeleteFunc(ss.idle, func(other *selector) bool { return other == s })
 		ss.active = append(ss.active, s)
 		ss.index.Add(s, s.filter)
 	}
 	return s
+}
+
+// cover goes back to an offset, if the selector has not seen it or has forgotten it. The selector may be nil.
+func (s *selector) cover(first uint64) {
+	if s != nil && first < s.first {
+		s.first, s.cursor = first, first
+	}
 }
 
 func (ss *selectors) release(s *selector) {
@@ -110,7 +115,7 @@ func (ss *selectors) advance(cohort []*selector) {
 			q.Wake()
 			break
 		}
-		source := q.partition.source(batch)
+		source := q.partition.source(q.state, batch)
 		if source == nil {
 			cursor = max(start, batch.Offset)
 			q.load(&cohort[0].loading, batch, q.state.BatchAt)
@@ -153,7 +158,9 @@ func (ss *selectors) evaluate(cohort []*selector, source *routing.Source) {
 func (ss *selectors) trim(s *selector) {
 	needed := s.cursor
 	for _, a := range ss.queue.apps {
-		needed = min(needed, a.oldest())
+		for side := range a.sides {
+			needed = min(needed, side.oldest())
+		}
 	}
 	if !s.matches.Empty() && s.matches.Min() < needed {
 		s.matches.Remove(wire.Ranges{{First: s.matches.Min(), End: needed}})

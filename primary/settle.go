@@ -1,8 +1,6 @@
 package primary
 
 import (
-	"container/heap"
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -10,28 +8,43 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
-// maxDelay keeps a due time from overflowing.
-const maxDelay = 10 * 365 * 24 * time.Hour
+const (
+	// maxDelay keeps a due time from overflowing.
+	maxDelay = 10 * 365 * 24 * time.Hour
+	// letterDelay is the least that a dead letter waits after a release that names no delay, or a reject.
+	letterDelay = time.Second
+)
 
 func (a *app) settle(g *routing.Group, s wire.Settlement, stray wire.Ranges) {
 	switch s.Verdict {
 	case wire.Ack:
-		// The work is done, so an ack counts even if it comes late, or over a new path.
-		late := a.state.Unsettled.Among(stray)
-		a.revoke(late.Subtract(a.withdraw(late)), g)
-		a.ack(s.Offsets.Union(late))
+		// The work is done, so an ack counts even if it comes late, over a new path, or for a message that has died since.
+		late := a.pool.Among(stray)
+		a.revoke(late.Subtract(a.withdraw(late)).Subtract(a.delays.messages.Take(late)), g)
+		a.ack(s.Offsets.Union(late).Union(a.state.Dead.Among(stray)).Union(a.state.Unsettled.Among(stray)))
 	case wire.Claim:
 		a.claim(g, stray)
+	case wire.Try:
+		a.tried.Add(s.Offsets)
 	case wire.Return:
 		a.putBack(s.Offsets)
 	case wire.Strand:
 		a.putBack(s.Offsets)
-		a.grace.stranded(g.Class.Interest.Priority, s.Wait, len(s.Offsets) > 0)
-	case wire.Release:
-		a.fail(s.Offsets, min(s.Wait, maxDelay))
+		a.stranded(g.Class.Interest, s.Wait, len(s.Offsets) > 0)
+	case wire.Release, wire.Reject:
+		a.release(s)
 	case wire.Crash:
-		a.fail(s.Offsets, 0)
-		a.crashRound = a.queue.round
+		a.crashed(s.Offsets)
+	}
+}
+
+func (a *app) stranded(interest wire.Interest, silence time.Duration, holding bool) {
+	if a.dead {
+		return
+	}
+	a.grace.stranded(interest.Priority, silence, holding)
+	if a.exclusive() && interest.Seat == a.turn.seat || !a.exclusive() && a.order != nil && holding {
+		a.grace.callRoll(silence)
 	}
 }
 
@@ -47,9 +60,58 @@ func (a *app) ack(done wire.Ranges) {
 	}
 }
 
-func (a *app) fail(failed wire.Ranges, wait time.Duration) {
-	if len(failed) > 0 {
-		a.add(replica.Op{Kind: replica.OpFail, Offsets: failed, Wait: wait})
+// release charges the attempt that the verdict names. One that has been charged already is a repeat, and costs nothing.
+func (a *app) release(s wire.Settlement) {
+	op := replica.Op{Kind: replica.OpFail, Wait: min(s.Wait, maxDelay), Reason: s.Reason}
+	if s.Verdict == wire.Reject {
+		op.Cause, op.Wait = replica.Rejected, -1
+	}
+	if a.dead {
+		a.keepDead(s.Offsets, op.Wait)
+		return
+	}
+	for run := range a.state.Retries(s.Offsets) {
+		if run.Value.Failures == s.Failures {
+			op.Offsets = op.Offsets.Append(run.Range)
+		}
+	}
+	a.putBack(s.Offsets.Subtract(op.Offsets))
+	a.fail(op)
+}
+
+// keepDead logs nothing: a dead letter that its reader cannot deal with stays as it is, and is offered again later.
+func (a *app) keepDead(letters wire.Ranges, wait time.Duration) {
+	if wait < 0 {
+		wait = max(a.domain().RetryDelay, letterDelay)
+	}
+	for _, r := range a.pool.Among(letters) {
+		a.delays.add(r, a.queue.partition.now.Add(wait).UnixNano())
+	}
+}
+
+// crashed blames the suspect that the consumer's application had, alone. If it had none, it blames all but the suspects.
+func (a *app) crashed(held wire.Ranges) {
+	if a.dead {
+		a.putBack(held)
+		return
+	}
+	blamed := a.tried.Among(held)
+	if len(blamed) == 0 {
+		for run := range a.state.Retries(held) {
+			if !run.Value.Suspect(a.domain()) {
+				blamed = blamed.Append(run.Range)
+			}
+		}
+	}
+	a.putBack(held.Subtract(blamed))
+	a.fail(replica.Op{Kind: replica.OpFail, Offsets: blamed, Cause: replica.Crashed, Reason: "its consumer crashed or was cut off"})
+	a.holdRound = a.queue.round
+}
+
+func (a *app) fail(op replica.Op) {
+	if len(op.Offsets) > 0 {
+		a.tried.Remove(op.Offsets)
+		a.add(op)
 	}
 }
 
@@ -57,6 +119,10 @@ func (a *app) fail(failed wire.Ranges, wait time.Duration) {
 // is taken from its holder, which is then the consumer's old path, or one that got it after the consumer did.
 func (a *app) claim(g *routing.Group, claimed wire.Ranges) {
 	wanted := claimed.Subtract(g.Holds(claimed))
+	if a.exclusive() && g.Class.Interest.Seat != a.turn.seat {
+		g.Recall(wanted)
+		return
+	}
 	won := a.withdraw(wanted)
 	a.redelivered.Remove(won)
 	others := wanted.Subtract(won)
@@ -76,84 +142,10 @@ func (a *app) revoke(wanted wire.Ranges, except *routing.Group) (taken wire.Rang
 				continue
 			}
 			if held := g.Revoke(wanted); len(held) > 0 {
+				a.tried.Remove(held)
 				taken = taken.Union(held)
 			}
 		}
 	}
 	return taken
-}
-
-func (a *app) applied(now time.Time, op replica.Op) {
-	switch op.Kind {
-	case replica.OpSettle, replica.OpSift:
-		// Another holder may have given it back while its ack was being committed.
-		a.withdraw(op.Offsets)
-		a.redelivered.Remove(op.Offsets)
-	case replica.OpPurge:
-		// A bound within a batch purges none of it from the queue.
-		purged := wire.Ranges{{End: op.Through}}
-		purged = purged.Subtract(a.state.Unsettled.Among(purged))
-		a.withdraw(purged)
-		a.redelivered.Take(purged)
-		a.revoke(purged, nil)
-	case replica.OpFail:
-		var due wire.Ranges
-		for offset := range op.Offsets.Offsets {
-			if retry := a.state.Retries[offset]; op.Wait == 0 || retry.Due <= now.UnixNano() {
-				due = due.Add(offset)
-			} else {
-				heap.Push(&a.delayed, delay{retry.Due, offset})
-			}
-		}
-		a.putBack(due)
-	}
-}
-
-// delayRetries takes out of waiting the messages that an earlier primary delayed.
-func (a *app) delayRetries(now time.Time) {
-	for offset, retry := range a.state.Retries {
-		if retry.Due > now.UnixNano() {
-			a.waiting.Remove(wire.RangesOf(offset))
-			a.delayed = append(a.delayed, delay{retry.Due, offset})
-		}
-	}
-	heap.Init(&a.delayed)
-}
-
-// endDelays makes the messages that are due wait again, and returns when the next is.
-func (a *app) endDelays(now time.Time) time.Time {
-	var due []uint64
-	for len(a.delayed) > 0 && a.delayed[0].due <= now.UnixNano() && len(due) < sortStep {
-		due = append(due, heap.Pop(&a.delayed).(delay).offset)
-	}
-	if len(due) > 0 {
-		slices.Sort(due)
-		a.putBack(wire.RangesOf(due...))
-	}
-	if len(a.delayed) == 0 {
-		return time.Time{}
-	}
-	return time.Unix(0, a.delayed[0].due)
-}
-
-type delay struct {
-	due    int64
-	offset uint64
-}
-
-// delayHeap has on top the message that is due first.
-type delayHeap []delay
-
-func (h delayHeap) Len() int      { return len(h) }
-func (h delayHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h *delayHeap) Push(d any)   { *h = append(*h, d.(delay)) }
-
-func (h delayHeap) Less(i, j int) bool {
-	return h[i].due < h[j].due || h[i].due == h[j].due && h[i].offset < h[j].offset
-}
-
-func (h *delayHeap) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }

@@ -21,7 +21,9 @@ type storedQueue struct {
 	state *replica.Queue
 	// declared is the latest declaration, applied or not.
 	declared wire.Queue
-	router   *routing.Router
+	// version is that of the settings which the apps and the children have been given.
+	version uint64
+	router  *routing.Router
 	// round is the last one that has an operation of this queue. A report is confirmed when it is applied.
 	round uint64
 
@@ -36,27 +38,29 @@ type storedQueue struct {
 }
 
 func newStoredQueue(now time.Time, p *Partition, queue wire.Queue, slot routing.Slot) *storedQueue {
-	q := &storedQueue{Slot: slot, partition: p, id: queue.ID,
-		appsByID: map[replica.AppID]*app{}, lanes: map[*routing.Class]*lane{}}
+	q := &storedQueue{Slot: slot, partition: p, id: queue.ID, lanes: map[*routing.Class]*lane{}}
 	q.router, q.selectors.queue = routing.NewRoot(q), q
 	if q.state = p.state.Queue(queue.ID); q.state != nil {
-		q.declared = q.state.Queue
-		q.adoptApps(now)
+		q.declared, q.version = q.state.Queue, q.state.Domain.Version
+		q.followApps(now)
 	}
-	q.declare(queue)
+	if q.state == nil || q.state.Predates(&queue.Domain) {
+		q.declared = queue
+		q.declare()
+	}
 	return q
 }
 
-func (q *storedQueue) declare(queue wire.Queue) {
-	if q.declared.ID == 0 || q.declared.Domain.Version < queue.Domain.Version {
-		q.declared = queue
-		q.add(replica.Op{Kind: replica.OpDeclare, Declared: &queue})
-	}
+func (q *storedQueue) declare() {
+	q.add(replica.Op{Kind: replica.OpDeclare, Declared: new(q.declared)})
 }
 
 func (q *storedQueue) Router() *routing.Router { return q.router }
 
 func (q *storedQueue) Attached(c *routing.Child) {
+	if !wire.IsReplyQueue(q.declared.Name) {
+		q.partition.used(q.id)
+	}
 	if q.state != nil {
 		c.Send(&wire.Opened{Channel: c.Channel(), Queue: q.state.Queue})
 	}
@@ -67,26 +71,19 @@ func (q *storedQueue) add(op replica.Op) {
 	q.round = q.partition.add(op)
 }
 
-func (q *storedQueue) adoptApps(now time.Time) {
-	for _, state := range q.state.Apps[len(q.apps):] {
-		a := newApp(now, q, state)
-		q.apps, q.appsByID[state.ID] = append(q.apps, a), a
-	}
-}
-
 // Put proposes every put, even one that cannot be stored: only the log's order can tell a refusal from a repeat.
 func (q *storedQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket) error {
-	err := wire.ErrMalformed
+	plain, err := false, wire.ErrMalformed
 	if q.state != nil {
-		_, err = q.state.Domain.CheckBatch(put.Batch, put.Count)
+		plain, err = q.state.Domain.CheckBatch(put.Batch, put.Count)
 	}
 	if errors.Is(err, wire.ErrMalformed) {
 		ticket.Cancel()
 		return err
 	}
-	entry := replica.Put{Queue: q.id, Producer: put.Producer, Seq: put.Seq, Count: put.Count, Refusal: wire.AsError(err)}
+	entry := replica.Put{Queue: q.id, Producer: put.Producer, Seq: put.Seq, Count: put.Count, Marked: !plain, Refusal: wire.AsError(err)}
 	if entry.Refusal == nil {
-		entry.Refusal = q.partition.refusal()
+		entry.Refusal = q.partition.refusalFor(q.state)
 	}
 	if entry.Refusal == nil && !q.state.Decided(put.Producer, put.Seq) {
 		entry.Batch = put.Batch
@@ -97,32 +94,48 @@ func (q *storedQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket) e
 }
 
 func (q *storedQueue) stored(offsets wire.Range) {
-	added := wire.Ranges{offsets}
+	added := wire.Ranges{}.Append(offsets)
 	for _, a := range q.apps {
-		a.waiting.Add(added)
+		a.stored(added)
 	}
 	q.Wake()
 }
 
-func (q *storedQueue) applied(now time.Time, op replica.Op) {
+// applied follows an operation on an app's messages. It reports false for any other, which is for reshape.
+func (q *storedQueue) applied(now time.Time, op replica.Op) bool {
 	q.Wake()
-	switch {
-	case op.Kind == replica.OpDeclare && q.state == nil:
-		q.state = q.partition.state.Queue(q.id)
-		q.adoptApps(now)
+	switch op.Kind {
+	case replica.OpDeclare, replica.OpConfigure, replica.OpRegister, replica.OpUnregister, replica.OpSeek:
+		return false
+	}
+	if a := q.appsByID[op.App]; a != nil && a.generation == a.state.Generation {
+		a.applied(now, op)
+	}
+	return true
+}
+
+// reshape follows what an entry has done to the queue's settings and its list of apps.
+func (q *storedQueue) reshape(now time.Time, ops []replica.Op) {
+	fresh := q.state == nil
+	q.state = q.partition.state.Queue(q.id)
+	q.followApps(now)
+	if fresh || q.version != q.state.Domain.Version {
+		q.version = q.state.Domain.Version
+		for _, a := range q.apps {
+			if a.configure(); !q.state.Domain.Allows(a.state.Name) {
+				a.refuseAll(wire.Refusal{Error: q.notAllowed(a.state.Name)})
+			}
+			if a.letters != nil {
+				a.letters.unsort()
+			}
+		}
 		for _, c := range q.router.Children() {
 			q.Attached(c)
 		}
-	case op.Kind == replica.OpPurge && op.App == 0:
-		for _, a := range q.apps {
-			a.applied(now, op)
-		}
-	case op.Kind == replica.OpRegister:
-		q.adoptApps(now)
-		q.admitRegistered(op.Name)
-	default:
-		if a := q.appsByID[op.App]; a != nil {
-			a.applied(now, op)
+	}
+	for _, op := range ops {
+		if op.Kind == replica.OpRegister {
+			q.admitRegistered(op.Name)
 		}
 	}
 }
@@ -135,7 +148,9 @@ func (q *storedQueue) Flush(now time.Time) (due time.Time) {
 	}
 	q.selectors.scan()
 	for _, a := range q.apps {
-		due = routing.Sooner(due, a.flush(now))
+		for side := range a.sides {
+			due = routing.Sooner(due, side.flush(now))
+		}
 	}
 	q.router.Send(now)
 	// A report that changes nothing needs a round too, since a deposed primary sees nothing in an ack of its successor's message.
@@ -160,7 +175,6 @@ func (q *storedQueue) Flush(now time.Time) (due time.Time) {
 
 func (q *storedQueue) Close(reason *wire.Error) {
 	q.router.Close(reason)
-	delete(q.partition.queues, q.id)
 	q.Leave()
 }
 

@@ -12,28 +12,26 @@ import (
 // MaxApps is the number of apps that one queue may have.
 const MaxApps = 10_000
 
-const maxRetryDelay = 10 * time.Minute
-
 // AppID names an app within its queue. It is never given out twice.
 type AppID uint64
 
-// App is one reader's place in a queue.
+// App is one reader's place in a queue. The queue holds a message for it while that is unsettled or dead, never both.
 type App struct {
 	ID           AppID
 	Name, Filter string
-	Unsettled    offsets.Set
+	// Generation changes with each seek, and is never one that an earlier app of this name had.
+	Generation uint64
+	// MaxLag, unless 0, is the age at which the app's messages expire, and Expired counts all that ever did.
+	MaxLag  time.Duration
+	Expired uint64
+
+	Unsettled, Dead offsets.Set
 	// Sifted is the offset below which all that is unsettled matches Filter.
 	Sifted     uint64
 	Attendance Attendance
-	// Retries has the unsettled messages that have cost an attempt.
-	Retries map[uint64]Retry
-}
 
-// Retry is the past of a message that was released, or whose consumer crashed.
-type Retry struct {
-	Failures uint32
-	// Due is the time before which it is not delivered, in Unix nanoseconds.
-	Due int64
+	retries offsets.Map[Retry]
+	reasons reasons
 }
 
 // Attendance tells a new primary whom to wait for.
@@ -41,14 +39,12 @@ type Attendance struct {
 	Attended bool
 	// Top is the highest priority among the app's consumers.
 	Top int32
+	// Consumers is their number, in an ordered domain.
+	Consumers int
+	// Active is the consumer whose turn it is in an exclusive domain, or none. Epoch is that of the latest turn.
+	Active wire.Seat
+	Epoch  uint64
 }
-
-func (a Attendance) encode(e *wire.Encoder) {
-	e.Bool(a.Attended)
-	e.Int(int64(a.Top))
-}
-
-func decodeAttendance(d *wire.Decoder) Attendance { return Attendance{d.Bool(), int32(d.Int())} }
 
 // App finds an app by its ID, or returns nil.
 func (q *Queue) App(id AppID) *App {
@@ -66,54 +62,94 @@ func (q *Queue) AppNamed(name string) *App {
 	return nil
 }
 
-// register starts a new app at the oldest kept message.
-func (q *Queue) register(name, filter string) {
-	if q.AppNamed(name) != nil || len(q.Apps) >= MaxApps {
+// holders is the apps or, while there is none, the stand-in that keeps messages for the first.
+func (q *Queue) holders() []*App {
+	if len(q.Apps) > 0 {
+		return q.Apps
+	}
+	return q.standIn
+}
+
+func (q *Queue) register(op *Op, now int64) {
+	if q.AppNamed(op.Name) != nil || len(q.Apps) >= MaxApps {
 		return
 	}
 	q.lastApp++
-	app := &App{ID: q.lastApp, Name: name, Filter: filter}
-	var kept wire.Ranges
-	for b := range q.Batches(0) {
-		b.unsettled += b.count
-		kept = kept.Append(b.Offsets())
-	}
+	app := &App{ID: q.lastApp, Name: op.Name, Filter: op.Filter, Generation: q.generation, MaxLag: op.Wait}
+	kept := q.Kept(offsets.From(op.From))
 	app.Unsettled.Add(kept)
-	q.Apps, q.historyBytes = append(q.Apps, app), 0
-}
-
-// settle returns those of the offsets that were unsettled.
-func (a *App) settle(offsets wire.Ranges) wire.Ranges {
-	settled := a.Unsettled.Take(offsets)
-	if len(a.Retries) > 0 {
-		for offset := range settled.Offsets {
-			delete(a.Retries, offset)
-		}
+	q.hold(kept)
+	for _, standIn := range q.standIn {
+		q.release(standIn.Unsettled.All(), now)
 	}
-	return settled
+	q.Apps, q.standIn = append(q.Apps, app), nil
 }
 
-func (q *Queue) applyToApp(app *App, op *Op, now int64) {
+func (q *Queue) unregister(app *App, now int64) {
+	q.generation++
+	if q.Apps = slices.DeleteFunc(q.Apps, func(a *App) bool { return a == app }); len(q.Apps) == 0 {
+		q.standIn = []*App{{}}
+	}
+	q.release(app.Unsettled.All().Union(app.Dead.All()), now)
+}
+
+// seek makes all that is kept from an offset on unsettled and untried. Dead letters before it stay.
+func (q *Queue) seek(app *App, from uint64, now int64) {
+	onward := wire.Ranges{offsets.From(from)}
+	held := app.Unsettled.Among(onward).Union(app.Dead.Take(onward))
+	kept := q.Kept(onward[0]).Union(held)
+	q.hold(kept.Subtract(held))
+	app.Unsettled.Add(kept)
+	app.forgetRetries(onward)
+	q.settle(app, app.Unsettled.Take(offsets.Below(from)), now)
+	q.generation++
+	app.Generation, app.Sifted = q.generation, from
+}
+
+// settle lets go of messages that have been taken out of the app's sets.
+func (q *Queue) settle(app *App, taken wire.Ranges, now int64) {
+	app.forgetRetries(taken)
+	q.release(taken, now)
+}
+
+// applyToApp leaves in the operation the offsets that it has changed. It reports false if it is of another generation.
+func (q *Queue) applyToApp(app *App, op *Op, now int64) bool {
+	if op.Kind.ofGeneration() && op.Generation != app.Generation {
+		return false
+	}
 	switch op.Kind {
 	case OpSettle, OpSift:
 		app.Sifted = max(app.Sifted, op.Through)
-		op.Offsets = app.settle(op.Offsets)
-		q.countSettled(op.Offsets, now)
+		op.Offsets, op.Dead = app.Unsettled.Take(op.Offsets), app.Dead.Take(op.Offsets)
+		q.settle(app, op.Offsets.Union(op.Dead), now)
 	case OpPurge:
-		q.countSettled(app.settle(wire.Ranges{{End: op.Through}}), now)
+		op.Offsets = app.Unsettled.Take(offsets.Below(op.Through))
+		q.settle(app, op.Offsets, now)
+	case OpPurgeDead:
+		op.Dead = app.Dead.Take(offsets.Below(op.Through))
+		q.settle(app, op.Dead, now)
+	case OpExpire:
+		op.Offsets, op.Dead = app.Unsettled.Take(offsets.Below(op.Through)), app.Dead.Take(offsets.Below(op.Through))
+		expired := op.Offsets.Union(op.Dead)
+		if q.settle(app, expired, now); app.ID == 0 {
+			q.Expired += uint64(expired.Len())
+		} else {
+			app.Expired += uint64(expired.Len())
+		}
+	case OpRedrive:
+		op.Dead = app.Dead.Take(offsets.Below(op.Through))
+		app.Unsettled.Add(op.Dead)
+		app.forgetRetries(op.Dead)
 	case OpFail:
-		op.Offsets = app.Unsettled.Among(op.Offsets)
-		if app.Retries == nil {
-			app.Retries = map[uint64]Retry{}
-		}
-		for offset := range op.Offsets.Offsets {
-			failures, wait := app.Retries[offset].Failures, op.Wait
-			if wait < 0 {
-				wait = min(q.Domain.RetryDelay<<min(failures, 20), maxRetryDelay)
-			}
-			app.Retries[offset] = Retry{failures + 1, now + int64(wait)}
-		}
+		app.fail(op, &q.Domain, now)
 	case OpAttend:
 		app.Attendance = op.Attendance
+	case OpLimitLag:
+		app.MaxLag = op.Wait
+	case OpSeek:
+		q.seek(app, op.From, now)
+	case OpUnregister:
+		q.unregister(app, now)
 	}
+	return true
 }

@@ -5,21 +5,30 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // Checkpoint writes the whole state. Equal states give equal bytes, but for the layout of their bitmaps.
 //
-//	state:    | time | deleted queues | queues |
-//	queue:    | declaration: JSON | next offset | last app | apps | batches | producers |
-//	app:      | ID | name | filter | unsettled | sifted | attendance | { offset | failures | due } |
-//	batch:    | index | offset | time | count | bytes | unsettled |   the first three as steps from the batch before
-//	producer: | ID | next | refusal | last seen | { offset | time } |
+//	state:    | time | deleted queues | { retired queue | name } | queues |
+//	queue:    | declaration: JSON | next offset | last app | generation | expired | urgent | purged | dropped time |
+//	          | apps | stand-ins | batches | { index | positions stored } | producers | { ID's hash | offset | time } |
+//	app:      | ID | name | filter | generation | max lag | expired | unsettled | dead | sifted | attendance |
+//	          | retries | last reason | { reason | text | messages } |
+//	retry:    | failures | crashed | due | reason |   in an offsets.Map, with the due time as a step
+//	batch:    | index | offset | time | count | bytes | holds |   the first three as steps from the batch before
+//	producer: | ID | next | refusal | last seen | part | outcomes |
+//	outcome:  | offset | time | count | duplicates |
 func (s *State) Checkpoint() []byte {
 	var e wire.Encoder
 	e.Int(s.now)
 	s.deleted.Encode(&e)
+	wire.EncodeList(&e, s.Retired(), func(q wire.Queue) {
+		e.Uint(uint64(q.ID))
+		e.Text(q.Name)
+	})
 	wire.EncodeList(&e, s.Queues(), func(q *Queue) { q.encode(&e) })
 	return e.Bytes()
 }
@@ -33,9 +42,14 @@ func Restore(checkpoint []byte) (*State, error) {
 	d := wire.NewDecoder(checkpoint)
 	s.now = d.Int()
 	s.deleted.Decode(d)
-	for _, q := range wire.DecodeList(d, func() *Queue { return decodeQueue(d) }) {
+	for range elements(d) {
+		id := wire.QueueID(d.Uint())
+		s.retired[id] = d.Text()
+	}
+	for range elements(d) {
+		q := decodeQueue(d)
 		s.queues[q.ID] = q
-		s.producers += len(q.producers)
+		s.producers, s.ids = s.producers+len(q.producers), s.ids+len(q.ids.order)
 	}
 	if err := d.Err(); err != nil {
 		return nil, fmt.Errorf("the checkpoint cannot be read: %w", err)
@@ -43,23 +57,27 @@ func Restore(checkpoint []byte) (*State, error) {
 	return s, nil
 }
 
+// elements reads the length of a list, and yields once for each element while the decoder has not failed.
+func elements(d *wire.Decoder) func(func() bool) {
+	return func(yield func() bool) {
+		for count := d.Count(); count > 0 && d.Err() == nil && yield(); {
+			count--
+		}
+	}
+}
+
 func (q *Queue) encode(e *wire.Encoder) {
 	wire.EncodeJSON(e, &q.Queue)
 	e.Uint(q.Next)
 	e.Uint(uint64(q.lastApp))
+	e.Uint(q.generation)
+	e.Uint(q.Expired)
+	q.Urgent.Encode(e)
+	q.history.purged.Encode(e)
+	e.Int(q.history.droppedTime)
 	wire.EncodeList(e, q.Apps, func(a *App) { a.encode(e) })
-
-	e.Count(len(q.batches) - q.holes)
-	before := new(Batch)
-	for b := range q.Batches(0) {
-		e.Uint(b.Index - before.Index)
-		e.Uint(b.Offset - before.Offset)
-		e.Int(b.Time - before.Time)
-		e.Uint(uint64(b.count))
-		e.Uint(uint64(b.bytes))
-		e.Uint(uint64(b.unsettled))
-		before = b
-	}
+	wire.EncodeList(e, q.standIn, func(a *App) { a.encode(e) })
+	q.encodeBatches(e)
 
 	ids := slices.SortedFunc(maps.Keys(q.producers), func(a, b wire.ProducerID) int { return slices.Compare(a[:], b[:]) })
 	wire.EncodeList(e, ids, func(id wire.ProducerID) {
@@ -68,65 +86,132 @@ func (q *Queue) encode(e *wire.Encoder) {
 		e.Uint(p.next)
 		e.Error(p.refusal)
 		e.Int(p.lastSeen)
-		wire.EncodeList(e, p.stored, func(b storedBatch) {
-			e.Uint(b.offset)
-			e.Int(b.time)
-		})
+		p.part.encode(e)
+		wire.EncodeList(e, p.stored, func(b storedBatch) { b.encode(e) })
 	})
+	e.Count(len(q.ids.order))
+	before := new(rememberedID)
+	for i := range q.ids.order {
+		id := &q.ids.order[i]
+		e.Sized(id.hash[:])
+		e.Uint(id.offset - before.offset)
+		e.Int(id.time - before.time)
+		before = id
+	}
 }
 
 func decodeQueue(d *wire.Decoder) *Queue {
 	q := new(Queue)
 	wire.DecodeJSON(d, &q.Queue)
-	q.Next, q.lastApp = d.Uint(), AppID(d.Uint())
+	q.Next, q.lastApp, q.generation, q.Expired = d.Uint(), AppID(d.Uint()), d.Uint(), d.Uint()
+	q.Urgent.Decode(d)
+	q.history.purged.Decode(d)
+	q.history.droppedTime = d.Int()
 	q.Apps = wire.DecodeList(d, func() *App { return decodeApp(d) })
+	q.standIn = wire.DecodeList(d, func() *App { return decodeApp(d) })
+	q.decodeBatches(d)
 
-	var b Batch
-	q.batches = wire.DecodeList(d, func() Batch {
-		b = Batch{Index: b.Index + d.Uint(), Offset: b.Offset + d.Uint(), Time: b.Time + d.Int(),
-			count: uint32(d.UpTo(wire.MaxBatchMessages)), bytes: uint32(d.UpTo(wire.MaxBatchBytes)), unsettled: uint32(d.UpTo(math.MaxInt32))}
-		q.Messages, q.Bytes = q.Messages+int64(b.count), q.Bytes+int64(b.bytes)
-		if b.unsettled == 0 && len(q.Apps) > 0 {
-			q.historyBytes += int64(b.bytes)
-		}
-		return b
-	})
-
-	for count := d.Count(); count > 0 && d.Err() == nil; count-- {
+	for range elements(d) {
 		if q.producers == nil {
 			q.producers = map[wire.ProducerID]*producer{}
 		}
-		id, p := d.Producer(), &producer{next: d.Uint(), refusal: d.Error(), lastSeen: d.Int()}
-		p.stored = wire.DecodeList(d, func() storedBatch { return storedBatch{d.Uint(), d.Int()} })
+		id, p := d.Producer(), &producer{next: d.Uint(), refusal: d.Error(), lastSeen: d.Int(), part: decodeStoredBatch(d)}
+		p.stored = wire.DecodeList(d, func() storedBatch { return decodeStoredBatch(d) })
 		q.producers[id] = p
 	}
+	var id rememberedID
+	for range elements(d) {
+		d.Require(copy(id.hash[:], d.Sized()) == len(id.hash))
+		id.offset, id.time = id.offset+d.Uint(), id.time+d.Int()
+		q.ids.remember(id)
+	}
 	return q
+}
+
+func (q *Queue) encodeBatches(e *wire.Encoder) {
+	e.Count(len(q.batches) - q.holes)
+	before := new(Batch)
+	for b := range q.Batches(0) {
+		e.Uint(b.Index - before.Index)
+		e.Uint(b.Offset - before.Offset)
+		e.Int(b.Time - before.Time)
+		e.Uint(uint64(b.count))
+		e.Uint(uint64(b.bytes))
+		e.Uint(uint64(b.holds))
+		before = b
+	}
+	wire.EncodeList(e, slices.Sorted(maps.Keys(q.parts)), func(index uint64) {
+		e.Uint(index)
+		e.Ranges(q.parts[index])
+	})
+}
+
+func (q *Queue) decodeBatches(d *wire.Decoder) {
+	var b Batch
+	q.batches = wire.DecodeList(d, func() Batch {
+		b = Batch{Index: b.Index + d.Uint(), Offset: b.Offset + d.Uint(), Time: b.Time + d.Int(),
+			count: uint32(d.UpTo(wire.MaxBatchMessages)), bytes: uint32(d.UpTo(wire.MaxBatchBytes)), holds: uint32(d.UpTo(math.MaxInt32))}
+		if d.Require(b.count > 0); b.count > 0 {
+			q.count(&b, 1)
+		}
+		return b
+	})
+	for range elements(d) {
+		if q.parts == nil {
+			q.parts = map[uint64]wire.Ranges{}
+		}
+		index := d.Uint()
+		q.parts[index] = d.Ranges(wire.MaxBatchMessages)
+	}
+}
+
+func (b storedBatch) encode(e *wire.Encoder) {
+	e.Uint(b.offset)
+	e.Int(b.time)
+	e.Count(b.count)
+	e.Duplicates(b.duplicates)
+}
+
+func decodeStoredBatch(d *wire.Decoder) storedBatch {
+	return storedBatch{d.Uint(), d.Int(), d.UpTo(wire.MaxBatchMessages), d.Duplicates()}
 }
 
 func (a *App) encode(e *wire.Encoder) {
 	e.Uint(uint64(a.ID))
 	e.Text(a.Name)
 	e.Text(a.Filter)
+	e.Uint(a.Generation)
+	e.Int(int64(a.MaxLag))
+	e.Uint(a.Expired)
 	a.Unsettled.Encode(e)
+	a.Dead.Encode(e)
 	e.Uint(a.Sifted)
 	a.Attendance.encode(e)
-	wire.EncodeList(e, slices.Sorted(maps.Keys(a.Retries)), func(offset uint64) {
-		e.Uint(offset)
-		e.Uint(uint64(a.Retries[offset].Failures))
-		e.Int(a.Retries[offset].Due)
+	a.retries.Encode(e, func(e *wire.Encoder, before, r Retry) {
+		e.Uint(uint64(r.Failures))
+		e.Bool(r.Crashed)
+		e.Int(r.Due - before.Due)
+		e.Uint(uint64(r.reason))
+	})
+	e.Uint(uint64(a.reasons.last))
+	wire.EncodeList(e, slices.Sorted(maps.Keys(a.reasons.byID)), func(id reasonID) {
+		e.Uint(uint64(id))
+		e.Text(a.reasons.byID[id].text)
+		e.Count(a.reasons.byID[id].messages)
 	})
 }
 
 func decodeApp(d *wire.Decoder) *App {
-	a := &App{ID: AppID(d.Uint()), Name: d.Text(), Filter: d.Text()}
+	a := &App{ID: AppID(d.Uint()), Name: d.Text(), Filter: d.Text(), Generation: d.Uint(), MaxLag: time.Duration(d.Int()), Expired: d.Uint()}
 	a.Unsettled.Decode(d)
+	a.Dead.Decode(d)
 	a.Sifted, a.Attendance = d.Uint(), decodeAttendance(d)
-	for count := d.Count(); count > 0 && d.Err() == nil; count-- {
-		if a.Retries == nil {
-			a.Retries = map[uint64]Retry{}
-		}
-		offset := d.Uint()
-		a.Retries[offset] = Retry{uint32(d.Uint()), d.Int()}
+	a.retries.Decode(d, func(d *wire.Decoder, before Retry) Retry {
+		return Retry{uint32(d.UpTo(math.MaxInt32)), d.Bool(), before.Due + d.Int(), reasonID(d.Uint())}
+	})
+	a.reasons.last = reasonID(d.Uint())
+	for range elements(d) {
+		a.reasons.put(reasonID(d.Uint()), reason{d.Text(), d.UpTo(math.MaxInt)})
 	}
 	return a
 }

@@ -14,7 +14,9 @@ type producer struct {
 	// next is the one sequence number that can be stored.
 	next uint64
 	// refusal has ended the producer at next.
-	refusal  *wire.Error
+	refusal *wire.Error
+	// part is what was stored of the batch that was refused.
+	part     storedBatch
 	lastSeen int64
 	// stored has the batches just before next, for as many as can be unconfirmed.
 	stored []storedBatch
@@ -23,6 +25,13 @@ type producer struct {
 type storedBatch struct {
 	offset uint64
 	time   int64
+	// count is the messages that were stored or are duplicates. It matters only for a part.
+	count      int
+	duplicates []wire.Duplicate
+}
+
+func (b storedBatch) receipt() *wire.Receipt {
+	return &wire.Receipt{Offset: b.offset, Time: b.time, Duplicates: b.duplicates}
 }
 
 func (p *producer) forgettable(now int64) bool { return now-p.lastSeen > int64(wire.ProducerMemory) }
@@ -72,16 +81,30 @@ func (s *State) applyPut(index uint64, put Put) Applied {
 	case put.Seq < p.next:
 		return p.repeat(put.Seq)
 	case p.refusal != nil:
-		return answer(wire.Refused, p.refusal)
+		return Applied{Receipt: p.refuse(put.Seq)}
 	case put.Seq > p.next || len(put.Batch) == 0:
 		return answer(wire.Resend, nil)
 	}
-	stored := q.store(index, s.now, put.Count, len(put.Batch))
+	outcome, stored, refusal := s.admit(q, index, put)
+	if refusal != nil {
+		p.refusal, p.part = refusal, outcome
+		return Applied{Receipt: p.refuse(put.Seq), Stored: stored}
+	}
 	if p.next++; len(p.stored) == wire.MaxBatchesInFlight {
 		p.stored = append(p.stored[:0], p.stored[1:]...)
 	}
-	p.stored = append(p.stored, storedBatch{stored.First, s.now})
-	return Applied{Receipt: &wire.Receipt{Offset: stored.First, Time: s.now}, Stored: stored}
+	p.stored = append(p.stored, outcome)
+	return Applied{Receipt: outcome.receipt(), Stored: stored}
+}
+
+func (p *producer) refuse(seq uint64) *wire.Receipt {
+	receipt := new(wire.Receipt)
+	if seq == p.next {
+		receipt = p.part.receipt()
+		receipt.Count = p.part.count
+	}
+	receipt.Outcome, receipt.Error = wire.Refused, p.refusal
+	return receipt
 }
 
 func (p *producer) repeat(seq uint64) Applied {
@@ -89,8 +112,7 @@ func (p *producer) repeat(seq uint64) Applied {
 	if age > uint64(len(p.stored)) {
 		return answer(wire.Unknown, nil)
 	}
-	original := p.stored[uint64(len(p.stored))-age]
-	return Applied{Receipt: &wire.Receipt{Offset: original.offset, Time: original.time}}
+	return Applied{Receipt: p.stored[uint64(len(p.stored))-age].receipt()}
 }
 
 func answer(outcome wire.Outcome, reason *wire.Error) Applied {

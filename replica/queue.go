@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -15,16 +16,29 @@ type Queue struct {
 	Next uint64
 	// Apps ascend by ID.
 	Apps []*App
-	// Messages and Bytes count what is kept, settled or not.
+	// Messages and Bytes count the batches that are kept, whole.
 	Messages, Bytes int64
+	// Expired counts the messages that expired while there was no app.
+	Expired uint64
+	// Urgent has the urgent messages of the kept batches.
+	Urgent offsets.Set
 
+	standIn []*App
 	lastApp AppID
+	// generation is the latest that any app has had.
+	generation uint64
+
 	// batches ascend. Dropped ones stay as holes until they are half of all.
 	batches []Batch
 	holes   int
-	// historyBytes is the size of the kept batches that every app has settled.
-	historyBytes int64
-	producers    map[wire.ProducerID]*producer
+	// parts has, by index, the positions that were stored of each entry that was not stored whole.
+	parts map[uint64]wire.Ranges
+	// heldBound and heldBytes are sums over the batches of their heldPart.
+	heldBound, heldBytes int64
+	history              history
+
+	producers map[wire.ProducerID]*producer
+	ids       messageIDs
 }
 
 // Batch is where some messages are in the log. A batch is kept or dropped whole.
@@ -32,9 +46,9 @@ type Batch struct {
 	Index, Offset uint64
 	Time          int64
 	count, bytes  uint32
-	// unsettled counts each message once for each app that has not settled it.
-	unsettled uint32
-	dropped   bool
+	// holds counts each message once for each app that it is held for.
+	holds   uint32
+	dropped bool
 }
 
 // Offsets is the batch's messages.
@@ -45,12 +59,30 @@ func (b *Batch) Offsets() wire.Range {
 // Bytes is the batch's size.
 func (b *Batch) Bytes() int { return int(b.bytes) }
 
-func newQueue(declared wire.Queue) *Queue {
+// heldPart is exact for one app, with the bytes shared evenly among the messages. For several it may be too high.
+func (b *Batch) heldPart() (messages, bytes int64) {
+	messages = int64(min(b.holds, b.count))
+	return messages, int64(b.bytes) * messages / int64(b.count)
+}
+
+func newQueue(declared wire.Queue, now int64) *Queue {
 	q := &Queue{Queue: declared}
-	if q.Domain.Mode == wire.Priority {
-		q.register(wire.DefaultApp, "")
+	switch q.Domain.Mode {
+	case wire.Priority:
+		q.register(&Op{Name: wire.DefaultApp}, now)
+	case wire.Fanout:
+		q.standIn = []*App{{}}
 	}
+	q.configure(declared.Domain, now)
 	return q
+}
+
+func (q *Queue) configure(domain wire.Domain, now int64) {
+	q.Domain = domain
+	for _, name := range domain.Apps {
+		q.register(&Op{Name: name}, now)
+	}
+	q.trimHistory(now)
 }
 
 // Batches yields the kept batches that have an offset of from or later. They are valid until the next Apply.
@@ -76,83 +108,96 @@ func (q *Queue) search(offset uint64) int {
 	return sort.Search(len(q.batches), func(i int) bool { return q.batches[i].Offsets().End > offset })
 }
 
+// storedFrom is the offset before which all was stored before a time, and from which nothing that is kept was.
+func (q *Queue) storedFrom(time int64) uint64 {
+	if i := sort.Search(len(q.batches), func(i int) bool { return q.batches[i].Time >= time }); i < len(q.batches) {
+		return q.batches[i].Offset
+	}
+	return q.Next
+}
+
+// Unpack finds a batch's messages in its entry, and reports whether they are all of the entry's.
+func (q *Queue) Unpack(b *Batch, entry []byte) (messages []byte, whole bool) {
+	put, _ := putOf(entry)
+	positions, partial := q.parts[b.Index]
+	if !partial {
+		return put.Batch, true
+	}
+	all, _ := wire.NewParcel(offsets.Below(uint64(put.Count)), put.Batch)
+	messages = make([]byte, 0, b.bytes)
+	for _, encoded := range all.Messages(positions) {
+		messages = append(messages, encoded...)
+	}
+	return messages, false
+}
+
 func (q *Queue) store(index uint64, now int64, count, bytes int) wire.Range {
-	b := Batch{Index: index, Offset: q.Next, Time: now, count: uint32(count), bytes: uint32(bytes), unsettled: uint32(count * len(q.Apps))}
-	q.batches = append(q.batches, b)
-	q.Next, q.Messages, q.Bytes = b.Offsets().End, q.Messages+int64(count), q.Bytes+int64(bytes)
+	b := Batch{Index: index, Offset: q.Next, Time: now, count: uint32(count), bytes: uint32(bytes), holds: uint32(count * len(q.holders()))}
+	q.batches, q.Next = append(q.batches, b), b.Offsets().End
+	q.count(&b, 1)
 	stored := wire.Ranges{b.Offsets()}
-	for _, app := range q.Apps {
+	for _, app := range q.holders() {
 		app.Unsettled.Add(stored)
 	}
 	return b.Offsets()
 }
 
-// countSettled takes offsets that one app has just settled.
-func (q *Queue) countSettled(offsets wire.Ranges, now int64) {
-	for _, r := range offsets {
-		for i := q.search(r.First); i < len(q.batches) && q.batches[i].Offset < r.End; i++ {
-			b := &q.batches[i]
-			b.unsettled -= uint32(min(r.End, b.Offsets().End) - max(r.First, b.Offset))
-			if b.unsettled > 0 {
-				continue
-			}
-			if q.historyBytes += int64(b.bytes); !q.keepsHistory() {
-				q.drop(b)
+// count adds a batch to the queue's sums or, with a sign of -1, takes it out.
+func (q *Queue) count(b *Batch, sign int64) {
+	messages, bytes := b.heldPart()
+	q.heldBound, q.heldBytes = q.heldBound+sign*messages, q.heldBytes+sign*bytes
+	q.Messages, q.Bytes = q.Messages+sign*int64(b.count), q.Bytes+sign*int64(b.bytes)
+	if b.holds == 0 {
+		q.history.bytes += sign * int64(b.bytes)
+		q.history.from = min(q.history.from, b.Offset)
+	}
+}
+
+// spans yields the batches of messages that are kept, each with how many of a range it has.
+func (q *Queue) spans(messages wire.Ranges) iter.Seq2[*Batch, uint32] {
+	return func(yield func(*Batch, uint32) bool) {
+		for _, r := range messages {
+			for i := q.search(r.First); i < len(q.batches) && q.batches[i].Offset < r.End; i++ {
+				b := &q.batches[i]
+				if !yield(b, uint32(min(r.End, b.Offsets().End)-max(r.First, b.Offset))) {
+					return
+				}
 			}
 		}
 	}
-	if q.Domain.RetainBytes > 0 && q.historyBytes > q.Domain.RetainBytes {
+}
+
+// hold counts kept messages that are now held for one more app.
+func (q *Queue) hold(messages wire.Ranges) {
+	for b, count := range q.spans(messages) {
+		q.count(b, -1)
+		b.holds += count
+		q.count(b, 1)
+	}
+}
+
+// release counts messages that are now held for one app less.
+func (q *Queue) release(messages wire.Ranges, now int64) {
+	for b, count := range q.spans(messages) {
+		q.count(b, -1)
+		b.holds -= count
+		if q.count(b, 1); b.holds == 0 && !q.worthKeeping(b) {
+			q.drop(b)
+		}
+	}
+	if q.Domain.RetainBytes > 0 && q.history.bytes > q.Domain.RetainBytes {
 		q.trimHistory(now)
 	}
 	q.closeHoles()
 }
 
-// purge leaves no batch with an unsettled message for an app that comes later.
-func (q *Queue) purge(through uint64) {
-	var purged wire.Ranges
-	for b := range q.Batches(0) {
-		if b.Offsets().End <= through && (b.unsettled > 0 || len(q.Apps) == 0) {
-			purged = purged.Append(b.Offsets())
-			q.historyBytes += int64(b.bytes)
-			q.drop(b)
-		}
-	}
-	for _, app := range q.Apps {
-		app.settle(purged)
-	}
-	q.closeHoles()
-}
-
-func (q *Queue) keepsHistory() bool { return q.Domain.Retain > 0 || q.Domain.RetainBytes > 0 }
-
-// historyToDrop returns the position, from or later, of the oldest settled batch if retention has ended for it, or -1.
-func (q *Queue) historyToDrop(now int64, from int) int {
-	tooMuch := !q.keepsHistory() || q.Domain.RetainBytes > 0 && q.historyBytes > q.Domain.RetainBytes
-	for i := from; q.historyBytes > 0 && i < len(q.batches); i++ {
-		b := &q.batches[i]
-		tooOld := q.Domain.Retain > 0 && now-b.Time > int64(q.Domain.Retain)
-		if !tooMuch && !tooOld {
-			break
-		}
-		if !b.dropped && b.unsettled == 0 {
-			return i
-		}
-	}
-	return -1
-}
-
-func (q *Queue) trimHistory(now int64) {
-	for i := q.historyToDrop(now, 0); i >= 0; i = q.historyToDrop(now, i) {
-		q.drop(&q.batches[i])
-	}
-	q.closeHoles()
-}
-
 func (q *Queue) drop(b *Batch) {
+	q.count(b, -1)
 	b.dropped = true
 	q.holes++
-	q.historyBytes -= int64(b.bytes)
-	q.Messages, q.Bytes = q.Messages-int64(b.count), q.Bytes-int64(b.bytes)
+	delete(q.parts, b.Index)
+	q.Urgent.Remove(wire.Ranges{b.Offsets()})
+	q.history.dropped(b)
 }
 
 func (q *Queue) closeHoles() {

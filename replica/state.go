@@ -7,9 +7,9 @@ package replica
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -19,10 +19,13 @@ import (
 type State struct {
 	queues map[wire.QueueID]*Queue
 	// now is the latest time of any entry, so that stored times never fall, whatever the primaries' clocks do.
-	now       int64
-	producers int
+	now int64
+	// producers and ids are sums over the queues.
+	producers, ids int
 	// deleted has the IDs of former queues, which a late declaration must not bring back.
 	deleted offsets.Set
+	// retired has the names of the queues that were deleted for being idle, until the topology has forgotten them.
+	retired map[wire.QueueID]string
 }
 
 // Applied is what an entry did.
@@ -32,18 +35,23 @@ type Applied struct {
 	Receipt *wire.Receipt
 	Queue   wire.QueueID
 	Stored  wire.Range
-	// Ops have only those of their offsets that were unsettled.
+	// Ops has those that may have changed something, each for one queue and at most one app, with the offsets that it changed.
 	Ops []Op
 }
 
 // NewState makes an empty partition.
-func NewState() *State { return &State{queues: map[wire.QueueID]*Queue{}} }
+func NewState() *State {
+	return &State{queues: map[wire.QueueID]*Queue{}, retired: map[wire.QueueID]string{}}
+}
 
 // Queue finds a queue, or returns nil.
 func (s *State) Queue(id wire.QueueID) *Queue { return s.queues[id] }
 
 // Deleted reports whether a queue has been deleted.
 func (s *State) Deleted(id wire.QueueID) bool { return s.deleted.Has(uint64(id)) }
+
+// All yields the queues in no order.
+func (s *State) All() iter.Seq[*Queue] { return maps.Values(s.queues) }
 
 // Queues lists the queues, oldest first.
 func (s *State) Queues() []*Queue {
@@ -76,55 +84,84 @@ func (s *State) Apply(index uint64, entry []byte) (Applied, error) {
 		applied.Index, applied.Queue = index, put.Queue
 		return applied, nil
 	}
-	for i := range ops {
-		s.applyOp(&ops[i])
+	applied := Applied{Index: index, Ops: make([]Op, 0, len(ops))}
+	for _, op := range ops {
+		applied.Ops = s.applyOp(op, applied.Ops)
 	}
-	return Applied{Index: index, Ops: ops}, nil
+	return applied, nil
 }
 
-func (s *State) applyOp(op *Op) {
+func (s *State) applyOp(op Op, done []Op) []Op {
 	q := s.queues[op.Queue]
 	switch {
-	case op.Kind == OpSweep:
-		for _, q := range s.queues {
-			q.trimHistory(s.now)
-			s.producers -= q.forgetProducers(s.now)
+	case op.Kind == OpConfigure:
+		for _, q := range s.Queues() {
+			if op.Queue = q.ID; q.Predates(&op.Declared.Domain) {
+				q.configure(op.Declared.Domain, s.now)
+				done = append(done, op)
+			}
 		}
+		return done
 	case op.Kind == OpDelete:
-		if s.deleted.Add(wire.RangesOf(uint64(op.Queue))); q != nil {
-			s.producers -= len(q.producers)
-			delete(s.queues, op.Queue)
-		}
-	case s.Deleted(op.Queue):
-	case op.Kind == OpDeclare && q == nil:
-		s.queues[op.Queue] = newQueue(*op.Declared)
-	case op.Kind == OpDeclare && op.Declared.Domain.Version > q.Domain.Version:
-		q.Domain = op.Declared.Domain
+		s.delete(op.Queue)
+	case op.Kind == OpForget:
+		delete(s.retired, op.Queue)
+	case op.Kind == OpDeclare && q == nil && !s.Deleted(op.Queue):
+		s.queues[op.Queue] = newQueue(*op.Declared, s.now)
 	case q == nil:
-	case op.Kind == OpPurge && op.App == 0:
-		q.purge(op.Through)
-	case op.Kind == OpRegister:
-		q.register(op.Name, op.Filter)
-	default:
-		if app := q.App(op.App); app != nil {
-			q.applyToApp(app, op, s.now)
+		return done
+	case op.Kind == OpDeclare:
+		if q.Predates(&op.Declared.Domain) {
+			q.configure(op.Declared.Domain, s.now)
 		}
+	case op.Kind == OpRetire:
+		if q.Disposable() {
+			s.delete(op.Queue)
+			s.retired[op.Queue] = q.Name
+		}
+	case op.Kind == OpSweep:
+		q.trimHistory(s.now)
+		s.producers -= q.forgetProducers(s.now)
+		s.ids -= q.ids.forget(s.now - int64(q.Domain.Dedup))
+	case op.Kind == OpRegister:
+		q.register(&op, s.now)
+	case op.Kind.forAllApps() && op.App == 0:
+		if op.Kind == OpPurge {
+			q.markPurged(op.Through)
+		}
+		for _, app := range q.holders() {
+			op.App = app.ID
+			q.applyToApp(app, &op, s.now)
+			done = append(done, op)
+		}
+		return done
+	default:
+		if app := q.App(op.App); app == nil || !q.applyToApp(app, &op, s.now) {
+			return done
+		}
+	}
+	return append(done, op)
+}
+
+// Predates reports whether the queue has older settings of a domain.
+func (q *Queue) Predates(domain *wire.Domain) bool {
+	return q.Domain.Name == domain.Name && q.Domain.Mode == domain.Mode && q.Domain.Version < domain.Version
+}
+
+func (s *State) delete(id wire.QueueID) {
+	s.deleted.Add(wire.RangesOf(uint64(id)))
+	if q := s.queues[id]; q != nil {
+		s.producers, s.ids = s.producers-len(q.producers), s.ids-len(q.ids.order)
+		delete(s.queues, id)
 	}
 }
 
-// NeedsSweep reports whether OpSweep would drop anything.
-func (s *State) NeedsSweep(now time.Time) bool {
-	for _, q := range s.queues {
-		if q.historyToDrop(now.UnixNano(), 0) >= 0 {
-			return true
-		}
-		for _, p := range q.producers {
-			if p.forgettable(now.UnixNano()) {
-				return true
-			}
-		}
+// Retired lists, by ID and name, the queues that were deleted for being idle and that the topology may still know.
+func (s *State) Retired() (queues []wire.Queue) {
+	for _, id := range slices.Sorted(maps.Keys(s.retired)) {
+		queues = append(queues, wire.Queue{ID: id, Name: s.retired[id]})
 	}
-	return false
+	return queues
 }
 
 // Live lists, in order, the entries of the log that hold a kept message.

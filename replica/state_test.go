@@ -93,10 +93,10 @@ func TestOnlyAProducersNextBatchIsStored(t *testing.T) {
 func TestAnIdleProducerIsForgottenAndItsLaterBatchIsNotStored(t *testing.T) {
 	p := newPartition(t, wire.Domain{Mode: wire.Priority})
 	p.put(1, nil)
-	if p.now = p.now.Add(wire.ProducerMemory); p.NeedsSweep(p.now) {
+	if p.now = p.now.Add(wire.ProducerMemory); len(p.Queue(1).Chores(nil, p.now, true)) > 0 {
 		t.Fatal("the producer is forgotten too soon")
 	}
-	if p.now = p.now.Add(time.Second); !p.NeedsSweep(p.now) {
+	if p.now = p.now.Add(time.Second); len(p.Queue(1).Chores(nil, p.now, true)) == 0 {
 		t.Fatal("the producer is never forgotten")
 	}
 	p.do(Op{Kind: OpSweep})
@@ -148,11 +148,11 @@ func TestEachReleaseDoublesTheDelayUpToItsLimit(t *testing.T) {
 	p.put(1, nil)
 	for i, want := range []time.Duration{3 * time.Minute, 6 * time.Minute, maxRetryDelay} {
 		p.do(Op{Kind: OpFail, App: 1, Offsets: wire.RangesOf(4), Wait: -1})
-		if got := p.Queue(1).Apps[0].Retries[4]; got != (Retry{uint32(i + 1), p.now.Add(want).UnixNano()}) {
+		if got := p.Queue(1).Apps[0].Retry(4); got != (Retry{Failures: uint32(i + 1), Due: p.now.Add(want).UnixNano()}) {
 			t.Fatalf("release %d: %+v", i+1, got)
 		}
 	}
-	if p.ack(1, 4, 5); len(p.Queue(1).Apps[0].Retries) != 0 {
+	if p.ack(1, 4, 5); !p.Queue(1).Apps[0].Untried() {
 		t.Fatal("a settled message keeps its attempts")
 	}
 }

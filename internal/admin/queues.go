@@ -106,7 +106,7 @@ func (d *Desk) census(p *loop.Partition, queue wire.Queue) client.QueueInfo {
 	}
 	for _, app := range apps {
 		info.Apps = append(info.Apps, client.AppInfo{Name: app.Name, Filter: app.Filter,
-			Ready: app.Ready, Held: app.Held, Delayed: app.Delayed, Lag: app.Lag, Consumers: app.Consumers})
+			Ready: app.Ready, Held: app.Held, Delayed: app.Delayed, Dead: app.Dead, Lag: app.Lag, Consumers: app.Consumers})
 	}
 	slices.SortFunc(info.Apps, func(a, b client.AppInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return info

@@ -22,7 +22,7 @@ func (b *branch) WhenDrained(notify func()) { b.Link.WhenDrained(func() { b.post
 
 // Attach opens a child's channel to a queue.
 func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, queue wire.Queue) {
-	if p.primary != nil && p.state.Deleted(queue.ID) {
+	if p.primary != nil && p.primary.Deleting(queue.ID) {
 		link.Send(&wire.Closed{Channel: channel, Error: wire.Errorf(wire.CodeUnavailable, "queue %s has just been removed", queue.Name)})
 		return
 	}

@@ -40,6 +40,13 @@ func NewPartition(config Config) *Partition {
 		credit: routing.NewPutCredit(config.PutBytes), branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
 }
 
+// Begin starts a turn.
+func (p *Partition) Begin(now time.Time) {
+	if p.group.Begin(now); p.primary != nil {
+		p.primary.Begin(now)
+	}
+}
+
 // Primary is nil unless this copy leads.
 func (p *Partition) Primary() *primary.Partition { return p.primary }
 
@@ -50,7 +57,7 @@ func (p *Partition) SetView(view *wire.View) error {
 		return nil
 	}
 	if p.view = view; p.primary != nil {
-		p.primary.SetDomains(view)
+		p.primary.Configure(view.Domains...)
 	}
 	id := want.CopyOn(p.Self)
 	if p.member != nil && p.member.Self != id {
@@ -138,11 +145,6 @@ func (p *partitionMachine) Apply(index uint64, entry []byte) error {
 	if err != nil || p.primary == nil {
 		return err
 	}
-	for _, op := range applied.Ops {
-		if op.Kind == replica.OpDelete && p.hops.byQueue[op.Queue] != nil {
-			p.hops.byQueue[op.Queue].hop.Close(wire.Errorf(wire.CodeNotFound, "the queue has been removed"))
-		}
-	}
 	p.primary.Applied(p.now, applied)
 	return nil
 }
@@ -154,6 +156,7 @@ func (p *partitionMachine) Lead(leading bool) {
 	}
 	if p.primary = nil; leading {
 		p.primary = primary.New(p.now, p.member, p.state, (*Partition)(p).putRefusal)
+		p.primary.Configure(p.view.Domains...)
 	}
 }
 

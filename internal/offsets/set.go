@@ -15,6 +15,12 @@ import (
 // Everything is the range of all offsets.
 var Everything = wire.Range{End: math.MaxUint64}
 
+// Below is the offsets before end.
+func Below(end uint64) wire.Ranges { return wire.Ranges{}.Append(wire.Range{End: end}) }
+
+// From is the offsets from first on.
+func From(first uint64) wire.Range { return wire.Range{First: first, End: math.MaxUint64} }
+
 // Short ranges are cheaper one offset at a time than through the bitmap's operations on ranges.
 const shortRange = 32
 
@@ -66,6 +72,9 @@ func (s *Set) Clear() { s.bits = roaring64.Bitmap{} }
 // CopyFrom makes the set equal to another.
 func (s *Set) CopyFrom(other *Set) { s.bits = *other.bits.Clone() }
 
+// AddAll puts in every offset of another set.
+func (s *Set) AddAll(other *Set) { s.bits.Or(&other.bits) }
+
 // Empty reports whether there is no offset.
 func (s *Set) Empty() bool { return s.bits.IsEmpty() }
 
@@ -77,6 +86,9 @@ func (s *Set) Has(offset uint64) bool { return s.bits.Contains(offset) }
 
 // Min is the lowest offset. The set must not be empty.
 func (s *Set) Min() uint64 { return s.bits.Minimum() }
+
+// Max is the highest offset. The set must not be empty.
+func (s *Set) Max() uint64 { return s.bits.Maximum() }
 
 // Among returns those of the offsets that are in.
 func (s *Set) Among(offsets wire.Ranges) (found wire.Ranges) {

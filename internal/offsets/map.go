@@ -1,0 +1,166 @@
+package offsets
+
+import (
+	"iter"
+	"slices"
+	"sort"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// A page has the runs of so many offsets, which bounds what one change moves and what it has encoded anew.
+const pageOffsets = 1 << 10
+
+// Map gives each offset a value, which for most is the zero value. Neighbours with equal values cost one entry,
+// and encoding it again costs only the pages that have changed. The zero Map is ready. It must not be copied.
+type Map[V comparable] struct {
+	// pages ascend, and none is empty.
+	pages []*page[V]
+}
+
+// Run is consecutive offsets that have one value.
+type Run[V comparable] struct {
+	wire.Range
+	Value V
+}
+
+type page[V comparable] struct {
+	first uint64
+	// runs ascend, do not overlap, and have no zero value. Two that touch have different values.
+	runs []Run[V]
+	// encoded is nil after a change.
+	encoded []byte
+}
+
+// Empty reports whether every offset has the zero value.
+func (m *Map[V]) Empty() bool { return len(m.pages) == 0 }
+
+func (m *Map[V]) pageFrom(offset uint64) int {
+	return sort.Search(len(m.pages), func(i int) bool { return m.pages[i].first+pageOffsets > offset })
+}
+
+func (p *page[V]) runFrom(offset uint64) int {
+	return sort.Search(len(p.runs), func(i int) bool { return p.runs[i].End > offset })
+}
+
+// At returns the value of an offset.
+func (m *Map[V]) At(offset uint64) V {
+	for run := range m.Runs(wire.Ranges{{First: offset, End: offset + 1}}) {
+		return run.Value
+	}
+	panic("runs cover their offsets")
+}
+
+// Runs cuts the offsets into runs, including those of the zero value. The map must not change meanwhile.
+func (m *Map[V]) Runs(offsets wire.Ranges) iter.Seq[Run[V]] {
+	return func(yield func(Run[V]) bool) {
+		for _, r := range offsets {
+			for i := m.pageFrom(r.First); i < len(m.pages) && m.pages[i].first < r.End; i++ {
+				p := m.pages[i]
+				for _, run := range p.runs[p.runFrom(r.First):] {
+					if run.First, run.End = max(run.First, r.First), min(run.End, r.End); run.First >= run.End {
+						break
+					}
+					if r.First < run.First && !yield(Run[V]{Range: wire.Range{First: r.First, End: run.First}}) || !yield(run) {
+						return
+					}
+					r.First = run.End
+				}
+			}
+			if r.First < r.End && !yield(Run[V]{Range: r}) {
+				return
+			}
+		}
+	}
+}
+
+// Set gives some offsets a value.
+func (m *Map[V]) Set(r wire.Range, value V) {
+	var zero V
+	for i := m.pageFrom(r.First); r.First < r.End; {
+		if value == zero {
+			if i == len(m.pages) || m.pages[i].first >= r.End {
+				return
+			}
+			r.First = max(r.First, m.pages[i].first)
+		} else if i == len(m.pages) || m.pages[i].first > r.First {
+			m.pages = slices.Insert(m.pages, i, &page[V]{first: r.First - r.First%pageOffsets})
+		}
+		p := m.pages[i]
+		part := wire.Range{First: r.First, End: min(r.End, p.first+pageOffsets)}
+		if p.set(Run[V]{part, value}); len(p.runs) == 0 {
+			m.pages = slices.Delete(m.pages, i, i+1)
+		} else {
+			i++
+		}
+		r.First = part.End
+	}
+}
+
+func (p *page[V]) set(set Run[V]) {
+	var zero V
+	// The runs from first up to end overlap the new one, or touch it.
+	first := p.runFrom(max(set.First, 1) - 1)
+	end := first
+	for end < len(p.runs) && p.runs[end].First <= set.End {
+		end++
+	}
+	replacing := make([]Run[V], 0, 3)
+	add := func(run Run[V]) {
+		switch last := len(replacing) - 1; {
+		case run.First >= run.End || run.Value == zero:
+		case last >= 0 && replacing[last].End == run.First && replacing[last].Value == run.Value:
+			replacing[last].End = run.End
+		default:
+			replacing = append(replacing, run)
+		}
+	}
+	if first < end {
+		add(Run[V]{wire.Range{First: p.runs[first].First, End: set.First}, p.runs[first].Value})
+	}
+	if add(set); first < end {
+		add(Run[V]{wire.Range{First: set.End, End: p.runs[end-1].End}, p.runs[end-1].Value})
+	}
+	if !slices.Equal(p.runs[first:end], replacing) {
+		p.runs, p.encoded = slices.Replace(p.runs, first, end, replacing...), nil
+	}
+}
+
+// Encode writes the map. Each value is given with the one before it in its page, so that it can be written as a step.
+//
+//	map:  | count | { size | page } |
+//	page: | first offset | count | { distance from the run before | length | value } |
+func (m *Map[V]) Encode(e *wire.Encoder, value func(e *wire.Encoder, before, v V)) {
+	wire.EncodeList(e, m.pages, func(p *page[V]) {
+		if p.encoded == nil {
+			var own wire.Encoder
+			own.Uint(p.first)
+			before := Run[V]{Range: wire.Range{End: p.first}}
+			wire.EncodeList(&own, p.runs, func(run Run[V]) {
+				own.Uint(run.First - before.End)
+				own.Count(run.Len())
+				value(&own, before.Value, run.Value)
+				before = run
+			})
+			p.encoded = own.Bytes()
+		}
+		e.Sized(p.encoded)
+	})
+}
+
+// Decode reads what Encode wrote.
+func (m *Map[V]) Decode(d *wire.Decoder, value func(d *wire.Decoder, before V) V) {
+	m.pages = wire.DecodeList(d, func() *page[V] {
+		own := wire.NewDecoder(d.Sized())
+		p := &page[V]{first: own.Uint()}
+		run := Run[V]{Range: wire.Range{End: p.first}}
+		p.runs = wire.DecodeList(own, func() Run[V] {
+			run.First = run.End + uint64(own.UpTo(pageOffsets))
+			run.End = run.First + uint64(own.UpTo(pageOffsets))
+			run.Value = value(own, run.Value)
+			return run
+		})
+		d.Require(own.Err() == nil && len(p.runs) > 0 && p.first%pageOffsets == 0 && run.End <= p.first+pageOffsets)
+		return p
+	})
+}

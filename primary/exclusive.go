@@ -1,0 +1,62 @@
+package primary
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// turn is which of an app's consumers is the active one, in an exclusive domain.
+type turn struct {
+	// seat is zero between turns.
+	seat  wire.Seat
+	epoch uint64
+	// lane is the one that is served. It is nil while the consumer is absent, or finishing for a successor.
+	lane *lane
+}
+
+func (a *app) exclusive() bool { return !a.dead && a.domain().Exclusive }
+
+func (l *lane) seat() wire.Seat { return l.class.Interest.Seat }
+
+// contenders finds the lane of the active consumer, and of the one that should be: the oldest of the top priority.
+// An active one keeps its turn against equals, so that clocks which differ do not make consumers take it from each other.
+func (a *app) contenders() (active, best *lane) {
+	for _, l := range a.lanes {
+		if !l.attended || l.seat() == (wire.Seat{}) {
+			continue
+		}
+		if active == nil && l.seat() == a.turn.seat {
+			active = l
+		}
+		if best == nil || l.priority() == best.priority() && l.seat().Before(best.seat()) {
+			best = l
+		}
+	}
+	if active != nil && active.priority() == best.priority() {
+		best = active
+	}
+	return active, best
+}
+
+// passTurn ends a turn when its consumer is no longer the best and nobody holds a message, and starts the next.
+func (a *app) passTurn(now time.Time, best *lane) {
+	t := &a.turn
+	if best == nil || best.seat() != t.seat {
+		busy := a.grace.paused() || slices.ContainsFunc(a.lanes, func(l *lane) bool { return l.held() > 0 })
+		if !busy {
+			t.seat = wire.Seat{}
+		}
+		if busy || best == nil || !a.grace.admits(best.priority()) {
+			best = nil
+		} else {
+			// Being a time, the epoch also rises when the app or its queue is made anew.
+			t.seat, t.epoch = best.seat(), max(t.epoch+1, uint64(now.UnixMilli()))
+		}
+	}
+	if t.lane != best {
+		t.lane = best
+		a.unsort()
+	}
+}

@@ -1,0 +1,124 @@
+package primary
+
+import (
+	"hash/maphash"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/offsets"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+)
+
+// lookAhead is the number of an app's unsettled messages with a key beyond which no further batch is looked at.
+const lookAhead = 100_000
+
+// none is no offset.
+const none = ^uint64(0)
+
+// Keys are told apart by a hash. Two that collide are ordered as one, which breaks no promise of order.
+var keySeed = maphash.MakeSeed()
+
+// keyOrder lets only the first unsettled message of each key go. It is rebuilt from the log in each term.
+type keyOrder struct {
+	// unread has the messages whose keys are not known yet. They are blocked too, like all that are behind another.
+	unread, blocked offsets.Set
+	// linked has the offsets of links.
+	linked offsets.Set
+	links  map[uint64]keyLink
+	// last has the newest message of each key.
+	last    map[uint64]uint64
+	loading bool
+}
+
+// keyLink is a message's place among the unsettled ones of its key.
+type keyLink struct{ key, before, after uint64 }
+
+func newKeyOrder(unsettled *offsets.Set) *keyOrder {
+	o := &keyOrder{links: map[uint64]keyLink{}, last: map[uint64]uint64{}}
+	o.unread.CopyFrom(unsettled)
+	o.blocked.CopyFrom(unsettled)
+	return o
+}
+
+func (o *keyOrder) add(messages wire.Ranges) {
+	messages = messages.Subtract(o.linked.Among(messages))
+	o.unread.Add(messages)
+	o.blocked.Add(messages)
+}
+
+// link puts a message behind the others of its key, and reports whether there are none.
+func (o *keyOrder) link(offset, key uint64) (first bool) {
+	before, found := o.last[key]
+	if found {
+		link := o.links[before]
+		link.after = offset
+		o.links[before] = link
+	} else {
+		before = none
+	}
+	o.links[offset], o.last[key] = keyLink{key, before, none}, offset
+	return !found
+}
+
+// remove takes messages out from anywhere in their keys' order, and returns those that it has unblocked.
+func (o *keyOrder) remove(gone wire.Ranges) wire.Ranges {
+	o.unread.Remove(gone)
+	o.blocked.Remove(gone)
+	var firsts []uint64
+	for offset := range o.linked.Take(gone).Offsets {
+		link := o.links[offset]
+		delete(o.links, offset)
+		if before, ok := o.links[link.before]; ok {
+			before.after = link.after
+			o.links[link.before] = before
+		}
+		after, ok := o.links[link.after]
+		switch {
+		case ok:
+			after.before = link.before
+			if o.links[link.after] = after; link.before == none {
+				firsts = append(firsts, link.after)
+			}
+		case link.before == none:
+			delete(o.last, link.key)
+		default:
+			o.last[link.key] = link.before
+		}
+	}
+	slices.Sort(firsts)
+	return o.blocked.Take(wire.RangesOf(firsts...))
+}
+
+// readKeys looks further ahead by a bounded step, if anybody is there to take what it finds.
+func (a *app) readKeys() {
+	o, q := a.order, a.queue
+	if o == nil || len(a.lanes) == 0 {
+		return
+	}
+	for bytes := 0; !o.unread.Empty() && len(o.links) < lookAhead; {
+		if bytes >= scanBytes {
+			q.Wake()
+			return
+		}
+		batch := q.state.BatchAt(o.unread.Min())
+		source := q.partition.source(q.state, batch)
+		if source == nil {
+			q.load(&o.loading, batch, func(after uint64) *replica.Batch { return q.batchOf(&o.unread, after) })
+			return
+		}
+		var m wire.Message
+		var free, linked wire.Ranges
+		for offset, encoded := range source.Parcel.Messages(o.unread.Take(wire.Ranges{source.Batch})) {
+			if m.Decode(encoded); len(m.Key) > 0 {
+				linked = linked.Add(offset)
+			}
+			if len(m.Key) == 0 || o.link(offset, maphash.Bytes(keySeed, m.Key)) {
+				free = free.Add(offset)
+			}
+		}
+		o.linked.Add(linked)
+		o.blocked.Remove(free)
+		a.sortLate(a.waiting.Among(free))
+		bytes += batch.Bytes() + 256
+	}
+}

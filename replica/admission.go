@@ -1,0 +1,126 @@
+package replica
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ramify-mq/ramify/internal/offsets"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// HeldBytes is the size of what the queue holds for its apps, unsettled or dead. Each message counts once.
+func (q *Queue) HeldBytes() int64 { return q.heldBytes }
+
+func (a *App) held() int64 { return int64(a.Unsettled.Len() + a.Dead.Len()) }
+
+func (q *Queue) heldMessages() int64 {
+	if len(q.holders()) < 2 {
+		return q.heldBound
+	}
+	var all offsets.Set
+	for _, app := range q.Apps {
+		all.AddAll(&app.Unsettled)
+		all.AddAll(&app.Dead)
+	}
+	return int64(all.Len())
+}
+
+// byteLimit is the lower of the limits on bytes, since no queue can have more than its whole domain may.
+func (q *Queue) byteLimit() (limit int64, flag string) {
+	if d := &q.Domain; d.MaxDomainBytes > 0 && (d.MaxBytes == 0 || d.MaxDomainBytes < d.MaxBytes) {
+		return d.MaxDomainBytes, "--max-domain-bytes"
+	}
+	return cmp.Or(q.Domain.MaxBytes, math.MaxInt64), "--max-bytes"
+}
+
+// roomFor returns how many of so many messages the queue has room for.
+func (q *Queue) roomFor(count int) int {
+	limit := q.Domain.MaxMessages
+	if limit == 0 || q.heldBound+int64(count) <= limit {
+		return count
+	}
+	return int(max(min(limit-q.heldMessages(), int64(count)), 0))
+}
+
+// admit stores a batch without its duplicates, as far as there is room. It returns a refusal for the rest.
+func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, stored wire.Range, refusal *wire.Error) {
+	outcome = storedBatch{offset: q.Next, time: s.now}
+	room := q.roomFor(put.Count)
+	byteLimit, byteFlag := q.byteLimit()
+	if !put.Marked && room == put.Count && int64(len(put.Batch)) <= byteLimit-q.heldBytes {
+		return outcome, q.store(index, s.now, put.Count, len(put.Batch)), nil
+	}
+	s.ids -= q.ids.forget(s.now - int64(q.Domain.Dedup))
+	var m wire.Message
+	var positions wire.Ranges
+	var exceeded, flag string
+	count, bytes := 0, 0
+	for rest := put.Batch; len(rest) > 0; outcome.count++ {
+		size := len(rest)
+		rest, _ = m.Decode(rest)
+		size -= len(rest)
+		var id idHash
+		if len(m.ID) > 0 && q.Domain.Dedup > 0 {
+			id = hashID(m.ID)
+			if original, seen := q.ids.offsets[id]; seen {
+				outcome.duplicates = append(outcome.duplicates, wire.Duplicate{Position: outcome.count, Offset: original})
+				continue
+			}
+		}
+		if count == room {
+			exceeded, flag = humanize.Comma(q.Domain.MaxMessages)+" messages", "--max-messages"
+			break
+		}
+		if int64(bytes+size) > byteLimit-q.heldBytes {
+			exceeded, flag = humanize.IBytes(uint64(byteLimit)), byteFlag
+			break
+		}
+		offset := q.Next + uint64(count)
+		if id != (idHash{}) {
+			q.ids.remember(rememberedID{id, offset, s.now})
+			s.ids++
+		}
+		if m.Urgent {
+			q.Urgent.Add(wire.RangesOf(offset))
+		}
+		positions, count, bytes = positions.Add(uint64(outcome.count)), count+1, bytes+size
+	}
+	if count > 0 {
+		stored = q.storePart(index, s.now, positions, put.Count, bytes)
+	}
+	if s.limitIDs(); flag != "" {
+		refusal = q.full(exceeded, flag)
+	}
+	return outcome, stored, refusal
+}
+
+func (q *Queue) storePart(index uint64, now int64, positions wire.Ranges, of, bytes int) wire.Range {
+	if positions.Len() < of {
+		if q.parts == nil {
+			q.parts = map[uint64]wire.Ranges{}
+		}
+		q.parts[index] = positions
+	}
+	return q.store(index, now, positions.Len(), bytes)
+}
+
+func (q *Queue) full(limit, flag string) *wire.Error {
+	return wire.Errorf(wire.CodeQueueFull, "queue %s is full (%s), and %s: consume, purge, or raise %s", q.Name, limit, q.WhoHoldsMost(), flag)
+}
+
+// WhoHoldsMost tells people which app a full queue waits for.
+func (q *Queue) WhoHoldsMost() string {
+	if len(q.Apps) == 0 {
+		return "it keeps everything because it has no app"
+	}
+	most := slices.MaxFunc(q.Apps, func(a, b *App) int { return cmp.Compare(a.held(), b.held()) })
+	text := fmt.Sprintf("app %s holds most, with %s unsettled", most.Name, humanize.Comma(int64(most.Unsettled.Len())))
+	if !most.Dead.Empty() {
+		text += fmt.Sprintf(" and %s dead", humanize.Comma(int64(most.Dead.Len())))
+	}
+	return text
+}

@@ -1,0 +1,68 @@
+package replica
+
+import "crypto/sha256"
+
+// maxIDs bounds the message IDs that one partition remembers. Each takes 32 bytes, however long it was: 16 MiB in all.
+const maxIDs = 1 << 19
+
+type idHash [16]byte
+
+func hashID(id []byte) idHash {
+	sum := sha256.Sum256(id)
+	return idHash(sum[:])
+}
+
+// messageIDs is the IDs that producers have lately given to a queue's messages.
+type messageIDs struct {
+	offsets map[idHash]uint64
+	// order is oldest first.
+	order []rememberedID
+}
+
+type rememberedID struct {
+	hash   idHash
+	offset uint64
+	time   int64
+}
+
+func (ids *messageIDs) remember(id rememberedID) {
+	if ids.offsets == nil {
+		ids.offsets = map[idHash]uint64{}
+	}
+	ids.offsets[id.hash], ids.order = id.offset, append(ids.order, id)
+}
+
+func (ids *messageIDs) anyUntil(time int64) bool {
+	return len(ids.order) > 0 && ids.order[0].time <= time
+}
+
+// forget drops the IDs that were stored until a time, and counts them.
+func (ids *messageIDs) forget(until int64) (forgotten int) {
+	for ; ids.anyUntil(until); forgotten++ {
+		ids.forgetOldest()
+	}
+	return forgotten
+}
+
+func (ids *messageIDs) forgetOldest() {
+	delete(ids.offsets, ids.order[0].hash)
+	if ids.order = ids.order[1:]; len(ids.order) == 0 {
+		*ids = messageIDs{}
+	}
+}
+
+// limitIDs makes room at the cost of the queue that has most, so that a busy queue shortens no quiet one's memory.
+func (s *State) limitIDs() {
+	for s.ids > maxIDs {
+		var most *Queue
+		for _, q := range s.queues {
+			if most == nil || len(q.ids.order) > len(most.ids.order) || len(q.ids.order) == len(most.ids.order) && q.ID < most.ID {
+				most = q
+			}
+		}
+		for range len(most.ids.order)/32 + 1 {
+			most.ids.forgetOldest()
+			s.ids--
+		}
+	}
+}

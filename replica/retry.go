@@ -1,0 +1,148 @@
+package replica
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/offsets"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	maxRetryDelay = 10 * time.Minute
+	// suspectAfter is the number of attempts after which a crash makes a suspect, however many attempts are left.
+	suspectAfter = 3
+	// maxReasonBytes bounds the different reasons of one app's dead letters, each with reasonOverhead.
+	maxReasonBytes = 4 << 20
+	reasonOverhead = 64
+	reasonNotKept  = "the reason was not kept, because this app's dead letters have 4 MiB of different ones"
+)
+
+// Retry is the past of a message that has cost an attempt. The zero value is that of any other.
+type Retry struct {
+	Failures uint32
+	// Crashed says that a consumer has crashed with it.
+	Crashed bool
+	// Due is the time before which it is not delivered, in Unix nanoseconds.
+	Due    int64
+	reason reasonID
+}
+
+// Suspect reports whether the message must be tried alone: its consumer has crashed, and its end is near.
+func (r Retry) Suspect(domain *wire.Domain) bool {
+	return r.Crashed && (r.Failures >= suspectAfter || domain.MaxAttempts > 0 && int(r.Failures) >= domain.MaxAttempts-2)
+}
+
+// Backoff is the wait after a release that names none, of a message that had cost so many attempts before.
+func Backoff(domain *wire.Domain, failures uint32) time.Duration {
+	return max(domain.RetryDelay, min(min(domain.RetryDelay, maxRetryDelay)<<min(failures, 20), maxRetryDelay))
+}
+
+// Retry is the past of one message.
+func (a *App) Retry(offset uint64) Retry { return a.retries.At(offset) }
+
+// Retries cuts messages into runs that have the same past.
+func (a *App) Retries(messages wire.Ranges) iter.Seq[offsets.Run[Retry]] {
+	return a.retries.Runs(messages)
+}
+
+// Untried reports whether none of the app's messages has cost an attempt.
+func (a *App) Untried() bool { return a.retries.Empty() }
+
+// Reason is why a dead letter is dead. It is empty for any other message.
+func (a *App) Reason(offset uint64) string { return a.reasons.byID[a.Retry(offset).reason].text }
+
+// fail charges an attempt. It leaves in the operation the messages that will be tried again, and those that have died.
+func (a *App) fail(op *Op, domain *wire.Domain, now int64) {
+	runs := slices.Collect(a.retries.Runs(a.Unsettled.Among(op.Offsets)))
+	op.Offsets = nil
+	for _, run := range runs {
+		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32)}
+		switch {
+		case op.Cause == Rejected:
+			retry.reason = a.reasons.add(cmp.Or(op.Reason, "rejected"), run.Len())
+		case domain.MaxAttempts > 0 && int(retry.Failures) >= domain.MaxAttempts:
+			retry.reason = a.reasons.add(fmt.Sprintf("out of attempts (%d): %s", retry.Failures, cmp.Or(op.Reason, "released")), run.Len())
+		default:
+			retry.Crashed = run.Value.Crashed || op.Cause == Crashed
+			if op.Wait > 0 {
+				retry.Due = now + int64(op.Wait)
+			} else if op.Wait < 0 {
+				retry.Due = now + int64(Backoff(domain, run.Value.Failures))
+			}
+			op.Offsets = op.Offsets.Append(run.Range)
+		}
+		if a.retries.Set(run.Range, retry); retry.reason != 0 {
+			op.Dead = op.Dead.Append(run.Range)
+		}
+	}
+	a.Unsettled.Remove(op.Dead)
+	a.Dead.Add(op.Dead)
+}
+
+func (a *App) forgetRetries(messages wire.Ranges) {
+	if a.retries.Empty() {
+		return
+	}
+	for run := range a.retries.Runs(messages) {
+		if run.Value.reason != 0 {
+			a.reasons.remove(run.Value.reason, run.Len())
+		}
+	}
+	for _, r := range messages {
+		a.retries.Set(r, Retry{})
+	}
+}
+
+// reasons has each different reason of an app's dead letters once.
+type reasons struct {
+	byID   map[reasonID]reason
+	byText map[string]reasonID
+	last   reasonID
+	bytes  int
+}
+
+type reasonID uint64
+
+type reason struct {
+	text     string
+	messages int
+}
+
+func (rs *reasons) add(text string, messages int) reasonID {
+	if rs.byText[text] == 0 && rs.bytes+len(text)+reasonOverhead > maxReasonBytes {
+		text = reasonNotKept
+	}
+	id := rs.byText[text]
+	if id == 0 {
+		rs.last++
+		id = rs.last
+	}
+	rs.put(id, reason{text, rs.byID[id].messages + messages})
+	return id
+}
+
+func (rs *reasons) put(id reasonID, r reason) {
+	if rs.byID == nil {
+		rs.byID, rs.byText = map[reasonID]reason{}, map[string]reasonID{}
+	}
+	if _, known := rs.byID[id]; !known {
+		rs.bytes += len(r.text) + reasonOverhead
+	}
+	rs.byID[id], rs.byText[r.text] = r, id
+}
+
+func (rs *reasons) remove(id reasonID, messages int) {
+	r := rs.byID[id]
+	if r.messages -= messages; r.messages > 0 {
+		rs.byID[id] = r
+		return
+	}
+	rs.bytes -= len(r.text) + reasonOverhead
+	delete(rs.byID, id)
+	delete(rs.byText, r.text)
+}
