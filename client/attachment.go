@@ -33,6 +33,8 @@ type attachment struct {
 	waitingSince time.Time
 	// lapse runs out when the path has been down for the client's timeout.
 	lapse *time.Timer
+	// lostAt is when the last path was last heard.
+	lostAt time.Time
 
 	// These belong to one channel.
 	gate  *link.PutGate[sentBatch]
@@ -123,7 +125,7 @@ func (a *attachment) open() {
 		if a.waitingOn != a.link {
 			a.waitingOn, a.waitingSince = a.link, time.Now()
 		}
-		a.link.Send(&wire.Open{Channel: a.channel, Queue: a.name, Again: a.queue.ID != 0 || !c.inbox.mayMake(a.name)})
+		a.link.Send(&wire.Open{Channel: a.channel, Queue: a.name, Again: a.queue.ID != 0 && !a.mayHaveIdled() || !c.inbox.mayMake(a.name)})
 	}
 }
 
@@ -165,8 +167,8 @@ func (a *attachment) handle(frame wire.ChannelFrame) error {
 	case *wire.Deliver:
 		return a.deliver(f)
 	case *wire.Recall:
-		if s, ok := a.reporter.groups[f.Group].(*Consumer); ok {
-			s.recall(f.Offsets)
+		if g, ok := a.reporter.groups[f.Group].(*consumerGroup); ok {
+			g.recall(f.Offsets)
 		}
 	case *wire.Confirm:
 		a.confirmed(f)
@@ -187,34 +189,67 @@ func (a *attachment) deliver(d *wire.Deliver) error {
 		return nil
 	}
 	for _, target := range d.Targets {
-		if s, ok := a.reporter.groups[target.Group].(*Consumer); ok {
-			s.deliver(d, target)
+		if g, ok := a.reporter.groups[target.Group].(*consumerGroup); ok {
+			g.deliver(d, target)
 		}
 	}
 	return nil
 }
 
+// idleMargin allows for the primary having lost this client before the client knew.
+const idleMargin = 10 * time.Second
+
+// mayHaveIdled reports whether the path has been down for so long that the queue may have been deleted as unused.
+// Nobody meant its users to end then, so they go on with a new one.
+func (a *attachment) mayHaveIdled() bool {
+	life := a.queue.Domain.IdleDelete
+	return life > 0 && !wire.IsReplyQueue(a.name) && time.Since(a.lostAt)+idleMargin >= life
+}
+
 func (a *attachment) opened(queue wire.Queue) {
 	switch {
 	case a.live:
+		a.queue.Domain = queue.Domain
+		a.followDomain()
+		a.reportNow()
 		return
 	case a.queue.ID == 0:
 		close(a.known)
-	case a.queue.ID != queue.ID:
+	case a.queue.ID != queue.ID && !a.mayHaveIdled():
 		a.removed()
 		return
-	case a.queue.Generation != queue.Generation:
-		for s := range a.consumers {
-			s.dropHoldings()
-			s.verdicts = verdicts{}
+	case a.queue.ID != queue.ID:
+		for p := range a.producers {
+			p.giveUp(p.outbox.everSent(), unknown(nil, "%s was deleted while this client was cut off", a.name))
 		}
+		a.voidGroups()
+	case a.queue.Generation != queue.Generation:
+		a.voidGroups()
 	}
-	a.queue, a.live, a.backoff, a.waitingOn = queue, true, link.Backoff{}, nil
+	a.queue = queue
+	a.followDomain()
+	a.live, a.backoff, a.waitingOn = true, link.Backoff{}, nil
 	a.gate = link.NewPutGate[sentBatch](a.link, a.channel)
 	a.stopLapse()
 	a.reportAfresh()
 	for p := range a.producers {
 		p.sendAgain()
+	}
+}
+
+// voidGroups is for when the queue's offsets may have been given out again.
+func (a *attachment) voidGroups() {
+	for _, s := range a.consumers() {
+		for _, g := range s.groups {
+			g.replace(0)
+		}
+	}
+}
+
+func (a *attachment) followDomain() {
+	for _, s := range a.consumers() {
+		s.followInterest()
+		s.timeOutAcks()
 	}
 }
 
@@ -248,6 +283,7 @@ func (a *attachment) pathLost(reason string, silence time.Duration) {
 	if a.closeChannel(); !wasLive {
 		return
 	}
+	a.lostAt = time.Now().Add(-silence)
 	for p := range a.producers {
 		p.pathLost(reason)
 	}
@@ -278,17 +314,18 @@ func (a *attachment) stopLapse() {
 
 // dropHoldings is for when the broker has given this client's messages to others, or soon will.
 func (a *attachment) dropHoldings() {
-	for s := range a.consumers {
+	for _, s := range a.consumers() {
 		s.dropHoldings()
 	}
 }
 
-func (a *attachment) consumers(yield func(*Consumer) bool) {
+func (a *attachment) consumers() (all []*Consumer) {
 	for _, g := range a.reporter.groups {
-		if s, ok := g.(*Consumer); ok && !yield(s) {
-			return
+		if own, ok := g.(*consumerGroup); ok && own == own.consumer.current() {
+			all = append(all, own.consumer)
 		}
 	}
+	return all
 }
 
 // check ends the puts that are too old. It returns whether the path is live, or the link that has long kept it waiting.

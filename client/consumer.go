@@ -5,7 +5,10 @@ import (
 	"context"
 	"iter"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -35,27 +38,32 @@ type ConsumerOptions struct {
 	Window, WindowBytes int
 	// Limit, unless 0, is the number of messages after which Messages and Run end. No more are fetched.
 	Limit int
+	// Dead takes the app's dead letters in place of its messages. An ack ends one; after any other verdict it stays dead.
+	Dead bool
 }
 
 // Consumer takes the messages of a priority or fan-out queue, and settles them.
 type Consumer struct {
 	attachment *attachment
-	id         wire.GroupID
-	interest   wire.Interest
-	options    ConsumerOptions
+	opened     time.Time
+	seat       wire.Seat
 
 	// The attachment's mutex guards the rest.
+	options ConsumerOptions
+	// accepted is the last interest that the primary admitted, or nil.
+	accepted *wire.Interest
+	paused   bool
+	// groups ends with the current one. Those before it wait for what they hold to be settled.
+	groups  []*consumerGroup
 	arrived sync.Cond
 	err     error
 	// closed is set when a close begins.
 	closed   awaitClose
 	holdings holdings
-	verdicts verdicts
 	// taken counts the messages that the application has been given.
-	taken int
-	// tenure ends when the holdings are dropped, and with it the contexts of Run's handlers.
-	tenure    context.Context
-	endTenure context.CancelFunc
+	taken    int
+	trial    trial
+	ackTimer *time.Timer
 }
 
 // Consumer attaches to a queue, and makes it if it is new. It blocks until the queue's primary knows of the consumer,
@@ -68,32 +76,26 @@ func (c *Client) Consumer(ctx context.Context, queue string, options ConsumerOpt
 	if err != nil {
 		return nil, err
 	}
-	s := &Consumer{attachment: a, options: options, interest: wire.Interest{
-		App: options.App, AppFilter: options.AppFilter, Topic: options.Topic, Filter: options.Filter, Priority: int32(options.Priority)}}
+	s := &Consumer{attachment: a, options: options, opened: time.Now()}
+	s.seat = wire.Seat{Opened: s.opened.UnixNano(), Random: rand.Uint64()}
 	s.arrived.L = &a.mu
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err = a.checkRoomFor(s.interest); a.queue.Domain.Mode == wire.Broadcast {
+	if err = a.checkRoomFor(s.interest(0)); a.queue.Domain.Mode == wire.Broadcast {
 		err = newFailure(a.name+" is a broadcast queue, and has no apps, priorities or acks: listen to it", ErrRefused, ErrWrongMode)
 	}
 	if err != nil {
 		a.leave()
 		return nil, err
 	}
-	s.tenure, s.endTenure = context.WithCancel(context.Background())
-	s.id = a.reporter.add(s)
-	seq := a.reporter.touch(s.id)
-	a.reportSoon()
-	if confirmed := a.await(ctx, seq); confirmed && s.err == nil {
+	s.regroup(0)
+	if err = s.awaitAdmission(ctx); err == nil {
 		return s, nil
-	}
-	if err = s.err; err == nil {
-		err = a.notReached(ctx)
 	}
 	if !s.closing() {
 		s.stop(closedAlready)
-		a.abandon(s.id)
+		s.abandonGroups()
 		a.leave()
 	}
 	return nil, err
@@ -118,6 +120,10 @@ func (o *ConsumerOptions) complete() error {
 // final: that of ctx, or a refusal. It ends without one at Close and at the Limit. Leaving the loop settles nothing,
 // and another loop goes on from there. Loops that run at the same time share the messages.
 func (s *Consumer) Messages(ctx context.Context) iter.Seq2[*Delivery, error] {
+	return s.messages(ctx, nil)
+}
+
+func (s *Consumer) messages(ctx context.Context, w *worker) iter.Seq2[*Delivery, error] {
 	return func(yield func(*Delivery, error) bool) {
 		defer context.AfterFunc(ctx, func() {
 			s.attachment.mu.Lock()
@@ -125,21 +131,23 @@ func (s *Consumer) Messages(ctx context.Context) iter.Seq2[*Delivery, error] {
 			s.arrived.Broadcast()
 		})()
 		for {
-			d, err := s.take(ctx)
+			d, err := s.take(ctx, w)
 			if err != nil {
 				yield(nil, err)
 			}
 			if d == nil {
 				return
 			}
-			if _ = d.decode(d.encoded); !yield(d, nil) {
+			if err := d.decode(d.encoded); err != nil {
+				s.discard(d, err)
+			} else if !yield(d, nil) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Consumer) take(ctx context.Context) (*Delivery, error) {
+func (s *Consumer) take(ctx context.Context, w *worker) (*Delivery, error) {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
 	for {
@@ -151,7 +159,11 @@ func (s *Consumer) take(ctx context.Context) (*Delivery, error) {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		}
-		if d := s.holdings.next(); d != nil {
+		if d := s.next(); d != nil {
+			d.state, d.takenAt, d.worker = taken, time.Since(s.opened), w.ready(ctx)
+			if s.holdings.prefetched--; s.ackTimer == nil {
+				s.watchAcks(0)
+			}
 			if s.taken++; s.taken == s.options.Limit {
 				s.arrived.Broadcast()
 			}
@@ -161,63 +173,21 @@ func (s *Consumer) take(ctx context.Context) (*Delivery, error) {
 	}
 }
 
-// Run calls handler for each delivery, from as many goroutines as there are workers, and blocks as Messages does.
-// A nil error acks the message and any other releases it, unless the handler has settled it.
-//
-// A handler's context ends with ctx, and when the client has been cut off for so long that others may have its message.
-// A handler that fails after ctx has ended costs no attempt.
-func (s *Consumer) Run(ctx context.Context, workers int, handler func(context.Context, *Delivery) error) error {
-	if workers < 1 {
-		return refusal(wire.CodeInvalid, "Run needs at least one worker, not %d", workers)
-	}
-	errs := make([]error, workers)
-	var running sync.WaitGroup
-	for i := range workers {
-		running.Go(func() { errs[i] = s.work(ctx, handler) })
-	}
-	running.Wait()
-	return cmp.Or(errs...)
+// discard rejects a message that cannot be read, as if the application had never been given it.
+func (s *Consumer) discard(d *Delivery, why error) {
+	s.attachment.mu.Lock()
+	defer s.attachment.mu.Unlock()
+	s.taken--
+	d.end(verdict{kind: wire.Reject, reason: why.Error()})
 }
 
-func (s *Consumer) work(ctx context.Context, handler func(context.Context, *Delivery) error) error {
-	// One context serves all the messages of a tenure.
-	var tenure, handling context.Context
-	release := func() {}
-	defer func() { release() }()
-	for d, err := range s.Messages(ctx) {
-		if err != nil {
-			return err
-		}
-		if d.slab.tenure != tenure {
-			release()
-			tenure = d.slab.tenure
-			handling, release = endingWithEither(ctx, tenure)
-		}
-		switch err := handler(handling, d); {
-		case err == nil:
-			d.Ack()
-		case ctx.Err() != nil:
-			d.settle(wire.Return, 0)
-		default:
-			d.Release()
-		}
-	}
-	return nil
-}
-
-func endingWithEither(parent, other context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	stop := context.AfterFunc(other, func() { cancel(ErrNotHeld) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}
-
-// Prefetched counts the messages that Messages would yield without blocking.
+// Prefetched counts the messages that Messages is sure to yield without blocking.
 func (s *Consumer) Prefetched() int {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
+	if s.holdings.suspects > 0 {
+		return 0
+	}
 	return s.holdings.prefetched
 }
 
@@ -228,7 +198,7 @@ func (s *Consumer) Live() bool {
 	return s.attachment.live && s.err == nil && !s.closing()
 }
 
-// Close gives back, at no cost, all that is not settled, and waits until the consumer's acks are committed.
+// Close gives back, at no cost, all that is not settled, and waits until the consumer's verdicts are committed.
 // If that takes more than 10 s it returns ErrOutcomeUnknown.
 func (s *Consumer) Close() error { return s.attachment.closeUser(s.beginClosing) }
 
@@ -236,11 +206,9 @@ func (s *Consumer) closing() bool { return s.closed != nil }
 
 func (s *Consumer) stop(closed awaitClose) {
 	s.closed = closed
-	s.holdings.drop()
-	s.endTenure()
-	s.arrived.Broadcast()
-	if s.err == nil {
-		s.attachment.reporter.touch(s.id)
+	s.dropHoldings()
+	for _, g := range s.groups {
+		g.touch()
 	}
 }
 
@@ -257,28 +225,38 @@ func (s *Consumer) finishClosing(ctx context.Context, seq uint64) (err error) {
 	a := s.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	// Without a path, the broker gives the messages to others by itself, and only acks are worth a wait.
-	if s.err == nil && (a.live || s.verdicts.unconfirmed()) {
+	// Without a path, the broker gives the messages to others by itself, and only verdicts are worth a wait.
+	if s.err == nil && (a.live || s.unconfirmed()) {
 		a.await(ctx, seq)
 	}
-	if s.verdicts.unconfirmed() {
+	if s.unconfirmed() {
 		err = unknown(nil, "some acks to %s were not confirmed, and their messages may come again: %v", a.name, cmp.Or(s.err, ctx.Err()))
 	}
-	a.abandon(s.id)
+	s.abandonGroups()
 	a.leave()
 	return err
 }
 
+func (s *Consumer) unconfirmed() bool {
+	return slices.ContainsFunc(s.groups, func(g *consumerGroup) bool { return g.verdicts.unconfirmed() })
+}
+
+func (s *Consumer) abandonGroups() {
+	for _, g := range s.groups {
+		s.attachment.abandon(g.id)
+	}
+}
+
 func (s *Consumer) fail(reason error) {
 	s.err = reason
-	s.holdings.drop()
-	s.endTenure()
-	s.arrived.Broadcast()
+	s.dropHoldings()
 }
 
 func (s *Consumer) dropHoldings() {
-	s.holdings.drop()
-	if s.endTenure(); !s.closing() {
-		s.tenure, s.endTenure = context.WithCancel(context.Background())
+	for _, g := range s.groups {
+		g.dropHoldings()
 	}
+	s.holdings.unread = nil
+	s.stopWatchingAcks()
+	s.arrived.Broadcast()
 }

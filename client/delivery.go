@@ -3,26 +3,35 @@ package client
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// Delivery is a message that a consumer holds until it settles it. Only the first settling counts.
+// Delivery is a message that a consumer holds until it settles it. Only the first settling counts, and none does once
+// the message has been taken away. No method blocks but AckWait: a verdict is sent, and sent again through any failover,
+// until it is committed. Close waits for that.
 type Delivery struct {
 	Message
 	// Offset is the message's place in its queue, from 0.
 	Offset uint64
 	// Time is when it was stored.
 	Time time.Time
-	// Attempt counts from 1. It rises with each release, and each crash of a consumer that held the message.
+	// Attempt counts from 1. It rises with each release, each ack timeout, and each crash of a consumer that held the message.
+	// For a dead letter it is the attempt that it died of.
 	Attempt int
+	// Epoch is set in an exclusive domain. It rises whenever another consumer becomes the active one, so a store that
+	// refuses writes from an epoch below the highest it has seen is safe from a consumer that was cut off and still works.
+	Epoch uint64
+	// Reason is why a dead letter is dead.
+	Reason string
 
 	slab    *slab
 	encoded []byte
 	state   deliveryState
+	// takenAt is when the ack timeout began to run, from when the consumer was opened, and worker who has the message, if it is one of Run's.
+	takenAt time.Duration
+	worker  *worker
 }
 
 type deliveryState uint8
@@ -37,142 +46,92 @@ const (
 
 func (d *Delivery) held() bool { return d.state <= taken }
 
-// Ack says that the message is done. It does not block: the ack is sent, and sent again through any failover,
-// until it is committed. Close waits for that.
-func (d *Delivery) Ack() { d.settle(wire.Ack, 0) }
+// Ack says that the message is done.
+func (d *Delivery) Ack() { d.settle(verdict{kind: wire.Ack}) }
 
 // AckWait is Ack, and blocks until the ack is committed; no primary that knows of that delivers it again. It returns ErrNotHeld
 // if the message has been taken back. If ctx ends first the ack goes on, and the error is ErrOutcomeUnknown.
 func (d *Delivery) AckWait(ctx context.Context) error {
 	d.Ack()
-	s := d.slab.consumer
+	s, g := d.slab.consumer, d.slab.group
 	a := s.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if d.state != acked {
 		return ErrNotHeld
 	}
-	seq := s.verdicts.lastAckSeq
-	a.reportNow()
-	a.await(ctx, seq)
-	// The report of that number may have gone without this consumer, if it ended first.
-	switch {
-	case d.slab.generation != a.queue.Generation:
-		return ErrNotHeld
-	case s.verdicts.confirmedSeq < seq:
-		return unknown(ctx.Err(), "the ack was not confirmed: %v", cmp.Or(s.err, ctx.Err(), ErrClosed))
+	seq := g.verdicts.lastAckSeq
+	if !g.void {
+		a.reportNow()
+		a.await(ctx, seq)
 	}
-	return nil
+	// The report of that number may have gone without this group, if it ended first.
+	switch {
+	case g.verdicts.confirmedSeq >= seq:
+		return nil
+	case g.void:
+		return ErrNotHeld
+	}
+	return unknown(ctx.Err(), "the ack was not confirmed: %v", cmp.Or(s.err, ctx.Err(), ErrClosed))
 }
 
-// Release gives the message back for another attempt, after 5 s for the first release and twice as long
-// for each further one, up to 10 minutes. It does not block.
-func (d *Delivery) Release() { d.settle(wire.Release, -1) }
+// Release gives the message back for another attempt, after the domain's retry delay, which doubles with each attempt
+// up to 10 minutes. If that was its last attempt it is dead.
+func (d *Delivery) Release() { d.ReleaseBecause("") }
+
+// ReleaseBecause is Release with a reason, which the dead letter keeps if this was the last attempt. It is cut to 1 KiB.
+func (d *Delivery) ReleaseBecause(reason string) {
+	d.settle(verdict{kind: wire.Release, wait: -1, reason: reason})
+}
 
 // ReleaseAfter is Release with a delay of the caller's choice.
-func (d *Delivery) ReleaseAfter(delay time.Duration) { d.settle(wire.Release, max(delay, 0)) }
+func (d *Delivery) ReleaseAfter(delay time.Duration) {
+	d.settle(verdict{kind: wire.Release, wait: max(delay, 0)})
+}
 
-func (d *Delivery) settle(verdict wire.Verdict, wait time.Duration) {
-	s := d.slab.consumer
-	a, v := s.attachment, &s.verdicts
+// Reject makes the message a dead letter at once. The reason is cut to 1 KiB.
+func (d *Delivery) Reject(reason string) { d.settle(verdict{kind: wire.Reject, reason: reason}) }
+
+// Return gives the message back untried: it can be delivered again at once, and has cost no attempt.
+func (d *Delivery) Return() { d.settle(verdict{kind: wire.Return}) }
+
+// Extend starts the message's ack timeout again, and reports whether the consumer still holds it.
+func (d *Delivery) Extend() bool {
+	a := d.slab.consumer.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	d.takenAt = time.Since(d.slab.consumer.opened)
+	return d.held()
+}
+
+func (d *Delivery) settle(said verdict) {
+	a := d.slab.consumer.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	d.end(said)
+}
+
+func (d *Delivery) end(said verdict) {
 	if !d.held() {
 		return
 	}
-	if v.freedMessages == 0 {
-		a.reporter.touch(s.id)
+	s, g := d.slab.consumer, d.slab.group
+	a, h := s.attachment, &s.holdings
+	if h.freedMessages == 0 || len(s.groups) > 1 {
+		g.touch()
+		s.current().touch()
 	}
-	if v.add(d.Offset, verdict, wait); verdict == wire.Ack {
-		s.holdings.release(d, acked)
-		v.lastAckSeq = a.reporter.sentSeq + 1
+	if g.verdicts.add(d, said); said.kind == wire.Ack {
+		d.release(acked)
+		g.verdicts.lastAckSeq = a.reporter.sentSeq + 1
 	} else {
-		s.holdings.release(d, lost)
+		d.release(lost)
 	}
 	// Credit must not wait for a commit when that would leave the consumer with nothing to do.
-	v.freedMessages, v.freedBytes = v.freedMessages+1, v.freedBytes+len(d.encoded)
-	if 4*v.freedMessages >= s.options.Window || 4*v.freedBytes >= s.options.WindowBytes {
+	h.freedMessages, h.freedBytes = h.freedMessages+1, h.freedBytes+len(d.encoded)
+	if 4*h.freedMessages >= s.options.Window || 4*h.freedBytes >= s.options.WindowBytes {
 		a.reportNow()
 	} else {
 		a.reportSoon()
 	}
-}
-
-// verdicts is what a consumer has settled and the primary has not confirmed.
-type verdicts struct {
-	// These are not yet reported.
-	acks                      []uint64
-	others                    map[otherVerdict][]uint64
-	freedMessages, freedBytes int
-
-	// sent is reported acks, which are repeated on a new channel. Other verdicts are not: if one is lost,
-	// its message comes again at no cost.
-	sent                     []sentAcks
-	lastAckSeq, confirmedSeq uint64
-}
-
-type otherVerdict struct {
-	verdict wire.Verdict
-	wait    time.Duration
-}
-
-type sentAcks struct {
-	seq     uint64
-	offsets wire.Ranges
-}
-
-func (v *verdicts) add(offset uint64, verdict wire.Verdict, wait time.Duration) {
-	if verdict == wire.Ack {
-		v.acks = append(v.acks, offset)
-		return
-	}
-	if v.others == nil {
-		v.others = map[otherVerdict][]uint64{}
-	}
-	kind := otherVerdict{verdict, wait}
-	v.others[kind] = append(v.others[kind], offset)
-}
-
-func (v *verdicts) unconfirmed() bool { return len(v.acks)+len(v.sent) > 0 }
-
-func (s *Consumer) report(into *wire.Report, fresh bool) {
-	v, acks := &s.verdicts, sortedRanges(s.verdicts.acks)
-	settle := func(verdict wire.Verdict, offsets wire.Ranges, wait time.Duration) {
-		if len(offsets) > 0 {
-			into.Settle(wire.Settlement{Group: s.id, Verdict: verdict, Offsets: offsets, Wait: wait})
-		}
-	}
-	if fresh {
-		into.Added = append(into.Added, wire.NewGroup{Group: s.id, Interest: s.interest})
-		s.holdings.receivedMessages, s.holdings.receivedBytes = 0, 0
-		claimed := s.holdings.offsets()
-		for _, offsets := range v.others {
-			claimed = claimed.Union(sortedRanges(offsets))
-		}
-		settle(wire.Claim, claimed, 0)
-		for _, sent := range v.sent {
-			acks = acks.Union(sent.offsets)
-		}
-		v.sent = nil
-	}
-	if settle(wire.Ack, acks, 0); len(acks) > 0 {
-		v.sent = append(v.sent, sentAcks{into.Seq, acks})
-	}
-	for _, kind := range slices.SortedFunc(maps.Keys(v.others), func(a, b otherVerdict) int {
-		return cmp.Or(cmp.Compare(a.verdict, b.verdict), cmp.Compare(a.wait, b.wait))
-	}) {
-		settle(kind.verdict, sortedRanges(v.others[kind]), kind.wait)
-	}
-	v.acks, v.others, v.freedMessages, v.freedBytes = v.acks[:0], nil, 0, 0
-
-	if s.closing() {
-		into.Removed = append(into.Removed, s.id)
-	} else {
-		into.Demands = append(into.Demands, s.demand())
-	}
-}
-
-func (s *Consumer) confirmed(seq uint64) {
-	s.verdicts.confirmedSeq = seq
-	s.verdicts.sent = slices.DeleteFunc(s.verdicts.sent, func(sent sentAcks) bool { return sent.seq <= seq })
 }

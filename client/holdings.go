@@ -1,52 +1,60 @@
 package client
 
 import (
-	"context"
 	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// holdings is the messages that a consumer has been sent and has not settled.
+// holdings is the messages that a consumer has been sent and has not settled, in all its groups.
 type holdings struct {
-	// slabs has every slab with an unsettled message, in no order. unread has those not wholly taken, in order.
-	slabs  map[*slab]struct{}
+	// unread has the slabs that are not wholly taken, in order but for the urgent ones, which come first.
 	unread []*slab
 
-	messages, bytes, prefetched int
-	// receivedMessages and receivedBytes are totals on the present channel.
-	receivedMessages, receivedBytes int64
+	messages, bytes, prefetched, suspects int
+	// freedMessages and freedBytes are the room that has not been reported.
+	freedMessages, freedBytes int
 }
 
 // slab is the deliveries that came together, and share one allocation.
 type slab struct {
-	consumer   *Consumer
-	tenure     context.Context
-	generation uint64
-	deliveries []Delivery
-	// The first taken deliveries have been given to the application, or skipped.
-	taken, unsettled int
+	consumer        *Consumer
+	group           *consumerGroup
+	failures        uint32
+	suspect, urgent bool
+	deliveries      []Delivery
+	// The first passed deliveries are no longer prefetched.
+	passed, unsettled int
 }
 
-func (s *Consumer) deliver(frame *wire.Deliver, target wire.Target) {
-	if s.closing() {
+func (g *consumerGroup) deliver(frame *wire.Deliver, target wire.Target) {
+	s := g.consumer
+	h, count, size := &s.holdings, target.Offsets.Len(), frame.Parcel.Size(target.Offsets)
+	g.receivedMessages, g.receivedBytes = g.receivedMessages+int64(count), g.receivedBytes+int64(size)
+	if !g.wantsMessages() {
+		for offset := range target.Offsets.Offsets {
+			g.verdicts.addOther(verdict{kind: wire.Return}, offset)
+		}
+		g.touch()
+		s.attachment.reportNow()
 		return
 	}
-	h, count, size := &s.holdings, target.Offsets.Len(), frame.Parcel.Size(target.Offsets)
-	batch := &slab{consumer: s, tenure: s.tenure, generation: s.attachment.queue.Generation,
-		deliveries: make([]Delivery, 0, count), unsettled: count}
-	stored := time.Unix(0, frame.Time)
+	batch := &slab{consumer: s, group: g, failures: target.Failures, suspect: target.Suspect, deliveries: make([]Delivery, count), unsettled: count}
+	stored, at := time.Unix(0, frame.Time), 0
 	for offset, encoded := range frame.Parcel.Messages(target.Offsets) {
-		batch.deliveries = append(batch.deliveries,
-			Delivery{Offset: offset, Time: stored, Attempt: int(target.Failures) + 1, slab: batch, encoded: encoded})
+		d := &batch.deliveries[at]
+		d.Offset, d.Time, d.Attempt, d.Epoch, d.Reason = offset, stored, int(target.Failures)+1, target.Epoch, target.Reason
+		d.slab, d.encoded, at = batch, encoded, at+1
 	}
-	if h.slabs == nil {
-		h.slabs = map[*slab]struct{}{}
+	if g.slabs == nil {
+		g.slabs = map[*slab]struct{}{}
 	}
-	h.slabs[batch], h.unread = struct{}{}, append(h.unread, batch)
-	h.messages, h.bytes, h.prefetched = h.messages+count, h.bytes+size, h.prefetched+count
-	h.receivedMessages, h.receivedBytes = h.receivedMessages+int64(count), h.receivedBytes+int64(size)
+	g.slabs[batch] = struct{}{}
+	h.enqueue(batch, !s.options.Dead && !s.attachment.queue.Domain.Ordered)
+	if h.messages, h.bytes, h.prefetched = h.messages+count, h.bytes+size, h.prefetched+count; batch.suspect {
+		h.suspects += count
+	}
 	if count == 1 {
 		s.arrived.Signal()
 	} else {
@@ -54,37 +62,59 @@ func (s *Consumer) deliver(frame *wire.Deliver, target wire.Target) {
 	}
 }
 
-// next takes the oldest prefetched delivery, or returns nil.
-func (h *holdings) next() *Delivery {
-	for len(h.unread) > 0 {
-		batch := h.unread[0]
-		d := &batch.deliveries[batch.taken]
-		if batch.taken++; batch.taken == len(batch.deliveries) {
-			h.unread[0], h.unread = nil, h.unread[1:]
-		}
-		if d.state == prefetched {
-			d.state = taken
-			h.prefetched--
-			return d
+// enqueue looks at one message only, since the primary sends urgent and ordinary ones apart.
+func (h *holdings) enqueue(batch *slab, heedUrgency bool) {
+	var first wire.Message
+	first.Decode(batch.deliveries[0].encoded)
+	at := len(h.unread)
+	if batch.urgent = first.Urgent && heedUrgency; batch.urgent {
+		at, _ = slices.BinarySearchFunc(h.unread, 0, func(other *slab, _ int) int {
+			if other.urgent {
+				return -1
+			}
+			return 1
+		})
+	}
+	h.unread = slices.Insert(h.unread, at, batch)
+}
+
+// first is the prefetched delivery whose turn it is, or nil.
+func (h *holdings) first() *Delivery {
+	for ; len(h.unread) > 0; h.unread[0], h.unread = nil, h.unread[1:] {
+		for batch := h.unread[0]; batch.passed < len(batch.deliveries); batch.passed++ {
+			if d := &batch.deliveries[batch.passed]; d.state == prefetched {
+				return d
+			}
 		}
 	}
 	return nil
 }
 
 // release ends the holding of a delivery, and frees its part of the window.
-func (h *holdings) release(d *Delivery, state deliveryState) {
+func (d *Delivery) release(state deliveryState) {
+	s := d.slab.consumer
+	h := &s.holdings
 	if d.state == prefetched {
 		h.prefetched--
 	}
-	d.state = state
+	if d.state = state; d.slab.suspect {
+		h.suspects--
+	}
 	h.messages, h.bytes = h.messages-1, h.bytes-len(d.encoded)
 	if d.slab.unsettled--; d.slab.unsettled == 0 {
-		delete(h.slabs, d.slab)
+		delete(d.slab.group.slabs, d.slab)
 	}
+	s.trial.wake(s)
 }
 
-func (h *holdings) all(yield func(*Delivery) bool) {
-	for batch := range h.slabs {
+// takeAway is release against the application's will.
+func (d *Delivery) takeAway(cause error) {
+	d.worker.interrupt(cause)
+	d.release(lost)
+}
+
+func (g *consumerGroup) held(yield func(*Delivery) bool) {
+	for batch := range g.slabs {
 		for i := range batch.deliveries {
 			if d := &batch.deliveries[i]; d.held() && !yield(d) {
 				return
@@ -93,48 +123,36 @@ func (h *holdings) all(yield func(*Delivery) bool) {
 	}
 }
 
-func (h *holdings) drop() {
-	for d := range h.all {
-		h.release(d, lost)
+func (g *consumerGroup) dropHoldings() {
+	for d := range g.held {
+		d.takeAway(ErrNotHeld)
 	}
-	h.unread = nil
 }
 
-func (h *holdings) offsets() wire.Ranges {
-	offsets := make([]uint64, 0, h.messages)
-	for d := range h.all {
+func (g *consumerGroup) offsets() wire.Ranges {
+	var offsets []uint64
+	for d := range g.held {
 		offsets = append(offsets, d.Offset)
 	}
 	return sortedRanges(offsets)
 }
 
-func sortedRanges(offsets []uint64) wire.Ranges {
-	slices.Sort(offsets)
-	return wire.RangesOf(offsets...)
-}
-
-func (s *Consumer) recall(offsets wire.Ranges) {
-	for d := range s.holdings.all {
+func (g *consumerGroup) recall(offsets wire.Ranges) {
+	for d := range g.held {
 		if offsets.Has(d.Offset) {
-			s.holdings.release(d, lost)
-			s.verdicts.add(d.Offset, wire.Return, 0)
+			d.takeAway(ErrNotHeld)
+			g.verdicts.add(d, verdict{kind: wire.Return})
 		}
 	}
-	s.attachment.reporter.touch(s.id)
-	s.attachment.reportNow()
+	g.touch()
+	g.consumer.current().touch()
+	g.consumer.attachment.reportNow()
 }
 
-// demand is the consumer's room, as totals on the present channel.
-func (s *Consumer) demand() wire.Demand {
-	h := &s.holdings
-	messages, bytes := s.options.Window-h.messages, s.options.WindowBytes-h.bytes
-	if s.options.Limit > 0 {
-		messages = min(messages, s.options.Limit-s.taken-h.prefetched)
+// returnPrefetched leaves the report to its caller. Only the current group has such messages.
+func (s *Consumer) returnPrefetched() {
+	for d := s.holdings.first(); d != nil; d = s.holdings.first() {
+		d.release(lost)
+		d.slab.group.verdicts.add(d, verdict{kind: wire.Return})
 	}
-	demand := wire.Demand{Group: s.id, Consumers: 1,
-		Messages: max(h.receivedMessages+int64(messages), 0), Bytes: max(h.receivedBytes+int64(bytes), 0)}
-	if messages > 0 && bytes > 0 {
-		demand.Weight = 1
-	}
-	return demand
 }

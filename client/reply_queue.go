@@ -91,7 +91,7 @@ func (s *Consumer) awaitPath(ctx context.Context) (exists bool, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.live && s.err == nil && !s.closing() {
-		a.await(ctx, a.reporter.touch(s.id))
+		a.await(ctx, s.current().touch())
 	}
 	switch {
 	case errors.Is(s.err, ErrNotFound):

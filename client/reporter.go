@@ -8,7 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// group is a consumer, or the subscribers that want the same, as its attachment sees it. Its methods are called
+// group is a consumer with one interest, or the subscribers that want the same, as its attachment sees it. Its methods are called
 // with the attachment's mutex held.
 type group interface {
 	// report adds what has changed. The first report on a channel is fresh, and has everything.
@@ -100,6 +100,7 @@ func (a *attachment) reportAfresh() {
 		r.changed[id] = true
 	}
 	if len(r.groups) == 0 {
+		r.sentSeq++
 		r.pass(r.sentSeq)
 	}
 	a.reportNow()
@@ -109,10 +110,17 @@ func (a *attachment) confirmed(confirm *wire.Confirm) {
 	r := &a.reporter
 	for _, refused := range confirm.Refusals {
 		if g := r.groups[refused.Group]; g != nil {
-			g.fail(publicError(refused.Error))
 			a.link.Send(&wire.Report{Channel: a.channel, Removed: []wire.GroupID{refused.Group}})
 			r.remove(refused.Group)
+			if own, ok := g.(*consumerGroup); ok {
+				own.refused(refused)
+			} else {
+				g.fail(publicError(refused.Error))
+			}
 		}
+	}
+	if len(confirm.Refusals) > 0 {
+		a.reportNow()
 	}
 	if confirm.Seq > r.confirmedSeq {
 		r.pass(min(confirm.Seq, r.sentSeq))
