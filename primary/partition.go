@@ -55,7 +55,7 @@ type Partition struct {
 
 	// Operations go into the log in rounds, one entry each and one at a time,
 	// so that all which arrive while a round is being committed share the next entry.
-	ops                         []replica.Op
+	ops, proposed               []replica.Op
 	proposedRound, appliedRound uint64
 	submitted                   []submission
 
@@ -139,11 +139,18 @@ func (p *Partition) Applied(now time.Time, applied replica.Applied) {
 		return
 	}
 	p.appliedRound++
-	reshaped := map[wire.QueueID][]replica.Op{}
-	for _, op := range applied.Ops {
+	// A queue waits also for an operation that changes nothing.
+	for _, op := range p.proposed {
+		if q := p.queues[op.Queue]; q != nil {
+			q.Wake()
+		}
 		if op.Kind == replica.OpRetire || op.Kind == replica.OpDelete {
 			p.sweeper.forget(op.Queue)
 		}
+	}
+	p.proposed = nil
+	reshaped := map[wire.QueueID][]replica.Op{}
+	for _, op := range applied.Ops {
 		if root := p.roots[op.Queue]; root != nil && p.state.Deleted(op.Queue) {
 			root.Close(wire.Errorf(wire.CodeNotFound, "the queue has been removed"))
 		} else if q := p.queues[op.Queue]; q != nil && !q.applied(now, op) {
@@ -172,7 +179,7 @@ func (p *Partition) Flush(now time.Time) {
 	swept := p.sweep(now)
 	if len(p.ops) > 0 && p.appliedRound == p.proposedRound {
 		p.log.Propose(replica.EncodeOps(now, p.ops))
-		p.ops, p.proposedRound = nil, p.proposedRound+1
+		p.proposed, p.ops, p.proposedRound = p.ops, nil, p.proposedRound+1
 	}
 	if swept || p.parsedBytes > parsedBytes {
 		clear(p.parsed)

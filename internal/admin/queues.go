@@ -100,7 +100,7 @@ func (d *Desk) census(p *loop.Partition, queue wire.Queue) client.QueueInfo {
 	}
 	state, apps := p.Primary().Census(time.Now(), queue.ID)
 	if state != nil {
-		info.Messages, info.Bytes, info.NextOffset = state.Messages, state.Bytes, state.Next
+		info.Messages, info.Bytes, info.NextOffset = state.KeptMessages(), state.Bytes, state.Next
 	} else if queue.Domain.Mode == wire.Priority {
 		info.Apps = append(info.Apps, client.AppInfo{Name: wire.DefaultApp})
 	}
