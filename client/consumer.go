@@ -181,12 +181,12 @@ func (s *Consumer) discard(d *Delivery, why error) {
 	d.end(verdict{kind: wire.Reject, reason: why.Error()})
 }
 
-// Prefetched counts the messages that Messages is sure to yield without blocking.
+// Prefetched counts the messages that Messages would yield without waiting for a delivery, or for others to be settled.
 func (s *Consumer) Prefetched() int {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
 	if s.holdings.suspects > 0 {
-		return 0
+		return s.beforeTrial()
 	}
 	return s.holdings.prefetched
 }

@@ -42,3 +42,22 @@ func (t *trial) wake(s *Consumer) {
 		s.arrived.Broadcast()
 	}
 }
+
+// beforeTrial counts the deliveries that can be taken in a row, when some are suspects.
+func (s *Consumer) beforeTrial() (count int) {
+	h := &s.holdings
+	for _, batch := range h.unread {
+		if batch.suspect && len(batch.deliveries) > batch.passed || s.trial.suspect != nil && s.trial.suspect.held() {
+			break
+		}
+		for i := batch.passed; i < len(batch.deliveries); i++ {
+			if batch.deliveries[i].state == prefetched {
+				count++
+			}
+		}
+	}
+	if h.messages == h.prefetched {
+		return max(count, 1)
+	}
+	return count
+}

@@ -17,6 +17,7 @@ func TestAWindowHoldsThroughLateAcksDoubleAcksReleasesAndReconnects(t *testing.T
 	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		const window = 5
+		Must(w.Admin.ApplyDomain(w.Ctx, client.DomainSettings{Name: "priority", MaxAttempts: new(0)}))(t)
 		proxy, l := w.AddProxy("proxy"), w.newLedger()
 		Must(l.producer(w.behind(proxy, "producer")).put(w.Ctx, 400))(t)
 		s := l.consumer(w.behind(proxy, "consumer"), window)
