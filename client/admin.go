@@ -36,67 +36,6 @@ func (a Admin) Invite(ctx context.Context, invitation Invitation) (string, error
 	return call[string](ctx, a.client, wire.MethodInvite, invitation)
 }
 
-// Queues lists every queue, by name.
-func (a Admin) Queues(ctx context.Context) ([]QueueInfo, error) {
-	all := []QueueInfo{}
-	for after := ""; ; after = all[len(all)-1].Name {
-		page, err := call[[]QueueInfo](ctx, a.client, wire.MethodQueues, wire.Named{Name: after})
-		if err != nil || len(page) == 0 {
-			return all, err
-		}
-		all = append(all, page...)
-	}
-}
-
-// Queue describes a queue. It does not make one.
-func (a Admin) Queue(ctx context.Context, name string) (QueueInfo, error) {
-	return call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.Named{Name: name})
-}
-
-// Purge says whose messages PurgeQueue drops.
-type Purge struct {
-	Queue string
-	// App is empty for all apps, and then for those that come later too.
-	App string
-}
-
-// PurgeQueue drops all that was stored before the call and is unsettled, held or not.
-func (a Admin) PurgeQueue(ctx context.Context, purge Purge) error {
-	info, err := a.Queue(ctx, purge.Queue)
-	if err == nil && info.Mode == Broadcast {
-		err = refusal(wire.CodeInvalid, "%s is a broadcast queue, and stores nothing to purge", info.Name)
-	}
-	if err == nil {
-		_, err = call[struct{}](ctx, a.client, wire.MethodQueuePurge, info.removal(purge.App))
-	}
-	return err
-}
-
-// RemoveQueue deletes a queue with its messages and apps. Its producers, consumers and subscribers end with ErrNotFound,
-// as may one that another client opens before it has heard. After that, whoever opens the name makes a new queue.
-func (a Admin) RemoveQueue(ctx context.Context, name string) error {
-	info, err := a.Queue(ctx, name)
-	if err == nil {
-		_, err = call[struct{}](ctx, a.client, wire.MethodQueueRm, info.removal(""))
-	}
-	if err != nil {
-		return err
-	}
-	for _, open := range a.client.allAttachments() {
-		open.mu.Lock()
-		if open.queue.ID == wire.QueueID(info.ID) {
-			open.removed()
-		}
-		open.mu.Unlock()
-	}
-	return nil
-}
-
-func (q *QueueInfo) removal(app string) wire.Removal {
-	return wire.Removal{Location: wire.Location{ID: wire.QueueID(q.ID), Partition: wire.PartitionID(q.Partition)},
-		Name: q.Name, App: app, Through: q.NextOffset}
-}
-
 // Tree describes a queue's tree, from its primary down to its clients.
 func (a Admin) Tree(ctx context.Context, queue string) (Hop, error) {
 	return call[Hop](ctx, a.client, wire.MethodTree, wire.Named{Name: queue})

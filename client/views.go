@@ -1,5 +1,7 @@
 package client
 
+import "time"
+
 // Mode is how a domain's queues choose who gets a message.
 type Mode string
 
@@ -74,9 +76,17 @@ type QueueInfo struct {
 	Partition int    `json:"partition"`
 	// Primary is a node's name. In a listing it is empty, and the counts are 0, if the primary cannot be reached.
 	Primary string `json:"primary"`
-	// Messages and Bytes count what is kept, settled or not. Each message counts once, whatever the number of apps.
+	// Messages counts what is kept, settled or not, and Bytes the whole batches that those are in.
+	// Each message counts once, whatever the number of apps.
 	Messages int64 `json:"messages"`
 	Bytes    int64 `json:"bytes"`
+	// HeldBytes is the size of what is unsettled or dead, which is what a domain's limits count.
+	HeldBytes int64 `json:"held_bytes"`
+	// Expired counts the messages that expired while the queue had no app.
+	Expired uint64 `json:"expired"`
+	// OldestOffset and OldestTime are those of the oldest message that is kept. If there is none, they are NextOffset and zero.
+	OldestOffset uint64    `json:"oldest_offset"`
+	OldestTime   time.Time `json:"oldest_time,omitzero"`
 	// NextOffset is also the number of messages that were ever stored.
 	NextOffset uint64 `json:"next_offset"`
 	// Consumers counts the consumers of all apps, or the subscribers of a broadcast.
@@ -92,11 +102,17 @@ type AppInfo struct {
 	Ready   int `json:"ready"`
 	Held    int `json:"held"`
 	Delayed int `json:"delayed"`
-	// Dead counts the messages that are out of attempts. Attempts have no limit, so there are none.
+	// Dead counts the dead letters.
 	Dead int `json:"dead"`
-	// Lag counts all that the app has not settled.
+	// Lag counts all that the app has not settled, but for those.
 	Lag       int `json:"lag"`
 	Consumers int `json:"consumers"`
+	// Expired counts the messages that ever grew older than the domain's TTL, or than MaxLag unless that is 0.
+	Expired uint64        `json:"expired"`
+	MaxLag  time.Duration `json:"max_lag_ns,omitempty"`
+	// ID tells the app from others that have had its name, and Generation changes with each seek.
+	ID         uint64 `json:"id"`
+	Generation uint64 `json:"generation"`
 }
 
 // Hop is a place in a queue's tree, with all that is below it.

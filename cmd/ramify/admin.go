@@ -57,6 +57,15 @@ func (a *adminFlags) change(ctx context.Context, request func(context.Context, c
 	})
 }
 
+// act is change for a request that has nothing to show but that it is done.
+func (a *adminFlags) act(ctx context.Context, done string, request func(context.Context, client.Admin) error) error {
+	err := a.change(ctx, request)
+	if err == nil {
+		fmt.Fprintln(os.Stderr, done)
+	}
+	return err
+}
+
 // remove asks, and then removes a domain, a queue or a node.
 func (a *adminFlags) remove(ctx context.Context, kind, name string, request func(client.Admin, context.Context, string) error) error {
 	invalid := wire.CheckName(kind, name)
@@ -69,11 +78,7 @@ func (a *adminFlags) remove(ctx context.Context, kind, name string, request func
 	if err := a.confirm(ctx, "remove "+kind+" "+name); err != nil {
 		return err
 	}
-	err := a.change(ctx, func(ctx context.Context, admin client.Admin) error { return request(admin, ctx, name) })
-	if err == nil {
-		fmt.Fprintf(os.Stderr, "%s %s removed\n", kind, name)
-	}
-	return err
+	return a.act(ctx, kind+" "+name+" removed", func(ctx context.Context, admin client.Admin) error { return request(admin, ctx, name) })
 }
 
 // confirm asks before an action such as "remove domain mail". A script has nobody to ask, and must pass --yes.

@@ -28,7 +28,7 @@ func TestQueuesAreListedAndDescribed(t *testing.T) {
 	u.contains(squeezed(u.run("queue", "ls", "--yes")), "priority/jobs priority north 1,200", "fanout/orders fanout", "broadcast/news")
 	u.contains(squeezed(u.run("queue", "info", "jobs")), "primary north", "kept 1,200 messages", "default 1,200 0 0 1,200 0")
 	u.contains(u.run("queue", "info", "jobs", "--json"), `"mode":"priority"`, `"primary":"north"`,
-		`"apps":[{"name":"default","ready":1200,"held":0,`, `"dead":0,"lag":1200,"consumers":0}]`)
+		`"apps":[{"name":"default","ready":1200,"held":0,`, `"dead":0,"lag":1200,"consumers":0,"expired":0,`)
 	u.contains(u.run("queue", "info", "fanout/orders"), "none yet")
 	u.contains(squeezed(u.run("queue", "info", "broadcast/news")), "subscribers 1")
 	u.start("queue", "info", "absent").exits(exitRefused, "priority/absent")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/consensus"
@@ -83,4 +84,61 @@ func (d *Desk) inMember(partition wire.PartitionID, look func(*consensus.Member)
 		return d.Host.InTopology(func(t *loop.Topology) { visit(t.Member()) })
 	}
 	return d.Host.InPartition(partition, func(p *loop.Partition) { visit(p.Member()) })
+}
+
+// askPartition asks the primary of a partition that a caller has named, and that this node may not have heard of.
+func askPartition[Answer, Request any](ctx context.Context, d *Desk, id wire.PartitionID, method string, request Request) (answer Answer, err error) {
+	if _, known := d.Host.View().Partition(id); !known || id == wire.TopologyPartition {
+		return answer, loop.ErrNotPrimary
+	}
+	return Ask[Answer](ctx, d.primaryOf(id), method, request)
+}
+
+// eachPartition calls visit for all the partitions that hold queues at once, and waits for it.
+func eachPartition(view *wire.View, visit func(wire.PartitionID)) {
+	var visiting sync.WaitGroup
+	for _, p := range view.Partitions {
+		if p.ID != wire.TopologyPartition {
+			visiting.Go(func() { visit(p.ID) })
+		}
+	}
+	visiting.Wait()
+}
+
+// inPrimary runs act in the loop of a partition that this node leads, and waits until that has called done, once.
+// After an error, what act writes to may still be written.
+func (d *Desk) inPrimary(ctx context.Context, id wire.PartitionID, act func(p *loop.Partition, done func(error))) error {
+	outcome := make(chan error, 1)
+	err := d.Host.InPartition(id, func(p *loop.Partition) {
+		if p.Primary() == nil {
+			outcome <- loop.ErrNotPrimary
+		} else {
+			act(p, func(err error) { outcome <- err })
+		}
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case err = <-outcome:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// asPrimary makes a callback for Submit or WhenStillLeading out of the done of inPrimary.
+func asPrimary(done func(error)) func(bool) {
+	return func(still bool) {
+		if still {
+			done(nil)
+		} else {
+			done(loop.ErrNotPrimary)
+		}
+	}
+}
+
+// confirmPrimary fails in a primary that has been deposed and does not know it, whose state may be old.
+func (d *Desk) confirmPrimary(ctx context.Context, id wire.PartitionID) error {
+	return d.inPrimary(ctx, id, func(p *loop.Partition, done func(error)) { p.Member().WhenStillLeading(asPrimary(done)) })
 }

@@ -41,6 +41,8 @@ type Desk struct {
 	// Authority and Self are set on a node only.
 	Authority *auth.Authority
 	Self      wire.Node
+
+	scales scales
 }
 
 // The methods that members call.
@@ -54,7 +56,13 @@ const (
 	methodPropose     = "topology.propose"
 	methodLookUp      = "topology.look"
 	methodGroupStatus = "partition.status"
-	methodRemove      = "partition.remove"
+	methodWeigh       = "topology.weigh"
+	methodChange      = "partition.change"
+	methodRegister    = "partition.register"
+	methodConfigure   = "partition.configure"
+	methodPeek        = "partition.peek"
+	methodHeldBytes   = "partition.held"
+	methodSetFull     = "partition.full"
 	methodCensus      = "partition.census"
 	methodDescribeTop = "partition.tree"
 )
@@ -70,20 +78,26 @@ var methods map[string]method
 func init() {
 	admins := []auth.Role{auth.RoleAdmin}
 	methods = map[string]method{
-		wire.MethodStatus:      {admins, typed((*Desk).status)},
-		wire.MethodInvite:      {admins, typed((*Desk).invite)},
-		wire.MethodQueues:      {admins, typed((*Desk).queues)},
-		wire.MethodQueueInfo:   {admins, typed((*Desk).queueInfo)},
-		wire.MethodQueuePurge:  {admins, typed((*Desk).purge)},
-		wire.MethodQueueRm:     {admins, typed((*Desk).removeQueue)},
-		wire.MethodTree:        {admins, typed((*Desk).tree)},
-		wire.MethodDomains:     {admins, typed((*Desk).domains)},
-		wire.MethodDomainApply: {admins, typed((*Desk).applyDomain)},
-		wire.MethodDomainRm:    {admins, typed(removeDomain)},
-		wire.MethodNodeDrain:   {admins, typed(drainNode)},
-		wire.MethodNodeRm:      {admins, typed(removeNode)},
+		wire.MethodStatus:       {admins, typed((*Desk).status)},
+		wire.MethodInvite:       {admins, typed((*Desk).invite)},
+		wire.MethodQueues:       {admins, typed((*Desk).queues)},
+		wire.MethodQueueInfo:    {admins, typed((*Desk).queueInfo)},
+		wire.MethodQueuePurge:   {admins, typed((*Desk).purge)},
+		wire.MethodQueueRedrive: {admins, typed((*Desk).redrive)},
+		wire.MethodAppAdd:       {admins, typed((*Desk).addApp)},
+		wire.MethodAppSeek:      {admins, typed((*Desk).seekApp)},
+		wire.MethodAppRm:        {admins, typed((*Desk).removeApp)},
+		wire.MethodQueueRm:      {admins, typed((*Desk).removeQueue)},
+		wire.MethodTree:         {admins, typed((*Desk).tree)},
+		wire.MethodDomains:      {admins, typed((*Desk).domains)},
+		wire.MethodDomainApply:  {admins, typed((*Desk).applyDomain)},
+		wire.MethodDomainRm:     {admins, typed(removeDomain)},
+		wire.MethodNodeDrain:    {admins, typed(drainNode)},
+		wire.MethodNodeRm:       {admins, typed(removeNode)},
 
 		wire.MethodReplyQueueRm: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typed((*Desk).removeReplyQueue)},
+
+		wire.MethodQueuePeek: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typed((*Desk).peek)},
 
 		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, joinMethod},
 		methodOpenQueue: {[]auth.Role{auth.RoleProxy}, typed((*Desk).openQueue)},
@@ -91,7 +105,13 @@ func init() {
 		methodPropose:     {nil, typed((*Desk).proposeHere)},
 		methodLookUp:      {nil, typed((*Desk).lookUpHere)},
 		methodGroupStatus: {nil, typed((*Desk).groupStatusHere)},
-		methodRemove:      {nil, typed((*Desk).removeHere)},
+		methodChange:      {nil, typed((*Desk).changeHere)},
+		methodRegister:    {nil, typed((*Desk).registerHere)},
+		methodConfigure:   {nil, typed((*Desk).configureHere)},
+		methodPeek:        {nil, typed((*Desk).peekHere)},
+		methodWeigh:       {nil, typed((*Desk).weighHere)},
+		methodHeldBytes:   {nil, typed((*Desk).heldBytesHere)},
+		methodSetFull:     {nil, typed((*Desk).setFullHere)},
 		methodCensus:      {nil, typed((*Desk).censusHere)},
 		methodDescribeTop: {nil, typed((*Desk).treeHere)},
 	}

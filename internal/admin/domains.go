@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -38,7 +40,34 @@ func (d *Desk) applyDomain(ctx context.Context, settings client.DomainSettings) 
 	if err != nil {
 		return client.Domain{}, err
 	}
+	d.putInForce(ctx, found.View, result.Domain)
+	if settings.MaxDomainBytes != nil {
+		// The next weighing makes up for one that fails.
+		_, _ = Ask[struct{}](ctx, d.primaryOf(wire.TopologyPartition), methodWeigh, struct{}{})
+	}
 	return describeDomain(result.Domain, result.Queues), nil
+}
+
+// configuration is a domain on its way to the primary of a partition.
+type configuration struct {
+	Partition wire.PartitionID `json:"partition"`
+	Domain    wire.Domain      `json:"domain"`
+}
+
+// putInForce does not wait long for a partition, since one that it misses takes the settings from the view.
+func (d *Desk) putInForce(ctx context.Context, view *wire.View, domain wire.Domain) {
+	ctx, cancel := context.WithTimeout(ctx, nodePatience)
+	defer cancel()
+	eachPartition(view, func(id wire.PartitionID) {
+		_, _ = Ask[struct{}](ctx, d.primaryOf(id), methodConfigure, configuration{id, domain})
+	})
+}
+
+func (d *Desk) configureHere(ctx context.Context, c configuration) (struct{}, error) {
+	return struct{}{}, d.inPrimary(ctx, c.Partition, func(p *loop.Partition, done func(error)) {
+		p.Primary().Configure(c.Domain)
+		p.Primary().Submit(replica.Op{Kind: replica.OpSettle}, asPrimary(done))
+	})
 }
 
 func domainToChange(view *wire.View, name string, mode wire.Mode) (wire.Domain, error) {

@@ -29,12 +29,12 @@ func (d *Desk) findQueue(ctx context.Context, name string) (wire.Queue, error) {
 	return found.Queues[0], nil
 }
 
-func (d *Desk) queueInfo(ctx context.Context, named wire.Named) (client.QueueInfo, error) {
-	queue, err := d.findQueue(ctx, named.Name)
+func (d *Desk) queueInfo(ctx context.Context, query wire.QueueQuery) (client.QueueInfo, error) {
+	queue, err := d.findQueue(ctx, query.Name)
 	if err != nil {
 		return client.QueueInfo{}, err
 	}
-	infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(queue.Partition), methodCensus, []wire.Queue{queue})
+	infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(queue.Partition), methodCensus, censusOf{[]wire.Queue{queue}, query.Latest})
 	if err != nil {
 		return client.QueueInfo{}, err
 	}
@@ -56,7 +56,7 @@ func (d *Desk) queues(ctx context.Context, after wire.Named) ([]client.QueueInfo
 	var asking sync.WaitGroup
 	for partition, queues := range byPartition {
 		asking.Go(func() {
-			infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(partition), methodCensus, queues)
+			infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(partition), methodCensus, censusOf{Queues: queues})
 			for i := 0; err != nil && i < len(queues); i++ {
 				infos = append(infos, bareInfo(queues[i]))
 			}
@@ -74,10 +74,21 @@ func bareInfo(queue wire.Queue) client.QueueInfo {
 	return client.QueueInfo{ID: uint64(queue.ID), Name: queue.Name, Mode: client.Mode(queue.Domain.Mode), Partition: int(queue.Partition), Apps: []client.AppInfo{}}
 }
 
-// censusHere describes queues of one partition.
-func (d *Desk) censusHere(_ context.Context, queues []wire.Queue) (infos []client.QueueInfo, err error) {
+// censusOf names queues of one partition.
+type censusOf struct {
+	Queues []wire.Queue `json:"queues"`
+	Latest bool         `json:"latest,omitempty"`
+}
+
+func (d *Desk) censusHere(ctx context.Context, of censusOf) (infos []client.QueueInfo, err error) {
+	queues := of.Queues
 	if len(queues) == 0 {
 		return nil, nil
+	}
+	if of.Latest {
+		if err := d.confirmPrimary(ctx, queues[0].Partition); err != nil {
+			return nil, err
+		}
 	}
 	err = d.Host.InPartition(queues[0].Partition, func(p *loop.Partition) {
 		for i := 0; p.Primary() != nil && i < len(queues); i++ {
@@ -100,13 +111,19 @@ func (d *Desk) census(p *loop.Partition, queue wire.Queue) client.QueueInfo {
 	}
 	state, apps := p.Primary().Census(time.Now(), queue.ID)
 	if state != nil {
-		info.Messages, info.Bytes, info.NextOffset = state.KeptMessages(), state.Bytes, state.Next
+		info.Messages, info.Bytes, info.HeldBytes, info.Expired = state.KeptMessages(), state.Bytes, state.HeldBytes(), state.Expired
+		info.OldestOffset, _ = state.Locate(wire.Position{}, time.Now())
+		if info.NextOffset = state.Next; info.OldestOffset < state.Next {
+			info.OldestTime = time.Unix(0, state.BatchAt(info.OldestOffset).Time).UTC()
+		}
 	} else if queue.Domain.Mode == wire.Priority {
 		info.Apps = append(info.Apps, client.AppInfo{Name: wire.DefaultApp})
 	}
-	for _, app := range apps {
+	for i, counts := range apps {
+		app := state.Apps[i]
 		info.Apps = append(info.Apps, client.AppInfo{Name: app.Name, Filter: app.Filter,
-			Ready: app.Ready, Held: app.Held, Delayed: app.Delayed, Dead: app.Dead, Lag: app.Lag, Consumers: app.Consumers})
+			Ready: counts.Ready, Held: counts.Held, Delayed: counts.Delayed, Dead: counts.Dead, Lag: counts.Lag, Consumers: counts.Consumers,
+			Expired: app.Expired, MaxLag: app.MaxLag, ID: uint64(app.ID), Generation: app.Generation})
 	}
 	slices.SortFunc(info.Apps, func(a, b client.AppInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return info

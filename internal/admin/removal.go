@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -9,82 +10,87 @@ import (
 	"github.com/ramify-mq/ramify/topology"
 )
 
-// removal is a wire.Removal on its way to a primary.
-type removal struct {
-	wire.Removal
-	Delete bool `json:"delete,omitempty"`
-}
-
-func (d *Desk) askToRemove(ctx context.Context, r removal) (struct{}, error) {
-	if _, known := d.Host.View().Partition(r.Partition); !known || r.Partition == wire.TopologyPartition {
-		return struct{}{}, loop.ErrNotPrimary
-	}
-	return Ask[struct{}](ctx, d.primaryOf(r.Partition), methodRemove, r)
-}
-
-func (d *Desk) purge(ctx context.Context, r wire.Removal) (struct{}, error) {
-	return d.askToRemove(ctx, removal{Removal: r})
-}
+// retiredInBatch bounds the queues of one entry of the topology's log.
+const retiredInBatch = 2000
 
 // removeQueue frees the name first. From then on the view lists the queue as deleted until its partition has dropped it,
 // so whichever step is cut short, FinishRemovals takes it up.
-func (d *Desk) removeQueue(ctx context.Context, r wire.Removal) (struct{}, error) {
-	_, err := d.Propose(ctx, topology.Command{RemoveQueue: &wire.Queue{ID: r.ID, Name: r.Name}})
+func (d *Desk) removeQueue(ctx context.Context, target wire.Aim) (struct{}, error) {
+	_, err := d.Propose(ctx, topology.Command{RemoveQueue: &wire.Queue{ID: target.ID, Name: target.Name}})
 	if err == nil {
-		err = d.finishRemoval(ctx, r.Location)
+		err = d.finishRemoval(ctx, target.Location)
 	}
 	return struct{}{}, err
 }
 
 // FinishRemovals has the partitions drop the queues that the view lists as deleted, if this node leads the topology.
+// A partition that cannot be reached holds up no other, and its queues are still listed the next time.
 func (d *Desk) FinishRemovals(ctx context.Context) {
-	deleted, leading := d.Host.View().Deleted, false
-	if len(deleted) > 0 {
-		_ = d.Host.InTopology(func(t *loop.Topology) { _, leading = t.State() })
+	view := d.Host.View()
+	if len(view.Deleted) == 0 || d.viewIfLeading() == nil {
+		return
 	}
-	for i := 0; leading && i < len(deleted); i++ {
-		// One that fails is still listed the next time.
-		_ = d.finishRemoval(ctx, deleted[i])
-	}
+	eachPartition(view, func(id wire.PartitionID) {
+		for _, queue := range view.Deleted {
+			if queue.Partition == id && d.finishRemoval(ctx, queue) != nil {
+				return
+			}
+		}
+	})
+}
+
+// viewIfLeading is the latest view, or nil unless this node leads the topology.
+func (d *Desk) viewIfLeading() (view *wire.View) {
+	_ = d.Host.InTopology(func(t *loop.Topology) {
+		if state, leading := t.State(); leading {
+			view = state.CurrentView()
+		}
+	})
+	return view
 }
 
 func (d *Desk) finishRemoval(ctx context.Context, queue wire.Location) error {
-	_, err := d.askToRemove(ctx, removal{wire.Removal{Location: queue}, true})
+	_, err := d.askToChange(ctx, wire.Aim{Location: queue}, replica.OpDelete)
 	if err == nil {
 		_, err = d.Propose(ctx, topology.Command{Dropped: queue.ID})
 	}
 	return err
 }
 
-func (d *Desk) removeHere(ctx context.Context, r removal) (struct{}, error) {
-	outcome := make(chan error, 1)
-	err := d.Host.InPartition(r.Partition, func(p *loop.Partition) {
-		if p.Primary() == nil {
-			outcome <- loop.ErrNotPrimary
+// ForgetRetired frees the names of the idle queues that this node's primaries have deleted. Here the partition goes first,
+// since only it can know that a queue is idle, and it lists the queue until the topology has let it go.
+func (d *Desk) ForgetRetired(ctx context.Context) {
+	view := d.Host.View()
+	eachPartition(view, func(id wire.PartitionID) {
+		if view.Partitions[id].CopyOn(d.Self.ID) == 0 {
 			return
 		}
-		op := replica.Op{Kind: replica.OpPurge, Queue: r.ID, Through: r.Through}
-		if r.Delete {
-			op.Kind = replica.OpDelete
-		} else if op.App = p.Primary().AppNamed(r.ID, r.App); op.App == 0 && r.App != "" {
-			outcome <- wire.Errorf(wire.CodeNotFound, "queue %s has no app %.140q: see \"ramify queue info\"", r.Name, r.App)
-			return
-		}
-		p.Primary().Submit(op, func(applied bool) {
-			if applied {
-				outcome <- nil
-			} else {
-				outcome <- loop.ErrNotPrimary
+		var retired []wire.Queue
+		_ = d.Host.InPartition(id, func(p *loop.Partition) {
+			if p.Primary() != nil {
+				retired = p.Primary().State().Retired()
 			}
 		})
+		for batch := range slices.Chunk(retired, retiredInBatch) {
+			if d.forget(ctx, id, batch) != nil {
+				return
+			}
+		}
 	})
-	if err != nil {
-		return struct{}{}, err
+}
+
+func (d *Desk) forget(ctx context.Context, partition wire.PartitionID, queues []wire.Queue) error {
+	var names []topology.Retired
+	for _, queue := range queues {
+		names = append(names, topology.Retired{ID: queue.ID, Name: queue.Name})
 	}
-	select {
-	case err = <-outcome:
-	case <-ctx.Done():
-		err = ctx.Err()
+	if _, err := d.Propose(ctx, topology.Command{Retire: names}); err != nil {
+		return err
 	}
-	return struct{}{}, err
+	return d.inPrimary(ctx, partition, func(p *loop.Partition, done func(error)) {
+		for _, queue := range queues[1:] {
+			p.Primary().Submit(replica.Op{Kind: replica.OpForget, Queue: queue.ID}, func(bool) {})
+		}
+		p.Primary().Submit(replica.Op{Kind: replica.OpForget, Queue: queues[0].ID}, asPrimary(done))
+	})
 }

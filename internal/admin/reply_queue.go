@@ -16,5 +16,5 @@ func (d *Desk) removeReplyQueue(ctx context.Context, named wire.Named) (struct{}
 	if err != nil {
 		return struct{}{}, err
 	}
-	return d.removeQueue(ctx, wire.Removal{Location: wire.Location{ID: queue.ID, Partition: queue.Partition}, Name: queue.Name})
+	return d.removeQueue(ctx, wire.Aim{Location: wire.Location{ID: queue.ID, Partition: queue.Partition}, Name: queue.Name})
 }

@@ -89,6 +89,8 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 	s.serve()
 	s.running.Go(s.announceAddr)
 	s.every(time.Second, func() { s.desk.FinishRemovals(s.life) })
+	s.every(time.Second, func() { s.desk.ForgetRetired(s.life) })
+	s.every(time.Second, func() { s.desk.WeighDomains(s.life) })
 	if isNew || len(s.view.Load().Nodes) <= 1 {
 		s.awaitHealth(ctx)
 	} else {

@@ -1,20 +1,27 @@
 package wire
 
-// The methods of a Call that a user makes. Their bodies are the types of package client.
+import "time"
+
+// The methods of a Call that a user makes. Their bodies are below, or are the types of package client.
 const (
-	MethodStatus      = "status"
-	MethodInvite      = "invite"
-	MethodQueues      = "queue.ls"
-	MethodQueueInfo   = "queue.info"
-	MethodQueuePurge  = "queue.purge"
-	MethodQueueRm     = "queue.rm"
-	MethodTree        = "tree"
-	MethodDomains     = "domain.ls"
-	MethodDomainApply = "domain.apply"
-	MethodNodeDrain   = "node.drain"
-	MethodNodeRm      = "node.rm"
-	MethodDomainRm    = "domain.rm"
-	// MethodReplyQueueRm is the only one that a client's token may call.
+	MethodStatus       = "status"
+	MethodInvite       = "invite"
+	MethodQueues       = "queue.ls"
+	MethodQueueInfo    = "queue.info"
+	MethodQueuePeek    = "queue.peek"
+	MethodQueuePurge   = "queue.purge"
+	MethodQueueRedrive = "queue.redrive"
+	MethodQueueRm      = "queue.rm"
+	MethodAppAdd       = "app.add"
+	MethodAppSeek      = "app.seek"
+	MethodAppRm        = "app.rm"
+	MethodTree         = "tree"
+	MethodDomains      = "domain.ls"
+	MethodDomainApply  = "domain.apply"
+	MethodNodeDrain    = "node.drain"
+	MethodNodeRm       = "node.rm"
+	MethodDomainRm     = "domain.rm"
+	// A client's token may call this one, and MethodQueuePeek.
 	MethodReplyQueueRm = "reply_queue.rm"
 )
 
@@ -23,12 +30,34 @@ type Named struct {
 	Name string `json:"name"`
 }
 
-// Removal is the body of a purge, or of the removal of a queue. It names the queue by its ID and the messages by their
-// offsets, so that a repeat, or a copy that arrives late, harms nothing that came after it.
-type Removal struct {
+// QueueQuery asks for the state of a queue.
+type QueueQuery struct {
+	Name string `json:"name"`
+	// Latest has the primary make sure that it still is one, for an answer that a change will be built on.
+	Latest bool `json:"latest,omitempty"`
+}
+
+// Aim is the body of a call that changes a queue or an app. It names them by their IDs, the messages by their offsets
+// and a seek by the generation that it ends, so that a repeat, or a copy that arrives late, harms nothing that came after it.
+type Aim struct {
 	Location
 	Name string `json:"name"`
-	// App and Through are for a purge, which drops offsets below Through.
-	App     string `json:"app,omitempty"`
+	// App is 0 for all apps.
+	App uint64 `json:"app,omitempty"`
+	// Through bounds a purge or a redrive to the offsets below it. Dead makes a purge one of dead letters.
 	Through uint64 `json:"through,omitempty"`
+	Dead    bool   `json:"dead,omitempty"`
+	// Generation and To are for a seek.
+	Generation uint64   `json:"generation,omitempty"`
+	To         Position `json:"to,omitzero"`
+}
+
+// NewApp is the body of a call that registers an app.
+type NewApp struct {
+	Queue  string   `json:"queue"`
+	App    string   `json:"app"`
+	Filter string   `json:"filter,omitempty"`
+	From   Position `json:"from,omitzero"`
+	// MaxLag is nil to leave that of an app that exists.
+	MaxLag *time.Duration `json:"max_lag,omitempty"`
 }

@@ -64,10 +64,7 @@ func TestARemovalThatIsCutShortIsFinishedAndFreesTheDisk(t *testing.T) {
 		w.Check(p.Flush(w.Ctx))
 		full := w.disk(w.Nodes[2]).UsedBytes()
 
-		heal := w.net.Drop(host(w.Nodes[0]), anyNode, func(f wire.Frame) bool {
-			call, ok := f.(*wire.Call)
-			return ok && call.Method == "partition.remove"
-		})
+		heal := w.net.Drop(host(w.Nodes[0]), anyNode, isCall("partition.change", ""))
 		ctx, cancel := context.WithTimeout(w.Ctx, time.Second)
 		defer cancel()
 		if err := at.Admin().RemoveQueue(ctx, doomed); !errors.Is(err, client.ErrUnreachable) {
@@ -124,19 +121,8 @@ func TestARepeatedRemovalOrPurgeSparesWhatCameAfterIt(t *testing.T) {
 		t.Run(method, func(t *testing.T) {
 			simulate(t, 1, func(t *testing.T, w *world) {
 				w.Put(w.Producer(w.Dial(), queue), 0, 10)
-				operator := w.DialWith(client.Config{Token: w.Token, Name: "operator"})
-				heal := w.net.Drop(anyNode, "operator", func(f wire.Frame) bool {
-					answer, ok := f.(*wire.Answer)
-					return ok && string(answer.Body) == "{}"
-				})
-				ctx, done := w.Ctx, make(chan error)
-				go func() { done <- remove(ctx, operator.Admin()) }()
-				w.pass(time.Second)
 				at := w.Dial()
-				w.Put(w.Producer(at, queue), 10, 20)
-				heal()
-				w.net.Cut("operator", anyNode)()
-				w.Check(<-done)
+				w.loseFirstAnswer(remove, func() { w.Put(w.Producer(at, queue), 10, 20) })
 				w.Same("what was put afterwards", w.Drain(w.Consumer(at, queue, client.ConsumerOptions{}), 10), Numbers(10, 20))
 			})
 		})

@@ -1,0 +1,132 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Queues lists every queue, by name.
+func (a Admin) Queues(ctx context.Context) ([]QueueInfo, error) {
+	all := []QueueInfo{}
+	for after := ""; ; after = all[len(all)-1].Name {
+		page, err := call[[]QueueInfo](ctx, a.client, wire.MethodQueues, wire.Named{Name: after})
+		if err != nil || len(page) == 0 {
+			return all, err
+		}
+		all = append(all, page...)
+	}
+}
+
+// Queue describes a queue. It does not make one.
+func (a Admin) Queue(ctx context.Context, name string) (QueueInfo, error) {
+	return call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.QueueQuery{Name: name})
+}
+
+// aim fixes what a change is about, before the first of its attempts. An empty app is all of them.
+func (a Admin) aim(ctx context.Context, queue, app string) (wire.Aim, Mode, error) {
+	info, err := call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.QueueQuery{Name: queue, Latest: true})
+	target := wire.Aim{Location: wire.Location{ID: wire.QueueID(info.ID), Partition: wire.PartitionID(info.Partition)},
+		Name: info.Name, Through: info.NextOffset}
+	if err != nil || app == "" || info.Mode == Broadcast {
+		return target, info.Mode, err
+	}
+	at := slices.IndexFunc(info.Apps, func(known AppInfo) bool { return known.Name == app })
+	if at < 0 {
+		return target, info.Mode, refusal(wire.CodeNotFound, "queue %s has no app %.140q: see \"ramify queue info\"", info.Name, app)
+	}
+	target.App, target.Generation = info.Apps[at].ID, info.Apps[at].Generation
+	return target, info.Mode, nil
+}
+
+// change aims a call at a queue that stores messages, and makes it. Complete may add to it.
+func (a Admin) change(ctx context.Context, method, queue, app string, complete func(*wire.Aim)) error {
+	target, mode, err := a.aim(ctx, queue, app)
+	switch {
+	case err != nil:
+		return err
+	case mode == Broadcast:
+		return refusal(wire.CodeInvalid, "%s is a broadcast queue, which stores nothing and has no apps", target.Name)
+	case complete != nil:
+		complete(&target)
+	}
+	_, err = call[struct{}](ctx, a.client, method, target)
+	return err
+}
+
+// Purge says which messages PurgeQueue drops.
+type Purge struct {
+	Queue string
+	// App is empty for all apps, and then for those that come later too.
+	App string
+	// Dead drops the dead letters, and nothing else.
+	Dead bool
+}
+
+// PurgeQueue drops all that was stored before the call and is unsettled, held or not. Dead letters stay, unless it says Dead.
+func (a Admin) PurgeQueue(ctx context.Context, purge Purge) error {
+	return a.change(ctx, wire.MethodQueuePurge, purge.Queue, purge.App, func(t *wire.Aim) { t.Dead = purge.Dead })
+}
+
+// Redrive has the dead letters of an app, or of all if app is empty, delivered again, with all their attempts.
+func (a Admin) Redrive(ctx context.Context, queue, app string) error {
+	return a.change(ctx, wire.MethodQueueRedrive, queue, app, nil)
+}
+
+// RemoveQueue deletes a queue with its messages and apps. Its producers, consumers and subscribers end with ErrNotFound,
+// as may one that another client opens before it has heard. After that, whoever opens the name makes a new queue.
+func (a Admin) RemoveQueue(ctx context.Context, name string) error {
+	target, _, err := a.aim(ctx, name, "")
+	if err == nil {
+		_, err = call[struct{}](ctx, a.client, wire.MethodQueueRm, target)
+	}
+	if err != nil {
+		return err
+	}
+	for _, open := range a.client.allAttachments() {
+		open.mu.Lock()
+		if open.queue.ID == target.ID {
+			open.removed()
+		}
+		open.mu.Unlock()
+	}
+	return nil
+}
+
+// AppOptions says how AddApp registers an app.
+type AppOptions struct {
+	// Filter discards for the app what does not match. It cannot be changed.
+	Filter string
+	// From is where a new app starts.
+	From Position
+	// MaxLag is the age at which the app's messages expire. If it is nil it stays as it is; 0 is none.
+	MaxLag *time.Duration
+}
+
+// AddApp registers an app of a fan-out queue, and makes the queue if it is new. If the app exists it stays where it is:
+// only its MaxLag may change, and another Filter gives ErrConflict. So it is safe to repeat.
+// Added is false if the app existed, which after a lost answer may be this call's own doing.
+func (a Admin) AddApp(ctx context.Context, queue, app string, options AppOptions) (added bool, err error) {
+	return call[bool](ctx, a.client, wire.MethodAppAdd,
+		wire.NewApp{Queue: queue, App: app, Filter: options.Filter, From: options.From.at, MaxLag: options.MaxLag})
+}
+
+// SeekApp moves one app, which in a priority queue is "default". All that is kept from the position on is delivered
+// again, with all its attempts, and what is unsettled before it is dropped. The app's consumers go on, and lose what
+// they hold. A position in discarded history gives ErrConflict, with the oldest that is kept.
+func (a Admin) SeekApp(ctx context.Context, queue, app string, to Position) error {
+	if err := wire.CheckName("app", app); err != nil {
+		return publicError(err)
+	}
+	return a.change(ctx, wire.MethodAppSeek, queue, app, func(t *wire.Aim) { t.To = to.at })
+}
+
+// RemoveApp removes an app of a fan-out queue, with all that is held for it. Its consumers end with an error.
+func (a Admin) RemoveApp(ctx context.Context, queue, app string) error {
+	if err := wire.CheckName("app", app); err != nil {
+		return publicError(err)
+	}
+	return a.change(ctx, wire.MethodAppRm, queue, app, nil)
+}

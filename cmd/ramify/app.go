@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const positionHelp = `A POSITION is oldest, now, an offset, a time such as 2026-03-04T05:00:00Z (local if it has no zone),
+or a duration ago such as 1h or 7d.`
+
+// position is a flag's value.
+type position struct{ *client.Position }
+
+func (position) Type() string { return "POSITION" }
+
+func (p position) Set(text string) (err error) {
+	*p.Position, err = client.ParsePosition(text)
+	return err
+}
+
+func newAppCommand() *cobra.Command {
+	return newGroupCommand("app", "Add, move and remove the apps that read a queue", newAppAddCommand(), newAppSeekCommand(), newAppRemoveCommand())
+}
+
+// appArguments returns a queue's whole name and an app's.
+func appArguments(args []string) (queue, app string, err error) {
+	if err := wire.CheckName("app", args[1]); err != nil {
+		return "", "", exitError{exitUsage, err}
+	}
+	queue, err = queueArgument(args[0])
+	return queue, args[1], err
+}
+
+func newAppAddCommand() *cobra.Command {
+	var flags adminFlags
+	var options client.AppOptions
+	cmd := &cobra.Command{
+		Use:   "add QUEUE APP",
+		Short: "Register an app, so that messages are held for it before its first consumer comes",
+		Long: `Register an app of a fan-out queue, and make the queue if it is new. It is safe to repeat: an app that
+exists stays where it is, takes a new --max-lag, and refuses another --filter.
+
+` + positionHelp,
+		Example: `  ramify app add fanout/orders audit --filter 'total > 100'
+  ramify app add fanout/orders dashboard --from now --max-lag 10m`,
+		Args: arguments("QUEUE", "APP"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			queue, app, err := appArguments(args)
+			if err != nil {
+				return err
+			}
+			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+				switch added, err := admin.AddApp(ctx, queue, app, options); {
+				case err != nil:
+					return err
+				case added:
+					fmt.Fprintf(os.Stderr, "app %s of %s added\n", app, queue)
+				default:
+					fmt.Fprintf(os.Stderr, "app %s of %s exists%s%s\n", app, queue, textIf(options.MaxLag != nil, ", and has that --max-lag"),
+						textIf(cmd.Flags().Changed("from"), "; --from does not move it, as `ramify app seek` does"))
+				}
+				return nil
+			})
+		},
+	}
+	flags.addFlags(cmd)
+	cmd.Flags().StringVar(&options.Filter, "filter", "", "hold for the app only what matches this `EXPRESSION`")
+	cmd.Flags().Var(position{&options.From}, "from", "start here")
+	cmd.Flags().Var(timeSetting(&options.MaxLag), "max-lag", "expire the app's messages at this age; none undoes it")
+	return cmd
+}
+
+func newAppSeekCommand() *cobra.Command {
+	var flags adminFlags
+	cmd := &cobra.Command{
+		Use:   "seek QUEUE APP POSITION",
+		Short: "Move an app back to replay messages, or forward to skip them",
+		Long: `Move one app. All that is kept from the position on is delivered again, with all its attempts, and what is
+unsettled before it is skipped. Its consumers go on, and no other app notices. A priority queue's app is "default".
+
+` + positionHelp,
+		Example: "  ramify app seek fanout/orders audit oldest\n  ramify app seek fanout/orders audit 1h\n  ramify app seek jobs default 1200",
+		Args:    arguments("QUEUE", "APP", "POSITION"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			queue, app, err := appArguments(args)
+			if err != nil {
+				return err
+			}
+			to, err := client.ParsePosition(args[2])
+			if err != nil {
+				return exitError{exitUsage, err}
+			}
+			return flags.act(cmd.Context(), fmt.Sprintf("app %s of %s moved to %s", app, queue, args[2]),
+				func(ctx context.Context, admin client.Admin) error { return admin.SeekApp(ctx, queue, app, to) })
+		},
+	}
+	flags.addFlags(cmd)
+	return cmd
+}
+
+func newAppRemoveCommand() *cobra.Command {
+	var flags adminFlags
+	cmd := &cobra.Command{
+		Use:     "rm QUEUE APP",
+		Short:   "Remove an app, with all that is held for it",
+		Long:    "Remove an app of a fan-out queue, with its unsettled messages and dead letters. Its consumers end with an error.",
+		Example: "  ramify app rm fanout/orders audit --yes",
+		Args:    arguments("QUEUE", "APP"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			queue, app, err := appArguments(args)
+			if err != nil {
+				return err
+			}
+			what := "app " + app + " of " + queue
+			if err := flags.confirm(cmd.Context(), "remove "+what); err != nil {
+				return err
+			}
+			return flags.act(cmd.Context(), what+" removed", func(ctx context.Context, admin client.Admin) error { return admin.RemoveApp(ctx, queue, app) })
+		},
+	}
+	flags.addFlags(cmd)
+	return cmd
+}

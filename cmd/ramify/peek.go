@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/lines"
+)
+
+type peekFlags struct {
+	connection
+	options client.PeekOptions
+	json    bool
+}
+
+func newPeekCommand() *cobra.Command {
+	var peek peekFlags
+	cmd := &cobra.Command{
+		Use:   "peek QUEUE",
+		Short: "Print a queue's messages without taking them",
+		Long: `Print the messages that a queue keeps, as get would, up to the end that it has now. Nothing changes:
+no consumer waits for it, no attempt is counted, and no queue or app is made.
+
+` + positionHelp,
+		Example: `  ramify peek jobs -n 10
+  ramify peek fanout/orders --from 1h --filter 'total > 100' --json
+  ramify peek fanout/orders --dead --app audit --json     # each with its reason`,
+		Args: arguments("QUEUE"),
+		RunE: peek.run,
+	}
+	peek.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.Var(position{&peek.options.From}, "from", "start here")
+	flags.IntVarP(&peek.options.Limit, "count", "n", 0, "end after `N` messages")
+	flags.StringVar(&peek.options.Filter, "filter", "", "print only what matches this `EXPRESSION`")
+	flags.StringVar(&peek.options.Topic, "topic", "", "print only the topics that match this `PATTERN`")
+	flags.StringVar(&peek.options.App, "app", "", "print only what this `APP` has not settled")
+	flags.BoolVar(&peek.options.Dead, "dead", false, "print the dead letters; a fan-out queue needs --app")
+	flags.BoolVar(&peek.json, "json", false, "print each message as a JSON object, with its offset, time, topic, key and properties")
+	flags.BoolP("yes", "y", false, "has no effect, since nothing is destroyed")
+	_ = flags.MarkHidden("yes")
+	return cmd
+}
+
+func (p *peekFlags) run(cmd *cobra.Command, args []string) error {
+	queue, err := queueAndApp(cmd, args[0], p.options.App)
+	switch {
+	case err != nil:
+		return err
+	case p.options.Limit < 0:
+		return usageErrorf("-n may not be negative")
+	}
+	signal.Ignore(syscall.SIGPIPE)
+	dialling, cancel := p.patience(cmd.Context())
+	defer cancel()
+	c, err := p.dial(dialling)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	p.options.Timeout = time.Duration(p.timeout)
+	from := peekStream{peekFlags: p, client: c, queue: queue, none: cmd.Flags().Changed("count") && p.options.Limit == 0}
+	if err := printStream(cmd.Context(), from, os.Stdout, 0); !errors.Is(err, syscall.EPIPE) {
+		return err
+	}
+	return nil
+}
+
+type peekStream struct {
+	*peekFlags
+	client *client.Client
+	queue  string
+	// none is -n 0, which to the client would be no limit.
+	none bool
+}
+
+func (peekStream) Live() bool { return true }
+
+func (s peekStream) copyTo(ctx context.Context, out *printer) error {
+	var scratch []byte
+	for m, err := range s.client.Peek(ctx, s.queue, s.options) {
+		if err != nil || s.none {
+			return err
+		}
+		line := m.Body
+		if s.json {
+			stored := lines.Stored{Message: &m.Message, Offset: m.Offset, Time: m.Time, Reason: m.Reason}
+			if s.options.Dead {
+				stored.Attempt = m.Attempts
+			}
+			scratch = lines.AppendStored(scratch[:0], stored)
+			line = scratch
+		}
+		if !out.add(line, nil) {
+			break
+		}
+	}
+	return nil
+}

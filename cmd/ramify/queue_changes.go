@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// queueAndApp returns a queue's whole name. An empty --app is a slip, and must not mean every app.
+func queueAndApp(cmd *cobra.Command, queue, app string) (string, error) {
+	if err := wire.CheckName("app", app); err != nil && cmd.Flags().Changed("app") {
+		return "", exitError{exitUsage, err}
+	}
+	return queueArgument(queue)
+}
+
+func newQueuePurgeCommand() *cobra.Command {
+	var flags adminFlags
+	var purge client.Purge
+	cmd := &cobra.Command{
+		Use:     "purge QUEUE",
+		Short:   "Drop every unsettled message, held or not; or the dead letters",
+		Example: "  ramify queue purge jobs\n  ramify queue purge fanout/orders --app audit --dead --yes",
+		Args:    arguments("QUEUE"),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if purge.Queue, err = queueAndApp(cmd, args[0], purge.App); err != nil {
+				return err
+			}
+			what := textIf(purge.Dead, "the dead letters of ") + textIf(purge.App != "", "app "+purge.App+" of ") + purge.Queue
+			if err := flags.confirm(cmd.Context(), "purge "+what); err != nil {
+				return err
+			}
+			return flags.act(cmd.Context(), what+" purged", func(ctx context.Context, admin client.Admin) error { return admin.PurgeQueue(ctx, purge) })
+		},
+	}
+	flags.addFlags(cmd)
+	cmd.Flags().StringVar(&purge.App, "app", "", "purge this `APP` alone")
+	cmd.Flags().BoolVar(&purge.Dead, "dead", false, "drop the dead letters, and nothing else")
+	return cmd
+}
+
+func newQueueRedriveCommand() *cobra.Command {
+	var flags adminFlags
+	var app string
+	cmd := &cobra.Command{
+		Use:     "redrive QUEUE",
+		Short:   "Deliver the dead letters again, with all their attempts",
+		Example: "  ramify queue redrive jobs\n  ramify queue redrive fanout/orders --app audit",
+		Args:    arguments("QUEUE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			queue, err := queueAndApp(cmd, args[0], app)
+			if err != nil {
+				return err
+			}
+			return flags.act(cmd.Context(), "the dead letters of "+textIf(app != "", "app "+app+" of ")+queue+" redriven",
+				func(ctx context.Context, admin client.Admin) error { return admin.Redrive(ctx, queue, app) })
+		},
+	}
+	flags.addFlags(cmd)
+	cmd.Flags().StringVar(&app, "app", "", "redrive for this `APP` alone")
+	return cmd
+}
+
+func newQueueRemoveCommand() *cobra.Command {
+	var flags adminFlags
+	cmd := &cobra.Command{
+		Use:     "rm QUEUE",
+		Short:   "Remove a queue with its messages and apps",
+		Long:    "Remove a queue with its messages and apps. Its producers and consumers end with an error. Whoever then opens the name makes a new queue.",
+		Example: "  ramify queue rm jobs --yes",
+		Args:    arguments("QUEUE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return flags.remove(cmd.Context(), "queue", args[0], client.Admin.RemoveQueue)
+		},
+	}
+	flags.addFlags(cmd)
+	return cmd
+}

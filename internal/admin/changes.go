@@ -1,0 +1,70 @@
+package admin
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+)
+
+// queueChange is a wire.Aim on its way to a primary, with what is to be done to it.
+type queueChange struct {
+	wire.Aim
+	Kind replica.OpKind `json:"kind"`
+}
+
+func (d *Desk) askToChange(ctx context.Context, target wire.Aim, kind replica.OpKind) (struct{}, error) {
+	return askPartition[struct{}](ctx, d, target.Partition, methodChange, queueChange{target, kind})
+}
+
+func (d *Desk) purge(ctx context.Context, target wire.Aim) (struct{}, error) {
+	if target.Dead {
+		return d.askToChange(ctx, target, replica.OpPurgeDead)
+	}
+	return d.askToChange(ctx, target, replica.OpPurge)
+}
+
+func (d *Desk) redrive(ctx context.Context, target wire.Aim) (struct{}, error) {
+	return d.askToChange(ctx, target, replica.OpRedrive)
+}
+
+func (d *Desk) seekApp(ctx context.Context, target wire.Aim) (struct{}, error) {
+	return d.askToChange(ctx, target, replica.OpSeek)
+}
+
+func (d *Desk) removeApp(ctx context.Context, target wire.Aim) (struct{}, error) {
+	return d.askToChange(ctx, target, replica.OpUnregister)
+}
+
+// changeHere logs even what can have no effect, since only a commit shows that the state which says so is the latest.
+func (d *Desk) changeHere(ctx context.Context, c queueChange) (struct{}, error) {
+	return struct{}{}, d.inPrimary(ctx, c.Partition, func(p *loop.Partition, done func(error)) {
+		op := replica.Op{Kind: c.Kind, Queue: c.ID, App: replica.AppID(c.App), Generation: c.Generation, Through: c.Through}
+		if refusal := completeChange(&op, p.Primary().State().Queue(c.ID), c.To); refusal != nil {
+			done(refusal)
+			return
+		}
+		p.Primary().Submit(op, asPrimary(done))
+	})
+}
+
+// completeChange passes what is aimed at a queue, an app or a generation that is gone: that is a repeat, or as good as one.
+func completeChange(op *replica.Op, queue *replica.Queue, to wire.Position) (refusal *wire.Error) {
+	if queue == nil {
+		return nil
+	}
+	switch app := queue.App(op.App); {
+	case app == nil:
+	case op.Kind == replica.OpSeek && app.Generation == op.Generation:
+		op.From, refusal = queue.Locate(to, time.Now())
+	case op.Kind == replica.OpUnregister && queue.Domain.Mode != wire.Fanout:
+		refusal = wire.Errorf(wire.CodeInvalid, "%s is a priority queue, whose one app cannot be removed: purge or remove the queue", queue.Name)
+	case op.Kind == replica.OpUnregister && slices.Contains(queue.Domain.Apps, app.Name):
+		refusal = wire.Errorf(wire.CodeConflict, "domain %s registers app %s in every queue: take it out of the domain's --apps first",
+			queue.Domain.Name, app.Name)
+	}
+	return refusal
+}

@@ -1,0 +1,143 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/routing/filter"
+)
+
+const (
+	// peekPageBytes is small beside a frame's limit, because an answer shares its lane with heartbeats.
+	peekPageBytes = 1 << 20
+	pieceOverhead = 32
+)
+
+// peekAt is a wire.Peek on its way to the primary of its queue.
+type peekAt struct {
+	wire.Peek
+	At wire.Location `json:"at"`
+}
+
+func (d *Desk) peek(ctx context.Context, ask wire.Peek) (wire.PeekPage, error) {
+	if ask.Limit < 0 || ask.Cursor != nil && ask.Cursor.Skip < 0 {
+		return wire.PeekPage{}, wire.Errorf(wire.CodeInvalid, "a peek cannot have a negative limit")
+	}
+	if ask.Cursor != nil {
+		return askPartition[wire.PeekPage](ctx, d, ask.Cursor.Partition, methodPeek, peekAt{ask, ask.Cursor.Location})
+	}
+	queue, err := d.findQueue(ctx, ask.Queue)
+	switch {
+	case err != nil:
+	case queue.Domain.Mode == wire.Broadcast:
+		err = wire.Errorf(wire.CodeInvalid, "%s is a broadcast queue, and stores nothing to peek at: use get", queue.Name)
+	case queue.Domain.Mode == wire.Fanout && ask.Dead && ask.App == "":
+		err = wire.Errorf(wire.CodeInvalid, "%s is a fan-out queue, where each app has its own dead letters: name one (--app)", queue.Name)
+	default:
+		return askPartition[wire.PeekPage](ctx, d, queue.Partition, methodPeek, peekAt{ask, wire.Location{ID: queue.ID, Partition: queue.Partition}})
+	}
+	return wire.PeekPage{}, err
+}
+
+// look is what one turn of the loop has found for a peek.
+type look struct {
+	cursor    wire.PeekCursor
+	sights    []primary.Sight
+	next      uint64
+	appFilter string
+	waiting   bool
+}
+
+// peekHere leaves all but the finding of messages to its own goroutine.
+func (d *Desk) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, error) {
+	matching, err := filter.Compile(ask.Topic, ask.Filter)
+	if err == nil && ask.Cursor == nil {
+		err = d.confirmPrimary(ctx, ask.At.Partition)
+	}
+	found := &look{waiting: true}
+	for err == nil && found.waiting {
+		err = d.inPrimary(ctx, ask.At.Partition, func(p *loop.Partition, done func(error)) {
+			if err := found.take(p.Primary(), ask, func() { done(nil) }); err != nil || !found.waiting {
+				done(err)
+			}
+		})
+	}
+	if err != nil {
+		return wire.PeekPage{}, err
+	}
+	// An app's filter is applied only while its queue is open, so it may have unsettled messages that are not for it.
+	forApp, err := filter.Compile("", found.appFilter)
+	if err != nil {
+		return wire.PeekPage{}, err
+	}
+	return found.page(ask.Limit, func(m *wire.Message) bool { return matching.Match(m) && forApp.Match(m) }), nil
+}
+
+func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (err error) {
+	*l = look{}
+	queue := p.State().Queue(ask.At.ID)
+	switch {
+	case queue == nil && ask.Cursor == nil:
+		return nil
+	case queue == nil:
+		return wire.Errorf(wire.CodeNotFound, "queue %.300s has been removed", ask.Queue)
+	case ask.Cursor != nil:
+		l.cursor = *ask.Cursor
+	default:
+		l.cursor = wire.PeekCursor{Location: ask.At, End: queue.Next}
+		if l.cursor.Next, err = peekStart(queue, ask.From); err != nil {
+			return err
+		}
+	}
+	var app *replica.App
+	if ask.App != "" || ask.Dead {
+		if app = queue.AppNamed(cmp.Or(ask.App, wire.DefaultApp)); app == nil {
+			return wire.Errorf(wire.CodeNotFound, "queue %s has no app %.140q", queue.Name, ask.App)
+		}
+		l.appFilter = app.Filter
+	}
+	l.sights, l.next, l.waiting = p.Look(queue, app, ask.Dead, wire.Range{First: l.cursor.Next, End: l.cursor.End}, wake)
+	return nil
+}
+
+// peekStart takes a time in discarded history for the oldest message, since whoever asks for the last hour wants what is left of it.
+func peekStart(queue *replica.Queue, from wire.Position) (uint64, error) {
+	offset, refusal := queue.Locate(from, time.Now())
+	if refusal != nil && from.Offset != nil {
+		return 0, refusal
+	}
+	return offset, nil
+}
+
+func (l *look) page(limit int, wanted func(*wire.Message) bool) wire.PeekPage {
+	var pieces []wire.PeekPiece
+	var m wire.Message
+	after, room := l.cursor, peekPageBytes
+	after.Next, after.Skip = l.next, 0
+	for _, sight := range l.sights {
+		if room <= 0 || limit > 0 && len(pieces) == limit {
+			after.Next = sight.Offset
+			break
+		}
+		if m.Decode(sight.Encoded); !wanted(&m) {
+			continue
+		}
+		piece := wire.PeekPiece{Offset: sight.Offset, Time: sight.Time, Failures: sight.Failures, Reason: sight.Reason, Size: len(sight.Encoded)}
+		if sight.Offset == l.cursor.Next {
+			piece.Skip = min(l.cursor.Skip, piece.Size)
+		}
+		end := min(piece.Size, piece.Skip+room)
+		piece.Bytes = sight.Encoded[piece.Skip:end]
+		pieces, room = append(pieces, piece), room-len(piece.Bytes)-len(piece.Reason)-pieceOverhead
+		if end < piece.Size {
+			after.Next, after.Skip = sight.Offset, end
+			break
+		}
+	}
+	return wire.PeekPage{Cursor: after, Pieces: wire.EncodePeekPieces(pieces)}
+}
