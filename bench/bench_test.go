@@ -58,10 +58,20 @@ func TestARatioIsOfMediansAndToTheBetterPeer(t *testing.T) {
 		"| 590 (500 to 9000) | Redis | 2.95× | ≥ 3× | **no** |")
 }
 
+func TestOnlyAPeerThatIsAheadIsSaidToWin(t *testing.T) {
+	_, defeats, _ := strings.Cut(workloadsTable(oneGroup("work", map[string][]run{
+		"work": scoring(100), "work on JetStream syncing": scoring(50), "work on JetStream not syncing": scoring(300),
+		"filters": scoring(1), "filters --subscribers 10": scoring(2),
+	})), "**Where a peer wins:**\n\n")
+	if defeats != "- `work` (messages/s): JetStream not syncing by 3×\n" {
+		t.Errorf("got %q", defeats)
+	}
+}
+
 func TestLessIsBetterForATime(t *testing.T) {
 	contains(t, workloadsTable(oneGroup("latency", map[string][]run{
 		"latency": scoring(2), "latency on RabbitMQ": scoring(1), "crowd --rate 1000": scoring(6),
-	})), "| 2× | ≤ 1× | **no** |", "| ≤ 5 | **no** |", "| ≤ 25 | yes |")
+	})), "| 2× | ≤ 1× | **no** |", "- `latency` (median, ms): RabbitMQ by 2×\n", "| ≤ 5 | **no** |", "| ≤ 25 | yes |")
 }
 
 func TestNoTargetIsMetWithoutItsPeerOrWithAFaultyRun(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 // The chart is panels in two columns. These are in pixels.
 const (
 	margin, gutter                   = 20, 28
-	labelWidth, barWidth, valueWidth = 148, 200, 58
+	labelWidth, barWidth, valueWidth = 156, 192, 58
 	panelWidth                       = labelWidth + barWidth + valueWidth
 	chartWidth                       = 2*margin + 2*panelWidth + gutter
 	headingHeight, barPitch          = 44, 22
@@ -49,15 +49,17 @@ type bar struct {
 }
 
 func (p panel) bars(saved results) (bars []bar) {
-	add := func(class string, trials ...other) {
-		for _, t := range trials {
-			if s := saved.sample(t.trial, p.figure.of); len(s.values) > 0 {
-				bars = append(bars, bar{t.label, class, s})
-			}
+	add := func(label, class, trial string) {
+		if s := saved.sample(trial, p.figure.of); len(s.values) > 0 {
+			bars = append(bars, bar{label, class, s})
 		}
 	}
-	add("ours", other{"Ramify, QUIC", p.load}, other{"Ramify, TLS", p.load + " --transport tls"}, other{"Ramify, Unix socket", p.load + " --transport unix"})
-	add("theirs", p.peers...)
+	add("Ramify, QUIC", "ours", p.load)
+	add("Ramify, TLS", "ours", p.load+" --transport tls")
+	add("Ramify, Unix socket", "ours", p.load+" --transport unix")
+	for _, o := range p.peers {
+		add(o.label, "theirs", o.trial)
+	}
 	return bars
 }
 
@@ -100,7 +102,7 @@ func chartOf(saved results) string {
 		}
 		y += height + margin
 	}
-	note := "Bars are medians, and lines run from the lowest to the highest. The peers are not encrypted; Ramify is, but for the Unix socket."
+	note := "Bars are medians, and lines run from the lowest to the highest. Ramify's network links are encrypted; the peers' are not."
 	fmt.Fprintf(&svg, `<text class="note" x="%d" y="%d">%s</text>`+"\n", margin, y+4, note)
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img">
 <title>Ramify beside NATS, Redis and RabbitMQ</title>

@@ -46,9 +46,8 @@ func measure(ctx context.Context, s settings, groups []group, saved results) err
 	defer os.RemoveAll(dir)
 	l := &lab{Binary: filepath.Join(dir, "ramify"), Duration: s.duration, kept: map[*peer.Peer]*peer.Running{}}
 	defer l.keepOnlyFor(nil)
-	// In its own module it is built with its own versions of the libraries.
-	if output, err := exec.CommandContext(ctx, "go", "-C", "..", "build", "-o", l.Binary, "./cmd/ramify").CombinedOutput(); err != nil {
-		return fmt.Errorf("building ramify, from the directory above this one: %w\n%s", err, output)
+	if err := l.build(ctx); err != nil {
+		return err
 	}
 
 	for _, g := range groups {
@@ -74,6 +73,14 @@ func measure(ctx context.Context, s settings, groups []group, saved results) err
 	return nil
 }
 
+// build makes ramify in its own module, and so with its own versions of the libraries.
+func (l *lab) build(ctx context.Context) error {
+	if output, err := exec.CommandContext(ctx, "go", "-C", "..", "build", "-o", l.Binary, "./cmd/ramify").CombinedOutput(); err != nil {
+		return fmt.Errorf("building ramify, from the directory above this one: %w\n%s", err, output)
+	}
+	return nil
+}
+
 // checkPrograms names all that is missing at once, before anything is measured.
 func checkPrograms(ctx context.Context, trials []trial) (err error) {
 	for _, key := range peerKeys() {
@@ -94,8 +101,9 @@ func checkPrograms(ctx context.Context, trials []trial) (err error) {
 func (l *lab) try(ctx context.Context, t trial) run {
 	ctx, cancel := context.WithTimeout(ctx, 2*l.Duration+trialPatience)
 	defer cancel()
-	// What the last run left in this process is not to be collected during this one.
+	// This run is not to pay for the garbage of the last, nor for its unwritten files, where sync can see to those.
 	debug.FreeOSMemory()
+	_ = exec.CommandContext(ctx, "sync").Run()
 	var r run
 	var err error
 	if t.isolated {

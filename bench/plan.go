@@ -45,7 +45,9 @@ var workloads = []group{
 		beside("work --size 128", bench.Options{Workload: "work", Size: 128}, peer.JetStreamSyncing))},
 	{"apps", slices.Concat(
 		[]trial{ramify("apps"), ramify("apps --transport unix")},
-		beside("apps", bench.Options{Workload: "apps"}, peer.JetStreamSyncing, peer.RabbitMQ))},
+		beside("apps", bench.Options{Workload: "apps"}, peer.JetStreamSyncing),
+		// RabbitMQ is no faster with the whole window, and takes half a minute to drain it.
+		beside("apps", bench.Options{Workload: "apps", Window: 512}, peer.RabbitMQ))},
 	{"latency", slices.Concat(
 		[]trial{ramify("latency"), ramify("latency --transport tls")},
 		beside("latency", bench.Options{Workload: "latency"}, peer.JetStreamSyncing, peer.RabbitMQ))},

@@ -20,11 +20,14 @@ type row struct {
 	ratio, value float64
 }
 
-type other struct{ label, trial string }
+type other struct {
+	label, trial string
+	isPeer       bool
+}
 
 func on(load string, peers ...*peer.Peer) (others []other) {
 	for _, p := range peers {
-		others = append(others, other{p.Name, nameOn(load, p)})
+		others = append(others, other{p.Name, nameOn(load, p), true})
 	}
 	return others
 }
@@ -58,7 +61,7 @@ var rows = []row{
 	{trial: "latency --transport tls", figure: p99Millis, others: latencyPeers},
 	{trial: "failover", figure: pauseMillis, others: failoverPeer, value: 2000},
 	{trial: "failover --graceful", figure: pauseMillis, value: 200},
-	{trial: "filters", figure: messageRate, others: []other{{"Ramify with 10 subscribers", "filters --subscribers 10"}}, ratio: 0.5},
+	{trial: "filters", figure: messageRate, others: []other{{label: "Ramify with 10 subscribers", trial: "filters --subscribers 10"}}, ratio: 0.5},
 	{trial: "queues", figure: figure{name: "seconds", of: func(r run) float64 { return r.ElapsedSeconds }}, value: 10},
 	{trial: "queues", figure: figure{name: "idle, KiB each", of: func(r run) float64 { return valueOf(r.IdleBytesPerQueue) / 1024 }}, value: 10},
 	{trial: "queues", figure: figure{name: "idle, % of a core", of: func(r run) float64 { return valueOf(r.IdleCPUPercent) }}, value: 2},
@@ -122,11 +125,30 @@ func (r row) cells(saved results, above row) []string {
 func workloadsTable(saved results) string {
 	t := newGrid("`ramify bench`", "figure", "Ramify", "beside", "ratio", "target", "met")
 	var above row
+	var defeats string
 	for _, r := range rows {
 		if saved.runsOf(r.trial) != nil {
 			t.add(r.cells(saved, above)...)
-			above = r
+			above, defeats = r, defeats+r.defeat(saved)
 		}
 	}
-	return t.String()
+	if defeats != "" {
+		defeats = "\n**Where a peer wins:**\n\n" + defeats
+	}
+	return t.String() + defeats
+}
+
+// defeat is a list item that names each peer whose median is better than Ramify's, or is empty.
+func (r row) defeat(saved results) string {
+	ours := saved.sample(r.trial, r.figure.of).median()
+	var winners []string
+	for _, o := range r.others {
+		if theirs := saved.sample(o.trial, r.figure.of).median(); o.isPeer && theirs != ours && r.reaches(theirs, ours) {
+			winners = append(winners, o.label+" by "+times(max(theirs/ours, ours/theirs)))
+		}
+	}
+	if winners == nil {
+		return ""
+	}
+	return fmt.Sprintf("- `%s` (%s): %s\n", r.trial, r.figure.name, strings.Join(winners, ", "))
 }
