@@ -48,7 +48,9 @@ func (a *app) passTurn(now time.Time, best *lane) {
 		if !busy {
 			t.seat = wire.Seat{}
 		}
-		if busy || best == nil || !a.grace.admits(best.priority()) {
+		// A consumer that has yet to hear that the domain has become exclusive may be the oldest.
+		unseated := slices.ContainsFunc(a.lanes, func(l *lane) bool { return l.attended && l.seat() == (wire.Seat{}) })
+		if busy || unseated || best == nil || !a.grace.admits(best.priority()) {
 			best = nil
 		} else {
 			// Being a time, the epoch also rises when the app or its queue is made anew.
