@@ -138,9 +138,10 @@ func (s *Consumer) messages(ctx context.Context, w *worker) iter.Seq2[*Delivery,
 			if d == nil {
 				return
 			}
-			if err := d.decode(d.encoded); err != nil {
-				s.discard(d, err)
-			} else if !yield(d, nil) {
+			if err := d.decode(d.encoded); err != nil && s.discard(d, err) {
+				continue
+			}
+			if !yield(d, nil) {
 				return
 			}
 		}
@@ -174,11 +175,16 @@ func (s *Consumer) take(ctx context.Context, w *worker) (*Delivery, error) {
 }
 
 // discard rejects a message that cannot be read, as if the application had never been given it.
-func (s *Consumer) discard(d *Delivery, why error) {
+// One that is dead already is handed over without its body, or nobody could ever take it.
+func (s *Consumer) discard(d *Delivery, why error) bool {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
+	if s.options.Dead {
+		return false
+	}
 	s.taken--
 	d.end(verdict{kind: wire.Reject, reason: why.Error()})
+	return true
 }
 
 // Prefetched counts the messages that Messages would yield without waiting for a delivery, or for others to be settled.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -64,10 +65,9 @@ func (d *Delivery) Reply(ctx context.Context, reply Message) error {
 
 // replierName is the same for all the consumers that may get the same request.
 func (s *Consumer) replierName() string {
-	if s.options.App == wire.DefaultApp {
-		return ""
-	}
-	return s.options.App
+	s.attachment.mu.Lock()
+	defer s.attachment.mu.Unlock()
+	return cmp.Or(s.options.App, wire.DefaultApp)
 }
 
 // Reply sends a message to whoever made the request, and waits until it is stored.

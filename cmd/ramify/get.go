@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -29,6 +30,9 @@ type getFlags struct {
 	limit       int
 	idle        positiveDuration
 	json, noAck bool
+	// exec is the command for each message. With replies, its output answers the message.
+	exec    string
+	replies bool
 }
 
 func newGetCommand() *cobra.Command {
@@ -39,29 +43,43 @@ func newGetCommand() *cobra.Command {
 		Long: `Print each message's body on a line, and ack the message once that is written. "ready" goes to
 standard error when the queue's primary knows of this consumer.
 
+With --exec a shell command gets each message instead, one at a time: the body on its standard
+input, and the rest in RAMIFY_TOPIC, RAMIFY_KEY, RAMIFY_ATTEMPT, RAMIFY_PROP_name and the like.
+Exit 0 acks the message, 65 rejects it, and anything else releases it for another attempt.
+
 It runs until -n, --idle, SIGINT or SIGTERM ends it. Then it gives back what it has not printed,
 and exits 0 when its acks are committed.`,
 		Example: `  ramify get jobs -n 1
   ramify get jobs --priority 10 --filter 'size < 1000'
   ramify get fanout/orders --app audit --topic 'eu.#' --json
   ramify get broadcast/logs
+  ramify get mail --exec 'sendmail "$RAMIFY_PROP_to"'
+  ramify get mail --dead --json --idle 1s
   ramify get jobs --no-ack --idle 1s     # look, and give everything back`,
 		Args: arguments("QUEUE"),
 		RunE: get.run,
 	}
-	get.addFlags(cmd)
+	get.addChoosingFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&get.options.App, "app", "", "consume for this `APP` of a fan-out queue; each app gets every message")
-	flags.StringVar(&get.options.AppFilter, "app-filter", "", "when the app is new, hold for it only what matches this `EXPRESSION`")
-	flags.StringVar(&get.options.Filter, "filter", "", "take only what matches this `EXPRESSION`; the rest waits")
-	flags.StringVar(&get.options.Topic, "topic", "", "take only the topics that match this `PATTERN`: * is one word, # is any number")
-	flags.IntVar(&get.options.Priority, "priority", 0, "consumers with the highest `N` get everything")
-	flags.IntVar(&get.options.Window, "window", 0, "hold at most `N` messages at a time (default 1000)")
-	flags.IntVarP(&get.limit, "count", "n", 0, "end after `N` messages")
-	flags.Var(&get.idle, "idle", "end after this long, while connected, without a message")
 	flags.BoolVar(&get.json, "json", false, "print each message as a JSON object, with its topic, key and properties")
 	flags.BoolVar(&get.noAck, "no-ack", false, "hold what is printed, and give it back at the end")
+	flags.BoolVar(&get.options.Dead, "dead", false, "take the app's dead letters, and no other messages")
+	flags.StringVar(&get.exec, "exec", "", "run this shell `CMD` for each message, and print nothing but its output")
 	return cmd
+}
+
+// addChoosingFlags adds the flags that say which messages to take, and for how long.
+func (g *getFlags) addChoosingFlags(cmd *cobra.Command) {
+	g.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&g.options.App, "app", "", "consume for this `APP` of a fan-out queue; each app gets every message")
+	flags.StringVar(&g.options.AppFilter, "app-filter", "", "when the app is new, hold for it only what matches this `EXPRESSION`")
+	flags.StringVar(&g.options.Filter, "filter", "", "take only what matches this `EXPRESSION`; the rest waits")
+	flags.StringVar(&g.options.Topic, "topic", "", "take only the topics that match this `PATTERN`: * is one word, # is any number")
+	flags.IntVar(&g.options.Priority, "priority", 0, "consumers with the highest `N` get everything")
+	flags.IntVar(&g.options.Window, "window", 0, "hold at most `N` messages at a time (default 1000, or 1 with --exec)")
+	flags.IntVarP(&g.limit, "count", "n", 0, "end after `N` messages")
+	flags.Var(&g.idle, "idle", "end after this long, while connected, without a message")
 }
 
 func (g *getFlags) run(cmd *cobra.Command, args []string) error {
@@ -73,7 +91,8 @@ func (g *getFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	// A closed pipe must be an error of the write, so that the consumer can still close cleanly.
-	signal.Ignore(syscall.SIGPIPE)
+	// To ignore the signal would do that too, but commands would inherit it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	ctx := cmd.Context()
 	c, from, err := g.open(ctx, queue)
@@ -84,7 +103,12 @@ func (g *getFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	fmt.Fprintln(os.Stderr, "ready")
-	err = printStream(ctx, from, os.Stdout, time.Duration(g.idle))
+	if g.exec == "" {
+		err = printStream(ctx, from, os.Stdout, time.Duration(g.idle))
+	} else {
+		w := worker{command: g.exec, env: newEnvironment(queue, g.options.App), replies: g.replies}
+		err = w.work(ctx, from, time.Duration(g.idle))
+	}
 	if errors.Is(err, syscall.EPIPE) {
 		err = nil
 	}
@@ -100,6 +124,10 @@ func (g *getFlags) complete(cmd *cobra.Command) error {
 		return usageErrorf("--window is from 1 to %d", maxWindow)
 	case options.Priority < math.MinInt32 || options.Priority > math.MaxInt32:
 		return usageErrorf("--priority is from %d to %d", math.MinInt32, math.MaxInt32)
+	case given("exec") && strings.TrimSpace(g.exec) == "":
+		return usageErrorf("--exec is empty, and would ack every message without doing anything")
+	case given("exec") && (g.json || g.noAck):
+		return usageErrorf("--exec prints no message and settles each by its exit code, so it cannot go with --json or --no-ack")
 	case g.noAck && g.limit > maxWindow:
 		return usageErrorf("--no-ack holds all that it prints, so -n is at most %d", maxWindow)
 	}
@@ -107,6 +135,10 @@ func (g *getFlags) complete(cmd *cobra.Command) error {
 		if err := wire.CheckName("app", options.App); err != nil {
 			return exitError{exitUsage, err}
 		}
+	}
+	if given("exec") {
+		// What waited here behind a slow command could be with a worker that is idle.
+		options.Window = cmp.Or(options.Window, 1)
 	}
 	if !given("count") {
 		g.limit = math.MaxInt
@@ -120,7 +152,7 @@ func (g *getFlags) complete(cmd *cobra.Command) error {
 	return nil
 }
 
-func (g *getFlags) open(ctx context.Context, queue string) (*client.Client, stream, error) {
+func (g *getFlags) open(ctx context.Context, queue string) (*client.Client, jobStream, error) {
 	ctx, cancel := g.patience(ctx)
 	defer cancel()
 	c, err := g.dial(ctx)
@@ -135,10 +167,13 @@ func (g *getFlags) open(ctx context.Context, queue string) (*client.Client, stre
 	return c, from, nil
 }
 
-func (g *getFlags) attach(ctx context.Context, c *client.Client, queue string) (stream, error) {
+func (g *getFlags) attach(ctx context.Context, c *client.Client, queue string) (jobStream, error) {
 	consumer, err := c.Consumer(ctx, queue, g.options)
 	if !errors.Is(err, client.ErrWrongMode) {
 		return consumerStream{Consumer: consumer, limit: g.limit, json: g.json, noAck: g.noAck}, err
+	}
+	if g.options.Dead {
+		return nil, fmt.Errorf("%s is a broadcast queue, which stores nothing and so has no dead letters", queue)
 	}
 	if g.options.App != "" || g.options.AppFilter != "" || g.options.Priority != 0 {
 		return nil, fmt.Errorf("%s is a broadcast queue, where every subscriber gets all that it matches: "+

@@ -107,7 +107,7 @@ func printStream(interrupt context.Context, from stream, output io.Writer, idle 
 	defer out.abandon()
 	if idle > 0 {
 		go func() {
-			awaitIdle(ctx, idle, from, out)
+			awaitIdle(ctx, idle, from, out.wasBusy)
 			stop()
 		}()
 	}
@@ -137,9 +137,9 @@ func printStream(interrupt context.Context, from stream, output io.Writer, idle 
 	return err
 }
 
-// awaitIdle returns when ctx ends, or after an unbroken time in which the stream was live and had nothing to print.
+// awaitIdle returns when ctx ends, or after an unbroken time in which the stream was live and had nothing to do.
 // It counts steps, not the clock, so the time for which the process was suspended does not count either.
-func awaitIdle(ctx context.Context, idle time.Duration, from stream, out *printer) {
+func awaitIdle(ctx context.Context, idle time.Duration, from stream, wasBusy func() bool) {
 	step := min(max(idle/10, shortestIdleStep), longestIdleStep)
 	ticker := time.NewTicker(step)
 	defer ticker.Stop()
@@ -149,7 +149,7 @@ func awaitIdle(ctx context.Context, idle time.Duration, from stream, out *printe
 			return
 		case <-ticker.C:
 		}
-		if quiet += step; out.wasBusy() || !from.Live() {
+		if quiet += step; wasBusy() || !from.Live() {
 			quiet = 0
 		}
 	}

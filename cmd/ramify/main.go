@@ -34,6 +34,7 @@ func newRootCommand() *cobra.Command {
 		newPutCommand(),
 		newGetCommand(),
 		newRequestCommand(),
+		newReplyCommand(),
 		newPeekCommand(),
 		newStatusCommand(),
 		newQueueCommand(),

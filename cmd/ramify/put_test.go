@@ -135,3 +135,35 @@ func TestALostBroadcastIsUnknownAndIsReportedWhileTheInputIsIdle(t *testing.T) {
 	u.check(err)
 	put.exits(exitUnknown, "line 2: ", "1 message sent", "the next 1 is unknown")
 }
+
+func TestAnInputWithAnIDCanBePutAgainAndOnlyItsNewLinesAreStored(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("put", "jobs", "a", "--id", "run")
+	u.feed("a\n\nb\n", "put", "jobs", "--id", "run").exits(0, "2 messages stored in priority/jobs; 1 was a duplicate")
+	u.feed("a\nb\nc\n", "put", "jobs", "--id", "run").exits(0, "3 messages stored in priority/jobs; 2 were duplicates")
+	u.run("put", "jobs", "d", "--urgent")
+	printed := u.run("get", "jobs", "-n", "4", "--json")
+	u.same(withoutTimes(printed), `{"offset":3,"urgent":true,"attempt":1,"body":"d"}
+{"offset":0,"id":"run","attempt":1,"body":"a"}
+{"offset":1,"id":"run#2","attempt":1,"body":"b"}
+{"offset":2,"id":"run#3","attempt":1,"body":"c"}
+`)
+	u.feed(printed, "put", "jobs", "--json").exits(0, "4 messages stored", "3 were duplicates")
+	u.feed(printed, "put", "broadcast/news", "--json").exits(exitRefused, "line 1: a broadcast cannot be urgent")
+}
+
+func TestPutCountsExactlyWhatAFullQueueTook(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("domain", "apply", "small", "--mode", "priority", "--max-messages", "1234")
+	u.feed("\n"+numberLines(0, 5000), "put", "small/jobs").exits(exitRefused, "line 1236: ", "full", "\n1234 messages stored")
+	u.same(u.run("get", "small/jobs", "--idle", "200ms"), numberLines(0, 1234))
+}
+
+func TestACompressedBodyTakesLessRoomAndComesBackAsItWas(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("domain", "apply", "small", "--mode", "priority", "--max-bytes", "10KiB")
+	body := strings.Repeat("the same words again ", 5000) + "\n"
+	u.feed(body+body, "put", "small/plain").exits(exitRefused, "full")
+	u.feed(body+body, "put", "small/compressed", "--compress").exits(0)
+	u.same(u.run("get", "small/compressed", "-n", "2"), body+body)
+}

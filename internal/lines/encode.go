@@ -22,7 +22,7 @@ type Stored struct {
 
 // Delivered is a delivery as it is written.
 func Delivered(d *client.Delivery) Stored {
-	return Stored{Message: &d.Message, Offset: d.Offset, Time: d.Time, Attempt: d.Attempt}
+	return Stored{Message: &d.Message, Offset: d.Offset, Time: d.Time, Attempt: d.Attempt, Epoch: d.Epoch, Reason: d.Reason}
 }
 
 // AppendStored writes a stored message as a JSON object, with no line end in it or after it.
@@ -71,15 +71,23 @@ func appendHeading(out []byte, at time.Time, m *client.Message) []byte {
 	if len(m.Props) == 0 {
 		return out
 	}
+	return AppendProps(append(out, `,"props":`...), m.Props)
+}
+
+// AppendProps writes the properties of a message that was received as a JSON object.
+func AppendProps(out []byte, props client.Props) []byte {
+	if len(props) == 0 {
+		return append(out, "{}"...)
+	}
 	// The usual few names stay on the stack.
 	names := make([]string, 0, 16)
-	for name := range m.Props {
+	for name := range props {
 		names = append(names, name)
 	}
 	slices.Sort(names)
-	out = append(out, `,"props":{`...)
+	out = append(out, '{')
 	for _, name := range names {
-		out = append(appendProp(out, m.Props, name), ',')
+		out = append(appendProp(out, props, name), ',')
 	}
 	out[len(out)-1] = '}'
 	return out

@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
@@ -112,4 +113,14 @@ func TestABroadcastThatCannotBeUndoneIsAGap(t *testing.T) {
 		t.Fatalf("the gap is %+v", gap)
 	}
 	s.Same("after", s.Hear(subscriber, 1), []int{2})
+}
+
+func TestAStoredMessageThatCannotBeUndoneIsDeadAndHoldsUpNoOther(t *testing.T) {
+	s := newSite(t, 1)
+	s.putRaw("priority/work", aroundDamage()...)
+	s.Same("the others", s.Drain(s.Consumer(s.client(), "work", client.ConsumerOptions{}), 2), []int{0, 2})
+	s.Await("it is dead", func() bool { return s.Info("work").Apps[0].Dead == 1 })
+	if d := s.Take(s.Consumer(s.client(), "work", client.ConsumerOptions{Dead: true}), 1)[0]; d.Offset != 1 || !strings.Contains(d.Reason, "cannot be undone") {
+		t.Errorf("the dead letter is at %d, for the reason %q", d.Offset, d.Reason)
+	}
 }

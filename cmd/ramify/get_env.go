@@ -1,0 +1,86 @@
+package main
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/lines"
+)
+
+const (
+	// propPrefix keeps a property from ever being RAMIFY_TOKEN, or any other variable that means something.
+	propPrefix = "RAMIFY_PROP_"
+	// maxVariableBytes is the longest NAME=VALUE with which Linux starts a program.
+	maxVariableBytes = 128<<10 - 1
+)
+
+var (
+	messageVariable = regexp.MustCompile(`^RAMIFY_(QUEUE|APP|OFFSET|TIME|TOPIC|KEY|ID|URGENT|ATTEMPT|EPOCH|REASON|PROPS|PROP_[^=]*)=`)
+	variableName    = regexp.MustCompile(`^[A-Za-z0-9_]+$`)
+)
+
+// environment is the variables of a command.
+type environment []string
+
+// newEnvironment has our own variables, but for those about the message of a get --exec that we run under.
+func newEnvironment(queue, app string) environment {
+	env := environment(slices.DeleteFunc(os.Environ(), messageVariable.MatchString))
+	env.set("RAMIFY_QUEUE", queue)
+	env.set("RAMIFY_APP", app)
+	return slices.Clip(env)
+}
+
+// set leaves out a value that is empty, or that an environment cannot hold.
+func (env *environment) set(name, value string) {
+	if value != "" {
+		env.setEvenIfEmpty(name, value)
+	}
+}
+
+func (env *environment) setEvenIfEmpty(name, value string) {
+	if variable := name + "=" + value; len(variable) <= maxVariableBytes && !strings.Contains(value, "\x00") {
+		*env = append(*env, variable)
+	}
+}
+
+// with adds a message. One of a broadcast has no attempt, and no offset.
+func (env environment) with(m lines.Stored) environment {
+	if m.Attempt > 0 {
+		env.set("RAMIFY_OFFSET", strconv.FormatUint(m.Offset, 10))
+		env.set("RAMIFY_ATTEMPT", strconv.Itoa(m.Attempt))
+	}
+	if m.Epoch > 0 {
+		env.set("RAMIFY_EPOCH", strconv.FormatUint(m.Epoch, 10))
+	}
+	if m.Urgent {
+		env.set("RAMIFY_URGENT", "true")
+	}
+	env.set("RAMIFY_TIME", m.Time.UTC().Format(time.RFC3339Nano))
+	env.set("RAMIFY_TOPIC", m.Topic)
+	env.set("RAMIFY_KEY", m.Key)
+	env.set("RAMIFY_ID", m.ID)
+	env.set("RAMIFY_REASON", m.Reason)
+	env.set("RAMIFY_PROPS", string(lines.AppendProps(nil, m.Props)))
+	for name, value := range m.Props {
+		if variableName.MatchString(name) {
+			env.setEvenIfEmpty(propPrefix+name, propText(value))
+		}
+	}
+	return env
+}
+
+func propText(value any) string {
+	if raw, ok := value.([]byte); ok {
+		return base64.StdEncoding.EncodeToString(raw)
+	}
+	if float, ok := value.(float64); ok && float > -1e21 && float < 1e21 {
+		return strconv.FormatFloat(float, 'f', -1, 64)
+	}
+	return fmt.Sprint(value)
+}
