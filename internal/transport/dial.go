@@ -6,18 +6,24 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
 )
 
-// headStart is how long one way to a server is tried alone before the next joins it.
-const headStart = 300 * time.Millisecond
+const (
+	// headStart is how long one way to a server is tried alone before the next joins it.
+	headStart = 300 * time.Millisecond
+	// answeredHeadStart is QUIC's once the server has answered over UDP. It ends, since a firewall may pass only some packets.
+	answeredHeadStart = 3 * time.Second
+)
 
 var errNothingListens = errors.New("connection refused: nothing is listening there")
 
 // Dial connects to an address that [CheckAddr] accepts, looking its host up afresh. A bare host:port tries QUIC, and
-// TLS as well once QUIC has failed or taken 300 ms. conf is not used for a Unix socket. ctx bounds only the dial.
+// TLS as well once QUIC has failed or gone unanswered for 300 ms.
+// conf is not used for a Unix socket. ctx bounds only the dial.
 //
 // In TLS 1.3 the client finishes first, so a server's refusal of our certificate shows in Receive, not here.
 func Dial(ctx context.Context, addr string, conf *tls.Config) (Conn, error) {
@@ -55,15 +61,44 @@ type attempt func(context.Context) (Conn, error)
 
 func (a address) attemptAt(ip netip.Addr, conf *tls.Config) attempt {
 	server := netip.AddrPortFrom(ip, a.port)
-	overQUIC := func(ctx context.Context) (Conn, error) { return dialQUIC(ctx, server, conf) }
-	overTLS := func(ctx context.Context) (Conn, error) { return dialTLS(ctx, server, conf) }
 	switch a.scheme {
 	case quicScheme:
-		return overQUIC
+		return func(ctx context.Context) (Conn, error) { return dialQUIC(ctx, server, conf, func() {}) }
 	case tlsScheme:
-		return overTLS
+		return func(ctx context.Context) (Conn, error) { return dialTLS(ctx, server, conf) }
 	}
-	return func(ctx context.Context) (Conn, error) { return race(ctx, []attempt{overQUIC, overTLS}, isForeign) }
+	return func(ctx context.Context) (Conn, error) { return dialEither(ctx, server, conf) }
+}
+
+// dialEither falls back on TLS where UDP is blocked, and not where the server is merely slow, as it is when a crowd dials.
+func dialEither(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn, error) {
+	var answered atomic.Bool
+	quicsTurn, endTurn := context.WithTimeout(ctx, answeredHeadStart)
+	defer endTurn()
+	overQUIC := func(ctx context.Context) (Conn, error) {
+		conn, err := dialQUIC(ctx, server, conf, func() { answered.Store(true) })
+		if err != nil {
+			endTurn()
+		}
+		return conn, err
+	}
+	giveWay := func(ctx context.Context) {
+		if answered.Load() {
+			select {
+			case <-quicsTurn.Done():
+			case <-ctx.Done():
+			}
+		}
+	}
+	overTLS := func(ctx context.Context) (Conn, error) {
+		giveWay(ctx)
+		conn, err := dialTLS(ctx, server, conf)
+		if err == nil {
+			giveWay(ctx)
+		}
+		return conn, err
+	}
+	return race(ctx, []attempt{overQUIC, overTLS}, isForeign)
 }
 
 func isForeign(err error) bool { return errors.Is(err, auth.ErrForeignCluster) }

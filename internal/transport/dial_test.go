@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,7 +17,7 @@ import (
 )
 
 // listenWithUDPBlocked serves TLS, and holds the UDP port without ever answering.
-func listenWithUDPBlocked(t *testing.T) Listener {
+func listenWithUDPBlocked(t *testing.T) (Listener, *net.UDPConn) {
 	tcp, udp, err := bindBoth("127.0.0.1:0")
 	check(t, err)
 	l, conf := newListener(tcp.Addr().String()), serverTLS()
@@ -24,12 +25,52 @@ func listenWithUDPBlocked(t *testing.T) Listener {
 		return handshakeTLS(ctx, socket, tls.Server, conf)
 	})
 	t.Cleanup(func() { l.Close(); udp.Close() })
-	return l
+	return l, udp
 }
 
 func TestBareAddressFallsBackToTLSWhenUDPIsDropped(t *testing.T) {
-	l := listenWithUDPBlocked(t)
+	l, _ := listenWithUDPBlocked(t)
 	if client, _ := connect(t, l, l.Addr(), nil); client.Kind() != kindTLS {
+		t.Fatalf("connected by %s", client.Kind())
+	}
+}
+
+func TestBareAddressWaitsForASlowQUICHandshake(t *testing.T) {
+	t.Parallel()
+	l, conf := listen(t, "127.0.0.1:0"), clientTLS(nil)
+	var handshakes atomic.Int32
+	conf.VerifyConnection = func(tls.ConnectionState) error {
+		if handshakes.Add(1) == 1 {
+			time.Sleep(3 * headStart)
+		}
+		return nil
+	}
+	client := must(Dial(t.Context(), l.Addr(), conf))
+	defer client.Close()
+	if client.Kind() != kindQUIC {
+		t.Fatalf("connected by %s", client.Kind())
+	}
+}
+
+func TestBareAddressFallsBackToTLSWhenUDPAnswersInVain(t *testing.T) {
+	t.Parallel()
+	l, udp := listenWithUDPBlocked(t)
+	go func() {
+		for packet := make([]byte, 1); ; {
+			_, from, err := udp.ReadFrom(packet)
+			if err != nil {
+				return
+			}
+			_, _ = udp.WriteTo([]byte{0}, from)
+		}
+	}()
+	// Sooner than the QUIC handshake gives up by itself.
+	ctx, cancel := context.WithTimeout(t.Context(), handshakeTimeout/2-time.Millisecond)
+	defer cancel()
+	client, err := Dial(ctx, l.Addr(), clientTLS(nil))
+	check(t, err)
+	defer client.Close()
+	if client.Kind() != kindTLS {
 		t.Fatalf("connected by %s", client.Kind())
 	}
 }
@@ -101,7 +142,8 @@ func TestDialEndsWithItsContext(t *testing.T) {
 
 func TestDialRecognisesAnotherCluster(t *testing.T) {
 	addr := listen(t, "127.0.0.1:0").Addr()
-	for _, addr := range []string{addr, quicScheme + addr, tlsScheme + addr, listenWithUDPBlocked(t).Addr()} {
+	blocked, _ := listenWithUDPBlocked(t)
+	for _, addr := range []string{addr, quicScheme + addr, tlsScheme + addr, blocked.Addr()} {
 		if _, err := Dial(t.Context(), addr, foreignClientTLS()); !errors.Is(err, auth.ErrForeignCluster) {
 			t.Errorf("%s: got %v", addr, err)
 		}

@@ -40,10 +40,11 @@ func quicConfig() *quic.Config {
 	}
 }
 
-// newQUICTransport takes the socket unwrapped, because quic-go batches system calls only on a *net.UDPConn.
-func newQUICTransport(socket *net.UDPConn) *quic.Transport {
+// newQUICTransport keeps every method of the socket in sight: without them quic-go sends one packet for a system call.
+// It calls answered when the first packet comes.
+func newQUICTransport(socket *net.UDPConn, answered func()) *quic.Transport {
 	silenceBufferWarning()
-	return &quic.Transport{Conn: socket}
+	return &quic.Transport{Conn: packetConn(socket, sync.OnceFunc(answered))}
 }
 
 // silenceBufferWarning uses the only switch that quic-go has for the line that it prints when the system limits UDP

@@ -6,13 +6,9 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"time"
 
 	"github.com/quic-go/quic-go"
 )
-
-// goneTimeout is how long Gone waits for the server's host to refuse.
-const goneTimeout = 50 * time.Millisecond
 
 // dialledQUICConn owns its socket. A new source port for each connection gets past a stale entry in a NAT or firewall.
 type dialledQUICConn struct {
@@ -21,12 +17,13 @@ type dialledQUICConn struct {
 	freeSocket func()
 }
 
-func dialQUIC(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn, error) {
+// dialQUIC calls answered when the first packet comes.
+func dialQUIC(ctx context.Context, server netip.AddrPort, conf *tls.Config, answered func()) (Conn, error) {
 	socket, err := bindUDPFor(server.Addr())
 	if err != nil {
 		return nil, err
 	}
-	endpoint := newQUICTransport(socket)
+	endpoint := newQUICTransport(socket, answered)
 	freeSocket := sync.OnceFunc(func() {
 		endpoint.Close()
 		socket.Close()
@@ -68,30 +65,7 @@ func handshakeQUIC(ctx context.Context, endpoint *quic.Transport, server netip.A
 	return newQUICConn(conn)
 }
 
-func (c *dialledQUICConn) Gone() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), goneTimeout)
-	defer cancel()
-	return portRefuses(ctx, c.server)
-}
-
 func (c *dialledQUICConn) Close() error {
 	defer c.freeSocket()
 	return c.quicConn.Close()
-}
-
-// portRefuses reports whether the server's host says, before ctx ends, that nothing listens on the UDP port. Only a
-// connected socket hears that, and quic-go's is not one. On Windows, Go turns the report off, so the answer is false.
-func portRefuses(ctx context.Context, server netip.AddrPort) bool {
-	socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(server))
-	if err != nil {
-		return false
-	}
-	defer socket.Close()
-	defer context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })()
-	// A zero byte is no QUIC packet, so a live server drops it without an answer.
-	var datagram [1]byte
-	if _, err = socket.Write(datagram[:]); err == nil {
-		_, err = socket.Read(datagram[:])
-	}
-	return isRefused(err)
 }

@@ -33,7 +33,7 @@ func (l *listener) serveQUIC(socket *net.UDPConn, conf *tls.Config, resetKey qui
 	s := &quicServer{
 		listener: l,
 		socket:   socket,
-		endpoint: newQUICTransport(socket),
+		endpoint: newQUICTransport(socket, func() {}),
 		pending:  make(chan struct{}, l.maxPending),
 		open:     map[*quic.Conn]struct{}{},
 	}
