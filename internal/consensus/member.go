@@ -20,7 +20,6 @@ import (
 const TickEvery = 50 * time.Millisecond
 
 const (
-	heartbeatTicks = 2
 	// electionTicks gives a silent leader 0.7 to 1.4 s.
 	electionTicks = 14
 	ticksInSecond = int(time.Second / TickEvery)
@@ -71,6 +70,8 @@ type Config struct {
 	CacheBytes int
 	// CheckpointBytes is the growth of the log after which a checkpoint is made.
 	CheckpointBytes int64
+	// PromptFollowers tells followers of each commit at once. Otherwise they may apply it a tick later.
+	PromptFollowers bool
 	Logger          *zap.Logger
 }
 
@@ -95,6 +96,8 @@ type Member struct {
 	scrubber  scrubber
 	placement placement
 	poll      poll
+	pulse     pulse
+	notices   commitNotices
 	transfer  *transfer
 	// sending has, for each member that is fetching a checkpoint's entries, the tick at which it last asked.
 	sending map[uint64]int
@@ -117,7 +120,7 @@ func Open(config Config) (*Member, error) {
 	}
 	m.node, err = raft.NewRawNode(&raft.Config{
 		ID: uint64(m.Self), Storage: &m.cache, Applied: m.applied, Logger: raftLogger{m.Logger.Sugar()},
-		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks,
+		ElectionTick: electionTicks, HeartbeatTick: 1,
 		PreVote: true, CheckQuorum: true, StepDownOnRemoval: true, AsyncStorageWrites: true, DisableProposalForwarding: true,
 		MaxSizePerMsg: maxAppendBytes, MaxInflightBytes: maxInflightBytes, MaxInflightMsgs: maxInflightCount,
 		MaxCommittedSizePerReady: maxApplyBytes, MaxUncommittedEntriesSize: maxUncommittedBytes,
@@ -212,7 +215,7 @@ func (m *Member) Receive(frame wire.PeerFrame) {
 func (m *Member) step(message *pb.Message) { _ = m.node.Step(message) }
 
 // Tick moves time on.
-func (m *Member) Tick() {
+func (m *Member) Tick(now time.Time) {
 	if m.err != nil {
 		return
 	}
@@ -224,6 +227,8 @@ func (m *Member) Tick() {
 		m.leadAfter, m.hungTerm = m.cache.last, m.node.BasicStatus().GetTerm()
 		return
 	}
+	m.notices.release(m.transmit)
+	m.pulse.tick(m, now)
 	m.node.Tick()
 	m.placement.tick(m)
 	m.tickTransfers()
@@ -269,11 +274,17 @@ func (m *Member) drain() {
 }
 
 func (m *Member) send(message *pb.Message) {
-	to := message.GetTo()
-	if to == uint64(m.Self) {
+	switch {
+	case message.GetTo() == uint64(m.Self):
 		m.step(message)
-		return
+	case m.pulse.skips(message):
+	case m.PromptFollowers || !m.notices.hold(message):
+		m.transmit(message)
 	}
+}
+
+func (m *Member) transmit(message *pb.Message) {
+	to := message.GetTo()
 	sent := m.Send(frameOf(m.Partition, message))
 	if message.GetType() == pb.MsgSnap {
 		m.sending[to] = m.ticks

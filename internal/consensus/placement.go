@@ -22,6 +22,7 @@ const (
 	// handOverTicks spaces attempts to hand the leadership over, since nothing is stored during one.
 	handOverTicks  = 5 * ticksInSecond
 	askInTurnTicks = 8
+	askEveryTicks  = 2
 	handBackTicks  = 3 * ticksInSecond
 )
 
@@ -196,7 +197,7 @@ func (p *placement) seekLeadership(m *Member, status raft.BasicStatus) {
 	alone := len(m.conf.Voters) == 1
 	starting := p.want.Primary == m.Self.Node() && m.ticks < 5*ticksInSecond
 	eager := !p.retiring && (starting || p.askFrom <= m.ticks && m.ticks < p.askUntil)
-	asking := status.RaftState == raft.StateFollower || status.RaftState == raft.StatePreCandidate && m.ticks%heartbeatTicks == 0
+	asking := status.RaftState == raft.StateFollower || status.RaftState == raft.StatePreCandidate && m.ticks%askEveryTicks == 0
 	if status.Lead == 0 && asking && (alone || eager) && slices.Contains(m.conf.Voters, uint64(m.Self)) {
 		_ = m.node.Campaign()
 	}

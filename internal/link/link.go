@@ -32,6 +32,7 @@ type Link struct {
 	writers [2]writer
 	calls   calls
 	watch   watchdog
+	pause   time.Duration
 	// greeted lifts the limit on frames from a peer that is not yet known.
 	greeted atomic.Bool
 
@@ -44,7 +45,7 @@ type Link struct {
 }
 
 func start(conn transport.Conn, handle Handler) *Link {
-	l := &Link{conn: conn, failed: make(chan struct{})}
+	l := &Link{conn: conn, pause: pauseAfterWrite(conn.Kind()), failed: make(chan struct{})}
 	l.watch.init(l)
 	for lane := range l.writers {
 		l.writers[lane].init(l, transport.Lane(lane))
@@ -90,7 +91,29 @@ func (l *Link) Send(f wire.Frame) {
 		lane = transport.Data
 	}
 	l.watch.sent()
-	l.writers[lane].queue(f)
+	l.writers[lane].queue(f, 0)
+}
+
+// SendSoon is Send for a small frame of the control lane that may wait 2 ms for others to share its write.
+func (l *Link) SendSoon(f wire.Frame) {
+	l.watch.sent()
+	if w := &l.writers[transport.Control]; w.queue(f, worthAWriteBytes) {
+		time.AfterFunc(soon, w.signal)
+	}
+}
+
+// Hold is Send for a frame of the data lane that need not go until Release. It goes sooner with a frame that is sent,
+// or when enough waits to be worth a write.
+func (l *Link) Hold(f wire.Frame) {
+	l.watch.sent()
+	l.writers[transport.Data].queue(f, worthAWriteBytes)
+}
+
+// Release sends what is held. It returns how long the caller should pause for that write, so that its like
+// take a modest share of this process's cores.
+func (l *Link) Release() time.Duration {
+	l.writers[transport.Data].signal()
+	return l.pause
 }
 
 // Backlog is the number of bytes that wait on the data lane.

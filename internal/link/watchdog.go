@@ -78,7 +78,7 @@ func (w *watchdog) tick() {
 	if err != nil {
 		w.link.Fail(err)
 	} else if heartbeat {
-		w.link.writers[transport.Control].queue(&wire.Heartbeat{})
+		w.link.writers[transport.Control].queue(&wire.Heartbeat{}, 0)
 	}
 }
 

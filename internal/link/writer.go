@@ -2,16 +2,24 @@ package link
 
 import (
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 const (
-	// gatherBytes is the size of the largest write.
-	gatherBytes = 256 << 10
+	// gatherBytes is the size of the largest write that is copied together, and so what a link that is blocked pins.
+	gatherBytes = 64 << 10
+	// maxWriteBytes bounds a write straight from a payload, so that the backlog is seen to fall.
+	maxWriteBytes = 256 << 10
+	// worthAWriteBytes ends the holding of frames: beside copying so much, the cost of a write is small.
+	worthAWriteBytes = gatherBytes
+	// soon is how long SendSoon waits.
+	soon = 2 * time.Millisecond
 	// Senders hold back long before these limits. They end a peer that asks for more and more and reads nothing.
 	maxControlBacklog = 64 << 20
 	maxDataBacklog    = 1 << 30
@@ -42,21 +50,33 @@ func (w *writer) init(l *Link, lane transport.Lane) {
 	}
 }
 
-func (w *writer) queue(f wire.Frame) {
+// pauseAfterWrite is a few times the processor time of a small write and its acknowledgement, spread over the cores.
+func pauseAfterWrite(transportKind string) time.Duration {
+	pause := 80 * time.Microsecond
+	if transportKind == "quic" {
+		pause = 240 * time.Microsecond
+	}
+	return pause / time.Duration(runtime.GOMAXPROCS(0))
+}
+
+// queue starts a write if more than holdBytes then wait. It reports whether the frame is the only one that does.
+func (w *writer) queue(f wire.Frame, holdBytes int) (first bool) {
 	w.mu.Lock()
 	if w.ended {
 		w.mu.Unlock()
-		return
+		return false
 	}
 	before := w.waiting.Len()
 	w.waiting.Frame(f)
 	backlog := w.backlog.Add(int64(w.waiting.Len() - before))
+	due := w.waiting.Len() > holdBytes
 	w.mu.Unlock()
 	if backlog > w.limit {
 		w.link.Fail(errNotReading)
-	} else if before == 0 {
+	} else if due {
 		w.signal()
 	}
+	return before == 0
 }
 
 func (w *writer) whenDrained(notify func()) {
@@ -102,11 +122,21 @@ func (w *writer) run() {
 }
 
 func (w *writer) write(frames *wire.Encoder) error {
+	if frames.Len() == 0 {
+		return nil
+	}
 	buffer := gatherBuffers.Get().(*[gatherBytes]byte)
 	defer gatherBuffers.Put(buffer)
 	filled := 0
 	for piece := range frames.Pieces {
 		for len(piece) > 0 {
+			if whole := min(len(piece), maxWriteBytes) / gatherBytes * gatherBytes; filled == 0 && whole > 0 {
+				if err := w.send(piece[:whole]); err != nil {
+					return err
+				}
+				piece = piece[whole:]
+				continue
+			}
 			n := copy(buffer[filled:], piece)
 			if filled, piece = filled+n, piece[n:]; filled == gatherBytes {
 				if err := w.send(buffer[:]); err != nil {

@@ -15,6 +15,9 @@ type branch struct {
 	*routing.Branch
 	who  auth.Member
 	post func(func())
+
+	rounds  *rounds
+	inRound bool
 }
 
 // WhenDrained brings the link's notice into the loop.
@@ -28,7 +31,7 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 	}
 	b := p.branches[link]
 	if b == nil {
-		b = &branch{Link: link, who: who, post: p.Post}
+		b = &branch{Link: link, who: who, post: p.Post, rounds: &p.rounds}
 		b.Branch = routing.NewBranch(b, p.credit)
 		if who.Role == auth.RoleNode {
 			b.HasEntry = func(index uint64) bool { return p.primary != nil && p.member.HasBeenSent(wire.NodeID(who.Node), index) }

@@ -39,6 +39,11 @@ type Core interface {
 // Link is a link. Unlike a routing.Peer, it may call WhenDrained's notify from any goroutine.
 type Link interface {
 	routing.Peer
+	// SendSoon is Send for a frame of the control lane that may wait a moment for others.
+	SendSoon(wire.Frame)
+	// Hold is Send for a frame of the data lane that may wait for Release, which returns how long to pause for this link.
+	Hold(wire.Frame)
+	Release() time.Duration
 	// Call and Transport are for those who look into the loop, and not for the loop itself.
 	Call(context.Context, wire.Call) (json.RawMessage, error)
 	Transport() string
@@ -101,16 +106,22 @@ func (g *group) open(id wire.CopyID, founders []wire.CopyID, machine consensus.M
 	member, err := consensus.Open(consensus.Config{
 		Partition: g.Partition, Self: id, Founders: founders, Log: log, Machine: machine, Workers: g.Workers,
 		CacheBytes: g.CacheBytes, CheckpointBytes: g.SegmentBytes, Logger: g.Logger,
-		Failed: func(err error) { g.Surroundings.Failed(g.Partition, id, err) },
+		PromptFollowers: g.Partition == wire.TopologyPartition,
+		Failed:          func(err error) { g.Surroundings.Failed(g.Partition, id, err) },
 		Send: func(f wire.PeerFrame) bool {
 			if message, ok := f.(*wire.Raft); ok {
 				message.DiskFull = g.Surroundings.PutRefusal() != nil
 			}
 			link := g.Surroundings.Node(f.Via().To.Node())
-			if link != nil {
+			switch {
+			case link == nil:
+				return false
+			case consensus.Routine(f):
+				link.SendSoon(f)
+			default:
 				link.Send(f)
 			}
-			return link != nil
+			return true
 		},
 	})
 	if err != nil {
@@ -137,7 +148,7 @@ func (g *group) Tick() {
 	if leader := g.member.Leader(); leader != 0 && leader != g.member.Self && g.Surroundings.Node(leader.Node()) == nil {
 		g.member.LeaderUnreachable()
 	}
-	g.member.Tick()
+	g.member.Tick(g.now)
 	if g.want.Moving() && g.now.Sub(g.placedAt) >= time.Second && g.member.InPlace() {
 		g.placedAt = g.now
 		g.Surroundings.Placed(g.want)

@@ -29,6 +29,7 @@ type Partition struct {
 	hops     hops
 	credit   *routing.PutCredit
 	branches map[Link]*branch
+	rounds   rounds
 	// relays has each channel to a parent.
 	relays      map[wire.Channel]*proxy.Relay
 	lastChannel uint64
@@ -117,7 +118,7 @@ func (p *Partition) Flush() time.Time {
 		p.primary.Flush(p.now)
 		p.member.Flush()
 	}
-	due := p.credit.Grant(p.now)
+	due := routing.Sooner(p.credit.Grant(p.now), p.rounds.flush(p.now))
 	if p.member != nil {
 		p.member.EndTurn()
 	}

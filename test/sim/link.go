@@ -18,6 +18,9 @@ const (
 // congestedBacklog is above every limit at which a hop holds back or drops.
 const congestedBacklog = 64 << 20
 
+// longestUnnoticed is well within the time that a run has to heal, which a story's timeouts are not.
+const longestUnnoticed = 30 * time.Second
+
 // end is one side of a link, and a loop.Link. A link is two lanes each way, each in order and neither waiting for the other.
 type end struct {
 	owner   *process
@@ -47,6 +50,11 @@ func connect(from, to *process, timeout time.Duration) (near, far *end) {
 	from.log("%s links to %s", from.name, to.name)
 	return near, far
 }
+
+// SendSoon, Hold and Release hold nothing back: to the far end, a held frame is one on a slow link.
+func (e *end) SendSoon(f wire.Frame)  { e.Send(f) }
+func (e *end) Hold(f wire.Frame)      { e.Send(f) }
+func (e *end) Release() time.Duration { return 0 }
 
 func (e *end) Send(f wire.Frame) {
 	if e.closed {
@@ -131,7 +139,7 @@ func (e *end) close(silence time.Duration) {
 		e.lanes[i].last = p.now + p.between(0, pick(p.world, 0, p.shape.latency, e.timeout))
 	}
 	p.after(0, func() { e.lost(silence) })
-	unnoticed := p.between(0, pick(p.world, ms, ms, 300*ms, e.timeout))
+	unnoticed := p.between(0, pick(p.world, ms, ms, 300*ms, min(e.timeout, longestUnnoticed)))
 	e.far.owner.after(unnoticed, func() { e.far.close(unnoticed) })
 }
 
