@@ -40,6 +40,8 @@ type Status struct {
 type NodeStatus struct {
 	Name string `json:"name"`
 	Addr string `json:"addr"`
+	// HTTP is the URL of its HTTP listener, if it has one. One on loopback can be reached only from the node's own host.
+	HTTP string `json:"http,omitempty"`
 	// Up is whether the node that answered has a link to it.
 	Up bool `json:"up"`
 	// Draining is set from DrainNode on. The node can be removed once it has no copies.

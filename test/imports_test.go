@@ -22,7 +22,7 @@ var rows = [][]string{
 	{"routing", "storage"},
 	{"routing/filter", "internal/offsets"},
 	{"client"},
-	{"internal/link"},
+	{"internal/link", "internal/web"},
 	{"internal/transport"},
 	{"internal/auth"},
 	{"internal/wire"},

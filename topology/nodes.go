@@ -16,10 +16,11 @@ type Join struct {
 	Key  []byte `json:"key"`
 }
 
-// Move gives a node another address.
+// Move gives a node other addresses.
 type Move struct {
 	Node wire.NodeID `json:"node"`
 	Addr string      `json:"addr"`
+	HTTP string      `json:"http,omitempty"`
 }
 
 // join takes a newcomer at a member's address for that member, wiped: nothing else can be listening there.
@@ -67,10 +68,10 @@ func (s *State) move(m *Move) *wire.Error {
 	if at < 0 {
 		return wire.Errorf(wire.CodeNotFound, "node %d is no longer a member of the cluster", m.Node)
 	}
-	if s.View.Nodes[at].Addr != m.Addr {
+	if s.View.Nodes[at].Addr != m.Addr || s.View.Nodes[at].HTTP != m.HTTP {
 		s.change(func(v *wire.View) {
 			v.Nodes = slices.Clone(v.Nodes)
-			v.Nodes[at].Addr = m.Addr
+			v.Nodes[at].Addr, v.Nodes[at].HTTP = m.Addr, m.HTTP
 		})
 	}
 	return nil

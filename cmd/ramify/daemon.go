@@ -35,6 +35,9 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&d.config.Name, "name", "", "the `NAME` shown in status, trees and logs")
 	flags.StringVar(&d.config.Socket, "socket", "", "also listen on a Unix socket at `PATH`")
 	flags.StringVar(&d.config.Transport, "transport", "", "use only `quic|tls` (default QUIC, then TLS if UDP is blocked)")
+	flags.StringVar(&d.config.HTTP, "http", "", "serve HTTP on `HOST:PORT`, with TLS unless on loopback; or off, or default: loopback at the --listen port plus 1000")
+	flags.StringVar(&d.config.TLSCert, "tls-cert", "", "serve HTTP with the certificate in this PEM `FILE`, and not the cluster's")
+	flags.StringVar(&d.config.TLSKey, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
 	flags.Var(&d.memory, "memory", "the memory to stay within, such as 512MiB")
 }
 
@@ -71,6 +74,7 @@ func (d *daemonFlags) complete(cmd *cobra.Command) (config server.Config, err er
 		return config, usageErrorf("--join is empty: give the token that `ramify invite` printed")
 	}
 	config = d.config
+	config.HTTPUnlessSet = server.HTTPDefault
 	config.Memory, config.Logger = int64(d.memory), newLogger()
 	config.Join, err = expandToken(d.join)
 	return config, err

@@ -43,6 +43,10 @@ func (d *Desk) status(ctx context.Context, _ struct{}) (client.Status, error) {
 	status.Healthy = len(groups) > 1 && topology.Plan(view) == nil && !slices.ContainsFunc(groups, func(p client.PartitionStatus) bool { return !p.Healthy })
 	for _, node := range view.Nodes {
 		n := client.NodeStatus{Name: node.Name, Addr: node.Addr, Draining: node.Draining, Up: node.ID == d.Self.ID || d.Host.Node(node.ID) != nil}
+		// A node that has just started knows its own before the topology does.
+		if n.HTTP = node.HTTP; node.ID == d.Self.ID {
+			n.HTTP = d.Self.HTTP
+		}
 		for i, p := range status.Partitions {
 			if p.Primary == node.Name {
 				n.Primaries++

@@ -40,6 +40,13 @@ type Config struct {
 	Transport string `json:"transport,omitempty"`
 	// Memory sizes the caches and the credit for puts.
 	Memory int64 `json:"memory,omitempty"`
+	// HTTP is a host and port, HTTPOff or HTTPDefault. HTTPUnlessSet stands in for it, and is not remembered.
+	// With neither there is no HTTP listener.
+	HTTP          string `json:"http,omitempty"`
+	HTTPUnlessSet string `json:"-"`
+	// TLSCert and TLSKey are PEM files for the HTTP listener, in place of the cluster's certificate.
+	TLSCert string `json:"tls_cert,omitempty"`
+	TLSKey  string `json:"tls_key,omitempty"`
 	// Join is a token. Without one a new node founds a cluster.
 	Join string `json:"-"`
 	// JoinAt is asked before the addresses in the token, which may be out of date.
@@ -92,6 +99,7 @@ func (c *Config) inherit(last Config) {
 	if last.Listen != "" && (c.Listen == "" || strings.HasSuffix(c.Listen, ":0")) {
 		c.Listen = last.Listen
 	}
+	c.inheritHTTP(last)
 	c.Advertise, c.Socket = cmp.Or(c.Advertise, last.Advertise), cmp.Or(c.Socket, last.Socket)
 	c.Name, c.Transport, c.Memory = cmp.Or(c.Name, last.Name), cmp.Or(c.Transport, last.Transport), cmp.Or(c.Memory, last.Memory)
 }
@@ -122,6 +130,9 @@ func (c *Config) check() error {
 	}
 	if c.Memory != 0 && c.Memory < minMemory {
 		return invalid("--memory must be at least 64 MiB")
+	}
+	if err := c.checkHTTP(); err != nil {
+		return err
 	}
 	if c.Name != "" {
 		return wire.CheckName("server", c.Name)

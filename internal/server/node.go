@@ -155,7 +155,7 @@ func (s *Server) assume(record *nodeRecord, certificateLifetime time.Duration) e
 		return err
 	}
 	authority = authority.WithLifetime(certificateLifetime)
-	s.self.ID, s.self.Name = record.ID, s.config.Name
+	s.self.ID, s.self.Name, s.self.HTTP = record.ID, s.config.Name, s.httpURL()
 	certify := func() ([]byte, error) {
 		return authority.Certify(auth.Member{Role: auth.RoleNode, Name: s.self.Name, Node: uint32(s.self.ID)}, record.publicKey(), time.Now())
 	}
@@ -225,15 +225,15 @@ func (s *Server) writeAdminToken(view *wire.View) (string, error) {
 	return text, nil
 }
 
-// announceAddr tells the topology if the node has come back at another address.
+// announceAddr tells the topology where the node serves HTTP, and if it has come back at another address.
 func (s *Server) announceAddr() {
 	var known wire.Node
 	heard := s.await(s.life, func() (ok bool) {
 		known, ok = s.view.Load().Node(s.self.ID)
 		return ok
 	})
-	if heard && known.Addr != s.self.Addr {
-		if _, err := s.insist(topology.Command{Move: &topology.Move{Node: s.self.ID, Addr: s.self.Addr}}); wire.Final(err) {
+	if heard && (known.Addr != s.self.Addr || known.HTTP != s.self.HTTP) {
+		if _, err := s.insist(topology.Command{Move: &topology.Move{Node: s.self.ID, Addr: s.self.Addr, HTTP: s.self.HTTP}}); wire.Final(err) {
 			s.fail(err)
 		}
 	}

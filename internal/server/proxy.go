@@ -46,6 +46,7 @@ func (s *Server) startProxy(ctx context.Context, upstream []string) error {
 		host, port, _ := net.SplitHostPort(s.self.Addr)
 		s.self.Name = "proxy-" + host[:min(len(host), 100)] + ":" + port
 	}
+	s.self.HTTP = s.httpURL()
 	public, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/web"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/storage"
 )
@@ -36,6 +37,13 @@ type Server struct {
 	listeners []transport.Listener
 	// notServing answers every greeting until the server is ready.
 	notServing atomic.Pointer[wire.Error]
+
+	local *localListener
+	// These are set if it has an HTTP listener.
+	web             *web.Server
+	httpAddr        *net.TCPAddr
+	httpsOnly       bool
+	userCertificate *web.CertificateFiles
 
 	// These are set on a node only.
 	dir     *storage.Dir
@@ -66,6 +74,7 @@ type Server struct {
 func newServer(config Config) *Server {
 	s := &Server{config: config, logger: config.Logger, viewChanged: make(chan struct{}, 1), failed: make(chan error, 1)}
 	s.life, s.stop = context.WithCancel(context.Background())
+	s.local = newLocalListener()
 	s.view.Store(&wire.View{})
 	s.notServing.Store(errStarting)
 	return s
@@ -119,7 +128,8 @@ func (s *Server) listen(resetKey [32]byte) error {
 		}
 		s.accept(listener)
 	}
-	return nil
+	s.accept(s.local)
+	return s.listenHTTP()
 }
 
 func (s *Server) accept(listener transport.Listener) {
@@ -172,6 +182,9 @@ func (s *Server) Shutdown() {
 			break
 		}
 	}
+	if s.web != nil {
+		s.web.Drain(drainPatience)
+	}
 	s.Close()
 }
 
@@ -183,6 +196,9 @@ func (s *Server) Close() {
 		s.stop()
 		for _, listener := range s.listeners {
 			listener.Close()
+		}
+		if s.web != nil {
+			s.web.Close()
 		}
 		s.running.Wait()
 		if s.dir != nil {

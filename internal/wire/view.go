@@ -52,6 +52,8 @@ type Node struct {
 	ID   NodeID `json:"id"`
 	Name string `json:"name"`
 	Addr string `json:"addr"`
+	// HTTP is the URL of its HTTP listener, if it has one.
+	HTTP string `json:"http,omitempty"`
 	// Draining nodes are to hold no queues, and to have no vote.
 	Draining bool `json:"draining,omitempty"`
 }

@@ -1,0 +1,25 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/ramify-mq/ramify/internal/web"
+)
+
+// routes is all that the HTTP listener serves. It is called before the process has joined, so what needs a cluster
+// goes behind whenServing. A handler acts for its caller through DialLocal, and so has no rights of its own.
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+web.HealthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.Handle("GET /readyz", s.whenServing(http.HandlerFunc(s.serveReadiness)))
+	return mux
+}
+
+func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	if up, _ := s.uplinks.linksUp(); s.dir == nil && up == 0 {
+		http.Error(w, "the proxy has no link to the cluster", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}

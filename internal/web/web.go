@@ -1,0 +1,141 @@
+// Package web is an HTTP listener with a bound on everything that a stranger can make it hold. It knows no handlers.
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Limits bounds a listener. A handler that streams or waits moves its own deadlines with an [http.ResponseController].
+type Limits struct {
+	// Connections are served. A sixteenth as many again are told that they are too many, and the rest are closed.
+	Connections int
+	HeaderBytes int
+	// Header bounds the handshake and a request's header, Exchange its body and its answer, and Idle the wait for the next.
+	Header, Exchange, Idle time.Duration
+}
+
+// DefaultLimits is those of nodes and proxies.
+var DefaultLimits = Limits{Connections: 4096, HeaderBytes: 32 << 10, Header: 5 * time.Second, Exchange: 30 * time.Second, Idle: 2 * time.Minute}
+
+// Config is what a listener needs.
+type Config struct {
+	Handler http.Handler
+	// Certificate is nil for plain HTTP.
+	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	Limits      Limits
+	// Log takes what net/http has to say: failed handshakes, and handlers' panics.
+	Log *log.Logger
+}
+
+// Server speaks HTTP/1.1 alone, so that the limit on connections is one on requests too.
+type Server struct {
+	http        http.Server
+	limit       int64
+	connections atomic.Int64
+	stop        context.CancelFunc
+	// running counts the connections, which include their handlers. accepting is closed when no more can come.
+	running   sync.WaitGroup
+	accepting chan struct{}
+}
+
+type surplusKey struct{}
+
+// Serve takes the listener over. It calls failed if that breaks.
+func Serve(listener net.Listener, config Config, failed func(error)) *Server {
+	life, stop := context.WithCancel(context.Background())
+	s := &Server{limit: int64(config.Limits.Connections), stop: stop, accepting: make(chan struct{})}
+	s.http = http.Server{
+		Handler: s.guard(config.Handler), ErrorLog: config.Log, MaxHeaderBytes: config.Limits.HeaderBytes,
+		ReadHeaderTimeout: config.Limits.Header, ReadTimeout: config.Limits.Exchange,
+		WriteTimeout: config.Limits.Exchange, IdleTimeout: config.Limits.Idle,
+		BaseContext: func(net.Listener) context.Context { return life },
+		ConnContext: s.admit,
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed || state == http.StateHijacked {
+				s.connections.Add(-1)
+				s.running.Done()
+			}
+		},
+	}
+	if config.Certificate != nil {
+		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: config.Certificate})
+	}
+	go func() {
+		defer close(s.accepting)
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			failed(fmt.Errorf("serving HTTP: %w", err))
+		}
+	}()
+	return s
+}
+
+func (s *Server) admit(ctx context.Context, conn net.Conn) context.Context {
+	s.running.Add(1)
+	count := s.connections.Add(1)
+	if count > s.limit+s.limit/16+1 {
+		conn.Close()
+	}
+	return context.WithValue(ctx, surplusKey{}, count > s.limit)
+}
+
+func (s *Server) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if surplus, _ := r.Context().Value(surplusKey{}).(bool); surplus {
+			w.Header().Set("Connection", "close")
+			// A busy process is alive, and must not be restarted for failing its probe.
+			if r.URL.Path != HealthPath {
+				http.Error(w, fmt.Sprintf("the server has %d HTTP connections, which is the limit", s.limit), http.StatusServiceUnavailable)
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// HealthPath is served even past the limit on connections.
+const HealthPath = "/healthz"
+
+// Connections is the number that are open.
+func (s *Server) Connections() int { return int(s.connections.Load()) }
+
+// Drain takes no more requests, and gives those that are running some time to end.
+func (s *Server) Drain(patience time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_ = s.http.Shutdown(ctx)
+}
+
+// Close ends every request's context and every connection, and waits for the handlers.
+func (s *Server) Close() {
+	s.stop()
+	_ = s.http.Close()
+	<-s.accepting
+	s.running.Wait()
+}
+
+// OnLoopback reports whether only this machine can reach a listener, so that it needs no TLS.
+func OnLoopback(listener net.Listener) bool {
+	addr, err := netip.ParseAddrPort(listener.Addr().String())
+	return err == nil && addr.Addr().IsLoopback()
+}
+
+// Bearer returns the token in a request's Authorization header, or "".
+func Bearer(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}
