@@ -55,7 +55,7 @@ func (a Admin) RemoveNode(ctx context.Context, name string) error {
 }
 
 func removes(method string) bool {
-	return method == wire.MethodDomainRm || method == wire.MethodNodeRm
+	return method == wire.MethodDomainRm || method == wire.MethodNodeRm || method == wire.MethodKick
 }
 
 func call[Answer, Request any](ctx context.Context, c *Client, method string, request Request) (answer Answer, err error) {

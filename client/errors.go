@@ -36,6 +36,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrConflict is a request at odds with what exists, such as another mode or another app filter.
 	ErrConflict = errors.New("conflict")
+	// ErrKicked ends a consumer or a subscriber that an admin has kicked.
+	ErrKicked = errors.New("kicked")
 	// ErrWrongMode is a Consumer on a broadcast queue, or Listen on any other.
 	ErrWrongMode = errors.New("wrong mode")
 )
@@ -56,6 +58,7 @@ var errorsByCode = map[wire.Code]error{
 	wire.CodeUnauthorized: ErrUnauthorized,
 	wire.CodeForbidden:    ErrForbidden,
 	wire.CodeNotFound:     ErrNotFound,
+	wire.CodeKicked:       ErrKicked,
 	wire.CodeConflict:     ErrConflict,
 }
 

@@ -34,7 +34,27 @@ type Status struct {
 	// Topology is the Raft group that knows the members, the domains and where each queue is.
 	Topology   PartitionStatus   `json:"topology"`
 	Partitions []PartitionStatus `json:"partitions"`
+	// Warnings need somebody's attention, whether the cluster is healthy or not.
+	Warnings []Warning `json:"warnings"`
 }
+
+// Warning is something amiss in a cluster. Kind is for programs, and the texts are for people.
+type Warning struct {
+	Kind   string `json:"kind"`
+	Text   string `json:"text"`
+	Remedy string `json:"remedy"`
+}
+
+// The kinds of Warning. Later versions may add some.
+const (
+	WarnNoPrimary   = "no_primary"
+	WarnNodeDown    = "node_down"
+	WarnLaggingCopy = "lagging_copy"
+	// WarnLittleDisk is less than 1 GiB free.
+	WarnLittleDisk = "little_disk"
+	// WarnAbandonedApp is an app with no consumer and a message older than 5 minutes. Each partition names its five worst.
+	WarnAbandonedApp = "abandoned_app"
+)
 
 // NodeStatus is one node.
 type NodeStatus struct {
@@ -141,14 +161,25 @@ type Link struct {
 	Bytes  uint64 `json:"bytes"`
 	// Dropped counts the deliveries of a broadcast that the link was too slow for.
 	Dropped uint64 `json:"dropped"`
+	// These are of the last whole second.
+	DeliveriesPerSecond uint64 `json:"deliveries_per_s"`
+	BytesPerSecond      uint64 `json:"bytes_per_s"`
 }
 
 // Group is consumers, or subscribers, that want the same.
 type Group struct {
-	App       string `json:"app,omitempty"`
-	Topic     string `json:"topic,omitempty"`
-	Filter    string `json:"filter,omitempty"`
-	Priority  int    `json:"priority"`
-	Consumers int    `json:"consumers"`
-	Held      int    `json:"held"`
+	// ID is set at a client, and is what Kick takes. It changes when the consumer reconnects or changes what it wants.
+	ID       string `json:"id,omitempty"`
+	App      string `json:"app,omitempty"`
+	Topic    string `json:"topic,omitempty"`
+	Filter   string `json:"filter,omitempty"`
+	Priority int    `json:"priority"`
+	// Dead says that they take dead letters.
+	Dead bool `json:"dead,omitempty"`
+	// Consumers leaves out those that are paused.
+	Consumers int `json:"consumers"`
+	Held      int `json:"held"`
+	// Oldest is the lowest offset that they hold, and Full says that none has room for more.
+	Oldest *uint64 `json:"oldest_offset,omitempty"`
+	Full   bool    `json:"full"`
 }

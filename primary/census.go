@@ -6,6 +6,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/routing"
 )
 
 // AppCensus counts an app's messages and consumers.
@@ -27,7 +28,7 @@ func (p *Partition) Census(now time.Time, id wire.QueueID) (state *replica.Queue
 		if q != nil {
 			q.appsByID[s.ID].count(&census)
 		} else {
-			census.Delayed = delayedAt(now, s)
+			census.Delayed, _ = delayedAt(now, s)
 			census.Ready = census.Lag - census.Delayed
 		}
 		apps = append(apps, census)
@@ -35,13 +36,13 @@ func (p *Partition) Census(now time.Time, id wire.QueueID) (state *replica.Queue
 	return state, apps
 }
 
-func delayedAt(now time.Time, state *replica.App) (delayed int) {
+func delayedAt(now time.Time, state *replica.App) (delayed int, next time.Time) {
 	for run := range state.Retries(wire.Ranges{offsets.Everything}) {
 		if run.Value.Due > now.UnixNano() {
-			delayed += run.Len()
+			delayed, next = delayed+run.Len(), routing.Sooner(next, time.Unix(0, run.Value.Due))
 		}
 	}
-	return delayed
+	return delayed, next
 }
 
 func (a *app) count(census *AppCensus) {

@@ -1,6 +1,7 @@
 package primary
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -66,4 +67,9 @@ func (p *Partition) refusalFor(q *replica.Queue) *wire.Error {
 	}
 	return wire.Errorf(wire.CodeQueueFull, "domain %s is full (%s); in its queue %s, %s: consume or purge its queues, or raise --max-domain-bytes",
 		q.Domain.Name, humanize.IBytes(uint64(q.Domain.MaxDomainBytes)), q.Name, q.WhoHoldsMost())
+}
+
+// PutRefusal says why a put to a queue would be refused now, or is nil.
+func (p *Partition) PutRefusal(q *replica.Queue) *wire.Error {
+	return cmp.Or(p.refusalFor(q), q.Full())
 }

@@ -108,6 +108,17 @@ func (q *Queue) storePart(index uint64, now int64, positions wire.Ranges, of, by
 	return q.store(index, now, positions.Len(), bytes)
 }
 
+// Full returns the refusal that one more message of the usual size would get, or nil.
+func (q *Queue) Full() *wire.Error {
+	if q.roomFor(1) == 0 {
+		return q.full(humanize.Comma(q.Domain.MaxMessages)+" messages", "--max-messages")
+	}
+	if limit, flag := q.byteLimit(); q.heldBound > 0 && q.heldBytes/q.heldBound > limit-q.heldBytes {
+		return q.full(humanize.IBytes(uint64(limit)), flag)
+	}
+	return nil
+}
+
 func (q *Queue) full(limit, flag string) *wire.Error {
 	return wire.Errorf(wire.CodeQueueFull, "queue %s is full (%s), and %s: consume, purge, or raise %s", q.Name, limit, q.WhoHoldsMost(), flag)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -12,6 +13,7 @@ import (
 type Child struct {
 	Branch   *Branch
 	Counters Counters
+	meter    meter
 
 	router   *Router
 	channel  wire.Channel
@@ -38,6 +40,30 @@ type Counters struct {
 	Bodies, Bytes uint64
 	// Dropped counts the deliveries of a broadcast that the link was too slow for.
 	Dropped uint64
+}
+
+// meter has a channel's counters as they stood when the latest second with traffic began, and the second before it.
+type meter struct {
+	second             int64
+	atStart, atEarlier Counters
+}
+
+func (m *meter) advance(now time.Time, counters Counters) {
+	switch second := now.Unix(); second {
+	case m.second:
+	case m.second + 1:
+		*m = meter{second, counters, m.atStart}
+	default:
+		*m = meter{second, counters, counters}
+	}
+}
+
+// LastSecond is what went down the channel in the last whole second.
+func (c *Child) LastSecond(now time.Time) Counters {
+	m := c.meter
+	m.advance(now, c.Counters)
+	return Counters{m.atStart.Deliveries - m.atEarlier.Deliveries, m.atStart.Bodies - m.atEarlier.Bodies,
+		m.atStart.Bytes - m.atEarlier.Bytes, m.atStart.Dropped - m.atEarlier.Dropped}
 }
 
 // Channel is the child's number for the channel.

@@ -46,6 +46,20 @@ func (g *Group) Consumers() int { return g.demand.Consumers }
 // Held is the number of messages that the group holds.
 func (g *Group) Held() int { return g.held.Len() }
 
+// ID is the child's number for the group.
+func (g *Group) ID() wire.GroupID { return g.id }
+
+// Oldest is the lowest offset that the group holds, or nil.
+func (g *Group) Oldest() *uint64 {
+	if g.held.Empty() {
+		return nil
+	}
+	return new(g.held.Min())
+}
+
+// Full reports whether the group's consumers have no room.
+func (g *Group) Full() bool { return g.demand.Consumers > 0 && g.offered.Weight == 0 }
+
 // Holds returns those of the offsets that the group holds.
 func (g *Group) Holds(offsets wire.Ranges) wire.Ranges { return g.held.Among(offsets) }
 

@@ -44,6 +44,7 @@ func (r *Router) Send(now time.Time) {
 	r.lastSend = now
 	var targets []wire.Target
 	for _, c := range r.sending {
+		c.meter.advance(now, c.Counters)
 		// A group is given ascending offsets, and batches ascend with their index, so this keeps its order.
 		slices.SortStableFunc(c.outbox, func(a, b addressed) int { return cmp.Compare(a.source.Index, b.source.Index) })
 		for rest := c.outbox; len(rest) > 0; {

@@ -164,6 +164,12 @@ func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
 	}
 }
 
+// Evict ends a group against its will. What it holds goes back at no cost.
+func (r *Router) Evict(g *Group, reason *wire.Error) {
+	g.Child.refuse(g.id, wire.Refusal{Error: reason})
+	r.remove(g, wire.Return, 0)
+}
+
 // Changed yields, once, each class whose consumers or credit have changed since it was last called.
 func (r *Router) Changed(yield func(*Class) bool) {
 	for i, class := range r.changed {

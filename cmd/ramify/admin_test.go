@@ -72,17 +72,17 @@ func TestATreeIsDrawnWithEachLinksCounts(t *testing.T) {
 	mail := client.Group{App: "mail", Filter: "total > 100", Priority: 10, Consumers: 1}
 	both := []client.Group{audit, mail}
 	got := drawTree(client.Hop{Name: "north", Role: "primary", Children: []client.Hop{
-		{Name: "south", Role: "replica", Link: &client.Link{Transport: "quic", Deliveries: 2400}, Groups: both, Children: []client.Hop{
+		{Name: "south", Role: "replica", Link: &client.Link{Transport: "quic", Deliveries: 2400, DeliveriesPerSecond: 200}, Groups: both, Children: []client.Hop{
 			{Name: "get-1", Role: "client", Link: &client.Link{Transport: "unix", Deliveries: 2400, Bodies: 1200, Bytes: 2048}, Groups: both}}},
 		{Name: "edge", Role: "proxy", Link: &client.Link{Transport: "tls", Dropped: 3}, Error: "no answer"},
 	}})
-	want := `HOP          ROLE     LINK  DELIVERIES  BODIES  BYTES    DROPPED  CONSUMERS
-north        primary                                              3
-├─ south     replica  quic  2,400       0       0 B      0        3
-│  └─ get-1  client   unix  2,400       1,200   2.0 KiB  0        2 (app audit, 7 held, topic eu.#)
-│                                                                 1 (app mail, priority 10, filter total > 100)
-└─ edge      proxy    tls   0           0       0 B      3        0
-                                                                  what is below is not known: no answer
+	want := `HOP          ROLE     LINK  DELIVERIES  PER SECOND  BODIES  BYTES    DROPPED  CONSUMERS
+north        primary                                                          3
+├─ south     replica  quic  2,400       200         0       0 B      0        3
+│  └─ get-1  client   unix  2,400       0           1,200   2.0 KiB  0        2 (app audit, 7 held, topic eu.#)
+│                                                                             1 (app mail, priority 10, filter total > 100)
+└─ edge      proxy    tls   0           0           0       0 B      3        0
+                                                                              what is below is not known: no answer
 `
 	if got != want {
 		t.Errorf("got\n%s", got)
@@ -102,4 +102,20 @@ func TestAQueueIsPurgedAndRemoved(t *testing.T) {
 	u.start("queue", "rm", "jobs", "--yes").exits(exitRefused, "no queue priority/jobs")
 	u.run("put", "jobs", "new")
 	u.contains(u.run("get", "jobs", "-n", "1", "--json"), `"offset":0,`, `"body":"new"`)
+}
+
+func TestWhyNamesTheHolderAndAKickFreesItsMessages(t *testing.T) {
+	t.Parallel()
+	u, _ := withNode(t)
+	u.feed(numberLines(0, 3), "put", "jobs").exits(0)
+	u.contains(u.run("why", "jobs"), "3 unsettled", "no consumer (3 messages)", `"ramify get priority/jobs"`)
+	stuck := u.listen("jobs", "--no-ack", "--window", "1")
+	stuck.awaitText(&stuck.stdout, "0\n")
+	id := jsonOf[[]client.ConsumerInfo](u, "consumer", "ls", "jobs")[0].ID
+	u.contains(u.run("consumer", "ls", "jobs"), id, "window full")
+	u.contains(u.run("why", "jobs"), "holds it (consumer "+id, "windows full (2 messages)", "ramify consumer kick "+id)
+	u.run("consumer", "kick", id)
+	stuck.exits(exitRefused, "kicked")
+	u.contains(u.run("get", "jobs", "-n", "1", "--json"), `"offset":0`, `"attempt":1`)
+	u.start("consumer", "kick", "nobody").exits(exitRefused, "not a consumer's ID")
 }

@@ -41,6 +41,8 @@ func newRootCommand() *cobra.Command {
 		newAppCommand(),
 		newDomainCommand(),
 		newNodeCommand(),
+		newConsumerCommand(),
+		newWhyCommand(),
 		newTreeCommand(),
 		newInitCommand(),
 		newRecoverCommand(),

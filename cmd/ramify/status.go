@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +24,8 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the nodes and partitions, and whether the cluster is healthy",
 		Long: `Show the nodes and the partitions. A cluster is healthy when every partition has a primary
-and all its copies, voting and caught up.
+and all its copies, voting and caught up. Warnings name, with a remedy, a node that is down or lags,
+a disk with less than 1 GiB free, and an app that has no consumer and a message older than 5 minutes.
 
 With --wait it waits for that, even for a server that is still starting, and fails if it does not come.`,
 		Example: `  ramify status
@@ -99,8 +99,8 @@ func drawStatus(status client.Status) string {
 		partitions.add(partitionRow(strconv.Itoa(partition.ID), partition)...)
 	}
 	verdict := "The cluster is " + describeHealth(status.Healthy) + "."
-	if slices.ContainsFunc(status.Partitions, func(p client.PartitionStatus) bool { return p.Primary == "" }) {
-		verdict += "\nA partition has no primary while most of its copies are down. Start their nodes or, if they are gone for good, see `ramify recover --help`."
+	for _, warning := range status.Warnings {
+		verdict += fmt.Sprintf("\nwarning: %s\n  to do: %s", printable(warning.Text), printable(warning.Remedy))
 	}
 	return fmt.Sprintf("%s\n\n%s\n%s", verdict, drawNodes(status.Nodes), partitions)
 }

@@ -20,8 +20,8 @@ func newTreeCommand() *cobra.Command {
 		Short: "Draw a queue's tree, from its primary down to its clients",
 		Long: `Draw a queue's tree, with what has gone down the link to each hop since it attached.
 
-DELIVERIES counts a message once for each app or subscriber that got it. BODIES and BYTES count
-the copies that were sent for those; a replica needs none, because it has its log. DROPPED counts
+DELIVERIES counts a message once for each app or subscriber that got it, and PER SECOND those of the last second.
+BODIES and BYTES count the copies that were sent for those; a replica needs none, because it has its log. DROPPED counts
 the deliveries of a broadcast that the link was too slow for.`,
 		Example: "  ramify tree fanout/orders\n  ramify tree jobs --json",
 		Args:    arguments("QUEUE"),
@@ -44,7 +44,7 @@ the deliveries of a broadcast that the link was too slow for.`,
 }
 
 func drawTree(primary client.Hop) string {
-	rows := table{{"HOP", "ROLE", "LINK", "DELIVERIES", "BODIES", "BYTES", "DROPPED", "CONSUMERS"}}
+	rows := table{{"HOP", "ROLE", "LINK", "DELIVERIES", "PER SECOND", "BODIES", "BYTES", "DROPPED", "CONSUMERS"}}
 	addHopRows(&rows, primary, "", "")
 	return rows.String()
 }
@@ -54,12 +54,12 @@ func addHopRows(rows *table, hop client.Hop, branch, trunk string) {
 	notes := describeConsumers(hop)
 	if link := hop.Link; link != nil {
 		rows.add(branch+hop.Name, hop.Role, link.Transport,
-			commas(link.Deliveries), commas(link.Bodies), sizeText(link.Bytes), commas(link.Dropped), notes[0])
+			commas(link.Deliveries), commas(link.DeliveriesPerSecond), commas(link.Bodies), sizeText(link.Bytes), commas(link.Dropped), notes[0])
 	} else {
-		rows.add(branch+hop.Name, hop.Role, "", "", "", "", "", notes[0])
+		rows.add(branch+hop.Name, hop.Role, "", "", "", "", "", "", notes[0])
 	}
 	for _, note := range notes[1:] {
-		rows.add(trunk, "", "", "", "", "", "", note)
+		rows.add(trunk, "", "", "", "", "", "", "", note)
 	}
 	for i, child := range hop.Children {
 		if i < len(hop.Children)-1 {

@@ -39,6 +39,11 @@ func (d *Desk) primaryOf(partition wire.PartitionID) func(context.Context, wire.
 	}
 }
 
+// node sends a call to one node.
+func (d *Desk) node(id wire.NodeID) func(context.Context, wire.Call) (json.RawMessage, error) {
+	return func(ctx context.Context, call wire.Call) (json.RawMessage, error) { return d.callNode(ctx, id, call) }
+}
+
 func (d *Desk) callNode(ctx context.Context, node wire.NodeID, call wire.Call) (json.RawMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, nodePatience)
 	defer cancel()

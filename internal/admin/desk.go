@@ -23,6 +23,7 @@ type Host interface {
 	Node(wire.NodeID) loop.Link
 	// Linked lists the nodes that it keeps links to.
 	Linked() []wire.NodeID
+	Disk() Disk
 	// Parents lists the links that lead towards a partition.
 	Parents(wire.PartitionID) []loop.Link
 }
@@ -49,8 +50,11 @@ type Desk struct {
 const (
 	MethodJoin      = "join"
 	methodOpenQueue = "queue.open"
-	// A parent calls this one on its child.
-	methodDescribe = "hop.describe"
+	// A parent calls these on its child.
+	methodDescribe  = "hop.describe"
+	methodKickBelow = "hop.kick"
+	// A node calls this one on any other.
+	methodDisk = "node.disk"
 
 	// Nodes call these on the leader of a group.
 	methodPropose     = "topology.propose"
@@ -64,6 +68,8 @@ const (
 	methodHeldBytes   = "partition.held"
 	methodSetFull     = "partition.full"
 	methodCensus      = "partition.census"
+	methodWhy         = "partition.why"
+	methodKickTop     = "partition.kick"
 	methodDescribeTop = "partition.tree"
 )
 
@@ -88,6 +94,8 @@ func init() {
 		wire.MethodAppSeek:      {admins, typed((*Desk).seekApp)},
 		wire.MethodAppRm:        {admins, typed((*Desk).removeApp)},
 		wire.MethodQueueRm:      {admins, typed((*Desk).removeQueue)},
+		wire.MethodWhy:          {admins, typed((*Desk).why)},
+		wire.MethodKick:         {admins, typed((*Desk).kick)},
 		wire.MethodTree:         {admins, typed((*Desk).tree)},
 		wire.MethodDomains:      {admins, typed((*Desk).domains)},
 		wire.MethodDomainApply:  {admins, typed((*Desk).applyDomain)},
@@ -113,6 +121,9 @@ func init() {
 		methodHeldBytes:   {nil, typed((*Desk).heldBytesHere)},
 		methodSetFull:     {nil, typed((*Desk).setFullHere)},
 		methodCensus:      {nil, typed((*Desk).censusHere)},
+		methodWhy:         {nil, typed((*Desk).whyHere)},
+		methodKickTop:     {nil, typed((*Desk).kickHere)},
+		methodDisk:        {nil, typed((*Desk).diskHere)},
 		methodDescribeTop: {nil, typed((*Desk).treeHere)},
 	}
 }
@@ -161,10 +172,13 @@ func (d *Desk) Answer(ctx context.Context, caller Caller, call *wire.Call) (json
 
 // AnswerParent answers a call that came down a link.
 func (d *Desk) AnswerParent(ctx context.Context, call *wire.Call) (json.RawMessage, error) {
-	if call.Method != methodDescribe {
-		return nil, wire.Errorf(wire.CodeVersion, "the call %.100q is not known here", call.Method)
+	switch call.Method {
+	case methodDescribe:
+		return typed((*Desk).describe)(ctx, d, Caller{}, call.Body)
+	case methodKickBelow:
+		return typed((*Desk).kickBelow)(ctx, d, Caller{}, call.Body)
 	}
-	return typed((*Desk).describe)(ctx, d, Caller{}, call.Body)
+	return nil, wire.Errorf(wire.CodeVersion, "the call %.100q is not known here", call.Method)
 }
 
 func (d *Desk) passUp(ctx context.Context, caller Caller, call wire.Call) (json.RawMessage, error) {

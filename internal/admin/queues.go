@@ -104,11 +104,7 @@ func (d *Desk) censusHere(ctx context.Context, of censusOf) (infos []client.Queu
 func (d *Desk) census(p *loop.Partition, queue wire.Queue) client.QueueInfo {
 	info := bareInfo(queue)
 	info.Primary = d.Self.Name
-	for _, child := range p.Children(queue.ID) {
-		for _, group := range child.Groups {
-			info.Consumers += group.Consumers
-		}
-	}
+	info.Consumers = p.Consumers(queue.ID)
 	state, apps := p.Primary().Census(time.Now(), queue.ID)
 	if state != nil {
 		info.Messages, info.Bytes, info.HeldBytes, info.Expired = state.KeptMessages(), state.Bytes, state.HeldBytes(), state.Expired

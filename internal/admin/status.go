@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/consensus"
@@ -13,8 +14,9 @@ import (
 )
 
 type groupStatus struct {
-	Leader wire.NodeID            `json:"leader"`
-	Copies []consensus.CopyStatus `json:"copies"`
+	Leader   wire.NodeID            `json:"leader"`
+	Copies   []consensus.CopyStatus `json:"copies"`
+	Warnings []client.Warning       `json:"warnings,omitempty"`
 }
 
 // Status describes the cluster from the latest view, or from this node's if the topology has no leader.
@@ -29,12 +31,15 @@ func (d *Desk) status(ctx context.Context, _ struct{}) (client.Status, error) {
 		return client.Status{}, d.errNoView()
 	}
 	groups := make([]client.PartitionStatus, len(view.Partitions))
+	warnings := make([][]client.Warning, len(groups))
+	var disks map[string]Disk
 	var asking sync.WaitGroup
+	asking.Go(func() { disks = d.disks(ctx, view) })
 	for i, want := range view.Partitions {
 		asking.Go(func() {
 			// Without an answer the group has no primary, and that is its status.
 			group, _ := Ask[groupStatus](ctx, d.primaryOf(want.ID), methodGroupStatus, want.ID)
-			groups[i] = partitionStatus(view, want, group)
+			groups[i], warnings[i] = partitionStatus(view, want, group), group.Warnings
 		})
 	}
 	asking.Wait()
@@ -57,6 +62,7 @@ func (d *Desk) status(ctx context.Context, _ struct{}) (client.Status, error) {
 		}
 		status.Nodes = append(status.Nodes, n)
 	}
+	status.Warnings = append(append([]client.Warning{}, clusterWarnings(&status, disks)...), slices.Concat(warnings...)...)
 	return status, nil
 }
 
@@ -89,11 +95,18 @@ func partitionStatus(view *wire.View, want wire.Partition, group groupStatus) cl
 func (d *Desk) groupStatusHere(_ context.Context, id wire.PartitionID) (status groupStatus, err error) {
 	err = d.inMember(id, func(member *consensus.Member) {
 		if member.Leading() {
-			status = groupStatus{d.Self.ID, member.Copies()}
+			status = groupStatus{Leader: d.Self.ID, Copies: member.Copies()}
 		}
 	})
 	if err == nil && status.Leader == 0 {
 		err = loop.ErrNotPrimary
+	}
+	if err == nil && id != wire.TopologyPartition {
+		err = d.Host.InPartition(id, func(p *loop.Partition) {
+			if p.Primary() != nil {
+				status.Warnings = abandonedApps(p, time.Now())
+			}
+		})
 	}
 	return status, err
 }

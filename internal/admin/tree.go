@@ -65,7 +65,7 @@ func (d *Desk) describe(ctx context.Context, request describeRequest) (client.Ho
 	var asking sync.WaitGroup
 	for i, child := range children {
 		below := &hop.Children[i]
-		if *below = childHop(child); below.Role == "client" {
+		if *below = childHop(request.Queue, child); below.Role == "client" {
 			continue
 		}
 		asking.Go(func() {
@@ -81,16 +81,18 @@ func (d *Desk) describe(ctx context.Context, request describeRequest) (client.Ho
 	return hop, nil
 }
 
-func childHop(child loop.ChildView) client.Hop {
+func childHop(queue wire.Queue, child loop.ChildView) client.Hop {
 	counted := child.Counters
 	hop := client.Hop{Name: child.Who.Name, Role: string(child.Who.Role), Link: &client.Link{
-		Transport: child.Link.Transport(), Deliveries: counted.Deliveries, Bodies: counted.Bodies, Bytes: counted.Bytes, Dropped: counted.Dropped}}
+		Transport: child.Link.Transport(), Deliveries: counted.Deliveries, Bodies: counted.Bodies, Bytes: counted.Bytes, Dropped: counted.Dropped,
+		DeliveriesPerSecond: child.LastSecond.Deliveries, BytesPerSecond: child.LastSecond.Bytes}}
 	if child.Who.Role == auth.RoleAdmin {
 		hop.Role = string(auth.RoleClient)
 	}
 	for _, g := range child.Groups {
-		hop.Groups = append(hop.Groups, client.Group{App: g.Interest.App, Topic: g.Interest.Topic, Filter: g.Interest.Filter,
-			Priority: int(g.Interest.Priority), Consumers: g.Consumers, Held: g.Held})
+		hop.Groups = append(hop.Groups, client.Group{ID: consumerID(queue, g.Mark), App: g.Interest.App, Topic: g.Interest.Topic, Filter: g.Interest.Filter,
+			Priority: int(g.Interest.Priority), Dead: g.Interest.Dead, Consumers: g.Consumers, Held: g.Held, Oldest: g.Oldest,
+			Full: g.Full && queue.Domain.Mode != wire.Broadcast})
 	}
 	return hop
 }

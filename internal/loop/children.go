@@ -18,10 +18,15 @@ type branch struct {
 
 	rounds  *rounds
 	inRound bool
+	// serial and since tell it from every other branch that the process has had, also before a restart.
+	serial uint64
+	since  time.Time
 }
 
 // WhenDrained brings the link's notice into the loop.
 func (b *branch) WhenDrained(notify func()) { b.Link.WhenDrained(func() { b.post(notify) }) }
+
+func (b *branch) isHop() bool { return b.who.Role == auth.RoleNode || b.who.Role == auth.RoleProxy }
 
 // Attach opens a child's channel to a queue.
 func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, queue wire.Queue) {
@@ -31,7 +36,8 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 	}
 	b := p.branches[link]
 	if b == nil {
-		b = &branch{Link: link, who: who, post: p.Post, rounds: &p.rounds}
+		p.lastBranch++
+		b = &branch{Link: link, who: who, post: p.Post, rounds: &p.rounds, serial: p.lastBranch, since: p.now}
 		b.Branch = routing.NewBranch(b, p.credit)
 		if who.Role == auth.RoleNode {
 			b.HasEntry = func(index uint64) bool { return p.primary != nil && p.member.HasBeenSent(wire.NodeID(who.Node), index) }
@@ -96,41 +102,10 @@ func (p *Partition) ChildLost(link Link, silence time.Duration) {
 // detach passes a client's verdict on a client. A hop's consumers are not to blame, and may outlive it.
 func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time.Duration) {
 	verdict := clients
-	if b.who.Role == auth.RoleNode || b.who.Role == auth.RoleProxy {
+	if b.isHop() {
 		verdict = wire.Strand
 	}
 	hop := child.Hop()
 	hop.Router().Detach(child, verdict, silence)
 	hop.Wake()
-}
-
-// ChildView is one channel of a queue's hop, at one moment.
-type ChildView struct {
-	Link     Link
-	Who      auth.Member
-	Counters routing.Counters
-	Groups   []GroupView
-}
-
-// GroupView is one group of a channel.
-type GroupView struct {
-	Interest        wire.Interest
-	Consumers, Held int
-}
-
-// Children describes the channels of a queue's hop.
-func (p *Partition) Children(queue wire.QueueID) (views []ChildView) {
-	s := p.hops.byQueue[queue]
-	if s == nil {
-		return nil
-	}
-	for _, child := range s.hop.Router().Children() {
-		b := child.Branch.Peer().(*branch)
-		view := ChildView{Link: b.Link, Who: b.who, Counters: child.Counters}
-		for _, g := range child.Groups() {
-			view.Groups = append(view.Groups, GroupView{g.Class.Interest, g.Consumers(), g.Held()})
-		}
-		views = append(views, view)
-	}
-	return views
 }

@@ -31,8 +31,8 @@ type Partition struct {
 	branches map[Link]*branch
 	rounds   rounds
 	// relays has each channel to a parent.
-	relays      map[wire.Channel]*proxy.Relay
-	lastChannel uint64
+	relays                  map[wire.Channel]*proxy.Relay
+	lastChannel, lastBranch uint64
 }
 
 // NewPartition makes a loop that has no copy until a view gives it one.

@@ -75,6 +75,13 @@ func (s *Set) CopyFrom(other *Set) { s.bits = *other.bits.Clone() }
 // AddAll puts in every offset of another set.
 func (s *Set) AddAll(other *Set) { s.bits.Or(&other.bits) }
 
+// TakeAll removes every offset that another set has, and counts those.
+func (s *Set) TakeAll(other *Set) int {
+	before := s.Len()
+	s.bits.AndNot(&other.bits)
+	return before - s.Len()
+}
+
 // Empty reports whether there is no offset.
 func (s *Set) Empty() bool { return s.bits.IsEmpty() }
 

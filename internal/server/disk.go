@@ -5,6 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/loop"
 )
 
@@ -15,6 +16,9 @@ const reservedSegments = 2
 // watchDisk refuses puts while the disk is nearly full, and takes them again when it is not.
 func (s *Server) watchDisk(data string) {
 	look := func() {
+		if free, err := s.reserve.FreeBytes(data); err == nil {
+			s.freeDisk.Store(free)
+		}
 		switch room, err := s.reserve.Refill(data); {
 		case !room && s.putRefusal.Swap(loop.DiskFull(s.self.Name)) == nil:
 			s.logger.Warn("the disk is nearly full, so puts are refused", zap.Error(err))
@@ -24,4 +28,9 @@ func (s *Server) watchDisk(data string) {
 	}
 	look()
 	s.every(200*time.Millisecond, look)
+}
+
+// Disk is as it was when it was last looked at, since a disk that hangs must not hold up an answer.
+func (s *surroundings) Disk() admin.Disk {
+	return admin.Disk{Free: s.freeDisk.Load(), Full: s.putRefusal.Load() != nil}
 }

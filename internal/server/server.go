@@ -55,6 +55,7 @@ type Server struct {
 	topology     *runner[*loop.Topology]
 	adminToken   string
 	adminAddrs   []string
+	freeDisk     atomic.Int64
 	putRefusal   atomic.Pointer[wire.Error]
 
 	view        atomic.Pointer[wire.View]

@@ -24,6 +24,8 @@ const (
 	CodeDiskFull Code = "disk_full"
 	// CodeQueueFull is a put beyond a limit of its domain.
 	CodeQueueFull Code = "queue_full"
+	// CodeKicked ends a consumer by an admin's order.
+	CodeKicked Code = "kicked"
 	// CodeMoved refuses a group whose app is in another generation, which the Refusal names.
 	CodeMoved   Code = "moved"
 	CodeVersion Code = "version"

@@ -16,6 +16,8 @@ const (
 	MethodAppSeek      = "app.seek"
 	MethodAppRm        = "app.rm"
 	MethodTree         = "tree"
+	MethodWhy          = "why"
+	MethodKick         = "consumer.kick"
 	MethodDomains      = "domain.ls"
 	MethodDomainApply  = "domain.apply"
 	MethodNodeDrain    = "node.drain"

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+func newConsumerCommand() *cobra.Command {
+	return newGroupCommand("consumer", "List a queue's consumers, and kick one", newConsumerListCommand(), newConsumerKickCommand())
+}
+
+func newConsumerListCommand() *cobra.Command {
+	var flags adminFlags
+	cmd := &cobra.Command{
+		Use:   "ls QUEUE",
+		Short: "List a queue's consumers or subscribers, and what each holds",
+		Long: `List a queue's consumers or subscribers, wherever they are in its tree. OLDEST is the lowest offset that one holds.
+The subscribers of one client that want the same share a line and an ID.`,
+		Example: "  ramify consumer ls jobs\n  ramify consumer ls fanout/orders --json",
+		Args:    arguments("QUEUE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			queue, err := queueArgument(args[0])
+			if err != nil {
+				return err
+			}
+			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+				consumers, err := admin.Consumers(ctx, queue)
+				if err != nil {
+					return err
+				}
+				return show(consumers, flags.json, drawConsumers)
+			})
+		},
+	}
+	flags.addViewFlags(cmd)
+	return cmd
+}
+
+func drawConsumers(consumers []client.ConsumerInfo) string {
+	rows := table{{"ID", "CLIENT", "VIA", "APP", "PRIORITY", "HELD", "OLDEST", "NOTES"}}
+	for _, c := range consumers {
+		oldest := "-"
+		if c.Oldest != nil {
+			oldest = strconv.FormatUint(*c.Oldest, 10)
+		}
+		rows.add(cmp.Or(c.ID, "-"), cmp.Or(c.Client, "(no answer)"), c.Via, cmp.Or(c.App, "-"), strconv.Itoa(c.Priority), commas(c.Held), oldest, consumerNotes(c))
+	}
+	return rows.String()
+}
+
+func consumerNotes(c client.ConsumerInfo) string {
+	var notes []string
+	note := func(applies bool, text string) {
+		if applies {
+			notes = append(notes, text)
+		}
+	}
+	note(c.Consumers == 0, "takes no more")
+	note(c.Consumers > 1, commas(c.Consumers)+" of them")
+	note(c.Full, "window full")
+	note(c.Dead, "dead letters")
+	note(c.Topic != "", "topic "+c.Topic)
+	note(c.Filter != "", "filter "+c.Filter)
+	return strings.Join(notes, ", ")
+}
+
+func newConsumerKickCommand() *cobra.Command {
+	var flags adminFlags
+	cmd := &cobra.Command{
+		Use:   "kick ID",
+		Short: "End a consumer, and give its messages to others at no cost in attempts",
+		Long: `End a consumer, and give what it holds to others at no cost in attempts. The ID is from "ramify consumer ls" or "ramify why".
+The consumer gets an error; nothing keeps its program from opening another.`,
+		Example: "  ramify consumer kick 3-17-9f2c41d07ab6",
+		Args:    arguments("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return flags.act(cmd.Context(), "consumer "+printable(args[0])+" kicked", func(ctx context.Context, admin client.Admin) error {
+				return admin.Kick(ctx, args[0])
+			})
+		},
+	}
+	flags.addFlags(cmd)
+	return cmd
+}
