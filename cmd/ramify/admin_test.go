@@ -105,7 +105,6 @@ func TestAQueueIsPurgedAndRemoved(t *testing.T) {
 }
 
 func TestWhyNamesTheHolderAndAKickFreesItsMessages(t *testing.T) {
-	t.Parallel()
 	u, _ := withNode(t)
 	u.feed(numberLines(0, 3), "put", "jobs").exits(0)
 	u.contains(u.run("why", "jobs"), "3 unsettled", "no consumer (3 messages)", `"ramify get priority/jobs"`)
