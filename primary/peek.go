@@ -28,7 +28,9 @@ type Sight struct {
 func (p *Partition) Look(queue *replica.Queue, app *replica.App, dead bool, within wire.Range, wake func()) (sights []Sight, next uint64, waiting bool) {
 	var cold []uint64
 	at, bytes := within.First, 0
-	for batches := 0; batches < lookBatches && bytes < lookBytes && len(sights) < lookMessages; batches++ {
+	// What a queue keeps may have to be asked of each of its apps.
+	most := max(lookBatches/(1+len(queue.Apps)/16), 1)
+	for batches := 0; batches < most && bytes < lookBytes && len(sights) < lookMessages; batches++ {
 		batch, wanted := nextWanted(queue, app, dead, wire.Range{First: at, End: within.End})
 		if batch == nil {
 			at = within.End

@@ -22,7 +22,7 @@ type Command struct {
 	OpenQueue    string          `json:"open_queue,omitempty"`
 	RemoveQueue  *wire.Queue     `json:"remove_queue,omitempty"`
 	Dropped      wire.QueueID    `json:"dropped,omitempty"`
-	Retire       []Retired       `json:"retire,omitempty"`
+	Retire       []Listed        `json:"retire,omitempty"`
 	PutDomain    *wire.Domain    `json:"put_domain,omitempty"`
 	RemoveDomain string          `json:"remove_domain,omitempty"`
 }

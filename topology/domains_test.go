@@ -54,10 +54,10 @@ func TestRetiringAQueueSparesItsSuccessor(t *testing.T) {
 	s, apply := founded(t)
 	idle, reply := apply(Command{OpenQueue: "priority/q"}).Queue, apply(Command{OpenQueue: wire.NewReplyQueue()}).Queue
 	before := s.View
-	if apply(Command{Retire: []Retired{{reply.ID, reply.Name}}}); s.View != before || len(s.Queues) != 1 {
+	if apply(Command{Retire: []Listed{{reply.ID, reply.Name}}}); s.View != before || len(s.Queues) != 1 {
 		t.Fatalf("retiring a reply queue left %v, in view %d after %d", s.Queues, s.View.Version, before.Version)
 	}
-	retire := Command{Retire: []Retired{{idle.ID, idle.Name}}}
+	retire := Command{Retire: []Listed{{idle.ID, idle.Name}}}
 	apply(retire)
 	successor := apply(Command{OpenQueue: idle.Name}).Queue
 	apply(retire)

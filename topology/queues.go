@@ -53,15 +53,27 @@ func (s *State) dropped(id wire.QueueID) {
 	}
 }
 
-// Retired is a queue that its partition has deleted by itself.
-type Retired struct {
+// Listed is a queue in a list of many.
+type Listed struct {
 	ID   wire.QueueID `json:"id"`
 	Name string       `json:"name"`
 }
 
-// retire frees the names. A new view makes servers forget what those meant, which nobody needs for a reply queue:
+// MadeAfter lists, by partition and in no order, the queues that are younger than one.
+func (s *State) MadeAfter(id wire.QueueID) map[wire.PartitionID][]Listed {
+	made := map[wire.PartitionID][]Listed{}
+	for name, at := range s.Queues {
+		if at.ID > id {
+			made[at.Partition] = append(made[at.Partition], Listed{at.ID, name})
+		}
+	}
+	return made
+}
+
+// retire frees the names of queues that their partitions have deleted by themselves.
+// A new view makes servers forget what those meant, which nobody needs for a reply queue:
 // its name is never used again.
-func (s *State) retire(queues []Retired) {
+func (s *State) retire(queues []Listed) {
 	reusable := false
 	for _, queue := range queues {
 		if at, exists := s.Queues[queue.Name]; exists && at.ID == queue.ID {

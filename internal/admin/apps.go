@@ -41,7 +41,7 @@ func (d *Desk) addApp(ctx context.Context, app wire.NewApp) (added bool, err err
 		found.Queues = append(found.Queues, made.Queue)
 	}
 	queue := found.Queues[0]
-	return askPartition[bool](ctx, d, queue.Partition, methodRegister, registration{app, queue})
+	return Ask[bool](ctx, d.primaryOfNamed(queue.Partition), methodRegister, registration{app, queue})
 }
 
 func checkNewApp(app wire.NewApp, queue string, domain *wire.Domain) error {

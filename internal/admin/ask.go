@@ -91,12 +91,12 @@ func (d *Desk) inMember(partition wire.PartitionID, look func(*consensus.Member)
 	return d.Host.InPartition(partition, func(p *loop.Partition) { visit(p.Member()) })
 }
 
-// askPartition asks the primary of a partition that a caller has named, and that this node may not have heard of.
-func askPartition[Answer, Request any](ctx context.Context, d *Desk, id wire.PartitionID, method string, request Request) (answer Answer, err error) {
+// primaryOfNamed is primaryOf for a partition that a caller has named, and that this node may not have heard of.
+func (d *Desk) primaryOfNamed(id wire.PartitionID) func(context.Context, wire.Call) (json.RawMessage, error) {
 	if _, known := d.Host.View().Partition(id); !known || id == wire.TopologyPartition {
-		return answer, loop.ErrNotPrimary
+		return func(context.Context, wire.Call) (json.RawMessage, error) { return nil, loop.ErrNotPrimary }
 	}
-	return Ask[Answer](ctx, d.primaryOf(id), method, request)
+	return d.primaryOf(id)
 }
 
 // eachPartition calls visit for all the partitions that hold queues at once, and waits for it.

@@ -17,7 +17,7 @@ type queueChange struct {
 }
 
 func (d *Desk) askToChange(ctx context.Context, target wire.Aim, kind replica.OpKind) (struct{}, error) {
-	return askPartition[struct{}](ctx, d, target.Partition, methodChange, queueChange{target, kind})
+	return Ask[struct{}](ctx, d.primaryOfNamed(target.Partition), methodChange, queueChange{target, kind})
 }
 
 func (d *Desk) purge(ctx context.Context, target wire.Aim) (struct{}, error) {

@@ -44,6 +44,8 @@ type Desk struct {
 	Self      wire.Node
 
 	scales scales
+	// adopted is the queue up to which none is a stray.
+	adopted wire.QueueID
 }
 
 // The methods that members call.
@@ -64,6 +66,7 @@ const (
 	methodChange      = "partition.change"
 	methodRegister    = "partition.register"
 	methodConfigure   = "partition.configure"
+	methodAdopt       = "partition.adopt"
 	methodPeek        = "partition.peek"
 	methodHeldBytes   = "partition.held"
 	methodSetFull     = "partition.full"
@@ -105,7 +108,7 @@ func init() {
 
 		wire.MethodReplyQueueRm: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typed((*Desk).removeReplyQueue)},
 
-		wire.MethodQueuePeek: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typed((*Desk).peek)},
+		wire.MethodQueuePeek: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, passOnPeek},
 
 		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, joinMethod},
 		methodOpenQueue: {[]auth.Role{auth.RoleProxy}, typed((*Desk).openQueue)},
@@ -116,6 +119,7 @@ func init() {
 		methodChange:      {nil, typed((*Desk).changeHere)},
 		methodRegister:    {nil, typed((*Desk).registerHere)},
 		methodConfigure:   {nil, typed((*Desk).configureHere)},
+		methodAdopt:       {nil, typed((*Desk).adoptHere)},
 		methodPeek:        {nil, typed((*Desk).peekHere)},
 		methodWeigh:       {nil, typed((*Desk).weighHere)},
 		methodHeldBytes:   {nil, typed((*Desk).heldBytesHere)},
@@ -130,9 +134,9 @@ func init() {
 
 func typed[Request, Answer any](run func(*Desk, context.Context, Request) (Answer, error)) func(context.Context, *Desk, Caller, json.RawMessage) (json.RawMessage, error) {
 	return func(ctx context.Context, d *Desk, _ Caller, body json.RawMessage) (json.RawMessage, error) {
-		var request Request
-		if err := json.Unmarshal(body, &request); err != nil {
-			return nil, wire.Errorf(wire.CodeInvalid, "the request cannot be read: %v", err)
+		request, err := readRequest[Request](body)
+		if err != nil {
+			return nil, err
 		}
 		answer, err := run(d, ctx, request)
 		if err != nil {
@@ -144,6 +148,13 @@ func typed[Request, Answer any](run func(*Desk, context.Context, Request) (Answe
 		}
 		return encoded, err
 	}
+}
+
+func readRequest[Request any](body json.RawMessage) (request Request, err error) {
+	if err := json.Unmarshal(body, &request); err != nil {
+		return request, wire.Errorf(wire.CodeInvalid, "the request cannot be read: %v", err)
+	}
+	return request, nil
 }
 
 // Answer answers a call from a child. An error with CodeUnavailable asks the caller to try again.

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/loop"
@@ -24,24 +25,37 @@ type peekAt struct {
 	At wire.Location `json:"at"`
 }
 
-func (d *Desk) peek(ctx context.Context, ask wire.Peek) (wire.PeekPage, error) {
+// passOnPeek hands the primary's answer back unread, since reading a page costs more than all the rest.
+func passOnPeek(ctx context.Context, d *Desk, _ Caller, body json.RawMessage) (json.RawMessage, error) {
+	ask, err := readRequest[wire.Peek](body)
+	if err != nil {
+		return nil, err
+	}
+	at, err := d.placeOfPeek(ctx, ask)
+	if err == nil {
+		body, err = json.Marshal(peekAt{ask, at})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.primaryOfNamed(at.Partition)(ctx, wire.Call{Method: methodPeek, Body: body})
+}
+
+func (d *Desk) placeOfPeek(ctx context.Context, ask wire.Peek) (wire.Location, error) {
 	if ask.Limit < 0 || ask.Cursor != nil && ask.Cursor.Skip < 0 {
-		return wire.PeekPage{}, wire.Errorf(wire.CodeInvalid, "a peek cannot have a negative limit")
+		return wire.Location{}, wire.Errorf(wire.CodeInvalid, "a peek cannot have a negative limit")
 	}
 	if ask.Cursor != nil {
-		return askPartition[wire.PeekPage](ctx, d, ask.Cursor.Partition, methodPeek, peekAt{ask, ask.Cursor.Location})
+		return ask.Cursor.Location, nil
 	}
 	queue, err := d.findQueue(ctx, ask.Queue)
 	switch {
-	case err != nil:
 	case queue.Domain.Mode == wire.Broadcast:
 		err = wire.Errorf(wire.CodeInvalid, "%s is a broadcast queue, and stores nothing to peek at: use get", queue.Name)
 	case queue.Domain.Mode == wire.Fanout && ask.Dead && ask.App == "":
 		err = wire.Errorf(wire.CodeInvalid, "%s is a fan-out queue, where each app has its own dead letters: name one (--app)", queue.Name)
-	default:
-		return askPartition[wire.PeekPage](ctx, d, queue.Partition, methodPeek, peekAt{ask, wire.Location{ID: queue.ID, Partition: queue.Partition}})
 	}
-	return wire.PeekPage{}, err
+	return wire.Location{ID: queue.ID, Partition: queue.Partition}, err
 }
 
 // look is what one turn of the loop has found for a peek.
@@ -59,13 +73,9 @@ func (d *Desk) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, error) 
 	if err == nil && ask.Cursor == nil {
 		err = d.confirmPrimary(ctx, ask.At.Partition)
 	}
-	found := &look{waiting: true}
-	for err == nil && found.waiting {
-		err = d.inPrimary(ctx, ask.At.Partition, func(p *loop.Partition, done func(error)) {
-			if err := found.take(p.Primary(), ask, func() { done(nil) }); err != nil || !found.waiting {
-				done(err)
-			}
-		})
+	var found look
+	if err == nil {
+		err = d.inPrimary(ctx, ask.At.Partition, func(p *loop.Partition, done func(error)) { found.insist(ctx, p, ask, done) })
 	}
 	if err != nil {
 		return wire.PeekPage{}, err
@@ -76,6 +86,15 @@ func (d *Desk) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, error) 
 		return wire.PeekPage{}, err
 	}
 	return found.page(ask.Limit, func(m *wire.Message) bool { return matching.Match(m) && forApp.Match(m) }), nil
+}
+
+// insist looks again in the very turn in which a read has ended, before other reads can push it out of memory.
+func (l *look) insist(ctx context.Context, p *loop.Partition, ask peekAt, done func(error)) {
+	if p.Primary() == nil || ctx.Err() != nil {
+		done(loop.ErrNotPrimary)
+	} else if err := l.take(p.Primary(), ask, func() { l.insist(ctx, p, ask, done) }); err != nil || !l.waiting {
+		done(err)
+	}
 }
 
 func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (err error) {

@@ -10,8 +10,8 @@ import (
 	"github.com/ramify-mq/ramify/topology"
 )
 
-// retiredInBatch bounds the queues of one entry of the topology's log.
-const retiredInBatch = 2000
+// queuesInBatch bounds the queues of one call between nodes, and so of one entry of the topology's log.
+const queuesInBatch = 2000
 
 // removeQueue frees the name first. From then on the view lists the queue as deleted until its partition has dropped it,
 // so whichever step is cut short, FinishRemovals takes it up.
@@ -71,7 +71,7 @@ func (d *Desk) ForgetRetired(ctx context.Context) {
 				retired = p.Primary().State().Retired()
 			}
 		})
-		for batch := range slices.Chunk(retired, retiredInBatch) {
+		for batch := range slices.Chunk(retired, queuesInBatch) {
 			if d.forget(ctx, id, batch) != nil {
 				return
 			}
@@ -80,17 +80,14 @@ func (d *Desk) ForgetRetired(ctx context.Context) {
 }
 
 func (d *Desk) forget(ctx context.Context, partition wire.PartitionID, queues []wire.Queue) error {
-	var names []topology.Retired
+	var names []topology.Listed
+	var ops []replica.Op
 	for _, queue := range queues {
-		names = append(names, topology.Retired{ID: queue.ID, Name: queue.Name})
+		names = append(names, topology.Listed{ID: queue.ID, Name: queue.Name})
+		ops = append(ops, replica.Op{Kind: replica.OpForget, Queue: queue.ID})
 	}
 	if _, err := d.Propose(ctx, topology.Command{Retire: names}); err != nil {
 		return err
 	}
-	return d.inPrimary(ctx, partition, func(p *loop.Partition, done func(error)) {
-		for _, queue := range queues[1:] {
-			p.Primary().Submit(replica.Op{Kind: replica.OpForget, Queue: queue.ID}, func(bool) {})
-		}
-		p.Primary().Submit(replica.Op{Kind: replica.OpForget, Queue: queues[0].ID}, asPrimary(done))
-	})
+	return d.inPrimary(ctx, partition, func(p *loop.Partition, done func(error)) { submitAll(p, ops, done) })
 }

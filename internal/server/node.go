@@ -91,6 +91,7 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 	s.every(time.Second, func() { s.desk.FinishRemovals(s.life) })
 	s.every(time.Second, func() { s.desk.ForgetRetired(s.life) })
 	s.every(time.Second, func() { s.desk.WeighDomains(s.life) })
+	s.every(30*time.Second, func() { s.desk.AdoptStrays(s.life) })
 	if isNew || len(s.view.Load().Nodes) <= 1 {
 		s.awaitHealth(ctx)
 	} else {

@@ -52,11 +52,11 @@ func (c *Call) Check() *Error {
 	return nil
 }
 
-// Answer ends the Call with the same ID.
+// Answer ends the Call with the same ID. A hop passes its Body on unread, since it may be large.
 type Answer struct {
-	ID    uint64          `json:"id"`
-	Error *Error          `json:"error,omitempty"`
-	Body  json.RawMessage `json:"body,omitempty"`
+	ID    uint64
+	Error *Error
+	Body  json.RawMessage
 }
 
 func (*Hello) kind() frameKind     { return kindHello }
@@ -75,6 +75,12 @@ func (*Call) kind() frameKind     { return kindCall }
 func (f *Call) encode(e *Encoder) { EncodeJSON(e, f) }
 func (f *Call) decode(d *Decoder) { DecodeJSON(d, f) }
 
-func (*Answer) kind() frameKind     { return kindAnswer }
-func (f *Answer) encode(e *Encoder) { EncodeJSON(e, f) }
-func (f *Answer) decode(d *Decoder) { DecodeJSON(d, f) }
+func (*Answer) kind() frameKind { return kindAnswer }
+
+func (f *Answer) encode(e *Encoder) {
+	e.Uint(f.ID)
+	e.Error(f.Error)
+	e.Sized(f.Body)
+}
+
+func (f *Answer) decode(d *Decoder) { *f = Answer{d.Uint(), d.Error(), d.Sized()} }

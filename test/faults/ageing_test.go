@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 func (w *world) configure(settings client.DomainSettings) {
@@ -194,6 +196,30 @@ func TestAPutIsNeverLostToTheDeletionOfItsIdleQueue(t *testing.T) {
 		}
 		if len(queues) < 5 || len(queues) == 20 {
 			t.Fatalf("the name has had %d queues, so the puts did not come on both sides of a deletion", len(queues))
+		}
+	})
+}
+
+func TestAQueueWhoseMakerNeverReachedItsPartitionIsDeletedToo(t *testing.T) {
+	simulate(t, 3, func(t *testing.T, w *world) {
+		w.configure(client.DomainSettings{Name: "priority", IdleDelete: new(time.Second)})
+		heal := w.net.Drop(anyNode, anyNode, func(f wire.Frame) bool {
+			_, opens := f.(*wire.Open)
+			return opens
+		})
+		at, strays := w.Dial(w.Nodes[0].Addr()), 0
+		for i := range 6 {
+			ctx, cancel := context.WithTimeout(w.Ctx, 100*time.Millisecond)
+			if p, err := at.Producer(ctx, fmt.Sprint("priority/", i), client.ProducerOptions{}); err != nil {
+				strays++
+			} else {
+				w.Check(p.Close())
+			}
+			cancel()
+		}
+		heal()
+		if w.pass(40 * time.Second); strays == 0 || len(w.queueNames()) > 0 {
+			t.Fatalf("of %d queues that were not reached, these are left: %v", strays, w.queueNames())
 		}
 	})
 }

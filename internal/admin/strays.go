@@ -1,0 +1,85 @@
+package admin
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+// A queue is made in the topology, and its partition hears of it when it is opened there. If its maker goes away
+// in between it is a stray, which no partition would ever find idle.
+
+// rollCall is queues that a partition should have, as of a view.
+type rollCall struct {
+	Partition wire.PartitionID  `json:"partition"`
+	View      uint64            `json:"view"`
+	Queues    []topology.Listed `json:"queues"`
+}
+
+// AdoptStrays makes sure that the partitions know the queues that were made since it last did, if this node leads
+// the topology. Only one goroutine may call it.
+func (d *Desk) AdoptStrays(ctx context.Context) {
+	var view *wire.View
+	var last wire.QueueID
+	var made map[wire.PartitionID][]topology.Listed
+	_ = d.Host.InTopology(func(t *loop.Topology) {
+		if state, leading := t.State(); leading && state.LastQueue > d.adopted {
+			view, last, made = state.CurrentView(), state.LastQueue, state.MadeAfter(d.adopted)
+		}
+	})
+	if view == nil {
+		return
+	}
+	var missed atomic.Bool
+	eachPartition(view, func(id wire.PartitionID) {
+		for batch := range slices.Chunk(made[id], queuesInBatch) {
+			if _, err := Ask[struct{}](ctx, d.primaryOf(id), methodAdopt, rollCall{id, view.Version, batch}); err != nil {
+				missed.Store(true)
+				return
+			}
+		}
+	})
+	if !missed.Load() {
+		d.adopted = last
+	}
+}
+
+func (d *Desk) adoptHere(ctx context.Context, roll rollCall) (struct{}, error) {
+	view := d.Host.View()
+	if view.Version < roll.View {
+		return struct{}{}, wire.Errorf(wire.CodeUnavailable, "node %s has an older view", d.Self.Name)
+	}
+	return struct{}{}, d.inPrimary(ctx, roll.Partition, func(p *loop.Partition, done func(error)) {
+		var ops []replica.Op
+		for _, queue := range roll.Queues {
+			if state := p.Primary().State(); state.Queue(queue.ID) != nil || state.Deleted(queue.ID) {
+				continue
+			}
+			name, _, _ := strings.Cut(queue.Name, "/")
+			if domain, exists := view.Domain(name); exists {
+				ops = append(ops, replica.Op{Kind: replica.OpDeclare, Queue: queue.ID,
+					Declared: &wire.Queue{ID: queue.ID, Name: queue.Name, Partition: roll.Partition, Domain: domain}})
+			}
+		}
+		submitAll(p, ops, done)
+	})
+}
+
+// submitAll calls done when the last of the operations is applied.
+func submitAll(p *loop.Partition, ops []replica.Op, done func(error)) {
+	if len(ops) == 0 {
+		done(nil)
+		return
+	}
+	last := len(ops) - 1
+	for _, op := range ops[:last] {
+		p.Primary().Submit(op, func(bool) {})
+	}
+	p.Primary().Submit(ops[last], asPrimary(done))
+}
