@@ -226,7 +226,7 @@ func (r *awaitedReplies) next(ctx context.Context) (Message, error) {
 			return Message{}, r.err
 		}
 		if err := ctx.Err(); err != nil {
-			return Message{}, unknown(err, "the request was put, and no reply came in time: %v", err)
+			return Message{}, unknown(err, "the request was put, and the wait for a reply has ended: %v", err)
 		}
 		r.queue.mu.Unlock()
 		select {

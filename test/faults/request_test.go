@@ -58,6 +58,8 @@ func TestAReplyOutlivesItsPrimaryAndARestartOfEveryNode(t *testing.T) {
 			},
 			func() {
 				w.cutPower(nil, w.Nodes...)
+				// The time without a primary must not count as time without a consumer.
+				w.pass(time.Minute)
 				w.start(w.Nodes...)
 			},
 		} {
@@ -118,5 +120,32 @@ func TestAClientKeepsFewProducersForItsRequestsAndNoneForLong(t *testing.T) {
 		if w.pass(everyTimeout); attached(limit) {
 			t.Error("a producer that is not used keeps its queue from being idle")
 		}
+	})
+}
+
+func TestAClientThatWasCutOffLosesItsReplyQueueAndMakesAnother(t *testing.T) {
+	t.Parallel()
+	simulate(t, 3, func(t *testing.T, w *world) {
+		proxy := w.AddProxy("proxy")
+		requester, worker := w.behind(proxy, "requester"), w.Consumer(w.behind(proxy, "worker"), queue, client.ConsumerOptions{})
+		before := w.request(requester, 0)
+		d := w.Take(worker, 1)[0]
+		w.pass(time.Minute)
+		if len(w.replyQueues()) != 1 {
+			t.Fatal("the reply queue of a client that is waiting has gone")
+		}
+
+		heal := w.net.Freeze("requester")
+		w.pass(everyTimeout)
+		during := w.request(requester, 1)
+		w.Await("the reply queue is deleted", func() bool { return len(w.replyQueues()) == 0 })
+		w.echo(d)
+		heal()
+		if err := <-before; !errors.Is(err, client.ErrOutcomeUnknown) {
+			t.Errorf("the request whose reply was lost ended with %v", err)
+		}
+		w.echo(w.Take(worker, 1)[0])
+		w.Check(<-during)
+		w.AwaitDrained(queue)
 	})
 }
