@@ -26,7 +26,7 @@ const (
 )
 
 var (
-	subscriberSeries = series{workload: "crowd", consumers: "subscribers", rate: 200, counts: []int{50, 5000, 50_000}, base: 50, bounded: 5000}
+	subscriberSeries = series{workload: "crowd", consumers: "subscribers", rate: 50, counts: []int{50, 5000, 50_000}, base: 50, bounded: 5000}
 	appSeries        = series{workload: "apps", consumers: "apps", rate: 100, counts: []int{1, 5, 50, 500}, base: 5}
 )
 
