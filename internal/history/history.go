@@ -1,5 +1,6 @@
 // Package history judges what the clients of a cluster saw against what Ramify promises. The simulation and the
 // chaos test both record into it. It is safe for concurrent use, and its time and memory are linear in the events.
+// The simulation also sees into the brokers, and keeps a Ledger, which is for a few thousand messages.
 //
 // Record an intention (Put, Acked) before acting on it, and an observation after making it. A record that comes
 // late can then hide a fault, and never invents one.
@@ -28,6 +29,14 @@ const (
 	Reordered     Rule = "reordered"
 	Missed        Rule = "missed without a gap"
 	Stuck         Rule = "stuck"
+
+	// Only a Ledger can judge these.
+	Unaccounted Rule = "changed without a cause"
+	Returned    Rule = "returned after its end"
+	Attempts    Rule = "wrong attempt"
+	KeyOrder    Rule = "key out of order"
+	TwoActive   Rule = "not exclusive"
+	OverLimit   Rule = "limit not kept"
 )
 
 // Violation is one broken promise.

@@ -57,6 +57,7 @@ type Queue struct {
 	byOffset    map[uint64]int
 	apps        []*App
 	subscribers []*Subscriber
+	ledger      *Ledger
 }
 
 // Queue adds a priority or fan-out queue.

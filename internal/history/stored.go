@@ -8,6 +8,8 @@ type App struct {
 	filter Filter
 	// progress is indexed like the queue's puts, and grows on demand.
 	progress []progress
+	// era is set if the App is a Ledger's.
+	era *era
 }
 
 type progress struct {
@@ -94,7 +96,9 @@ func (c *Consumer) Committed(m Message) {
 	q := c.app.queue
 	defer q.lock()()
 	if at, ok := q.find(m, c.name); ok && c.app.of(at).committed == 0 {
-		c.app.of(at).committed = q.history.tick()
+		if c.app.of(at).committed = q.history.tick(); c.app.era != nil {
+			c.app.era.committed(q.puts[at].offset)
+		}
 	}
 }
 
@@ -126,6 +130,9 @@ func (q *Queue) checkStored() {
 	}
 	for _, app := range q.apps {
 		app.check()
+	}
+	if q.ledger != nil {
+		q.ledger.check()
 	}
 }
 

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
@@ -16,7 +15,9 @@ const pathPatience = 3 * time.Second
 // client uses one queue, and says on the wire what package client would.
 type client struct {
 	*process
-	queue   *queue
+	queue *queue
+	// domain is the settings that it was last told.
+	domain  wire.Domain
 	timeout time.Duration
 	// via, if set, is the only server that it dials.
 	via *machine
@@ -33,6 +34,8 @@ type client struct {
 	shelf wire.Shelf
 
 	producer *producer
+	// consumers includes those that were refused, until they are replaced.
+	consumers []*consumer
 	reporter
 }
 
@@ -79,9 +82,7 @@ func (c *client) handle(frame wire.ChannelFrame) {
 	}
 	switch f := frame.(type) {
 	case *wire.Opened:
-		if !c.live {
-			c.opened()
-		}
+		c.opened(f.Queue)
 	case *wire.Closed:
 		c.closed(f.Error)
 	default:
@@ -108,29 +109,41 @@ func (c *client) handleLive(frame wire.ChannelFrame) error {
 		}
 		for _, target := range f.Targets {
 			if g := c.group(target.Group); g != nil {
-				g.deliver(f.Parcel, target.Offsets)
+				g.deliver(f.Parcel, target)
 			}
 		}
 	case *wire.Recall:
-		if s, ok := c.group(f.Group).(*consumer); ok {
-			s.recall(f.Offsets)
+		if g, ok := c.group(f.Group).(*consumerGroup); ok {
+			g.recall(f.Offsets)
 		}
 	case *wire.Confirm:
+		for _, refusal := range f.Refusals {
+			if g := c.group(refusal.Group); g != nil {
+				c.end.Send(&wire.Report{Channel: c.channel, Removed: []wire.GroupID{refusal.Group}})
+				g.refused(refusal)
+			}
+		}
 		if len(f.Refusals) > 0 {
-			return f.Refusals[0].Error
+			c.reportNow()
 		}
 		c.confirmed(f.Seq)
 	case *wire.Gap:
-		for _, entry := range c.groups {
-			if s, ok := entry.group.(*subscriber); ok {
-				s.record.Gap(s.live)
-			}
+		for _, s := range c.subscribers() {
+			s.record.Gap(s.live)
 		}
 	}
 	return nil
 }
 
-func (c *client) opened() {
+func (c *client) opened(queue wire.Queue) {
+	if queue.ID != c.queue.ID {
+		c.queueRemoved()
+		return
+	}
+	c.domain = queue.Domain
+	if c.followDomain(); c.live {
+		return
+	}
 	c.live, c.paths, c.reopen = true, c.paths+1, backoff{}
 	c.gate, c.shelf = link.NewPutGate[sentBatch](c.end, c.channel), wire.Shelf{}
 	if c.reportAfresh(); c.producer != nil {
@@ -138,7 +151,18 @@ func (c *client) opened() {
 	}
 }
 
+func (c *client) followDomain() {
+	for _, s := range c.consumers {
+		s.followInterest()
+	}
+	c.reportNow()
+}
+
 func (c *client) closed(reason *wire.Error) {
+	if reason.Code == wire.CodeNotFound {
+		c.queueRemoved()
+		return
+	}
 	if wire.Final(reason) {
 		c.end.Fail(reason)
 	}
@@ -166,20 +190,5 @@ func (c *client) pathLost(silence time.Duration) {
 	}
 	for _, entry := range c.groups {
 		entry.pathLost(c.timeout - silence)
-	}
-}
-
-// crash replaces the client with a new one that does the same work.
-func (c *client) crash() {
-	c.log("FAULT %s crashes", c.name)
-	c.die()
-	c.clients = slices.DeleteFunc(c.clients, func(other *client) bool { return other == c })
-	heir := c.addClient(c.queue)
-	if c.producer != nil {
-		c.producer.finish(len(c.producer.batches), c.producer.record.Unknown)
-		heir.addProducer().keepPutting()
-	}
-	for _, entry := range slices.Clone(c.groups) {
-		entry.replaceAt(heir)
 	}
 }

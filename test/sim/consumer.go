@@ -1,197 +1,180 @@
 package sim
 
 import (
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/history"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// consumer works on each message for a while, and then acks or releases it.
+// consumer is one of an app's, through all the groups that it moves between.
 type consumer struct {
 	*client
-	entry               *reported
-	app                 *app
-	record              *history.Consumer
-	interest            wire.Interest
+	app *app
+	// letters says that it takes the dead letters.
+	letters  bool
+	wanted   selection
+	priority int32
+	// resting is the consumer's own pause, and not that of its process.
+	resting             bool
+	seat                wire.Seat
 	window, windowBytes int
-	workTime            time.Duration
 
+	// own ends with the current group. Those before it wait for what they hold to be settled.
+	own []*consumerGroup
+	// held is in the order of arrival.
 	held      []*holding
 	heldBytes int
-	// receivedMessages and receivedBytes are totals on the present channel.
-	receivedMessages, receivedBytes int64
-	// verdicts are not yet reported, and acks not yet confirmed.
-	verdicts, acks []*holding
-	// addedSeq and removedSeq are the last reports that said so.
-	addedSeq, removedSeq uint64
-	closing              bool
+	// ended is set by a close, and by a refusal that is final.
+	ended bool
+	application
 }
 
 type holding struct {
+	group   *consumerGroup
 	message history.Message
 	offset  uint64
 	size    int
-	verdict wire.Verdict
-	// seq is the report that has its ack.
-	seq uint64
+	stamp   wire.Stamp
+	taken   bool
 }
 
 func (c *client) addConsumer(a *app, wanted selection) *consumer {
-	s := &consumer{client: c, app: a, window: pick(c.world, 1, 3, 10, 100), windowBytes: pick(c.world, 400, 1<<20, 1<<20),
-		workTime: pick(c.world, ms, 20*ms, 700*ms)}
-	s.interest = wire.Interest{App: a.name, AppFilter: a.selection.expression, Topic: wanted.topic, Filter: wanted.expression,
-		Priority: pick[int32](c.world, 0, 0, 0, 1)}
-	s.entry = c.add(s)
-	s.record = a.record.Consumer(fmt.Sprintf("%s/%d", c.name, s.entry.id), s.window, wanted.matches)
-	c.reportSoon()
+	return c.startConsumer(&consumer{app: a, wanted: wanted, priority: pick[int32](c.world, 0, 0, 0, 1)})
+}
+
+func (c *client) addLetterReader(a *app, wanted selection) {
+	c.startConsumer(&consumer{app: a, wanted: wanted, letters: true})
+}
+
+func (c *client) startConsumer(s *consumer) *consumer {
+	s.client, s.seat = c, wire.Seat{Opened: epoch.Add(c.now).UnixNano(), Random: c.Uint64()}
+	s.window, s.windowBytes = pick(c.world, 1, 3, 10, 100), pick(c.world, 400, 1<<20, 1<<20)
+	s.workers, s.workTime = pick(c.world, 4, s.window, s.window), pick(c.world, ms, 20*ms, 700*ms)
+	c.consumers = append(c.consumers, s)
+	s.regroup(0)
+	if c.reportSoon(); c.queue.restless && c.oneIn(2) {
+		s.keepChanging()
+	}
 	return s
 }
 
-func (s *consumer) deliver(parcel wire.Parcel, offsets wire.Ranges) {
-	if s.closing {
-		return
+// interest gives up its filter after the faults, if that could keep the one active consumer from draining the queue.
+func (s *consumer) interest(generation uint64) wire.Interest {
+	interest := wire.Interest{App: s.app.name, AppFilter: s.app.selection.expression, Topic: s.wanted.topic, Filter: s.wanted.expression,
+		Priority: s.priority, Dead: s.letters, Generation: generation}
+	if s.domain.Exclusive && !s.letters {
+		if interest.Seat = s.seat; s.calm {
+			interest.Topic, interest.Filter = "", ""
+		}
 	}
-	for offset, encoded := range parcel.Messages(offsets) {
-		h := &holding{message: decodeMessage(encoded), offset: offset, size: len(encoded)}
-		if s.heldBytes >= s.windowBytes {
-			s.history.Report(history.OverWindow, "%s holds %d bytes of %d, and got message %v", s.name, s.heldBytes, s.windowBytes, h.message)
-		}
-		s.record.Delivered(h.message, offset)
-		s.counts["messages consumed"]++
-		s.held, s.heldBytes = append(s.held, h), s.heldBytes+h.size
-		s.receivedMessages, s.receivedBytes = s.receivedMessages+1, s.receivedBytes+int64(h.size)
-		if s.calm {
-			s.workTime = ms
-		}
-		s.after(pick(s.world, s.workTime, s.workTime, s.between(0, s.workTime)), func() { s.finish(h) })
+	return interest
+}
+
+func (s *consumer) current() *consumerGroup { return s.own[len(s.own)-1] }
+
+func (s *consumer) followInterest() {
+	if had := s.current().interest; !s.ended && had != s.interest(had.Generation) {
+		s.regroup(had.Generation)
 	}
 }
 
-func (s *consumer) finish(h *holding) {
-	if !slices.Contains(s.held, h) {
-		return
+func (s *consumer) regroup(generation uint64) {
+	if len(s.own) > 0 {
+		s.returnPrefetched()
+		s.current().touch()
 	}
-	if !s.calm && s.oneIn(12) {
-		s.counts["releases"]++
-		s.settle(h, wire.Release)
-	} else {
-		s.settle(h, wire.Ack)
-	}
-	if 4*len(s.verdicts) >= s.window {
+	s.own = append(s.own, newConsumerGroup(s, s.interest(generation)))
+}
+
+func (s *consumer) keepChanging() {
+	s.after(s.between(ms, 3000*ms), func() {
+		if s.ended || s.calm {
+			return
+		}
+		s.counts["changes of a consumer"]++
+		switch s.IntN(3) {
+		case 0:
+			s.priority = pick[int32](s.world, 0, 1, 2)
+		case 1:
+			s.wanted = pick(s.world, selections...)
+		default:
+			s.rest(true)
+			s.after(s.spell()/2, func() { s.rest(false) })
+		}
+		s.followInterest()
 		s.reportNow()
-	} else {
-		s.reportSoon()
-	}
+		s.keepChanging()
+	})
 }
 
-func (s *consumer) settle(h *holding, verdict wire.Verdict) {
+func (s *consumer) rest(resting bool) {
+	if s.resting = resting; resting {
+		s.returnPrefetched()
+	}
+	s.current().touch()
+	s.reportNow()
+}
+
+// settle ends a holding with a verdict.
+func (s *consumer) settle(h *holding, said verdict) {
+	s.letGo(h)
+	if h.group.say(h, said); said.Verdict == wire.Ack {
+		h.group.record.Acked(h.message)
+	}
+	s.current().touch()
+}
+
+func (s *consumer) letGo(h *holding) {
 	s.held, s.heldBytes = slices.DeleteFunc(s.held, func(other *holding) bool { return other == h }), s.heldBytes-h.size
-	h.verdict, s.verdicts, s.entry.changed = verdict, append(s.verdicts, h), true
-	if verdict == wire.Ack {
-		s.record.Acked(h.message)
-	} else {
-		s.record.Released(h.message)
-	}
 }
 
-func (s *consumer) recall(offsets wire.Ranges) {
+func (s *consumer) returnPrefetched() {
 	for _, h := range slices.Clone(s.held) {
-		if offsets.Has(h.offset) {
-			s.settle(h, wire.Return)
+		if !h.taken {
+			s.settle(h, verdictOf(wire.Return))
 		}
 	}
-	s.entry.changed = true
-	s.reportNow()
 }
 
-func (s *consumer) dropHoldings() {
-	for _, h := range s.held {
-		s.record.Released(h.message)
-	}
-	s.held, s.heldBytes = nil, 0
-}
+func (s *consumer) dropHoldings() { s.held, s.heldBytes = nil, 0 }
 
-func (s *consumer) pathLost(patience time.Duration) {
-	paths := s.paths
-	s.after(patience, func() {
-		if s.paths == paths {
-			s.dropHoldings()
-		}
-	})
-}
-
-func (s *consumer) withVerdict(verdict wire.Verdict) []*holding {
-	return slices.DeleteFunc(slices.Clone(s.verdicts), func(h *holding) bool { return h.verdict != verdict })
-}
-
-func (s *consumer) report(into *wire.Report, fresh bool) {
-	id := s.entry.id
-	say := func(verdict wire.Verdict, holdings []*holding, wait time.Duration) {
-		var offsets []uint64
-		for _, h := range holdings {
-			offsets, h.seq = append(offsets, h.offset), into.Seq
-		}
-		if slices.Sort(offsets); len(offsets) > 0 {
-			into.Settle(wire.Settlement{Group: id, Verdict: verdict, Offsets: wire.RangesOf(offsets...), Wait: wait})
-		}
-	}
-	acks, releases, returns := s.withVerdict(wire.Ack), s.withVerdict(wire.Release), s.withVerdict(wire.Return)
-	if fresh {
-		into.Added = append(into.Added, wire.NewGroup{Group: id, Interest: s.interest})
-		s.addedSeq, s.receivedMessages, s.receivedBytes = into.Seq, 0, 0
-		say(wire.Claim, slices.Concat(s.held, releases, returns), 0)
-		s.counts["messages claimed"] += len(s.held)
-		s.counts["acks repeated"] += len(s.acks)
-		acks, s.acks = append(acks, s.acks...), nil
-	}
-	say(wire.Ack, acks, 0)
-	say(wire.Release, releases, pick(s.world, -1, 0, 200*ms))
-	say(wire.Return, returns, 0)
-	s.acks, s.verdicts = append(s.acks, acks...), nil
-	if s.closing {
-		into.Removed, s.removedSeq = append(into.Removed, id), into.Seq
-	} else {
-		into.Demands = append(into.Demands, s.demand())
-	}
-}
-
-func (s *consumer) demand() wire.Demand {
-	messages, bytes := int64(s.window-len(s.held)), int64(s.windowBytes-s.heldBytes)
-	demand := wire.Demand{Group: s.entry.id, Consumers: 1, Messages: max(s.receivedMessages+messages, 0), Bytes: max(s.receivedBytes+bytes, 0)}
-	if messages > 0 && bytes > 0 {
-		demand.Weight = 1
-	}
-	return demand
-}
-
-// confirmed is also a fence: a Confirm keeps its place among the deliveries, so all after it left the primary after the report came.
-func (s *consumer) confirmed(seq uint64, sent history.Moment) {
-	s.acks = slices.DeleteFunc(s.acks, func(h *holding) bool {
-		if h.seq <= seq {
-			s.record.Committed(h.message)
-		}
-		return h.seq <= seq
-	})
-	s.record.Fence(sent)
-	if s.addedSeq != 0 && s.addedSeq <= seq && s.removedSeq != s.addedSeq {
-		s.app.registered = true
-	}
-	if s.removedSeq != 0 && s.removedSeq <= seq {
-		s.remove(s.entry)
-	}
-}
-
-func (s *consumer) replaceAt(heir *client) {
-	if s.closing {
-		return
-	}
-	s.closing, s.entry.changed = true, true
+func (s *consumer) stop() {
+	s.ended = true
 	s.dropHoldings()
-	s.reportNow()
-	heir.addConsumer(s.app, pick(s.world, selections...))
+	for _, g := range s.own {
+		g.touch()
+	}
 }
 
-func (s *consumer) busy() bool { return len(s.held)+len(s.verdicts)+len(s.acks) > 0 }
+// fail is for a consumer whose app is not there. Its program starts another after a while, which may register the app again.
+func (s *consumer) fail(refusal *wire.Error) {
+	if refusal.Code != wire.CodeNotFound || !s.letters && !s.queue.ledger.EverRemoved(s.app.name) {
+		s.history.Report(breach, "a consumer of app %s at %s is refused: %v", s.app.name, s.name, refusal)
+	}
+	if !s.ended {
+		s.stop()
+		s.after(s.between(100*ms, 1500*ms), s.replace)
+	}
+}
+
+func (s *consumer) replace() {
+	if at := slices.Index(s.consumers, s); at >= 0 {
+		s.consumers = slices.Delete(s.consumers, at, at+1)
+		s.stop()
+		s.reportNow()
+		s.succeedAt(s.client)
+	}
+}
+
+func (s *consumer) succeedAt(heir *client) {
+	wanted := selection{}
+	if !s.calm {
+		wanted = pick(s.world, selections...)
+	}
+	if s.letters {
+		heir.addLetterReader(s.app, wanted)
+	} else {
+		heir.addConsumer(s.app, wanted)
+	}
+}

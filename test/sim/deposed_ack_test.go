@@ -15,21 +15,19 @@ func TestADeposedPrimaryConfirmsNoAck(t *testing.T) {
 		attach := func(m *machine, wanted selection) *consumer {
 			c := w.addClient(q)
 			c.via, c.timeout = m, healPatience
-			s := c.addConsumer(q.apps[0], wanted)
-			s.interest.Priority = 0
-			return s
+			return c.startConsumer(&consumer{app: q.apps[0], wanted: wanted})
 		}
 		// With a consumer that stays, the old primary has no change of attendance to log.
-		attach(primary, selection{expression: "n < 0"})
+		attach(primary, nothing)
 		s, p := attach(second, selection{}), w.clientAt(second, q).addProducer()
 		w.wait(200 * ms)
 		w.depose(primary)
 		w.until("the old primary wakes", primary.server.awake)
 		s.end.hold(controlLane, healPatience)
 		p.put()
-		w.until("the consumer has acked", func() bool { return len(s.acks) > 0 })
+		w.until("the consumer has acked", func() bool { return len(s.current().sent) > 0 })
 		s.moveTo(primary)
-		if w.wait(300 * ms); len(s.acks) == 0 {
+		if w.wait(300 * ms); len(s.current().sent) == 0 {
 			w.history.Report(history.AckUndone, "%s has confirmed an ack that no log has", primary.name)
 		}
 	})

@@ -93,6 +93,9 @@ func (m *machine) ifRunning(strike func(*machine)) bool {
 
 func onClient(strike func(*client)) func(*world) bool {
 	return func(w *world) bool {
+		if len(w.clients) == 0 {
+			return false
+		}
 		c := pick(w, w.clients...)
 		awake := c.awake()
 		if awake {
@@ -166,7 +169,7 @@ func (w *world) drainNode() bool {
 
 // moveClients breaks their links again and again, so that some come back to a primary that has been deposed.
 func (w *world) moveClients() bool {
-	for range 12 {
+	for range min(12, 12*len(w.clients)) {
 		c := pick(w, w.clients...)
 		c.after(w.between(0, 2000*ms), func() {
 			if c.end != nil && !w.calm {
@@ -175,12 +178,6 @@ func (w *world) moveClients() bool {
 		})
 	}
 	return true
-}
-
-func (c *client) replaceGroup() {
-	if len(c.groups) > 0 {
-		pick(c.world, c.groups...).replaceAt(c)
-	}
 }
 
 // leader is a running node that believes that it leads a group, or nil.

@@ -28,6 +28,8 @@ type end struct {
 	timeout time.Duration
 	handle  func(wire.Frame)
 	lost    func(silence time.Duration)
+	// tap, if set, sees all that is sent.
+	tap func(wire.Frame)
 
 	closed bool
 	// lanes are those that this end sends on.
@@ -57,6 +59,9 @@ func (e *end) Hold(f wire.Frame)      { e.Send(f) }
 func (e *end) Release() time.Duration { return 0 }
 
 func (e *end) Send(f wire.Frame) {
+	if e.tap != nil {
+		e.tap(f)
+	}
 	if e.closed {
 		return
 	}

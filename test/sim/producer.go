@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/history"
@@ -25,6 +26,7 @@ type producer struct {
 
 type batch struct {
 	messages []history.Message
+	ids      []string
 	data     []byte
 	// seq is 0 until the batch is first sent.
 	seq uint64
@@ -51,16 +53,29 @@ func (p *producer) keepPutting() {
 }
 
 func (p *producer) put() {
-	if !p.queue.takesPuts() || len(p.batches) >= maxWaitingBatches {
+	if len(p.batches) >= maxWaitingBatches {
 		return
 	}
 	b := new(batch)
 	for range pick(p.world, 1, 1, 2, 3, 8) {
-		m := p.record.Put()
-		b.messages, b.data = append(b.messages, m), encodeMessage(b.data, m, p.padding())
+		m, traits := p.record.Put(), p.traits()
+		b.messages, b.ids, b.data = append(b.messages, m), append(b.ids, traits.ID), encodeMessage(b.data, m, traits)
 	}
 	p.batches = append(p.batches, b)
 	p.send()
+}
+
+// traits has the padding as its size.
+func (p *producer) traits() history.Traits {
+	q := p.queue
+	traits := history.Traits{Size: p.padding(), Urgent: q.urgent && !p.domain.Ordered && p.oneIn(8)}
+	if q.keys > 0 && !p.oneIn(5) {
+		traits.Key = fmt.Sprint("key-", p.IntN(q.keys))
+	}
+	if q.ids > 0 && p.oneIn(2) {
+		traits.ID = fmt.Sprint("id-", p.IntN(q.ids))
+	}
+	return traits
 }
 
 // padding now and then makes a put that must ask for credit, or one that is refused.
@@ -100,17 +115,14 @@ func (p *producer) answered(sent sentBatch, receipt *wire.Receipt) {
 	case sent.batch != p.batches[0]:
 		p.sendAgain()
 	case receipt.Outcome == wire.Stored:
-		offset := receipt.Offset
-		p.finish(1, func(m history.Message) {
-			p.record.Confirmed(m, offset)
-			offset++
-		})
-		p.inFlight--
-		p.counts["messages confirmed"] += len(sent.messages)
+		p.confirm(sent.batch, len(sent.messages), receipt)
+		p.batches, p.inFlight = p.batches[1:], p.inFlight-1
 	case receipt.Outcome == wire.Resend:
 		p.renumber()
 	case receipt.Outcome == wire.Refused:
 		p.counts["refusals"]++
+		p.counts.countIf(receipt.Count > 0, "batches stored in part")
+		p.confirm(sent.batch, receipt.Count, receipt)
 		p.finish(len(p.batches), p.record.Refused)
 		p.renumber()
 	default:
@@ -119,6 +131,20 @@ func (p *producer) answered(sent sentBatch, receipt *wire.Receipt) {
 		p.renumber()
 	}
 	p.send()
+}
+
+// confirm takes the first messages out of a batch.
+func (p *producer) confirm(b *batch, count int, receipt *wire.Receipt) {
+	for position, m := range b.messages[:count] {
+		if offset, duplicate := receipt.OffsetAt(position); duplicate {
+			p.counts["duplicates"]++
+			p.record.Duplicate(m, b.ids[position], offset, receipt.Time)
+		} else {
+			p.counts["messages confirmed"]++
+			p.record.Confirmed(m, offset)
+		}
+	}
+	b.messages = b.messages[count:]
 }
 
 // finish gives the oldest batches their outcome.

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 )
@@ -37,10 +39,17 @@ func (w *world) unsettledCluster() string {
 
 // unfinishedWork says what some client or queue still waits for, or nothing.
 func (w *world) unfinishedWork() string {
+	if w.away > 0 {
+		return "a client is away"
+	}
 	for _, c := range w.clients {
 		switch {
-		case !c.live:
+		case !c.live || c.queue.deleted:
 			return c.name + " has no path to " + c.queue.Name
+		case c.domain.Version < w.leader(wire.TopologyPartition).view.Refresh(c.queue.Queue).Domain.Version:
+			return c.name + " has not been told the latest settings"
+		case slices.ContainsFunc(c.consumers, func(s *consumer) bool { return s.ended }):
+			return c.name + " has a consumer that is refused"
 		case c.producer != nil && len(c.producer.batches) > 0:
 			return c.name + " has puts without a receipt"
 		case slices.ContainsFunc(c.groups, (*reported).busy) || c.confirmedSeq != c.sentSeq():
@@ -49,12 +58,12 @@ func (w *world) unfinishedWork() string {
 	}
 	for _, q := range w.queues {
 		s := w.leader(q.Partition)
-		if s == nil {
+		if s == nil || s.primary(q) == nil {
 			return q.Name + " has no primary"
 		}
 		_, apps := s.partition(q.Partition).loop.Primary().Census(s.clock(), q.ID)
 		for _, app := range apps {
-			if app.Lag+app.Held+app.Ready > 0 {
+			if app.Lag+app.Held+app.Ready+app.Delayed+app.Dead > 0 {
 				return fmt.Sprintf("%s has not drained: %+v", q.Name, app)
 			}
 		}
@@ -87,6 +96,9 @@ func (w *world) differingCopies() string {
 	for _, id := range w.shape.partitions {
 		primary := w.leader(id).member(id)
 		want, live := stateOf(primary)
+		if read := summarize(w.witness(id).state); read != want {
+			return fmt.Sprintf("partition %d on its primary is\n%sand by its whole log\n%s", id, want, read)
+		}
 		for _, m := range w.nodes {
 			member := m.server.member(id)
 			if member == nil || member == primary {
@@ -112,11 +124,19 @@ func stateOf(member *consensus.Member) (summary string, live []uint64) {
 	if err != nil {
 		panic(err)
 	}
+	return summarize(state), live
+}
+
+func summarize(state *replica.State) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "retired: %v\n", state.Retired())
 	for _, q := range state.Queues() {
-		summary += fmt.Sprintf("%s: next %d, %d kept\n", q.Name, q.Next, q.Messages)
-		for _, app := range q.Apps {
-			summary += fmt.Sprintf("  %s: unsettled %v\n", app.Name, app.Unsettled.All())
+		fmt.Fprintf(&text, "%+v: next %d, kept %v in %d messages and %d bytes, held %d bytes, expired %d, urgent %v\n",
+			q.Queue, q.Next, q.Kept(offsets.Everything), q.Messages, q.Bytes, q.HeldBytes(), q.Expired, q.Urgent.All())
+		for _, a := range q.Apps {
+			fmt.Fprintf(&text, "  %s: generation %d, max lag %v, expired %d, unsettled %v, dead %v, sifted %d, %+v, retries %v\n", a.Name, a.Generation,
+				a.MaxLag, a.Expired, a.Unsettled.All(), a.Dead.All(), a.Sifted, a.Attendance, slices.Collect(a.Retries(a.Unsettled.All().Union(a.Dead.All()))))
 		}
 	}
-	return summary, live
+	return text.String()
 }

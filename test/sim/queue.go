@@ -14,18 +14,23 @@ import (
 // maxMessageSize lets one message use up wire.FreePutBytes.
 const maxMessageSize = wire.FreePutBytes
 
-// queue is one queue and those who use it. Servers look it up here, so that a run can choose its partition and settings.
+// queue is one queue, until it is deleted, and those who use it. Servers look it up here, so that a run can choose
+// its partition and its first settings. It has a domain of its own.
 type queue struct {
 	wire.Queue
+	*habits
 	record *history.Queue
-	apps   []*app
+	// ledger is nil for a broadcast.
+	ledger *history.Ledger
+	// apps has all that may be registered.
+	apps    []*app
+	orders  []*order
+	deleted bool
 }
 
 type app struct {
-	name       string
-	selection  selection
-	record     *history.App
-	registered bool
+	name      string
+	selection selection
 }
 
 // selection is a filter as the broker is told it, and as the checker is.
@@ -43,13 +48,23 @@ var (
 	}
 	selections = append(slices.Clone(appSelections),
 		selection{topic: "t.1", matches: func(m history.Message) bool { return m.Number%3 == 1 }})
+	nothing = selection{expression: "n < 0", matches: func(history.Message) bool { return false }}
 )
 
-func encodeMessage(batch []byte, m history.Message, padding int) []byte {
+func filterOf(interest wire.Interest) history.Filter {
+	for _, s := range selections {
+		if s.topic == interest.Topic && s.expression == interest.Filter {
+			return s.matches
+		}
+	}
+	return nothing.matches
+}
+
+func encodeMessage(batch []byte, m history.Message, traits history.Traits) []byte {
 	message := wire.Message{
-		Topic: []byte{'t', '.', '0' + byte(m.Number%3)},
+		Topic: []byte{'t', '.', '0' + byte(m.Number%3)}, Key: []byte(traits.Key), ID: []byte(traits.ID), Urgent: traits.Urgent,
 		Props: wire.AppendProp(nil, "n", wire.Value{Kind: wire.KindInt, Int: int64(m.Number)}),
-		Body:  append([]byte(m.String()), bytes.Repeat([]byte{' '}, padding)...),
+		Body:  append([]byte(m.String()), bytes.Repeat([]byte{' '}, traits.Size)...),
 	}
 	return message.Append(batch)
 }
@@ -65,39 +80,51 @@ func decodeMessage(encoded []byte) history.Message {
 }
 
 func (w *world) addQueue(mode wire.Mode) *queue {
-	q := &queue{Queue: wire.Queue{ID: wire.QueueID(len(w.queues) + 1), Name: string(mode) + "/" + w.newName("queue"),
-		Partition: pick(w, w.shape.partitions...), Domain: topology.NewDomain(string(mode), mode)}}
+	domain := topology.NewDomain(w.newName(string(mode)), mode)
 	// The delay doubles up to twenty times, and must still end within healPatience.
-	q.Domain.MaxMessageSize, q.Domain.RetryDelay = maxMessageSize, 20*time.Microsecond
-	w.queues = append(w.queues, q)
+	domain.MaxMessageSize, domain.RetryDelay = maxMessageSize, 20*time.Microsecond
+	var apps []*app
 	switch mode {
-	case wire.Broadcast:
-		q.record = w.history.Broadcast(q.Name)
 	case wire.Priority:
-		q.record = w.history.Queue(q.Name)
-		q.addApp(wire.DefaultApp, selection{}).registered = true
+		apps = []*app{{name: wire.DefaultApp}}
 	case wire.Fanout:
-		q.record = w.history.Queue(q.Name)
-		if w.oneIn(2) {
-			q.Domain.Retain, q.Domain.RetainBytes = 0, 0
-		}
-		for i := range 2 + w.IntN(2) {
-			q.addApp(fmt.Sprint("app-", i), pick(w, appSelections...))
+		for i := range 1 + w.IntN(3) {
+			apps = append(apps, &app{fmt.Sprint("app-", i), pick(w, appSelections...)})
 		}
 	}
-	w.log("%s is in partition %d", q.Name, q.Partition)
+	q := w.newQueue(domain, apps, new(habits))
+	w.queues = append(w.queues, q)
 	return q
 }
 
-func (q *queue) addApp(name string, wanted selection) *app {
-	a := &app{name: name, selection: wanted, record: q.record.App(name, wanted.matches)}
-	q.apps = append(q.apps, a)
-	return a
+func (w *world) newQueue(domain wire.Domain, apps []*app, habits *habits) *queue {
+	q := &queue{apps: apps, habits: habits, Queue: wire.Queue{ID: wire.QueueID(len(w.everyQueue) + 1), Name: domain.Name + "/queue",
+		Partition: pick(w, w.shape.partitions...), Domain: domain}}
+	if name := fmt.Sprintf("%s (ID %d)", q.Name, q.ID); domain.Mode == wire.Broadcast {
+		q.record = w.history.Broadcast(name)
+	} else {
+		q.record = w.history.Queue(name)
+		q.ledger = q.record.Ledger()
+	}
+	w.everyQueue = append(w.everyQueue, q)
+	w.log("%s has the ID %d, and is in partition %d", q.Name, q.ID, q.Partition)
+	return q
 }
 
-func (q *queue) keepsHistory() bool { return q.Domain.Retain > 0 }
+// remake gives the name of a deleted queue to a new one, after the time that the topology would take.
+func (q *queue) remake(w *world) {
+	q.deleted = true
+	w.after(w.lag(20*ms), func() { w.queues[slices.Index(w.queues, q)] = w.newQueue(q.Domain, q.apps, q.habits) })
+}
 
-// takesPuts waits until every app is sure to be owed every message.
-func (q *queue) takesPuts() bool {
-	return q.keepsHistory() || !slices.ContainsFunc(q.apps, func(a *app) bool { return !a.registered })
+func (w *world) queueNamed(name string) *queue {
+	return w.queues[slices.IndexFunc(w.queues, func(q *queue) bool { return q.Name == name })]
+}
+
+func (q *queue) app(name string) *app {
+	return q.apps[slices.IndexFunc(q.apps, func(a *app) bool { return a.name == name })]
+}
+
+func (q *queue) era(interest wire.Interest) *history.App {
+	return q.ledger.App(history.Era{App: interest.App, Generation: interest.Generation}, q.app(interest.App).selection.matches)
 }

@@ -8,17 +8,16 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// group is a consumer or a subscriber, as its client sees it.
+// group is a consumer with one interest, or a subscriber, as its client sees it.
 type group interface {
 	// report adds what has changed. The first report on a channel is fresh, and has everything.
 	report(into *wire.Report, fresh bool)
 	// confirmed says that the primary has all that was reported up to seq. That report was sent at the moment given.
 	confirmed(seq uint64, sent history.Moment)
-	deliver(wire.Parcel, wire.Ranges)
+	deliver(wire.Parcel, wire.Target)
+	refused(wire.Refusal)
 	// pathLost is told how long the broker may be expected to wait for the client.
 	pathLost(patience time.Duration)
-	// replaceAt closes the group, unless it is closing, and starts one like it on a client.
-	replaceAt(*client)
 	// busy reports whether the group still waits for something from the broker.
 	busy() bool
 }

@@ -40,6 +40,7 @@ func (r *runner) turn(tick bool) {
 			return
 		}
 	}
+	r.watch()
 	if r.spare = events[:0]; tick {
 		r.core.Tick()
 	}

@@ -27,6 +27,7 @@ type server struct {
 	runners    []*runner
 	uplinks    []*uplink
 	sessions   []*session
+	taps       []*tappedChannel
 }
 
 type topologyRunner struct {

@@ -20,7 +20,7 @@ type session struct {
 func (s *server) accept(from *process, who auth.Member, timeout time.Duration) *end {
 	near, far := connect(from, s.process, timeout)
 	ss := &session{server: s, end: far, who: who, channels: map[wire.Channel]*partitionRunner{}}
-	far.handle, far.lost, s.sessions = ss.handle, ss.lost, append(s.sessions, ss)
+	far.handle, far.lost, far.tap, s.sessions = ss.handle, ss.lost, ss.overhearSent, append(s.sessions, ss)
 	if ss.tell(s.view); who.Role == auth.RoleNode {
 		s.linkTo(wire.Node{ID: wire.NodeID(who.Node), Addr: who.Name})
 	}
@@ -39,13 +39,16 @@ func (ss *session) handle(frame wire.Frame) {
 	s := ss.server
 	switch f := frame.(type) {
 	case *wire.Open:
-		q := s.queues[slices.IndexFunc(s.queues, func(q *queue) bool { return q.Name == f.Queue })]
+		q := s.queueNamed(f.Queue)
 		p := s.partition(q.Partition)
 		ss.channels[f.Channel] = p
 		p.post(func() { p.loop.Attach(ss.end, ss.who, f.Channel, q.Queue) })
 	case wire.ChannelFrame:
 		if p := ss.channels[f.On()]; p != nil {
-			p.post(func() { p.loop.FromChild(ss.end, f) })
+			p.post(func() {
+				ss.overhear(f)
+				p.loop.FromChild(ss.end, f)
+			})
 		}
 		if _, closing := f.(*wire.Close); closing {
 			delete(ss.channels, f.On())
@@ -63,6 +66,9 @@ func (ss *session) lost(silence time.Duration) {
 	s := ss.server
 	s.sessions = slices.DeleteFunc(s.sessions, func(other *session) bool { return other == ss })
 	for _, p := range s.partitions {
-		p.post(func() { p.loop.ChildLost(ss.end, silence) })
+		p.post(func() {
+			ss.overhearLoss(p.loop.Partition)
+			p.loop.ChildLost(ss.end, silence)
+		})
 	}
 }

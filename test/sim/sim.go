@@ -1,13 +1,13 @@
 // Package sim runs whole clusters on the real loop code, in one goroutine and in virtual time. A seed decides
-// the cluster, its clients, every delay and every fault. A run ends by healing and demanding progress,
-// and package history judges what the clients saw.
+// the cluster, its settings, its clients, its operator, every delay and every fault. A run ends by healing and demanding progress,
+// and package history judges what the clients saw, and what the brokers committed and dispatched.
 //
 //	go test ./test/sim                              200 seeds
 //	go test ./test/sim -v -seeds 5000 -first 5001   a range, with counts of what happened
 //	go test ./test/sim -v -seed 17 -trace           one seed, with every frame and fault
 //
 // Real are the loops and all below them: consensus, storage, the state machines, the hops and the codec.
-// Models stand for the transports, package link, package server and package client.
+// Models stand for the transports, package link, package server, package admin and package client.
 package sim
 
 import (
@@ -54,7 +54,8 @@ func Run(seed uint64, trace io.Writer, counts Counts) error {
 
 // run lets a story build a world and trouble it, and then heals and judges that world.
 func run(seed uint64, trace io.Writer, counts Counts, story func(*world)) (err error) {
-	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, counts: counts, cuts: map[[2]string]time.Duration{}}
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, counts: counts, cuts: map[[2]string]time.Duration{},
+		witnesses: map[wire.PartitionID]*witness{}}
 	defer func() {
 		if reason := recover(); reason != nil {
 			err = fmt.Errorf("panic at %v: %v\n%s", w.now, reason, debug.Stack())
@@ -94,8 +95,11 @@ func (w *world) buildCluster() {
 
 func (w *world) buildWorkload() {
 	for range pick(w, 1, 1, 2) {
-		q := w.addQueue(pick(w, wire.Priority, wire.Fanout, wire.Broadcast))
-		q.Domain.ConfirmAll = q.Domain.Mode != wire.Broadcast && w.oneIn(6)
+		q := w.addQueue(pick(w, wire.Priority, wire.Priority, wire.Fanout, wire.Fanout, wire.Broadcast))
+		if q.ledger != nil {
+			w.drawSettings(q)
+			w.hireOperator(q)
+		}
 		var clients []*client
 		for range 3 + w.IntN(2) {
 			clients = append(clients, w.addClient(q))
@@ -110,6 +114,9 @@ func (w *world) buildWorkload() {
 				c.addConsumer(q.apps[i%len(q.apps)], pick(w, selections...))
 			}
 		}
+		if len(q.apps) > 0 && w.oneIn(3) {
+			pick(w, clients[1:]...).addLetterReader(pick(w, q.apps...), pick(w, selections...))
+		}
 	}
 }
 
@@ -120,16 +127,25 @@ func (w *world) heal() {
 	for _, m := range w.nodes {
 		m.trap = nil
 	}
+	for _, c := range w.clients {
+		c.after(0, c.followDomain)
+	}
 	for _, q := range w.queues {
-		if q.keepsHistory() {
-			q.addApp("latecomer", selection{})
+		if q.Domain.Mode == wire.Fanout {
+			q.apps = append(q.apps, &app{name: "latecomer"})
 		}
 		c := w.addClient(q)
 		for _, a := range q.apps {
 			c.addConsumer(a, selection{})
+			c.addLetterReader(a, selection{})
 		}
 	}
-	unfinished := func() string { return cmp.Or(w.unsettledCluster(), w.unfinishedWork(), w.inFlight()) }
+	unfinished := func() string {
+		if unsettled := w.unsettledCluster(); unsettled != "" {
+			return unsettled
+		}
+		return cmp.Or(w.unfinishedWork(), w.inFlight())
+	}
 	w.await(history.Stuck, unfinished)
 	for _, c := range w.clients {
 		if c.producer != nil {

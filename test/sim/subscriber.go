@@ -26,6 +26,15 @@ func (c *client) addSubscriber(wanted selection) {
 	c.reportSoon()
 }
 
+func (c *client) subscribers() (all []*subscriber) {
+	for _, entry := range c.groups {
+		if s, ok := entry.group.(*subscriber); ok {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
 func (s *subscriber) report(into *wire.Report, fresh bool) {
 	if fresh {
 		s.liveSeq, into.Added = into.Seq, append(into.Added, wire.NewGroup{Group: s.entry.id, Interest: s.interest})
@@ -44,8 +53,8 @@ func (s *subscriber) confirmed(seq uint64, _ history.Moment) {
 	}
 }
 
-func (s *subscriber) deliver(parcel wire.Parcel, offsets wire.Ranges) {
-	for _, encoded := range parcel.Messages(offsets) {
+func (s *subscriber) deliver(parcel wire.Parcel, target wire.Target) {
+	for _, encoded := range parcel.Messages(target.Offsets) {
 		s.client.counts["broadcasts received"]++
 		s.record.Received(decodeMessage(encoded))
 	}
@@ -58,12 +67,14 @@ func (s *subscriber) pathLost(time.Duration) {
 	}
 }
 
-func (s *subscriber) replaceAt(heir *client) {
+func (s *subscriber) refused(refusal wire.Refusal) { s.client.end.Fail(refusal.Error) }
+
+func (s *subscriber) replace() {
 	s.closing, s.entry.changed = true, true
 	s.record.Closed()
 	s.client.reportNow()
 	s.client.remove(s.entry)
-	heir.addSubscriber(pick(heir.world, selections...))
+	s.client.addSubscriber(pick(s.client.world, selections...))
 }
 
 func (s *subscriber) busy() bool { return !s.live }

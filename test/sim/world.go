@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 const ms = time.Millisecond
@@ -27,12 +28,16 @@ type world struct {
 	counts    Counts
 	history   history.History
 
-	shape    shape
-	nodes    []*machine
-	proxies  []*machine
-	queues   []*queue
-	clients  []*client
-	lastName int
+	shape   shape
+	nodes   []*machine
+	proxies []*machine
+	// queues has the latest of each name, and everyQueue all that there have been, in the order of their IDs.
+	queues, everyQueue []*queue
+	clients            []*client
+	// away counts the clients that have left, and will be replaced.
+	away               int
+	witnesses          map[wire.PartitionID]*witness
+	lastName, lastTerm int
 	// cuts has the time until which nothing passes from one name to another.
 	cuts map[[2]string]time.Duration
 	// damaged says that a bit was flipped. It may lie unnoticed for the rest of the run.

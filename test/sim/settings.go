@@ -1,0 +1,46 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// habits is how a queue's clients behave during the faults. The zero value is plain messages, and consumers that stay as they are.
+type habits struct {
+	// keys and ids are the numbers of different ones that producers choose from.
+	keys, ids int
+	urgent    bool
+	// stubborn is that some messages are released every time, and poisonings how many more crashes some others will cause.
+	stubborn   bool
+	poisonings int
+	// restless consumers change their priority and filter, and pause.
+	restless bool
+}
+
+// settings each draw one thing about a domain. Their times fit into a run.
+var settings = []func(*world, *wire.Domain){
+	func(w *world, d *wire.Domain) { d.MaxAttempts = pick(w, 0, 1, 2, 3, 5) },
+	func(w *world, d *wire.Domain) { d.RetryDelay = pick(w, 0, 20*time.Microsecond, 2*ms) },
+	func(w *world, d *wire.Domain) { d.Ordered = !d.Ordered },
+	func(w *world, d *wire.Domain) { d.Exclusive = !d.Exclusive },
+	func(w *world, d *wire.Domain) { d.Spill = !d.Spill },
+	func(w *world, d *wire.Domain) { d.TTL = pick(w, 0, 300*ms, 2000*ms) },
+	func(w *world, d *wire.Domain) { d.MaxMessages = pick[int64](w, 0, 5, 30) },
+	func(w *world, d *wire.Domain) { d.Dedup = pick(w, 0, 200*ms, 2000*ms, time.Minute) },
+	func(w *world, d *wire.Domain) {
+		d.Retain, d.RetainBytes = pick(w, 0, 0, 2000*ms, time.Hour), pick[int64](w, 0, 0, 4<<10)
+	},
+}
+
+func (w *world) drawSettings(q *queue) {
+	for _, draw := range settings {
+		if w.oneIn(3) {
+			draw(w, &q.Domain)
+		}
+	}
+	q.Domain.ConfirmAll, q.Domain.IdleDelete = w.oneIn(6), pick(w, 0, 300*ms, 1000*ms)
+	*q.habits = habits{keys: pick(w, 1, 3, 20), ids: pick(w, 0, 0, 10, 100), urgent: w.oneIn(2), stubborn: w.oneIn(2),
+		poisonings: pick(w, 0, 0, 12), restless: w.oneIn(2)}
+	w.log("%s has %+v, and %+v", q.Name, q.Domain, *q.habits)
+}

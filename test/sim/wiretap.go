@@ -1,0 +1,193 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// tappedChannel follows, from the frames alone, what each group on a session's channel to a stored queue holds.
+// So the ledger hears of each dispatch by a primary, and of what a client held when its link was lost.
+type tappedChannel struct {
+	session *session
+	channel wire.Channel
+	queue   *queue
+	groups  []*tappedGroup
+}
+
+type tappedGroup struct {
+	history.Group
+	id wire.GroupID
+	// given is the part of Held that was sent to it. The rest it has claimed, which the primary may deny.
+	given wire.Ranges
+}
+
+// tapped lists the server's channels to a queue.
+func (s *server) tapped(q *queue) []*tappedChannel {
+	return slices.DeleteFunc(slices.Clone(s.taps), func(t *tappedChannel) bool { return t.queue != q })
+}
+
+func (ss *session) tap(channel wire.Channel) *tappedChannel {
+	for _, t := range ss.server.taps {
+		if t.session == ss && t.channel == channel {
+			return t
+		}
+	}
+	return nil
+}
+
+// overhear sees a frame just before its loop takes it from the child.
+func (ss *session) overhear(frame wire.ChannelFrame) {
+	t := ss.tap(frame.On())
+	if t == nil {
+		return
+	}
+	switch f := frame.(type) {
+	case *wire.Report:
+		t.report(f)
+	case *wire.Close:
+		t.end()
+	}
+}
+
+// overhearSent sees a frame that is meant for the child, whether or not the link still works.
+func (ss *session) overhearSent(frame wire.Frame) {
+	on, ok := frame.(wire.ChannelFrame)
+	if !ok {
+		return
+	}
+	s, t := ss.server, ss.tap(on.On())
+	if t == nil {
+		if f, opened := frame.(*wire.Opened); opened && f.Queue.Domain.Mode != wire.Broadcast {
+			s.taps = append(s.taps, &tappedChannel{session: ss, channel: f.Channel, queue: s.everyQueue[f.Queue.ID-1]})
+		}
+		return
+	}
+	switch f := frame.(type) {
+	case *wire.Closed:
+		t.end()
+	case *wire.Deliver:
+		for _, target := range f.Targets {
+			t.deliver(t.group(target.Group), target)
+		}
+	case *wire.Recall:
+		// A relay's child holds the messages until it has answered.
+		if g := t.group(f.Group); g != nil && s.primary(t.queue) != nil {
+			g.lose(f.Offsets)
+		}
+	case *wire.Confirm:
+		for _, refusal := range f.Refusals {
+			if s.primary(t.queue) != nil {
+				t.remove(refusal.Group)
+			}
+		}
+	}
+}
+
+// overhearLoss is told just before a partition's loop that the link is lost.
+func (ss *session) overhearLoss(partition wire.PartitionID) {
+	for _, t := range slices.Clone(ss.server.taps) {
+		if t.session != ss || t.queue.Partition != partition {
+			continue
+		}
+		for _, g := range t.groups {
+			if ss.who.Role != auth.RoleClient {
+				break
+			}
+			for offset := range g.Held.Offsets {
+				t.queue.era(g.Interest).Fails(offset, 0, history.Failure{Verdict: wire.Crash})
+			}
+			t.failed(g, wire.Settlement{Verdict: wire.Crash, Offsets: g.Held})
+		}
+		t.end()
+	}
+}
+
+func (t *tappedChannel) end() {
+	s := t.session.server
+	s.taps = slices.DeleteFunc(s.taps, func(other *tappedChannel) bool { return other == t })
+	if primary := s.primary(t.queue); primary != nil {
+		primary.usedAt[t.queue.ID] = s.now
+	}
+}
+
+func (t *tappedChannel) group(id wire.GroupID) *tappedGroup {
+	if at := slices.IndexFunc(t.groups, func(g *tappedGroup) bool { return g.id == id }); at >= 0 {
+		return t.groups[at]
+	}
+	return nil
+}
+
+func (t *tappedChannel) remove(id wire.GroupID) {
+	t.groups = slices.DeleteFunc(t.groups, func(g *tappedGroup) bool { return g.id == id })
+}
+
+func (g *tappedGroup) lose(offsets wire.Ranges) {
+	g.Held, g.given = g.Held.Subtract(offsets), g.given.Subtract(offsets)
+}
+
+func (t *tappedChannel) report(f *wire.Report) {
+	for _, added := range f.Added {
+		t.groups = append(t.groups, &tappedGroup{id: added.Group, Group: history.Group{Interest: added.Interest, Filter: filterOf(added.Interest)}})
+	}
+	for _, demand := range f.Demands {
+		if g := t.group(demand.Group); g != nil {
+			g.Attended = demand.Consumers > 0
+		}
+	}
+	for _, s := range f.Settlements {
+		if g := t.group(s.Group); g != nil {
+			t.settle(g, s)
+		}
+	}
+	for _, id := range f.Removed {
+		t.remove(id)
+	}
+}
+
+func (t *tappedChannel) settle(g *tappedGroup, s wire.Settlement) {
+	switch s.Verdict {
+	case wire.Try:
+	case wire.Claim:
+		for _, channel := range t.session.server.tapped(t.queue) {
+			for _, other := range channel.groups {
+				other.given = other.given.Subtract(s.Offsets)
+			}
+		}
+		g.Held = g.Held.Union(s.Offsets)
+	case wire.Release, wire.Reject, wire.Crash:
+		t.failed(g, s)
+		fallthrough
+	default:
+		g.lose(s.Offsets)
+	}
+}
+
+func (t *tappedChannel) failed(g *tappedGroup, s wire.Settlement) {
+	if primary := t.session.server.primary(t.queue); primary != nil && primary.judgedTerm() != 0 {
+		s.Offsets = s.Offsets.Subtract(s.Offsets.Subtract(g.given))
+		t.queue.ledger.Heard(primary.term, &g.Group, s)
+	}
+}
+
+func (t *tappedChannel) deliver(g *tappedGroup, target wire.Target) {
+	s := t.session.server
+	if g == nil {
+		s.history.Report(breach, "%s sends %v to a group that has been removed or refused", s.name, target.Offsets)
+		return
+	}
+	if primary := s.primary(t.queue); primary != nil {
+		dispatch := history.Dispatch{Term: primary.judgedTerm(), Now: s.clock().UnixNano(), Stamp: target.Stamp, To: &g.Group}
+		for _, channel := range s.tapped(t.queue) {
+			for _, other := range channel.groups {
+				dispatch.Groups = append(dispatch.Groups, &other.Group)
+			}
+		}
+		for dispatch.Offset = range target.Offsets.Offsets {
+			t.queue.ledger.Dispatched(dispatch)
+		}
+	}
+	g.Held, g.given = g.Held.Union(target.Offsets), g.given.Union(target.Offsets)
+}

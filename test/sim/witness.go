@@ -1,0 +1,168 @@
+package sim
+
+import (
+	"math"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+)
+
+// witness reads a partition's log as it is committed, and tells each queue's ledger what the entries do.
+// Its own state never goes through a checkpoint, so it is also what the copies are compared with.
+type witness struct {
+	*world
+	state *replica.State
+	// last is the index of the latest entry, and time the latest that any entry has had.
+	last uint64
+	time int64
+	// refusals has those that have been judged. Each is repeated to all the later batches of its producer.
+	refusals map[*wire.Error]bool
+	// appNames outlasts the apps, since the state is already past an entry when its operations are read.
+	appNames map[appKey]string
+}
+
+type appKey struct {
+	queue wire.QueueID
+	app   replica.AppID
+}
+
+func (w *world) witness(id wire.PartitionID) *witness {
+	if w.witnesses[id] == nil {
+		w.witnesses[id] = &witness{world: w, state: replica.NewState(), refusals: map[*wire.Error]bool{}, appNames: map[appKey]string{}}
+	}
+	return w.witnesses[id]
+}
+
+// watched is the state machine of a copy, which shows the witness each entry first.
+type watched struct {
+	consensus.Machine
+	witness *witness
+	server  *server
+	applied uint64
+	// term is 0 unless the copy leads. No two primaries of a run have the same.
+	term int
+	// usedAt is when a channel to each queue last ended, in this term.
+	usedAt map[wire.QueueID]time.Duration
+}
+
+// watch is for a loop that may just have opened a copy. That has applied what was committed, maybe as the first to do so.
+func (r *runner) watch() {
+	p, ok := r.core.(*loop.Partition)
+	if !ok || p.Member() == nil {
+		return
+	}
+	member := p.Member()
+	if _, done := member.Machine.(*watched); done {
+		return
+	}
+	m := &watched{Machine: member.Machine, witness: r.server.witness(p.Partition), server: r.server, applied: member.Log.HardState().Commit}
+	for index := m.witness.last + 1; index <= m.applied; index++ {
+		if entry, err := member.Log.Read(index); err == nil && pb.EntryType(entry.Kind) == pb.EntryNormal && len(entry.Data) > 0 {
+			m.witness.read(index, entry.Data, m)
+		}
+	}
+	member.Machine = m
+}
+
+func (m *watched) Apply(index uint64, entry []byte) error {
+	if m.applied = index; index > m.witness.last {
+		m.witness.read(index, entry, m)
+	}
+	return m.Machine.Apply(index, entry)
+}
+
+func (m *watched) Lead(leading bool) {
+	m.Machine.Lead(leading)
+	if m.term = 0; leading {
+		m.witness.lastTerm++
+		m.term, m.usedAt = m.witness.lastTerm, map[wire.QueueID]time.Duration{}
+	}
+}
+
+// primary is nil unless the server believes that it is the primary of a queue.
+func (s *server) primary(q *queue) *watched {
+	if member := s.member(q.Partition); member != nil {
+		if m, ok := member.Machine.(*watched); ok && m.term != 0 {
+			return m
+		}
+	}
+	return nil
+}
+
+// judgedTerm is 0 for a primary that lacks some of the log.
+func (m *watched) judgedTerm() int {
+	if m.applied < m.witness.last {
+		return 0
+	}
+	return m.term
+}
+
+// unused is how long the copy has led without a channel to a queue. Only the one that proposed an entry can be asked why.
+func (m *watched) unused(q *queue) time.Duration {
+	switch usedAt, used := m.usedAt[q.ID]; {
+	case m.term != 0 && len(m.server.tapped(q)) > 0:
+		return 0
+	case m.term != 0 && used:
+		return m.server.now - usedAt
+	}
+	return math.MaxInt64
+}
+
+func (w *witness) read(index uint64, entry []byte, first *watched) {
+	head := wire.NewDecoder(entry)
+	head.Uint()
+	w.last, w.time = index, max(w.time, head.Int())
+	applied, err := w.state.Apply(index, entry)
+	if err != nil {
+		panic(err)
+	}
+	if applied.Receipt != nil {
+		w.readPut(applied, entry)
+		return
+	}
+	for _, op := range applied.Ops {
+		if q := w.everyQueue[op.Queue-1]; q.ledger != nil && !q.deleted {
+			w.readOp(q, op, first)
+		}
+	}
+	for _, q := range w.queues {
+		if state := w.state.Queue(q.ID); state != nil && q.ledger != nil {
+			q.ledger.Audit(holdingsOf(state))
+		} else if w.state.Deleted(q.ID) && !q.deleted {
+			w.history.Report(history.Lost, "%s is deleted without a cause", q.Name)
+		}
+	}
+}
+
+func (w *witness) readPut(applied replica.Applied, entry []byte) {
+	q, state := w.everyQueue[applied.Queue-1], w.state.Queue(applied.Queue)
+	if applied.Stored.Len() > 0 {
+		rest, _ := state.Unpack(state.BatchAt(applied.Stored.First), entry)
+		for offset := applied.Stored.First; offset < applied.Stored.End; offset++ {
+			var m wire.Message
+			encoded := rest
+			rest, _ = m.Decode(rest)
+			traits := history.Traits{Key: string(m.Key), ID: string(m.ID), Urgent: m.Urgent, Size: len(encoded) - len(rest)}
+			q.ledger.Stored(decodeMessage(encoded), offset, traits, w.time)
+		}
+	}
+	if refusal := applied.Receipt.Error; refusal != nil && refusal.Code == wire.CodeQueueFull && !w.refusals[refusal] {
+		w.refusals[refusal] = true
+		w.counts["puts to a full queue"]++
+		q.ledger.Full()
+	}
+}
+
+func holdingsOf(q *replica.Queue) (all []history.Holdings) {
+	for _, app := range q.Apps {
+		all = append(all, history.Holdings{Era: history.Era{App: app.Name, Generation: app.Generation}, Expired: app.Expired,
+			Unsettled: app.Unsettled.All(), Dead: app.Dead.All(), Failures: func(offset uint64) uint32 { return app.Retry(offset).Failures }})
+	}
+	return all
+}
