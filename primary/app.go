@@ -145,11 +145,15 @@ func (a *app) flush(now time.Time) (due time.Time) {
 	return due
 }
 
-// expire does not wait for the partition's sweep, so that nothing is delivered after its time.
+// expire does not wait for the partition's sweep, so that nothing is delivered after its time:
+// not even a message that comes back while its expiry is being committed.
 func (a *app) expire(now time.Time) {
-	if through := a.queue.state.ExpiredBelow(a.state, now); through > a.expired {
+	through := a.queue.state.ExpiredBelow(a.state, now)
+	if through == 0 {
+		return
+	}
+	if a.withdraw(offsets.Below(through)); through > a.expired {
 		a.expired = through
-		a.withdraw(offsets.Below(through))
 		a.add(replica.Op{Kind: replica.OpExpire, Through: through})
 	}
 }

@@ -87,3 +87,31 @@ func (c *client) moveTo(m *machine) {
 	c.via = m
 	c.end.close(0)
 }
+
+// addIdler adds a consumer that keeps what it gets until the story settles it.
+func (c *client) addIdler(a *app) *consumer {
+	s := c.startConsumer(&consumer{app: a})
+	s.workers, s.window, s.windowBytes = 0, 100, 1<<20
+	s.rest(false)
+	return s
+}
+
+// putAndHold has a producer put at least so many messages, and waits until the consumer holds them.
+func (s *consumer) putAndHold(count int) {
+	s.addProducer().putAndWait(count)
+	s.until("the consumer holds the messages", func() bool { return len(s.held) >= count })
+}
+
+func (s *consumer) judgeAll(said verdict) {
+	for len(s.held) > 0 {
+		s.settle(s.held[0], said)
+	}
+	s.reportNow()
+}
+
+// hangDisks keeps anything from being committed for a while.
+func (w *world) hangDisks(length time.Duration) {
+	for _, m := range w.nodes {
+		m.hungUntil = w.now + length
+	}
+}
