@@ -105,11 +105,15 @@ func (l *Ledger) alwaysSuspect(offset uint64, s *standing) bool {
 }
 
 // Redriven records that an operator has revived the dead letters below through, of one app or for no name of all.
+// Their attempts count from the start again, so a verdict whose confirmation was lost may be taken for a new one.
 func (l *Ledger) Redriven(app string, through uint64) {
 	defer l.queue.lock()()
 	for _, a := range l.accountsOf(app) {
 		for offset := range a.below(through, dead) {
 			a.move(offset, unsettled).redriven = true
+			for i := range a.causes[offset] {
+				a.causes[offset][i].charged = false
+			}
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/history"
@@ -23,7 +22,6 @@ var chores = []chore{
 	atPrimary((*desk).limitLag),
 	atPrimary((*desk).removeQueue),
 	(*world).changeSettings, (*world).changeSettings,
-	(*world).sendClientsAway,
 }
 
 // hireOperator draws a part of all the chores, or none, since a run with few kinds goes deeper into each.
@@ -34,6 +32,12 @@ func (w *world) hireOperator(q *queue) {
 	}
 	if len(own) > 0 {
 		w.keepOperating(q.Name, own, pick(w, 200*ms, 800*ms))
+	}
+	if q.Domain.IdleDelete > 0 && w.oneIn(4) {
+		if !w.oneIn(4) {
+			q.ids, q.Domain.Retain, q.Domain.RetainBytes = 0, 0, 0
+		}
+		w.after(w.between(time.Second, stormLength/2), func() { w.sendClientsAway(w.queueNamed(q.Name)) })
 	}
 }
 
@@ -159,19 +163,23 @@ func (w *world) changeSettings(q *queue) {
 	}
 }
 
-// sendClientsAway leaves a queue unused for about as long as it takes to be found idle. Its producers go first.
+// sendClientsAway leaves a queue unused for about as long as it takes to be found idle. The operator clears most of it.
 func (w *world) sendClientsAway(q *queue) {
-	if !w.oneIn(3) {
-		return
+	absence := w.between(1500*ms, 5000*ms)
+	for _, c := range w.clients {
+		if c.queue == q {
+			c.after(w.between(0, 100*ms), func() { c.leave(absence) })
+		}
 	}
-	back := w.now + w.between(2000*ms, 4000*ms)
-	for _, c := range slices.Clone(w.clients) {
-		switch {
-		case c.queue != q:
-		case c.producer != nil && len(c.consumers) == 0:
-			c.after(0, func() { c.leave(back - w.now) })
-		default:
-			c.after(500*ms, func() { c.leave(back - w.now) })
+	w.after(200*ms, func() { atPrimary((*desk).clear)(w, q) })
+}
+
+func (d *desk) clear() {
+	d.order(replica.OpPurge, (*history.Ledger).Purged)
+	d.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead)
+	for _, app := range d.state.Apps {
+		if d.queue.Domain.Mode == wire.Fanout && !d.oneIn(4) {
+			d.submit(replica.Op{Kind: replica.OpUnregister, App: app.ID})
 		}
 	}
 }
