@@ -74,7 +74,7 @@ func addSwitch(flags *pflag.FlagSet, into **bool, name, usage string) {
 }
 
 func addSettingFlags(flags *pflag.FlagSet, s *client.DomainSettings) {
-	flags.StringVar((*string)(&s.Mode), "mode", "", "`priority|fanout|broadcast`; a new domain needs it")
+	flags.StringVar((*string)(&s.Mode), "mode", "", "the `MODE`, which a new domain needs: priority, fanout or broadcast")
 	flags.Func("apps", "register these apps `A,B` in every queue, and refuse any other", func(text string) error {
 		if text == "" || undoes(text) {
 			s.Apps = []string{}
@@ -90,13 +90,13 @@ func addSettingFlags(flags *pflag.FlagSet, s *client.DomainSettings) {
 		return nil
 	})
 	flags.Var(countSetting(&s.MaxMessages), "max-messages", "refuse a put to a queue that holds so many messages, unsettled or dead")
-	flags.Var(sizeSetting(&s.MaxBytes), "max-bytes", "the same for their bytes")
+	flags.Var(sizeSetting(&s.MaxBytes), "max-bytes", "refuse a put that would take a queue's unsettled and dead messages beyond this size")
 	flags.Var(countSetting(&s.MaxQueues), "max-queues", "refuse to make more queues than this")
 	flags.Var(sizeSetting(&s.MaxDomainBytes), "max-domain-bytes", "refuse puts while all its queues together hold this much")
 	flags.Var(sizeSetting(&s.MaxMessageSize), "max-message-size", "the largest body, up to 64MiB (default 16MiB)")
 	flags.Var(timeSetting(&s.TTL), "ttl", "expire a message that is still unsettled or dead at this age")
 	flags.Var(timeSetting(&s.Retain), "retain", "keep settled messages up to this age, for replay (default 24h in fan-out)")
-	flags.Var(sizeSetting(&s.RetainBytes), "retain-bytes", "keep this much of them in each queue (default 1GiB in fan-out)")
+	flags.Var(sizeSetting(&s.RetainBytes), "retain-bytes", "keep this much of the settled messages of each queue (default 1GiB in fan-out)")
 	flags.Var(countSetting(&s.MaxAttempts), "max-attempts", "a message is dead after so many attempts; 0 is no limit (default 5)")
 	flags.Var(timeSetting(&s.RetryDelay), "retry-delay", "the wait after a first release; it doubles with each attempt (default 5s)")
 	flags.Var(timeSetting(&s.AckTimeout), "ack-timeout", "how long an application may keep a message (default 30m)")

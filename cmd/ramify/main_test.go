@@ -88,6 +88,10 @@ func TestEveryCommandHasExamplesAndEveryFlagIsInTheManual(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	settings, err := os.ReadFile("../../docs/domains.md")
+	if err != nil {
+		t.Fatal(err)
+	}
 	var visit func(*cobra.Command)
 	visit = func(cmd *cobra.Command) {
 		// These two have pages of their own.
@@ -98,7 +102,8 @@ func TestEveryCommandHasExamplesAndEveryFlagIsInTheManual(t *testing.T) {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			if !strings.Contains(string(manual), "--"+flag.Name) {
+			isSetting := cmd.Name() == "apply" && strings.Contains(string(settings), "`--"+flag.Name)
+			if !isSetting && !strings.Contains(string(manual), "--"+flag.Name) {
 				t.Errorf("%s --%s is not in the manual", cmd.CommandPath(), flag.Name)
 			}
 		})
