@@ -24,7 +24,7 @@ var rows = [][]string{
 	{"client"},
 	{"internal/link", "internal/web"},
 	{"internal/transport"},
-	{"internal/auth"},
+	{"internal/auth", "internal/backupfile"},
 	{"internal/wire"},
 }
 

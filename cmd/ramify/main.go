@@ -45,6 +45,8 @@ func newRootCommand() *cobra.Command {
 		newWhyCommand(),
 		newTreeCommand(),
 		newInitCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
 		newRecoverCommand(),
 		newBenchCommand(),
 		newVersionCommand(),

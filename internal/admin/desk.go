@@ -44,6 +44,7 @@ type Desk struct {
 	Self      wire.Node
 
 	scales scales
+	states keptStates
 	// adopted is the queue up to which none is a stray.
 	adopted wire.QueueID
 }
@@ -71,6 +72,8 @@ const (
 	methodHeldBytes   = "partition.held"
 	methodSetFull     = "partition.full"
 	methodCensus      = "partition.census"
+	methodState       = "partition.state"
+	methodEntries     = "partition.entries"
 	methodWhy         = "partition.why"
 	methodKickTop     = "partition.kick"
 	methodDescribeTop = "partition.tree"
@@ -87,24 +90,26 @@ var methods map[string]method
 func init() {
 	admins := []auth.Role{auth.RoleAdmin}
 	methods = map[string]method{
-		wire.MethodStatus:       {admins, typed((*Desk).status)},
-		wire.MethodInvite:       {admins, typed((*Desk).invite)},
-		wire.MethodQueues:       {admins, typed((*Desk).queues)},
-		wire.MethodQueueInfo:    {admins, typed((*Desk).queueInfo)},
-		wire.MethodQueuePurge:   {admins, typed((*Desk).purge)},
-		wire.MethodQueueRedrive: {admins, typed((*Desk).redrive)},
-		wire.MethodAppAdd:       {admins, typed((*Desk).addApp)},
-		wire.MethodAppSeek:      {admins, typed((*Desk).seekApp)},
-		wire.MethodAppRm:        {admins, typed((*Desk).removeApp)},
-		wire.MethodQueueRm:      {admins, typed((*Desk).removeQueue)},
-		wire.MethodWhy:          {admins, typed((*Desk).why)},
-		wire.MethodKick:         {admins, typed((*Desk).kick)},
-		wire.MethodTree:         {admins, typed((*Desk).tree)},
-		wire.MethodDomains:      {admins, typed((*Desk).domains)},
-		wire.MethodDomainApply:  {admins, typed((*Desk).applyDomain)},
-		wire.MethodDomainRm:     {admins, typed(removeDomain)},
-		wire.MethodNodeDrain:    {admins, typed(drainNode)},
-		wire.MethodNodeRm:       {admins, typed(removeNode)},
+		wire.MethodStatus:        {admins, typed((*Desk).status)},
+		wire.MethodInvite:        {admins, typed((*Desk).invite)},
+		wire.MethodQueues:        {admins, typed((*Desk).queues)},
+		wire.MethodQueueInfo:     {admins, typed((*Desk).queueInfo)},
+		wire.MethodQueuePurge:    {admins, typed((*Desk).purge)},
+		wire.MethodQueueRedrive:  {admins, typed((*Desk).redrive)},
+		wire.MethodAppAdd:        {admins, typed((*Desk).addApp)},
+		wire.MethodAppSeek:       {admins, typed((*Desk).seekApp)},
+		wire.MethodAppRm:         {admins, typed((*Desk).removeApp)},
+		wire.MethodQueueRm:       {admins, typed((*Desk).removeQueue)},
+		wire.MethodBackupState:   {admins, passOnBackup(methodState)},
+		wire.MethodBackupEntries: {admins, passOnBackup(methodEntries)},
+		wire.MethodWhy:           {admins, typed((*Desk).why)},
+		wire.MethodKick:          {admins, typed((*Desk).kick)},
+		wire.MethodTree:          {admins, typed((*Desk).tree)},
+		wire.MethodDomains:       {admins, typed((*Desk).domains)},
+		wire.MethodDomainApply:   {admins, typed((*Desk).applyDomain)},
+		wire.MethodDomainRm:      {admins, typed(removeDomain)},
+		wire.MethodNodeDrain:     {admins, typed(drainNode)},
+		wire.MethodNodeRm:        {admins, typed(removeNode)},
 
 		wire.MethodReplyQueueRm: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typed((*Desk).removeReplyQueue)},
 
@@ -125,6 +130,8 @@ func init() {
 		methodHeldBytes:   {nil, typed((*Desk).heldBytesHere)},
 		methodSetFull:     {nil, typed((*Desk).setFullHere)},
 		methodCensus:      {nil, typed((*Desk).censusHere)},
+		methodState:       {nil, typed((*Desk).stateHere)},
+		methodEntries:     {nil, typed((*Desk).entriesHere)},
 		methodWhy:         {nil, typed((*Desk).whyHere)},
 		methodKickTop:     {nil, typed((*Desk).kickHere)},
 		methodDisk:        {nil, typed((*Desk).diskHere)},
@@ -195,6 +202,9 @@ func (d *Desk) AnswerParent(ctx context.Context, call *wire.Call) (json.RawMessa
 func (d *Desk) passUp(ctx context.Context, caller Caller, call wire.Call) (json.RawMessage, error) {
 	if caller.Role == auth.RoleNode {
 		return nil, wire.Errorf(wire.CodeForbidden, "a node cannot join through a proxy, which must not see the cluster's keys")
+	}
+	if call.Method == wire.MethodBackupState || call.Method == wire.MethodBackupEntries {
+		return nil, wire.Errorf(wire.CodeForbidden, "a backup cannot go through a proxy, which must not see the cluster's keys: name a node with --server")
 	}
 	if call.Token, call.Hops = caller.Token, max(call.Hops, 0)+1; call.Hops > wire.MaxHops {
 		return nil, wire.Errorf(wire.CodeLimit, "the way to a node has more than %d proxies, or goes in a circle: check their --upstream", wire.MaxHops)

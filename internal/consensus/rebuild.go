@@ -34,7 +34,12 @@ func ReadAll(log *storage.Log, restore func(state []byte) error, apply func(inde
 // StandAlone makes a stopped copy the only member of its group, with a state that has its whole log.
 func StandAlone(log *storage.Log, self wire.CopyID, state []byte) error {
 	_, last := log.Bounds()
-	term := log.HardState().Term + 1
+	return StandAloneAfter(log, self, state, last, log.HardState().Term)
+}
+
+// StandAloneAfter is StandAlone for a log whose entries have been adopted. None of them has a later index or term than these.
+func StandAloneAfter(log *storage.Log, self wire.CopyID, state []byte, last, term uint64) error {
+	term++
 	conf := &pb.ConfState{Voters: []uint64{uint64(self)}}
 	return log.Install(storage.Checkpoint{Index: last + 1, Term: term, Data: encodeCheckpoint(conf, state)}, &storage.HardState{Term: term})
 }

@@ -34,6 +34,8 @@ type nodeRecord struct {
 	// TopologySerial is that of its copy of the topology. TopologyDamaged says that a new one has been asked for.
 	TopologySerial  uint32 `json:"topology_serial,omitempty"`
 	TopologyDamaged bool   `json:"topology_damaged,omitempty"`
+	// Restoring is set from the start of a restore to its end.
+	Restoring bool `json:"restoring,omitempty"`
 }
 
 // keptRecord is the record and its file. It is safe to share.
@@ -46,6 +48,14 @@ type keptRecord struct {
 }
 
 func openRecord(dir *storage.Dir) (*keptRecord, error) {
+	kept, err := readRecord(dir)
+	if err == nil && kept.snapshot().Restoring {
+		err = errors.New("a restore into this data directory did not finish: run it again")
+	}
+	return kept, err
+}
+
+func readRecord(dir *storage.Dir) (*keptRecord, error) {
 	kept, record := &keptRecord{dir: dir}, new(nodeRecord)
 	data, err := dir.ReadFile(nodeRecordFile)
 	if errors.Is(err, fs.ErrNotExist) {

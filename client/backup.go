@@ -1,0 +1,92 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/ramify-mq/ramify/internal/backupfile"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// maxStateRestarts bounds how often one group's state is begun again, because its primary changed while it was read.
+const maxStateRestarts = 8
+
+// BackupOptions tunes a Backup. The zero value is right for most.
+type BackupOptions struct {
+	// Progress, if set, is told after each step about how many bytes of messages are done, and of how many.
+	Progress func(done, total int64)
+}
+
+// Backup copies the running cluster, for "ramify restore": its domains, queues, apps' positions, tokens, and the keys
+// that sign tokens, so keep the copy as secret as an admin's token. It has every message that was confirmed before the call
+// and is still kept at its end. It goes on through failovers, and needs a connection to a node, not a proxy.
+// After an error, what was written is no backup, and a restore would refuse it.
+func (a Admin) Backup(ctx context.Context, to io.Writer, options BackupOptions) error {
+	b := backup{client: a.client, file: backupfile.NewWriter(to), progress: options.Progress}
+	topology, err := b.copyState(ctx, wire.TopologyPartition)
+	var queries []wire.EntriesQuery
+	for id := wire.PartitionID(1); err == nil && int(id) < topology.Partitions; id++ {
+		var state wire.StatePage
+		state, err = b.copyState(ctx, id)
+		queries, b.total = append(queries, wire.EntriesQuery{Partition: id, Through: state.LastEntry}), b.total+state.EntryBytes
+	}
+	for i := 0; err == nil && i < len(queries); i++ {
+		err = b.copyEntries(ctx, queries[i])
+	}
+	if err != nil {
+		return err
+	}
+	return b.file.Close()
+}
+
+type backup struct {
+	client      *Client
+	file        *backupfile.Writer
+	progress    func(done, total int64)
+	done, total int64
+}
+
+func (b *backup) step(bytes int) {
+	if b.done += int64(bytes); b.progress != nil {
+		b.progress(min(b.done, b.total), b.total)
+	}
+}
+
+// copyState writes nothing until it has all the pages of one copy of the state.
+func (b *backup) copyState(ctx context.Context, id wire.PartitionID) (page wire.StatePage, err error) {
+	var pages [][]byte
+	query := wire.StateQuery{Partition: id}
+	for restarts := 0; query.ID == 0 || query.Skip < page.Size; b.step(0) {
+		if page, err = call[wire.StatePage](ctx, b.client, wire.MethodBackupState, query); err != nil {
+			return page, err
+		}
+		if page.ID != query.ID {
+			if pages, query.ID, query.Skip, restarts = nil, page.ID, 0, restarts+1; restarts > maxStateRestarts {
+				return page, unreachable(nil, "the primary of partition %d keeps changing, or too many backups run at once", id)
+			}
+		}
+		pages, query.Skip = append(pages, page.Data), query.Skip+len(page.Data)
+	}
+	for _, data := range pages {
+		if err := b.file.Write(backupfile.Record{Kind: backupfile.State, Partition: id, Data: data}); err != nil {
+			return page, fmt.Errorf("writing the backup: %w", err)
+		}
+	}
+	return page, nil
+}
+
+func (b *backup) copyEntries(ctx context.Context, query wire.EntriesQuery) error {
+	for query.After < query.Through {
+		page, err := call[wire.EntriesPage](ctx, b.client, wire.MethodBackupEntries, query)
+		if err != nil {
+			return err
+		}
+		if err := b.file.Write(backupfile.Record{Kind: backupfile.Entries, Partition: query.Partition, Data: page.Pieces}); err != nil {
+			return fmt.Errorf("writing the backup: %w", err)
+		}
+		query = page.Next
+		b.step(len(page.Pieces))
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/internal/server"
+)
+
+func newRestoreCommand() *cobra.Command {
+	var data string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make an empty data directory a cluster of one, from a backup",
+		Long: `Make an empty data directory a cluster of one, from a backup. Start it with "ramify serve", and let new nodes join.
+
+The whole file is checked before anything is written. The cluster's tokens stay valid, and its former nodes
+are refused until they are emptied.`,
+		Example: "  ramify restore monday.backup --data /var/lib/ramify\n  ramify serve --data /var/lib/ramify",
+		Args:    arguments("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			restoration, err := restore(cmd.Context(), args[0], data)
+			if err != nil {
+				return err
+			}
+			return show(restoration, asJSON, drawRestoration)
+		},
+	}
+	cmd.Flags().StringVar(&data, "data", "", "the new data directory, `DIR`")
+	cmd.Flags().BoolP("yes", "y", false, "changes nothing, since a restore destroys nothing")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cobra.CheckErr(cmd.MarkFlagRequired("data"))
+	return cmd
+}
+
+func restore(ctx context.Context, path, data string) (server.Restoration, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return server.Restoration{}, exitError{exitUsage, err}
+	}
+	defer file.Close()
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return server.Restoration{}, exitError{exitUsage, fmt.Errorf("a backup is read twice, so it must be a regular file: %w", err)}
+	}
+	bar := newByteBar("checking and restoring", 2*size)
+	defer bar.Close()
+	return server.Restore(nil, data, watchedFile{ctx, io.NewSectionReader(file, 0, size), bar})
+}
+
+// watchedFile shows what is read, and ends with its context.
+type watchedFile struct {
+	ctx context.Context
+	io.ReadSeeker
+	progress io.Writer
+}
+
+func (f watchedFile) Read(into []byte) (int, error) {
+	if err := f.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := f.ReadSeeker.Read(into)
+	_, _ = f.progress.Write(into[:n]) // A bar that cannot be drawn is no reason to stop.
+	return n, err
+}
+
+func drawRestoration(r server.Restoration) string {
+	return printableLines(fmt.Sprintf("Restored %s with %s, as node %s. Start it with \"ramify serve\" and the same --data.\n"+
+		"Existing tokens look for a node at %s; to reach it elsewhere, give them --server.\n",
+		counted(r.Queues, "queue"), counted(r.Messages, "message"), r.Node, strings.Join(r.Addrs, ", ")))
+}

@@ -1,0 +1,44 @@
+package backupfile
+
+import (
+	"bytes"
+	"reflect"
+	"slices"
+	"testing"
+)
+
+func TestOnlyTheWholeFileIsRead(t *testing.T) {
+	records := []Record{{State, 0, []byte("topology")}, {State, 1, []byte("state")}, {Entries, 1, []byte("entries")}}
+	var file bytes.Buffer
+	w := NewWriter(&file)
+	var ends []int
+	for _, r := range records {
+		_ = w.Write(r)
+		ends = append(ends, file.Len())
+	}
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	var got []Record
+	read := func(content []byte) error {
+		return Read(bytes.NewReader(content), func(r Record) error {
+			got = append(got, r)
+			return nil
+		})
+	}
+	whole := file.Bytes()
+	if err := read(whole); err != nil || !reflect.DeepEqual(got, records) {
+		t.Fatalf("got %v, %v", got, err)
+	}
+	spoilt := [][]byte{slices.Concat(whole, []byte{0}), slices.Concat(whole[:ends[0]], whole[ends[1]:])}
+	for at := range whole {
+		flipped := slices.Clone(whole)
+		flipped[at] ^= 1
+		spoilt = append(spoilt, flipped, whole[:at])
+	}
+	for _, content := range spoilt {
+		if read(content) == nil {
+			t.Errorf("this was taken: %q", content)
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package loop
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/backupfile"
+	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/storage"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+// Backup is all of a backup but its messages.
+type Backup struct {
+	// Self is the node that a restored directory becomes, and Addrs where all the nodes were.
+	Self      wire.Node
+	Addrs     []string
+	Authority []byte
+	topology  *topology.State
+	// partitions is indexed by ID, and has nothing for the topology.
+	partitions []*restoredPartition
+}
+
+type restoredPartition struct {
+	state *replica.State
+	log   *storage.Log
+	// copied ascends. term is the latest of those entries, and partial the one whose pieces are being gathered.
+	copied  []uint64
+	term    uint64
+	partial storage.Entry
+}
+
+// ReadBackup checks a whole backup.
+func ReadBackup(file io.Reader) (*Backup, error) {
+	var states [][]byte
+	err := backupfile.Read(file, func(r backupfile.Record) error {
+		switch {
+		case r.Kind == backupfile.State && int(r.Partition) == len(states):
+			states = append(states, r.Data)
+		case int(r.Partition) >= len(states):
+			return fmt.Errorf("%w: partition %d is out of place", backupfile.ErrDamaged, r.Partition)
+		case r.Kind == backupfile.State:
+			states[r.Partition] = append(states[r.Partition], r.Data...)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	b, err := decodeBackup(states)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", backupfile.ErrDamaged, err)
+	}
+	return b, nil
+}
+
+func decodeBackup(states [][]byte) (b *Backup, err error) {
+	var top wire.BackupTopology
+	if len(states) == 0 || json.Unmarshal(states[0], &top) != nil {
+		return nil, errors.New("it has no topology")
+	}
+	b = &Backup{Authority: top.Authority, partitions: make([]*restoredPartition, len(states))}
+	if b.topology, err = topology.Restore(top.State); err != nil {
+		return nil, err
+	}
+	view := b.topology.CurrentView()
+	self, member := view.Node(top.Node)
+	if b.Self, b.Addrs = self, view.Addrs(); !member || len(view.Partitions) != len(states) {
+		return nil, fmt.Errorf("it has %d of %d partitions, or its node is no member", len(states), len(view.Partitions))
+	}
+	for id := 1; id < len(states) && err == nil; id++ {
+		b.partitions[id] = new(restoredPartition)
+		b.partitions[id].state, err = replica.Restore(states[id])
+	}
+	return b, err
+}
+
+// Restore reads the backup again, and makes an empty directory a cluster of one. It counts the queues and the messages
+// that they keep. Closing dir closes the logs that it opens.
+func (b *Backup) Restore(file io.Reader, dir *storage.Dir) (queues int, messages int64, err error) {
+	id := topology.CopyOn(b.Self.ID)
+	for partition := 1; partition < len(b.partitions) && err == nil; partition++ {
+		b.partitions[partition].log, err = dir.OpenLog(logName(wire.PartitionID(partition), id), storage.Options{})
+	}
+	if err == nil {
+		err = backupfile.Read(file, b.adopt)
+	}
+	if err != nil {
+		return 0, 0, err
+	}
+	var known []wire.Queue
+	kept := map[wire.PartitionID]wire.CopyID{wire.TopologyPartition: id}
+	for i, p := range b.partitions[1:] {
+		kept[wire.PartitionID(i+1)] = id
+		if err := p.install(id); err != nil {
+			return 0, 0, err
+		}
+		for _, q := range p.state.Queues() {
+			known, messages = append(known, q.Queue), messages+q.KeptMessages()
+		}
+	}
+	b.topology.Recover(b.Self, kept, known, func(queue wire.QueueID) bool {
+		return slices.ContainsFunc(b.partitions[1:], func(p *restoredPartition) bool { return p.state.Deleted(queue) })
+	})
+	log, err := dir.OpenLog(logName(wire.TopologyPartition, id), storage.Options{})
+	if err == nil {
+		err = consensus.StandAlone(log, id, b.topology.Checkpoint())
+	}
+	return len(b.topology.Queues), messages, err
+}
+
+func (b *Backup) adopt(r backupfile.Record) error {
+	if r.Kind != backupfile.Entries {
+		return nil
+	}
+	pieces, err := wire.DecodeEntryPieces(r.Data)
+	if err != nil || r.Partition == wire.TopologyPartition || int(r.Partition) >= len(b.partitions) {
+		return fmt.Errorf("%w: the entries of partition %d cannot be read", backupfile.ErrDamaged, r.Partition)
+	}
+	p := b.partitions[r.Partition]
+	var whole []storage.Entry
+	for _, piece := range pieces {
+		if piece.Skip == 0 {
+			p.partial = storage.Entry{Index: piece.Index, Term: piece.Term}
+		}
+		if piece.Index != p.partial.Index || piece.Skip != len(p.partial.Data) || len(p.copied) > 0 && piece.Index <= p.copied[len(p.copied)-1] {
+			return fmt.Errorf("%w: entry %d of partition %d is out of place", backupfile.ErrDamaged, piece.Index, r.Partition)
+		}
+		if p.partial.Data = append(p.partial.Data, piece.Bytes...); len(p.partial.Data) == piece.Size {
+			whole, p.copied, p.term = append(whole, p.partial), append(p.copied, piece.Index), max(p.term, piece.Term)
+		}
+	}
+	if len(whole) == 0 {
+		return nil
+	}
+	return p.log.Adopt(whole)
+}
+
+func (p *restoredPartition) install(id wire.CopyID) error {
+	last, _ := p.state.Extent()
+	p.state.KeepOnly(func(index uint64) bool {
+		_, found := slices.BinarySearch(p.copied, index)
+		return found
+	})
+	p.state.NextGeneration()
+	return consensus.StandAloneAfter(p.log, id, p.state.Checkpoint(), last, p.term)
+}

@@ -1,0 +1,73 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/storage"
+)
+
+// Restoration is what Restore did.
+type Restoration struct {
+	Node     string `json:"node"`
+	Queues   int    `json:"queues"`
+	Messages int64  `json:"messages"`
+	// Addrs is where the nodes listened, and so where their tokens look.
+	Addrs []string `json:"addrs"`
+}
+
+// Restore makes an empty data directory a cluster of one, from a backup that it reads twice: it writes nothing
+// until it has found that whole. FS is nil but in tests.
+func Restore(fsys storage.FS, data string, file io.ReadSeeker) (r Restoration, err error) {
+	backup, err := loop.ReadBackup(file)
+	if err == nil {
+		_, err = auth.UnmarshalAuthority(backup.Authority)
+	}
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return r, err
+	}
+	if fsys == nil {
+		fsys = storage.OS()
+	}
+	dir, err := storage.OpenDir(fsys, data)
+	if err != nil {
+		return r, err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	record, err := beginRestoring(dir, data)
+	if err != nil {
+		return r, err
+	}
+	r = Restoration{Node: backup.Self.Name, Addrs: backup.Addrs}
+	if r.Queues, r.Messages, err = backup.Restore(file, dir); err != nil {
+		return r, fmt.Errorf("%w; run the restore again when that is mended", err)
+	}
+	return r, record.update(func(n *nodeRecord) {
+		*n = nodeRecord{ID: backup.Self.ID, Key: n.Key, Authority: backup.Authority, Config: Config{Name: backup.Self.Name}}
+	})
+}
+
+// beginRestoring marks the directory, so that no node starts on half a restore, and clears what an earlier one left.
+func beginRestoring(dir *storage.Dir, data string) (*keptRecord, error) {
+	record, err := readRecord(dir)
+	if err != nil {
+		return nil, err
+	}
+	logs, err := dir.Logs()
+	if before := record.snapshot(); err == nil && !before.Restoring && (before.ID != 0 || len(logs) > 0) {
+		err = fmt.Errorf("%s has the data of a node: restore into an empty or new directory", data)
+	}
+	if err == nil {
+		err = record.update(func(n *nodeRecord) { n.Restoring = true })
+	}
+	for i := 0; err == nil && i < len(logs); i++ {
+		err = dir.RemoveLog(logs[i])
+	}
+	return record, err
+}

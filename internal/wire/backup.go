@@ -1,0 +1,80 @@
+package wire
+
+// The methods that read a backup. Their answers have the cluster's keys, so no proxy passes them on.
+const (
+	MethodBackupState   = "backup.state"
+	MethodBackupEntries = "backup.entries"
+)
+
+// StateQuery asks for a page of a group's state. ID is 0 to take a new copy of the state, and then names that.
+type StateQuery struct {
+	Partition PartitionID `json:"partition"`
+	ID        uint64      `json:"id,omitempty"`
+	Skip      int         `json:"skip,omitempty"`
+}
+
+// StatePage answers a StateQuery. If the copy that was named is gone, it is the first page of a new one.
+type StatePage struct {
+	ID   uint64 `json:"id"`
+	Size int    `json:"size"`
+	Data []byte `json:"data"`
+	// Partitions is set for the topology, and counts that too.
+	Partitions int `json:"partitions,omitempty"`
+	// LastEntry is the last entry that the state needs, and EntryBytes about the size of them all.
+	LastEntry  uint64 `json:"last_entry,omitempty"`
+	EntryBytes int64  `json:"entry_bytes,omitempty"`
+}
+
+// EntriesQuery asks for the entries of a partition's log that are still needed, after one and up to another.
+// It is good for any primary. Skip is what has been read of the entry whose index is After+1.
+type EntriesQuery struct {
+	Partition PartitionID `json:"partition"`
+	After     uint64      `json:"after"`
+	Through   uint64      `json:"through"`
+	Skip      int         `json:"skip,omitempty"`
+}
+
+// EntriesPage answers an EntriesQuery with a list of EntryPiece, and with the query for the rest.
+type EntriesPage struct {
+	Pieces []byte       `json:"pieces"`
+	Next   EntriesQuery `json:"next"`
+}
+
+// EntryPiece is some of an entry, from Skip on. An entry that stops being needed half way is never completed.
+type EntryPiece struct {
+	Index, Term uint64
+	Size, Skip  int
+	Bytes       []byte
+}
+
+// EncodeEntryPieces writes a list of pieces.
+func EncodeEntryPieces(pieces []EntryPiece) []byte {
+	var e Encoder
+	EncodeList(&e, pieces, func(p EntryPiece) {
+		e.Uint(p.Index)
+		e.Uint(p.Term)
+		e.Count(p.Size)
+		e.Count(p.Skip)
+		e.Sized(p.Bytes)
+	})
+	return e.Bytes()
+}
+
+// DecodeEntryPieces reads what EncodeEntryPieces wrote.
+func DecodeEntryPieces(encoded []byte) ([]EntryPiece, error) {
+	d := NewDecoder(encoded)
+	pieces := DecodeList(d, func() EntryPiece {
+		p := EntryPiece{d.Uint(), d.Uint(), d.UpTo(MaxDataFrame), d.UpTo(MaxDataFrame), d.Sized()}
+		d.Require(p.Skip+len(p.Bytes) <= p.Size)
+		return p
+	})
+	return pieces, d.Err()
+}
+
+// BackupTopology is what a backup has of the topology, as JSON.
+type BackupTopology struct {
+	// Node is the one that answered, whose place a restored node takes.
+	Node      NodeID `json:"node"`
+	Authority []byte `json:"authority"`
+	State     []byte `json:"state"`
+}
