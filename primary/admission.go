@@ -19,13 +19,24 @@ func (q *storedQueue) ClassAdded(class *routing.Class) {
 		return
 	}
 	q.partition.used(q.id)
-	// A consumer of a later generation has seen the app, which has been removed since.
-	if q.state.AppNamed(interest.App) == nil && q.state.Domain.Mode == wire.Fanout && !interest.Dead && interest.Generation == 0 {
-		q.add(replica.Op{Kind: replica.OpRegister, Name: interest.App, Filter: interest.AppFilter})
-		q.registering = append(q.registering, class)
+	if q.state.Domain.Mode != wire.Fanout || q.state.AppNamed(interest.App) != nil {
+		q.admit(class)
 		return
 	}
-	q.admit(class)
+	if !interest.Dead && interest.Generation == 0 {
+		q.add(replica.Op{Kind: replica.OpRegister, Name: interest.App, Filter: interest.AppFilter})
+	} else {
+		// A consumer of a later generation has seen the app. Only a round can tell whether that has been removed since,
+		// or this primary deposed.
+		q.add(replica.Op{Kind: replica.OpSettle})
+	}
+	q.candidates = append(q.candidates, candidate{class, q.round})
+}
+
+// candidate is a class whose app was not in the state, and the round after which it is admitted or refused.
+type candidate struct {
+	class *routing.Class
+	round uint64
 }
 
 func (q *storedQueue) checkInterest(interest wire.Interest) error {
@@ -59,12 +70,13 @@ func (q *storedQueue) notAllowed(app string) *wire.Error {
 		q.state.Domain.Name, strings.Join(q.state.Domain.Apps, ", "), app)
 }
 
-func (q *storedQueue) admitRegistered(name string) {
-	q.registering = slices.DeleteFunc(q.registering, func(class *routing.Class) bool {
-		if class.Interest.App == name {
-			q.admit(class)
+func (q *storedQueue) admitCandidates() {
+	q.candidates = slices.DeleteFunc(q.candidates, func(c candidate) bool {
+		due := c.round <= q.partition.appliedRound
+		if due {
+			q.admit(c.class)
 		}
-		return class.Interest.App == name
+		return due
 	})
 }
 
@@ -128,7 +140,7 @@ func (q *storedQueue) ClassRemoved(class *routing.Class) {
 		delete(q.lanes, class)
 		l.app.removeLane(l)
 	}
-	q.registering = slices.DeleteFunc(q.registering, func(c *routing.Class) bool { return c == class })
+	q.candidates = slices.DeleteFunc(q.candidates, func(c candidate) bool { return c.class == class })
 }
 
 func (q *storedQueue) Settled(g *routing.Group, s wire.Settlement, stray wire.Ranges) {

@@ -6,7 +6,6 @@
 package primary
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -149,18 +148,17 @@ func (p *Partition) Applied(now time.Time, applied replica.Applied) {
 		}
 	}
 	p.proposed = nil
-	reshaped := map[wire.QueueID][]replica.Op{}
+	var reshaped []wire.QueueID
 	for _, op := range applied.Ops {
 		if root := p.roots[op.Queue]; root != nil && p.state.Deleted(op.Queue) {
 			root.Close(wire.Errorf(wire.CodeNotFound, "the queue has been removed"))
 		} else if q := p.queues[op.Queue]; q != nil && !q.applied(now, op) {
-			reshaped[op.Queue] = append(reshaped[op.Queue], op)
+			reshaped = append(reshaped, op.Queue)
 		}
 	}
-	if len(reshaped) > 0 {
-		for _, id := range slices.Sorted(maps.Keys(reshaped)) {
-			p.queues[id].reshape(now, reshaped[id])
-		}
+	slices.Sort(reshaped)
+	for _, id := range slices.Compact(reshaped) {
+		p.queues[id].reshape(now)
 	}
 	p.answerSubmitted(false)
 }

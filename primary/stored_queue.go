@@ -28,13 +28,12 @@ type storedQueue struct {
 	round uint64
 
 	// apps is in the order of state.Apps.
-	apps      []*app
-	appsByID  map[replica.AppID]*app
-	lanes     map[*routing.Class]*lane
-	selectors selectors
-	// registering has the classes whose app is not yet in the state.
-	registering []*routing.Class
-	idleSince   time.Time
+	apps       []*app
+	appsByID   map[replica.AppID]*app
+	lanes      map[*routing.Class]*lane
+	selectors  selectors
+	candidates []candidate
+	idleSince  time.Time
 }
 
 func newStoredQueue(now time.Time, p *Partition, queue wire.Queue, slot routing.Slot) *storedQueue {
@@ -115,7 +114,7 @@ func (q *storedQueue) applied(now time.Time, op replica.Op) bool {
 }
 
 // reshape follows what an entry has done to the queue's settings and its list of apps.
-func (q *storedQueue) reshape(now time.Time, ops []replica.Op) {
+func (q *storedQueue) reshape(now time.Time) {
 	fresh := q.state == nil
 	q.state = q.partition.state.Queue(q.id)
 	q.followApps(now)
@@ -133,14 +132,10 @@ func (q *storedQueue) reshape(now time.Time, ops []replica.Op) {
 			q.Attached(c)
 		}
 	}
-	for _, op := range ops {
-		if op.Kind == replica.OpRegister {
-			q.admitRegistered(op.Name)
-		}
-	}
 }
 
 func (q *storedQueue) Flush(now time.Time) (due time.Time) {
+	q.admitCandidates()
 	for class := range q.router.Changed {
 		if l := q.lanes[class]; l != nil {
 			l.app.laneChanged(l)

@@ -33,12 +33,13 @@ type Clock struct{ now float64 }
 // Groups lists the class's groups. The list is valid until one is added or removed.
 func (c *Class) Groups() []*Group { return c.groups }
 
-// Refuse tells the class's consumers, and any that join it, why they get nothing.
+// Refuse tells the class's consumers why they get nothing. Later ones make a new class, since the reason may pass.
 func (c *Class) Refuse(reason *wire.Error) { c.RefuseWith(wire.Refusal{Error: reason}) }
 
 // RefuseWith is Refuse with a whole refusal, whose Group it ignores.
 func (c *Class) RefuseWith(refusal wire.Refusal) {
 	c.refusal = refusal
+	c.router.closeClass(c)
 	for _, g := range c.groups {
 		g.Child.refuse(g.id, refusal)
 	}

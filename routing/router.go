@@ -159,7 +159,7 @@ func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
 	class.groups[g.position], last.position = last, g.position
 	class.groups[len(class.groups)-1] = nil
 	if class.groups = class.groups[:len(class.groups)-1]; len(class.groups) == 0 {
-		delete(r.classes, class.Interest)
+		r.closeClass(class)
 		r.owner.ClassRemoved(class)
 	}
 }
@@ -168,6 +168,13 @@ func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
 func (r *Router) Evict(g *Group, reason *wire.Error) {
 	g.Child.refuse(g.id, wire.Refusal{Error: reason})
 	r.remove(g, wire.Return, 0)
+}
+
+// closeClass lets no more groups join a class.
+func (r *Router) closeClass(class *Class) {
+	if r.classes[class.Interest] == class {
+		delete(r.classes, class.Interest)
+	}
 }
 
 // Changed yields, once, each class whose consumers or credit have changed since it was last called.
