@@ -23,19 +23,6 @@ func (a Admin) Status(ctx context.Context) (Status, error) {
 	return call[Status](ctx, a.client, wire.MethodStatus, struct{}{})
 }
 
-// Invitation asks for a token.
-type Invitation struct {
-	// Role is "client", "admin", "proxy" or "node".
-	Role string `json:"role"`
-	// Expires is how long the token lasts; 0 is for ever.
-	Expires time.Duration `json:"expires,omitempty"`
-}
-
-// Invite makes a token, which can be used any number of times.
-func (a Admin) Invite(ctx context.Context, invitation Invitation) (string, error) {
-	return call[string](ctx, a.client, wire.MethodInvite, invitation)
-}
-
 // Tree describes a queue's tree, from its primary down to its clients.
 func (a Admin) Tree(ctx context.Context, queue string) (Hop, error) {
 	return call[Hop](ctx, a.client, wire.MethodTree, wire.Named{Name: queue})

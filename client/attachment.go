@@ -15,6 +15,8 @@ import (
 type attachment struct {
 	client *Client
 	name   string
+	// secret is set for the client's own reply queue.
+	secret string
 	// known is closed when queue or err is set.
 	known chan struct{}
 
@@ -46,10 +48,13 @@ type attachment struct {
 }
 
 // attach returns a queue's attachment once the queue has been open, with one more user.
-func (c *Client) attach(ctx context.Context, queue string) (*attachment, error) {
+func (c *Client) attach(ctx context.Context, queue string, purpose use) (*attachment, error) {
 	name, _, err := wire.ParseQueueName(queue)
 	if err != nil {
 		return nil, publicError(err)
+	}
+	if err := c.checkGrant(name, purpose); err != nil {
+		return nil, err
 	}
 	var a *attachment
 	for joined := false; !joined; joined = a.join() {
@@ -81,7 +86,7 @@ func (c *Client) attachment(name string) (*attachment, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err == nil && c.attachments[name] == nil {
-		c.attachments[name] = &attachment{client: c, name: name, known: make(chan struct{})}
+		c.attachments[name] = &attachment{client: c, name: name, secret: c.inbox.secretOf(name), known: make(chan struct{})}
 	}
 	return c.attachments[name], c.err
 }
@@ -125,7 +130,7 @@ func (a *attachment) open() {
 		if a.waitingOn != a.link {
 			a.waitingOn, a.waitingSince = a.link, time.Now()
 		}
-		a.link.Send(&wire.Open{Channel: a.channel, Queue: a.name, Again: a.queue.ID != 0 && !a.mayHaveIdled() || !c.inbox.mayMake(a.name)})
+		a.link.Send(&wire.Open{Channel: a.channel, Queue: a.name, Secret: a.secret, Again: a.queue.ID != 0 && !a.mayHaveIdled() || !c.inbox.mayMake(a.name)})
 	}
 }
 

@@ -52,6 +52,7 @@ type Config struct {
 // Client is a connection to a cluster.
 type Client struct {
 	timeout time.Duration
+	token   auth.Token
 	dialer  link.Dialer
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -76,13 +77,14 @@ type Client struct {
 }
 
 // Dial connects. It keeps trying until ctx ends, or for 10 s if ctx has no deadline, and then returns ErrUnreachable.
-// A token that is missing, foreign or expired gives ErrUnauthorized at once. Later, ctx has no effect.
+// A token that is missing, foreign, expired or revoked gives ErrUnauthorized at once, and servers that are all full
+// give ErrLimit. Later, ctx has no effect.
 func Dial(ctx context.Context, config Config) (*Client, error) {
 	token, err := auth.ParseToken(config.Token)
 	if err != nil {
 		return nil, refusal(wire.CodeUnauthorized, "%v", err)
 	}
-	c := &Client{timeout: cmp.Or(config.Timeout, defaultTimeout), addrs: slices.Clone(config.Addrs),
+	c := &Client{token: token, timeout: cmp.Or(config.Timeout, defaultTimeout), addrs: slices.Clone(config.Addrs),
 		stopped: make(chan struct{}), relinked: make(chan struct{}),
 		attachments: map[string]*attachment{}, channels: map[wire.Channel]*attachment{}}
 	c.inbox = inbox{client: c, turn: make(chan struct{}, 1)}
@@ -121,7 +123,14 @@ func (c *Client) connect(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, dialPatience)
 		defer cancel()
 	}
-	l, err := c.dialer.Redial(ctx, func(err error) bool { return !wire.Final(err) && !errors.Is(err, auth.ErrForeignCluster) })
+	full := 0
+	l, err := c.dialer.Redial(ctx, func(err error) bool {
+		if isFull(err) {
+			full++
+			return full < len(c.currentAddrs())
+		}
+		return !wire.Final(err) && !errors.Is(err, auth.ErrForeignCluster)
+	})
 	switch {
 	case err == nil:
 		c.setLink(l)
@@ -135,6 +144,9 @@ func (c *Client) connect(ctx context.Context) error {
 	}
 	return unreachable(ctx.Err(), "no Ramify server answers at %s: %v", strings.Join(c.currentAddrs(), ", "), err)
 }
+
+// isFull reports whether a server refused a connection for lack of room.
+func isFull(err error) bool { return wire.AsError(err).Code == wire.CodeLimit }
 
 func (c *Client) currentAddrs() []string {
 	c.mu.RLock()
@@ -176,7 +188,7 @@ func (c *Client) stayConnected(life context.Context) {
 		}
 		backoff.Wait(life)
 		var err error
-		if l, err = c.dialer.Redial(life, func(err error) bool { return !wire.Final(err) }); err != nil {
+		if l, err = c.dialer.Redial(life, func(err error) bool { return !wire.Final(err) || isFull(err) }); err != nil {
 			c.end(publicError(err))
 			c.stop()
 			return

@@ -72,7 +72,7 @@ func (c *Client) Consumer(ctx context.Context, queue string, options ConsumerOpt
 	if err := options.complete(); err != nil {
 		return nil, err
 	}
-	a, err := c.attach(ctx, queue)
+	a, err := c.attach(ctx, queue, toGet)
 	if err != nil {
 		return nil, err
 	}

@@ -28,10 +28,12 @@ var (
 	ErrTooLarge = errors.New("too large")
 	// ErrQueueFull is a put for which there is no room. It may succeed later.
 	ErrQueueFull = errors.New("the queue is full")
-	// ErrUnauthorized is a token that is missing, malformed, expired or of another cluster.
+	// ErrUnauthorized is a token that is missing, malformed, expired, revoked or of another cluster.
 	ErrUnauthorized = errors.New("unauthorized")
-	// ErrForbidden is a request that the token's role does not allow.
+	// ErrForbidden is a request that the token's role or grants do not allow.
 	ErrForbidden = errors.New("forbidden")
+	// ErrLimit is one connection, consumer, queue or the like more than the broker takes. It may succeed later, or elsewhere.
+	ErrLimit = errors.New("a limit is reached")
 	// ErrNotFound is a domain or a queue that does not exist.
 	ErrNotFound = errors.New("not found")
 	// ErrConflict is a request at odds with what exists, such as another mode or another app filter.
@@ -57,6 +59,7 @@ var errorsByCode = map[wire.Code]error{
 	wire.CodeDiskFull:     ErrQueueFull,
 	wire.CodeUnauthorized: ErrUnauthorized,
 	wire.CodeForbidden:    ErrForbidden,
+	wire.CodeLimit:        ErrLimit,
 	wire.CodeNotFound:     ErrNotFound,
 	wire.CodeKicked:       ErrKicked,
 	wire.CodeConflict:     ErrConflict,

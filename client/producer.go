@@ -83,7 +83,7 @@ func (c *Client) Producer(ctx context.Context, queue string, options ProducerOpt
 	if options.BufferBytes == 0 {
 		options.BufferBytes = defaultBufferBytes
 	}
-	a, err := c.attach(ctx, queue)
+	a, err := c.attach(ctx, queue, toPut)
 	if err != nil {
 		return nil, err
 	}

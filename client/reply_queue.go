@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"strconv"
 	"strings"
@@ -26,14 +27,14 @@ type inbox struct {
 	// turn has a value while somebody makes a queue.
 	turn chan struct{}
 	// making is the one reply queue that opening may make. Any other is somebody's that must exist already.
-	making  atomic.Pointer[string]
+	making  atomic.Pointer[replyQueue]
 	present atomic.Pointer[replyQueue]
 }
 
 // replyQueue hands the messages of a reply queue to the requests that wait for them.
 type replyQueue struct {
-	name     string
-	consumer *Consumer
+	name, secret string
+	consumer     *Consumer
 
 	mu sync.Mutex
 	// err is final.
@@ -61,8 +62,15 @@ type unreadReply struct {
 
 // mayMake reports whether opening a queue may make it.
 func (in *inbox) mayMake(queue string) bool {
-	making := in.making.Load()
-	return !wire.IsReplyQueue(queue) || making != nil && *making == queue
+	return !wire.IsReplyQueue(queue) || in.secretOf(queue) != ""
+}
+
+// secretOf is empty unless the queue is the reply queue that is being made.
+func (in *inbox) secretOf(queue string) string {
+	if q := in.making.Load(); q != nil && q.name == queue {
+		return q.secret
+	}
+	return ""
 }
 
 // expect starts a request.
@@ -116,8 +124,9 @@ func (in *inbox) replace(ctx context.Context, gone *replyQueue) error {
 	if in.present.Load() != gone {
 		return nil
 	}
-	q := &replyQueue{name: wire.NewReplyQueue(), requests: map[string]*awaitedReplies{}}
-	in.making.Store(&q.name)
+	secret := rand.Text()
+	q := &replyQueue{name: wire.ReplyQueueOf(secret), secret: secret, requests: map[string]*awaitedReplies{}}
+	in.making.Store(q)
 	defer in.making.Store(nil)
 	var err error
 	if q.consumer, err = in.client.Consumer(ctx, q.name, ConsumerOptions{}); err != nil {
@@ -138,7 +147,7 @@ func (in *inbox) close(ctx context.Context) {
 	if q.consumer.attachment.abandonUser(q.consumer.beginClosing); live {
 		ctx, cancel := context.WithTimeout(ctx, removalPatience)
 		defer cancel()
-		_, _ = call[struct{}](ctx, in.client, wire.MethodReplyQueueRm, wire.Named{Name: q.name})
+		_, _ = call[struct{}](ctx, in.client, wire.MethodReplyQueueRm, wire.OwnReplyQueue{Name: q.name, Secret: q.secret})
 	}
 }
 

@@ -41,6 +41,9 @@ func (c *Client) gatherReplies(ctx context.Context, queue string, request Messag
 	if err != nil {
 		return publicError(err)
 	}
+	if err := c.checkGrant(name, toPut); err != nil {
+		return err
+	}
 	replies, err := c.inbox.expect(ctx)
 	if err != nil {
 		return err

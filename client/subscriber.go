@@ -57,7 +57,7 @@ func (c *Client) Listen(ctx context.Context, queue string, options ListenOptions
 	if options.BufferBytes < 0 {
 		return nil, refusal(wire.CodeInvalid, "BufferBytes may not be negative")
 	}
-	a, err := c.attach(ctx, queue)
+	a, err := c.attach(ctx, queue, toGet)
 	if err != nil {
 		return nil, err
 	}

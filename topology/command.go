@@ -25,6 +25,8 @@ type Command struct {
 	Retire       []Listed        `json:"retire,omitempty"`
 	PutDomain    *wire.Domain    `json:"put_domain,omitempty"`
 	RemoveDomain string          `json:"remove_domain,omitempty"`
+	RecordToken  *TokenChange    `json:"record_token,omitempty"`
+	RevokeToken  *TokenChange    `json:"revoke_token,omitempty"`
 }
 
 // Found starts a cluster with its first node.
@@ -34,6 +36,8 @@ type Found struct {
 	// Founders is the number of nodes, this one included, to wait for.
 	Founders int           `json:"founders,omitempty"`
 	Domains  []wire.Domain `json:"domains"`
+	// Tokens is those that were made before the cluster.
+	Tokens []wire.TokenRecord `json:"tokens,omitempty"`
 }
 
 // Arrange puts the result of Plan in place, unless the view has changed since.
@@ -96,6 +100,10 @@ func (s *State) Apply(entry []byte) (result Result, err error) {
 		result.Queues = s.queuesOf[c.PutDomain.Name]
 	case c.RemoveDomain != "":
 		result.Error = s.removeDomain(c.RemoveDomain)
+	case c.RecordToken != nil:
+		result.Error = s.recordToken(c.RecordToken)
+	case c.RevokeToken != nil:
+		result.Error = s.revokeToken(c.RevokeToken)
 	default:
 		return result, fmt.Errorf("an entry of the topology is of a later version: %.100s", entry)
 	}
@@ -108,6 +116,9 @@ func (s *State) found(f *Found) {
 	if s.View.Version == 0 {
 		s.change(func(v *wire.View) { v.Copies, v.Founders, v.Domains = f.Copies, f.Founders, f.Domains })
 		_, _ = s.join(&f.First) // Nothing stands in the first node's way.
+		for _, token := range f.Tokens {
+			s.Tokens[token.ID] = token
+		}
 	}
 }
 

@@ -52,7 +52,7 @@ func TestTheListsOfAppsCannotOutgrowAView(t *testing.T) {
 
 func TestRetiringAQueueSparesItsSuccessor(t *testing.T) {
 	s, apply := founded(t)
-	idle, reply := apply(Command{OpenQueue: "priority/q"}).Queue, apply(Command{OpenQueue: wire.NewReplyQueue()}).Queue
+	idle, reply := apply(Command{OpenQueue: "priority/q"}).Queue, apply(Command{OpenQueue: wire.ReplyQueueOf("secret")}).Queue
 	before := s.View
 	if apply(Command{Retire: []Listed{{reply.ID, reply.Name}}}); s.View != before || len(s.Queues) != 1 {
 		t.Fatalf("retiring a reply queue left %v, in view %d after %d", s.Queues, s.View.Version, before.Version)

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -49,12 +50,16 @@ type stored struct {
 	LastQueue wire.QueueID             `json:"last_queue"`
 	// Keys has each node's public key, by which a repeated Join is known.
 	Keys map[wire.NodeID][]byte `json:"keys"`
+	// Tokens has, by ID, those that are not revoked. RevokedUntil has the expiry of each in View.Revoked.
+	Tokens       map[string]wire.TokenRecord `json:"tokens"`
+	RevokedUntil map[string]time.Time        `json:"revoked_until"`
 }
 
 // Restore reads a checkpoint. An empty one is a cluster that is yet to be founded.
 func Restore(checkpoint []byte) (*State, error) {
 	s := &State{
-		stored:   stored{View: &wire.View{}, Queues: map[string]wire.Location{}, Keys: map[wire.NodeID][]byte{}},
+		stored: stored{View: &wire.View{}, Queues: map[string]wire.Location{}, Keys: map[wire.NodeID][]byte{},
+			Tokens: map[string]wire.TokenRecord{}, RevokedUntil: map[string]time.Time{}},
 		queuesIn: map[wire.PartitionID]int{}, queuesOf: map[string]int{},
 	}
 	if len(checkpoint) > 0 {

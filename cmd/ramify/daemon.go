@@ -39,6 +39,7 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&d.config.TLSCert, "tls-cert", "", "serve HTTP with the certificate in this PEM `FILE`, and not the cluster's")
 	flags.StringVar(&d.config.TLSKey, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
 	flags.Var(&d.memory, "memory", "the memory to stay within, such as 512MiB")
+	addLimitFlags(cmd, &d.config.Limits)
 }
 
 // run serves until ctx ends or the server fails. The role is "node" or "proxy".

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,27 +10,37 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 func newInviteCommand() *cobra.Command {
 	var flags adminFlags
 	var expires positiveDuration
+	var invitation client.Invitation
 	cmd := &cobra.Command{
 		Use:   "invite node|proxy|client|admin",
 		Short: "Make a token",
 		Long: `Print a token, which can be used any number of times. It holds the cluster's addresses, so it is
 all that its holder needs. A node or a proxy joins with its token; a client puts and gets;
-an admin may also manage the cluster.`,
+an admin may also manage the cluster.
+
+--put and --get confine a client to some domains. With one of them alone, it may do nothing of the other kind.
+--put is enough to make requests and receive their replies, and --get to answer them.`,
 		Example: `  ramify invite node > node.token
-  export RAMIFY_TOKEN=$(ramify invite client --expires 24h)`,
+  export RAMIFY_TOKEN=$(ramify invite client --expires 24h)
+  ramify invite client --put orders --get mail,broadcast --note "the shop"`,
 		Args:      arguments("the role (node, proxy, client or admin)"),
 		ValidArgs: []string{"node", "proxy", "client", "admin"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if _, err := auth.ParseRole(args[0]); err != nil {
 				return exitError{exitUsage, err}
 			}
+			invitation.Role, invitation.Expires = args[0], time.Duration(expires)
+			if err := checkGrants(cmd, invitation); err != nil {
+				return exitError{exitUsage, err}
+			}
 			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
-				token, err := admin.Invite(ctx, client.Invitation{Role: args[0], Expires: time.Duration(expires)})
+				token, err := admin.Invite(ctx, invitation)
 				if err == nil {
 					_, err = fmt.Println(token)
 				}
@@ -39,5 +50,20 @@ an admin may also manage the cluster.`,
 	}
 	flags.addFlags(cmd)
 	cmd.Flags().Var(&expires, "expires", "how long the token lasts (default for ever)")
+	cmd.Flags().StringSliceVar(&invitation.Put, "put", nil, "let a client put only in `DOMAIN,...`")
+	cmd.Flags().StringSliceVar(&invitation.Get, "get", nil, "let a client get and peek only in `DOMAIN,...`")
+	cmd.Flags().StringVar(&invitation.Note, "note", "", "a `TEXT` that says in token ls whom the token is for")
 	return cmd
+}
+
+// checkGrants refuses a flag without a domain, such as an unset variable makes, which would pass for every domain.
+func checkGrants(cmd *cobra.Command, invitation client.Invitation) error {
+	if cmd.Flags().Changed("put") && len(invitation.Put) == 0 || cmd.Flags().Changed("get") && len(invitation.Get) == 0 {
+		return errors.New("--put and --get need at least one domain")
+	}
+	grants, err := wire.Grants{Put: invitation.Put, Get: invitation.Get}.Tidy()
+	if err == nil && !grants.Everywhere() && invitation.Role != string(auth.RoleClient) {
+		err = fmt.Errorf("--put and --get are for the role client, not %s", invitation.Role)
+	}
+	return err
 }

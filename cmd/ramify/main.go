@@ -31,6 +31,7 @@ func newRootCommand() *cobra.Command {
 		newServeCommand(),
 		newProxyCommand(),
 		newInviteCommand(),
+		newTokenCommand(),
 		newPutCommand(),
 		newGetCommand(),
 		newRequestCommand(),

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/loop"
@@ -26,13 +25,6 @@ type Host interface {
 	Disk() Disk
 	// Parents lists the links that lead towards a partition.
 	Parents(wire.PartitionID) []loop.Link
-}
-
-// Caller is who made a call.
-type Caller struct {
-	Role auth.Role
-	// Token is empty for a member that showed its certificate.
-	Token string
 }
 
 // Desk answers calls. It is safe to share.
@@ -62,6 +54,7 @@ const (
 	// Nodes call these on the leader of a group.
 	methodPropose     = "topology.propose"
 	methodLookUp      = "topology.look"
+	methodTokens      = "topology.tokens"
 	methodGroupStatus = "partition.status"
 	methodWeigh       = "topology.weigh"
 	methodChange      = "partition.change"
@@ -92,6 +85,8 @@ func init() {
 	methods = map[string]method{
 		wire.MethodStatus:        {admins, typed((*Desk).status)},
 		wire.MethodInvite:        {admins, typed((*Desk).invite)},
+		wire.MethodTokens:        {admins, typed((*Desk).tokens)},
+		wire.MethodTokenRevoke:   {admins, typedFor((*Desk).revoke)},
 		wire.MethodQueues:        {admins, typed((*Desk).queues)},
 		wire.MethodQueueInfo:     {admins, typed((*Desk).queueInfo)},
 		wire.MethodQueuePurge:    {admins, typed((*Desk).purge)},
@@ -111,15 +106,16 @@ func init() {
 		wire.MethodNodeDrain:     {admins, typed(drainNode)},
 		wire.MethodNodeRm:        {admins, typed(removeNode)},
 
-		wire.MethodReplyQueueRm: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typed((*Desk).removeReplyQueue)},
+		wire.MethodReplyQueueRm: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typedFor((*Desk).removeReplyQueue)},
 
 		wire.MethodQueuePeek: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, passOnPeek},
 
-		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, joinMethod},
+		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, typedFor((*Desk).join)},
 		methodOpenQueue: {[]auth.Role{auth.RoleProxy}, typed((*Desk).openQueue)},
 
 		methodPropose:     {nil, typed((*Desk).proposeHere)},
 		methodLookUp:      {nil, typed((*Desk).lookUpHere)},
+		methodTokens:      {nil, typed((*Desk).tokensHere)},
 		methodGroupStatus: {nil, typed((*Desk).groupStatusHere)},
 		methodChange:      {nil, typed((*Desk).changeHere)},
 		methodRegister:    {nil, typed((*Desk).registerHere)},
@@ -167,11 +163,11 @@ func readRequest[Request any](body json.RawMessage) (request Request, err error)
 // Answer answers a call from a child. An error with CodeUnavailable asks the caller to try again.
 func (d *Desk) Answer(ctx context.Context, caller Caller, call *wire.Call) (json.RawMessage, error) {
 	if caller.Role == auth.RoleProxy && call.Token != "" {
-		token, err := d.Trust.Verify(call.Token, time.Now())
+		token, err := d.CheckToken(call.Token)
 		if err != nil {
-			return nil, &wire.Error{Code: wire.CodeUnauthorized, Text: err.Error()}
+			return nil, err
 		}
-		caller = Caller{token.Role, call.Token}
+		caller = HolderOf(token, call.Token)
 	}
 	if d.Authority == nil {
 		return d.passUp(ctx, caller, *call)
@@ -180,7 +176,7 @@ func (d *Desk) Answer(ctx context.Context, caller Caller, call *wire.Call) (json
 	switch {
 	case !known:
 		return nil, wire.Errorf(wire.CodeVersion, "node %s does not know the call %.100q: it is older than its client", d.Self.Name, call.Method)
-	case m.roles == nil && caller != Caller{Role: auth.RoleNode}:
+	case m.roles == nil && !caller.isNode():
 		return nil, wire.Errorf(wire.CodeForbidden, "only a node may make the call %s", call.Method)
 	case m.roles != nil && !slices.Contains(m.roles, caller.Role):
 		return nil, wire.Errorf(wire.CodeForbidden, "a token for the role %s does not allow this: it needs one made by \"ramify invite %s\"", caller.Role, m.roles[0])

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -32,16 +31,10 @@ type JoinAnswer struct {
 	Certificate []byte `json:"certificate,omitempty"`
 }
 
-func joinMethod(ctx context.Context, d *Desk, caller Caller, body json.RawMessage) (json.RawMessage, error) {
-	return typed(func(d *Desk, ctx context.Context, request JoinRequest) (JoinAnswer, error) {
-		if request.Role != caller.Role {
-			return JoinAnswer{}, wire.Errorf(wire.CodeForbidden, "a token for the role %s cannot start a %.20s", caller.Role, request.Role)
-		}
-		return d.join(ctx, request)
-	})(ctx, d, caller, body)
-}
-
-func (d *Desk) join(ctx context.Context, request JoinRequest) (answer JoinAnswer, err error) {
+func (d *Desk) join(ctx context.Context, caller Caller, request JoinRequest) (answer JoinAnswer, err error) {
+	if request.Role != caller.Role {
+		return answer, wire.Errorf(wire.CodeForbidden, "a token for the role %s cannot start a %.20s", caller.Role, request.Role)
+	}
 	if len(request.Key) != ed25519.PublicKeySize || len(request.Addr) > 300 || transport.CheckAddr(request.Addr) != nil {
 		return answer, wire.Errorf(wire.CodeInvalid, "the newcomer's key or address is malformed")
 	}
@@ -71,7 +64,7 @@ func (d *Desk) join(ctx context.Context, request JoinRequest) (answer JoinAnswer
 	return JoinAnswer{View: d.Host.View(), Node: result.Node, Authority: d.Authority.Marshal()}, nil
 }
 
-// Renew gets a proxy a new certificate on the strength of the one that it has.
+// Renew gets a proxy a new certificate on the strength of the token that its link was admitted with.
 func (d *Desk) Renew(ctx context.Context, request JoinRequest) (JoinAnswer, error) {
 	return Ask[JoinAnswer](ctx, d.upward, MethodJoin, request)
 }
@@ -79,33 +72,4 @@ func (d *Desk) Renew(ctx context.Context, request JoinRequest) (JoinAnswer, erro
 // upward sends a proxy's own call.
 func (d *Desk) upward(ctx context.Context, call wire.Call) (json.RawMessage, error) {
 	return d.passUp(ctx, Caller{Role: auth.RoleProxy}, call)
-}
-
-func (d *Desk) invite(_ context.Context, invitation client.Invitation) (string, error) {
-	role, err := auth.ParseRole(invitation.Role)
-	if err != nil {
-		return "", &wire.Error{Code: wire.CodeInvalid, Text: err.Error()}
-	}
-	now, expires := time.Now(), time.Time{}
-	if invitation.Expires < 0 {
-		return "", wire.Errorf(wire.CodeInvalid, "a token cannot expire in the past")
-	} else if invitation.Expires > 0 {
-		expires = now.Add(invitation.Expires)
-	}
-	text, _, err := d.Authority.Invite(role, TokenAddrs(d.Self, d.Host.View()), now, expires)
-	return text, err
-}
-
-// maxTokenAddrs keeps a token short. Its holder learns of the other nodes from whichever answers.
-const maxTokenAddrs = 5
-
-// TokenAddrs is the addresses for a token that a node makes: its own first.
-func TokenAddrs(self wire.Node, view *wire.View) []string {
-	addrs := []string{self.Addr}
-	for _, node := range view.Nodes {
-		if node.ID != self.ID && len(addrs) < maxTokenAddrs {
-			addrs = append(addrs, node.Addr)
-		}
-	}
-	return addrs
 }

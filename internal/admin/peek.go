@@ -26,10 +26,16 @@ type peekAt struct {
 }
 
 // passOnPeek hands the primary's answer back unread, since reading a page costs more than all the rest.
-func passOnPeek(ctx context.Context, d *Desk, _ Caller, body json.RawMessage) (json.RawMessage, error) {
+func passOnPeek(ctx context.Context, d *Desk, caller Caller, body json.RawMessage) (json.RawMessage, error) {
 	ask, err := readRequest[wire.Peek](body)
+	if err == nil {
+		ask.Queue, _, err = wire.ParseQueueName(ask.Queue)
+	}
 	if err != nil {
 		return nil, err
+	}
+	if refusal := caller.RefuseGet(ask.Queue, ""); refusal != nil {
+		return nil, refusal
 	}
 	at, err := d.placeOfPeek(ctx, ask)
 	if err == nil {
@@ -103,7 +109,8 @@ func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (err error) {
 	switch {
 	case queue == nil && ask.Cursor == nil:
 		return nil
-	case queue == nil:
+	// The caller's grant was held against the name, so its cursor must not lead to another queue.
+	case queue == nil || queue.Name != ask.Queue:
 		return wire.Errorf(wire.CodeNotFound, "queue %.300s has been removed", ask.Queue)
 	case ask.Cursor != nil:
 		l.cursor = *ask.Cursor

@@ -6,11 +6,14 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// removeReplyQueue is the one removal that a client may ask for. The name, which nobody can guess, is its right to.
+// removeReplyQueue is the one removal that a client may ask for. The secret is its right to.
 // It takes no ID from the caller, since that could be any queue's.
-func (d *Desk) removeReplyQueue(ctx context.Context, named wire.Named) (struct{}, error) {
+func (d *Desk) removeReplyQueue(ctx context.Context, caller Caller, named wire.OwnReplyQueue) (struct{}, error) {
 	if !wire.IsReplyQueue(named.Name) {
 		return struct{}{}, wire.Errorf(wire.CodeForbidden, "%.300q is not a reply queue, so only an admin may remove it", named.Name)
+	}
+	if refusal := caller.RefuseGet(named.Name, named.Secret); refusal != nil {
+		return struct{}{}, refusal
 	}
 	queue, err := d.findQueue(ctx, named.Name)
 	if err != nil {

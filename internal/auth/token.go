@@ -2,10 +2,10 @@ package auth
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +32,8 @@ type Token struct {
 	Fingerprint string // of the cluster that signed it
 	Issued      time.Time
 	Expires     time.Time // zero for never
+	// Put and Get are the domains that a client is confined to, if either has any.
+	Put, Get []string
 }
 
 // claims has short names because people paste tokens.
@@ -40,30 +42,58 @@ type claims struct {
 	Role        Role     `json:"r"`
 	Addrs       []string `json:"a,omitempty"`
 	Fingerprint string   `json:"f"`
+	Put         []string `json:"p,omitempty"`
+	Get         []string `json:"g,omitempty"`
 }
 
 func (c *claims) token() Token {
-	t := Token{ID: c.ID, Role: c.Role, Addrs: c.Addrs, Fingerprint: c.Fingerprint, Issued: c.IssuedAt.UTC()}
+	t := Token{ID: c.ID, Role: c.Role, Addrs: c.Addrs, Fingerprint: c.Fingerprint, Issued: c.IssuedAt.UTC(), Put: c.Put, Get: c.Get}
 	if c.ExpiresAt != nil {
 		t.Expires = c.ExpiresAt.UTC()
 	}
 	return t
 }
 
-// Invite signs a token with a new random ID. A zero expires means never; any other is rounded up to a second.
-func (a *Authority) Invite(role Role, addrs []string, now, expires time.Time) (string, Token, error) {
-	if _, err := ParseRole(string(role)); err != nil {
+// AuthorityMark follows a founder's token, and is followed by the cluster's authority. Only the token is ever sent.
+const AuthorityMark = "~"
+
+// WithoutAuthority returns the part of a token's text that may be sent.
+func WithoutAuthority(text string) string {
+	token, _, _ := strings.Cut(strings.TrimSpace(text), AuthorityMark)
+	return token
+}
+
+const tokenIDBytes = 8
+
+// IsTokenID reports whether text has the form of a token's ID.
+func IsTokenID(text string) bool {
+	return len(text) == 2*tokenIDBytes && strings.Trim(text, "0123456789abcdef") == ""
+}
+
+// TokenID is the ID of the cluster's token for a purpose. It lets a node name a token that it has not seen.
+func (t *Trust) TokenID(purpose string) string {
+	sum := sha256.Sum256([]byte(t.fingerprint + purpose))
+	return hex.EncodeToString(sum[:tokenIDBytes])
+}
+
+// Sign returns a token's text, and the token as that has it: with the cluster's fingerprint, a random ID unless it
+// has one, and its expiry rounded up to a second.
+func (a *Authority) Sign(t Token) (string, Token, error) {
+	if _, err := ParseRole(string(t.Role)); err != nil {
 		return "", Token{}, err
 	}
-	var id [8]byte
-	rand.Read(id[:])
-	c := &claims{Role: role, Fingerprint: a.trust.fingerprint}
-	c.ID, c.IssuedAt = hex.EncodeToString(id[:]), jwt.NewNumericDate(now)
-	if len(addrs) > 0 {
-		c.Addrs = slices.Clone(addrs)
+	if t.Role != RoleClient && len(t.Put)+len(t.Get) > 0 {
+		return "", Token{}, fmt.Errorf("--put and --get are for the role client: the role %s cannot be confined to domains", t.Role)
 	}
-	if !expires.IsZero() {
-		c.ExpiresAt = jwt.NewNumericDate(expires.Add(time.Second - 1))
+	if t.ID == "" {
+		var id [tokenIDBytes]byte
+		rand.Read(id[:])
+		t.ID = hex.EncodeToString(id[:])
+	}
+	c := &claims{Role: t.Role, Fingerprint: a.trust.fingerprint, Addrs: cloneOrNil(t.Addrs), Put: cloneOrNil(t.Put), Get: cloneOrNil(t.Get)}
+	c.ID, c.IssuedAt = t.ID, jwt.NewNumericDate(t.Issued)
+	if !t.Expires.IsZero() {
+		c.ExpiresAt = jwt.NewNumericDate(t.Expires.Add(time.Second - 1))
 	}
 	unsigned := jwt.NewWithClaims(jwt.SigningMethodEdDSA, c)
 	delete(unsigned.Header, "typ")
@@ -73,10 +103,13 @@ func (a *Authority) Invite(role Role, addrs []string, now, expires time.Time) (s
 	}
 	// Half the limit leaves room for whatever white space a file or a terminal adds.
 	if len(text) > MaxTokenBytes/2 {
-		return "", Token{}, fmt.Errorf("%d addresses make the token longer than %d bytes: give fewer", len(addrs), MaxTokenBytes/2)
+		return "", Token{}, fmt.Errorf("%d addresses and %d domains make the token longer than %d bytes: give fewer",
+			len(t.Addrs), len(t.Put)+len(t.Get), MaxTokenBytes/2)
 	}
 	return text, c.token(), nil
 }
+
+func cloneOrNil(list []string) []string { return append([]string(nil), list...) }
 
 // ParseToken reads a token for its holder, who has nothing to check the signature with. It proves nothing.
 func ParseToken(text string) (Token, error) {

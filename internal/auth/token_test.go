@@ -22,7 +22,7 @@ func must[T any](value T, err error) T {
 
 func invite(t testing.TB, a *Authority, role Role, expires time.Time) (string, Token) {
 	t.Helper()
-	text, token, err := a.Invite(role, []string{"127.0.0.1:7420"}, noon, expires)
+	text, token, err := a.Sign(Token{Role: role, Addrs: []string{"127.0.0.1:7420"}, Issued: noon, Expires: expires})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +34,7 @@ func TestHolderAndClusterReadWhatWasInvited(t *testing.T) {
 	ids := map[string]bool{}
 	for _, role := range []Role{RoleNode, RoleProxy, RoleClient, RoleAdmin} {
 		text, invited := invite(t, a, role, noon.Add(time.Hour-time.Millisecond))
-		want := Token{invited.ID, role, []string{"127.0.0.1:7420"}, a.Trust().Fingerprint(), noon, noon.Add(time.Hour)}
+		want := Token{invited.ID, role, []string{"127.0.0.1:7420"}, a.Trust().Fingerprint(), noon, noon.Add(time.Hour), nil, nil}
 		pasted := " " + text + "\r\n"
 		for _, got := range []Token{invited, must(ParseToken(pasted)), must(a.Trust().Verify(pasted, noon))} {
 			if !reflect.DeepEqual(got, want) {
@@ -91,10 +91,10 @@ func TestVerifySaysWhatIsWrong(t *testing.T) {
 
 func TestInviteRefusesWhatCouldNotBeRead(t *testing.T) {
 	a := must(NewAuthority(noon))
-	if _, _, err := a.Invite("root", nil, noon, time.Time{}); err == nil {
+	if _, _, err := a.Sign(Token{Role: "root", Issued: noon}); err == nil {
 		t.Error("invited an unknown role")
 	}
-	if _, _, err := a.Invite(RoleNode, slices.Repeat([]string{"localhost:7420"}, 1000), noon, time.Time{}); err == nil {
+	if _, _, err := a.Sign(Token{Role: RoleNode, Addrs: slices.Repeat([]string{"localhost:7420"}, 1000), Issued: noon}); err == nil {
 		t.Error("made an oversized token")
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"time"
 )
 
 const (
@@ -57,6 +58,9 @@ func UnmarshalTrust(data []byte) (*Trust, error) {
 
 // Fingerprint names the cluster: the SHA-256 of the certificate, in URL-safe base64.
 func (t *Trust) Fingerprint() string { return t.fingerprint }
+
+// Made is when the cluster's CA was.
+func (t *Trust) Made() time.Time { return t.cert.NotBefore.Add(clockSkew) }
 
 func fingerprintOf(cert *x509.Certificate) string {
 	sum := sha256.Sum256(cert.Raw)

@@ -40,6 +40,7 @@ type Config struct {
 	Transport string `json:"transport,omitempty"`
 	// Memory sizes the caches and the credit for puts.
 	Memory int64 `json:"memory,omitempty"`
+	Limits
 	// HTTP is a host and port, HTTPOff or HTTPDefault. HTTPUnlessSet stands in for it, and is not remembered.
 	// With neither there is no HTTP listener.
 	HTTP          string `json:"http,omitempty"`
@@ -82,10 +83,10 @@ type Network interface {
 	Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error)
 }
 
-type realNetwork struct{}
+type realNetwork struct{ limits *Limits }
 
-func (realNetwork) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
-	return transport.Listen(hostport, conf, resetKey)
+func (n realNetwork) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
+	return transport.ListenWithLimit(hostport, conf, resetKey, n.limits.orDefaults().MaxHandshakes)
 }
 
 func (realNetwork) Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error) {
@@ -102,14 +103,15 @@ func (c *Config) inherit(last Config) {
 	c.inheritHTTP(last)
 	c.Advertise, c.Socket = cmp.Or(c.Advertise, last.Advertise), cmp.Or(c.Socket, last.Socket)
 	c.Name, c.Transport, c.Memory = cmp.Or(c.Name, last.Name), cmp.Or(c.Transport, last.Transport), cmp.Or(c.Memory, last.Memory)
+	c.Limits = c.or(last.Limits)
 }
 
 func (c *Config) check() error {
 	if c.Logger == nil {
 		c.Logger = zap.NewNop()
 	}
-	if c.Network == nil {
-		c.Network = realNetwork{}
+	if min(c.MaxConnections, c.MaxConsumers, c.MaxHandshakes) < 0 || max(c.MaxConnections, c.MaxConsumers, c.MaxHandshakes) > 1e9 {
+		return invalid("--max-connections, --max-consumers and --max-handshakes are from 1 to 1,000,000,000")
 	}
 	if _, _, err := net.SplitHostPort(cmp.Or(c.Listen, DefaultListen)); err != nil {
 		return invalid("--listen needs HOST:PORT: %v", err)

@@ -19,9 +19,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// A founder's token is a node's token, this mark, and the cluster's authority. Only the token is ever sent.
-const authorityMark = "~"
-
 const maxFounders = 9
 
 var errUnfounded = wire.Errorf(wire.CodeUnfounded, "the node is waiting for its peers, to found the cluster; its log names those that are absent")
@@ -45,18 +42,27 @@ func Init(peers []string) (map[auth.Role]string, error) {
 		return nil, err
 	}
 	tokens := map[auth.Role]string{}
-	for _, role := range []auth.Role{auth.RoleNode, auth.RoleProxy, auth.RoleClient, auth.RoleAdmin} {
-		if tokens[role], _, err = authority.Invite(role, peers, time.Now(), time.Time{}); err != nil {
+	for _, token := range initialTokens(authority.Trust()) {
+		token.Addrs = peers
+		if tokens[token.Role], _, err = authority.Sign(token); err != nil {
 			return nil, err
 		}
 	}
-	tokens[auth.RoleNode] += authorityMark + base64.RawURLEncoding.EncodeToString(authority.Marshal())
+	tokens[auth.RoleNode] += auth.AuthorityMark + base64.RawURLEncoding.EncodeToString(authority.Marshal())
 	return tokens, nil
+}
+
+// initialTokens is those that Init makes, which the founder must record without having seen them.
+func initialTokens(trust *auth.Trust) (tokens []auth.Token) {
+	for _, role := range []auth.Role{auth.RoleNode, auth.RoleProxy, auth.RoleClient, auth.RoleAdmin} {
+		tokens = append(tokens, auth.Token{ID: trust.TokenID("init " + string(role)), Role: role, Issued: trust.Made()})
+	}
+	return tokens
 }
 
 // splitJoin takes the authority off a founder's token. It is nil for any other token.
 func splitJoin(text string) (token string, authority *auth.Authority, err error) {
-	token, encoded, isFounders := strings.Cut(strings.TrimSpace(text), authorityMark)
+	token, encoded, isFounders := strings.Cut(strings.TrimSpace(text), auth.AuthorityMark)
 	if !isFounders {
 		return token, nil, nil
 	}
@@ -134,7 +140,8 @@ func (s *Server) greetPeers(ctx context.Context, fingerprint string, peers []str
 		}
 		cancel()
 		switch coded, _ := errors.AsType[*wire.Error](err); {
-		case err == nil:
+		// Only a cluster can have revoked the token, which the attempt to join will then be told.
+		case err == nil || coded != nil && coded.Code == wire.CodeUnauthorized:
 			m.founded = true
 		case coded != nil && coded.Code == wire.CodeUnfounded:
 			m.empty++

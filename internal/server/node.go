@@ -6,7 +6,6 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -21,8 +20,7 @@ import (
 )
 
 const (
-	adminTokenFile = "admin.token"
-	minReserve     = 64 << 10
+	minReserve = 64 << 10
 	// settlePatience bounds a new node's wait for the cluster to take it in, before it says that it is ready anyway.
 	settlePatience = 5 * time.Second
 )
@@ -177,6 +175,11 @@ func (s *Server) openLoops(record *nodeRecord) (err error) {
 	if record.ID == topology.FirstNode {
 		founding = &topology.Found{Copies: record.Copies, Founders: record.Founders, Domains: topology.BuiltInDomains(),
 			First: topology.Join{Name: s.self.Name, Addr: s.self.Addr, Key: record.publicKey()}}
+		if record.Founders > 0 {
+			for _, token := range initialTokens(s.desk.Trust) {
+				founding.Tokens = append(founding.Tokens, admin.RecordOf(token, string(token.Role)+".token of init"))
+			}
+		}
 	}
 	r := newRunner[*loop.Topology](s)
 	r.core = loop.NewTopology(loopConfig(r, wire.TopologyPartition), founding, s.publish)
@@ -198,32 +201,10 @@ func (s *Server) openLoops(record *nodeRecord) (err error) {
 		s.linkToNode(seed, false)
 	}
 	// The file of an earlier run is still good, so a full disk need not keep the node from starting.
-	if s.adminToken, err = s.writeAdminToken(view); view.Version > 0 && errors.Is(err, storage.ErrDiskFull) {
+	if err = s.writeAdminToken(view); view.Version > 0 && errors.Is(err, storage.ErrDiskFull) {
 		return nil
 	}
 	return err
-}
-
-// refreshAdminToken keeps the other nodes' addresses in the token file, so that it works while this one is down.
-// Every node has the file, as it has the cluster's key, so no lost disk locks the operator out.
-func (s *Server) refreshAdminToken(view *wire.View) {
-	if !slices.Equal(s.adminAddrs, admin.TokenAddrs(s.self, view)) {
-		if _, err := s.writeAdminToken(view); err != nil {
-			s.logger.Warn("the token file was not updated", zap.Error(err))
-		}
-	}
-}
-
-func (s *Server) writeAdminToken(view *wire.View) (string, error) {
-	s.adminAddrs = admin.TokenAddrs(s.self, view)
-	text, _, err := s.desk.Authority.Invite(auth.RoleAdmin, s.adminAddrs, time.Now(), time.Time{})
-	if err == nil {
-		err = s.dir.WritePlainFile(adminTokenFile, []byte(text+"\n"))
-	}
-	if err != nil {
-		return text, fmt.Errorf("writing %s: %w", adminTokenFile, err)
-	}
-	return text, nil
 }
 
 // announceAddr tells the topology where the node serves HTTP, and if it has come back at another address.
@@ -246,6 +227,6 @@ func (s *Server) awaitHealth(ctx context.Context) {
 	defer cancel()
 	s.await(ctx, func() bool {
 		status, err := s.desk.Status(ctx)
-		return err == nil && status.Healthy
+		return err == nil && status.Healthy && s.adminToken.recorded.Load()
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"net"
 	"slices"
-	"strings"
 
 	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/auth"
@@ -24,7 +23,7 @@ func StartProxy(ctx context.Context, config ProxyConfig) (*Server, error) {
 			return nil, invalid("--upstream: %v", err)
 		}
 	}
-	config.Join, _, _ = strings.Cut(strings.TrimSpace(config.Join), authorityMark)
+	config.Join = auth.WithoutAuthority(config.Join)
 	s := newServer(config.Config)
 	if err := s.startProxy(ctx, config.Upstream); err != nil {
 		s.Close()

@@ -53,8 +53,7 @@ type Server struct {
 	repairs      sync.Map
 	segmentBytes int64
 	topology     *runner[*loop.Topology]
-	adminToken   string
-	adminAddrs   []string
+	adminToken   adminToken
 	freeDisk     atomic.Int64
 	putRefusal   atomic.Pointer[wire.Error]
 
@@ -64,6 +63,7 @@ type Server struct {
 	uplinks     uplinks
 	sessions    sessions
 	directory   directory
+	quotas      quotas
 
 	life      context.Context
 	stop      context.CancelFunc
@@ -76,6 +76,9 @@ func newServer(config Config) *Server {
 	s := &Server{config: config, logger: config.Logger, viewChanged: make(chan struct{}, 1), failed: make(chan error, 1)}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.local = newLocalListener()
+	if config.Network == nil {
+		s.config.Network = realNetwork{&s.config.Limits}
+	}
 	s.view.Store(&wire.View{})
 	s.notServing.Store(errStarting)
 	return s
@@ -89,9 +92,6 @@ func (s *Server) Addr() string { return s.self.Addr }
 
 // Memory is the limit that it was given, now or in an earlier run, or 0.
 func (s *Server) Memory() int64 { return s.config.Memory }
-
-// AdminToken is the one in a node's data directory. It is empty on a proxy.
-func (s *Server) AdminToken() string { return s.adminToken }
 
 // Failed delivers the reason if the server cannot go on. It must then be closed.
 func (s *Server) Failed() <-chan error { return s.failed }
@@ -112,6 +112,7 @@ func (s *Server) listen(resetKey [32]byte) error {
 		}
 		return nil, errStarting
 	}}
+	s.quotas.greeting = transport.NewLobby(s.config.orDefaults().MaxHandshakes)
 	wanted := cmp.Or(s.config.Listen, DefaultListen)
 	listener, err := s.config.Network.Listen(wanted, conf, resetKey)
 	if err != nil {

@@ -1,10 +1,10 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -31,10 +31,14 @@ type session struct {
 	caller admin.Caller
 	ctx    context.Context
 	expiry *time.Timer
+	// seat is the quota that the link has a place in, or nil.
+	seat *quota
+	// dismissed says that the link was ended with its token.
+	dismissed atomic.Bool
 
 	mu sync.Mutex
-	// channels has the loop of each open channel, or nil while its queue is looked up. It is nil once the link has ended.
-	channels map[wire.Channel]*partitionRunner
+	// channels is nil once the link has ended.
+	channels map[wire.Channel]*channel
 	loops    map[*partitionRunner]struct{}
 	calls    int
 }
@@ -42,7 +46,14 @@ type session struct {
 func (s *Server) runSession(conn transport.Conn) {
 	ctx, cancel := context.WithCancel(s.life)
 	defer cancel()
-	ss := &session{server: s, ctx: ctx, channels: map[wire.Channel]*partitionRunner{}, loops: map[*partitionRunner]struct{}{}}
+	greeted, ok := s.quotas.greeting.Enter(cancel)
+	if !ok {
+		_ = s.atLimit(&s.quotas.ungreeted, "as many connections as --max-handshakes allows have yet to show a token")
+		conn.Close()
+		return
+	}
+	defer greeted()
+	ss := &session{server: s, ctx: ctx, channels: map[wire.Channel]*channel{}, loops: map[*partitionRunner]struct{}{}}
 	refusal, name := s.notServing.Load(), ""
 	if refusal == nil {
 		name = s.self.Name
@@ -55,7 +66,10 @@ func (s *Server) runSession(conn transport.Conn) {
 			}
 			return ss.handle, ss.admit(conn, hello)
 		},
-		Admitted: func(*link.Link) { s.sessions.add(ss) },
+		Admitted: func(*link.Link) {
+			greeted()
+			s.sessions.add(ss)
+		},
 	}.Accept(conn)
 	context.AfterFunc(ctx, l.Close)
 
@@ -64,12 +78,9 @@ func (s *Server) runSession(conn transport.Conn) {
 		s.logger.Warn("closed a link", zap.String("from", l.RemoteAddr()), zap.Error(err))
 	}
 	s.sessions.remove(ss)
-	if ss.expiry != nil {
-		ss.expiry.Stop()
-	}
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	ss.channels = nil
+	ss.release()
 	// The consumers of a server that is stopping have not crashed.
 	if s.life.Err() != nil {
 		return
@@ -77,37 +88,6 @@ func (s *Server) runSession(conn transport.Conn) {
 	for r := range ss.loops {
 		r.post(func() { r.core.ChildLost(l, l.Silence()) })
 	}
-}
-
-func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
-	s := ss.server
-	if member, certified := conn.Peer(); certified {
-		ss.who, ss.caller = member, admin.Caller{Role: member.Role}
-		if member.Role != auth.RoleNode {
-			return nil
-		}
-		id := wire.NodeID(member.Node)
-		if s.view.Load().Former(id) {
-			return errFormerMember(member.Name)
-		}
-		if s.dir != nil && transport.CheckAddr(hello.Addr) == nil {
-			s.linkToNode(wire.Node{ID: id, Addr: hello.Addr}, true)
-		}
-		return nil
-	}
-	token, err := s.identity.Trust().Verify(hello.Token, time.Now())
-	if err != nil {
-		return &wire.Error{Code: wire.CodeUnauthorized, Text: err.Error()}
-	}
-	if wire.CheckName("client", hello.Name) != nil {
-		hello.Name = ""
-	}
-	ss.who = auth.Member{Role: token.Role, Name: cmp.Or(hello.Name, conn.RemoteAddr(), conn.Kind())}
-	ss.caller = admin.Caller{Role: token.Role, Token: hello.Token}
-	if !token.Expires.IsZero() {
-		ss.expiry = time.AfterFunc(time.Until(token.Expires), func() { ss.link.Fail(auth.ErrTokenExpired) })
-	}
-	return nil
 }
 
 func (ss *session) isNode() bool { return ss.who.Node != 0 }
@@ -118,9 +98,9 @@ func (ss *session) handle(l *link.Link, frame wire.Frame) error {
 		return ss.open(f)
 	case wire.ChannelFrame:
 		ss.mu.Lock()
-		r := ss.channels[f.On()]
-		if _, closing := f.(*wire.Close); closing {
-			delete(ss.channels, f.On())
+		var r *partitionRunner
+		if c := ss.channels[f.On()]; c != nil && ss.screen(c, f) {
+			r = c.loop
 		}
 		ss.mu.Unlock()
 		if r != nil {
@@ -157,18 +137,20 @@ func (ss *session) open(f *wire.Open) error {
 	}
 	name, _, badName := wire.ParseQueueName(f.Queue)
 	queue, known := ss.server.directory.find(name)
+	c, forbidden := ss.grant(f, name)
 	switch {
 	case badName != nil:
 		ss.refuse(f, badName)
-	case ss.who.Role == auth.RoleNode && !ss.isNode():
-		ss.refuse(f, wire.Errorf(wire.CodeForbidden, "a node token only starts a node: use one made by \"ramify invite client\""))
+	case forbidden != nil:
+		ss.refuse(f, forbidden)
 	case len(ss.channels) >= wire.MaxChannels:
 		ss.refuse(f, wire.Errorf(wire.CodeLimit, "this link has %d queues open, which is the limit", wire.MaxChannels))
 	case known:
+		ss.channels[f.Channel] = c
 		ss.attach(f.Channel, queue)
 	default:
-		ss.channels[f.Channel] = nil
-		ss.server.running.Go(func() { ss.lookUp(f) })
+		ss.channels[f.Channel] = c
+		ss.server.running.Go(func() { ss.lookUp(f, c) })
 	}
 	return nil
 }
@@ -177,18 +159,22 @@ func (ss *session) refuse(f *wire.Open, reason error) {
 	ss.link.Send(&wire.Closed{Channel: f.Channel, Error: wire.AsError(reason)})
 }
 
-func (ss *session) lookUp(f *wire.Open) {
+func (ss *session) lookUp(f *wire.Open, c *channel) {
 	ctx, cancel := context.WithTimeout(ss.ctx, callPatience)
 	defer cancel()
 	queue, err := ss.server.desk.OpenQueue(ctx, *f)
 	if err != nil {
+		// The token that was refused is a proxy's, and the client can go on elsewhere.
+		if wire.AsError(err).Code == wire.CodeUnauthorized {
+			err = errStopping
+		}
 		ss.refuse(f, err)
 		return
 	}
 	ss.server.directory.add(queue)
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if r, wanted := ss.channels[f.Channel]; wanted && r == nil {
+	if ss.channels[f.Channel] == c {
 		ss.attach(f.Channel, queue)
 	}
 }
@@ -196,7 +182,7 @@ func (ss *session) lookUp(f *wire.Open) {
 // attach posts under the mutex, so that the loop hears of the channel before it hears of its end.
 func (ss *session) attach(channel wire.Channel, queue wire.Queue) {
 	if r := ss.server.partition(queue.Partition); r != nil {
-		ss.channels[channel], ss.loops[r] = r, struct{}{}
+		ss.channels[channel].loop, ss.loops[r] = r, struct{}{}
 		r.post(func() { r.core.Attach(loop.Link(ss.link), ss.who, channel, queue) })
 	}
 }

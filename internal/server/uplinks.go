@@ -110,7 +110,7 @@ func (s *Server) startUplink(to wire.Node) *uplink {
 		},
 	}
 	if s.dir == nil {
-		// The token stands in for a certificate that has expired, or that a Unix socket cannot show.
+		// A proxy is a member for as long as its token is good.
 		dialer.Hello.Token = s.config.Join
 	}
 	s.running.Go(func() { s.keepLinked(ctx, u, &dialer) })
@@ -130,6 +130,9 @@ func (s *Server) keepLinked(ctx context.Context, u *uplink, dialer *link.Dialer)
 		}
 		if s.dir != nil && wire.AsError(err).Code == wire.CodeForbidden {
 			s.fail(err)
+		}
+		if s.dir == nil && wire.AsError(err).Code == wire.CodeUnauthorized {
+			s.fail(wire.Errorf(wire.CodeUnauthorized, "--join: %v", err))
 		}
 		if ctx.Err() == nil && (complained == "" || wire.Final(err) && complained != err.Error()) {
 			complained = err.Error()

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// maxPending bounds, for each protocol, the connections that are in their handshake or waiting for Accept. Beyond it
-	// QUIC refuses new ones, and the others leave them in the kernel's backlog.
-	maxPending = 4096
+	// DefaultMaxPending bounds, for each protocol, the connections that are in their handshake or waiting for Accept.
+	// Beyond it QUIC refuses new ones, and the others do as a Lobby does.
+	DefaultMaxPending = 4096
 
 	// freePortTries bounds the search for a port that is free for both TCP and UDP.
 	freePortTries = 32
@@ -26,6 +26,11 @@ const (
 // resetKey is a secret that should survive a restart: with it the new process ends the old one's QUIC connections at
 // their next packet. A key of zeros is no secret, and turns that off.
 func Listen(hostport string, conf *tls.Config, resetKey [32]byte) (Listener, error) {
+	return ListenWithLimit(hostport, conf, resetKey, DefaultMaxPending)
+}
+
+// ListenWithLimit is Listen with another limit than DefaultMaxPending.
+func ListenWithLimit(hostport string, conf *tls.Config, resetKey [32]byte, maxPending int) (Listener, error) {
 	l, err := listenWithLimit(hostport, conf, resetKey, maxPending)
 	if isInUse(err) {
 		return nil, fmt.Errorf("cannot listen on %s: the port is in use: stop the process that has it, or choose another (%w)", hostport, err)
@@ -89,7 +94,7 @@ type listener struct {
 
 func newListener(addr string) *listener {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &listener{addr: addr, maxPending: maxPending, ready: make(chan Conn), ctx: ctx, cancel: cancel}
+	return &listener{addr: addr, maxPending: DefaultMaxPending, ready: make(chan Conn), ctx: ctx, cancel: cancel}
 }
 
 func (l *listener) Accept() (Conn, error) {
@@ -126,21 +131,26 @@ func (l *listener) serveStreams(socket net.Listener, handshake func(context.Cont
 		<-l.ctx.Done()
 		socket.Close()
 	})
-	pending := make(chan struct{}, l.maxPending)
+	pending := NewLobby(l.maxPending)
 	l.running.Go(func() {
 		for l.ctx.Err() == nil {
-			// Close makes every holder give up its place, so this cannot block for ever.
-			pending <- struct{}{}
 			accepted, err := socket.Accept()
 			if err != nil {
-				<-pending
 				l.pause()
 				continue
 			}
+			ctx, cancel := context.WithCancel(l.ctx)
+			leave, ok := pending.Enter(cancel)
+			if !ok {
+				cancel()
+				accepted.Close()
+				continue
+			}
 			l.running.Go(func() {
-				defer func() { <-pending }()
-				if conn, err := handshake(l.ctx, accepted); err == nil {
-					l.offer(conn, nil)
+				defer cancel()
+				defer leave()
+				if conn, err := handshake(ctx, accepted); err == nil {
+					l.offer(conn, ctx.Done())
 				}
 			})
 		}

@@ -20,6 +20,8 @@ type Open struct {
 	Queue   string `json:"queue"`
 	// Again says that the child has had the queue open, and must not make it anew if it has been removed.
 	Again bool `json:"again,omitempty"`
+	// Secret shows that a reply queue is the client's own.
+	Secret string `json:"secret,omitempty"`
 }
 
 // Opened says that the whole path to the queue's primary is live. A parent withholds it until then,

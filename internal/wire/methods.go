@@ -6,6 +6,8 @@ import "time"
 const (
 	MethodStatus       = "status"
 	MethodInvite       = "invite"
+	MethodTokens       = "token.ls"
+	MethodTokenRevoke  = "token.revoke"
 	MethodQueues       = "queue.ls"
 	MethodQueueInfo    = "queue.info"
 	MethodQueuePeek    = "queue.peek"
@@ -30,6 +32,12 @@ const (
 // Named is the body of a call about one queue, domain or node.
 type Named struct {
 	Name string `json:"name"`
+}
+
+// OwnReplyQueue is the body of a call about the caller's reply queue.
+type OwnReplyQueue struct {
+	Name   string `json:"name"`
+	Secret string `json:"secret"`
 }
 
 // QueueQuery asks for the state of a queue.

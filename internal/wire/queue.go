@@ -1,7 +1,8 @@
 package wire
 
 import (
-	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base32"
 	"strings"
 )
 
@@ -67,10 +68,14 @@ const (
 	replyNameLen = 26
 )
 
-// NewReplyQueue returns the whole name of a queue that nobody can guess, and that is deleted when its consumer has gone.
-func NewReplyQueue() string { return replyPrefix + rand.Text()[:replyNameLen] }
+// ReplyQueueOf returns the whole name of the reply queue that a secret owns. Repliers learn the name, which lets them
+// put there, and cannot find the secret from it. The queue is deleted when its consumer has gone.
+func ReplyQueueOf(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return replyPrefix + base32.StdEncoding.EncodeToString(sum[:])[:replyNameLen]
+}
 
-// IsReplyQueue reports whether a whole name is one that NewReplyQueue could have made.
+// IsReplyQueue reports whether a whole name is one that ReplyQueueOf could have made.
 func IsReplyQueue(name string) bool {
 	random, found := strings.CutPrefix(name, replyPrefix)
 	return found && len(random) == replyNameLen && CheckName("queue", random) == nil

@@ -39,6 +39,8 @@ type View struct {
 	Domains    []Domain    `json:"domains,omitempty"`
 	// Deleted is the queues that have lost their names, until their partitions have dropped them.
 	Deleted []Location `json:"deleted,omitempty"`
+	// Revoked is the IDs of the revoked tokens, sorted.
+	Revoked []string `json:"revoked,omitempty"`
 }
 
 // Location is where a queue is.

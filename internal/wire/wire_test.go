@@ -77,7 +77,7 @@ func everyFrame() []Frame {
 		&View{Version: 3, Nodes: []Node{{1, "n", "a:1", "http://h:2", true}}, Partitions: []Partition{{Voters: []CopyID{1<<60 | 1}}}},
 		&Call{ID: 1, Method: "m", Token: "t", Hops: 2, Body: []byte(`{"a":1}`)},
 		&Answer{ID: 1, Error: refusal, Body: []byte(`[]`)},
-		&Open{4, "a/b", true},
+		&Open{4, "a/b", true, "secret"},
 		&Opened{4, Queue{ID: 9, Name: "a/b", Partition: 2, Domain: Domain{Name: "a", Mode: Fanout}, Generation: 1}, 3},
 		&Close{4},
 		&Closed{4, refusal},

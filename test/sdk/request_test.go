@@ -198,7 +198,7 @@ func TestAClientsTokenRemovesNoQueueButAReplyQueue(t *testing.T) {
 	s := newSite(t, 1)
 	s.Put(s.Producer(s.client(), "payments"), 0, 1)
 	l, info := s.dialRaw(func(wire.Frame) {}), s.Info("payments")
-	for name, want := range map[string]wire.Code{info.Name: wire.CodeForbidden, wire.NewReplyQueue(): wire.CodeNotFound} {
+	for name, want := range map[string]wire.Code{info.Name: wire.CodeForbidden, wire.ReplyQueueOf("secret"): wire.CodeForbidden, wire.ReplyQueueOf(""): wire.CodeNotFound} {
 		body := Must(json.Marshal(wire.Aim{Name: name, Location: wire.Location{ID: wire.QueueID(info.ID), Partition: wire.PartitionID(info.Partition)}}))(t)
 		if _, err := l.Call(s.Ctx, wire.Call{Method: wire.MethodReplyQueueRm, Body: body}); err == nil || wire.AsError(err).Code != want {
 			t.Errorf("%s: got %v, want %s", name, err, want)

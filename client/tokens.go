@@ -1,0 +1,98 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Invitation asks for a token.
+type Invitation struct {
+	// Role is "client", "admin", "proxy" or "node".
+	Role string `json:"role"`
+	// Put and Get confine a client to putting in some domains and getting from some, up to 64 of each.
+	// With neither it may use every domain; with one alone, it may do nothing of the other kind.
+	// Put allows making requests and receiving their replies, and Get answering them.
+	Put []string `json:"put,omitempty"`
+	Get []string `json:"get,omitempty"`
+	// Expires is how long the token lasts; 0 is for ever.
+	Expires time.Duration `json:"expires,omitempty"`
+	// Note says, in up to 200 bytes, whom the token is for. Tokens shows it.
+	Note string `json:"note,omitempty"`
+}
+
+// Invite makes a token, which can be used any number of times.
+func (a Admin) Invite(ctx context.Context, invitation Invitation) (string, error) {
+	return call[string](ctx, a.client, wire.MethodInvite, invitation)
+}
+
+// TokenInfo describes a token. It has nothing secret.
+type TokenInfo struct {
+	ID   string `json:"id"`
+	Role string `json:"role"`
+	// Put and Get are those of the Invitation.
+	Put    []string  `json:"put,omitempty"`
+	Get    []string  `json:"get,omitempty"`
+	Issued time.Time `json:"issued"`
+	// Expires is zero for never.
+	Expires time.Time `json:"expires,omitzero"`
+	Note    string    `json:"note,omitempty"`
+	// Own marks the token that this client was dialled with.
+	Own bool `json:"own,omitempty"`
+}
+
+// Tokens lists the tokens that are neither expired nor revoked, oldest first.
+func (a Admin) Tokens(ctx context.Context) ([]TokenInfo, error) {
+	tokens := []TokenInfo{}
+	for after := ""; ; after = tokens[len(tokens)-1].ID {
+		page, err := call[[]TokenInfo](ctx, a.client, wire.MethodTokens, wire.Named{Name: after})
+		if err != nil {
+			return nil, err
+		}
+		if len(page) == 0 {
+			break
+		}
+		tokens = append(tokens, page...)
+	}
+	for i := range tokens {
+		tokens[i].Own = tokens[i].ID == a.client.token.ID
+	}
+	slices.SortFunc(tokens, func(a, b TokenInfo) int { return cmp.Or(a.Issued.Compare(b.Issued), cmp.Compare(a.ID, b.ID)) })
+	return tokens, nil
+}
+
+// RevokeToken ends a token, given its ID or its text. Its connections close, their clients end with ErrUnauthorized,
+// and the messages that they held go back at no cost. The client's own token is refused with ErrConflict.
+func (a Admin) RevokeToken(ctx context.Context, idOrText string) error {
+	revocation := wire.Revocation{Text: auth.WithoutAuthority(idOrText)}
+	if auth.IsTokenID(idOrText) {
+		revocation = wire.Revocation{ID: idOrText}
+	}
+	_, err := call[struct{}](ctx, a.client, wire.MethodTokenRevoke, revocation)
+	return err
+}
+
+// use is what a queue is opened for.
+type use bool
+
+const toPut, toGet use = true, false
+
+// checkGrant spares the broker a request that it would refuse, and the user a queue made for nothing.
+func (c *Client) checkGrant(queue string, purpose use) error {
+	if c.token.Role != auth.RoleClient {
+		return nil
+	}
+	grants := wire.Grants{Put: c.token.Put, Get: c.token.Get}
+	refused := grants.RefusePut(queue)
+	if purpose == toGet {
+		refused = grants.RefuseGet(queue, c.inbox.secretOf(queue))
+	}
+	if refused != nil {
+		return publicError(refused)
+	}
+	return nil
+}

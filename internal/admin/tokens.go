@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"context"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+const (
+	// maxTokenAddrs keeps a token short. Its holder learns of the other nodes from whichever answers.
+	maxTokenAddrs = 5
+	tokensInPage  = 500
+)
+
+// ErrRevoked refuses the holder of a revoked token.
+var ErrRevoked = wire.Errorf(wire.CodeUnauthorized, "the token has been revoked: make another with `ramify invite`")
+
+// CheckToken returns the token if the cluster signed it, and it is neither expired nor revoked.
+func (d *Desk) CheckToken(text string) (auth.Token, error) {
+	token, err := d.Trust.Verify(text, time.Now())
+	if err != nil {
+		return token, &wire.Error{Code: wire.CodeUnauthorized, Text: err.Error()}
+	}
+	if d.Host.View().IsRevoked(token.ID) {
+		return token, ErrRevoked
+	}
+	return token, nil
+}
+
+// TokenAddrs is the addresses for a token that a node makes: its own first.
+func TokenAddrs(self wire.Node, view *wire.View) []string {
+	addrs := []string{self.Addr}
+	for _, node := range view.Nodes {
+		if node.ID != self.ID && len(addrs) < maxTokenAddrs {
+			addrs = append(addrs, node.Addr)
+		}
+	}
+	return addrs
+}
+
+// RecordOf is what the topology keeps of a token.
+func RecordOf(token auth.Token, note string) wire.TokenRecord {
+	return wire.TokenRecord{ID: token.ID, Role: string(token.Role), Grants: wire.Grants{Put: token.Put, Get: token.Get},
+		Issued: token.Issued, Expires: token.Expires, Note: note}
+}
+
+// invite hands a token out only once it is recorded, so that none is ever in use and missing from the list.
+func (d *Desk) invite(ctx context.Context, invitation client.Invitation) (string, error) {
+	grants, err := wire.Grants{Put: invitation.Put, Get: invitation.Get}.Tidy()
+	switch {
+	case err != nil:
+		return "", err
+	case invitation.Expires < 0:
+		return "", wire.Errorf(wire.CodeInvalid, "a token cannot expire in the past")
+	case len(invitation.Note) > wire.MaxNoteBytes || !utf8.ValidString(invitation.Note):
+		return "", wire.Errorf(wire.CodeInvalid, "a token's note is at most %d bytes of UTF-8", wire.MaxNoteBytes)
+	}
+	now := time.Now()
+	token := auth.Token{Role: auth.Role(invitation.Role), Addrs: TokenAddrs(d.Self, d.Host.View()), Put: grants.Put, Get: grants.Get, Issued: now}
+	if invitation.Expires > 0 {
+		token.Expires = now.Add(invitation.Expires)
+	}
+	text, token, err := d.Authority.Sign(token)
+	if err != nil {
+		return "", &wire.Error{Code: wire.CodeInvalid, Text: err.Error()}
+	}
+	_, err = d.Propose(ctx, topology.Command{RecordToken: &topology.TokenChange{Token: RecordOf(token, invitation.Note), Now: now}})
+	return text, err
+}
+
+func (d *Desk) tokens(ctx context.Context, after wire.Named) ([]wire.TokenRecord, error) {
+	return Ask[[]wire.TokenRecord](ctx, d.primaryOf(wire.TopologyPartition), methodTokens, after)
+}
+
+func (d *Desk) tokensHere(_ context.Context, after wire.Named) (page []wire.TokenRecord, err error) {
+	leading := false
+	err = d.Host.InTopology(func(t *loop.Topology) {
+		var state *topology.State
+		if state, leading = t.State(); leading {
+			page = state.TokensAfter(after.Name, tokensInPage, time.Now())
+		}
+	})
+	if err == nil && !leading {
+		err = loop.ErrNotPrimary
+	}
+	return page, err
+}
+
+// revoke refuses the caller's own token, so whoever revokes is left with an admin's token that works.
+func (d *Desk) revoke(ctx context.Context, caller Caller, revocation wire.Revocation) (struct{}, error) {
+	change := topology.TokenChange{Token: wire.TokenRecord{ID: revocation.ID}, Now: time.Now()}
+	if revocation.ID == "" {
+		// At the zero time no token has expired, and revoking one that has does no harm.
+		token, err := d.Trust.Verify(revocation.Text, time.Time{})
+		if err != nil {
+			return struct{}{}, wire.Errorf(wire.CodeInvalid, "that is neither an ID from \"ramify token ls\" nor a token to revoke: %v", err)
+		}
+		change.Token, change.Exists = RecordOf(token, ""), true
+	} else if !auth.IsTokenID(revocation.ID) {
+		return struct{}{}, wire.Errorf(wire.CodeInvalid, "that is not the ID of a token: see \"ramify token ls\"")
+	}
+	if change.Token.ID == caller.ID {
+		return struct{}{}, wire.Errorf(wire.CodeConflict,
+			"token %s is the one that this request was made with: make another with \"ramify invite admin\", and use that to revoke it", caller.ID)
+	}
+	_, err := d.Propose(ctx, topology.Command{RevokeToken: &change})
+	return struct{}{}, err
+}
