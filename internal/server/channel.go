@@ -27,6 +27,8 @@ func (ss *session) grant(f *wire.Open, queue string) (*channel, error) {
 		return nil, wire.Errorf(wire.CodeForbidden, "a node token only starts a node: use one made by \"ramify invite client\"")
 	case c.noPut != nil && c.noGet != nil:
 		return nil, wire.Errorf(wire.CodeForbidden, "%v; and %v", c.noPut, c.noGet)
+	case c.noGet != nil && f.Secret != "":
+		return nil, c.noGet
 	}
 	f.Again, f.Secret = f.Again || c.noGet != nil && wire.IsReplyQueue(queue), ""
 	return c, nil

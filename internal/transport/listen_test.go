@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 )
 
 func needsRefusals(t *testing.T) {
@@ -153,4 +154,24 @@ func TestUnixReplacesOnlyAStaleSocket(t *testing.T) {
 	if _, err := os.Lstat(path); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("after Close: %v", err)
 	}
+}
+
+func TestTLSClosesAConnectionBeyondThePendingLimitAtOnce(t *testing.T) {
+	l := must(listenWithLimit("127.0.0.1:0", serverTLS(), resetKey, 1))
+	defer l.Close()
+	silent := must(net.Dial("tcp", l.Addr()))
+	defer silent.Close()
+	if c, err := Dial(t.Context(), tlsScheme+l.Addr(), clientTLS(nil)); err == nil {
+		c.Close()
+		// Only a stall that made the silent one a dawdler lets a second in, and then in its place.
+		check(t, silent.SetReadDeadline(time.Now().Add(time.Second)))
+		if _, err := silent.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+			t.Fatalf("two connections had one place: %v", err)
+		}
+	}
+	silent.Close()
+	eventually(t, "there is room again", func() bool {
+		c, err := Dial(t.Context(), tlsScheme+l.Addr(), clientTLS(nil))
+		return err == nil && c.Close() == nil
+	})
 }

@@ -1,0 +1,95 @@
+package faults
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/server"
+	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/transport"
+)
+
+func limitedTo(limits server.Limits) tuning {
+	return func(config *server.NodeConfig) { config.Limits = limits }
+}
+
+func TestAFullNodeRefusesClientsAndAdmitsMembersAndAdmins(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(_ *testing.T, w *world) {
+		token, node := w.Invite("client"), w.Nodes[0].Addr()
+		p := w.Producer(w.DialWith(client.Config{Token: token, Addrs: []string{node}, Name: "first"}), queue)
+		w.expectError(w.tryDial(token, node), client.ErrLimit, "--max-connections")
+		w.Check(w.tryDial(w.Token, node))
+		w.AddNode()
+		w.AwaitHealth()
+		w.Check(w.tryDial(token, node, w.AddProxy("proxy").Addr()))
+
+		// A client that has lost its place waits for another.
+		heal := w.net.Cut("first", anyNode)
+		synctest.Wait()
+		usurper := w.DialWith(client.Config{Token: token, Addrs: []string{node}})
+		heal()
+		w.pass(everyTimeout)
+		w.Check(usurper.Close())
+		w.Put(p, 0, 1)
+	}, limitedTo(server.Limits{MaxConnections: 2}))
+}
+
+func TestTheLimitOnConsumersRefusesOnlyNewOnesAndFreesEveryPlace(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(_ *testing.T, w *world) {
+		at := w.DialWith(client.Config{Token: w.Token, Name: "first"})
+		s := w.Consumer(at, queue, client.ConsumerOptions{})
+		expectFull := func() {
+			w.T.Helper()
+			w.expectError(errorOf(at.Consumer(w.Ctx, queue, client.ConsumerOptions{})), client.ErrLimit, "--max-consumers")
+			w.expectError(errorOf(at.Listen(w.Ctx, broadcast, client.ListenOptions{})), client.ErrLimit, "--max-consumers")
+		}
+		for _, leave := range []func(*client.Client, *client.Consumer){
+			func(_ *client.Client, s *client.Consumer) { w.Check(s.Close()) },
+			func(c *client.Client, _ *client.Consumer) { w.crash(c, "second") },
+		} {
+			second := w.DialWith(client.Config{Token: w.Token, Name: "second"})
+			other := w.Consumer(second, "other", client.ConsumerOptions{})
+			expectFull()
+			w.Check(s.SetFilter(w.Ctx, "", "n >= 0"))
+			w.Check(s.SetFilter(w.Ctx, "", ""))
+			leave(second, other)
+			w.pass(everyTimeout)
+		}
+		w.Consumer(w.behind(w.AddProxy("proxy"), "uncounted"), "other", client.ConsumerOptions{})
+
+		// A consumer whose place was taken while it was away is let back in.
+		heal := w.net.Cut("first", anyNode)
+		synctest.Wait()
+		w.Consumer(w.Dial(), "other", client.ConsumerOptions{})
+		w.Consumer(w.Dial(), "other", client.ConsumerOptions{})
+		heal()
+		w.Put(w.Producer(at, queue), 0, 1)
+		w.want(s, 0, 1).Ack()
+		expectFull()
+	}, limitedTo(server.Limits{MaxConsumers: 2}))
+}
+
+func TestConnectionsThatShowNoTokenAreFewAndMakeWay(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(t *testing.T, w *world) {
+		began, ends := time.Now(), make(chan time.Duration)
+		for range 3 {
+			conn := Must(w.net.Host("silent").Dial(w.Ctx, w.Nodes[0].Addr(), auth.ClientTLS(Must(auth.ParseToken(w.Token))(t).Fingerprint, nil)))(t)
+			go func() {
+				defer conn.Close()
+				_ = conn.Receive(func(transport.Lane, []byte) error { return nil })
+				ends <- time.Since(began).Round(time.Second)
+			}()
+		}
+		refused := <-ends
+		w.Check(w.tryDial(w.Token))
+		if evicted, timedOut := <-ends, <-ends; refused != 0 || evicted > 3*time.Second || timedOut != 5*time.Second {
+			t.Errorf("the silent connections ended after %v, %v and %v", refused, evicted, timedOut)
+		}
+	}, limitedTo(server.Limits{MaxHandshakes: 2}))
+}

@@ -1,0 +1,47 @@
+package topology
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+func TestTokensAreBoundedAndForgottenOnlyWhenTheyHaveExpired(t *testing.T) {
+	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	token := func(n int, expires time.Time) wire.TokenRecord {
+		return wire.TokenRecord{ID: fmt.Sprint(n), Expires: expires}
+	}
+	founding := &Found{Tokens: []wire.TokenRecord{token(0, noon.Add(time.Hour)), token(1, noon.Add(time.Hour))}}
+	for n := 2; n < MaxTokens; n++ {
+		founding.Tokens = append(founding.Tokens, token(n, time.Time{}))
+	}
+	s, _ := Restore(nil)
+	expect := func(c Command, want wire.Code) {
+		t.Helper()
+		result, err := s.Apply(c.Encode())
+		if got := result.Error; err != nil || (got == nil) != (want == "") || got != nil && got.Code != want {
+			t.Fatalf("got %v and %v, want %q", got, err, want)
+		}
+	}
+	change := func(n int, after time.Duration) *TokenChange {
+		return &TokenChange{Token: token(n, time.Time{}), Now: noon.Add(after)}
+	}
+	expect(Command{Found: founding}, "")
+	expect(Command{RecordToken: change(-1, 0)}, wire.CodeLimit)
+	expect(Command{RevokeToken: change(-1, 0)}, wire.CodeNotFound)
+	expect(Command{RevokeToken: change(0, 0)}, "")
+	expect(Command{RecordToken: change(0, 0)}, "")
+	expect(Command{RecordToken: change(-1, 0)}, "")
+	expect(Command{RecordToken: change(-2, 0)}, wire.CodeLimit)
+	expect(Command{RecordToken: change(-2, time.Hour)}, "")
+	expect(Command{RevokeToken: change(2, 24*time.Hour)}, "")
+	if s, _ = Restore(s.Checkpoint()); !s.View.IsRevoked("0") || s.KnowsToken("1") {
+		t.Fatalf("within a day of their expiry: revoked %v, and the other is known: %t", s.View.Revoked, s.KnowsToken("1"))
+	}
+	expect(Command{RevokeToken: &TokenChange{Token: token(-3, time.Time{}), Now: noon.Add(25 * time.Hour), Exists: true}}, "")
+	if got := fmt.Sprint(s.View.Revoked, s.TokensAfter("-1", 2, noon)[1].ID); got != "[-3 2]10" {
+		t.Errorf("the revoked tokens, and the second of a page, are %s", got)
+	}
+}
