@@ -45,7 +45,7 @@ var callers = map[string]string{
 	"queue.ls": admins, "queue.info": admins, "queue.purge": admins, "queue.redrive": admins, "queue.rm": admins,
 	"app.add": admins, "app.seek": admins, "app.rm": admins,
 	"domain.ls": admins, "domain.apply": admins, "domain.rm": admins,
-	"node.drain": admins, "node.rm": admins,
+	"node.drain": admins, "node.rm": admins, "backup.state": admins, "backup.entries": admins,
 
 	"queue.peek":     "admin client both get",
 	"reply_queue.rm": "admin client both put elsewhere",
@@ -56,7 +56,7 @@ var callers = map[string]string{
 	"partition.status": nobody, "partition.change": nobody, "partition.register": nobody, "partition.configure": nobody,
 	"partition.peek": nobody, "partition.held": nobody, "partition.full": nobody, "partition.census": nobody,
 	"partition.tree": nobody, "partition.why": nobody, "partition.kick": nobody, "partition.adopt": nobody,
-	"node.disk": nobody,
+	"partition.state": nobody, "partition.entries": nobody, "node.disk": nobody,
 }
 
 var bodies = map[string]string{

@@ -244,4 +244,12 @@ func TestPeersFoundAClusterOnlyWhenAllHaveMetAndAWipedOneRejoins(t *testing.T) {
 	c.AwaitHealth()
 	nodes[1].Close()
 	c.Same("the backlog", c.Drain(c.Consumer(c.Dial(peers[0]), "jobs", client.ConsumerOptions{}), 50), Numbers(0, 50))
+
+	listed := Must(c.Admin.Tokens(ctx))(t)
+	for role, token := range tokens {
+		id := Must(auth.ParseToken(auth.WithoutAuthority(token)))(t).ID
+		if !slices.ContainsFunc(listed, func(info client.TokenInfo) bool { return info.ID == id && info.Role == string(role) }) {
+			t.Errorf("the %s token of init is not among %+v", role, listed)
+		}
+	}
 }
