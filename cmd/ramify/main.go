@@ -46,6 +46,8 @@ func newRootCommand() *cobra.Command {
 		newWhyCommand(),
 		newTreeCommand(),
 		newInitCommand(),
+		newDoctorCommand(),
+		newInspectCommand(),
 		newBackupCommand(),
 		newRestoreCommand(),
 		newRecoverCommand(),

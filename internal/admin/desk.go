@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/loop"
@@ -23,6 +24,8 @@ type Host interface {
 	// Linked lists the nodes that it keeps links to.
 	Linked() []wire.NodeID
 	Disk() Disk
+	// SyncTime measures a small write to the data directory.
+	SyncTime(context.Context) (time.Duration, error)
 	// Parents lists the links that lead towards a partition.
 	Parents(wire.PartitionID) []loop.Link
 }
@@ -48,8 +51,9 @@ const (
 	// A parent calls these on its child.
 	methodDescribe  = "hop.describe"
 	methodKickBelow = "hop.kick"
-	// A node calls this one on any other.
-	methodDisk = "node.disk"
+	// A node calls these on any other.
+	methodCheckup = "node.checkup"
+	methodDisk    = "node.disk"
 
 	// Nodes call these on the leader of a group.
 	methodPropose     = "topology.propose"
@@ -97,6 +101,7 @@ func init() {
 		wire.MethodQueueRm:       {admins, typed((*Desk).removeQueue)},
 		wire.MethodBackupState:   {admins, passOnBackup(methodState)},
 		wire.MethodBackupEntries: {admins, passOnBackup(methodEntries)},
+		wire.MethodCheckup:       {admins, typed((*Desk).checkup)},
 		wire.MethodWhy:           {admins, typed((*Desk).why)},
 		wire.MethodKick:          {admins, typed((*Desk).kick)},
 		wire.MethodTree:          {admins, typed((*Desk).tree)},
@@ -128,6 +133,7 @@ func init() {
 		methodCensus:      {nil, typed((*Desk).censusHere)},
 		methodState:       {nil, typed((*Desk).stateHere)},
 		methodEntries:     {nil, typed((*Desk).entriesHere)},
+		methodCheckup:     {nil, typed((*Desk).checkupHere)},
 		methodWhy:         {nil, typed((*Desk).whyHere)},
 		methodKickTop:     {nil, typed((*Desk).kickHere)},
 		methodDisk:        {nil, typed((*Desk).diskHere)},

@@ -1,12 +1,15 @@
 package server
 
 import (
+	"context"
+	"errors"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/storage"
 )
 
 // reservedSegments is held back on the disk, and puts stop when less than as much again is free.
@@ -15,6 +18,7 @@ const reservedSegments = 2
 
 // watchDisk refuses puts while the disk is nearly full, and takes them again when it is not.
 func (s *Server) watchDisk(data string) {
+	s.data, s.probing = data, make(chan struct{}, 1)
 	look := func() {
 		if free, err := s.reserve.FreeBytes(data); err == nil {
 			s.freeDisk.Store(free)
@@ -33,4 +37,29 @@ func (s *Server) watchDisk(data string) {
 // Disk is as it was when it was last looked at, since a disk that hangs must not hold up an answer.
 func (s *surroundings) Disk() admin.Disk {
 	return admin.Disk{Free: s.freeDisk.Load(), Full: s.putRefusal.Load() != nil}
+}
+
+var errDiskHangs = errors.New("a small write and its sync have not ended in time")
+
+// SyncTime runs one probe at a time, so that a disk which hangs holds one goroutine only.
+func (s *surroundings) SyncTime(ctx context.Context) (time.Duration, error) {
+	select {
+	case s.probing <- struct{}{}:
+	case <-ctx.Done():
+		return 0, errDiskHangs
+	}
+	var median time.Duration
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		median, err = storage.SyncTime(s.reserve.FS, s.data, time.Now)
+		<-s.probing
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return median, err
+	case <-ctx.Done():
+		return 0, errDiskHangs
+	}
 }

@@ -85,13 +85,7 @@ func Recover(fsys storage.FS, data string) (recovery loop.Recovery, err error) {
 	if fsys == nil {
 		fsys = storage.OS()
 	}
-	if _, err := fsys.Size(data + "/FORMAT"); err != nil {
-		return recovery, fmt.Errorf("%s is not the data directory of a node: %w", data, err)
-	}
-	dir, err := storage.OpenDir(fsys, data)
-	if errors.Is(err, storage.ErrLocked) {
-		err = fmt.Errorf("%s is %w: stop the node first", data, storage.ErrLocked)
-	}
+	dir, err := openStopped(fsys, data)
 	if err != nil {
 		return recovery, err
 	}

@@ -54,8 +54,11 @@ type Server struct {
 	segmentBytes int64
 	topology     *runner[*loop.Topology]
 	adminToken   adminToken
-	freeDisk     atomic.Int64
-	putRefusal   atomic.Pointer[wire.Error]
+	// data is the data directory, and probing has a value while its sync time is measured.
+	data       string
+	probing    chan struct{}
+	freeDisk   atomic.Int64
+	putRefusal atomic.Pointer[wire.Error]
 
 	view        atomic.Pointer[wire.View]
 	viewChanged chan struct{}

@@ -18,6 +18,7 @@ const (
 	MethodAppSeek      = "app.seek"
 	MethodAppRm        = "app.rm"
 	MethodTree         = "tree"
+	MethodCheckup      = "checkup"
 	MethodWhy          = "why"
 	MethodKick         = "consumer.kick"
 	MethodDomains      = "domain.ls"
@@ -70,4 +71,16 @@ type NewApp struct {
 	From   Position `json:"from,omitzero"`
 	// MaxLag is nil to leave that of an app that exists.
 	MaxLag *time.Duration `json:"max_lag,omitempty"`
+}
+
+// Stopwatch is when a call came and when it was answered, by the clock of whoever answered.
+type Stopwatch struct {
+	Began time.Time `json:"began"`
+	Ended time.Time `json:"ended"`
+}
+
+// Against returns how far that clock is ahead of the caller's, and by how much that may be wrong: half the time on the way.
+func (s Stopwatch) Against(asked, answered time.Time) (ahead, doubt time.Duration) {
+	doubt = max(answered.Sub(asked)-s.Ended.Sub(s.Began), 0) / 2
+	return s.Began.Sub(asked) - doubt, doubt
 }

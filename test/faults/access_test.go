@@ -40,7 +40,7 @@ const (
 
 // callers has, for every method, who may call it. The body is "{}" unless there is one in bodies.
 var callers = map[string]string{
-	"status": admins, "tree": admins, "why": admins, "consumer.kick": admins,
+	"status": admins, "checkup": admins, "tree": admins, "why": admins, "consumer.kick": admins,
 	"invite": admins, "token.ls": admins, "token.revoke": admins,
 	"queue.ls": admins, "queue.info": admins, "queue.purge": admins, "queue.redrive": admins, "queue.rm": admins,
 	"app.add": admins, "app.seek": admins, "app.rm": admins,
@@ -56,7 +56,7 @@ var callers = map[string]string{
 	"partition.status": nobody, "partition.change": nobody, "partition.register": nobody, "partition.configure": nobody,
 	"partition.peek": nobody, "partition.held": nobody, "partition.full": nobody, "partition.census": nobody,
 	"partition.tree": nobody, "partition.why": nobody, "partition.kick": nobody, "partition.adopt": nobody,
-	"partition.state": nobody, "partition.entries": nobody, "node.disk": nobody,
+	"partition.state": nobody, "partition.entries": nobody, "node.disk": nobody, "node.checkup": nobody,
 }
 
 var bodies = map[string]string{

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/storage"
+)
+
+func newInspectCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "inspect DIR",
+		Short: "Check and list a stopped node's data directory",
+		Long: `Check and list a stopped node's data directory. It reads every message that is kept, changes nothing,
+and fails if anything is damaged. It shows this node's copies, which may be behind the others'.`,
+		Example: "  ramify inspect /var/lib/ramify\n  ramify inspect /var/lib/ramify --json",
+		Args:    arguments("DIR"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			bar := newByteBar("checking", 0)
+			found, err := server.Inspect(storage.OS(), args[0], func(partition wire.PartitionID, done, total int64) error {
+				if bar.GetMax64() != total+1 {
+					bar.Describe(fmt.Sprint("checking partition ", partition))
+					bar.ChangeMax64(total + 1)
+				}
+				_ = bar.Set64(done) // A bar that cannot be drawn is no reason to stop.
+				return cmd.Context().Err()
+			})
+			if bar.Close(); err == nil {
+				err = show(found, asJSON, drawInspection)
+			}
+			if err == nil && !found.Whole {
+				err = errors.New("the directory is damaged. A node with peers replaces a damaged copy by itself when it starts; one without needs \"ramify restore\"")
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolP("yes", "y", false, "changes nothing, since nothing is destroyed")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func drawInspection(found server.Inspection) string {
+	copies, queues := table{{"PARTITION", "TERM", "LAST ENTRY", "ON DISK", "STATE"}}, table{}
+	for _, c := range found.Copies {
+		name, state := strconv.Itoa(int(c.Partition)), cmp.Or(c.Damage, "whole")
+		if c.Partition == wire.TopologyPartition {
+			name = "topology"
+		}
+		if len(c.Nodes) > 0 {
+			state += "; the nodes are " + strings.Join(c.Nodes, ", ")
+		}
+		copies.add(name, commas(c.Term), commas(c.LastEntry), sizeText(c.Bytes), state)
+		for _, q := range c.Queues {
+			var apps []string
+			for _, app := range q.Apps {
+				apps = append(apps, fmt.Sprintf("%s (lag %s, dead %s)", app.Name, commas(app.Lag), commas(app.Dead)))
+			}
+			queues.add(q.Name, name, commas(q.Messages), sizeText(q.Bytes), strings.Join(apps, ", "))
+		}
+	}
+	slices.SortFunc(queues, func(a, b []string) int { return cmp.Compare(a[0], b[0]) })
+	queues = append(table{{"QUEUE", "PARTITION", "MESSAGES", "BYTES", "APPS"}}, queues...)
+	return fmt.Sprintf("Node %s, format %d.\n\n%s\n%s", printable(found.Node), found.Format, copies, queues)
+}
