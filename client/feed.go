@@ -32,10 +32,11 @@ type feed struct {
 	// liveSeq is the report that introduces the feed to the present channel.
 	liveSeq uint64
 
-	// mu guards err, and orders a subscriber's last look with the wake-up.
-	mu    sync.Mutex
-	grown sync.Cond
-	err   error
+	// mu guards the rest, and orders a subscriber's last look with the wake-up.
+	mu           sync.Mutex
+	grown        sync.Cond
+	err          error
+	othersAsleep bool
 }
 
 // place is a point in a feed. It holds no message, so a subscriber that is up to date keeps none alive.
@@ -104,7 +105,16 @@ func (f *feed) append(step *entry, size int64) {
 	}
 	f.end.next.Store(step)
 	f.end = step.after
-	f.wake()
+	f.wakeFirst()
+}
+
+// wakeFirst leaves it to one subscriber to wake the others. By then the link's reader has appended all the frames
+// that came together, and they cost one wake-up between them.
+func (f *feed) wakeFirst() {
+	f.mu.Lock()
+	f.othersAsleep = true
+	f.grown.Signal()
+	f.mu.Unlock()
 }
 
 func (f *feed) skipLaggards() {
@@ -138,7 +148,10 @@ func (f *feed) await(ctx context.Context, s *Subscriber, at *place) error {
 		return nil
 	}
 	if f.err == nil {
-		f.grown.Wait()
+		if f.grown.Wait(); f.othersAsleep {
+			f.othersAsleep = false
+			f.grown.Broadcast()
+		}
 		return nil
 	}
 	return f.err

@@ -1,0 +1,53 @@
+package client
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// BenchmarkHandOver takes a frame to the loop of every subscriber of one connection, each of which was asleep.
+func BenchmarkHandOver(b *testing.B) {
+	for _, shape := range []struct{ subscribers, messages int }{{1, 256}, {100, 1}, {5000, 1}, {5000, 256}} {
+		b.Run(fmt.Sprintf("subscribers=%d/messages=%d", shape.subscribers, shape.messages), func(b *testing.B) {
+			a := &attachment{}
+			f := a.feedFor(wire.Interest{})
+			var running, served sync.WaitGroup
+			defer running.Wait()
+			defer f.fail(ErrClosed)
+			for range shape.subscribers {
+				s := &Subscriber{feed: f, bufferBytes: defaultLagBytes}
+				f.add(s)
+				running.Go(func() {
+					seen := 0
+					for _, err := range s.Messages(b.Context()) {
+						if seen++; err == nil && seen == shape.messages {
+							seen = 0
+							served.Done()
+						}
+					}
+				})
+			}
+
+			var batch []byte
+			for range shape.messages {
+				batch = (&wire.Message{Body: make([]byte, 128)}).Append(batch)
+			}
+			all := wire.Ranges{{End: uint64(shape.messages)}}
+			parcel, err := wire.NewParcel(all, batch)
+			if err != nil {
+				b.Fatal(err)
+			}
+			frame := &wire.Deliver{Batch: all[0], Carried: all, Parcel: parcel, Targets: []wire.Target{{Group: f.id, Offsets: all}}}
+			b.ReportAllocs()
+			for b.Loop() {
+				served.Add(shape.subscribers)
+				a.broadcast(frame)
+				served.Wait()
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*shape.subscribers*shape.messages), "ns/delivery")
+		})
+	}
+}
