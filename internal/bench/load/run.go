@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -18,6 +19,7 @@ var errStalled = errors.New("the broker stopped answering")
 func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer) (Result, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	defer runtime.KeepAlive(ballast(len(consumers)))
 	a := newAudience(plan, len(consumers))
 	var starting, running sync.WaitGroup
 	starting.Add(len(consumers))
