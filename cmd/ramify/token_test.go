@@ -17,7 +17,7 @@ func TestATokenIsConfinedListedAndRevoked(t *testing.T) {
 	u.start("invite", "client", "--put", "").exits(exitUsage, "at least one domain")
 	u.start("invite", "admin", "--put", "priority").exits(exitUsage, "for the role client")
 	shop.start("put", "jobs", "no").exits(exitRefused, "--put priority")
-	getting := shop.listen("get", "jobs")
+	getting := shop.listen("jobs")
 
 	table := squeezed(u.run("token", "ls"))
 	u.contains(table, "admin * *", "never admin.token of node-1 (this command's)", "client - fanout,priority", `the \x1bshop`)
@@ -36,7 +36,7 @@ func TestConnectionsAreLimitedOnEveryTransport(t *testing.T) {
 	socket := filepath.Join(t.TempDir(), "s")
 	u, node := withNode(t, "--max-connections", "1", "--socket", socket)
 	user := u.with("RAMIFY_TOKEN=" + strings.TrimSpace(u.run("invite", "client")))
-	u.listen("get", "jobs")
+	u.listen("jobs")
 	for _, addr := range []string{"quic://" + node.addr(), "tls://" + node.addr(), "unix://" + socket} {
 		user.start("put", "jobs", "no", "--server", addr).exits(exitRefused, "--max-connections allows (1)")
 	}

@@ -38,10 +38,10 @@ func (w *world) tryDial(token string, addrs ...string) error {
 	return err
 }
 
-func (w *world) expectRevoked(err error) {
+func (w *world) expectFinal(err error, says string) {
 	w.T.Helper()
-	if !wire.Final(err) || !strings.Contains(err.Error(), "revoked") {
-		w.T.Fatalf("got %v, want a revocation", err)
+	if !wire.Final(err) || !strings.Contains(err.Error(), says) {
+		w.T.Fatalf("got %v, want a refusal with %q", err, says)
 	}
 }
 
@@ -157,13 +157,22 @@ func TestAProxyEndsWithItsTokenAndANodeOutlivesIts(t *testing.T) {
 	t.Parallel()
 	simulate(t, 2, func(t *testing.T, w *world) {
 		inner, outer := w.chain()
+		inner.Close()
+		inner.Config.Join = w.invite(client.Invitation{Role: "proxy", Expires: everyTimeout})
+		inner.Start()
 		at := w.Dial(outer.Addr(), inner.Addr(), w.Nodes[0].Addr())
 		p, s := w.Producer(at, queue), w.Consumer(at, queue, client.ConsumerOptions{})
 		for n, proxy := range []*Proxy{outer, inner} {
-			w.revoke(proxy.Config.Join)
+			end := "revoked"
+			if proxy == outer {
+				w.revoke(proxy.Config.Join)
+			} else {
+				end = "expired"
+				w.pass(time.Until(Must(auth.ParseToken(proxy.Config.Join))(t).Expires))
+			}
 			select {
 			case reason := <-proxy.Failed():
-				w.expectRevoked(reason)
+				w.expectFinal(reason, end)
 			case <-time.After(closeWithin):
 				t.Fatalf("%s goes on", proxy.Name())
 			}
@@ -171,7 +180,7 @@ func TestAProxyEndsWithItsTokenAndANodeOutlivesIts(t *testing.T) {
 			w.Put(p, n, n+1)
 			w.want(s, n, 1).Ack()
 			proxy.Close()
-			w.expectRevoked(errorOf(server.StartProxy(w.Ctx, server.ProxyConfig{Config: proxy.Config.Config})))
+			w.expectFinal(errorOf(server.StartProxy(w.Ctx, server.ProxyConfig{Config: proxy.Config.Config})), end)
 		}
 
 		second := w.Nodes[1]
@@ -180,7 +189,7 @@ func TestAProxyEndsWithItsTokenAndANodeOutlivesIts(t *testing.T) {
 		w.start(second)
 		w.AwaitHealth()
 		newcomer := server.NodeConfig{Data: t.TempDir(), Config: server.Config{Listen: "new:0", Join: second.Config.Join, Network: w.net.Host("new")}}
-		w.expectRevoked(errorOf(server.StartNode(w.Ctx, newcomer)))
+		w.expectFinal(errorOf(server.StartNode(w.Ctx, newcomer)), "revoked")
 	})
 }
 
