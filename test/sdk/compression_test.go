@@ -88,10 +88,12 @@ func TestTheLargestMessageIsMeasuredUncompressed(t *testing.T) {
 	s := newSite(t, 1)
 	p := s.compressing("large")
 	s.expectError(errorOf(p.Put(s.Ctx, Padded(0, p.MaxMessageSize()))), client.ErrTooLarge, "16777217 bytes")
-	// Compressed, these would all fit one batch.
+	// While there is no path these gather, and compressed they would all fit one batch.
+	s.proxy.Close()
 	for n := range 7 {
 		Must(p.PutAsync(s.Ctx, Padded(n, p.MaxMessageSize()-1)))(t)
 	}
+	s.proxy.Start()
 	s.Check(p.Flush(s.Ctx))
 	if d := s.Take(s.Consumer(s.client(), "large", client.ConsumerOptions{}), 1)[0]; len(d.Body) != p.MaxMessageSize() {
 		t.Errorf("the body has %d bytes", len(d.Body))

@@ -21,18 +21,19 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // site is a cluster with a proxy, behind which its clients are.
 type site struct {
 	*Cluster
-	proxy, token string
+	proxy *Proxy
+	token string
 }
 
 func newSite(t *testing.T, nodes int) site {
 	t.Parallel()
 	c := Start(t, nodes)
-	return site{c, c.AddProxy("proxy").Addr(), c.Invite("client")}
+	return site{c, c.AddProxy("proxy"), c.Invite("client")}
 }
 
 // client has a client's token.
 func (s site) client() *client.Client {
-	return s.DialWith(client.Config{Token: s.token, Addrs: []string{s.proxy}})
+	return s.DialWith(client.Config{Token: s.token, Addrs: []string{s.proxy.Addr()}})
 }
 
 func (s site) expectError(err, kind error, text string) {
@@ -49,7 +50,7 @@ func text(body string) client.Message { return client.Message{Body: []byte(body)
 // dialRaw makes a link with a client's token, for what the client would never send.
 func (s site) dialRaw(handle func(wire.Frame)) *link.Link {
 	dialer := link.Dialer{
-		Addrs: func() []string { return []string{s.proxy} }, Hello: wire.Hello{Token: s.token, Timeout: link.MaxTimeout},
+		Addrs: func() []string { return []string{s.proxy.Addr()} }, Hello: wire.Hello{Token: s.token, Timeout: link.MaxTimeout},
 		TLS: auth.ClientTLS(Must(auth.ParseToken(s.token))(s.T).Fingerprint, nil),
 		Handle: func(_ *link.Link, f wire.Frame) error {
 			handle(f)
