@@ -101,6 +101,10 @@ func TestEveryCallIsAllowedToItsRolesAndGrantsAlone(t *testing.T) {
 				if !ok {
 					body = "{}"
 				}
+				// A backup has the cluster's key, which no proxy may see.
+				if strings.HasPrefix(method, "backup.") && addr != w.Nodes[0].Addr() {
+					allowed = nobody
+				}
 				// Only a proxy may speak for another, so the admin's token in the call must lend nothing.
 				call := wire.Call{Method: method, Body: json.RawMessage(body)}
 				if holder != "proxy" {
