@@ -109,16 +109,20 @@ func (s *State) Queue(name string) (wire.Queue, bool) {
 
 // QueuesAfter lists, by name, up to limit queues whose names come after one.
 func (s *State) QueuesAfter(after string, limit int) (queues []wire.Queue) {
-	if s.sorted == nil {
-		s.sorted = slices.Sorted(maps.Keys(s.Queues))
-	}
-	from, _ := slices.BinarySearch(s.sorted, after+"\x00")
+	from, _ := slices.BinarySearch(s.sortedNames(), after+"\x00")
 	names := s.sorted[from:]
 	for _, name := range names[:min(limit, len(names))] {
 		queue, _ := s.Queue(name)
 		queues = append(queues, queue)
 	}
 	return queues
+}
+
+func (s *State) sortedNames() []string {
+	if s.sorted == nil {
+		s.sorted = slices.Sorted(maps.Keys(s.Queues))
+	}
+	return s.sorted
 }
 
 // QueuesOf counts a domain's queues, but for reply queues.

@@ -57,6 +57,7 @@ const (
 
 	// Nodes call these on the leader of a group.
 	methodPropose     = "topology.propose"
+	methodSearch      = "topology.search"
 	methodLookUp      = "topology.look"
 	methodTokens      = "topology.tokens"
 	methodGroupStatus = "partition.status"
@@ -92,6 +93,7 @@ func init() {
 		wire.MethodTokens:        {admins, typed((*Desk).tokens)},
 		wire.MethodTokenRevoke:   {admins, typedFor((*Desk).revoke)},
 		wire.MethodQueues:        {admins, typed((*Desk).queues)},
+		wire.MethodQueueSearch:   {admins, typed((*Desk).searchQueues)},
 		wire.MethodQueueInfo:     {admins, typed((*Desk).queueInfo)},
 		wire.MethodQueuePurge:    {admins, typed((*Desk).purge)},
 		wire.MethodQueueRedrive:  {admins, typed((*Desk).redrive)},
@@ -119,6 +121,7 @@ func init() {
 		methodOpenQueue: {[]auth.Role{auth.RoleProxy}, typed((*Desk).openQueue)},
 
 		methodPropose:     {nil, typed((*Desk).proposeHere)},
+		methodSearch:      {nil, typed((*Desk).searchHere)},
 		methodLookUp:      {nil, typed((*Desk).lookUpHere)},
 		methodTokens:      {nil, typed((*Desk).tokensHere)},
 		methodGroupStatus: {nil, typed((*Desk).groupStatusHere)},

@@ -47,11 +47,16 @@ func (d *Desk) queues(ctx context.Context, after wire.Named) ([]client.QueueInfo
 	if err != nil {
 		return nil, err
 	}
+	return d.censusOfAll(ctx, found.Queues), nil
+}
+
+// censusOfAll describes queues of any partitions, by name.
+func (d *Desk) censusOfAll(ctx context.Context, all []wire.Queue) []client.QueueInfo {
 	byPartition := map[wire.PartitionID][]wire.Queue{}
-	for _, queue := range found.Queues {
+	for _, queue := range all {
 		byPartition[queue.Partition] = append(byPartition[queue.Partition], queue)
 	}
-	var page []client.QueueInfo
+	page := []client.QueueInfo{}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for partition, queues := range byPartition {
@@ -67,7 +72,7 @@ func (d *Desk) queues(ctx context.Context, after wire.Named) ([]client.QueueInfo
 	}
 	asking.Wait()
 	slices.SortFunc(page, func(a, b client.QueueInfo) int { return cmp.Compare(a.Name, b.Name) })
-	return page, nil
+	return page
 }
 
 func bareInfo(queue wire.Queue) client.QueueInfo {

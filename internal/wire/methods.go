@@ -9,6 +9,7 @@ const (
 	MethodTokens       = "token.ls"
 	MethodTokenRevoke  = "token.revoke"
 	MethodQueues       = "queue.ls"
+	MethodQueueSearch  = "queue.search"
 	MethodQueueInfo    = "queue.info"
 	MethodQueuePeek    = "queue.peek"
 	MethodQueuePurge   = "queue.purge"
@@ -29,6 +30,9 @@ const (
 	// A client's token may call this one, and MethodQueuePeek.
 	MethodReplyQueueRm = "reply_queue.rm"
 )
+
+// MethodConsoleTicket is answered by the node or proxy that gets it, and never passed up.
+const MethodConsoleTicket = "console.ticket"
 
 // Named is the body of a call about one queue, domain or node.
 type Named struct {

@@ -1,0 +1,45 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const maxSearchBytes = 300
+
+type searched struct {
+	Queues  []wire.Queue `json:"queues"`
+	Matches int          `json:"matches"`
+}
+
+func (d *Desk) searchQueues(ctx context.Context, search client.QueueSearch) (client.QueuePage, error) {
+	switch {
+	case len(search.Text) > maxSearchBytes:
+		return client.QueuePage{}, wire.Errorf(wire.CodeInvalid, "a search may have at most %d bytes", maxSearchBytes)
+	case search.Skip < 0 || search.Limit < 0 || search.Limit > queuesInPage:
+		return client.QueuePage{}, wire.Errorf(wire.CodeInvalid, "a search skips 0 or more queues, and lists at most %d", queuesInPage)
+	}
+	found, err := Ask[searched](ctx, d.primaryOf(wire.TopologyPartition), methodSearch, search)
+	if err != nil {
+		return client.QueuePage{}, err
+	}
+	return client.QueuePage{Queues: d.censusOfAll(ctx, found.Queues), Matches: found.Matches}, nil
+}
+
+func (d *Desk) searchHere(_ context.Context, search client.QueueSearch) (found searched, err error) {
+	leading := false
+	err = d.Host.InTopology(func(t *loop.Topology) {
+		state, leads := t.State()
+		if leading = leads; leads {
+			found.Queues, found.Matches = state.SearchQueues(search.Text, search.Skip, cmp.Or(search.Limit, queuesInPage))
+		}
+	})
+	if err == nil && !leading {
+		err = loop.ErrNotPrimary
+	}
+	return found, err
+}

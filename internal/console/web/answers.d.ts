@@ -1,0 +1,118 @@
+// The JSON that the scripts read. Package client and messages.go say what each field means.
+
+interface Answers {
+  "sign-in": { session: string };
+  "sign-out": {};
+  status: Status;
+  domains: Domain[];
+  queues: { queues: Queue[]; matches: number };
+  queue: Queue;
+  tree: Hop;
+  why: Why;
+  messages: { messages: Message[]; next: number };
+  redrive: {};
+  purge: {};
+}
+
+interface Status {
+  healthy: boolean;
+  nodes: { name: string; addr: string; up: boolean; draining: boolean; primaries: number; copies: number }[];
+  topology: Partition;
+  partitions: Partition[];
+  warnings?: { kind: string; text: string; remedy: string }[] | null;
+}
+
+interface Partition {
+  id: number;
+  primary: string;
+  healthy: boolean;
+  copies: { node: string; voting: boolean; caught_up: boolean; behind: number }[];
+}
+
+interface Domain {
+  name: string;
+  mode: string;
+  queues: number;
+}
+
+interface Queue {
+  id: number;
+  name: string;
+  mode: string;
+  partition: number;
+  primary: string;
+  messages: number;
+  bytes: number;
+  next_offset: number;
+  consumers: number;
+  apps: App[];
+}
+
+interface App {
+  name: string;
+  filter?: string;
+  ready: number;
+  held: number;
+  delayed: number;
+  dead: number;
+  lag: number;
+  consumers: number;
+  expired: number;
+}
+
+interface Hop {
+  name: string;
+  role: string;
+  link?: Counters & { transport: string };
+  groups?: Group[];
+  children?: Hop[];
+  error?: string;
+}
+
+interface Counters {
+  deliveries: number;
+  bodies: number;
+  bytes: number;
+  dropped: number;
+}
+
+interface Group {
+  app?: string;
+  topic?: string;
+  filter?: string;
+  priority: number;
+  consumers: number;
+  held: number;
+}
+
+interface Why {
+  causes?: Cause[] | null;
+  apps?: { app: string; waiting: number; oldest_age_ns?: number; holder?: string; causes?: Cause[] | null }[] | null;
+}
+
+interface Cause {
+  cause: string;
+  messages?: number;
+  detail: string;
+  remedy: string;
+}
+
+interface Message {
+  offset: number;
+  time: string;
+  topic: string;
+  key: string;
+  id: string;
+  urgent: boolean;
+  attempts: number;
+  reason: string;
+  props: { name: string; type: string; value: Preview }[];
+  body: Preview;
+}
+
+interface Preview {
+  text: string;
+  binary: boolean;
+  size: number;
+  cut: boolean;
+}

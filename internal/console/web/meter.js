@@ -1,0 +1,81 @@
+// The broker keeps counters and no history. Rates are their differences, and the history is that of this page.
+import { sum } from "./format.js";
+import { backlog } from "./queues.js";
+
+/** How far back the samples go, in milliseconds. */
+export const memory = 5 * 60_000;
+/** Samples further apart than this have a hole between them. */
+export const longestStep = 10_000;
+
+/** @typedef {{time: number, value: number}[]} Series */
+/** A hop with what goes down its link each second. Its ID stays the same while it keeps its place.
+ * @typedef {{id: string, hop: Hop, flow: Counters | undefined, children: Metered[]}} Metered */
+
+/** @param {(of: keyof Counters) => number} value @returns {Counters} */
+export const counters = (value) => ({ deliveries: value("deliveries"), bodies: value("bodies"), bytes: value("bytes"), dropped: value("dropped") });
+
+/** @param {Series} series @param {number} time @param {number} value */
+function record(series, time, value) {
+  series.push({ time, value });
+  while (series[0].time < time - memory) series.shift();
+}
+
+export class Meter {
+  /** @type {Series} */ stored = [];
+  /** @type {Series} */ delivered = [];
+  /** @type {Series} */ dropped = [];
+  /** @type {Series} */ backlog = [];
+  /** @type {Series} */ dead = [];
+  /** @type {Series} */ consumers = [];
+  /** @type {Queue | undefined} */ queue;
+  /** @type {Metered | undefined} */ tree;
+  #queueTime = 0;
+  #treeTime = 0;
+  /** @type {Map<string, Counters>} */ #links = new Map();
+
+  /** @param {string} name */
+  constructor(name) {
+    this.name = name;
+  }
+
+  /** @param {Queue} queue */
+  addQueue(queue) {
+    const now = Date.now(), step = now - this.#queueTime;
+    if (this.queue?.id === queue.id && step > 0 && step < longestStep) {
+      record(this.stored, now, (Math.max(queue.next_offset - this.queue.next_offset, 0) * 1000) / step);
+    }
+    record(this.backlog, now, backlog(queue));
+    record(this.dead, now, sum(queue.apps, (app) => app.dead));
+    record(this.consumers, now, queue.consumers);
+    [this.queue, this.#queueTime] = [queue, now];
+  }
+
+  /** @param {Hop} primary */
+  addTree(primary) {
+    const now = Date.now(), step = now - this.#treeTime, before = this.#links, measurable = step > 0 && step < longestStep;
+    this.#links = new Map();
+    /** @param {Hop} hop @param {string} id @returns {Metered} */
+    const measure = (hop, id) => {
+      const link = hop.link, last = before.get(id);
+      if (link) this.#links.set(id, link);
+      // A counter that fell belongs to a new link, and one sample of that gives no rate.
+      const flow = link && last && measurable && link.deliveries >= last.deliveries
+        ? counters((of) => (Math.max(link[of] - last[of], 0) * 1000) / step) : undefined;
+      /** @type {Map<string, number>} */
+      const namesakes = new Map();
+      const children = (hop.children ?? []).map((child) => {
+        namesakes.set(child.name, (namesakes.get(child.name) ?? 0) + 1);
+        return measure(child, `${id}/${child.name}#${namesakes.get(child.name)}`);
+      });
+      return { id, hop, flow, children };
+    };
+    [this.tree, this.#treeTime] = [measure(primary, primary.name), now];
+    if (measurable) {
+      record(this.delivered, now, sum(this.tree.children, (child) => child.flow?.deliveries ?? 0));
+      record(this.dropped, now, droppedBelow(this.tree));
+    }
+  }
+}
+
+/** @param {Metered} at @returns {number} */
+const droppedBelow = (at) => sum(at.children, (child) => (child.flow?.dropped ?? 0) + droppedBelow(child));
