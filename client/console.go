@@ -13,6 +13,8 @@ type ConsoleTicket struct {
 	// Server is the name of the node or proxy, and Machine the host name of its machine, which is whose loopback URL may mean.
 	Server  string `json:"server"`
 	Machine string `json:"machine"`
+	// ClusterCertificate says that it serves HTTPS with a certificate of the cluster's own, which no browser accepts.
+	ClusterCertificate bool `json:"cluster_certificate"`
 }
 
 // ConsoleTicket asks the node or proxy that the client is connected to. One that serves no HTTP gives ErrNotFound.

@@ -14,7 +14,7 @@ const module = "github.com/ramify-mq/ramify/"
 var rows = [][]string{
 	{"cmd/ramify", "ramifytest", "internal/testcluster", "examples"},
 	{"internal/server", "internal/demo"},
-	{"internal/admin", "internal/doctor", "internal/bench"},
+	{"internal/admin", "internal/doctor", "internal/bench", "internal/console"},
 	{"internal/loop", "internal/launch", "internal/lines", "internal/history"},
 	{"primary", "proxy"},
 	{"topology", "replica"},

@@ -45,6 +45,7 @@ func newRootCommand() *cobra.Command {
 		newConsumerCommand(),
 		newWhyCommand(),
 		newTreeCommand(),
+		newConsoleCommand(),
 		newInitCommand(),
 		newDoctorCommand(),
 		newInspectCommand(),

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -28,6 +29,8 @@ type Host interface {
 	SyncTime(context.Context) (time.Duration, error)
 	// Parents lists the links that lead towards a partition.
 	Parents(wire.PartitionID) []loop.Link
+	// ConsoleTicket lets the holder of a token into the web console of this process.
+	ConsoleTicket(token string, expires time.Time) (client.ConsoleTicket, error)
 }
 
 // Desk answers calls. It is safe to share.
@@ -94,6 +97,7 @@ func init() {
 		wire.MethodTokenRevoke:   {admins, typedFor((*Desk).revoke)},
 		wire.MethodQueues:        {admins, typed((*Desk).queues)},
 		wire.MethodQueueSearch:   {admins, typed((*Desk).searchQueues)},
+		wire.MethodConsoleTicket: {admins, typedFor((*Desk).consoleTicket)},
 		wire.MethodQueueInfo:     {admins, typed((*Desk).queueInfo)},
 		wire.MethodQueuePurge:    {admins, typed((*Desk).purge)},
 		wire.MethodQueueRedrive:  {admins, typed((*Desk).redrive)},
@@ -178,7 +182,7 @@ func (d *Desk) Answer(ctx context.Context, caller Caller, call *wire.Call) (json
 		}
 		caller = HolderOf(token, call.Token)
 	}
-	if d.Authority == nil {
+	if d.Authority == nil && call.Method != wire.MethodConsoleTicket {
 		return d.passUp(ctx, caller, *call)
 	}
 	m, known := methods[call.Method]

@@ -44,6 +44,7 @@ func (c *Console) addCalls() {
 	handle(c, "GET", "queues", searchQueues)
 	handle(c, "GET", "queue", aboutQueue(client.Admin.Queue))
 	handle(c, "GET", "tree", aboutQueue(client.Admin.Tree))
+	handle(c, "GET", "why", aboutQueue(client.Admin.Why))
 	handle(c, "GET", "messages", c.messages)
 	handle(c, "POST", "redrive", func(ctx context.Context, c *client.Client, query url.Values) (struct{}, error) {
 		return struct{}{}, c.Admin().Redrive(ctx, query.Get("queue"), query.Get("app"))

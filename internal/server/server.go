@@ -14,6 +14,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/console"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/web"
@@ -41,6 +42,7 @@ type Server struct {
 	local *localListener
 	// These are set if it has an HTTP listener.
 	web             *web.Server
+	console         *console.Console
 	httpAddr        *net.TCPAddr
 	httpsOnly       bool
 	userCertificate *web.CertificateFiles

@@ -43,6 +43,7 @@ var callers = map[string]string{
 	"status": admins, "checkup": admins, "tree": admins, "why": admins, "consumer.kick": admins,
 	"invite": admins, "token.ls": admins, "token.revoke": admins,
 	"queue.ls": admins, "queue.info": admins, "queue.purge": admins, "queue.redrive": admins, "queue.rm": admins,
+	"queue.search": admins, "console.ticket": admins, "topology.search": nobody,
 	"app.add": admins, "app.seek": admins, "app.rm": admins,
 	"domain.ls": admins, "domain.apply": admins, "domain.rm": admins,
 	"node.drain": admins, "node.rm": admins, "backup.state": admins, "backup.entries": admins,

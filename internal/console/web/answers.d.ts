@@ -19,7 +19,7 @@ interface Status {
   nodes: { name: string; addr: string; up: boolean; draining: boolean; primaries: number; copies: number }[];
   topology: Partition;
   partitions: Partition[];
-  warnings?: { kind: string; text: string; remedy: string }[] | null;
+  warnings: { kind: string; text: string; remedy: string }[];
 }
 
 interface Partition {
@@ -63,13 +63,16 @@ interface App {
 interface Hop {
   name: string;
   role: string;
-  link?: Counters & { transport: string };
+  link?: Link;
   groups?: Group[];
   children?: Hop[];
   error?: string;
 }
 
-interface Counters {
+interface Link {
+  transport: string;
+  deliveries_per_s: number;
+  bytes_per_s: number;
   deliveries: number;
   bodies: number;
   bytes: number;
@@ -81,18 +84,26 @@ interface Group {
   topic?: string;
   filter?: string;
   priority: number;
+  dead?: boolean;
   consumers: number;
   held: number;
 }
 
 interface Why {
-  causes?: Cause[] | null;
-  apps?: { app: string; waiting: number; oldest_age_ns?: number; holder?: string; causes?: Cause[] | null }[] | null;
+  causes: Cause[] | null;
+  apps: AppWhy[] | null;
+}
+
+interface AppWhy {
+  app: string;
+  lag: number;
+  oldest?: { offset: number; age_ns: number; attempt: number; holder?: { client: string; via: string } };
+  causes: Cause[] | null;
 }
 
 interface Cause {
   cause: string;
-  messages?: number;
+  messages: number;
   detail: string;
   remedy: string;
 }

@@ -72,7 +72,8 @@ export async function signOut() {
 /** @type {Map<object, Failure>} */
 const failing = new Map();
 
-/** Why what is shown is out of date, if it is. @returns {Failure | undefined} */
+/** Why what is shown is out of date, if it is.
+ * @returns {Failure | undefined} */
 export const trouble = () => [...failing.values()].sort((a, b) => a.status - b.status)[0];
 
 /** @param {object} watcher @param {Failure} [failure] */

@@ -8,7 +8,8 @@ import { card } from "./parts.js";
 // The drawing is this many units each way, and is stretched to its card.
 const extent = 1000;
 
-/** The least round number, with a whole half, that is no less than a value. @param {number} value */
+/** The least round number, with a whole half, that is no less than a value.
+ * @param {number} value */
 function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 2)));
   return power * ([2, 4, 6, 8].find((step) => step * power >= value) ?? 10);

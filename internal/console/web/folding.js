@@ -1,7 +1,6 @@
 // Folds a tree of any size into one that can be read: clients that want the same become one box, and so do the
 // hops and the groups of one parent beyond the first few.
 import { counted, sum } from "./format.js";
-import { counters } from "./meter.js";
 
 const maxHops = 6, maxGroups = 4;
 
@@ -12,7 +11,7 @@ const maxHops = 6, maxGroups = 4;
  * @property {string} title
  * @property {string} note
  * @property {Metered[]} members are the hops or clients that it stands for.
- * @property {Counters | undefined} flow
+ * @property {import("./meter.js").Flow} flow
  * @property {Box[]} children */
 
 /** @param {Metered} at @returns {number} */
@@ -20,10 +19,14 @@ export const consumersOf = (at) => (at.hop.groups ? sum(at.hop.groups, (group) =
 
 /** @param {Group} group */
 export const wishOf = (group) =>
-  [group.topic, group.filter, group.priority !== 0 && `priority ${group.priority}`].filter(Boolean).join(" · ");
+  [group.dead && "dead letters", group.topic, group.filter, group.priority !== 0 && `priority ${group.priority}`].filter(Boolean).join(" · ");
 
 /** @param {Metered[]} members */
-const flowOf = (members) => (members.some((member) => member.flow) ? counters((of) => sum(members, (member) => member.flow?.[of] ?? 0)) : undefined);
+const flowOf = (members) => ({
+  deliveries: sum(members, ({ flow }) => flow.deliveries),
+  bytes: sum(members, ({ flow }) => flow.bytes),
+  dropped: sum(members, ({ flow }) => flow.dropped),
+});
 
 /** @param {string} id @param {Box["kind"]} kind @param {string} title @param {string} note @param {Metered[]} members @returns {Box} */
 const leaf = (id, kind, title, note, members) => ({ id, kind, title, note, members, flow: flowOf(members), children: [] });

@@ -1,4 +1,4 @@
-// The broker keeps counters and no history. Rates are their differences, and the history is that of this page.
+// The broker keeps counters and no history. What the charts show is gathered here, while the page is open.
 import { sum } from "./format.js";
 import { backlog } from "./queues.js";
 
@@ -8,11 +8,9 @@ export const memory = 5 * 60_000;
 export const longestStep = 10_000;
 
 /** @typedef {{time: number, value: number}[]} Series */
+/** @typedef {{deliveries: number, bytes: number, dropped: number}} Flow */
 /** A hop with what goes down its link each second. Its ID stays the same while it keeps its place.
- * @typedef {{id: string, hop: Hop, flow: Counters | undefined, children: Metered[]}} Metered */
-
-/** @param {(of: keyof Counters) => number} value @returns {Counters} */
-export const counters = (value) => ({ deliveries: value("deliveries"), bodies: value("bodies"), bytes: value("bytes"), dropped: value("dropped") });
+ * @typedef {{id: string, hop: Hop, flow: Flow, children: Metered[]}} Metered */
 
 /** @param {Series} series @param {number} time @param {number} value */
 function record(series, time, value) {
@@ -31,7 +29,7 @@ export class Meter {
   /** @type {Metered | undefined} */ tree;
   #queueTime = 0;
   #treeTime = 0;
-  /** @type {Map<string, Counters>} */ #links = new Map();
+  /** @type {Map<string, Link>} */ #links = new Map();
 
   /** @param {string} name */
   constructor(name) {
@@ -58,9 +56,8 @@ export class Meter {
     const measure = (hop, id) => {
       const link = hop.link, last = before.get(id);
       if (link) this.#links.set(id, link);
-      // A counter that fell belongs to a new link, and one sample of that gives no rate.
-      const flow = link && last && measurable && link.deliveries >= last.deliveries
-        ? counters((of) => (Math.max(link[of] - last[of], 0) * 1000) / step) : undefined;
+      const dropped = link && last && measurable ? (Math.max(link.dropped - last.dropped, 0) * 1000) / step : 0;
+      const flow = { deliveries: link?.deliveries_per_s ?? 0, bytes: link?.bytes_per_s ?? 0, dropped };
       /** @type {Map<string, number>} */
       const namesakes = new Map();
       const children = (hop.children ?? []).map((child) => {
@@ -70,12 +67,10 @@ export class Meter {
       return { id, hop, flow, children };
     };
     [this.tree, this.#treeTime] = [measure(primary, primary.name), now];
-    if (measurable) {
-      record(this.delivered, now, sum(this.tree.children, (child) => child.flow?.deliveries ?? 0));
-      record(this.dropped, now, droppedBelow(this.tree));
-    }
+    record(this.delivered, now, sum(this.tree.children, (child) => child.flow.deliveries));
+    record(this.dropped, now, droppedBelow(this.tree));
   }
 }
 
 /** @param {Metered} at @returns {number} */
-const droppedBelow = (at) => sum(at.children, (child) => (child.flow?.dropped ?? 0) + droppedBelow(child));
+const droppedBelow = (at) => sum(at.children, (child) => child.flow.dropped + droppedBelow(child));

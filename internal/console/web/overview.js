@@ -10,7 +10,7 @@ const leaderless = (status) => [status.topology, ...status.partitions].some((par
 export function health(status) {
   if (leaderless(status)) return ["Unavailable", "bad"];
   if (!status.healthy) return ["Degraded", "warning"];
-  return status.warnings?.length ? [counted(status.warnings.length, "warning"), "warning"] : ["Healthy", "good"];
+  return status.warnings.length ? [counted(status.warnings.length, "warning"), "warning"] : ["Healthy", "good"];
 }
 
 /** @param {import("./api.js").Life} life @param {{answer?: Status, refusal?: Error}} watched */
@@ -20,7 +20,7 @@ export function openOverview(life, watched) {
     const status = watched.answer;
     if (!status) return pending(watched.refusal);
     const up = status.nodes.filter((node) => node.up).length, sound = status.partitions.filter((partition) => partition.healthy).length;
-    const warnings = status.warnings ?? [];
+    const warnings = status.warnings;
     return [
       verdict(status),
       stats([

@@ -24,7 +24,8 @@ const outlines = {
 /** @param {Icon} name */
 export const icon = (name) => svg("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: outlines[name] }));
 
-/** The address of a page. Empty arguments are left out. @param {string} page @param {Record<string, string>} query */
+/** The address of a page. Empty arguments are left out.
+ * @param {string} page @param {Record<string, string>} query */
 export function address(page, query = {}) {
   const text = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
   return `#/${page}${text && "?"}${text}`;
@@ -41,14 +42,16 @@ export const card = (title, aside, ...content) =>
 export const empty = (picture, title, ...advice) =>
   html("div.empty", { "data-key": picture }, icon(picture), html("h2", {}, title), advice.map((line) => html("p", {}, line)));
 
-/** Stands for an answer that has not come, or was a refusal. @param {Error} [failure] */
+/** Stands for an answer that has not come, or was a refusal.
+ * @param {Error} [failure] */
 export const pending = (failure) =>
   failure ? empty("warning", "This cannot be shown", capital(failure.message)) : html("div.loading", { role: "progressbar", "aria-label": "Loading" });
 
 /** @param {string} text */
 export const code = (text) => html("code", {}, text);
 
-/** Sets the commands that a remedy quotes as code. @param {string} text */
+/** Sets the commands that a remedy quotes as code.
+ * @param {string} text */
 export const prose = (text) => capital(text).split(/[`"](ramify [^`"]*)[`"]/).map((part, i) => (i % 2 ? code(part) : part));
 
 /** @param {string} title @param {Child} detail @param {string} remedy */
@@ -69,10 +72,12 @@ export function table(headings, rows) {
     html("tbody", {}, rows.map(({ key, cells }) => html("tr", { "data-key": key }, cells.map((cell, i) => html(`td${align[i]}`, {}, cell)))))));
 }
 
-/** A count in a table, which stands out only if it is not 0. @param {number} n @param {string} tone */
+/** A count in a table, which stands out only if it is not 0.
+ * @param {number} n @param {string} tone */
 export const figure = (n, tone = "") => html("span.count", { "data-tone": n === 0 ? "faint" : tone }, count(n));
 
-/** A link that looks like a button, and is disabled without an address. @param {string} text @param {string | false} href */
+/** A link that looks like a button, and is disabled without an address.
+ * @param {string} text @param {string | false} href */
 export const step = (text, href) => html("a.button", { href, role: "link", "aria-disabled": !href && "true" }, text);
 
 /** Asks before a change. Cancel has the focus, so a stray Enter changes nothing.
@@ -93,7 +98,8 @@ export function confirmed(question, consequence, verb, tone) {
 
 let noticeTimer = 0;
 
-/** Says how a change went. @param {string} text @param {"good" | "warning"} tone */
+/** Says how a change went.
+ * @param {string} text @param {"good" | "warning"} tone */
 export function notify(text, tone) {
   patch(byId("notice"), html("p", { "data-tone": tone }, icon(tone), text));
   clearTimeout(noticeTimer);

@@ -42,7 +42,8 @@ function listing({ queues, matches, skip, search }) {
   ];
 }
 
-/** What is unsettled, for each app. With no app, that is all that is kept. @param {Queue} queue */
+/** What is unsettled, for each app. With no app, that is all that is kept.
+ * @param {Queue} queue */
 export const backlog = (queue) => (queue.apps.length ? sum(queue.apps, (app) => app.lag) : queue.messages);
 
 /** @param {string} name */

@@ -38,13 +38,13 @@ function link({ box, parent, x, y }, stride) {
   // The bend ends before the next column's label starts.
   const start = parent.x + parent.width, end = parent.x + stride - 76, middle = (start + end) / 2;
   const d = `M${start} ${parent.y}C${middle} ${parent.y} ${middle} ${y} ${end} ${y}H${x}`;
-  const flow = box.flow, busy = flow && flow.deliveries > 0 ? Math.min(Math.log10(1 + flow.deliveries), 6) : 0;
-  const below = !flow || !busy ? "" : flow.bytes > 0 ? `${size(flow.bytes)}/s` : box.kind === "replica" ? "from its log" : "";
+  const flow = box.flow, busy = Math.min(Math.log10(1 + flow.deliveries), 6);
+  const below = !busy ? "" : flow.bytes > 0 ? `${size(flow.bytes)}/s` : box.kind === "replica" ? "from its log" : "";
   return svg("g.link", { "data-key": box.id, "data-pace": Math.ceil(busy / 2), "data-kind": box.kind },
     svg("path.bed", { d, "stroke-width": (1.5 + busy * 1.5).toFixed(1) }),
     busy > 0 && svg("path.flow", { d }),
-    box.kind !== "producers" && svg("text.rate", { x: x - 10, y: y - 10 }, rate(flow?.deliveries)),
-    flow?.dropped ? svg("text.loss", { x: x - 10, y: y + 19 }, `${rate(flow.dropped)} lost`) : svg("text.volume", { x: x - 10, y: y + 19 }, below));
+    box.kind !== "producers" && svg("text.rate", { x: x - 10, y: y - 10 }, rate(flow.deliveries)),
+    flow.dropped ? svg("text.loss", { x: x - 10, y: y + 19 }, `${rate(flow.dropped)} lost`) : svg("text.volume", { x: x - 10, y: y + 19 }, below));
 }
 
 /** @param {Box} box */
@@ -61,7 +61,7 @@ function members(box, noun) {
       return {
         key: member.id,
         cells: [html("strong", {}, name || "unnamed"), counts?.transport, [...wishes, groups.length > 3 && `and ${count(groups.length - 3)} more`],
-          figure(consumersOf(member)), figure(sum(groups, (group) => group.held)), rate(member.flow?.deliveries),
+          figure(consumersOf(member)), figure(sum(groups, (group) => group.held)), rate(member.flow.deliveries),
           counts && figure(counts.deliveries), counts && figure(counts.bodies), counts && figure(counts.dropped, "bad")],
       };
     })),

@@ -16,10 +16,16 @@ export function openWhy(life, queue) {
     if (causes.length + apps.length === 0) return html("section.card", {}, empty("good", "Nothing is stuck", "No message waits in this queue."));
     return [
       causes.length > 0 && card("The whole queue", "", causes.map(explain)),
-      ...apps.map((app) => card(`App ${app.app}`,
-        [app.oldest_age_ns ? `The oldest is ${duration(app.oldest_age_ns / 1e9)} old${app.holder ? `, and is held by ${app.holder}` : ""}` : "",
-          badge(`${count(app.waiting)} waiting`, app.causes?.length ? "warning" : "")],
+      ...apps.map((app) => card(`App ${app.app}`, [oldest(app), badge(`lag ${count(app.lag)}`, app.lag > 0 ? "warning" : "")],
         app.causes?.length ? app.causes.map(explain) : html("div.finding", { "data-tone": "good" }, icon("good"), html("p", {}, "Nothing holds its messages up.")))),
     ];
   };
+}
+
+/** @param {AppWhy} app */
+function oldest({ oldest: message }) {
+  if (!message) return undefined;
+  const holder = message.holder;
+  const where = holder ? `held by ${holder.client || "a consumer"} on ${holder.via}, in attempt ${message.attempt}` : "waiting";
+  return `The oldest, at offset ${message.offset}, is ${duration(message.age_ns / 1e9)} old and ${where}`;
 }

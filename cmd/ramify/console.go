@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/console"
+	"github.com/ramify-mq/ramify/internal/web"
+)
+
+func newConsoleCommand() *cobra.Command {
+	var flags adminFlags
+	var serve bool
+	var port uint16
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Print an address that signs in to the web console",
+		Long: `Print an address of the web console on the node or proxy that answers. It signs in once, within
+5 minutes, and holds no token. The session has the rights of this command's token, and ends with it.
+
+If a browser cannot reach that server's HTTP listener, --serve runs the console here, on loopback,
+until it is interrupted.`,
+		Example: `  ramify console
+  open "$(ramify console)"
+  ramify console --serve --token @admin.token`,
+		Args: arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if serve {
+				return serveConsole(cmd.Context(), &flags, port)
+			}
+			if cmd.Flags().Changed("port") {
+				return usageErrorf("--port is for --serve")
+			}
+			return flags.call(cmd.Context(), printConsoleAddress)
+		},
+	}
+	flags.addFlags(cmd)
+	cmd.Flags().BoolVar(&serve, "serve", false, "serve the console from this process, on loopback")
+	cmd.Flags().Uint16Var(&port, "port", 0, "the `PORT` for --serve (default any that is free)")
+	return cmd
+}
+
+func printConsoleAddress(ctx context.Context, admin client.Admin) error {
+	ticket, err := admin.ConsoleTicket(ctx)
+	if err != nil {
+		return err
+	}
+	here, _ := os.Hostname()
+	if advice := consoleAdvice(ticket, here); advice != "" {
+		fmt.Fprintln(os.Stderr, printableLines(advice))
+	}
+	_, err = fmt.Println(printableLines(ticket.URL))
+	return err
+}
+
+// consoleAdvice is empty if a browser on the machine here can open the address.
+func consoleAdvice(ticket client.ConsoleTicket, here string) string {
+	address, err := url.Parse(ticket.URL)
+	switch {
+	case ticket.ClusterCertificate:
+		return fmt.Sprintf("%s serves HTTPS with the cluster's certificate, which browsers do not accept.\n"+
+			"Run `ramify console --serve` to serve the console here, or give %[1]s --tls-cert and --tls-key.", ticket.Server)
+	case err == nil && console.IsLoopback(address.Hostname()) && ticket.Machine != here:
+		return fmt.Sprintf("This address is on the loopback of the machine %s, where %s runs.\n"+
+			"Run `ramify console --serve` to serve the console here, or first open a tunnel: ssh -N -L %s:%[3]s %[1]s",
+			ticket.Machine, ticket.Server, address.Host)
+	}
+	return ""
+}
+
+func serveConsole(ctx context.Context, flags *adminFlags, port uint16) error {
+	config, err := flags.config()
+	if err != nil {
+		return err
+	}
+	// A wrong token is better refused here than in the browser.
+	if err := flags.call(ctx, func(ctx context.Context, admin client.Admin) error {
+		_, err := admin.Status(ctx)
+		return err
+	}); err != nil {
+		return err
+	}
+	token, err := auth.ParseToken(config.Token)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(int(port))))
+	if err != nil {
+		return fmt.Errorf("--port: %w", err)
+	}
+	pages := console.New(func(ctx context.Context, _ string) (*client.Client, error) { return client.Dial(ctx, config) })
+	defer pages.Close()
+	failed := make(chan error, 1)
+	server := web.Serve(listener, web.Config{Handler: pages, Limits: web.DefaultLimits, Log: log.New(io.Discard, "", 0)},
+		func(err error) { failed <- err })
+	defer server.Close()
+
+	fmt.Fprintln(os.Stderr, "Serving the console until interrupted.")
+	if _, err := fmt.Println("http://" + listener.Addr().String() + pages.Ticket(config.Token, token.Expires)); err != nil {
+		return err
+	}
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}

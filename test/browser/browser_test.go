@@ -1,0 +1,177 @@
+// Package browser tests the web console in Chromium. It is a module of its own, so that Ramify does not depend on chromedp.
+package browser
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/internal/testcluster"
+)
+
+// reboundHost leads to loopback, as a name whose DNS has been changed would. No other name resolves.
+const reboundHost = "rebound.test"
+
+func findChromium(t *testing.T) string {
+	for _, name := range []string{os.Getenv("RAMIFY_TEST_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	if os.Getenv("RAMIFY_TEST_CHROMIUM") != "" {
+		t.Fatal("RAMIFY_TEST_CHROMIUM is set, and there is no Chromium")
+	}
+	t.Skip("there is no Chromium: install it, or name it in RAMIFY_TEST_CHROMIUM")
+	return ""
+}
+
+// page is a browser with one tab and an empty profile, beside a cluster.
+type page struct {
+	*testcluster.Cluster
+	tab context.Context
+	// home is the console's address on the first node.
+	home string
+}
+
+func start(t *testing.T, nodes int) *page {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(findChromium(t)), chromedp.DisableGPU,
+		chromedp.StartTimeout(testcluster.Patience), chromedp.WindowSize(1280, 900), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP "+reboundHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	p := &page{Cluster: testcluster.Start(t, nodes, func(config *server.NodeConfig) { config.HTTP = "127.0.0.1:0" })}
+	p.home = p.Nodes[0].HTTP() + "/console/"
+	browser, closeBrowser := chromedp.NewExecAllocator(p.Ctx, options...)
+	t.Cleanup(closeBrowser)
+	tab, closeTab := chromedp.NewContext(browser)
+	t.Cleanup(closeTab)
+	p.tab = tab
+	p.do(chromedp.Navigate("about:blank"))
+
+	// The page's policy refuses all that is not its own, and an exception is a fault however the page looks.
+	watched := make(chan struct{})
+	watching, stopWatching := context.WithCancel(tab)
+	messages := chromedp.Console(watching)
+	go func() {
+		defer close(watched)
+		for message, err := range messages {
+			if err == nil && (message.Type == chromedp.ConsoleException || strings.Contains(message.Text, "Content Security Policy")) {
+				t.Errorf("the browser reports: %s", message.Text)
+			}
+		}
+	}()
+	t.Cleanup(func() { stopWatching(); <-watched })
+	return p
+}
+
+func (p *page) do(steps ...chromedp.Action[chromedp.Void]) {
+	p.T.Helper()
+	if err := chromedp.Do(p.tab, steps...); err != nil {
+		p.T.Fatal(err)
+	}
+}
+
+func evaluate[T bool | int | string](p *page, script string) T {
+	p.T.Helper()
+	return testcluster.Must(chromedp.Run(p.tab, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise)))(p.T)
+}
+
+func quoted(text string) string {
+	encoded, _ := json.Marshal(text)
+	return string(encoded)
+}
+
+// ticket is what "ramify console" prints for the first node.
+func (p *page) ticket() string {
+	return testcluster.Must(p.Dial(p.Nodes[0].Addr()).Admin().ConsoleTicket(p.Ctx))(p.T).URL
+}
+
+func (p *page) signIn() {
+	p.T.Helper()
+	p.open(p.ticket())
+	p.see("h1", "The cluster is")
+}
+
+// open loads an address afresh, even if only its fragment is new.
+func (p *page) open(address string) {
+	p.T.Helper()
+	p.do(chromedp.Navigate("about:blank"), chromedp.Navigate(address))
+}
+
+func (p *page) visit(fragment string) { evaluate[string](p, "location.hash = "+quoted(fragment)) }
+
+func (p *page) visitQueue(name, tab string) {
+	p.visit("#/queue?" + url.Values{"name": {name}, "tab": {tab}}.Encode())
+}
+
+func (p *page) text(selector string) string {
+	p.T.Helper()
+	return evaluate[string](p, fmt.Sprintf(`[...document.querySelectorAll(%s)].map((e) => e.textContent).join("\n")`, quoted(selector)))
+}
+
+func (p *page) count(selector string) int {
+	p.T.Helper()
+	return evaluate[int](p, fmt.Sprintf("document.querySelectorAll(%s).length", quoted(selector)))
+}
+
+func (p *page) await(what string, holds func() bool) {
+	p.T.Helper()
+	for deadline := time.Now().Add(testcluster.Patience); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			p.T.Fatalf("it never came true that %s; the page says:\n%s", what, evaluate[string](p, "document.body.innerText"))
+		}
+	}
+}
+
+// see waits until the elements that a selector finds have each of the texts.
+func (p *page) see(selector string, texts ...string) {
+	p.T.Helper()
+	for _, text := range texts {
+		p.await(fmt.Sprintf("%s has %q", selector, text), func() bool { return strings.Contains(p.text(selector), text) })
+	}
+}
+
+func (p *page) click(selector string) {
+	p.T.Helper()
+	p.await(selector+" is there", func() bool { return p.count(selector) > 0 })
+	p.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+func (p *page) press(keys string) {
+	p.T.Helper()
+	p.do(chromedp.KeyEvent(keys))
+}
+
+func (p *page) put(queue string, messages ...client.Message) {
+	p.T.Helper()
+	producer := testcluster.Must(p.Dial().Producer(p.Ctx, queue, client.ProducerOptions{}))(p.T)
+	for _, m := range messages {
+		testcluster.Must(producer.PutAsync(p.Ctx, m))(p.T)
+	}
+	if err := producer.Close(); err != nil {
+		p.T.Fatal(err)
+	}
+}
+
+// reject makes dead letters of an app's next n messages.
+func (p *page) reject(queue, app string, n int, reason string) {
+	p.T.Helper()
+	consumer := testcluster.Must(p.Dial().Consumer(p.Ctx, queue, client.ConsumerOptions{App: app, Limit: n}))(p.T)
+	for d, err := range consumer.Messages(p.Ctx) {
+		testcluster.Must(d, err)(p.T).Reject(reason)
+	}
+	if err := consumer.Close(); err != nil {
+		p.T.Fatal(err)
+	}
+}

@@ -1,0 +1,115 @@
+package browser
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/testcluster"
+)
+
+var screenshots = flag.String("screenshots", "", "save each page of the console, light and dark, in this `directory`")
+
+const showQueue = "fanout/orders"
+
+func order(n int) client.Message {
+	region, total := []string{"eu", "us", "us", "asia"}[n%4], 5+n*37%400
+	return client.Message{Topic: region + ".paid", Key: fmt.Sprint("customer-", n%97), Props: client.Props{"total": total, "region": region},
+		Body: fmt.Appendf(nil, `{"order":%d,"customer":%d,"total":%d,"currency":"EUR","items":[{"sku":"A-%d","count":2}]}`, 48000+n, n%97, total, n%53)}
+}
+
+// busyShop keeps a tree with several apps behind two proxies at work until the test ends.
+func (p *page) busyShop() {
+	p.put(showQueue, order(0), order(1), client.Message{Topic: "eu.scan", Body: []byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x01\x00\x00\x00")}, order(3))
+	p.reject(showQueue, "billing", 4, "the card was declined")
+	testcluster.Must(p.Admin.AddApp(p.Ctx, showQueue, "archive", client.AppOptions{Filter: "total > 390"}))(p.T)
+	for _, name := range []string{"mail", "thumbnails", "webhooks", "fanout/payments", "broadcast/cache", "broadcast/prices"} {
+		p.put(name, order(1), order(2))
+	}
+	primary, replicas := p.Primary(showQueue)
+	east, west := p.AddProxy("proxy-eu", replicas[0].Addr()), p.AddProxy("proxy-us", replicas[1].Addr())
+	ctx, stop := context.WithCancel(p.Ctx)
+	var working sync.WaitGroup
+	consume := func(addr string, clients int, options client.ConsumerOptions) {
+		for i := range clients {
+			c := p.DialWith(client.Config{Token: p.Token, Addrs: []string{"tls://" + addr}, Name: fmt.Sprint(options.App, "-", i), Timeout: time.Minute})
+			consumer := testcluster.Must(c.Consumer(ctx, showQueue, options))(p.T)
+			working.Go(func() { _ = consumer.Run(ctx, 1, func(context.Context, *client.Delivery) error { return nil }) })
+		}
+	}
+	consume(east.Addr(), 24, client.ConsumerOptions{App: "billing", Topic: "eu.#"})
+	consume(east.Addr(), 4, client.ConsumerOptions{App: "fraud", AppFilter: "total > 300"})
+	consume(west.Addr(), 48, client.ConsumerOptions{App: "billing", Filter: `region != "eu"`})
+	consume(west.Addr(), 12, client.ConsumerOptions{App: "search"})
+	consume(replicas[1].Addr(), 2, client.ConsumerOptions{App: "audit"})
+	producer := testcluster.Must(p.DialWith(client.Config{Token: p.Token, Addrs: []string{primary.Addr()}, Name: "shop"}).
+		Producer(ctx, showQueue, client.ProducerOptions{}))(p.T)
+	working.Go(func() {
+		for n, began := 4, time.Now(); ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+			for s := time.Since(began).Seconds(); float64(n) < 900*s+900*math.Sin(s/3); n++ {
+				_, _ = producer.PutAsync(ctx, order(n))
+			}
+		}
+	})
+	p.T.Cleanup(func() { stop(); working.Wait() })
+}
+
+// docs/console.png is the top of tree-dark.png.
+func TestScreenshots(t *testing.T) {
+	if *screenshots == "" {
+		t.Skip("pass -screenshots DIR to look at each page")
+	}
+	p := start(t, 3)
+	p.do(chromedp.EmulateViewport(1280, 800))
+	shoot := func(name, selector, text string) {
+		p.see(selector, text)
+		for _, theme := range []string{"dark", "light"} {
+			evaluate[string](p, "document.documentElement.dataset.theme = "+quoted(theme))
+			picture := testcluster.Must(chromedp.Run(p.tab, chromedp.FullScreenshot(100)))(t)
+			if err := os.WriteFile(filepath.Join(*screenshots, name+"-"+theme+".png"), picture, 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	p.open(p.home)
+	shoot("signed-out", "main", "Sign in")
+	p.signIn()
+	p.visit("#/queues")
+	shoot("empty", "main", "no queues")
+	p.busyShop()
+	shoot("queues", "main", "webhooks")
+	p.visitQueue(showQueue, "")
+	time.Sleep(27 * time.Second) // The charts fill.
+	shoot("tree", "main", "proxy-us")
+	p.click(`.box[data-kind="consumers"]`)
+	shoot("clients", ".members", "billing-0")
+	p.visitQueue(showQueue, "why")
+	shoot("why", "main", "No consumer")
+	p.visitQueue(showQueue, "messages")
+	p.click(".message summary")
+	shoot("messages", ".message", "eu.paid")
+	p.visitQueue(showQueue, "dead")
+	p.see(".message", "declined")
+	p.click(`.message[data-key="2"] summary`)
+	shoot("dead", ".message", "declined")
+	p.click("#purge")
+	shoot("confirmation", "dialog", "Purge")
+	p.click("dialog button")
+	p.visit("#/")
+	shoot("cluster", "main", "fanout")
+	p.Nodes[2].Shutdown()
+	shoot("degraded", "main", "Node down")
+	p.Nodes[0].Close()
+	shoot("disconnected", "#trouble", "Disconnected")
+	p.Nodes[0].Start()
+	p.Nodes[2].Start()
+}
