@@ -21,7 +21,7 @@ type holdings struct {
 type slab struct {
 	consumer        *Consumer
 	group           *consumerGroup
-	failures        uint32
+	charges         uint32
 	suspect, urgent bool
 	deliveries      []Delivery
 	// The first passed deliveries are no longer prefetched.
@@ -40,7 +40,7 @@ func (g *consumerGroup) deliver(frame *wire.Deliver, target wire.Target) {
 		s.attachment.reportNow()
 		return
 	}
-	batch := &slab{consumer: s, group: g, failures: target.Failures, suspect: target.Suspect, deliveries: make([]Delivery, count), unsettled: count}
+	batch := &slab{consumer: s, group: g, charges: target.Charges, suspect: target.Suspect, deliveries: make([]Delivery, count), unsettled: count}
 	stored, at := time.Unix(0, frame.Time), 0
 	for offset, encoded := range frame.Parcel.Messages(target.Offsets) {
 		d := &batch.deliveries[at]

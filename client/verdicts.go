@@ -12,10 +12,10 @@ import (
 
 // verdict is what a consumer says of a message.
 type verdict struct {
-	kind     wire.Verdict
-	wait     time.Duration
-	reason   string
-	failures uint32
+	kind    wire.Verdict
+	wait    time.Duration
+	reason  string
+	charges uint32
 }
 
 // verdicts is what a group has said and the primary has not confirmed.
@@ -39,7 +39,7 @@ func (v *verdicts) add(d *Delivery, said verdict) {
 		v.acks = append(v.acks, d.Offset)
 		return
 	case wire.Release, wire.Reject:
-		said.failures = d.slab.failures
+		said.charges = d.slab.charges
 		if len(said.reason) > wire.MaxReasonBytes {
 			said.reason = strings.ToValidUTF8(said.reason[:wire.MaxReasonBytes], "")
 		}
@@ -89,7 +89,7 @@ func (v *verdicts) repeat(into *wire.Report, group wire.GroupID, held wire.Range
 
 func (v *verdicts) report(into *wire.Report, group wire.GroupID) {
 	say := func(said verdict, offsets []uint64) {
-		s := wire.Settlement{Group: group, Verdict: said.kind, Offsets: sortedRanges(offsets), Wait: said.wait, Failures: said.failures, Reason: said.reason}
+		s := wire.Settlement{Group: group, Verdict: said.kind, Offsets: sortedRanges(offsets), Wait: said.wait, Charges: said.charges, Reason: said.reason}
 		if into.Settle(s); lasts(said.kind) {
 			v.sent = append(v.sent, sentVerdict{s, into.Seq})
 		}
@@ -101,7 +101,7 @@ func (v *verdicts) report(into *wire.Report, group wire.GroupID) {
 		return
 	}
 	for _, said := range slices.SortedFunc(maps.Keys(v.others), func(a, b verdict) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.wait, b.wait), cmp.Compare(a.failures, b.failures), cmp.Compare(a.reason, b.reason))
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.wait, b.wait), cmp.Compare(a.charges, b.charges), cmp.Compare(a.reason, b.reason))
 	}) {
 		say(said, v.others[said])
 	}

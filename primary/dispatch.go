@@ -118,7 +118,7 @@ func (a *app) stamp(offset uint64, retry replica.Retry) wire.Stamp {
 		// A dead letter shows the attempt that it died of.
 		return wire.Stamp{Failures: retry.Failures - 1, Reason: a.state.Reason(offset)}
 	}
-	stamp := wire.Stamp{Failures: retry.Failures, Suspect: retry.Suspect(a.domain())}
+	stamp := wire.Stamp{Failures: retry.Failures, Charges: retry.Charges(), Suspect: retry.Suspect(a.domain())}
 	if a.exclusive() {
 		stamp.Epoch = a.turn.epoch
 	}

@@ -71,7 +71,7 @@ func (a *app) release(s wire.Settlement) {
 		return
 	}
 	for run := range a.state.Retries(s.Offsets) {
-		if run.Value.Failures == s.Failures {
+		if run.Value.Charges() == s.Charges {
 			op.Offsets = op.Offsets.Append(run.Range)
 		}
 	}

@@ -138,8 +138,7 @@ func (q *Queue) applyToApp(app *App, op *Op, now int64) bool {
 		}
 	case OpRedrive:
 		op.Dead = app.Dead.Take(offsets.Below(op.Through))
-		app.Unsettled.Add(op.Dead)
-		app.forgetRetries(op.Dead)
+		app.redrive(op.Dead)
 	case OpFail:
 		app.fail(op, &q.Domain, now)
 	case OpAttend:

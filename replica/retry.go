@@ -24,13 +24,17 @@ const (
 
 // Retry is the past of a message that has cost an attempt. The zero value is that of any other.
 type Retry struct {
-	Failures uint32
+	// Failures counts the attempts since the last redrive, and forgiven those before it.
+	Failures, forgiven uint32
 	// Crashed says that a consumer has crashed with it.
 	Crashed bool
 	// Due is the time before which it is not delivered, in Unix nanoseconds.
 	Due    int64
 	reason reasonID
 }
+
+// Charges names the present attempt. A redrive does not lower it, so no verdict from before one fits an attempt after it.
+func (r Retry) Charges() uint32 { return r.forgiven + r.Failures }
 
 // Suspect reports whether the message must be tried alone: its consumer has crashed, and its end is near.
 func (r Retry) Suspect(domain *wire.Domain) bool {
@@ -61,7 +65,7 @@ func (a *App) fail(op *Op, domain *wire.Domain, now int64) {
 	runs := slices.Collect(a.retries.Runs(a.Unsettled.Among(op.Offsets)))
 	op.Offsets = nil
 	for _, run := range runs {
-		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32)}
+		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32), forgiven: run.Value.forgiven}
 		switch {
 		case op.Cause == Rejected:
 			retry.reason = a.reasons.add(cmp.Or(op.Reason, "rejected"), run.Len())
@@ -82,6 +86,16 @@ func (a *App) fail(op *Op, domain *wire.Domain, now int64) {
 	}
 	a.Unsettled.Remove(op.Dead)
 	a.Dead.Add(op.Dead)
+}
+
+// redrive gives dead letters all their attempts again.
+func (a *App) redrive(letters wire.Ranges) {
+	runs := slices.Collect(a.retries.Runs(letters))
+	a.forgetRetries(letters)
+	for _, run := range runs {
+		a.retries.Set(run.Range, Retry{forgiven: run.Value.Charges()})
+	}
+	a.Unsettled.Add(letters)
 }
 
 func (a *App) forgetRetries(messages wire.Ranges) {

@@ -13,6 +13,8 @@ type attempts struct {
 	crashed  bool
 	due      int64
 	reason   string
+	// charges is the broker's name for the attempt that it last dispatched.
+	charges uint32
 	// owedIn is the term whose primary has heard of a failure from the message's holder, and has not yet charged it; or 0.
 	owedIn int
 }
@@ -59,7 +61,7 @@ func (l *Ledger) Heard(term int, g *Group, s wire.Settlement) {
 		}
 	}
 	for offset := range s.Offsets.Offsets {
-		if standing := &a.standings[offset]; s.Verdict == wire.Crash || standing.failures == s.Failures {
+		if standing := &a.standings[offset]; s.Verdict == wire.Crash || standing.charges == s.Charges {
 			standing.owedIn = term
 		}
 	}
@@ -105,15 +107,11 @@ func (l *Ledger) alwaysSuspect(offset uint64, s *standing) bool {
 }
 
 // Redriven records that an operator has revived the dead letters below through, of one app or for no name of all.
-// Their attempts count from the start again, so a verdict whose confirmation was lost may be taken for a new one.
 func (l *Ledger) Redriven(app string, through uint64) {
 	defer l.queue.lock()()
 	for _, a := range l.accountsOf(app) {
 		for offset := range a.below(through, dead) {
 			a.move(offset, unsettled).redriven = true
-			for i := range a.causes[offset] {
-				a.causes[offset][i].charged = false
-			}
 		}
 	}
 }

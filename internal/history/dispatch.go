@@ -63,6 +63,7 @@ func (l *Ledger) Dispatched(d Dispatch) {
 		l.checkEpoch(a, &d)
 	}
 	if d.Term != 0 && l.checkStanding(a, &d) {
+		a.standings[d.Offset].charges = d.Stamp.Charges
 		l.checkRivals(a, &d)
 		if !interest.Dead && l.domain().Ordered {
 			l.checkKey(a, &d)

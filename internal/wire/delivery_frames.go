@@ -33,6 +33,8 @@ type Target struct {
 type Stamp struct {
 	// Failures counts the attempts that they have already cost.
 	Failures uint32
+	// Charges also counts those that a redrive has forgiven, and so tells this attempt from every earlier one.
+	Charges uint32
 	// Suspect messages may be what crashed their consumers. An application is given one only when it has no other,
 	// and after the primary has confirmed a Try.
 	Suspect bool
@@ -97,6 +99,7 @@ func (f *Deliver) encode(e *Encoder) {
 		e.Uint(uint64(t.Group))
 		e.Ranges(t.Offsets)
 		e.Uint(uint64(t.Failures))
+		e.Uint(uint64(t.Charges))
 		e.Bool(t.Suspect)
 		e.Uint(t.Epoch)
 		e.Text(t.Reason)
@@ -110,7 +113,8 @@ func (f *Deliver) decode(d *Decoder) {
 	f.Batch.End = f.Batch.First + uint64(d.UpTo(MaxBatchMessages))
 	f.Keep, f.Forget = d.Bool(), DecodeList(d, d.Uint)
 	f.Targets = DecodeList(d, func() Target {
-		return Target{GroupID(d.Uint()), d.Ranges(MaxBatchMessages), Stamp{uint32(d.UpTo(math.MaxInt32)), d.Bool(), d.Uint(), d.Text()}}
+		return Target{GroupID(d.Uint()), d.Ranges(MaxBatchMessages),
+			Stamp{uint32(d.UpTo(math.MaxInt32)), uint32(d.Uint()), d.Bool(), d.Uint(), d.Text()}}
 	})
 	f.Parcel, f.Carried = d.parcel()
 	for _, t := range f.Targets {

@@ -114,10 +114,10 @@ type Settlement struct {
 	Offsets Ranges
 	// Wait is for Release the delay, negative for the domain's own; for Strand, how long the hop has been silent.
 	Wait time.Duration
-	// Failures and Reason are for Release and Reject. The first repeats the delivery's, so that a verdict which is
+	// Charges and Reason are for Release and Reject. The first repeats the delivery's, so that a verdict which is
 	// sent again counts once.
-	Failures uint32
-	Reason   string
+	Charges uint32
+	Reason  string
 }
 
 // Empty reports whether there is nothing to send.
@@ -153,7 +153,7 @@ func (f *Report) encode(e *Encoder) {
 		e.Uint(uint64(s.Verdict))
 		e.Ranges(s.Offsets)
 		e.Int(int64(s.Wait))
-		e.Uint(uint64(s.Failures))
+		e.Uint(uint64(s.Charges))
 		e.Text(s.Reason)
 	})
 	EncodeList(e, f.Removed, func(g GroupID) { e.Uint(uint64(g)) })
@@ -173,7 +173,7 @@ func (f *Report) decode(d *Decoder) {
 	})
 	f.Settlements = DecodeList(d, func() Settlement {
 		s := Settlement{GroupID(d.Uint()), Verdict(d.UpTo(int(verdicts - 1))), d.Ranges(MaxRangesLen), time.Duration(d.Int()),
-			uint32(d.UpTo(math.MaxInt32)), d.Text()}
+			uint32(d.Uint()), d.Text()}
 		d.Require(len(s.Reason) <= MaxReasonBytes)
 		return s
 	})

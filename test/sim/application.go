@@ -74,7 +74,7 @@ func (s *consumer) judge(h *holding) verdict {
 	if s.calm {
 		return verdictOf(wire.Ack)
 	}
-	said := verdict{history.Failure{Reason: pick(s.world, "", fmt.Sprint("said ", s.name))}, h.stamp.Failures}
+	said := verdict{Failure: history.Failure{Reason: pick(s.world, "", fmt.Sprint("said ", s.name))}}
 	switch chance := s.IntN(48); {
 	case chance < 4 || s.queue.stubborn && h.message.Number%17 == 3 && h.stamp.Failures < 8:
 		s.counts["releases"]++

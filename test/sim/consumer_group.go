@@ -27,7 +27,8 @@ type consumerGroup struct {
 
 type verdict struct {
 	history.Failure
-	failures uint32
+	// charges is set by the group, for a release or a reject.
+	charges uint32
 }
 
 func verdictOf(kind wire.Verdict) verdict { return verdict{Failure: history.Failure{Verdict: kind}} }
@@ -61,7 +62,8 @@ func (g *consumerGroup) say(h *holding, said verdict) {
 	case said.Verdict == wire.Try:
 		g.era.Tries(h.offset)
 	case !g.interest.Dead && (said.Verdict == wire.Release || said.Verdict == wire.Reject):
-		g.era.Fails(h.offset, said.failures, said.Failure)
+		said.charges = h.stamp.Charges
+		g.era.Fails(h.offset, h.stamp.Failures, said.Failure)
 	}
 	g.unsent = append(g.unsent, judged{holding: h, verdict: said})
 	g.touch()
@@ -124,7 +126,7 @@ func (g *consumerGroup) report(into *wire.Report, fresh bool) {
 		g.repeat(into)
 	}
 	slices.SortStableFunc(g.unsent, func(a, b judged) int {
-		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), cmp.Compare(a.Wait, b.Wait), cmp.Compare(a.failures, b.failures), cmp.Compare(a.Reason, b.Reason))
+		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), cmp.Compare(a.Wait, b.Wait), cmp.Compare(a.charges, b.charges), cmp.Compare(a.Reason, b.Reason))
 	})
 	g.tell(into, g.unsent)
 	g.sent = append(g.sent, slices.DeleteFunc(g.unsent, func(j judged) bool { return j.Verdict == wire.Return || j.Verdict == wire.Try })...)
@@ -166,7 +168,7 @@ func (g *consumerGroup) tell(into *wire.Report, list []judged) {
 		}
 		slices.Sort(offsets)
 		into.Settle(wire.Settlement{Group: g.entry.id, Verdict: said.Verdict, Offsets: wire.RangesOf(offsets...),
-			Wait: said.Wait, Failures: said.failures, Reason: said.Reason})
+			Wait: said.Wait, Charges: said.charges, Reason: said.Reason})
 	}
 }
 

@@ -1,0 +1,28 @@
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+)
+
+// The reject is committed, and its consumer hears of that only after it has repeated it on another path.
+func TestARepeatedRejectDoesNotUndoARedrive(t *testing.T) {
+	tell(t, func(w *world) {
+		primary, second, _ := w.roles()
+		q := w.addQueue(wire.Priority)
+		s := w.clientAt(primary, q).addIdler(q.apps[0])
+		s.putAndHold(1)
+		s.end.far.hold(dataLane, time.Minute)
+		s.judgeAll(verdictOf(wire.Reject))
+		s.rest(true)
+		w.wait(100 * ms)
+		atPrimary(func(d *desk) { d.order(replica.OpRedrive, (*history.Ledger).Redriven) })(w, q)
+		w.wait(100 * ms)
+		s.moveTo(second)
+		w.until("the reject is confirmed", func() bool { return !s.current().busy() })
+	})
+}
