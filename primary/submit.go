@@ -1,9 +1,6 @@
 package primary
 
-import (
-	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/replica"
-)
+import "github.com/ramify-mq/ramify/replica"
 
 // submission is an operator's operation that waits for its round.
 type submission struct {
@@ -20,14 +17,4 @@ func (p *Partition) answerSubmitted(termEnded bool) {
 	for ; len(p.submitted) > 0 && (termEnded || p.submitted[0].round <= p.appliedRound); p.submitted = p.submitted[1:] {
 		p.submitted[0].done(!termEnded)
 	}
-}
-
-// AppNamed returns the ID of a queue's app, or 0.
-func (p *Partition) AppNamed(queue wire.QueueID, name string) replica.AppID {
-	if state := p.state.Queue(queue); state != nil {
-		if app := state.AppNamed(name); app != nil {
-			return app.ID
-		}
-	}
-	return 0
 }
