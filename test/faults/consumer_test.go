@@ -143,9 +143,12 @@ func TestNoCallHangsAndTheLastSettingsHoldWhenThePrimaryIsKilledTwice(t *testing
 		w.Put(w.Producer(at, queue), 0, 20)
 		w.Await("the window is full", func() bool { return s.Prefetched() >= 3 })
 		w.pass(everyTimeout)
-		want := []client.Group{{Topic: "even", Priority: options.Priority, Consumers: 1, Held: 3}}
-		if tree := Must(w.Admin.Tree(w.Ctx, queue))(t); len(tree.Children) != 1 || !slices.Equal(tree.Children[0].Groups, want) {
-			t.Fatalf("the primary knows of %+v, want %+v", tree.Children, want)
+		tree := Must(w.Admin.Tree(w.Ctx, queue))(t)
+		if len(tree.Children) != 1 || len(tree.Children[0].Groups) != 1 {
+			t.Fatalf("the primary knows of %+v", tree.Children)
+		}
+		if g := tree.Children[0].Groups[0]; g.Topic != "even" || g.Priority != options.Priority || g.Consumers != 1 || g.Held != 3 {
+			t.Fatalf("the primary knows of %+v, want %+v", g, options)
 		}
 		w.Same("the messages", w.Drain(s, 10), []int{0, 2, 4, 6, 8, 10, 12, 14, 16, 18})
 	})
