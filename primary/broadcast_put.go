@@ -72,11 +72,13 @@ func (q *broadcastQueue) decide(p *broadcastPut) (receipt *wire.Receipt) {
 	}
 	switch {
 	case producer.refusal != nil:
+		q.traffic.Refused += uint64(p.Count)
 		receipt = &wire.Receipt{Outcome: wire.Refused, Error: producer.refusal}
 	case p.Seq <= producer.lastSeq:
 		receipt = &wire.Receipt{Outcome: wire.Unknown}
 	default:
 		producer.lastSeq = p.Seq
+		q.traffic.Put, q.traffic.PutBytes = q.traffic.Put+uint64(p.Count), q.traffic.PutBytes+uint64(len(p.Batch))
 		receipt = &wire.Receipt{Time: p.arrived.UnixNano(), Matched: q.broadcast(p.arrived, p.Put)}
 	}
 	q.producers[p.Producer] = producer

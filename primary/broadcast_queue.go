@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
 	"github.com/ramify-mq/ramify/routing/filter"
@@ -16,6 +17,7 @@ type broadcastQueue struct {
 	log       Log
 	queue     wire.Queue
 	router    *routing.Router
+	traffic   *tally.Traffic
 	audiences map[*routing.Class]*audience
 	// everything has the audiences without a filter, and filtered the others.
 	everything []*audience
@@ -34,8 +36,8 @@ type audience struct {
 	found wire.Ranges
 }
 
-func newBroadcastQueue(log Log, queue wire.Queue, slot routing.Slot) *broadcastQueue {
-	q := &broadcastQueue{Slot: slot, log: log, queue: queue,
+func newBroadcastQueue(log Log, queue wire.Queue, slot routing.Slot, traffic *tally.Traffic) *broadcastQueue {
+	q := &broadcastQueue{Slot: slot, log: log, queue: queue, traffic: traffic,
 		audiences: map[*routing.Class]*audience{}, producers: map[wire.ProducerID]broadcaster{}}
 	q.router = routing.NewRoot(q)
 	return q

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
@@ -39,6 +40,8 @@ type Partition struct {
 	state *replica.State
 	// refusal says why no put can be stored now, or nil.
 	refusal func() *wire.Error
+	// book outlives the term.
+	book tally.Book
 	// since is when the term began, and now is the time of the present turn.
 	since, now time.Time
 	// roots has the open queues, and queues those of them that store messages.
@@ -64,8 +67,8 @@ type Partition struct {
 }
 
 // New starts a term. The state must have every entry of the terms before it.
-func New(now time.Time, log Log, state *replica.State, refusal func() *wire.Error) *Partition {
-	return &Partition{log: log, state: state, refusal: refusal, since: now, now: now, sweeper: newSweeper(now),
+func New(now time.Time, log Log, state *replica.State, refusal func() *wire.Error, book tally.Book) *Partition {
+	return &Partition{log: log, state: state, refusal: refusal, book: book, since: now, now: now, sweeper: newSweeper(now),
 		roots: map[wire.QueueID]root{}, queues: map[wire.QueueID]*storedQueue{}, configured: map[string]uint64{},
 		parsed: map[uint64]*routing.Source{}}
 }
@@ -117,7 +120,7 @@ func (p *Partition) Open(now time.Time, queue wire.Queue, slot routing.Slot) rou
 	} else {
 		queue.Domain = state.Domain
 	}
-	p.roots[queue.ID] = newBroadcastQueue(p.log, queue, slot)
+	p.roots[queue.ID] = newBroadcastQueue(p.log, queue, slot, p.book.Of(queue.Domain.Name))
 	return p.roots[queue.ID]
 }
 
@@ -129,7 +132,7 @@ func (p *Partition) add(op replica.Op) (round uint64) {
 
 // Applied takes the result of each entry of this term.
 func (p *Partition) Applied(now time.Time, applied replica.Applied) {
-	if applied.Receipt != nil {
+	if p.count(&applied); applied.Receipt != nil {
 		p.withheld.answer(p.tickets[0], applied, p.confirmsAll(applied.Queue))
 		p.tickets[0], p.tickets = routing.Ticket{}, p.tickets[1:]
 		if q := p.queues[applied.Queue]; q != nil {

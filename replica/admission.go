@@ -18,7 +18,7 @@ func (q *Queue) HeldBytes() int64 { return q.heldBytes }
 func (a *App) held() int64 { return int64(a.Unsettled.Len() + a.Dead.Len()) }
 
 func (q *Queue) heldMessages() int64 {
-	if len(q.holders()) < 2 {
+	if len(q.Holders()) < 2 {
 		return q.heldBound
 	}
 	var all offsets.Set

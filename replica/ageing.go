@@ -26,7 +26,7 @@ func (q *Queue) ExpiredBelow(app *App, now time.Time) uint64 {
 
 // Chores appends the operations that are due for the queue. Only a thorough look finds old producers and message IDs.
 func (q *Queue) Chores(ops []Op, now time.Time, thorough bool) []Op {
-	for _, app := range q.holders() {
+	for _, app := range q.Holders() {
 		if through := q.ExpiredBelow(app, now); through > 0 {
 			ops = append(ops, Op{Kind: OpExpire, Queue: q.ID, App: app.ID, Through: through})
 		}

@@ -62,8 +62,8 @@ func (q *Queue) AppNamed(name string) *App {
 	return nil
 }
 
-// holders is the apps or, while there is none, the stand-in that keeps messages for the first.
-func (q *Queue) holders() []*App {
+// Holders is the apps or, while there is none, the stand-in that keeps messages for the first.
+func (q *Queue) Holders() []*App {
 	if len(q.Apps) > 0 {
 		return q.Apps
 	}

@@ -57,7 +57,7 @@ func (s *State) KeepOnly(copied func(index uint64) bool) {
 				gone = gone.Append(b.Offsets())
 			}
 		}
-		for _, app := range q.holders() {
+		for _, app := range q.Holders() {
 			q.settle(app, app.Unsettled.Take(gone).Union(app.Dead.Take(gone)), s.now)
 		}
 		for b := range q.Batches(0) {

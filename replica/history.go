@@ -58,7 +58,7 @@ func (q *Queue) trimHistory(now int64) {
 
 // markPurged keeps all that any app has not settled below an offset from apps that come later, and from seeks.
 func (q *Queue) markPurged(through uint64) {
-	for _, app := range q.holders() {
+	for _, app := range q.Holders() {
 		q.history.purged.Add(app.Unsettled.Among(offsets.Below(through)))
 	}
 }
@@ -67,7 +67,7 @@ func (q *Queue) markPurged(through uint64) {
 // that are held for some app, although their settled neighbours are still on disk.
 func (q *Queue) Kept(within wire.Range) (kept wire.Ranges) {
 	if !q.keepsHistory() {
-		for _, app := range q.holders() {
+		for _, app := range q.Holders() {
 			kept = kept.Union(app.Unsettled.Among(wire.Ranges{within})).Union(app.Dead.Among(wire.Ranges{within}))
 		}
 		return kept

@@ -132,11 +132,11 @@ func (q *Queue) Unpack(b *Batch, entry []byte) (messages []byte, whole bool) {
 }
 
 func (q *Queue) store(index uint64, now int64, count, bytes int) wire.Range {
-	b := Batch{Index: index, Offset: q.Next, Time: now, count: uint32(count), bytes: uint32(bytes), holds: uint32(count * len(q.holders()))}
+	b := Batch{Index: index, Offset: q.Next, Time: now, count: uint32(count), bytes: uint32(bytes), holds: uint32(count * len(q.Holders()))}
 	q.batches, q.Next = append(q.batches, b), b.Offsets().End
 	q.count(&b, 1)
 	stored := wire.Ranges{b.Offsets()}
-	for _, app := range q.holders() {
+	for _, app := range q.Holders() {
 		app.Unsettled.Add(stored)
 	}
 	return b.Offsets()

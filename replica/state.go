@@ -35,6 +35,8 @@ type Applied struct {
 	Receipt *wire.Receipt
 	Queue   wire.QueueID
 	Stored  wire.Range
+	// Offered and Bytes are the size of the put, stored or not.
+	Offered, Bytes int
 	// Ops has those that may have changed something, each for one queue and at most one app, with the offsets that it changed.
 	Ops []Op
 }
@@ -81,7 +83,7 @@ func (s *State) Apply(index uint64, entry []byte) (Applied, error) {
 	s.now = max(s.now, stamp)
 	if kind == entryPut {
 		applied := s.applyPut(index, put)
-		applied.Index, applied.Queue = index, put.Queue
+		applied.Index, applied.Queue, applied.Offered, applied.Bytes = index, put.Queue, put.Count, len(put.Batch)
 		return applied, nil
 	}
 	applied := Applied{Index: index, Ops: make([]Op, 0, len(ops))}
@@ -129,7 +131,7 @@ func (s *State) applyOp(op Op, done []Op) []Op {
 		if op.Kind == OpPurge {
 			q.markPurged(op.Through)
 		}
-		for _, app := range q.holders() {
+		for _, app := range q.Holders() {
 			op.App = app.ID
 			q.applyToApp(app, &op, s.now)
 			done = append(done, op)

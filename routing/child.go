@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -13,7 +14,10 @@ import (
 type Child struct {
 	Branch   *Branch
 	Counters Counters
-	meter    meter
+	// Traffic, if set, is that of the queue's domain. Client says that the channel ends at consumers, and not at a hop.
+	Traffic *tally.Traffic
+	Client  bool
+	meter   meter
 
 	router   *Router
 	channel  wire.Channel

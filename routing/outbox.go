@@ -70,7 +70,9 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 			c.dropped = true
 			c.Branch.awaitDrain(c)
 		}
-		c.Counters.Dropped += deliveries
+		if c.Counters.Dropped += deliveries; c.Traffic != nil {
+			c.Traffic.Dropped += deliveries
+		}
 		return
 	}
 	frame := wire.Deliver{Channel: c.channel, Index: source.Index, Term: source.Term, Time: source.Time,
@@ -85,7 +87,12 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 	}
 	c.Counters.Deliveries += deliveries
 	c.Counters.Bodies += uint64(frame.Carried.Len())
-	c.Counters.Bytes += uint64(source.Parcel.Size(frame.Carried))
+	bytes := uint64(source.Parcel.Size(frame.Carried))
+	if c.Counters.Bytes += bytes; c.Traffic != nil {
+		if c.Traffic.SentBytes += bytes; c.Client {
+			c.Traffic.Delivered += deliveries
+		}
+	}
 	peer.Send(&frame)
 	if !broadcast && !c.backedUp && peer.Backlog() >= stallBacklog {
 		c.backUp()

@@ -51,6 +51,14 @@ func NewRelay(owner Hop) *Router {
 // Children lists the open channels. The list is valid until one is attached or detached.
 func (r *Router) Children() []*Child { return r.children }
 
+// Consumers counts those in all the tree below.
+func (r *Router) Consumers() (count int) {
+	for _, class := range r.classes {
+		count += class.Consumers
+	}
+	return count
+}
+
 // Attach adds a channel.
 func (r *Router) Attach(branch *Branch, channel wire.Channel) *Child {
 	c := &Child{Branch: branch, channel: channel, router: r, position: len(r.children)}

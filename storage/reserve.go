@@ -15,6 +15,7 @@ type Reserve struct {
 
 	// spent is set from a write that found no room until the space is held again.
 	spent atomic.Bool
+	free  atomic.Int64
 
 	mu sync.Mutex
 	// held is nil while the space is given up.
@@ -29,8 +30,10 @@ func NewReserve(fsys FS, bytes int64) *Reserve { return &Reserve{FS: fsys, bytes
 func (r *Reserve) Refill(dir string) (room bool, err error) {
 	free, err := r.FreeBytes(dir)
 	if err != nil {
+		r.free.Store(-1)
 		return false, err
 	}
+	r.free.Store(free)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.held == nil && free >= 2*r.bytes {
@@ -40,6 +43,9 @@ func (r *Reserve) Refill(dir string) (room bool, err error) {
 	}
 	return r.held != nil && free >= r.bytes, err
 }
+
+// Free is the room that the last Refill found, or -1 if it failed. It does not wait for the disk.
+func (r *Reserve) Free() int64 { return r.free.Load() }
 
 // Spent reports, without waiting for the disk, whether writes are living on the reserve.
 func (r *Reserve) Spent() bool { return r.spent.Load() }

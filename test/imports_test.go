@@ -14,7 +14,7 @@ const module = "github.com/ramify-mq/ramify/"
 var rows = [][]string{
 	{"cmd/ramify", "ramifytest", "internal/testcluster", "examples"},
 	{"internal/server", "internal/demo"},
-	{"internal/admin", "internal/doctor", "internal/bench", "internal/console"},
+	{"internal/admin", "internal/metrics", "internal/doctor", "internal/bench", "internal/console"},
 	{"internal/loop", "internal/launch", "internal/lines", "internal/history"},
 	{"primary", "proxy"},
 	{"topology", "replica"},
@@ -25,7 +25,7 @@ var rows = [][]string{
 	{"internal/link", "internal/web"},
 	{"internal/transport"},
 	{"internal/auth", "internal/backupfile"},
-	{"internal/wire"},
+	{"internal/wire", "internal/tally"},
 }
 
 // rowOf gives a package that is not listed the row of the directory above it.

@@ -8,11 +8,9 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/ramify-mq/ramify/internal/server"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -24,9 +22,11 @@ type daemonFlags struct {
 	config server.Config
 	join   string
 	memory byteSize
+	level  logLevel
 }
 
 func (d *daemonFlags) addFlags(cmd *cobra.Command) {
+	cmd.PreRunE, cmd.Long = readVariables, cmd.Long+variablesHelp
 	flags := cmd.Flags()
 	flags.StringVar(&d.join, "join", "", "join the cluster that made this `TOKEN`, or @FILE")
 	flags.StringSliceVar(&d.config.JoinAt, "server", nil, "with --join: ask the nodes at `ADDR,...` before those that the token names")
@@ -38,6 +38,7 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&d.config.HTTP, "http", "", "serve HTTP on `HOST:PORT`, with TLS unless on loopback; or off, or default: loopback at the --listen port plus 1000")
 	flags.StringVar(&d.config.TLSCert, "tls-cert", "", "serve HTTP with the certificate in this PEM `FILE`, and not the cluster's")
 	flags.StringVar(&d.config.TLSKey, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
+	flags.Var(&d.level, "log-level", "log what is at least `debug|info|warn|error`")
 	flags.Var(&d.memory, "memory", "the memory to stay within, such as 512MiB")
 	addLimitFlags(cmd, &d.config.Limits)
 }
@@ -59,9 +60,11 @@ func (d *daemonFlags) run(cmd *cobra.Command, role string, start func(context.Co
 	}
 	// A restarted node has remembered its limit.
 	tuneProcess(running.Memory())
+	config.Logger.Info("serving", zap.String("name", running.Name()), zap.String("addr", running.Addr()), zap.String("http", running.HTTP()))
 	fmt.Printf("ready %s %s on %s\n", role, running.Name(), running.Addr())
 	select {
 	case <-ctx.Done():
+		config.Logger.Info("stopping")
 		running.Shutdown()
 		return nil
 	case err := <-running.Failed():
@@ -76,7 +79,7 @@ func (d *daemonFlags) complete(cmd *cobra.Command) (config server.Config, err er
 	}
 	config = d.config
 	config.HTTPUnlessSet = server.HTTPDefault
-	config.Memory, config.Logger = int64(d.memory), newLogger()
+	config.Memory, config.Logger = int64(d.memory), newLogger(os.Stderr, isTerminal(os.Stderr), d.level)
 	config.Join, err = expandToken(d.join)
 	return config, err
 }
@@ -97,17 +100,4 @@ func tuneProcess(memory int64) {
 		// The rest is for what the collector does not see: the program itself and the kernel's buffers.
 		debug.SetMemoryLimit(memory / 100 * 85)
 	}
-}
-
-// newLogger writes to standard error: text for a person at a terminal, and otherwise JSON.
-func newLogger() *zap.Logger {
-	format := zap.NewProductionEncoderConfig()
-	format.EncodeTime, format.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
-	encoder := zapcore.NewJSONEncoder(format)
-	if isTerminal(os.Stderr) {
-		format.EncodeTime, format.EncodeLevel = zapcore.TimeEncoderOfLayout(time.TimeOnly), zapcore.CapitalLevelEncoder
-		format.ConsoleSeparator = " "
-		encoder = zapcore.NewConsoleEncoder(format)
-	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.InfoLevel))
 }

@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/server"
 )
 
@@ -20,7 +22,8 @@ func newInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Write the tokens of a cluster that will start unattended",
-		Long: `Write node.token, proxy.token, client.token and admin.token for a new cluster. It needs no server.
+		Long: `Write node.token, proxy.token, client.token and admin.token for a new cluster, and ca.crt for its
+HTTPS clients. It needs no server.
 
 The peers then start in any order, all with the same --join. They found the cluster when all have met
 and all are empty. One that was wiped finds the cluster and rejoins it.
@@ -34,7 +37,11 @@ node.token holds the cluster's private key: guard it as you would a data directo
 			if err != nil {
 				return exitError{exitUsage, err}
 			}
-			files := map[string]string{}
+			ca, err := server.CAOf(tokens[auth.RoleNode])
+			if err != nil {
+				return err
+			}
+			files := map[string]string{filepath.Join(out, server.CAFile): strings.TrimSpace(string(ca))}
 			for role, token := range tokens {
 				files[filepath.Join(out, string(role)+".token")] = token
 			}

@@ -15,6 +15,9 @@ import (
 // CertificateLifetime is how long a member's certificate lasts.
 const CertificateLifetime = 30 * 24 * time.Hour
 
+// MemberHost is the host name in every member's certificate, for the HTTP clients that must check one.
+const MemberHost = "ramify"
+
 // clockSkew is how far certificates are back-dated, so that a host whose clock is behind accepts a new one.
 const clockSkew = 24 * time.Hour
 
@@ -103,6 +106,7 @@ func (a *Authority) Certify(m Member, key ed25519.PublicKey, now time.Time) ([]b
 	}
 	template := &x509.Certificate{
 		Subject:               m.subject(),
+		DNSNames:              []string{MemberHost},
 		NotBefore:             now.Add(-clockSkew),
 		NotAfter:              now.Add(cmp.Or(a.lifetime, CertificateLifetime)),
 		KeyUsage:              x509.KeyUsageDigitalSignature,

@@ -185,6 +185,9 @@ func (m *Member) Leader() wire.CopyID {
 	return wire.CopyID(m.node.BasicStatus().Lead)
 }
 
+// Term rises with each election.
+func (m *Member) Term() uint64 { return m.node.BasicStatus().GetTerm() }
+
 // Leading reports whether the machine has been told to lead.
 func (m *Member) Leading() bool { return m.leadingTerm != 0 }
 

@@ -68,6 +68,10 @@ func (p *Process) start(ctx context.Context, args []string) error {
 	command := slices.Concat(p.place.Wrapper, []string{p.binary}, args)
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = childStdout, log, childAttributes()
+	// The user's variables are for their own servers, whose cluster this one must not join.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "RAMIFY_") && !strings.HasPrefix(variable, "RAMIFY_TEST_")
+	})
 	started, err := spawn(cmd)
 	childStdout.Close()
 	if err != nil {

@@ -53,7 +53,9 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*ownLog)(p))
 		}
 	}
-	s.hop.Attached(s.hop.Router().Attach(b.Branch, channel))
+	child := s.hop.Router().Attach(b.Branch, channel)
+	child.Traffic, child.Client = p.traffic.Of(queue.Domain.Name), who.Role != auth.RoleNode && who.Role != auth.RoleProxy
+	s.hop.Attached(child)
 	s.Wake()
 }
 

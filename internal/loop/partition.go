@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/proxy"
@@ -26,6 +27,7 @@ type Partition struct {
 	fullNode wire.NodeID
 	fullAt   time.Time
 
+	traffic  tally.Book
 	hops     hops
 	credit   *routing.PutCredit
 	branches map[Link]*branch
@@ -37,7 +39,7 @@ type Partition struct {
 
 // NewPartition makes a loop that has no copy until a view gives it one.
 func NewPartition(config Config) *Partition {
-	return &Partition{group: group{Config: config}, view: &wire.View{}, hops: hops{byQueue: map[wire.QueueID]*slot{}},
+	return &Partition{group: group{Config: config}, view: &wire.View{}, traffic: tally.Book{}, hops: hops{byQueue: map[wire.QueueID]*slot{}},
 		credit: routing.NewPutCredit(config.PutBytes), branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
 }
 
@@ -50,6 +52,9 @@ func (p *Partition) Begin(now time.Time) {
 
 // Primary is nil unless this copy leads.
 func (p *Partition) Primary() *primary.Partition { return p.primary }
+
+// Traffic is for reading, in the loop.
+func (p *Partition) Traffic() tally.Book { return p.traffic }
 
 // SetView opens the copy that a node should have, and deletes those that it should not.
 func (p *Partition) SetView(view *wire.View) error {
@@ -156,7 +161,7 @@ func (p *partitionMachine) Lead(leading bool) {
 		p.primary.Close()
 	}
 	if p.primary = nil; leading {
-		p.primary = primary.New(p.now, p.member, p.state, (*Partition)(p).putRefusal)
+		p.primary = primary.New(p.now, p.member, p.state, (*Partition)(p).putRefusal, p.traffic)
 		p.primary.Configure(p.view.Domains...)
 	}
 }

@@ -25,6 +25,9 @@ const (
 	HTTPDefault = "default"
 )
 
+// CAFile has the certificate of the cluster's authority, which is no secret.
+const CAFile = "ca.crt"
+
 const (
 	httpPortAbove = 1000
 	// drainPatience bounds a shutdown's wait for HTTP requests.
@@ -154,4 +157,23 @@ func (s *Server) whenServing(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// writeCA leaves the cluster's certificate where the operator of an HTTP client can find it.
+func (s *Server) writeCA() {
+	if s.web == nil {
+		return
+	}
+	if err := s.dir.WritePlainFile(CAFile, s.identity.Trust().Marshal()); err != nil {
+		s.logger.Warn("the cluster's certificate was not written", zap.Error(err))
+	}
+}
+
+// CAOf returns the cluster's certificate, in PEM, from the node's token that Init made.
+func CAOf(foundersToken string) ([]byte, error) {
+	_, authority, err := splitJoin(foundersToken)
+	if authority == nil {
+		return nil, cmp.Or(err, invalid("the token is not one of a founder"))
+	}
+	return authority.Trust().Marshal(), nil
 }

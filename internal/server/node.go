@@ -84,6 +84,7 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 	if err := s.openLoops(record); err != nil {
 		return err
 	}
+	s.writeCA()
 	s.serve()
 	s.running.Go(s.announceAddr)
 	s.every(time.Second, func() { s.desk.FinishRemovals(s.life) })

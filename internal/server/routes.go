@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/ramify-mq/ramify/internal/metrics"
 	"github.com/ramify-mq/ramify/internal/web"
 )
 
@@ -14,13 +15,7 @@ func (s *Server) routes() http.Handler {
 	mux.HandleFunc("GET "+web.HealthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.Handle("GET /readyz", s.whenServing(http.HandlerFunc(s.serveReadiness)))
 	s.mountConsole(mux)
+	mux.Handle("GET /metrics", s.whenServing(metrics.Handler(s.snapshot)))
+	mux.Handle("GET "+profilesPath, s.whenServing(s.forAdmins(serveProfile)))
 	return mux
-}
-
-func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	if up, _ := s.uplinks.linksUp(); s.dir == nil && up == 0 {
-		http.Error(w, "the proxy has no link to the cluster", http.StatusServiceUnavailable)
-		return
-	}
-	fmt.Fprintln(w, "ready")
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/consensus"
 	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -19,6 +20,8 @@ type runner[Core loop.Core] struct {
 	server *Server
 	core   Core
 	inbox  chan func()
+	// syncs belongs to the loop.
+	syncs tally.Durations
 }
 
 func newRunner[Core loop.Core](s *Server) *runner[Core] {
@@ -103,7 +106,7 @@ func (r *runner[Core]) workers() consensus.Workers {
 		r.server.running.Go(func() { w.run(r.server.life.Done()) })
 		return w
 	}
-	return consensus.Workers{Writer: start(), Reader: start(), Janitor: start()}
+	return consensus.Workers{Writer: timedWorker{start(), &r.syncs}, Reader: start(), Janitor: start()}
 }
 
 // worker never makes its loop wait. The loop bounds its queue: it has one write, and one read for each app, at a time.

@@ -39,7 +39,8 @@ type Server struct {
 	// notServing answers every greeting until the server is ready.
 	notServing atomic.Pointer[wire.Error]
 
-	local *localListener
+	local     *localListener
+	readiness readiness
 	// These are set if it has an HTTP listener.
 	web             *web.Server
 	console         *console.Console
@@ -80,7 +81,7 @@ type Server struct {
 func newServer(config Config) *Server {
 	s := &Server{config: config, logger: config.Logger, viewChanged: make(chan struct{}, 1), failed: make(chan error, 1)}
 	s.life, s.stop = context.WithCancel(context.Background())
-	s.local = newLocalListener()
+	s.local, s.readiness.asking = newLocalListener(), make(chan struct{}, 1)
 	if config.Network == nil {
 		s.config.Network = realNetwork{&s.config.Limits}
 	}
@@ -179,6 +180,7 @@ func (s *Server) every(interval time.Duration, work func()) {
 
 // Shutdown hands a node's primaries to others, and then closes. Clients move to other servers by themselves.
 func (s *Server) Shutdown() {
+	s.readiness.stopping.Store(true)
 	for deadline := time.Now().Add(handOverPatience); s.topology != nil && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		busy := false
 		_ = s.topology.call(func(t *loop.Topology) { busy = t.Retire() })

@@ -1,0 +1,93 @@
+package tally
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// WorstApps is how many apps a survey names for each of backlog, age and dead letters.
+const WorstApps = 50
+
+// Stock is what some queues have at one moment.
+type Stock struct {
+	Queues, Consumers int
+	// Backlog, Held and Dead count a message once for each app, and Oldest is the age of the oldest in the backlog.
+	Backlog, Held, Dead int
+	Oldest              time.Duration
+	Bytes               int64
+}
+
+// Add adds another's.
+func (s *Stock) Add(o Stock) {
+	s.Queues, s.Consumers, s.Bytes = s.Queues+o.Queues, s.Consumers+o.Consumers, s.Bytes+o.Bytes
+	s.Backlog, s.Held, s.Dead, s.Oldest = s.Backlog+o.Backlog, s.Held+o.Held, s.Dead+o.Dead, max(s.Oldest, o.Oldest)
+}
+
+// App is one app's share of a queue.
+type App struct {
+	Queue, Name string
+	Stock
+}
+
+// Survey sums queues by domain, and keeps the apps that are worst off, in memory that does not grow with the queues.
+// The zero value is ready.
+type Survey struct {
+	Domains map[string]*Stock
+	apps    []App
+}
+
+// Of returns a domain's sum.
+func (s *Survey) Of(domain string) *Stock {
+	stock := s.Domains[domain]
+	if stock == nil {
+		if stock = new(Stock); s.Domains == nil {
+			s.Domains = map[string]*Stock{}
+		}
+		s.Domains[domain] = stock
+	}
+	return stock
+}
+
+// Consider offers an app for Worst.
+func (s *Survey) Consider(app App) {
+	if app.Backlog+app.Dead == 0 {
+		return
+	}
+	if s.apps = append(s.apps, app); len(s.apps) >= 16*WorstApps {
+		s.Worst()
+	}
+}
+
+var measures = []func(*App) int64{
+	func(a *App) int64 { return int64(a.Backlog) },
+	func(a *App) int64 { return int64(a.Oldest) },
+	func(a *App) int64 { return int64(a.Dead) },
+}
+
+// Worst returns the WorstApps with the most backlog, as many more with the oldest messages, and as many more with the
+// most dead letters. Names break ties, so that equals do not take turns from one scrape to the next.
+func (s *Survey) Worst() []App {
+	if len(s.apps) <= len(measures)*WorstApps {
+		return s.apps
+	}
+	rest := make([]*App, len(s.apps))
+	for i := range s.apps {
+		rest[i] = &s.apps[i]
+	}
+	worst := make([]App, 0, len(measures)*WorstApps)
+	for _, measure := range measures {
+		slices.SortFunc(rest, func(a, b *App) int {
+			if order := cmp.Compare(measure(b), measure(a)); order != 0 {
+				return order
+			}
+			return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Name, b.Name))
+		})
+		for _, app := range rest[:WorstApps] {
+			worst = append(worst, *app)
+		}
+		rest = rest[WorstApps:]
+	}
+	s.apps = append(s.apps[:0], worst...)
+	return s.apps
+}

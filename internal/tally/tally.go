@@ -1,0 +1,74 @@
+// Package tally is the plain counters behind the metrics. One loop owns each, and a scrape reads them in that loop,
+// so the path of a message takes no lock and no atomic operation for them.
+package tally
+
+import (
+	"slices"
+	"time"
+)
+
+// Other stands for the domains that are past a limit. No domain can have this name.
+const Other = "(other)"
+
+// maxDomains bounds a Book, which remembers removed domains too.
+const maxDomains = 10_000
+
+// Traffic is what one process has done with one domain's messages.
+type Traffic struct {
+	// The primary counts these. A message counts once for each app that acks, fails or loses it.
+	Put, PutBytes, Refused             uint64
+	Acked, Released, Rejected, Crashed uint64
+	Dead, Expired                      uint64
+	// Delivered counts only at the last hop, and SentBytes and Dropped at every hop.
+	Delivered, SentBytes, Dropped uint64
+}
+
+// Add adds another's counts.
+func (t *Traffic) Add(o *Traffic) {
+	t.Put, t.PutBytes, t.Refused = t.Put+o.Put, t.PutBytes+o.PutBytes, t.Refused+o.Refused
+	t.Acked, t.Released, t.Rejected, t.Crashed = t.Acked+o.Acked, t.Released+o.Released, t.Rejected+o.Rejected, t.Crashed+o.Crashed
+	t.Dead, t.Expired = t.Dead+o.Dead, t.Expired+o.Expired
+	t.Delivered, t.SentBytes, t.Dropped = t.Delivered+o.Delivered, t.SentBytes+o.SentBytes, t.Dropped+o.Dropped
+}
+
+// Book has the traffic of each domain.
+type Book map[string]*Traffic
+
+// Of returns a domain's counters, which stay its own for ever.
+func (b Book) Of(domain string) *Traffic {
+	if t := b[domain]; t != nil {
+		return t
+	}
+	if len(b) >= maxDomains && domain != Other {
+		return b.Of(Other)
+	}
+	b[domain] = new(Traffic)
+	return b[domain]
+}
+
+// Bounds is the upper ends of the buckets of Durations.
+var Bounds = [...]time.Duration{
+	250 * time.Microsecond, 500 * time.Microsecond, time.Millisecond, 2500 * time.Microsecond, 5 * time.Millisecond, 10 * time.Millisecond,
+	25 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond, 250 * time.Millisecond, time.Second, 4 * time.Second,
+}
+
+// Durations is a histogram. Its last bucket has what is above all Bounds.
+type Durations struct {
+	Buckets [len(Bounds) + 1]uint64
+	Sum     time.Duration
+}
+
+// Observe counts one.
+func (d *Durations) Observe(took time.Duration) {
+	bucket, _ := slices.BinarySearch(Bounds[:], took)
+	d.Buckets[bucket]++
+	d.Sum += took
+}
+
+// Add adds another's counts.
+func (d *Durations) Add(o *Durations) {
+	for i, count := range o.Buckets {
+		d.Buckets[i] += count
+	}
+	d.Sum += o.Sum
+}

@@ -1,0 +1,85 @@
+package primary
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/tally"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+)
+
+// count enters what an entry did in the book. It goes by the result, so a resent put or a repeated ack counts once.
+func (p *Partition) count(applied *replica.Applied) {
+	if queue := p.state.Queue(applied.Queue); applied.Receipt != nil && queue != nil {
+		traffic := p.book.Of(queue.Domain.Name)
+		if applied.Stored.Len() > 0 {
+			traffic.Put, traffic.PutBytes = traffic.Put+uint64(applied.Stored.Len()), traffic.PutBytes+uint64(applied.Bytes)
+		}
+		if applied.Receipt.Outcome == wire.Refused {
+			traffic.Refused += uint64(max(applied.Offered-applied.Receipt.Count, 0))
+		}
+	}
+	for i := range applied.Ops {
+		if queue := p.state.Queue(applied.Ops[i].Queue); queue != nil {
+			countOp(p.book.Of(queue.Domain.Name), &applied.Ops[i])
+		}
+	}
+}
+
+func countOp(traffic *tally.Traffic, op *replica.Op) {
+	messages := uint64(op.Offsets.Len() + op.Dead.Len())
+	switch op.Kind {
+	case replica.OpSettle:
+		traffic.Acked += messages
+	case replica.OpExpire:
+		traffic.Expired += messages
+	case replica.OpFail:
+		traffic.Dead += uint64(op.Dead.Len())
+		switch op.Cause {
+		case replica.Released:
+			traffic.Released += messages
+		case replica.Rejected:
+			traffic.Rejected += messages
+		case replica.Crashed:
+			traffic.Crashed += messages
+		}
+	}
+}
+
+// Survey adds the partition's queues. Its work grows with the queues and apps, and not with their messages.
+func (p *Partition) Survey(survey *tally.Survey) {
+	for _, root := range p.roots {
+		survey.Of(root.domain().Name).Consumers += root.Router().Consumers()
+	}
+	for queue := range p.state.All() {
+		domain := survey.Of(queue.Domain.Name)
+		domain.Add(tally.Stock{Queues: 1, Bytes: queue.Bytes})
+		if queue.Messages == 0 {
+			continue
+		}
+		for _, state := range queue.Holders() {
+			stock := p.stockOf(queue, state)
+			if !wire.IsReplyQueue(queue.Name) {
+				survey.Consider(tally.App{Queue: queue.Name, Name: state.Name, Stock: stock})
+			}
+			// The domain's consumers are counted already.
+			stock.Consumers = 0
+			domain.Add(stock)
+		}
+	}
+}
+
+func (p *Partition) stockOf(queue *replica.Queue, state *replica.App) tally.Stock {
+	stock := tally.Stock{Backlog: state.Unsettled.Len(), Dead: state.Dead.Len()}
+	if stock.Backlog > 0 {
+		if batch := queue.BatchAt(state.Unsettled.Min()); batch != nil {
+			stock.Oldest = max(time.Duration(p.now.UnixNano()-batch.Time), 0)
+		}
+	}
+	if q := p.queues[queue.ID]; q != nil && q.appsByID[state.ID] != nil {
+		for _, l := range q.appsByID[state.ID].lanes {
+			stock.Consumers, stock.Held = stock.Consumers+l.class.Consumers, stock.Held+l.held()
+		}
+	}
+	return stock
+}

@@ -1,0 +1,84 @@
+package ops
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"testing"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/server"
+	. "github.com/ramify-mq/ramify/internal/testcluster"
+)
+
+func TestReadyMeansAbleToServe(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 3, withHTTP)
+	proxy, first := addProxy(c, "edge"), c.Nodes[0]
+	await := func(s *server.Server, status int, text string) {
+		t.Helper()
+		c.Await(s.Name()+" says "+text, func() bool { return answers(s.HTTP()+"/readyz", status, text) })
+		expect(t, s.HTTP()+"/healthz", "", http.StatusOK, "ok")
+	}
+	await(first.Server, http.StatusOK, "ready")
+	await(proxy.Server, http.StatusOK, "ready")
+
+	c.Nodes[1].Close()
+	expect(t, first.HTTP()+"/readyz", "", http.StatusOK, "ready")
+	c.Nodes[2].Close()
+	await(first.Server, http.StatusServiceUnavailable, "no link to the others")
+	// Profiles are most wanted when the cluster is in trouble.
+	expect(t, first.HTTP()+"/debug/pprof/goroutine?debug=1", c.Token, http.StatusOK, "goroutine profile")
+	first.Close()
+	await(proxy.Server, http.StatusServiceUnavailable, "no link to the cluster")
+
+	first.Start()
+	c.Nodes[1].Start()
+	await(first.Server, http.StatusOK, "ready")
+	await(proxy.Server, http.StatusOK, "ready")
+}
+
+func freeAddr(t *testing.T) string {
+	listener := Must(net.Listen("tcp", anyPort))(t)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func TestANodeThatWaitsForItsPeersIsAliveAndNotReady(t *testing.T) {
+	t.Parallel()
+	// The other peer is a socket that never answers.
+	silent := Must(net.Listen("tcp", anyPort))(t)
+	defer silent.Close()
+	config := server.NodeConfig{Data: t.TempDir(), Config: server.Config{Listen: freeAddr(t), HTTP: freeAddr(t), Transport: "tls"}}
+	config.Join = Must(server.Init([]string{config.Listen, silent.Addr().String(), freeAddr(t)}))(t)[auth.RoleNode]
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ended := make(chan error)
+	go func() {
+		_, err := server.StartNode(ctx, config)
+		ended <- err
+	}()
+	url := "http://" + config.HTTP
+	(&Cluster{T: t, Ctx: ctx}).Await("it says why it is not ready", func() bool { return answers(url+"/readyz", http.StatusServiceUnavailable, "peers") })
+	expect(t, url+"/healthz", "", http.StatusOK, "ok")
+	if cancel(); <-ended == nil {
+		t.Error("it started alone")
+	}
+}
+
+func TestProfilesAreForAdminsAlone(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 1, withHTTP)
+	foreign := Must(server.Init([]string{"a:1", "b:1", "c:1"}))(t)[auth.RoleAdmin]
+	for _, url := range []string{c.Nodes[0].HTTP(), addProxy(c, "edge").HTTP()} {
+		url += "/debug/pprof/"
+		for _, token := range []string{"", "guess", foreign, c.Token[:len(c.Token)-4]} {
+			expect(t, url+"heap", token, http.StatusUnauthorized, "admin")
+		}
+		for _, role := range []string{"client", "proxy", "node"} {
+			expect(t, url, c.Invite(role), http.StatusForbidden, "admin")
+		}
+		expect(t, url+"heap?debug=1", c.Token, http.StatusOK, "heap profile")
+		expect(t, url+"profile?seconds=9999", c.Token, http.StatusBadRequest, "300")
+		expect(t, url+"cmdline", c.Token, http.StatusNotFound, "")
+	}
+}
