@@ -20,7 +20,7 @@ require (
 	github.com/quic-go/quic-go v0.66.0 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/crypto v0.57.0 // indirect
-	golang.org/x/net v0.58.0 // indirect
+	golang.org/x/net v0.59.0 // indirect
 )
 
 replace github.com/ramify-mq/ramify => ..
