@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
@@ -64,7 +65,7 @@ func BenchmarkDispatch(b *testing.B) {
 			state, err := replica.Restore(nil)
 			check(err)
 			now, log := time.Unix(1, 0), &instantLog{first: 1}
-			p := New(now, log, state, func() *wire.Error { return nil })
+			p := New(now, log, state, func() *wire.Error { return nil }, tally.Book{})
 			now = now.Add(time.Minute)
 			p.Begin(now)
 			hop := p.Open(now, wire.Queue{ID: 1, Name: "bench/q", Domain: wire.Domain{Name: "bench", Mode: shape.mode, MaxMessageSize: 1024}}, awakeSlot{})
