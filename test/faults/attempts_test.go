@@ -28,7 +28,10 @@ func (w *world) takeWithin(s *client.Consumer, d time.Duration) *client.Delivery
 	defer w.RenewPatience()
 	ctx, cancel := context.WithTimeout(context.Background(), d)
 	defer cancel()
-	for delivery := range s.Messages(ctx) {
+	for delivery, err := range s.Messages(ctx) {
+		if ctx.Err() == nil {
+			w.Check(err)
+		}
 		return delivery
 	}
 	return nil
