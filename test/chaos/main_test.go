@@ -18,6 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/test/isolate"
+
 	// The go command cannot see what TestMain builds. This has it drop cached results when the broker changes.
 	_ "github.com/ramify-mq/ramify/internal/server"
 )
@@ -66,7 +68,7 @@ func buildAndRun(m *testing.M) (exitCode int) {
 		return 1
 	}
 
-	err = repeatInNamespaces(isolatedVariable + "=" + binary)
+	err = isolate.Repeat(isolatedVariable+"="+binary, "ip", "nft")
 	if err == nil {
 		return 0
 	}

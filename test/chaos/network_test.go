@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/test/isolate"
 )
 
 // clientsHost is the test's own namespace, which has the bridge.
@@ -63,7 +64,7 @@ func runIP(host string, lines ...string) error {
 func runNFT(host, script string) error { return runScript(host, script+"\n", "nft", "-f", "-") }
 
 func newNetwork() (*network, error) {
-	if err := claimNamespaces(); err != nil {
+	if err := isolate.Claim(); err != nil {
 		return nil, err
 	}
 	err := runIP(clientsHost, "link set lo up", "link add name hub type bridge", "addr add "+ipOf(clientsHost)+"/24 dev hub", "link set hub up")

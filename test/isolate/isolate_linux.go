@@ -1,4 +1,4 @@
-package chaos
+package isolate
 
 import (
 	"errors"
@@ -9,13 +9,13 @@ import (
 	"syscall"
 )
 
-// repeatInNamespaces runs the test program again, with a network and mounts of its own. The kernel removes them,
+// Repeat runs the test program again, with a network and mounts of its own. The kernel removes them,
 // and all that was made in them, when the last process there has gone, however it ends.
-func repeatInNamespaces(variable string) error {
+func Repeat(variable string, tools ...string) error {
 	if os.Geteuid() != 0 {
 		return errors.New("they need root")
 	}
-	for _, tool := range []string{"ip", "nft"} {
+	for _, tool := range tools {
 		if _, err := exec.LookPath(tool); err != nil {
 			return err
 		}
@@ -34,9 +34,9 @@ func repeatInNamespaces(variable string) error {
 	return cmd.Run()
 }
 
-// claimNamespaces refuses unless this process was started by repeatInNamespaces. It then hides /run,
+// Claim refuses unless this process was started by Repeat. It then hides /run,
 // where ip keeps the names of namespaces.
-func claimNamespaces() error {
+func Claim() error {
 	for _, kind := range []string{"net", "mnt"} {
 		own, ownErr := os.Readlink("/proc/self/ns/" + kind)
 		parents, parentErr := os.Readlink(fmt.Sprintf("/proc/%d/ns/%s", os.Getppid(), kind))
@@ -44,7 +44,7 @@ func claimNamespaces() error {
 			return err
 		}
 		if own == parents {
-			return fmt.Errorf("the namespace %s is not this process's own: unset %s", own, isolatedVariable)
+			return fmt.Errorf("the namespace %s is not this process's own: unset the RAMIFY_*_ISOLATED variable", own)
 		}
 	}
 	return syscall.Mount("tmpfs", "/run", "tmpfs", 0, "")

@@ -1,0 +1,211 @@
+//go:build linux
+
+package deploy
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	. "github.com/ramify-mq/ramify/internal/testcluster"
+)
+
+const installed = "/usr/local/bin/ramify"
+
+// valuesOf lists what follows the prefix on each line that has it.
+func valuesOf(text, prefix string) (values []string) {
+	for line := range strings.Lines(text) {
+		if value, found := strings.CutPrefix(line, prefix); found {
+			values = append(values, strings.TrimSpace(value))
+		}
+	}
+	return values
+}
+
+func fromUnit(t *testing.T, file, host string) *server {
+	const credentials = "/run/credentials/unit"
+	unit := strings.NewReplacer("%d", credentials, "%S", "/var/lib", "%t", "/run", "%H", host).Replace(read(t, "systemd/"+file))
+	name, source, _ := strings.Cut(valuesOf(unit, "LoadCredential=")[0], ":")
+	return &server{host: host, args: strings.Fields(valuesOf(unit, "ExecStart="+installed)[0]), env: valuesOf(unit, "Environment="),
+		tokens: map[string]string{credentials + "/" + name: filepath.Base(source)},
+		kept: append(valuesOf(strings.ReplaceAll(unit, "StateDirectory=", "kept /var/lib/"), "kept "),
+			valuesOf(strings.ReplaceAll(unit, "RuntimeDirectory=", "kept /run/"), "kept ")...)}
+}
+
+func TestTheSystemdUnits(t *testing.T) {
+	s := newSite(t, initIn(t, "systemd/ramify.service"))
+	var nodes []*server
+	for _, host := range []string{"a.example", "b.example", "c.example"} {
+		nodes = append(nodes, fromUnit(t, "ramify.service", host))
+	}
+	proxy := fromUnit(t, "ramify-proxy.service", "d.example")
+	s.prove(nodes, proxy, func() string { return "unix://" + proxy.root + "/run/ramify/proxy.sock" })
+}
+
+// fromImage is a container of the Dockerfile's image.
+func fromImage(t *testing.T, host string, args []string) *server {
+	image := read(t, "Dockerfile")
+	if len(args) == 0 {
+		if err := json.Unmarshal([]byte(valuesOf(image, "CMD ")[0]), &args); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !strings.Contains(image, `ENTRYPOINT ["`+installed+`"]`) || !strings.Contains(image, "/out/ramify "+installed) {
+		t.Fatal("the image does not start ramify")
+	}
+	return &server{host: host, args: args, env: valuesOf(image, "ENV "), tokens: map[string]string{}}
+}
+
+func TestTheComposeFile(t *testing.T) {
+	var file struct {
+		Services map[string]struct {
+			Command, Volumes []string
+			Environment      map[string]string
+		}
+	}
+	if err := yaml.Unmarshal([]byte(read(t, "compose.yaml")), &file); err != nil {
+		t.Fatal(err)
+	}
+	s := newSite(t, file.Services["init"].Command)
+	var servers []*server
+	for _, name := range []string{"node-1", "node-2", "node-3", "proxy"} {
+		service := file.Services[name]
+		p := fromImage(t, name, service.Command)
+		p.probes = []string{"https://%s:8420/healthz", "https://%s:8420/metrics"}
+		for variable, value := range service.Environment {
+			p.env = append(p.env, variable+"="+value)
+		}
+		for _, volume := range service.Volumes {
+			if parts := strings.Split(volume, ":"); parts[0] == "tokens" {
+				p.tokens[parts[1]+"/node.token"], p.tokens[parts[1]+"/proxy.token"] = "node.token", "proxy.token"
+			} else if parts[0] == name {
+				p.kept = append(p.kept, parts[1])
+			}
+		}
+		servers = append(servers, p)
+	}
+	s.prove(servers[:3], servers[3], func() string { return "proxy:7420" })
+}
+
+type probe struct {
+	Get struct {
+		Path, Scheme string
+		Port         int
+	} `yaml:"httpGet"`
+}
+
+type container struct {
+	Args []string
+	Env  []struct {
+		Name, Value string
+		From        struct {
+			Field struct {
+				Path string `yaml:"fieldPath"`
+			} `yaml:"fieldRef"`
+		} `yaml:"valueFrom"`
+	}
+	Liveness  probe `yaml:"livenessProbe"`
+	Readiness probe `yaml:"readinessProbe"`
+	Mounts    []struct {
+		Name string
+		Path string `yaml:"mountPath"`
+	} `yaml:"volumeMounts"`
+}
+
+// workload is a StatefulSet or a DaemonSet, which is the second document of its file.
+type workload struct {
+	Metadata struct{ Name string }
+	Spec     struct {
+		Replicas int
+		Service  string `yaml:"serviceName"`
+		Template struct {
+			Spec struct {
+				Containers []container
+				Volumes    []struct {
+					Name   string
+					Secret struct{ Items []struct{ Key, Path string } }
+				}
+			}
+		}
+	}
+}
+
+func workloadIn(t *testing.T, file string) (w workload) {
+	if err := yaml.Unmarshal([]byte(strings.Split(read(t, "kubernetes/"+file), "\n---\n")[1]), &w); err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
+func (w workload) pod(t *testing.T, name string) *server {
+	namespace, spec := valuesOf(read(t, "kubernetes/kustomization.yaml"), "namespace:")[0], w.Spec.Template.Spec
+	c := spec.Containers[0]
+	p := fromImage(t, name+"."+cmp.Or(w.Spec.Service, "pod")+"."+namespace+".svc", c.Args)
+	known := map[string]string{"metadata.name": name, "metadata.namespace": namespace, "spec.nodeName": "worker-1.example"}
+	for _, v := range c.Env {
+		value := regexp.MustCompile(`\$\(\w+\)`).ReplaceAllStringFunc(v.Value, func(name string) string { return cmp.Or(known[name], name) })
+		known["$("+v.Name+")"] = cmp.Or(value, known[v.From.Field.Path])
+		p.env = append(p.env, v.Name+"="+known["$("+v.Name+")"])
+	}
+	for _, probe := range []probe{c.Liveness, c.Readiness} {
+		p.probes = append(p.probes, fmt.Sprintf("%s://%%s:%d%s", strings.ToLower(cmp.Or(probe.Get.Scheme, "HTTP")), probe.Get.Port, probe.Get.Path))
+	}
+	for _, mount := range c.Mounts {
+		if mount.Name != spec.Volumes[0].Name {
+			p.kept = append(p.kept, mount.Path)
+			continue
+		}
+		for _, item := range spec.Volumes[0].Secret.Items {
+			p.tokens[mount.Path+"/"+item.Path] = item.Key
+		}
+	}
+	return p
+}
+
+func TestTheKubernetesManifests(t *testing.T) {
+	s := newSite(t, initIn(t, "kubernetes/kustomization.yaml"))
+	set, proxy := workloadIn(t, "nodes.yaml"), workloadIn(t, "proxies.yaml").pod(t, "ramify-proxy-x7k2p")
+	var nodes []*server
+	for i := range set.Spec.Replicas {
+		nodes = append(nodes, set.pod(t, fmt.Sprintf("%s-%d", set.Metadata.Name, i)))
+	}
+	s.prove(nodes, proxy, func() string { return proxy.ip + ":7420" })
+}
+
+// None of these tools reaches a daemon or a cluster.
+func TestTheirOwnToolsAcceptTheFiles(t *testing.T) {
+	t.Parallel()
+	verify := []string{"systemd-analyze", "verify", "--recursive-errors=no"}
+	for _, unit := range []string{"ramify.service", "ramify-proxy.service"} {
+		verify = append(verify, filepath.Join(t.TempDir(), unit))
+		if err := os.WriteFile(verify[len(verify)-1], []byte(strings.ReplaceAll(read(t, "systemd/"+unit), installed, binary)), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, command := range [][]string{
+		verify,
+		{"docker-compose", "-f", "../../deploy/compose.yaml", "--profile", "init", "config", "--quiet"},
+		{"kubectl", "kustomize", "../../deploy/kubernetes", "-o", filepath.Join(t.TempDir(), "all.yaml")},
+	} {
+		t.Run(command[0], func(t *testing.T) {
+			if _, err := exec.LookPath(command[0]); err != nil {
+				t.Skip(err)
+			}
+			if command[0] == "docker-compose" && strings.HasPrefix(string(Must(exec.Command(command[0], "version", "--short").Output())(t)), "1.") {
+				t.Skip("the file is for Compose 2 or later")
+			}
+			// systemd-analyze only warns of a key that it does not know.
+			if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil || strings.Contains(string(output), "ramify") {
+				t.Errorf("%v: %s", err, output)
+			}
+		})
+	}
+}
