@@ -102,7 +102,7 @@ func TestNoTokenAndNoMessageIsLogged(t *testing.T) {
 	forged := tokens[2][:at] + strings.Map(func(r rune) rune { return map[bool]rune{true: 'B', false: 'A'}[r == 'A'] }, tokens[2][at:at+1]) + tokens[2][at+1:]
 	for _, server := range []*process{node, proxy} {
 		u.start("put", "jobs", secret, "--token", forged, "--server", server.addr()).exits(exitRefused)
-		server.awaitText(&server.stderr, "closed a link")
+		server.awaitText(&server.stderr, "refused a link")
 	}
 	wrongRole := u.start("proxy", "--join", tokens[2], "--listen", "127.0.0.1:0").exits(exitRefused)
 	request, err := http.NewRequest(http.MethodGet, jsonOf[client.Status](u, "status").Nodes[0].HTTP+"/debug/pprof/?token="+tokens[0], nil)

@@ -64,7 +64,11 @@ func (s *Server) runSession(conn transport.Conn) {
 			if ss.link = l; refusal != nil {
 				return nil, refusal
 			}
-			return ss.handle, ss.admit(conn, hello)
+			err := ss.admit(conn, hello)
+			if err != nil {
+				s.logger.Warn("refused a link", zap.String("from", conn.RemoteAddr()), zap.Error(err))
+			}
+			return ss.handle, err
 		},
 		Admitted: func(*link.Link) {
 			greeted()
