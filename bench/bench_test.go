@@ -113,7 +113,7 @@ func TestSizingTakesTheBareProxyAwayAndScalesWithLinks(t *testing.T) {
 		bareName("quic"): {{Report: bench.Report{ProxiesCPUSeconds: 1, ProxiesPeakRSSBytes: 24_000 << 10}}},
 		sparseName("quic"): {{Report: bench.Report{ProxiesCPUSeconds: 2, ProxiesPeakRSSBytes: 88_000 << 10,
 			Connections: 1000, Deliveries: 50_000}}},
-	})), "| `quic` | 20 |  | 64 |", "| 1,000,000 | 1 | 1,000,000 | 10.2 k | 200 | 61 | 50 |", "| 1,000,000 | 100 | 10,000 | 102 | 2 | 0.610 | 1 |")
+	})), "| `quic` | 20 |  | 64 |", "| 1,000,000 | 1 | 1,000,000 | 5120 | 100 | 61 | 25 |", "| 1,000,000 | 100 | 10,000 | 51.2 | 1 | 0.610 | 1 |")
 }
 
 func TestTheChartIsXMLWithBarsToScale(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 const (
 	// At sparseRate each message is a write of its own on every link, which is the dearest way to send it.
-	sparseRate = 10
+	sparseRate = 5
 	// The guide fills no more than this share of a proxy.
 	proxyCores, proxyGiB, proxyShare = 8, 16, 0.5
 	// bodyBytes is that of the workload wide.
