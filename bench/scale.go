@@ -30,7 +30,9 @@ var (
 	appSeries        = series{workload: "apps", consumers: "apps", rate: 100, counts: []int{1, 5, 50, 500}, base: 5}
 )
 
-func (s series) trialName(count int) string { return fmt.Sprintf("scale: %d %s", count, s.consumers) }
+func (s series) trialName(count int) string {
+	return fmt.Sprintf("scale: %d %s at %d/s", count, s.consumers, s.rate)
+}
 
 func scaleStudy() group {
 	g := group{name: "scale"}
