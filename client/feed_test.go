@@ -3,10 +3,36 @@ package client
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
+
+func TestOneEntryWakesEverySubscriberOfAFeed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const subscribers = 5
+		f := (&attachment{}).feedFor(wire.Interest{})
+		defer f.fail(ErrClosed)
+		var seen atomic.Int64
+		for range subscribers {
+			s := &Subscriber{feed: f, bufferBytes: defaultLagBytes}
+			f.add(s)
+			go func() {
+				for range s.Messages(t.Context()) {
+					seen.Add(1)
+				}
+			}()
+		}
+		for entries := range int64(3) {
+			if synctest.Wait(); seen.Load() != entries*subscribers {
+				t.Fatalf("%d entries were seen %d times", entries, seen.Load())
+			}
+			f.announce(Gap{}, false)
+		}
+	})
+}
 
 // BenchmarkHandOver takes a frame to the loop of every subscriber of one connection, each of which was asleep.
 func BenchmarkHandOver(b *testing.B) {
