@@ -88,7 +88,7 @@ func (a *app) configure() {
 	if ordered := a.domain().Ordered; !ordered {
 		a.order = nil
 	} else if a.order == nil {
-		a.order = newKeyOrder(a.pool)
+		a.order = newKeyOrder(a.state)
 	}
 	a.unsort()
 }
@@ -217,7 +217,9 @@ func (a *app) revive(letters wire.Ranges) {
 	if letters = a.pool.Among(letters); len(letters) == 0 {
 		return
 	}
-	a.stored(letters)
+	if a.stored(letters); a.order != nil {
+		a.order.setAside(a.state, letters)
+	}
 	for _, l := range a.lanes {
 		l.selector.cover(letters[0].First)
 	}

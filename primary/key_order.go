@@ -1,6 +1,7 @@
 package primary
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 
@@ -22,6 +23,8 @@ var keySeed = maphash.MakeSeed()
 type keyOrder struct {
 	// unread has the messages whose keys are not known yet. They are blocked too, like all that are behind another.
 	unread, blocked offsets.Set
+	// redriven has those that become unread when all before them are read, so that each term finds the same order. It ascends.
+	redriven []*redrive
 	// linked has the offsets of links.
 	linked offsets.Set
 	links  map[uint64]keyLink
@@ -33,10 +36,17 @@ type keyOrder struct {
 // keyLink is a message's place among the unsettled ones of its key.
 type keyLink struct{ key, before, after uint64 }
 
-func newKeyOrder(unsettled *offsets.Set) *keyOrder {
+// redrive is messages whose place is just before an offset.
+type redrive struct {
+	behind   uint64
+	messages offsets.Set
+}
+
+func newKeyOrder(state *replica.App) *keyOrder {
 	o := &keyOrder{links: map[uint64]keyLink{}, last: map[uint64]uint64{}}
-	o.unread.CopyFrom(unsettled)
-	o.blocked.CopyFrom(unsettled)
+	o.unread.CopyFrom(&state.Unsettled)
+	o.blocked.CopyFrom(&state.Unsettled)
+	o.setAside(state, wire.Ranges{offsets.Everything})
 	return o
 }
 
@@ -44,6 +54,30 @@ func (o *keyOrder) add(messages wire.Ranges) {
 	messages = messages.Subtract(o.linked.Among(messages))
 	o.unread.Add(messages)
 	o.blocked.Add(messages)
+}
+
+// setAside moves those of some unread messages that have been redriven to their place.
+func (o *keyOrder) setAside(state *replica.App, messages wire.Ranges) {
+	for run := range state.Retries(messages) {
+		behind := run.Value.Behind
+		if behind == 0 {
+			continue
+		}
+		at, found := slices.BinarySearchFunc(o.redriven, behind, func(r *redrive, behind uint64) int { return cmp.Compare(r.behind, behind) })
+		if !found {
+			o.redriven = slices.Insert(o.redriven, at, &redrive{behind: behind})
+		}
+		o.redriven[at].messages.Add(o.unread.Take(wire.Ranges{run.Range}))
+	}
+}
+
+// anyUnread first takes in the redriven messages whose turn it is.
+func (o *keyOrder) anyUnread() bool {
+	for len(o.redriven) > 0 && (o.unread.Empty() || o.unread.Min() >= o.redriven[0].behind) {
+		o.unread.AddAll(&o.redriven[0].messages)
+		o.redriven = slices.Delete(o.redriven, 0, 1)
+	}
+	return !o.unread.Empty()
 }
 
 // link puts a message behind the others of its key, and reports whether there are none.
@@ -64,6 +98,9 @@ func (o *keyOrder) link(offset, key uint64) (first bool) {
 func (o *keyOrder) remove(gone wire.Ranges) wire.Ranges {
 	o.unread.Remove(gone)
 	o.blocked.Remove(gone)
+	for _, r := range o.redriven {
+		r.messages.Remove(gone)
+	}
 	var firsts []uint64
 	for offset := range o.linked.Take(gone).Offsets {
 		link := o.links[offset]
@@ -95,7 +132,7 @@ func (a *app) readKeys() {
 	if o == nil || len(a.lanes) == 0 {
 		return
 	}
-	for bytes := 0; !o.unread.Empty() && len(o.links) < lookAhead; {
+	for bytes := 0; o.anyUnread() && len(o.links) < lookAhead; {
 		if bytes >= scanBytes {
 			q.Wake()
 			return

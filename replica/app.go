@@ -138,7 +138,7 @@ func (q *Queue) applyToApp(app *App, op *Op, now int64) bool {
 		}
 	case OpRedrive:
 		op.Dead = app.Dead.Take(offsets.Below(op.Through))
-		app.redrive(op.Dead)
+		app.redrive(op.Dead, q.Next)
 	case OpFail:
 		app.fail(op, &q.Domain, now)
 	case OpAttend:

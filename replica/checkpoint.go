@@ -17,7 +17,7 @@ import (
 //	          | apps | stand-ins | batches | { index | positions stored } | producers | { ID's hash | offset | time } |
 //	app:      | ID | name | filter | generation | max lag | expired | unsettled | dead | sifted | attendance |
 //	          | retries | last reason | { reason | text | messages } |
-//	retry:    | failures | forgiven | crashed | due | reason |   in an offsets.Map, with the due time as a step
+//	retry:    | failures | forgiven | behind | crashed | due | reason |   in an offsets.Map, with the due time as a step
 //	batch:    | index | offset | time | count | bytes | holds |   the first three as steps from the batch before
 //	producer: | ID | next | refusal | last seen | part | outcomes |
 //	outcome:  | offset | time | count | duplicates |
@@ -190,6 +190,7 @@ func (a *App) encode(e *wire.Encoder) {
 	a.retries.Encode(e, func(e *wire.Encoder, before, r Retry) {
 		e.Uint(uint64(r.Failures))
 		e.Uint(uint64(r.forgiven))
+		e.Uint(r.Behind)
 		e.Bool(r.Crashed)
 		e.Int(r.Due - before.Due)
 		e.Uint(uint64(r.reason))
@@ -208,7 +209,7 @@ func decodeApp(d *wire.Decoder) *App {
 	a.Dead.Decode(d)
 	a.Sifted, a.Attendance = d.Uint(), decodeAttendance(d)
 	a.retries.Decode(d, func(d *wire.Decoder, before Retry) Retry {
-		return Retry{uint32(d.UpTo(math.MaxInt32)), uint32(d.Uint()), d.Bool(), before.Due + d.Int(), reasonID(d.Uint())}
+		return Retry{uint32(d.UpTo(math.MaxInt32)), uint32(d.Uint()), d.Uint(), d.Bool(), before.Due + d.Int(), reasonID(d.Uint())}
 	})
 	a.reasons.last = reasonID(d.Uint())
 	for range elements(d) {

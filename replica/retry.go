@@ -26,6 +26,8 @@ const (
 type Retry struct {
 	// Failures counts the attempts since the last redrive, and forgiven those before it.
 	Failures, forgiven uint32
+	// Behind, unless 0, is the queue's next offset at the last redrive. Among its key the message comes just before that.
+	Behind uint64
 	// Crashed says that a consumer has crashed with it.
 	Crashed bool
 	// Due is the time before which it is not delivered, in Unix nanoseconds.
@@ -65,7 +67,7 @@ func (a *App) fail(op *Op, domain *wire.Domain, now int64) {
 	runs := slices.Collect(a.retries.Runs(a.Unsettled.Among(op.Offsets)))
 	op.Offsets = nil
 	for _, run := range runs {
-		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32), forgiven: run.Value.forgiven}
+		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32), forgiven: run.Value.forgiven, Behind: run.Value.Behind}
 		switch {
 		case op.Cause == Rejected:
 			retry.reason = a.reasons.add(cmp.Or(op.Reason, "rejected"), run.Len())
@@ -89,11 +91,11 @@ func (a *App) fail(op *Op, domain *wire.Domain, now int64) {
 }
 
 // redrive gives dead letters all their attempts again.
-func (a *App) redrive(letters wire.Ranges) {
+func (a *App) redrive(letters wire.Ranges, behind uint64) {
 	runs := slices.Collect(a.retries.Runs(letters))
 	a.forgetRetries(letters)
 	for _, run := range runs {
-		a.retries.Set(run.Range, Retry{forgiven: run.Value.Charges()})
+		a.retries.Set(run.Range, Retry{forgiven: run.Value.Charges(), Behind: behind})
 	}
 	a.Unsettled.Add(letters)
 }

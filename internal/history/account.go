@@ -38,7 +38,9 @@ type standing struct {
 	// end is how the message last went.
 	end string
 	attempts
-	dispatched, redriven bool
+	dispatched bool
+	// behind is the number of messages that had been stored when it was redriven, or 0.
+	behind uint64
 }
 
 func (s *standing) String() string {

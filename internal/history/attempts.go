@@ -111,7 +111,7 @@ func (l *Ledger) Redriven(app string, through uint64) {
 	defer l.queue.lock()()
 	for _, a := range l.accountsOf(app) {
 		for offset := range a.below(through, dead) {
-			a.move(offset, unsettled).redriven = true
+			a.move(offset, unsettled).behind = uint64(len(l.messages))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"math"
 	"strings"
 	"time"
 
@@ -146,20 +147,22 @@ func (l *Ledger) checkRivals(a *account, d *Dispatch) {
 func (l *Ledger) checkUrgency(a *account, d *Dispatch) {
 	for _, offset := range l.urgent {
 		s, m := &a.standings[offset], l.messages[offset].Message
-		if s.place == unsettled && !s.dispatched && !s.redriven && a.filter.matches(m) && d.To.Filter.matches(m) && !l.mayExpire(a, offset, d.Now) {
+		if s.place == unsettled && !s.dispatched && s.behind == 0 && a.filter.matches(m) && d.To.Filter.matches(m) && !l.mayExpire(a, offset, d.Now) {
 			l.queue.report(Reordered, "offset %d goes to app %s before the urgent offset %d", d.Offset, a.App, offset)
 		}
 	}
 }
 
-// checkKey lets a redriven message be overtaken, since its key has gone on without it.
+// inLine rises with a message's place among those of its key. A redriven one is behind all that were stored until then.
+func (a *account) inLine(offset uint64) uint64 { return max(2*offset+1, 2*a.standings[offset].behind) }
+
 func (l *Ledger) checkKey(a *account, d *Dispatch) {
 	key, t := l.messages[d.Offset].Key, &a.turns
 	if key == "" {
 		return
 	}
-	for offset := range a.below(d.Offset, unsettled) {
-		if m := &l.messages[offset]; m.Key == key && !a.standings[offset].redriven && a.filter.matches(m.Message) {
+	for offset := range a.below(math.MaxUint64, unsettled) {
+		if m := &l.messages[offset]; m.Key == key && a.inLine(offset) < a.inLine(d.Offset) && a.filter.matches(m.Message) {
 			l.queue.report(KeyOrder, "offset %d goes to app %s, and %d of the key %s is %v", d.Offset, a.App, offset, key, &a.standings[offset])
 		}
 	}

@@ -26,3 +26,26 @@ func TestARepeatedRejectDoesNotUndoARedrive(t *testing.T) {
 		w.until("the reject is confirmed", func() bool { return !s.current().busy() })
 	})
 }
+
+func TestARedrivenMessageStaysBehindItsKeyThroughAFailover(t *testing.T) {
+	tell(t, func(w *world) {
+		primary, second, _ := w.roles()
+		q := w.addQueue(wire.Priority)
+		q.Domain.Ordered, q.keys = true, 1
+		s := w.clientAt(second, q).addIdler(q.apps[0])
+		p := s.addProducer()
+		p.putAndWait(6)
+		w.wait(100 * ms)
+		s.judgeAll(verdictOf(wire.Reject))
+		w.wait(100 * ms)
+		atPrimary(func(d *desk) { d.order(replica.OpRedrive, (*history.Ledger).Redriven) })(w, q)
+		p.putAndWait(3)
+		for range 2 {
+			primary.kill(time.Second)
+			w.settle()
+			primary, _, _ = w.roles()
+			s.judgeAll(verdictOf(wire.Ack))
+		}
+		s.replace()
+	})
+}

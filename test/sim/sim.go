@@ -12,6 +12,7 @@ package sim
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -58,7 +59,7 @@ func run(seed uint64, trace io.Writer, counts Counts, story func(*world)) (err e
 		witnesses: map[wire.PartitionID]*witness{}}
 	defer func() {
 		if reason := recover(); reason != nil {
-			err = fmt.Errorf("panic at %v: %v\n%s", w.now, reason, debug.Stack())
+			err = errors.Join(w.history.Err(), fmt.Errorf("panic at %v: %v\n%s", w.now, reason, debug.Stack()))
 		}
 	}()
 	story(w)
