@@ -33,7 +33,7 @@ func (q *storedQueue) ClassAdded(class *routing.Class) {
 	q.candidates = append(q.candidates, candidate{class, q.round})
 }
 
-// candidate is a class whose app was not in the state, and the round after which it is admitted or refused.
+// candidate is a class whose app was not in the state, and the round after which it is refused if that is still so.
 type candidate struct {
 	class *routing.Class
 	round uint64
@@ -70,9 +70,10 @@ func (q *storedQueue) notAllowed(app string) *wire.Error {
 		q.state.Domain.Name, strings.Join(q.state.Domain.Apps, ", "), app)
 }
 
+// admitCandidates admits all of an app's together, so that none is served before one of a higher priority.
 func (q *storedQueue) admitCandidates() {
 	q.candidates = slices.DeleteFunc(q.candidates, func(c candidate) bool {
-		due := c.round <= q.partition.appliedRound
+		due := q.state.AppNamed(c.class.Interest.App) != nil || c.round <= q.partition.appliedRound
 		if due {
 			q.admit(c.class)
 		}

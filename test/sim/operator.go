@@ -163,7 +163,7 @@ func (w *world) changeSettings(q *queue) {
 	}
 }
 
-// sendClientsAway leaves a queue unused for about as long as it takes to be found idle. The operator clears most of it.
+// sendClientsAway leaves a queue unused for about as long as it takes to be found idle. The operator may clear it.
 func (w *world) sendClientsAway(q *queue) {
 	absence := w.between(1500*ms, 5000*ms)
 	for _, c := range w.clients {
@@ -175,8 +175,10 @@ func (w *world) sendClientsAway(q *queue) {
 }
 
 func (d *desk) clear() {
-	d.order(replica.OpPurge, (*history.Ledger).Purged)
-	d.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead)
+	if !d.oneIn(3) {
+		d.order(replica.OpPurge, (*history.Ledger).Purged)
+		d.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead)
+	}
 	for _, app := range d.state.Apps {
 		if d.queue.Domain.Mode == wire.Fanout && !d.oneIn(4) {
 			d.submit(replica.Op{Kind: replica.OpUnregister, App: app.ID})

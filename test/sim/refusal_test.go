@@ -43,3 +43,17 @@ func TestADeposedPrimaryRefusesNoConsumerOfItsSuccessorsApp(t *testing.T) {
 		w.wantAdmitted(reader)
 	})
 }
+
+func TestConsumersThatWaitForTheirAppAreAdmittedTogether(t *testing.T) {
+	tell(t, func(w *world) {
+		primary, _, _ := w.roles()
+		q := w.addQueue(wire.Fanout)
+		low, high := w.clientAt(primary, q), w.clientAt(primary, q)
+		low.addProducer().putAndWait(4)
+		w.hangDisks(100 * ms)
+		low.startConsumer(&consumer{app: q.apps[0]})
+		w.wait(20 * ms)
+		high.startConsumer(&consumer{app: q.apps[0], priority: 1})
+		w.wait(200 * ms)
+	})
+}
