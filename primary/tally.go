@@ -46,26 +46,46 @@ func countOp(traffic *tally.Traffic, op *replica.Op) {
 	}
 }
 
+// surveyStep is the queues and apps that a survey looks at between two pauses.
+const surveyStep = 128
+
 // Survey adds the partition's queues. Its work grows with the queues and apps, and not with their messages.
-func (p *Partition) Survey(survey *tally.Survey) {
+// Other turns may run during a pause, which reports whether to go on.
+func (p *Partition) Survey(survey *tally.Survey, pause func() bool) {
+	work := 0
+	goOn := func(done int) bool {
+		if work += done; work < surveyStep {
+			return true
+		}
+		work = 0
+		return pause()
+	}
 	for _, root := range p.roots {
-		survey.Of(root.domain().Name).Consumers += root.Router().Consumers()
+		if survey.Of(root.domain().Name).Consumers += root.Router().Consumers(); !goOn(1) {
+			return
+		}
 	}
 	for queue := range p.state.All() {
-		domain := survey.Of(queue.Domain.Name)
-		domain.Add(tally.Stock{Queues: 1, Bytes: queue.Bytes})
-		if queue.Messages == 0 {
-			continue
+		if p.surveyQueue(survey, queue); !goOn(1 + len(queue.Apps)) {
+			return
 		}
-		for _, state := range queue.Holders() {
-			stock := p.stockOf(queue, state)
-			if !wire.IsReplyQueue(queue.Name) {
-				survey.Consider(tally.App{Queue: queue.Name, Name: state.Name, Stock: stock})
-			}
-			// The domain's consumers are counted already.
-			stock.Consumers = 0
-			domain.Add(stock)
+	}
+}
+
+func (p *Partition) surveyQueue(survey *tally.Survey, queue *replica.Queue) {
+	domain := survey.Of(queue.Domain.Name)
+	domain.Add(tally.Stock{Queues: 1, Bytes: queue.Bytes})
+	if queue.Messages == 0 {
+		return
+	}
+	for _, state := range queue.Holders() {
+		stock := p.stockOf(queue, state)
+		if !wire.IsReplyQueue(queue.Name) {
+			survey.Consider(tally.App{Queue: queue.Name, Name: state.Name, Stock: stock})
 		}
+		// The domain's consumers are counted already.
+		stock.Consumers = 0
+		domain.Add(stock)
 	}
 }
 

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/metrics"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
 )
 
 // snapshot visits the loops one after another, so that a scrape never holds up two.
@@ -44,12 +47,28 @@ func (s *Server) snapshot() *metrics.Snapshot {
 			for domain, traffic := range p.Traffic() {
 				m.Traffic.Of(domain).Add(traffic)
 			}
-			if primary := p.Primary(); primary != nil {
-				primary.Survey(&m.Survey)
+		})
+		surveyInSteps(r, &m.Survey)
+	}
+	return m
+}
+
+// surveyInSteps takes a turn of the loop for each step, so that messages wait for one step at most.
+// It ends early if the primary's term does.
+func surveyInSteps(r *partitionRunner, survey *tally.Survey) {
+	var surveyed *primary.Partition
+	step, stop := iter.Pull(func(yield func(struct{}) bool) {
+		surveyed.Survey(survey, func() bool { return yield(struct{}{}) })
+	})
+	defer stop()
+	for more := true; more; {
+		more = false
+		_ = r.call(func(p *loop.Partition) {
+			if surveyed = cmp.Or(surveyed, p.Primary()); surveyed != nil && surveyed == p.Primary() {
+				_, more = step()
 			}
 		})
 	}
-	return m
 }
 
 func describeCopy(view *wire.View, id wire.PartitionID, member *consensus.Member) metrics.Partition {
