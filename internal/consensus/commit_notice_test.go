@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 func TestACommitNoticeWaitsForTheNextAppendOrTick(t *testing.T) {
@@ -32,4 +34,23 @@ func TestACommitNoticeWaitsForTheNextAppendOrTick(t *testing.T) {
 	tick(2, 7)
 	tick()
 	offer(2, 7, 0, false)
+}
+
+func TestFollowersHearAtOnceThatAChangeOfMembersIsCommitted(t *testing.T) {
+	m := loneLeader(t)
+	var told []uint64
+	m.Send = func(f wire.PeerFrame) bool {
+		told = append(told, f.(*wire.Raft).Commit)
+		return true
+	}
+	for commit := range uint64(2) {
+		m.send(&pb.Message{Type: pb.MsgApp.Enum(), To: new(uint64(2)), Commit: &commit})
+	}
+	kind, change, err := pb.MarshalConfChange(&pb.ConfChangeV2{Changes: []*pb.ConfChangeSingle{{NodeId: new(uint64(2))}}})
+	if err != nil || len(told) != 1 {
+		t.Fatalf("before the change, the follower was told of commits %v: %v", told, err)
+	}
+	if err := m.applyEntry(&pb.Entry{Type: &kind, Data: change}); err != nil || !slices.Equal(told, []uint64{0, 1}) {
+		t.Fatalf("the follower was told of commits %v: %v", told, err)
+	}
 }

@@ -323,6 +323,8 @@ func (m *Member) applyEntry(entry *pb.Entry) error {
 		}
 		m.conf = m.node.ApplyConfChange(change)
 		m.placement.changeApplied()
+		// A follower that has not heard of its promotion would ignore a hand-over.
+		m.notices.release(m.transmit)
 		m.appender.urgent = true
 	case len(entry.GetData()) > 0:
 		return m.Machine.Apply(entry.GetIndex(), entry.GetData())

@@ -9,7 +9,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-func TestHeartbeatsFollowTheClockAndSlowDownAtRest(t *testing.T) {
+func loneLeader(t *testing.T) *Member {
 	store := raft.NewMemoryStorage()
 	if err := store.ApplySnapshot(&pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: new(uint64(1)), ConfState: &pb.ConfState{Voters: []uint64{1}}}}); err != nil {
 		t.Fatal(err)
@@ -25,6 +25,11 @@ func TestHeartbeatsFollowTheClockAndSlowDownAtRest(t *testing.T) {
 	}
 	m := &Member{node: node, leadingTerm: 1}
 	m.cache.last, _ = store.LastIndex()
+	return m
+}
+
+func TestHeartbeatsFollowTheClockAndSlowDownAtRest(t *testing.T) {
+	m := loneLeader(t)
 	beats := func(ticksAt ...int) (at []int) {
 		for _, ms := range ticksAt {
 			m.pulse.tick(m, time.UnixMilli(int64(ms)))
