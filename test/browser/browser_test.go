@@ -22,14 +22,15 @@ import (
 // reboundHost leads to loopback, as a name whose DNS has been changed would. No other name resolves.
 const reboundHost = "rebound.test"
 
+// findChromium never skips if RAMIFY_TEST_CHROMIUM is set, which is how .ci/run knows that the tests have run.
 func findChromium(t *testing.T) string {
-	for _, name := range []string{os.Getenv("RAMIFY_TEST_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"} {
+	if named := os.Getenv("RAMIFY_TEST_CHROMIUM"); named != "" {
+		return named
+	}
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path
 		}
-	}
-	if os.Getenv("RAMIFY_TEST_CHROMIUM") != "" {
-		t.Fatal("RAMIFY_TEST_CHROMIUM is set, and there is no Chromium")
 	}
 	t.Skip("there is no Chromium: install it, or name it in RAMIFY_TEST_CHROMIUM")
 	return ""
@@ -46,6 +47,7 @@ type page struct {
 func start(t *testing.T, nodes int) *page {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(findChromium(t)), chromedp.DisableGPU,
 		chromedp.StartTimeout(testcluster.Patience), chromedp.WindowSize(1280, 900), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("force-prefers-reduced-motion", true), chromedp.Flag("hide-scrollbars", true),
 		chromedp.Flag("host-resolver-rules", "MAP "+reboundHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)

@@ -91,6 +91,7 @@ func TestScreenshots(t *testing.T) {
 	time.Sleep(27 * time.Second) // The charts fill.
 	shoot("tree", "main", "proxy-us")
 	p.click(`.box[data-kind="consumers"]`)
+	evaluate[int](p, "scrollTo(0, 0), 0")
 	shoot("clients", ".members", "billing-0")
 	p.visitQueue(showQueue, "why")
 	shoot("why", "main", "No consumer")
@@ -108,8 +109,12 @@ func TestScreenshots(t *testing.T) {
 	shoot("cluster", "main", "fanout")
 	p.Nodes[2].Shutdown()
 	shoot("degraded", "main", "Node down")
+	p.Nodes[1].Close()
+	p.visitQueue(showQueue, "why")
+	shoot("no-majority", "main", "No majority")
 	p.Nodes[0].Close()
 	shoot("disconnected", "#trouble", "Disconnected")
-	p.Nodes[0].Start()
-	p.Nodes[2].Start()
+	for _, node := range p.Nodes {
+		node.Start()
+	}
 }

@@ -91,16 +91,16 @@ function report(watcher, failure) {
  * @param {Life} life @param {Name} name @param {Record<string, string>} query @param {number} pause
  * @param {(answer: Answers[Name]) => void} [each] */
 export function watch({ signal, redraw }, name, query, pause, each) {
-  /** @type {{answer?: Answers[Name], refusal?: Failure}} */
+  /** @type {{answer?: Answers[Name], failure?: Failure}} */
   const latest = {};
   const ask = async () => {
     const got = await call("GET", name, query, signal).catch(asFailure);
     if (signal.aborted) return;
     if (got instanceof Failure) {
-      if (!got.passing) [latest.answer, latest.refusal] = [undefined, got];
+      if (!got.passing || !latest.answer) [latest.answer, latest.failure] = [undefined, got];
       report(latest, got.passing ? got : undefined);
     } else {
-      [latest.answer, latest.refusal] = [got, undefined];
+      [latest.answer, latest.failure] = [got, undefined];
       each?.(got);
       report(latest);
     }

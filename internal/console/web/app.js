@@ -27,7 +27,9 @@ function redraw() {
 }
 
 function bar() {
-  const [state, tone] = trouble()?.status === 0 ? ["Disconnected", "bad"] : status.answer ? health(status.answer) : ["Connecting", "faint"];
+  let [state, tone] = status.answer ? health(status.answer) : ["Connecting", "faint"];
+  if (trouble()?.status === 0) [state, tone] = ["Disconnected", "bad"];
+  else if (trouble() && tone !== "bad") [state, tone] = ["No answer", "bad"];
   /** @param {string} text @param {string} to @param {boolean} current */
   const link = (text, to, current) => html("a", { href: address(to), "aria-current": current && "page" }, text);
   return html("div.content", {},

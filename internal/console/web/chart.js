@@ -15,14 +15,17 @@ function ceiling(value) {
   return power * ([2, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
-/** @param {Series} series */
-function unbroken(series) {
+/** Splits a series at its holes. Its latest value holds up to the end, since each series is sampled at its own moments.
+ * @param {Series} series @param {number} end */
+function unbroken(series, end) {
   /** @type {Series[]} */
   const runs = [];
   series.forEach((sample, i) => {
     if (i === 0 || sample.time - series[i - 1].time > longestStep) runs.push([]);
     runs[runs.length - 1].push(sample);
   });
+  const last = series.at(-1);
+  if (last && end - last.time < longestStep) runs[runs.length - 1].push({ time: end, value: last.value });
   return runs;
 }
 
@@ -50,7 +53,7 @@ export function openChart(title, unit, lines, redraw) {
       const sample = series.filter(({ time }) => time <= asked + 500 && time > asked - longestStep).pop();
       return html("span.entry", {}, html("i.swatch", { "data-tone": tone }), label, html("strong", {}, sample ? compact(sample.value) + unit : "–"));
     });
-    const paths = lines.map(([, tone, series]) => svg("g", { "data-tone": tone }, unbroken(series).flatMap((run) => {
+    const paths = lines.map(([, tone, series]) => svg("g", { "data-tone": tone }, unbroken(series, end).flatMap((run) => {
       const d = `M${run.map(({ time, value }) => `${x(time)} ${y(value)}`).join("L")}`;
       return [svg("path.area", { d: `${d}V${extent}H${x(run[0].time)}Z` }), svg("path.line", { d })];
     }))).reverse();

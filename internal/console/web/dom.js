@@ -77,10 +77,12 @@ function update(old, fresh) {
     // Whether details are open is the reader's choice.
     if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
+  if (old instanceof HTMLInputElement && old !== document.activeElement && old.defaultValue !== fresh.getAttribute("value")) {
+    old.value = fresh.getAttribute("value") ?? "";
+  }
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) set(old, name, value);
   }
-  if (old instanceof HTMLInputElement && old !== document.activeElement && old.type === "search") old.value = old.defaultValue;
   for (const handler of handlers) Reflect.set(old, handler, Reflect.get(fresh, handler));
   patch(old, [...fresh.childNodes]);
 }

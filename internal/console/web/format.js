@@ -30,8 +30,9 @@ export function duration(seconds) {
   return `${Math.floor(s / 86400)}d ${Math.floor(s / 3600) % 24}h`;
 }
 
-/** @param {string} text */
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** Leaves a text alone that starts with a name such as node-1.
+ * @param {string} text */
+export const capital = (text) => text.replace(/^[a-z](?=[a-z']*([ ,;]|$))/, (letter) => letter.toUpperCase());
 
 /** @template T @param {T[]} list @param {(item: T) => number} of */
 export const sum = (list, of) => list.reduce((total, item) => total + of(item), 0);

@@ -1,4 +1,4 @@
-import { Failure, asFailure, call } from "./api.js";
+import { Failure, asFailure, call, trouble } from "./api.js";
 import { html } from "./dom.js";
 import { capital, count, counted, size, sum } from "./format.js";
 import { address, badge, code, confirmed, empty, notify, pending, step } from "./parts.js";
@@ -49,7 +49,7 @@ export function openMessages({ signal, redraw }, query, meter) {
 
   return () => {
     const info = meter.queue;
-    if (!info) return html("section.card", {}, pending());
+    if (!info) return html("section.card", {}, pending(trouble()));
     if (dead && info.apps.length === 0) return html("section.card", {}, empty("good", "No dead letters", "They belong to an app, and this queue has none."));
     if (!started) {
       if (dead) app ||= (info.apps.find((known) => known.dead > 0) ?? info.apps[0]).name;
@@ -67,7 +67,7 @@ export function openMessages({ signal, redraw }, query, meter) {
         html("div.aside", {},
           dead && html("button.button.main", { id: "redrive", disabled: n === 0, onclick: () => act("redrive", n) }, "Redrive…"),
           html("button.button.risky", { id: "purge", disabled: n === 0, onclick: () => act("purge", n) }, "Purge…"))),
-      html("form.fields", { onsubmit, "data-key": chosen.from },
+      html("form.fields", { onsubmit },
         field("from", "From", "oldest, an offset, or 1h"), field("topic", "Topic", "eu.#"), field("filter", "Filter", "total > 100"), html("button.button", {}, "Show")),
       !page || page instanceof Failure ? pending(page) : page.messages.length ? page.messages.map(message) : nothing(dead, Boolean(chosen.from || chosen.topic || chosen.filter)),
       html("footer.pager", {}, html("span", {}, "Looking changes nothing."),
@@ -95,7 +95,7 @@ function message(m) {
       m.reason && badge(m.reason, "bad"),
       html("span.size", {}, size(m.body.size))),
     html("div.opened", {},
-      html("dl.facts", {}, fact("Stored", m.time), fact("Topic", m.topic), fact("Key", m.key), fact("ID", m.id),
+      html("dl.facts", {}, fact("Stored", time.toISOString()), fact("Topic", m.topic), fact("Key", m.key), fact("ID", m.id),
         fact("Attempts", m.attempts > 0 && count(m.attempts)), fact("Reason", m.reason),
         fact("Properties", m.props.length > 0 && m.props.map(({ name, type, value }) =>
           html("div", {}, code(name), ` ${value.binary ? "0x" : ""}${value.text}${value.cut ? "…" : ""} `, html("small", {}, type))))),

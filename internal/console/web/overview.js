@@ -13,12 +13,12 @@ export function health(status) {
   return status.warnings.length ? [counted(status.warnings.length, "warning"), "warning"] : ["Healthy", "good"];
 }
 
-/** @param {import("./api.js").Life} life @param {{answer?: Status, refusal?: Error}} watched */
+/** @param {import("./api.js").Life} life @param {{answer?: Status, failure?: Error}} watched */
 export function openOverview(life, watched) {
   const domains = watch(life, "domains", {}, 3000);
   return () => {
     const status = watched.answer;
-    if (!status) return pending(watched.refusal);
+    if (!status) return pending(watched.failure);
     const up = status.nodes.filter((node) => node.up).length, sound = status.partitions.filter((partition) => partition.healthy).length;
     const warnings = status.warnings;
     return [
@@ -31,7 +31,7 @@ export function openOverview(life, watched) {
       ]),
       warnings.length > 0 && card("Warnings", "", warnings.map(({ kind, text, remedy }) => finding(capital(kind.replace(/[-_]/g, " ")), prose(text), remedy))),
       card("Nodes", legend(), nodes(status)),
-      card("Domains", "", domains.answer ? domainTable(domains.answer) : pending(domains.refusal)),
+      card("Domains", "", domains.answer ? domainTable(domains.answer) : pending(domains.failure)),
     ];
   };
 }

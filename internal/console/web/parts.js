@@ -7,6 +7,7 @@ const ring = "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18";
 const outlines = {
   good: `${ring}M8 12.5l3 3 5-6`,
   warning: "M12 4 2.5 20h19zM12 10v4.5M12 17v.2",
+  clock: `${ring}M12 7v5l3 2`,
   search: "M10.5 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13M15.5 15.5 20 20",
   tray: "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5",
   lock: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
@@ -54,9 +55,10 @@ export const code = (text) => html("code", {}, text);
  * @param {string} text */
 export const prose = (text) => capital(text).split(/[`"](ramify [^`"]*)[`"]/).map((part, i) => (i % 2 ? code(part) : part));
 
-/** @param {string} title @param {Child} detail @param {string} remedy */
-export const finding = (title, detail, remedy) =>
-  html("div.finding", {}, icon("warning"), html("div", {}, html("h3", {}, title), html("p", {}, detail), remedy && html("p.remedy", {}, prose(remedy))));
+/** @param {string} title @param {Child} detail @param {string} remedy @param {boolean} calm */
+export const finding = (title, detail, remedy, calm = false) =>
+  html("div.finding", { "data-tone": calm && "faint" }, icon(calm ? "clock" : "warning"),
+    html("div", {}, html("h3", {}, title), html("p", {}, detail), remedy && html("p.remedy", {}, prose(remedy))));
 
 /** @param {[label: string, value: string, note: string, tone?: string][]} figures */
 export const stats = (figures) =>

@@ -21,7 +21,7 @@ export function openQueue(life, query) {
   const body = tab === "why" ? openWhy(life, name) : tab === "messages" || tab === "dead" ? openMessages(life, query, meter) : openLive(life.redraw);
 
   return () => {
-    if (info.refusal) return html("section.card", {}, empty("search", "There is no such queue", code(name), step("See all queues", address("queues"))));
+    if (info.failure && !info.failure.passing) return html("section.card", {}, empty("search", "There is no such queue", code(name), step("See all queues", address("queues"))));
     const queue = meter.queue, dead = sum(queue?.apps ?? [], (app) => app.dead);
     /** @param {string} to @param {import("./dom.js").Child[]} label */
     const link = (to, ...label) => html("a", { href: address("queue", { name, tab: to }), "data-key": to, "aria-current": to === tab && "page" }, ...label);
@@ -50,7 +50,7 @@ function figures(queue) {
   return stats([
     ["Stored", rate(latest(meter.stored)), `${count(queue.messages)} kept, in ${size(queue.bytes)}`],
     ["Delivered", rate(latest(meter.delivered)), `to ${counted(queue.consumers, "consumer")}`],
-    ["Backlog", count(backlog(queue)), `${count(sum(queue.apps, (app) => app.held))} held by consumers`],
+    ["Backlog", count(backlog(queue)), queue.apps.length > 1 ? `of the slowest of ${queue.apps.length} apps` : `${count(sum(queue.apps, (app) => app.held))} held by consumers`],
     ["Dead letters", count(dead), dead ? "to redrive or purge" : "nothing has failed for good", dead ? "bad" : ""],
   ]);
 }

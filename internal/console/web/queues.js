@@ -21,7 +21,7 @@ export function openQueues(life, query) {
     html("div.title", {}, html("h1", {}, "Queues"), html("label.search", {}, icon("search"),
       html("input", { id: "search", type: "search", value: search, maxlength: 300, placeholder: "Search by name", "aria-label": "Search by name", autocomplete: "off", spellcheck: "false", oninput }),
       html("kbd", { "aria-hidden": "true" }, "/"))),
-    html("section.card", {}, shown && !found.refusal ? listing(shown) : pending(found.refusal)),
+    html("section.card", {}, shown && !found.failure ? listing(shown) : pending(found.failure)),
   ];
 }
 
@@ -33,7 +33,7 @@ function listing({ queues, matches, skip, search }) {
   const at = (to) => address("queues", { search, skip: to > 0 ? String(to) : "" });
   const last = Math.floor((matches - 1) / pageSize) * pageSize;
   return [
-    table(["Queue", "Mode", "Primary", "#Backlog", "#Held", "#Dead", "#Consumers", "#Size"], queues.map(row)),
+    table(["Queue", "Mode", "Primary", "#Backlog", "#Apps", "#Dead", "#Consumers", "#Size"], queues.map(row)),
     html("footer.pager", {},
       html("span", {}, queues.length === matches ? counted(matches, "queue") : `${queues.length ? `${count(skip + 1)}–${count(skip + queues.length)}` : "None"} of ${count(matches)}`),
       queues.length < matches && [
@@ -42,9 +42,9 @@ function listing({ queues, matches, skip, search }) {
   ];
 }
 
-/** What is unsettled, for each app. With no app, that is all that is kept.
+/** The lag of the slowest app. With no app, that is all that is kept.
  * @param {Queue} queue */
-export const backlog = (queue) => (queue.apps.length ? sum(queue.apps, (app) => app.lag) : queue.messages);
+export const backlog = (queue) => (queue.apps.length ? Math.max(...queue.apps.map((app) => app.lag)) : queue.messages);
 
 /** @param {string} name */
 export function queueName(name) {
@@ -62,7 +62,7 @@ function row(queue) {
       badge(queue.mode, queue.mode),
       queue.primary || badge("no primary", "bad"),
       stores ? figure(backlog(queue)) : none(),
-      stores ? figure(sum(queue.apps, (app) => app.held)) : none(),
+      stores ? figure(queue.apps.length) : none(),
       stores ? figure(sum(queue.apps, (app) => app.dead), "bad") : none(),
       known ? figure(queue.consumers) : none(),
       stores ? size(queue.bytes) : none(),

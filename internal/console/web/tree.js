@@ -1,3 +1,4 @@
+import { trouble } from "./api.js";
 import { byId, html, svg } from "./dom.js";
 import { consumersOf, fold, wishOf } from "./folding.js";
 import { compact, count, rate, size, sum } from "./format.js";
@@ -94,7 +95,7 @@ export function openTree(meter, redraw) {
   };
 
   return () => {
-    if (!meter.tree) return card("Tree", "", pending());
+    if (!meter.tree) return card("Tree", "", pending(trouble()));
     const noun = meter.queue?.mode === "broadcast" ? "subscriber" : "consumer";
     const room = (document.querySelector(".tabs") ?? byId("page")).clientWidth - 2;
     const { all, stride, width, height } = layOut(fold(meter.tree, noun, unfolded), room);
