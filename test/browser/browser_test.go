@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/ramify-mq/ramify/client"
@@ -153,6 +154,13 @@ func (p *page) click(selector string) {
 func (p *page) press(keys string) {
 	p.T.Helper()
 	p.do(chromedp.KeyEvent(keys))
+}
+
+// pressSlash types as a keyboard does. KeyEvent sends the character even if the page has cancelled the key.
+func (p *page) pressSlash() {
+	p.T.Helper()
+	down := input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "/", Text: "/"}
+	testcluster.Must(chromedp.Call(p.tab, input.DispatchKeyEvent, down))(p.T)
 }
 
 func (p *page) put(queue string, messages ...client.Message) {

@@ -92,7 +92,7 @@ func TestDeadLettersAreRedrivenAndPurgedOnlyAfterAConfirmation(t *testing.T) {
 func TestQueuesAreFoundByKeyboardAndALostServerIsAnnounced(t *testing.T) {
 	p := start(t, 1)
 	p.signIn()
-	p.press("/")
+	p.pressSlash()
 	p.see("main", "There are no queues yet")
 	c := p.Dial()
 	for i := range 60 {
@@ -101,7 +101,8 @@ func TestQueuesAreFoundByKeyboardAndALostServerIsAnnounced(t *testing.T) {
 	p.see(".pager", "1–50 of 60")
 	p.click(".pager a:nth-of-type(3)")
 	p.see("main", "51–60 of 60", "mail-59")
-	p.press("/MAIL 42")
+	p.pressSlash()
+	p.press("MAIL 42")
 	p.see(".pager", "1 queue")
 	p.press(kb.Tab + kb.Enter)
 	p.see("main", "priority/mail-42", "Dead letters")
