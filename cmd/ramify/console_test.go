@@ -28,7 +28,6 @@ func (u *user) signInAt(output string) {
 }
 
 func TestConsolePrintsAnAddressThatSignsIn(t *testing.T) {
-	t.Parallel()
 	u, _ := withNode(t, "--http", "127.0.0.1:0")
 	u.signInAt(u.run("console"))
 

@@ -18,6 +18,13 @@ function record(series, time, value) {
   while (series[0].time < time - memory) series.shift();
 }
 
+/** An old rate is none: the queue may have stopped since.
+ * @param {Series} series */
+export function latest(series) {
+  const last = series.at(-1);
+  return last && Date.now() - last.time < longestStep / 2 ? last.value : undefined;
+}
+
 export class Meter {
   /** @type {Series} */ stored = [];
   /** @type {Series} */ delivered = [];

@@ -3,7 +3,7 @@ import { openChart } from "./chart.js";
 import { html } from "./dom.js";
 import { compact, count, counted, rate, size, sum } from "./format.js";
 import { openMessages } from "./messages.js";
-import { Meter } from "./meter.js";
+import { Meter, latest } from "./meter.js";
 import { address, badge, card, code, empty, figure, stats, step, table } from "./parts.js";
 import { backlog, queueName } from "./queues.js";
 import { openTree } from "./tree.js";
@@ -38,7 +38,6 @@ export function openQueue(life, query) {
 
 /** @param {Queue} queue */
 function figures(queue) {
-  const latest = (/** @type {import("./meter.js").Series} */ series) => series.at(-1)?.value;
   if (queue.mode === "broadcast") {
     return stats([
       ["Delivered", rate(latest(meter.delivered)), "once for each subscriber"],
