@@ -20,8 +20,10 @@ func TestOneEntryWakesEverySubscriberOfAFeed(t *testing.T) {
 			s := &Subscriber{feed: f, bufferBytes: defaultLagBytes}
 			f.add(s)
 			go func() {
-				for range s.Messages(t.Context()) {
-					seen.Add(1)
+				for _, err := range s.Messages(t.Context()) {
+					if err == nil {
+						seen.Add(1)
+					}
 				}
 			}()
 		}

@@ -27,7 +27,7 @@ func packetConn(socket *net.UDPConn, heard func()) net.PacketConn {
 	}
 	_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_UDP, unix.UDP_GRO, 1) })
 	s := &udpSocket{UDPConn: socket, raw: raw}
-	s.udpReader.init(raw, heard)
+	s.init(raw, heard)
 	return s
 }
 
