@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -70,7 +71,7 @@ func TestRecoveryBringsBackADomainThatOnlyAPartitionKnew(t *testing.T) {
 	s, _ := founded(t)
 	domain := NewDomain("mail", wire.Priority)
 	domain.Version = 99
-	s.Recover(s.View.Nodes[0], nil, []wire.Queue{{ID: 1, Name: "mail/q", Partition: 1, Domain: domain}}, func(wire.QueueID) bool { return false })
+	s.Recover(time.Now(), s.View.Nodes[0], nil, []wire.Queue{{ID: 1, Name: "mail/q", Partition: 1, Domain: domain}}, func(wire.QueueID) bool { return false })
 	if queue, _ := s.Queue("mail/q"); queue.Domain.Version != 99 {
 		t.Fatalf("the queue is %+v", queue)
 	}

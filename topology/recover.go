@@ -3,18 +3,20 @@ package topology
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // recoveryLeap is added to the view's version and to the last IDs of queues and nodes. The lost nodes may have got further
-// than the survivor, and proxies and clients may remember that.
+// than the survivor, and proxies and clients may remember that. They may also remember another recovery from the same state,
+// or a cluster that outgrew an old backup by more than this, so what they compare also leaps to the time.
 const recoveryLeap = 1 << 16
 
 // Recover makes the state that of a cluster of one node. Kept has the node's copy of each partition
 // that it has data of; the others start again, empty. Queues is those that the kept copies hold,
 // and deleted tells which they have deleted.
-func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, queues []wire.Queue, deleted func(wire.QueueID) bool) {
+func (s *State) Recover(now time.Time, self wire.Node, kept map[wire.PartitionID]wire.CopyID, queues []wire.Queue, deleted func(wire.QueueID) bool) {
 	for _, queue := range s.QueuesAfter("", MaxQueues) {
 		if deleted(queue.ID) {
 			_ = s.removeQueue(&queue)
@@ -42,7 +44,7 @@ func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, q
 			s.count(queue.Name, s.Queues[queue.Name], 1)
 		}
 	}
-	s.LastQueue += recoveryLeap
+	s.LastQueue = max(s.LastQueue+recoveryLeap, wire.QueueID(now.UnixMilli()))
 	for _, queue := range s.QueuesAfter("", MaxQueues) {
 		// A stored queue whose state is lost is a new queue, to which nothing that a client holds applies.
 		if queue.Domain.Mode != wire.Broadcast && !survives[queue.ID] {
@@ -52,7 +54,8 @@ func (s *State) Recover(self wire.Node, kept map[wire.PartitionID]wire.CopyID, q
 	}
 	s.Keys = map[wire.NodeID][]byte{self.ID: s.Keys[self.ID]}
 	s.change(func(v *wire.View) {
-		v.Version, v.LastNode = v.Version+recoveryLeap, v.LastNode+recoveryLeap
+		v.Era, v.Version = max(v.Era+1, now.UnixMilli()), v.Version+recoveryLeap
+		v.LastNode = max(v.LastNode+recoveryLeap, wire.NodeID(now.Unix()))
 		self.Draining = false
 		v.Nodes, v.Founders = []wire.Node{self}, 0
 		partitions := make([]wire.Partition, len(v.Partitions))

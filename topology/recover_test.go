@@ -3,6 +3,7 @@ package topology
 import (
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -16,8 +17,26 @@ func TestRecoveryBelievesWhicheverCopyGotFurthest(t *testing.T) {
 	successor := wire.Queue{ID: 9, Name: "priority/jobs", Partition: 1, Domain: domain}
 	predecessor := wire.Queue{ID: 8, Name: "priority/jobs", Partition: 2, Domain: domain}
 
-	s.Recover(s.View.Nodes[0], nil, []wire.Queue{successor, predecessor}, func(id wire.QueueID) bool { return id == removed.ID })
+	s.Recover(time.Now(), s.View.Nodes[0], nil, []wire.Queue{successor, predecessor}, func(id wire.QueueID) bool { return id == removed.ID })
 	if queues := s.QueuesAfter("", 10); len(queues) != 1 || !reflect.DeepEqual(queues[0], successor) {
 		t.Fatalf("the queues are %+v", queues)
+	}
+}
+
+func TestASecondRecoveryFromOneStateGivesOutNoIDOfTheFirst(t *testing.T) {
+	s, _ := Restore(nil)
+	apply(t, s, Command{Found: &Found{First: *newcomer(0, 0), Copies: 3, Domains: BuiltInDomains()}})
+	settle(t, s, map[string]bool{})
+	recovered := func(now time.Time) *State {
+		again, _ := Restore(s.Checkpoint())
+		again.Recover(now, s.View.Nodes[0], nil, nil, func(wire.QueueID) bool { return false })
+		return again
+	}
+	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	first, second := recovered(noon), recovered(noon.Add(time.Minute))
+	queue := apply(t, first, Command{OpenQueue: "priority/jobs"}).Queue
+	node := apply(t, first, Command{Join: newcomer(1, 1)}).Node
+	if second.LastQueue < queue.ID || !second.View.Former(node.ID) || !second.View.After(first.View) || first.View.After(second.View) {
+		t.Fatalf("the first gave out queue %d and node %d; the second has queues up to %d, and the view %+v", queue.ID, node.ID, second.LastQueue, second.View)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/consensus"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -32,7 +33,7 @@ type survivor struct {
 
 // Recover makes a stopped node a cluster of one. It reads everything before it changes anything, and changes
 // the topology last, so that it can be run again if it is interrupted. Closing dir closes the logs that it opens.
-func Recover(dir *storage.Dir, topologyCopy wire.CopyID) (Recovery, error) {
+func Recover(now time.Time, dir *storage.Dir, topologyCopy wire.CopyID) (Recovery, error) {
 	topologyLog, state, err := readTopology(dir, topologyCopy)
 	if err != nil {
 		return Recovery{}, err
@@ -59,11 +60,11 @@ func Recover(dir *storage.Dir, topologyCopy wire.CopyID) (Recovery, error) {
 		}
 	}
 
-	state.Recover(self, kept, queues, func(id wire.QueueID) bool {
+	state.Recover(now, self, kept, queues, func(id wire.QueueID) bool {
 		return slices.ContainsFunc(survivors, func(s survivor) bool { return s.state.Deleted(id) })
 	})
 	for _, s := range survivors {
-		s.state.NextGeneration()
+		s.state.NextGeneration(now)
 		if err := consensus.StandAlone(s.log, s.id, s.state.Checkpoint()); err != nil {
 			return Recovery{}, err
 		}

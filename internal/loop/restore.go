@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/backupfile"
 	"github.com/ramify-mq/ramify/internal/consensus"
@@ -82,7 +83,7 @@ func decodeBackup(states [][]byte) (b *Backup, err error) {
 
 // Restore reads the backup again, and makes an empty directory a cluster of one. It counts the queues and the messages
 // that they keep. Closing dir closes the logs that it opens.
-func (b *Backup) Restore(file io.Reader, dir *storage.Dir) (queues int, messages int64, err error) {
+func (b *Backup) Restore(now time.Time, file io.Reader, dir *storage.Dir) (queues int, messages int64, err error) {
 	id := topology.CopyOn(b.Self.ID)
 	for partition := 1; partition < len(b.partitions) && err == nil; partition++ {
 		b.partitions[partition].log, err = dir.OpenLog(logName(wire.PartitionID(partition), id), storage.Options{})
@@ -97,14 +98,14 @@ func (b *Backup) Restore(file io.Reader, dir *storage.Dir) (queues int, messages
 	kept := map[wire.PartitionID]wire.CopyID{wire.TopologyPartition: id}
 	for i, p := range b.partitions[1:] {
 		kept[wire.PartitionID(i+1)] = id
-		if err := p.install(id); err != nil {
+		if err := p.install(now, id); err != nil {
 			return 0, 0, err
 		}
 		for _, q := range p.state.Queues() {
 			known, messages = append(known, q.Queue), messages+q.KeptMessages()
 		}
 	}
-	b.topology.Recover(b.Self, kept, known, func(queue wire.QueueID) bool {
+	b.topology.Recover(now, b.Self, kept, known, func(queue wire.QueueID) bool {
 		return slices.ContainsFunc(b.partitions[1:], func(p *restoredPartition) bool { return p.state.Deleted(queue) })
 	})
 	log, err := dir.OpenLog(logName(wire.TopologyPartition, id), storage.Options{})
@@ -141,12 +142,12 @@ func (b *Backup) adopt(r backupfile.Record) error {
 	return p.log.Adopt(whole)
 }
 
-func (p *restoredPartition) install(id wire.CopyID) error {
+func (p *restoredPartition) install(now time.Time, id wire.CopyID) error {
 	last, _ := p.state.Extent()
 	p.state.KeepOnly(func(index uint64) bool {
 		_, found := slices.BinarySearch(p.copied, index)
 		return found
 	})
-	p.state.NextGeneration()
+	p.state.NextGeneration(now)
 	return consensus.StandAloneAfter(p.log, id, p.state.Checkpoint(), last, p.term)
 }

@@ -80,7 +80,7 @@ func loopConfig[Core loop.Core](r *runner[Core], id wire.PartitionID) loop.Confi
 
 // publish takes a view, unless a later one is known.
 func (s *Server) publish(view *wire.View) {
-	for known := s.view.Load(); view.Version > known.Version; known = s.view.Load() {
+	for known := s.view.Load(); view.After(known); known = s.view.Load() {
 		if s.view.CompareAndSwap(known, view) {
 			select {
 			case s.viewChanged <- struct{}{}:

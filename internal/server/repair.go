@@ -98,7 +98,7 @@ func Recover(fsys storage.FS, data string) (recovery loop.Recovery, err error) {
 	if record.ID == 0 {
 		return recovery, fmt.Errorf("the node of %s has never been in a cluster", data)
 	}
-	if recovery, err = loop.Recover(dir, record.topologyCopy()); err != nil {
+	if recovery, err = loop.Recover(time.Now(), dir, record.topologyCopy()); err != nil {
 		return recovery, err
 	}
 	return recovery, kept.update(func(r *nodeRecord) { r.Seeds, r.TopologyDamaged = nil, false })

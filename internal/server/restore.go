@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/loop"
@@ -45,7 +46,7 @@ func Restore(fsys storage.FS, data string, file io.ReadSeeker) (r Restoration, e
 		return r, err
 	}
 	r = Restoration{Node: backup.Self.Name, Addrs: backup.Addrs}
-	if r.Queues, r.Messages, err = backup.Restore(file, dir); err != nil {
+	if r.Queues, r.Messages, err = backup.Restore(time.Now(), file, dir); err != nil {
 		return r, fmt.Errorf("%w; run the restore again when that is mended", err)
 	}
 	return r, record.update(func(n *nodeRecord) {

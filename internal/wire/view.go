@@ -26,6 +26,8 @@ const TopologyPartition PartitionID = 0
 
 // View is the cluster as the topology wants it. It never changes once published. A client is sent only the nodes.
 type View struct {
+	// Era rises with each recovery or restore, after which a version may be given out again.
+	Era     int64  `json:"era,omitempty"`
 	Version uint64 `json:"version"`
 	// Copies is the number of copies that a partition has when there are enough nodes.
 	Copies int    `json:"copies,omitempty"`
@@ -89,6 +91,11 @@ func (p *Partition) CopyOn(node NodeID) CopyID {
 		}
 	}
 	return 0
+}
+
+// After reports whether the view is later than another.
+func (v *View) After(other *View) bool {
+	return v.Era > other.Era || v.Era == other.Era && v.Version > other.Version
 }
 
 // Node finds a node by its ID.

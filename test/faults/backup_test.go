@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/server"
@@ -73,5 +74,50 @@ func TestABackupUnderLoadAndThroughAFailoverHasAllThatWasConfirmedAndIsStillUnse
 		if dead := w.want(w.Consumer(at, orders, client.ConsumerOptions{App: "ahead", Dead: true}), 0, 1); dead.Reason != "malformed" {
 			t.Fatalf("the dead letter's reason is %q", dead.Reason)
 		}
+	})
+}
+
+// restore puts a backup in the place of a cluster of one node.
+func (w *world) restore(file []byte) {
+	w.T.Helper()
+	node, disk := w.Nodes[0], memfs.New()
+	w.kill(node)
+	w.pass(time.Second)
+	Must(server.Restore(disk.Process(), dataDir, bytes.NewReader(file)))(w.T)
+	w.disks[host(node)] = disk
+	w.start(node)
+}
+
+func TestProxiesAndConsumersTellOneRestoreOfABackupFromAnother(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(t *testing.T, w *world) {
+		proxy, token := w.AddProxy("proxy"), w.Invite("client")
+		p := w.Producer(w.Dial(), queue)
+		s := w.Consumer(w.DialWith(client.Config{Token: w.Token, Name: "worker"}), queue, client.ConsumerOptions{})
+		var file bytes.Buffer
+		w.Check(w.Admin.Backup(w.Ctx, &file, client.BackupOptions{}))
+
+		w.restore(file.Bytes())
+		for range 5 {
+			w.Check(w.Admin.RevokeToken(w.Ctx, w.Invite("client")))
+		}
+		w.Put(p, 0, 1)
+		first := w.want(s, 0, 1)
+		w.pass(everyTimeout)
+
+		// The next message gets the offset that the worker acks while it is away.
+		heal := w.net.Cut("worker", anyNode)
+		first.Ack()
+		w.restore(file.Bytes())
+		w.Put(p, 1, 2)
+		heal()
+		w.pass(everyTimeout)
+		if lag := Must(w.Admin.Queue(w.Ctx, queue))(t).Apps[0].Lag; lag != 1 {
+			t.Errorf("an ack from before the restore left a lag of %d", lag)
+		}
+
+		w.Check(w.Admin.RevokeToken(w.Ctx, token))
+		w.pass(5 * time.Second)
+		w.expectError(w.tryDial(token, proxy.Addr()), client.ErrUnauthorized, "revoked")
 	})
 }
