@@ -41,7 +41,7 @@ func (s *Consumer) stopWatchingAcks() {
 func (s *Consumer) timeOutAcks() {
 	s.stopWatchingAcks()
 	limit, now := s.attachment.queue.Domain.AckTimeout, time.Since(s.opened)
-	if limit == 0 {
+	if limit == 0 || s.options.polled {
 		return
 	}
 	reason, oldest := fmt.Sprintf("it was not settled within the ack timeout of %v", limit), time.Duration(-1)

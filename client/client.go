@@ -257,6 +257,13 @@ func (c *Client) end(reason error) {
 	}
 }
 
+// Err is why the client has ended for good, such as ErrUnauthorized once its token is revoked, or nil.
+func (c *Client) Err() error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.err
+}
+
 // Close closes every producer, consumer and subscriber, and then the connection. Like their own Close, it waits
 // until puts and acks are committed, for 10 s at most, and returns an error if any is not.
 // Requests that are waiting end, and their reply queue is removed.

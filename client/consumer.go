@@ -40,6 +40,9 @@ type ConsumerOptions struct {
 	Limit int
 	// Dead takes the app's dead letters in place of its messages. An ack ends one; after any other verdict it stays dead.
 	Dead bool
+
+	// polled is the consumer of a Poller.
+	polled bool
 }
 
 // Consumer takes the messages of a priority or fan-out queue, and settles them.
@@ -63,6 +66,7 @@ type Consumer struct {
 	// taken counts the messages that the application has been given.
 	taken    int
 	trial    trial
+	polling  polling
 	ackTimer *time.Timer
 }
 

@@ -70,6 +70,9 @@ func (g *consumerGroup) demand() wire.Demand {
 	if s.options.Limit > 0 {
 		messages = min(messages, s.options.Limit-s.taken-h.prefetched)
 	}
+	if s.options.polled {
+		messages = min(messages, s.polling.asked-h.prefetched)
+	}
 	demand.Consumers = 1
 	demand.Messages, demand.Bytes = max(g.receivedMessages+int64(messages), 0), max(g.receivedBytes+int64(bytes), 0)
 	if messages > 0 && bytes > 0 {
@@ -120,7 +123,7 @@ func (g *consumerGroup) refused(refusal wire.Refusal) {
 func (g *consumerGroup) replace(generation uint64) {
 	s := g.consumer
 	g.dropHoldings()
-	g.void, g.verdicts = true, verdicts{confirmedSeq: g.verdicts.confirmedSeq, lastAckSeq: g.verdicts.lastAckSeq}
+	g.void, g.verdicts = true, verdicts{confirmedSeq: g.verdicts.confirmedSeq, lastVerdictSeq: g.verdicts.lastVerdictSeq}
 	switch {
 	case g != s.current():
 		s.current().touch()

@@ -40,6 +40,8 @@ const (
 	prefetched deliveryState = iota
 	taken
 	acked
+	// judged is released or rejected.
+	judged
 	// lost is any other end of the holding.
 	lost
 )
@@ -53,15 +55,19 @@ func (d *Delivery) Ack() { d.settle(verdict{kind: wire.Ack}) }
 // if the message has been taken back. If ctx ends first the ack goes on, and the error is ErrOutcomeUnknown.
 func (d *Delivery) AckWait(ctx context.Context) error {
 	d.Ack()
-	s, g := d.slab.consumer, d.slab.group
-	a := s.attachment
+	a := d.slab.consumer.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if d.state != acked {
 		return ErrNotHeld
 	}
-	seq := g.verdicts.lastAckSeq
-	if !g.void {
+	return d.awaitCommit(ctx, d.slab.group.verdicts.lastVerdictSeq)
+}
+
+// awaitCommit waits for the report that has the delivery's verdict. It releases the mutex meanwhile.
+func (d *Delivery) awaitCommit(ctx context.Context, seq uint64) error {
+	s, g := d.slab.consumer, d.slab.group
+	if a := s.attachment; !g.void {
 		a.reportNow()
 		a.await(ctx, seq)
 	}
@@ -72,7 +78,7 @@ func (d *Delivery) AckWait(ctx context.Context) error {
 	case g.void:
 		return ErrNotHeld
 	}
-	return unknown(ctx.Err(), "the ack was not confirmed: %v", cmp.Or(s.err, ctx.Err(), ErrClosed))
+	return unknown(ctx.Err(), "the verdict was not confirmed: %v", cmp.Or(s.err, ctx.Err(), ErrClosed))
 }
 
 // Release gives the message back for another attempt, after the domain's retry delay, which doubles with each attempt
@@ -123,7 +129,10 @@ func (d *Delivery) end(said verdict) {
 	}
 	if g.verdicts.add(d, said); said.kind == wire.Ack {
 		d.release(acked)
-		g.verdicts.lastAckSeq = a.reporter.sentSeq + 1
+		g.verdicts.lastVerdictSeq = a.reporter.sentSeq + 1
+	} else if lasts(said.kind) {
+		d.release(judged)
+		g.verdicts.lastVerdictSeq = a.reporter.sentSeq + 1
 	} else {
 		d.release(lost)
 	}

@@ -55,7 +55,9 @@ func (g *consumerGroup) deliver(frame *wire.Deliver, target wire.Target) {
 	if h.messages, h.bytes, h.prefetched = h.messages+count, h.bytes+size, h.prefetched+count; batch.suspect {
 		h.suspects += count
 	}
-	if count == 1 {
+	if s.options.polled {
+		s.watchSurplus()
+	} else if count == 1 {
 		s.arrived.Signal()
 	} else {
 		s.arrived.Broadcast()

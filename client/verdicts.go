@@ -24,8 +24,8 @@ type verdicts struct {
 	acks   []uint64
 	others map[verdict][]uint64
 	// sent is the reported acks, releases and rejects, which are repeated on a new channel.
-	sent                     []sentVerdict
-	lastAckSeq, confirmedSeq uint64
+	sent                         []sentVerdict
+	lastVerdictSeq, confirmedSeq uint64
 }
 
 type sentVerdict struct {

@@ -14,7 +14,7 @@ const module = "github.com/ramify-mq/ramify/"
 var rows = [][]string{
 	{"cmd/ramify", "ramifytest", "internal/testcluster", "examples"},
 	{"internal/server", "internal/demo"},
-	{"internal/admin", "internal/metrics", "internal/doctor", "internal/bench", "internal/console"},
+	{"internal/admin", "internal/metrics", "internal/doctor", "internal/bench", "internal/console", "internal/gateway"},
 	{"internal/loop", "internal/launch", "internal/lines", "internal/history"},
 	{"primary", "proxy"},
 	{"topology", "replica"},

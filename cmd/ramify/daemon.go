@@ -36,6 +36,7 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&d.config.Socket, "socket", "", "also listen on a Unix socket at `PATH`")
 	flags.StringVar(&d.config.Transport, "transport", "", "use only `quic|tls` (default QUIC, then TLS if UDP is blocked)")
 	flags.StringVar(&d.config.HTTP, "http", "", "serve HTTP on `HOST:PORT`, with TLS unless on loopback; or off, or default: loopback at the --listen port plus 1000")
+	flags.StringSliceVar(&d.config.HTTPOrigins, "http-origins", nil, "let pages from `ORIGIN,...` put and get over HTTP, such as https://shop.example; or * for any, or none")
 	flags.StringVar(&d.config.TLSCert, "tls-cert", "", "serve HTTP with the certificate in this PEM `FILE`, and not the cluster's")
 	flags.StringVar(&d.config.TLSKey, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
 	flags.Var(&d.level, "log-level", "log what is at least `debug|info|warn|error`")

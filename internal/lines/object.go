@@ -81,14 +81,14 @@ func skipString(text []byte, at int) int {
 	return at + 1
 }
 
-// skipValue needs a value inside an object, so that something follows it.
+// skipValue needs a value inside an object or an array, so that something follows it.
 func skipValue(text []byte, at int) int {
 	for depth := 0; ; {
 		switch c := text[at]; {
 		case c == '"':
 			at = skipString(text, at)
 			continue
-		case depth == 0 && (c == ',' || c == '}' || isSpace(c)):
+		case depth == 0 && (c == ',' || c == '}' || c == ']' || isSpace(c)):
 			return at
 		case c == '{' || c == '[':
 			depth++

@@ -48,6 +48,8 @@ type Config struct {
 	// TLSCert and TLSKey are PEM files for the HTTP listener, in place of the cluster's certificate.
 	TLSCert string `json:"tls_cert,omitempty"`
 	TLSKey  string `json:"tls_key,omitempty"`
+	// HTTPOrigins may use the HTTP door from a browser. It is origins such as https://shop.example, or "*", or NoOrigins.
+	HTTPOrigins []string `json:"http_origins,omitempty"`
 	// Join is a token. Without one a new node founds a cluster.
 	Join string `json:"-"`
 	// JoinAt is asked before the addresses in the token, which may be out of date.

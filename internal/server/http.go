@@ -47,6 +47,9 @@ func (c *Config) checkHTTP() (err error) {
 	if (c.TLSCert == "") != (c.TLSKey == "") {
 		return invalid("--tls-cert and --tls-key go together: give both")
 	}
+	if err := c.checkOrigins(); err != nil {
+		return err
+	}
 	// A node remembers them, and may be restarted from another directory.
 	if c.TLSCert != "" {
 		if c.TLSCert, err = filepath.Abs(c.TLSCert); err == nil {
@@ -62,6 +65,9 @@ func (c *Config) inheritHTTP(last Config) {
 		c.TLSCert, c.TLSKey = last.TLSCert, last.TLSKey
 	}
 	c.HTTP = cmp.Or(c.HTTP, last.HTTP)
+	if len(c.HTTPOrigins) == 0 {
+		c.HTTPOrigins = last.HTTPOrigins
+	}
 }
 
 // listenHTTP runs before the process has joined, so that a probe can tell one that waits from one that is dead.

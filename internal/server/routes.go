@@ -15,6 +15,7 @@ func (s *Server) routes() http.Handler {
 	mux.HandleFunc("GET "+web.HealthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.Handle("GET /readyz", s.whenServing(http.HandlerFunc(s.serveReadiness)))
 	s.mountConsole(mux)
+	s.mountGateway(mux)
 	mux.Handle("GET /metrics", s.whenServing(metrics.Handler(s.snapshot)))
 	mux.Handle("GET "+profilesPath, s.whenServing(s.forAdmins(serveProfile)))
 	return mux

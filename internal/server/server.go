@@ -15,6 +15,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/console"
+	"github.com/ramify-mq/ramify/internal/gateway"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/web"
@@ -44,6 +45,7 @@ type Server struct {
 	// These are set if it has an HTTP listener.
 	web             *web.Server
 	console         *console.Console
+	gateway         *gateway.Gateway
 	httpAddr        *net.TCPAddr
 	httpsOnly       bool
 	userCertificate *web.CertificateFiles
@@ -192,7 +194,7 @@ func (s *Server) Shutdown() {
 		}
 	}
 	if s.web != nil {
-		s.web.Drain(drainPatience)
+		s.drainHTTP()
 	}
 	s.Close()
 }

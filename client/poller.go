@@ -1,0 +1,177 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	// A poll that has a message waits for more until none has come for pollGap, and for pollGather at most.
+	pollGap, pollGather = 5 * time.Millisecond, 25 * time.Millisecond
+	// pollGrace is how long a message may trail the primary's word that it has the poll, since they travel apart.
+	pollGrace = 50 * time.Millisecond
+	// surplusLife is how long messages that came too late for one poll are kept for the next. Giving them back at once
+	// would let others that are still on their way overtake them.
+	surplusLife = 500 * time.Millisecond
+)
+
+// Poller is a consumer for a program that hands messages on to others when they ask. It prefetches nothing: between
+// polls it counts as full, and so keeps its priority without holding what it was not asked for.
+// The domain's ack timeout does not apply to it, so its user must see that every delivery is settled.
+type Poller struct{ consumer *Consumer }
+
+// polling is what a Consumer has only as a Poller.
+type polling struct {
+	// asked is the number of messages that the running polls still have room for.
+	asked   int
+	surplus *time.Timer
+}
+
+// Poller is like Consumer. The options may not have a Limit.
+func (c *Client) Poller(ctx context.Context, queue string, options ConsumerOptions) (*Poller, error) {
+	if options.Limit != 0 {
+		return nil, refusal(wire.CodeInvalid, "a poller takes no limit: each poll has its own")
+	}
+	options.polled = true
+	s, err := c.Consumer(ctx, queue, options)
+	if err != nil {
+		return nil, err
+	}
+	return &Poller{s}, nil
+}
+
+// Poll waits for a message, and returns it with those that come right behind it, up to most in all. It returns none
+// when wait has passed and the primary has had none to give. With an error, such as that of ctx, it has taken nothing.
+// Polls that run at the same time share the messages.
+func (p *Poller) Poll(ctx context.Context, most int, wait time.Duration) ([]*Delivery, error) {
+	if most < 1 || most > maxWindow {
+		return nil, refusal(wire.CodeInvalid, "a poll for %d messages is out of range: choose from 1 to %d", most, maxWindow)
+	}
+	s := p.consumer
+	got, err := s.poll(ctx, most, wait)
+	// The window counts bodies as they are stored, so compressed ones are measured again.
+	room := s.options.WindowBytes
+	return slices.DeleteFunc(got, func(d *Delivery) bool {
+		if err != nil || room <= 0 {
+			d.Return()
+			return true
+		}
+		unreadable := d.decode(d.encoded)
+		room -= len(d.Body)
+		return unreadable != nil && s.discard(d, unreadable)
+	}), err
+}
+
+func (s *Consumer) poll(ctx context.Context, most int, wait time.Duration) (got []*Delivery, err error) {
+	a := s.attachment
+	wake := func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		s.arrived.Broadcast()
+	}
+	defer context.AfterFunc(ctx, wake)()
+	alarm := time.AfterFunc(wait, wake)
+	defer alarm.Stop()
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	seq := s.ask(most)
+	defer func() { s.ask(len(got) - most) }()
+	var latest time.Time
+	for end := time.Now().Add(max(wait, pollGrace)); len(got) < most; {
+		if err := cmp.Or(s.ended(), ctx.Err()); err != nil {
+			return got, err
+		}
+		now := time.Now()
+		switch d := s.next(); {
+		case d != nil:
+			if d.state, got = taken, append(got, d); len(got) == 1 {
+				latest = now.Add(pollGather)
+			}
+			s.taken, s.holdings.prefetched, s.polling.asked = s.taken+1, s.holdings.prefetched-1, s.polling.asked-1
+			end = now.Add(min(pollGap, latest.Sub(now)))
+		case now.Before(end):
+			alarm.Reset(end.Sub(now))
+			s.arrived.Wait()
+		case len(got) == 0 && a.live && a.reporter.confirmedSeq < seq:
+			patient, cancel := context.WithTimeout(ctx, a.client.timeout)
+			a.await(patient, seq)
+			cancel()
+			seq, end = 0, time.Now().Add(pollGrace)
+		default:
+			return got, nil
+		}
+	}
+	return got, nil
+}
+
+// ask changes the room that polls have, and returns the report that says so.
+func (s *Consumer) ask(more int) (seq uint64) {
+	s.polling.asked += more
+	if s.watchSurplus(); more != 0 && s.ended() == nil {
+		seq = s.current().touch()
+		s.attachment.reportNow()
+	}
+	return seq
+}
+
+// watchSurplus offers what is prefetched to the running polls, and gives it back if none comes for it.
+func (s *Consumer) watchSurplus() {
+	if s.holdings.prefetched == 0 {
+		return
+	}
+	if s.arrived.Broadcast(); s.polling.surplus != nil {
+		s.polling.surplus.Reset(surplusLife)
+		return
+	}
+	s.polling.surplus = time.AfterFunc(surplusLife, func() {
+		s.attachment.mu.Lock()
+		defer s.attachment.mu.Unlock()
+		if s.polling.asked == 0 && s.holdings.prefetched > 0 && s.ended() == nil {
+			s.returnPrefetched()
+			s.current().touch()
+			s.attachment.reportNow()
+		}
+	})
+}
+
+// Commit blocks until the acks, releases and rejects of some of the poller's deliveries are committed, and returns
+// for each what AckWait would: nil, ErrNotHeld or ErrOutcomeUnknown.
+func (p *Poller) Commit(ctx context.Context, settled []*Delivery) []error {
+	a := p.consumer.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// The reports are chosen before any wait, or the verdicts of others would keep moving them.
+	seqs, errs := make([]uint64, len(settled)), make([]error, len(settled))
+	for i, d := range settled {
+		seqs[i] = d.slab.group.verdicts.lastVerdictSeq
+	}
+	for i, d := range settled {
+		if errs[i] = ErrNotHeld; d.state == acked || d.state == judged {
+			errs[i] = d.awaitCommit(ctx, seqs[i])
+		}
+	}
+	return errs
+}
+
+// Exclusive reports whether the queue's domain has one active consumer for each app.
+func (p *Poller) Exclusive() bool {
+	a := p.consumer.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.queue.Domain.Exclusive && !p.consumer.options.Dead
+}
+
+// Err is why the poller has ended, or nil.
+func (p *Poller) Err() error {
+	p.consumer.attachment.mu.Lock()
+	defer p.consumer.attachment.mu.Unlock()
+	return p.consumer.ended()
+}
+
+// Close is like that of a Consumer.
+func (p *Poller) Close() error { return p.consumer.Close() }

@@ -1,0 +1,73 @@
+package gateway
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Limits bounds a Gateway. docs/other-languages.md states them.
+type Limits struct {
+	// Tokens, Pollers, Leases and Waiting (polls and event streams) are counts for the whole gateway.
+	Tokens, Pollers, Leases, Waiting int
+	// Memory bounds the bodies of all running requests, and as much again the messages that are leased.
+	Memory int64
+	// PutBytes is the largest body of a put.
+	PutBytes int64
+	// StreamBytes is how far an event stream may fall behind before it gets a gap.
+	StreamBytes int
+	// Patience is how long a request waits for the cluster.
+	Patience time.Duration
+	// Linger is how long a poller keeps its place after its last request.
+	Linger time.Duration
+	// ReadStall is the silence that ends a request's body. WriteStall is how long a caller may take over each
+	// writeChunk of an answer or a stream.
+	ReadStall, WriteStall time.Duration
+}
+
+// DefaultLimits leaves the listener some connections for requests that do not wait, and has room in a put for
+// the largest message in base64.
+var DefaultLimits = Limits{Tokens: 1024, Pollers: 4096, Leases: 100_000, Waiting: 3500, Memory: 256 << 20, PutBytes: 96 << 20,
+	StreamBytes: 8 << 20, Patience: 20 * time.Second, Linger: 15 * time.Second, ReadStall: 5 * time.Second, WriteStall: 10 * time.Second}
+
+const (
+	maxPutMessages = 10_000
+	maxGetMessages = 1000
+	// pollerWindow is the number of leases that one poller can hold, and that one settle can name.
+	pollerWindow = 10_000
+	// maxOptionsBytes is the largest body of a get, and maxSettleBytes that of a settle.
+	maxOptionsBytes, maxSettleBytes = 64 << 10, 1 << 20
+	maxConsumerName                 = 128
+	// freeBodyBytes of each request are outside Limits.Memory, so that large puts cannot keep a worker from settling.
+	freeBodyBytes = 16 << 10
+	// maxBodyTime bounds a body that trickles.
+	maxBodyTime = time.Minute
+	writeChunk  = 64 << 10
+
+	defaultWait, maxWait             = 20 * time.Second, 5 * time.Minute
+	minLease, defaultLease, maxLease = 100 * time.Millisecond, 30 * time.Second, 12 * time.Hour
+	maxDelay                         = 24 * time.Hour
+
+	// callerLife is how long an unused client stays, and producerLife an unused producer, which keeps its queue from being idle.
+	callerLife, producerLife = time.Minute, 10 * time.Second
+	maxSpareProducers        = 1024
+)
+
+// budget is an amount that requests share. Nobody waits for it.
+type budget struct {
+	limit int64
+	used  atomic.Int64
+}
+
+func (b *budget) take(amount int64) bool {
+	for {
+		used := b.used.Load()
+		if used+amount > b.limit {
+			return false
+		}
+		if b.used.CompareAndSwap(used, used+amount) {
+			return true
+		}
+	}
+}
+
+func (b *budget) give(amount int64) { b.used.Add(-amount) }

@@ -1,0 +1,140 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+// wants is the fields of a get that say who is asking.
+type wants struct {
+	App       string `json:"app"`
+	AppFilter string `json:"app_filter"`
+	Topic     string `json:"topic"`
+	Filter    string `json:"filter"`
+	Priority  int    `json:"priority"`
+	Dead      bool   `json:"dead"`
+	// Consumer tells apart workers that are alike in all else.
+	Consumer string `json:"consumer"`
+}
+
+type pollerKey struct {
+	caller *caller
+	queue  string
+	wants
+}
+
+// poller is the one consumer that the broker sees for all gets with one key. It outlasts them, which keeps their priority.
+type poller struct {
+	key pollerKey
+	// opened is closed when consumer or err is set.
+	opened   chan struct{}
+	consumer *client.Poller
+	err      error
+	// turn is full while an answer's leases are out, where only one worker may be active.
+	turn chan struct{}
+
+	// It goes when it has no requests and no leases, and its last request is Limits.Linger ago.
+	requests, leases int
+	lastRequest      time.Time
+	linger           *time.Timer
+	gone             bool
+}
+
+// joinPoller returns the poller with one more request, which leavePoller takes away.
+func (g *Gateway) joinPoller(key pollerKey) (*poller, error) {
+	for {
+		p, isNew, err := g.findPoller(key)
+		if err != nil {
+			return nil, err
+		}
+		if isNew {
+			ctx, cancel := context.WithTimeout(g.stopping, g.Limits.Patience)
+			p.consumer, p.err = key.caller.client.Poller(ctx, key.queue, client.ConsumerOptions{App: key.App, AppFilter: key.AppFilter,
+				Topic: key.Topic, Filter: key.Filter, Priority: key.Priority, Dead: key.Dead, Window: pollerWindow})
+			cancel()
+			close(p.opened)
+		}
+		if <-p.opened; p.err == nil && (isNew || p.consumer.Err() == nil) {
+			return p, nil
+		}
+		// One that was kicked between polls, or whose queue was removed, is replaced.
+		g.mu.Lock()
+		g.dropPoller(p)
+		g.mu.Unlock()
+		if p.err != nil {
+			return nil, p.err
+		}
+	}
+}
+
+func (g *Gateway) findPoller(key pollerKey) (p *poller, isNew bool, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if p = g.pollers[key]; p == nil {
+		if len(g.pollers) >= g.Limits.Pollers {
+			return nil, false, refuse(codeLimit, "there are %d pollers here, which is the limit: use another proxy", g.Limits.Pollers)
+		}
+		p, isNew = &poller{key: key, opened: make(chan struct{}), turn: make(chan struct{}, 1)}, true
+		g.pollers[key] = p
+		key.caller.users++
+	}
+	p.requests++
+	return p, isNew, nil
+}
+
+func (g *Gateway) leavePoller(p *poller) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p.requests, p.lastRequest = p.requests-1, time.Now()
+	g.reviewPoller(p)
+}
+
+func (g *Gateway) reviewPoller(p *poller) {
+	left := g.Limits.Linger - time.Since(p.lastRequest)
+	switch {
+	case p.gone || p.requests > 0 || p.leases > 0:
+	case left <= 0:
+		g.dropPoller(p)
+	case p.linger != nil:
+		p.linger.Reset(left)
+	default:
+		p.linger = time.AfterFunc(left, func() {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			g.reviewPoller(p)
+		})
+	}
+}
+
+func (g *Gateway) dropPoller(p *poller) {
+	if p.gone {
+		return
+	}
+	p.gone = true
+	delete(g.pollers, p.key)
+	g.later(func() {
+		if p.consumer != nil {
+			p.consumer.Close()
+		}
+		g.dismiss(p.key.caller)
+	})
+}
+
+// awaitTurn is for workers that cannot be told apart. It reports false if the wait ends first.
+func (p *poller) awaitTurn(ctx context.Context, wait time.Duration) bool {
+	select {
+	case p.turn <- struct{}{}:
+		return true
+	default:
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	select {
+	case p.turn <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

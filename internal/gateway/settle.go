@@ -1,0 +1,129 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+type settleRequest struct {
+	Ack     []string `json:"ack"`
+	Release []string `json:"release"`
+	Reject  []string `json:"reject"`
+	Extend  []string `json:"extend"`
+	// Delay is for the releases, Reason for them and the rejects, and Lease for the extensions.
+	Delay  *duration `json:"delay"`
+	Reason string    `json:"reason"`
+	Lease  *duration `json:"lease"`
+}
+
+func (r *settleRequest) check() (err error) {
+	if len(r.Ack)+len(r.Release)+len(r.Reject)+len(r.Extend) > pollerWindow {
+		return refuse(codeTooLarge, "the request has more than %d leases, which is the limit", pollerWindow)
+	}
+	named := slices.Concat(r.Ack, r.Release, r.Reject, r.Extend)
+	slices.Sort(named)
+	for i := 1; i < len(named); i++ {
+		if named[i] == named[i-1] {
+			return refuse(codeInvalid, "lease %.40q is named twice", named[i])
+		}
+	}
+	if r.Delay != nil {
+		err = r.Delay.check("delay", 0, maxDelay)
+	}
+	if r.Lease != nil {
+		err = cmp.Or(err, r.Lease.check("lease", minLease, maxLease))
+	}
+	return err
+}
+
+func (r *settleRequest) release(d *client.Delivery) {
+	if r.Delay != nil {
+		d.ReleaseAfter(time.Duration(*r.Delay))
+	} else {
+		d.ReleaseBecause(r.Reason)
+	}
+}
+
+func (g *Gateway) settle(x *exchange) error {
+	var request settleRequest
+	if err := readJSON(g, x, maxSettleBytes, &request); err != nil {
+		return err
+	}
+	if err := request.check(); err != nil {
+		return err
+	}
+	settled, notHeld := g.judge(x, &request)
+
+	ctx, cancel := g.patience()
+	defer cancel()
+	var unknown error
+	for p, leases := range settled {
+		deliveries := make([]*client.Delivery, len(leases))
+		for i, l := range leases {
+			deliveries[i] = l.delivery
+		}
+		for i, err := range p.consumer.Commit(ctx, deliveries) {
+			if errors.Is(err, client.ErrNotHeld) {
+				notHeld = append(notHeld, leases[i].id)
+			} else if err != nil {
+				unknown = err
+			}
+		}
+		g.leavePoller(p)
+	}
+	outcome := answer{NotHeld: notHeld}
+	if unknown != nil {
+		outcome.Error = problemOf(unknown)
+	} else if len(notHeld) > 0 {
+		outcome.Error = refuse(codeNotHeld, "%d of the leases ran out, were settled before, or are of another token, queue or server; any others are done", len(notHeld))
+	}
+	g.answer(x, outcome)
+	return nil
+}
+
+// judge gives the verdicts. It returns the leases whose commit is to be awaited, under each poller that the request has joined.
+func (g *Gateway) judge(x *exchange, request *settleRequest) (settled map[*poller][]*lease, notHeld []string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	settled, notHeld = map[*poller][]*lease{}, []string{}
+	each := func(ids []string, use func(*poller, *lease)) {
+		for _, id := range ids {
+			l := g.leases[id]
+			if l == nil || l.handout.poller.key.caller != x.caller || l.handout.poller.key.queue != x.queue {
+				notHeld = append(notHeld, id)
+				continue
+			}
+			p := l.handout.poller
+			if _, joined := settled[p]; !joined {
+				settled[p], p.requests = nil, p.requests+1
+			}
+			use(p, l)
+		}
+	}
+	end := func(ids []string, verdict func(*client.Delivery)) {
+		each(ids, func(p *poller, l *lease) {
+			verdict(l.delivery)
+			g.endLease(l)
+			settled[p] = append(settled[p], l)
+		})
+	}
+	end(request.Ack, (*client.Delivery).Ack)
+	end(request.Release, request.release)
+	end(request.Reject, func(d *client.Delivery) { d.Reject(cmp.Or(request.Reason, "it was rejected over HTTP")) })
+	each(request.Extend, func(_ *poller, l *lease) {
+		if !l.delivery.Extend() {
+			g.endLease(l)
+			notHeld = append(notHeld, l.id)
+			return
+		}
+		if request.Lease != nil {
+			l.length = time.Duration(*request.Lease)
+		}
+		g.startLease(l)
+	})
+	return settled, notHeld
+}
