@@ -12,7 +12,6 @@ async function call(verb, fields) {
       method: "POST",
       headers: { Authorization: `Bearer ${process.env.RAMIFY_TOKEN}` },
       body: JSON.stringify(fields),
-      signal: AbortSignal.timeout(60_000),
     });
     if (response.ok) return (await response.json()).messages ?? [];
     console.error(await response.text());

@@ -49,7 +49,9 @@ const (
 
 	// callerLife is how long an unused client stays, and producerLife an unused producer, which keeps its queue from being idle.
 	callerLife, producerLife = time.Minute, 10 * time.Second
-	maxSpareProducers        = 1024
+	// reviewEvery is how often a poller with leases and no requests is looked at.
+	reviewEvery       = time.Second
+	maxSpareProducers = 1024
 )
 
 // budget is an amount that requests share. Nobody waits for it.

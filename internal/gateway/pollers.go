@@ -91,11 +91,15 @@ func (g *Gateway) leavePoller(p *poller) {
 	g.reviewPoller(p)
 }
 
+// reviewPoller also finds one that was kicked or revoked, whose leases would take up room until they ran out.
 func (g *Gateway) reviewPoller(p *poller) {
 	left := g.Limits.Linger - time.Since(p.lastRequest)
+	if p.leases > 0 {
+		left = reviewEvery
+	}
 	switch {
-	case p.gone || p.requests > 0 || p.leases > 0:
-	case left <= 0:
+	case p.gone || p.requests > 0:
+	case left <= 0 || p.consumer.Err() != nil:
 		g.dropPoller(p)
 	case p.linger != nil:
 		p.linger.Reset(left)
@@ -114,6 +118,13 @@ func (g *Gateway) dropPoller(p *poller) {
 	}
 	p.gone = true
 	delete(g.pollers, p.key)
+	if p.leases > 0 {
+		for _, l := range g.leases {
+			if l.handout.poller == p {
+				g.endLease(l)
+			}
+		}
+	}
 	g.later(func() {
 		if p.consumer != nil {
 			p.consumer.Close()

@@ -108,6 +108,13 @@ func tablesHaveLimits(t *testing.T, d door) {
 		t.Errorf("what there was no room for came as %+v", m)
 	}
 
+	d = d.limited(func(l *gateway.Limits) { l.Leases = 1 })
+	revoked := d.as(d.Invite("client"))
+	d.put(q+"2", "a")
+	revoked.get(q+"2", `{"lease":"12h"}`, "a")
+	d.Check(d.Admin.RevokeToken(d.Ctx, revoked.token))
+	d.Await("a revoked token's lease has made room", func() bool { return d.post(q+"2/get", "").bodies() == "a" })
+
 	d = d.limited(func(l *gateway.Limits) { l.Waiting = 1 })
 	d.events("broadcast/tables/events")
 	d.expect("limit", q+"/get", "")
