@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/auth"
@@ -11,6 +12,8 @@ import (
 type channel struct {
 	// loop is nil while the queue is looked up.
 	loop *partitionRunner
+	// endLookUp is set meanwhile. A look-up ends with its channel, so the limit on channels is one on look-ups too.
+	endLookUp context.CancelFunc
 	// noPut and noGet say why the token allows that not, or are nil.
 	noPut, noGet *wire.Error
 	// groups has those of a client that count against MaxConsumers.
@@ -54,6 +57,9 @@ func (ss *session) screen(c *channel, frame wire.ChannelFrame) bool {
 			ss.screenGroups(c, f)
 		}
 	case *wire.Close:
+		if c.endLookUp != nil {
+			c.endLookUp()
+		}
 		ss.server.quotas.consumers.free(len(c.groups))
 		delete(ss.channels, f.Channel)
 	}

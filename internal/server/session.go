@@ -65,7 +65,8 @@ func (s *Server) runSession(conn transport.Conn) {
 				return nil, refusal
 			}
 			err := ss.admit(conn, hello)
-			if err != nil {
+			// atLimit has logged its own, which come in crowds.
+			if err != nil && wire.AsError(err).Code != wire.CodeLimit {
 				s.logger.Warn("refused a link", zap.String("from", conn.RemoteAddr()), zap.Error(err))
 			}
 			return ss.handle, err
@@ -153,8 +154,12 @@ func (ss *session) open(f *wire.Open) error {
 		ss.channels[f.Channel] = c
 		ss.attach(f.Channel, queue)
 	default:
-		ss.channels[f.Channel] = c
-		ss.server.running.Go(func() { ss.lookUp(f, c) })
+		ctx, cancel := context.WithTimeout(ss.ctx, callPatience)
+		ss.channels[f.Channel], c.endLookUp = c, cancel
+		ss.server.running.Go(func() {
+			defer cancel()
+			ss.lookUp(ctx, f, c)
+		})
 	}
 	return nil
 }
@@ -163,23 +168,23 @@ func (ss *session) refuse(f *wire.Open, reason error) {
 	ss.link.Send(&wire.Closed{Channel: f.Channel, Error: wire.AsError(reason)})
 }
 
-func (ss *session) lookUp(f *wire.Open, c *channel) {
-	ctx, cancel := context.WithTimeout(ss.ctx, callPatience)
-	defer cancel()
+func (ss *session) lookUp(ctx context.Context, f *wire.Open, c *channel) {
 	queue, err := ss.server.desk.OpenQueue(ctx, *f)
-	if err != nil {
-		// The token that was refused is a proxy's, and the client can go on elsewhere.
-		if wire.AsError(err).Code == wire.CodeUnauthorized {
-			err = errStopping
-		}
-		ss.refuse(f, err)
-		return
+	if err == nil {
+		ss.server.directory.add(queue)
 	}
-	ss.server.directory.add(queue)
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if ss.channels[f.Channel] == c {
+	c.endLookUp = nil
+	switch {
+	case ss.channels[f.Channel] != c:
+	case err == nil:
 		ss.attach(f.Channel, queue)
+	case wire.AsError(err).Code == wire.CodeUnauthorized:
+		// The token that was refused is a proxy's, and the client can go on elsewhere.
+		ss.refuse(f, errStopping)
+	default:
+		ss.refuse(f, err)
 	}
 }
 

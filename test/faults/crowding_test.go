@@ -1,15 +1,20 @@
 package faults
 
 import (
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/server"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 func limitedTo(limits server.Limits) tuning {
@@ -92,4 +97,36 @@ func TestConnectionsThatShowNoTokenAreFewAndMakeWay(t *testing.T) {
 			t.Errorf("the silent connections ended after %v, %v and %v", refused, evicted, timedOut)
 		}
 	}, limitedTo(server.Limits{MaxHandshakes: 2}))
+}
+
+func TestACrowdThatIsRefusedIsLoggedOnce(t *testing.T) {
+	t.Parallel()
+	core, warnings := observer.New(zap.WarnLevel)
+	simulate(t, 1, func(t *testing.T, w *world) {
+		token := w.Invite("client")
+		for range 5 {
+			w.expectError(w.tryDial(token), client.ErrLimit, "--max-connections")
+		}
+		if logged := warnings.FilterMessageSnippet("refused").All(); len(logged) != 1 {
+			t.Errorf("the log has %v", logged)
+		}
+	}, limitedTo(server.Limits{MaxConnections: 1}), func(config *server.NodeConfig) { config.Logger = zap.New(core) })
+}
+
+// It counts the process's goroutines, and so runs alone.
+func TestChannelsThatCloseLeaveNoLookUpBehind(t *testing.T) {
+	simulate(t, 1, func(t *testing.T, w *world) {
+		const channels = 500
+		raw := w.dialRaw(w.Token, w.AddProxy("proxy").Addr())
+		defer w.net.Freeze(host(w.Nodes[0]))()
+		before := runtime.NumGoroutine()
+		for channel := range wire.Channel(channels) {
+			raw.Send(&wire.Open{Channel: channel + 1, Queue: queue})
+			raw.Send(&wire.Close{Channel: channel + 1})
+		}
+		w.pass(100 * time.Millisecond)
+		if left := runtime.NumGoroutine() - before; left > channels/10 {
+			t.Errorf("%d goroutines are left", left)
+		}
+	})
 }
