@@ -19,7 +19,7 @@ type BackupOptions struct {
 }
 
 // Backup copies the running cluster, for "ramify restore": its domains, queues, apps' positions, tokens, and the keys
-// that sign tokens, so keep the copy as secret as an admin's token. It has every message that was confirmed before the call
+// that sign tokens, so whoever has the copy can make any token. It has every message that was confirmed before the call
 // and is still kept at its end. It goes on through failovers, and needs a connection to a node, not a proxy.
 // After an error, what was written is no backup, and a restore would refuse it.
 func (a Admin) Backup(ctx context.Context, to io.Writer, options BackupOptions) error {
@@ -45,7 +45,12 @@ type backup struct {
 	file        *backupfile.Writer
 	progress    func(done, total int64)
 	done, total int64
+	// era is that of the topology's state.
+	era int64
 }
+
+// errOtherEra keeps the entries of one history from being taken for another's, or for dropped.
+var errOtherEra = refusal(wire.CodeConflict, "the cluster was recovered or restored during the backup: start it again")
 
 func (b *backup) step(bytes int) {
 	if b.done += int64(bytes); b.progress != nil {
@@ -68,6 +73,11 @@ func (b *backup) copyState(ctx context.Context, id wire.PartitionID) (page wire.
 		}
 		pages, query.Skip = append(pages, page.Data), query.Skip+len(page.Data)
 	}
+	if id == wire.TopologyPartition {
+		b.era = page.Era
+	} else if page.Era != b.era {
+		return page, errOtherEra
+	}
 	for _, data := range pages {
 		if err := b.file.Write(backupfile.Record{Kind: backupfile.State, Partition: id, Data: data}); err != nil {
 			return page, fmt.Errorf("writing the backup: %w", err)
@@ -81,6 +91,9 @@ func (b *backup) copyEntries(ctx context.Context, query wire.EntriesQuery) error
 		page, err := call[wire.EntriesPage](ctx, b.client, wire.MethodBackupEntries, query)
 		if err != nil {
 			return err
+		}
+		if page.Era != b.era {
+			return errOtherEra
 		}
 		if err := b.file.Write(backupfile.Record{Kind: backupfile.Entries, Partition: query.Partition, Data: page.Pieces}); err != nil {
 			return fmt.Errorf("writing the backup: %w", err)

@@ -86,7 +86,7 @@ func (d *Desk) takeState(ctx context.Context, id wire.PartitionID) (wire.StatePa
 	err := d.confirmPrimary(ctx, id)
 	if err == nil {
 		err = d.inPrimary(ctx, id, func(p *loop.Partition, done func(error)) {
-			state.Data = p.Primary().State().Checkpoint()
+			state.Data, state.Era = p.Primary().State().Checkpoint(), d.Host.View().Era
 			state.LastEntry, state.EntryBytes = p.Primary().State().Extent()
 			done(nil)
 		})
@@ -106,7 +106,8 @@ func (d *Desk) takeTopology(ctx context.Context) (wire.StatePage, error) {
 		}
 		t.Member().WhenStillLeading(func(leading bool) {
 			if state, _ := t.State(); leading {
-				taken <- wire.StatePage{Data: state.Checkpoint(), Partitions: len(state.CurrentView().Partitions)}
+				view := state.CurrentView()
+				taken <- wire.StatePage{Data: state.Checkpoint(), Era: view.Era, Partitions: len(view.Partitions)}
 			}
 			close(taken)
 		})
@@ -136,7 +137,7 @@ func (d *Desk) entriesHere(ctx context.Context, query wire.EntriesQuery) (wire.E
 	if err != nil {
 		return wire.EntriesPage{}, err
 	}
-	return wire.EntriesPage{Pieces: wire.EncodeEntryPieces(page.pieces), Next: page.next}, nil
+	return wire.EntriesPage{Pieces: wire.EncodeEntryPieces(page.pieces), Next: page.next, Era: d.Host.View().Era}, nil
 }
 
 type entriesPage struct {

@@ -18,6 +18,8 @@ type StatePage struct {
 	ID   uint64 `json:"id"`
 	Size int    `json:"size"`
 	Data []byte `json:"data"`
+	// Era is the view's. The pages of a backup fit together only if they are all of one.
+	Era int64 `json:"era,omitempty"`
 	// Partitions is set for the topology, and counts that too.
 	Partitions int `json:"partitions,omitempty"`
 	// LastEntry is the last entry that the state needs, and EntryBytes about the size of them all.
@@ -38,6 +40,7 @@ type EntriesQuery struct {
 type EntriesPage struct {
 	Pieces []byte       `json:"pieces"`
 	Next   EntriesQuery `json:"next"`
+	Era    int64        `json:"era,omitempty"`
 }
 
 // EntryPiece is some of an entry, from Skip on. An entry that stops being needed half way is never completed.

@@ -121,3 +121,21 @@ func TestProxiesAndConsumersTellOneRestoreOfABackupFromAnother(t *testing.T) {
 		w.expectError(w.tryDial(token, proxy.Addr()), client.ErrUnauthorized, "revoked")
 	})
 }
+
+func TestABackupFailsIfItsClusterIsRestoredMeanwhile(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(_ *testing.T, w *world) {
+		p := w.Producer(w.Dial(), queue)
+		var earlier bytes.Buffer
+		w.Check(w.Admin.Backup(w.Ctx, &earlier, client.BackupOptions{}))
+		Must(p.Put(w.Ctx, Padded(0, 3<<19)))(w.T)
+		restored := false
+		err := w.Admin.Backup(w.Ctx, new(bytes.Buffer), client.BackupOptions{Progress: func(done, _ int64) {
+			if done > 0 && !restored {
+				restored = true
+				w.restore(earlier.Bytes())
+			}
+		}})
+		w.expectError(err, client.ErrRefused, "recovered or restored")
+	})
+}
