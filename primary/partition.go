@@ -55,10 +55,11 @@ type Partition struct {
 	tickets  []routing.Ticket
 	withheld withheldReceipts
 
-	// Operations go into the log in rounds, one entry each and one at a time,
-	// so that all which arrive while a round is being committed share the next entry.
+	// Operations go into the log in rounds, one at a time, so that all which arrive while a round is being committed
+	// share the next. A round is one entry unless it is very large, and unapplied counts those of the proposed one.
 	ops, proposed               []replica.Op
 	proposedRound, appliedRound uint64
+	unapplied                   int
 	submitted                   []submission
 
 	parsed      map[uint64]*routing.Source
@@ -140,17 +141,9 @@ func (p *Partition) Applied(now time.Time, applied replica.Applied) {
 		}
 		return
 	}
-	p.appliedRound++
-	// A queue waits also for an operation that changes nothing.
-	for _, op := range p.proposed {
-		if q := p.queues[op.Queue]; q != nil {
-			q.Wake()
-		}
-		if op.Kind == replica.OpRetire || op.Kind == replica.OpDelete {
-			p.sweeper.forget(op.Queue)
-		}
+	if p.unapplied--; p.unapplied == 0 {
+		p.endRound()
 	}
-	p.proposed = nil
 	var reshaped []wire.QueueID
 	for _, op := range applied.Ops {
 		if root := p.roots[op.Queue]; root != nil && p.state.Deleted(op.Queue) {
@@ -166,6 +159,20 @@ func (p *Partition) Applied(now time.Time, applied replica.Applied) {
 	p.answerSubmitted(false)
 }
 
+func (p *Partition) endRound() {
+	p.appliedRound++
+	// A queue waits also for an operation that changes nothing.
+	for _, op := range p.proposed {
+		if q := p.queues[op.Queue]; q != nil {
+			q.Wake()
+		}
+		if op.Kind == replica.OpRetire || op.Kind == replica.OpDelete {
+			p.sweeper.forget(op.Queue)
+		}
+	}
+	p.proposed = nil
+}
+
 // confirmsAll does not wait for a new setting to be committed, so that none of the puts after it escapes it.
 func (p *Partition) confirmsAll(id wire.QueueID) bool {
 	if q := p.queues[id]; q != nil {
@@ -179,7 +186,11 @@ func (p *Partition) Flush(now time.Time) {
 	p.withheld.release(p)
 	swept := p.sweep(now)
 	if len(p.ops) > 0 && p.appliedRound == p.proposedRound {
-		p.log.Propose(replica.EncodeOps(now, p.ops))
+		for rest := p.ops; len(rest) > 0; p.unapplied++ {
+			var entry []byte
+			entry, rest = replica.EncodeOps(now, rest)
+			p.log.Propose(entry)
+		}
 		p.proposed, p.ops, p.proposedRound = p.ops, nil, p.proposedRound+1
 	}
 	if swept || p.parsedBytes > parsedBytes {

@@ -62,11 +62,18 @@ func putOf(entry []byte) (Put, bool) {
 	return put, d.Err() == nil
 }
 
-// EncodeOps makes the entry of some operations.
-func EncodeOps(now time.Time, ops []Op) []byte {
-	var e wire.Encoder
-	e.Uint(entryOps)
-	e.Int(now.UnixNano())
-	wire.EncodeList(&e, ops, func(op Op) { op.encode(&e) })
-	return e.Bytes()
+// fullOpsBytes is the size at which an entry takes no more operations. A log refuses one that is very large.
+const fullOpsBytes = 1 << 20
+
+// EncodeOps makes the entry of as many of the first operations as fit one, and returns the rest.
+func EncodeOps(now time.Time, ops []Op) (entry []byte, rest []Op) {
+	var head, list wire.Encoder
+	count := 0
+	for ; count < len(ops) && list.Len() < fullOpsBytes; count++ {
+		ops[count].encode(&list)
+	}
+	head.Uint(entryOps)
+	head.Int(now.UnixNano())
+	head.Count(count)
+	return append(head.Bytes(), list.Bytes()...), ops[count:]
 }

@@ -39,7 +39,8 @@ func (p *partition) apply(entry []byte) Applied {
 
 func (p *partition) do(op Op) {
 	op.Queue = 1
-	p.apply(EncodeOps(p.now, []Op{op}))
+	entry, _ := EncodeOps(p.now, []Op{op})
+	p.apply(entry)
 }
 
 // put offers a batch of 10 messages in 100 bytes.
