@@ -93,7 +93,7 @@ func (in *inbox) expect(ctx context.Context) (*awaitedReplies, error) {
 	}
 }
 
-// awaitPath returns when the consumer is live, or its queue has been removed.
+// awaitPath returns when the consumer is live, or has ended with its queue or by a kick.
 func (s *Consumer) awaitPath(ctx context.Context) (exists bool, err error) {
 	a := s.attachment
 	a.mu.Lock()
@@ -102,7 +102,7 @@ func (s *Consumer) awaitPath(ctx context.Context) (exists bool, err error) {
 		a.await(ctx, s.current().touch())
 	}
 	switch {
-	case errors.Is(s.err, ErrNotFound):
+	case errors.Is(s.err, ErrNotFound), errors.Is(s.err, ErrKicked):
 		return false, nil
 	case s.err != nil:
 		return false, s.err
@@ -161,6 +161,8 @@ func (q *replyQueue) dispatch() {
 		q.deliver(d.Message, max(len(d.encoded), len(d.Body)))
 		d.Ack()
 	}
+	// A queue that has lost its consumer is deleted once nothing is attached to it.
+	q.consumer.attachment.abandonUser(q.consumer.beginClosing)
 	if errors.Is(ended, ErrNotFound) {
 		ended = errors.New("the queue for replies has been deleted, as it is when its client is cut off for 30 s")
 	}

@@ -149,3 +149,23 @@ func TestAClientThatWasCutOffLosesItsReplyQueueAndMakesAnother(t *testing.T) {
 		w.AwaitDrained(queue)
 	})
 }
+
+func TestAClientWhoseReplyConsumerWasKickedMakesAnother(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(t *testing.T, w *world) {
+		requester, worker := w.Dial(), w.Consumer(w.Dial(), queue, client.ConsumerOptions{})
+		outcome := w.request(requester, 0)
+		w.want(worker, 0, 1).Ack()
+		kicked := w.replyQueues()[0]
+		w.Check(w.Admin.Kick(w.Ctx, Must(w.Admin.Consumers(w.Ctx, kicked))(t)[0].ID))
+		if err := <-outcome; !errors.Is(err, client.ErrOutcomeUnknown) {
+			t.Fatalf("the request gave %v", err)
+		}
+		outcome = w.request(requester, 1)
+		w.echo(w.want(worker, 1, 1))
+		w.Check(<-outcome)
+		if w.pass(time.Minute); len(w.replyQueues()) != 1 {
+			t.Fatalf("the reply queues are %v, and %s is of no use", w.replyQueues(), kicked)
+		}
+	})
+}
