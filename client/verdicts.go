@@ -10,6 +10,12 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
+const (
+	// maxUnconfirmedReasonBytes keeps all that a group repeats on a new channel far below what a link can queue.
+	maxUnconfirmedReasonBytes = 4 << 20
+	reasonLeftOut             = "the reason was left out, because its consumer had 4 MiB of others on their way"
+)
+
 // verdict is what a consumer says of a message.
 type verdict struct {
 	kind    wire.Verdict
@@ -26,6 +32,8 @@ type verdicts struct {
 	// sent is the reported acks, releases and rejects, which are repeated on a new channel.
 	sent                         []sentVerdict
 	lastVerdictSeq, confirmedSeq uint64
+	// reasonBytes is the size of the reasons in others and sent.
+	reasonBytes int
 }
 
 type sentVerdict struct {
@@ -42,6 +50,12 @@ func (v *verdicts) add(d *Delivery, said verdict) {
 		said.charges = d.slab.charges
 		if len(said.reason) > wire.MaxReasonBytes {
 			said.reason = strings.ToValidUTF8(said.reason[:wire.MaxReasonBytes], "")
+		}
+		if said.reason != "" && v.others[said] == nil && v.reasonBytes+len(said.reason) > maxUnconfirmedReasonBytes {
+			said.reason = reasonLeftOut
+		}
+		if v.others[said] == nil {
+			v.reasonBytes += len(said.reason)
 		}
 	}
 	v.addOther(said, d.Offset)
@@ -68,8 +82,11 @@ func (v *verdicts) unconfirmed() bool {
 // repeat begins a new channel. Only an ack counts from a group that does not hold its message, so the others claim theirs first.
 func (v *verdicts) repeat(into *wire.Report, group wire.GroupID, held wire.Ranges) {
 	var judged []uint64
-	for _, offsets := range v.others {
-		judged = append(judged, offsets...)
+	for said, offsets := range v.others {
+		// A Try ends no holding, so the claim of a message that has been dropped since would stand for ever.
+		if said.kind != wire.Try {
+			judged = append(judged, offsets...)
+		}
 	}
 	for i := range v.sent {
 		if sent := &v.sent[i]; sent.Verdict != wire.Ack {
@@ -110,7 +127,12 @@ func (v *verdicts) report(into *wire.Report, group wire.GroupID) {
 
 func (v *verdicts) confirm(seq uint64) {
 	v.confirmedSeq = seq
-	v.sent = slices.DeleteFunc(v.sent, func(sent sentVerdict) bool { return sent.seq <= seq })
+	v.sent = slices.DeleteFunc(v.sent, func(sent sentVerdict) bool {
+		if sent.seq <= seq {
+			v.reasonBytes -= len(sent.Reason)
+		}
+		return sent.seq <= seq
+	})
 }
 
 func sortedRanges(offsets []uint64) wire.Ranges {
