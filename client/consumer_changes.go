@@ -113,9 +113,7 @@ func (s *Consumer) awaitAdmission(ctx context.Context) error {
 	a := s.attachment
 	for {
 		g := s.current()
-		seq := g.touch()
-		a.reportSoon()
-		switch confirmed := a.await(ctx, seq); {
+		switch confirmed := a.await(ctx, g.touch()); {
 		case s.ended() != nil:
 			return s.ended()
 		case g.refusal != nil:

@@ -79,7 +79,8 @@ func (a *attachment) reportSoon() {
 
 func (a *attachment) reportNow() {
 	r := &a.reporter
-	if !a.live || len(r.changed) == 0 {
+	// A caller may wait for the next report although its group has been refused since, and has nothing to say.
+	if !a.live || len(r.changed) == 0 && !slices.ContainsFunc(r.waiters, func(w waiter) bool { return w.seq > r.sentSeq }) {
 		return
 	}
 	r.sentSeq++
@@ -168,6 +169,7 @@ func (a *attachment) await(ctx context.Context, seq uint64) bool {
 		at, r.waiters = len(r.waiters), append(r.waiters, waiter{seq, make(chan struct{})})
 	}
 	done := r.waiters[at].done
+	a.reportSoon()
 	a.mu.Unlock()
 	select {
 	case <-done:
