@@ -56,10 +56,23 @@ func (s *Consumer) timeOutAcks() {
 				g.verdicts.add(d, verdict{kind: wire.Release, reason: reason})
 				g.touch()
 				s.current().touch()
+				s.hung = s.waiting == 0 && now-s.askedAt >= limit
 			}
 		}
 	}
+	// What is prefetched has no timeout, so with an application that hangs it would stay for ever, and so would what comes again.
+	if s.hung {
+		s.returnPrefetched()
+	}
 	if s.attachment.reportNow(); oldest >= 0 {
 		s.watchAcks(oldest)
+	}
+}
+
+func (s *Consumer) endHang() {
+	if s.hung {
+		s.hung = false
+		s.current().touch()
+		s.attachment.reportNow()
 	}
 }

@@ -64,7 +64,12 @@ type Consumer struct {
 	closed   awaitClose
 	holdings holdings
 	// taken counts the messages that the application has been given.
-	taken    int
+	taken int
+	// askedAt is when the application last took one, from when the consumer was opened. waiting counts those who wait for one.
+	askedAt time.Duration
+	waiting int
+	// hung is set from an ack timeout in which the application asked for nothing, until it asks again. It then has no room.
+	hung     bool
 	trial    trial
 	polling  polling
 	ackTimer *time.Timer
@@ -155,17 +160,20 @@ func (s *Consumer) messages(ctx context.Context, w *worker) iter.Seq2[*Delivery,
 func (s *Consumer) take(ctx context.Context, w *worker) (*Delivery, error) {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
-	for {
+	for s.endHang(); ; s.waiting-- {
 		switch {
 		case s.closing() || s.options.Limit > 0 && s.taken >= s.options.Limit:
 			return nil, nil
 		case s.err != nil:
 			return nil, s.err
 		case ctx.Err() != nil:
+			// This loop may have been the one that was woken for a delivery.
+			s.arrived.Signal()
 			return nil, ctx.Err()
 		}
 		if d := s.next(); d != nil {
-			d.state, d.takenAt, d.worker = taken, time.Since(s.opened), w.ready(ctx)
+			s.askedAt = time.Since(s.opened)
+			d.state, d.takenAt, d.worker = taken, s.askedAt, w.ready(ctx)
 			if s.holdings.prefetched--; s.ackTimer == nil {
 				s.watchAcks(0)
 			}
@@ -174,6 +182,7 @@ func (s *Consumer) take(ctx context.Context, w *worker) (*Delivery, error) {
 			}
 			return d, nil
 		}
+		s.waiting++
 		s.arrived.Wait()
 	}
 }
@@ -195,7 +204,7 @@ func (s *Consumer) discard(d *Delivery, why error) bool {
 func (s *Consumer) Prefetched() int {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
-	if s.holdings.suspects > 0 {
+	if s.endHang(); s.holdings.suspects > 0 {
 		return s.beforeTrial()
 	}
 	return s.holdings.prefetched

@@ -73,7 +73,9 @@ func (g *consumerGroup) demand() wire.Demand {
 	if s.options.polled {
 		messages = min(messages, s.polling.asked-h.prefetched)
 	}
-	demand.Consumers = 1
+	if demand.Consumers = 1; s.hung {
+		return demand
+	}
 	demand.Messages, demand.Bytes = max(g.receivedMessages+int64(messages), 0), max(g.receivedBytes+int64(bytes), 0)
 	if messages > 0 && bytes > 0 {
 		demand.Weight = 1

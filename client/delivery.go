@@ -127,6 +127,9 @@ func (d *Delivery) end(said verdict) {
 		g.touch()
 		s.current().touch()
 	}
+	if d == s.trial.suspect {
+		s.trial.seq = g.touch()
+	}
 	if g.verdicts.add(d, said); said.kind == wire.Ack {
 		d.release(acked)
 		g.verdicts.lastVerdictSeq = a.reporter.sentSeq + 1

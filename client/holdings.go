@@ -32,7 +32,7 @@ func (g *consumerGroup) deliver(frame *wire.Deliver, target wire.Target) {
 	s := g.consumer
 	h, count, size := &s.holdings, target.Offsets.Len(), frame.Parcel.Size(target.Offsets)
 	g.receivedMessages, g.receivedBytes = g.receivedMessages+int64(count), g.receivedBytes+int64(size)
-	if !g.wantsMessages() {
+	if !g.wantsMessages() || s.hung {
 		for offset := range target.Offsets.Offsets {
 			g.verdicts.addOther(verdict{kind: wire.Return}, offset)
 		}
@@ -146,6 +146,9 @@ func (g *consumerGroup) recall(offsets wire.Ranges) {
 			g.verdicts.add(d, verdict{kind: wire.Return})
 		}
 	}
+	// An application that takes nothing would otherwise keep all that ever expired here.
+	h := &g.consumer.holdings
+	h.unread = slices.DeleteFunc(h.unread, func(batch *slab) bool { return batch.unsettled == 0 })
 	g.touch()
 	g.consumer.current().touch()
 	g.consumer.attachment.reportNow()

@@ -6,7 +6,8 @@ import "github.com/ramify-mq/ramify/internal/wire"
 // if the process dies it blames this message, and none of the others that were prefetched.
 type trial struct {
 	suspect *Delivery
-	// seq is the report that tells the primary.
+	// seq is the report that tells the primary, and then the one with the verdict: until the primary has that,
+	// it would blame this message for a crash on the next.
 	seq uint64
 	// blocking is set while a taker may wait for the trial, and not for a delivery.
 	blocking bool
@@ -15,7 +16,7 @@ type trial struct {
 // next is the delivery that the application may take now, or nil.
 func (s *Consumer) next() *Delivery {
 	t, h := &s.trial, &s.holdings
-	if t.suspect != nil && !t.suspect.held() {
+	if t.suspect != nil && !t.suspect.held() && s.attachment.reporter.confirmedSeq >= t.seq {
 		t.suspect = nil
 	}
 	if t.suspect == nil {
