@@ -108,7 +108,7 @@ func TestADuplicateNeedsNoRoomAndARefusedIDIsNotRemembered(t *testing.T) {
 
 func TestTheQueueWithMostIDsForgetsItsOldestAtTheLimit(t *testing.T) {
 	p := newPartition(t, wire.Domain{Mode: wire.Priority, Dedup: time.Hour})
-	p.apply(EncodeOps(p.now, []Op{{Kind: OpDeclare, Queue: 2, Declared: &wire.Queue{ID: 2, Domain: p.Queue(1).Domain}}}))
+	p.applyOps(Op{Kind: OpDeclare, Queue: 2, Declared: &wire.Queue{ID: 2, Domain: p.Queue(1).Domain}})
 	p.offer(1, 1, "quiet")
 	seq := uint64(0)
 	// No checkpoint is made of so many.

@@ -39,7 +39,7 @@ func TestDifferentReasonsAreKeptUpToTheirLimit(t *testing.T) {
 	for i := range uint64(fitting + 1) {
 		rejects = append(rejects, Op{Kind: OpFail, Queue: 1, App: 1, Offsets: wire.RangesOf(i), Cause: Rejected, Reason: reason(i)})
 	}
-	p.apply(EncodeOps(p.now, rejects))
+	p.applyOps(rejects...)
 	p.reject(1, reason(7), fitting+1)
 	p.do(Op{Kind: OpPurgeDead, Through: 2})
 	p.reject(1, reason(9999), fitting+2)

@@ -39,8 +39,15 @@ func (p *partition) apply(entry []byte) Applied {
 
 func (p *partition) do(op Op) {
 	op.Queue = 1
-	entry, _ := EncodeOps(p.now, []Op{op})
-	p.apply(entry)
+	p.applyOps(op)
+}
+
+func (p *partition) applyOps(ops ...Op) {
+	for len(ops) > 0 {
+		var entry []byte
+		entry, ops = EncodeOps(p.now, ops)
+		p.apply(entry)
+	}
 }
 
 // put offers a batch of 10 messages in 100 bytes.
