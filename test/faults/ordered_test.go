@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -55,6 +56,23 @@ func TestAHeldKeyBlocksOnlyItselfThroughReleaseAndFailoverUntilItsMessageIsDead(
 		held.Ack()
 		w.Same("the rest", w.Drain(second, 2), []int{2, 0})
 		w.AwaitDrained(ruled)
+	})
+}
+
+func TestAHeldKeyBlocksNoOtherWithinTheLookAheadAndAllBeyondIt(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(_ *testing.T, w *world) {
+		const lookAhead = 100_000
+		w.rule(client.DomainSettings{Ordered: new(true)})
+		p, s := w.Producer(w.Dial(), ruled), w.Consumer(w.Dial(), ruled, client.ConsumerOptions{})
+		w.putKeyed(p, 0, slices.Repeat([]string{"A"}, lookAhead-1)...)
+		w.putKeyed(p, lookAhead-1, "B")
+		w.putKeyed(p, lookAhead, "C")
+		w.want(s, 0, 1)
+		last := w.want(s, lookAhead-1, 1)
+		w.wantNothing(s, time.Second, "key C is beyond the look-ahead")
+		last.Ack()
+		w.want(s, lookAhead, 1)
 	})
 }
 
