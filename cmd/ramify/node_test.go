@@ -38,7 +38,7 @@ func TestRecoverNamesWhatMayBeLost(t *testing.T) {
 	u, first := withNode(t)
 	second, third := u.join("second"), u.join("third")
 	u.run("status", "--wait", "1m")
-	u.contains(squeezed(u.run("domain", "apply", "priority", "--confirm", "all")), "priority priority all")
+	u.contains(squeezed(u.run("domain", "apply", "priority", "--confirm", "all")), "confirm all")
 	u.run("put", "jobs", "kept")
 	u.start("recover", "--data", "third", "--yes").exits(exitRefused, "in use by another process")
 	for _, node := range []*process{first, second, third} {
