@@ -181,6 +181,7 @@ func (a *attachment) handle(frame wire.ChannelFrame) error {
 		for _, feed := range a.feeds {
 			feed.announce(Gap{Reason: f.Reason, Live: feed.live.Load()}, true)
 		}
+		a.loseLines(f.Reason)
 	}
 	return nil
 }
@@ -295,6 +296,7 @@ func (a *attachment) pathLost(reason string, silence time.Duration) {
 	for _, feed := range a.feeds {
 		feed.pathLost(reason)
 	}
+	a.loseLines(reason)
 	if silence >= a.client.timeout {
 		a.dropHoldings()
 		return

@@ -47,3 +47,6 @@ func (a *attachment) closeUser(beginClosing func() awaitClose) error {
 	a.mu.Unlock()
 	return wait(ctx)
 }
+
+// Done is closed when the client has ended for good: it was closed, or its token is no longer accepted.
+func (c *Client) Done() <-chan struct{} { return c.stopped }

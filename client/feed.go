@@ -81,10 +81,12 @@ func (a *attachment) broadcast(d *wire.Deliver) {
 	for i := 1; i < len(starts); i++ {
 		starts[i] = starts[i-1] + d.Carried[i-1].Len()
 	}
-	runOf := func(r wire.Range) []Event {
+	indexOf := func(r wire.Range) int {
 		in := sort.Search(len(starts), func(i int) bool { return d.Carried[i].End > r.First })
-		return events[starts[in]+int(r.First-d.Carried[in].First):][:r.Len()]
+		return starts[in] + int(r.First-d.Carried[in].First)
 	}
+	runOf := func(r wire.Range) []Event { return events[indexOf(r):][:r.Len()] }
+	a.feedTaps(d, events, indexOf)
 	// Any one event keeps the whole frame alive.
 	size := int64(d.Parcel.Size(d.Carried) + inflated + len(events)*int(unsafe.Sizeof(Event{})))
 	for _, target := range d.Targets {

@@ -37,7 +37,8 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&d.config.Transport, "transport", "", "use only `quic|tls` (default QUIC, then TLS if UDP is blocked)")
 	flags.StringVar(&d.config.HTTP, "http", "", "serve HTTP on `HOST:PORT`, with TLS unless on loopback; or off, or default: loopback at the --listen port plus 1000")
 	flags.StringSliceVar(&d.config.HTTPOrigins, "http-origins", nil, "let pages from `ORIGIN,...` put and get over HTTP, such as https://shop.example; or * for any, or none")
-	flags.StringVar(&d.config.TLSCert, "tls-cert", "", "serve HTTP with the certificate in this PEM `FILE`, and not the cluster's")
+	flags.StringVar(&d.config.Redis, "redis", "", "serve Redis's publish and subscribe on `HOST:PORT`, with TLS unless on loopback (default off)")
+	flags.StringVar(&d.config.TLSCert, "tls-cert", "", "serve HTTP and Redis with the certificate in this PEM `FILE`, and not the cluster's")
 	flags.StringVar(&d.config.TLSKey, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
 	flags.Var(&d.level, "log-level", "log what is at least `debug|info|warn|error`")
 	flags.Var(&d.memory, "memory", "the memory to stay within, such as 512MiB")
@@ -61,7 +62,8 @@ func (d *daemonFlags) run(cmd *cobra.Command, role string, start func(context.Co
 	}
 	// A restarted node has remembered its limit.
 	tuneProcess(running.Memory())
-	config.Logger.Info("serving", zap.String("name", running.Name()), zap.String("addr", running.Addr()), zap.String("http", running.HTTP()))
+	config.Logger.Info("serving", zap.String("name", running.Name()), zap.String("addr", running.Addr()), zap.String("http", running.HTTP()),
+		zap.String("redis", running.Redis()))
 	fmt.Printf("ready %s %s on %s\n", role, running.Name(), running.Addr())
 	select {
 	case <-ctx.Done():

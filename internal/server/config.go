@@ -45,7 +45,9 @@ type Config struct {
 	// With neither there is no HTTP listener.
 	HTTP          string `json:"http,omitempty"`
 	HTTPUnlessSet string `json:"-"`
-	// TLSCert and TLSKey are PEM files for the HTTP listener, in place of the cluster's certificate.
+	// Redis is a host and port. Empty or RedisOff, there is no such listener.
+	Redis string `json:"redis,omitempty"`
+	// TLSCert and TLSKey are PEM files for those two listeners, in place of the cluster's certificate.
 	TLSCert string `json:"tls_cert,omitempty"`
 	TLSKey  string `json:"tls_key,omitempty"`
 	// HTTPOrigins may use the HTTP door from a browser. It is origins such as https://shop.example, or "*", or NoOrigins.
@@ -103,6 +105,7 @@ func (c *Config) inherit(last Config) {
 		c.Listen = last.Listen
 	}
 	c.inheritHTTP(last)
+	c.Redis = cmp.Or(c.Redis, last.Redis)
 	c.Advertise, c.Socket = cmp.Or(c.Advertise, last.Advertise), cmp.Or(c.Socket, last.Socket)
 	c.Name, c.Transport, c.Memory = cmp.Or(c.Name, last.Name), cmp.Or(c.Transport, last.Transport), cmp.Or(c.Memory, last.Memory)
 	c.Limits = c.or(last.Limits)
@@ -135,7 +138,7 @@ func (c *Config) check() error {
 	if c.Memory != 0 && c.Memory < minMemory {
 		return invalid("--memory must be at least 64 MiB")
 	}
-	if err := c.checkHTTP(); err != nil {
+	if err := cmp.Or(c.checkHTTP(), c.checkRedis()); err != nil {
 		return err
 	}
 	if c.Name != "" {

@@ -167,7 +167,7 @@ func (s *Server) whenServing(next http.Handler) http.Handler {
 
 // writeCA leaves the cluster's certificate where the operator of an HTTP client can find it.
 func (s *Server) writeCA() {
-	if s.web == nil {
+	if s.web == nil && s.redis == nil {
 		return
 	}
 	if err := s.dir.WritePlainFile(CAFile, s.identity.Trust().Marshal()); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/console"
 	"github.com/ramify-mq/ramify/internal/gateway"
+	"github.com/ramify-mq/ramify/internal/gateway/redis"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/web"
@@ -49,6 +50,8 @@ type Server struct {
 	httpAddr        *net.TCPAddr
 	httpsOnly       bool
 	userCertificate *web.CertificateFiles
+	// redis is nil without that listener.
+	redis *redis.Door
 
 	// These are set on a node only.
 	dir     *storage.Dir
@@ -139,7 +142,10 @@ func (s *Server) listen(resetKey [32]byte) error {
 		s.accept(listener)
 	}
 	s.accept(s.local)
-	return s.listenHTTP()
+	if err := s.listenHTTP(); err != nil {
+		return err
+	}
+	return s.listenRedis()
 }
 
 func (s *Server) accept(listener transport.Listener) {
@@ -210,6 +216,9 @@ func (s *Server) Close() {
 		}
 		if s.web != nil {
 			s.web.Close()
+		}
+		if s.redis != nil {
+			s.redis.Close()
 		}
 		s.running.Wait()
 		if s.dir != nil {

@@ -1,0 +1,150 @@
+package redis
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+// audience is the subscribers with one token. The primary has matched each message, so it only encodes and hands out.
+type audience struct {
+	tap *client.Tap
+
+	mu sync.Mutex
+	// subjects is keyed by filter.
+	subjects map[string]*subject
+}
+
+// subject is a channel or a pattern that has subscribers.
+type subject struct {
+	kind  kind
+	name  string
+	conns map[*conn]struct{}
+}
+
+func (a *audience) add(c *conn, k kind, names, filters []string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for i, filter := range filters {
+		if a.subjects[filter] == nil {
+			a.subjects[filter] = &subject{k, names[i], map[*conn]struct{}{}}
+		}
+		a.subjects[filter].conns[c] = struct{}{}
+	}
+}
+
+func (a *audience) remove(c *conn, filters []string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, filter := range filters {
+		s := a.subjects[filter]
+		if delete(s.conns, c); len(s.conns) == 0 {
+			delete(a.subjects, filter)
+		}
+	}
+}
+
+// Lost closes the subject's connections, which is Redis's only way to tell of a gap.
+func (a *audience) Lost(filter string, reason error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if s := a.subjects[filter]; s != nil {
+		for c := range s.conns {
+			c.door.Logger.Info("closing subscribers at a gap", zap.Error(reason))
+			c.end(nil)
+		}
+	}
+}
+
+// Receive gives each connection its share of a batch.
+func (a *audience) Receive(events []client.Event, matches []client.Match) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var reached []*conn
+	for _, match := range matches {
+		s := a.subjects[match.Filter]
+		if s == nil || len(match.Indexes) == 0 {
+			continue
+		}
+		e := &encoding{subject: s, events: events, indexes: match.Indexes}
+		for c := range s.conns {
+			if len(matches) == 1 {
+				c.out.send(e.in(c.protocol()))
+			} else if c.hits = append(c.hits, e); len(c.hits) == 1 {
+				reached = append(reached, c)
+			}
+		}
+	}
+	for _, c := range reached {
+		if len(c.hits) == 1 {
+			c.out.send(c.hits[0].in(c.protocol()))
+		} else {
+			c.interleave()
+		}
+		clear(c.hits)
+		c.hits = c.hits[:0]
+	}
+}
+
+// interleave sends the messages of several subjects in the order of their publishing, and for each its channel first.
+func (c *conn) interleave() {
+	type push struct {
+		index int
+		kind  kind
+		bytes reply
+	}
+	var pushes []push
+	size := 0
+	for _, e := range c.hits {
+		// Many patterns can multiply a batch, so the limit is checked before each is encoded.
+		if !c.out.admits(size) {
+			return
+		}
+		all, start := e.in(c.protocol()), 0
+		for i, end := range e.ends {
+			pushes, start = append(pushes, push{e.indexes[i], e.subject.kind, all[start:end]}), end
+		}
+		size += len(all) + len(e.ends)*pieceCost
+	}
+	slices.SortFunc(pushes, func(a, b push) int { return cmp.Or(a.index-b.index, int(a.kind-b.kind)) })
+	for _, p := range pushes {
+		c.out.send(p.bytes)
+	}
+}
+
+// encoding is one subject's messages of a batch. It is made once for each protocol, and its subscribers share it.
+type encoding struct {
+	subject *subject
+	events  []client.Event
+	indexes []int
+	bytes   [2]reply
+	// ends has where each message ends, which is the same in both protocols.
+	ends []int
+}
+
+func (e *encoding) in(p protocol) reply {
+	if made := e.bytes[p-2]; made != nil {
+		return made
+	}
+	head := reply{}.push(p, 3).text("message")
+	if e.subject.kind == pattern {
+		head = reply{}.push(p, 4).text("pmessage").text(e.subject.name)
+	}
+	const framing = len("$1024\r\n\r\n$67108864\r\n\r\n")
+	size := 0
+	for _, i := range e.indexes {
+		size += len(head) + len(e.events[i].Topic) + len(e.events[i].Body) + framing
+	}
+	made := make(reply, 0, size)
+	e.ends = make([]int, len(e.indexes))
+	for n, i := range e.indexes {
+		made = append(made, head...).text(e.events[i].Topic).bytes(e.events[i].Body)
+		e.ends[n] = len(made)
+	}
+	e.bytes[p-2] = made
+	return made
+}

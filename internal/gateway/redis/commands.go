@@ -1,0 +1,261 @@
+package redis
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+const (
+	// version is the Redis that clients are told they have. Some choose their commands by it.
+	version   = "7.2.0"
+	databases = 16
+	// maxNameBytes bounds a connection's name, and longestCommand the part of a command's name that is looked at.
+	maxNameBytes   = 1 << 10
+	longestCommand = 64
+	many           = math.MaxInt
+)
+
+// command is given its arguments without its name. It returns nil if it has sent its reply itself.
+type command struct {
+	run         func(c *conn, args [][]byte) reply
+	least, most int
+	// open needs no token, and subscribers may send it in RESP2.
+	open, subscribers bool
+	// A family has no run, and its members are listed as "family|member".
+	family bool
+}
+
+var commands = map[string]command{
+	"publish":         {run: (*conn).publish, least: 2, most: 2},
+	"subscribe":       {run: channel.subscribe, least: 1, most: many, subscribers: true},
+	"psubscribe":      {run: pattern.subscribe, least: 1, most: many, subscribers: true},
+	"unsubscribe":     {run: channel.unsubscribe, most: many, subscribers: true},
+	"punsubscribe":    {run: pattern.unsubscribe, most: many, subscribers: true},
+	"pubsub":          {family: true, least: 1, most: many},
+	"pubsub|channels": {run: (*conn).listChannels, most: 1},
+	"pubsub|numsub":   {run: (*conn).countSubscribers, most: many},
+	"pubsub|numpat":   {run: (*conn).countPatterns},
+	"auth":            {run: (*conn).auth, least: 1, most: many, open: true},
+	"hello":           {run: (*conn).hello, most: many, open: true},
+	"reset":           {run: (*conn).reset, open: true, subscribers: true},
+	"quit":            {run: func(c *conn, _ [][]byte) reply { c.end(okReply); return nil }, most: many, open: true, subscribers: true},
+	"ping":            {run: (*conn).ping, most: 1, subscribers: true},
+	"echo":            {run: func(_ *conn, args [][]byte) reply { return reply{}.bytes(args[0]) }, least: 1, most: 1},
+	"select":          {run: (*conn).selectDatabase, least: 1, most: 1},
+	"info":            {run: (*conn).info, most: many},
+	"command":         {run: (*conn).describeCommands, most: many},
+	"client":          {family: true, least: 1, most: many},
+	"client|id":       {run: func(c *conn, _ [][]byte) reply { return reply{}.number(c.id) }},
+	"client|setinfo":  {run: func(*conn, [][]byte) reply { return okReply }, least: 2, most: 2},
+	"client|setname":  {run: (*conn).setName, least: 1, most: 1},
+	"client|getname":  {run: (*conn).getName},
+}
+
+var errSyntax = failure("ERR syntax error")
+
+func lower(word []byte) string { return strings.ToLower(string(word[:min(len(word), longestCommand)])) }
+
+func (c *conn) run(args [][]byte) {
+	if c.account == nil {
+		if c.tries++; c.tries > strangerCommands {
+			c.end(failure("NOAUTH %d commands came without a good token", strangerCommands))
+			return
+		}
+	}
+	if answer := c.answer(args); answer != nil {
+		c.out.send(answer)
+	}
+}
+
+// answer makes its checks in Redis's order.
+func (c *conn) answer(args [][]byte) reply {
+	name, args := lower(args[0]), args[1:]
+	cmd, known := commands[name]
+	known = known && !strings.Contains(name, "|")
+	if cmd.family && len(args) > 0 {
+		member := lower(args[0])
+		if cmd, known = commands[name+"|"+member]; !known {
+			return failure("ERR unknown subcommand '%s' of '%s': Ramify has only Redis's publish and subscribe", member, name)
+		}
+		name, args = name+"|"+member, args[1:]
+	}
+	switch {
+	case !known:
+		return failure("ERR unknown command '%s': Ramify has only Redis's publish and subscribe", name)
+	case len(args) < cmd.least || len(args) > cmd.most:
+		return failure("ERR wrong number of arguments for '%s' command", name)
+	case c.account == nil && !cmd.open:
+		return failure("NOAUTH Authentication required.")
+	case c.onlyListens() && !cmd.subscribers:
+		return failure("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", name)
+	}
+	return cmd.run(c, args)
+}
+
+// onlyListens is RESP2's subscriber state, in which a reply could not be told from a message.
+func (c *conn) onlyListens() bool { return c.subscribed() > 0 && !c.resp3.Load() }
+
+// publish does not wait for the receipt, so a pipeline shares batches.
+func (c *conn) publish(args [][]byte) reply {
+	if refusal := checkNames(args[:1]); refusal != nil {
+		return refusal
+	}
+	pending, err := c.account.publish(c.life, client.Message{Topic: string(args[0]), Body: args[1]})
+	if err != nil {
+		return failureOf(err)
+	}
+	c.lastPublish = pending.Done()
+	c.out.add(piece{publish: pending})
+	return nil
+}
+
+func (c *conn) ping(args [][]byte) reply {
+	switch {
+	case c.onlyListens():
+		return reply{}.array(2).text("pong").bytes(bytes.Join(args, nil))
+	case len(args) == 1:
+		return reply{}.bytes(args[0])
+	}
+	return reply("+PONG\r\n")
+}
+
+// auth takes any user's name: the token says who that is.
+func (c *conn) auth(args [][]byte) reply {
+	if len(args) > 2 {
+		return errSyntax
+	}
+	if refusal := c.signInWith(args[len(args)-1]); refusal != nil {
+		return refusal
+	}
+	return okReply
+}
+
+func (c *conn) signInWith(password []byte) reply {
+	if len(password) > freeBytes {
+		return failure("WRONGPASS the password is too long to be a token")
+	}
+	return c.signIn(string(password))
+}
+
+func (c *conn) hello(args [][]byte) reply {
+	wanted := c.protocol()
+	if len(args) > 0 {
+		n, err := strconv.Atoi(lower(args[0]))
+		if err != nil {
+			return failure("ERR Protocol version is not an integer or out of range")
+		}
+		if wanted, args = protocol(n), args[1:]; n != 2 && n != 3 {
+			return failure("NOPROTO unsupported protocol version")
+		}
+	}
+	var credentials [][]byte
+	name := c.name
+	for len(args) > 0 {
+		switch option := lower(args[0]); {
+		case option == "auth" && len(args) >= 3:
+			credentials, args = args[1:3], args[3:]
+		case option == "setname" && len(args) >= 2:
+			if refusal := checkClientName(args[1]); refusal != nil {
+				return refusal
+			}
+			name, args = string(args[1]), args[2:]
+		default:
+			return failure("ERR Syntax error in HELLO option '%s'", option)
+		}
+	}
+	if credentials != nil {
+		if refusal := c.signInWith(credentials[1]); refusal != nil {
+			return refusal
+		}
+	}
+	if c.account == nil {
+		return failure("NOAUTH send AUTH first, or HELLO %d AUTH default TOKEN", wanted)
+	}
+	// No message may come between the change of protocol and its reply.
+	if c.name = name; c.audience != nil {
+		c.audience.mu.Lock()
+		defer c.audience.mu.Unlock()
+	}
+	c.resp3.Store(wanted == 3)
+	c.out.send(reply{}.pairs(wanted, 7).text("server").text("redis").text("version").text(version).text("proto").number(int(wanted)).
+		text("id").number(c.id).text("mode").text("standalone").text("role").text("master").text("modules").array(0))
+	return nil
+}
+
+func (c *conn) reset([][]byte) reply {
+	c.awaitPublishes()
+	c.dropSubscriptions(true)
+	if c.account != nil {
+		c.signOut()
+		c.in.source.strangerUntil = time.Now().Add(c.door.Patience)
+	}
+	c.resp3.Store(false)
+	c.name = ""
+	return reply("+RESET\r\n")
+}
+
+// selectDatabase changes nothing, since Redis's databases share their channels.
+func (c *conn) selectDatabase(args [][]byte) reply {
+	n, err := strconv.Atoi(lower(args[0]))
+	if err != nil {
+		return failure("ERR value is not an integer or out of range")
+	}
+	if n < 0 || n >= databases {
+		return failure("ERR DB index is out of range")
+	}
+	return okReply
+}
+
+func (c *conn) info([][]byte) reply {
+	text := fmt.Sprintf("# Server\r\nredis_version:%s\r\nserver_name:ramify\r\nredis_mode:standalone\r\n\r\n"+
+		"# Clients\r\nconnected_clients:%d\r\nmaxclients:%d\r\n\r\n# Persistence\r\nloading:0\r\n\r\n"+
+		"# Replication\r\nrole:master\r\n\r\n# Cluster\r\ncluster_enabled:0\r\n", version, c.door.connections.taken.Load(), c.door.Connections)
+	if c.protocol() == 2 {
+		return reply{}.text(text)
+	}
+	return append(reply{}.head('=', len(text)+4), "txt:"+text+"\r\n"...)
+}
+
+// describeCommands describes none. Clients ask in order to find keys and to give hints, and do without.
+func (c *conn) describeCommands(args [][]byte) reply {
+	if len(args) > 0 {
+		switch lower(args[0]) {
+		case "count":
+			return reply{}.number(0)
+		case "docs":
+			return reply{}.pairs(c.protocol(), 0)
+		}
+	}
+	return reply{}.array(0)
+}
+
+func checkClientName(name []byte) reply {
+	if len(name) > maxNameBytes {
+		return failure("ERR a client's name is limited to 1 KiB")
+	}
+	if bytes.ContainsFunc(name, func(r rune) bool { return r < '!' || r > '~' }) {
+		return failure("ERR Client names cannot contain spaces, newlines or special characters.")
+	}
+	return nil
+}
+
+func (c *conn) setName(args [][]byte) reply {
+	if refusal := checkClientName(args[0]); refusal != nil {
+		return refusal
+	}
+	c.name = string(args[0])
+	return okReply
+}
+
+func (c *conn) getName([][]byte) reply {
+	if c.name == "" {
+		return reply{}.null(c.protocol())
+	}
+	return reply{}.text(c.name)
+}

@@ -1,0 +1,128 @@
+// Package redis serves Redis's publish and subscribe, in RESP2 and RESP3, as a user of package client.
+// docs/other-languages.md lists the commands, the limits and the differences from Redis.
+//
+// Locks are taken in this order: the client's own, an audience's, an outbox's.
+package redis
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/transport"
+)
+
+// Queue is the broadcast whose topics are the channels.
+const Queue = "broadcast/redis"
+
+const (
+	// brokerPatience bounds a command's wait for the primary, but for that of a PUBLISH for its receipt.
+	brokerPatience = 30 * time.Second
+	acceptPause    = 50 * time.Millisecond
+)
+
+// Limits bounds a door.
+type Limits struct {
+	// Connections have shown a token, and Strangers have yet to.
+	Connections, Strangers int
+	// Subscriptions counts those of all connections, and OwnSubscriptions those of one.
+	Subscriptions, OwnSubscriptions int
+	// IncomingBytes is shared by the large commands that are being read.
+	IncomingBytes int64
+	// OutgoingBytes may wait for one connection. It is cut off when more comes.
+	OutgoingBytes int
+	// Patience is the time to show a token, to finish a command that has begun, and to take the last replies.
+	Patience time.Duration
+}
+
+// DefaultLimits is those of a node or a proxy that is given none.
+var DefaultLimits = Limits{Connections: 20_000, Strangers: 4096, Subscriptions: 1_000_000, OwnSubscriptions: 1 << 16,
+	IncomingBytes: 256 << 20, OutgoingBytes: 32 << 20, Patience: 10 * time.Second}
+
+// Config is what a door needs.
+type Config struct {
+	Dial func(context.Context, client.Config) (*client.Client, error)
+	// TLS is nil for plain TCP.
+	TLS    *tls.Config
+	Logger *zap.Logger
+	Limits
+}
+
+// Door is a listener and its connections.
+type Door struct {
+	Config
+	listener net.Listener
+	lobby    *transport.Lobby
+	life     context.Context
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+
+	connections, subscriptions, incoming quota
+	lastID                               atomic.Int64
+
+	mu       sync.Mutex
+	accounts map[string]*account
+}
+
+// Serve takes the listener over.
+func Serve(listener net.Listener, config Config) *Door {
+	d := &Door{Config: config, listener: listener, lobby: transport.NewLobby(config.Strangers), accounts: map[string]*account{}}
+	// A crowd that is cut off at once must not fill the log.
+	d.Logger = config.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)
+	}))
+	d.connections.limit, d.subscriptions.limit, d.incoming.limit = int64(d.Connections), int64(d.Subscriptions), d.IncomingBytes
+	d.life, d.stop = context.WithCancel(context.Background())
+	d.running.Go(d.accept)
+	return d
+}
+
+func (d *Door) accept() {
+	for {
+		socket, err := d.listener.Accept()
+		switch {
+		case err == nil:
+			d.running.Go(func() { d.serve(socket) })
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			d.Logger.Warn("a connection was not accepted", zap.Error(err))
+			time.Sleep(acceptPause)
+		}
+	}
+}
+
+// Addr is where it listens.
+func (d *Door) Addr() string { return d.listener.Addr().String() }
+
+// Close ends every connection, and waits for their goroutines.
+func (d *Door) Close() {
+	d.stop()
+	d.listener.Close()
+	d.running.Wait()
+}
+
+// quota is an amount that connections share.
+type quota struct {
+	limit int64
+	taken atomic.Int64
+}
+
+func (q *quota) take(amount int) bool {
+	for taken := q.taken.Load(); taken+int64(amount) <= q.limit; taken = q.taken.Load() {
+		if q.taken.CompareAndSwap(taken, taken+int64(amount)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (q *quota) free(amount int) { q.taken.Add(-int64(amount)) }

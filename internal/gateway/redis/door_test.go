@@ -1,0 +1,209 @@
+package redis_test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/gateway/redis"
+	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/internal/testcluster"
+)
+
+// site is a node with a door, and a proxy on which each test opens its own.
+type site struct {
+	*testcluster.Cluster
+	proxy *testcluster.Proxy
+}
+
+func TestTheDoor(t *testing.T) {
+	c := testcluster.Start(t, 1, func(config *server.NodeConfig) { config.Redis = "127.0.0.1:0" })
+	proxy := c.AddProxy("edge")
+	for name, test := range map[string]func(*testing.T, site){
+		"a pipeline keeps its order over channels and patterns": pipelineKeepsOrder,
+		"any bytes make a channel":                              anyBytes,
+		"grants and revocation apply":                           grantsAndRevocation,
+		"a subscriber that does not read is cut off":            slowSubscriber,
+		"bad input is refused":                                  badInput,
+		"connections and subscriptions are limited":             limits,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, site{c.In(t), proxy})
+		})
+	}
+}
+
+func pipelineKeepsOrder(t *testing.T, s site) {
+	listener := signIn(t, openDoor(t, s.proxy, nil), s.Token).join("subscribe", "order.0", 1).join("subscribe", "order.1", 2).join("psubscribe", "order.[12]", 3)
+	s.Listen(s.Dial(), redis.Queue, client.ListenOptions{Topic: "order.2"})
+	var commands, replies, pushes strings.Builder
+	for i := range 3000 {
+		name, body := "order."+strconv.Itoa(i%4), strconv.Itoa(i)
+		commands.WriteString(array("PUBLISH", name, body))
+		replies.WriteString([]string{":1\r\n", ":2\r\n", ":2\r\n", ":0\r\n"}[i%4])
+		if i%100 == 0 {
+			commands.WriteString("ECHO " + body + "\r\n")
+			replies.WriteString(bulks(body))
+		}
+		if i%4 <= 1 {
+			pushes.WriteString(array("message", name, body))
+		}
+		if i%4 == 1 || i%4 == 2 {
+			pushes.WriteString(array("pmessage", "order.[12]", name, body))
+		}
+	}
+	publisher := signIn(t, s.Nodes[0].Redis(), s.Token).raw(commands.String() + "QUIT\r\n")
+	publisher.expect(replies.String() + "+OK\r\n").closed()
+	listener.expect(pushes.String()).join("unsubscribe", "order.1", 2)
+	signIn(t, s.Nodes[0].Redis(), s.Token).send("PUBLISH", "order.1", "").expect(":1\r\n")
+}
+
+func anyBytes(t *testing.T, s site) {
+	addr := openDoor(t, s.proxy, nil)
+	var every []byte
+	for c := range 256 {
+		every = append(every, byte(c))
+	}
+	names := []string{"", "*", "#", "a.*", "a.b", `" || true || "`, `\`, `\x41`, "A", string(every), strings.Repeat("\xff", 1000), strings.Repeat("\x00", 1024)}
+	listener, publisher := signIn(t, addr, s.Token), signIn(t, addr, s.Token)
+	for i, name := range names {
+		listener.join("subscribe", name, i+1)
+	}
+	for _, name := range names {
+		publisher.send("PUBLISH", name, string(every)).expect(":1\r\n")
+		listener.expect(array("message", name, string(every)))
+	}
+	publisher.raw(`publish 'a.b' "x\x00\n y"` + "\n").expect(":1\r\n")
+	listener.expect(array("message", "a.b", "x\x00\n y"))
+	publisher.send("PUBLISH", strings.Repeat("n", 1025), "").refused("1 KiB")
+	publisher.send("PUBLISH", "A", strings.Repeat("n", 16<<20+1)).refused("16 MiB")
+	publisher.send("GET\r\n+OK", "key").refused("unknown command").send("PING").expect("+PONG\r\n")
+}
+
+func grantsAndRevocation(t *testing.T, s site) {
+	addr := openDoor(t, s.proxy, nil)
+	connect(t, addr).send("PUBLISH", "grants", "x").refused("NOAUTH").send("AUTH", "guess").refused("WRONGPASS").send("PING").refused("NOAUTH")
+	putter := testcluster.Must(s.Admin.Invite(s.Ctx, client.Invitation{Role: "client", Put: []string{"broadcast"}}))(t)
+	getter := testcluster.Must(s.Admin.Invite(s.Ctx, client.Invitation{Role: "client", Get: []string{"broadcast"}}))(t)
+	listener := signIn(t, addr, getter).send("PUBLISH", "grants", "x").refused("NOPERM").join("subscribe", "grants", 1)
+	publisher := signIn(t, addr, putter).send("SUBSCRIBE", "grants").refused("NOPERM").send("PUBSUB", "CHANNELS").refused("NOPERM")
+	publisher.send("PUBLISH", "grants", "y").expect(":1\r\n")
+	listener.expect(array("message", "grants", "y"))
+
+	s.Check(errors.Join(s.Admin.RevokeToken(s.Ctx, putter), s.Admin.RevokeToken(s.Ctx, getter)))
+	listener.closed()
+	publisher.closed()
+	connect(t, addr).send("AUTH", putter).refused("WRONGPASS")
+}
+
+func slowSubscriber(t *testing.T, s site) {
+	addr := openDoor(t, s.proxy, func(l *redis.Limits) { l.OutgoingBytes = 1 << 20 })
+	stalled, reading := signIn(t, addr, s.Token).join("subscribe", "slow", 1), signIn(t, addr, s.Token).join("subscribe", "slow", 1)
+	publisher, body := signIn(t, addr, s.Token), strings.Repeat("x", 256<<10)
+	for sent, count := 0, ":2\r\n"; count != ":1\r\n"; sent++ {
+		if sent == 400 {
+			t.Fatal("the subscriber is still counted after 100 MiB")
+		}
+		count = publisher.send("PUBLISH", "slow", body).line()
+		reading.expect(array("message", "slow", body))
+	}
+	if _, err := io.Copy(io.Discard, stalled); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal("its connection is still open")
+	}
+}
+
+func badInput(t *testing.T, s site) {
+	addr := openDoor(t, s.proxy, func(l *redis.Limits) { l.IncomingBytes = 1 << 20 })
+	for input, complaint := range map[string]string{
+		"*x\r\n":                         "invalid multibulk length",
+		"*9223372036854775807\r\n":       "64 MiB",
+		"*1\r\n$9223372036854775807\r\n": "64 MiB",
+		"*1\r\n$-1\r\n":                  "invalid bulk length",
+		"*1\r\n:1\r\n":                   "expected '$'",
+		"*1\r\n$2\r\nPING\r\n":           "longer than",
+		"*1\r\n$2000000\r\n":             "share 1 MiB",
+		"PING 'a\r\n":                    "unbalanced",
+		strings.Repeat("x", 20_000):      "16 KiB",
+	} {
+		signIn(t, addr, s.Token).raw(input).refused(complaint).closed()
+	}
+	p, large := signIn(t, addr, s.Token), strings.Repeat("x", 700_000)
+	for range 3 {
+		p.send("ECHO", large).expect(bulks(large))
+	}
+	connect(t, addr).raw("*2\r\n$4\r\nAUTH\r\n$20000\r\n").refused("before AUTH").closed()
+	connect(t, addr).raw(strings.Repeat("PING\r\n", 100)).expect(strings.Repeat("-NOAUTH Authentication required.\r\n", 32)).refused("32 commands").closed()
+
+	addr = openDoor(t, s.proxy, func(l *redis.Limits) { l.Patience = 2 * time.Second })
+	idle, unfinished, silent := signIn(t, addr, s.Token), signIn(t, addr, s.Token).raw("*2\r\n$4\r\nECHO\r\n$5\r\nab"), connect(t, addr)
+	unfinished.refused("not finished").closed()
+	silent.refused("no token").closed()
+	idle.send("PING").expect("+PONG\r\n")
+}
+
+func limits(t *testing.T, s site) {
+	addr := openDoor(t, s.proxy, func(l *redis.Limits) { l.Connections, l.Subscriptions, l.OwnSubscriptions = 2, 3, 2 })
+	first := signIn(t, addr, s.Token).join("subscribe", "limit.1", 1).join("psubscribe", "limit.2", 2).send("SUBSCRIBE", "limit.3").refused("limited to 2")
+	second := signIn(t, addr, s.Token).send("SUBSCRIBE", "limit.1", "limit.2").refused("--max-consumers").join("subscribe", "limit.1", 1)
+	connect(t, addr).send("AUTH", s.Token).refused("max number of clients").closed()
+	first.Close()
+	s.Await("the place is given back", func() bool {
+		third := connect(t, addr)
+		defer third.Close()
+		return third.send("AUTH", s.Token).line() == "+OK\r\n"
+	})
+	second.join("subscribe", "limit.2", 2)
+}
+
+func TestAGapClosesSubscribersAndNoPublisher(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1)
+	addr := openDoor(t, c.AddProxy("edge"), nil)
+	listener, publisher := signIn(t, addr, c.Token).join("subscribe", "news", 1), signIn(t, addr, c.Token)
+	publisher.send("PUBLISH", "news", "before").expect(":1\r\n")
+	listener.expect(array("message", "news", "before"))
+	c.Nodes[0].Close()
+	listener.closed()
+	c.Nodes[0].Start()
+	c.Await("the subscription is gone", func() bool {
+		return publisher.send("PUBSUB", "NUMSUB", "news").expect("*2\r\n"+bulks("news")).line() == ":0\r\n"
+	})
+	listener = signIn(t, addr, c.Token).join("subscribe", "news", 1)
+	publisher.send("PUBLISH", "news", "after").expect(":1\r\n")
+	listener.expect(array("message", "news", "after"))
+}
+
+func TestWithACertificateItServesOnlyTLS(t *testing.T) {
+	t.Parallel()
+	key := testcluster.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
+	template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: testcluster.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))(t)})
+	secret := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: testcluster.Must(x509.MarshalPKCS8PrivateKey(key))(t)})
+	file := filepath.Join(t.TempDir(), "both.pem")
+	if err := os.WriteFile(file, append(secret, certificate...), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c := testcluster.Start(t, 1, func(config *server.NodeConfig) {
+		config.Redis, config.TLSCert, config.TLSKey = "127.0.0.1:0", file, file
+	})
+	addr, roots := c.Nodes[0].Redis(), x509.NewCertPool()
+	roots.AppendCertsFromPEM(certificate)
+	over(t, testcluster.Must(tls.Dial("tcp", addr, &tls.Config{RootCAs: roots}))(t)).send("AUTH", c.Token).expect("+OK\r\n").send("QUIT").expect("+OK\r\n").closed()
+	if answer, _ := io.ReadAll(connect(t, addr).send("AUTH", c.Token)); strings.Contains(string(answer), "OK") {
+		t.Fatalf("without TLS it answered %q", answer)
+	}
+}

@@ -1,0 +1,166 @@
+package redis
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"sync"
+
+	"github.com/ramify-mq/ramify/client"
+)
+
+const (
+	gatherBytes = 64 << 10
+	// pieceCost is charged for each piece beside its bytes.
+	pieceCost = 48
+	// keptPieces is the longest list that a connection keeps for reuse.
+	keptPieces = 256
+)
+
+// gatherers are held only while writing, so an idle connection has none.
+var gatherers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, gatherBytes) }}
+
+// piece is bytes, which connections may share, or else a PUBLISH that is answered when its receipt comes.
+type piece struct {
+	bytes   reply
+	publish client.Pending
+}
+
+func (p piece) cost() int { return len(p.bytes) + pieceCost }
+
+// outbox is what waits to be written to one connection, in order. Adding to it never blocks.
+type outbox struct {
+	limit int
+	// overflow cuts the connection off, without blocking.
+	overflow func()
+	wake     chan struct{}
+
+	mu     sync.Mutex
+	pieces []piece
+	// While holding, pieces go to held: the reply to a SUBSCRIBE, and all after it, wait for the primary.
+	held    []piece
+	holding bool
+	// size includes what the writer has taken and not yet written.
+	size  int
+	ended bool
+}
+
+func (o *outbox) send(r reply) { o.add(piece{bytes: r}) }
+
+func (o *outbox) add(p piece) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.fits(0) {
+		return
+	}
+	if o.size += p.cost(); o.holding {
+		o.held = append(o.held, p)
+	} else if o.pieces = append(o.pieces, p); len(o.pieces) == 1 {
+		signal(o.wake)
+	}
+}
+
+// admits reports whether anything may follow so many more bytes. If not, the connection is cut off.
+func (o *outbox) admits(size int) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.fits(size)
+}
+
+func (o *outbox) fits(size int) bool {
+	if !o.ended && o.size+size > o.limit {
+		o.ended, o.pieces, o.held = true, nil, nil
+		o.overflow()
+	}
+	return !o.ended
+}
+
+func (o *outbox) hold() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.holding = true
+}
+
+func (o *outbox) release() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.pieces, o.held, o.holding = append(o.pieces, o.held...), nil, false
+	signal(o.wake)
+}
+
+// end drops what is held, adds the last words, if any, and takes nothing more. It reports whether it was the first.
+func (o *outbox) end(last reply) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.ended {
+		return false
+	}
+	if o.ended, o.held = true, nil; last != nil {
+		o.pieces = append(o.pieces, piece{bytes: last})
+	}
+	signal(o.wake)
+	return true
+}
+
+func (o *outbox) hasEnded() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.ended
+}
+
+// writeTo writes until the outbox has ended and is empty, a write fails, or ctx ends.
+func (o *outbox) writeTo(ctx context.Context, socket io.Writer) {
+	var taken []piece
+	for ended := false; !ended; {
+		select {
+		case <-o.wake:
+		case <-ctx.Done():
+			return
+		}
+		o.mu.Lock()
+		taken, o.pieces, ended = o.pieces, taken[:0], o.ended
+		o.mu.Unlock()
+		if o.write(ctx, socket, taken) != nil {
+			return
+		}
+		if cap(taken) > keptPieces {
+			taken = nil
+		}
+	}
+}
+
+// write gathers pieces into few writes. A gatherer keeps its first error, for Flush to return.
+func (o *outbox) write(ctx context.Context, socket io.Writer, pieces []piece) error {
+	w := gatherers.Get().(*bufio.Writer)
+	w.Reset(socket)
+	defer gatherers.Put(w)
+	defer w.Reset(nil)
+	written := 0
+	for i, p := range pieces {
+		if p.bytes != nil {
+			_, _ = w.Write(p.bytes)
+		} else {
+			answerPublish(ctx, w, p.publish)
+		}
+		pieces[i] = piece{}
+		if written += p.cost(); written >= gatherBytes || i == len(pieces)-1 {
+			o.mu.Lock()
+			o.size, written = o.size-written, 0
+			o.mu.Unlock()
+		}
+	}
+	return w.Flush()
+}
+
+func answerPublish(ctx context.Context, w *bufio.Writer, pending client.Pending) {
+	select {
+	case <-pending.Done():
+	default:
+		_ = w.Flush()
+	}
+	if receipt, err := pending.Wait(ctx); err != nil {
+		_, _ = w.Write(failureOf(err))
+	} else {
+		_, _ = w.Write(reply(w.AvailableBuffer()).number(receipt.Subscribers))
+	}
+}
