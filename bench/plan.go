@@ -37,7 +37,8 @@ var workloads = []group{
 		[]trial{ramify("crowd --rate 1000")})},
 	{"wide", slices.Concat(
 		[]trial{ramify("wide"), ramify("wide --transport tls"), ramify("wide --transport unix")},
-		beside("wide", bench.Options{Workload: "wide"}, peer.NATS, peer.Redis))},
+		beside("wide", bench.Options{Workload: "wide"}, peer.NATS, peer.Redis),
+		[]trial{throughRedisDoor("wide")})},
 	{"work", slices.Concat(
 		[]trial{ramify("work"), ramify("work --transport tls")},
 		beside("work", bench.Options{Workload: "work"}, peer.JetStreamSyncing, peer.JetStreamNotSyncing, peer.RabbitMQ),
@@ -93,6 +94,14 @@ func onPeer(load string, options bench.Options, p *peer.Peer, signal os.Signal) 
 			return run{}, err
 		}
 		return l.measurePeer(ctx, p, peer.Load{Shape: shape, Signal: signal})
+	}}
+}
+
+// throughRedisDoor gives Ramify the load and the client that Redis is given.
+func throughRedisDoor(workload string) trial {
+	return trial{name: workload + " through --redis", measure: func(ctx context.Context, l *lab) (run, error) {
+		r, err := onPeer(workload, bench.Options{Workload: workload}, peer.RedisDoor(l.Binary), nil).measure(ctx, l)
+		return run{Report: r.Report}, err
 	}}
 }
 

@@ -50,6 +50,7 @@ var rows = []row{
 	{trial: "wide", figure: deliveryRate, others: widePeers, toBest: true, ratio: 1},
 	{trial: "wide --transport tls", figure: deliveryRate, others: widePeers, toBest: true, ratio: 3},
 	{trial: "wide --transport unix", figure: deliveryRate, others: widePeers, toBest: true, ratio: 6},
+	{trial: "wide through --redis", figure: deliveryRate, others: on("wide", peer.Redis), ratio: 1},
 	{trial: "work", figure: messageRate, others: workPeers, ratio: 2},
 	{trial: "work --transport tls", figure: messageRate, others: workPeers, ratio: 5},
 	{trial: "work --size 128", figure: messageRate, others: smallPeers, ratio: 8},

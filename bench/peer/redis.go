@@ -17,7 +17,7 @@ var Redis = &Peer{Name: "Redis", start: startRedis, find: func(context.Context) 
 	return onPath("redis-server", "install Debian's or conda-forge's package redis-server, and put it on PATH")
 }}
 
-type redisServer struct{ addr, release string }
+type redisServer struct{ addr, password, release string }
 
 func startRedis(ctx context.Context, program string, s *servers) (broker, error) {
 	ports, err := freePorts(1)
@@ -48,7 +48,7 @@ func startRedis(ctx context.Context, program string, s *servers) (broker, error)
 func (r *redisServer) version() string { return "Redis " + r.release }
 
 func (r *redisServer) newClient() *redis.Client {
-	return redis.NewClient(&redis.Options{Addr: r.addr, Protocol: 2, ReadTimeout: startPatience, MaxRetries: -1})
+	return redis.NewClient(&redis.Options{Addr: r.addr, Password: r.password, Protocol: 2, ReadTimeout: startPatience, MaxRetries: -1})
 }
 
 func (r *redisServer) attach(ctx context.Context, l Load, s *session) error {

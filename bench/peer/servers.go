@@ -24,6 +24,8 @@ const (
 type servers struct {
 	dir       string
 	processes []*launch.Process
+	// cluster is nil unless the processes are Ramify's.
+	cluster *launch.Cluster
 }
 
 func (s *servers) run(name string, variables []string, program string, args ...string) error {
@@ -62,6 +64,9 @@ func (s *servers) await(ctx context.Context, try func(context.Context) error) er
 }
 
 func (s *servers) stop() {
+	if s.cluster != nil {
+		s.cluster.Close()
+	}
 	for _, p := range slices.Backward(s.processes) {
 		p.Kill()
 	}

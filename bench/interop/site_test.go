@@ -1,0 +1,85 @@
+// Package interop holds the Redis door against real clients and a real Redis. A test whose program is missing
+// is skipped, unless -all is given.
+package interop
+
+import (
+	"context"
+	"flag"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/launch"
+)
+
+const patience = time.Minute
+
+var all = flag.Bool("all", false, "fail where a program is missing")
+
+// site is a node, and a proxy with both doors.
+type site struct {
+	*launch.Cluster
+	redis, http, token string
+}
+
+func TestTheRedisDoor(t *testing.T) {
+	dir := t.TempDir()
+	binary := filepath.Join(dir, "ramify")
+	if output, err := exec.Command("go", "-C", "../..", "build", "-o", binary, "./cmd/ramify").CombinedOutput(); err != nil {
+		t.Fatalf("building ramify: %v\n%s", err, output)
+	}
+	s := site{Cluster: must(launch.Start(t.Context(), launch.Config{Binary: binary, Dir: dir}))(t)}
+	t.Cleanup(s.Close)
+	s.redis, s.http = freeAddr(t), freeAddr(t)
+	must(s.AddProxy(t.Context(), launch.ProxyConfig{Flags: []string{"--redis", s.redis, "--http", s.http}}))(t)
+	s.token = strings.TrimSpace(string(must(os.ReadFile(must(s.TokenFile(t.Context(), "client"))(t)))(t)))
+
+	// This is first, since it counts every subscription at the door.
+	t.Run("answers as Redis does", s.answersAsRedis)
+	t.Run("redis-cli", s.redisCLI)
+	t.Run("redis-py", s.redisPy)
+	t.Run("node-redis and ioredis", s.node)
+	t.Run("go-redis", s.goRedis)
+	t.Run("the same bytes through every door", s.sameBytes)
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+func patient(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func freeAddr(t *testing.T) string {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func missing(t *testing.T, advice string) {
+	t.Helper()
+	if *all {
+		t.Fatal(advice)
+	}
+	t.Skip(advice)
+}
+
+func need(t *testing.T, program string) {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil {
+		missing(t, "install "+program+", and put it on PATH")
+	}
+}
