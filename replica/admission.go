@@ -71,6 +71,11 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 				continue
 			}
 		}
+		if int64(size) > byteLimit {
+			refusal = wire.Errorf(wire.CodeTooLarge, "the message is too large: it has %s, and all of queue %s may hold only %s: raise %s",
+				humanize.IBytes(uint64(size)), q.Name, humanize.IBytes(uint64(byteLimit)), byteFlag)
+			break
+		}
 		if count == room {
 			exceeded, flag = humanize.Comma(q.Domain.MaxMessages)+" messages", "--max-messages"
 			break

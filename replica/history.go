@@ -8,6 +8,9 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
+// clockAllowance is how far a position may lie in the future. Beyond that it is a mistake, which would skip a whole backlog.
+const clockAllowance = time.Minute
+
 // history is the batches that are kept for replay alone.
 type history struct {
 	bytes int64
@@ -117,8 +120,11 @@ func (q *Queue) Locate(position wire.Position, now time.Time) (uint64, *wire.Err
 		return *position.Offset, nil
 	case position.Time.IsZero():
 		return oldest, nil
+	case position.Time.After(now.Add(clockAllowance)):
+		return q.Next, wire.Errorf(wire.CodeInvalid, "%s is in the future, since it is now %s: to skip all that is stored, use now",
+			formatTime(position.Time), formatTime(now.Truncate(time.Second)))
 	}
-	// A time beyond the range of UnixNano is before or after everything.
+	// A time beyond the range of UnixNano is before everything.
 	at := int64(position.Time.Sub(time.Unix(0, 0)))
 	if q.history.droppedTime != 0 && at <= q.history.droppedTime && (batch == nil || at < batch.Time) {
 		return 0, q.discarded("what was stored at "+formatTime(position.Time), oldest, batch, true)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -96,8 +97,19 @@ unsettled before it is skipped. Its consumers go on, and no other app notices. A
 			if err != nil {
 				return exitError{exitUsage, err}
 			}
-			return flags.act(cmd.Context(), fmt.Sprintf("app %s of %s moved to %s", app, queue, args[2]),
-				func(ctx context.Context, admin client.Admin) error { return admin.SeekApp(ctx, queue, app, to) })
+			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+				if err := admin.SeekApp(ctx, queue, app, to); err != nil {
+					return err
+				}
+				// The seek is done, whether or not its effect can be shown.
+				info, _ := admin.Queue(ctx, queue)
+				effect := ""
+				if at := slices.IndexFunc(info.Apps, func(a client.AppInfo) bool { return a.Name == app }); at >= 0 {
+					effect = ", and has " + counted(info.Apps[at].Lag, "message") + " to settle"
+				}
+				fmt.Fprintf(os.Stderr, "app %s of %s moved to %s%s\n", app, queue, printable(args[2]), effect)
+				return nil
+			})
 		},
 	}
 	flags.addFlags(cmd)

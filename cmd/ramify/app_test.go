@@ -78,3 +78,14 @@ func TestPeekPrintsAsGetDoesAndShowsDeadLetters(t *testing.T) {
 		t.Fatalf("the app is %+v", app)
 	}
 }
+
+func TestASeekIntoTheFutureAndAMessageLargerThanItsQueueAreRefusedAsSuch(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("domain", "apply", "tiny", "--mode", "priority", "--max-bytes", "1KiB")
+	u.run("put", "tiny/q", "kept")
+	u.start("put", "tiny/q", "--file", u.writeFile("large", string(make([]byte, 2000)))).exits(exitRefused, "too large", "--max-bytes")
+	u.start("app", "seek", "tiny/q", "default", "2200-01-01").exits(exitRefused, "in the future")
+	u.same(u.run("peek", "tiny/q", "--from", "2200-01-01"), "")
+	u.start("app", "seek", "tiny/q", "default", "oldest").exits(0, "has 1 message to settle")
+	u.start("queue", "redrive", "tiny/q").exits(0, "0 dead letters")
+}

@@ -69,7 +69,7 @@ func backUp(ctx context.Context, to *connection, file *os.File) error {
 func writeWhole(path string, write func(*os.File) error) (size int64, err error) {
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("%s cannot be written: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name())
 	if err = write(file); err == nil {

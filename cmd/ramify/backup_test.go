@@ -7,7 +7,7 @@ import (
 )
 
 func TestABackupRestoresWithItsTokensAndOnlyWhenItIsWhole(t *testing.T) {
-	u, _ := withNode(t)
+	u, node := withNode(t)
 	token, file, data := u.run("invite", "client"), filepath.Join(u.home, "all.backup"), filepath.Join(u.home, "restored")
 	u.feed(numberLines(0, 5), "put", "jobs").exits(0)
 	u.run("get", "jobs", "-n", "2")
@@ -23,7 +23,9 @@ func TestABackupRestoresWithItsTokensAndOnlyWhenItIsWhole(t *testing.T) {
 	if _, err := os.Stat(data); err == nil {
 		t.Error("a refused backup made the directory")
 	}
-	u.contains(u.run("restore", file, "--data", data), "1 queue with 3 messages")
+	u.run("inspect", file)
+	u.start("inspect", filepath.Join(u.home, "cut")).exits(exitRefused, "cut short")
+	u.contains(u.run("restore", file, "--data", data), "1 queue with 3 messages", "--listen "+node.addr())
 	u.start("restore", file, "--data", data).exits(exitRefused, "has the data of a node")
 	restored := u.serve("serve", "--data", data, "--listen", "127.0.0.1:0")
 	u.same(u.run("get", "jobs", "--idle", "200ms", "--token", token, "--server", restored.addr()), numberLines(2, 5))

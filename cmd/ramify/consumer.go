@@ -20,7 +20,7 @@ func newConsumerListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ls QUEUE",
 		Short: "List a queue's consumers or subscribers, and what each holds",
-		Long: `List a queue's consumers or subscribers, wherever they are in its tree. OLDEST is the lowest offset that one holds.
+		Long: `List a queue's consumers or subscribers, wherever they are in its tree. OLDEST OFFSET is the lowest that one holds.
 The subscribers of one client that want the same share a line and an ID.`,
 		Example: "  ramify consumer ls jobs\n  ramify consumer ls fanout/orders --json",
 		Args:    arguments("QUEUE"),
@@ -43,7 +43,7 @@ The subscribers of one client that want the same share a line and an ID.`,
 }
 
 func drawConsumers(consumers []client.ConsumerInfo) string {
-	rows := table{{"ID", "CLIENT", "VIA", "APP", "PRIORITY", "HELD", "OLDEST", "NOTES"}}
+	rows := table{{"ID", "CLIENT", "VIA", "APP", "PRIORITY", "HELD", "OLDEST OFFSET", "NOTES"}}
 	for _, c := range consumers {
 		oldest := "-"
 		if c.Oldest != nil {

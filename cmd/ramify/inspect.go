@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/server"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/storage"
@@ -21,10 +23,15 @@ func newInspectCommand() *cobra.Command {
 		Use:   "inspect DIR",
 		Short: "Check and list a stopped node's data directory",
 		Long: `Check and list a stopped node's data directory. It reads every message that is kept, changes nothing,
-and fails if anything is damaged. It shows this node's copies, which may be behind the others'.`,
+and fails if anything is damaged. It shows this node's copies, which may be behind the others'.
+
+Given a backup's file, it checks that this is whole.`,
 		Example: "  ramify inspect /var/lib/ramify\n  ramify inspect /var/lib/ramify --json",
 		Args:    arguments("DIR"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() {
+				return checkBackup(args[0])
+			}
 			bar := newByteBar("checking", 0)
 			found, err := server.Inspect(storage.OS(), args[0], func(partition wire.PartitionID, done, total int64) error {
 				if bar.GetMax64() != total+1 {
@@ -46,6 +53,18 @@ and fails if anything is damaged. It shows this node's copies, which may be behi
 	cmd.Flags().BoolP("yes", "y", false, "changes nothing, since nothing is destroyed")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func checkBackup(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err = loop.ReadBackup(file); err == nil {
+		fmt.Fprintln(os.Stderr, printable(path), "is a whole backup")
+	}
+	return err
 }
 
 func drawInspection(found server.Inspection) string {

@@ -58,6 +58,9 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
+// plainWords rewrites what libraries say in their own terms.
+var plainWords = strings.NewReplacer(context.DeadlineExceeded.Error(), "the time ran out", context.Canceled.Error(), "it was interrupted")
+
 // execute returns the exit code. A command's context ends at the first SIGINT or SIGTERM; the second ends the process.
 func execute(root *cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -82,7 +85,7 @@ func execute(root *cobra.Command) int {
 	if started {
 		code = exitCodeOf(err)
 	}
-	fmt.Fprintln(os.Stderr, "ramify:", printableLines(strings.TrimSpace(err.Error())))
+	fmt.Fprintln(os.Stderr, "ramify:", printableLines(plainWords.Replace(strings.TrimSpace(err.Error()))))
 	if code == exitUsage {
 		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
 	}

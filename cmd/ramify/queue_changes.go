@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -55,8 +57,23 @@ func newQueueRedriveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return flags.act(cmd.Context(), "the dead letters of "+textIf(app != "", "app "+app+" of ")+queue+" redriven",
-				func(ctx context.Context, admin client.Admin) error { return admin.Redrive(ctx, queue, app) })
+			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+				before, err := admin.Queue(ctx, queue)
+				if err == nil {
+					err = admin.Redrive(ctx, queue, app)
+				}
+				if err != nil {
+					return err
+				}
+				dead := 0
+				for _, a := range before.Apps {
+					if app == "" || a.Name == app {
+						dead += a.Dead
+					}
+				}
+				fmt.Fprintf(os.Stderr, "%s of %s%s redriven\n", counted(dead, "dead letter"), textIf(app != "", "app "+app+" of "), queue)
+				return nil
+			})
 		},
 	}
 	flags.addFlags(cmd)

@@ -20,9 +20,9 @@ func newRestoreCommand() *cobra.Command {
 		Short: "Make an empty data directory a cluster of one, from a backup",
 		Long: `Make an empty data directory a cluster of one, from a backup. Start it with "ramify serve", and let new nodes join.
 
-The whole file is checked before anything is written. The cluster's tokens stay valid, and its former nodes
-are refused until they are emptied.`,
-		Example: "  ramify restore monday.backup --data /var/lib/ramify\n  ramify serve --data /var/lib/ramify",
+The whole file is checked before anything is written. The cluster's tokens stay valid, and look for it where
+the old nodes were. Stop those first, and empty their directories before they join.`,
+		Example: "  ramify restore monday.backup --data /var/lib/ramify\n  ramify serve --data /var/lib/ramify --listen 10.0.0.1:7420",
 		Args:    arguments("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			restoration, err := restore(cmd.Context(), args[0], data)
@@ -32,7 +32,7 @@ are refused until they are emptied.`,
 			return show(restoration, asJSON, drawRestoration)
 		},
 	}
-	cmd.Flags().StringVar(&data, "data", "", "the new data directory, `DIR`")
+	cmd.Flags().StringVar(&data, "data", "", "the new data directory, a `DIR` that is empty or does not exist")
 	cmd.Flags().BoolP("yes", "y", false, "changes nothing, since a restore destroys nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cobra.CheckErr(cmd.MarkFlagRequired("data"))
@@ -71,7 +71,8 @@ func (f watchedFile) Read(into []byte) (int, error) {
 }
 
 func drawRestoration(r server.Restoration) string {
-	return printableLines(fmt.Sprintf("Restored %s with %s, as node %s. Start it with \"ramify serve\" and the same --data.\n"+
-		"Existing tokens look for a node at %s; to reach it elsewhere, give them --server.\n",
-		counted(r.Queues, "queue"), counted(r.Messages, "message"), r.Node, strings.Join(r.Addrs, ", ")))
+	return printableLines(fmt.Sprintf("Restored %s with %s, as node %s.\n"+
+		"Existing tokens look for a node at %s. Start it there: \"ramify serve --listen %s\" with the same --data.\n"+
+		"To reach it anywhere else, give clients --server.\n",
+		counted(r.Queues, "queue"), counted(r.Messages, "message"), r.Node, strings.Join(r.Addrs, ", "), r.Addrs[0]))
 }

@@ -35,6 +35,9 @@ func (g diagnosis) conclude() client.AppWhy {
 	add(client.CauseNoConsumer, g.Unattended, g.noConsumer)
 	add(client.CauseNoMatch, g.Unmatched, g.noMatch)
 	add(client.CauseWindowsFull, g.NoRoom, func() (string, string) {
+		if g.queue.Domain.Exclusive {
+			return "the active consumer holds a full window", "raise its --window; " + g.ifStuck()
+		}
 		return "every consumer that may have them holds a full window",
 			"add consumers of the same priority, or raise --window; " + g.ifStuck()
 	})
@@ -95,13 +98,14 @@ func (g diagnosis) noMatch() (detail, remedy string) {
 			wants = append(wants, want)
 		}
 	}
-	if detail = "no consumer's filter matches them"; g.queue.Domain.Exclusive {
-		detail = "the active consumer's filter does not match them"
+	detail, remedy = "no consumer's filter matches them", "widen a filter, or start a consumer without one, such as "+g.command("get", "%s", g.appFlag(""))
+	if g.queue.Domain.Exclusive {
+		detail, remedy = "the active consumer's filter does not match them", "widen it, or let a consumer without one take over, by a higher --priority"
 	}
 	if len(wants) > 0 {
 		detail += " (" + strings.Join(wants, "; ") + ")"
 	}
-	return detail, "widen a filter, or start a consumer without one, such as " + g.command("get", "%s", g.appFlag(""))
+	return detail, remedy
 }
 
 func (g diagnosis) keyBlocked() (detail, remedy string) {

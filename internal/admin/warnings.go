@@ -103,7 +103,9 @@ func clusterWarnings(status *client.Status, disks map[string]Disk) (warnings []c
 			"%d of the partitions have no primary, which needs most of their copies", leaderless)
 	}
 	for _, node := range status.Nodes {
-		if !node.Up {
+		if !node.Up && status.Topology.Primary == "" {
+			warn(client.WarnNodeDown, "start it", "node %s cannot be reached", node.Name)
+		} else if !node.Up {
 			warn(client.WarnNodeDown, fmt.Sprintf("start it or, if it is gone for good, add a node and run \"ramify node drain %s\"", node.Name),
 				"node %s cannot be reached", node.Name)
 		} else if lagging[node.Name] > 0 {

@@ -51,7 +51,7 @@ type peer struct {
 type CopyStatus struct {
 	ID                        wire.CopyID
 	Voting, Present, CaughtUp bool
-	// Behind counts the committed entries that it lacks.
+	// Behind counts the committed entries that it lacks. It is 0 for one that this leader has never heard.
 	Behind uint64
 }
 
@@ -77,8 +77,12 @@ func (m *Member) Copies() (copies []CopyStatus) {
 	p, commit := &m.placement, m.node.BasicStatus().GetCommit()
 	m.node.WithProgress(func(id uint64, kind raft.ProgressType, progress tracker.Progress) {
 		self, present := id == uint64(m.Self), p.present(m, id)
+		behind := commit - min(commit, progress.Match)
+		if progress.Match == 0 && !present {
+			behind = 0
+		}
 		copies = append(copies, CopyStatus{
-			ID: wire.CopyID(id), Voting: kind == raft.ProgressTypePeer, Present: present, Behind: commit - min(commit, progress.Match),
+			ID: wire.CopyID(id), Voting: kind == raft.ProgressTypePeer, Present: present, Behind: behind,
 			CaughtUp: self || present && progress.State == tracker.StateReplicate && progress.Match >= max(p.recentCommit, 1),
 		})
 	})

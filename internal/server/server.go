@@ -116,12 +116,18 @@ func (s *Server) fail(reason error) {
 
 var errStarting = wire.Errorf(wire.CodeUnavailable, "the server is starting")
 
+// identityPatience is less than the silence after which a dialler gives UDP up.
+const identityPatience = 250 * time.Millisecond
+
 func (s *Server) listen(resetKey [32]byte) error {
 	conf := &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		if conf := s.serverTLS.Load(); conf != nil {
-			return conf, nil
+		// The cluster dials a node that has joined a moment before that has its identity. A refusal would send it to TLS for good.
+		ctx, cancel := context.WithTimeout(s.life, identityPatience)
+		defer cancel()
+		if !s.await(ctx, func() bool { return s.serverTLS.Load() != nil }) {
+			return nil, errStarting
 		}
-		return nil, errStarting
+		return s.serverTLS.Load(), nil
 	}}
 	s.quotas.greeting = transport.NewLobby(s.config.orDefaults().MaxHandshakes)
 	wanted := cmp.Or(s.config.Listen, DefaultListen)
