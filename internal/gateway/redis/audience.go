@@ -55,7 +55,12 @@ func (a *audience) Lost(filter string, reason error) {
 	if s := a.subjects[filter]; s != nil {
 		for c := range s.conns {
 			c.door.Logger.Info("closing subscribers at a gap", zap.Error(reason))
-			c.end(nil)
+			var last reply
+			// Only a SUBSCRIBE that is still unanswered can be told why.
+			if c.out.isHolding() {
+				last = failureOf(reason)
+			}
+			c.end(last)
 		}
 	}
 }

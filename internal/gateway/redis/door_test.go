@@ -187,6 +187,13 @@ func TestAGapClosesSubscribersAndNoPublisher(t *testing.T) {
 	listener.expect(array("message", "news", "after"))
 }
 
+func TestASubscriptionThatTheBrokerRefusesIsToldWhy(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1, func(config *server.NodeConfig) { config.Redis, config.MaxConsumers = "127.0.0.1:0", 1 })
+	c.Listen(c.Dial(), redis.Queue, client.ListenOptions{})
+	signIn(t, c.Nodes[0].Redis(), c.Token).send("SUBSCRIBE", "news").refused("--max-consumers").closed()
+}
+
 func TestWithACertificateItServesOnlyTLS(t *testing.T) {
 	t.Parallel()
 	key := testcluster.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)

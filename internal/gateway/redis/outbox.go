@@ -81,6 +81,12 @@ func (o *outbox) hold() {
 	o.holding = true
 }
 
+func (o *outbox) isHolding() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.holding
+}
+
 func (o *outbox) release() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
