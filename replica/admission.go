@@ -72,7 +72,7 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 			}
 		}
 		if int64(size) > byteLimit {
-			refusal = wire.Errorf(wire.CodeTooLarge, "the message is too large: it has %s, and all of queue %s may hold only %s: raise %s",
+			refusal = wire.Errorf(wire.CodeTooLarge, "the message is too large: it has %s, and queue %s is full at %s: raise %s",
 				humanize.IBytes(uint64(size)), q.Name, humanize.IBytes(uint64(byteLimit)), byteFlag)
 			break
 		}

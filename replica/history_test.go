@@ -111,7 +111,7 @@ func TestLocateFindsWhatIsKeptAndRefusesWhatIsNot(t *testing.T) {
 		{wire.Position{Time: first.Add(1)}, 10, ""},
 		{wire.Position{Time: first.Add(time.Minute)}, 10, ""},
 		{wire.Position{Time: first.Add(time.Minute + 1)}, 20, ""},
-		{wire.Position{Time: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}, 30, ""},
+		{wire.Position{Time: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}, 30, "in the future"},
 		{wire.Position{Ago: time.Minute}, 20, ""},
 	} {
 		offset, refusal := p.Queue(1).Locate(c.position, p.now)

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/testcluster"
 )
 
 const (
@@ -31,6 +32,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
 	}
+	testcluster.WaitTogether()
 	m.Run()
 }
 

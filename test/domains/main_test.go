@@ -14,7 +14,10 @@ import (
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	WaitTogether()
+	goleak.VerifyTestMain(m)
+}
 
 // rig is a cluster that is used, and managed, only through a proxy.
 type rig struct {

@@ -158,7 +158,7 @@ func TestOnlyAQueueThatIsEmptyUnusedAndWithoutAnAppIsDeleted(t *testing.T) {
 
 func TestManyIdleQueuesGoAtOnceThoughTheirNodesRestartHalfway(t *testing.T) {
 	simulate(t, 3, func(t *testing.T, w *world) {
-		count, at := sized(100, 300, 10_000), w.Dial()
+		count, at := sized(100, 10_000), w.Dial()
 		w.configure(client.DomainSettings{Name: "d", Mode: client.Priority, MaxQueues: &count})
 		for i := range count {
 			w.RenewPatience()

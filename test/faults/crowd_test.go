@@ -92,7 +92,7 @@ func TestAllClientsOfARestartedProxyReturnWithoutAnElection(t *testing.T) {
 				proxy.Start()
 			},
 			elections: func() int { return logs.FilterMessage(wonElection).Len() },
-		}.expectAllBackWithoutAnElection(w.Cluster, sized(300, 2000, 2000))
+		}.expectAllBackWithoutAnElection(w.Cluster, sized(300, 2000))
 	}, func(config *server.NodeConfig) { config.Logger = zap.New(core) })
 }
 

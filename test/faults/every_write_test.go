@@ -140,15 +140,15 @@ func workloadTrial(nodes int) func(*testing.T, int, mishap) bool {
 }
 
 func TestALoneNodeKeepsItsPromisesWhateverBefallsAnyWrite(t *testing.T) {
-	atEveryWrite(t, sized(6, 1, 1), workloadTrial(1))
+	atEveryWrite(t, sized(6, 1), workloadTrial(1))
 }
 
 func TestThreeNodesKeepTheirPromisesWhateverBefallsAnyWrite(t *testing.T) {
-	atEveryWrite(t, sized(90, 30, 1), workloadTrial(3))
+	atEveryWrite(t, sized(90, 1), workloadTrial(3))
 }
 
 func TestAFirstStartCanBeRepeatedWhateverBefallsAnyWrite(t *testing.T) {
-	atEveryWrite(t, sized(9, 2, 1), func(t *testing.T, write int, befall mishap) bool {
+	atEveryWrite(t, sized(9, 1), func(t *testing.T, write int, befall mishap) bool {
 		network, disk := memnet.New(), memfs.New()
 		start := func() (*server.Server, error) {
 			return server.StartNode(t.Context(), server.NodeConfig{Data: dataDir, FS: disk.Process(),

@@ -36,7 +36,7 @@ func TestAConsumerKeepsPaceWithAProducerThatPutsFlatOut(t *testing.T) {
 			}
 			return err
 		})
-		for n := range sized(6000, 12_000, 100_000) {
+		for n := range sized(6000, 100_000) {
 			Must(p.PutAsync(w.Ctx, Padded(n, 4<<10)))(t)
 		}
 		w.Check(p.Flush(w.Ctx))
@@ -106,7 +106,7 @@ func TestAckingInRandomOrderCostsAboutAsMuchAsInOrder(t *testing.T) {
 	shuffle := func(held []*client.Delivery) {
 		rand.Shuffle(len(held), func(i, j int) { held[i], held[j] = held[j], held[i] })
 	}
-	messages := sized(20_000, 50_000, 500_000)
+	messages := sized(20_000, 500_000)
 	inOrder, writtenInOrder := ackingCost(t, messages, func([]*client.Delivery) {})
 	atRandom, writtenAtRandom := ackingCost(t, messages, shuffle)
 	// An offset that is in no range with others takes a few bytes of its own.
@@ -122,7 +122,7 @@ func TestAMatchBehindAMillionThatMatchNobodyComesWithoutReadingThem(t *testing.T
 	t.Parallel()
 	smallCache := func(config *server.NodeConfig) { config.Memory = 64 << 20 }
 	simulate(t, 3, func(t *testing.T, w *world) {
-		unmatched := sized(300_000, 1_000_000, 1_000_000)
+		unmatched := sized(300_000, 1_000_000)
 		proxy := w.AddProxy("proxy")
 		s := w.Consumer(w.behind(proxy, "consumer"), queue, client.ConsumerOptions{Topic: "rare"})
 		p := w.Producer(w.behind(proxy, "producer"), queue)

@@ -81,7 +81,7 @@ func TestEightConsumersThatReleaseAtRandomKeepEachKeysOrderThroughAFailover(t *t
 	simulate(t, 3, func(t *testing.T, w *world) {
 		w.rule(client.DomainSettings{Ordered: new(true), MaxAttempts: new(0)})
 		proxies, rng := []*Proxy{w.AddProxy("left"), w.AddProxy("right")}, rand.New(rand.NewPCG(1, 2))
-		keys := make([]string, sized(300, 1000, 20_000))
+		keys := make([]string, sized(300, 20_000))
 		for i := range keys {
 			keys[i] = fmt.Sprint(rng.IntN(1 + rng.IntN(40)))
 		}

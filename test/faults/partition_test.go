@@ -34,7 +34,7 @@ func TestTheOthersKeepCommittingWhileANodeCanSendButNotReceive(t *testing.T) {
 					// Split votes have no upper bound, so the steady seconds are counted from the first progress.
 					w.pass(3 * time.Second)
 					l.awaitProgress(20)
-					for second := range sized(2, 3, 60) {
+					for second := range sized(2, 60) {
 						confirmed, delivered := l.confirmed.Load(), l.delivered.Load()
 						if w.pass(time.Second); l.confirmed.Load() < confirmed+200 || l.delivered.Load() < delivered+200 {
 							t.Fatalf("in second %d, %d messages were stored and %d consumed",

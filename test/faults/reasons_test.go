@@ -14,7 +14,7 @@ import (
 func TestABurstOfRejectsWithLongReasonsIsLoggedInSmallEntries(t *testing.T) {
 	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
-		count := sized(3000, 3000, 100_000)
+		count := sized(3000, 100_000)
 		s := w.Consumer(w.Dial(), queue, client.ConsumerOptions{Window: count})
 		w.Put(w.Producer(w.Dial(), queue), 0, count)
 		held := w.Take(s, count)

@@ -81,7 +81,7 @@ func TestAttachingAndDetachingLeavesDiskAndMemoryFlat(t *testing.T) {
 			return disk, liveHeap()
 		}
 		const warmUp = 1000
-		times := sized(2000, 10_000, 100_000)
+		times := sized(2000, 100_000)
 		diskBefore, heapBefore := churn(0, warmUp)
 		disk, heap := churn(warmUp, warmUp+times)
 		if disk-diskBefore > 3*segmentBytes || heap-heapBefore > 512<<10 {

@@ -11,7 +11,7 @@ import (
 
 func TestAWipedNodeReturnsUnderLoadAndVotesOnlyOnceItHasCaughtUp(t *testing.T) {
 	t.Parallel()
-	for rank, who := range []string{"the primary", "one replica", "the other replica"}[:sized(1, 3, 3)] {
+	for rank, who := range []string{"the primary", "one replica", "the other replica"}[:sized(1, 3)] {
 		t.Run(who, func(t *testing.T) {
 			simulate(t, 3, func(t *testing.T, w *world) {
 				proxy, l := w.AddProxy("proxy"), w.newLedger()

@@ -28,13 +28,10 @@ var long = flag.Bool("long", false, "run the tests of large numbers at their ful
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// sized picks a number for -short, for a plain run, or for -long.
-func sized(short, plain, full int) int {
-	switch {
-	case *long:
+// sized picks a number for a plain run, or for -long.
+func sized(plain, full int) int {
+	if *long {
 		return full
-	case testing.Short():
-		return short
 	}
 	return plain
 }

@@ -12,6 +12,7 @@ import (
 )
 
 func TestKillingEveryNodeKeepsExactlyWhatWasNotAcked(t *testing.T) {
+	t.Parallel()
 	const jobs, flightsQueue = "priority/jobs", "fanout/flights"
 	c := startCluster(t)
 
@@ -47,6 +48,7 @@ func TestKillingEveryNodeKeepsExactlyWhatWasNotAcked(t *testing.T) {
 }
 
 func TestAPutThroughAProxyOutlivesThePrimary(t *testing.T) {
+	t.Parallel()
 	const queue, count = "priority/lines", 200_000
 	c, lines := startCluster(t), numbered(0, count)
 	proxy := c.addProxy()

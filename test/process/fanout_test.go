@@ -13,6 +13,7 @@ import (
 )
 
 func TestEachReaderBehindTwoProxiesGetsItsSelectionInOrder(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []string{"fanout", "broadcast"} {
 		t.Run(mode, func(t *testing.T) {
 			c, queue := startCluster(t), mode+"/flights"
@@ -40,6 +41,7 @@ func TestEachReaderBehindTwoProxiesGetsItsSelectionInOrder(t *testing.T) {
 }
 
 func TestFiftyAppsTakeAboutTheDiskOfOne(t *testing.T) {
+	t.Parallel()
 	lines := everything.lines(generateFlights())
 	one, fifty := bytesStoredFor(t, 1, lines), bytesStoredFor(t, 50, lines)
 	t.Logf("%d bytes with one app and %d with fifty: %.3f times", one, fifty, float64(fifty)/float64(one))

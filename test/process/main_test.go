@@ -4,7 +4,6 @@
 package process
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,13 +12,14 @@ import (
 
 	// The go command cannot see what TestMain builds. This has it drop cached results when the broker changes.
 	_ "github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/internal/testcluster"
 )
 
 // binary is the path of the ramify program.
 var binary string
 
 func TestMain(m *testing.M) {
-	flag.Parse()
+	testcluster.WaitTogether()
 	if testing.Short() {
 		fmt.Println("skipped with -short: all that is tested runs in other processes, out of the race detector's sight")
 		return

@@ -7,9 +7,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/testcluster"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	testcluster.WaitTogether()
+	goleak.VerifyTestMain(m)
+}
 
 // hopNamed finds a hop of a tree.
 func hopNamed(tree client.Hop, name string) (client.Hop, bool) {
