@@ -87,7 +87,12 @@ func anAbandonedPollCostsNothing(t *testing.T, d door) {
 	const q = "priority/abandoned"
 	d = d.limited(func(l *gateway.Limits) { l.Linger, l.WriteStall = time.Millisecond, 300*time.Millisecond })
 	ctx, abandon := context.WithCancel(d.Ctx)
-	go http.DefaultClient.Do(d.request(ctx, "POST", q+"/get", strings.NewReader(`{"wait":"5m"}`)))
+	poll := d.request(ctx, "POST", q+"/get", strings.NewReader(`{"wait":"5m"}`))
+	go func() {
+		if answer, err := http.DefaultClient.Do(poll); err == nil {
+			answer.Body.Close()
+		}
+	}()
 	d.Await("the poll waits", func() bool { return d.app(q).Consumers == 1 })
 	abandon()
 	d.Await("the poller has gone", func() bool { return d.app(q).Consumers == 0 })

@@ -87,7 +87,8 @@ func unfinishedRequestsAreRefused(t *testing.T, d door) {
 			hog.Close()
 		}
 		hog = small.raw("POST", put, "Content-Length: 90000000", large)
-		return small.post(put, large).Error.Code == "limit" || small.post(put, large).Error.Code == "limit"
+		first, second := small.post(put, large), small.post(put, large)
+		return first.Error.Code == "limit" || second.Error.Code == "limit"
 	})
 	small.put("priority/unfinished", "small ones pass")
 	hog.Close()
