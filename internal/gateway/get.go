@@ -71,7 +71,9 @@ func (g *Gateway) poll(ctx context.Context, p *poller, request *getRequest) ([]*
 	}()
 	deliveries, err := p.consumer.Poll(ctx, request.Max, time.Until(end))
 	if err != nil {
-		return nil, err
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		return nil, cmp.Or(p.ended, err)
 	}
 	return g.grant(h, deliveries, time.Duration(request.Lease))
 }

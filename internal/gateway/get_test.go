@@ -204,6 +204,20 @@ func aKickAndARevocationEndPolls(t *testing.T, d door) {
 	}
 }
 
+func aRevocationEndsTheWaitForATurn(t *testing.T, d door) {
+	const q = "turns/q"
+	d.domain(client.DomainSettings{Name: "turns", Mode: client.Priority, Exclusive: new(true)})
+	d = d.as(d.Invite("client"))
+	d.put(q, "a")
+	d.get(q, `{"lease":"12h"}`, "a")
+	poll := d.background(q+"/get", `{"wait":"15s"}`)
+	d.get(q, `{"wait":"100ms"}`, "")
+	d.Check(d.Admin.RevokeToken(d.Ctx, d.token))
+	if r := <-poll; r.Error.Code != "unauthorized" {
+		t.Errorf("the revoked poll ended with %s", r.text)
+	}
+}
+
 func aServerThatStopsGivesBack(t *testing.T, d door) {
 	const q = "priority/stopping"
 	leaving := d.atNewProxy("leaving")

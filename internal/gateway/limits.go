@@ -49,7 +49,7 @@ const (
 
 	// callerLife is how long an unused client stays, and producerLife an unused producer, which keeps its queue from being idle.
 	callerLife, producerLife = time.Minute, 10 * time.Second
-	// reviewEvery is how often a poller with leases and no requests is looked at.
+	// reviewEvery is how often a poller with leases is looked at.
 	reviewEvery       = time.Second
 	maxSpareProducers = 1024
 )

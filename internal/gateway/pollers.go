@@ -40,6 +40,8 @@ type poller struct {
 	lastRequest      time.Time
 	linger           *time.Timer
 	gone             bool
+	// ended is why the consumer had ended when the poller went. Once that is closed, it says only so.
+	ended error
 }
 
 // joinPoller returns the poller with one more request, which leavePoller takes away.
@@ -91,14 +93,14 @@ func (g *Gateway) leavePoller(p *poller) {
 	g.reviewPoller(p)
 }
 
-// reviewPoller also finds one that was kicked or revoked, whose leases would take up room until they ran out.
+// reviewPoller also finds one that was kicked or revoked, whose leases would keep their room and their turn until they ran out.
 func (g *Gateway) reviewPoller(p *poller) {
 	left := g.Limits.Linger - time.Since(p.lastRequest)
 	if p.leases > 0 {
 		left = reviewEvery
 	}
 	switch {
-	case p.gone || p.requests > 0:
+	case p.gone || p.requests > 0 && p.leases == 0:
 	case left <= 0 || p.consumer.Err() != nil:
 		g.dropPoller(p)
 	case p.linger != nil:
@@ -116,7 +118,9 @@ func (g *Gateway) dropPoller(p *poller) {
 	if p.gone {
 		return
 	}
-	p.gone = true
+	if p.gone = true; p.consumer != nil {
+		p.ended = p.consumer.Err()
+	}
 	delete(g.pollers, p.key)
 	if p.leases > 0 {
 		for _, l := range g.leases {
