@@ -108,6 +108,13 @@ func (p *Producer) MaxMessageSize() int {
 	return p.attachment.queue.Domain.MaxMessageSize
 }
 
+// Err is why the producer takes no more puts, or nil.
+func (p *Producer) Err() error {
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
+	return p.err
+}
+
 // Put stores a message and waits for its receipt, through any failover, for up to 10 minutes.
 // If ctx ends first the put goes on, and the error is ErrOutcomeUnknown.
 func (p *Producer) Put(ctx context.Context, m Message) (Receipt, error) {

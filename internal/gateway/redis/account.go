@@ -2,7 +2,6 @@ package redis
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -131,10 +130,10 @@ func (a *account) publish(ctx context.Context, m client.Message) (client.Pending
 			return client.Pending{}, err
 		}
 		pending, err := p.PutAsync(ctx, m)
-		if !again || !errors.Is(err, client.ErrNotFound) {
+		if err == nil || !again || p.Err() == nil {
 			return pending, err
 		}
-		// The queue was removed, and opening it makes it anew.
+		// It has ended, as when the queue was removed, and the token's connections may outlive it by far.
 		a.producer.CompareAndSwap(p, nil)
 	}
 }

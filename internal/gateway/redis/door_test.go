@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/gateway/redis"
 	"github.com/ramify-mq/ramify/internal/server"
@@ -78,7 +80,8 @@ func anyBytes(t *testing.T, s site) {
 	for c := range 256 {
 		every = append(every, byte(c))
 	}
-	names := []string{"", "*", "#", "a.*", "a.b", `" || true || "`, `\`, `\x41`, "A", string(every), strings.Repeat("\xff", 1000), strings.Repeat("\x00", 1024)}
+	names := []string{"", "*", "#", "a.*", "a.b", `" || true || "`, `\`, `\x41`, "A", string(every), strings.Repeat("\xff", 1000), strings.Repeat("\x00", 1024),
+		strings.Repeat(string(every), 4), strings.Repeat(`"`, 1024)}
 	listener, publisher := signIn(t, addr, s.Token), signIn(t, addr, s.Token)
 	for i, name := range names {
 		listener.join("subscribe", name, i+1)
@@ -185,6 +188,17 @@ func TestAGapClosesSubscribersAndNoPublisher(t *testing.T) {
 	listener = signIn(t, addr, c.Token).join("subscribe", "news", 1)
 	publisher.send("PUBLISH", "news", "after").expect(":1\r\n")
 	listener.expect(array("message", "news", "after"))
+}
+
+func TestAProducerThatHasEndedIsReplaced(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1)
+	door := redis.Serve(testcluster.Must(net.Listen("tcp", "127.0.0.1:0"))(t),
+		redis.Config{Dial: c.Nodes[0].DialLocal, Logger: zap.NewNop(), Limits: redis.DefaultLimits})
+	t.Cleanup(door.Close)
+	publisher := signIn(t, door.Addr(), c.Token).send("PUBLISH", "news", "first").expect(":0\r\n")
+	c.Check(door.EndProducer(c.Token))
+	publisher.send("PUBLISH", "news", "second").expect(":0\r\n")
 }
 
 func TestASubscriptionThatTheBrokerRefusesIsToldWhy(t *testing.T) {
