@@ -98,6 +98,23 @@ func (t *Tap) Join(ctx context.Context, filters []string) (lines []*Line, err er
 	return lines, nil
 }
 
+// CatchUp blocks until the receiver has all that was broadcast for some filters before the call, or ctx ends.
+// A receipt can overtake its message, so without this a subscriber that joins a line may get a message from before,
+// and one that leaves may miss one that it was counted for.
+func (t *Tap) CatchUp(ctx context.Context, filters []string) {
+	a := t.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var seq uint64
+	for _, filter := range filters {
+		if l := t.lines[filter]; l != nil && ctx.Err() == nil {
+			seq = a.reporter.touch(l.id)
+		}
+	}
+	a.reportSoon()
+	a.await(ctx, seq)
+}
+
 // Leave takes a subscriber off each line, and blocks until the primary no longer counts them or ctx ends.
 func (t *Tap) Leave(ctx context.Context, lines []*Line) {
 	a := t.attachment

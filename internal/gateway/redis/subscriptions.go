@@ -87,11 +87,12 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 	if !c.door.subscriptions.take(len(names)) {
 		return failure("ERR the server has as many subscriptions as --max-consumers allows (%d)", c.door.Subscriptions)
 	}
+	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
+	defer cancel()
+	c.audience.tap.CatchUp(ctx, filters)
 	c.out.hold()
 	c.out.send(replies)
 	c.audience.add(c, k, names, filters)
-	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
-	defer cancel()
 	lines, err := c.audience.tap.Join(ctx, filters)
 	if err != nil {
 		c.end(failureOf(err))
@@ -164,6 +165,7 @@ func (d *departure) finish(c *conn, wait bool) {
 	if !wait {
 		cancel()
 	}
+	c.audience.tap.CatchUp(ctx, d.filters)
 	c.audience.tap.Leave(ctx, d.lines)
 	c.audience.remove(c, d.filters)
 	c.door.subscriptions.free(len(d.lines))
