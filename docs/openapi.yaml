@@ -163,7 +163,7 @@ components:
       additionalProperties: {type: [boolean, number, string, object]}
     Message:
       type: object
-      description: A put ignores offset, time, attempt, epoch and reason.
+      description: A put ignores offset, time, attempt, epoch, reason and lease.
       properties:
         body: &body {type: string, description: "The body, if it is UTF-8."}
         body_base64: &base64 {type: string, contentEncoding: base64, description: Any other body.}

@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"math"
 	"reflect"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -33,6 +34,8 @@ func bytesAndTypesSurvive(t *testing.T, d door) {
 	if !strings.Contains(got.text, fields+`,"attempt":1,"body_base64":"AP8K","lease":"`) {
 		t.Errorf("HTTP got %s", got.text)
 	}
+
+	d.expectOn(d.raw("POST", "priority/passed-on/put", "Content-Length: "+strconv.Itoa(len(got.text)), got.text), "put", "")
 
 	stream := d.events("broadcast/out/events")
 	want.Urgent = false

@@ -44,7 +44,7 @@ func setField(m *client.Message, name, value []byte) (err error) {
 	}
 	var text []byte
 	switch string(name) {
-	case "offset", "time", "attempt", "epoch", "reason":
+	case "offset", "time", "attempt", "epoch", "reason", "lease":
 	case "gap":
 		return ErrGap
 	case "topic":
