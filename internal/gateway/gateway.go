@@ -5,6 +5,8 @@ package gateway
 import (
 	"context"
 	"net/http"
+	"path"
+	"strings"
 	"sync"
 	"time"
 
@@ -104,15 +106,31 @@ func (g *Gateway) handle(pattern string, serve func(*exchange) error) {
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
-	if !g.answerBrowser(w, r) {
+	switch {
+	case g.answerBrowser(w, r):
+	case IsStray(r):
+		g.fail(&exchange{w: w, r: r, unread: r.ContentLength != 0},
+			refuse(codeNotFound, "there is no route %.200q: look for a doubled slash, as after an address that ends in one", r.URL.EscapedPath()))
+	default:
 		g.mux.ServeHTTP(w, r)
 	}
+}
+
+// IsStray reports whether an [http.ServeMux] would redirect a request to Path. The Gateway must be given it
+// instead, since a caller such as curl takes a redirect for a put that is done.
+func IsStray(r *http.Request) bool {
+	given := r.URL.EscapedPath()
+	clean := path.Clean(given)
+	return clean != strings.TrimSuffix(given, "/") && strings.HasPrefix(clean, Path)
 }
 
 func (g *Gateway) serve(route Route, x *exchange) (err error) {
 	if x.r.Method != route.Method {
 		x.w.Header().Set("Allow", route.Method)
 		return refuse(codeWrongMethod, "this route takes %s", route.Method)
+	}
+	if route.Method == http.MethodPost && x.r.URL.RawQuery != "" {
+		return refuse(codeInvalid, "this route takes no query: give its fields in the body, as JSON")
 	}
 	token := web.Bearer(x.r)
 	if token == "" {

@@ -60,6 +60,13 @@ func badRequestsAreRefused(t *testing.T, d door) {
 		verb, _, _ := strings.Cut(lastWord(path), "?")
 		d.expectOn(d.raw("GET", path, "Accept: */*", ""), verb, code)
 	}
+	for verb, body := range map[string]string{"put": one, "get": `{"wait":"0s"}`, "settle": "{}"} {
+		d.expectOn(d.raw("POST", "priority/bad/"+verb+"?topic=eu", fmt.Sprint("Content-Length: ", len(body)), body), verb, "invalid")
+	}
+	slashed := d
+	slashed.url += "/"
+	slashed.expect("not_found", "priority/bad/put", one)
+	d.expect("not_found", "priority//bad/put", one)
 	if lag := d.app("priority/bad").Lag; lag != 0 {
 		t.Errorf("%d messages were stored", lag)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/ramify-mq/ramify/internal/gateway"
 	"github.com/ramify-mq/ramify/internal/metrics"
 	"github.com/ramify-mq/ramify/internal/web"
 )
@@ -18,5 +19,11 @@ func (s *Server) routes() http.Handler {
 	s.mountGateway(mux)
 	mux.Handle("GET /metrics", s.whenServing(metrics.Handler(s.snapshot)))
 	mux.Handle("GET "+profilesPath, s.whenServing(s.forAdmins(serveProfile)))
-	return mux
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if gateway.IsStray(r) {
+			s.gateway.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	})
 }
