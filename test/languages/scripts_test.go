@@ -89,7 +89,7 @@ func (s site) startConsumer(l language, printed func(string), args ...string) (k
 }
 
 func TestEachProducerReachesTheNextLanguagesConsumer(t *testing.T) {
-	bodies := []string{"plain", `"quoted" \ $HOME`, "grüße 日本 🌳"}
+	bodies := []string{"-r", `"quoted" \ $HOME`, "grüße 日本 🌳"}
 	for i, from := range languages {
 		to := languages[(i+1)%len(languages)]
 		t.Run(from.suffix+" to "+to.suffix, func(t *testing.T) {
