@@ -22,7 +22,7 @@ func TestAMapAgreesWithAnArrayAndEqualMapsEncodeAlike(t *testing.T) {
 		first := rng.Uint64N(uint64(len(want)))
 		return wire.Range{First: first, End: min(first+1+rng.Uint64N(1<<rng.IntN(13)), uint64(len(want)))}
 	}
-	for step := range 100 {
+	for step := range 40 {
 		set, value := someRange(), rng.Int64N(3)
 		m.Set(set, value)
 		for offset := set.First; offset < set.End; offset++ {

@@ -83,7 +83,7 @@ func forEachDamage(t *testing.T, nodes int, test func(t *testing.T, l *ledger, f
 	t.Parallel()
 	for kindName, kind := range fileKinds {
 		for harmName, harm := range harms {
-			if testing.Short() && nodes > 1 && path.Ext(kind.pattern) != ".segment" {
+			if !*long && nodes > 1 && path.Ext(kind.pattern) != ".segment" {
 				continue
 			}
 			t.Run(harmName+" in "+kindName, func(t *testing.T) {
@@ -139,6 +139,7 @@ func TestADamagedNodeNeverServesAHoleAndRepairsItself(t *testing.T) {
 }
 
 func TestADamagedLoneNodeHasAllItsDataOrStopsAndNamesTheFile(t *testing.T) {
+	slow(t)
 	forEachDamage(t, 1, func(t *testing.T, l *ledger, file string) {
 		w := l.w
 		node := w.Nodes[0]

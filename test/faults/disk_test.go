@@ -85,6 +85,7 @@ func TestANodeWhoseSyncFailsConfirmsNothingMoreAndTheOthersGoOn(t *testing.T) {
 
 // This runs on the real clock: a bubble's stands still while anything waits for a lock that a hung write holds.
 func TestANodeWhoseDiskHangsConfirmsNothingMoreAndGivesUpItsPrimaries(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	w := newWorld(t, 3)
 	proxy, l := w.AddProxy("proxy"), w.newLedger()

@@ -103,6 +103,7 @@ func ackingCost(t *testing.T, messages int, order func([]*client.Delivery)) (all
 }
 
 func TestAckingInRandomOrderCostsAboutAsMuchAsInOrder(t *testing.T) {
+	slow(t)
 	shuffle := func(held []*client.Delivery) {
 		rand.Shuffle(len(held), func(i, j int) { held[i], held[j] = held[j], held[i] })
 	}
@@ -119,6 +120,7 @@ func TestAckingInRandomOrderCostsAboutAsMuchAsInOrder(t *testing.T) {
 }
 
 func TestAMatchBehindAMillionThatMatchNobodyComesWithoutReadingThem(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	smallCache := func(config *server.NodeConfig) { config.Memory = 64 << 20 }
 	simulate(t, 3, func(t *testing.T, w *world) {

@@ -124,6 +124,7 @@ func TestAClientKeepsFewProducersForItsRequestsAndNoneForLong(t *testing.T) {
 }
 
 func TestAClientThatWasCutOffLosesItsReplyQueueAndMakesAnother(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		proxy := w.AddProxy("proxy")

@@ -10,6 +10,7 @@ import (
 )
 
 func TestOneHeldMessagePinsNoLogAndReachesNodesThatComeLater(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		const budget, bodyBytes, together = 32 * segmentBytes, 4 << 10, 10
@@ -47,6 +48,7 @@ func TestOneHeldMessagePinsNoLogAndReachesNodesThatComeLater(t *testing.T) {
 }
 
 func TestAttachingAndDetachingLeavesDiskAndMemoryFlat(t *testing.T) {
+	slow(t)
 	simulate(t, 3, func(t *testing.T, w *world) {
 		const clients = 20
 		proxy := w.AddProxy("proxy")

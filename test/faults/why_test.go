@@ -99,6 +99,7 @@ func TestWhyNamesEachCauseAndItsRemedyWorks(t *testing.T) {
 }
 
 func TestStatusWarnsOfAnAbandonedAppANodeThatIsDownAndLittleDisk(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		warned := func(want ...string) {

@@ -36,6 +36,14 @@ func sized(plain, full int) int {
 	return plain
 }
 
+// slow leaves a test out of -short, which goes with the race detector: it runs the same code as others do, only for longer.
+func slow(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}
+
 const (
 	queue     = "priority/work"
 	broadcast = "broadcast/news"
