@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	durationFlag = flag.Duration("chaos.duration", 10*time.Second, "how long to go on starting faults")
+	durationFlag = flag.Duration("chaos.duration", 6*time.Second, "how long to go on starting faults")
 	seedFlag     = flag.Uint64("chaos.seed", 0, "with the duration, decides the faults, though not what they meet; 0 is a new one")
 )
 

@@ -35,6 +35,7 @@ func (w *world) queueNames() (names []string) {
 }
 
 func TestMessagesExpireWhateverTheirStateAndAreCounted(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		const appless = "fanout/appless"
 		at := w.behind(w.AddProxy("proxy"), "worker")
@@ -69,6 +70,7 @@ func TestMessagesExpireWhateverTheirStateAndAreCounted(t *testing.T) {
 }
 
 func TestAnAbandonedAppWithAMaxLagStopsFillingItsQueue(t *testing.T) {
+	t.Parallel()
 	simulate(t, 1, func(t *testing.T, w *world) {
 		const orders = "fanout/orders"
 		w.configure(client.DomainSettings{Name: "fanout", MaxMessages: new(int64(10))})
@@ -97,6 +99,7 @@ func TestAnAbandonedAppWithAMaxLagStopsFillingItsQueue(t *testing.T) {
 }
 
 func TestRetentionEndsWithAgeAndSparesWhatIsUnsettled(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		w.configure(client.DomainSettings{Name: "priority", Retain: new(20 * time.Second), RetainBytes: new(int64(1 << 20))})
 		at := w.Dial()
@@ -121,6 +124,7 @@ func TestRetentionEndsWithAgeAndSparesWhatIsUnsettled(t *testing.T) {
 }
 
 func TestOnlyAQueueThatIsEmptyUnusedAndWithoutAnAppIsDeleted(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		at := w.behind(w.AddProxy("proxy"), "user")
 		w.Check(w.Producer(at, "fanout/idle").Close())
@@ -157,6 +161,7 @@ func TestOnlyAQueueThatIsEmptyUnusedAndWithoutAnAppIsDeleted(t *testing.T) {
 }
 
 func TestManyIdleQueuesGoAtOnceThoughTheirNodesRestartHalfway(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		count, at := sized(100, 10_000), w.Dial()
 		w.configure(client.DomainSettings{Name: "d", Mode: client.Priority, MaxQueues: &count})
@@ -181,6 +186,7 @@ func TestManyIdleQueuesGoAtOnceThoughTheirNodesRestartHalfway(t *testing.T) {
 }
 
 func TestAPutIsNeverLostToTheDeletionOfItsIdleQueue(t *testing.T) {
+	t.Parallel()
 	simulate(t, 1, func(t *testing.T, w *world) {
 		w.configure(client.DomainSettings{Name: "priority", IdleDelete: new(time.Second)})
 		at, queues := w.behind(w.AddProxy("proxy"), "user"), map[uint64]bool{}
@@ -201,6 +207,7 @@ func TestAPutIsNeverLostToTheDeletionOfItsIdleQueue(t *testing.T) {
 }
 
 func TestAQueueWhoseMakerNeverReachedItsPartitionIsDeletedToo(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		w.configure(client.DomainSettings{Name: "priority", IdleDelete: new(time.Second)})
 		heal := w.net.Drop(anyNode, anyNode, func(f wire.Frame) bool {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestAnAckThatItsConsumerGaveUpIsNotConfirmedByANeighboursReport(t *testing.T) {
+	t.Parallel()
 	simulate(t, 1, func(t *testing.T, w *world) {
 		at := w.DialWith(client.Config{Token: w.Token, Name: "worker", Timeout: time.Minute})
 		leaving := w.Consumer(at, queue, client.ConsumerOptions{Priority: 1})
@@ -36,6 +37,7 @@ func TestAnAckThatItsConsumerGaveUpIsNotConfirmedByANeighboursReport(t *testing.
 }
 
 func TestClosingAClientWaitsForACloseThatIsUnderWay(t *testing.T) {
+	t.Parallel()
 	simulate(t, 1, func(t *testing.T, w *world) {
 		at := w.DialWith(client.Config{Token: w.Token, Name: "producer"})
 		p := w.Producer(at, queue)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestAClientLeavesAProxyThatIsCutOff(t *testing.T) {
+	t.Parallel()
 	simulate(t, 1, func(t *testing.T, w *world) {
 		proxy := w.AddProxy("proxy")
 		defer w.net.Cut("proxy", anyNode)()
@@ -25,6 +26,7 @@ func TestAClientLeavesAProxyThatIsCutOff(t *testing.T) {
 }
 
 func TestANewcomerWithARunningNodesAddressDoesNotEvictIt(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		ctx, cancel := context.WithTimeout(w.Ctx, 10*time.Second)
 		defer cancel()
@@ -38,6 +40,7 @@ func TestANewcomerWithARunningNodesAddressDoesNotEvictIt(t *testing.T) {
 }
 
 func TestASurvivorThatWasBehindRefusesMembersAndForgetsQueuesThatItNeverKnew(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		survivor, proxy := w.Nodes[2], w.AddProxy("proxy")
 		w.kill(survivor)

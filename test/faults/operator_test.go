@@ -122,6 +122,7 @@ func TestARepeatedChangeOfAnAppSparesWhatCameAfterIt(t *testing.T) {
 }
 
 func TestSettingsHoldWhenTheCallReturnsThoughThePrimaryHasNotSeenTheView(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		at := w.Dial(w.Nodes[0].Addr())
 		var producers []*client.Producer
@@ -143,6 +144,7 @@ func TestSettingsHoldWhenTheCallReturnsThoughThePrimaryHasNotSeenTheView(t *test
 }
 
 func TestAFullDomainIsFreedByANewLeaderOfTheTopologyWhenItsLimitHasRisen(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		at := w.Dial()
 		var producers []*client.Producer

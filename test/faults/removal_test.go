@@ -52,6 +52,7 @@ func TestAcksOnTheirWayToARemovedQueueSettleNothingInItsSuccessor(t *testing.T) 
 }
 
 func TestARemovalThatIsCutShortIsFinishedAndFreesTheDisk(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		// The partition must not be led by the node that is asked, which is the topology's.
 		doomed, at := queue, w.Dial(w.Nodes[0].Addr())
@@ -83,6 +84,7 @@ func TestARemovalThatIsCutShortIsFinishedAndFreesTheDisk(t *testing.T) {
 }
 
 func TestAPurgeDropsWhatIsHeldOrDelayedAndOutlivesAFailover(t *testing.T) {
+	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		const orders = "fanout/orders"
 		at := w.behind(w.AddProxy("proxy"), "apps")
@@ -130,6 +132,7 @@ func TestARepeatedRemovalOrPurgeSparesWhatCameAfterIt(t *testing.T) {
 }
 
 func TestAClientThatWasAwayDoesNotMakeARemovedQueueAgain(t *testing.T) {
+	t.Parallel()
 	simulate(t, 1, func(t *testing.T, w *world) {
 		s := w.Consumer(w.behind(w.AddProxy("proxy"), "away"), queue, client.ConsumerOptions{})
 		heal := w.net.Cut("away", "proxy")

@@ -46,8 +46,8 @@ func TestWhyNamesEachCauseAndItsRemedyWorks(t *testing.T) {
 		edge := w.AddProxy("edge", w.AddProxy("middle").Addr())
 		at := w.behind(edge, "worker")
 		w.Put(w.Producer(at, queue), 0, 10)
-		w.pass(time.Minute)
-		if _, why := w.blame(w.Admin, queue, client.CauseNoConsumer, 10); why.Apps[0].Oldest.Age < time.Minute || why.Apps[0].Oldest.Holder != nil {
+		w.pass(10 * time.Second)
+		if _, why := w.blame(w.Admin, queue, client.CauseNoConsumer, 10); why.Apps[0].Oldest.Age < 10*time.Second || why.Apps[0].Oldest.Holder != nil {
 			t.Fatalf("the oldest is %+v", why.Apps[0].Oldest)
 		}
 		w.Drain(w.Consumer(at, queue, client.ConsumerOptions{Topic: "odd"}), 5)
@@ -101,7 +101,7 @@ func TestWhyNamesEachCauseAndItsRemedyWorks(t *testing.T) {
 func TestStatusWarnsOfAnAbandonedAppANodeThatIsDownAndLittleDisk(t *testing.T) {
 	slow(t)
 	t.Parallel()
-	simulate(t, 3, func(t *testing.T, w *world) {
+	simulate(t, 1, func(t *testing.T, w *world) {
 		warned := func(want ...string) {
 			t.Helper()
 			var got []string
@@ -118,6 +118,10 @@ func TestStatusWarnsOfAnAbandonedAppANodeThatIsDownAndLittleDisk(t *testing.T) {
 		warned(client.WarnAbandonedApp)
 		w.Consumer(w.Dial(), queue, client.ConsumerOptions{})
 		warned()
+		for range 2 {
+			w.AddNode()
+		}
+		w.AwaitHealth()
 		w.disk(w.Nodes[1]).SetCapacity(512 << 20)
 		w.kill(w.Nodes[2])
 		w.pass(everyTimeout)

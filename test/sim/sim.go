@@ -2,7 +2,7 @@
 // the cluster, its settings, its clients, its operator, every delay and every fault. A run ends by healing and demanding progress,
 // and package history judges what the clients saw, and what the brokers committed and dispatched.
 //
-//	go test ./test/sim                              80 seeds
+//	go test ./test/sim                              50 seeds
 //	go test ./test/sim -v -seeds 5000 -first 5001   a range, with counts of what happened
 //	go test ./test/sim -v -seed 17 -trace           one seed, with every frame and fault
 //

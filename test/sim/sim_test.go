@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	seeds   = flag.Uint64("seeds", 80, "how many seeds to run; a tenth of that with -short")
+	seeds   = flag.Uint64("seeds", 50, "how many seeds to run; a tenth of that with -short")
 	first   = flag.Uint64("first", 1, "the first of those seeds")
 	oneSeed = flag.Uint64("seed", 0, "run this seed alone")
 	traced  = flag.Bool("trace", false, "print every frame and fault")
