@@ -138,7 +138,7 @@ func TestADamagedNodeNeverServesAHoleAndRepairsItself(t *testing.T) {
 	})
 }
 
-func TestADamagedLoneNodeHasAllItsDataOrStopsAndNamesTheFile(t *testing.T) {
+func TestSlowlyADamagedLoneNodeHasAllItsDataOrStopsAndNamesTheFile(t *testing.T) {
 	slow(t)
 	forEachDamage(t, 1, func(t *testing.T, l *ledger, file string) {
 		w := l.w

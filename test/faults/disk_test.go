@@ -84,7 +84,7 @@ func TestANodeWhoseSyncFailsConfirmsNothingMoreAndTheOthersGoOn(t *testing.T) {
 }
 
 // This runs on the real clock: a bubble's stands still while anything waits for a lock that a hung write holds.
-func TestANodeWhoseDiskHangsConfirmsNothingMoreAndGivesUpItsPrimaries(t *testing.T) {
+func TestSlowlyANodeWhoseDiskHangsConfirmsNothingMoreAndGivesUpItsPrimaries(t *testing.T) {
 	slow(t)
 	t.Parallel()
 	w := newWorld(t, 3)

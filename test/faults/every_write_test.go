@@ -139,17 +139,17 @@ func workloadTrial(nodes int) func(*testing.T, int, mishap) bool {
 	}
 }
 
-func TestALoneNodeKeepsItsPromisesWhateverBefallsAnyWrite(t *testing.T) {
+func TestSlowlyALoneNodeKeepsItsPromisesWhateverBefallsAnyWrite(t *testing.T) {
 	slow(t)
 	atEveryWrite(t, sized(6, 1), workloadTrial(1))
 }
 
-func TestThreeNodesKeepTheirPromisesWhateverBefallsAnyWrite(t *testing.T) {
+func TestSlowlyThreeNodesKeepTheirPromisesWhateverBefallsAnyWrite(t *testing.T) {
 	slow(t)
 	atEveryWrite(t, sized(90, 1), workloadTrial(3))
 }
 
-func TestAFirstStartCanBeRepeatedWhateverBefallsAnyWrite(t *testing.T) {
+func TestSlowlyAFirstStartCanBeRepeatedWhateverBefallsAnyWrite(t *testing.T) {
 	slow(t)
 	atEveryWrite(t, sized(9, 1), func(t *testing.T, write int, befall mishap) bool {
 		network, disk := memnet.New(), memfs.New()

@@ -102,7 +102,7 @@ func ackingCost(t *testing.T, messages int, order func([]*client.Delivery)) (all
 	return allocated, written
 }
 
-func TestAckingInRandomOrderCostsAboutAsMuchAsInOrder(t *testing.T) {
+func TestSlowlyAckingInRandomOrderCostsAboutAsMuchAsInOrder(t *testing.T) {
 	slow(t)
 	shuffle := func(held []*client.Delivery) {
 		rand.Shuffle(len(held), func(i, j int) { held[i], held[j] = held[j], held[i] })
@@ -119,7 +119,7 @@ func TestAckingInRandomOrderCostsAboutAsMuchAsInOrder(t *testing.T) {
 	}
 }
 
-func TestAMatchBehindAMillionThatMatchNobodyComesWithoutReadingThem(t *testing.T) {
+func TestSlowlyAMatchBehindAMillionThatMatchNobodyComesWithoutReadingThem(t *testing.T) {
 	slow(t)
 	t.Parallel()
 	smallCache := func(config *server.NodeConfig) { config.Memory = 64 << 20 }

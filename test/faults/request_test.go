@@ -123,7 +123,7 @@ func TestAClientKeepsFewProducersForItsRequestsAndNoneForLong(t *testing.T) {
 	})
 }
 
-func TestAClientThatWasCutOffLosesItsReplyQueueAndMakesAnother(t *testing.T) {
+func TestSlowlyAClientThatWasCutOffLosesItsReplyQueueAndMakesAnother(t *testing.T) {
 	slow(t)
 	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {

@@ -9,7 +9,7 @@ import (
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 )
 
-func TestOneHeldMessagePinsNoLogAndReachesNodesThatComeLater(t *testing.T) {
+func TestSlowlyOneHeldMessagePinsNoLogAndReachesNodesThatComeLater(t *testing.T) {
 	slow(t)
 	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
@@ -47,7 +47,7 @@ func TestOneHeldMessagePinsNoLogAndReachesNodesThatComeLater(t *testing.T) {
 	})
 }
 
-func TestAttachingAndDetachingLeavesDiskAndMemoryFlat(t *testing.T) {
+func TestSlowlyAttachingAndDetachingLeavesDiskAndMemoryFlat(t *testing.T) {
 	slow(t)
 	simulate(t, 3, func(t *testing.T, w *world) {
 		const clients = 20

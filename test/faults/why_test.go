@@ -98,7 +98,7 @@ func TestWhyNamesEachCauseAndItsRemedyWorks(t *testing.T) {
 	})
 }
 
-func TestStatusWarnsOfAnAbandonedAppANodeThatIsDownAndLittleDisk(t *testing.T) {
+func TestSlowlyStatusWarnsOfAnAbandonedAppANodeThatIsDownAndLittleDisk(t *testing.T) {
 	slow(t)
 	t.Parallel()
 	simulate(t, 1, func(t *testing.T, w *world) {

@@ -36,11 +36,13 @@ func sized(plain, full int) int {
 	return plain
 }
 
-// slow leaves a test out of -short, which goes with the race detector: it runs the same code as others do, only for longer.
+var withSlow = flag.Bool("slow", false, "also run the tests named TestSlowly..., at their plain size")
+
+// slow keeps a test out of a plain run. It runs the same code as others do, only for longer.
 func slow(t *testing.T) {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("too slow for -short")
+	if !*withSlow && !*long {
+		t.Skip("needs -slow or -long")
 	}
 }
 
