@@ -46,6 +46,23 @@ func (a *adminFlags) call(ctx context.Context, request func(context.Context, cli
 	return request(ctx, c.Admin())
 }
 
+// showOfQueue is the whole of a command that shows one view of the queue that it is given.
+func showOfQueue[View any](flags *adminFlags, ask func(client.Admin, context.Context, string) (View, error), draw func(View) string) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		queue, err := queueArgument(args[0])
+		if err != nil {
+			return err
+		}
+		return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+			view, err := ask(admin, ctx, queue)
+			if err != nil {
+				return err
+			}
+			return show(view, flags.json, draw)
+		})
+	}
+}
+
 // change is call for a request that the cluster may act on although its answer is lost.
 func (a *adminFlags) change(ctx context.Context, request func(context.Context, client.Admin) error) error {
 	return a.call(ctx, func(ctx context.Context, admin client.Admin) error {

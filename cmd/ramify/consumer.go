@@ -24,19 +24,7 @@ func newConsumerListCommand() *cobra.Command {
 The subscribers of one client that want the same share a line and an ID.`,
 		Example: "  ramify consumer ls jobs\n  ramify consumer ls fanout/orders --json",
 		Args:    arguments("QUEUE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			queue, err := queueArgument(args[0])
-			if err != nil {
-				return err
-			}
-			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
-				consumers, err := admin.Consumers(ctx, queue)
-				if err != nil {
-					return err
-				}
-				return show(consumers, flags.json, drawConsumers)
-			})
-		},
+		RunE:    showOfQueue(&flags, client.Admin.Consumers, drawConsumers),
 	}
 	flags.addViewFlags(cmd)
 	return cmd

@@ -65,19 +65,7 @@ delayed ones wait after a release, and the lag is all of those. Dead letters wai
 and expired messages grew older than the domain's --ttl or the app's --max-lag.`,
 		Example: "  ramify queue info jobs\n  ramify queue info fanout/orders --json",
 		Args:    arguments("QUEUE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name, err := queueArgument(args[0])
-			if err != nil {
-				return err
-			}
-			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
-				queue, err := admin.Queue(ctx, name)
-				if err != nil {
-					return err
-				}
-				return show(queue, flags.json, drawQueue)
-			})
-		},
+		RunE:    showOfQueue(&flags, client.Admin.Queue, drawQueue),
 	}
 	flags.addViewFlags(cmd)
 	return cmd

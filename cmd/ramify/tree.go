@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -25,19 +24,7 @@ BODIES and BYTES count the copies that were sent for those; a replica needs none
 the deliveries of a broadcast that the link was too slow for.`,
 		Example: "  ramify tree fanout/orders\n  ramify tree jobs --json",
 		Args:    arguments("QUEUE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			queue, err := queueArgument(args[0])
-			if err != nil {
-				return err
-			}
-			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
-				primary, err := admin.Tree(ctx, queue)
-				if err != nil {
-					return err
-				}
-				return show(primary, flags.json, drawTree)
-			})
-		},
+		RunE:    showOfQueue(&flags, client.Admin.Tree, drawTree),
 	}
 	flags.addViewFlags(cmd)
 	return cmd

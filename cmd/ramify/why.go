@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -20,19 +19,7 @@ func newWhyCommand() *cobra.Command {
 It also says when the whole queue has stopped, or refuses puts. Any node that is up can answer.`,
 		Example: "  ramify why jobs\n  ramify why fanout/orders --json",
 		Args:    arguments("QUEUE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			queue, err := queueArgument(args[0])
-			if err != nil {
-				return err
-			}
-			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
-				why, err := admin.Why(ctx, queue)
-				if err != nil {
-					return err
-				}
-				return show(why, flags.json, drawWhy)
-			})
-		},
+		RunE:    showOfQueue(&flags, client.Admin.Why, drawWhy),
 	}
 	flags.addViewFlags(cmd)
 	return cmd
