@@ -11,8 +11,10 @@ type Status struct {
 	_ extensible
 
 	// Healthy is true when every partition has a primary and all its copies, voting and caught up, and none is on the move.
-	Healthy bool         `json:"healthy"`
-	Nodes   []NodeStatus `json:"nodes"`
+	Healthy bool `json:"healthy"`
+	// Level is the highest that all nodes know. It rises by itself when the last node of an upgrade has been restarted.
+	Level int          `json:"level"`
+	Nodes []NodeStatus `json:"nodes"`
 	// Topology is the Raft group that knows the members, the domains and where each queue is.
 	Topology   PartitionStatus   `json:"topology"`
 	Partitions []PartitionStatus `json:"partitions"`
@@ -38,6 +40,8 @@ const (
 	WarnLittleDisk = "little_disk"
 	// WarnAbandonedApp is an app with no consumer and a message older than 5 minutes. Each partition names its five worst.
 	WarnAbandonedApp = "abandoned_app"
+	// WarnOldNode is a node of an earlier release, which keeps the cluster at its level.
+	WarnOldNode = "old_node"
 )
 
 // NodeStatus is one node.

@@ -15,6 +15,7 @@ type Command struct {
 	Change wire.ChangeID `json:"change,omitempty"`
 
 	Found        *Found          `json:"found,omitempty"`
+	Raise        *Raise          `json:"raise_level,omitempty"`
 	Join         *Join           `json:"join,omitempty"`
 	Move         *Move           `json:"move_node,omitempty"`
 	DrainNode    string          `json:"drain_node,omitempty"`
@@ -36,6 +37,8 @@ type Command struct {
 type Found struct {
 	First  Join `json:"first"`
 	Copies int  `json:"copies"`
+	// Level is the first node's, and so the cluster's.
+	Level wire.Level `json:"level,omitempty"`
 	// Founders is the number of nodes, this one included, to wait for.
 	Founders int           `json:"founders,omitempty"`
 	Domains  []wire.Domain `json:"domains"`
@@ -65,7 +68,11 @@ func (c Command) Encode() []byte { return mustMarshal(&c) }
 
 // DecodeCommand reads what Encode wrote.
 func DecodeCommand(entry []byte) (c Command, err error) {
-	if err := wire.UnmarshalStored(entry, &c); err != nil {
+	err = wire.UnmarshalStored(entry, &c)
+	if err == nil {
+		err = checkLevel(c.level())
+	}
+	if err != nil {
 		return c, fmt.Errorf("a command for the topology cannot be read: %w", err)
 	}
 	return c, nil
@@ -93,6 +100,8 @@ func (s *State) apply(c *Command) (result Result) {
 		s.found(c.Found)
 	case s.View.Version == 0:
 		result.Error = errStarting
+	case c.Raise != nil:
+		s.raise(c.Raise)
 	case c.Join != nil:
 		result.Node, result.Error = s.join(c.Join)
 	case c.Move != nil:
@@ -138,6 +147,7 @@ func (s *State) found(f *Found) {
 	if s.View.Version == 0 {
 		s.change(func(v *wire.View) { v.Copies, v.Founders, v.Domains = f.Copies, f.Founders, f.Domains })
 		_, _ = s.join(&f.First) // Nothing stands in the first node's way.
+		s.View.Level = f.Level  // This view is not published yet.
 		for _, token := range f.Tokens {
 			s.Tokens[token.ID] = token
 		}

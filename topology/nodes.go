@@ -14,6 +14,8 @@ type Join struct {
 	Name string `json:"name,omitempty"`
 	Addr string `json:"addr"`
 	Key  []byte `json:"key"`
+	// Level is the cluster's, against which the newcomer's own was checked.
+	Level wire.Level `json:"level,omitempty"`
 }
 
 // Move gives a node other addresses.
@@ -34,6 +36,9 @@ func (s *State) join(j *Join) (wire.Node, *wire.Error) {
 		case node.Addr == j.Addr:
 			replaced = node
 		}
+	}
+	if j.Level < s.View.Level {
+		return wire.Node{}, wire.Errorf(wire.CodeUnavailable, "the cluster's level has just risen")
 	}
 	if namesake, ok := s.View.NodeNamed(j.Name); ok && namesake.ID != replaced.ID {
 		return wire.Node{}, wire.Errorf(wire.CodeConflict,

@@ -69,6 +69,9 @@ func Restore(checkpoint []byte) (*State, error) {
 		if err == nil && (s.View == nil || s.Queues == nil || s.Keys == nil || s.Tokens == nil || s.RevokedUntil == nil || !inOrder(s.View.Partitions)) {
 			err = wire.ErrMalformed
 		}
+		if err == nil {
+			err = checkLevel(s.View.Level)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("the topology's checkpoint cannot be read: %w", err)
 		}

@@ -24,6 +24,10 @@ type Host interface {
 	Node(wire.NodeID) loop.Link
 	// Linked lists the nodes that it keeps links to.
 	Linked() []wire.NodeID
+	// LevelOf is the level that a node has shown, or 0 if it has not been heard.
+	LevelOf(wire.NodeID) wire.Level
+	// WallClock is this host's date and time, which may be wrong.
+	WallClock() time.Time
 	Disk() Disk
 	// SyncTime measures a small write to the data directory.
 	SyncTime(context.Context) (time.Duration, error)

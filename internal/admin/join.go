@@ -18,6 +18,8 @@ type JoinRequest struct {
 	Name string            `json:"name,omitempty"`
 	Addr string            `json:"addr"`
 	Key  ed25519.PublicKey `json:"key"`
+	// Level is the highest that a node knows.
+	Level wire.Level `json:"level,omitempty"`
 }
 
 // JoinAnswer gives a node the cluster's authority, with which it certifies itself, and a proxy a certificate.
@@ -51,13 +53,18 @@ func (d *Desk) join(ctx context.Context, caller Caller, request JoinRequest) (an
 		answer.Certificate, err = d.Authority.Certify(auth.Member{Role: auth.RoleProxy, Name: request.Name}, request.Key, time.Now())
 		return answer, err
 	}
+	level := d.Host.View().Level
+	if request.Level < level {
+		return answer, wire.Errorf(wire.CodeVersion, "the cluster is at level %d, and the new node knows only level %d: start it with a later release of Ramify",
+			level.Number(), request.Level.Number())
+	}
 	// A newcomer at a member's address replaces that member. The link to one that was really wiped soon ends.
 	for _, node := range d.Host.View().Nodes {
 		if node.Addr == request.Addr && (node.ID == d.Self.ID || d.Host.Node(node.ID) != nil) {
 			return answer, wire.Errorf(wire.CodeUnavailable, "node %s is running at %s: give the new node another --advertise", node.Name, node.Addr)
 		}
 	}
-	result, err := d.Propose(ctx, topology.Command{Join: &topology.Join{Name: request.Name, Addr: request.Addr, Key: request.Key}})
+	result, err := d.Propose(ctx, topology.Command{Join: &topology.Join{Name: request.Name, Addr: request.Addr, Key: request.Key, Level: level}})
 	if err != nil {
 		return answer, err
 	}

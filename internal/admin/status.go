@@ -42,7 +42,7 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 	}
 	asking.Wait()
 
-	status := client.Status{Topology: groups[0], Partitions: groups[1:]}
+	status := client.Status{Level: view.Level.Number(), Topology: groups[0], Partitions: groups[1:]}
 	status.Healthy = len(groups) > 1 && topology.Plan(view) == nil && !slices.ContainsFunc(groups, func(p client.PartitionStatus) bool { return !p.Healthy })
 	for _, node := range view.Nodes {
 		n := client.NodeStatus{Name: node.Name, Addr: node.Addr, Draining: node.Draining, Up: node.ID == d.Self.ID || d.Host.Node(node.ID) != nil}
@@ -61,6 +61,7 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 		status.Nodes = append(status.Nodes, n)
 	}
 	status.Warnings = append(append([]client.Warning{}, clusterWarnings(&status, disks)...), slices.Concat(warnings...)...)
+	status.Warnings = append(status.Warnings, d.oldNodes(view)...)
 	return status, nil
 }
 

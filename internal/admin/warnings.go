@@ -122,3 +122,14 @@ func clusterWarnings(status *client.Status, disks map[string]Disk) (warnings []c
 	}
 	return warnings
 }
+
+// oldNodes names the nodes that keep the cluster from the level of this one.
+func (d *Desk) oldNodes(view *wire.View) (warnings []client.Warning) {
+	for _, node := range view.Nodes {
+		if level := d.Host.LevelOf(node.ID); level != 0 && level < wire.LatestLevel {
+			warnings = append(warnings, client.Warning{Kind: client.WarnOldNode, Remedy: "restart it with the release that " + d.Self.Name + " runs",
+				Detail: fmt.Sprintf("node %s runs an earlier release, which keeps the cluster at level %d of %d", node.Name, level, wire.LatestLevel)})
+		}
+	}
+	return warnings
+}

@@ -53,6 +53,10 @@ type Surroundings interface {
 	Node(wire.NodeID) Link
 	// Parents lists, best first, the links through which a process without a copy can reach a partition.
 	Parents(wire.PartitionID) []Link
+	// LevelOf is the level that a node has shown, or 0 if it has not been heard.
+	LevelOf(wire.NodeID) wire.Level
+	// WallClock is this host's date and time, which may be wrong and may step. The time that Begin is given never steps.
+	WallClock() time.Time
 	// PutRefusal says why no put can be stored here now, or is nil.
 	PutRefusal() *wire.Error
 	// Placed tells the topology that a group is where it should be.

@@ -21,6 +21,8 @@ type Topology struct {
 	waiting []func(topology.Result)
 	// planned is the view that the last plan was made from.
 	planned *wire.View
+	// raising is set while a rise of the level is on its way.
+	raising bool
 }
 
 // ErrNotPrimary answers what only a group's leader can.
@@ -55,6 +57,18 @@ func (t *Topology) Propose(command topology.Command, done func(topology.Result))
 	}
 	t.member.Propose(command.Encode())
 	t.waiting = append(t.waiting, done)
+}
+
+// Tick also raises the cluster's level, once every member has shown a higher one.
+func (t *Topology) Tick() {
+	t.group.Tick()
+	if !t.leading || t.raising {
+		return
+	}
+	if raise := topology.PlanRaise(t.state.CurrentView(), t.Surroundings.LevelOf); raise != nil {
+		t.raising = true
+		t.Propose(topology.Command{Raise: raise}, func(topology.Result) { t.raising = false })
+	}
 }
 
 // Flush publishes a new view and, on the leader, plans from it.

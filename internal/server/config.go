@@ -57,6 +57,8 @@ type Config struct {
 	Logger *zap.Logger `json:"-"`
 	// Network is nil but in tests.
 	Network Network `json:"-"`
+	// WallClock is nil but in tests, which make it wrong. Durations are measured without it.
+	WallClock func() time.Time `json:"-"`
 }
 
 // NodeConfig is what a node needs.

@@ -103,7 +103,7 @@ func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int, auth
 	if len(others) == 0 {
 		return invalid("the token names no node but %s, which is this one: name a running node with --server or, if this is a new node beside that one, give it another --listen", s.self.Addr)
 	}
-	answer, err := s.join(ctx, token, others, admin.JoinRequest{Role: auth.RoleNode, Name: s.config.Name, Addr: s.self.Addr, Key: record.publicKey()})
+	answer, err := s.join(ctx, token, others, admin.JoinRequest{Role: auth.RoleNode, Name: s.config.Name, Addr: s.self.Addr, Key: record.publicKey(), Level: wire.LatestLevel})
 	if err != nil {
 		return err
 	}

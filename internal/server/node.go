@@ -104,7 +104,7 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 func (s *Server) openLoops(record *nodeRecord) (err error) {
 	var founding *topology.Found
 	if record.ID == topology.FirstNode {
-		founding = &topology.Found{Copies: record.Copies, Founders: record.Founders, Domains: topology.BuiltInDomains(),
+		founding = &topology.Found{Copies: record.Copies, Founders: record.Founders, Level: wire.LatestLevel, Domains: topology.BuiltInDomains(),
 			First: topology.Join{Name: s.self.Name, Addr: s.self.Addr, Key: record.publicKey()}}
 		if record.Founders > 0 {
 			for _, token := range initialTokens(s.desk.Trust) {

@@ -54,7 +54,9 @@ type Server struct {
 	reserve *storage.Reserve
 	record  *keptRecord
 	// repairs has, as a topology.Renew, each damaged copy that is being replaced.
-	repairs      sync.Map
+	repairs sync.Map
+	// levels has, by wire.NodeID, the wire.Level that each other node showed when it last dialled this one.
+	levels       sync.Map
 	segmentBytes int64
 	topology     *runner[*loop.Topology]
 	adminToken   adminToken
@@ -81,6 +83,9 @@ func newServer(config Config) *Server {
 	s.local, s.readiness.asking = newLocalListener(), make(chan struct{}, 1)
 	if config.Network == nil {
 		s.config.Network = realNetwork{&s.config.Limits}
+	}
+	if config.WallClock == nil {
+		s.config.WallClock = time.Now
 	}
 	s.view.Store(&wire.View{})
 	s.notServing.Store(errStarting)

@@ -16,6 +16,17 @@ type surroundings Server
 
 func (s *surroundings) View() *wire.View { return s.view.Load() }
 
+func (s *surroundings) LevelOf(id wire.NodeID) wire.Level {
+	if id == s.self.ID {
+		return wire.LatestLevel
+	}
+	shown, _ := s.levels.Load(id)
+	level, _ := shown.(wire.Level)
+	return level
+}
+
+func (s *surroundings) WallClock() time.Time { return s.config.WallClock() }
+
 // PutRefusal does not wait for the next look at a disk that has filled since the last.
 func (s *surroundings) PutRefusal() *wire.Error {
 	if s.reserve.Spent() {

@@ -42,7 +42,9 @@ func (s *Server) startUplink(to wire.Node) *uplink {
 		Handle: s.fromParent,
 		Expect: func(addr string, peer auth.Member) error { return s.expect(to.ID, addr, peer) },
 	}
-	if !s.isNode() {
+	if s.isNode() {
+		dialer.Hello.Level = wire.LatestLevel
+	} else {
 		// A proxy is a member for as long as its token is good.
 		dialer.Hello.Token = s.config.Join
 	}

@@ -16,6 +16,8 @@ type Hello struct {
 	Name string `json:"name,omitempty"`
 	// Addr is where a node can be dialled.
 	Addr string `json:"addr,omitempty"`
+	// Level is the highest that a node knows.
+	Level Level `json:"level,omitempty"`
 	// Timeout is the silence after which either end gives the link up.
 	Timeout time.Duration `json:"timeout_ns"`
 }

@@ -29,6 +29,8 @@ type View struct {
 	// Era rises with each recovery or restore, after which a version may be given out again.
 	Era     int64  `json:"era,omitempty"`
 	Version uint64 `json:"version"`
+	// Level is the one that every member is known to have.
+	Level Level `json:"level,omitempty"`
 	// Copies is the number of copies that a partition has when there are enough nodes.
 	Copies int    `json:"copies,omitempty"`
 	Nodes  []Node `json:"nodes"`

@@ -90,7 +90,9 @@ func (m *machine) knowsCluster() bool {
 
 func (m *machine) join() {
 	disk := m.disk
-	m.propose(nil, topology.Command{Join: m.joining()}, func(leader *server, result topology.Result) {
+	join := m.joining()
+	join.Level = wire.LatestLevel
+	m.propose(nil, topology.Command{Join: join}, func(leader *server, result topology.Result) {
 		if result.Error == nil && m.disk == disk {
 			m.id, m.seeds = result.Node.ID, leader.view.Nodes
 		}

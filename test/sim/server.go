@@ -168,6 +168,10 @@ func (s *server) renew(partition wire.PartitionID, damaged wire.CopyID) {
 	}
 }
 
+func (s *server) LevelOf(wire.NodeID) wire.Level { return wire.LatestLevel }
+
+func (s *server) WallClock() time.Time { return s.clock() }
+
 func (s *server) PutRefusal() *wire.Error {
 	if s.now < s.machine.fullUntil {
 		return wire.Errorf(wire.CodeDiskFull, "the disk of %s is full", s.name)

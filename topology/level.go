@@ -1,0 +1,50 @@
+package topology
+
+import (
+	"fmt"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Raise takes the cluster to a level, unless the view has changed since all its nodes were seen to have that.
+type Raise struct {
+	From  uint64     `json:"from"`
+	Level wire.Level `json:"level"`
+}
+
+// PlanRaise returns the step to the highest level that every member has shown, or nil if the cluster is there.
+func PlanRaise(view *wire.View, shown func(wire.NodeID) wire.Level) *Raise {
+	level := wire.LatestLevel
+	for _, node := range view.Nodes {
+		level = min(level, shown(node.ID))
+	}
+	if len(view.Nodes) == 0 || level.Number() <= view.Level.Number() {
+		return nil
+	}
+	return &Raise{From: view.Version, Level: level}
+}
+
+func (s *State) raise(r *Raise) {
+	if r.From == s.View.Version && r.Level > s.View.Level {
+		s.change(func(v *wire.View) { v.Level = r.Level })
+	}
+}
+
+// level is the one that a node must know in order to apply the command.
+func (c *Command) level() wire.Level {
+	switch {
+	case c.Raise != nil:
+		return c.Raise.Level
+	case c.Found != nil:
+		return c.Found.Level
+	}
+	return 0
+}
+
+// checkLevel refuses what only a later version can follow.
+func checkLevel(level wire.Level) error {
+	if level > wire.LatestLevel {
+		return fmt.Errorf("it is of level %d, %w", level, wire.ErrLaterVersion)
+	}
+	return nil
+}
