@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/internal/server"
 )
 
@@ -29,16 +30,17 @@ type Broker struct {
 	// Token is an admin's, and names Addr.
 	Token string
 
-	t    testing.TB
-	data string
-	node *server.Server
+	t      testing.TB
+	data   string
+	listen string
+	node   *server.Server
 }
 
 // Start blocks until the broker can serve, and fails the test if it cannot. Brokers are independent of each other,
 // so tests may run in parallel.
 func Start(t testing.TB) *Broker {
 	t.Helper()
-	b := &Broker{t: t, data: t.TempDir()}
+	b := &Broker{t: t, data: t.TempDir(), listen: ports.For(t)}
 	b.start()
 	b.Addr, b.Token = b.node.Addr(), b.node.AdminToken()
 	t.Cleanup(func() { b.node.Close() })
@@ -47,7 +49,7 @@ func Start(t testing.TB) *Broker {
 
 func (b *Broker) start() {
 	b.t.Helper()
-	node, err := server.StartNode(context.Background(), server.NodeConfig{Config: server.Config{Listen: "127.0.0.1:0"}, Data: b.data})
+	node, err := server.StartNode(context.Background(), server.NodeConfig{Config: server.Config{Listen: b.listen}, Data: b.data})
 	if err != nil {
 		b.t.Fatalf("starting a Ramify broker: %v", err)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/internal/ports"
 )
 
 var seeds = flag.Int("seeds", 6, "the number of random sequences to compare with Redis")
@@ -174,7 +175,7 @@ func play(t *testing.T, addr, token string, seed int) (transcript []string) {
 
 func (s site) answersAsRedis(t *testing.T) {
 	need(t, "redis-server")
-	addr := freeAddr(t)
+	addr := ports.For(t)
 	host, port, _ := net.SplitHostPort(addr)
 	redis := must(launch.StartProgram("redis", t.TempDir(), nil, "redis-server", "--bind", host, "--port", port, "--save", "", "--requirepass", s.token))(t)
 	t.Cleanup(redis.Kill)

@@ -5,7 +5,6 @@ package interop
 import (
 	"context"
 	"flag"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/internal/ports"
 )
 
 const patience = time.Minute
@@ -34,7 +34,7 @@ func TestTheRedisDoor(t *testing.T) {
 	}
 	s := site{Cluster: must(launch.Start(t.Context(), launch.Config{Binary: binary, Dir: dir}))(t)}
 	t.Cleanup(s.Close)
-	s.redis, s.http = freeAddr(t), freeAddr(t)
+	s.redis, s.http = ports.For(t), ports.For(t)
 	must(s.AddProxy(t.Context(), launch.ProxyConfig{Flags: []string{"--redis", s.redis, "--http", s.http}}))(t)
 	s.token = strings.TrimSpace(string(must(os.ReadFile(must(s.TokenFile(t.Context(), "client"))(t)))(t)))
 
@@ -61,12 +61,6 @@ func patient(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	return ctx
-}
-
-func freeAddr(t *testing.T) string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func missing(t *testing.T, advice string) {

@@ -29,7 +29,7 @@ type jetStream struct{ natsServers }
 
 func newJetStream(name, settings string) *Peer {
 	return &Peer{Name: name, find: installNATS, start: func(ctx context.Context, program string, s *servers) (broker, error) {
-		ports, err := freePorts(2 * clusterSize)
+		ports, err := s.reservePorts(2 * clusterSize)
 		if err != nil {
 			return nil, err
 		}

@@ -23,7 +23,7 @@ const (
 
 // NATS is core NATS on one server, which spares it the hops that a Ramify broadcast makes.
 var NATS = &Peer{Name: "NATS", find: installNATS, start: func(ctx context.Context, program string, s *servers) (broker, error) {
-	ports, err := freePorts(1)
+	ports, err := s.reservePorts(1)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ var RabbitMQ = &Peer{Name: "RabbitMQ", SlowToStart: true, start: startRabbitMQ, 
 type rabbitCluster struct{ addr, release string }
 
 func startRabbitMQ(ctx context.Context, program string, s *servers) (broker, error) {
-	ports, err := freePorts(1 + 2*clusterSize)
+	ports, err := s.reservePorts(1 + 2*clusterSize)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ var Redis = &Peer{Name: "Redis", start: startRedis, find: func(context.Context) 
 type redisServer struct{ addr, password, release string }
 
 func startRedis(ctx context.Context, program string, s *servers) (broker, error) {
-	ports, err := freePorts(1)
+	ports, err := s.reservePorts(1)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ func startRedisDoor(ctx context.Context, binary string, s *servers) (_ broker, e
 	if s.cluster, err = launch.Start(ctx, launch.Config{Binary: binary, Dir: s.dir, Nodes: clusterSize}); err != nil {
 		return nil, err
 	}
-	ports, err := freePorts(1)
+	ports, err := s.reservePorts(1)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/internal/ports"
 )
 
 const (
@@ -24,6 +24,7 @@ const (
 type servers struct {
 	dir       string
 	processes []*launch.Process
+	reserved  []*ports.Reservation
 	// cluster is nil unless the processes are Ramify's.
 	cluster *launch.Cluster
 }
@@ -70,21 +71,24 @@ func (s *servers) stop() {
 	for _, p := range slices.Backward(s.processes) {
 		p.Kill()
 	}
+	for _, reservation := range s.reserved {
+		reservation.Release()
+	}
 	os.RemoveAll(s.dir)
 }
 
-// freePorts returns different TCP ports that were free a moment ago.
-func freePorts(count int) ([]int, error) {
-	ports := make([]int, count)
-	for i := range ports {
-		listener, err := net.Listen("tcp", address(0))
+// reservePorts returns ports that are the servers' until they stop.
+func (s *servers) reservePorts(count int) ([]int, error) {
+	numbers := make([]int, count)
+	for i := range numbers {
+		reservation, err := ports.Reserve()
 		if err != nil {
 			return nil, err
 		}
-		defer listener.Close()
-		ports[i] = listener.Addr().(*net.TCPAddr).Port
+		s.reserved = append(s.reserved, reservation)
+		numbers[i] = reservation.Port
 	}
-	return ports, nil
+	return numbers, nil
 }
 
 func address(port int) string { return fmt.Sprintf("%s:%d", loopback, port) }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/ramify-mq/ramify/internal/ports"
 )
 
 func TestABackupRestoresWithItsTokensAndOnlyWhenItIsWhole(t *testing.T) {
@@ -27,6 +29,6 @@ func TestABackupRestoresWithItsTokensAndOnlyWhenItIsWhole(t *testing.T) {
 	u.start("inspect", filepath.Join(u.home, "cut")).exits(exitRefused, "cut short")
 	u.contains(u.start("restore", file, "--data", data).exits(0, "revoked since the backup").stdout.String(), "1 queue with 3 messages", "--listen "+node.addr())
 	u.start("restore", file, "--data", data).exits(exitRefused, "has the data of a node")
-	restored := u.serve("serve", "--data", data, "--listen", "127.0.0.1:0")
+	restored := u.serve("serve", "--data", data, "--listen", ports.For(t))
 	u.same(u.run("get", "jobs", "--idle", "200ms", "--token", token, "--server", restored.addr()), numberLines(2, 5))
 }

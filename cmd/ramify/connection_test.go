@@ -1,6 +1,10 @@
 package main
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/ramify-mq/ramify/internal/ports"
+)
 
 func TestWithoutAServerACommandSaysWhatToDo(t *testing.T) {
 	u, node := withNode(t)
@@ -35,7 +39,7 @@ func TestABadTokenIsRefusedWithItsCause(t *testing.T) {
 	u.start("queue", "ls", "--token", u.run("invite", "client")).exits(exitRefused, "admin")
 
 	foreigner := newUser(t)
-	foreigner.serve("serve", "--listen", "127.0.0.1:0")
+	foreigner.serve("serve", "--listen", ports.For(t))
 	foreigner.start("put", "jobs", "x", "--server", node.addr()).exits(exitRefused, "another cluster")
 
 	brief := u.run("invite", "admin", "--expires", "1ms")

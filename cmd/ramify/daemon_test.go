@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap/zaptest"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/ports"
 )
 
 func TestEveryServerFlagIsAVariable(t *testing.T) {
@@ -43,7 +44,7 @@ func TestEveryServerFlagIsAVariable(t *testing.T) {
 
 func TestAFlagOverridesItsVariableAndABadOneIsNamed(t *testing.T) {
 	t.Parallel()
-	u := newUser(t).with("RAMIFY_LISTEN=127.0.0.1:0", "RAMIFY_NAME=south", "RAMIFY_SOCKET=", "RAMIFY_SERVER=unix://absent.sock")
+	u := newUser(t).with("RAMIFY_LISTEN="+ports.For(t), "RAMIFY_NAME=south", "RAMIFY_SOCKET=", "RAMIFY_SERVER=unix://absent.sock")
 	u.with("RAMIFY_MEMORY=lots").start("serve").exits(exitUsage, "RAMIFY_MEMORY", "512MiB")
 	u.with("RAMIFY_JOIN=").start("serve").exits(exitUsage, "RAMIFY_JOIN is empty")
 	u.with("RAMIFY_LOG_LEVEL=loud").start("serve").exits(exitUsage, "debug, info")
@@ -62,9 +63,6 @@ func TestATakenHTTPPortIsAnErrorOnlyIfItWasAskedFor(t *testing.T) {
 	u.check(err)
 	above := fmt.Sprintf("127.0.0.1:%d", port+1000)
 	listener := func() string { return jsonOf[client.Status](u, "status").Nodes[0].HTTP }
-	if listener() == "" {
-		t.Skipf("%s cannot be had: %s", above, &node.stderr)
-	}
 	u.same(listener(), "http://"+above)
 	node.signal(syscall.SIGTERM).exits(0)
 
@@ -86,8 +84,8 @@ func TestNoTokenAndNoMessageIsLogged(t *testing.T) {
 	for i := range tokens {
 		tokens[i] = strings.TrimSpace(tokens[i])
 	}
-	proxy := u.serve("proxy", "--join", tokens[1], "--listen", "127.0.0.1:0", "--log-level", "debug")
-	second := u.serve("serve", "--join", tokens[3], "--listen", "127.0.0.1:0", "--log-level", "debug", "--data", "second")
+	proxy := u.serve("proxy", "--join", tokens[1], "--listen", ports.For(t), "--log-level", "debug")
+	second := u.serve("serve", "--join", tokens[3], "--listen", ports.For(t), "--log-level", "debug", "--data", "second")
 	via := u.with("RAMIFY_TOKEN="+tokens[2], "RAMIFY_SERVER="+proxy.addr())
 	via.run("put", "jobs", secret, "--topic", secret, "--key", secret, "-p", "card="+secret)
 	via.run("get", "jobs", "-n", "1", "--exec", "exit 65")
@@ -102,7 +100,7 @@ func TestNoTokenAndNoMessageIsLogged(t *testing.T) {
 		u.start("put", "jobs", secret, "--token", forged, "--server", server.addr()).exits(exitRefused)
 		server.awaitText(&server.stderr, "refused a link")
 	}
-	wrongRole := u.start("proxy", "--join", tokens[2], "--listen", "127.0.0.1:0").exits(exitRefused)
+	wrongRole := u.start("proxy", "--join", tokens[2], "--listen", ports.For(t)).exits(exitRefused)
 	request, err := http.NewRequest(http.MethodGet, jsonOf[client.Status](u, "status").Nodes[0].HTTP+"/debug/pprof/?token="+tokens[0], nil)
 	u.check(err)
 	request.Header.Set("Authorization", "Bearer "+forged)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/test/program"
 )
@@ -51,7 +52,7 @@ func newUser(t *testing.T) *user {
 func withNode(t *testing.T, flags ...string) (*user, *process) {
 	t.Parallel()
 	u := newUser(t)
-	return u, u.serve(append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)
+	return u, u.serve(append([]string{"serve", "--listen", ports.For(t)}, flags...)...)
 }
 
 func (u *user) with(env ...string) *user { return &user{u.t, u.home, slices.Concat(u.env, env)} }

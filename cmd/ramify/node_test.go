@@ -7,10 +7,11 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/ports"
 )
 
 func (u *user) join(name string) *process {
-	return u.serve("serve", "--data", name, "--name", name, "--listen", "127.0.0.1:0", "--join", "@"+u.writeFile("node.token", u.run("invite", "node")))
+	return u.serve("serve", "--data", name, "--name", name, "--listen", ports.For(u.t), "--join", "@"+u.writeFile("node.token", u.run("invite", "node")))
 }
 
 func TestALoneNodeIsDrainedOntoAnotherAndRemoved(t *testing.T) {

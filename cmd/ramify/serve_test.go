@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/internal/server"
 )
 
@@ -42,7 +43,7 @@ func TestANodePrintsOneLineAndRestartsFromItsData(t *testing.T) {
 		t.Errorf("the token's file is %v, %v", token, err)
 	}
 	u.run("put", "jobs", "kept")
-	u.start("serve", "--listen", "127.0.0.1:0").exits(exitRefused, "in use")
+	u.start("serve", "--listen", ports.For(t)).exits(exitRefused, "in use")
 
 	u.same(node.signal(syscall.SIGTERM).exits(0).stdout.String(), ready)
 	for line := range strings.Lines(node.stderr.String()) {
@@ -63,7 +64,7 @@ func TestStatusWaitsForAServerThatIsYetToStart(t *testing.T) {
 	u.start("status", "--wait", "50ms").exits(exitUnreachable, "no server has been started here")
 	byDefault := u.start("status", "--wait", "1m")
 	byFile := newUser(t).start("status", "--wait", "1m", "--token", "@"+filepath.Join(state, "ramify/admin.token"))
-	u.serve("serve", "--listen", "127.0.0.1:0")
+	u.serve("serve", "--listen", ports.For(t))
 	u.contains(byDefault.exits(0).stdout.String(), "is healthy")
 	byFile.exits(0)
 }
@@ -86,12 +87,12 @@ func TestAProxyServesClients(t *testing.T) {
 	u.contains(u.run("tree", "jobs"), "└─ edge", "─ get-", "unix")
 	proxy.signal(syscall.SIGTERM).exits(0)
 
-	u.start("proxy", "--join", u.run("invite", "client"), "--listen", "127.0.0.1:0").exits(exitRefused, "client")
+	u.start("proxy", "--join", u.run("invite", "client"), "--listen", ports.For(t)).exits(exitRefused, "client")
 }
 
 func TestAProxyThatIsStillJoiningEndsAtASignal(t *testing.T) {
 	u, _ := withNode(t)
-	proxy := u.start("proxy", "--join", u.run("invite", "proxy"), "--listen", "127.0.0.1:0", "--upstream", "unix://absent.sock")
+	proxy := u.start("proxy", "--join", u.run("invite", "proxy"), "--listen", ports.For(t), "--upstream", "unix://absent.sock")
 	proxy.awaitText(&proxy.stderr, "absent.sock").signal(syscall.SIGTERM).exits(0)
 	u.same(proxy.stdout.String(), "")
 }

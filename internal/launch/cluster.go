@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/ports"
 )
 
 const (
-	anyLoopbackPort = "127.0.0.1:0"
-	healthPatience  = 30 * time.Second
-	healthInterval  = 20 * time.Millisecond
+	healthPatience = 30 * time.Second
+	healthInterval = 20 * time.Millisecond
 )
 
 // Config describes a cluster.
@@ -36,7 +36,7 @@ type Config struct {
 	Place func(name string) Place
 }
 
-// Place is where a process runs. The zero value is a free port on loopback.
+// Place is where a process runs. The zero value is a port on loopback that is reserved until Close.
 type Place struct {
 	Listen string
 	// Wrapper is a command that replaces itself with the one that follows it: "ip", "netns", "exec", "a", for example.
@@ -65,6 +65,7 @@ type Cluster struct {
 	admin  *client.Client
 	// tokenFiles has a path for each role that has been invited.
 	tokenFiles map[string]string
+	reserved   []*ports.Reservation
 }
 
 // Start runs the nodes and waits until the cluster is healthy. After a failure nothing is left running.
@@ -113,7 +114,10 @@ func (c *Cluster) AddNode(ctx context.Context) (*Process, error) {
 }
 
 func (c *Cluster) startNode(ctx context.Context, join ...string) (*Process, error) {
-	p := c.newProcess(fmt.Sprintf("node-%d", len(c.Nodes)+1))
+	p, err := c.newProcess(fmt.Sprintf("node-%d", len(c.Nodes)+1))
+	if err != nil {
+		return nil, err
+	}
 	p.DataDir = filepath.Join(c.config.Dir, p.Name)
 	p.restartArgs = slices.Concat([]string{"serve", "--data", p.DataDir}, c.config.Flags)
 	if err := p.start(ctx, slices.Concat(p.restartArgs, []string{"--name", p.Name, "--listen", p.place.Listen}, join)); err != nil {
@@ -148,7 +152,10 @@ func (c *Cluster) AddProxy(ctx context.Context, config ProxyConfig) (*Process, e
 	if err != nil {
 		return nil, err
 	}
-	p := c.newProcess(cmp.Or(config.Name, fmt.Sprintf("proxy-%d", len(c.Proxies)+1)))
+	p, err := c.newProcess(cmp.Or(config.Name, fmt.Sprintf("proxy-%d", len(c.Proxies)+1)))
+	if err != nil {
+		return nil, err
+	}
 	args := slices.Concat([]string{"proxy", "--join", "@" + tokenFile, "--name", p.Name}, c.config.Flags, config.Flags)
 	if len(config.Upstreams) > 0 {
 		args = append(args, "--upstream", strings.Join(config.Upstreams, ","))
@@ -164,13 +171,20 @@ func (c *Cluster) AddProxy(ctx context.Context, config ProxyConfig) (*Process, e
 	return p, nil
 }
 
-func (c *Cluster) newProcess(name string) *Process {
+func (c *Cluster) newProcess(name string) (*Process, error) {
 	p := &Process{Name: name, LogFile: filepath.Join(c.config.Dir, name+".log"), binary: c.config.Binary}
 	if c.config.Place != nil {
 		p.place = c.config.Place(name)
 	}
-	p.place.Listen = cmp.Or(p.place.Listen, anyLoopbackPort)
-	return p
+	if p.place.Listen == "" {
+		port, err := ports.Reserve()
+		if err != nil {
+			return nil, fmt.Errorf("starting %s: %w", name, err)
+		}
+		c.reserved = append(c.reserved, port)
+		p.place.Listen = port.Addr
+	}
+	return p, nil
 }
 
 // TokenFile returns the path of a file with a token for the role: "client", "admin", "proxy" or "node".
@@ -252,6 +266,9 @@ func (c *Cluster) Close() {
 		killing.Go(p.Kill)
 	}
 	killing.Wait()
+	for _, port := range c.reserved {
+		port.Release()
+	}
 }
 
 // Addrs returns the address of each process.

@@ -88,7 +88,7 @@ func (c *Cluster) logger(name string) *zap.Logger {
 func (c *Cluster) AddNode() *Node {
 	c.T.Helper()
 	host := "node-" + string(rune('1'+len(c.Nodes)))
-	n := &Node{cluster: c, Config: server.NodeConfig{Data: c.T.TempDir(), Config: c.site.configOn(host)}}
+	n := &Node{cluster: c, Config: server.NodeConfig{Data: c.T.TempDir(), Config: c.site.configOn(c.T, host)}}
 	n.Config.Logger = c.logger(host)
 	if len(c.Nodes) > 0 {
 		n.Config.Join = c.Invite("node")
@@ -112,7 +112,7 @@ func (n *Node) Start() {
 // AddProxy starts a proxy under the nodes, or under the given addresses.
 func (c *Cluster) AddProxy(name string, upstream ...string) *Proxy {
 	c.T.Helper()
-	p := &Proxy{cluster: c, Config: server.ProxyConfig{Upstream: upstream, Config: c.site.configOn(name)}}
+	p := &Proxy{cluster: c, Config: server.ProxyConfig{Upstream: upstream, Config: c.site.configOn(c.T, name)}}
 	p.Config.Name, p.Config.Join, p.Config.Logger = name, c.Invite("proxy"), c.logger(name)
 	p.Start()
 	c.T.Cleanup(func() { p.Close() })

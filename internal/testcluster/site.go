@@ -3,8 +3,10 @@ package testcluster
 import (
 	"cmp"
 	"context"
+	"testing"
 
 	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/internal/server"
 )
 
@@ -15,9 +17,9 @@ type Site struct {
 	Network func(host string) server.Network
 }
 
-func (s Site) configOn(host string) server.Config {
+func (s Site) configOn(t testing.TB, host string) server.Config {
 	if s.Network == nil {
-		return server.Config{Listen: "127.0.0.1:0"}
+		return server.Config{Listen: ports.For(t)}
 	}
 	return server.Config{Listen: host + ":0", Network: s.Network(host)}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/ports"
 )
 
 // listenWithUDPBlocked serves TLS, and holds the UDP port without ever answering.
@@ -117,7 +118,7 @@ func TestRaceGivesAHeadStartAndClosesTheLoser(t *testing.T) {
 
 func TestDialSaysWhenNothingListens(t *testing.T) {
 	needsRefusals(t)
-	l := listen(t, "127.0.0.1:0")
+	l := listen(t, ports.For(t))
 	l.Close()
 	for _, addr := range []string{l.Addr(), quicScheme + l.Addr(), tlsScheme + l.Addr(), unixScheme + socketPath(t)} {
 		if _, err := Dial(t.Context(), addr, clientTLS(nil)); !errors.Is(err, errNothingListens) {

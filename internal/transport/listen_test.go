@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ramify-mq/ramify/internal/ports"
 )
 
 func needsRefusals(t *testing.T) {
@@ -71,7 +73,7 @@ func TestFailedHandshakesGiveUpTheirPlaces(t *testing.T) {
 }
 
 func TestListenerCloseTellsQUICPeersAndFreesThePort(t *testing.T) {
-	l := listen(t, "127.0.0.1:0")
+	l := listen(t, ports.For(t))
 	client, _ := connect(t, l, quicScheme+l.Addr(), nil)
 	unaccepted := must(Dial(t.Context(), quicScheme+l.Addr(), clientTLS(nil)))
 	defer unaccepted.Close()
@@ -88,7 +90,7 @@ func TestListenerCloseTellsQUICPeersAndFreesThePort(t *testing.T) {
 
 func TestListenSaysWhenEitherPortIsInUse(t *testing.T) {
 	for _, keepTCP := range []bool{true, false} {
-		tcp, udp, err := bindBoth("127.0.0.1:0")
+		tcp, udp, err := bindBoth(ports.For(t))
 		check(t, err)
 		var held, freed io.Closer = udp, tcp
 		if keepTCP {
@@ -105,7 +107,7 @@ func TestListenSaysWhenEitherPortIsInUse(t *testing.T) {
 
 func TestKilledServerIsGoneAndItsSuccessorResetsTheConnection(t *testing.T) {
 	needsRefusals(t)
-	tcp, udp, err := bindBoth("127.0.0.1:0")
+	tcp, udp, err := bindBoth(ports.For(t))
 	check(t, err)
 	tcp.Close()
 	l := newListener(udp.LocalAddr().String(), roomy)

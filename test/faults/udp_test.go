@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/internal/server"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/internal/transport"
@@ -22,7 +23,7 @@ func (firewalled) Dial(ctx context.Context, addr string, conf *tls.Config) (tran
 	return transport.Dial(ctx, addr, conf)
 }
 
-// firewall has a port of its own. It passes TCP on to its listener, and swallows UDP without an answer.
+// firewall has the server's port. It passes TCP on to its listener, and swallows UDP without an answer.
 type firewall struct {
 	transport.Listener
 	tcp net.Listener
@@ -30,21 +31,22 @@ type firewall struct {
 }
 
 func (firewalled) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
-	listener, err := transport.Listen(hostport, conf, resetKey, server.DefaultMaxHandshakes)
+	listener, err := transport.Listen("127.0.0.1:0", conf, resetKey, server.DefaultMaxHandshakes)
 	if err != nil {
 		return nil, err
 	}
-	for f := (&firewall{Listener: listener}); ; f.tcp.Close() {
-		if f.tcp, err = net.Listen("tcp", hostport); err != nil {
-			listener.Close()
-			return nil, err
-		}
-		// A port that is free for TCP may be taken for UDP.
-		if f.udp, err = net.ListenPacket("udp", f.Addr()); err == nil {
-			go f.passOn()
-			return f, nil
-		}
+	f := &firewall{Listener: listener}
+	if f.tcp, err = net.Listen("tcp", hostport); err != nil {
+		listener.Close()
+		return nil, err
 	}
+	if f.udp, err = net.ListenPacket("udp", hostport); err != nil {
+		f.tcp.Close()
+		listener.Close()
+		return nil, err
+	}
+	go f.passOn()
+	return f, nil
 }
 
 func (f *firewall) Addr() string { return f.tcp.Addr().String() }
@@ -86,7 +88,7 @@ func TestAWholeClusterWorksWhereUDPIsBlocked(t *testing.T) {
 	t.Parallel()
 	c := Start(t, 3, func(config *server.NodeConfig) { config.Network = firewalled{} })
 	proxy := Must(server.StartProxy(c.Ctx, server.ProxyConfig{
-		Config: server.Config{Listen: "127.0.0.1:0", Join: c.Invite("proxy"), Network: firewalled{}}}))(t)
+		Config: server.Config{Listen: ports.For(t), Join: c.Invite("proxy"), Network: firewalled{}}}))(t)
 	t.Cleanup(proxy.Close)
 	at := c.Dial(proxy.Addr())
 	p, s := c.Producer(at, queue), c.Consumer(at, queue, client.ConsumerOptions{})

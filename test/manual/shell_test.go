@@ -6,19 +6,17 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/test/manual/page"
 	"github.com/ramify-mq/ramify/test/program"
 )
@@ -149,32 +147,8 @@ func (s *shell) onFreePorts(text string) string {
 	text = bareServe.ReplaceAllString(text, "ramify serve --listen 127.0.0.1:7420$1")
 	return loopbackAddr.ReplaceAllStringFunc(text, func(written string) string {
 		if s.addrs[written] == "" {
-			s.addrs[written] = freeAddr(s.t)
+			s.addrs[written] = ports.For(s.t)
 		}
 		return s.addrs[written]
 	})
-}
-
-// Ports are below those that the kernel hands out, so none is taken while its server restarts.
-var (
-	firstPort  = 20000 + rand.IntN(10000)
-	portsTried atomic.Int32
-)
-
-func freeAddr(t *testing.T) string {
-	for range 100 {
-		addr := fmt.Sprintf("127.0.0.1:%d", firstPort+int(portsTried.Add(1)))
-		tcp, err := net.Listen("tcp", addr)
-		if err != nil {
-			continue
-		}
-		udp, err := net.ListenPacket("udp", addr)
-		tcp.Close()
-		if err == nil {
-			udp.Close()
-			return addr
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
 }

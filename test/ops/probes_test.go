@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/internal/server"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 )
@@ -38,19 +39,13 @@ func TestReadyMeansAbleToServe(t *testing.T) {
 	await(proxy.Server, http.StatusOK, "ready")
 }
 
-func freeAddr(t *testing.T) string {
-	listener := Must(net.Listen("tcp", anyPort))(t)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 func TestANodeThatWaitsForItsPeersIsAliveAndNotReady(t *testing.T) {
 	t.Parallel()
 	// The other peer is a socket that never answers.
 	silent := Must(net.Listen("tcp", anyPort))(t)
 	defer silent.Close()
-	config := server.NodeConfig{Data: t.TempDir(), Config: server.Config{Listen: freeAddr(t), HTTP: freeAddr(t), Transport: "tls"}}
-	config.Join = Must(server.Init([]string{config.Listen, silent.Addr().String(), freeAddr(t)}))(t)[auth.RoleNode]
+	config := server.NodeConfig{Data: t.TempDir(), Config: server.Config{Listen: ports.For(t), HTTP: ports.For(t), Transport: "tls"}}
+	config.Join = Must(server.Init([]string{config.Listen, silent.Addr().String(), ports.For(t)}))(t)[auth.RoleNode]
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	ended := make(chan error)
 	go func() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/internal/server"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 )
@@ -189,24 +189,11 @@ func TestASurvivorRecoversAlone(t *testing.T) {
 	c.AwaitHealth()
 }
 
-// freeAddrs are on loopback addresses of their own where the system has them, so that no other test takes their ports.
-func freeAddrs(t *testing.T, count int) (addrs []string) {
-	for range count {
-		listener, err := net.Listen("tcp", "127.74.20.1:0")
-		if err != nil {
-			listener = Must(net.Listen("tcp", "127.0.0.1:0"))(t)
-		}
-		defer listener.Close()
-		addrs = append(addrs, listener.Addr().String())
-	}
-	return addrs
-}
-
 func TestPeersFoundAClusterOnlyWhenAllHaveMetAndAWipedOneRejoins(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
-	peers := freeAddrs(t, 3)
+	peers := []string{ports.For(t), ports.For(t), ports.For(t)}
 	tokens := Must(server.Init(peers))(t)
 	data, nodes := []string{t.TempDir(), t.TempDir(), t.TempDir()}, make([]*server.Server, 3)
 	start := func(ctx context.Context, i int) (err error) {
