@@ -15,7 +15,7 @@ type Admin struct{ client *Client }
 func (c *Client) Admin() Admin { return Admin{c} }
 
 // DrainNode starts to move a node's copies to other nodes, and does not wait for them; Status shows how many are left.
-// It also works for a node that is down. It is refused if too few nodes would be left for the copies.
+// It also works for a node that is down. It is refused if too few of the other nodes are up to take the copies.
 func (a Admin) DrainNode(ctx context.Context, name string) error {
 	return command(ctx, a.client, wire.MethodNodeDrain, wire.Named{Name: name})
 }

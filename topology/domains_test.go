@@ -19,7 +19,7 @@ func founded(t *testing.T) (*State, func(Command) Result) {
 		return result
 	}
 	apply(Command{Found: &Found{First: Join{Name: "one", Addr: "one:1"}, Copies: 3, Domains: BuiltInDomains()}})
-	if plan := Plan(s.View); plan != nil {
+	if plan := Plan(s.View, nil); plan != nil {
 		apply(Command{Arrange: plan})
 	}
 	return s, apply

@@ -13,28 +13,23 @@ const (
 	partitionsPerNode = 2
 )
 
-// Plan says where the partitions should be next, or returns nil if they are where they should be.
-// It is a pure function. It moves at most one copy of a partition at a time, unless nodes have gone.
-func Plan(view *wire.View) *Arrange {
+// Plan says where the partitions should be next, or returns nil if they are where they should be. It is a pure function.
+//
+// Only a node that is up is given a copy, a vote or a partition to found. A node that is not up keeps what it has,
+// unless it is drained, or is down and could hold up a partition that is moving.
+func Plan(view *wire.View, liveness Liveness) *Arrange {
 	if len(view.Nodes) == 0 {
 		return nil
 	}
-	p := planner{view: view, active: activeNodes(view), copiesOn: map[wire.NodeID]int{}}
-	p.voters = votersAmong(len(p.active), view)
-	for _, partition := range view.Partitions {
-		p.adopt(partition)
-	}
-	forQueues := max(minPartitions, partitionsPerNode*len(p.active))
-	if len(p.active) < view.Founders {
-		forQueues = 0
-	}
-	for len(p.partitions) <= forQueues {
-		p.partitions = append(p.partitions, wire.Partition{ID: wire.PartitionID(len(p.partitions))})
-	}
+	p := newPlanner(view, liveness)
+	p.addPartitions()
+	p.spreadTopology()
 	for i := range p.partitions {
-		p.fill(&p.partitions[i])
+		p.chooseVoters(&p.partitions[i])
+		p.chooseLearners(&p.partitions[i])
 	}
-	for p.moveOneCopy() {
+	if p.steady {
+		p.spreadCopies()
 	}
 	p.spreadPrimaries()
 	if reflect.DeepEqual(p.partitions, view.Partitions) {
@@ -58,143 +53,212 @@ func votersAmong(nodes int, view *wire.View) int {
 	return 1
 }
 
+// planner holds a plan while it is made. The partitions share their lists with the view, so a list is replaced and never changed.
 type planner struct {
-	active     []wire.Node
 	view       *wire.View
+	liveness   Liveness
 	partitions []wire.Partition
-	voters     int
-	// copiesOn counts the copies of queues' partitions.
-	copiesOn map[wire.NodeID]int
+	// active has the members that are not draining.
+	active map[wire.NodeID]*load
+	// byLoad has those of them that are up, the one with the fewest copies first.
+	byLoad []*load
+	// voters is how many copies of each partition should vote.
+	voters int
+	// steady says that no active node is silent. What is not urgent waits for that, since it might have to be undone.
+	steady bool
 }
 
-// adopt copies a partition, with the copies of former and draining nodes set to leave.
-// A draining node goes on learning the topology, which is how it knows what to do.
-func (p *planner) adopt(old wire.Partition) {
-	next := old
-	next.Voters, next.Learners, next.Leaving = nil, nil, slices.Clone(old.Leaving)
-	keep := func(list *[]wire.CopyID, id wire.CopyID) {
-		switch node, member := p.view.Node(id.Node()); {
-		case node.Draining && old.ID == wire.TopologyPartition:
-			list, next.Demoting = &next.Learners, next.Demoting || slices.Contains(old.Voters, id)
-		case node.Draining || !member:
-			list = &next.Leaving
-		case old.ID != wire.TopologyPartition:
-			p.copiesOn[id.Node()]++
+// load counts a node's copies of queues' partitions, without those that are leaving.
+type load struct {
+	node   wire.NodeID
+	copies int
+}
+
+func newPlanner(view *wire.View, liveness Liveness) *planner {
+	p := &planner{view: view, liveness: liveness, partitions: slices.Clone(view.Partitions), active: map[wire.NodeID]*load{}, steady: true}
+	for _, node := range activeNodes(view) {
+		p.active[node.ID] = &load{node: node.ID}
+		switch liveness[node.ID] {
+		case Up:
+			p.byLoad = append(p.byLoad, p.active[node.ID])
+		case Silent:
+			p.steady = false
 		}
-		*list = append(*list, id)
 	}
-	for _, id := range old.Voters {
-		keep(&next.Voters, id)
+	p.voters = votersAmong(len(p.active), view)
+	for _, partition := range view.Partitions {
+		for _, id := range slices.Concat(partition.Voters, partition.Learners) {
+			if holder := p.active[id.Node()]; holder != nil && partition.ID != wire.TopologyPartition {
+				holder.copies++
+			}
+		}
 	}
-	for _, id := range old.Learners {
-		keep(&next.Learners, id)
+	p.sortByLoad()
+	return p
+}
+
+func (p *planner) sortByLoad() {
+	slices.SortFunc(p.byLoad, func(a, b *load) int { return cmp.Or(a.copies-b.copies, cmp.Compare(a.node, b.node)) })
+}
+
+// count notes that a copy has come to its node, or is to leave it.
+func (p *planner) count(partition wire.PartitionID, id wire.CopyID, change int) {
+	if holder := p.active[id.Node()]; holder != nil && partition != wire.TopologyPartition {
+		holder.copies += change
+		p.sortByLoad()
 	}
-	p.partitions = append(p.partitions, next)
+}
+
+// usable reports whether a copy is on a node that may be given something.
+func (p *planner) usable(id wire.CopyID) bool {
+	return p.active[id.Node()] != nil && p.liveness[id.Node()] == Up
+}
+
+// emptiestWithout lists up to limit usable nodes that have no copy of a partition, those with the fewest copies first.
+func (p *planner) emptiestWithout(partition *wire.Partition, limit int) (nodes []*load) {
+	for _, candidate := range p.byLoad {
+		if len(nodes) >= limit {
+			break
+		}
+		if partition.CopyOn(candidate.node) == 0 {
+			nodes = append(nodes, candidate)
+		}
+	}
+	return nodes
 }
 
 // newCopy takes its serial from the version that the plan will have, which no other plan has.
-func (p *planner) newCopy(partition wire.PartitionID, node wire.NodeID) wire.CopyID {
-	if partition == wire.TopologyPartition {
-		return CopyOn(node)
-	}
-	p.copiesOn[node]++
+func (p *planner) newCopy(node wire.NodeID) wire.CopyID {
 	return wire.NewCopyID(node, uint32(p.view.Version+1))
 }
 
-// byLoad lists the nodes, those with the fewest copies first.
-func (p *planner) byLoad() []wire.Node {
-	return slices.SortedStableFunc(slices.Values(p.active), func(a, b wire.Node) int {
-		return cmp.Compare(p.copiesOn[a.ID], p.copiesOn[b.ID])
-	})
+// addPartitions founds a partition only when all its voters can be on nodes that are up.
+func (p *planner) addPartitions() {
+	if len(p.partitions) == 0 {
+		p.partitions = []wire.Partition{{ID: wire.TopologyPartition}}
+	}
+	if !p.steady || len(p.active) < p.view.Founders || len(p.byLoad) < p.voters {
+		return
+	}
+	for len(p.partitions) <= max(minPartitions, partitionsPerNode*len(p.byLoad)) {
+		p.partitions = append(p.partitions, wire.Partition{ID: wire.PartitionID(len(p.partitions))})
+	}
 }
 
-// fill gives a partition its voters. Every node has the topology, and a second node learns all there is.
-func (p *planner) fill(partition *wire.Partition) {
-	isNew := len(partition.All()) == 0
-	copies, nodes := p.voters, p.byLoad()
-	if partition.ID == wire.TopologyPartition {
-		copies, nodes = len(p.view.Nodes), slices.Concat(nodes, p.view.Nodes)
-	} else if len(p.active) == 2 {
-		copies = 2
-	}
-	for _, node := range nodes {
-		if len(partition.Voters)+len(partition.Learners) < copies && partition.CopyOn(node.ID) == 0 {
-			partition.Learners = append(partition.Learners, p.newCopy(partition.ID, node.ID))
+// spreadTopology has every member learn the topology, also one that is draining or not up: that is how it knows what to do.
+func (p *planner) spreadTopology() {
+	topology := &p.partitions[wire.TopologyPartition]
+	for _, node := range p.view.Nodes {
+		if topology.CopyOn(node.ID) == 0 {
+			topology.Learners = with(topology.Learners, CopyOn(node.ID))
 		}
 	}
-	partition.Learners = slices.DeleteFunc(partition.Learners, func(id wire.CopyID) bool {
-		node, _ := p.view.Node(id.Node())
-		promoted := len(partition.Voters) < p.voters && !node.Draining
-		if promoted {
-			partition.Voters = append(partition.Voters, id)
+}
+
+// chooseVoters replaces the voters that should go, and adds more if the cluster has grown. A voter goes only when
+// another takes its place, and their number grows only to one that is odd.
+func (p *planner) chooseVoters(partition *wire.Partition) {
+	isNew := len(partition.Voters) == 0
+	unwanted := p.unwantedVoters(partition)
+	candidates := p.candidates(partition, p.voters-len(partition.Voters)+len(unwanted))
+	for ; len(unwanted) > 0 && len(candidates) > 0; unwanted, candidates = unwanted[1:], candidates[1:] {
+		p.dismiss(partition, unwanted[0])
+		p.promote(partition, candidates[0])
+	}
+	if len(candidates) > 0 && (len(partition.Voters)+len(candidates))%2 == 0 {
+		candidates = candidates[:len(candidates)-1]
+	}
+	if p.steady || isNew {
+		for _, id := range candidates {
+			p.promote(partition, id)
 		}
-		return promoted
-	})
-	if len(partition.Learners) == 0 {
-		partition.Learners = nil
 	}
 	if isNew && partition.ID != wire.TopologyPartition {
-		partition.Founders = slices.Clone(partition.Voters)
+		partition.Founders = partition.Voters
 	}
 }
 
-// moveOneCopy moves a copy from a fuller node to one that has at least two fewer, and reports whether it could.
-func (p *planner) moveOneCopy() bool {
-	nodes := p.byLoad()
-	for _, to := range nodes {
-		for _, from := range slices.Backward(nodes) {
-			if p.copiesOn[from.ID]-p.copiesOn[to.ID] < 2 {
-				break
-			}
-			if p.move(from.ID, to.ID) {
-				return true
-			}
+// unwantedVoters lists those on former and draining nodes, and then, if the partition is moving, those on nodes that are down.
+// A move ends only when its new voters have caught up, and the view does not say which those are.
+func (p *planner) unwantedVoters(partition *wire.Partition) []wire.CopyID {
+	var departing, down []wire.CopyID
+	for _, id := range partition.Voters {
+		switch {
+		case p.active[id.Node()] == nil:
+			departing = append(departing, id)
+		case p.liveness[id.Node()] == Down && partition.Moving():
+			down = append(down, id)
 		}
 	}
-	return false
+	return append(departing, down...)
 }
 
-func (p *planner) move(from, to wire.NodeID) bool {
-	for i := 1; i < len(p.partitions); i++ {
-		partition := &p.partitions[i]
-		at := slices.Index(partition.Voters, partition.CopyOn(from))
-		if at >= 0 && !partition.Moving() && partition.CopyOn(to) == 0 {
-			partition.Leaving = []wire.CopyID{partition.Voters[at]}
-			partition.Voters[at] = p.newCopy(partition.ID, to)
-			p.copiesOn[from]--
-			return true
+// candidates lists up to limit copies that could vote. Learners and leaving copies come before new ones, since they have data.
+func (p *planner) candidates(partition *wire.Partition, limit int) (ids []wire.CopyID) {
+	for _, id := range slices.Concat(partition.Learners, partition.Leaving) {
+		// A leaving copy that is not its node's present one is damaged.
+		if len(ids) < limit && p.usable(id) && partition.CopyOn(id.Node()) == id {
+			ids = append(ids, id)
 		}
 	}
-	return false
+	for _, holder := range p.emptiestWithout(partition, limit-len(ids)) {
+		ids = append(ids, p.newCopy(holder.node))
+	}
+	return ids
 }
 
-// spreadPrimaries keeps each primary where it is, unless another voter's node has at least two fewer.
-func (p *planner) spreadPrimaries() {
-	primariesOn := map[wire.NodeID]int{}
-	for i := range p.partitions {
-		partition := &p.partitions[i]
-		if !slices.Contains(partition.Voters, partition.CopyOn(partition.Primary)) && len(partition.Voters) > 0 {
-			partition.Primary = partition.Voters[0].Node()
+func (p *planner) promote(partition *wire.Partition, id wire.CopyID) {
+	if !slices.Contains(partition.Learners, id) {
+		p.count(partition.ID, id, 1)
+	}
+	partition.Voters = with(partition.Voters, id)
+	partition.Learners, partition.Leaving = without(partition.Learners, id), without(partition.Leaving, id)
+}
+
+// dismiss sets a copy to leave. A member's copy of the topology only loses its vote.
+func (p *planner) dismiss(partition *wire.Partition, id wire.CopyID) {
+	partition.Voters, partition.Learners = without(partition.Voters, id), without(partition.Learners, id)
+	if partition.ID == wire.TopologyPartition && p.isMember(id.Node()) {
+		partition.Learners, partition.Demoting = with(partition.Learners, id), true
+		return
+	}
+	// In front, it stays its node's present copy even if a damaged one is leaving too.
+	partition.Leaving = slices.Concat([]wire.CopyID{id}, partition.Leaving)
+	p.count(partition.ID, id, -1)
+}
+
+func (p *planner) isMember(node wire.NodeID) bool {
+	_, member := p.view.Node(node)
+	return member
+}
+
+// chooseLearners keeps the topology on every member. A partition for queues has a learner only beside a lone voter.
+func (p *planner) chooseLearners(partition *wire.Partition) {
+	for _, id := range partition.Learners {
+		wanted := p.active[id.Node()] != nil && len(partition.Voters) == 1
+		if partition.ID == wire.TopologyPartition {
+			wanted = p.isMember(id.Node())
 		}
-		if i > 0 {
-			primariesOn[partition.Primary]++
+		if !wanted {
+			p.dismiss(partition, id)
 		}
 	}
-	for moved := true; moved; {
-		moved = false
-		for i := len(p.partitions) - 1; i > 0; i-- {
-			partition := &p.partitions[i]
-			if len(partition.Voters) == 0 {
-				continue
-			}
-			idlest := slices.MinFunc(partition.Voters, func(a, b wire.CopyID) int {
-				return cmp.Compare(primariesOn[a.Node()], primariesOn[b.Node()])
-			}).Node()
-			if primariesOn[partition.Primary]-primariesOn[idlest] >= 2 {
-				primariesOn[partition.Primary]--
-				primariesOn[idlest]++
-				partition.Primary, moved = idlest, true
-			}
+	if partition.ID != wire.TopologyPartition && len(partition.Voters) == 1 && len(partition.Learners) == 0 {
+		for _, holder := range p.emptiestWithout(partition, 1) {
+			partition.Learners = []wire.CopyID{p.newCopy(holder.node)}
+			p.count(partition.ID, partition.Learners[0], 1)
 		}
 	}
+}
+
+// with and without return a new list, which is nil if it is empty.
+func with(list []wire.CopyID, id wire.CopyID) []wire.CopyID { return append(slices.Clip(list), id) }
+
+func without(list []wire.CopyID, id wire.CopyID) (rest []wire.CopyID) {
+	for _, other := range list {
+		if other != id {
+			rest = append(rest, other)
+		}
+	}
+	return rest
 }

@@ -26,7 +26,7 @@ func newcomer(addr, key int) *Join {
 // settle plays the leaders, which put each partition where the plan wants it.
 func settle(t *testing.T, s *State, seen map[string]bool) {
 	for round := 0; ; round++ {
-		next := Plan(s.View)
+		next := Plan(s.View, nil)
 		moving := slices.IndexFunc(s.View.Partitions, func(p wire.Partition) bool { return p.Moving() })
 		switch {
 		case round > 2000:
@@ -117,6 +117,70 @@ func TestAnySequenceOfChangesComesToRestEvenlySpread(t *testing.T) {
 		}
 		if restored, err := Restore(s.Checkpoint()); err != nil || !reflect.DeepEqual(restored, s) {
 			t.Fatalf("seed %d: a checkpoint does not restore its state: %v", seed, err)
+		}
+	}
+}
+
+// TestOnlyANodeThatIsUpIsGivenAnything plans while nodes come and go, and leaders finish only some of their moves.
+func TestOnlyANodeThatIsUpIsGivenAnything(t *testing.T) {
+	for seed := range uint64(100) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		s, _ := Restore(nil)
+		apply(t, s, Command{Found: &Found{First: *newcomer(0, 0), Copies: 3 + 2*rng.IntN(2)}})
+		seen, liveness := map[string]bool{}, Liveness{}
+		settle(t, s, seen)
+		for step := 1; step < 40; step++ {
+			node := s.View.Nodes[rng.IntN(len(s.View.Nodes))]
+			switch rng.IntN(6) {
+			case 0:
+				apply(t, s, Command{DrainNode: node.Name})
+			case 1:
+				apply(t, s, Command{Join: &Join{Addr: node.Addr, Key: fmt.Append(nil, step)}})
+			case 2:
+				joined := apply(t, s, Command{Join: newcomer(step, step)})
+				liveness[joined.Node.ID] = Presence(rng.IntN(3))
+			default:
+				liveness[node.ID] = Presence(rng.IntN(3))
+			}
+			for round := 0; Plan(s.View, liveness) != nil; round++ {
+				if round > 10 {
+					t.Fatalf("seed %d: the plan never comes to rest", seed)
+				}
+				before := s.View
+				apply(t, s, Command{Arrange: Plan(s.View, liveness)})
+				checkNewCopies(t, before, s.View, seen)
+				checkGifts(t, before, s.View, liveness)
+			}
+			for _, p := range s.View.Partitions {
+				if rng.IntN(2) == 0 {
+					apply(t, s, Command{Placed: &p})
+				}
+			}
+		}
+		settle(t, s, seen)
+		checkAtRest(t, s.View)
+		for _, node := range s.View.Nodes {
+			for _, absence := range []Presence{Silent, Down} {
+				if plan := Plan(s.View, Liveness{node.ID: absence}); plan != nil {
+					t.Fatalf("seed %d: a cluster at rest moves because node %d has stopped: %+v", seed, node.ID, plan)
+				}
+			}
+		}
+	}
+}
+
+func checkGifts(t *testing.T, before, after *wire.View, liveness Liveness) {
+	for _, p := range after.Partitions {
+		old, _ := before.Partition(p.ID)
+		if len(p.Voters) < len(old.Voters) || len(p.Voters)%2 == 0 {
+			t.Fatalf("the voters went from %v to %v", old.Voters, p.Voters)
+		}
+		for _, id := range p.All() {
+			newVote := slices.Contains(p.Voters, id) && !slices.Contains(old.Voters, id)
+			newCopy := !slices.Contains(old.All(), id) && p.ID != wire.TopologyPartition
+			if (newVote || newCopy) && liveness[id.Node()] != Up {
+				t.Fatalf("node %d is not up, and partition %d went from %+v to %+v", id.Node(), p.ID, old, p)
+			}
 		}
 	}
 }

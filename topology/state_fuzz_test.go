@@ -21,7 +21,7 @@ func busyLog() (entries, checkpoints [][]byte) {
 	token := &TokenChange{Token: wire.TokenRecord{ID: "t", Expires: time.Unix(2000, 0).UTC()}, Now: time.Unix(1000, 0).UTC()}
 	do(Command{Found: &Found{First: Join{Addr: "a:1", Key: []byte{1}}, Copies: 3, Domains: []wire.Domain{{Name: "a", Mode: wire.Priority}}}},
 		Command{Join: &Join{Addr: "b:1", Key: []byte{2}}}, Command{Move: &Move{Node: 2, Addr: "c:1"}})
-	do(Command{Arrange: Plan(s.View)})
+	do(Command{Arrange: Plan(s.View, nil)})
 	do(Command{Placed: &s.View.Partitions[1]}, Command{OpenQueue: "a/q"}, Command{OpenQueue: "a/r"}, Command{RecordToken: token},
 		Command{Renew: &Renew{1, s.View.Partitions[1].Learners[0]}}, Command{PutDomain: &wire.Domain{Name: "b", Apps: []string{"x"}}},
 		Command{RemoveQueue: &Listed{ID: 1, Name: "a/q"}}, Command{RevokeToken: token}, Command{DrainNode: "node-2"}, Command{RemoveNode: "node-2"},
@@ -83,6 +83,6 @@ func goOn(t *testing.T, s *State, log [][]byte) {
 	for _, entry := range log {
 		_, _ = s.Apply(entry)
 	}
-	Plan(s.View)
+	Plan(s.View, nil)
 	s.Recover(time.Unix(3000, 0), wire.Node{ID: FirstNode}, nil, nil, func(wire.QueueID) bool { return false })
 }

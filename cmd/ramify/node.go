@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -56,15 +56,23 @@ func newNodeDrainCommand() *cobra.Command {
 		Use:   "drain NAME",
 		Short: "Move a node's copies to the other nodes",
 		Long: `Move a node's copies and primaries to the other nodes, while the cluster runs, and wait until it has none.
-The node may be up or down. If this command is interrupted the move goes on, and it is safe to repeat.`,
-		Example: "  ramify node drain node-2\n  ramify node rm node-2",
+The node may be up or down. The drain is refused if too few of the others are up to take its copies.
+With --timeout the command waits no longer than that. If it ends early the move goes on, and it is safe to repeat.`,
+		Example: "  ramify node drain node-2\n  ramify node drain node-2 --timeout 10m\n  ramify node rm node-2",
 		Args:    arguments("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			err := flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error { return admin.DrainNode(ctx, args[0]) })
+			ctx := cmd.Context()
+			// The default is for reaching the cluster, and would be too short for moving much data.
+			if cmd.Flags().Changed("timeout") {
+				var cancel context.CancelFunc
+				ctx, cancel = flags.patience(ctx)
+				defer cancel()
+			}
+			err := flags.change(ctx, func(ctx context.Context, admin client.Admin) error { return admin.DrainNode(ctx, args[0]) })
 			if err != nil {
 				return err
 			}
-			return awaitDrained(cmd.Context(), &flags, args[0])
+			return awaitDrained(ctx, &flags, args[0])
 		},
 	}
 	flags.addFlags(cmd)
@@ -72,27 +80,45 @@ The node may be up or down. If this command is interrupted the move goes on, and
 }
 
 func awaitDrained(ctx context.Context, flags *adminFlags, name string) error {
-	for told := -1; ; {
-		left := 0
-		err := flags.call(ctx, func(ctx context.Context, admin client.Admin) error {
-			status, err := admin.Status(ctx)
-			if at := slices.IndexFunc(status.Nodes, func(n client.NodeStatus) bool { return n.Name == name }); at >= 0 {
-				left = status.Nodes[at].Copies
-			}
+	for told := ""; ; {
+		var status client.Status
+		err := flags.call(ctx, func(ctx context.Context, admin client.Admin) (err error) {
+			status, err = admin.Status(ctx)
 			return err
 		})
-		switch {
-		case err != nil:
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("node %s was not drained within --timeout", name)
+		}
+		if err != nil {
 			return fmt.Errorf("%w\nThe drain goes on; see `ramify node ls`", err)
-		case left == 0:
+		}
+		progress := drainProgress(status, name)
+		if progress == "" {
 			fmt.Fprintf(os.Stderr, "node %s is drained\n", name)
 			return nil
-		case left != told:
-			told = left
-			fmt.Fprintf(os.Stderr, "copies left on %s: %d\n", name, left)
+		}
+		if progress != told {
+			told = progress
+			fmt.Fprintln(os.Stderr, progress)
 		}
 		pause(ctx, statusPollInterval)
 	}
+}
+
+// drainProgress counts a node's copies and names the other nodes that are down. It is empty once the node has no copies.
+func drainProgress(status client.Status, name string) string {
+	left, down := 0, ""
+	for _, node := range status.Nodes {
+		if node.Name == name {
+			left = node.Copies
+		} else if !node.Up {
+			down += fmt.Sprintf("; node %s cannot be reached", node.Name)
+		}
+	}
+	if left == 0 {
+		return ""
+	}
+	return fmt.Sprintf("copies left on %s: %d%s", name, left, down)
 }
 
 func newNodeRemoveCommand() *cobra.Command {

@@ -33,6 +33,26 @@ func TestALoneNodeIsDrainedOntoAnotherAndRemoved(t *testing.T) {
 	u.same(u.run("get", "jobs", "-n", "1"), "kept\n")
 }
 
+func TestADrainThatCannotEndKeepsToItsTimeout(t *testing.T) {
+	u, _ := withNode(t)
+	u.join("second")
+	u.join("third")
+	fourth := u.join("fourth")
+	u.run("status", "--wait", "1m")
+	// The drain is accepted in the seconds before the silence is noticed.
+	fourth.freeze()
+	patient := u.start("node", "drain", "third")
+	u.await("the drain has begun", func() bool { return patient.hasEnded() || jsonOf[[]client.NodeStatus](u, "node", "ls")[2].Draining })
+	fourth.kill()
+	if patient.hasEnded() {
+		patient.exits(exitRefused, "fourth cannot be reached")
+		t.Skip("this machine was too slow to begin the drain in time")
+	}
+	patient.awaitText(&patient.stderr, "; node fourth cannot be reached")
+	u.start("node", "drain", "third", "--timeout", "2s").exits(exitRefused, "not drained within --timeout", "goes on")
+	patient.kill()
+}
+
 func TestRecoverNamesWhatMayBeLost(t *testing.T) {
 	u, first := withNode(t)
 	second, third := u.join("second"), u.join("third")

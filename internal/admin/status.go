@@ -43,7 +43,8 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 	asking.Wait()
 
 	status := client.Status{Level: view.Level.Number(), Topology: groups[0], Partitions: groups[1:]}
-	status.Healthy = len(groups) > 1 && topology.Plan(view) == nil && !slices.ContainsFunc(groups, func(p client.PartitionStatus) bool { return !p.Healthy })
+	// The plan is the one for nodes that are all up, so what waits for a node counts as yet to be done.
+	status.Healthy = len(groups) > 1 && topology.Plan(view, nil) == nil && !slices.ContainsFunc(groups, func(p client.PartitionStatus) bool { return !p.Healthy })
 	for _, node := range view.Nodes {
 		n := client.NodeStatus{Name: node.Name, Addr: node.Addr, Draining: node.Draining, Up: node.ID == d.Self.ID || d.Host.Node(node.ID) != nil}
 		// A node that has just started knows its own before the topology does.

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"maps"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -19,8 +20,10 @@ type Topology struct {
 	leading bool
 	// waiting has the callback of each proposal that is not yet applied, in order.
 	waiting []func(topology.Result)
-	// planned is the view that the last plan was made from.
-	planned *wire.View
+	// planned and plannedFor are what the last plan was made from.
+	planned    *wire.View
+	plannedFor topology.Liveness
+	silences   silences
 	// raising is set while a rise of the level is on its way.
 	raising bool
 }
@@ -31,7 +34,7 @@ var ErrNotPrimary = wire.Errorf(wire.CodeUnavailable, "no primary was found; a m
 // NewTopology makes a loop that knows nothing until it is opened. Publish is called in the loop with each new view.
 func NewTopology(config Config, founding *topology.Found, publish func(*wire.View)) *Topology {
 	empty, _ := topology.Restore(nil)
-	return &Topology{group: group{Config: config}, state: empty, founding: founding, publish: publish}
+	return &Topology{group: group{Config: config}, state: empty, founding: founding, publish: publish, silences: silences{}}
 }
 
 // Open opens a copy, in the place of any that is open.
@@ -55,14 +58,62 @@ func (t *Topology) Propose(command topology.Command, done func(topology.Result))
 		done(topology.Result{Error: ErrNotPrimary})
 		return
 	}
+	if command.DrainNode != "" {
+		if refusal := topology.CheckDrain(t.state.CurrentView(), command.DrainNode, t.liveness()); refusal != nil {
+			t.refuse(refusal, done)
+			return
+		}
+	}
 	t.member.Propose(command.Encode())
 	t.waiting = append(t.waiting, done)
 }
 
-// Tick also raises the cluster's level, once every member has shown a higher one.
+// refuse first makes sure that this node still leads, since to one that is cut off all the others seem down.
+func (t *Topology) refuse(refusal *wire.Error, done func(topology.Result)) {
+	t.member.WhenStillLeading(func(leading bool) {
+		if !leading {
+			refusal = ErrNotPrimary
+		}
+		done(topology.Result{Error: refusal})
+	})
+}
+
+// Tick also notes which nodes are up.
 func (t *Topology) Tick() {
 	t.group.Tick()
-	if !t.leading || t.raising {
+	t.silences.tick(t.state.CurrentView(), t.linkedTo, t.takingPart())
+	if !t.leading {
+		return
+	}
+	if !maps.Equal(t.liveness(), t.plannedFor) {
+		t.planned = nil
+	}
+	t.raiseLevel()
+}
+
+func (t *Topology) linkedTo(node wire.NodeID) bool {
+	return node == t.Self || t.Surroundings.Node(node) != nil
+}
+
+// takingPart tells the nodes whose copies answer, which one with a hung disk does not. Only the leader can know.
+func (t *Topology) takingPart() func(wire.NodeID) bool {
+	if !t.leading {
+		return func(wire.NodeID) bool { return true }
+	}
+	present := map[wire.NodeID]bool{}
+	for _, c := range t.member.Copies() {
+		present[c.ID.Node()] = present[c.ID.Node()] || c.Present
+	}
+	return func(node wire.NodeID) bool { return present[node] }
+}
+
+func (t *Topology) liveness() topology.Liveness {
+	return t.silences.liveness(t.state.CurrentView(), t.linkedTo)
+}
+
+// raiseLevel raises the cluster's level, once every member has shown a higher one.
+func (t *Topology) raiseLevel() {
+	if t.raising {
 		return
 	}
 	if raise := topology.PlanRaise(t.state.CurrentView(), t.Surroundings.LevelOf); raise != nil {
@@ -87,10 +138,10 @@ func (t *Topology) Flush() time.Time {
 		t.member.Flush()
 	}
 	if t.leading && view != t.planned {
-		t.planned = view
+		t.planned, t.plannedFor = view, t.liveness()
 		if view.Version == 0 {
 			t.Propose(topology.Command{Found: t.founding}, func(topology.Result) {})
-		} else if next := topology.Plan(view); next != nil {
+		} else if next := topology.Plan(view, t.plannedFor); next != nil {
 			t.Propose(topology.Command{Arrange: next}, func(topology.Result) {})
 		}
 		t.member.Flush()

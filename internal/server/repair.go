@@ -54,8 +54,11 @@ func (s *Server) replace(partition wire.PartitionID, damaged wire.CopyID) error 
 		}
 	}
 	renewed, err := s.insist(topology.Command{Renew: &topology.Renew{Partition: partition, Damaged: damaged}})
-	if err != nil || !isTopology {
+	if err != nil {
 		return err
+	}
+	if !isTopology {
+		return s.keepReplaced(topology.Renew{Partition: partition, Damaged: damaged})
 	}
 	if renewed.Copy == 0 || renewed.Copy == damaged {
 		return errFormerMember(s.self.Name)
@@ -65,6 +68,27 @@ func (s *Server) replace(partition wire.PartitionID, damaged wire.CopyID) error 
 	}
 	stopping := s.topology.call(func(t *loop.Topology) { err = t.Open(renewed.Copy) })
 	return errors.Join(err, stopping)
+}
+
+// keepReplaced watches a damaged copy until the view has let it go. One that was already leaving was not replaced,
+// and is wanted again if the node that it was moving to goes down.
+func (s *Server) keepReplaced(renew topology.Renew) error {
+	for {
+		want, _ := s.view.Load().Partition(renew.Partition)
+		if !slices.Contains(want.All(), renew.Damaged) {
+			return nil
+		}
+		if !slices.Contains(want.Leaving, renew.Damaged) {
+			if _, err := s.insist(topology.Command{Renew: &renew}); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-s.life.Done():
+			return nil
+		}
+	}
 }
 
 // insist proposes a command until the topology has applied or refused it.

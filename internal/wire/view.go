@@ -87,9 +87,11 @@ func (p *Partition) Moving() bool { return len(p.Leaving)+len(p.Founders) > 0 ||
 
 // CopyOn returns the copy on a node, or 0.
 func (p *Partition) CopyOn(node NodeID) CopyID {
-	for _, id := range p.All() {
-		if id.Node() == node {
-			return id
+	for _, list := range [...][]CopyID{p.Voters, p.Learners, p.Leaving} {
+		for _, id := range list {
+			if id.Node() == node {
+				return id
+			}
 		}
 	}
 	return 0
