@@ -8,14 +8,16 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// A page has the runs of so many offsets, which bounds what one change moves and what it has encoded anew.
+// A page has the runs of so many offsets, which bounds what one change moves or copies.
 const pageOffsets = 1 << 10
 
-// Map gives each offset a value, which for most is the zero value. Neighbours with equal values cost one entry,
-// and encoding it again costs only the pages that have changed. The zero Map is ready. It must not be copied.
+// Map gives each offset a value, which for most is the zero value. Neighbours with equal values cost one entry.
+// The zero Map is ready. Only Freeze may copy it.
 type Map[V comparable] struct {
 	// pages ascend, and none is empty.
 	pages []*page[V]
+	// freezes counts the calls of Freeze. A page from before the last is copied before it is changed.
+	freezes int
 }
 
 // Run is consecutive offsets that have one value.
@@ -28,8 +30,14 @@ type page[V comparable] struct {
 	first uint64
 	// runs ascend, do not overlap, and have no zero value. Two that touch have different values.
 	runs []Run[V]
-	// encoded is nil after a change.
-	encoded []byte
+	// freezes is the map's count when the page was made.
+	freezes int
+}
+
+// Freeze returns a copy that is only for reading, which another goroutine may do while the map changes.
+func (m *Map[V]) Freeze() Map[V] {
+	m.freezes++
+	return Map[V]{pages: slices.Clone(m.pages)}
 }
 
 // Empty reports whether every offset has the zero value.
@@ -84,9 +92,13 @@ func (m *Map[V]) Set(r wire.Range, value V) {
 			}
 			r.First = max(r.First, m.pages[i].first)
 		} else if i == len(m.pages) || m.pages[i].first > r.First {
-			m.pages = slices.Insert(m.pages, i, &page[V]{first: r.First - r.First%pageOffsets})
+			m.pages = slices.Insert(m.pages, i, &page[V]{first: r.First - r.First%pageOffsets, freezes: m.freezes})
 		}
 		p := m.pages[i]
+		if p.freezes != m.freezes {
+			p = &page[V]{first: p.first, runs: slices.Clone(p.runs), freezes: m.freezes}
+			m.pages[i] = p
+		}
 		part := wire.Range{First: r.First, End: min(r.End, p.first+pageOffsets)}
 		if p.set(Run[V]{part, value}); len(p.runs) == 0 {
 			m.pages = slices.Delete(m.pages, i, i+1)
@@ -121,9 +133,7 @@ func (p *page[V]) set(set Run[V]) {
 	if add(set); first < end {
 		add(Run[V]{wire.Range{First: set.End, End: p.runs[end-1].End}, p.runs[end-1].Value})
 	}
-	if !slices.Equal(p.runs[first:end], replacing) {
-		p.runs, p.encoded = slices.Replace(p.runs, first, end, replacing...), nil
-	}
+	p.runs = slices.Replace(p.runs, first, end, replacing...)
 }
 
 // Encode writes the map. Each value is given with the one before it in its page, so that it can be written as a step.
@@ -132,19 +142,16 @@ func (p *page[V]) set(set Run[V]) {
 //	page: | first offset | count | { distance from the run before | length | value } |
 func (m *Map[V]) Encode(e *wire.Encoder, value func(e *wire.Encoder, before, v V)) {
 	wire.EncodeList(e, m.pages, func(p *page[V]) {
-		if p.encoded == nil {
-			var own wire.Encoder
-			own.Uint(p.first)
-			before := Run[V]{Range: wire.Range{End: p.first}}
-			wire.EncodeList(&own, p.runs, func(run Run[V]) {
-				own.Uint(run.First - before.End)
-				own.Count(run.Len())
-				value(&own, before.Value, run.Value)
-				before = run
-			})
-			p.encoded = own.Bytes()
-		}
-		e.Sized(p.encoded)
+		var own wire.Encoder
+		own.Uint(p.first)
+		before := Run[V]{Range: wire.Range{End: p.first}}
+		wire.EncodeList(&own, p.runs, func(run Run[V]) {
+			own.Uint(run.First - before.End)
+			own.Count(run.Len())
+			value(&own, before.Value, run.Value)
+			before = run
+		})
+		e.Sized(own.Bytes())
 	})
 }
 
@@ -154,7 +161,7 @@ func (m *Map[V]) Decode(d *wire.Decoder, value func(d *wire.Decoder, before V) V
 	var end uint64
 	m.pages = wire.DecodeList(d, func() *page[V] {
 		own := wire.NewDecoder(d.Sized())
-		p := &page[V]{first: own.Uint()}
+		p := &page[V]{first: own.Uint(), freezes: m.freezes}
 		run := Run[V]{Range: wire.Range{End: p.first}}
 		p.runs = wire.DecodeList(own, func() Run[V] {
 			run.First = run.End + uint64(own.UpTo(pageOffsets))

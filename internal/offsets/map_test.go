@@ -50,3 +50,14 @@ func TestAMapAgreesWithAnArrayAndEqualMapsEncodeAlike(t *testing.T) {
 		t.Error("a cleared map keeps pages")
 	}
 }
+
+func TestAFrozenMapKeepsItsValues(t *testing.T) {
+	var m Map[int]
+	m.Set(wire.Range{First: 10, End: 3000}, 1)
+	frozen := m.Freeze()
+	m.Set(wire.Range{First: 20, End: 30}, 2)
+	m.Set(wire.Range{First: 1000, End: 2500}, 0)
+	if frozen.At(25) != 1 || frozen.At(2000) != 1 || m.At(25) != 2 || m.At(2000) != 0 {
+		t.Fatalf("the copy has %d and %d, and the map %d and %d", frozen.At(25), frozen.At(2000), m.At(25), m.At(2000))
+	}
+}

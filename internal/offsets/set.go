@@ -25,13 +25,32 @@ func From(first uint64) wire.Range { return wire.Range{First: first, End: math.M
 const shortRange = 32
 
 // The end of a run that has grown so long is searched for.
-const longRun = 2048
+const longRun = 256
 
-// Set is a set of offsets. The zero value is empty. It must not be copied.
-type Set struct{ bits roaring64.Bitmap }
+// A bitmap keeps so many consecutive offsets together, in whichever of its forms they were added.
+const containerOffsets = 1 << 16
+
+// Set is a set of offsets. The zero value is empty. Only CopyFrom may copy it.
+type Set struct {
+	bits roaring64.Bitmap
+	// shared says that another set may be reading the bitmap's memory.
+	shared bool
+}
+
+// own must come before any change in place.
+func (s *Set) own() {
+	if s.shared {
+		s.bits, s.shared = *s.bits.Clone(), false
+		s.bits.RunOptimize()
+	}
+}
 
 // Add puts offsets in.
 func (s *Set) Add(offsets wire.Ranges) {
+	if len(offsets) == 0 {
+		return
+	}
+	s.own()
 	for _, r := range offsets {
 		if r.Len() > shortRange {
 			s.bits.AddRange(r.First, r.End)
@@ -41,13 +60,18 @@ func (s *Set) Add(offsets wire.Ranges) {
 			s.bits.Add(offset)
 		}
 	}
+	// A container that was filled little by little takes 8 KiB until it is made a run.
+	if last := offsets[len(offsets)-1]; last.First/containerOffsets != last.End/containerOffsets {
+		s.bits.RunOptimize()
+	}
 }
 
 // Remove takes offsets out, if they are in.
 func (s *Set) Remove(offsets wire.Ranges) {
-	if s.Empty() {
+	if len(offsets) == 0 || s.Empty() {
 		return
 	}
+	s.own()
 	for _, r := range offsets {
 		if r.Len() > shortRange {
 			s.bits.RemoveRange(r.First, r.End)
@@ -67,18 +91,22 @@ func (s *Set) Take(offsets wire.Ranges) wire.Ranges {
 }
 
 // Clear empties the set.
-func (s *Set) Clear() { s.bits = roaring64.Bitmap{} }
+func (s *Set) Clear() { *s = Set{} }
 
-// CopyFrom makes the set equal to another.
-func (s *Set) CopyFrom(other *Set) { s.bits = *other.bits.Clone() }
+// CopyFrom makes the set equal to another. The two share their memory until one changes, and may then go to different goroutines.
+func (s *Set) CopyFrom(other *Set) {
+	other.shared = true
+	*s = *other
+}
 
 // AddAll puts in every offset of another set.
 // The union in place is not used, since it adds runs one offset at a time.
-func (s *Set) AddAll(other *Set) { s.bits = *roaring64.Or(&s.bits, &other.bits) }
+func (s *Set) AddAll(other *Set) { *s = Set{bits: *roaring64.Or(&s.bits, &other.bits)} }
 
 // TakeAll removes every offset that another set has, and counts those.
 func (s *Set) TakeAll(other *Set) int {
 	before := s.Len()
+	s.own()
 	s.bits.AndNot(&other.bits)
 	return before - s.Len()
 }
@@ -124,6 +152,19 @@ func (s *Set) First(limit int, within wire.Range) wire.Ranges {
 	return s.collect(nil, s.bits.Iterator(), limit, within)
 }
 
+// Next returns the lowest offset at or after one, if there is any.
+func (s *Set) Next(from uint64) (offset uint64, found bool) {
+	if s.Empty() || s.Max() < from {
+		return 0, false
+	}
+	if first := s.Min(); first >= from {
+		return first, true
+	}
+	it := s.bits.Iterator()
+	it.AdvanceIfNeeded(from)
+	return it.PeekNext(), true
+}
+
 // collect walks a short run, and leaps to the end of a long one.
 func (s *Set) collect(found wire.Ranges, it roaring64.IntPeekable64, limit int, within wire.Range) wire.Ranges {
 	for it.AdvanceIfNeeded(within.First); limit > 0 && it.HasNext() && it.PeekNext() < within.End; {
@@ -141,7 +182,11 @@ func (s *Set) collect(found wire.Ranges, it roaring64.IntPeekable64, limit int, 
 func (s *Set) runFrom(first, limit uint64) uint64 {
 	before := s.bits.Rank(first - 1)
 	limit = min(limit, s.bits.GetCardinality()-before)
-	return uint64(sort.Search(int(limit), func(i int) bool { return s.bits.Rank(first+uint64(i))-before != uint64(i)+1 }))
+	brokenBy := func(i int) bool { return s.bits.Rank(first+uint64(i))-before != uint64(i)+1 }
+	if limit == 0 || !brokenBy(int(limit-1)) {
+		return limit
+	}
+	return uint64(sort.Search(int(limit), brokenBy))
 }
 
 // All returns every offset.
@@ -153,6 +198,7 @@ func (s *Set) Encode(e *wire.Encoder) {
 		e.Sized(nil)
 		return
 	}
+	s.own()
 	s.bits.RunOptimize()
 	encoded, err := s.bits.ToPortableBytes()
 	if err != nil {

@@ -51,3 +51,36 @@ func TestASetAgreesWithRanges(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyOfASetKeepsItsOffsetsWhicheverChanges(t *testing.T) {
+	some := wire.Ranges{{First: 3, End: 5}, {First: 100, End: 200_000}}
+	var other Set
+	other.Add(wire.RangesOf(4, 7))
+	for name, change := range map[string]func(*Set){
+		"Add":     func(s *Set) { s.Add(wire.RangesOf(6)) },
+		"Remove":  func(s *Set) { s.Remove(wire.RangesOf(150)) },
+		"AddAll":  func(s *Set) { s.AddAll(&other) },
+		"TakeAll": func(s *Set) { s.TakeAll(&other) },
+		"Clear":   (*Set).Clear,
+	} {
+		var original, first, second Set
+		original.Add(some)
+		first.CopyFrom(&original)
+		second.CopyFrom(&original)
+		change(&original)
+		change(&first)
+		if !slices.Equal(second.All(), some) || slices.Equal(first.All(), some) || !slices.Equal(first.All(), original.All()) {
+			t.Errorf("%s left %v, %v and %v", name, original.All(), first.All(), second.All())
+		}
+	}
+}
+
+func TestASetThatIsFilledOneOffsetAtATimeStaysSmall(t *testing.T) {
+	var s Set
+	for offset := range uint64(10 * containerOffsets) {
+		s.Add(wire.RangesOf(offset))
+	}
+	if size := s.bits.GetSizeInBytes(); size > 1000 {
+		t.Fatalf("it takes %d bytes", size)
+	}
+}

@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"encoding/json"
+	"io"
 )
 
 // Payloads of this size and more are queued by reference: many links then share one copy.
@@ -90,6 +91,17 @@ func (e *Encoder) Bytes() []byte {
 		all = append(all, piece...)
 	}
 	return all
+}
+
+// Drain writes the output, and empties e.
+func (e *Encoder) Drain(w io.Writer) error {
+	defer e.Reset()
+	for piece := range e.Pieces {
+		if _, err := w.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Reset empties e, and keeps its memory unless a burst has made it large.
