@@ -33,19 +33,6 @@ type Command struct {
 	RevokeToken  *TokenChange    `json:"revoke_token,omitempty"`
 }
 
-// Found starts a cluster with its first node.
-type Found struct {
-	First  Join `json:"first"`
-	Copies int  `json:"copies"`
-	// Level is the first node's, and so the cluster's.
-	Level wire.Level `json:"level,omitempty"`
-	// Founders is the number of nodes, this one included, to wait for.
-	Founders int           `json:"founders,omitempty"`
-	Domains  []wire.Domain `json:"domains"`
-	// Tokens is those that were made before the cluster.
-	Tokens []wire.TokenRecord `json:"tokens,omitempty"`
-}
-
 // Arrange puts the result of Plan in place, unless the view has changed since.
 type Arrange struct {
 	From       uint64           `json:"from"`
@@ -142,17 +129,6 @@ func (s *State) apply(c *Command) (result Result) {
 }
 
 var errStarting = wire.Errorf(wire.CodeUnavailable, "the cluster is starting, or waits for all its founders to join")
-
-func (s *State) found(f *Found) {
-	if s.View.Version == 0 {
-		s.change(func(v *wire.View) { v.Copies, v.Founders, v.Domains = f.Copies, f.Founders, f.Domains })
-		_, _ = s.join(&f.First) // Nothing stands in the first node's way.
-		s.View.Level = f.Level  // This view is not published yet.
-		for _, token := range f.Tokens {
-			s.Tokens[token.ID] = token
-		}
-	}
-}
 
 // placed takes a leader's word that its group has exactly these members.
 func (s *State) placed(reported *wire.Partition) {

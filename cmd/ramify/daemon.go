@@ -30,7 +30,7 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	cmd.PreRunE, cmd.Long = readVariables, cmd.Long+variablesHelp
 	flags := cmd.Flags()
 	flags.StringVar(&d.join, "join", "", "join the cluster that made this `TOKEN`, or @FILE")
-	flags.StringSliceVar(&d.config.JoinAt, "server", nil, "with --join: ask the nodes at `ADDR,...` before those that the token names")
+	flags.StringSliceVar(&d.config.JoinAt, "server", nil, "look for the cluster's nodes at `ADDR,...` too: to join, or after they have moved")
 	flags.StringVar(&d.config.Listen, "listen", "", "listen on `HOST:PORT`, UDP and TCP; port 0 is any free one (default "+server.DefaultListen+")")
 	flags.StringVar(&d.config.Advertise, "advertise", "", "the `HOST:PORT` at which others reach this process (default from --listen)")
 	flags.StringVar(&d.config.Name, "name", "", "the `NAME` shown in status, trees and logs")

@@ -14,7 +14,9 @@ const maxNameBytes = 255
 type Member struct {
 	Role Role // RoleNode or RoleProxy
 	Name string
-	Node uint32 // 0 for a proxy
+	Node uint32 // 0 for a proxy, and for a node that has yet to join
+	// Founding is that of a node's cluster, since the same key can found another in which the same numbers are used.
+	Founding uint64
 }
 
 func (m Member) check() error {
@@ -30,11 +32,15 @@ func (m Member) check() error {
 }
 
 func (m Member) subject() pkix.Name {
-	return pkix.Name{
+	subject := pkix.Name{
 		CommonName:         m.Name,
 		OrganizationalUnit: []string{string(m.Role)},
 		SerialNumber:       strconv.FormatUint(uint64(m.Node), 10),
 	}
+	if m.Founding != 0 {
+		subject.Organization = []string{strconv.FormatUint(m.Founding, 10)}
+	}
+	return subject
 }
 
 func memberNamed(subject pkix.Name) (Member, error) {
@@ -43,6 +49,11 @@ func memberNamed(subject pkix.Name) (Member, error) {
 		return Member{}, errors.New("the certificate names neither a node nor a proxy")
 	}
 	m := Member{Role: Role(subject.OrganizationalUnit[0]), Name: subject.CommonName, Node: uint32(node)}
+	if len(subject.Organization) > 0 {
+		if m.Founding, err = strconv.ParseUint(subject.Organization[0], 10, 64); err != nil {
+			return Member{}, errors.New("the certificate's founding is not a number")
+		}
+	}
 	if err := m.check(); err != nil {
 		return Member{}, err
 	}

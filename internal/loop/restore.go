@@ -22,6 +22,7 @@ type Backup struct {
 	Self      wire.Node
 	Addrs     []string
 	Authority []byte
+	Founding  wire.Founding
 	topology  *topology.State
 	// partitions is indexed by ID, and has nothing for the topology.
 	partitions []*restoredPartition
@@ -70,6 +71,7 @@ func decodeBackup(states [][]byte) (b *Backup, err error) {
 		return nil, err
 	}
 	view := b.topology.CurrentView()
+	b.Founding = view.Founding
 	self, member := view.Node(top.Node)
 	if b.Self, b.Addrs = self, view.Addrs(); !member || len(view.Partitions) != len(states) {
 		return nil, fmt.Errorf("it has %d of %d partitions, or its node is no member", len(states), len(view.Partitions))

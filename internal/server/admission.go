@@ -46,6 +46,9 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 func (ss *session) admitNode(member auth.Member, hello *wire.Hello) error {
 	s, id := ss.server, wire.NodeID(member.Node)
 	ss.who, ss.caller = member, admin.Caller{Role: member.Role}
+	if wire.Founding(member.Founding) != s.founding() {
+		return errOtherFounding
+	}
 	if s.view.Load().Former(id) {
 		return errFormerMember(member.Name)
 	}

@@ -39,8 +39,9 @@ func (s *Server) assume(record *nodeRecord, certificateLifetime time.Duration) e
 	}
 	authority = authority.WithLifetime(certificateLifetime)
 	s.self.ID, s.self.Name, s.self.HTTP = record.ID, s.config.Name, s.httpURL()
+	member := auth.Member{Role: auth.RoleNode, Name: s.self.Name, Node: uint32(s.self.ID), Founding: uint64(record.Founding)}
 	certify := func() ([]byte, error) {
-		return authority.Certify(auth.Member{Role: auth.RoleNode, Name: s.self.Name, Node: uint32(s.self.ID)}, record.publicKey(), time.Now())
+		return authority.Certify(member, record.publicKey(), time.Now())
 	}
 	certificate, err := certify()
 	if err != nil {

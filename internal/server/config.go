@@ -52,7 +52,7 @@ type Config struct {
 	HTTPOrigins []string `json:"http_origins,omitempty"`
 	// Join is a token. Without one a new node founds a cluster.
 	Join string `json:"-"`
-	// JoinAt is asked before the addresses in the token, which may be out of date.
+	// JoinAt is asked before the addresses in the token, which may be out of date. A member looks there for nodes that have moved.
 	JoinAt []string    `json:"-"`
 	Logger *zap.Logger `json:"-"`
 	// Network is nil but in tests.
@@ -128,9 +128,6 @@ func (c *Config) check() error {
 		if err := transport.CheckAddr(addr); err != nil {
 			return invalid("--server: %v", err)
 		}
-	}
-	if len(c.JoinAt) > 0 && c.Join == "" {
-		return invalid("--server says where to join, so it needs --join")
 	}
 	if c.Transport != "" && c.Transport != transport.KindQUIC && c.Transport != transport.KindTLS {
 		return invalid("--transport is quic or tls, not %.20q", c.Transport)

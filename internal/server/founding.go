@@ -5,10 +5,10 @@ import (
 	"crypto/ed25519"
 	"encoding/base64"
 	"encoding/hex"
-	"errors"
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -79,16 +79,22 @@ func splitJoin(text string) (token string, authority *auth.Authority, err error)
 	return token, authority, nil
 }
 
-// meeting is what one round of greetings found at the peers' addresses.
-type meeting struct {
-	// self is this node's position among them, or -1.
-	self, empty int
-	founded     bool
-	absent      []string
+// greeting is what was found at one address.
+type greeting struct {
+	addr string
+	// self is this very node, and newcomer any that has yet to join a cluster.
+	self, newcomer bool
+	// willing is a newcomer that agrees to a founding.
+	willing bool
+	// founded says that there is a cluster.
+	founded bool
 }
 
 // meetPeers waits until there is a cluster to join, or until this node must found it: it is the first of the peers,
-// and all the others have said that they are empty. So a wiped node never founds a second cluster beside the first.
+// and all of them are willing. So a wiped node never founds a second cluster beside the first.
+//
+// An address of --server that is not a peer's may be where the cluster has moved. A node is willing only once it has found
+// a newcomer at each of those too.
 func (s *Server) meetPeers(ctx context.Context, authority *auth.Authority, peers []string, record *nodeRecord) (found bool, err error) {
 	// The name lets the node recognise itself, whatever it is called in the list.
 	alias := hex.EncodeToString(record.publicKey()[:8])
@@ -100,22 +106,34 @@ func (s *Server) meetPeers(ctx context.Context, authority *auth.Authority, peers
 	if err != nil {
 		return false, err
 	}
-	s.notServing.Store(errUnfounded)
+	others := slices.DeleteFunc(slices.Clone(s.config.JoinAt), func(addr string) bool { return slices.Contains(peers, addr) })
+	if len(others) == 0 {
+		s.notServing.Store(errUnfounded)
+	}
 	s.serverTLS.Store(auth.ServerTLS(identity))
 
 	var backoff link.Backoff
 	var complained time.Time
 	for {
-		m := s.greetPeers(ctx, authority.Trust().Fingerprint(), peers, alias)
-		if m.self >= 0 && s.config.Advertise == "" && s.self.Addr != peers[m.self] {
-			s.config.Advertise, s.self.Addr = peers[m.self], peers[m.self]
+		all := s.greetAll(ctx, authority.Trust().Fingerprint(), slices.Concat(peers, others), alias)
+		self := slices.IndexFunc(all[:len(peers)], func(g greeting) bool { return g.self })
+		if self >= 0 && s.config.Advertise == "" && s.self.Addr != peers[self] {
+			s.config.Advertise, s.self.Addr = peers[self], peers[self]
 		}
-		if found = m.self == 0 && m.empty == len(peers); found || m.founded {
-			return found, nil
+		if slices.ContainsFunc(all, func(g greeting) bool { return g.founded }) {
+			return false, nil
+		}
+		absent := addrsWithout(all[len(peers):], func(g greeting) bool { return g.newcomer })
+		if len(absent) == 0 {
+			s.notServing.Store(errUnfounded)
+			absent = addrsWithout(all[:len(peers)], func(g greeting) bool { return g.willing })
+		}
+		if self == 0 && len(absent) == 0 {
+			return true, nil
 		}
 		if time.Since(complained) > 10*time.Second {
 			complained = time.Now()
-			s.logger.Info("waiting for all peers, to found the cluster", zap.Strings("absent", m.absent))
+			s.logger.Info("waiting for all peers, and all that --server names, to found the cluster", zap.Strings("absent", absent))
 		}
 		if !backoff.Wait(ctx) {
 			return false, ctx.Err()
@@ -123,32 +141,41 @@ func (s *Server) meetPeers(ctx context.Context, authority *auth.Authority, peers
 	}
 }
 
-func (s *Server) greetPeers(ctx context.Context, fingerprint string, peers []string, alias string) meeting {
-	m := meeting{self: -1}
-	for i, addr := range peers {
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-		dialer := s.newcomer(fingerprint, addr)
-		dialer.Expect = func(_ string, peer auth.Member) error {
-			if peer.Name == alias {
-				m.self = i
-			}
-			return nil
-		}
-		l, err := dialer.Dial(ctx)
-		if err == nil {
-			l.Close()
-			_ = l.Wait()
-		}
-		cancel()
-		switch coded, _ := errors.AsType[*wire.Error](err); {
-		// Only a cluster can have revoked the token, which the attempt to join will then be told.
-		case err == nil || coded != nil && coded.Code == wire.CodeUnauthorized:
-			m.founded = true
-		case coded != nil && coded.Code == wire.CodeUnfounded:
-			m.empty++
-		default:
-			m.absent = append(m.absent, addr)
+func addrsWithout(greetings []greeting, wanted func(greeting) bool) (addrs []string) {
+	for _, g := range greetings {
+		if !wanted(g) {
+			addrs = append(addrs, g.addr)
 		}
 	}
-	return m
+	return addrs
+}
+
+func (s *Server) greetAll(ctx context.Context, fingerprint string, addrs []string, alias string) []greeting {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	all := make([]greeting, len(addrs))
+	var dialling sync.WaitGroup
+	for i, addr := range addrs {
+		dialling.Go(func() { all[i] = s.greet(ctx, fingerprint, addr, alias) })
+	}
+	dialling.Wait()
+	return all
+}
+
+func (s *Server) greet(ctx context.Context, fingerprint, addr, alias string) greeting {
+	g := greeting{addr: addr}
+	dialer := s.newcomer(fingerprint, addr)
+	dialer.Expect = func(_ string, peer auth.Member) error {
+		g.self, g.newcomer = peer.Name == alias, peer.Node == 0
+		return nil
+	}
+	l, err := dialer.Dial(ctx)
+	if err == nil {
+		l.Close()
+		_ = l.Wait()
+	}
+	// Only a cluster can have revoked the token or certified a proxy. The attempt to join is then told what is wrong.
+	g.founded = err == nil || wire.AsError(err).Code == wire.CodeUnauthorized || wire.AsError(err).Code == wire.CodeForbidden
+	g.willing = err != nil && wire.AsError(err).Code == wire.CodeUnfounded
+	return g
 }

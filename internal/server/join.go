@@ -74,7 +74,7 @@ func (s *Server) join(ctx context.Context, token auth.Token, addrs []string, req
 // enrol gets a new node its ID, its name and the cluster's authority.
 func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int, authority *auth.Authority) error {
 	found := func(authority *auth.Authority, founders int) {
-		record.ID, record.Authority = topology.FirstNode, authority.Marshal()
+		record.ID, record.Founding, record.Authority = topology.FirstNode, topology.NewFounding(), authority.Marshal()
 		record.Copies, record.Founders = cmp.Or(copies, defaultCopies), founders
 		s.config.Name = cmp.Or(s.config.Name, topology.DefaultName(record.ID))
 	}
@@ -89,8 +89,7 @@ func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int, auth
 	if err != nil {
 		return err
 	}
-	// A node that is told where the cluster is must never found another.
-	if authority != nil && len(s.config.JoinAt) == 0 {
+	if authority != nil {
 		first, err := s.meetPeers(ctx, authority, token.Addrs, record)
 		if s.notServing.Store(errStarting); first {
 			found(authority, len(token.Addrs))
@@ -111,5 +110,6 @@ func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int, auth
 		s.logger.Warn("--copies counts only when a cluster is founded", zap.Int("copies", answer.View.Copies))
 	}
 	record.ID, record.Authority, record.Seeds, s.config.Name = answer.Node.ID, answer.Authority, answer.View.Nodes, answer.Node.Name
+	record.Founding = answer.View.Founding
 	return nil
 }

@@ -83,6 +83,7 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 	s.writeCA()
 	s.serve()
 	s.running.Go(s.announceAddr)
+	s.running.Go(s.seekNodes)
 	s.every(time.Second, func() { s.desk.FinishRemovals(s.life) })
 	s.every(time.Second, func() { s.desk.ForgetRetired(s.life) })
 	s.every(time.Second, func() { s.desk.WeighDomains(s.life) })
@@ -104,7 +105,7 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 func (s *Server) openLoops(record *nodeRecord) (err error) {
 	var founding *topology.Found
 	if record.ID == topology.FirstNode {
-		founding = &topology.Found{Copies: record.Copies, Founders: record.Founders, Level: wire.LatestLevel, Domains: topology.BuiltInDomains(),
+		founding = &topology.Found{Founding: record.Founding, Copies: record.Copies, Founders: record.Founders, Level: wire.LatestLevel, Domains: topology.BuiltInDomains(),
 			First: topology.Join{Name: s.self.Name, Addr: s.self.Addr, Key: record.publicKey()}}
 		if record.Founders > 0 {
 			for _, token := range initialTokens(s.desk.Trust) {
@@ -138,18 +139,22 @@ func (s *Server) openLoops(record *nodeRecord) (err error) {
 	return err
 }
 
-// announceAddr tells the topology where the node serves HTTP, and if it has come back at another address.
+// announceAddr tells the topology where the node listens and serves HTTP, whenever the view says otherwise.
+// The view that a node starts with may be old, so one look would not do.
 func (s *Server) announceAddr() {
-	var known wire.Node
-	heard := s.await(s.life, func() (ok bool) {
-		known, ok = s.view.Load().Node(s.self.ID)
-		return ok
+	s.await(s.life, func() bool {
+		_, known := s.view.Load().Node(s.self.ID)
+		return known
 	})
-	if heard && (known.Addr != s.self.Addr || known.HTTP != s.self.HTTP) {
-		if _, err := s.insist(topology.Command{Move: &topology.Move{Node: s.self.ID, Addr: s.self.Addr, HTTP: s.self.HTTP}}); wire.Final(err) {
-			s.fail(err)
+	announce := func() {
+		if known, ok := s.view.Load().Node(s.self.ID); ok && (known.Addr != s.self.Addr || known.HTTP != s.self.HTTP) {
+			if _, err := s.insist(topology.Command{Move: &topology.Move{Node: s.self.ID, Addr: s.self.Addr, HTTP: s.self.HTTP}}); wire.Final(err) {
+				s.fail(err)
+			}
 		}
 	}
+	announce()
+	s.every(time.Second, announce)
 }
 
 // awaitHealth lets copies and primaries settle, so that what is started next meets no hand-over.

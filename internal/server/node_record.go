@@ -22,6 +22,8 @@ const nodeRecordFile = "node"
 type nodeRecord struct {
 	// ID is 0 until the node has founded or joined a cluster.
 	ID wire.NodeID `json:"id"`
+	// Founding is that of the cluster in which the node has that ID.
+	Founding wire.Founding `json:"founding,omitempty"`
 	// Key is the seed of the node's own key.
 	Key       []byte `json:"key"`
 	Authority []byte `json:"authority"`
@@ -99,6 +101,9 @@ func (r *nodeRecord) publicKey() ed25519.PublicKey {
 
 // agreeWith refuses flags that would make a node another than it is.
 func (r *nodeRecord) agreeWith(config NodeConfig) error {
+	if r.ID == 0 && config.Join == "" && len(config.JoinAt) > 0 {
+		return invalid("%s has no node yet, so --server says where to join, and needs --join", config.Data)
+	}
 	if r.ID == 0 {
 		return nil
 	}

@@ -71,6 +71,9 @@ func (s *Server) startProxy(ctx context.Context, upstream []string) error {
 	s.desk = &admin.Desk{Host: (*surroundings)(s), Trust: trust, Self: s.self}
 	s.publish(answer.View)
 	s.linkUpstream(upstream)
+	if len(upstream) == 0 {
+		s.running.Go(s.seekNodes)
+	}
 	s.serve()
 	s.keepCertified(func() ([]byte, error) {
 		ctx, cancel := context.WithTimeout(s.life, callPatience)

@@ -50,7 +50,7 @@ func Restore(fsys storage.FS, data string, file io.ReadSeeker) (r Restoration, e
 		return r, fmt.Errorf("%w; run the restore again when that is mended", err)
 	}
 	return r, record.update(func(n *nodeRecord) {
-		*n = nodeRecord{ID: backup.Self.ID, Key: n.Key, Authority: backup.Authority, Config: Config{Name: backup.Self.Name}}
+		*n = nodeRecord{ID: backup.Self.ID, Founding: backup.Founding, Key: n.Key, Authority: backup.Authority, Config: Config{Name: backup.Self.Name}}
 	})
 }
 

@@ -13,8 +13,9 @@ import (
 type sessions struct {
 	mu  sync.Mutex
 	all map[*session]struct{}
-	// nodes is those of the last view that clients were told.
-	nodes []wire.Node
+	// nodes and founding are those of the last view that clients were told.
+	nodes    []wire.Node
+	founding wire.Founding
 }
 
 func (ss *sessions) add(s *session) {
@@ -47,8 +48,8 @@ func (ss *sessions) closeFrom(node wire.NodeID, reason error) {
 func (ss *sessions) tell(view *wire.View) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	nodesChanged := !slices.Equal(ss.nodes, view.Nodes)
-	ss.nodes = view.Nodes
+	nodesChanged := !slices.Equal(ss.nodes, view.Nodes) || ss.founding != view.Founding
+	ss.nodes, ss.founding = view.Nodes, view.Founding
 	for s := range ss.all {
 		s.tell(view, nodesChanged)
 	}
@@ -62,7 +63,7 @@ func (ss *session) tell(view *wire.View, nodesChanged bool) {
 	case ss.who.Role == auth.RoleProxy:
 		ss.link.Send(view)
 	case ss.who.Role != auth.RoleNode && nodesChanged:
-		ss.link.Send(&wire.View{Version: view.Version, Nodes: view.Nodes})
+		ss.link.Send(&wire.View{Founding: view.Founding, Version: view.Version, Nodes: view.Nodes})
 	case ss.fromNode() && view.Former(wire.NodeID(ss.who.Node)):
 		ss.link.Close()
 	}

@@ -23,6 +23,12 @@ type uplink struct {
 	// node is 0 for an --upstream.
 	node wire.NodeID
 	addr atomic.Pointer[string]
+	// listed is the node's address in the last view. The mutex of the uplinks guards it.
+	listed string
+	// founding is that of the far end, and nil while that does not answer.
+	founding atomic.Pointer[wire.Founding]
+	// tried is set once an attempt has ended.
+	tried atomic.Bool
 	// link is nil while it is down.
 	link atomic.Pointer[link.Link]
 	stop context.CancelFunc
@@ -33,14 +39,14 @@ type uplink struct {
 // startUplink takes any node or proxy at the address if the ID is 0.
 func (s *Server) startUplink(to wire.Node) *uplink {
 	ctx, stop := context.WithCancel(s.life)
-	u := &uplink{node: to.ID, stop: stop, retry: make(chan struct{}, 1)}
+	u := &uplink{node: to.ID, listed: to.Addr, stop: stop, retry: make(chan struct{}, 1)}
 	u.addr.Store(&to.Addr)
 	dialer := link.Dialer{
 		Addrs: func() []string { return s.addrsOf(u) }, DialFunc: s.config.dial,
 		TLS:    auth.ClientTLS(s.identity.Trust().Fingerprint(), s.identity),
 		Hello:  wire.Hello{Name: s.self.Name, Addr: s.self.Addr, Timeout: hopTimeout},
-		Handle: s.fromParent,
-		Expect: func(addr string, peer auth.Member) error { return s.expect(to.ID, addr, peer) },
+		Handle: func(l *link.Link, frame wire.Frame) error { return s.fromParent(u, l, frame) },
+		Expect: func(addr string, peer auth.Member) error { return s.expect(u, addr, peer) },
 	}
 	if s.isNode() {
 		dialer.Hello.Level = wire.LatestLevel
@@ -61,16 +67,18 @@ func (s *Server) addrsOf(u *uplink) []string {
 	return addrs
 }
 
-// expect refuses any but the wanted node. One that is newer than the view gets a link of its own: if it was restored,
-// that is how a proxy gets its view, and how a node hears that it is no longer a member.
-func (s *Server) expect(want wire.NodeID, addr string, peer auth.Member) error {
+// expect refuses any but the wanted node. Another one gets a link of its own, at this address: it may have moved here.
+// If it was restored, that is how a proxy gets its view, and how a node hears that it is no longer a member.
+func (s *Server) expect(u *uplink, addr string, peer auth.Member) error {
 	found := wire.NodeID(peer.Node)
-	if want == 0 || found == want {
+	if founding := wire.Founding(peer.Founding); found != 0 && founding != s.founding() {
+		return s.meetFounding(u, founding)
+	}
+	if u.node == 0 || found == u.node {
+		u.founding.Store(new(s.founding()))
 		return nil
 	}
-	if found > s.view.Load().LastNode {
-		s.linkToNode(wire.Node{ID: found, Addr: addr}, false)
-	}
+	s.foundNode(found, addr)
 	return fmt.Errorf("%s %s is there now", peer.Role, peer.Name)
 }
 
@@ -84,6 +92,10 @@ func (s *Server) keepLinked(ctx context.Context, u *uplink, dialer *link.Dialer)
 			if time.Since(since) > time.Second {
 				backoff = link.Backoff{}
 			}
+		}
+		u.tried.Store(true)
+		if !errors.Is(err, errOtherFounding) {
+			u.founding.Store(nil)
 		}
 		if s.isNode() && wire.AsError(err).Code == wire.CodeForbidden {
 			s.fail(err)
@@ -120,7 +132,7 @@ func (s *Server) useUplink(ctx context.Context, u *uplink, l *link.Link) error {
 	return err
 }
 
-func (s *Server) fromParent(l *link.Link, frame wire.Frame) error {
+func (s *Server) fromParent(u *uplink, l *link.Link, frame wire.Frame) error {
 	switch f := frame.(type) {
 	case wire.ChannelFrame:
 		if r := s.partitions.find(loop.PartitionOf(f.On())); r != nil {
@@ -128,7 +140,7 @@ func (s *Server) fromParent(l *link.Link, frame wire.Frame) error {
 		}
 	case *wire.View:
 		if !s.isNode() {
-			s.publish(f)
+			return s.takeView(u, f)
 		}
 	case *wire.Call:
 		s.running.Go(func() {

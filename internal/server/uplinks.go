@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +17,8 @@ type uplinks struct {
 	nodes  map[wire.NodeID]*uplink
 	fixed  []*uplink
 	closed bool
+	// following is held while a proxy takes a view.
+	following sync.Mutex
 }
 
 func (us *uplinks) close() {
@@ -39,20 +43,36 @@ func (s *Server) linkTo(view *wire.View) {
 	}
 }
 
-// linkToNode believes a node that has just said where it is, and otherwise does not leave an address that works.
+// foundNode notes where a node has been seen.
+func (s *Server) foundNode(id wire.NodeID, addr string) {
+	if id != 0 && !s.view.Load().Former(id) && (*surroundings)(s).Node(id) == nil {
+		s.linkToNode(wire.Node{ID: id, Addr: addr}, true)
+	}
+}
+
+// linkToNode believes an address at which a node has just been seen. It believes a view's only if that is news.
 func (s *Server) linkToNode(node wire.Node, firstHand bool) {
 	us := &s.uplinks
 	us.mu.Lock()
 	defer us.mu.Unlock()
-	switch u := us.nodes[node.ID]; {
-	case node.ID == s.self.ID || s.isNode() && node.Addr == s.self.Addr || us.closed || len(us.fixed) > 0:
-	case u == nil:
+	if node.ID == s.self.ID || s.isNode() && node.Addr == s.self.Addr || us.closed || len(us.fixed) > 0 {
+		return
+	}
+	u := us.nodes[node.ID]
+	if u == nil {
 		if us.nodes == nil {
 			us.nodes = map[wire.NodeID]*uplink{}
 		}
 		us.nodes[node.ID] = s.startUplink(node)
-	case firstHand || u.link.Load() == nil:
+		return
+	}
+	if firstHand || node.Addr != u.listed {
 		u.addr.Store(&node.Addr)
+	}
+	if !firstHand {
+		u.listed = node.Addr
+	}
+	if firstHand || u.link.Load() == nil {
 		select {
 		case u.retry <- struct{}{}:
 		default:
@@ -60,20 +80,20 @@ func (s *Server) linkToNode(node wire.Node, firstHand bool) {
 	}
 }
 
-// linksUp counts the uplinks that are up, and all of them.
-func (us *uplinks) linksUp() (up, all int) {
+// all lists the uplinks, whether they are up or not.
+func (us *uplinks) all() []*uplink {
 	us.mu.RLock()
 	defer us.mu.RUnlock()
-	count := func(u *uplink) {
-		if all++; u.link.Load() != nil {
+	return slices.AppendSeq(slices.Clone(us.fixed), maps.Values(us.nodes))
+}
+
+// linksUp counts the uplinks that are up, and all of them.
+func (us *uplinks) linksUp() (up, all int) {
+	for _, u := range us.all() {
+		all++
+		if u.link.Load() != nil {
 			up++
 		}
-	}
-	for _, u := range us.fixed {
-		count(u)
-	}
-	for _, u := range us.nodes {
-		count(u)
 	}
 	return up, all
 }

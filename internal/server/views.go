@@ -13,11 +13,15 @@ import (
 func (s *Server) publish(view *wire.View) {
 	for known := s.view.Load(); view.After(known); known = s.view.Load() {
 		if s.view.CompareAndSwap(known, view) {
-			select {
-			case s.viewChanged <- struct{}{}:
-			default:
-			}
+			s.announceView()
 		}
+	}
+}
+
+func (s *Server) announceView() {
+	select {
+	case s.viewChanged <- struct{}{}:
+	default:
 	}
 }
 

@@ -58,8 +58,8 @@ func Start(t testing.TB, nodes int, tune ...func(*server.NodeConfig)) *Cluster {
 // Start starts a healthy cluster at the site.
 func (s Site) Start(t testing.TB, nodes int, tune ...func(*server.NodeConfig)) *Cluster {
 	t.Helper()
-	c := &Cluster{T: t, site: s, tune: tune}
-	c.RenewPatience()
+	c := s.Empty(t)
+	c.tune = tune
 	c.Token = c.AddNode().AdminToken()
 	c.Admin = c.Dial().Admin()
 	for range nodes - 1 {
@@ -68,6 +68,16 @@ func (s Site) Start(t testing.TB, nodes int, tune ...func(*server.NodeConfig)) *
 	c.AwaitHealth()
 	return c
 }
+
+// Empty is a cluster whose nodes the test starts by itself.
+func (s Site) Empty(t testing.TB) *Cluster {
+	c := &Cluster{T: t, site: s}
+	c.RenewPatience()
+	return c
+}
+
+// From is Ctx for a client that the test dials by itself, from a host of the site.
+func (c *Cluster) From(host string) context.Context { return c.site.dialFrom(c.Ctx, host) }
 
 // In is the same cluster for a subtest, which then owns the clients that it dials.
 func (c *Cluster) In(t testing.TB) *Cluster {

@@ -24,8 +24,13 @@ type PartitionID uint32
 // TopologyPartition is the group that holds the topology, and no queues.
 const TopologyPartition PartitionID = 0
 
-// View is the cluster as the topology wants it. It never changes once published. A client is sent only the nodes.
+// Founding tells a cluster from others that were founded with the same key. Its first node draws it at random, and a recovery
+// or a restore keeps it. It is 0 for a cluster that was founded at level 1.
+type Founding uint64
+
+// View is the cluster as the topology wants it. It never changes once published. A client is sent only the founding and the nodes.
 type View struct {
+	Founding Founding `json:"founding,omitempty"`
 	// Era rises with each recovery or restore, after which a version may be given out again.
 	Era     int64  `json:"era,omitempty"`
 	Version uint64 `json:"version"`
@@ -97,8 +102,11 @@ func (p *Partition) CopyOn(node NodeID) CopyID {
 	return 0
 }
 
-// After reports whether the view is later than another.
+// After reports whether the view is later than another. Views of different foundings have no order, but any comes after the empty one.
 func (v *View) After(other *View) bool {
+	if v.Founding != other.Founding {
+		return other.Version == 0
+	}
 	return v.Era > other.Era || v.Era == other.Era && v.Version > other.Version
 }
 

@@ -41,11 +41,12 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		settlements = append(settlements, wire.Settlement{Group: 9, Verdict: verdict})
 	}
 	return map[string]wire.Frame{
-		"Hello":       &wire.Hello{Version: 1, Features: []string{"f"}, Token: "t", Name: "n", Addr: "a:1", Timeout: 5 * time.Second},
-		"Welcome":     &wire.Welcome{Version: 1, Features: []string{"f"}, Name: "n", Error: refusal},
-		"Hello.level": &wire.Hello{Level: 2},
-		"View.level":  &wire.View{Level: 2},
-		"Heartbeat":   &wire.Heartbeat{},
+		"Hello":         &wire.Hello{Version: 1, Features: []string{"f"}, Token: "t", Name: "n", Addr: "a:1", Timeout: 5 * time.Second},
+		"Welcome":       &wire.Welcome{Version: 1, Features: []string{"f"}, Name: "n", Error: refusal},
+		"Hello.level":   &wire.Hello{Level: 2},
+		"View.level":    &wire.View{Level: 2},
+		"View.founding": &wire.View{Founding: 1 << 39},
+		"Heartbeat":     &wire.Heartbeat{},
 		"View": &wire.View{Era: 1, Version: 2, Copies: 3, LastNode: 4, Founders: 5, Domains: []wire.Domain{domain}, Revoked: []string{"id"},
 			Nodes:   []wire.Node{{ID: 1, Name: "n", Addr: "a:1", HTTP: "http://a:2", Draining: true}},
 			Deleted: []wire.Location{{ID: 6, Partition: 7}},
