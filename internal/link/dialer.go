@@ -49,6 +49,9 @@ type Dialer struct {
 
 	// turn is the position of the address to try first. It moves past one that was used, which has since failed.
 	turn int
+	// wary is set when the last connection or attempt may have been lost to a path that drops large packets.
+	// Nothing shows that for certain: either end may be the one to give up. Small segments cost little.
+	wary bool
 }
 
 // Dial tries each address once.
@@ -74,7 +77,12 @@ func (d *Dialer) connect(ctx context.Context) (transport.Conn, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	if d.wary {
+		ctx = transport.WithSmallSegments(ctx)
+	}
 	conn, err := transport.Race(ctx, attempts, nextAddrAfter)
+	// A prompt refusal shows that the server was the trouble, and not the path.
+	d.wary = err == nil || ended(ctx)
 	if err == nil {
 		d.turn = (d.turn + slices.Index(conns, conn) + 1) % len(addrs)
 	}

@@ -52,24 +52,29 @@ func start(conn transport.Conn, fromBelow bool, handle Handler) *Link {
 	for lane := range l.writers {
 		l.running.Go(l.writers[lane].run)
 	}
-	l.running.Go(func() {
-		assemblers := [2]assembler{{fromBelow: fromBelow}, {fromBelow: fromBelow}}
-		deliver := func(f wire.Frame) error {
+	l.running.Go(func() { l.Fail(l.receive(fromBelow, handle)) })
+	return l
+}
+
+// receive hands frames over until the connection ends, and returns why it did.
+func (l *Link) receive(fromBelow bool, handle Handler) error {
+	assemblers := [2]assembler{{fromBelow: fromBelow}, {fromBelow: fromBelow}}
+	return l.conn.Receive(func(lane transport.Lane, p []byte) error {
+		l.watch.heard(lane, len(p))
+		defer l.watch.handled(lane)
+		return assemblers[lane].take(p, l.frameLimit(lane), func(f wire.Frame) error {
 			switch f := f.(type) {
 			case *wire.Heartbeat:
+			case *wire.Progress:
+				l.watch.lanes[lane.Other()].sent.Store(f.Sent)
 			case *wire.Answer:
 				l.calls.answer(f)
 			default:
 				return handle(l, f)
 			}
 			return nil
-		}
-		l.Fail(conn.Receive(func(lane transport.Lane, p []byte) error {
-			l.watch.heard()
-			return assemblers[lane].take(p, l.frameLimit(lane), deliver)
-		}))
+		})
 	})
-	return l
 }
 
 func (l *Link) frameLimit(lane transport.Lane) int64 {

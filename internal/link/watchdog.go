@@ -21,14 +21,15 @@ const (
 // ErrGone is the end of a link whose far end is certainly no longer running.
 var ErrGone = errors.New("the process at the far end is gone")
 
-// watchdog sends heartbeats and ends a link that has fallen silent. It counts its own ticks and not the clock,
-// so that a short stall of this process is not blamed on the far end.
+// watchdog sends heartbeats and ends a link that has fallen silent, or one of whose lanes has stalled. It counts its own
+// ticks and not the clock, so that a short stall of this process is not blamed on the far end.
 type watchdog struct {
 	link *Link
 	// Readers and writers raise these flags, and each tick lowers them.
 	read, wrote atomic.Bool
 	// expecting is set from a frame sent until anything is heard.
 	expecting atomic.Bool
+	lanes     [2]inflow
 
 	mu                      sync.Mutex
 	timer                   *time.Timer
@@ -59,10 +60,15 @@ func (w *watchdog) stop() time.Duration {
 	return time.Since(w.lastTick) + time.Duration(w.silentTicks)*w.timeout/ticksInTimeout
 }
 
-func (w *watchdog) heard() {
+// heard counts bytes that are about to be handled.
+func (w *watchdog) heard(lane transport.Lane, bytes int) {
 	w.read.Store(true)
 	w.expecting.Store(false)
+	w.lanes[lane].received.Add(uint64(bytes))
+	w.lanes[lane].handling.Store(true)
 }
+
+func (w *watchdog) handled(lane transport.Lane) { w.lanes[lane].handling.Store(false) }
 
 func (w *watchdog) sent() {
 	if !w.expecting.Load() {
@@ -77,7 +83,12 @@ func (w *watchdog) tick() {
 	}
 	if err != nil {
 		w.link.Fail(err)
-	} else if heartbeat {
+		return
+	}
+	for lane := range w.link.writers {
+		w.link.writers[lane].progressDue.Store(true)
+	}
+	if heartbeat {
 		w.link.writers[transport.Control].queue(&wire.Heartbeat{}, 0)
 	}
 }
@@ -98,6 +109,9 @@ func (w *watchdog) count() (heartbeat, suspect bool, err error) {
 	if w.silentTicks >= ticksInTimeout {
 		return false, false, fmt.Errorf("nothing was heard for %v", w.timeout)
 	}
+	if w.stalled() {
+		return false, false, fmt.Errorf("data that was sent has not arrived for %v, though small packets do: the path's MTU may have fallen", w.timeout)
+	}
 	// A write during the tick counts as one at its start, which a heartbeat is.
 	if w.quietTicks++; w.wrote.Swap(false) {
 		w.quietTicks = 1
@@ -105,4 +119,13 @@ func (w *watchdog) count() (heartbeat, suspect bool, err error) {
 	w.timer.Reset(w.timeout / ticksInTimeout)
 	suspect = w.silentTicks >= suspectTicks || w.silentTicks > 0 && w.expecting.Load()
 	return w.quietTicks >= heartbeatTicks, suspect, nil
+}
+
+// stalled counts a tick for each lane, unless this side is pushing back: a handler that blocks may hold up both lanes.
+func (w *watchdog) stalled() bool {
+	control, data := &w.lanes[transport.Control], &w.lanes[transport.Data]
+	if control.handling.Load() || data.handling.Load() {
+		return false
+	}
+	return control.tick() || data.tick()
 }

@@ -36,6 +36,11 @@ type writer struct {
 	limit   int64
 	wake    chan struct{}
 	backlog atomic.Int64
+	// sent counts the bytes that were given to the connection.
+	sent atomic.Uint64
+	// progressDue is raised by each tick of the watchdog. reported is the count in the last Progress, and belongs to run.
+	progressDue atomic.Bool
+	reported    uint64
 
 	mu      sync.Mutex
 	waiting wire.Encoder
@@ -110,6 +115,7 @@ func (w *writer) run() {
 		w.drained = nil
 		w.mu.Unlock()
 
+		w.addProgress(&writing)
 		if err := w.write(&writing); err != nil {
 			w.link.Fail(err)
 			continue
@@ -119,6 +125,23 @@ func (w *writer) run() {
 			notify()
 		}
 	}
+}
+
+// addProgress tells the far end how much the other lane has sent, at most once in a tick. It rides on a write that is
+// made anyway, if only a heartbeat's. While this lane writes nothing, a stall of the other is plain silence.
+func (w *writer) addProgress(frames *wire.Encoder) {
+	if frames.Len() == 0 || !w.progressDue.Load() {
+		return
+	}
+	sent := w.link.writers[w.lane.Other()].sent.Load()
+	if sent == w.reported {
+		return
+	}
+	w.reported = sent
+	w.progressDue.Store(false)
+	before := frames.Len()
+	frames.Frame(&wire.Progress{Sent: sent})
+	w.backlog.Add(int64(frames.Len() - before))
 }
 
 func (w *writer) write(frames *wire.Encoder) error {
@@ -153,6 +176,7 @@ func (w *writer) write(frames *wire.Encoder) error {
 }
 
 func (w *writer) send(p []byte) error {
+	w.sent.Add(uint64(len(p)))
 	err := w.link.conn.Write(w.lane, p)
 	w.backlog.Add(-int64(len(p)))
 	w.link.watch.wrote.Store(true)

@@ -58,6 +58,7 @@ var silenceBufferWarning = sync.OnceFunc(func() {
 
 // quicConn sends each lane on a one-way stream. Both ends open theirs in the order of the lanes, and QUIC delivers new
 // streams in that order whichever is written first, so streams need no label and nobody waits for one to appear.
+// The streams have quic-go's default priority, so they take turns packet by packet, and neither can starve the other.
 type quicConn struct {
 	peerInfo
 	conn  *quic.Conn
@@ -74,7 +75,6 @@ func newQUICConn(conn *quic.Conn) (*quicConn, error) {
 			c.Close()
 			return nil, err
 		}
-		stream.SetPriority(int8(lane), false) // the lower number is sent first
 		c.lanes[lane] = stream
 	}
 	return c, nil

@@ -32,6 +32,9 @@ func withFullRecords(conf *tls.Config) *tls.Config {
 
 func dialTLS(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn, error) {
 	dialer := net.Dialer{Timeout: handshakeTimeout}
+	if WantsSmallSegments(ctx) {
+		dialer.Control = limitSegments
+	}
 	socket, err := dialer.DialContext(ctx, "tcp", server.String())
 	if isRefused(err) {
 		return nil, errNothingListens

@@ -22,6 +22,9 @@ const (
 	laneCount = 2
 )
 
+// Other is the lane that l is not.
+func (l Lane) Other() Lane { return Control + Data - l }
+
 // Conn is a connection whose handshake is done. Its owner must Close it, however it ends.
 type Conn interface {
 	// Write sends p on the lane and does not keep p. It blocks while the peer is not reading. One goroutine may write

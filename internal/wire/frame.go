@@ -42,6 +42,7 @@ const (
 	kindRaft
 	kindFetch
 	kindFetched
+	kindProgress
 )
 
 var blankFrames = [256]func() Frame{
@@ -67,6 +68,7 @@ var blankFrames = [256]func() Frame{
 	kindRaft:      func() Frame { return new(Raft) },
 	kindFetch:     func() Frame { return new(Fetch) },
 	kindFetched:   func() Frame { return new(Fetched) },
+	kindProgress:  func() Frame { return new(Progress) },
 }
 
 // OnDataLane reports whether f is a payload, or must keep its place among payloads.

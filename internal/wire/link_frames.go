@@ -45,6 +45,10 @@ type Heartbeat struct{}
 // A QUIC packet must exceed 42 bytes to draw a stateless reset from a peer that has restarted.
 var heartbeatPadding [48]byte
 
+// Progress goes on either lane, and counts the bytes that have been sent on the other since the link began.
+// It lets the receiver tell a lane that has stalled from one that is idle.
+type Progress struct{ Sent uint64 }
+
 // Call asks the other end of a link for something that is not a queue's traffic.
 type Call struct {
 	ID     uint64 `json:"id"`
@@ -91,6 +95,10 @@ func (f *Welcome) decode(d *Decoder) { DecodeJSON(d, f) }
 func (*Heartbeat) kind() frameKind   { return kindHeartbeat }
 func (*Heartbeat) encode(e *Encoder) { e.Sized(heartbeatPadding[:]) }
 func (*Heartbeat) decode(*Decoder)   {}
+
+func (*Progress) kind() frameKind     { return kindProgress }
+func (f *Progress) encode(e *Encoder) { e.Uint(f.Sent) }
+func (f *Progress) decode(d *Decoder) { f.Sent = d.Uint() }
 
 func (*Call) kind() frameKind     { return kindCall }
 func (f *Call) encode(e *Encoder) { EncodeJSON(e, f) }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +30,9 @@ type conn struct {
 	incoming [2]lane
 	// unfinished is the start of a frame. Only whole ones travel, so that any can be dropped.
 	unfinished [2][]byte
-	writable   sync.Cond
+	// dropped is set once a frame was. Progress frames are then dropped too, or the far end would wait for the missing bytes.
+	dropped  bool
+	writable sync.Cond
 }
 
 type lane struct {
@@ -69,21 +72,21 @@ func (c *conn) Write(on transport.Lane, p []byte) error {
 	}
 	way := c.network.route(c.host, c.far.host)
 	var frames []byte
-	if frames, c.unfinished[on] = way.sift(append(c.unfinished[on], p...)); len(frames) > 0 {
+	if frames, c.unfinished[on] = c.sift(way, append(c.unfinished[on], p...)); len(frames) > 0 {
 		c.send(on, frames, way)
 	}
 	return nil
 }
 
 // sift splits a stream into the whole frames that are not dropped, and the rest.
-func (r route) sift(stream []byte) (kept, rest []byte) {
+func (c *conn) sift(way route, stream []byte) (kept, rest []byte) {
 	kept = stream[:0]
 	for len(stream) >= wire.HeaderBytes {
 		size := wire.HeaderBytes + int(wire.FieldsSize([wire.HeaderBytes]byte(stream)))
 		if size > len(stream) {
 			break
 		}
-		if !r.loses(stream[:size]) {
+		if !c.loses(way, stream[:size]) {
 			kept = append(kept, stream[:size]...)
 		}
 		stream = stream[size:]
@@ -94,13 +97,17 @@ func (r route) sift(stream []byte) (kept, rest []byte) {
 	return kept, stream
 }
 
-func (r route) loses(encoded []byte) bool {
-	for _, lose := range r.drops {
-		if frame, _ := wire.Decode([wire.HeaderBytes]byte(encoded), encoded[wire.HeaderBytes:]); lose(frame) {
-			return true
-		}
+func (c *conn) loses(way route, encoded []byte) bool {
+	if len(way.drops) == 0 && !c.dropped {
+		return false
 	}
-	return false
+	frame, _ := wire.Decode([wire.HeaderBytes]byte(encoded), encoded[wire.HeaderBytes:])
+	if _, isProgress := frame.(*wire.Progress); isProgress && c.dropped {
+		return true
+	}
+	lost := slices.ContainsFunc(way.drops, func(lose func(wire.Frame) bool) bool { return lose(frame) })
+	c.dropped = c.dropped || lost
+	return lost
 }
 
 func (c *conn) send(on transport.Lane, frames []byte, way route) {

@@ -27,3 +27,11 @@ func limitUnsent(socket net.Conn) {
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsentBytes)
 	})
 }
+
+// limitSegments is a net.Dialer's Control. The limit is told to the server in the handshake, so it holds for both ends.
+// A socket that refuses the option still works.
+func limitSegments(_, _ string, socket syscall.RawConn) error {
+	return socket.Control(func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, smallSegmentBytes)
+	})
+}
