@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/link"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -55,6 +56,7 @@ type Client struct {
 	// inbox and producers serve requests and replies.
 	inbox     inbox
 	producers producerPool
+	memory    accounts
 
 	// mu is taken last: it may be taken under an attachment's, and never the other way round.
 	mu sync.RWMutex
@@ -104,6 +106,9 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	}
 	c.dialer = link.Dialer{Addrs: c.currentAddrs, TLS: auth.ClientTLS(token.Fingerprint, nil), Handle: c.handle, DialFunc: link.DialFuncOf(ctx),
 		Hello: wire.Hello{Token: strings.TrimSpace(config.Token), Name: config.Name, Timeout: c.timeout}}
+	if memory := doorway.BudgetOf(ctx); memory != nil {
+		c.useBudget(memory)
+	}
 
 	if err := c.connect(ctx); err != nil {
 		return nil, err

@@ -139,7 +139,7 @@ func (c *Client) watch(life context.Context) {
 	}
 }
 
-func (c *Client) handle(_ *link.Link, frame wire.Frame) error {
+func (c *Client) handle(l *link.Link, frame wire.Frame) error {
 	switch f := frame.(type) {
 	case *wire.View:
 		c.mu.Lock()
@@ -152,9 +152,13 @@ func (c *Client) handle(_ *link.Link, frame wire.Frame) error {
 		c.mu.RLock()
 		a := c.channels[f.On()]
 		c.mu.RUnlock()
-		if a != nil {
-			return a.handle(f)
+		if a == nil {
+			return nil
 		}
+		if d, ok := f.(*wire.Deliver); ok && d.Index == 0 && c.memory.deliveries != nil {
+			return a.handleWithinBudget(l, d)
+		}
+		return a.handle(f)
 	}
 	return nil
 }

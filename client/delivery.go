@@ -31,6 +31,9 @@ type Delivery struct {
 	slab    *slab
 	encoded []byte
 	state   deliveryState
+	// charged says that it counts in its slab's memory. size is that of encoded, which may be freed before it is settled.
+	charged bool
+	size    int32
 	// takenAt is when the ack timeout began to run, from when the consumer was opened, and worker who has the message, if it is one of Run's.
 	takenAt time.Duration
 	worker  *worker
@@ -141,7 +144,7 @@ func (d *Delivery) end(said verdict) {
 	}
 	d.drop(state)
 	// Credit must not wait for a commit when that would leave the consumer with nothing to do.
-	h.freedMessages, h.freedBytes = h.freedMessages+1, h.freedBytes+len(d.encoded)
+	h.freedMessages, h.freedBytes = h.freedMessages+1, h.freedBytes+int(d.size)
 	if 4*h.freedMessages >= s.options.Window || 4*h.freedBytes >= s.options.WindowBytes {
 		a.reportNow()
 	} else {

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -27,8 +28,10 @@ type feed struct {
 
 	// The attachment's mutex guards these.
 	subscribers map[*Subscriber]struct{}
-	end         *place
-	checkedAt   int64
+	// charged has those of them that have an account.
+	charged   map[*Subscriber]struct{}
+	end       *place
+	checkedAt int64
 	// liveSeq is the report that introduces the feed to the present channel.
 	liveSeq uint64
 
@@ -53,12 +56,14 @@ type entry struct {
 	run      []Event
 	moreRuns [][]Event
 	after    *place
+	// memory is held by the account of each subscriber that has one and has yet to finish the entry.
+	memory *budget.Block
 }
 
 func (a *attachment) feedFor(interest wire.Interest) *feed {
 	f := a.feeds[interest]
 	if f == nil {
-		f = &feed{attachment: a, interest: interest, end: new(place), subscribers: map[*Subscriber]struct{}{}}
+		f = &feed{attachment: a, interest: interest, end: new(place), subscribers: map[*Subscriber]struct{}{}, charged: map[*Subscriber]struct{}{}}
 		f.grown.L, f.id = &f.mu, a.reporter.add(f)
 		if a.feeds == nil {
 			a.feeds = map[wire.Interest]*feed{}
@@ -89,9 +94,13 @@ func (a *attachment) broadcast(d *wire.Deliver) {
 	a.feedTaps(d, events, indexOf)
 	// Any one event keeps the whole frame alive.
 	size := int64(d.Parcel.Size(d.Carried) + inflated + len(events)*int(unsafe.Sizeof(Event{})))
+	var memory *budget.Block
+	if a.client.memory.budget != nil {
+		memory = budget.NewBlock(int(size))
+	}
 	for _, target := range d.Targets {
 		if f, ok := a.reporter.groups[target.Group].(*feed); ok {
-			step := &entry{run: runOf(target.Offsets[0])}
+			step := &entry{run: runOf(target.Offsets[0]), memory: memory}
 			for _, r := range target.Offsets[1:] {
 				step.moreRuns = append(step.moreRuns, runOf(r))
 			}
@@ -105,8 +114,18 @@ func (f *feed) append(step *entry, size int64) {
 	if f.end.bytes-f.checkedAt >= lagCheckBytes {
 		f.skipLaggards()
 	}
+	var behind []*Subscriber
+	for s := range f.charged {
+		if step.memory != nil && s.account.Behind(step.memory) {
+			behind = append(behind, s)
+		}
+		s.account.Hold(step.memory)
+	}
 	f.end.next.Store(step)
 	f.end = step.after
+	for _, s := range behind {
+		f.skip(s)
+	}
 	f.wakeFirst()
 }
 
@@ -123,10 +142,26 @@ func (f *feed) skipLaggards() {
 	f.checkedAt = f.end.bytes
 	for s := range f.subscribers {
 		if at := s.at.Load(); f.end.bytes-at.bytes > s.bufferBytes {
-			skipped := &place{bytes: f.end.bytes, skipped: true}
-			skipped.next.Store(&entry{run: []Event{{Gap: &Gap{Reason: "the subscriber was too slow", Live: f.live.Load()}}}, after: f.end})
-			s.at.Store(skipped)
+			f.skip(s)
 		}
+	}
+}
+
+// skip gives a subscriber a gap in place of all that waits for it.
+func (f *feed) skip(s *Subscriber) {
+	skipped := &place{bytes: f.end.bytes, skipped: true}
+	skipped.next.Store(&entry{run: []Event{{Gap: &Gap{Reason: "the subscriber was too slow", Live: f.live.Load()}}}, after: f.end})
+	s.moveTo(skipped)
+}
+
+// moveTo takes a subscriber past all that waits for it, and gives that memory back.
+func (s *Subscriber) moveTo(to *place) {
+	from := s.at.Swap(to)
+	if s.account == nil || from == nil {
+		return
+	}
+	for passed := from.next.Load(); passed != nil; passed = passed.after.next.Load() {
+		s.account.Drop(passed.memory)
 	}
 }
 
@@ -168,19 +203,23 @@ func (f *feed) failure() error {
 // add returns the number of the report that counts the subscriber.
 func (f *feed) add(s *Subscriber) (seq uint64) {
 	f.subscribers[s] = struct{}{}
+	if s.account != nil {
+		f.charged[s] = struct{}{}
+	}
 	f.start(s)
 	return f.attachment.reporter.touch(f.id)
 }
 
 func (f *feed) start(s *Subscriber) {
-	s.at.Store(f.end)
+	s.moveTo(f.end)
 	s.lossesSeen.Store(f.end.losses)
 }
 
 func (f *feed) remove(s *Subscriber) {
 	a := f.attachment
 	delete(f.subscribers, s)
-	s.at.Store(new(place))
+	delete(f.charged, s)
+	s.moveTo(new(place))
 	if f.wake(); f.failure() != nil {
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -26,6 +27,9 @@ type slab struct {
 	deliveries      []Delivery
 	// The first passed deliveries are no longer prefetched.
 	passed, unsettled int
+	// memory is held, in a door's client, while some of the deliveries are charged.
+	memory  *budget.Block
+	charged int
 }
 
 func (g *consumerGroup) deliver(frame *wire.Deliver, target wire.Target) {
@@ -45,8 +49,9 @@ func (g *consumerGroup) deliver(frame *wire.Deliver, target wire.Target) {
 	for offset, encoded := range frame.Parcel.Messages(target.Offsets) {
 		d := &batch.deliveries[at]
 		d.Offset, d.Time, d.Attempt, d.Epoch, d.Reason = offset, stored, int(target.Failures)+1, target.Epoch, target.Reason
-		d.slab, d.encoded, at = batch, encoded, at+1
+		d.slab, d.encoded, d.size, at = batch, encoded, int32(len(encoded)), at+1
 	}
+	batch.charge(size)
 	if g.slabs == nil {
 		g.slabs = map[*slab]struct{}{}
 	}
@@ -98,11 +103,14 @@ func (d *Delivery) drop(state deliveryState) {
 	h := &s.holdings
 	if d.state == prefetched {
 		h.prefetched--
+		// Nobody will read it, and its slab may live on for the others.
+		d.encoded = nil
 	}
 	if d.state = state; d.slab.suspect {
 		h.suspects--
 	}
-	h.messages, h.bytes = h.messages-1, h.bytes-len(d.encoded)
+	h.messages, h.bytes = h.messages-1, h.bytes-int(d.size)
+	d.release()
 	if d.slab.unsettled--; d.slab.unsettled == 0 {
 		delete(d.slab.group.slabs, d.slab)
 	}

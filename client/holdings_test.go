@@ -7,7 +7,7 @@ import (
 )
 
 func TestAConsumerThatTakesNothingKeepsNothingThatWasRecalled(t *testing.T) {
-	s := &Consumer{attachment: &attachment{}}
+	s := &Consumer{attachment: &attachment{client: new(Client)}}
 	s.regroup(0)
 	for offset := range uint64(10) {
 		one := wire.RangesOf(offset)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -38,6 +39,8 @@ type batch struct {
 	sealed bool
 	// bodyBytes is the size of its bodies before compression.
 	bodyBytes int
+	// large is the charge for a large message, in a door's client.
+	large *budget.Block
 	// seq is 0 until the batch is first sent.
 	seq uint64
 
@@ -81,6 +84,7 @@ func (p *Producer) enqueue(m *wire.Message) Pending {
 	before := len(b.data)
 	b.data, b.count, b.bodyBytes = m.Append(b.data), b.count+1, b.bodyBytes+m.BodySize()
 	o.bytes += len(b.data) - before
+	b.charge(p.attachment.client.memory.puts, len(b.data)-before)
 	b.sealed = b.count == wire.MaxBatchMessages || len(b.data) >= p.options.BatchBytes || b.bodyBytes >= fullOfBodies
 	p.send()
 	return Pending{b, b.count - 1}
@@ -141,6 +145,7 @@ func (p *Producer) finish(count int, err error) {
 		if o.bytes -= len(b.data); err != nil {
 			p.noteFailure(err, b.count-b.receipt.Count)
 		}
+		b.release(p.attachment.client.memory.puts)
 		b.data, b.err = nil, err
 		close(b.done)
 	}

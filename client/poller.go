@@ -39,7 +39,7 @@ func (c *Client) openPoller(ctx context.Context, queue string, options ConsumerO
 	return &poller{s}, nil
 }
 
-func (p *poller) Poll(ctx context.Context, most int, wait time.Duration, admit func(size int) bool) ([]*Delivery, error) {
+func (p *poller) Poll(ctx context.Context, most int, wait time.Duration, admit func(size, growth int) bool) ([]*Delivery, error) {
 	if most < 1 || most > wire.MaxWindow {
 		return nil, refusal(wire.CodeInvalid, "a poll for %d messages is out of range: choose from 1 to %d", most, wire.MaxWindow)
 	}
@@ -48,15 +48,22 @@ func (p *poller) Poll(ctx context.Context, most int, wait time.Duration, admit f
 	// The window counts bodies as they are stored, so compressed ones are measured again.
 	room := s.options.WindowBytes
 	return slices.DeleteFunc(got, func(d *Delivery) bool {
-		var m wire.Message
-		if m.Decode(d.encoded); err != nil || room <= 0 || !admit(max(m.BodySize(), 0)) {
+		if err != nil || room <= 0 || !admit(len(d.encoded), growth(d.encoded)) {
 			d.Return()
+			p.Forget(d)
 			return true
 		}
 		why := d.decode(d.encoded)
 		room -= len(d.Body)
 		return why != nil && s.discard(d, why)
 	}), err
+}
+
+func (p *poller) Forget(d *Delivery) {
+	a := p.consumer.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	d.Message, d.encoded = Message{}, nil
 }
 
 func (s *Consumer) poll(ctx context.Context, most int, wait time.Duration) (got []*Delivery, err error) {
@@ -68,7 +75,12 @@ func (s *Consumer) poll(ctx context.Context, most int, wait time.Duration) (got 
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	seq := s.ask(most)
-	defer func() { s.ask(len(got) - most) }()
+	defer func() {
+		s.ask(len(got) - most)
+		for _, d := range got {
+			d.release()
+		}
+	}()
 	var latest time.Time
 	for end := time.Now().Add(max(wait, pollGrace)); len(got) < most; {
 		if err := cmp.Or(s.ended(), ctx.Err()); err != nil {

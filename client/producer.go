@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -121,7 +122,7 @@ func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
 	a := p.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for p.err == nil && p.outbox.bytes > 0 && p.outbox.bytes+len(encoded.Body) > p.options.BufferBytes {
+	for p.err == nil && p.outbox.bytes > 0 && !p.hasRoomFor(len(encoded.Body)) {
 		oldest := p.outbox.batches[0].done
 		a.mu.Unlock()
 		select {
@@ -144,6 +145,10 @@ func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
 		return Pending{}, p.refuseEarly(publicError(err))
 	}
 	return p.enqueue(&encoded), nil
+}
+
+func (p *Producer) hasRoomFor(size int) bool {
+	return p.outbox.bytes+size <= p.options.BufferBytes && p.attachment.client.memory.budget.Admits(budget.DoorsIn, size)
 }
 
 func (p *Producer) refuseEarly(err error) error {

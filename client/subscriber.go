@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -55,6 +57,9 @@ func (g Gap) String() string {
 type Subscriber struct {
 	feed        *feed
 	bufferBytes int64
+	// account is nil but in a door. It holds the entries after at, and reading, which is that of the last step.
+	account *budget.Account
+	reading atomic.Pointer[budget.Block]
 	// at is the place in the feed up to which it has taken. The feed moves one that is too far behind.
 	at atomic.Pointer[place]
 	// lossesSeen is the feed's count of losses at the last gap that the subscriber was given.
@@ -89,7 +94,7 @@ func (c *Client) Listen(ctx context.Context, queue string, options ListenOptions
 		return nil, err
 	}
 	f := a.feedFor(interest)
-	s := &Subscriber{feed: f, bufferBytes: int64(cmp.Or(options.BufferBytes, defaultLagBytes))}
+	s := &Subscriber{feed: f, bufferBytes: int64(cmp.Or(options.BufferBytes, defaultLagBytes)), account: doorway.AccountOf(ctx)}
 	seq := f.add(s)
 	a.reportSoon()
 	if confirmed := a.await(ctx, seq); confirmed && f.failure() == nil {
@@ -135,6 +140,7 @@ func (s *Subscriber) Messages(ctx context.Context) iter.Seq2[*Event, error] {
 
 // step waits for the feed's next entry. It keeps no place but at, so a subscriber that stalls pins nothing after it.
 func (s *Subscriber) step(ctx context.Context) (more bool, err error) {
+	s.finishReading()
 	for s.runs = nil; !s.closed.Load(); {
 		if err := ctx.Err(); err != nil {
 			return false, err
@@ -147,6 +153,9 @@ func (s *Subscriber) step(ctx context.Context) (more bool, err error) {
 			}
 		} else if s.at.CompareAndSwap(at, next.after) {
 			s.run, s.runs = next.run, next.moreRuns
+			if s.account != nil {
+				s.reading.Store(next.memory)
+			}
 			if next.run[0].Gap != nil {
 				s.lossesSeen.Store(next.after.losses)
 			}
@@ -154,6 +163,12 @@ func (s *Subscriber) step(ctx context.Context) (more bool, err error) {
 		}
 	}
 	return false, nil
+}
+
+func (s *Subscriber) finishReading() {
+	if s.account != nil {
+		s.account.Drop(s.reading.Swap(nil))
+	}
 }
 
 // Live reports whether the subscriber is up to date with every loss: the path to the primary is up,
@@ -175,6 +190,7 @@ func (s *Subscriber) Close() error {
 func (s *Subscriber) close() {
 	if !s.closed.Swap(true) {
 		s.feed.remove(s)
+		s.finishReading()
 		s.feed.attachment.leave()
 	}
 }

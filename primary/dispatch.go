@@ -58,6 +58,9 @@ func (a *app) dispatchAmong(equals []*lane, urgency urgency) (done bool) {
 		l, first, weight := nextLane(hungry, urgency)
 		ready, batch := &l.ready[urgency], q.state.BatchAt(first)
 		source := q.partition.source(q.state, batch)
+		if source == nil && !l.class.Next().Reserve(batch.Bytes()) {
+			continue
+		}
 		if source == nil {
 			q.load(&a.loading, batch, func(after uint64) *replica.Batch { return q.batchOf(ready, after) })
 			return false

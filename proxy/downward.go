@@ -3,6 +3,7 @@ package proxy
 import (
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
 )
@@ -37,6 +38,11 @@ func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
 		if err := s.shelf.Complete(d); err != nil {
 			return err
 		}
+		r.memory.chargeShelf(s.shelf.Bytes())
+		if r.memory.overrunBy(d) {
+			r.Close(errNoMemory)
+			return nil
+		}
 	}
 	if len(s.held) > 0 || !r.forward(now, frame) {
 		if s.held = append(s.held, frame); len(s.held) == 1 {
@@ -49,11 +55,16 @@ func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
 // resume forwards the held frames as far as it can, and returns when it will give up on the rest.
 func (r *Relay) resume(now time.Time) time.Time {
 	s := &r.stream
-	for len(s.held) > 0 && r.forward(now, s.held[0]) {
+	for len(s.held) > 0 && !r.memory.stillWaits() && r.forward(now, s.held[0]) {
 		s.held[0], s.held, s.heldSince = nil, s.held[1:], now
 	}
 	if len(s.held) == 0 {
+		r.memory.endWaiting()
 		return time.Time{}
+	}
+	if r.memory.waiting {
+		s.heldSince = now
+		return now.Add(budget.RetryEvery)
 	}
 	var indexes []uint64
 	for _, frame := range s.held[:min(len(s.held), readAhead)] {
@@ -74,7 +85,7 @@ func (r *Relay) resume(now time.Time) time.Time {
 	return due
 }
 
-// forward reports false if the frame needs an entry that is not in memory.
+// forward reports false if the frame needs an entry that is not in memory, or must wait for room there.
 func (r *Relay) forward(now time.Time, frame wire.ChannelFrame) bool {
 	switch f := frame.(type) {
 	case *wire.Deliver:
@@ -103,8 +114,12 @@ func (r *Relay) forward(now time.Time, frame wire.ChannelFrame) bool {
 func (r *Relay) deliver(now time.Time, d *wire.Deliver) bool {
 	source := &routing.Source{Index: d.Index, Term: d.Term, Time: d.Time, Batch: d.Batch, Parcel: d.Parcel}
 	if d.FromLog && !r.fill(source) {
+		r.memory.beforeRead(d.EntryBytes)
 		// Nobody may want it any more, and then its entry may be gone for good.
 		return !r.wanted(d)
+	}
+	if !r.memory.admits(source, d.FromLog) {
+		return false
 	}
 	for _, t := range d.Targets {
 		up := r.demand.byID[t.Group]

@@ -10,6 +10,7 @@ package proxy
 import (
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/link"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
@@ -57,11 +58,13 @@ type Relay struct {
 	puts   *link.PutGate[routing.Ticket]
 	demand upwardDemand
 	stream downwardStream
+	memory throttle
 }
 
 // NewRelay makes a relay, which looks for a parent at its first flush.
-func NewRelay(queue wire.Queue, slot routing.Slot, uplinks Uplinks, log Log) *Relay {
-	r := &Relay{Slot: slot, queue: queue, uplinks: uplinks, stream: downwardStream{log: log}}
+func NewRelay(queue wire.Queue, slot routing.Slot, uplinks Uplinks, log Log, memory *budget.Budget) *Relay {
+	r := &Relay{Slot: slot, queue: queue, uplinks: uplinks, stream: downwardStream{log: log}, memory: newThrottle(memory)}
+	r.demand.mostBytes = memory.Limit() / creditParts
 	r.router = routing.NewRelay(r)
 	return r
 }
@@ -159,6 +162,7 @@ func (r *Relay) Flush(now time.Time) time.Time {
 		if due = r.resume(now); r.ended {
 			return time.Time{}
 		}
+		due = routing.Sooner(due, r.throttle(now))
 		r.report()
 	}
 	switch {
@@ -208,6 +212,7 @@ func (r *Relay) Close(reason *wire.Error) {
 	r.ended = true
 	r.leaveParent()
 	r.router.Close(reason)
+	r.memory.close()
 	if r.puts != nil {
 		for ticket := range r.puts.Unanswered {
 			ticket.Cancel()

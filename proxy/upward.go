@@ -13,6 +13,9 @@ type upwardDemand struct {
 	byID    map[wire.GroupID]*upwardGroup
 	lastID  wire.GroupID
 	lastSeq uint64
+	// mostBytes, unless 0, bounds the credit of each group. While withheld is set, no group has any.
+	mostBytes int64
+	withheld  bool
 	// next gathers the report of this turn.
 	next wire.Report
 }
@@ -72,14 +75,31 @@ func (d *upwardDemand) giveBack(g *upwardGroup, offsets wire.Ranges) {
 	d.update(g)
 }
 
+// offer is the part of a class's room that the relay has memory for.
+func (d *upwardDemand) offer(g *upwardGroup) routing.Room {
+	if d.withheld {
+		return routing.Room{}
+	}
+	room := g.class.Room
+	if d.mostBytes == 0 || room.Bytes <= d.mostBytes {
+		return room
+	}
+	room.Bytes = d.mostBytes
+	// Topping it up after each delivery would cost a report each time.
+	if left := g.reported.Bytes - g.receivedBytes; left >= d.mostBytes/2 {
+		room.Bytes = left
+	}
+	return room
+}
+
 func (d *upwardDemand) update(g *upwardGroup) {
-	class := g.class
+	class, room := g.class, d.offer(g)
 	demand := wire.Demand{
 		Group:     g.reported.Group,
 		Consumers: min(class.Consumers, math.MaxInt32),
-		Weight:    min(class.Room.Weight, math.MaxInt32),
-		Messages:  min(g.receivedMessages+class.Room.Messages, wire.MaxCredit),
-		Bytes:     min(g.receivedBytes+class.Room.Bytes, wire.MaxCredit),
+		Weight:    min(room.Weight, math.MaxInt32),
+		Messages:  min(g.receivedMessages+room.Messages, wire.MaxCredit),
+		Bytes:     min(g.receivedBytes+room.Bytes, wire.MaxCredit),
 	}
 	if demand != g.reported {
 		g.reported = demand

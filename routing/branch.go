@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -30,17 +31,24 @@ type Branch struct {
 	peer Peer
 	// HasEntry, if set, reports whether the child has that entry of the log, or has been sent it.
 	HasEntry func(index uint64) bool
+	// Memory, if set, is the link's account for unsent frames. Post must then be set too, and brings an event into the loop.
+	Memory *budget.Account
+	Post   func(event func())
+	// ShelfBytes is what the child may be told to keep.
+	ShelfBytes int
 
 	credit   *PutCredit
 	children map[wire.Channel]*Child
 	// backedUp is the children that wait for the link to drain.
 	backedUp []*Child
-	shelved  int
+	// full is set from a delivery that leaves stallBacklog waiting, until that has drained.
+	full    bool
+	shelved int
 }
 
 // NewBranch makes a branch whose puts draw on a partition's credit.
 func NewBranch(peer Peer, credit *PutCredit) *Branch {
-	return &Branch{peer: peer, credit: credit, children: map[wire.Channel]*Child{}}
+	return &Branch{peer: peer, ShelfBytes: wire.MaxShelfBytes, credit: credit, children: map[wire.Channel]*Child{}}
 }
 
 // Peer is the branch's link.
@@ -58,14 +66,18 @@ func (b *Branch) Children() (children []*Child) {
 }
 
 func (b *Branch) awaitDrain(c *Child) {
-	if b.backedUp = append(b.backedUp, c); len(b.backedUp) > 1 {
-		return
+	b.backedUp = append(b.backedUp, c)
+	if len(b.backedUp) == 1 {
+		b.peer.WhenDrained(b.drained)
 	}
-	b.peer.WhenDrained(func() {
-		children := b.backedUp
-		b.backedUp = nil
-		for _, c := range children {
-			c.drained()
-		}
-	})
+}
+
+func (b *Branch) drained() {
+	children := b.backedUp
+	b.backedUp, b.full = nil, false
+	// The first has just filled the link. If it went first again, the others might never have a turn.
+	for _, c := range children[1:] {
+		c.drained()
+	}
+	children[0].drained()
 }

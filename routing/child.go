@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -28,7 +29,7 @@ type Child struct {
 	apps map[string]int
 	// reported and confirmed are the numbers of the last reports that have come, and been confirmed.
 	reported, confirmed uint64
-	// backedUp waits for the link to drain. For a broadcast it also means that a gap is owed.
+	// backedUp waits for the link to drain, or for memory. dropped says that a gap is owed when the link has drained.
 	backedUp, dropped bool
 
 	outbox []addressed
@@ -116,9 +117,24 @@ func (c *Child) close() {
 	c.Branch.credit.closeAccount(c)
 }
 
+// admits reports whether stored messages of a batch may be sent now. If not, the channel has no room until they may.
+func (c *Child) admits(batch *budget.Block) bool {
+	b := c.Branch
+	switch {
+	case b.full:
+		c.backUp()
+		b.awaitDrain(c)
+	case !b.Memory.Admits(batch):
+		c.backUp()
+		b.Memory.WhenAdmits(batch, func() { b.Post(c.drained) })
+	default:
+		return true
+	}
+	return false
+}
+
 func (c *Child) backUp() {
 	c.backedUp = true
-	c.Branch.awaitDrain(c)
 	c.refreshGroups()
 }
 

@@ -85,7 +85,12 @@ func (g *Group) Share(burst, weight int) int {
 
 // Give makes the group the holder of as many of the offsets as fit its bytes, and returns those.
 // The group must have room, and there may be no more offsets than its Share.
+// At a root it returns none if the link or the memory is full. The group then has no room until its hop is woken.
 func (g *Group) Give(source *Source, offsets wire.Ranges, stamp wire.Stamp) wire.Ranges {
+	g.Class.router.reserved.end()
+	if !g.Class.router.relay && !g.Child.admits(source.memory()) {
+		return nil
+	}
 	room := g.room()
 	count := source.Parcel.Fit(offsets, room.Bytes)
 	given, _ := offsets.Cut(count)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -19,6 +20,16 @@ type Source struct {
 	Time        int64
 	Batch       wire.Range
 	Parcel      wire.Parcel
+
+	block *budget.Block
+}
+
+// memory is what any frame of the source keeps alive. It is charged once, however many links have such a frame.
+func (s *Source) memory() *budget.Block {
+	if s.block == nil {
+		s.block = budget.NewBlock(s.Parcel.Memory())
+	}
+	return s.block
 }
 
 // addressed is messages that wait for Router.Send.
@@ -65,7 +76,7 @@ func (r *Router) Send(now time.Time) {
 
 func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64) {
 	peer, broadcast := c.Branch.peer, source.Index == 0
-	if broadcast && (c.dropped || peer.Backlog() >= dropBacklog) {
+	if broadcast && (c.dropped || peer.Backlog() >= dropBacklog || !c.Branch.Memory.Accepts(source.memory())) {
 		if !c.dropped {
 			c.dropped = true
 			c.Branch.awaitDrain(c)
@@ -76,12 +87,15 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 		return
 	}
 	frame := wire.Deliver{Channel: c.channel, Index: source.Index, Term: source.Term, Time: source.Time,
-		Batch: source.Batch, Parcel: source.Parcel, Targets: targets}
+		Batch: source.Batch, Parcel: source.Parcel, Targets: targets, Memory: source.memory()}
 	switch {
 	case broadcast:
 		frame.Carried = wanted(source.Batch, targets)
 	case source.Term != 0 && c.Branch.HasEntry != nil && c.Branch.HasEntry(source.Index):
 		frame.FromLog = true
+		if size := frame.Memory.Size(); size > budget.Small {
+			frame.EntryBytes = size
+		}
 	default:
 		c.useShelf(&frame, wanted(source.Batch, targets))
 	}
@@ -96,6 +110,8 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 	peer.Send(&frame)
 	if !broadcast && !c.backedUp && peer.Backlog() >= stallBacklog {
 		c.backUp()
+		c.Branch.full = true
+		c.Branch.awaitDrain(c)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -16,13 +17,23 @@ const (
 	slowestUpload = 256 << 10
 )
 
+// memoryPatience is how long a partition that has granted nothing waits for memory that others hold.
+// They may be stuck, or be waiting for this very partition on another node.
+const memoryPatience = time.Second
+
 var errUnusedGrant = wire.Errorf(wire.CodeLimit, "a put did not arrive, and its credit kept other producers waiting")
 
 // PutCredit is the memory that one partition of one process lends to puts, from their grant to their receipt.
 // When it is all lent, asks wait in line, and so a slow disk pushes back to the producers of that partition alone.
 type PutCredit struct {
-	limit, lent int
-	waiting     []*Child
+	// Memory, if set, is charged all that is lent.
+	Memory *budget.Account
+
+	// granted is the part of lent that was asked for.
+	limit, lent, granted int
+	waiting              []*Child
+	// shortSince is when the first in line began to wait for memory, or the zero time.
+	shortSince time.Time
 	// holders has each channel with a grant that it has not used.
 	holders []*Child
 }
@@ -30,7 +41,7 @@ type PutCredit struct {
 // putAccount is one channel's part of the credit.
 type putAccount struct {
 	// costs has each ask that no put has used, oldest first. The first few are granted.
-	costs   []int
+	costs   []*budget.Block
 	granted int
 	// blamedSince is when others began to wait for its oldest grant, or the zero time.
 	blamedSince time.Time
@@ -38,7 +49,7 @@ type putAccount struct {
 	free int
 }
 
-// NewPutCredit makes a budget of bytes. One put may exceed it, alone.
+// NewPutCredit makes a credit of so many bytes. One put may exceed it, when no other has a grant.
 func NewPutCredit(limit int) *PutCredit { return &PutCredit{limit: limit} }
 
 // Ask queues a request for credit. An error is a breach of the protocol.
@@ -47,7 +58,7 @@ func (c *Child) Ask(ask *wire.Ask) error {
 		return wire.ErrMalformed
 	}
 	credit := c.Branch.credit
-	c.puts.costs = append(c.puts.costs, ask.Cost)
+	c.puts.costs = append(c.puts.costs, budget.NewBlock(ask.Cost))
 	credit.waiting = append(credit.waiting, c)
 	return nil
 }
@@ -57,10 +68,14 @@ func (p *PutCredit) Grant(now time.Time) time.Time {
 	for ; len(p.waiting) > 0; p.waiting[0], p.waiting = nil, p.waiting[1:] {
 		c := p.waiting[0]
 		cost := c.puts.costs[c.puts.granted]
-		if p.lent > 0 && p.lent+cost > p.limit {
+		if p.granted > 0 && p.lent+cost.Size() > p.limit {
 			return p.blame(now)
 		}
-		p.lent += cost
+		if !p.takeMemory(now, cost) {
+			return Sooner(p.blame(now), now.Add(budget.RetryEvery))
+		}
+		p.lent += cost.Size()
+		p.granted += cost.Size()
 		if c.puts.granted++; c.puts.granted == 1 {
 			p.holders = append(p.holders, c)
 		}
@@ -69,12 +84,33 @@ func (p *PutCredit) Grant(now time.Time) time.Time {
 	return time.Time{}
 }
 
+// takeMemory lets every partition have one put, whatever the others hold: a small one at once, and a large one in the end.
+func (p *PutCredit) takeMemory(now time.Time, cost *budget.Block) bool {
+	if !p.Memory.TryHold(cost) {
+		if p.shortSince.IsZero() {
+			p.shortSince = now
+		}
+		if p.granted > 0 || cost.Size() > budget.Small && now.Sub(p.shortSince) < memoryPatience {
+			return false
+		}
+		p.Memory.Hold(cost)
+	}
+	p.shortSince = time.Time{}
+	return true
+}
+
+func (p *PutCredit) takeBack(grant *budget.Block) {
+	p.lent -= grant.Size()
+	p.granted -= grant.Size()
+	p.Memory.Drop(grant)
+}
+
 func (p *PutCredit) blame(now time.Time) (next time.Time) {
 	for _, c := range p.holders {
 		if c.puts.blamedSince.IsZero() {
 			c.puts.blamedSince = now
 		}
-		if due := c.puts.blamedSince.Add(grantPatience + time.Duration(c.puts.costs[0]/slowestUpload)*time.Second); now.Before(due) {
+		if due := c.puts.blamedSince.Add(grantPatience + time.Duration(c.puts.costs[0].Size()/slowestUpload)*time.Second); now.Before(due) {
 			next = Sooner(next, due)
 		} else {
 			c.Branch.peer.Fail(errUnusedGrant)
@@ -95,7 +131,7 @@ func (p *PutCredit) use(c *Child) {
 
 func (p *PutCredit) closeAccount(c *Child) {
 	for c.puts.granted > 0 {
-		p.lent -= c.puts.costs[0]
+		p.takeBack(c.puts.costs[0])
 		p.use(c)
 	}
 	if len(c.puts.costs) > 0 {
@@ -107,23 +143,28 @@ func (p *PutCredit) closeAccount(c *Child) {
 type Ticket struct {
 	child *Child
 	tag   uint64
-	cost  int
-	free  bool
+	// A put has either a grant, or a part of its channel's wire.FreePutBytes.
+	grant *budget.Block
+	free  int
 }
 
 // Admit charges a put to the channel's credit. An error is a breach of the protocol.
 func (c *Child) Admit(put *wire.Put) (Ticket, error) {
-	account, cost := &c.puts, put.Cost()
+	account, credit, cost := &c.puts, c.Branch.credit, put.Cost()
+	ticket := Ticket{child: c, tag: put.Tag}
 	switch {
-	case put.Granted && account.granted > 0 && account.costs[0] == cost:
-		c.Branch.credit.use(c)
+	case put.Granted && account.granted > 0 && account.costs[0].Size() == cost:
+		ticket.grant = account.costs[0]
+		credit.use(c)
 	case !put.Granted && account.free+cost <= wire.FreePutBytes:
+		ticket.free = cost
 		account.free += cost
-		c.Branch.credit.lent += cost
+		credit.lent += cost
+		credit.Memory.Add(cost)
 	default:
 		return Ticket{}, wire.ErrMalformed
 	}
-	return Ticket{c, put.Tag, cost, !put.Granted}, nil
+	return ticket, nil
 }
 
 // Answer sends the receipt, under the child's own channel and tag, and returns the credit.
@@ -136,13 +177,14 @@ func (t Ticket) Answer(receipt wire.Receipt) {
 // Repay returns the credit at once, for a put that no longer takes memory but must wait for its receipt.
 func (t *Ticket) Repay() {
 	t.Cancel()
-	t.cost = 0
+	t.grant, t.free = nil, 0
 }
 
 // Cancel returns the credit of a put whose channel has ended.
 func (t Ticket) Cancel() {
-	t.child.Branch.credit.lent -= t.cost
-	if t.free {
-		t.child.puts.free -= t.cost
-	}
+	credit := t.child.Branch.credit
+	credit.takeBack(t.grant)
+	credit.lent -= t.free
+	credit.Memory.Release(t.free)
+	t.child.puts.free -= t.free
 }

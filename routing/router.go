@@ -31,6 +31,7 @@ type Router struct {
 	// shelving counts the children that keep something for this router.
 	shelving int
 	lastSend time.Time
+	reserved reservation
 }
 
 type unconfirmed struct {
@@ -86,6 +87,7 @@ func (r *Router) Close(reason *wire.Error) {
 		c.close()
 	}
 	r.children = nil
+	r.reserved.end()
 }
 
 // Apply takes a child's report. An error is a breach of the protocol.

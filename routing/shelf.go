@@ -30,10 +30,10 @@ func (c *Child) useShelf(frame *wire.Deliver, wanted wire.Ranges) {
 		return
 	}
 	size := frame.Parcel.Size(frame.Carried) + wire.ShelfOverhead*len(frame.Carried)
-	if size > wire.MaxShelfBytes {
+	if size > c.Branch.ShelfBytes {
 		return
 	}
-	full := func() bool { return c.Branch.shelved+size > wire.MaxShelfBytes }
+	full := func() bool { return c.Branch.shelved+size > c.Branch.ShelfBytes }
 	for full() && len(c.shelf.order) > 0 && c.shelf.order[0] != frame.Index {
 		frame.Forget = append(frame.Forget, c.forgetOldest())
 	}
@@ -69,8 +69,12 @@ func (c *Child) forgetAll() (indexes []uint64) {
 	return indexes
 }
 
-// Tidy empties the shelves of a queue that has gone quiet. It returns when to call it again, or the zero time.
+// Tidy frees the memory of a queue that has gone quiet. It returns when to call it again, or the zero time.
 func (r *Router) Tidy(now time.Time) time.Time {
+	return Sooner(r.reserved.expire(now), r.emptyShelves(now))
+}
+
+func (r *Router) emptyShelves(now time.Time) time.Time {
 	if r.shelving == 0 {
 		return time.Time{}
 	}

@@ -5,6 +5,8 @@ package doorway
 import (
 	"context"
 	"time"
+
+	"github.com/ramify-mq/ramify/internal/budget"
 )
 
 // The client's TapOpener and PollerOpener. No variable can have a type that names the client's.
@@ -74,8 +76,11 @@ type Poller[Delivery any] interface {
 	// Poll waits for a message, and returns it with those that come right behind it, up to most in all. It returns none
 	// when wait has passed and the primary has had none to give. With an error, such as that of ctx, it has taken nothing.
 	// Polls that run at the same time share the messages.
-	// admit is told the size of each body before its compression is undone. What it refuses goes back at no cost.
-	Poll(ctx context.Context, most int, wait time.Duration, admit func(size int) bool) ([]Delivery, error)
+	// admit is told the memory that each message has, and how much more it will need once it is decoded. It takes over
+	// the charge for both. What it refuses goes back at no cost.
+	Poll(ctx context.Context, most int, wait time.Duration, admit func(size, growth int) bool) ([]Delivery, error)
+	// Forget frees the contents of a delivery that Poll has returned. It can still be settled.
+	Forget(Delivery)
 	// Commit blocks until the acks, releases and rejects of some of the poller's deliveries are committed, and returns
 	// for each what AckWait would: nil, ErrNotHeld or ErrOutcomeUnknown.
 	Commit(ctx context.Context, settled []Delivery) []error
@@ -85,4 +90,31 @@ type Poller[Delivery any] interface {
 	Err() error
 	// Close is like that of a Consumer.
 	Close() error
+}
+
+type accountKey struct{}
+
+// WithAccount makes a subscriber that listens under ctx charge an account for all that it has yet to read,
+// and lose that with a gap when the account is behind.
+func WithAccount(ctx context.Context, account *budget.Account) context.Context {
+	return context.WithValue(ctx, accountKey{}, account)
+}
+
+// AccountOf returns what WithAccount was given, or nil.
+func AccountOf(ctx context.Context) *budget.Account {
+	account, _ := ctx.Value(accountKey{}).(*budget.Account)
+	return account
+}
+
+type budgetKey struct{}
+
+// WithBudget makes a client that is dialled under ctx keep its buffers within the budget of the server that it runs in.
+func WithBudget(ctx context.Context, memory *budget.Budget) context.Context {
+	return context.WithValue(ctx, budgetKey{}, memory)
+}
+
+// BudgetOf returns what WithBudget was given, or nil.
+func BudgetOf(ctx context.Context) *budget.Budget {
+	memory, _ := ctx.Value(budgetKey{}).(*budget.Budget)
+	return memory
 }

@@ -11,23 +11,40 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/lines"
 )
 
 // byteOrderMark begins the files that some editors save, and changes nothing.
 const byteOrderMark = "\ufeff"
 
-// charge counts memory against all requests until this one ends.
-func (g *Gateway) charge(x *exchange, size int) error {
-	if int64(x.charged+size) > g.Limits.Memory {
-		return refuse(codeTooLarge, "the request needs more than the %s that this server has for requests: send less at a time, or raise --memory",
-			humanize.IBytes(uint64(g.Limits.Memory)))
+// charge counts more memory against the budget, until the request is released.
+func (g *Gateway) charge(x *exchange, more int) error {
+	if more == 0 {
+		return nil
 	}
-	if !g.bodies.Take(size) {
-		return refuse(codeLimit, "requests are using all of the %s that this server has for them: try again", humanize.IBytes(uint64(g.Limits.Memory)))
+	size := x.charged.Size() + more
+	if size > g.Limits.RequestBytes {
+		return refuse(codeTooLarge, "the request needs more than the %s that this server has for one: send less at a time, or raise --memory",
+			humanize.IBytes(uint64(g.Limits.RequestBytes)))
 	}
-	x.charged += size
+	// The old charge goes first, or a request that is alone would be in its own way.
+	g.release(x)
+	block := budget.NewBlock(size)
+	if !g.bodies.TryHold(block) {
+		return g.errNoMemory()
+	}
+	x.charged = block
 	return nil
+}
+
+func (g *Gateway) release(x *exchange) {
+	g.bodies.Drop(x.charged)
+	x.charged = nil
+}
+
+func (g *Gateway) errNoMemory() error {
+	return refuse(codeLimit, "the %s that this server has for others are in use: try again, or raise --memory", humanize.IBytes(uint64(g.Memory.Limit())))
 }
 
 // readBody takes memory only as bytes come, so that a length which is merely announced costs nothing.
@@ -91,6 +108,7 @@ func (g *Gateway) write(x *exchange, text []byte) error {
 		if _, err := x.w.Write(chunk); err != nil {
 			return err
 		}
+		x.unsent.Moved()
 	}
 	return nil
 }

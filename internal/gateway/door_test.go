@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/gateway"
 	"github.com/ramify-mq/ramify/internal/server"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
@@ -50,6 +51,8 @@ func TestTheDoor(t *testing.T) {
 		"a server that stops gives back":             aServerThatStopsGivesBack,
 		"events are filtered":                        eventsAreFiltered,
 		"a stalled stream is cut off":                aStalledStreamIsCutOff,
+		"a stalled stream makes room for others":     aStalledStreamMakesRoom,
+		"a lease keeps nothing of its message":       aLeaseKeepsNoMessage,
 		"bad requests are refused":                   badRequestsAreRefused,
 		"unfinished requests are refused":            unfinishedRequestsAreRefused,
 		"tables have limits":                         tablesHaveLimits,
@@ -75,14 +78,21 @@ func TestTheDoor(t *testing.T) {
 func (d door) atNewProxy(name string, origins ...string) door {
 	config := server.ProxyConfig{Config: server.Config{Name: name, Join: d.Invite("proxy"), Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", HTTPOrigins: origins}}
 	d.proxy = &Proxy{Server: Must(server.StartProxy(d.Ctx, config))(d.T)}
-	d.T.Cleanup(d.proxy.Close)
+	d.T.Cleanup(func() {
+		d.proxy.Close()
+		if left := d.proxy.Budget().Total() - d.proxy.Budget().Used(budget.Windows); left != 0 {
+			d.T.Errorf("%d bytes are still charged", left)
+		}
+	})
 	d.url = d.proxy.HTTP()
 	return d
 }
 
 // limited is another gateway of the same proxy.
-func (d door) limited(change func(*gateway.Limits)) door {
-	config := gateway.Config{Limits: gateway.DefaultLimits, Dial: func(ctx context.Context, token string) (*client.Client, error) {
+func (d door) limited(change func(*gateway.Limits)) door { return d.within(d.proxy.Budget(), change) }
+
+func (d door) within(memory *budget.Budget, change func(*gateway.Limits)) door {
+	config := gateway.Config{Memory: memory, Limits: gateway.DefaultLimits, Dial: func(ctx context.Context, token string) (*client.Client, error) {
 		return d.proxy.DialLocal(ctx, client.Config{Token: token})
 	}}
 	change(&config.Limits)

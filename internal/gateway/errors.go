@@ -118,8 +118,7 @@ func (g *Gateway) answer(x *exchange, a answer) {
 	}
 	x.w.WriteHeader(status)
 	if g.write(x, text.Bytes()) == nil && x.unread {
-		g.bodies.Free(x.charged)
-		x.charged = 0
+		g.release(x)
 		discardBody(x)
 	}
 }

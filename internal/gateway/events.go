@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/lines"
 )
 
@@ -47,7 +48,7 @@ func (g *Gateway) events(x *exchange) error {
 	defer end()
 	options.BufferBytes = streamBytes
 	patient, cancel := context.WithTimeout(ctx, g.Limits.Patience)
-	subscriber, err := x.caller.client.Listen(patient, x.queue, options)
+	subscriber, err := x.caller.client.Listen(doorway.WithAccount(patient, x.unsent), x.queue, options)
 	cancel()
 	if errors.Is(err, client.ErrWrongMode) {
 		return refuse(codeWrongMode, "%s stores its messages, and only a broadcast has events: take them with POST .../get", x.queue)

@@ -8,9 +8,11 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/web"
 )
@@ -24,6 +26,8 @@ type Config struct {
 	// Origins have passed CheckOrigin.
 	Origins []string
 	Limits  Limits
+	// Memory is the server's budget.
+	Memory *budget.Budget
 }
 
 // Gateway is an [http.Handler] for Path.
@@ -33,8 +37,10 @@ type Gateway struct {
 	// stopping ends polls and streams.
 	stopping context.Context
 	stop     context.CancelFunc
-	// bodies counts the bytes of requests, and waiting the polls and streams.
-	bodies, waiting tally.Quota
+	// waiting counts the polls and streams.
+	waiting tally.Quota
+	// bodies is charged for requests, and leased for the records of leases.
+	bodies, leased *budget.Account
 	// background closes what is no longer needed.
 	background sync.WaitGroup
 	closeOnce  sync.Once
@@ -45,8 +51,7 @@ type Gateway struct {
 	callers map[string]*caller
 	pollers map[pollerKey]*poller
 	leases  map[string]*lease
-	// leasedBytes includes the bodies of reservedLeases, which are about to be granted.
-	leasedBytes    int64
+	// reservedLeases are about to be granted.
 	reservedLeases int
 	// spareProducers counts those of all callers.
 	spareProducers int
@@ -59,7 +64,11 @@ type exchange struct {
 	caller *caller
 	queue  string
 	// charged is its part of Gateway.bodies.
-	charged int
+	charged *budget.Block
+	// unsent is charged for the messages of a poll or a stream, until they are written. It is nil for other requests.
+	unsent *budget.Account
+	// evicted is set when others have needed that memory. Nothing more is written then.
+	evicted atomic.Bool
 	// unread is set while a part of the request's body may be still to come.
 	unread bool
 }
@@ -84,7 +93,8 @@ var Routes = []Route{
 func New(config Config) *Gateway {
 	g := &Gateway{Config: config, mux: http.NewServeMux(),
 		callers: map[string]*caller{}, pollers: map[pollerKey]*poller{}, leases: map[string]*lease{}}
-	g.bodies.Limit, g.waiting.Limit = config.Limits.Memory, int64(config.Limits.Waiting)
+	g.waiting.Limit = int64(config.Limits.Waiting)
+	g.bodies, g.leased = g.Memory.Account(budget.DoorsIn), g.Memory.Account(budget.Leases)
 	g.stopping, g.stop = context.WithCancel(context.Background())
 	for _, route := range Routes {
 		g.handle(route.Path, func(x *exchange) error { return g.serve(route, x) })
@@ -98,7 +108,7 @@ func New(config Config) *Gateway {
 func (g *Gateway) handle(pattern string, serve func(*exchange) error) {
 	g.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		x := &exchange{w: w, r: r, queue: r.PathValue("domain") + "/" + r.PathValue("name"), unread: r.ContentLength != 0}
-		defer func() { g.bodies.Free(x.charged) }()
+		defer g.release(x)
 		// A deadline that has passed cannot be moved, and each write sets its own.
 		x.allowWriting(2 * maxWait)
 		if err := serve(x); err != nil {
@@ -158,7 +168,12 @@ func (g *Gateway) beginWaiting(x *exchange) (_ context.Context, end func(), err 
 	}
 	ctx, cancel := context.WithCancel(x.r.Context())
 	forget := context.AfterFunc(g.stopping, cancel)
+	// A ResponseWriter must not be used once its handler has returned, and an eviction may come just then.
+	var over sync.Once
+	x.unsent = g.Memory.Reader(budget.DoorsOut, func() { over.Do(x.evict) })
 	return ctx, func() {
+		over.Do(func() {})
+		x.unsent.Close()
 		forget()
 		cancel()
 		g.waiting.Free(1)
@@ -168,6 +183,15 @@ func (g *Gateway) beginWaiting(x *exchange) (_ context.Context, end func(), err 
 // allowWriting gives the caller some time to take what is written next.
 func (x *exchange) allowWriting(patience time.Duration) {
 	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(patience))
+	if x.evicted.Load() {
+		x.evict()
+	}
+}
+
+// evict fails the write that is under way, and all after it.
+func (x *exchange) evict() {
+	x.evicted.Store(true)
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Unix(1, 0))
 }
 
 // later runs work in the background, and is called under the mutex. A closed gateway has none left to do.

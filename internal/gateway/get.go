@@ -56,17 +56,23 @@ func (g *Gateway) get(x *exchange) error {
 	}
 	defer g.leavePoller(p)
 
-	leases, err := g.poll(ctx, p, &request)
+	room := reservation{gateway: g, ctx: ctx, account: x.unsent}
+	defer room.release()
+	leases, err := g.poll(ctx, p, &request, &room)
 	if err != nil && g.stopping.Err() != nil {
 		return errStopping
 	} else if err != nil {
 		return err
 	}
-	g.handedOut(leases, g.writeLeases(x, leases) == nil)
+	err = g.writeLeases(x, leases)
+	for _, l := range leases {
+		p.consumer.Forget(l.delivery)
+	}
+	g.handedOut(leases, err == nil)
 	return nil
 }
 
-func (g *Gateway) poll(ctx context.Context, p *poller, request *getRequest) ([]*lease, error) {
+func (g *Gateway) poll(ctx context.Context, p *poller, request *getRequest, room *reservation) ([]*lease, error) {
 	h, end := &handout{poller: p, unsettled: 1}, time.Now().Add(request.Wait.Duration)
 	if request.Consumer == "" && p.consumer.Exclusive() {
 		if h.hasTurn = p.awaitTurn(ctx, time.Until(end)); !h.hasTurn {
@@ -78,7 +84,6 @@ func (g *Gateway) poll(ctx context.Context, p *poller, request *getRequest) ([]*
 		defer g.mu.Unlock()
 		h.settleOne()
 	}()
-	room := reservation{gateway: g}
 	deliveries, err := p.consumer.Poll(ctx, request.Max, time.Until(end), room.admit)
 	g.mu.Lock()
 	defer g.mu.Unlock()

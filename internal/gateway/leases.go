@@ -2,13 +2,13 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"fmt"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 )
 
 // lease is a delivery that a caller has, and has not settled.
@@ -16,7 +16,6 @@ type lease struct {
 	id       string
 	delivery *client.Delivery
 	handout  *handout
-	size     int64
 	length   time.Duration
 	// timer is nil until the answer has been written: the time that takes is not the worker's.
 	timer *time.Timer
@@ -38,9 +37,8 @@ func (h *handout) settleOne() {
 }
 
 func (g *Gateway) roomForLease() error {
-	if len(g.leases)+g.reservedLeases >= g.Limits.Leases || g.leasedBytes >= g.Limits.Memory {
-		return refuse(codeLimit, "the leases here have reached the limit of %d messages or %s: settle some, or use another proxy",
-			g.Limits.Leases, humanize.IBytes(uint64(g.Limits.Memory)))
+	if most := min(g.Limits.Leases, int(g.Memory.Limit()/leaseParts/leaseBytes)); len(g.leases)+g.reservedLeases >= most {
+		return refuse(codeLimit, "the leases here have reached the limit of %d messages: settle some, or use another proxy", most)
 	}
 	if g.stopping.Err() != nil {
 		return errStopping
@@ -48,30 +46,60 @@ func (g *Gateway) roomForLease() error {
 	return nil
 }
 
-// reservation is the room that one poll has taken for leases. It comes first, since a small message may expand to a large one.
+// reservation is the room that one poll has taken: for its leases, and for their messages until the answer is written.
+// It comes first, since a small message may expand to a large one.
 type reservation struct {
-	gateway       *Gateway
-	leases, bytes int
-	refusal       error
+	gateway *Gateway
+	ctx     context.Context
+	account *budget.Account
+	blocks  []*budget.Block
+	leases  int
+	refusal error
 }
 
 // admit refuses all after its first refusal, or a message would overtake the one before it.
-func (r *reservation) admit(size int) bool {
+func (r *reservation) admit(size, growth int) bool {
+	if r.refusal == nil {
+		r.refusal = r.takeMemory(size, growth)
+	}
 	g := r.gateway
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if r.refusal = cmp.Or(r.refusal, g.roomForLease()); r.refusal != nil {
+	r.refusal = cmp.Or(r.refusal, g.roomForLease())
+	if r.refusal != nil {
 		return false
 	}
-	r.leases, r.bytes = r.leases+1, r.bytes+size
-	g.reservedLeases, g.leasedBytes = g.reservedLeases+1, g.leasedBytes+int64(size)
+	r.leases++
+	g.reservedLeases++
 	return true
 }
 
+// takeMemory refuses no message that grows little, since it is in memory already. Only an answer's first waits for room.
+func (r *reservation) takeMemory(size, growth int) error {
+	g, block, first := r.gateway, budget.NewBlock(size+growth), len(r.blocks) == 0
+	switch {
+	case growth <= size:
+		r.account.Hold(block)
+	case first:
+		ctx, cancel := context.WithTimeout(r.ctx, g.Limits.Patience)
+		defer cancel()
+		if r.account.Await(ctx, block) != nil {
+			return g.errNoMemory()
+		}
+	case !r.account.TryHold(block):
+		return g.errNoMemory()
+	}
+	r.blocks = append(r.blocks, block)
+	return nil
+}
+
 // end is called under the mutex, as grant is right after it.
-func (r *reservation) end() {
-	r.gateway.reservedLeases -= r.leases
-	r.gateway.leasedBytes -= int64(r.bytes)
+func (r *reservation) end() { r.gateway.reservedLeases -= r.leases }
+
+func (r *reservation) release() {
+	for _, block := range r.blocks {
+		r.account.Drop(block)
+	}
 }
 
 // grant makes no lease that Close could have missed.
@@ -83,25 +111,12 @@ func (g *Gateway) grant(h *handout, deliveries []*client.Delivery, length time.D
 		return nil, errStopping
 	}
 	for _, d := range deliveries {
-		l := &lease{id: rand.Text(), delivery: d, handout: h, size: sizeOf(&d.Message), length: length}
+		l := &lease{id: rand.Text(), delivery: d, handout: h, length: length}
 		g.leases[l.id], leases = l, append(leases, l)
-		g.leasedBytes, h.unsettled, h.poller.leases = g.leasedBytes+l.size, h.unsettled+1, h.poller.leases+1
+		h.unsettled, h.poller.leases = h.unsettled+1, h.poller.leases+1
+		g.leased.Add(leaseBytes)
 	}
 	return leases, nil
-}
-
-func sizeOf(m *client.Message) int64 {
-	size := len(m.Body) + len(m.Topic) + len(m.Key) + len(m.ID)
-	for name, value := range m.Props {
-		size += len(name) + propBytes
-		switch value := value.(type) {
-		case string:
-			size += len(value)
-		case []byte:
-			size += len(value)
-		}
-	}
-	return int64(size)
 }
 
 // handedOut starts the leases of an answer, or gives their messages back at no cost if it did not get through.
@@ -142,7 +157,8 @@ func (g *Gateway) endLease(l *lease) {
 	}
 	delete(g.leases, l.id)
 	p := l.handout.poller
-	g.leasedBytes, p.leases = g.leasedBytes-l.size, p.leases-1
+	p.leases--
+	g.leased.Release(leaseBytes)
 	l.handout.settleOne()
 	g.reviewPoller(p)
 }

@@ -6,8 +6,8 @@ import "time"
 type Limits struct {
 	// Tokens, Pollers, Leases and Waiting (polls and event streams) are counts for the whole gateway.
 	Tokens, Pollers, Leases, Waiting int
-	// Memory bounds the bodies of all running requests, and as much again the messages that are leased.
-	Memory int64
+	// RequestBytes bounds the memory of one request.
+	RequestBytes int
 	// Patience is how long a request waits for the cluster.
 	Patience time.Duration
 	// Linger is how long a poller keeps its place after its last request.
@@ -18,7 +18,7 @@ type Limits struct {
 }
 
 // DefaultLimits leaves the listener some connections for requests that do not wait.
-var DefaultLimits = Limits{Tokens: 1024, Pollers: 4096, Leases: 100_000, Waiting: 3500, Memory: 256 << 20,
+var DefaultLimits = Limits{Tokens: 1024, Pollers: 4096, Leases: 100_000, Waiting: 3500, RequestBytes: 256 << 20,
 	Patience: 20 * time.Second, Linger: 15 * time.Second, ReadStall: 5 * time.Second, WriteStall: 10 * time.Second}
 
 const (
@@ -31,8 +31,12 @@ const (
 	// maxOptionsBytes is the largest body of a get, and maxSettleBytes that of a settle.
 	maxOptionsBytes, maxSettleBytes = 64 << 10, 1 << 20
 	maxConsumerName                 = 128
-	// freeBodyBytes of each request are outside Limits.Memory, so that large puts cannot keep a worker from settling.
+	// freeBodyBytes of each request are outside the budget, so that large puts cannot keep a worker from settling.
 	freeBodyBytes = 16 << 10
+	// leaseBytes is about what a lease costs. It keeps nothing of its message.
+	leaseBytes = 640
+	// leaseParts divides the budget into the most that leases may take. They can last for hours, so they must leave room.
+	leaseParts = 4
 	// maxBodyTime bounds a body that trickles.
 	maxBodyTime = time.Minute
 	// maxDiscardTime bounds the reading of a body that has been refused.

@@ -47,13 +47,7 @@ func (g *Gateway) returnProducer(x *exchange, p *client.Producer, sound bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !sound || g.spareProducers >= maxSpareProducers {
-		// It may have unconfirmed messages, which stay charged until it has given them up.
-		charged := x.charged
-		x.charged = 0
-		g.later(func() {
-			p.Close()
-			g.bodies.Free(charged)
-		})
+		g.later(func() { p.Close() })
 		return
 	}
 	c, queue, spare := x.caller, x.queue, &spareProducer{Producer: p}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/gateway"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 )
@@ -107,8 +108,8 @@ func unfinishedRequestsAreRefused(t *testing.T, d door) {
 	d.expectOn(hasty.raw("POST", put, "Content-Length: 100", "{"), "put", "too_slow")
 
 	// Only what has come is charged, and it is free again when its request ends.
-	small := d.limited(func(l *gateway.Limits) { l.Memory, l.ReadStall = 150_000, time.Minute })
-	large := `{"messages":[]}` + strings.Repeat(" ", 80_000)
+	small := d.within(budget.New(600_000), func(l *gateway.Limits) { l.RequestBytes, l.ReadStall = 600_000, time.Minute })
+	large := `{"messages":[]}` + strings.Repeat(" ", 320_000)
 	small.raw("POST", put, "Content-Length: 90000000", "{")
 	small.expect("", put, large)
 	small.expect("too_large", put, large+large+large)

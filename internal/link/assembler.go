@@ -15,6 +15,7 @@ type assembler struct {
 	headerLen int
 	// fields has the frame's whole size as its capacity.
 	fields []byte
+	charge frameCharge
 }
 
 func (a *assembler) take(p []byte, limit int64, deliver func(wire.Frame) error) error {
@@ -31,16 +32,21 @@ func (a *assembler) take(p []byte, limit int64, deliver func(wire.Frame) error) 
 			if size > limit {
 				return fmt.Errorf("%w: it has %d bytes, and the limit is %d", wire.ErrMalformed, size, limit)
 			}
+			if err := a.charge.begin(int(size), a.fromBelow); err != nil {
+				return err
+			}
 			if size <= int64(len(p)) {
 				a.fields, p = bytes.Clone(p[:size])[:size:size], p[size:]
 			} else {
 				a.fields = make([]byte, 0, size)
 			}
 		}
+		a.charge.account.Moved()
 		n := min(len(p), cap(a.fields)-len(a.fields))
 		if a.fields, p = append(a.fields, p[:n]...), p[n:]; len(a.fields) < cap(a.fields) {
 			return nil
 		}
+		a.charge.end()
 		f, err := wire.Decode(a.header, a.fields)
 		if a.headerLen, a.fields = 0, nil; f != nil {
 			err = deliver(f)

@@ -41,6 +41,7 @@ type Dialer struct {
 	TLS    *tls.Config
 	Hello  wire.Hello
 	Handle Handler
+	Memory Memory
 	// DialFunc is transport.Dial if it is nil.
 	DialFunc DialFunc
 	// Expect, if it is set, may refuse the far end before that is told anything. Peer is zero without a certificate.
@@ -60,7 +61,7 @@ func (d *Dialer) Dial(ctx context.Context) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return greet(ctx, conn, d.Hello, d.Handle)
+	return greet(ctx, conn, d.Hello, d.Memory, d.Handle)
 }
 
 func (d *Dialer) connect(ctx context.Context) (transport.Conn, error) {

@@ -18,9 +18,9 @@ const greetingTimeout = 5 * time.Second
 var errNoGreeting = errors.New("the far end did not finish the greeting")
 
 // greet makes a link of a connection that this side dialled. A refusal is returned as a *wire.Error.
-func greet(ctx context.Context, conn transport.Conn, hello wire.Hello, handle Handler) (*Link, error) {
+func greet(ctx context.Context, conn transport.Conn, hello wire.Hello, memory Memory, handle Handler) (*Link, error) {
 	welcomed := make(chan *wire.Welcome, 1)
-	l := start(conn, false, func(l *Link, f wire.Frame) error {
+	l := start(conn, false, memory, func(l *Link, f wire.Frame) error {
 		welcome, isWelcome := f.(*wire.Welcome)
 		switch {
 		case isWelcome && l.greeted.CompareAndSwap(false, true):
@@ -55,6 +55,8 @@ func greet(ctx context.Context, conn transport.Conn, hello wire.Hello, handle Ha
 type Greeter struct {
 	// Name is told to the dialler.
 	Name string
+	// Memory is for one link.
+	Memory Memory
 	// Admit decides on a Hello, and gives the handler of the frames after it. It must not send.
 	Admit func(*Link, *wire.Hello) (Handler, error)
 	// Admitted is called once the Welcome is on its way.
@@ -66,7 +68,7 @@ func (g Greeter) Accept(conn transport.Conn) *Link {
 	var handler atomic.Pointer[Handler]
 	var answered atomic.Bool
 	peer, _ := conn.Peer()
-	l := start(conn, peer.Role != auth.RoleNode, func(l *Link, f wire.Frame) error {
+	l := start(conn, peer.Role != auth.RoleNode, g.Memory, func(l *Link, f wire.Frame) error {
 		if handle := handler.Load(); handle != nil {
 			return (*handle)(l, f)
 		}
@@ -100,6 +102,10 @@ func (g Greeter) admit(l *Link, hello *wire.Hello) (Handler, error) {
 	if hello.Version < 1 {
 		return nil, &wire.Error{Code: wire.CodeVersion, Text: fmt.Sprintf(
 			"protocol version %d is not served; %s speaks version %d", hello.Version, g.Name, wire.Version)}
+	}
+	l.shelfBytes = wire.MaxShelfBytes
+	if hello.ShelfBytes > 0 {
+		l.shelfBytes = min(hello.ShelfBytes, wire.MaxShelfBytes)
 	}
 	return g.Admit(l, hello)
 }

@@ -50,7 +50,7 @@ func linkWith(t *testing.T, write func(transport.Conn, transport.Lane, []byte) e
 	}
 	near.Conn, far.Conn = near.pipes[0], far.pipes[0]
 	receiver = Greeter{Admit: func(*Link, *wire.Hello) (Handler, error) { return handle, nil }, Admitted: func(*Link) {}}.Accept(far)
-	sender, err := greet(t.Context(), near, wire.Hello{Timeout: testTimeout}, nil)
+	sender, err := greet(t.Context(), near, wire.Hello{Timeout: testTimeout}, Memory{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -32,6 +32,9 @@ type Link struct {
 	calls   calls
 	watch   watchdog
 	pause   time.Duration
+	memory  Memory
+	// shelfBytes is from the Hello.
+	shelfBytes int
 	// greeted lifts the limit on frames from a peer that is not yet known.
 	greeted atomic.Bool
 
@@ -43,8 +46,8 @@ type Link struct {
 	running sync.WaitGroup
 }
 
-func start(conn transport.Conn, fromBelow bool, handle Handler) *Link {
-	l := &Link{conn: conn, pause: pauseAfterWrite(conn.Kind()), failed: make(chan struct{})}
+func start(conn transport.Conn, fromBelow bool, memory Memory, handle Handler) *Link {
+	l := &Link{conn: conn, memory: memory, pause: pauseAfterWrite(conn.Kind()), failed: make(chan struct{})}
 	l.watch.init(l)
 	for lane := range l.writers {
 		l.writers[lane].init(l, transport.Lane(lane))
@@ -58,7 +61,10 @@ func start(conn transport.Conn, fromBelow bool, handle Handler) *Link {
 
 // receive hands frames over until the connection ends, and returns why it did.
 func (l *Link) receive(fromBelow bool, handle Handler) error {
-	assemblers := [2]assembler{{fromBelow: fromBelow}, {fromBelow: fromBelow}}
+	blank := assembler{fromBelow: fromBelow, charge: frameCharge{link: l}}
+	assemblers := [2]assembler{blank, blank}
+	defer assemblers[transport.Control].charge.end()
+	defer assemblers[transport.Data].charge.end()
 	return l.conn.Receive(func(lane transport.Lane, p []byte) error {
 		l.watch.heard(lane, len(p))
 		defer l.watch.handled(lane)

@@ -68,7 +68,7 @@ func TestAnIdleLinkLivesAndASilentOneEndsAtItsTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := transport.Pipe()
 		parent, muted := accept(far, nil), make(chan struct{})
-		child, err := greet(t.Context(), mutable{near, muted}, wire.Hello{Timeout: time.Second}, nil)
+		child, err := greet(t.Context(), mutable{near, muted}, wire.Hello{Timeout: time.Second}, Memory{}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -87,7 +87,7 @@ func TestAStrangerGetsLittleRoomAndLittleTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := transport.Pipe()
 		parent := accept(far, nil)
-		if _, err := greet(t.Context(), near, wire.Hello{Token: strings.Repeat("x", wire.MaxHelloFrame)}, nil); err == nil {
+		if _, err := greet(t.Context(), near, wire.Hello{Token: strings.Repeat("x", wire.MaxHelloFrame)}, Memory{}, nil); err == nil {
 			t.Error("an oversized greeting was welcomed")
 		}
 		if err := parent.Wait(); !errors.Is(err, wire.ErrMalformed) {
@@ -101,7 +101,7 @@ func TestAStrangerGetsLittleRoomAndLittleTime(t *testing.T) {
 
 		near, far = transport.Pipe()
 		parent = accept(far, wire.Errorf(wire.CodeUnauthorized, "no"))
-		if _, err := greet(t.Context(), near, wire.Hello{}, nil); wire.AsError(err).Code != wire.CodeUnauthorized {
+		if _, err := greet(t.Context(), near, wire.Hello{}, Memory{}, nil); wire.AsError(err).Code != wire.CodeUnauthorized {
 			t.Errorf("a refusal arrived as %v", err)
 		}
 		_ = parent.Wait()

@@ -44,6 +44,7 @@ type writer struct {
 
 	mu      sync.Mutex
 	waiting wire.Encoder
+	charge  unsentCharge
 	drained []func()
 	ended   bool
 }
@@ -71,8 +72,9 @@ func (w *writer) queue(f wire.Frame, holdBytes int) (first bool) {
 		w.mu.Unlock()
 		return false
 	}
-	before := w.waiting.Len()
+	before, borrowed := w.waiting.Len(), w.waiting.Borrowed()
 	w.waiting.Frame(f)
+	w.charge.add(w.link.memory.Unsent, f, w.waiting.Len()-before, w.waiting.Borrowed()-borrowed)
 	backlog := w.backlog.Add(int64(w.waiting.Len() - before))
 	due := w.waiting.Len() > holdBytes
 	w.mu.Unlock()
@@ -100,27 +102,32 @@ func (w *writer) signal() {
 
 func (w *writer) run() {
 	var writing wire.Encoder
+	var charge unsentCharge
 	for {
 		select {
 		case <-w.wake:
 		case <-w.link.failed:
 			w.mu.Lock()
 			w.ended, w.waiting, w.drained = true, wire.Encoder{}, nil
+			w.charge.release(w.link.memory.Unsent)
 			w.mu.Unlock()
 			return
 		}
 		w.mu.Lock()
 		writing, w.waiting = w.waiting, writing
+		charge, w.charge = w.charge, charge
 		drained := w.drained
 		w.drained = nil
 		w.mu.Unlock()
 
 		w.addProgress(&writing)
-		if err := w.write(&writing); err != nil {
+		err := w.write(&writing)
+		writing.Reset()
+		charge.release(w.link.memory.Unsent)
+		if err != nil {
 			w.link.Fail(err)
 			continue
 		}
-		writing.Reset()
 		for _, notify := range drained {
 			notify()
 		}
@@ -180,5 +187,9 @@ func (w *writer) send(p []byte) error {
 	err := w.link.conn.Write(w.lane, p)
 	w.backlog.Add(-int64(len(p)))
 	w.link.watch.wrote.Store(true)
+	// Heartbeats may pass while the data lane is stuck.
+	if w.lane == transport.Data || w.link.Backlog() == 0 {
+		w.link.memory.Unsent.Moved()
+	}
 	return err
 }

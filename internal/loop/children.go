@@ -39,6 +39,7 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 		p.lastBranch++
 		b = &branch{Link: link, who: who, post: p.Post, rounds: &p.rounds, serial: p.lastBranch, since: p.now}
 		b.Branch = routing.NewBranch(b, p.credit)
+		b.Branch.Memory, b.Branch.ShelfBytes, b.Post = link.Memory(), link.ShelfBytes(), p.Post
 		if who.Role == auth.RoleNode {
 			b.HasEntry = func(index uint64) bool { return p.primary != nil && p.member.HasBeenSent(wire.NodeID(who.Node), index) }
 		}
@@ -50,7 +51,7 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 		if p.primary != nil {
 			s.hop = p.primary.Open(p.now, p.view.Refresh(queue), s)
 		} else {
-			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*ownLog)(p))
+			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*ownLog)(p), p.Memory)
 		}
 	}
 	child := s.hop.Router().Attach(b.Branch, channel)

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/consensus"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
@@ -42,6 +43,9 @@ type Link interface {
 	// Hold is Send for a frame of the data lane that may wait for Release, which returns how long to pause for this link.
 	Hold(wire.Frame)
 	Release() time.Duration
+	// Memory is the account of its unsent frames, or nil. ShelfBytes is what its far end keeps for one partition.
+	Memory() *budget.Account
+	ShelfBytes() int
 	// Call and Transport are for those who look into the loop, and not for the loop itself.
 	Call(context.Context, wire.Call) (json.RawMessage, error)
 	Transport() string
@@ -74,8 +78,10 @@ type Config struct {
 	SegmentBytes int64
 	// CacheBytes bounds the log's entries in memory, and PutBytes the puts that await a receipt.
 	CacheBytes, PutBytes int
-	Surroundings         Surroundings
-	Workers              consensus.Workers
+	// Memory is the process's budget for what it holds for others, or nil.
+	Memory       *budget.Budget
+	Surroundings Surroundings
+	Workers      consensus.Workers
 	// Post runs an event in a later turn. It may be called from any goroutine but the loop's.
 	Post   func(event func())
 	Logger *zap.Logger

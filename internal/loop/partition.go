@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
@@ -39,8 +40,10 @@ type Partition struct {
 
 // NewPartition makes a loop that has no copy until a view gives it one.
 func NewPartition(config Config) *Partition {
+	credit := routing.NewPutCredit(config.PutBytes)
+	credit.Memory = config.Memory.Account(budget.Puts)
 	return &Partition{group: group{Config: config}, view: &wire.View{}, traffic: tally.Book{}, hops: hops{byQueue: map[wire.QueueID]*slot{}},
-		credit: routing.NewPutCredit(config.PutBytes), branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
+		credit: credit, branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
 }
 
 // Begin starts a turn.

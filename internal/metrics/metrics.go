@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/tally"
 )
 
@@ -40,6 +41,7 @@ type Snapshot struct {
 	Uplinks, UplinksUp, HTTPConnections int
 	// Expiries has the end of each certificate, by its use.
 	Expiries map[string]time.Time
+	Memory   *budget.Budget
 	// Disk is nil on a proxy.
 	Disk *Disk
 	// Redis is nil without that door.
@@ -114,6 +116,7 @@ func (c *collector) current() series {
 		c.series.addDomains(c.byLabel(snapshot))
 		c.series.addApps(snapshot.Survey.Worst())
 		c.series.addPartitions(snapshot.Partitions)
+		c.series.addMemory(snapshot.Memory)
 		c.series.addDisk(snapshot.Disk)
 		c.series.addRedis(snapshot.Redis)
 	}

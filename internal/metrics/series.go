@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/tally"
 )
 
@@ -46,6 +47,10 @@ var (
 	syncs    = declare(histogram, "sync_duration_seconds", "The time to write to a log and sync it.")
 	diskFree = declare(gauge, "disk_free_bytes", "Room on the disk of the data directory.")
 	diskFull = declare(gauge, "disk_full", "1 while puts are refused for lack of room here.")
+
+	memoryBudget    = declare(gauge, "memory_budget_bytes", "The memory that the process may hold for others.")
+	memoryHeld      = declare(gauge, "memory_held_bytes", "The part of that budget that is in use.", "use")
+	memoryEvictions = declare(counter, "memory_evictions_total", "Connections that were closed for holding memory that others needed, without reading.")
 
 	redisConnections   = declare(gauge, "redis_connections", "Redis connections that have shown a token.")
 	redisSubscriptions = declare(gauge, "redis_subscriptions", "Their subscriptions, to channels and to patterns.")
@@ -104,6 +109,17 @@ func (s *series) addPartitions(partitions []Partition) {
 			add(s, copyBehind, c.Behind, id, c.Node)
 			add(s, caughtUp, oneIf(c.CaughtUp), id, c.Node)
 		}
+	}
+}
+
+func (s *series) addMemory(memory *budget.Budget) {
+	if memory == nil {
+		return
+	}
+	add(s, memoryBudget, memory.Limit())
+	add(s, memoryEvictions, memory.Evictions())
+	for use := range budget.Uses {
+		add(s, memoryHeld, memory.Used(use), use.String())
 	}
 }
 

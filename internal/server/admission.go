@@ -59,7 +59,7 @@ func (ss *session) admitNode(member auth.Member, hello *wire.Hello) error {
 	return nil
 }
 
-// dismiss ends the link of a token that is no longer good. Its holder hears why when it dials again.
+// dismiss ends a link at no cost to its consumers. The holder of a token that is no longer good hears why when it dials again.
 func (ss *session) dismiss(reason error) {
 	ss.dismissed.Store(true)
 	ss.link.Fail(reason)

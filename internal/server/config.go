@@ -36,8 +36,9 @@ type Config struct {
 	Socket string `json:"socket,omitempty"`
 	// Transport is "quic" or "tls", to dial with that alone.
 	Transport string `json:"transport,omitempty"`
-	// Memory sizes the caches and the credit for puts.
-	Memory int64 `json:"memory,omitempty"`
+	// Memory sizes the caches and the budget for what is held for others. MemoryUnlessSet stands in for it, and is not remembered.
+	Memory          int64 `json:"memory,omitempty"`
+	MemoryUnlessSet int64 `json:"-"`
 	Limits
 	// HTTP is a host and port, HTTPOff or HTTPDefault. HTTPUnlessSet stands in for it, and is not remembered.
 	// With neither there is no HTTP listener.
@@ -87,10 +88,10 @@ type Network interface {
 	Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error)
 }
 
-type realNetwork struct{ limits *Limits }
+type realNetwork struct{ server *Server }
 
 func (n realNetwork) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
-	return transport.Listen(hostport, conf, resetKey, n.limits.orDefaults().MaxHandshakes)
+	return transport.Listen(hostport, conf, resetKey, n.server.listenerLimits())
 }
 
 func (realNetwork) Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error) {

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -32,13 +31,10 @@ func (c *Config) checkOrigins() error {
 	return nil
 }
 
-// doorMemory is what a door may hold of what comes in, and as much again of what goes out.
-func (c *Config) doorMemory() int64 { return cmp.Or(c.Memory, defaultMemory) / 4 }
-
 func (s *Server) mountGateway(mux *http.ServeMux) {
 	limits := gateway.DefaultLimits
-	limits.Memory = s.config.doorMemory()
-	s.gateway = gateway.New(gateway.Config{Origins: s.config.origins(), Limits: limits,
+	limits.RequestBytes = s.config.largestRequest()
+	s.gateway = gateway.New(gateway.Config{Origins: s.config.origins(), Limits: limits, Memory: s.budget,
 		Dial: func(ctx context.Context, token string) (*client.Client, error) {
 			if refusal := s.notServing.Load(); refusal != nil {
 				return nil, refusal

@@ -26,6 +26,7 @@ func (s *Server) listen(resetKey [32]byte) error {
 		}
 		return s.serverTLS.Load(), nil
 	}}
+	s.startBudget()
 	s.quotas.greeting = transport.NewLobby(s.config.orDefaults().MaxHandshakes)
 	wanted := cmp.Or(s.config.Listen, DefaultListen)
 	listener, err := s.config.Network.Listen(wanted, conf, resetKey)
@@ -39,7 +40,7 @@ func (s *Server) listen(resetKey [32]byte) error {
 	s.self.Addr = s.config.advertised()
 
 	if s.config.Socket != "" {
-		if listener, err = transport.ListenUnix(s.config.Socket, s.config.orDefaults().MaxHandshakes); err != nil {
+		if listener, err = transport.ListenUnix(s.config.Socket, s.listenerLimits()); err != nil {
 			return err
 		}
 		s.accept(listener)
@@ -49,6 +50,10 @@ func (s *Server) listen(resetKey [32]byte) error {
 		return err
 	}
 	return s.listenRedis()
+}
+
+func (s *Server) listenerLimits() transport.Limits {
+	return transport.Limits{Pending: s.config.orDefaults().MaxHandshakes, Memory: s.budget}
 }
 
 func (s *Server) accept(listener transport.Listener) {

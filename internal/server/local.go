@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/link"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -19,6 +20,7 @@ var errStopped = wire.Errorf("stopped", "the server has stopped")
 // is ignored. The caller closes it; it fails for good once the server has closed.
 func (s *Server) DialLocal(ctx context.Context, config client.Config) (*client.Client, error) {
 	config.Addrs = []string{"unix://memory"}
+	ctx = doorway.WithBudget(ctx, s.budget)
 	return client.Dial(link.WithDialFunc(ctx, s.local.dial), config)
 }
 

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -62,12 +61,12 @@ func (s *Server) partition(id wire.PartitionID) *partitionRunner {
 	return ps.runners[id]
 }
 
-// loopConfig gives a quarter of the memory to caches and an eighth to puts. Links and the collector need the rest.
+// loopConfig gives a quarter of the memory to caches and at most an eighth to puts, which also draw on the budget.
 func loopConfig[Core loop.Core](r *runner[Core], id wire.PartitionID) loop.Config {
 	s := r.server
-	share := int(cmp.Or(s.config.Memory, defaultMemory) / usualCopies)
+	share := int(s.config.memory() / usualCopies)
 	config := loop.Config{Partition: id, Self: s.self.ID, Dir: s.dir, SegmentBytes: s.segmentBytes,
-		CacheBytes: share / 4, PutBytes: share / 8, Surroundings: (*surroundings)(s), Post: r.post,
+		CacheBytes: share / 4, PutBytes: share / 8, Memory: s.budget, Surroundings: (*surroundings)(s), Post: r.post,
 		Logger: s.logger.With(zap.Uint32("partition", uint32(id)))}
 	if s.isNode() {
 		config.Workers = r.workers()

@@ -42,8 +42,7 @@ func (s *Server) listenRedis() error {
 	limits := s.config.orDefaults()
 	config := redis.Config{Dial: s.DialLocal, Limits: redis.DefaultLimits, Logger: s.logger.Named("redis")}
 	config.Connections, config.Strangers, config.Subscriptions = limits.MaxConnections, limits.MaxHandshakes, limits.MaxConsumers
-	config.IncomingBytes = s.config.doorMemory()
-	config.AllOutgoingBytes = max(s.config.doorMemory(), int64(config.OutgoingBytes))
+	config.Memory, config.CommandBytes = s.budget, min(config.CommandBytes, s.config.largestRequest())
 	if s.userCertificate != nil || !web.OnLoopback(listener) {
 		config.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 		if config.TLS.GetCertificate, err = s.httpCertificate(); err != nil {

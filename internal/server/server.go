@@ -13,6 +13,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/console"
 	"github.com/ramify-mq/ramify/internal/gateway"
 	"github.com/ramify-mq/ramify/internal/gateway/redis"
@@ -69,6 +70,8 @@ type Server struct {
 	sessions    sessions
 	directory   directory
 	quotas      quotas
+	// budget is set before anything listens.
+	budget *budget.Budget
 
 	life      context.Context
 	stop      context.CancelFunc
@@ -82,7 +85,7 @@ func newServer(config Config) *Server {
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.local, s.readiness.asking = newLocalListener(), make(chan struct{}, 1)
 	if config.Network == nil {
-		s.config.Network = realNetwork{&s.config.Limits}
+		s.config.Network = realNetwork{s}
 	}
 	if config.WallClock == nil {
 		s.config.WallClock = time.Now
@@ -102,6 +105,9 @@ func (s *Server) Addr() string { return s.self.Addr }
 
 // Memory is the limit that it was given, now or in an earlier run, or 0.
 func (s *Server) Memory() int64 { return s.config.Memory }
+
+// Budget counts the memory that it holds for others.
+func (s *Server) Budget() *budget.Budget { return s.budget }
 
 // Failed delivers the reason if the server cannot go on. It must then be closed.
 func (s *Server) Failed() <-chan error { return s.failed }

@@ -32,7 +32,7 @@ type session struct {
 	expiry *time.Timer
 	// seat is the quota that the link has a place in, or nil.
 	seat *quota
-	// dismissed says that the link was ended with its token.
+	// dismissed says that the link was ended with its token, or for the memory that it held.
 	dismissed atomic.Bool
 
 	mu sync.Mutex
@@ -57,8 +57,11 @@ func (s *Server) runSession(conn transport.Conn) {
 	if refusal == nil {
 		name = s.self.Name
 	}
+	unsent := ss.unsentAccount(conn)
+	defer unsent.Close()
 	l := link.Greeter{
-		Name: name,
+		Name:   name,
+		Memory: link.Memory{Budget: s.budget, Unsent: unsent},
 		Admit: func(l *link.Link, hello *wire.Hello) (link.Handler, error) {
 			if ss.link = l; refusal != nil {
 				return nil, refusal
@@ -150,7 +153,7 @@ func (ss *session) answer(call *wire.Call) {
 	ss.server.running.Go(func() {
 		ctx, cancel := context.WithTimeout(ss.ctx, callPatience)
 		defer cancel()
-		body, err := ss.server.desk.Answer(ctx, ss.caller, call)
+		body, err := ss.answerWithinBudget(ctx, call)
 		ss.link.Send(&wire.Answer{ID: call.ID, Body: body, Error: wire.AsError(err)})
 		ss.mu.Lock()
 		defer ss.mu.Unlock()

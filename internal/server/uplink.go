@@ -46,6 +46,7 @@ func (s *Server) startUplink(to wire.Node) *uplink {
 		TLS:    auth.ClientTLS(s.identity.Trust().Fingerprint(), s.identity),
 		Hello:  wire.Hello{Name: s.self.Name, Addr: s.self.Addr, Timeout: hopTimeout},
 		Handle: func(l *link.Link, frame wire.Frame) error { return s.fromParent(u, l, frame) },
+		Memory: link.Memory{Budget: s.budget},
 		Expect: func(addr string, peer auth.Member) error { return s.expect(u, addr, peer) },
 	}
 	if s.isNode() {
@@ -85,6 +86,7 @@ func (s *Server) expect(u *uplink, addr string, peer auth.Member) error {
 func (s *Server) keepLinked(ctx context.Context, u *uplink, dialer *link.Dialer) {
 	var backoff link.Backoff
 	for complained := ""; ctx.Err() == nil; {
+		dialer.Hello.ShelfBytes = s.shelfBytes()
 		l, err := dialer.Dial(ctx)
 		if err == nil {
 			since := time.Now()
@@ -136,7 +138,7 @@ func (s *Server) fromParent(u *uplink, l *link.Link, frame wire.Frame) error {
 	switch f := frame.(type) {
 	case wire.ChannelFrame:
 		if r := s.partitions.find(loop.PartitionOf(f.On())); r != nil {
-			r.post(func() { r.core.FromParent(l, f) })
+			passDown(r, l, f)
 		}
 	case *wire.View:
 		if !s.isNode() {

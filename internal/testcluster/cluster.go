@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap/zaptest"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/server"
 )
 
@@ -108,8 +109,19 @@ func (c *Cluster) AddNode() *Node {
 	}
 	n.Start()
 	c.Nodes = append(c.Nodes, n)
-	c.T.Cleanup(func() { n.Close() })
+	c.T.Cleanup(func() { c.closeServer(n.Server) })
 	return n
+}
+
+// closeServer fails the test if the server has lost count of memory that it held for others.
+func (c *Cluster) closeServer(s *server.Server) {
+	s.Close()
+	for use := range budget.Uses {
+		// A window is given back a moment after its connection has ended.
+		if left := s.Budget().Used(use); left != 0 && use != budget.Windows {
+			c.T.Errorf("%s has closed, and %d bytes are still charged for %v", s.Name(), left, use)
+		}
+	}
 }
 
 // Start starts a node that is stopped.
@@ -125,7 +137,7 @@ func (c *Cluster) AddProxy(name string, upstream ...string) *Proxy {
 	p := &Proxy{cluster: c, Config: server.ProxyConfig{Upstream: upstream, Config: c.site.configOn(c.T, name)}}
 	p.Config.Name, p.Config.Join, p.Config.Logger = name, c.Invite("proxy"), c.logger(name)
 	p.Start()
-	c.T.Cleanup(func() { p.Close() })
+	c.T.Cleanup(func() { c.closeServer(p.Server) })
 	return p
 }
 

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const patience = 30 * time.Second
 
 // roomy is a limit on pending connections that no test reaches.
-const roomy = 4096
+var roomy = Limits{Pending: 4096}
 
 var (
 	kinds = []string{KindQUIC, KindTLS, KindUnix, KindMemory}

@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/ramify-mq/ramify/internal/budget"
 )
 
 const (
@@ -17,14 +19,20 @@ const (
 	acceptPause = 50 * time.Millisecond
 )
 
+// Limits bounds a listener.
+type Limits struct {
+	// Pending bounds, for each protocol, the connections that are in their handshake or waiting for Accept.
+	// Beyond it QUIC refuses new ones, and TLS does as a Lobby does.
+	Pending int
+	// Memory, if set, is charged for QUIC's windows.
+	Memory *budget.Budget
+}
+
 // Listen accepts QUIC and TLS on one port. Port 0 finds one that is free for both.
 //
 // resetKey is a secret that should survive a restart: with it the new process ends the old one's QUIC connections at
 // their next packet. A key of zeros is no secret, and turns that off. Listeners on one host may share a key.
-//
-// maxPending bounds, for each protocol, the connections that are in their handshake or waiting for Accept.
-// Beyond it QUIC refuses new ones, and TLS does as a Lobby does.
-func Listen(hostport string, conf *tls.Config, resetKey [32]byte, maxPending int) (Listener, error) {
+func Listen(hostport string, conf *tls.Config, resetKey [32]byte, limits Limits) (Listener, error) {
 	tcp, udp, err := bindBoth(hostport)
 	if isInUse(err) {
 		return nil, fmt.Errorf("cannot listen on %s: the port is in use: stop the process that has it, or choose another (%w)", hostport, err)
@@ -32,7 +40,7 @@ func Listen(hostport string, conf *tls.Config, resetKey [32]byte, maxPending int
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", hostport, err)
 	}
-	l := newListener(tcp.Addr().String(), maxPending)
+	l := newListener(tcp.Addr().String(), limits)
 	if err := l.serveQUIC(udp, conf, resetKey); err != nil {
 		tcp.Close()
 		l.Close()
@@ -68,18 +76,18 @@ func bindBoth(hostport string) (*net.TCPListener, *net.UDPConn, error) {
 
 // listener merges the connections of one or two sockets.
 type listener struct {
-	addr       string
-	maxPending int
-	ready      chan Conn
+	addr   string
+	limits Limits
+	ready  chan Conn
 
 	ctx     context.Context // ends at Close, or when a socket fails, with the error for Accept
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup // done when every socket is closed
 }
 
-func newListener(addr string, maxPending int) *listener {
+func newListener(addr string, limits Limits) *listener {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	return &listener{addr: addr, maxPending: maxPending, ready: make(chan Conn), ctx: ctx, cancel: cancel}
+	return &listener{addr: addr, limits: limits, ready: make(chan Conn), ctx: ctx, cancel: cancel}
 }
 
 func (l *listener) Accept() (Conn, error) {
@@ -116,7 +124,7 @@ func (l *listener) serveStreams(socket net.Listener, handshake func(context.Cont
 		<-l.ctx.Done()
 		socket.Close()
 	})
-	pending := NewLobby(l.maxPending)
+	pending := NewLobby(l.limits.Pending)
 	l.running.Go(func() {
 		for l.ctx.Err() == nil {
 			accepted, err := socket.Accept()

@@ -43,7 +43,7 @@ func TestSilentClientHoldsUpNeitherOthersNorClose(t *testing.T) {
 }
 
 func TestQUICRefusesBeyondThePendingLimitUntilAccept(t *testing.T) {
-	l := must(Listen("127.0.0.1:0", serverTLS(), resetKey, 2))
+	l := must(Listen("127.0.0.1:0", serverTLS(), resetKey, Limits{Pending: 2}))
 	defer l.Close()
 	dial := func() bool {
 		c, err := Dial(t.Context(), quicScheme+l.Addr(), clientTLS(nil))
@@ -60,7 +60,7 @@ func TestQUICRefusesBeyondThePendingLimitUntilAccept(t *testing.T) {
 }
 
 func TestFailedHandshakesGiveUpTheirPlaces(t *testing.T) {
-	l := must(Listen("127.0.0.1:0", serverTLS(), resetKey, 1))
+	l := must(Listen("127.0.0.1:0", serverTLS(), resetKey, Limits{Pending: 1}))
 	defer l.Close()
 	for _, scheme := range []string{quicScheme, tlsScheme} {
 		for range 3 {
@@ -162,7 +162,7 @@ func TestUnixReplacesOnlyAStaleSocket(t *testing.T) {
 }
 
 func TestTLSClosesAConnectionBeyondThePendingLimitAtOnce(t *testing.T) {
-	l := must(Listen("127.0.0.1:0", serverTLS(), resetKey, 1))
+	l := must(Listen("127.0.0.1:0", serverTLS(), resetKey, Limits{Pending: 1}))
 	defer l.Close()
 	silent := must(net.Dial("tcp", l.Addr()))
 	defer silent.Close()

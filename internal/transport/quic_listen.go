@@ -10,6 +10,9 @@ import (
 	"sync"
 
 	"github.com/quic-go/quic-go"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/budget"
 )
 
 // connectionIDBytes is twice quic-go's default. That draws several IDs at random for each connection, and lets a new one
@@ -23,10 +26,12 @@ type quicServer struct {
 	endpoint *quic.Transport
 	incoming *quic.Listener
 	pending  chan struct{} // one for each connection that Accept has not taken
+	memory   *budget.Budget
+	windows  *budget.Account
 
 	admitting sync.WaitGroup
 	mu        sync.Mutex
-	open      map[*quic.Conn]struct{}
+	open      map[*quic.Conn]*window
 }
 
 // releaseKey finds, in a connection's context, the function that gives up its place in pending.
@@ -40,8 +45,10 @@ func (l *listener) serveQUIC(socket *net.UDPConn, conf *tls.Config, resetKey qui
 		listener: l,
 		socket:   socket,
 		endpoint: newQUICTransport(socket, func() {}),
-		pending:  make(chan struct{}, l.maxPending),
-		open:     map[*quic.Conn]struct{}{},
+		pending:  make(chan struct{}, l.limits.Pending),
+		memory:   l.limits.Memory,
+		windows:  l.limits.Memory.Account(budget.Windows),
+		open:     map[*quic.Conn]*window{},
 	}
 	if resetKey != (quic.StatelessResetKey{}) {
 		// Another endpoint with the same key would give away the token that resets a connection (RFC 9000, 21.11).
@@ -53,7 +60,7 @@ func (l *listener) serveQUIC(socket *net.UDPConn, conf *tls.Config, resetKey qui
 	// Under pressure a client must first prove its address, so that forged ones cannot take every place.
 	s.endpoint.VerifySourceAddress = func(net.Addr) bool { return len(s.pending) >= cap(s.pending)/2 }
 	var err error
-	if s.incoming, err = s.endpoint.Listen(conf, quicConfig()); err != nil {
+	if s.incoming, err = s.endpoint.Listen(conf, s.acceptingConfig()); err != nil {
 		s.endpoint.Close()
 		socket.Close()
 		return err
@@ -93,12 +100,14 @@ func (s *quicServer) acceptAll() {
 func (s *quicServer) admit(conn *quic.Conn) {
 	release := conn.Context().Value(releaseKey{}).(func())
 	defer release()
+	member, _ := auth.PeerMember(conn.ConnectionState().TLS)
 	s.mu.Lock()
-	s.open[conn] = struct{}{}
+	s.open[conn] = &window{fromNode: member.Role == auth.RoleNode}
 	s.mu.Unlock()
 	context.AfterFunc(conn.Context(), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		s.windows.Release(s.open[conn].charged)
 		delete(s.open, conn)
 	})
 	if ready, err := newQUICConn(conn); err == nil {

@@ -18,13 +18,13 @@ const (
 
 // ListenUnix listens on a socket file that its owner and group may use, without TLS. It replaces a socket that nothing
 // listens on, and no other file. Close removes the file.
-func ListenUnix(path string, maxPending int) (Listener, error) {
+func ListenUnix(path string, limits Limits) (Listener, error) {
 	socket, err := bindUnix(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on socket %s: %w", path, err)
 	}
 	addr := unixScheme + path
-	l := newListener(addr, maxPending)
+	l := newListener(addr, limits)
 	l.serveStreams(socket, func(_ context.Context, accepted net.Conn) (Conn, error) {
 		return newUnixConn(accepted, addr), nil
 	})

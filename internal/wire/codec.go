@@ -72,6 +72,9 @@ func (e *Encoder) Error(err *Error) {
 // Len is the size of all that was written.
 func (e *Encoder) Len() int { return len(e.own) + e.borrowedBytes }
 
+// Borrowed is the part of Len that is in payloads which were not copied.
+func (e *Encoder) Borrowed() int { return e.borrowedBytes }
+
 // Pieces yields the output in order.
 func (e *Encoder) Pieces(yield func([]byte) bool) {
 	from := 0

@@ -1,6 +1,10 @@
 package wire
 
-import "math"
+import (
+	"math"
+
+	"github.com/ramify-mq/ramify/internal/budget"
+)
 
 // Deliver gives a child messages of one batch: their bytes once, and who gets which.
 type Deliver struct {
@@ -13,6 +17,8 @@ type Deliver struct {
 	Batch Range
 	// FromLog leaves all bytes out, because the child has a copy of the log.
 	FromLog bool
+	// EntryBytes, unless 0, is the size of that entry, for a child that must find room before it reads a large one.
+	EntryBytes int
 	// Keep tells the child to put the carried messages on its Shelf, after it has taken the Forget batches off.
 	Keep   bool
 	Forget []uint64
@@ -20,6 +26,8 @@ type Deliver struct {
 	Carried Ranges
 	Parcel  Parcel
 	Targets []Target
+	// Memory is not sent. It stands for the Parcel in the sender's budget, where all frames of one batch share it.
+	Memory *budget.Block
 }
 
 // Target is the messages of a delivery that are for one group.
@@ -105,6 +113,9 @@ func (f *Deliver) encode(e *Encoder) {
 		e.Text(t.Reason)
 	})
 	e.parcel(f.Parcel, f.Carried)
+	if f.EntryBytes > 0 {
+		e.Count(f.EntryBytes)
+	}
 }
 
 func (f *Deliver) decode(d *Decoder) {
@@ -117,6 +128,9 @@ func (f *Deliver) decode(d *Decoder) {
 			Stamp{uint32(d.UpTo(math.MaxInt32)), uint32(d.Uint()), d.Bool(), d.Uint(), d.Text()}}
 	})
 	f.Parcel, f.Carried = d.parcel()
+	if len(d.rest) > 0 {
+		f.EntryBytes = d.UpTo(MaxDataFrame)
+	}
 	for _, t := range f.Targets {
 		d.Require(len(t.Offsets) > 0 && f.Batch.First <= t.Offsets[0].First && t.Offsets[len(t.Offsets)-1].End <= f.Batch.End)
 	}

@@ -18,6 +18,8 @@ type Hello struct {
 	Addr string `json:"addr,omitempty"`
 	// Level is the highest that a node knows.
 	Level Level `json:"level,omitempty"`
+	// ShelfBytes, unless 0, is what the dialler would keep for each partition, if that is less than MaxShelfBytes.
+	ShelfBytes int `json:"shelf_bytes,omitempty"`
 	// Timeout is the silence after which either end gives the link up.
 	Timeout time.Duration `json:"timeout_ns"`
 }

@@ -92,6 +92,18 @@ func (p Parcel) Size(offsets Ranges) (size int) {
 	return size
 }
 
+// Memory is the size of the buffers that the parcel's messages are in. Any one message keeps all of its buffer alive.
+func (p Parcel) Memory() (size int) {
+	var last []byte
+	for _, r := range p.runs {
+		if len(last) == 0 || &r.data[0] != &last[0] {
+			size += len(r.data)
+			last = r.data
+		}
+	}
+	return size
+}
+
 // Fit counts the messages that begin within a budget of bytes, so the last of them may exceed it.
 func (p Parcel) Fit(offsets Ranges, budget int64) (count int) {
 	for _, r := range offsets {

@@ -17,6 +17,9 @@ type shelved struct {
 	bytes   int
 }
 
+// Bytes is the size of all that is on the shelf.
+func (s *Shelf) Bytes() int { return s.bytes }
+
 // Complete follows the delivery's orders to keep and forget, and makes its Parcel cover all its targets.
 // It is not for a delivery that is FromLog.
 func (s *Shelf) Complete(d *Deliver) error {

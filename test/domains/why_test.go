@@ -34,7 +34,7 @@ func TestWhyDoesNotBlameTheWindowOfAPollerBetweenPolls(t *testing.T) {
 	poller := Must(doorway.OpenPoller[*client.Delivery](r.Ctx, door, "jobs", client.ConsumerOptions{}))(t)
 	r.Put(r.Producer(r.at, "jobs"), 0, 5)
 	r.awaitCause("jobs", client.CauseNotAsking, 5)
-	Must(poller.Poll(r.Ctx, 1, time.Minute, func(int) bool { return true }))(t)
+	Must(poller.Poll(r.Ctx, 1, time.Minute, func(int, int) bool { return true }))(t)
 	r.awaitCause("jobs", client.CauseNotAsking, 4)
 	r.Consumer(r.at, "jobs", client.ConsumerOptions{Window: 1})
 	r.awaitCause("jobs", client.CauseWindowsFull, 3)

@@ -58,7 +58,7 @@ func newNarrowPath(t *testing.T, kind string) *narrowPath {
 }
 
 func (*narrowPath) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
-	return transport.Listen(hostport, conf, resetKey, server.DefaultMaxHandshakes)
+	return transport.Listen(hostport, conf, resetKey, transport.Limits{Pending: server.DefaultMaxHandshakes})
 }
 
 func (p *narrowPath) Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error) {

@@ -31,7 +31,7 @@ type firewall struct {
 }
 
 func (firewalled) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
-	listener, err := transport.Listen("127.0.0.1:0", conf, resetKey, server.DefaultMaxHandshakes)
+	listener, err := transport.Listen("127.0.0.1:0", conf, resetKey, transport.Limits{Pending: server.DefaultMaxHandshakes})
 	if err != nil {
 		return nil, err
 	}

@@ -74,6 +74,8 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"Deliver": &wire.Deliver{Channel: 4, Index: 7, Term: 2, Time: 1 << 60, Batch: wire.Range{First: 290, End: 320}, Keep: true, Forget: []uint64{5},
 			Carried: offsets, Parcel: Must(wire.NewParcel(offsets, recordedBatch()))(t),
 			Targets: []wire.Target{{Group: 9, Offsets: offsets, Stamp: wire.Stamp{Failures: 2, Charges: 4, Suspect: true, Epoch: 3, Reason: "why"}}}},
+		"Hello.shelf":      &wire.Hello{ShelfBytes: 3},
+		"Deliver.entry":    &wire.Deliver{FromLog: true, EntryBytes: 1 << 20, Parcel: Must(wire.NewParcel(nil, nil))(t)},
 		"Deliver.from_log": &wire.Deliver{Channel: 4, Index: 7, FromLog: true, Parcel: Must(wire.NewParcel(nil, nil))(t)},
 		"Recall":           &wire.Recall{Channel: 4, Group: 1, Offsets: offsets},
 		"Confirm":          &wire.Confirm{Channel: 4, Seq: 2, Refusals: []wire.Refusal{{Group: 5, Error: refusal, Generation: 3}}},
@@ -125,8 +127,8 @@ func TestRecordedFramesAreReadWithWhatALaterVersionAdds(t *testing.T) {
 }
 
 func TestEveryKindOfFrameAndEveryFieldIsRecorded(t *testing.T) {
-	// Ordered chooses a lane, and is not sent.
-	kinds, set := map[byte]bool{}, map[string]bool{"Raft.Ordered": true}
+	// Ordered chooses a lane and Memory is the sender's own. Neither is sent.
+	kinds, set := map[byte]bool{}, map[string]bool{"Raft.Ordered": true, "Deliver.Memory": true}
 	for _, frame := range recordedFrames(t) {
 		var e wire.Encoder
 		e.Frame(frame)

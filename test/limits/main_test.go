@@ -13,12 +13,21 @@ import (
 
 const kib, mib = 1 << 10, 1 << 20
 
-var large = flag.Bool("large", false, "also try the limits that take long to reach")
+var (
+	slow  = flag.Bool("slow", false, "also run the tests with Slowly in their names")
+	large = flag.Bool("large", false, "also try the limits that take long to reach")
+)
 
 func TestMain(m *testing.M) { program.Main(m, nil) }
 
 func onlyIfLarge(t *testing.T) {
 	if !*large {
 		t.Skip("it runs with -large")
+	}
+}
+
+func onlyIfSlow(t *testing.T) {
+	if !*slow && !*large {
+		t.Skip("it runs with -slow")
 	}
 }

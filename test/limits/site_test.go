@@ -29,6 +29,8 @@ type site struct {
 	ctx         context.Context
 	client      *client.Client
 	http, redis string
+	// token is shown at the doors.
+	token string
 }
 
 // start gives the node so many MiB of --memory. The test fails if the node ever has half as much again, if it ends,
@@ -42,12 +44,8 @@ func start(t *testing.T, memory int, flags ...string) site {
 		Place: func(string) launch.Place { return launch.Place{Wrapper: capped} }}))(t)}
 	t.Cleanup(s.Close)
 	node := s.Nodes[0]
-	for line := range bytes.Lines(Must(os.ReadFile(node.LogFile))(t)) {
-		var logged struct{ Msg, HTTP, Redis string }
-		if json.Unmarshal(line, &logged) == nil && logged.Msg == "serving" {
-			s.http, s.redis = logged.HTTP, logged.Redis
-		}
-	}
+	s.http, s.redis = doorsOf(t, node)
+	s.token = s.AdminToken
 	s.client = s.dial()
 	const witness = "priority/witness"
 	s.check(s.putByGo(witness, client.Message{Body: []byte("before")}))
@@ -66,6 +64,16 @@ func start(t *testing.T, memory int, flags ...string) site {
 		}
 	})
 	return s
+}
+
+func doorsOf(t *testing.T, p *launch.Process) (http, redis string) {
+	for line := range bytes.Lines(Must(os.ReadFile(p.LogFile))(t)) {
+		var logged struct{ Msg, HTTP, Redis string }
+		if json.Unmarshal(line, &logged) == nil && logged.Msg == "serving" {
+			http, redis = logged.HTTP, logged.Redis
+		}
+	}
+	return http, redis
 }
 
 func (s site) in(t *testing.T) site {

@@ -75,7 +75,7 @@ func jsonOf(m client.Message) []byte { return lines.AppendEvent(nil, &client.Eve
 func (s site) open(method, path string, body []byte) (io.ReadCloser, error) {
 	s.Helper()
 	request := Must(http.NewRequestWithContext(s.ctx, method, s.http+"/v1/queues/"+path, bytes.NewReader(body)))(s.T)
-	request.Header.Set("Authorization", "Bearer "+s.AdminToken)
+	request.Header.Set("Authorization", "Bearer "+s.token)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		s.Errorf("there is no answer: %.300v", err)
@@ -163,7 +163,7 @@ func (s site) dialRedis() redisConn {
 
 func (s site) signInToRedis() redisConn {
 	c := s.dialRedis()
-	s.check(c.call("AUTH", s.AdminToken))
+	s.check(c.call("AUTH", s.token))
 	return c
 }
 

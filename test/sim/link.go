@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -111,6 +112,9 @@ func (e *end) Backlog() int {
 	}
 	return 0
 }
+
+func (e *end) Memory() *budget.Account { return nil }
+func (e *end) ShelfBytes() int         { return wire.MaxShelfBytes }
 
 func (e *end) WhenDrained(notify func()) {
 	e.owner.schedule(e.congestedUntil, e.owner, func() {

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/doorway"
 )
 
@@ -122,7 +123,7 @@ func (c *conn) interleave() {
 		}
 		all, start := e.in(c.protocol()), 0
 		for i, end := range e.ends {
-			pushes, start = append(pushes, push{e.indexes[i], e.subject.kind, piece{bytes: all.bytes[start:end], share: all.share}}), end
+			pushes, start = append(pushes, push{e.indexes[i], e.subject.kind, piece{bytes: all.bytes[start:end], shared: all.shared}}), end
 		}
 		size += len(all.bytes) + len(e.ends)*pieceCost
 	}
@@ -161,6 +162,6 @@ func (e *encoding) in(p protocol) piece {
 		made = append(made, head...).text(e.events[i].Topic).bytes(e.events[i].Body)
 		e.ends[n] = len(made)
 	}
-	e.pieces[p-2] = piece{bytes: made, share: &share{size: cap(made)}}
+	e.pieces[p-2] = piece{bytes: made, shared: budget.NewBlock(cap(made))}
 	return e.pieces[p-2]
 }

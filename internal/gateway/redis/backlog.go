@@ -2,47 +2,51 @@ package redis
 
 import (
 	"slices"
-	"sync/atomic"
+
+	"github.com/ramify-mq/ramify/internal/budget"
 )
 
-// backlog is the bytes that wait in all the outboxes of a door.
-type backlog struct{ bytes atomic.Int64 }
-
-// share is bytes that pieces in many outboxes refer to. They count once, for as long as any of those waits.
-type share struct {
-	size   int
-	pieces atomic.Int64
+// charge counts a piece against the budget, and in the door's total. Shared bytes count once, for as long as any outbox has them.
+func (o *outbox) charge(p piece) {
+	size := p.ownCost()
+	o.account.Add(size)
+	if o.account.Hold(p.shared) {
+		size += p.shared.Size()
+	}
+	o.all.Add(int64(size))
 }
 
-// count enters a piece with the sign +1, and takes it out with -1. It returns the change, for the caller to sum and add.
-func (p piece) count(sign int64) (change int64) {
-	if p.share == nil {
-		return sign * int64(p.cost())
-	}
-	if left := p.share.pieces.Add(sign); sign > 0 && left == 1 || sign < 0 && left == 0 {
-		return sign * int64(p.share.size+pieceCost)
-	}
-	return sign * pieceCost
-}
-
-func (b *backlog) add(p piece) { b.bytes.Add(p.count(+1)) }
-
-func (b *backlog) remove(pieces []piece) {
-	var change int64
+func (o *outbox) refund(pieces []piece) {
+	own, shared := 0, 0
 	for _, p := range pieces {
-		change += p.count(-1)
+		own += p.ownCost()
+		if o.account.Drop(p.shared) {
+			shared += p.shared.Size()
+		}
 	}
-	b.bytes.Add(change)
+	o.account.Release(own)
+	o.all.Add(-int64(own + shared))
 }
 
-// makeRoom comes before anything is added to an outbox. When too much waits, it cuts off the connections that are
-// furthest behind, until an eighth of the room is free, so that the search is seldom made.
+func (p piece) ownCost() int {
+	if p.shared != nil {
+		return pieceCost
+	}
+	return p.cost()
+}
+
+// makeRoom comes before anything is added to an outbox. Patterns can multiply a message faster than the budget finds out
+// who has stopped reading. So when that is spent, and much of it here, this cuts off the connections that are
+// furthest behind, until an eighth of the door's part is free, so that the search is seldom made.
 func (d *Door) makeRoom() {
-	if d.backlog.bytes.Load() <= d.AllOutgoingBytes {
+	if !d.overfull() {
 		return
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if !d.overfull() {
+		return
+	}
 	type laggard struct {
 		*conn
 		waiting int
@@ -54,11 +58,34 @@ func (d *Door) makeRoom() {
 		}
 	}
 	slices.SortFunc(laggards, func(a, b laggard) int { return b.waiting - a.waiting })
+	enough := d.unsent.Load() / 8 * 7
 	for _, l := range laggards {
-		if d.backlog.bytes.Load() <= d.AllOutgoingBytes-d.AllOutgoingBytes/8 {
+		if d.unsent.Load() <= enough {
 			return
 		}
-		l.out.drop()
-		l.tooSlow()
+		l.evict()
+	}
+}
+
+func (d *Door) overfull() bool {
+	unsent := d.unsent.Load()
+	return unsent > d.SafeOutgoingBytes && unsent > d.Memory.Limit()/4 && d.Memory.Spent()
+}
+
+// evict cuts a connection off for the memory that waits for it.
+func (c *conn) evict() {
+	if c.out.drop() {
+		c.tooSlow()
+	}
+}
+
+// openOutbox returns what to call when the connection has ended.
+func (c *conn) openOutbox() (closeOutbox func()) {
+	d, o := c.door, &c.out
+	o.limit, o.all, o.overflow, o.wake = d.OutgoingBytes, &d.unsent, c.tooSlow, make(chan struct{}, 1)
+	o.account = d.Memory.Reader(budget.DoorsOut, c.evict)
+	return func() {
+		o.drop()
+		o.account.Close()
 	}
 }

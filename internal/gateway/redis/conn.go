@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/doorway"
 )
 
@@ -74,14 +75,13 @@ func (d *Door) serve(socket net.Conn) {
 	}
 	defer c.leaveLobby()
 
-	c.out.limit, c.out.all, c.out.overflow, c.out.wake = d.OutgoingBytes, &d.backlog, c.tooSlow, make(chan struct{}, 1)
-	defer c.out.drop()
+	defer c.openOutbox()()
 	defer d.enlist(c)()
 	stream := c.secure(socket)
 	if stream == nil {
 		return
 	}
-	c.in = newReader(stream, d.Patience, &d.incoming)
+	c.in = newReader(c.life, stream, d.Limits, d.Memory.Account(budget.DoorsIn))
 	d.running.Go(func() { c.write(stream) })
 	c.read()
 	c.in.release()
@@ -182,7 +182,7 @@ func (c *conn) tooSlow() {
 	c.cut()
 	c.door.closedAsSlow.Add(1)
 	c.door.Logger.Warn("cut off a connection that does not read", zap.Stringer("peer", c.peer),
-		zap.Int("limit_bytes", c.out.limit), zap.Int64("limit_of_all_bytes", c.door.AllOutgoingBytes))
+		zap.Int("limit_bytes", c.out.limit), zap.Int64("memory_budget_bytes", c.door.Memory.Limit()))
 }
 
 func (c *conn) protocol() protocol {

@@ -17,8 +17,10 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // Queue is the broadcast whose topics are the channels.
@@ -36,19 +38,19 @@ type Limits struct {
 	Connections, Strangers int
 	// Subscriptions counts those of all connections, and OwnSubscriptions those of one.
 	Subscriptions, OwnSubscriptions int
-	// IncomingBytes is shared by the large commands that are being read.
-	IncomingBytes int64
+	// CommandBytes bounds a command, beyond its first 16 KiB.
+	CommandBytes int
 	// OutgoingBytes may wait for one connection. It is cut off when more comes.
 	OutgoingBytes int
-	// AllOutgoingBytes may wait for all together. Then those that are furthest behind are cut off.
-	AllOutgoingBytes int64
+	// SafeOutgoingBytes may wait for all together, even when the budget is spent. It has room for a large message.
+	SafeOutgoingBytes int64
 	// Patience is the time to show a token, to finish a command that has begun, and to take the last replies.
 	Patience time.Duration
 }
 
 // DefaultLimits is those of a node or a proxy that is given none.
 var DefaultLimits = Limits{Connections: 20_000, Strangers: 4096, Subscriptions: 1_000_000, OwnSubscriptions: 1 << 16,
-	IncomingBytes: 256 << 20, OutgoingBytes: 32 << 20, AllOutgoingBytes: 256 << 20, Patience: 10 * time.Second}
+	CommandBytes: wire.MaxBodyBytes, OutgoingBytes: 32 << 20, SafeOutgoingBytes: 32 << 20, Patience: 10 * time.Second}
 
 // Config is what a door needs.
 type Config struct {
@@ -56,6 +58,8 @@ type Config struct {
 	// TLS is nil for plain TCP.
 	TLS    *tls.Config
 	Logger *zap.Logger
+	// Memory is the server's budget.
+	Memory *budget.Budget
 	Limits
 }
 
@@ -70,9 +74,10 @@ type Door struct {
 	// serving counts the connections and the goroutine that accepts them, and running all other goroutines.
 	serving, running sync.WaitGroup
 
-	connections, subscriptions, incoming tally.Quota
-	backlog                              backlog
-	lastID, closedAtGap, closedAsSlow    atomic.Int64
+	connections, subscriptions tally.Quota
+	// unsent is the bytes that wait in all outboxes.
+	unsent                            atomic.Int64
+	lastID, closedAtGap, closedAsSlow atomic.Int64
 
 	mu       sync.Mutex
 	accounts map[string]*account
@@ -87,7 +92,7 @@ func Serve(listener net.Listener, config Config) *Door {
 	d.Logger = config.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)
 	}))
-	d.connections.Limit, d.subscriptions.Limit, d.incoming.Limit = int64(d.Connections), int64(d.Subscriptions), d.IncomingBytes
+	d.connections.Limit, d.subscriptions.Limit = int64(d.Connections), int64(d.Subscriptions)
 	d.life, d.stop = context.WithCancel(context.Background())
 	d.admitting, d.stopAdmitting = context.WithCancel(d.life)
 	d.serving.Go(d.accept)
@@ -114,7 +119,7 @@ func (d *Door) Addr() string { return d.listener.Addr().String() }
 
 // Counts is the door at this moment.
 func (d *Door) Counts() *tally.Redis {
-	return &tally.Redis{Connections: d.connections.Taken(), Subscriptions: d.subscriptions.Taken(), UnsentBytes: d.backlog.bytes.Load(),
+	return &tally.Redis{Connections: d.connections.Taken(), Subscriptions: d.subscriptions.Taken(), UnsentBytes: d.unsent.Load(),
 		ClosedAtGap: d.closedAtGap.Load(), ClosedAsSlow: d.closedAsSlow.Load()}
 }
 

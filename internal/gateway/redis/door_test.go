@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/gateway/redis"
 	"github.com/ramify-mq/ramify/internal/listing"
 	"github.com/ramify-mq/ramify/internal/server"
@@ -159,7 +160,8 @@ func slowSubscriber(t *testing.T, s site) {
 
 func backlogOfAll(t *testing.T, s site) {
 	const limit, crowd = 4 << 20, 40
-	door := serve(t, s.proxy, func(l *redis.Limits) { l.AllOutgoingBytes, l.OutgoingBytes = limit, 1<<30 })
+	memory := budget.New(limit)
+	door := serveWithin(t, s.proxy, memory, func(l *redis.Limits) { l.SafeOutgoingBytes, l.OutgoingBytes = 0, 1<<30 })
 	publisher, body := signIn(t, door.Addr(), s.Token), strings.Repeat("x", 512<<10)
 	var sharing []*peer
 	for range crowd {
@@ -180,7 +182,7 @@ func backlogOfAll(t *testing.T, s site) {
 		reading.expect(array("message", "all.", body))
 	}
 	s.Await("only the stalled one has gone, and nothing waits", func() bool {
-		return *door.Counts() == tally.Redis{Connections: crowd + 2, Subscriptions: crowd + 1, ClosedAsSlow: 1}
+		return *door.Counts() == tally.Redis{Connections: crowd + 2, Subscriptions: crowd + 1, ClosedAsSlow: 1} && memory.Total() == 0
 	})
 }
 
@@ -214,7 +216,7 @@ func drainAnswers(t *testing.T, s site) {
 }
 
 func badInput(t *testing.T, s site) {
-	addr := openDoor(t, s.proxy, func(l *redis.Limits) { l.IncomingBytes = 1 << 20 })
+	addr := openDoor(t, s.proxy, func(l *redis.Limits) { l.CommandBytes = 1 << 20 })
 	for input, complaint := range map[string]string{
 		"*x\r\n":                         "invalid multibulk length",
 		"*9223372036854775807\r\n":       "64 MiB",
@@ -222,7 +224,7 @@ func badInput(t *testing.T, s site) {
 		"*1\r\n$-1\r\n":                  "invalid bulk length",
 		"*1\r\n:1\r\n":                   "expected '$'",
 		"*1\r\n$2\r\nPING\r\n":           "longer than",
-		"*1\r\n$2000000\r\n":             "share 1 MiB",
+		"*1\r\n$2000000\r\n":             "limited to 1 MiB",
 		"PING 'a\r\n":                    "unbalanced",
 		strings.Repeat("x", 20_000):      "16 KiB",
 	} {

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/gateway/redis"
 	"github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/test/program"
@@ -30,6 +31,7 @@ func TestMain(m *testing.M) { program.InProcess(m) }
 // host is a node or a proxy.
 type host interface {
 	DialLocal(context.Context, client.Config) (*client.Client, error)
+	Budget() *budget.Budget
 }
 
 func openDoor(t *testing.T, at host, tune func(*redis.Limits)) string {
@@ -37,7 +39,11 @@ func openDoor(t *testing.T, at host, tune func(*redis.Limits)) string {
 }
 
 func serve(t *testing.T, at host, tune func(*redis.Limits)) *redis.Door {
-	config := redis.Config{Dial: at.DialLocal, Logger: zap.NewNop(), Limits: redis.DefaultLimits}
+	return serveWithin(t, at, at.Budget(), tune)
+}
+
+func serveWithin(t *testing.T, at host, memory *budget.Budget, tune func(*redis.Limits)) *redis.Door {
+	config := redis.Config{Dial: at.DialLocal, Memory: memory, Logger: zap.NewNop(), Limits: redis.DefaultLimits}
 	if tune != nil {
 		tune(&config.Limits)
 	}

@@ -4,15 +4,20 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 )
 
 const (
 	gatherBytes = 64 << 10
 	// pieceCost is charged for each piece beside its bytes.
 	pieceCost = 48
+	// safeBytes may wait for a connection however tight memory is, as replies do while their receipts are on the way.
+	safeBytes = 1 << 20
 	// keptPieces is the longest list that a connection keeps for reuse.
 	keptPieces = 256
 )
@@ -23,8 +28,8 @@ var gatherers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, gath
 // piece is bytes, or else a PUBLISH that is answered when its receipt comes.
 type piece struct {
 	bytes reply
-	// share is nil if no other piece has the bytes.
-	share   *share
+	// shared is nil if no other piece has the bytes.
+	shared  *budget.Block
 	publish client.Pending
 }
 
@@ -32,8 +37,10 @@ func (p piece) cost() int { return len(p.bytes) + pieceCost }
 
 // outbox is what waits to be written to one connection, in order. Adding to it never blocks.
 type outbox struct {
-	limit int
-	all   *backlog
+	limit   int
+	account *budget.Account
+	// all counts the bytes of all the door's outboxes.
+	all *atomic.Int64
 	// overflow cuts the connection off, without blocking.
 	overflow func()
 	wake     chan struct{}
@@ -58,7 +65,7 @@ func (o *outbox) add(p piece) {
 	if !o.fits(0) {
 		return
 	}
-	o.all.add(p)
+	o.charge(p)
 	if o.size += p.cost(); o.holding {
 		o.held = append(o.held, p)
 	} else if o.pieces = append(o.pieces, p); len(o.pieces) == 1 {
@@ -74,18 +81,20 @@ func (o *outbox) admits(size int) bool {
 }
 
 func (o *outbox) fits(size int) bool {
-	if !o.ended && o.size+size > o.limit {
+	if !o.ended && (o.size+size > o.limit || o.size > safeBytes && o.account.Behind(nil)) {
 		o.dropLocked()
 		o.overflow()
 	}
 	return !o.ended
 }
 
-// drop forgets all that waits, and takes nothing more. The connection must be closed.
-func (o *outbox) drop() {
+// drop forgets all that waits, and takes nothing more. The connection must be closed. It reports whether anything waited.
+func (o *outbox) drop() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	waited := o.size > 0
 	o.dropLocked()
+	return waited
 }
 
 func (o *outbox) dropLocked() {
@@ -96,7 +105,7 @@ func (o *outbox) dropLocked() {
 }
 
 func (o *outbox) forget(pieces []piece) {
-	o.all.remove(pieces)
+	o.refund(pieces)
 	for _, p := range pieces {
 		o.size -= p.cost()
 	}
@@ -137,7 +146,7 @@ func (o *outbox) end(last reply) bool {
 	o.forget(o.held)
 	if o.ended, o.held = true, nil; last != nil {
 		p := piece{bytes: last}
-		o.all.add(p)
+		o.charge(p)
 		o.pieces, o.size = append(o.pieces, p), o.size+p.cost()
 	}
 	signal(o.wake)
@@ -152,6 +161,7 @@ func (o *outbox) hasEnded() bool {
 
 // writeTo writes until the outbox has ended and is empty, a write fails, or ctx ends.
 func (o *outbox) writeTo(ctx context.Context, socket io.Writer) {
+	socket = progress{socket, o.account}
 	var taken []piece
 	for ended := false; !ended; {
 		select {
@@ -191,6 +201,24 @@ func (o *outbox) write(ctx context.Context, socket io.Writer, pieces []piece) er
 		}
 	}
 	return w.Flush()
+}
+
+// progress tells an account that its reader is taking bytes, also in the middle of a large message.
+type progress struct {
+	socket  io.Writer
+	account *budget.Account
+}
+
+func (p progress) Write(bytes []byte) (written int, err error) {
+	for chunk := range slices.Chunk(bytes, budget.Small) {
+		n, err := p.socket.Write(chunk)
+		written += n
+		if err != nil {
+			return written, err
+		}
+		p.account.Moved()
+	}
+	return written, nil
 }
 
 // written takes the first pieces of writing off it, unless they have been dropped.

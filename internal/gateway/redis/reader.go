@@ -3,6 +3,7 @@ package redis
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,14 +13,14 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/tally"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 const (
 	// lineBytes bounds an inline command, and is all that an idle connection holds.
 	lineBytes = 16 << 10
-	// freeBytes of a command need no share of Limits.IncomingBytes, and are all that a stranger may send in one.
+	// freeBytes of a command are outside the budget, and are all that a stranger may send in one.
 	freeBytes       = 16 << 10
 	maxCommandBytes = wire.MaxBodyBytes + freeBytes
 	// argumentCost is charged for each argument beside its bytes.
@@ -35,13 +36,17 @@ func (e protocolError) Error() string { return "Protocol error: " + string(e) }
 
 // reader reads commands. It is not redcon's, whose buffer doubles for as long as a command stays unfinished.
 type reader struct {
-	source   source
-	buffer   *bufio.Reader
-	incoming *tally.Quota
-	// size is what the present command costs, and borrowed is the part of that which incoming has lent.
-	size, borrowed int
-	args           [][]byte
-	small          []byte
+	source source
+	buffer *bufio.Reader
+	life   context.Context
+	// limit is Limits.CommandBytes.
+	limit   int
+	account *budget.Account
+	// size is what the present command costs. charged is nil until that is more than freeBytes.
+	size    int
+	charged *budget.Block
+	args    [][]byte
+	small   []byte
 }
 
 // source sets a deadline only when it must wait, so a command that is already buffered costs no look at the clock.
@@ -80,8 +85,9 @@ func (s *source) Read(into []byte) (int, error) {
 	return n, err
 }
 
-func newReader(socket net.Conn, patience time.Duration, incoming *tally.Quota) *reader {
-	r := &reader{source: source{Conn: socket, patience: patience, strangerUntil: time.Now().Add(patience)}, incoming: incoming}
+func newReader(life context.Context, socket net.Conn, limits Limits, account *budget.Account) *reader {
+	r := &reader{life: life, limit: limits.CommandBytes, account: account,
+		source: source{Conn: socket, patience: limits.Patience, strangerUntil: time.Now().Add(limits.Patience)}}
 	r.buffer = bufio.NewReaderSize(&r.source, lineBytes)
 	return r
 }
@@ -120,27 +126,43 @@ func (r *reader) next() ([][]byte, error) {
 
 // release gives up the last command.
 func (r *reader) release() {
-	if clear(r.args); r.borrowed > 0 {
-		r.incoming.Free(r.borrowed)
+	clear(r.args)
+	if r.charged != nil {
+		r.account.Drop(r.charged)
 		r.args = nil
 	}
-	r.args, r.small, r.size, r.borrowed = r.args[:0], r.small[:0], 0, 0
+	r.args, r.small, r.size, r.charged = r.args[:0], r.small[:0], 0, nil
 }
 
 func (r *reader) charge(size int) error {
 	r.size += min(size, maxCommandBytes+1)
-	switch more := r.size - freeBytes - r.borrowed; {
-	case more <= 0:
+	switch {
+	case r.size <= freeBytes:
+		return nil
 	case !r.source.strangerUntil.IsZero():
 		return protocolError("a command before AUTH is limited to 16 KiB")
 	case r.size > maxCommandBytes:
 		return protocolError("a command is limited to 64 MiB")
-	case !r.incoming.Take(more):
-		return protocolError(fmt.Sprintf("large commands share %d MiB, which has no room for this one: try again, or raise --memory", r.incoming.Limit>>20))
-	default:
-		r.borrowed += more
+	case r.size > r.limit+freeBytes:
+		return protocolError(fmt.Sprintf("a command is limited to %d MiB here: raise --memory", r.limit>>20))
 	}
+	// The old charge goes first, or a command that is alone would be in its own way.
+	r.account.Drop(r.charged)
+	r.charged = nil
+	block := budget.NewBlock(r.size)
+	if !r.account.TryHold(block) && !r.awaitRoom(block) {
+		return protocolError("the server's memory has had no room for this command: try again, or raise --memory")
+	}
+	r.charged = block
 	return nil
+}
+
+// awaitRoom pushes back, since nothing is read meanwhile. That time is not the client's.
+func (r *reader) awaitRoom(block *budget.Block) bool {
+	ctx, cancel := context.WithTimeout(r.life, r.source.patience)
+	defer cancel()
+	r.source.due = time.Time{}
+	return r.account.Await(ctx, block) == nil
 }
 
 func (r *reader) line() ([]byte, error) {
@@ -177,7 +199,7 @@ func (r *reader) bulk() ([]byte, error) {
 		return nil, err
 	}
 	var arg []byte
-	if r.borrowed > 0 {
+	if r.charged != nil {
 		arg = make([]byte, size+2)
 	} else {
 		start := len(r.small)

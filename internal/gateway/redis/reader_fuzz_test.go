@@ -10,7 +10,7 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/tally"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/test/fuzzing"
 )
 
@@ -24,8 +24,8 @@ func (scriptedConn) SetReadDeadline(time.Time) error { return nil }
 
 // rewriteCommands gives each command up to the first fault as an array of bulk strings.
 func rewriteCommands(t *testing.T, script io.Reader, stranger bool) (rewritten []byte) {
-	incoming := &tally.Quota{Limit: 64 << 10}
-	r := newReader(scriptedConn{script: script}, time.Minute, incoming)
+	memory := budget.New(1 << 20)
+	r := newReader(t.Context(), scriptedConn{script: script}, Limits{Patience: time.Minute, CommandBytes: 64 << 10}, memory.Account(budget.DoorsIn))
 	if !stranger {
 		r.source.strangerUntil = time.Time{}
 	}
@@ -35,8 +35,9 @@ func rewriteCommands(t *testing.T, script io.Reader, stranger bool) (rewritten [
 			rewritten = fmt.Appendf(rewritten, "$%d\r\n%s\r\n", len(arg), arg)
 		}
 	}
-	if r.release(); incoming.Taken() != 0 {
-		t.Fatalf("%d bytes were not given back", incoming.Taken())
+	r.release()
+	if memory.Total() != 0 {
+		t.Fatalf("%d bytes were not given back", memory.Total())
 	}
 	return rewritten
 }

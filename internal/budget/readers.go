@@ -1,0 +1,211 @@
+package budget
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// ReviewEvery is the budget's unit of time. It counts reviews and reads no clock, so a stall of this process
+	// is not blamed on a reader.
+	ReviewEvery = 100 * time.Millisecond
+	// A reader that has taken nothing for stalledReviews may be evicted. hurriedReviews are enough when broadcasts
+	// are about to be lost to readers that keep up.
+	stalledReviews = 20
+	hurriedReviews = 3
+	// slowReviews is how long a reader must have been behind for that to be remembered.
+	slowReviews = 10
+	// worthEvicting is the least that a reader must hold to be evicted. Its connection alone costs about as much.
+	worthEvicting = 64 << 10
+)
+
+// reader is what an Account knows of the pace at which its memory is taken off its hands.
+type reader struct {
+	reviewed bool
+	evict    func()
+	moved    atomic.Bool
+	closed   atomic.Bool
+	// lag counts the reviews for which the same bytes have waited. With nothing waiting it falls as fast as it rose.
+	// idle counts those for which nothing at all was taken.
+	lag, idle atomic.Int64
+	// mark and busy belong to Review. The reader has caught up when it has released all that was added up to mark.
+	mark int64
+	busy bool
+}
+
+// Reader opens an account for what waits until somebody outside the process reads it. It must be closed.
+// evict must make its owner give everything back soon, without blocking. It is nil for a reader that is never evicted.
+func (b *Budget) Reader(use Use, evict func()) *Account {
+	a := b.Account(use)
+	if a != nil {
+		a.reviewed, a.evict = true, evict
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.readers[a] = struct{}{}
+	}
+	return a
+}
+
+// Close ends the reviews of a reader, and its waiting. It does nothing to another account.
+func (a *Account) Close() {
+	if a != nil && a.reviewed {
+		a.closed.Store(true)
+		a.budget.mu.Lock()
+		defer a.budget.mu.Unlock()
+		delete(a.budget.readers, a)
+	}
+}
+
+// Moved says that the reader has taken some bytes, even if that has freed none yet.
+func (a *Account) Moved() {
+	if a != nil && !a.moved.Load() {
+		a.moved.Store(true)
+	}
+}
+
+// Behind reports whether a block should be kept from a reader because memory is tight, the reader does not keep up,
+// and it would have more than its share.
+func (a *Account) Behind(block *Block) bool {
+	if a == nil || a.lag.Load() == 0 && a.idle.Load() == 0 {
+		return false
+	}
+	holding := a.Holding()
+	return holding > 0 && holding+int64(block.Size()) > a.budget.share.Load() && a.budget.Tight()
+}
+
+func (a *Account) wasSlow() bool { return a.lag.Load() >= slowReviews }
+
+// waiter wants to hear when its account admits a block.
+type waiter struct {
+	account *Account
+	block   *Block
+	notify  func()
+}
+
+// WhenAdmits calls notify once, from the goroutine of Run, when the account Admits the block. Waiters are told
+// in the order in which they came, and another may take the room first. After Close, notify is not called.
+func (a *Account) WhenAdmits(block *Block, notify func()) {
+	b := a.budget
+	b.mu.Lock()
+	b.waiters = append(b.waiters, waiter{a, block, notify})
+	b.mu.Unlock()
+	// The room may have come since the caller looked.
+	b.signalFreed()
+}
+
+// Run reviews the readers and tells the waiters, until ctx ends.
+func (b *Budget) Run(ctx context.Context) {
+	ticker := time.NewTicker(ReviewEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			b.Review()
+		case <-b.freed:
+			b.tellWaiters()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Review is one step of Run: it notes which readers are behind, evicts some if it must, and tells the waiters.
+func (b *Budget) Review() {
+	patience := b.patience()
+	var stalled []*Account
+	var behind int64
+	b.mu.Lock()
+	for a := range b.readers {
+		if a.review() {
+			behind++
+		}
+		if patience > 0 && a.evict != nil && a.idle.Load() >= patience && a.Holding() >= worthEvicting {
+			stalled = append(stalled, a)
+		}
+	}
+	b.mu.Unlock()
+	b.share.Store(b.limit / 2 / max(behind, 1))
+	b.evictSome(stalled)
+	b.tellWaiters()
+}
+
+// patience is the number of idle reviews after which a reader is evicted now, or 0 if nobody needs its room.
+func (b *Budget) patience() int64 {
+	wanted, urgent := b.wanted.Swap(false), b.urgent.Swap(false)
+	switch {
+	case urgent && b.Total() >= b.limit/8*7:
+		return hurriedReviews
+	case urgent || wanted:
+		return stalledReviews
+	}
+	return 0
+}
+
+// review reports whether the reader is behind.
+func (a *Account) review() bool {
+	released := a.released.Load()
+	added := a.added.Load()
+	switch {
+	case released < a.mark:
+		a.lag.Add(1)
+	case added > a.mark:
+		a.mark = added
+		a.lag.Store(0)
+	case a.lag.Load() > 0:
+		a.lag.Add(-1)
+	}
+	wasBusy, moved := a.busy, a.moved.Swap(false)
+	a.busy = added > released
+	if wasBusy && a.busy && !moved {
+		a.idle.Add(1)
+	} else {
+		a.idle.Store(0)
+	}
+	return a.busy && (a.lag.Load() > 0 || a.idle.Load() > 0)
+}
+
+// evictSome begins with those that hold most, and stops when it expects to be an eighth of the limit below the high mark.
+// Shared blocks may free less than that, and the next review then goes on.
+func (b *Budget) evictSome(stalled []*Account) {
+	type candidate struct {
+		account *Account
+		holding int64
+	}
+	var candidates []candidate
+	for _, a := range stalled {
+		candidates = append(candidates, candidate{a, a.Holding()})
+	}
+	slices.SortFunc(candidates, func(x, y candidate) int { return cmp.Compare(y.holding, x.holding) })
+	excess := b.Total() - (b.highMark() - b.limit/8)
+	for _, c := range candidates {
+		if excess <= 0 {
+			return
+		}
+		excess -= c.holding
+		c.account.Close()
+		c.account.evict()
+		b.evictions.Add(1)
+	}
+}
+
+func (b *Budget) tellWaiters() {
+	var due []func()
+	b.mu.Lock()
+	b.waiters = slices.DeleteFunc(b.waiters, func(w waiter) bool {
+		if w.account.closed.Load() {
+			return true
+		}
+		admitted := w.account.Admits(w.block)
+		if admitted {
+			due = append(due, w.notify)
+		}
+		return admitted
+	})
+	b.mu.Unlock()
+	for _, notify := range due {
+		notify()
+	}
+}

@@ -1,0 +1,76 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// pageMemory is about what it takes to make one page of a peek or a backup: its messages, and two copies as JSON.
+const pageMemory = 4 << 20
+
+var errEvicted = wire.Errorf(wire.CodeLimit, "the client had stopped reading, and others needed the memory that waited for it: raise --memory to be more patient")
+
+// memory is what the process stays within.
+func (c *Config) memory() int64 { return cmp.Or(c.Memory, c.MemoryUnlessSet, defaultMemory) }
+
+// startBudget gives three eighths of the memory to what is held for others. The log's caches have a quarter,
+// and the state, the connections themselves and the collector need the rest.
+func (s *Server) startBudget() {
+	s.budget = budget.New(s.config.memory() / 8 * 3)
+	s.running.Go(func() { s.budget.Run(s.life) })
+}
+
+// largestRequest bounds one request or command at a door, which is copied twice before it is stored.
+// It always has room for a message of the default largest size, in base64.
+func (c *Config) largestRequest() int { return int(max(c.memory()/4, 24<<20)) }
+
+// shelfBytes shares a quarter of the budget among the partitions whose parents may have this process keep messages.
+func (s *Server) shelfBytes() int {
+	return int(s.budget.Limit()/4) / max(len(s.view.Load().Partitions)-1, usualCopies)
+}
+
+// unsentAccount opens the account for what waits to be written to a link from below.
+func (ss *session) unsentAccount(conn transport.Conn) *budget.Account {
+	memory := ss.server.budget
+	member, _ := conn.Peer()
+	switch {
+	case member.Role == auth.RoleNode || member.Role == auth.RoleProxy:
+		// It carries Raft, or has readers that keep up behind it. If it stops reading, its short timeout ends it.
+		return memory.Reader(budget.Sending, nil)
+	case conn.Kind() == transport.KindMemory:
+		// The door judges each of its own readers.
+		return memory.Account(budget.Sending)
+	}
+	return memory.Reader(budget.Sending, func() { ss.dismiss(errEvicted) })
+}
+
+// answerWithinBudget has a call for a page of messages wait for room. A node's call has waited where it came in.
+func (ss *session) answerWithinBudget(ctx context.Context, call *wire.Call) (json.RawMessage, error) {
+	s := ss.server
+	isPage := call.Method == wire.MethodQueuePeek || call.Method == wire.MethodBackupState || call.Method == wire.MethodBackupEntries
+	if isPage && !ss.fromNode() {
+		account, page := s.budget.Account(budget.Calls), budget.NewBlock(pageMemory)
+		if account.Await(ctx, page) != nil {
+			return nil, wire.Errorf(wire.CodeUnavailable, "%s has no memory for another page of messages now: try again, or raise --memory", s.self.Name)
+		}
+		defer account.Drop(page)
+	}
+	return s.desk.Answer(ctx, ss.caller, call)
+}
+
+// passDown gives a parent's frame to its loop. It waits until a large one has been taken, since an inbox counts only events.
+func passDown(r *partitionRunner, l *link.Link, f wire.ChannelFrame) {
+	if d, ok := f.(*wire.Deliver); ok && d.Parcel.Memory() > budget.Small {
+		_ = r.call(func(p *loop.Partition) { p.FromParent(l, f) })
+		return
+	}
+	r.post(func() { r.core.FromParent(l, f) })
+}
