@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strconv"
 	"syscall"
 
@@ -42,7 +41,7 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&d.config.TLSCert, "tls-cert", "", "serve HTTP and Redis with the certificate in this PEM `FILE`, and not the cluster's")
 	flags.StringVar(&d.config.TLSKey, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
 	flags.Var(&d.level, "log-level", "log what is at least `debug|info|warn|error`")
-	flags.Var(&d.memory, "memory", "the memory to stay within, such as 512MiB")
+	flags.Var(&d.memory, "memory", "the memory to stay within, such as 512MiB (default 3/4 of a container's limit, or 1GiB)")
 	addLimitFlags(cmd, &d.config.Limits)
 }
 
@@ -61,7 +60,7 @@ func (d *daemonFlags) run(ctx context.Context, role string, start func(context.C
 	if err != nil {
 		return err
 	}
-	tuneProcess(config.Memory)
+	limitCollector(config.Memory, config.MemoryUnlessSet)
 	// A reader of the logs that goes away must not take the server with it.
 	signal.Ignore(syscall.SIGPIPE)
 
@@ -70,7 +69,7 @@ func (d *daemonFlags) run(ctx context.Context, role string, start func(context.C
 		return startFailure(ctx, err)
 	}
 	// A restarted node has remembered its limit.
-	tuneProcess(running.Memory())
+	limitCollector(running.Memory(), config.MemoryUnlessSet)
 	config.Logger.Info("serving", zap.String("name", running.Name()), zap.String("addr", running.Addr()), zap.String("http", running.HTTP()),
 		zap.String("redis", running.Redis()))
 	fmt.Printf("ready %s %s on %s\n", role, running.Name(), running.Addr())
@@ -89,6 +88,7 @@ func (d *daemonFlags) complete() (config server.Config, err error) {
 	config = d.config
 	config.HTTPUnlessSet = server.HTTPDefault
 	config.Memory, config.Logger = int64(d.memory), newLogger(os.Stderr, isTerminal(os.Stderr), d.level)
+	config.MemoryUnlessSet = containerMemory(config.Logger)
 	config.Join, err = expandToken(d.join)
 	return config, err
 }
@@ -101,12 +101,4 @@ func startFailure(ctx context.Context, err error) error {
 		return exitError{exitUsage, err}
 	}
 	return err
-}
-
-// tuneProcess sets what belongs to the whole process, which a server inside another program must leave alone.
-func tuneProcess(memory int64) {
-	if memory > 0 {
-		// The rest is for what the collector does not see: the program itself and the kernel's buffers.
-		debug.SetMemoryLimit(memory / 100 * 85)
-	}
 }

@@ -18,9 +18,11 @@ import (
 // DefaultListen is where a node or a proxy listens unless it is told.
 const DefaultListen = "127.0.0.1:7420"
 
+// MinMemory is the least that a server can be given.
+const MinMemory = 64 << 20
+
 const (
 	defaultMemory = 1 << 30
-	minMemory     = 64 << 20
 	defaultCopies = 3
 )
 
@@ -133,7 +135,7 @@ func (c *Config) check() error {
 	if c.Transport != "" && c.Transport != transport.KindQUIC && c.Transport != transport.KindTLS {
 		return invalid("--transport is quic or tls, not %.20q", c.Transport)
 	}
-	if c.Memory != 0 && c.Memory < minMemory {
+	if c.Memory != 0 && c.Memory < MinMemory {
 		return invalid("--memory must be at least 64 MiB")
 	}
 	if err := cmp.Or(c.checkHTTP(), c.checkRedis()); err != nil {

@@ -36,17 +36,8 @@ type site struct {
 // start gives the node so many MiB of --memory. The test fails if the node ever has half as much again, if it ends,
 // or if it loses a message that was put at the start. The system ends a node that runs away.
 func start(t *testing.T, memory int, flags ...string) site {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	t.Cleanup(cancel)
-	capped := []string{"sh", "-c", fmt.Sprintf(`ulimit -d %d; exec "$@"`, (4*memory+512)*kib), "sh"}
-	s := site{T: t, ctx: ctx, Cluster: Must(launch.Start(ctx, launch.Config{Binary: program.Path, Dir: t.TempDir(),
-		Flags: append(flags, "--memory", strconv.Itoa(memory)+"MiB", "--http", "127.0.0.1:0", "--redis", "127.0.0.1:0"),
-		Place: func(string) launch.Place { return launch.Place{Wrapper: capped} }}))(t)}
-	t.Cleanup(s.Close)
+	s := startWrapped(t, underUlimit("-d", (4*memory+512)*kib), 1, append(flags, "--memory", strconv.Itoa(memory)+"MiB")...)
 	node := s.Nodes[0]
-	s.http, s.redis = doorsOf(t, node)
-	s.token = s.AdminToken
-	s.client = s.dial()
 	const witness = "priority/witness"
 	s.check(s.putByGo(witness, client.Message{Body: []byte("before")}))
 	t.Cleanup(func() {
@@ -63,6 +54,23 @@ func start(t *testing.T, memory int, flags ...string) site {
 			t.Error("that is too much")
 		}
 	})
+	return s
+}
+
+func underUlimit(option string, limit int) (wrapper []string) {
+	return []string{"sh", "-c", fmt.Sprintf(`ulimit %s %d; exec "$@"`, option, limit), "sh"}
+}
+
+// startWrapped runs every process of the site through a command. The site has the doors of the first node.
+func startWrapped(t *testing.T, wrapper []string, nodes int, flags ...string) site {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	t.Cleanup(cancel)
+	s := site{T: t, ctx: ctx, Cluster: Must(launch.Start(ctx, launch.Config{Binary: program.Path, Dir: t.TempDir(), Nodes: nodes,
+		Flags: append(flags, "--http", "127.0.0.1:0", "--redis", "127.0.0.1:0"),
+		Place: func(string) launch.Place { return launch.Place{Wrapper: wrapper} }}))(t)}
+	t.Cleanup(s.Close)
+	s.http, s.redis = doorsOf(t, s.Nodes[0])
+	s.token, s.client = s.AdminToken, s.dial()
 	return s
 }
 

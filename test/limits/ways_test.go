@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"os/exec"
+	"strconv"
 	"strings"
 	"time"
 
@@ -90,6 +91,19 @@ func (s site) open(method, path string, body []byte) (io.ReadCloser, error) {
 		s.Errorf("%s is no refusal: %s", response.Status, text)
 	}
 	return nil, errors.New(string(text))
+}
+
+// metric is the value of a series without labels.
+func (s site) metric(name string) float64 {
+	s.Helper()
+	response := Must(http.Get(s.http + "/metrics"))(s.T)
+	defer response.Body.Close()
+	_, rest, found := strings.Cut(string(Must(io.ReadAll(response.Body))(s.T)), "\n"+name+" ")
+	if !found {
+		s.Fatalf("there is no metric %s", name)
+	}
+	value, _, _ := strings.Cut(rest, "\n")
+	return Must(strconv.ParseFloat(value, 64))(s.T)
 }
 
 func (s site) request(method, path string, body []byte) error {
