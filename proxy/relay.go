@@ -189,6 +189,8 @@ func (r *Relay) seekParent(now time.Time) time.Time {
 	}
 	parent, channel, ok := r.uplinks.Open(r, r.rank)
 	if !ok {
+		// When parents come back, the best is asked first.
+		r.rank, r.refused = 0, false
 		return now.Add(reopenPause)
 	}
 	r.parent, r.channel, r.due = parent, channel, now.Add(openPatience)

@@ -33,6 +33,8 @@ type Host interface {
 	SyncTime(context.Context) (time.Duration, error)
 	// Parents lists the links that lead towards a partition.
 	Parents(wire.PartitionID) []loop.Link
+	// Detour says whether a parent is not on a proxy's usual way to a node, and whether it may lead back to that proxy.
+	Detour(parent loop.Link) (detour, sideways bool)
 	// ConsoleTicket lets the holder of a token into the web console of this process.
 	ConsoleTicket(token string, expires time.Time) (client.ConsoleTicket, error)
 }
@@ -94,13 +96,24 @@ func (d *Desk) passUp(ctx context.Context, caller Caller, call wire.Call) (json.
 	if call.Method == wire.MethodBackupState || call.Method == wire.MethodBackupEntries {
 		return nil, wire.Errorf(wire.CodeForbidden, "a backup cannot go through a proxy, which must not see the cluster's keys: name a node with --server")
 	}
-	if call.Token, call.Hops = caller.Token, max(call.Hops, 0)+1; call.Hops > wire.MaxHops {
-		return nil, wire.Errorf(wire.CodeLimit, "the way to a node has more than %d proxies, or goes in a circle: check their --upstream", wire.MaxHops)
+	call.Token, call.Hops = caller.Token, max(call.Hops, 0)+1
+	if call.Hops > wire.MaxHops && call.Detour {
+		return nil, wire.Errorf(wire.CodeUnavailable, "the way to a node has more than %d proxies while one of them is without a parent", wire.MaxHops)
+	}
+	if call.Hops > wire.MaxHops {
+		return nil, wire.Errorf(wire.CodeLimit, "the way to a node has more than %d proxies: shorten the chain that their --upstream makes", wire.MaxHops)
 	}
 	err := error(wire.Errorf(wire.CodeUnavailable, "the proxy has no link to the cluster"))
 	for _, parent := range d.Host.Parents(wire.TopologyPartition) {
+		// A call goes sideways once at most, so it cannot go round and round.
+		detour, sideways := d.Host.Detour(parent)
+		if sideways && call.Detour {
+			continue
+		}
+		passed := call
+		passed.Detour = call.Detour || detour
 		var answer json.RawMessage
-		if answer, err = parent.Call(ctx, call); err == nil || wire.Final(err) {
+		if answer, err = parent.Call(ctx, passed); err == nil || wire.Final(err) {
 			return answer, err
 		}
 	}

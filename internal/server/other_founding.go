@@ -26,6 +26,10 @@ func (s *Server) founding() wire.Founding {
 // count is the number of uplinks at whose far end a founding is.
 func (us *uplinks) count(founding wire.Founding) (n int) {
 	for _, u := range us.all() {
+		// Proxies that name each other must not keep each other in a founding whose nodes have all gone.
+		if reach := u.reach.Load(); reach != nil && reach.Lost {
+			continue
+		}
 		if found := u.founding.Load(); found != nil && *found == founding {
 			n++
 		}

@@ -74,6 +74,7 @@ func (s *Server) startProxy(ctx context.Context, upstream []string) error {
 	if len(upstream) == 0 {
 		s.running.Go(s.seekNodes)
 	}
+	s.running.Go(s.followRoutes)
 	s.serve()
 	s.keepCertified(func() ([]byte, error) {
 		ctx, cancel := context.WithTimeout(s.life, callPatience)
@@ -84,6 +85,7 @@ func (s *Server) startProxy(ctx context.Context, upstream []string) error {
 
 	// With all its links up it chooses the best parents from the start.
 	s.awaitLinks(ctx, 1)
+	s.await(ctx, func() bool { return !s.routing.table.Load().Own.Lost })
 	return ctx.Err()
 }
 

@@ -37,10 +37,8 @@ func (s *Server) unready(ctx context.Context) string {
 	switch {
 	case s.readiness.stopping.Load():
 		return errStopping.Text
-	case !s.isNode() && up == 0:
-		return "the proxy has no link to the cluster"
 	case !s.isNode():
-		return ""
+		return s.routing.table.Load().trouble()
 	case up == 0 && all > 0 && !s.leadsTopology():
 		return "the node has no link to the others"
 	case !s.hasCaughtUp(ctx):

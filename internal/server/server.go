@@ -67,6 +67,7 @@ type Server struct {
 	viewChanged chan struct{}
 	partitions  partitions
 	uplinks     uplinks
+	routing     upstreamRoutes
 	sessions    sessions
 	directory   directory
 	quotas      quotas
@@ -91,6 +92,7 @@ func newServer(config Config) *Server {
 		s.config.WallClock = time.Now
 	}
 	s.view.Store(&wire.View{})
+	s.routing.init()
 	s.notServing.Store(errStarting)
 	return s
 }

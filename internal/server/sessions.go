@@ -25,6 +25,7 @@ func (ss *sessions) add(s *session) {
 		ss.all = map[*session]struct{}{}
 	}
 	ss.all[s] = struct{}{}
+	s.tellReach()
 	s.tell(s.server.view.Load(), true)
 }
 
@@ -66,5 +67,20 @@ func (ss *session) tell(view *wire.View, nodesChanged bool) {
 		ss.link.Send(&wire.View{Founding: view.Founding, Version: view.Version, Nodes: view.Nodes})
 	case ss.fromNode() && view.Former(wire.NodeID(ss.who.Node)):
 		ss.link.Close()
+	}
+}
+
+func (ss *sessions) tellReach() {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	for s := range ss.all {
+		s.tellReach()
+	}
+}
+
+// tellReach is from a proxy to a proxy.
+func (ss *session) tellReach() {
+	if ss.who.Role == auth.RoleProxy && !ss.server.isNode() {
+		ss.link.Send(&ss.server.routing.table.Load().Own)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/proxy"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -78,10 +79,8 @@ func (s *surroundings) Linked() []wire.NodeID {
 // Parents gives a proxy the replicas first, to spare the primary, and spreads proxies over them by their names.
 // A node without a copy goes to the primary.
 func (s *surroundings) Parents(id wire.PartitionID) (parents []loop.Link) {
-	for _, u := range s.uplinks.fixed {
-		if l := u.link.Load(); l != nil {
-			parents = append(parents, l)
-		}
+	if len(s.uplinks.fixed) > 0 {
+		return s.routing.table.Load().preferred()
 	}
 	want, _ := s.view.Load().Partition(id)
 	var replicas []wire.NodeID
@@ -112,4 +111,11 @@ func (s *surroundings) Parents(id wire.PartitionID) (parents []loop.Link) {
 		}
 	}
 	return parents
+}
+
+func (s *surroundings) Detour(parent loop.Link) (detour, sideways bool) {
+	table := s.routing.table.Load()
+	sideways = table.through(parent).Way == proxy.Sideways
+	secondChoice := slices.Index(table.preferred(), parent) != 0
+	return table.Own.Detour || sideways || secondChoice, sideways
 }

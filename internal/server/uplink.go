@@ -31,7 +31,9 @@ type uplink struct {
 	tried atomic.Bool
 	// link is nil while it is down.
 	link atomic.Pointer[link.Link]
-	stop context.CancelFunc
+	// reach is what the far end has said of its own links. It is nil until the link's first Reach or View.
+	reach atomic.Pointer[wire.Reach]
+	stop  context.CancelFunc
 	// retry cuts the pause between attempts short.
 	retry chan struct{}
 }
@@ -95,6 +97,7 @@ func (s *Server) keepLinked(ctx context.Context, u *uplink, dialer *link.Dialer)
 				backoff = link.Backoff{}
 			}
 		}
+		u.reach.Store(nil)
 		u.tried.Store(true)
 		if !errors.Is(err, errOtherFounding) {
 			u.founding.Store(nil)
@@ -121,26 +124,42 @@ func (s *Server) useUplink(ctx context.Context, u *uplink, l *link.Link) error {
 	defer context.AfterFunc(ctx, l.Close)()
 	s.logger.Info("linked", zap.String("to", *u.addr.Load()), zap.String("transport", l.Transport()))
 	u.link.Store(l)
+	s.routing.refresh()
 	err := l.Wait()
 	u.link.Store(nil)
+	s.routing.refresh()
 	// Only the side that dialled can tell that a process is gone. What was routed through it need not wait for a timeout.
 	if errors.Is(err, link.ErrGone) {
 		s.sessions.closeFrom(u.node, err)
 	}
-	reason := fmt.Sprintf("the link from %s to %s ended: %v", s.self.Name, *u.addr.Load(), err)
-	for _, r := range s.partitions.all() {
-		r.post(func() { r.core.ParentLost(l, reason) })
-	}
+	s.leaveParent(l, fmt.Sprintf("the link from %s to %s ended: %v", s.self.Name, *u.addr.Load(), err))
 	return err
 }
 
+// leaveParent ends the channels that relays have on a link.
+func (s *Server) leaveParent(l *link.Link, reason string) {
+	for _, r := range s.partitions.all() {
+		r.post(func() { r.core.ParentLost(l, reason) })
+	}
+}
+
 func (s *Server) fromParent(u *uplink, l *link.Link, frame wire.Frame) error {
+	if opened, ok := frame.(*wire.Opened); ok {
+		frame = s.screenOpened(opened)
+	}
 	switch f := frame.(type) {
 	case wire.ChannelFrame:
 		if r := s.partitions.find(loop.PartitionOf(f.On())); r != nil {
 			passDown(r, l, f)
 		}
+	case *wire.Reach:
+		u.reach.Store(f)
+		s.routing.refresh()
 	case *wire.View:
+		// A proxy would have sent its Reach by now.
+		if u.reach.CompareAndSwap(nil, &wire.Reach{}) {
+			s.routing.refresh()
+		}
 		if !s.isNode() {
 			return s.takeView(u, f)
 		}

@@ -43,6 +43,7 @@ const (
 	kindFetch
 	kindFetched
 	kindProgress
+	kindReach
 )
 
 var blankFrames = [256]func() Frame{
@@ -69,6 +70,7 @@ var blankFrames = [256]func() Frame{
 	kindFetch:     func() Frame { return new(Fetch) },
 	kindFetched:   func() Frame { return new(Fetched) },
 	kindProgress:  func() Frame { return new(Progress) },
+	kindReach:     func() Frame { return new(Reach) },
 }
 
 // OnDataLane reports whether f is a payload, or must keep its place among payloads.

@@ -51,6 +51,30 @@ var heartbeatPadding [48]byte
 // It lets the receiver tell a lane that has stalled from one that is idle.
 type Progress struct{ Sent uint64 }
 
+// Reach tells a proxy where the links of its parent lead, before the first View and whenever that changes.
+// A node sends none, and counts as the zero value.
+type Reach struct {
+	// Lost says that they lead to no node.
+	Lost bool `msgpack:"lost"`
+	// Hops counts the proxies on the shortest way to a node, the sender included.
+	Hops uint8 `msgpack:"hops"`
+	// UsualHops counts those on the way that each of them prefers.
+	UsualHops uint8 `msgpack:"usual_hops"`
+	// Detour says that a proxy on the preferred way is without one of its parents, which may have a shorter one.
+	Detour bool `msgpack:"detour"`
+	// Ancestors is the sender, and the proxies that its links lead to.
+	Ancestors []Ancestor `msgpack:"ancestors"`
+}
+
+// ProxyID is drawn at random at each start of a proxy, since names need not differ.
+type ProxyID uint64
+
+// Ancestor is a proxy that is so many links above another.
+type Ancestor struct {
+	Proxy    ProxyID `msgpack:"proxy"`
+	Distance uint8   `msgpack:"distance"`
+}
+
 // Call asks the other end of a link for something that is not a queue's traffic.
 type Call struct {
 	ID     uint64 `json:"id"`
@@ -59,6 +83,8 @@ type Call struct {
 	Token string `json:"token,omitempty"`
 	// Hops counts how often the call was passed on.
 	Hops int `json:"hops,omitempty"`
+	// Detour says that a proxy has passed the call on by another way than its usual one.
+	Detour bool `json:"detour,omitempty"`
 	// Change is the same in every attempt at one call, and in no other call.
 	Change ChangeID        `json:"change,omitempty"`
 	Body   json.RawMessage `json:"body,omitempty"`
@@ -101,6 +127,10 @@ func (*Heartbeat) decode(*Decoder)   {}
 func (*Progress) kind() frameKind     { return kindProgress }
 func (f *Progress) encode(e *Encoder) { e.Uint(f.Sent) }
 func (f *Progress) decode(d *Decoder) { f.Sent = d.Uint() }
+
+func (*Reach) kind() frameKind     { return kindReach }
+func (f *Reach) encode(e *Encoder) { EncodeRecord(e, f) }
+func (f *Reach) decode(d *Decoder) { DecodeRecord(d, f) }
 
 func (*Call) kind() frameKind     { return kindCall }
 func (f *Call) encode(e *Encoder) { EncodeJSON(e, f) }

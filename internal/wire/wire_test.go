@@ -74,6 +74,7 @@ func everyFrame() []Frame {
 		&Hello{Version: 1, Features: []string{"f"}, Token: "t", Name: "n", Addr: "a:1", Timeout: 5},
 		&Welcome{Version: 1, Name: "n", Error: refusal},
 		&Heartbeat{},
+		&Reach{true, 2, 4, true, []Ancestor{{1 << 63, 3}}},
 		&Progress{1 << 40},
 		&View{Version: 3, Nodes: []Node{{1, "n", "a:1", "http://h:2", true}}, Partitions: []Partition{{Voters: []CopyID{1<<60 | 1}}}},
 		&Call{ID: 1, Method: "m", Token: "t", Hops: 2, Body: []byte(`{"a":1}`)},

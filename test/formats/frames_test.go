@@ -47,6 +47,8 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"View.level":    &wire.View{Level: 2},
 		"View.founding": &wire.View{Founding: 1 << 39},
 		"Heartbeat":     &wire.Heartbeat{},
+		"Reach":         &wire.Reach{Lost: true, Hops: 2, UsualHops: 4, Detour: true, Ancestors: []wire.Ancestor{{Proxy: 1 << 63, Distance: 3}}},
+		"Call.detour":   &wire.Call{Detour: true},
 		"Progress":      &wire.Progress{Sent: 1 << 40},
 		"View": &wire.View{Era: 1, Version: 2, Copies: 3, LastNode: 4, Founders: 5, Domains: []wire.Domain{domain}, Revoked: []string{"id"},
 			Nodes:   []wire.Node{{ID: 1, Name: "n", Addr: "a:1", HTTP: "http://a:2", Draining: true}},

@@ -77,3 +77,30 @@ func TestProfilesAreForAdminsAlone(t *testing.T) {
 		expect(t, url+"cmdline", c.Token, http.StatusNotFound, "")
 	}
 }
+
+func TestProxiesWhoseLinksLeadToNoNodeAreNotReady(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 1)
+	node, one, other, below := c.Nodes[0], addProxy(c, "one"), addProxy(c, "other"), addProxy(c, "below")
+	attach := func(p *Proxy, upstream ...string) {
+		p.Close()
+		p.Config.Upstream = upstream
+		p.Start()
+	}
+	attach(one, node.Addr(), other.Addr())
+	attach(other, node.Addr(), one.Addr())
+	attach(below, one.Addr())
+	await := func(p *Proxy, status int, text string) {
+		t.Helper()
+		c.Await(p.Name()+" says "+text, func() bool { return answers(p.HTTP()+"/readyz", status, text) })
+	}
+
+	node.Close()
+	await(one, http.StatusServiceUnavailable, "lead in a circle")
+	await(other, http.StatusServiceUnavailable, "lead in a circle")
+	await(below, http.StatusServiceUnavailable, "the proxies above it have none")
+	node.Start()
+	for _, p := range []*Proxy{one, other, below} {
+		await(p, http.StatusOK, "ready")
+	}
+}

@@ -100,6 +100,9 @@ func (s *server) Node(id wire.NodeID) loop.Link {
 	return nil
 }
 
+// Detour is never needed, since no simulated proxy has a choice of other proxies.
+func (*server) Detour(loop.Link) (detour, sideways bool) { return false, false }
+
 // Parents puts the primary first for a node, and last among the voters for a proxy.
 func (s *server) Parents(id wire.PartitionID) (parents []loop.Link) {
 	want, _ := s.view.Partition(id)
