@@ -6,6 +6,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/descriptors"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -18,7 +19,10 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 	s := ss.server
 	member, certified := conn.Peer()
 	if certified && member.Role == auth.RoleNode {
-		return ss.admitNode(member, hello)
+		if err := ss.admitNode(member, hello); err != nil {
+			return err
+		}
+		return descriptors.Admit(transport.SocketOf(conn), descriptors.Node)
 	}
 	token, err := s.desk.CheckToken(hello.Token)
 	switch {
@@ -30,6 +34,9 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 		return errNoRevocations
 	}
 	if ss.seat, err = s.seat(token.Role); err != nil {
+		return err
+	}
+	if err := s.keepDescriptor(conn, token.Role); err != nil {
 		return err
 	}
 	if wire.CheckName("client", hello.Name) != nil {

@@ -63,6 +63,8 @@ type quotas struct {
 	// greeting has the connections between their handshake and their admission. ungreeted only spaces its warnings.
 	greeting  *transport.Lobby
 	ungreeted quota
+	// sockets only spaces the warnings of refusals for lack of descriptors.
+	sockets quota
 }
 
 func (s *Server) atLimit(q *quota, format string, args ...any) *wire.Error {

@@ -27,6 +27,7 @@ func (s *Server) listen(resetKey [32]byte) error {
 		return s.serverTLS.Load(), nil
 	}}
 	s.startBudget()
+	s.startDescriptors()
 	s.quotas.greeting = transport.NewLobby(s.config.orDefaults().MaxHandshakes)
 	wanted := cmp.Or(s.config.Listen, DefaultListen)
 	listener, err := s.config.Network.Listen(wanted, conf, resetKey)
@@ -53,7 +54,7 @@ func (s *Server) listen(resetKey [32]byte) error {
 }
 
 func (s *Server) listenerLimits() transport.Limits {
-	return transport.Limits{Pending: s.config.orDefaults().MaxHandshakes, Memory: s.budget}
+	return transport.Limits{Pending: s.config.orDefaults().MaxHandshakes, Memory: s.budget, Descriptors: s.descriptors}
 }
 
 func (s *Server) accept(listener transport.Listener) {

@@ -50,6 +50,6 @@ func (s *Server) listenRedis() error {
 			return err
 		}
 	}
-	s.redis = redis.Serve(listener, config)
+	s.redis = redis.Serve(s.descriptors.Listen(listener), config)
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/console"
+	"github.com/ramify-mq/ramify/internal/descriptors"
 	"github.com/ramify-mq/ramify/internal/gateway"
 	"github.com/ramify-mq/ramify/internal/gateway/redis"
 	"github.com/ramify-mq/ramify/internal/loop"
@@ -71,8 +72,9 @@ type Server struct {
 	sessions    sessions
 	directory   directory
 	quotas      quotas
-	// budget is set before anything listens.
-	budget *budget.Budget
+	// These two are set before anything listens.
+	descriptors *descriptors.Table
+	budget      *budget.Budget
 
 	life      context.Context
 	stop      context.CancelFunc

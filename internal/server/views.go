@@ -34,6 +34,7 @@ func (s *Server) followViews() {
 		}
 		view := s.view.Load()
 		s.directory.clear()
+		s.reserveDescriptors(view)
 		s.linkTo(view)
 		s.sessions.tell(view)
 		if !s.isNode() {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/descriptors"
 )
 
 const (
@@ -26,6 +27,8 @@ type Limits struct {
 	Pending int
 	// Memory, if set, is charged for QUIC's windows.
 	Memory *budget.Budget
+	// Descriptors, if set, counts the sockets. Their owner admits them there, with SocketOf.
+	Descriptors *descriptors.Table
 }
 
 // Listen accepts QUIC and TLS on one port. Port 0 finds one that is free for both.
@@ -120,6 +123,7 @@ func (l *listener) offer(conn Conn, ended <-chan struct{}) {
 
 // serveStreams takes over socket. handshake closes its connection on failure.
 func (l *listener) serveStreams(socket net.Listener, handshake func(context.Context, net.Conn) (Conn, error)) {
+	socket = l.limits.Descriptors.Listen(socket)
 	l.running.Go(func() {
 		<-l.ctx.Done()
 		socket.Close()

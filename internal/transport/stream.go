@@ -2,6 +2,7 @@ package transport
 
 import (
 	"io"
+	"net"
 	"sync"
 
 	"github.com/ramify-mq/ramify/internal/auth"
@@ -46,6 +47,19 @@ func (c *streamConn) Write(lane Lane, p []byte) error {
 
 func (c *streamConn) Receive(handle func(Lane, []byte) error) error {
 	return readChunks(c.stream, handle)
+}
+
+// SocketOf returns the socket that a connection over TLS or a Unix socket has to itself, and nil for any other.
+func SocketOf(conn Conn) net.Conn {
+	if c, ok := conn.(*streamConn); ok {
+		switch stream := c.stream.(type) {
+		case *tlsStream:
+			return stream.socket.Conn
+		case *unixStream:
+			return stream.Conn
+		}
+	}
+	return nil
 }
 
 func (c *streamConn) Gone() bool { return false }

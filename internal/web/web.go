@@ -34,6 +34,8 @@ type Config struct {
 	// Certificate is nil for plain HTTP.
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	Limits      Limits
+	// Admit, if set, sees each request with its connection. After an error, that is told so and closed.
+	Admit func(net.Conn, *http.Request) error
 	// Log takes what net/http has to say: failed handshakes, and handlers' panics.
 	Log *log.Logger
 }
@@ -49,14 +51,17 @@ type Server struct {
 	accepting chan struct{}
 }
 
-type surplusKey struct{}
+type (
+	surplusKey struct{}
+	connKey    struct{}
+)
 
 // Serve takes the listener over. It calls failed if that breaks.
 func Serve(listener net.Listener, config Config, failed func(error)) *Server {
 	life, stop := context.WithCancel(context.Background())
 	s := &Server{limit: int64(config.Limits.Connections), stop: stop, accepting: make(chan struct{})}
 	s.http = http.Server{
-		Handler: s.guard(config.Handler), ErrorLog: config.Log, MaxHeaderBytes: config.Limits.HeaderBytes,
+		Handler: s.guard(config), ErrorLog: config.Log, MaxHeaderBytes: config.Limits.HeaderBytes,
 		ReadHeaderTimeout: config.Limits.Header, ReadTimeout: config.Limits.Exchange,
 		WriteTimeout: config.Limits.Exchange, IdleTimeout: config.Limits.Idle,
 		BaseContext: func(net.Listener) context.Context { return life },
@@ -86,10 +91,11 @@ func (s *Server) admit(ctx context.Context, conn net.Conn) context.Context {
 	if count > s.limit+s.limit/16+1 {
 		conn.Close()
 	}
+	ctx = context.WithValue(ctx, connKey{}, conn)
 	return context.WithValue(ctx, surplusKey{}, count > s.limit)
 }
 
-func (s *Server) guard(next http.Handler) http.Handler {
+func (s *Server) guard(config Config) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if surplus, _ := r.Context().Value(surplusKey{}).(bool); surplus {
@@ -100,7 +106,14 @@ func (s *Server) guard(next http.Handler) http.Handler {
 				return
 			}
 		}
-		next.ServeHTTP(w, r)
+		if config.Admit != nil {
+			if err := config.Admit(r.Context().Value(connKey{}).(net.Conn), r); err != nil {
+				w.Header().Set("Connection", "close")
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+				return
+			}
+		}
+		config.Handler.ServeHTTP(w, r)
 	})
 }
 

@@ -34,10 +34,13 @@ func (s site) staysWithin(memory int) {
 	}
 }
 
-// atNodeAndProxy runs a test against each. Its site has the doors of the process that it is given.
+// atNodeAndProxy runs a test against a node, and with -large against a proxy too. Its site has the doors of the process that it is given.
 func atNodeAndProxy(t *testing.T, memory int, test func(s site, at *launch.Process)) {
 	for _, role := range []string{"node", "proxy"} {
 		t.Run(role, func(t *testing.T) {
+			if role == "proxy" {
+				onlyIfLarge(t)
+			}
 			s := start(t, memory)
 			at := s.Nodes[0]
 			if role == "proxy" {

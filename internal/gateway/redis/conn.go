@@ -28,6 +28,8 @@ type conn struct {
 	door *Door
 	id   int
 	peer net.Addr
+	// socket is only for its place among the descriptors.
+	socket net.Conn
 	// life ends when the socket is to be closed.
 	life context.Context
 	cut  context.CancelFunc
@@ -61,7 +63,7 @@ type conn struct {
 }
 
 func (d *Door) serve(socket net.Conn) {
-	c := &conn{door: d, id: int(d.lastID.Add(1)), peer: socket.RemoteAddr()}
+	c := &conn{door: d, id: int(d.lastID.Add(1)), peer: socket.RemoteAddr(), socket: socket}
 	c.life, c.cut = context.WithCancel(d.life)
 	defer c.cut()
 	noInput, inputEnded := context.WithCancel(c.life)

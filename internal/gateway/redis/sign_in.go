@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/internal/descriptors"
 )
 
 // auth takes any user's name: the token says who that is.
@@ -98,10 +100,8 @@ func (c *conn) signIn(token string) reply {
 	if err != nil {
 		return failureOf(err)
 	}
-	if c.seated = c.seated || c.door.connections.Take(1); !c.seated {
+	if full := c.takeSeat(); full != nil {
 		c.door.signOut(a)
-		c.door.Logger.Warn("refused at a limit: too many connections", zap.Int("limit", c.door.Connections))
-		full := failure("ERR max number of clients reached")
 		c.end(full)
 		return full
 	}
@@ -109,6 +109,20 @@ func (c *conn) signIn(token string) reply {
 	c.leaveLobby()
 	c.account, c.stopFollowing = a, context.AfterFunc(a.life, func() { c.end(nil) })
 	c.in.source.strangerUntil, c.tries = time.Time{}, 0
+	return nil
+}
+
+// takeSeat returns nil, or the refusal that Redis's clients know.
+func (c *conn) takeSeat() reply {
+	c.seated = c.seated || c.door.connections.Take(1)
+	if !c.seated {
+		c.door.Logger.Warn("refused at a limit: too many connections", zap.Int("limit", c.door.Connections))
+		return failure("ERR max number of clients reached")
+	}
+	if err := descriptors.Admit(c.socket, descriptors.Client); err != nil {
+		c.door.Logger.Warn("refused at a limit", zap.Error(err))
+		return failure("ERR max number of clients reached: %v", err)
+	}
 	return nil
 }
 

@@ -1,0 +1,71 @@
+package descriptors
+
+import (
+	"crypto/tls"
+	"net"
+	"sync"
+)
+
+// Listen enters the sockets of a TCP or Unix listener in the table, until they are closed. While no newcomer can be
+// given a place it holds one socket, and the others wait in the kernel, where they cost no descriptor.
+func (t *Table) Listen(inner net.Listener) net.Listener {
+	if t == nil {
+		return inner
+	}
+	return &listener{Listener: inner, table: t, closed: make(chan struct{})}
+}
+
+// Admit says who has greeted on a socket, or on TLS over one, which then keeps its place. An error is a refusal, to be
+// passed on to the far end. A socket that was admitted before, or that is in no table, is not refused.
+func Admit(conn net.Conn, kind Kind) error {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	if counted, ok := conn.(interface{ admit(Kind) error }); ok {
+		return counted.admit(kind)
+	}
+	return nil
+}
+
+type listener struct {
+	net.Listener
+	table     *Table
+	closed    chan struct{}
+	closeOnce sync.Once
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	p := l.table.enter(conn.Close, l.closed)
+	if p == nil {
+		conn.Close()
+		return nil, net.ErrClosed
+	}
+	if unix, ok := conn.(*net.UnixConn); ok {
+		return &unixSocket{unix, p}, nil
+	}
+	return &tcpSocket{conn.(*net.TCPConn), p}, nil
+}
+
+func (l *listener) Close() error {
+	l.closeOnce.Do(func() { close(l.closed) })
+	return l.Listener.Close()
+}
+
+// These embed the concrete types, whose other methods set options, close one direction and gather writes.
+type (
+	tcpSocket struct {
+		*net.TCPConn
+		*place
+	}
+	unixSocket struct {
+		*net.UnixConn
+		*place
+	}
+)
+
+func (s *tcpSocket) Close() error  { return s.close() }
+func (s *unixSocket) Close() error { return s.close() }
