@@ -35,7 +35,7 @@ func (s *State) repeat(c *Command) (result Result, repeated bool) {
 		if result.Domain, _ = s.View.Domain(c.PutDomain.Name); result.Domain.Name == "" {
 			result.Error = wire.Errorf(wire.CodeNotFound, "domain %s has been removed meanwhile", c.PutDomain.Name)
 		}
-		result.Queues = s.queuesOf[c.PutDomain.Name]
+		result.Queues = s.index.QueuesOf(c.PutDomain.Name)
 	}
 	return result, true
 }

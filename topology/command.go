@@ -115,7 +115,7 @@ func (s *State) apply(c *Command) (result Result) {
 		s.retire(c.Retire)
 	case c.PutDomain != nil:
 		result.Domain, result.Error = s.putDomain(*c.PutDomain)
-		result.Queues = s.queuesOf[c.PutDomain.Name]
+		result.Queues = s.index.QueuesOf(c.PutDomain.Name)
 	case c.RemoveDomain != "":
 		result.Error = s.removeDomain(c.RemoveDomain)
 	case c.RecordToken != nil:

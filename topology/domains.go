@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
 	"time"
@@ -54,8 +53,12 @@ func (s *State) putDomain(wanted wire.Domain) (wire.Domain, *wire.Error) {
 
 func (s *State) setDomain(wanted wire.Domain) {
 	s.change(func(v *wire.View) {
-		v.Domains = append(slices.DeleteFunc(slices.Clone(v.Domains), func(d wire.Domain) bool { return d.Name == wanted.Name }), wanted)
-		slices.SortFunc(v.Domains, func(a, b wire.Domain) int { return cmp.Compare(a.Name, b.Name) })
+		at, exists := v.DomainIndex(wanted.Name)
+		later := v.Domains[at:]
+		if exists {
+			later = later[1:]
+		}
+		v.Domains = slices.Concat(v.Domains[:at], []wire.Domain{wanted}, later)
 	})
 }
 
@@ -75,11 +78,12 @@ func (s *State) removeDomain(name string) *wire.Error {
 		return wire.Errorf(wire.CodeNotFound, "there is no domain %s", name)
 	case slices.Contains(Modes, wire.Mode(name)):
 		return wire.Errorf(wire.CodeConflict, "domain %s is built in, and cannot be removed", name)
-	case s.queuesOf[name] > 0:
-		return wire.Errorf(wire.CodeConflict, "domain %s has %d queues, and only one without any can be removed: see \"ramify queue rm\"", name, s.queuesOf[name])
+	case s.index.QueuesOf(name) > 0:
+		return wire.Errorf(wire.CodeConflict, "domain %s has %d queues, and only one without any can be removed: see \"ramify queue rm\"", name, s.index.QueuesOf(name))
 	}
 	s.change(func(v *wire.View) {
-		v.Domains = slices.DeleteFunc(slices.Clone(v.Domains), func(d wire.Domain) bool { return d.Name == name })
+		at, _ := v.DomainIndex(name)
+		v.Domains = slices.Concat(v.Domains[:at], v.Domains[at+1:])
 	})
 	return nil
 }

@@ -62,7 +62,7 @@ func TestRetiringAQueueSparesItsSuccessor(t *testing.T) {
 	apply(retire)
 	successor := apply(Command{OpenQueue: idle.Name}).Queue
 	apply(retire)
-	if now, _ := s.Queue(idle.Name); now.ID != successor.ID || now.ID == idle.ID || s.QueuesOf("priority") != 1 {
+	if now, _ := s.Queue(idle.Name); now.ID != successor.ID || now.ID == idle.ID || s.index.QueuesOf("priority") != 1 {
 		t.Fatalf("queue %d was followed by %d, and is now %d", idle.ID, successor.ID, now.ID)
 	}
 }

@@ -37,7 +37,7 @@ func (s *State) found(f *Found) {
 	_, _ = s.join(&f.First) // Nothing stands in the first node's way.
 	s.View.Level = f.Level  // This view is not published yet.
 	for _, token := range f.Tokens {
-		s.Tokens[token.ID] = token
+		s.addToken(token)
 	}
 	// The tokens of init can found a cluster again and again, while clients and proxies run. With IDs of its own, no queue of
 	// one founding is taken for its namesake in another, and with an era of its own no backup has pages of both.

@@ -16,7 +16,7 @@ func (s *State) openQueue(name string) (wire.Queue, *wire.Error) {
 	case queue.Domain.Name == "":
 		return queue, wire.Errorf(wire.CodeNotFound,
 			"there is no domain %[1]s: use priority, fanout or broadcast, or make it with \"ramify domain apply %[1]s --mode MODE\"", domainOf(name))
-	case queue.Domain.MaxQueues > 0 && s.queuesOf[queue.Domain.Name] >= queue.Domain.MaxQueues && !wire.IsReplyQueue(name):
+	case queue.Domain.MaxQueues > 0 && s.index.QueuesOf(queue.Domain.Name) >= queue.Domain.MaxQueues && !wire.IsReplyQueue(name):
 		return queue, wire.Errorf(wire.CodeLimit, "queue %s cannot be made, since its domain has as many as --max-queues allows (%d): "+
 			"remove one, or raise the limit", name, queue.Domain.MaxQueues)
 	case len(s.Queues) >= MaxQueues:
@@ -57,17 +57,6 @@ func (s *State) dropped(id wire.QueueID) {
 type Listed struct {
 	ID   wire.QueueID `json:"id"`
 	Name string       `json:"name"`
-}
-
-// MadeAfter lists, by partition and in no order, the queues that are younger than one.
-func (s *State) MadeAfter(id wire.QueueID) map[wire.PartitionID][]Listed {
-	made := map[wire.PartitionID][]Listed{}
-	for name, at := range s.Queues {
-		if at.ID > id {
-			made[at.Partition] = append(made[at.Partition], Listed{at.ID, name})
-		}
-	}
-	return made
 }
 
 // retire frees the names of queues that their partitions have deleted by themselves.

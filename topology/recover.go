@@ -27,7 +27,7 @@ func (s *State) UnusedNode(now time.Time) wire.NodeID {
 // that it has data of; the others start again, empty. Queues is those that the kept copies hold,
 // and deleted tells which they have deleted.
 func (s *State) Recover(now time.Time, self wire.Node, kept map[wire.PartitionID]wire.CopyID, queues []wire.Queue, deleted func(wire.QueueID) bool) {
-	for _, queue := range s.QueuesAfter("", MaxQueues) {
+	for _, queue := range s.Snapshot().QueuesAfter("", MaxQueues) {
 		if deleted(queue.ID) {
 			_ = s.removeQueue(Listed{queue.ID, queue.Name})
 		}
@@ -55,11 +55,12 @@ func (s *State) Recover(now time.Time, self wire.Node, kept map[wire.PartitionID
 		}
 	}
 	s.LastQueue = max(s.LastQueue+recoveryLeap, wire.QueueID(now.UnixMilli()))
-	for _, queue := range s.QueuesAfter("", MaxQueues) {
+	for _, queue := range s.Snapshot().QueuesAfter("", MaxQueues) {
 		// A stored queue whose state is lost is a new queue, to which nothing that a client holds applies.
 		if queue.Domain.Mode != wire.Broadcast && !survives[queue.ID] {
 			s.LastQueue++
 			s.Queues[queue.Name] = wire.Location{ID: s.LastQueue, Partition: queue.Partition}
+			s.index.queues.Set(queue.Name, s.Queues[queue.Name])
 		}
 	}
 	s.Keys = map[wire.NodeID][]byte{self.ID: s.Keys[self.ID]}

@@ -18,7 +18,7 @@ func TestRecoveryBelievesWhicheverCopyGotFurthest(t *testing.T) {
 	predecessor := wire.Queue{ID: 8, Name: "priority/jobs", Partition: 2, Domain: domain}
 
 	s.Recover(time.Now(), s.View.Nodes[0], nil, []wire.Queue{successor, predecessor}, func(id wire.QueueID) bool { return id == removed.ID })
-	if queues := s.QueuesAfter("", 10); len(queues) != 1 || !reflect.DeepEqual(queues[0], successor) {
+	if queues := s.Snapshot().QueuesAfter("", 10); len(queues) != 1 || !reflect.DeepEqual(queues[0], successor) {
 		t.Fatalf("the queues are %+v", queues)
 	}
 }

@@ -7,8 +7,6 @@ package topology
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -35,11 +33,11 @@ func CopyOn(node wire.NodeID) wire.CopyID { return wire.NewCopyID(node, 0) }
 // State is the topology. Only Apply changes it.
 type State struct {
 	stored
-	// queuesIn and queuesOf count the queues of each partition and domain.
+	// queuesIn counts the queues of each partition.
 	queuesIn map[wire.PartitionID]int
-	queuesOf map[string]int
-	// sorted has the names of the queues, or is nil if they have changed since it was made.
-	sorted []string
+	index    indexes
+	// sweptThrough is a time by which no remembered revocation's token had expired. It only spares a look at them all.
+	sweptThrough time.Time
 }
 
 // stored is what a checkpoint has, as JSON. It grows as a Command does.
@@ -62,7 +60,7 @@ func Restore(checkpoint []byte) (*State, error) {
 	s := &State{
 		stored: stored{View: &wire.View{}, Queues: map[string]wire.Location{}, Keys: map[wire.NodeID][]byte{},
 			Tokens: map[string]wire.TokenRecord{}, RevokedUntil: map[string]time.Time{}},
-		queuesIn: map[wire.PartitionID]int{}, queuesOf: map[string]int{},
+		queuesIn: map[wire.PartitionID]int{}, index: newIndexes(),
 	}
 	if len(checkpoint) > 0 {
 		err := wire.UnmarshalStored(checkpoint, &s.stored)
@@ -78,6 +76,9 @@ func Restore(checkpoint []byte) (*State, error) {
 	}
 	for name, at := range s.Queues {
 		s.count(name, at, 1)
+	}
+	for id, token := range s.Tokens {
+		s.index.tokens.Set(id, token)
 	}
 	return s, nil
 }
@@ -108,11 +109,22 @@ func domainOf(queue string) string {
 	return domain
 }
 
+// count keeps the indexes in step with a queue that has been added to Queues, or with -1 taken out.
 func (s *State) count(name string, at wire.Location, change int) {
-	s.sorted = nil
+	if change > 0 {
+		s.index.queues.Set(name, at)
+	} else {
+		s.index.queues.Delete(name)
+	}
 	s.queuesIn[at.Partition] += change
-	if !wire.IsReplyQueue(name) {
-		s.queuesOf[domainOf(name)] += change
+	if wire.IsReplyQueue(name) {
+		return
+	}
+	domain := domainOf(name)
+	if queues := s.index.QueuesOf(domain) + change; queues > 0 {
+		s.index.queuesOf.Set(domain, queues)
+	} else {
+		s.index.queuesOf.Delete(domain)
 	}
 }
 
@@ -122,30 +134,8 @@ func (s *State) CurrentView() *wire.View { return s.View }
 // Queue finds a queue by its whole name.
 func (s *State) Queue(name string) (wire.Queue, bool) {
 	at, ok := s.Queues[name]
-	domain, _ := s.View.Domain(domainOf(name))
-	return wire.Queue{ID: at.ID, Name: name, Partition: at.Partition, Domain: domain}, ok
+	return queueAt(s.View, name, at), ok
 }
-
-// QueuesAfter lists, by name, up to limit queues whose names come after one.
-func (s *State) QueuesAfter(after string, limit int) (queues []wire.Queue) {
-	from, _ := slices.BinarySearch(s.sortedNames(), after+"\x00")
-	names := s.sorted[from:]
-	for _, name := range names[:min(limit, len(names))] {
-		queue, _ := s.Queue(name)
-		queues = append(queues, queue)
-	}
-	return queues
-}
-
-func (s *State) sortedNames() []string {
-	if s.sorted == nil {
-		s.sorted = slices.Sorted(maps.Keys(s.Queues))
-	}
-	return s.sorted
-}
-
-// QueuesOf counts a domain's queues, but for reply queues.
-func (s *State) QueuesOf(domain string) int { return s.queuesOf[domain] }
 
 // change publishes a new view. The edit must replace any list that it changes.
 func (s *State) change(edit func(*wire.View)) {

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -14,11 +13,13 @@ const (
 	// maxRemembered bounds those and the revoked ones together, so that a view fits a frame. It is held against
 	// new tokens, and so never stands in the way of revoking one that is listed.
 	maxRemembered = 100_000
-	// revokedAfterExpiry is how long a revocation outlasts its token, for the hosts whose clocks are behind.
+	// manyRevoked is the number of revocations from which those of expired tokens are forgotten.
+	manyRevoked = 10_000
+	// revokedAfterExpiry is how long a revocation outlasts its token at least.
 	revokedAfterExpiry = 24 * time.Hour
 )
 
-// TokenChange records a token or revokes it. What has expired by Now is dropped first.
+// TokenChange records a token or revokes it. Now is the time by which others may be dropped to make room, or zero if that is not known.
 type TokenChange struct {
 	Token wire.TokenRecord `json:"token"`
 	Now   time.Time        `json:"now"`
@@ -28,21 +29,82 @@ type TokenChange struct {
 
 func expired(expires, now time.Time) bool { return !expires.IsZero() && !now.Before(expires) }
 
-func (s *State) dropExpiredTokens(now time.Time) {
-	maps.DeleteFunc(s.Tokens, func(_ string, t wire.TokenRecord) bool { return expired(t.Expires, now) })
-	before := len(s.RevokedUntil)
-	maps.DeleteFunc(s.RevokedUntil, func(_ string, expires time.Time) bool { return expired(expires, now.Add(-revokedAfterExpiry)) })
-	if len(s.RevokedUntil) < before {
-		s.publishRevoked()
+func (s *State) addToken(token wire.TokenRecord) {
+	s.Tokens[token.ID] = token
+	s.index.tokens.Set(token.ID, token)
+}
+
+func (s *State) removeToken(id string) {
+	delete(s.Tokens, id)
+	s.index.tokens.Delete(id)
+}
+
+// makeRoomForTokens drops what has expired. From level 2 on it does so only from a table that is large,
+// so in most clusters nothing ever rests on a clock.
+func (s *State) makeRoomForTokens(now time.Time) {
+	if s.View.Level < wire.Level2 {
+		s.dropExpiredTokens(now)
+		s.forgetRevocations(now.Add(-revokedAfterExpiry))
+		return
+	}
+	if len(s.Tokens) >= maxTokens || len(s.Tokens)+len(s.RevokedUntil) >= maxRemembered {
+		s.dropExpiredTokens(now)
+	}
+	if len(s.RevokedUntil) >= manyRevoked {
+		s.forgetRevocations(now.Add(-revokedAfterExpiry).Truncate(time.Hour))
 	}
 }
 
-func (s *State) publishRevoked() {
-	s.change(func(v *wire.View) { v.Revoked = slices.Sorted(maps.Keys(s.RevokedUntil)) })
+func (s *State) dropExpiredTokens(now time.Time) {
+	for id, token := range s.Tokens {
+		if expired(token.Expires, now) {
+			s.removeToken(id)
+		}
+	}
+}
+
+// forgetRevocations forgets those of the tokens that had expired by a time.
+func (s *State) forgetRevocations(through time.Time) {
+	if !s.sweptThrough.IsZero() && !through.After(s.sweptThrough) {
+		return
+	}
+	s.sweptThrough = through
+	var latest time.Time
+	forgotten := map[string]bool{}
+	for id, expires := range s.RevokedUntil {
+		if !expired(expires, through) {
+			continue
+		}
+		delete(s.RevokedUntil, id)
+		forgotten[id] = true
+		if expires.After(latest) {
+			latest = expires
+		}
+	}
+	if len(forgotten) == 0 {
+		return
+	}
+	s.change(func(v *wire.View) {
+		v.Revoked = slices.DeleteFunc(slices.Clone(v.Revoked), func(id string) bool { return forgotten[id] })
+		if v.Level >= wire.Level2 && latest.After(v.ExpiredThrough) {
+			v.ExpiredThrough = latest
+		}
+	})
+}
+
+func (s *State) addRevocation(token wire.TokenRecord) {
+	s.RevokedUntil[token.ID] = token.Expires
+	if expired(token.Expires, s.sweptThrough) {
+		s.sweptThrough = time.Time{}
+	}
+	s.change(func(v *wire.View) {
+		at, _ := slices.BinarySearch(v.Revoked, token.ID)
+		v.Revoked = slices.Concat(v.Revoked[:at], []string{token.ID}, v.Revoked[at:])
+	})
 }
 
 func (s *State) recordToken(c *TokenChange) *wire.Error {
-	s.dropExpiredTokens(c.Now)
+	s.makeRoomForTokens(c.Now)
 	switch {
 	case s.KnowsToken(c.Token.ID):
 		return nil
@@ -52,7 +114,7 @@ func (s *State) recordToken(c *TokenChange) *wire.Error {
 	case len(s.Tokens)+len(s.RevokedUntil) >= maxRemembered:
 		return errTooManyRevoked
 	}
-	s.Tokens[c.Token.ID] = c.Token
+	s.addToken(c.Token)
 	return nil
 }
 
@@ -60,7 +122,7 @@ var errTooManyRevoked = wire.Errorf(wire.CodeLimit,
 	"the cluster remembers %d tokens, revoked or not, which is the limit: a revoked one is forgotten a day after it expires", maxRemembered)
 
 func (s *State) revokeToken(c *TokenChange) *wire.Error {
-	s.dropExpiredTokens(c.Now)
+	s.makeRoomForTokens(c.Now)
 	token, recorded := s.Tokens[c.Token.ID]
 	switch {
 	case s.View.IsRevoked(c.Token.ID):
@@ -73,9 +135,8 @@ func (s *State) revokeToken(c *TokenChange) *wire.Error {
 	default:
 		token = c.Token
 	}
-	delete(s.Tokens, token.ID)
-	s.RevokedUntil[token.ID] = token.Expires
-	s.publishRevoked()
+	s.removeToken(token.ID)
+	s.addRevocation(token)
 	return nil
 }
 
@@ -83,14 +144,4 @@ func (s *State) revokeToken(c *TokenChange) *wire.Error {
 func (s *State) KnowsToken(id string) bool {
 	_, recorded := s.Tokens[id]
 	return recorded || s.View.IsRevoked(id)
-}
-
-// TokensAfter lists, by ID, up to limit tokens that work and whose IDs come after one.
-func (s *State) TokensAfter(after string, limit int, now time.Time) (tokens []wire.TokenRecord) {
-	for _, id := range slices.Sorted(maps.Keys(s.Tokens)) {
-		if token := s.Tokens[id]; id > after && len(tokens) < limit && !expired(token.Expires, now) {
-			tokens = append(tokens, token)
-		}
-	}
-	return tokens
 }

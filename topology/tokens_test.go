@@ -41,7 +41,7 @@ func TestTokensAreBoundedAndForgottenOnlyWhenTheyHaveExpired(t *testing.T) {
 		t.Fatalf("within a day of their expiry: revoked %v, and the other is known: %t", s.View.Revoked, s.KnowsToken("1"))
 	}
 	expect(Command{RevokeToken: &TokenChange{Token: token(-3, time.Time{}), Now: noon.Add(25 * time.Hour), Exists: true}}, "")
-	if got := fmt.Sprint(s.View.Revoked, s.TokensAfter("-1", 2, noon)[1].ID); got != "[-3 2]10" {
+	if got := fmt.Sprint(s.View.Revoked, s.Snapshot().TokensAfter("-1", 2, noon)[1].ID); got != "[-3 2]10" {
 		t.Errorf("the revoked tokens, and the second of a page, are %s", got)
 	}
 }

@@ -10,19 +10,22 @@ import (
 	"github.com/ramify-mq/ramify/topology"
 )
 
-// inLeader runs look in the topology's loop, or fails unless this node leads that.
-func (d *Desk) inLeader(look func(*topology.State)) error {
-	leading := false
-	err := d.Host.InTopology(func(t *loop.Topology) {
-		var state *topology.State
-		if state, leading = t.State(); leading {
-			look(state)
-		}
-	})
-	if err == nil && !leading {
-		return loop.ErrNotPrimary
+// latestTopology has every change that was confirmed before the call. It fails unless this node leads the topology
+// and a majority shows that it still does, since a leader that was deposed may not know it yet.
+func (d *Desk) latestTopology(ctx context.Context) (*topology.Snapshot, error) {
+	taken := make(chan *topology.Snapshot, 1)
+	if err := d.Host.InTopology(func(t *loop.Topology) { t.Latest(func(s *topology.Snapshot) { taken <- s }) }); err != nil {
+		return nil, err
 	}
-	return err
+	select {
+	case snapshot := <-taken:
+		if snapshot == nil {
+			return nil, loop.ErrNotPrimary
+		}
+		return snapshot, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // inMember runs look in the loop of a group, if this node has a copy of it.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/topology"
 )
 
 const maxSearchBytes = 300
@@ -30,9 +29,10 @@ func (d *Desk) searchQueues(ctx context.Context, search client.QueueSearch) (cli
 	return client.QueuePage{Queues: d.censusOfAll(ctx, found.Queues), Matches: found.Matches}, nil
 }
 
-func (d *Desk) searchHere(_ context.Context, search client.QueueSearch) (found searched, err error) {
-	err = d.inLeader(func(state *topology.State) {
-		found.Queues, found.Matches = state.SearchQueues(search.Text, search.Skip, cmp.Or(search.Limit, queuesInPage))
-	})
+func (d *Desk) searchHere(ctx context.Context, search client.QueueSearch) (found searched, err error) {
+	latest, err := d.latestTopology(ctx)
+	if err == nil {
+		found.Queues, found.Matches = latest.SearchQueues(search.Text, search.Skip, cmp.Or(search.Limit, queuesInPage))
+	}
 	return found, err
 }

@@ -39,9 +39,14 @@ func (d *Desk) FinishRemovals(ctx context.Context) {
 	})
 }
 
-// viewIfLeading is the latest view, or nil unless this node leads the topology.
+// viewIfLeading is nil unless this node believes that it leads the topology. That is enough to share out chores,
+// and not enough for an answer: see latestTopology.
 func (d *Desk) viewIfLeading() (view *wire.View) {
-	_ = d.inLeader(func(state *topology.State) { view = state.CurrentView() })
+	_ = d.Host.InTopology(func(t *loop.Topology) {
+		if state, leading := t.State(); leading {
+			view = state.CurrentView()
+		}
+	})
 	return view
 }
 

@@ -25,17 +25,11 @@ type rollCall struct {
 // AdoptStrays makes sure that the partitions know the queues that were made since it last did, if this node leads
 // the topology. Only one goroutine may call it.
 func (d *Desk) AdoptStrays(ctx context.Context) {
-	var view *wire.View
-	var last wire.QueueID
-	var made map[wire.PartitionID][]topology.Listed
-	_ = d.inLeader(func(state *topology.State) {
-		if state.LastQueue > d.adopted {
-			view, last, made = state.CurrentView(), state.LastQueue, state.MadeAfter(d.adopted)
-		}
-	})
-	if view == nil {
+	latest, err := d.latestTopology(ctx)
+	if err != nil || latest.LastQueue <= d.adopted {
 		return
 	}
+	view, made := latest.View, latest.MadeAfter(d.adopted)
 	var missed atomic.Bool
 	eachPartition(view, func(id wire.PartitionID) {
 		for batch := range slices.Chunk(made[id], queuesInBatch) {
@@ -46,7 +40,7 @@ func (d *Desk) AdoptStrays(ctx context.Context) {
 		}
 	})
 	if !missed.Load() {
-		d.adopted = last
+		d.adopted = latest.LastQueue
 	}
 }
 

@@ -77,9 +77,12 @@ func (d *Desk) tokens(ctx context.Context, after wire.Named) ([]wire.TokenRecord
 	return Ask[[]wire.TokenRecord](ctx, d.primaryOf(wire.TopologyPartition), methodTokens, after)
 }
 
-func (d *Desk) tokensHere(_ context.Context, after wire.Named) (page []wire.TokenRecord, err error) {
-	err = d.inLeader(func(state *topology.State) { page = state.TokensAfter(after.Name, tokensInPage, time.Now()) })
-	return page, err
+func (d *Desk) tokensHere(ctx context.Context, after wire.Named) ([]wire.TokenRecord, error) {
+	latest, err := d.latestTopology(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return latest.TokensAfter(after.Name, tokensInPage, time.Now()), nil
 }
 
 // revoke refuses the caller's own token, so whoever revokes is left with an admin's token that works.

@@ -41,7 +41,7 @@ type lookUp struct {
 	Queue string `json:"queue,omitempty"`
 	// Limit asks for so many of the queues whose names come after Queue.
 	Limit int `json:"limit,omitempty"`
-	// The view that comes back has no domain but these, since all of them may be megabytes.
+	// The view that comes back has no revocations and no domain but these, since either list may be megabytes.
 	Domain     string `json:"domain,omitempty"`
 	AllDomains bool   `json:"all_domains,omitempty"`
 }
@@ -57,19 +57,21 @@ func (d *Desk) lookUp(ctx context.Context, question lookUp) (lookedUp, error) {
 	return Ask[lookedUp](ctx, d.primaryOf(wire.TopologyPartition), methodLookUp, question)
 }
 
-func (d *Desk) lookUpHere(_ context.Context, question lookUp) (answer lookedUp, err error) {
-	err = d.inLeader(func(state *topology.State) {
-		answer.View = question.narrow(*state.CurrentView())
-		for _, domain := range answer.View.Domains {
-			answer.QueuesOf = append(answer.QueuesOf, state.QueuesOf(domain.Name))
-		}
-		if question.Limit > 0 {
-			answer.Queues = state.QueuesAfter(question.Queue, question.Limit)
-		} else if queue, ok := state.Queue(question.Queue); ok {
-			answer.Queues = []wire.Queue{queue}
-		}
-	})
-	return answer, err
+func (d *Desk) lookUpHere(ctx context.Context, question lookUp) (answer lookedUp, err error) {
+	latest, err := d.latestTopology(ctx)
+	if err != nil {
+		return answer, err
+	}
+	answer.View = question.narrow(*latest.View)
+	for _, domain := range answer.View.Domains {
+		answer.QueuesOf = append(answer.QueuesOf, latest.QueuesOf(domain.Name))
+	}
+	if question.Limit > 0 {
+		answer.Queues = latest.QueuesAfter(question.Queue, question.Limit)
+	} else if queue, ok := latest.Queue(question.Queue); ok {
+		answer.Queues = []wire.Queue{queue}
+	}
+	return answer, nil
 }
 
 func (question lookUp) narrow(view wire.View) *wire.View {
@@ -78,6 +80,7 @@ func (question lookUp) narrow(view wire.View) *wire.View {
 	} else if !question.AllDomains {
 		view.Domains = nil
 	}
+	view.Revoked = nil
 	return &view
 }
 

@@ -52,9 +52,14 @@ func (d *Desk) weighHere(ctx context.Context, _ struct{}) (struct{}, error) {
 	if slices.ContainsFunc(view.Domains, func(domain wire.Domain) bool { return domain.MaxDomainBytes > 0 }) {
 		full = d.findFull(ctx, view)
 	}
-	if len(full) > 0 || !s.clear {
-		s.clear = d.tellFull(ctx, view, full) && len(full) == 0
+	if len(full) == 0 && s.clear {
+		return struct{}{}, nil
 	}
+	// A deposed leader would judge by limits that have been changed since.
+	if _, err := d.latestTopology(ctx); err != nil {
+		return struct{}{}, err
+	}
+	s.clear = d.tellFull(ctx, view, full) && len(full) == 0
 	return struct{}{}, nil
 }
 

@@ -112,7 +112,7 @@ func describeRecovery(self wire.Node, before *wire.View, after *topology.State, 
 			r.Removed = append(r.Removed, node.Name)
 		}
 	}
-	for _, queue := range after.QueuesAfter("", topology.MaxQueues) {
+	for _, queue := range after.Snapshot().QueuesAfter("", topology.MaxQueues) {
 		p, _ := before.Partition(queue.Partition)
 		switch {
 		case queue.Domain.Mode == wire.Broadcast:

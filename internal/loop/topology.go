@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -18,8 +19,10 @@ type Topology struct {
 	view     *wire.View
 
 	leading bool
-	// waiting has the callback of each proposal that is not yet applied, in order.
-	waiting []func(topology.Result)
+	// queued is yet to be proposed. waiting has been, and is not yet applied; inFlight is the sum of its costs.
+	queued   []queuedCommand
+	waiting  []proposal
+	inFlight work.Units
 	// planned and plannedFor are what the last plan was made from.
 	planned    *wire.View
 	plannedFor topology.Liveness
@@ -27,6 +30,23 @@ type Topology struct {
 	// raising is set while a rise of the level is on its way.
 	raising bool
 }
+
+type queuedCommand struct {
+	command topology.Command
+	done    func(topology.Result)
+}
+
+type proposal struct {
+	cost work.Units
+	done func(topology.Result)
+}
+
+const (
+	commandsInFlight  = 8 * work.Millisecond
+	maxQueuedCommands = 1 << 16
+)
+
+var errTooManyCommands = wire.Errorf(wire.CodeUnavailable, "%d changes to the cluster are waiting, which is the limit", maxQueuedCommands)
 
 // ErrNotPrimary answers what only a group's leader can.
 var ErrNotPrimary = wire.Errorf(wire.CodeUnavailable, "no primary was found; a majority of the nodes may be down")
@@ -49,23 +69,64 @@ func (t *Topology) Open(id wire.CopyID) error {
 	return t.open(id, founders, (*topologyMachine)(t))
 }
 
-// State is the topology as this node has it, and whether that is certainly the latest.
+// State is the topology as this node has it, and whether it believes that it leads.
 func (t *Topology) State() (state *topology.State, leading bool) { return t.state, t.leading }
+
+// Latest calls done with a snapshot that has every change which was confirmed before, or with nil if this node does not lead.
+func (t *Topology) Latest(done func(*topology.Snapshot)) {
+	if !t.leading {
+		done(nil)
+		return
+	}
+	t.member.WhenStillLeading(func(leading bool) {
+		if leading {
+			done(t.state.Snapshot())
+		} else {
+			done(nil)
+		}
+	})
+}
 
 // Propose calls done with the command's result, or with ErrNotPrimary, after which it may still take effect.
 func (t *Topology) Propose(command topology.Command, done func(topology.Result)) {
-	if !t.leading {
+	switch {
+	case !t.leading:
 		done(topology.Result{Error: ErrNotPrimary})
-		return
+	case len(t.queued) >= maxQueuedCommands:
+		done(topology.Result{Error: errTooManyCommands})
+	default:
+		t.queued = append(t.queued, queuedCommand{command, done})
 	}
-	if command.DrainNode != "" {
-		if refusal := topology.CheckDrain(t.state.CurrentView(), command.DrainNode, t.liveness()); refusal != nil {
-			t.refuse(refusal, done)
-			return
+}
+
+// proposeQueued keeps what is on its way through the log within a turn's work, since all of it may be applied in one turn.
+func (t *Topology) proposeQueued() {
+	for budget := work.NewBudget(commandsInFlight - t.inFlight); len(t.queued) > 0 && !budget.Spent(); {
+		next := t.queued[0]
+		t.queued[0] = queuedCommand{}
+		t.queued = t.queued[1:]
+		budget.Spend(t.state.Cost(&next.command))
+		if refusal := t.check(&next.command); refusal != nil {
+			t.refuse(refusal, next.done)
+		} else {
+			t.proposeNow(next.command, next.done)
 		}
 	}
+}
+
+func (t *Topology) proposeNow(command topology.Command, done func(topology.Result)) {
+	cost := t.state.Cost(&command)
 	t.member.Propose(command.Encode())
-	t.waiting = append(t.waiting, done)
+	t.waiting = append(t.waiting, proposal{cost, done})
+	t.inFlight += cost
+}
+
+// check refuses what only the leader can know to be wrong, which the log therefore cannot decide.
+func (t *Topology) check(command *topology.Command) *wire.Error {
+	if command.DrainNode == "" {
+		return nil
+	}
+	return topology.CheckDrain(t.state.CurrentView(), command.DrainNode, t.liveness())
 }
 
 // refuse first makes sure that this node still leads, since to one that is cut off all the others seem down.
@@ -118,7 +179,7 @@ func (t *Topology) raiseLevel() {
 	}
 	if raise := topology.PlanRaise(t.state.CurrentView(), t.Surroundings.LevelOf); raise != nil {
 		t.raising = true
-		t.Propose(topology.Command{Raise: raise}, func(topology.Result) { t.raising = false })
+		t.proposeNow(topology.Command{Raise: raise}, func(topology.Result) { t.raising = false })
 	}
 }
 
@@ -140,10 +201,14 @@ func (t *Topology) Flush() time.Time {
 	if t.leading && view != t.planned {
 		t.planned, t.plannedFor = view, t.liveness()
 		if view.Version == 0 {
-			t.Propose(topology.Command{Found: t.founding}, func(topology.Result) {})
+			t.proposeNow(topology.Command{Found: t.founding}, func(topology.Result) {})
 		} else if next := topology.Plan(view, t.plannedFor); next != nil {
-			t.Propose(topology.Command{Arrange: next}, func(topology.Result) {})
+			t.proposeNow(topology.Command{Arrange: next}, func(topology.Result) {})
 		}
+		t.member.Flush()
+	}
+	if len(t.queued) > 0 {
+		t.proposeQueued()
 		t.member.Flush()
 	}
 	t.member.EndTurn()
@@ -171,17 +236,22 @@ type topologyMachine Topology
 func (t *topologyMachine) Apply(_ uint64, entry []byte) error {
 	result, err := t.state.Apply(entry)
 	if err == nil && t.leading {
-		t.waiting[0](result)
+		t.inFlight -= t.waiting[0].cost
+		t.waiting[0].done(result)
 		t.waiting = t.waiting[1:]
 	}
 	return err
 }
 
 func (t *topologyMachine) Lead(leading bool) {
-	for _, done := range t.waiting {
-		done(topology.Result{Error: ErrNotPrimary})
+	for _, p := range t.waiting {
+		p.done(topology.Result{Error: ErrNotPrimary})
 	}
-	t.leading, t.waiting, t.planned = leading, nil, nil
+	for _, q := range t.queued {
+		q.done(topology.Result{Error: ErrNotPrimary})
+	}
+	t.leading, t.planned = leading, nil
+	t.queued, t.waiting, t.inFlight = nil, nil, 0
 }
 
 func (t *topologyMachine) Checkpoint() []byte              { return t.state.Checkpoint() }

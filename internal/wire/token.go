@@ -29,3 +29,8 @@ func (v *View) IsRevoked(token string) bool {
 	_, found := slices.BinarySearch(v.Revoked, token)
 	return found
 }
+
+// HasExpired reports whether a token with that expiry has ended for good, even where a clock is behind.
+func (v *View) HasExpired(expires time.Time) bool {
+	return !expires.IsZero() && !expires.After(v.ExpiredThrough)
+}

@@ -1,6 +1,11 @@
 package wire
 
-import "slices"
+import (
+	"slices"
+	"sort"
+	"strings"
+	"time"
+)
 
 // NodeID names a node for the life of its data directory. It is never given out twice.
 type NodeID uint32
@@ -45,11 +50,15 @@ type View struct {
 	Founders int `json:"founders,omitempty"`
 	// Partitions is indexed by PartitionID.
 	Partitions []Partition `json:"partitions,omitempty"`
-	Domains    []Domain    `json:"domains,omitempty"`
+	// Domains is sorted by name.
+	Domains []Domain `json:"domains,omitempty"`
 	// Deleted is the queues that have lost their names, until their partitions have dropped them.
 	Deleted []Location `json:"deleted,omitempty"`
 	// Revoked is the IDs of the revoked tokens, sorted.
 	Revoked []string `json:"revoked,omitempty"`
+	// ExpiredThrough is the latest expiry of a token whose revocation has been forgotten. No token that expires by then works,
+	// whatever a clock says. It is set only from level 2 on.
+	ExpiredThrough time.Time `json:"expired_through,omitzero"`
 }
 
 // Location is where a queue is.
@@ -128,7 +137,15 @@ func (v *View) NodeNamed(name string) (Node, bool) {
 
 // Domain finds a domain by its name.
 func (v *View) Domain(name string) (Domain, bool) {
-	return find(v.Domains, func(d Domain) bool { return d.Name == name })
+	if at, exists := v.DomainIndex(name); exists {
+		return v.Domains[at], true
+	}
+	return Domain{}, false
+}
+
+// DomainIndex is where a domain is in Domains, or where it would be.
+func (v *View) DomainIndex(name string) (at int, exists bool) {
+	return sort.Find(len(v.Domains), func(i int) int { return strings.Compare(name, v.Domains[i].Name) })
 }
 
 // Refresh gives a queue its domain's settings, if the view has later ones.
@@ -155,7 +172,7 @@ func (v *View) Addrs() (addrs []string) {
 	return addrs
 }
 
-func find[T Node | Domain](list []T, wanted func(T) bool) (found T, ok bool) {
+func find(list []Node, wanted func(Node) bool) (found Node, ok bool) {
 	if i := slices.IndexFunc(list, wanted); i >= 0 {
 		return list[i], true
 	}

@@ -1,0 +1,106 @@
+package topology
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// indexes has the state's tables in order, in trees that are copied in constant time and then share what does not change.
+type indexes struct {
+	queues *btree.Map[string, wire.Location]
+	// queuesOf counts the queues of each domain that has any.
+	queuesOf *btree.Map[string, int]
+	tokens   *btree.Map[string, wire.TokenRecord]
+}
+
+func newIndexes() indexes {
+	return indexes{new(btree.Map[string, wire.Location]), new(btree.Map[string, int]), new(btree.Map[string, wire.TokenRecord])}
+}
+
+// Snapshot is the topology at one moment. Any goroutine may read it while the state goes on changing,
+// so no list or search, however long, holds up the topology's loop.
+type Snapshot struct {
+	View      *wire.View
+	LastQueue wire.QueueID
+	indexes
+}
+
+// Snapshot takes constant time.
+func (s *State) Snapshot() *Snapshot {
+	return &Snapshot{s.View, s.LastQueue, indexes{s.index.queues.Copy(), s.index.queuesOf.Copy(), s.index.tokens.Copy()}}
+}
+
+func queueAt(view *wire.View, name string, at wire.Location) wire.Queue {
+	domain, _ := view.Domain(domainOf(name))
+	return wire.Queue{ID: at.ID, Name: name, Partition: at.Partition, Domain: domain}
+}
+
+// Queue finds a queue by its whole name.
+func (s *Snapshot) Queue(name string) (wire.Queue, bool) {
+	at, ok := s.queues.Get(name)
+	return queueAt(s.View, name, at), ok
+}
+
+// QueuesOf counts a domain's queues, but for reply queues.
+func (x indexes) QueuesOf(domain string) int {
+	count, _ := x.queuesOf.Get(domain)
+	return count
+}
+
+// QueuesAfter lists, by name, up to limit queues whose names come after one.
+func (s *Snapshot) QueuesAfter(after string, limit int) (queues []wire.Queue) {
+	s.queues.Ascend(after+"\x00", func(name string, at wire.Location) bool {
+		if len(queues) >= limit {
+			return false
+		}
+		queues = append(queues, queueAt(s.View, name, at))
+		return true
+	})
+	return queues
+}
+
+// SearchQueues counts the queues whose names have all the words of a text, in any case, and lists a page of them by name.
+func (s *Snapshot) SearchQueues(text string, skip, limit int) (page []wire.Queue, matches int) {
+	words := strings.Fields(strings.ToLower(text))
+	for name, at := range s.queues.Scan {
+		lower := strings.ToLower(name)
+		if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(lower, word) }) {
+			continue
+		}
+		matches++
+		if matches > skip && len(page) < limit {
+			page = append(page, queueAt(s.View, name, at))
+		}
+	}
+	return page, matches
+}
+
+// MadeAfter lists, by partition, the queues that are younger than one.
+func (s *Snapshot) MadeAfter(id wire.QueueID) map[wire.PartitionID][]Listed {
+	made := map[wire.PartitionID][]Listed{}
+	for name, at := range s.queues.Scan {
+		if at.ID > id {
+			made[at.Partition] = append(made[at.Partition], Listed{at.ID, name})
+		}
+	}
+	return made
+}
+
+// TokensAfter lists, by ID, up to limit tokens that work and whose IDs come after one.
+func (s *Snapshot) TokensAfter(after string, limit int, now time.Time) (tokens []wire.TokenRecord) {
+	s.tokens.Ascend(after+"\x00", func(_ string, token wire.TokenRecord) bool {
+		if len(tokens) >= limit {
+			return false
+		}
+		if !expired(token.Expires, now) && !s.View.HasExpired(token.Expires) {
+			tokens = append(tokens, token)
+		}
+		return true
+	})
+	return tokens
+}
