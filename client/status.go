@@ -42,6 +42,8 @@ const (
 	WarnAbandonedApp = "abandoned_app"
 	// WarnOldNode is a node of an earlier release, which keeps the cluster at its level.
 	WarnOldNode = "old_node"
+	// WarnWrongClock is a node whose clock is more than 3 seconds from the median of the nodes.
+	WarnWrongClock = "wrong_clock"
 )
 
 // NodeStatus is one node.

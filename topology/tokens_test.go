@@ -45,3 +45,30 @@ func TestTokensAreBoundedAndForgottenOnlyWhenTheyHaveExpired(t *testing.T) {
 		t.Errorf("the revoked tokens, and the second of a page, are %s", got)
 	}
 }
+
+func TestAForgottenRevocationLeavesItsTokenExpiredWhateverAClockSays(t *testing.T) {
+	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	s, _ := Restore(nil)
+	apply(t, s, Command{Found: &Found{Level: wire.Level2}})
+	revoke := func(id string, expires, now time.Time) {
+		apply(t, s, Command{RevokeToken: &TokenChange{Token: wire.TokenRecord{ID: id, Expires: expires}, Now: now, Exists: true}})
+	}
+	farAhead := noon.AddDate(1, 0, 0)
+	revoke("brief", noon, noon)
+	revoke("lasting", time.Time{}, farAhead)
+	if !s.View.IsRevoked("brief") || s.View.HasExpired(noon) {
+		t.Fatal("a clock has made a small table forget")
+	}
+
+	for n := len(s.RevokedUntil); n < manyRevoked; n++ {
+		s.RevokedUntil[fmt.Sprint(n)] = noon.Add(time.Hour)
+	}
+	revoke("next", time.Time{}, farAhead)
+	s, _ = Restore(s.Checkpoint())
+	if got := fmt.Sprint(s.View.Revoked, len(s.RevokedUntil)); got != "[lasting next] 2" {
+		t.Errorf("a large table still has %s", got)
+	}
+	if !s.View.HasExpired(noon) || !s.View.HasExpired(noon.Add(time.Hour)) || s.View.HasExpired(noon.Add(2*time.Hour)) || s.View.HasExpired(time.Time{}) {
+		t.Errorf("tokens have expired through %v", s.View.ExpiredThrough)
+	}
+}

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"time"
+
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -11,13 +13,25 @@ type Caller struct {
 	// Token and its ID are empty for a node that showed its certificate.
 	Token, ID string
 	Grants    wire.Grants
+	expires   time.Time
 	// change is that of the present call.
 	change wire.ChangeID
 }
 
 // HolderOf is the caller who showed a token, which has been checked.
 func HolderOf(token auth.Token, text string) Caller {
-	return Caller{Role: token.Role, Token: text, ID: token.ID, Grants: wire.Grants{Put: token.Put, Get: token.Get}}
+	return Caller{Role: token.Role, Token: text, ID: token.ID, Grants: wire.Grants{Put: token.Put, Get: token.Get}, expires: token.Expires}
+}
+
+// EndedIn says why a view has ended the caller's token, or returns nil. It reads no clock.
+func (c Caller) EndedIn(view *wire.View) error {
+	switch {
+	case view.IsRevoked(c.ID):
+		return errRevoked
+	case view.HasExpired(c.expires):
+		return errExpired
+	}
+	return nil
 }
 
 func (c Caller) isNode() bool { return c.Role == auth.RoleNode && c.Token == "" }

@@ -28,6 +28,10 @@ type Host interface {
 	LevelOf(wire.NodeID) wire.Level
 	// WallClock is this host's date and time, which may be wrong.
 	WallClock() time.Time
+	// Now is the time by the median of this host's clock and its peers'. ClockChecked is false in the moments after a start
+	// in which no peer has been heard.
+	Now() time.Time
+	ClockChecked() bool
 	Disk() Disk
 	// SyncTime measures a small write to the data directory.
 	SyncTime(context.Context) (time.Duration, error)
@@ -62,7 +66,7 @@ func (d *Desk) Answer(ctx context.Context, caller Caller, call *wire.Call) (json
 		}
 		caller = HolderOf(token, call.Token)
 	}
-	if d.Authority == nil && call.Method != wire.MethodConsoleTicket {
+	if d.Authority == nil && call.Method != wire.MethodConsoleTicket && call.Method != methodClock {
 		return d.passUp(ctx, caller, *call)
 	}
 	m, known := methods[call.Method]

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/ed25519"
 	"encoding/json"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/transport"
@@ -49,8 +48,11 @@ func (d *Desk) join(ctx context.Context, caller Caller, request JoinRequest) (an
 		return answer, d.errNoView()
 	}
 	if request.Role == auth.RoleProxy {
+		if !d.Host.ClockChecked() {
+			return answer, d.errClockUnchecked()
+		}
 		answer.View, answer.Trust = d.Host.View(), d.Trust.Marshal()
-		answer.Certificate, err = d.Authority.Certify(auth.Member{Role: auth.RoleProxy, Name: request.Name}, request.Key, time.Now())
+		answer.Certificate, err = d.Authority.Certify(auth.Member{Role: auth.RoleProxy, Name: request.Name}, request.Key, d.Host.Now())
 		return answer, err
 	}
 	level := d.Host.View().Level

@@ -22,6 +22,9 @@ const (
 	methodCheckup = "node.checkup"
 	methodDisk    = "node.disk"
 
+	// methodClock is answered by the node or proxy that gets it, and never passed up.
+	methodClock = "clock"
+
 	// Nodes call these on the leader of a group.
 	methodPropose      = "topology.propose"
 	methodSearch       = "topology.search"
@@ -88,6 +91,7 @@ func init() {
 		wire.MethodQueuePeek: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, passOnPeek},
 
 		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, typedFor((*Desk).join)},
+		methodClock:     {[]auth.Role{auth.RoleNode, auth.RoleProxy}, record((*Desk).clockHere)},
 		methodOpenQueue: {[]auth.Role{auth.RoleProxy}, typed((*Desk).openQueue)},
 
 		methodPropose:      {nil, typed((*Desk).proposeHere)},

@@ -31,7 +31,9 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 	groups := make([]client.PartitionStatus, len(view.Partitions))
 	warnings := make([][]client.Warning, len(groups))
 	var disks map[string]Disk
+	var clocks []clockOffset
 	var asking sync.WaitGroup
+	asking.Go(func() { clocks = d.clockOffsets(ctx, view) })
 	asking.Go(func() { disks = d.disks(ctx, view) })
 	for i, want := range view.Partitions {
 		asking.Go(func() {
@@ -62,7 +64,7 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 		status.Nodes = append(status.Nodes, n)
 	}
 	status.Warnings = append(append([]client.Warning{}, clusterWarnings(&status, disks)...), slices.Concat(warnings...)...)
-	status.Warnings = append(status.Warnings, d.oldNodes(view)...)
+	status.Warnings = append(status.Warnings, slices.Concat(d.oldNodes(view), wrongClocks(clocks))...)
 	return status, nil
 }
 

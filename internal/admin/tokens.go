@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"time"
 	"unicode/utf8"
 
@@ -17,19 +18,33 @@ const (
 	tokensInPage  = 500
 )
 
-// ErrRevoked refuses the holder of a revoked token.
-var ErrRevoked = wire.Errorf(wire.CodeUnauthorized, "the token has been revoked: make another with `ramify invite`")
+var (
+	errRevoked = wire.Errorf(wire.CodeUnauthorized, "the token has been revoked: make another with `ramify invite`")
+	errExpired = wire.Errorf(wire.CodeUnauthorized, "the token expired: make another with `ramify invite`")
+)
 
 // CheckToken returns the token if the cluster signed it, and it is neither expired nor revoked.
 func (d *Desk) CheckToken(text string) (auth.Token, error) {
-	token, err := d.Trust.Verify(text, time.Now())
+	token, err := d.Trust.Verify(text, d.Host.Now())
+	if errors.Is(err, auth.ErrTokenExpired) && !d.Host.ClockChecked() {
+		return token, d.errClockUnchecked()
+	}
 	if err != nil {
 		return token, &wire.Error{Code: wire.CodeUnauthorized, Text: err.Error()}
 	}
-	if d.Host.View().IsRevoked(token.ID) {
-		return token, ErrRevoked
+	return token, HolderOf(token, text).EndedIn(d.Host.View())
+}
+
+func (d *Desk) errClockUnchecked() error {
+	return wire.Errorf(wire.CodeUnavailable, "%s has just started, and has yet to compare its clock with another's", d.Self.Name)
+}
+
+// checkedTime is the time by which other tokens may be dropped, or zero while it could be wrong.
+func (d *Desk) checkedTime() time.Time {
+	if !d.Host.ClockChecked() {
+		return time.Time{}
 	}
-	return token, nil
+	return d.Host.Now()
 }
 
 // TokenAddrs is the addresses for a token that a node makes: its own first.
@@ -59,17 +74,23 @@ func (d *Desk) invite(ctx context.Context, invitation client.Invitation) (string
 		return "", wire.Errorf(wire.CodeInvalid, "a token cannot expire in the past")
 	case len(invitation.Note) > wire.MaxNoteBytes || !utf8.ValidString(invitation.Note):
 		return "", wire.Errorf(wire.CodeInvalid, "a token's note is at most %d bytes of UTF-8", wire.MaxNoteBytes)
+	case invitation.Expires > 0 && !d.Host.ClockChecked():
+		return "", d.errClockUnchecked()
 	}
-	now := time.Now()
+	now := d.Host.Now()
 	token := auth.Token{Role: auth.Role(invitation.Role), Addrs: TokenAddrs(d.Self, d.Host.View()), Put: grants.Put, Get: grants.Get, Issued: now}
 	if invitation.Expires > 0 {
 		token.Expires = now.Add(invitation.Expires)
+	}
+	if view := d.Host.View(); view.HasExpired(token.Expires) {
+		return "", wire.Errorf(wire.CodeConflict, "the cluster's clocks have already shown a time after %s, so a token must last beyond that: "+
+			"check the clocks, or give a longer --expires", view.ExpiredThrough.Format(time.RFC3339))
 	}
 	text, token, err := d.Authority.Sign(token)
 	if err != nil {
 		return "", &wire.Error{Code: wire.CodeInvalid, Text: err.Error()}
 	}
-	_, err = d.Propose(ctx, topology.Command{RecordToken: &topology.TokenChange{Token: RecordOf(token, invitation.Note), Now: now}})
+	_, err = d.Propose(ctx, topology.Command{RecordToken: &topology.TokenChange{Token: RecordOf(token, invitation.Note), Now: d.checkedTime()}})
 	return text, err
 }
 
@@ -82,12 +103,12 @@ func (d *Desk) tokensHere(ctx context.Context, after wire.Named) ([]wire.TokenRe
 	if err != nil {
 		return nil, err
 	}
-	return latest.TokensAfter(after.Name, tokensInPage, time.Now()), nil
+	return latest.TokensAfter(after.Name, tokensInPage, d.Host.Now()), nil
 }
 
 // revoke refuses the caller's own token, so whoever revokes is left with an admin's token that works.
 func (d *Desk) revoke(ctx context.Context, caller Caller, revocation wire.Revocation) (struct{}, error) {
-	change := topology.TokenChange{Token: wire.TokenRecord{ID: revocation.ID}, Now: time.Now()}
+	change := topology.TokenChange{Token: wire.TokenRecord{ID: revocation.ID}, Now: d.checkedTime()}
 	if revocation.ID == "" {
 		// At the zero time no token has expired, and revoking one that has does no harm.
 		token, err := d.Trust.Verify(revocation.Text, time.Time{})

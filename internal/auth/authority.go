@@ -9,16 +9,17 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 )
 
-// certificateLifetime is how long a member's certificate lasts.
+// certificateLifetime is how long a proxy's certificate lasts.
 const certificateLifetime = 30 * 24 * time.Hour
 
 // MemberHost is the host name in every member's certificate, for the HTTP clients that must check one.
 const MemberHost = "ramify"
 
-// clockSkew is how far certificates are back-dated, so that a host whose clock is behind accepts a new one.
+// clockSkew is how far a proxy's certificate is back-dated, so that a host whose clock is behind accepts a new one.
 const clockSkew = 24 * time.Hour
 
 // noExpiry is the date by which X.509 says "never". Every token pins the CA's certificate, so it cannot be replaced.
@@ -32,15 +33,15 @@ type Authority struct {
 	lifetime time.Duration
 }
 
-// NewAuthority makes the CA of a new cluster.
+// NewAuthority makes the CA of a new cluster. It is valid at any time, since a clock that was wrong now could never be made up for.
 func NewAuthority(now time.Time) (*Authority, error) {
 	public, key, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
 		return nil, fmt.Errorf("make the cluster's key: %w", err)
 	}
 	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "Ramify cluster"},
-		NotBefore:             now.Add(-clockSkew),
+		Subject:               pkix.Name{CommonName: "Ramify cluster", SerialNumber: strconv.FormatInt(now.Unix(), 10)},
+		NotBefore:             time.Unix(0, 0),
 		NotAfter:              noExpiry,
 		KeyUsage:              x509.KeyUsageCertSign,
 		IsCA:                  true,
@@ -91,12 +92,13 @@ func UnmarshalAuthority(data []byte) (*Authority, error) {
 // Trust returns the public half of the authority.
 func (a *Authority) Trust() *Trust { return a.trust }
 
-// WithLifetime returns the same authority, whose certificates last that long unless it is 0.
+// WithLifetime returns the same authority, whose certificates for proxies last that long unless it is 0.
 func (a *Authority) WithLifetime(lifetime time.Duration) *Authority {
 	return &Authority{trust: a.trust, key: a.key, lifetime: lifetime}
 }
 
-// Certify returns a certificate, in DER, which says for certificateLifetime that the holder of key is m.
+// Certify returns a certificate, in DER, which says that the holder of key is m. A proxy's lasts for certificateLifetime.
+// A node's is valid whenever the CA's is: a node holds the CA's key, so an end would take nothing from it, and only let a wrong clock cut it off.
 func (a *Authority) Certify(m Member, key ed25519.PublicKey, now time.Time) ([]byte, error) {
 	if err := m.check(); err != nil {
 		return nil, err
@@ -112,6 +114,9 @@ func (a *Authority) Certify(m Member, key ed25519.PublicKey, now time.Time) ([]b
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
+	}
+	if m.Role == RoleNode {
+		template.NotBefore, template.NotAfter = a.trust.cert.NotBefore, a.trust.cert.NotAfter
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, a.trust.cert, key, a.key)
 	if err != nil {

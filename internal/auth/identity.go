@@ -16,6 +16,7 @@ type Identity struct {
 	trust   *Trust
 	key     ed25519.PrivateKey
 	current atomic.Pointer[credential]
+	now     func() time.Time
 }
 
 type credential struct {
@@ -28,14 +29,18 @@ func NewIdentity(trust *Trust, key ed25519.PrivateKey, certDER []byte) (*Identit
 	if len(key) != ed25519.PrivateKeySize {
 		return nil, errors.New("the member's key is not an Ed25519 private key")
 	}
-	id := &Identity{trust: trust, key: key}
+	id := &Identity{trust: trust, key: key, now: time.Now}
 	if err := id.Renew(certDER); err != nil {
 		return nil, err
 	}
 	return id, nil
 }
 
+// UseClock sets the clock by which the member judges its own certificate and others'. It is for before the identity is shared.
+func (id *Identity) UseClock(now func() time.Time) { id.now = now }
+
 // Renew replaces the certificate for later handshakes. It must be of the same cluster and for the same key.
+// One that is valid now is not given up for one that is not.
 func (id *Identity) Renew(certDER []byte) error {
 	if len(certDER) > maxCredentialBytes {
 		return fmt.Errorf("the member's certificate is damaged: more than %d bytes", maxCredentialBytes)
@@ -54,6 +59,9 @@ func (id *Identity) Renew(certDER []byte) error {
 	if err != nil {
 		return err
 	}
+	if id.current.Load() != nil && id.Valid() && !validAt(leaf, id.now()) {
+		return fmt.Errorf("the new certificate is for %s to %s: check the clocks", leaf.NotBefore.Format(time.RFC3339), leaf.NotAfter.Format(time.RFC3339))
+	}
 	id.current.Store(&credential{
 		member: member,
 		chain:  tls.Certificate{Certificate: [][]byte{leaf.Raw, id.trust.cert.Raw}, PrivateKey: id.key, Leaf: leaf},
@@ -67,11 +75,18 @@ func (id *Identity) Member() Member { return id.current.Load().member }
 // Expires returns when the current certificate ends.
 func (id *Identity) Expires() time.Time { return id.current.Load().chain.Leaf.NotAfter }
 
-// RenewalDue returns when half the life of the current certificate is over.
-func (id *Identity) RenewalDue() time.Time {
+func validAt(leaf *x509.Certificate, now time.Time) bool {
+	return !now.Before(leaf.NotBefore) && !now.After(leaf.NotAfter)
+}
+
+// Valid reports whether the current certificate has begun and not yet ended.
+func (id *Identity) Valid() bool { return validAt(id.current.Load().chain.Leaf, id.now()) }
+
+// RenewalDue reports whether the current certificate is not valid, or half its life is over.
+func (id *Identity) RenewalDue() bool {
 	leaf := id.current.Load().chain.Leaf
 	issued := leaf.NotBefore.Add(clockSkew)
-	return issued.Add(leaf.NotAfter.Sub(issued) / 2)
+	return !id.Valid() || !id.now().Before(issued.Add(leaf.NotAfter.Sub(issued)/2))
 }
 
 // Trust returns the cluster that the member belongs to.

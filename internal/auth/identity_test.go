@@ -69,23 +69,36 @@ func TestOnlyMembersAreCertified(t *testing.T) {
 
 func TestRenewTakesOnlyOurCertificateForOurKey(t *testing.T) {
 	a := must(NewAuthority(noon))
-	id := newIdentity(a, node, noon)
+	id := newIdentity(a, proxy, noon)
 	public := id.key.Public().(ed25519.PublicKey)
 	otherPublic, _ := newKey()
 	later := noon.Add(time.Hour)
+	id.UseClock(func() time.Time { return later })
 	for name, der := range map[string][]byte{
 		"damaged":         []byte("certificate"),
-		"another key":     must(a.Certify(node, otherPublic, later)),
-		"another cluster": must(must(NewAuthority(noon)).Certify(node, public, later)),
+		"another key":     must(a.Certify(proxy, otherPublic, later)),
+		"another cluster": must(must(NewAuthority(noon)).Certify(proxy, public, later)),
+		"not yet valid":   must(a.Certify(proxy, public, later.Add(2*clockSkew))),
 	} {
 		if err := id.Renew(der); err == nil || !id.Expires().Equal(noon.Add(certificateLifetime)) {
 			t.Errorf("%s: got %v, and it expires at %v", name, err, id.Expires())
 		}
 	}
-	if err := id.Renew(must(a.Certify(node, public, later))); err != nil {
+	if err := id.Renew(must(a.Certify(proxy, public, later))); err != nil {
 		t.Fatal(err)
 	}
-	if id.Member() != node || !id.Expires().Equal(later.Add(certificateLifetime)) {
+	if id.Member() != proxy || !id.Expires().Equal(later.Add(certificateLifetime)) {
 		t.Errorf("renewed as %+v until %v", id.Member(), id.Expires())
+	}
+}
+
+func TestNoClockMakesTheAuthorityOrANodesCertificateInvalid(t *testing.T) {
+	for _, years := range []int{-10, 10} {
+		wrong := time.Now().AddDate(years, 0, 0).Truncate(time.Second)
+		a := must(NewAuthority(wrong))
+		_, client := handshake(ServerTLS(newIdentity(a, node, wrong)), ClientTLS(a.Trust().Fingerprint(), nil))
+		if client.err != nil || !a.Trust().Made().Equal(wrong) {
+			t.Errorf("made at %v, by a clock that showed %v: %v", a.Trust().Made(), wrong, client.err)
+		}
 	}
 }

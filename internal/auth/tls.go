@@ -25,6 +25,7 @@ func ServerTLS(id *Identity) *tls.Config {
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			return &id.current.Load().chain, nil
 		},
+		Time:       id.now,
 		ClientAuth: tls.VerifyClientCertIfGiven,
 		ClientCAs:  poolOf(id.trust.cert),
 		VerifyConnection: func(cs tls.ConnectionState) error {
@@ -38,18 +39,22 @@ func ServerTLS(id *Identity) *tls.Config {
 }
 
 // ClientTLS returns the configuration for dialling any member of the cluster with that fingerprint. id may be nil.
-// While its certificate is expired none is shown, so the member can still connect, as a token's holder, to renew it.
+// While its certificate is not valid none is shown, so the member can still connect, as a token's holder, to renew it.
 func ClientTLS(fingerprint string, id *Identity) *tls.Config {
+	now := time.Now
+	if id != nil {
+		now = id.now
+	}
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13,
 		NextProtos: []string{alpn},
 		// The standard check wants a host name and roots known beforehand. VerifyConnection takes its place.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(cs tls.ConnectionState) error {
-			return verifyServer(cs.PeerCertificates, fingerprint)
+			return verifyServer(cs.PeerCertificates, fingerprint, now())
 		},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			if id == nil || time.Now().After(id.Expires()) {
+			if id == nil || !id.Valid() {
 				return &tls.Certificate{}, nil
 			}
 			return &id.current.Load().chain, nil
@@ -57,12 +62,12 @@ func ClientTLS(fingerprint string, id *Identity) *tls.Config {
 	}
 }
 
-func verifyServer(chain []*x509.Certificate, fingerprint string) error {
+func verifyServer(chain []*x509.Certificate, fingerprint string, now time.Time) error {
 	ca := slices.IndexFunc(chain, func(cert *x509.Certificate) bool { return fingerprintOf(cert) == fingerprint })
 	if ca < 0 {
 		return ErrForeignCluster
 	}
-	if _, err := chain[0].Verify(x509.VerifyOptions{Roots: poolOf(chain[ca])}); err != nil {
+	if _, err := chain[0].Verify(x509.VerifyOptions{Roots: poolOf(chain[ca]), CurrentTime: now}); err != nil {
 		if _, unsigned := errors.AsType[x509.UnknownAuthorityError](err); unsigned {
 			return ErrForeignCluster
 		}

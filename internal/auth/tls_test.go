@@ -75,7 +75,7 @@ func TestExpiredMemberConnectsAsNobodyUntilRenewed(t *testing.T) {
 
 // showing returns an identity that shows leaf with a's CA, whoever signed it.
 func showing(a *Authority, key ed25519.PrivateKey, leaf []byte) *Identity {
-	id := &Identity{trust: a.trust, key: key}
+	id := &Identity{trust: a.trust, key: key, now: time.Now}
 	id.current.Store(&credential{chain: tls.Certificate{
 		Certificate: [][]byte{leaf, a.trust.cert.Raw},
 		PrivateKey:  key,

@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -59,8 +60,13 @@ func UnmarshalTrust(data []byte) (*Trust, error) {
 // Fingerprint names the cluster: the SHA-256 of the certificate, in URL-safe base64.
 func (t *Trust) Fingerprint() string { return t.fingerprint }
 
-// Made is when the cluster's CA was.
-func (t *Trust) Made() time.Time { return t.cert.NotBefore.Add(clockSkew) }
+// Made is when the cluster's CA was. Its subject has that, unless it is of the first release, whose validity began a day before.
+func (t *Trust) Made() time.Time {
+	if seconds, err := strconv.ParseInt(t.cert.Subject.SerialNumber, 10, 64); err == nil {
+		return time.Unix(seconds, 0).UTC()
+	}
+	return t.cert.NotBefore.Add(clockSkew)
+}
 
 func fingerprintOf(cert *x509.Certificate) string {
 	sum := sha256.Sum256(cert.Raw)

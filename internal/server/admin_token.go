@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -60,7 +59,7 @@ func (s *Server) refreshAdminToken(view *wire.View) {
 func (s *Server) writeAdminToken(view *wire.View) error {
 	own := &s.adminToken
 	own.addrs = admin.TokenAddrs(s.self, view)
-	text, token, err := s.desk.Authority.Sign(auth.Token{ID: s.adminTokenID(view), Role: auth.RoleAdmin, Addrs: own.addrs, Issued: time.Now()})
+	text, token, err := s.desk.Authority.Sign(auth.Token{ID: s.adminTokenID(view), Role: auth.RoleAdmin, Addrs: own.addrs, Issued: s.now()})
 	if err != nil {
 		return err
 	}
@@ -84,7 +83,7 @@ func (s *Server) recordAdminToken(token auth.Token) {
 	})
 	if err == nil && !known {
 		record := admin.RecordOf(token, adminTokenFile+" of "+s.self.Name)
-		_, err = s.insist(topology.Command{RecordToken: &topology.TokenChange{Token: record, Now: time.Now(), Exists: true}})
+		_, err = s.insist(topology.Command{RecordToken: &topology.TokenChange{Token: record, Exists: true}})
 	}
 	if err == nil {
 		s.adminToken.recorded.Store(true)

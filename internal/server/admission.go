@@ -45,7 +45,7 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 	ss.who = auth.Member{Role: token.Role, Name: cmp.Or(member.Name, hello.Name, conn.RemoteAddr(), conn.Kind())}
 	ss.caller = admin.HolderOf(token, hello.Token)
 	if !token.Expires.IsZero() {
-		ss.expiry = time.AfterFunc(time.Until(token.Expires), func() { ss.dismiss(auth.ErrTokenExpired) })
+		ss.expiry = time.AfterFunc(token.Expires.Sub(s.now()), func() { ss.dismiss(auth.ErrTokenExpired) })
 	}
 	return nil
 }

@@ -10,14 +10,14 @@ import (
 	"github.com/ramify-mq/ramify/internal/auth"
 )
 
-// renewEvery is how often a member looks at its certificate, which it renews when half its life is over.
+// renewEvery is how often a proxy looks at its certificate, which it renews when that is not valid or half its life is over.
 // One that was cut off or suspended until it expired can accept no link before its next look.
 const renewEvery = time.Second
 
 func (s *Server) keepCertified(certify func() ([]byte, error)) {
 	var complained time.Time
 	s.every(renewEvery, func() {
-		if time.Now().Before(s.identity.RenewalDue()) {
+		if !s.identity.RenewalDue() {
 			return
 		}
 		certificate, err := certify()
@@ -40,17 +40,14 @@ func (s *Server) assume(record *nodeRecord, certificateLifetime time.Duration) e
 	authority = authority.WithLifetime(certificateLifetime)
 	s.self.ID, s.self.Name, s.self.HTTP = record.ID, s.config.Name, s.httpURL()
 	member := auth.Member{Role: auth.RoleNode, Name: s.self.Name, Node: uint32(s.self.ID), Founding: uint64(record.Founding)}
-	certify := func() ([]byte, error) {
-		return authority.Certify(member, record.publicKey(), time.Now())
-	}
-	certificate, err := certify()
+	certificate, err := authority.Certify(member, record.publicKey(), s.now())
 	if err != nil {
 		return err
 	}
 	if s.identity, err = auth.NewIdentity(authority.Trust(), ed25519.NewKeyFromSeed(record.Key), certificate); err != nil {
 		return err
 	}
+	s.identity.UseClock(s.now)
 	s.desk = &admin.Desk{Host: (*surroundings)(s), Trust: authority.Trust(), Authority: authority, Self: s.self}
-	s.keepCertified(certify)
 	return nil
 }

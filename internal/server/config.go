@@ -71,7 +71,7 @@ type NodeConfig struct {
 	// Copies is 3 or 5, and counts when a cluster is founded.
 	Copies       int
 	SegmentBytes int64
-	// CertificateLifetime is 0 but in tests. It counts for the certificates that this node signs.
+	// CertificateLifetime is 0 but in tests. It counts for the certificates that this node signs for proxies.
 	CertificateLifetime time.Duration
 	// FS is nil but in tests.
 	FS storage.FS

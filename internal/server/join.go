@@ -79,7 +79,7 @@ func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int, auth
 		s.config.Name = cmp.Or(s.config.Name, topology.DefaultName(record.ID))
 	}
 	if s.config.Join == "" {
-		authority, err := auth.NewAuthority(time.Now())
+		authority, err := auth.NewAuthority(s.now())
 		if err == nil {
 			found(authority, 0)
 		}

@@ -68,6 +68,7 @@ func (s *Server) startProxy(ctx context.Context, upstream []string) error {
 	if s.identity, err = auth.NewIdentity(trust, key, answer.Certificate); err != nil {
 		return err
 	}
+	s.identity.UseClock(s.now)
 	s.desk = &admin.Desk{Host: (*surroundings)(s), Trust: trust, Self: s.self}
 	s.publish(answer.View)
 	s.linkUpstream(upstream)

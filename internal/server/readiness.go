@@ -37,6 +37,8 @@ func (s *Server) unready(ctx context.Context) string {
 	switch {
 	case s.readiness.stopping.Load():
 		return errStopping.Text
+	case !s.identity.Valid():
+		return "the certificate is not valid now, so nobody can connect: check the clocks of this host and of the nodes"
 	case !s.isNode():
 		return s.routing.table.Load().trouble()
 	case up == 0 && all > 0 && !s.leadsTopology():

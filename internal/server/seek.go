@@ -55,7 +55,7 @@ func (s *Server) placesToLook() []string {
 
 // lookAt needs only the handshake, in which a node shows its ID.
 func (s *Server) lookAt(ctx context.Context, addr string) {
-	conn, err := s.config.dial(ctx, addr, auth.ClientTLS(s.identity.Trust().Fingerprint(), nil))
+	conn, err := s.config.dial(ctx, addr, auth.ClientTLS(s.identity.Trust().Fingerprint(), s.identity))
 	if err != nil {
 		return
 	}

@@ -39,6 +39,9 @@ type Server struct {
 	// notServing answers every greeting until the server is ready.
 	notServing atomic.Pointer[wire.Error]
 
+	// servingSince is set before the first link is admitted.
+	servingSince time.Time
+
 	local     *localListener
 	readiness readiness
 	// These are set if it has an HTTP listener.
@@ -124,6 +127,7 @@ func (s *Server) fail(reason error) {
 }
 
 func (s *Server) serve() {
+	s.servingSince = time.Now()
 	s.serverTLS.Store(auth.ServerTLS(s.identity))
 	s.notServing.Store(nil)
 	s.running.Go(s.followViews)

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -58,9 +57,9 @@ func (ss *sessions) tell(view *wire.View) {
 
 // tell gives a proxy the whole view and a client the nodes. A node has its own copy of the topology.
 func (ss *session) tell(view *wire.View, nodesChanged bool) {
-	switch {
-	case view.IsRevoked(ss.caller.ID):
-		ss.dismiss(admin.ErrRevoked)
+	switch ended := ss.caller.EndedIn(view); {
+	case ended != nil:
+		ss.dismiss(ended)
 	case ss.who.Role == auth.RoleProxy:
 		ss.link.Send(view)
 	case ss.who.Role != auth.RoleNode && nodesChanged:

@@ -29,6 +29,8 @@ type uplink struct {
 	founding atomic.Pointer[wire.Founding]
 	// tried is set once an attempt has ended.
 	tried atomic.Bool
+	// clock is the far end's, or nil.
+	clock atomic.Pointer[clockReading]
 	// link is nil while it is down.
 	link atomic.Pointer[link.Link]
 	// reach is what the far end has said of its own links. It is nil until the link's first Reach or View.
@@ -125,6 +127,9 @@ func (s *Server) useUplink(ctx context.Context, u *uplink, l *link.Link) error {
 	s.logger.Info("linked", zap.String("to", *u.addr.Load()), zap.String("transport", l.Transport()))
 	u.link.Store(l)
 	s.routing.refresh()
+	linked, unlinked := context.WithCancel(ctx)
+	defer unlinked()
+	s.running.Go(func() { s.keepReadingClock(linked, u, l) })
 	err := l.Wait()
 	u.link.Store(nil)
 	s.routing.refresh()

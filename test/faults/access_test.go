@@ -52,6 +52,7 @@ var callers = map[string]string{
 	"reply_queue.rm": "admin client both put elsewhere",
 	"queue.open":     "proxy",
 	"join":           "proxy",
+	"clock":          "proxy node",
 
 	"topology.propose": nobody, "topology.look": nobody, "topology.weigh": nobody, "topology.tokens": nobody,
 	"partition.status": nobody, "partition.change": nobody, "partition.register": nobody, "partition.configure": nobody,

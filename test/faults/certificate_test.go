@@ -37,7 +37,7 @@ func (w *world) expectCertified(proxy *Proxy) {
 	}
 }
 
-func TestNodesAndProxiesRenewTheirCertificatesBeforeTheyExpire(t *testing.T) {
+func TestProxiesRenewTheirCertificatesBeforeTheyExpire(t *testing.T) {
 	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		inner, outer := w.chain()

@@ -50,6 +50,9 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"Reach":         &wire.Reach{Lost: true, Hops: 2, UsualHops: 4, Detour: true, Ancestors: []wire.Ancestor{{Proxy: 1 << 63, Distance: 3}}},
 		"Call.detour":   &wire.Call{Detour: true},
 		"Progress":      &wire.Progress{Sent: 1 << 40},
+
+		"View.expired_through": &wire.View{ExpiredThrough: time.Unix(1, 0).UTC()},
+
 		"View": &wire.View{Era: 1, Version: 2, Copies: 3, LastNode: 4, Founders: 5, Domains: []wire.Domain{domain}, Revoked: []string{"id"},
 			Nodes:   []wire.Node{{ID: 1, Name: "n", Addr: "a:1", HTTP: "http://a:2", Draining: true}},
 			Deleted: []wire.Location{{ID: 6, Partition: 7}},

@@ -55,7 +55,7 @@ func (s *source) describeCall(method ast.Expr, handler ast.Node) []string {
 		case id == nil:
 		case id.Name == "typed" || id.Name == "typedFor":
 			return describeJSON(describeJSON([]string{call}, call+" request", of.At(0), nil), call+" answer", of.At(1), nil)
-		case id.Name == "plain":
+		case id.Name == "plain" || id.Name == "record":
 			return describeJSON([]string{call}, call+" answer", of.At(0), nil)
 		case strings.HasPrefix(id.Name, "passOn"):
 			// Its bodies are those of the call to a partition that it becomes.
@@ -117,7 +117,8 @@ func describeJSON(lines []string, path string, of types.Type, within []types.Typ
 		return describeJSON(lines, path+"[]", form.Elem(), within)
 	case *types.Struct:
 		for i := range form.NumFields() {
-			name, _, _ := strings.Cut(reflect.StructTag(form.Tag(i)).Get("json"), ",")
+			tag := reflect.StructTag(form.Tag(i))
+			name, _, _ := strings.Cut(cmp.Or(tag.Get("json"), tag.Get("msgpack")), ",")
 			if field := form.Field(i); field.Embedded() && name == "" {
 				lines = describeJSON(lines, path, field.Type(), append(within, of))
 			} else if field.Exported() && name != "-" {

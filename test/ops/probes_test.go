@@ -4,7 +4,9 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/ports"
@@ -37,6 +39,20 @@ func TestReadyMeansAbleToServe(t *testing.T) {
 	c.Nodes[1].Start()
 	await(first.Server, http.StatusOK, "ready")
 	await(proxy.Server, http.StatusOK, "ready")
+}
+
+func TestAProxyIsNotReadyWhileItsCertificateIsNotValid(t *testing.T) {
+	t.Parallel()
+	var ahead atomic.Int64
+	c := Start(t, 1, func(config *server.NodeConfig) {
+		config.WallClock = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+	})
+	ahead.Store(int64(20 * 24 * time.Hour))
+	proxy := addProxy(c, "edge")
+	expect(t, proxy.HTTP()+"/readyz", "", http.StatusServiceUnavailable, "certificate is not valid")
+	ahead.Store(0)
+	c.Await("the proxy is ready", func() bool { return answers(proxy.HTTP()+"/readyz", http.StatusOK, "ready") })
+	c.Dial(proxy.Addr())
 }
 
 func TestANodeThatWaitsForItsPeersIsAliveAndNotReady(t *testing.T) {

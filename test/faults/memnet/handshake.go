@@ -21,7 +21,7 @@ func handshake(client, server *tls.Config) (ofServer, ofClient tls.ConnectionSta
 		return ofServer, ofClient, err
 	}
 	if chain := ofClient.PeerCertificates; len(chain) > 0 {
-		options := x509.VerifyOptions{Roots: server.ClientCAs, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+		options := x509.VerifyOptions{Roots: server.ClientCAs, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: server.Time()}
 		if _, err = chain[0].Verify(options); err != nil {
 			return ofServer, ofClient, err
 		}

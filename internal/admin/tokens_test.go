@@ -1,0 +1,37 @@
+package admin
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+type hostAt struct {
+	Host
+	now  time.Time
+	view *wire.View
+}
+
+func (h hostAt) Now() time.Time   { return h.now }
+func (h hostAt) View() *wire.View { return h.view }
+
+func TestATokenWhoseRevocationMayBeForgottenIsRefusedWhereTheClockIsBehind(t *testing.T) {
+	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	authority, err := auth.NewAuthority(noon)
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := &Desk{Trust: authority.Trust(), Host: hostAt{now: noon, view: &wire.View{ExpiredThrough: noon.Add(time.Hour)}}}
+	for lasts, want := range map[time.Duration]error{time.Hour: errExpired, time.Hour + time.Second: nil} {
+		text, _, err := authority.Sign(auth.Token{Role: auth.RoleClient, Issued: noon, Expires: noon.Add(lasts)})
+		if err == nil {
+			_, err = d.CheckToken(text)
+		}
+		if !errors.Is(err, want) {
+			t.Errorf("a token for %v gave %v", lasts, err)
+		}
+	}
+}
