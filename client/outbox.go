@@ -57,11 +57,15 @@ type sentBatch struct {
 	round    uint64
 }
 
-// renumber takes a new ID. No batch that remains may have been stored under the old one.
-func (o *outbox) renumber() {
+func randomProducerID() wire.ProducerID {
 	var random [16]byte
 	rand.Read(random[:])
-	o.id, o.lastSeq = wire.ProducerID{binary.LittleEndian.Uint64(random[:]), binary.LittleEndian.Uint64(random[8:])}, 0
+	return wire.ProducerID{binary.LittleEndian.Uint64(random[:]), binary.LittleEndian.Uint64(random[8:])}
+}
+
+// renumber takes a new ID. No batch that remains may have been stored under the old one.
+func (o *outbox) renumber(id wire.ProducerID) {
+	o.id, o.lastSeq = id, 0
 	o.inFlight, o.round = 0, o.round+1
 	for _, b := range o.batches {
 		b.seq = 0
@@ -126,10 +130,11 @@ func (p *Producer) answered(sent sentBatch, receipt *wire.Receipt) {
 		o.inFlight--
 	case receipt.Outcome == wire.Resend:
 		// All before this batch are confirmed, so the partition has forgotten the producer, which has long been idle.
-		o.renumber()
+		o.renumber(randomProducerID())
 	case receipt.Outcome == wire.Refused:
 		sent.batch.receipt = *receipt
-		p.giveUp(len(o.batches), publicError(receipt.Error))
+		p.finish(len(o.batches), publicError(receipt.Error))
+		o.renumber(o.id.Successor())
 	case receipt.Error != nil:
 		p.giveUp(len(o.batches), unknown(nil, "%s", receipt.Error.Text))
 	default:
@@ -155,7 +160,7 @@ func (p *Producer) finish(count int, err error) {
 
 func (p *Producer) giveUp(count int, err error) {
 	p.finish(count, err)
-	p.outbox.renumber()
+	p.outbox.renumber(randomProducerID())
 }
 
 // everSent counts the batches that the primary may have seen.

@@ -68,7 +68,7 @@ func (c *Client) Producer(ctx context.Context, queue string, options ProducerOpt
 		return nil, err
 	}
 	p := &Producer{attachment: a, options: options}
-	p.outbox.renumber()
+	p.outbox.renumber(randomProducerID())
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.err != nil {

@@ -44,6 +44,10 @@ const (
 	WarnOldNode = "old_node"
 	// WarnWrongClock is a node whose clock is more than 3 seconds from the median of the nodes.
 	WarnWrongClock = "wrong_clock"
+	// WarnHistoryDropped says that messages kept for replay have given way to a full disk, within the last hour.
+	WarnHistoryDropped = "history_dropped"
+	// WarnContradictedCopy is a node with committed entries that the others have lost.
+	WarnContradictedCopy = "contradicted_copy"
 )
 
 // NodeStatus is one node.

@@ -3,9 +3,9 @@ package primary
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 	"github.com/ramify-mq/ramify/routing/filter"
@@ -14,6 +14,7 @@ import (
 // ClassAdded admits a class, refuses it, or first registers its app.
 func (q *storedQueue) ClassAdded(class *routing.Class) {
 	interest := class.Interest
+	q.Budget().Spend(admissionWork(interest) + work.Units(len(q.lanes)))
 	if err := q.checkInterest(interest); err != nil {
 		class.Refuse(wire.AsError(err))
 		return
@@ -31,6 +32,11 @@ func (q *storedQueue) ClassAdded(class *routing.Class) {
 		q.add(replica.Op{Kind: replica.OpBarrier})
 	}
 	q.candidates = append(q.candidates, candidate{class, q.round})
+}
+
+// admissionWork is about what it costs to compile and file the filters of a class.
+func admissionWork(interest wire.Interest) work.Units {
+	return 5*work.Microsecond + work.Items(2*interest.Size())
 }
 
 // candidate is a class whose app was not in the state, and the round after which it is refused if that is still so.
@@ -76,6 +82,7 @@ func (q *storedQueue) admitCandidates() {
 		due := q.state.AppNamed(c.class.Interest.App) != nil || c.round <= q.partition.appliedRound
 		if due {
 			q.admit(c.class)
+			q.revisit()
 		}
 		return due
 	})
@@ -109,7 +116,7 @@ func moved(state *replica.App) wire.Refusal {
 }
 
 // followApps brings the queue's apps into line with the state's, and ends the consumers of those that have gone or moved.
-func (q *storedQueue) followApps(now time.Time) {
+func (q *storedQueue) followApps() {
 	before := q.appsByID
 	for _, a := range q.apps {
 		switch state := q.state.App(a.state.ID); {
@@ -126,12 +133,14 @@ func (q *storedQueue) followApps(now time.Time) {
 	for _, state := range q.state.Apps {
 		a := before[state.ID]
 		if sought := a != nil && a.generation != state.Generation; a == nil || sought {
-			if a = newApp(now, q, state); sought {
-				a.grace.restart(now)
+			a = newApp(q, state)
+			if sought {
+				a.grace.restart(q.partition.now)
 			}
 		}
 		q.apps, q.appsByID[state.ID] = append(q.apps, a), a
 	}
+	q.revisit()
 }
 
 func (q *storedQueue) ClassRemoved(class *routing.Class) {
@@ -139,6 +148,7 @@ func (q *storedQueue) ClassRemoved(class *routing.Class) {
 		delete(q.lanes, class)
 		l.app.removeLane(l)
 	}
+	q.Budget().Spend(work.Units(len(q.lanes) + len(q.candidates)))
 	q.candidates = slices.DeleteFunc(q.candidates, func(c candidate) bool { return c.class == class })
 }
 

@@ -16,11 +16,16 @@ type broadcaster struct {
 	refusal *wire.Error
 }
 
-// broadcastPut is a put that awaits its receipt, which is nil until the put is decided.
+// broadcastPut is a put that awaits its receipt.
 type broadcastPut struct {
 	*wire.Put
-	arrived time.Time
+	ticket routing.Ticket
+	// date is when it came.
+	date    int64
 	refusal *wire.Error
+	// vouched says that a majority has shown this to be the primary, since the put came.
+	vouched bool
+	// receipt is nil until the put is decided.
 	receipt *wire.Receipt
 }
 
@@ -32,31 +37,48 @@ func (q *broadcastQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket
 		ticket.Cancel()
 		return err
 	}
-	p := &broadcastPut{Put: put, arrived: now, refusal: wire.AsError(err)}
-	q.undecided = append(q.undecided, p)
-	q.decideUpTo(nil)
-	q.log.WhenStillLeading(func(leading bool) {
-		if !leading {
-			ticket.Cancel()
-			return
+	p := &broadcastPut{Put: put, ticket: ticket, date: q.partition.date().UnixNano(), refusal: wire.AsError(err)}
+	q.puts = append(q.puts, p)
+	q.partition.log.WhenStillLeading(func(leading bool) {
+		// Otherwise the term has ended, and with it the queue.
+		if leading {
+			p.vouched = true
+			q.Wake()
 		}
-		q.decideUpTo(p)
-		ticket.Answer(*p.receipt)
 	})
+	if q.Budget().Spent() {
+		q.Wake()
+	} else {
+		q.sendDecided(now)
+	}
 	return nil
 }
 
-// decideUpTo decides a put for which the majority has spoken, if there is one, and then all that need not wait.
-func (q *broadcastQueue) decideUpTo(vouched *broadcastPut) {
-	for len(q.undecided) > 0 {
-		p := q.undecided[0]
-		producer, known := q.producers[p.Producer]
-		if p != vouched && (!known || p.Seq != producer.lastSeq+1) {
-			return
-		}
-		q.undecided[0], q.undecided = nil, q.undecided[1:]
-		p.receipt = q.decide(p)
+// sendDecided takes the puts as far as they can go, in order: decided, matched and sent, answered.
+func (q *broadcastQueue) sendDecided(now time.Time) {
+	for ; q.decided < len(q.puts) && q.mayDecide(q.puts[q.decided]); q.decided++ {
+		q.puts[q.decided].receipt = q.decide(q.puts[q.decided])
 	}
+	for first := q.sent; q.sent < q.decided; q.sent++ {
+		p := q.puts[q.sent]
+		if p.receipt.Outcome != wire.Stored {
+			continue
+		}
+		if q.sent > first && q.Budget().Spent() || !q.match(p.Put) {
+			q.Resume()
+			break
+		}
+		p.receipt.Matched = q.broadcast(now, p.date)
+	}
+	for ; q.sent > 0 && q.puts[0].vouched; q.sent, q.decided = q.sent-1, q.decided-1 {
+		q.puts[0].ticket.Answer(*q.puts[0].receipt)
+		q.puts[0], q.puts = nil, q.puts[1:]
+	}
+}
+
+func (q *broadcastQueue) mayDecide(p *broadcastPut) bool {
+	producer, known := q.producers[p.Producer]
+	return p.vouched || known && p.Seq == producer.lastSeq+1
 }
 
 func (q *broadcastQueue) decide(p *broadcastPut) (receipt *wire.Receipt) {
@@ -79,7 +101,7 @@ func (q *broadcastQueue) decide(p *broadcastPut) (receipt *wire.Receipt) {
 	default:
 		producer.lastSeq = p.Seq
 		q.traffic.Put, q.traffic.PutBytes = q.traffic.Put+uint64(p.Count), q.traffic.PutBytes+uint64(len(p.Batch))
-		receipt = &wire.Receipt{Time: p.arrived.UnixNano(), Matched: q.broadcast(p.arrived, p.Put)}
+		receipt = &wire.Receipt{Time: p.date}
 	}
 	q.producers[p.Producer] = producer
 	return receipt

@@ -6,6 +6,8 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 	"github.com/ramify-mq/ramify/routing/filter"
 )
@@ -14,7 +16,7 @@ import (
 // No commit tells it that it has been deposed, so its receipts and its confirms wait for a majority's word.
 type broadcastQueue struct {
 	routing.Slot
-	log       Log
+	partition *Partition
 	queue     wire.Queue
 	router    *routing.Router
 	traffic   *tally.Traffic
@@ -25,8 +27,11 @@ type broadcastQueue struct {
 
 	// A put that was given up on an old path may still arrive after its producer's later ones, and must not go out.
 	producers, olderProducers map[wire.ProducerID]broadcaster
-	// undecided has the puts that have neither gone out nor been refused, in order.
-	undecided   []*broadcastPut
+	// puts has those that await their receipts, in order. The first few have gone out or been refused, and more are decided.
+	puts          []*broadcastPut
+	sent, decided int
+	// matching is the work on the next put to go out, or nil.
+	matching    *matching
 	lastBarrier uint64
 }
 
@@ -36,11 +41,40 @@ type audience struct {
 	found wire.Ranges
 }
 
-func newBroadcastQueue(log Log, queue wire.Queue, slot routing.Slot, traffic *tally.Traffic) *broadcastQueue {
-	q := &broadcastQueue{Slot: slot, log: log, queue: queue, traffic: traffic,
+// matching is a put whose messages are being held against the filters.
+type matching struct {
+	parcel wire.Parcel
+	// next is the first message that is not finished. matched counts the subscribers of each.
+	next    uint64
+	matched []int
+	// reached has the audiences that have found something.
+	reached []*audience
+}
+
+func newBroadcastQueue(p *Partition, queue wire.Queue, slot routing.Slot) *broadcastQueue {
+	p.used(queue.ID)
+	if state := p.state.Queue(queue.ID); state == nil || state.Predates(&queue.Domain) {
+		p.add(replica.Op{Kind: replica.OpDeclare, Queue: queue.ID, Declared: new(queue)})
+	} else {
+		queue.Domain = state.Domain
+	}
+	q := &broadcastQueue{Slot: slot, partition: p, queue: queue, traffic: p.book.Of(queue.Domain.Name),
 		audiences: map[*routing.Class]*audience{}, producers: map[wire.ProducerID]broadcaster{}}
 	q.router = routing.NewRoot(q)
 	return q
+}
+
+func (q *broadcastQueue) domain() *wire.Domain { return &q.queue.Domain }
+
+func (q *broadcastQueue) reshape() {
+	domain := q.partition.state.Queue(q.queue.ID).Domain
+	if domain.Version <= q.queue.Domain.Version {
+		return
+	}
+	q.queue.Domain = domain
+	for _, c := range q.router.Children() {
+		q.Attached(c)
+	}
 }
 
 func (q *broadcastQueue) Router() *routing.Router { return q.router }
@@ -51,6 +85,7 @@ func (q *broadcastQueue) Attached(c *routing.Child) {
 
 func (q *broadcastQueue) ClassAdded(class *routing.Class) {
 	interest := class.Interest
+	q.Budget().Spend(admissionWork(interest))
 	compiled, err := filter.Compile(interest.Topic, interest.Filter)
 	if interest.App != "" || interest.AppFilter != "" || interest.Priority != 0 {
 		err = wire.Errorf(wire.CodeInvalid, "%s is a broadcast queue, and has no apps or priorities: leave them out", q.queue.Name)
@@ -60,7 +95,8 @@ func (q *broadcastQueue) ClassAdded(class *routing.Class) {
 		return
 	}
 	a := &audience{class: class}
-	if q.audiences[class] = a; compiled.MatchesAll() {
+	q.audiences[class] = a
+	if compiled.MatchesAll() {
 		q.everything = append(q.everything, a)
 	} else {
 		q.filtered.Add(a, compiled)
@@ -78,49 +114,72 @@ func (q *broadcastQueue) ClassRemoved(class *routing.Class) {
 // Settled has nothing to do, since a subscriber holds nothing.
 func (q *broadcastQueue) Settled(*routing.Group, wire.Settlement, wire.Ranges) {}
 
-// broadcast sends a checked batch, and returns the number of subscribers for each of its messages.
-func (q *broadcastQueue) broadcast(now time.Time, put *wire.Put) []int {
-	all := wire.Ranges{{End: uint64(put.Count)}}
-	parcel, _ := wire.NewParcel(all, put.Batch)
-	source := &routing.Source{Time: now.UnixNano(), Batch: all[0], Parcel: parcel}
-	unfiltered := 0
-	for _, a := range q.everything {
-		a.class.Spread(source, all)
-		unfiltered += a.class.Consumers
+// match goes on with a checked batch, and reports whether all its messages have met all the filters.
+func (q *broadcastQueue) match(put *wire.Put) (done bool) {
+	all := wire.Range{End: uint64(put.Count)}
+	if q.matching == nil {
+		parcel, _ := wire.NewParcel(wire.Ranges{all}, put.Batch)
+		q.matching = &matching{parcel: parcel, matched: make([]int, put.Count)}
 	}
-	matched := slices.Repeat([]int{unfiltered}, put.Count)
-
-	if q.filtered.Len() > 0 {
-		var m wire.Message
-		var matching, reached []*audience
-		for position, encoded := range parcel.Messages(all) {
-			m.Decode(encoded)
-			matching = q.filtered.Match(&m, matching[:0])
-			for _, a := range matching {
-				if a.found == nil {
-					reached = append(reached, a)
-				}
-				a.found = a.found.Add(position)
-				matched[position] += a.class.Consumers
+	if q.filtered.Len() == 0 {
+		return true
+	}
+	var m wire.Message
+	at, budget := q.matching, q.Budget()
+	for position, encoded := range at.parcel.Messages(wire.Ranges{{First: at.next, End: all.End}}) {
+		m.Decode(encoded)
+		audiences, done := q.filtered.Match(&m, budget)
+		if !done {
+			return false
+		}
+		for _, a := range audiences {
+			if a.found == nil {
+				at.reached = append(at.reached, a)
 			}
+			a.found = a.found.Add(position)
+			at.matched[position] += a.class.Consumers
 		}
-		for _, a := range reached {
-			a.class.Spread(source, a.found)
-			a.found = nil
+		at.next = position + 1
+		budget.Spend(work.Units(decodeWork + sortWork*len(audiences)))
+		if budget.Spent() {
+			break
 		}
 	}
-	q.router.Send(now)
-	return matched
+	return at.next == all.End
 }
 
-func (q *broadcastQueue) Flush(time.Time) time.Time {
+// broadcast sends the batch that has been matched, and returns the number of subscribers for each of its messages.
+func (q *broadcastQueue) broadcast(now time.Time, date int64) []int {
+	at := q.matching
+	q.matching = nil
+	all := wire.Ranges{{End: uint64(len(at.matched))}}
+	source := &routing.Source{Time: date, Batch: all[0], Parcel: at.parcel}
+	unfiltered, groups := 0, 0
+	for _, a := range q.everything {
+		a.class.Spread(source, all)
+		unfiltered, groups = unfiltered+a.class.Consumers, groups+len(a.class.Groups())
+	}
+	for _, a := range at.reached {
+		a.class.Spread(source, a.found)
+		a.found, groups = nil, groups+len(a.class.Groups())
+	}
+	q.router.Send(now)
+	q.Budget().Spend(work.Items(3 * (1 + groups)))
+	for position := range at.matched {
+		at.matched[position] += unfiltered
+	}
+	return at.matched
+}
+
+func (q *broadcastQueue) Flush(now time.Time) time.Time {
 	for range q.router.Changed {
 	}
+	q.sendDecided(now)
 	if q.router.NeedsBarrier() {
 		q.lastBarrier++
 		barrier := q.lastBarrier
 		q.router.Await(barrier)
-		q.log.WhenStillLeading(func(leading bool) {
+		q.partition.log.WhenStillLeading(func(leading bool) {
 			if leading {
 				q.router.Pass(barrier)
 			}
@@ -133,6 +192,10 @@ func (q *broadcastQueue) Flush(time.Time) time.Time {
 }
 
 func (q *broadcastQueue) Close(reason *wire.Error) {
+	for _, p := range q.puts {
+		p.ticket.Cancel()
+	}
+	q.puts, q.sent, q.decided = nil, 0, 0
 	q.router.Close(reason)
 	q.Leave()
 }

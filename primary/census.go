@@ -17,17 +17,17 @@ type AppCensus struct {
 }
 
 // Census counts the apps of a stored queue, in their order. The state is nil if the queue has never been opened here.
-func (p *Partition) Census(now time.Time, id wire.QueueID) (state *replica.Queue, apps []AppCensus) {
+func (p *Partition) Census(id wire.QueueID) (state *replica.Queue, apps []AppCensus) {
 	if state = p.state.Queue(id); state == nil {
 		return nil, nil
 	}
 	q := p.queues[id]
 	for _, s := range state.Apps {
-		census := AppCensus{Lag: s.Unsettled.Len(), Dead: s.Dead.Len()}
+		census := AppCensus{Lag: s.Unsettled().Len(), Dead: s.Dead.Len()}
 		if q != nil {
 			q.appsByID[s.ID].count(&census)
 		} else {
-			census.Delayed, _ = delayedAt(now, s)
+			census.Delayed, _ = delayedAt(p.time, s)
 			census.Ready = census.Lag - census.Delayed
 		}
 		apps = append(apps, census)
@@ -45,6 +45,7 @@ func delayedAt(now time.Time, state *replica.App) (delayed int, next time.Time) 
 }
 
 func (a *app) count(census *AppCensus) {
+	a.catchUp()
 	census.Ready, census.Delayed = a.waiting.Len(), a.delays.messages.Len()
 	for _, l := range a.lanes {
 		census.Consumers += l.class.Consumers

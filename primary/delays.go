@@ -1,12 +1,14 @@
 package primary
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/heap"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 // delays is the messages that wait for a time.
@@ -28,9 +30,9 @@ func (d *delays) remove(gone wire.Ranges) {
 }
 
 // delayRetries delays those of some messages that the log says are not due yet, and returns them.
-func (a *app) delayRetries(now time.Time, messages wire.Ranges) (delayed wire.Ranges) {
+func (a *app) delayRetries(messages wire.Ranges) (delayed wire.Ranges) {
 	for run := range a.state.Retries(messages) {
-		if run.Value.Due > now.UnixNano() {
+		if run.Value.Due > a.queue.partition.time.UnixNano() {
 			a.delays.add(run.Range, run.Value.Due)
 			delayed = delayed.Append(run.Range)
 		}
@@ -38,21 +40,48 @@ func (a *app) delayRetries(now time.Time, messages wire.Ranges) (delayed wire.Ra
 	return delayed
 }
 
-// endDelays makes the messages that are due wait again, and returns when the next is.
-func (a *app) endDelays(now time.Time) time.Time {
-	d := &a.delays
-	var due []uint64
-	for len(d.due) > 0 && d.due[0].due <= now.UnixNano() && len(due) < sortStep {
-		due = slices.AppendSeq(due, wire.Ranges{d.due.Remove(0).messages}.Offsets)
+// restore takes up a part of the delays and redrives that the log has, and reports whether none is left.
+func (a *app) restore() (done bool) {
+	if a.restored == none || a.state.Untried() {
+		a.restored = none
+		return true
 	}
-	if len(due) > 0 {
-		slices.Sort(due)
-		a.putBack(d.messages.Take(wire.RangesOf(due...)))
+	part, budget := wire.Range{First: a.restored, End: none}, a.queue.Budget()
+	for run := range a.state.Retries(wire.Ranges{part}) {
+		budget.Spend(work.Items(5))
+		if budget.Spent() {
+			part.End = run.End
+			break
+		}
+	}
+	a.withdraw(a.delayRetries(a.waiting.Among(wire.Ranges{part})))
+	if a.order != nil {
+		a.order.setAside(a.state, wire.Ranges{part})
+	}
+	a.restored = part.End
+	return a.restored == none
+}
+
+// endDelays makes the messages that are due wait again, and returns when the next is, in steady time.
+func (a *app) endDelays() time.Time {
+	d, p, budget := &a.delays, a.queue.partition, a.queue.Budget()
+	var runs []wire.Range
+	for len(d.due) > 0 && d.due[0].due <= p.time.UnixNano() && (len(runs) == 0 || !budget.Spent()) {
+		runs = append(runs, d.due.Remove(0).messages)
+		budget.Spend(work.Microsecond)
+	}
+	if len(runs) > 0 {
+		slices.SortFunc(runs, func(a, b wire.Range) int { return cmp.Compare(a.First, b.First) })
+		var due wire.Ranges
+		for _, run := range runs {
+			due = due.Append(run)
+		}
+		a.putBack(d.messages.Take(due))
 	}
 	if len(d.due) == 0 {
 		return time.Time{}
 	}
-	return time.Unix(0, d.due[0].due)
+	return p.clock.steady(d.due[0].due)
 }
 
 type delay struct {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -16,7 +16,8 @@ const dispatchBytes = 1 << 20
 func (a *app) dispatch(now time.Time) {
 	if a.heedsUrgency() {
 		done := a.dispatchAs(urgent)
-		if a.queue.router.Send(now); !done || a.queue.state.Urgent.Max() >= a.sorted {
+		a.queue.router.Send(now)
+		if !done || a.queue.state.Urgent.Max() >= a.sorted {
 			return
 		}
 	}
@@ -50,29 +51,30 @@ func (a *app) dispatchAmong(equals []*lane, urgency urgency) (done bool) {
 	if a.domain().Spill {
 		rivals = a.lanes
 	}
-	for budget := dispatchBytes; len(hungry) > 0; hungry = slices.DeleteFunc(hungry, idle) {
-		if budget <= 0 {
-			q.Wake()
+	for bytes := 0; len(hungry) > 0; hungry = slices.DeleteFunc(hungry, idle) {
+		if bytes >= dispatchBytes || bytes > 0 && q.Budget().Spent() {
+			q.revisit()
 			return false
 		}
 		l, first, weight := nextLane(hungry, urgency)
 		ready, batch := &l.ready[urgency], q.state.BatchAt(first)
-		source := q.partition.source(q.state, batch)
-		if source == nil && !l.class.Next().Reserve(batch.Bytes()) {
+		opened := q.partition.open(batch, q.Budget())
+		if opened == nil && !l.class.Next().Reserve(batch.Bytes()) {
 			continue
 		}
-		if source == nil {
-			q.load(&a.loading, batch, func(after uint64) *replica.Batch { return q.batchOf(ready, after) })
+		if opened == nil {
+			q.load(&a.reader, first, q.batchesOf(ready))
 			return false
 		}
-		g := l.class.Next()
-		share, stamp := a.alike(ready.First(g.Share(ready.Len(), weight), batch.Offsets()))
+		source, g := q.partition.sourceAt(opened, batch, first), l.class.Next()
+		share, stamp := a.alike(ready.First(g.Share(ready.Len(), weight), source.Batch))
 		given := g.Give(source, share, stamp)
 		a.waiting.Remove(given)
 		for _, rival := range rivals {
 			rival.ready[urgency].Remove(given)
 		}
-		budget -= source.Parcel.Size(given) + 256
+		bytes += source.Parcel.Size(given) + 256
+		q.Budget().Spend(2*work.Microsecond + work.Items(len(hungry)+len(given)) + work.Units(len(rivals)*(10+given.Len())))
 	}
 	return true
 }
@@ -84,21 +86,13 @@ func nextLane(hungry []*lane, urgency urgency) (best *lane, first uint64, weight
 		case best == nil || oldest < first:
 			best, first, weight = l, oldest, l.class.Room.Weight
 		case oldest == first:
-			if weight += l.class.Room.Weight; l.class.Next().Before(best.class.Next()) {
+			weight += l.class.Room.Weight
+			if l.class.Next().Before(best.class.Next()) {
 				best = l
 			}
 		}
 	}
 	return best, first, weight
-}
-
-// batchOf is the batch of a set's first message at or after an offset, or nil.
-func (q *storedQueue) batchOf(messages *offsets.Set, from uint64) *replica.Batch {
-	next := messages.First(1, offsets.From(from))
-	if len(next) == 0 {
-		return nil
-	}
-	return q.state.BatchAt(next[0].First)
 }
 
 // alike returns as many of the first messages as have the same stamp, and that stamp.

@@ -2,7 +2,6 @@ package primary
 
 import (
 	"slices"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -41,7 +40,7 @@ func (a *app) contenders() (active, best *lane) {
 }
 
 // passTurn ends a turn when its consumer is no longer the best and nobody holds a message, and starts the next.
-func (a *app) passTurn(now time.Time, best *lane) {
+func (a *app) passTurn(best *lane) {
 	t := &a.turn
 	if best == nil || best.seat() != t.seat {
 		busy := a.grace.paused() || slices.ContainsFunc(a.lanes, func(l *lane) bool { return l.held() > 0 })
@@ -54,7 +53,7 @@ func (a *app) passTurn(now time.Time, best *lane) {
 			best = nil
 		} else {
 			// Being a time, the epoch also rises when the app or its queue is made anew.
-			t.seat, t.epoch = best.seat(), max(t.epoch+1, uint64(now.UnixMilli()))
+			t.seat, t.epoch = best.seat(), max(t.epoch+1, uint64(a.queue.partition.date().UnixMilli()))
 		}
 	}
 	if t.lane != best {

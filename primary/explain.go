@@ -5,14 +5,15 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
 // Explanation sorts an app's unsettled messages by why each is still there.
 type Explanation struct {
 	Held, Delayed int
-	// NextDue is when the first delay ends.
-	NextDue time.Time
+	// NextDue is how long it is until the first delay ends.
+	NextDue time.Duration
 	// Unattended have no consumer at all, and Paused says that there are some which count as absent.
 	Unattended int
 	Paused     bool
@@ -28,16 +29,17 @@ type Explanation struct {
 }
 
 // Explain looks at one app of a queue.
-func (p *Partition) Explain(now time.Time, id wire.QueueID, state *replica.App) (e Explanation) {
+func (p *Partition) Explain(id wire.QueueID, state *replica.App) (e Explanation) {
 	q := p.queues[id]
 	if q == nil {
-		e.Delayed, e.NextDue = delayedAt(now, state)
-		e.Unattended = state.Unsettled.Len() - e.Delayed
+		delayed, next := delayedAt(p.time, state)
+		e.Delayed, e.NextDue, e.Unattended = delayed, max(next.Sub(p.time), 0), state.Unsettled().Len()-delayed
 		return e
 	}
 	a := q.appsByID[state.ID]
+	a.catchUp()
 	if e.Delayed = a.delays.messages.Len(); e.Delayed > 0 {
-		e.NextDue = time.Unix(0, a.delays.due[0].due)
+		e.NextDue = max(time.Unix(0, a.delays.due[0].due).Sub(p.time), 0)
 	}
 	attended, served, admitted := false, false, false
 	for _, l := range a.lanes {
@@ -98,8 +100,8 @@ func (o *keyOrder) firstOfKey(offset uint64) uint64 {
 
 func (q *storedQueue) keyAt(offset uint64) string {
 	var m wire.Message
-	if source := q.partition.source(q.state, q.state.BatchAt(offset)); source != nil {
-		for _, encoded := range source.Parcel.Messages(wire.RangesOf(offset)) {
+	if opened := q.partition.open(q.state.BatchAt(offset), new(work.Unlimited())); opened != nil {
+		for _, encoded := range opened.Parcel.Messages(wire.RangesOf(offset)) {
 			m.Decode(encoded)
 		}
 	}

@@ -111,7 +111,7 @@ func (a *app) attend(now time.Time) (due time.Time) {
 		if active != nil || a.turn.seat == (wire.Seat{}) {
 			g.rollUntil = time.Time{}
 		}
-		a.passTurn(now, best)
+		a.passTurn(best)
 	} else if a.turn.seat, a.turn.lane = (wire.Seat{}), nil; a.order == nil || present.Consumers >= g.expected {
 		g.rollUntil = time.Time{}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -29,8 +30,8 @@ type keyOrder struct {
 	linked offsets.Set
 	links  map[uint64]keyLink
 	// last has the newest message of each key.
-	last    map[uint64]uint64
-	loading bool
+	last   map[uint64]uint64
+	reader reader
 }
 
 // keyLink is a message's place among the unsettled ones of its key.
@@ -44,9 +45,8 @@ type redrive struct {
 
 func newKeyOrder(state *replica.App) *keyOrder {
 	o := &keyOrder{links: map[uint64]keyLink{}, last: map[uint64]uint64{}}
-	o.unread.CopyFrom(&state.Unsettled)
-	o.blocked.CopyFrom(&state.Unsettled)
-	o.setAside(state, wire.Ranges{offsets.Everything})
+	o.unread.CopyFrom(state.Unsettled())
+	o.blocked.CopyFrom(state.Unsettled())
 	return o
 }
 
@@ -132,21 +132,24 @@ func (a *app) readKeys() {
 	if o == nil || len(a.lanes) == 0 {
 		return
 	}
-	for bytes := 0; o.anyUnread() && len(o.links) < lookAhead; {
-		if bytes >= scanBytes {
-			q.Wake()
+	o.reader.resume(q.partition)
+	for batches := 0; o.anyUnread() && len(o.links) < lookAhead; batches++ {
+		if batches > 0 && q.Budget().Spent() {
+			q.revisit()
 			return
 		}
 		batch := q.state.BatchAt(o.unread.Min())
-		source := q.partition.source(q.state, batch)
-		if source == nil {
-			q.load(&o.loading, batch, func(after uint64) *replica.Batch { return q.batchOf(&o.unread, after) })
+		opened := q.partition.open(batch, q.Budget())
+		if opened == nil {
+			q.load(&o.reader, batch.Offset, q.batchesOf(&o.unread))
 			return
 		}
+		unread := o.unread.Take(wire.Ranges{o.inOrder(batch.Offsets())})
 		var m wire.Message
 		var free, linked wire.Ranges
-		for offset, encoded := range source.Parcel.Messages(o.unread.Take(wire.Ranges{source.Batch})) {
-			if m.Decode(encoded); len(m.Key) > 0 {
+		for offset, encoded := range opened.Parcel.Messages(unread) {
+			m.Decode(encoded)
+			if len(m.Key) > 0 {
 				linked = linked.Add(offset)
 			}
 			if len(m.Key) == 0 || o.link(offset, maphash.Bytes(keySeed, m.Key)) {
@@ -156,6 +159,14 @@ func (a *app) readKeys() {
 		o.linked.Add(linked)
 		o.blocked.Remove(free)
 		a.sortLate(a.waiting.Among(free))
-		bytes += batch.Bytes() + 256
+		q.Budget().Spend(work.Microsecond + work.Items(3*unread.Len()))
 	}
+}
+
+// inOrder ends a batch where redriven messages come between its own, as they can in a pack.
+func (o *keyOrder) inOrder(batch wire.Range) wire.Range {
+	if len(o.redriven) > 0 {
+		batch.End = min(batch.End, o.redriven[0].behind)
+	}
+	return batch
 }

@@ -6,12 +6,20 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 )
 
 // sortStep bounds the messages that one turn sifts, or sorts into lanes, for one app.
 const sortStep = 1 << 16
+
+const (
+	// maxSortWork bounds one pass over an app's lanes, as far as that can be cut.
+	maxSortWork = 4 * work.Millisecond
+	// sortWork is what it costs to put one message into one lane.
+	sortWork = 25
+)
 
 // lane is one class of an app's consumers, and the messages that are theirs to take. A message is in every
 // serving lane that matches it at the highest priority that does or, if the domain spills, at any.
@@ -54,7 +62,9 @@ func (a *app) addLane(class *routing.Class) *lane {
 }
 
 func (a *app) removeLane(l *lane) {
-	a.lanes = slices.DeleteFunc(a.lanes, func(other *lane) bool { return other == l })
+	if at := slices.Index(a.lanes, l); at >= 0 {
+		a.lanes = slices.Delete(a.lanes, at, at+1)
+	}
 	a.queue.selectors.release(l.selector)
 	if l.attended {
 		a.unsort()
@@ -83,17 +93,26 @@ func (a *app) unsort() {
 	}
 }
 
-// step returns the next waiting messages from *cursor up to end, and moves the cursor past them.
-func (a *app) step(cursor *uint64, end uint64) wire.Ranges {
-	if *cursor >= end {
-		return nil
+// takeFromLanes is for messages that no longer wait.
+func (a *app) takeFromLanes(gone wire.Ranges) {
+	if work.Items(len(gone)*len(a.lanes)) > maxSortWork && len(gone) > 1 {
+		a.unsort()
+		return
 	}
-	next := a.waiting.First(sortStep, wire.Range{First: *cursor, End: end})
-	if *cursor = end; next.Len() == sortStep {
-		*cursor = next[len(next)-1].End
-		a.queue.Wake()
+	for i := 0; i < len(a.lanes) && len(gone) > 0; i++ {
+		a.lanes[i].ready[ordinary].Remove(gone)
+		a.lanes[i].ready[urgent].Remove(gone)
 	}
-	return next
+}
+
+// passOver moves a cursor past the next waiting messages, which were looked for up to end.
+func (a *app) passOver(cursor *uint64, next wire.Ranges, end uint64, all bool) {
+	if all {
+		*cursor = end
+		return
+	}
+	*cursor = next[len(next)-1].End
+	a.queue.revisit()
 }
 
 // sift settles what the app's own filter does not match.
@@ -102,29 +121,74 @@ func (a *app) sift() {
 		a.sifted = a.queue.state.Next
 		return
 	}
-	next := a.step(&a.sifted, a.sieve.cursor)
+	end := a.sieve.cursor()
+	if a.sifted >= end {
+		return
+	}
+	next := a.waiting.First(sortStep, wire.Range{First: a.sifted, End: end})
+	a.passOver(&a.sifted, next, end, next.Len() < sortStep)
+	a.queue.Budget().Spend(work.Units(2 * sortWork * next.Len()))
 	if unwanted := next.Subtract(a.sieve.matches.Among(next)); len(unwanted) > 0 {
 		a.waiting.Remove(unwanted)
 		a.add(replica.Op{Kind: replica.OpSift, Offsets: unwanted, Through: a.sifted})
 	}
 }
 
-// sortMore sorts the messages that every serving lane's selector has seen.
+// sortMore sorts some of the messages that every serving lane's selector has seen.
 func (a *app) sortMore() {
 	end, served := a.sifted, false
 	for _, l := range a.lanes {
-		if served = served || l.serving(); l.serving() && l.selector != nil {
-			end = min(end, l.selector.cursor)
+		served = served || l.serving()
+		if l.serving() && l.selector != nil {
+			end = min(end, l.selector.cursor())
 		}
 	}
-	if served {
-		a.sort(a.step(&a.sorted, end))
+	if !served || a.sorted >= end {
+		return
 	}
+	next := a.waiting.First(sortStep, wire.Range{First: a.sorted, End: end})
+	all, cost := next.Len() < sortStep, a.sortingWork(next)
+	for ; cost > maxSortWork && next.Len() > 1; cost = a.sortingWork(next) {
+		next, _ = next.Cut(max(next.Len()/int(1+cost/maxSortWork), 1))
+		all = false
+	}
+	a.passOver(&a.sorted, next, end, all)
+	a.queue.Budget().Spend(cost)
+	a.sort(next)
 }
 
-// sortLate sorts those of some waiting messages that sortMore has already passed.
+// sortingWork is the most that it can cost to sort some messages.
+func (a *app) sortingWork(messages wire.Ranges) (cost work.Units) {
+	if len(messages) == 0 {
+		return 0
+	}
+	count, span := messages.Len(), wire.Range{First: messages[0].First, End: messages[len(messages)-1].End}
+	// Counting each selector's matches is worth its own cost only where they could be many.
+	few := work.Units(sortWork*count*len(a.lanes)) < maxSortWork/4
+	for _, l := range a.lanes {
+		switch {
+		case l.selector == nil:
+			cost += work.Items(len(messages))
+		case few:
+			cost += work.Units(sortWork * count)
+		default:
+			cost += work.Units(sortWork * min(count, l.selector.matches.Count(span)))
+		}
+	}
+	return cost
+}
+
+// sortLate sorts those of some waiting messages that sortMore has already passed. If they are too many, it leaves them to that.
 func (a *app) sortLate(waiting wire.Ranges) {
-	a.sort(waiting.Subtract(wire.Ranges{offsets.From(a.sorted)}))
+	passed := waiting.Subtract(wire.Ranges{offsets.From(a.sorted)})
+	cost := a.sortingWork(passed)
+	if cost > maxSortWork && passed.Len() > 1 {
+		a.unsort()
+		a.queue.revisit()
+		return
+	}
+	a.queue.Budget().Spend(cost)
+	a.sort(passed)
 }
 
 func (a *app) sort(unsorted wire.Ranges) {
@@ -158,7 +222,8 @@ func (a *app) sortAs(urgency urgency, unsorted wire.Ranges) {
 		if l.selector != nil {
 			matching = l.selector.matches.Among(unsorted)
 		}
-		if l.ready[urgency].Add(matching); len(matching) > 0 && l.priority() != a.lanes[len(a.lanes)-1].priority() && !a.domain().Spill {
+		l.ready[urgency].Add(matching)
+		if len(matching) > 0 && l.priority() != a.lanes[len(a.lanes)-1].priority() && !a.domain().Spill {
 			taken = taken.Union(matching)
 		}
 	}

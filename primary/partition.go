@@ -11,6 +11,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 )
@@ -23,59 +24,109 @@ type Log interface {
 	Entry(index uint64) (term uint64, data []byte, ok bool)
 	// Await reads entries into memory, and then calls wake.
 	Await(indexes []uint64, wake func())
+	// Process reads applied entries and gives them, by index, to process, outside the loop. Those that are gone are left out.
+	// Then it calls done, in the loop. An error of process stops the copy.
+	Process(indexes []uint64, process func(entries map[uint64][]byte) error, done func())
 	// WhenStillLeading calls done, in order, when it is known whether this was still the leader at the call.
 	WhenStillLeading(done func(leading bool))
 	// SyncedByAll is the last entry that every voting copy has on its disk.
 	SyncedByAll() uint64
 }
 
+// Host is what the primary's loop knows of the nodes that have the partition's copies.
+type Host interface {
+	// PutRefusal says why no put can be stored now, or is nil.
+	PutRefusal() *wire.Error
+	// MakingRoom reports whether a disk is full and history is giving way on it. Puts wait meanwhile.
+	MakingRoom() bool
+	Date() Date
+}
+
+// Sizes has the sizes of a primary's steps. Only tests, which want to meet many of them, use others than DefaultSizes.
+type Sizes struct {
+	// Step is the allowance of one entry, for operations on many messages.
+	Step int
+	// A queue's small batches are packed when it has PackFrom of them, as far as they are older than PackAfter.
+	PackFrom  int
+	PackAfter time.Duration
+	// TrimBytes is the least history that gives way at a time. Less than a segment may free nothing.
+	TrimBytes int64
+}
+
+// DefaultSizes pack nothing that consumers are about to settle.
+var DefaultSizes = Sizes{Step: replica.DefaultStepSize, PackFrom: 4096, PackAfter: time.Second, TrimBytes: 32 << 20}
+
+// Config is what a primary needs.
+type Config struct {
+	Log  Log
+	Host Host
+	// State must have every entry of the terms before this one.
+	State *replica.State
+	// Book outlives the term.
+	Book  tally.Book
+	Sizes Sizes
+}
+
 // Partition is the primary of a partition.
 type Partition struct {
 	log   Log
+	host  Host
 	state *replica.State
-	// refusal says why no put can be stored now, or nil.
-	refusal func() *wire.Error
-	// book outlives the term.
-	book tally.Book
-	// since is when the term began, and now is the time of the present turn.
-	since, now time.Time
+	book  tally.Book
+	sizes Sizes
+
+	// since is when the term began, and now is the present turn, in steady time. time is that turn by the partition's clock.
+	since, now, time time.Time
+	clock            clock
+	// level is the state's, or the higher one that has been proposed.
+	level  wire.Level
+	closed bool
+
 	// roots has the open queues, and queues those of them that store messages.
 	roots  map[wire.QueueID]root
 	queues map[wire.QueueID]*storedQueue
-	// configured has the latest version of each domain that the queues have been given.
-	configured  map[string]uint64
-	fullDomains []string
 
-	// tickets has the puts that are proposed and not yet applied, in order.
-	tickets  []routing.Ticket
-	withheld withheldReceipts
-
+	puts
 	rounds
-
-	parsed      map[uint64]*routing.Source
-	parsedBytes int
-	sweeper     sweeper
+	settings settings
+	opened   openedBatches
+	sweeper  sweeper
+	packer   packer
 }
 
-// New starts a term. The state must have every entry of the terms before it.
-func New(now time.Time, log Log, state *replica.State, refusal func() *wire.Error, book tally.Book) *Partition {
-	return &Partition{log: log, state: state, refusal: refusal, book: book, since: now, now: now, sweeper: newSweeper(now),
-		roots: map[wire.QueueID]root{}, queues: map[wire.QueueID]*storedQueue{}, configured: map[string]uint64{},
-		parsed: map[uint64]*routing.Source{}}
+// New starts a term.
+func New(now time.Time, config Config) *Partition {
+	p := &Partition{log: config.Log, host: config.Host, state: config.State, book: config.Book, sizes: config.Sizes,
+		since: now, clock: startClock(now, config.State, config.Host.Date()), level: config.State.Level(), sweeper: newSweeper(now),
+		roots: map[wire.QueueID]root{}, queues: map[wire.QueueID]*storedQueue{}}
+	p.Begin(now)
+	for _, q := range p.state.Queues() {
+		p.noteIfBusy(q)
+	}
+	return p
 }
 
 // Begin starts a turn.
-func (p *Partition) Begin(now time.Time) { p.now = now }
+func (p *Partition) Begin(now time.Time) { p.now, p.time = now, p.clock.at(now) }
 
 // State is for reading, until the next turn.
 func (p *Partition) State() *replica.State { return p.state }
+
+// Raise takes the partition to the cluster's level.
+func (p *Partition) Raise(level wire.Level) {
+	if level.Number() > p.level.Number() {
+		p.level = level
+		p.add(replica.Op{Kind: replica.OpLevel, OpRecord: replica.OpRecord{Level: level, StepSize: p.sizes.Step}})
+	}
+}
 
 // root is the primary's hop of one queue.
 type root interface {
 	routing.Hop
 	inUse() bool
 	domain() *wire.Domain
-	setDomain(wire.Domain)
+	// reshape follows what an entry has done to the queue's settings or its list of apps.
+	reshape()
 }
 
 // rootSlot takes a queue out of its partition's tables when it ends.
@@ -98,78 +149,86 @@ func (p *Partition) Deleting(id wire.QueueID) bool {
 }
 
 // Open makes the root of a queue's tree.
-func (p *Partition) Open(now time.Time, queue wire.Queue, slot routing.Slot) routing.Hop {
+func (p *Partition) Open(queue wire.Queue, slot routing.Slot) routing.Hop {
 	slot = rootSlot{slot, p, queue.ID}
-	state := p.state.Queue(queue.ID)
-	if queue.Domain.Mode != wire.Broadcast {
-		q := newStoredQueue(now, p, queue, slot)
-		p.roots[queue.ID], p.queues[queue.ID] = q, q
-		return q
-	}
+	queue.Domain = *p.settings.latest(&queue.Domain)
 	// A broadcast queue is in the state only so that it is found when it is idle.
-	if p.used(queue.ID); state == nil || state.Predates(&queue.Domain) {
-		p.add(replica.Op{Kind: replica.OpDeclare, Queue: queue.ID, Declared: &queue})
+	if queue.Domain.Mode == wire.Broadcast {
+		p.roots[queue.ID] = newBroadcastQueue(p, queue, slot)
 	} else {
-		queue.Domain = state.Domain
+		p.queues[queue.ID] = newStoredQueue(p, queue, slot)
+		p.roots[queue.ID] = p.queues[queue.ID]
 	}
-	p.roots[queue.ID] = newBroadcastQueue(p.log, queue, slot, p.book.Of(queue.Domain.Name))
 	return p.roots[queue.ID]
 }
 
-// Applied takes the result of each entry of this term.
-func (p *Partition) Applied(now time.Time, applied replica.Applied) {
+// Applied takes the result of each entry of this term, and returns about what that has cost.
+func (p *Partition) Applied(applied replica.Applied) work.Units {
 	p.sweeper.stir()
-	if p.count(&applied); applied.Receipt != nil {
-		p.withheld.answer(p.tickets[0], applied, p.confirmsAll(applied.Queue))
-		p.tickets[0], p.tickets = routing.Ticket{}, p.tickets[1:]
-		if q := p.queues[applied.Queue]; q != nil {
-			q.stored(applied.Stored)
-		}
-		return
+	p.count(&applied)
+	switch {
+	case applied.Receipt != nil:
+		p.answerPut(applied)
+		return work.Microsecond
+	case applied.Packed:
+		p.packer.unapplied--
+		return 0
 	}
-	if p.unapplied--; p.unapplied == 0 {
+	p.unapplied--
+	if p.unapplied == 0 {
 		p.endRound()
 	}
+	cost := p.follow(applied.Ops)
+	p.answerSubmitted()
+	return cost
+}
+
+// follow brings the open queues up to date with an entry's operations.
+func (p *Partition) follow(ops []replica.Op) (cost work.Units) {
 	var reshaped []wire.QueueID
-	for _, op := range applied.Ops {
-		if root := p.roots[op.Queue]; root != nil && p.state.Deleted(op.Queue) {
+	for _, op := range ops {
+		switch root := p.roots[op.Queue]; {
+		case root == nil:
+		case p.state.Deleted(op.Queue):
 			root.Close(wire.Errorf(wire.CodeNotFound, "the queue has been removed"))
-		} else if q := p.queues[op.Queue]; q != nil && !q.applied(now, op) {
+		case reshapes(op.Kind):
 			reshaped = append(reshaped, op.Queue)
+		case p.queues[op.Queue] != nil:
+			p.queues[op.Queue].applied(op)
+			cost += work.Microsecond + work.Items(4*(len(op.Offsets)+len(op.Dead)))
 		}
 	}
 	slices.Sort(reshaped)
 	for _, id := range slices.Compact(reshaped) {
-		p.queues[id].reshape(now)
+		p.roots[id].reshape()
+		cost += work.Items(len(p.state.Queue(id).Apps) + len(p.roots[id].Router().Children()))
 	}
-	p.answerSubmitted(false)
+	return cost
 }
 
-// confirmsAll does not wait for a new setting to be committed, so that none of the puts after it escapes it.
-func (p *Partition) confirmsAll(id wire.QueueID) bool {
-	if q := p.queues[id]; q != nil {
-		return q.declared.Domain.ConfirmAll
-	}
-	return false
+func reshapes(kind replica.OpKind) bool {
+	return kind == replica.OpDeclare || kind == replica.OpRegister || kind == replica.OpUnregister || kind == replica.OpSeek
 }
 
-// Flush proposes the next round. It comes after the flushes of the queues.
-func (p *Partition) Flush(now time.Time) {
+// Flush does the partition's own chores, and proposes the next round. It comes after the flushes of the queues.
+// It reports whether the budget has left work for the next turn.
+func (p *Partition) Flush(budget *work.Budget) (unfinished bool) {
+	p.checkDate()
 	p.withheld.release(p)
-	swept := p.sweep(now)
-	p.proposeRound(now)
-	if swept || p.parsedBytes > parsedBytes {
-		clear(p.parsed)
-		p.parsedBytes = 0
-	}
+	unfinished = p.proposeWaitingPuts(budget)
+	unfinished = p.configureMore(budget) || unfinished
+	unfinished = p.sweep(budget) || unfinished
+	unfinished = p.pack(budget) || unfinished
+	p.makeRoom()
+	p.proposeRound()
+	p.opened.trim()
+	return unfinished
 }
 
 // Close ends the term. The puts in flight may yet be stored by the next primary, which their resends will find out.
 func (p *Partition) Close() {
-	for _, ticket := range p.tickets {
-		ticket.Cancel()
-	}
-	p.tickets = nil
-	p.withheld.cancel()
-	p.answerSubmitted(true)
+	p.closed = true
+	p.cancelPuts()
+	p.answerSubmitted()
+	p.answerConfigured()
 }

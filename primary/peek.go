@@ -2,6 +2,7 @@ package primary
 
 import (
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -42,8 +43,9 @@ func (p *Partition) Look(queue *replica.Queue, app *replica.App, dead bool, with
 	}
 	warm, waiting := p.InMemory(batches, wake)
 	for i, batch := range warm {
-		for offset, encoded := range p.source(queue, &batch).Parcel.Messages(wanted[i]) {
-			sights = append(sights, sightOf(app, offset, batch.Time, encoded))
+		opened := p.open(&batch, new(work.Unlimited()))
+		for offset, encoded := range opened.Parcel.Messages(wanted[i]) {
+			sights = append(sights, sightOf(app, offset, p.state.Date(opened.PieceAt(offset).Time), encoded))
 		}
 	}
 	if len(warm) < len(batches) {
@@ -56,7 +58,7 @@ func (p *Partition) Look(queue *replica.Queue, app *replica.App, dead bool, with
 func nextWanted(queue *replica.Queue, app *replica.App, dead bool, within wire.Range) (*replica.Batch, wire.Ranges) {
 	among := queue.Kept
 	if app != nil {
-		set := &app.Unsettled
+		set := app.Unsettled()
 		if dead {
 			set = &app.Dead
 		}

@@ -3,7 +3,9 @@ package primary
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -17,7 +19,7 @@ func (p *Partition) SetFullDomains(names []string) { p.fullDomains = names }
 // refusalFor says why no put can be stored in a queue now, or is nil.
 func (p *Partition) refusalFor(q *replica.Queue) *wire.Error {
 	if q.Domain.MaxDomainBytes == 0 || !slices.Contains(p.fullDomains, q.Domain.Name) {
-		return p.refusal()
+		return p.host.PutRefusal()
 	}
 	share := ""
 	if q.BacklogBytes() > 0 {
@@ -30,4 +32,28 @@ func (p *Partition) refusalFor(q *replica.Queue) *wire.Error {
 // PutRefusal says why a put to a queue would be refused now, or is nil.
 func (p *Partition) PutRefusal(q *replica.Queue) *wire.Error {
 	return cmp.Or(p.refusalFor(q), q.Full())
+}
+
+const (
+	// trimEvery leaves the copies time to free the history that has given way, before more does.
+	trimEvery = time.Second
+	// trimShare of a partition's history gives way at a time.
+	trimShare = 16
+)
+
+// makeRoom drops the oldest history while the disk of a copy is full. Each queue gives up the same share of its own.
+func (p *Partition) makeRoom() {
+	s := &p.sweeper
+	if p.level < wire.Level2 || p.now.Before(s.nextTrim) || !p.host.MakingRoom() && p.host.PutRefusal() == nil {
+		return
+	}
+	s.nextTrim = p.now.Add(trimEvery)
+	all := p.state.HistoryBytes()
+	share := float64(max(all/trimShare, p.sizes.TrimBytes)) / float64(max(all, 1))
+	for _, q := range p.state.Queues() {
+		if q.HistoryBytes() > 0 && !q.Busy() {
+			bytes := int64(math.Ceil(min(share, 1) * float64(q.HistoryBytes())))
+			p.add(replica.Op{Kind: replica.OpTrim, Queue: q.ID, OpRecord: replica.OpRecord{Bytes: bytes}})
+		}
+	}
 }

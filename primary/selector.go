@@ -6,46 +6,62 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing/filter"
 )
 
 const (
-	// scanBytes bounds what one turn reads for the selectors that stand at one place.
-	scanBytes = 1 << 20
 	// maxIdleSelectors are remembered, so that a consumer which reconnects does not read the backlog again.
 	maxIdleSelectors = 8
-	// indexFrom is the number of filters from which the index is quicker than trying each.
-	indexFrom = 8
-	trimEvery = 1 << 16
+	// forgetEvery is the offsets after which a cohort's selectors forget their matches that are settled.
+	forgetEvery = 1 << 16
+	// decodeWork is what it costs to read a message's fields.
+	decodeWork = 30
 )
 
-// selector is one distinct filter of a queue, and its place in the backlog. It reads each message once,
+// selector is one distinct filter of a queue, and what it has matched in the backlog. It reads each message once,
 // whatever the number of apps and consumers that use it.
 type selector struct {
 	key    selectorKey
 	filter *filter.Filter
 	users  int
-	// matches is right for every offset from first up to cursor.
-	first, cursor uint64
-	matches       offsets.Set
-	trimAt        uint64
-	loading       bool
-	found         wire.Ranges
+	// matches is right for every offset from first up to the cursor.
+	first   uint64
+	matches offsets.Set
+	// cohort is nil while it has no user, and stoppedAt is then its cursor. position is its place among the members.
+	cohort    *cohort
+	position  int
+	stoppedAt uint64
+	// found has the matches of the present step.
+	found wire.Ranges
+}
+
+func (s *selector) cursor() uint64 {
+	if s.cohort == nil {
+		return s.stoppedAt
+	}
+	return s.cohort.cursor
 }
 
 type selectorKey struct{ topic, expression string }
 
+// selectors is all those of a queue.
 type selectors struct {
-	queue        *storedQueue
-	byKey        map[selectorKey]*selector
-	active, idle []*selector
-	index        filter.Index[*selector]
+	queue *storedQueue
+	byKey map[selectorKey]*selector
+	idle  []*selector
+	// cohorts descend by cursor after each scan. turns counts those that were given to the ones that are behind.
+	cohorts []*cohort
+	turns   int
 }
 
 // acquire returns a selector that covers the offsets from first on, or nil if all messages match.
 // The texts must have been checked.
 func (ss *selectors) acquire(key selectorKey, first uint64) *selector {
+	if key == (selectorKey{}) {
+		return nil
+	}
 	s := ss.byKey[key]
 	if s == nil {
 		compiled, err := filter.Compile(key.topic, key.expression)
@@ -58,22 +74,24 @@ func (ss *selectors) acquire(key selectorKey, first uint64) *selector {
 		if ss.byKey == nil {
 			ss.byKey = map[selectorKey]*selector{}
 		}
-		s = &selector{key: key, filter: compiled, first: first, cursor: first}
+		s = &selector{key: key, filter: compiled, first: first, stoppedAt: first}
 		ss.byKey[key] = s
 	}
-	s.cover(first)
-	if s.users++; s.users == 1 {
+	s.users++
+	if s.users == 1 {
 		ss.idle = slices.DeleteFunc(ss.idle, func(other *selector) bool { return other == s })
-		ss.active = append(ss.active, s)
-		ss.index.Add(s, s.filter)
+		ss.cohortAt(s.stoppedAt).add(s)
 	}
+	ss.cover(s, first)
 	return s
 }
 
-// cover goes back to an offset, if the selector has not seen it or has forgotten it. The selector may be nil.
-func (s *selector) cover(first uint64) {
+// cover takes a selector back to an offset, if it has not seen that or has forgotten it. The selector may be nil.
+func (ss *selectors) cover(s *selector, first uint64) {
 	if s != nil && first < s.first {
-		s.first, s.cursor = first, first
+		s.cohort.remove(s)
+		s.first = first
+		ss.cohortAt(first).add(s)
 	}
 }
 
@@ -81,89 +99,181 @@ func (ss *selectors) release(s *selector) {
 	if s == nil {
 		return
 	}
-	if s.users--; s.users > 0 {
+	s.users--
+	if s.users > 0 {
 		return
 	}
-	ss.active = slices.DeleteFunc(ss.active, func(other *selector) bool { return other == s })
-	ss.index.Remove(s)
-	if ss.idle = append(ss.idle, s); len(ss.idle) > maxIdleSelectors {
+	s.cohort.remove(s)
+	ss.idle = append(ss.idle, s)
+	if len(ss.idle) > maxIdleSelectors {
 		delete(ss.byKey, ss.idle[0].key)
 		ss.idle = slices.Delete(ss.idle, 0, 1)
 	}
 }
 
-// scan moves every selector on by a bounded step. Those that stand at the same place move together,
-// so one that is far behind holds up none that is at the end.
-func (ss *selectors) scan() {
-	slices.SortStableFunc(ss.active, func(a, b *selector) int { return cmp.Compare(a.cursor, b.cursor) })
-	for rest := ss.active; len(rest) > 0 && rest[0].cursor < ss.queue.state.Next; {
-		together := 1
-		for together < len(rest) && rest[together].cursor == rest[0].cursor {
-			together++
+func (ss *selectors) cohortAt(cursor uint64) *cohort {
+	for _, c := range slices.Backward(ss.cohorts) {
+		if c.cursor == cursor && !c.index.Searching() {
+			return c
 		}
-		ss.advance(rest[:together])
-		rest = rest[together:]
 	}
+	ss.cohorts = append(ss.cohorts, &cohort{cursor: cursor})
+	return ss.cohorts[len(ss.cohorts)-1]
 }
 
-func (ss *selectors) advance(cohort []*selector) {
-	q := ss.queue
-	start, cursor, bytes := cohort[0].cursor, q.state.Next, 0
-	for batch := range q.state.Batches(start) {
-		if bytes >= scanBytes {
-			cursor = batch.Offset
-			q.Wake()
-			break
-		}
-		source := q.partition.source(q.state, batch)
-		if source == nil {
-			cursor = max(start, batch.Offset)
-			q.load(&cohort[0].loading, batch, q.state.BatchAt)
-			break
-		}
-		ss.evaluate(cohort, source)
-		bytes += batch.Bytes() + 256
+// scan moves the selectors on, with half of the queue's budget. The foremost go first, so that none that is far behind
+// holds up one that is at the end, and the others take turns. It reports whether any could go further.
+func (ss *selectors) scan() (unfinished bool) {
+	if len(ss.cohorts) == 0 {
+		return false
 	}
-	for _, s := range cohort {
-		s.matches.Add(s.found)
-		if s.cursor, s.found = cursor, nil; cursor >= s.trimAt {
-			ss.trim(s)
-		}
+	ss.merge()
+	if len(ss.cohorts) == 0 {
+		return false
 	}
+	q, behind := ss.queue, ss.cohorts[1:]
+	allowed := q.Budget().Left() / 2
+	budget := work.NewBudget(allowed / work.Units(min(len(ss.cohorts), 2)))
+	spent := budget.Left()
+	ss.cohorts[0].advance(q, q.state.Next, &budget)
+	spent -= budget.Left()
+
+	budget = work.NewBudget(allowed - spent)
+	for turns := 0; turns < len(behind) && (turns == 0 || !budget.Spent()); turns++ {
+		ss.turns++
+		at := ss.turns % len(behind)
+		// It stops where it meets the one before it, so that they can go on together.
+		end := ss.cohorts[at].cursor
+		if end <= behind[at].cursor {
+			end = q.state.Next
+		}
+		behind[at].advance(q, end, &budget)
+	}
+	q.Budget().Spend(allowed - budget.Left() + work.Items(len(ss.cohorts)))
+	return slices.ContainsFunc(ss.cohorts, func(c *cohort) bool { return c.cursor < q.state.Next && !c.reader.waiting })
 }
 
-func (ss *selectors) evaluate(cohort []*selector, source *routing.Source) {
-	var m wire.Message
-	var matching []*selector
-	for offset, encoded := range source.Parcel.Messages(wire.Ranges{source.Batch}) {
-		m.Decode(encoded)
-		if len(cohort) < indexFrom {
-			for _, s := range cohort {
-				if s.filter.Match(&m) {
-					s.found = s.found.Add(offset)
-				}
-			}
+// merge sorts the cohorts, drops the empty ones, and joins those that stand at the same place.
+func (ss *selectors) merge() {
+	slices.SortStableFunc(ss.cohorts, func(a, b *cohort) int { return cmp.Compare(b.cursor, a.cursor) })
+	for i := 1; i < len(ss.cohorts); i++ {
+		from, to := ss.cohorts[i-1], ss.cohorts[i]
+		if from.cursor != to.cursor || from.index.Searching() || to.index.Searching() {
 			continue
 		}
-		matching = ss.index.Match(&m, matching[:0])
+		if len(from.members) > len(to.members) {
+			from, to = to, from
+			ss.cohorts[i-1], ss.cohorts[i] = from, to
+		}
+		ss.queue.Budget().Spend(work.Units(len(from.members)) * work.Microsecond)
+		for _, s := range from.members {
+			to.add(s)
+		}
+		from.members = nil
+	}
+	ss.cohorts = slices.DeleteFunc(ss.cohorts, func(c *cohort) bool { return len(c.members) == 0 })
+}
+
+// cohort is selectors that stand at one place in the backlog, and read on together.
+type cohort struct {
+	members []*selector
+	index   filter.Index[*selector]
+	// cursor is the next message. The index may have stopped in the middle of it.
+	cursor   uint64
+	forgetAt uint64
+	reader   reader
+	// matched has the members that have found something in the present step.
+	matched []*selector
+}
+
+func (c *cohort) add(s *selector) {
+	s.cohort, s.position, c.members = c, len(c.members), append(c.members, s)
+	c.index.Add(s, s.filter)
+}
+
+func (c *cohort) remove(s *selector) {
+	last := c.members[len(c.members)-1]
+	c.members[s.position], last.position = last, s.position
+	c.members = slices.Delete(c.members, len(c.members)-1, len(c.members))
+	c.index.Remove(s)
+	s.cohort, s.stoppedAt = nil, c.cursor
+}
+
+// advance reads up to end, as far as the budget goes and the batches are in memory.
+func (c *cohort) advance(q *storedQueue, end uint64, budget *work.Budget) {
+	c.reader.resume(q.partition)
+	before := c.cursor
+	for more := c.cursor < end; more; more = c.cursor < end && !budget.Spent() {
+		batch := q.state.BatchAt(c.cursor)
+		if batch == nil || batch.Offset > c.cursor {
+			c.skipTo(batch, end)
+			continue
+		}
+		opened := q.partition.open(batch, budget)
+		if opened == nil {
+			q.load(&c.reader, c.cursor, q.state.BatchAt)
+			break
+		}
+		c.test(opened.Parcel, wire.Range{First: c.cursor, End: min(batch.Offsets().End, end)}, budget)
+	}
+	for _, s := range c.matched {
+		s.matches.Add(s.found)
+		s.found = nil
+	}
+	c.matched = nil
+	if c.cursor > before {
+		q.revisit()
+	}
+	if c.cursor >= c.forgetAt {
+		c.forgetSettled(q, budget)
+	}
+}
+
+// skipTo passes over messages that are no longer kept.
+func (c *cohort) skipTo(next *replica.Batch, end uint64) {
+	c.index.Abandon()
+	c.cursor = end
+	if next != nil {
+		c.cursor = min(next.Offset, end)
+	}
+}
+
+func (c *cohort) test(parcel wire.Parcel, messages wire.Range, budget *work.Budget) {
+	var m wire.Message
+	for offset, encoded := range parcel.Messages(wire.Ranges{messages}) {
+		m.Decode(encoded)
+		matching, done := c.index.Match(&m, budget)
+		if !done {
+			return
+		}
 		for _, s := range matching {
-			if s.cursor == cohort[0].cursor {
-				s.found = s.found.Add(offset)
+			if s.found == nil {
+				c.matched = append(c.matched, s)
 			}
+			s.found = s.found.Add(offset)
+		}
+		c.cursor = offset + 1
+		budget.Spend(work.Units(decodeWork + sortWork*len(matching)))
+		if budget.Spent() {
+			return
 		}
 	}
 }
 
-// trim forgets the matches that every app has settled.
-func (ss *selectors) trim(s *selector) {
-	needed := s.cursor
-	for _, a := range ss.queue.apps {
+// forgetSettled drops the matches that every app has settled.
+func (c *cohort) forgetSettled(q *storedQueue, budget *work.Budget) {
+	needed := c.cursor
+	for _, a := range q.apps {
 		for side := range a.sides {
 			needed = min(needed, side.oldest())
 		}
 	}
-	if !s.matches.Empty() && s.matches.Min() < needed {
-		s.matches.Remove(wire.Ranges{{First: s.matches.Min(), End: needed}})
+	for _, s := range c.members {
+		if !s.matches.Empty() && s.matches.Min() < needed {
+			s.matches.Remove(wire.Ranges{{First: s.matches.Min(), End: needed}})
+		}
+		s.first = max(s.first, needed)
 	}
-	s.first, s.trimAt = max(s.first, needed), s.cursor+trimEvery
+	c.forgetAt = c.cursor + forgetEvery
+	budget.Spend(work.Items(len(q.apps) + len(c.members)))
 }

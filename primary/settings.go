@@ -1,55 +1,93 @@
 package primary
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
-// Configure brings the partition's queues, open or not, to those settings of their domains that are newer.
+// declaresInRound bounds the queues that one round gives new settings.
+const declaresInRound = 256
+
+// settings brings the partition's queues, open or not, to the latest settings of their domains.
+type settings struct {
+	domains map[string]*wire.Domain
+	// While passing is set, the queues from next on may have older ones. round is that of the last declaration.
+	passing bool
+	next    wire.QueueID
+	round   uint64
+	// waiting has those who have asked to hear of the end of the pass.
+	waiting []func()
+}
+
+// latest returns the settings that it is given, unless it knows later ones.
+func (s *settings) latest(domain *wire.Domain) *wire.Domain {
+	if known := s.domains[domain.Name]; known != nil && known.Mode == domain.Mode && known.Version > domain.Version {
+		return known
+	}
+	return domain
+}
+
+// Configure takes those settings of some domains that are newer.
 func (p *Partition) Configure(domains ...wire.Domain) {
-	newer := map[string]*wire.Domain{}
-	for i, domain := range domains {
-		if domain.Version > p.configured[domain.Name] {
-			p.configured[domain.Name], newer[domain.Name] = domain.Version, &domains[i]
-		}
+	s := &p.settings
+	if s.domains == nil {
+		s.domains = map[string]*wire.Domain{}
 	}
-	if len(newer) == 0 {
-		return
-	}
-	behind := map[string]bool{}
-	for q := range p.state.All() {
-		if domain := newer[q.Domain.Name]; domain != nil && q.Predates(domain) {
-			behind[domain.Name] = true
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(behind)) {
-		p.add(replica.Op{Kind: replica.OpConfigure, Declared: &wire.Queue{Domain: *newer[name]}})
-	}
-	for _, id := range slices.Sorted(maps.Keys(p.roots)) {
-		root := p.roots[id]
-		if domain := newer[root.domain().Name]; domain != nil && domain.Mode == root.domain().Mode && domain.Version > root.domain().Version {
-			root.setDomain(*domain)
+	for _, domain := range domains {
+		if known := s.domains[domain.Name]; known == nil || domain.Version > known.Version {
+			s.domains[domain.Name], s.passing, s.next = new(domain), true, 0
 		}
 	}
 }
 
-func (q *storedQueue) domain() *wire.Domain { return &q.declared.Domain }
+// WhenConfigured calls done when every queue of a domain has the settings that Configure was given, or the term has ended.
+func (p *Partition) WhenConfigured(domain string, done func(applied bool)) {
+	finished := func() bool {
+		return !slices.ContainsFunc(p.busy, func(q *replica.Queue) bool { return q.Domain.Name == domain && q.Busy() && !p.state.Deleted(q.ID) })
+	}
+	p.settings.waiting = append(p.settings.waiting, func() { p.submit(replica.Op{Kind: replica.OpBarrier}, done, finished) })
+	p.answerConfigured()
+}
 
-// setDomain declares a queue again only if OpConfigure may miss it.
-func (q *storedQueue) setDomain(domain wire.Domain) {
-	if q.declared.Domain = domain; q.state == nil {
-		q.declare()
+func (p *Partition) answerConfigured() {
+	if s := &p.settings; !s.passing || p.closed {
+		waiting := s.waiting
+		s.waiting = nil
+		for _, answer := range waiting {
+			answer()
+		}
 	}
 }
 
-func (q *broadcastQueue) domain() *wire.Domain { return &q.queue.Domain }
-
-func (q *broadcastQueue) setDomain(domain wire.Domain) {
-	q.queue.Domain = domain
-	for _, c := range q.router.Children() {
-		q.Attached(c)
+func (p *Partition) redeclareIfOld(q *replica.Queue) (declared bool) {
+	if q == nil || p.settings.latest(&q.Domain) == &q.Domain {
+		return false
 	}
+	p.settings.round = p.add(replica.Op{Kind: replica.OpDeclare, Queue: q.ID, Declared: new(q.Queue)})
+	return true
+}
+
+// configureMore waits for the round of its last declarations, so that those of many queues do not pile up before a put.
+func (p *Partition) configureMore(budget *work.Budget) (unfinished bool) {
+	s := &p.settings
+	if !s.passing || s.round > p.appliedRound {
+		return false
+	}
+	declared := 0
+	for i, q := range p.state.QueuesFrom(s.next) {
+		if i > 0 && (budget.Spent() || declared >= declaresInRound) {
+			s.next = q.ID
+			return declared == 0
+		}
+		budget.Spend(work.Item)
+		if p.redeclareIfOld(q) {
+			declared += 1 + len(s.latest(&q.Domain).Apps)/16
+		}
+	}
+	s.passing = false
+	p.answerConfigured()
+	return false
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 )
@@ -19,9 +20,9 @@ func (a *app) settle(g *routing.Group, s wire.Settlement, stray wire.Ranges) {
 	switch s.Verdict {
 	case wire.Ack:
 		// The work is done, so an ack counts even if it comes late, over a new path, or for a message that has died since.
-		late := a.pool.Among(stray)
+		late := a.pool().Among(stray)
 		a.revoke(late.Subtract(a.withdraw(late)).Subtract(a.delays.messages.Take(late)), g)
-		a.ack(s.Offsets.Union(late).Union(a.state.Dead.Among(stray)).Union(a.state.Unsettled.Among(stray)))
+		a.ack(s.Offsets.Union(late).Union(a.state.Dead.Among(stray)).Union(a.state.Unsettled().Among(stray)))
 	case wire.Claim:
 		a.claim(g, stray)
 	case wire.Try:
@@ -84,8 +85,8 @@ func (a *app) keepDead(letters wire.Ranges, wait time.Duration) {
 	if wait < 0 {
 		wait = max(a.domain().RetryDelay, letterDelay)
 	}
-	for _, r := range a.pool.Among(letters) {
-		a.delays.add(r, a.queue.partition.now.Add(wait).UnixNano())
+	for _, r := range a.pool().Among(letters) {
+		a.delays.add(r, a.queue.partition.time.Add(wait).UnixNano())
 	}
 }
 
@@ -137,6 +138,7 @@ func (a *app) revoke(wanted wire.Ranges, except *routing.Group) (taken wire.Rang
 		return nil
 	}
 	for _, l := range a.lanes {
+		a.queue.Budget().Spend(work.Items(len(l.class.Groups())))
 		for _, g := range l.class.Groups() {
 			if g == except {
 				continue

@@ -1,7 +1,6 @@
 package primary
 
 import (
-	"errors"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -17,9 +16,10 @@ type storedQueue struct {
 	routing.Slot
 	partition *Partition
 	id        wire.QueueID
-	// state is nil until the queue's declaration is applied.
+	// state is nil until the queue's declaration is applied, and its pending operations from before it was opened:
+	// they may be verdicts of a former term, which a consumer would otherwise claim and give again.
 	state *replica.Queue
-	// declared is the latest declaration, applied or not.
+	// declared is the queue as it was opened.
 	declared wire.Queue
 	// version is that of the settings which the apps and the children have been given.
 	version uint64
@@ -33,28 +33,43 @@ type storedQueue struct {
 	lanes      map[*routing.Class]*lane
 	selectors  selectors
 	candidates []candidate
-	idleSince  time.Time
+	// reads has those that wait for the disk. The first is under way.
+	reads []read
+
+	// The apps take turns. unvisited counts those, from nextApp on, that have had none since something last happened.
+	nextApp, unvisited int
+	// due is when an app next needs a turn without that, or the zero time.
+	due       time.Time
+	idleSince time.Time
 }
 
-func newStoredQueue(now time.Time, p *Partition, queue wire.Queue, slot routing.Slot) *storedQueue {
-	q := &storedQueue{Slot: slot, partition: p, id: queue.ID, lanes: map[*routing.Class]*lane{}}
+func newStoredQueue(p *Partition, queue wire.Queue, slot routing.Slot) *storedQueue {
+	q := &storedQueue{Slot: slot, partition: p, id: queue.ID, declared: queue, lanes: map[*routing.Class]*lane{}}
 	q.router, q.selectors.queue = routing.NewRoot(q), q
-	if q.state = p.state.Queue(queue.ID); q.state != nil {
-		q.declared, q.version = q.state.Queue, q.state.Domain.Version
-		q.followApps(now)
+	if state := p.state.Queue(queue.ID); state == nil || state.Predates(&queue.Domain) {
+		q.add(replica.Op{Kind: replica.OpDeclare, Declared: &queue})
 	}
-	if q.state == nil || q.state.Predates(&queue.Domain) {
-		q.declared = queue
-		q.declare()
-	}
+	q.reshape()
 	return q
 }
 
-func (q *storedQueue) declare() {
-	q.add(replica.Op{Kind: replica.OpDeclare, Declared: new(q.declared)})
+func (q *storedQueue) Router() *routing.Router { return q.router }
+
+func (q *storedQueue) domain() *wire.Domain {
+	if q.state == nil || q.state.Predates(&q.declared.Domain) {
+		return &q.declared.Domain
+	}
+	return &q.state.Domain
 }
 
-func (q *storedQueue) Router() *routing.Router { return q.router }
+// Wake gives every app a turn.
+func (q *storedQueue) Wake() {
+	q.unvisited = len(q.apps)
+	q.Slot.Wake()
+}
+
+// revisit is Wake for an app that has work left.
+func (q *storedQueue) revisit() { q.unvisited = len(q.apps) }
 
 func (q *storedQueue) Attached(c *routing.Child) {
 	if !wire.IsReplyQueue(q.declared.Name) {
@@ -70,83 +85,59 @@ func (q *storedQueue) add(op replica.Op) {
 	q.round = q.partition.add(op)
 }
 
-// Put proposes every put, even one that cannot be stored: only the log's order can tell a refusal from a repeat.
-func (q *storedQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket) error {
-	plain, err := false, wire.ErrMalformed
-	if q.state != nil {
-		plain, err = q.state.Domain.CheckBatch(put.Batch, put.Count)
-	}
-	if errors.Is(err, wire.ErrMalformed) {
-		ticket.Cancel()
-		return err
-	}
-	entry := replica.Put{Queue: q.id, Producer: put.Producer, Seq: put.Seq, Count: put.Count, Marked: !plain, Refusal: wire.AsError(err)}
-	if entry.Refusal == nil {
-		entry.Refusal = q.partition.refusalFor(q.state)
-	}
-	if entry.Refusal == nil && !q.state.Decided(put.Producer, put.Seq) {
-		entry.Batch = put.Batch
-	}
-	q.partition.tickets = append(q.partition.tickets, ticket)
-	q.partition.log.Propose(replica.EncodePut(now, entry))
-	return nil
-}
-
-func (q *storedQueue) stored(offsets wire.Range) {
-	added := wire.Ranges{}.Append(offsets)
-	for _, a := range q.apps {
-		a.stored(added)
-	}
+// applied follows an operation on an app's messages.
+func (q *storedQueue) applied(op replica.Op) {
 	q.Wake()
-}
-
-// applied follows an operation on an app's messages. It reports false for any other, which is for reshape.
-func (q *storedQueue) applied(now time.Time, op replica.Op) bool {
-	q.Wake()
-	switch op.Kind {
-	case replica.OpDeclare, replica.OpConfigure, replica.OpRegister, replica.OpUnregister, replica.OpSeek:
-		return false
-	}
 	if a := q.appsByID[op.App]; a != nil && a.generation == a.state.Generation {
-		a.applied(now, op)
-	}
-	return true
-}
-
-// reshape follows what an entry has done to the queue's settings and its list of apps.
-func (q *storedQueue) reshape(now time.Time) {
-	fresh := q.state == nil
-	q.state = q.partition.state.Queue(q.id)
-	q.followApps(now)
-	if fresh || q.version != q.state.Domain.Version {
-		q.version = q.state.Domain.Version
-		for _, a := range q.apps {
-			if a.configure(); !q.state.Domain.Allows(a.state.Name) {
-				a.refuseAll(wire.Refusal{Error: q.notAllowed(a.state.Name)})
-			}
-			if a.letters != nil {
-				a.letters.unsort()
-			}
-		}
-		for _, c := range q.router.Children() {
-			q.Attached(c)
-		}
+		a.applied(op)
 	}
 }
 
-func (q *storedQueue) Flush(now time.Time) (due time.Time) {
+func (q *storedQueue) reshape() {
+	fresh, state := q.state == nil, q.partition.state.Queue(q.id)
+	if fresh && (state == nil || state.Busy()) {
+		return
+	}
+	q.state = state
+	q.followApps()
+	q.Wake()
+	if !fresh && q.version == q.state.Domain.Version {
+		return
+	}
+	q.version = q.state.Domain.Version
+	for _, a := range q.apps {
+		a.configure()
+		if !q.state.Domain.Allows(a.state.Name) {
+			a.refuseAll(wire.Refusal{Error: q.notAllowed(a.state.Name)})
+		}
+		if a.letters != nil {
+			a.letters.unsort()
+		}
+	}
+	for _, c := range q.router.Children() {
+		q.Attached(c)
+	}
+}
+
+func (q *storedQueue) Flush(now time.Time) time.Time {
 	q.partition.sweeper.stir()
+	if q.state == nil {
+		q.reshape()
+	}
+	// The end of each step wakes it.
+	if q.state != nil && q.state.Busy() {
+		return time.Time{}
+	}
 	q.admitCandidates()
 	for class := range q.router.Changed {
 		if l := q.lanes[class]; l != nil {
 			l.app.laneChanged(l)
 		}
 	}
-	q.selectors.scan()
-	for _, a := range q.apps {
-		for side := range a.sides {
-			due = routing.Sooner(due, side.flush(now))
-		}
+	unscanned := q.selectors.scan()
+	q.visitApps(now)
+	if unscanned || q.unvisited > 0 {
+		q.Resume()
 	}
 	q.router.Send(now)
 	// A report that changes nothing needs a round too, since a deposed primary sees nothing in an ack of its successor's message.
@@ -159,14 +150,30 @@ func (q *storedQueue) Flush(now time.Time) (due time.Time) {
 	switch {
 	case len(q.router.Children()) > 0 || q.round > q.partition.appliedRound:
 		q.idleSince = time.Time{}
-		return routing.Sooner(due, q.router.Tidy(now))
+		return routing.Sooner(q.due, q.router.Tidy(now))
 	case q.idleSince.IsZero():
 		q.idleSince = now
 	case now.Sub(q.idleSince) >= linger:
 		q.Close(nil)
 		return time.Time{}
 	}
-	return routing.Sooner(due, q.idleSince.Add(linger))
+	return routing.Sooner(q.due, q.idleSince.Add(linger))
+}
+
+// visitApps gives each app at most one turn, and goes on where the budget ended the last time.
+func (q *storedQueue) visitApps(now time.Time) {
+	if !q.due.IsZero() && !now.Before(q.due) {
+		q.due = time.Time{}
+		q.revisit()
+	}
+	for visits := 0; visits < len(q.apps) && q.unvisited > 0 && (visits == 0 || !q.Budget().Spent()); visits++ {
+		q.nextApp %= len(q.apps)
+		a := q.apps[q.nextApp]
+		q.nextApp, q.unvisited = q.nextApp+1, q.unvisited-1
+		for side := range a.sides {
+			q.due = routing.Sooner(q.due, side.flush(now))
+		}
+	}
 }
 
 func (q *storedQueue) Close(reason *wire.Error) {

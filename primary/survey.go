@@ -1,8 +1,6 @@
 package primary
 
 import (
-	"time"
-
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
@@ -27,10 +25,13 @@ func (p *Partition) Survey(survey *tally.Survey, pause func() bool) {
 			return
 		}
 	}
-	for queue := range p.state.All() {
-		if p.surveyQueue(survey, queue); !goOn(1 + len(queue.Apps)) {
+	for rest := p.state.Queues(); len(rest) > 0; {
+		queue := rest[0]
+		p.surveyQueue(survey, queue)
+		if !goOn(1 + len(queue.Apps)) {
 			return
 		}
+		rest = p.state.QueuesFrom(queue.ID + 1)
 	}
 }
 
@@ -52,11 +53,9 @@ func (p *Partition) surveyQueue(survey *tally.Survey, queue *replica.Queue) {
 }
 
 func (p *Partition) stockOf(queue *replica.Queue, state *replica.App) tally.Stock {
-	stock := tally.Stock{Backlog: state.Unsettled.Len(), Dead: state.Dead.Len()}
+	stock := tally.Stock{Backlog: state.Unsettled().Len(), Dead: state.Dead.Len()}
 	if stock.Backlog > 0 {
-		if batch := queue.BatchAt(state.Unsettled.Min()); batch != nil {
-			stock.Oldest = max(time.Duration(p.now.UnixNano()-batch.Time), 0)
-		}
+		stock.Oldest = p.Age(queue, state.Unsettled().Min(), NoPacks)
 	}
 	if q := p.queues[queue.ID]; q != nil && q.appsByID[state.ID] != nil {
 		for _, l := range q.appsByID[state.ID].lanes {

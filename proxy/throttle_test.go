@@ -6,6 +6,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/routing"
 )
 
@@ -46,6 +47,7 @@ type rig struct {
 }
 
 func (r *rig) Wake()                                               {}
+func (r *rig) Budget() *work.Budget                                { return new(work.Unlimited()) }
 func (r *rig) Leave()                                              {}
 func (r *rig) Open(*Relay, int) (routing.Peer, wire.Channel, bool) { return &r.parent, 1, true }
 func (r *rig) Choices() int                                        { return 1 }
@@ -60,7 +62,7 @@ func newRig(t *testing.T) *rig {
 	r.Flush(r.now)
 	r.give(&wire.Opened{})
 	report := wire.Report{Added: []wire.NewGroup{{}}, Demands: []wire.Demand{{Consumers: 1, Weight: 1, Messages: 1000, Bytes: 1 << 30}}}
-	if err := r.Router().Apply(child, &report); err != nil {
+	if _, err := r.Router().Apply(child, &report); err != nil {
 		t.Fatal(err)
 	}
 	r.Flush(r.now)

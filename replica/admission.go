@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -15,18 +14,45 @@ import (
 // BacklogBytes is the size of what the queue holds for its apps, unsettled or dead. Each message counts once.
 func (q *Queue) BacklogBytes() int64 { return q.backlogBytes }
 
-func (a *App) backlog() int64 { return int64(a.Unsettled.Len() + a.Dead.Len()) }
+func (a *App) backlog() int64 { return int64(a.Unsettled().Len() + a.Dead.Len()) }
+
+// backlogSummary spares each put to a full queue a look at every app. A put changes nothing in it, and each operation clears it.
+type backlogSummary struct {
+	known bool
+	// unheld counts the offsets below Next that are held for no app.
+	unheld int64
+	// most is the app that holds most, or nil.
+	most *App
+}
+
+func (q *Queue) summary() *backlogSummary {
+	if q.backlog.known {
+		return &q.backlog
+	}
+	var most *App
+	held := int64(-1)
+	for _, app := range q.Apps {
+		if own := app.backlog(); own > held {
+			most, held = app, own
+		}
+	}
+	if held < q.backlogBound {
+		var all offsets.Set
+		for _, app := range q.Apps {
+			all.AddAll(app.Unsettled())
+			all.AddAll(&app.Dead)
+		}
+		held = int64(all.Len())
+	}
+	q.backlog = backlogSummary{true, int64(q.Next) - held, most}
+	return &q.backlog
+}
 
 func (q *Queue) backlogMessages() int64 {
 	if len(q.Holders()) < 2 {
 		return q.backlogBound
 	}
-	var all offsets.Set
-	for _, app := range q.Apps {
-		all.AddAll(&app.Unsettled)
-		all.AddAll(&app.Dead)
-	}
-	return int64(all.Len())
+	return int64(q.Next) - q.summary().unheld
 }
 
 // byteLimit is the lower of the limits on bytes, since no queue can have more than its whole domain may.
@@ -52,7 +78,7 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 	room := q.roomFor(put.Count)
 	byteLimit, byteFlag := q.byteLimit()
 	if !put.Marked && room == put.Count && int64(len(put.Batch)) <= byteLimit-q.backlogBytes {
-		return outcome, q.store(index, s.now, put.Count, len(put.Batch)), nil
+		return outcome, q.store(Batch{Index: index, Time: s.now, count: uint32(put.Count), bytes: uint32(len(put.Batch))}), nil
 	}
 	s.ids -= q.ids.forget(s.now - int64(q.Domain.Dedup))
 	var m wire.Message
@@ -95,22 +121,17 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 		positions, count, bytes = positions.Add(uint64(outcome.count)), count+1, bytes+size
 	}
 	if count > 0 {
-		stored = q.storePart(index, s.now, positions, put.Count, bytes)
+		b := Batch{Index: index, Time: s.now, count: uint32(count), bytes: uint32(bytes)}
+		if count < put.Count {
+			b.origin = &origin{positions: positions}
+		}
+		stored = q.store(b)
 	}
-	if s.limitIDs(); flag != "" {
+	s.limitIDs()
+	if flag != "" {
 		refusal = q.full(exceeded, flag)
 	}
 	return outcome, stored, refusal
-}
-
-func (q *Queue) storePart(index uint64, now int64, positions wire.Ranges, of, bytes int) wire.Range {
-	if positions.Len() < of {
-		if q.parts == nil {
-			q.parts = map[uint64]wire.Ranges{}
-		}
-		q.parts[index] = positions
-	}
-	return q.store(index, now, positions.Len(), bytes)
 }
 
 // Full returns the refusal that one more message of the usual size would get, or nil.
@@ -133,8 +154,8 @@ func (q *Queue) WhoHoldsMost() string {
 	if len(q.Apps) == 0 {
 		return "it keeps everything because it has no app"
 	}
-	most := slices.MaxFunc(q.Apps, func(a, b *App) int { return cmp.Compare(a.backlog(), b.backlog()) })
-	text := fmt.Sprintf("app %s holds most, with %s unsettled", most.Name, humanize.Comma(int64(most.Unsettled.Len())))
+	most := q.summary().most
+	text := fmt.Sprintf("app %s holds most, with %s unsettled", most.Name, humanize.Comma(int64(most.Unsettled().Len())))
 	if !most.Dead.Empty() {
 		text += fmt.Sprintf(" and %s dead", humanize.Comma(int64(most.Dead.Len())))
 	}

@@ -42,8 +42,8 @@ func TestABatchIsStoredAsFarAsThereIsRoom(t *testing.T) {
 		!strings.Contains(text, "app default holds most, with 3 unsettled") {
 		t.Errorf("the refusal is %+v", refused.Error)
 	}
-	if got, whole := p.Queue(1).Unpack(p.Queue(1).BatchAt(1), entry); whole || !slices.Equal(got, putOfIDs(1, 1, 2, "a", "b").Batch) {
-		t.Errorf("the stored part is %q (whole: %v)", got, whole)
+	if got, err := p.Queue(1).BatchAt(1).Open(entry); err != nil || got.Whole || !slices.Equal(messagesOf(got, span(1, 3)), putOfIDs(1, 1, 2, "a", "b").Batch) {
+		t.Errorf("the stored part is %+v, %v", got, err)
 	}
 
 	// Room comes too late for that producer, whose resends get the answers that it may have missed.

@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 // What time has done to a queue is found out here, by its primary, and takes effect only through the log.
 
 // ExpiredBelow returns the offset below which an app's messages are too old, or 0 if it has none that is.
-func (q *Queue) ExpiredBelow(app *App, now time.Time) uint64 {
+func (q *Queue) ExpiredBelow(app *App, now time.Time, packs Packs) uint64 {
 	limit := q.Domain.TTL
 	if app.MaxLag > 0 && (limit == 0 || app.MaxLag < limit) {
 		limit = app.MaxLag
@@ -18,24 +19,48 @@ func (q *Queue) ExpiredBelow(app *App, now time.Time) uint64 {
 	if limit == 0 {
 		return 0
 	}
-	young := q.storedFrom(now.UnixNano() - int64(limit))
-	if !app.Unsettled.Empty() && app.Unsettled.Min() < young || !app.Dead.Empty() && app.Dead.Min() < young {
+	storedBefore := now.UnixNano() - int64(limit)
+	oldest, holdsAny := app.nextHeld(0)
+	if !holdsAny || q.BatchAt(oldest).Time >= storedBefore {
+		return 0
+	}
+	if young := q.storedFrom(storedBefore, packs); oldest < young {
 		return young
 	}
 	return 0
 }
 
 // Chores appends the operations that are due for the queue. Only a thorough look finds old producers and message IDs.
-func (q *Queue) Chores(ops []Op, now time.Time, thorough bool) []Op {
+func (q *Queue) Chores(ops []Op, now time.Time, thorough bool, packs Packs) []Op {
 	for _, app := range q.Holders() {
-		if through := q.ExpiredBelow(app, now); through > 0 {
+		if through := q.ExpiredBelow(app, now, packs); through > 0 {
 			ops = append(ops, Op{Kind: OpExpire, Queue: q.ID, App: app.ID, Through: through})
 		}
 	}
-	if q.historyToDrop(now.UnixNano()) != nil || thorough && q.remembersTooMuch(now.UnixNano()) {
+	if q.historyIsDue(now.UnixNano()) || thorough && q.remembersTooMuch(now.UnixNano()) {
 		ops = append(ops, Op{Kind: OpSweep, Queue: q.ID})
 	}
 	return ops
+}
+
+// ChoresWork is about what Chores costs, and what the operations that it gives may.
+func (q *Queue) ChoresWork(thorough bool) work.Units {
+	items := 2 + len(q.Apps)
+	if q.Domain.TTL > 0 {
+		items *= 10
+	}
+	if thorough {
+		items += len(q.producers.byKey)
+	}
+	return work.Items(items)
+}
+
+func (q *Queue) historyIsDue(now int64) bool {
+	if q.history.bytes == 0 {
+		return false
+	}
+	oldest := q.batches.firstSettled(0)
+	return oldest != nil && q.retentionEnded(oldest, now)
 }
 
 // Ages reports whether time alone can give the queue a chore that is not for a thorough look.
@@ -45,7 +70,7 @@ func (q *Queue) Ages() bool {
 }
 
 func (q *Queue) remembersTooMuch(now int64) bool {
-	for _, p := range q.producers {
+	for _, p := range q.producers.byKey {
 		if p.forgettable(now) {
 			return true
 		}
@@ -56,5 +81,5 @@ func (q *Queue) remembersTooMuch(now int64) bool {
 // Disposable reports whether nothing but its users keeps the queue from being deleted: it is a reply queue,
 // or it has no message, no ID to remember and no app that anybody registered.
 func (q *Queue) Disposable() bool {
-	return q.Messages == 0 && len(q.ids.order) == 0 && (q.Domain.Mode != wire.Fanout || len(q.Apps) == 0) || wire.IsReplyQueue(q.Name)
+	return q.Messages == 0 && len(q.ids.order) == 0 && !q.Busy() && (q.Domain.Mode != wire.Fanout || len(q.Apps) == 0) || wire.IsReplyQueue(q.Name)
 }

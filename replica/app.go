@@ -13,6 +13,9 @@ import (
 // MaxApps is the number of apps that one queue may have.
 const MaxApps = 10_000
 
+// fewApps are found by name sooner in their list than in a map.
+const fewApps = 8
+
 // AppID names an app within its queue. It is never given out twice.
 type AppID uint64
 
@@ -26,10 +29,16 @@ type App struct {
 	MaxLag  time.Duration
 	Expired uint64
 
-	Unsettled, Dead offsets.Set
+	Dead offsets.Set
 	// Sifted is the offset below which all that is unsettled matches Filter.
 	Sifted     uint64
 	Attendance Attendance
+
+	// queue is the one whose new messages are held for the app. It is nil while the app is being added or removed.
+	queue *Queue
+	// unsettled lacks what the queue has stored from the offset seen on.
+	unsettled offsets.Set
+	seen      uint64
 
 	retries offsets.Map[Retry]
 	reasons reasons
@@ -47,37 +56,22 @@ type Attendance struct {
 	Epoch  uint64
 }
 
-// App finds an app by its ID, or returns nil.
-func (q *Queue) App(id AppID) *App {
-	if i, ok := slices.BinarySearchFunc(q.Apps, id, func(a *App, id AppID) int { return cmp.Compare(a.ID, id) }); ok {
-		return q.Apps[i]
+// Unsettled is the messages that the app has yet to settle. It is valid until the next Apply.
+func (a *App) Unsettled() *offsets.Set {
+	if a.queue != nil && a.seen < a.queue.Next {
+		a.unsettled.Add(wire.Ranges{{First: a.seen, End: a.queue.Next}})
+		a.seen = a.queue.Next
 	}
-	return nil
+	return &a.unsettled
 }
 
-// AppNamed finds an app by its name, or returns nil.
-func (q *Queue) AppNamed(name string) *App {
-	if i := slices.IndexFunc(q.Apps, func(a *App) bool { return a.Name == name }); i >= 0 {
-		return q.Apps[i]
+// nextHeld returns the first message from an offset on that is unsettled or dead.
+func (a *App) nextHeld(from uint64) (offset uint64, found bool) {
+	unsettled, anyUnsettled := a.Unsettled().Next(from)
+	if dead, anyDead := a.Dead.Next(from); anyDead && (!anyUnsettled || dead < unsettled) {
+		return dead, true
 	}
-	return nil
-}
-
-// Holders is the apps or, while there is none, the stand-in that keeps messages for the first.
-func (q *Queue) Holders() []*App {
-	if len(q.Apps) > 0 {
-		return q.Apps
-	}
-	return q.standIn
-}
-
-func (q *Queue) register(op *Op, now int64) {
-	if q.AppNamed(op.Name) == nil && len(q.Apps) < MaxApps {
-		q.addApp(op, now)
-	}
-	if app := q.AppNamed(op.Name); app != nil && op.MaxLag != nil && app.Accepts(op.Filter) {
-		app.MaxLag = *op.MaxLag
-	}
+	return unsettled, anyUnsettled
 }
 
 // Accepts reports whether somebody who brings an app filter, or none, means this app.
@@ -93,80 +87,74 @@ func (q *Queue) FilterConflict(app *App, filter string) *wire.Error {
 		app.Name, q.Name, had, filter)
 }
 
-func (q *Queue) addApp(op *Op, now int64) {
+func (q *Queue) placeOf(id AppID) (place int, found bool) {
+	return slices.BinarySearchFunc(q.Apps, id, func(a *App, id AppID) int { return cmp.Compare(a.ID, id) })
+}
+
+// App finds an app by its ID, or returns nil.
+func (q *Queue) App(id AppID) *App {
+	if place, found := q.placeOf(id); found {
+		return q.Apps[place]
+	}
+	return nil
+}
+
+// AppNamed finds an app by its name, or returns nil.
+func (q *Queue) AppNamed(name string) *App {
+	if q.appsByName != nil {
+		return q.appsByName[name]
+	}
+	if i := slices.IndexFunc(q.Apps, func(a *App) bool { return a.Name == name }); i >= 0 {
+		return q.Apps[i]
+	}
+	return nil
+}
+
+// Holders is the apps or, while there is none, the stand-in that keeps messages for the first.
+func (q *Queue) Holders() []*App {
+	if len(q.Apps) > 0 {
+		return q.Apps
+	}
+	return q.standIn
+}
+
+func (q *Queue) newApp(name, filter string) *App {
 	q.lastApp++
-	app := &App{ID: q.lastApp, Name: op.Name, Filter: op.Filter, Generation: q.generation}
-	kept := q.Kept(offsets.From(op.From))
-	app.Unsettled.Add(kept)
-	q.hold(kept)
-	for _, standIn := range q.standIn {
-		q.release(standIn.Unsettled.All(), now)
-	}
-	q.Apps, q.standIn = append(q.Apps, app), nil
+	return &App{ID: q.lastApp, Name: name, Filter: filter, Generation: q.generation}
 }
 
-func (q *Queue) unregister(app *App, now int64) {
-	q.generation++
-	if q.Apps = slices.DeleteFunc(q.Apps, func(a *App) bool { return a == app }); len(q.Apps) == 0 {
-		q.standIn = []*App{{}}
-	}
-	q.release(app.Unsettled.All().Union(app.Dead.All()), now)
+// follow holds all for an app that the queue stores from now on.
+func (a *App) follow(q *Queue) { a.queue, a.seen = q, q.Next }
+
+// unfollow leaves an app with what is held for it now.
+func (a *App) unfollow() {
+	a.Unsettled()
+	a.queue = nil
 }
 
-// seek makes all that is kept from an offset on unsettled and untried. Dead letters before it stay.
-func (q *Queue) seek(app *App, from uint64, now int64) {
-	onward := wire.Ranges{offsets.From(from)}
-	held := app.Unsettled.Among(onward).Union(app.Dead.Take(onward))
-	kept := q.Kept(onward[0]).Union(held)
-	q.hold(kept.Subtract(held))
-	app.Unsettled.Add(kept)
-	app.forgetRetries(onward)
-	q.settle(app, app.Unsettled.Take(offsets.Below(from)), now)
-	q.generation++
-	app.Generation, app.Sifted = q.generation, from
+func (q *Queue) addStandIn() {
+	q.standIn = []*App{{}}
+	q.standIn[0].follow(q)
 }
 
-// settle lets go of messages that have been taken out of the app's sets.
-func (q *Queue) settle(app *App, taken wire.Ranges, now int64) {
-	app.forgetRetries(taken)
-	q.release(taken, now)
-}
-
-// applyToApp leaves in the operation the offsets that it has changed. It reports false if it is of another generation.
-func (q *Queue) applyToApp(app *App, op *Op, now int64) bool {
-	if op.Kind.ofGeneration() && op.Generation != app.Generation {
-		return false
-	}
-	switch op.Kind {
-	case OpSettle, OpSift:
-		app.Sifted = max(app.Sifted, op.Through)
-		op.Offsets, op.Dead = app.Unsettled.Take(op.Offsets), app.Dead.Take(op.Offsets)
-		q.settle(app, op.Offsets.Union(op.Dead), now)
-	case OpPurge:
-		op.Offsets = app.Unsettled.Take(offsets.Below(op.Through))
-		q.settle(app, op.Offsets, now)
-	case OpPurgeDead:
-		op.Dead = app.Dead.Take(offsets.Below(op.Through))
-		q.settle(app, op.Dead, now)
-	case OpExpire:
-		op.Offsets, op.Dead = app.Unsettled.Take(offsets.Below(op.Through)), app.Dead.Take(offsets.Below(op.Through))
-		expired := op.Offsets.Union(op.Dead)
-		if q.settle(app, expired, now); app.ID == 0 {
-			q.Expired += uint64(expired.Len())
-		} else {
-			app.Expired += uint64(expired.Len())
+func (q *Queue) join(app *App) {
+	app.follow(q)
+	q.Apps = append(q.Apps, app)
+	if q.appsByName != nil {
+		q.appsByName[app.Name] = app
+	} else if len(q.Apps) > fewApps {
+		q.appsByName = map[string]*App{}
+		for _, app := range q.Apps {
+			q.appsByName[app.Name] = app
 		}
-	case OpRedrive:
-		op.Dead = app.Dead.Take(offsets.Below(op.Through))
-		app.redrive(op.Dead, q.Next)
-	case OpFail:
-		app.fail(op, &q.Domain, now)
-	case OpAttend:
-		app.Attendance = op.Attendance
-	case OpSeek:
-		q.seek(app, op.From, now)
-	case OpUnregister:
-		q.unregister(app, now)
 	}
-	return true
+}
+
+func (q *Queue) leave(app *App) {
+	app.unfollow()
+	delete(q.appsByName, app.Name)
+	q.Apps = slices.DeleteFunc(q.Apps, func(a *App) bool { return a == app })
+	if len(q.Apps) == 0 {
+		q.addStandIn()
+	}
 }

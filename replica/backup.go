@@ -2,56 +2,85 @@ package replica
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
+// A backup takes the state, and then the entries that are still kept, in the order of the log. An entry that has gone
+// meanwhile was either dropped, and is not needed, or replaced by a pack, which the backup then takes too.
+
 // Extent is the last entry that holds a kept message, and the size of all that is kept.
 func (s *State) Extent() (last uint64, bytes int64) {
-	for _, q := range s.queues {
-		for i := len(q.batches) - 1; i >= 0; i-- {
-			if b := &q.batches[i]; !b.dropped {
-				last, bytes = max(last, b.Index), bytes+q.Bytes
-				break
-			}
+	for _, q := range s.order {
+		bytes += q.Bytes
+		for b := range q.Batches(0) {
+			last = max(last, b.Index)
 		}
 	}
 	return last, bytes
 }
 
-// KeptAfter lists, in the order of the log, the first kept batch after an entry and those within so many entries of it.
-func (s *State) KeptAfter(index uint64, span int) (batches []Batch) {
-	onward := func(q *Queue, until uint64, visit func(*Batch) bool) {
-		at := sort.Search(len(q.batches), func(i int) bool { return q.batches[i].Index > index })
-		for at < len(q.batches) && q.batches[at].Index < until && (q.batches[at].dropped || visit(&q.batches[at])) {
-			at++
+// within yields the batches whose entries come after one, up to another. That may fall meanwhile.
+func (s *State) within(after uint64, through *uint64) iter.Seq[*Batch] {
+	wanted := func(page *batchPage) bool { return page.highIndex > after && page.lowIndex <= *through }
+	return func(yield func(*Batch) bool) {
+		for _, q := range s.order {
+			for b := range q.batches.from(0, wanted) {
+				if after < b.Index && b.Index <= *through && !yield(b) {
+					return
+				}
+			}
 		}
 	}
-	first := uint64(math.MaxUint64 / 2)
-	for _, q := range s.queues {
-		onward(q, first, func(b *Batch) bool {
-			first = b.Index
-			return false
-		})
-	}
-	for _, q := range s.queues {
-		onward(q, first+uint64(span), func(b *Batch) bool {
-			batches = append(batches, *b)
-			return true
-		})
-	}
-	slices.SortFunc(batches, func(a, b Batch) int { return cmp.Compare(a.Index, b.Index) })
-	return batches
 }
 
-// KeepOnly is for a state that was copied before its entries were. Those that were gone by then had been dropped,
-// so no app needed them any more.
+// LastNeeded is the last entry that a backup needs, whose state had entries up to taken, and that has read up to after.
+func (s *State) LastNeeded(after, taken uint64) uint64 {
+	last := taken
+	for b := range s.within(max(after, taken), new(uint64(math.MaxUint64))) {
+		if b.firstPut() <= taken && b.origin.lastReplaced > after {
+			last = max(last, b.Index)
+		}
+	}
+	return last
+}
+
+// NeededAfter lists, in the order of the log and once for each entry, the first batch after an entry that such a backup
+// may need, and those within so many entries of it.
+func (s *State) NeededAfter(after, taken uint64, span int) (batches []Batch) {
+	through := uint64(math.MaxUint64)
+	for b := range s.within(after, &through) {
+		if b.firstPut() <= taken {
+			batches, through = append(batches, *b), min(through, b.Index+uint64(span))
+		}
+	}
+	batches = slices.DeleteFunc(batches, func(b Batch) bool { return b.Index > through })
+	slices.SortFunc(batches, func(a, b Batch) int { return cmp.Compare(a.Index, b.Index) })
+	return slices.CompactFunc(batches, func(a, b Batch) bool { return a.Index == b.Index })
+}
+
+// AdoptPack is for a restore, which has met an entry that is later than its state. It does nothing unless that is a pack.
+func (s *State) AdoptPack(index uint64, data []byte) {
+	if e, err := decodeEntry(data); err == nil && e.kind == entryPack && s.queues[e.pack.Queue] != nil {
+		s.queues[e.pack.Queue].applyPack(index, e.pack.offsets())
+	}
+}
+
+// Finish does all that is pending, in a state that no other copy shares any more.
+func (s *State) Finish() {
+	for _, q := range s.order {
+		q.resume(&step{now: s.now})
+	}
+}
+
+// KeepOnly ends the messages of a restored state whose entries were not copied.
 func (s *State) KeepOnly(copied func(index uint64) bool) {
-	for _, q := range s.queues {
+	s.Finish()
+	for _, q := range s.order {
 		var gone wire.Ranges
 		for b := range q.Batches(0) {
 			if !copied(b.Index) {
@@ -59,21 +88,19 @@ func (s *State) KeepOnly(copied func(index uint64) bool) {
 			}
 		}
 		for _, app := range q.Holders() {
-			q.settle(app, app.Unsettled.Take(gone).Union(app.Dead.Take(gone)), s.now)
+			app.forgetRetries(app.Unsettled().Take(gone).Union(app.Dead.Take(gone)))
 		}
-		for b := range q.Batches(0) {
-			if !copied(b.Index) {
-				q.drop(b)
-			}
+		for _, r := range gone {
+			q.drop(r)
 		}
-		q.closeHoles()
+		q.backlog = backlogSummary{}
 	}
 }
 
 // NextGeneration is for a state that may lack entries which were confirmed, and so may give their offsets out again.
 // Being a time, the generation also differs from that of an earlier restore of the same backup.
 func (s *State) NextGeneration(now time.Time) {
-	for _, q := range s.queues {
+	for _, q := range s.order {
 		q.Generation = max(q.Generation+1, uint64(now.UnixMilli()))
 	}
 }

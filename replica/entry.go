@@ -8,16 +8,18 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// An entry of a partition's log is one put, or the operations that gathered while the last such entry was committed.
+// An entry of a partition's log is one put, the operations that gathered while the last such entry was committed, or a pack.
 //
 //	put:        | entryPut | time | queue | producer | seq | count | marked | refusal | batch |
 //	operations: | entryOps | time | count | { kind | queue | app | generation | the fields of that kind } |
+//	pack:       | entryPack | time | packRecord | messages |
 //
-// The primary stamps the time, so that applying an entry never reads a clock. A later version may add kinds of entry
+// The primary stamps the time, so that applying an entry never reads a clock. A later level may add kinds of entry
 // and of operation. A copy stops at one that it does not know.
 const (
 	entryPut = iota + 1
 	entryOps
+	entryPack
 )
 
 // Put is a producer's batch. With a Refusal, or as the repeat of a stored batch, it has no bytes.
@@ -53,19 +55,25 @@ func decodePut(d *wire.Decoder) Put {
 	return put
 }
 
-// entry is a decoded one, with either a put or operations.
+// entry is a decoded one, with the field of its kind.
 type entry struct {
-	time  int64
-	isPut bool
-	put   Put
-	ops   []Op
+	kind uint64
+	time int64
+	put  Put
+	ops  []Op
+	pack *pack
 }
 
 func decodeEntry(data []byte) (e entry, err error) {
 	d := wire.NewDecoder(data)
-	switch kind := d.Uint(); kind {
+	switch e.kind = d.Uint(); e.kind {
 	case entryPut:
-		e.isPut, e.time, e.put = true, d.Int(), decodePut(d)
+		e.time, e.put = d.Int(), decodePut(d)
+	case entryPack:
+		e.time = d.Int()
+		if e.pack, err = decodePack(d); err != nil {
+			return e, err
+		}
 	case entryOps:
 		e.time = d.Int()
 		var unknown error
@@ -81,7 +89,7 @@ func decodeEntry(data []byte) (e entry, err error) {
 			return e, unknown
 		}
 	default:
-		return e, cmp.Or(d.Err(), fmt.Errorf("it is of kind %d, %w", kind, wire.ErrLaterVersion))
+		return e, cmp.Or(d.Err(), fmt.Errorf("it is of kind %d, %w", e.kind, wire.ErrLaterVersion))
 	}
 	d.End()
 	return e, d.Err()
@@ -90,17 +98,20 @@ func decodeEntry(data []byte) (e entry, err error) {
 // BatchOf finds the messages in the entry of a put.
 func BatchOf(data []byte) ([]byte, bool) {
 	e, err := decodeEntry(data)
-	return e.put.Batch, err == nil && e.isPut
+	return e.put.Batch, err == nil && e.kind == entryPut
 }
 
-// fullOpsBytes is the size at which an entry takes no more operations. A log refuses one that is very large.
-const fullOpsBytes = 1 << 20
+// An entry takes no more operations at this size or number, since it is applied in one piece.
+const (
+	fullOpsBytes = 64 << 10
+	fullOps      = 256
+)
 
 // EncodeOps makes the entry of as many of the first operations as fit one, and returns the rest.
 func EncodeOps(now time.Time, ops []Op) (data []byte, rest []Op) {
 	var head, list wire.Encoder
 	count := 0
-	for ; count < len(ops) && list.Len() < fullOpsBytes; count++ {
+	for ; count < min(len(ops), fullOps) && list.Len() < fullOpsBytes; count++ {
 		ops[count].encode(&list)
 	}
 	head.Uint(entryOps)

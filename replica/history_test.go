@@ -13,8 +13,8 @@ func span(first, end uint64) wire.Ranges { return wire.Ranges{{First: first, End
 
 func (p *partition) wantHeld(id AppID, unsettled, dead wire.Ranges) {
 	p.t.Helper()
-	if app := p.Queue(1).App(id); !slices.Equal(app.Unsettled.All(), unsettled) || !slices.Equal(app.Dead.All(), dead) {
-		p.t.Fatalf("app %s has %v unsettled and %v dead, want %v and %v", app.Name, app.Unsettled.All(), app.Dead.All(), unsettled, dead)
+	if app := p.Queue(1).App(id); !slices.Equal(app.Unsettled().All(), unsettled) || !slices.Equal(app.Dead.All(), dead) {
+		p.t.Fatalf("app %s has %v unsettled and %v dead, want %v and %v", app.Name, app.Unsettled().All(), app.Dead.All(), unsettled, dead)
 	}
 }
 
@@ -114,7 +114,7 @@ func TestLocateFindsWhatIsKeptAndRefusesWhatIsNot(t *testing.T) {
 		{wire.Position{Time: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}, 30, "in the future"},
 		{wire.Position{Ago: time.Minute}, 20, ""},
 	} {
-		offset, refusal := p.Queue(1).Locate(c.position, p.now)
+		offset, refusal := p.Locate(p.Queue(1), c.position, p.now, noPacks)
 		if offset != c.offset || (refusal == nil) != (c.refusal == "") || refusal != nil && !strings.Contains(refusal.Text, c.refusal) {
 			t.Errorf("%+v gives offset %d and the refusal %v, want %d and %q", c.position, offset, refusal, c.offset, c.refusal)
 		}

@@ -20,8 +20,8 @@ func TestWhatALaterVersionHasWrittenIsRefusedAndChangesNothing(t *testing.T) {
 	purge := Op{Kind: OpPurge, Queue: 1, Through: 10}
 	newSetting := func(stored []byte) []byte { return bytes.Replace(stored, []byte(`"mode"`), []byte(`"mood"`), 1) }
 	for name, entry := range map[string][]byte{
-		"kind of entry":     {entryOps + 1, 0},
-		"kind of operation": entryOf(purge, Op{Kind: OpAttend + 1}),
+		"kind of entry":     {entryPack + 1, 0},
+		"kind of operation": entryOf(purge, Op{Kind: OpKind(opKinds)}),
 		"setting":           newSetting(entryOf(purge, Op{Kind: OpDeclare, Queue: 2, Declared: &wire.Queue{ID: 2}})),
 	} {
 		if _, err := p.Apply(9, entry); !errors.Is(err, wire.ErrLaterVersion) {
@@ -35,7 +35,7 @@ func TestWhatALaterVersionHasWrittenIsRefusedAndChangesNothing(t *testing.T) {
 		t.Error("an entry that was refused has changed the state")
 	}
 
-	for _, checkpoint := range [][]byte{slices.Concat([]byte{checkpointVersion + 1}, before[1:]), newSetting(before)} {
+	for _, checkpoint := range [][]byte{slices.Concat([]byte{byte(wire.LatestLevel + 1)}, before[1:]), newSetting(before)} {
 		if _, err := Restore(checkpoint); !errors.Is(err, wire.ErrLaterVersion) {
 			t.Errorf("a later checkpoint gave %v", err)
 		}

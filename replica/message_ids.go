@@ -55,7 +55,7 @@ func (ids *messageIDs) forgetOldest() {
 func (s *State) limitIDs() {
 	for s.ids > maxIDs {
 		var most *Queue
-		for _, q := range s.queues {
+		for _, q := range s.order {
 			if most == nil || len(q.ids.order) > len(most.ids.order) || len(q.ids.order) == len(most.ids.order) && q.ID < most.ID {
 				most = q
 			}

@@ -18,7 +18,8 @@ const (
 
 	// OpDeclare makes a queue from Declared, or gives it newer settings.
 	OpDeclare
-	// OpConfigure gives the domain of Declared to every queue that has older settings of it.
+	// OpConfigure gives the domain of Declared to every queue that has older settings of it. It is only in logs
+	// of the first release, since nothing bounds its work. A primary now declares those queues again, a few at a time.
 	OpConfigure
 	// OpSweep drops a queue's history, producers and message IDs that are too old.
 	OpSweep
@@ -55,7 +56,22 @@ const (
 	OpFail
 	// OpAttend records an App's Attendance.
 	OpAttend
+
+	// These are of level 2.
+
+	// OpLevel takes the partition to a Level, with a StepSize.
+	OpLevel
+	// OpClock says how far the partition's clock is Ahead of the true date from now on.
+	OpClock
+	// OpStep goes on with a queue's pending operations.
+	OpStep
+	// OpTrim drops the history that a queue's retention has ended for, and at least so many Bytes of it, oldest first.
+	OpTrim
+
+	opKinds = int(iota) + 1
 )
+
+func (k OpKind) namesApp() bool { return OpUnregister <= k && k <= OpAttend }
 
 func (k OpKind) ofGeneration() bool { return OpSeek <= k && k <= OpAttend }
 func (k OpKind) forAllApps() bool   { return OpPurge <= k && k <= OpExpire }
@@ -86,8 +102,38 @@ type Op struct {
 	MaxLag               *time.Duration
 	// Change, unless 0, makes an OpRegister, a purge or a redrive do nothing if one with the same has been applied.
 	Change wire.ChangeID
+	OpRecord
 	// Dead is set by Apply, to the dead letters that the operation made, ended or revived.
 	Dead wire.Ranges
+}
+
+// OpRecord has the fields of the operations of level 2.
+type OpRecord struct {
+	Level    wire.Level    `msgpack:"level"`
+	StepSize int           `msgpack:"step_size"`
+	Ahead    time.Duration `msgpack:"ahead"`
+	Bytes    int64         `msgpack:"bytes"`
+}
+
+// reportFor starts the account of what the operation does to an app in one step.
+func (op *Op) reportFor(app *App) Op {
+	did := *op
+	did.App, did.Offsets = app.ID, nil
+	return did
+}
+
+// note adds to such an account some messages that come after all in it.
+func (op *Op) note(unsettled, dead wire.Ranges) {
+	extend := func(all, more wire.Ranges) wire.Ranges {
+		if len(all) == 0 {
+			return more
+		}
+		for _, r := range more {
+			all = all.Append(r)
+		}
+		return all
+	}
+	op.Offsets, op.Dead = extend(op.Offsets, unsettled), extend(op.Dead, dead)
 }
 
 func (op *Op) encode(e *wire.Encoder) {
@@ -125,6 +171,8 @@ func (op *Op) encode(e *wire.Encoder) {
 		e.Text(op.Reason)
 	case OpAttend:
 		op.Attendance.encode(e)
+	case OpLevel, OpClock, OpStep, OpTrim:
+		wire.EncodeRecord(e, &op.OpRecord)
 	}
 }
 
@@ -156,6 +204,12 @@ func decodeOp(d *wire.Decoder) (op Op, err error) {
 		op.Offsets, op.Wait, op.Cause, op.Reason = d.Ranges(math.MaxInt), time.Duration(d.Int()), Cause(d.UpTo(int(Rejected))), d.Text()
 	case OpAttend:
 		op.Attendance = decodeAttendance(d)
+	case OpLevel, OpClock, OpStep, OpTrim:
+		err = wire.DecodeStoredRecord(d, &op.OpRecord)
+		if op.Level > wire.LatestLevel {
+			err = fmt.Errorf("it is of level %d, %w", op.Level, wire.ErrLaterVersion)
+		}
+		d.Require(err != nil || 0 <= op.StepSize && op.StepSize <= maxStepSize)
 	default:
 		err = fmt.Errorf("it has an operation of kind %d, %w", op.Kind, wire.ErrLaterVersion)
 	}

@@ -30,7 +30,7 @@ type Retry struct {
 	Behind uint64
 	// Crashed says that a consumer has crashed with it.
 	Crashed bool
-	// Due is the time before which it is not delivered, in Unix nanoseconds.
+	// Due is the time before which it is not delivered, by the partition's clock.
 	Due    int64
 	reason reasonID
 }
@@ -62,10 +62,9 @@ func (a *App) Untried() bool { return a.retries.Empty() }
 // Reason is why a dead letter is dead. It is empty for any other message.
 func (a *App) Reason(offset uint64) string { return a.reasons.byID[a.Retry(offset).reason].text }
 
-// fail charges an attempt. It leaves in the operation the messages that will be tried again, and those that have died.
-func (a *App) fail(op *Op, domain *wire.Domain, now int64) {
-	runs := slices.Collect(a.retries.Runs(a.Unsettled.Among(op.Offsets)))
-	op.Offsets = nil
+// fail charges messages an attempt. It returns those that will be tried again, and those that have died.
+func (a *App) fail(op *Op, messages wire.Ranges, domain *wire.Domain, s *step) (again, dead wire.Ranges) {
+	runs := slices.Collect(a.retries.Runs(a.Unsettled().Among(messages)))
 	for _, run := range runs {
 		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32), forgiven: run.Value.forgiven, Behind: run.Value.Behind}
 		switch {
@@ -76,35 +75,41 @@ func (a *App) fail(op *Op, domain *wire.Domain, now int64) {
 		default:
 			retry.Crashed = run.Value.Crashed || op.Cause == Crashed
 			if op.Wait > 0 {
-				retry.Due = now + int64(op.Wait)
+				retry.Due = s.now + int64(op.Wait)
 			} else if op.Wait < 0 {
-				retry.Due = now + int64(backoff(domain, run.Value.Failures))
+				retry.Due = s.now + int64(backoff(domain, run.Value.Failures))
 			}
-			op.Offsets = op.Offsets.Append(run.Range)
+			again = again.Append(run.Range)
 		}
-		if a.retries.Set(run.Range, retry); retry.reason != 0 {
-			op.Dead = op.Dead.Append(run.Range)
+		a.retries.Set(run.Range, retry)
+		if retry.reason != 0 {
+			dead = dead.Append(run.Range)
 		}
 	}
-	a.Unsettled.Remove(op.Dead)
-	a.Dead.Add(op.Dead)
+	a.Unsettled().Remove(dead)
+	a.Dead.Add(dead)
+	s.spend(len(runs))
+	return again, dead
 }
 
 // redrive gives dead letters all their attempts again.
-func (a *App) redrive(letters wire.Ranges, behind uint64) {
+func (a *App) redrive(letters wire.Ranges, behind uint64, s *step) {
 	runs := slices.Collect(a.retries.Runs(letters))
 	a.forgetRetries(letters)
 	for _, run := range runs {
 		a.retries.Set(run.Range, Retry{forgiven: run.Value.Charges(), Behind: behind})
 	}
-	a.Unsettled.Add(letters)
+	a.Unsettled().Add(letters)
+	s.spend(len(runs))
 }
 
-func (a *App) forgetRetries(messages wire.Ranges) {
+// forgetRetries counts the runs that it has looked at.
+func (a *App) forgetRetries(messages wire.Ranges) (runs int) {
 	if a.retries.Empty() {
-		return
+		return 0
 	}
 	for run := range a.retries.Runs(messages) {
+		runs++
 		if run.Value.reason != 0 {
 			a.reasons.remove(run.Value.reason, run.Len())
 		}
@@ -112,6 +117,7 @@ func (a *App) forgetRetries(messages wire.Ranges) {
 	for _, r := range messages {
 		a.retries.Set(r, Retry{})
 	}
+	return runs
 }
 
 // reasons has each different reason of an app's dead letters once.

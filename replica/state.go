@@ -7,19 +7,29 @@ package replica
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
+	"sort"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 // State is one partition. Others may read its queues and apps, and only Apply changes them.
 type State struct {
 	queues map[wire.QueueID]*Queue
+	// order has the queues by ID.
+	order []*Queue
+	// level chooses the rules by which entries are applied. stepSize is 0 at level 1.
+	level    wire.Level
+	stepSize int
 	// now is the latest time of any entry, so that stored times never fall, whatever the primaries' clocks do.
-	now int64
+	now   int64
+	dates dates
+	// trimmedAt is when history last gave way before its retention had ended, or 0.
+	trimmedAt int64
 	// producers and ids are sums over the queues.
 	producers, ids int
 	// deleted has the IDs of former queues, which a late declaration must not bring back.
@@ -28,6 +38,8 @@ type State struct {
 	retired map[wire.QueueID]string
 	// changes has the latest that operators have made, oldest first.
 	changes []wire.ChangeID
+	// freezing has the frozen copies that have yet to take some of the queues.
+	freezing []*Frozen
 }
 
 // Applied is what an entry did.
@@ -39,13 +51,29 @@ type Applied struct {
 	Stored  wire.Range
 	// Offered and Bytes are the size of the put, stored or not.
 	Offered, Bytes int
+	// Packed says that the entry was a pack of Queue.
+	Packed bool
 	// Ops has those that may have changed something, each for one queue and at most one app, with the offsets that it changed.
+	// One that takes several steps is among those of each.
 	Ops []Op
+	// Work is about what the entry cost.
+	Work work.Units
 }
 
 // NewState makes an empty partition.
 func NewState() *State {
 	return &State{queues: map[wire.QueueID]*Queue{}, retired: map[wire.QueueID]string{}}
+}
+
+// Level is the one whose rules the partition follows.
+func (s *State) Level() wire.Level { return s.level }
+
+// TrimmedAt is when history last gave way to a full disk, by the partition's clock. It is the zero time if none ever did.
+func (s *State) TrimmedAt() time.Time {
+	if s.trimmedAt == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, s.trimmedAt)
 }
 
 // Queue finds a queue, or returns nil.
@@ -54,38 +82,101 @@ func (s *State) Queue(id wire.QueueID) *Queue { return s.queues[id] }
 // Deleted reports whether a queue has been deleted.
 func (s *State) Deleted(id wire.QueueID) bool { return s.deleted.Has(uint64(id)) }
 
-// All yields the queues in no order.
-func (s *State) All() iter.Seq[*Queue] { return maps.Values(s.queues) }
+// Queues lists the queues, oldest first. The list is valid until the next Apply.
+func (s *State) Queues() []*Queue { return s.order }
 
-// Queues lists the queues, oldest first.
-func (s *State) Queues() []*Queue {
-	queues := make([]*Queue, 0, len(s.queues))
-	for _, id := range slices.Sorted(maps.Keys(s.queues)) {
-		queues = append(queues, s.queues[id])
+// QueuesFrom is Queues from an ID on, for whoever goes through them in several turns.
+func (s *State) QueuesFrom(id wire.QueueID) []*Queue { return s.order[s.placeOf(id):] }
+
+func (s *State) placeOf(id wire.QueueID) int {
+	return sort.Search(len(s.order), func(i int) bool { return s.order[i].ID >= id })
+}
+
+// toChange finds a queue that is about to be changed, or returns nil.
+func (s *State) toChange(id wire.QueueID) *Queue {
+	for _, frozen := range s.freezing {
+		frozen.takeEarly(id)
 	}
-	return queues
+	return s.queues[id]
 }
 
 // Apply takes the next committed entry. It reads nothing but the entry and the state.
 // An error means that the entry is not of this format, and then nothing has changed.
-func (s *State) Apply(index uint64, data []byte) (Applied, error) {
+func (s *State) Apply(index uint64, data []byte) (applied Applied, err error) {
 	e, err := decodeEntry(data)
 	if err != nil {
 		return Applied{}, fmt.Errorf("entry %d cannot be read: %w", index, err)
 	}
-	if s.now = max(s.now, e.time); e.isPut {
-		applied := s.applyPut(index, e.put)
-		applied.Index, applied.Queue, applied.Offered, applied.Bytes = index, e.put.Queue, e.put.Count, len(e.put.Batch)
-		return applied, nil
+	before := s.now
+	s.now = max(s.now, e.time)
+	switch e.kind {
+	case entryPut:
+		applied = s.put(index, e.put)
+	case entryPack:
+		applied = Applied{Packed: true, Queue: e.pack.Queue, Work: work.Items(len(e.pack.Counts))}
+		if q := s.toChange(e.pack.Queue); q != nil {
+			applied.Work += work.Items(q.applyPack(index, e.pack.offsets()))
+		}
+	case entryOps:
+		applied = s.applyOps(e.ops, before)
 	}
-	applied := Applied{Index: index, Ops: make([]Op, 0, len(e.ops))}
-	for _, op := range e.ops {
-		if op.Kind != OpBarrier && !s.Made(op.Change) {
-			s.remember(op.Change)
-			applied.Ops = s.applyOp(op, applied.Ops)
+	applied.Index = index
+	applied.Work += work.Microsecond
+	return applied, nil
+}
+
+func (s *State) put(index uint64, put Put) (applied Applied) {
+	if q := s.toChange(put.Queue); q == nil {
+		applied = answer(wire.Refused, wire.Errorf(wire.CodeNotFound, "the queue no longer exists"))
+	} else {
+		summarized := q.backlog.known
+		applied = s.applyPut(index, q, put)
+		if q.backlog.known != summarized {
+			applied.Work += work.Units(len(q.Apps)) * 2 * work.Microsecond
 		}
 	}
-	return applied, nil
+	if put.Marked {
+		applied.Work += work.Items(4 * put.Count)
+	}
+	applied.Receipt.Time = s.dateOf(applied.Receipt.Time)
+	applied.Queue, applied.Offered, applied.Bytes = put.Queue, put.Count, len(put.Batch)
+	return applied
+}
+
+// dateOf is Date for a receipt, which may have no time.
+func (s *State) dateOf(stored int64) int64 {
+	if stored == 0 {
+		return 0
+	}
+	return s.Date(stored)
+}
+
+// applyOps is given the partition's time before the entry.
+func (s *State) applyOps(ops []Op, before int64) Applied {
+	step := &step{now: s.now, size: s.stepSize, done: make([]Op, 0, len(ops))}
+	var tidying work.Units
+	for _, op := range ops {
+		if op.Kind == OpBarrier || s.Made(op.Change) {
+			continue
+		}
+		s.remember(op.Change)
+		switch op.Kind {
+		case OpLevel:
+			if op.Level > s.level {
+				s.level, s.stepSize = op.Level, op.StepSize
+			}
+		case OpClock:
+			s.dates = s.dates.corrected(before+1, op.Ahead)
+		case OpConfigure:
+			s.configureAll(op, step)
+		case OpSweep:
+			tidying += s.forgetOld(op.Queue)
+			s.applyOp(op, step)
+		default:
+			s.applyOp(op, step)
+		}
+	}
+	return Applied{Ops: step.done, Work: tidying + work.Items(step.spent) + work.Units(len(ops)+len(step.done))*work.Microsecond}
 }
 
 // Made reports whether an operation with that Change has been applied.
@@ -99,56 +190,67 @@ func (s *State) remember(change wire.ChangeID) {
 	}
 }
 
-func (s *State) applyOp(op Op, done []Op) []Op {
-	q := s.queues[op.Queue]
-	switch {
-	case op.Kind == OpConfigure:
-		for _, q := range s.Queues() {
-			if op.Queue = q.ID; q.Predates(&op.Declared.Domain) {
-				q.configure(op.Declared.Domain, s.now)
-				done = append(done, op)
-			}
-		}
-		return done
+func (s *State) applyOp(op Op, step *step) {
+	switch q := s.toChange(op.Queue); {
 	case op.Kind == OpDelete:
 		s.delete(op.Queue)
+		step.report(op)
 	case op.Kind == OpForget:
 		delete(s.retired, op.Queue)
+		step.report(op)
 	case op.Kind == OpDeclare && q == nil && !s.Deleted(op.Queue):
-		s.queues[op.Queue] = newQueue(*op.Declared, s.now)
+		q = newQueue(*op.Declared)
+		s.add(q)
+		step.report(op)
+		q.configure(q.Domain, step)
 	case q == nil:
-		return done
 	case op.Kind == OpDeclare:
+		step.report(op)
 		if q.Predates(&op.Declared.Domain) {
-			q.configure(op.Declared.Domain, s.now)
+			q.configure(op.Declared.Domain, step)
 		}
 	case op.Kind == OpRetire:
 		if q.Disposable() {
 			s.delete(op.Queue)
 			s.retired[op.Queue] = q.Name
 		}
-	case op.Kind == OpSweep:
-		q.trimHistory(s.now)
-		s.producers -= q.forgetProducers(s.now)
-		s.ids -= q.ids.forget(s.now - int64(q.Domain.Dedup))
-	case op.Kind == OpRegister:
-		q.register(&op, s.now)
-	case op.Kind.forAllApps() && op.App == 0:
-		if op.Kind == OpPurge {
-			q.markPurged(op.Through)
-		}
-		for _, app := range q.Holders() {
-			op.App = app.ID
-			q.applyToApp(app, &op, s.now)
-			done = append(done, op)
-		}
-		return done
+		step.report(op)
+	case op.Kind == OpStep:
+		q.resume(step)
 	default:
-		if app := q.App(op.App); app == nil || !q.applyToApp(app, &op, s.now) {
-			return done
+		if op.Kind == OpTrim && op.Bytes > 0 && q.history.bytes > 0 {
+			s.trimmedAt = s.now
+		}
+		q.begin(op, step)
+	}
+}
+
+func (s *State) configureAll(op Op, step *step) {
+	for _, q := range s.order {
+		if q.Predates(&op.Declared.Domain) {
+			op.Queue = q.ID
+			step.report(op)
+			s.toChange(q.ID).configure(op.Declared.Domain, step)
 		}
 	}
-	return append(done, op)
+}
+
+// forgetOld drops the producers and message IDs that a queue need no longer remember. Their limits bound its work.
+func (s *State) forgetOld(id wire.QueueID) work.Units {
+	q := s.toChange(id)
+	if q == nil {
+		return 0
+	}
+	producers, ids := len(q.producers.byKey), q.ids.forget(s.now-int64(q.Domain.Dedup))
+	s.producers -= q.producers.forget(s.now)
+	s.ids -= ids
+	return work.Items(producers + ids)
+}
+
+func (s *State) add(q *Queue) {
+	s.queues[q.ID] = q
+	s.order = slices.Insert(s.order, s.placeOf(q.ID), q)
+	s.producers, s.ids = s.producers+len(q.producers.byKey), s.ids+len(q.ids.order)
 }
 
 // Predates reports whether the queue has older settings of a domain.
@@ -159,7 +261,8 @@ func (q *Queue) Predates(domain *wire.Domain) bool {
 func (s *State) delete(id wire.QueueID) {
 	s.deleted.Add(wire.RangesOf(uint64(id)))
 	if q := s.queues[id]; q != nil {
-		s.producers, s.ids = s.producers-len(q.producers), s.ids-len(q.ids.order)
+		s.producers, s.ids = s.producers-len(q.producers.byKey), s.ids-len(q.ids.order)
+		s.order = slices.Delete(s.order, s.placeOf(id), s.placeOf(id)+1)
 		delete(s.queues, id)
 	}
 }
@@ -174,11 +277,11 @@ func (s *State) Retired() (queues []wire.Queue) {
 
 // Live lists, in order, the entries of the log that hold a kept message.
 func (s *State) Live() (indexes []uint64) {
-	for _, q := range s.queues {
+	for _, q := range s.order {
 		for batch := range q.Batches(0) {
 			indexes = append(indexes, batch.Index)
 		}
 	}
 	slices.Sort(indexes)
-	return indexes
+	return slices.Compact(indexes)
 }

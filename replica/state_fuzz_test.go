@@ -90,15 +90,15 @@ func wantRestorable(t *testing.T, s *State) {
 	if again, err := Restore(checkpoint); err != nil || !bytes.Equal(again.Checkpoint(), checkpoint) {
 		t.Fatalf("the checkpoint %x does not come back: %v", checkpoint, err)
 	}
-	for q := range s.All() {
+	for _, q := range s.Queues() {
 		q.Kept(offsets.Everything)
-		q.Chores(nil, time.Unix(1e6, 0), true)
+		q.Chores(nil, time.Unix(1e6, 0), true, noPacks)
 		_ = q.Full()
 	}
 }
 
 func wantEachHoldCounted(t *testing.T, s *State) {
-	for q := range s.All() {
+	for _, q := range s.Queues() {
 		var held, holds int64
 		for _, app := range q.Holders() {
 			held += app.backlog()

@@ -105,10 +105,10 @@ func TestOnlyAProducersNextBatchIsStored(t *testing.T) {
 func TestAnIdleProducerIsForgottenAndItsLaterBatchIsNotStored(t *testing.T) {
 	p := newPartition(t, wire.Domain{Mode: wire.Priority})
 	p.put(1, nil)
-	if p.now = p.now.Add(wire.ProducerMemory); len(p.Queue(1).Chores(nil, p.now, true)) > 0 {
+	if p.now = p.now.Add(wire.ProducerMemory); len(p.Queue(1).Chores(nil, p.now, true, noPacks)) > 0 {
 		t.Fatal("the producer is forgotten too soon")
 	}
-	if p.now = p.now.Add(time.Second); len(p.Queue(1).Chores(nil, p.now, true)) == 0 {
+	if p.now = p.now.Add(time.Second); len(p.Queue(1).Chores(nil, p.now, true, noPacks)) == 0 {
 		t.Fatal("the producer is never forgotten")
 	}
 	p.do(Op{Kind: OpSweep})
@@ -146,7 +146,7 @@ func TestRetentionEndsAtEitherLimitAndNeverDropsWhatIsUnsettled(t *testing.T) {
 	p.wantKept(0, 20, 30)
 
 	p.do(Op{Kind: OpRegister, Name: "late"})
-	if got := p.Queue(1).AppNamed("late").Unsettled.All(); !slices.Equal(got, wire.Ranges{{First: 0, End: 10}, {First: 20, End: 40}}) {
+	if got := p.Queue(1).AppNamed("late").Unsettled().All(); !slices.Equal(got, wire.Ranges{{First: 0, End: 10}, {First: 20, End: 40}}) {
 		t.Fatalf("a late app starts with %v", got)
 	}
 	p.ack(3, 0, 30)
@@ -190,3 +190,12 @@ func TestACheckpointHasEachVersionOfADomainOnce(t *testing.T) {
 		t.Fatalf("it has %d domains, and gave %+v and %+v", written, p.Queue(8).Domain, p.Queue(9).Domain)
 	}
 }
+
+func messagesOf(contents Contents, offsets wire.Ranges) (all []byte) {
+	for _, encoded := range contents.Parcel.Messages(offsets) {
+		all = append(all, encoded...)
+	}
+	return all
+}
+
+func noPacks(*Batch) *Contents { return nil }

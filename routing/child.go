@@ -15,6 +15,8 @@ import (
 type Child struct {
 	Branch   *Branch
 	Counters Counters
+	// Slot is that of its hop, for the loop to find it by.
+	Slot Slot
 	// Traffic, if set, is that of the queue's domain. Client says that the channel ends at consumers, and not at a hop.
 	Traffic *tally.Traffic
 	Client  bool
@@ -112,7 +114,9 @@ func (c *Child) removeGroup(g *Group) {
 
 func (c *Child) close() {
 	c.closed = true
-	delete(c.Branch.children, c.channel)
+	if c.Branch.children[c.channel] == c {
+		delete(c.Branch.children, c.channel)
+	}
 	c.forgetAll()
 	c.Branch.credit.closeAccount(c)
 }

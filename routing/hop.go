@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 // Hop is one queue at one place in its tree: the primary, or a relay. Its loop calls it, and gives it the time.
@@ -33,6 +34,10 @@ type Hop interface {
 type Slot interface {
 	// Wake asks for a Flush in this turn or, from within Flush, the next.
 	Wake()
+	// Budget is the work that the hop may do now, in an event or in a Flush.
+	Budget() *work.Budget
+	// Resume asks for a Flush after the other hops have had theirs, for work that the budget has left undone.
+	Resume()
 	// Leave says that the hop has ended.
 	Leave()
 }

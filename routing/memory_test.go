@@ -78,7 +78,7 @@ func TestTheQueuesOfAFullLinkTakeTurns(t *testing.T) {
 		hop := new(quietHop)
 		router := NewRoot(wakingHop{hop, &woken})
 		report := wire.Report{Added: []wire.NewGroup{{}}, Demands: []wire.Demand{{Consumers: 1, Weight: 1, Messages: 1 << 40, Bytes: 1 << 40}}}
-		if err := router.Apply(router.Attach(branch, channel), &report); err != nil {
+		if _, err := router.Apply(router.Attach(branch, channel), &report); err != nil {
 			t.Fatal(err)
 		}
 		woken = append(woken, hop)
@@ -182,7 +182,7 @@ func TestPutsDrawOnTheBudgetAndNoPartitionWaitsForAnotherForLong(t *testing.T) {
 	granted.Repay()
 	granted.Answer(wire.Receipt{})
 	free.Cancel()
-	router.Detach(child, wire.Crash, 0)
+	router.Detach(child, wire.Crash, 0)()
 	if memory.Total() != 0 || credit.lent != 0 {
 		t.Fatalf("%d bytes are charged and %d lent at the end", memory.Total(), credit.lent)
 	}

@@ -24,6 +24,11 @@ type Source struct {
 	block *budget.Block
 }
 
+// Piece is some messages of a source that holds several batches. All pieces share the source's memory.
+func (s *Source) Piece(index uint64, time int64, batch wire.Range) *Source {
+	return &Source{Index: index, Term: s.Term, Time: time, Batch: batch, Parcel: s.Parcel, block: s.memory()}
+}
+
 // memory is what any frame of the source keeps alive. It is charged once, however many links have such a frame.
 func (s *Source) memory() *budget.Block {
 	if s.block == nil {

@@ -6,11 +6,13 @@
 package routing
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 // Router is the children of one hop of one queue.
@@ -68,11 +70,42 @@ func (r *Router) Attach(branch *Branch, channel wire.Channel) *Child {
 	return c
 }
 
-// Detach removes a channel, and passes a verdict on what its groups hold.
-func (r *Router) Detach(c *Child, verdict wire.Verdict, silence time.Duration) {
-	for _, id := range slices.Sorted(maps.Keys(c.groups)) {
-		r.remove(c.groups[id], verdict, silence)
+// Detach removes a channel, and passes a verdict on what its groups hold. It returns what does that,
+// which is to be called until it reports that it is done.
+func (r *Router) Detach(c *Child, verdict wire.Verdict, silence time.Duration) func() (done bool) {
+	var left []wire.GroupID
+	return func() bool {
+		if c.closed {
+			return true
+		}
+		if left == nil {
+			left = slices.Sorted(maps.Keys(c.groups))
+		}
+		left = takeSome(r, left, func(id wire.GroupID) {
+			if g := c.groups[id]; g != nil {
+				r.remove(g, verdict, silence)
+			}
+		})
+		if len(left) == 0 {
+			r.dropChild(c)
+		}
+		return len(left) == 0
 	}
+}
+
+// takeSome handles the first of a list, as many as the owner's budget allows and at least one, and returns the rest.
+func takeSome[T any](r *Router, list []T, handle func(T)) (rest []T) {
+	for i, item := range list {
+		if i > 0 && r.owner.Budget().Spent() {
+			return list[i:]
+		}
+		r.owner.Budget().Spend(work.Microsecond)
+		handle(item)
+	}
+	return nil
+}
+
+func (r *Router) dropChild(c *Child) {
 	last := r.children[len(r.children)-1]
 	r.children[c.position], last.position = last, c.position
 	r.children[len(r.children)-1] = nil
@@ -90,37 +123,57 @@ func (r *Router) Close(reason *wire.Error) {
 	r.reserved.end()
 }
 
-// Apply takes a child's report. An error is a breach of the protocol.
-func (r *Router) Apply(c *Child, report *wire.Report) error {
-	for _, added := range report.Added {
-		switch {
-		case c.groups[added.Group] != nil:
-			return wire.ErrMalformed
-		case len(c.groups) >= wire.MaxGroups:
-			c.refuse(added.Group, wire.Refusal{Error: wire.Errorf(wire.CodeLimit,
-				"one link has %d consumers or different filters of this queue, which is the limit: use another client or proxy", wire.MaxGroups)})
-		default:
-			r.add(c, added)
-		}
+// Apply takes a child's report, as far as the owner's budget goes, and leaves the rest in it. Until it is done,
+// nothing may be dispatched and no later report applied. An error is a breach of the protocol.
+func (r *Router) Apply(c *Child, report *wire.Report) (done bool, err error) {
+	if c.closed {
+		return true, nil
 	}
-	for _, demand := range report.Demands {
+	report.Added = takeSome(r, report.Added, func(added wire.NewGroup) { err = cmp.Or(err, r.admit(c, added)) })
+	if err != nil || len(report.Added) > 0 {
+		return err != nil, err
+	}
+	report.Demands = takeSome(r, report.Demands, func(demand wire.Demand) {
 		if g := c.groups[demand.Group]; g != nil {
 			g.setDemand(demand)
 		}
+	})
+	if len(report.Demands) > 0 {
+		return false, nil
 	}
-	for _, s := range report.Settlements {
+	report.Settlements = takeSome(r, report.Settlements, func(s wire.Settlement) {
 		if g := c.groups[s.Group]; g != nil {
+			r.owner.Budget().Spend(work.Items(4 * len(s.Offsets)))
 			r.settle(g, s)
 		}
+	})
+	if len(report.Settlements) > 0 {
+		return false, nil
 	}
-	for _, id := range report.Removed {
+	report.Removed = takeSome(r, report.Removed, func(id wire.GroupID) {
 		if g := c.groups[id]; g != nil {
 			r.remove(g, wire.Return, 0)
 		}
+	})
+	if len(report.Removed) > 0 {
+		return false, nil
 	}
 	if report.Seq != 0 {
 		c.reported = report.Seq
 		r.unconfirmed = append(r.unconfirmed, unconfirmed{child: c, seq: report.Seq})
+	}
+	return true, nil
+}
+
+func (r *Router) admit(c *Child, added wire.NewGroup) error {
+	switch {
+	case c.groups[added.Group] != nil:
+		return wire.ErrMalformed
+	case len(c.groups) >= wire.MaxGroups:
+		c.refuse(added.Group, wire.Refusal{Error: wire.Errorf(wire.CodeLimit,
+			"one link has %d consumers or different filters of this queue, which is the limit: use another client or proxy", wire.MaxGroups)})
+	default:
+		r.add(c, added)
 	}
 	return nil
 }

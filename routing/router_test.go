@@ -10,6 +10,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/link"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 // quietHop admits every class, and remembers them in order.
@@ -21,6 +22,7 @@ type quietHop struct {
 func (h *quietHop) ClassAdded(c *Class)                          { h.classes = append(h.classes, c) }
 func (h *quietHop) ClassRemoved(*Class)                          {}
 func (h *quietHop) Settled(*Group, wire.Settlement, wire.Ranges) {}
+func (h *quietHop) Budget() *work.Budget                         { return new(work.Unlimited()) }
 func (h *quietHop) Wake()                                        {}
 
 // recorder is a link whose frames go through the codec, as they would.
@@ -61,7 +63,7 @@ func attach(t *testing.T, router *Router, credit *PutCredit, apps ...string) (*C
 		report.Added = append(report.Added, wire.NewGroup{Group: wire.GroupID(i), Interest: wire.Interest{App: app}})
 		report.Demands = append(report.Demands, wire.Demand{Group: wire.GroupID(i), Consumers: 1, Weight: 1, Messages: 1 << 40, Bytes: 1 << 40})
 	}
-	if err := router.Apply(child, &report); err != nil {
+	if _, err := router.Apply(child, &report); err != nil {
 		t.Fatal(err)
 	}
 	router.Await(0)
@@ -224,7 +226,7 @@ func TestAGrantThatIsNeverUsedCostsItsLinkOnceOthersHaveWaited(t *testing.T) {
 	if credit.Grant(due); idlePeer.failed == nil {
 		t.Fatal("the link outlasts its deadline")
 	}
-	router.Detach(idle, wire.Crash, 0)
+	router.Detach(idle, wire.Crash, 0)()
 	if credit.Grant(due); len(waitingPeer.frames) != 1 {
 		t.Fatalf("the other producer got %v", waitingPeer.frames)
 	}
@@ -237,7 +239,7 @@ func TestAGroupBeyondTheLimitIsRefusedAlone(t *testing.T) {
 	for id := range wire.GroupID(wire.MaxGroups + 1) {
 		report.Added = append(report.Added, wire.NewGroup{Group: id})
 	}
-	if err := router.Apply(child, &report); err != nil || len(child.groups) != wire.MaxGroups || len(peer.frames) != 1 {
+	if _, err := router.Apply(child, &report); err != nil || len(child.groups) != wire.MaxGroups || len(peer.frames) != 1 {
 		t.Fatalf("%v, with %d groups and %d refusals", err, len(child.groups), len(peer.frames))
 	}
 }

@@ -140,6 +140,18 @@ func (l *Log) syncActive() error {
 	return nil
 }
 
+// Seal ends the active segment unless it is small, so that compaction can free what is dead in it.
+func (l *Log) Seal() error {
+	l.writerMu.Lock()
+	defer l.writerMu.Unlock()
+	if err := l.writable(); err != nil || l.active.size() < l.segmentBytes/smallSegmentShare {
+		return err
+	}
+	l.manifestMu.Lock()
+	defer l.manifestMu.Unlock()
+	return l.fail(l.roll(l.written.last))
+}
+
 func (l *Log) makeRoom(dataBytes int) error {
 	if !l.active.overflows(dataBytes, l.segmentBytes) {
 		return nil

@@ -1,8 +1,12 @@
 package storage
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 )
 
 // Checkpoint reads the checkpoint from disk. It is zero if there is none.
@@ -28,14 +32,28 @@ func (l *Log) readCheckpoint(ref checkpointRef) (Checkpoint, error) {
 }
 
 // writeCheckpoint writes a file that has no effect until a manifest names it.
-func (l *Log) writeCheckpoint(cp Checkpoint) (checkpointRef, error) {
-	ref := checkpointRef{
-		id:    l.lastFileID.Add(1),
-		index: cp.Index,
-		term:  cp.Term,
-		size:  frameHeaderBytes + int64(len(cp.Data)),
-	}
-	return ref, writeSyncedFile(l.fs, checkpointPath(l.dir, ref.id), frameHeader(cp.Data), cp.Data)
+func (l *Log) writeCheckpoint(index, term uint64, write func(io.Writer) error) (ref checkpointRef, err error) {
+	ref = checkpointRef{id: l.lastFileID.Add(1), index: index, term: term}
+	err = createSyncedFile(l.fs, checkpointPath(l.dir, ref.id), func(file File) error {
+		payload, sum := io.NewOffsetWriter(file, frameHeaderBytes), crc32.New(castagnoli)
+		buffer := bufio.NewWriterSize(io.MultiWriter(payload, sum), checkpointBufferBytes)
+		if err := cmp.Or(write(buffer), buffer.Flush()); err != nil {
+			return err
+		}
+		size, _ := payload.Seek(0, io.SeekCurrent)
+		ref.size = frameHeaderBytes + size
+		_, err := file.WriteAt(frameHeaderOf(size, sum.Sum32()), 0)
+		return err
+	})
+	return ref, err
+}
+
+const checkpointBufferBytes = 64 << 10
+
+// Write writes the checkpoint's data.
+func (cp Checkpoint) Write(w io.Writer) error {
+	_, err := w.Write(cp.Data)
+	return err
 }
 
 func (l *Log) removeCheckpoint(ref checkpointRef) error {
@@ -45,9 +63,10 @@ func (l *Log) removeCheckpoint(ref checkpointRef) error {
 	return removeIfPresent(l.fs, checkpointPath(l.dir, ref.id))
 }
 
-// SaveCheckpoint atomically and durably replaces the checkpoint, unless cp is
-// older than the current one. Its index must be committed and synced.
-func (l *Log) SaveCheckpoint(cp Checkpoint) error {
+// SaveCheckpoint atomically and durably replaces the checkpoint by what write
+// writes, unless the index is older than the current one's. It must be committed and synced.
+func (l *Log) SaveCheckpoint(index, term uint64, write func(io.Writer) error) error {
+	cp := Checkpoint{Index: index, Term: term}
 	l.maintenanceMu.Lock()
 	defer l.maintenanceMu.Unlock()
 	if err := l.writable(); err != nil {
@@ -60,7 +79,7 @@ func (l *Log) SaveCheckpoint(cp Checkpoint) error {
 	if !v.hasSynced(cp) {
 		return fmt.Errorf("checkpoint of %s: the log has no synced entry %d of term %d", l.dir, cp.Index, cp.Term)
 	}
-	ref, err := l.writeCheckpoint(cp)
+	ref, err := l.writeCheckpoint(index, term, write)
 	if err != nil {
 		return l.maintenanceError(err)
 	}

@@ -64,9 +64,11 @@ const (
 	frameHeaderBytes = 16
 )
 
-func frameHeader(payload []byte) []byte {
-	header := byteOrder.AppendUint64([]byte(frameMagic), uint64(len(payload)))
-	return byteOrder.AppendUint32(header, checksum(payload))
+func frameHeader(payload []byte) []byte { return frameHeaderOf(int64(len(payload)), checksum(payload)) }
+
+func frameHeaderOf(size int64, sum uint32) []byte {
+	header := byteOrder.AppendUint64([]byte(frameMagic), uint64(size))
+	return byteOrder.AppendUint32(header, sum)
 }
 
 func readFramedFile(fsys FS, path string) ([]byte, error) {

@@ -77,8 +77,8 @@ func TestMaintenanceWithoutRoomLeavesTheLogWorking(t *testing.T) {
 	used := disk.UsedBytes()
 	disk.SetCapacity(used + 500)
 	for _, err := range []error{
-		f.SaveCheckpoint(storage.Checkpoint{Index: 12, Term: 1, Data: make([]byte, 1000)}),
-		f.SaveCheckpoint(storage.Checkpoint{Index: 12, Term: 1, Data: make([]byte, 480)}),
+		save(f.Log, storage.Checkpoint{Index: 12, Term: 1, Data: make([]byte, 1000)}),
+		save(f.Log, storage.Checkpoint{Index: 12, Term: 1, Data: make([]byte, 480)}),
 		f.Compact(12, []uint64{3}),
 	} {
 		if !errors.Is(err, storage.ErrDiskFull) || disk.UsedBytes() != used {

@@ -128,7 +128,7 @@ func TestWriterMaintenanceAndReadersRunTogether(t *testing.T) {
 		for index := uint64(liveStep); index <= upTo; index += liveStep {
 			live = append(live, index)
 		}
-		return errors.Join(f.SaveCheckpoint(storage.Checkpoint{Index: upTo, Term: 1}), f.Compact(upTo, live))
+		return errors.Join(save(f.Log, storage.Checkpoint{Index: upTo, Term: 1}), f.Compact(upTo, live))
 	})
 	rng := seeded(1)
 	repeat(func(upTo uint64) error {

@@ -68,8 +68,8 @@ func readWholeFile(fsys FS, path string) ([]byte, error) {
 	return data, readAt(file, data, 0)
 }
 
-// writeSyncedFile leaves either the parts, synced, or as far as it can no file.
-func writeSyncedFile(fsys FS, path string, parts ...[]byte) (err error) {
+// createSyncedFile leaves either what fill has written, synced, or as far as it can no file.
+func createSyncedFile(fsys FS, path string, fill func(File) error) (err error) {
 	file, err := fsys.Create(path)
 	if err != nil {
 		return err
@@ -79,14 +79,23 @@ func writeSyncedFile(fsys FS, path string, parts ...[]byte) (err error) {
 			_ = fsys.Remove(path)
 		}
 	}()
-	var offset int64
-	for _, part := range parts {
-		if _, err := file.WriteAt(part, offset); err != nil {
-			return err
-		}
-		offset += int64(len(part))
+	if err := fill(file); err != nil {
+		return err
 	}
 	return file.Sync()
+}
+
+func writeSyncedFile(fsys FS, path string, parts ...[]byte) error {
+	return createSyncedFile(fsys, path, func(file File) error {
+		var offset int64
+		for _, part := range parts {
+			if _, err := file.WriteAt(part, offset); err != nil {
+				return err
+			}
+			offset += int64(len(part))
+		}
+		return nil
+	})
 }
 
 // draftPath is where the next contents of path are written before a rename.

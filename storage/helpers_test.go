@@ -109,7 +109,7 @@ func (f *fixture) commit(list []storage.Entry) {
 func (f *fixture) checkpoint(index uint64) {
 	f.t.Helper()
 	term, _ := f.Term(index)
-	must(f.t, f.SaveCheckpoint(storage.Checkpoint{Index: index, Term: term, Data: []byte("state")}))
+	must(f.t, save(f.Log, storage.Checkpoint{Index: index, Term: term, Data: []byte("state")}))
 }
 
 func (f *fixture) wantBounds(first, last uint64) {
@@ -171,4 +171,8 @@ func wantDamageIn(t testing.TB, path string, err error) {
 	if corrupt, ok := errors.AsType[*storage.CorruptError](err); !ok || corrupt.Path != path {
 		t.Fatalf("got %v, want a CorruptError that names %s", err, path)
 	}
+}
+
+func save(log *storage.Log, cp storage.Checkpoint) error {
+	return log.SaveCheckpoint(cp.Index, cp.Term, cp.Write)
 }

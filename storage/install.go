@@ -113,7 +113,7 @@ func (l *Log) install(old *manifest, cp Checkpoint, hs *HardState) (err error) {
 		terms:       termRuns{{first: cp.Index, term: cp.Term}},
 	}
 	next.hard.Commit = cp.Index
-	if next.checkpoint, err = l.writeCheckpoint(cp); err != nil {
+	if next.checkpoint, err = l.writeCheckpoint(cp.Index, cp.Term, cp.Write); err != nil {
 		return err
 	}
 	if err := l.adopted.seal(); err != nil {

@@ -66,15 +66,15 @@ func TestBadCallsAreRefusedAndHarmNothing(t *testing.T) {
 		"replacing the checkpoint": f.Append(entries(3, 4, 2, 1), nil),
 		"descending adoption":      f.Adopt([]storage.Entry{entry(9, 1, 1), entry(8, 1, 1)}),
 		"older install":            f.Install(storage.Checkpoint{Index: 2, Term: 1}, nil),
-		"unsynced checkpoint":      f.SaveCheckpoint(storage.Checkpoint{Index: 6, Term: 1}),
-		"checkpoint of wrong term": f.SaveCheckpoint(storage.Checkpoint{Index: 4, Term: 2}),
+		"unsynced checkpoint":      save(f.Log, storage.Checkpoint{Index: 6, Term: 1}),
+		"checkpoint of wrong term": save(f.Log, storage.Checkpoint{Index: 4, Term: 2}),
 		"unsorted live indexes":    f.Compact(9, []uint64{2, 1}),
 	} {
 		if err == nil {
 			t.Errorf("%s was accepted", name)
 		}
 	}
-	must(t, f.SaveCheckpoint(storage.Checkpoint{Index: 2, Term: 1}))
+	must(t, save(f.Log, storage.Checkpoint{Index: 2, Term: 1}))
 	f.commit(entries(7, 7, 1, 10))
 	f.wantEntries(entries(1, 7, 1, 10)...)
 	if cp, err := f.Checkpoint(); err != nil || cp.Index != 3 {

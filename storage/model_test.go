@@ -87,7 +87,7 @@ func (w *workload) saveCheckpoint() error {
 	index := w.between(now.checkpoint.Index+1, durable)
 	cp := storage.Checkpoint{Index: index, Term: now.entries[index].Term, Data: w.entry(index, 0).Data}
 	saved := w.twin.saveCheckpoint(cp)
-	err := w.SaveCheckpoint(cp)
+	err := save(w.Log, cp)
 	if err == nil {
 		saved()
 	}
@@ -277,7 +277,7 @@ func TestFailureAtEveryWriteIsReportedAndNeverRetried(t *testing.T) {
 		writes := interruptWrite(w.disk, 0, nil)
 		var none storage.Checkpoint
 		for _, err := range []error{
-			w.Append(nil, nil), w.Sync(), w.Adopt(nil), w.Install(none, nil), w.SaveCheckpoint(none), w.Compact(0, nil),
+			w.Append(nil, nil), w.Sync(), w.Adopt(nil), w.Install(none, nil), save(w.Log, none), w.Compact(0, nil),
 		} {
 			if !errors.Is(err, errInjected) && !errors.Is(err, storage.ErrClosed) {
 				t.Fatalf("a call after the failure returned %v", err)

@@ -1,6 +1,9 @@
 package storage
 
-import "bytes"
+import (
+	"bytes"
+	"errors"
+)
 
 // rangeReadAhead is the most that ReadRange takes in with one read of small entries.
 const rangeReadAhead = 1 << 20
@@ -78,8 +81,47 @@ func (l *Log) Read(index uint64) (Entry, error) {
 	})
 }
 
+// nearIndexes is how far apart two entries may be for one read to take both.
+const nearIndexes = 32
+
+// ReadEach gives visit the entry at each index, or false for one that is not kept, for as long as it returns true.
+// Entries that ascend and are near each other cost far less than a Read each.
+func (l *Log) ReadEach(indexes []uint64, visit func(e Entry, found bool) (more bool)) error {
+	for len(indexes) > 0 {
+		near := 1
+		for near < len(indexes) && indexes[near-1] < indexes[near] && indexes[near]-indexes[near-1] <= nearIndexes {
+			near++
+		}
+		var c *cursor
+		for _, index := range indexes[:near] {
+			e, err := readView(l, func(v *view) (Entry, error) {
+				s, ok := v.segmentFor(index)
+				if !ok {
+					return Entry{}, ErrNotFound
+				}
+				if c == nil || c.segment.id != s.id || index > c.segment.last {
+					c = l.cache.cursor(s, copyReadAhead)
+					c.horizon = indexes[near-1]
+				}
+				return c.read(index)
+			})
+			if err != nil && !errors.Is(err, ErrNotFound) {
+				return err
+			}
+			if !visit(e, err == nil) {
+				return nil
+			}
+		}
+		indexes = indexes[near:]
+	}
+	return nil
+}
+
 func (l *Log) readEntry(s segment, index uint64) (Entry, error) {
-	c := l.cache.cursor(s, 0)
+	return l.cache.cursor(s, 0).read(index)
+}
+
+func (c *cursor) read(index uint64) (Entry, error) {
 	e, ok, err := c.seek(index)
 	if err != nil {
 		return Entry{}, err

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 // Command is an entry of the topology's log, as JSON. Beside Change, one field is set. Each may be applied twice without
@@ -48,6 +49,8 @@ type Result struct {
 	// Queues counts those of Domain.
 	Queues int         `json:"queues,omitempty"`
 	Error  *wire.Error `json:"error,omitempty"`
+	// Work is about what the command has cost.
+	Work work.Units `json:"-"`
 }
 
 // Encode makes the command's entry.
@@ -74,7 +77,9 @@ func (s *State) Apply(entry []byte) (Result, error) {
 	if result, repeated := s.repeat(&c); repeated {
 		return result, nil
 	}
+	cost := s.Cost(&c)
 	result := s.apply(&c)
+	result.Work = cost
 	if result.Error == nil {
 		s.remember(c.Change, result.Queue.ID)
 	}

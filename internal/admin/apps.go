@@ -3,10 +3,10 @@ package admin
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing/filter"
 	"github.com/ramify-mq/ramify/topology"
@@ -66,18 +66,30 @@ func checkNewApp(app wire.NewApp, queue string, domain *wire.Domain) error {
 func (d *Desk) registerHere(ctx context.Context, r registration) (bool, error) {
 	var added, repeated bool
 	register := replica.Op{Kind: replica.OpRegister, Name: r.App, Filter: r.Filter, MaxLag: r.MaxLag, Change: r.Change}
-	err := d.submit(ctx, r.Declared, replica.Op{Kind: replica.OpDeclare, Declared: &r.Declared}, func(state *replica.State, queue *replica.Queue) error {
-		if repeated = state.Made(r.Change); repeated {
-			return nil
-		}
-		from, refusal := queue.Locate(r.From, time.Now())
-		if register.From, added = from, queue.AppNamed(r.App) == nil; added && refusal != nil {
-			return refusal
-		}
-		return r.conflict(queue)
-	})
+	err := d.submit(ctx, r.Declared, replica.Op{Kind: replica.OpDeclare, Declared: &r.Declared})
+	if err == nil {
+		err = d.lookAt(ctx, r.Declared, func(p *primary.Partition, queue *replica.Queue, wake func()) (bool, error) {
+			if repeated = p.State().Made(r.Change); repeated {
+				return false, nil
+			}
+			from, refusal, waiting := p.Locate(queue, r.From, wake)
+			register.From, added = from, queue.AppNamed(r.App) == nil
+			if added && refusal != nil {
+				return false, refusal
+			}
+			if waiting {
+				return true, nil
+			}
+			return false, r.conflict(queue)
+		})
+	}
 	if err == nil && !repeated {
-		err = d.submit(ctx, r.Declared, register, func(_ *replica.State, queue *replica.Queue) error { return r.conflict(queue) })
+		err = d.submit(ctx, r.Declared, register)
+	}
+	if err == nil && !repeated {
+		err = d.lookAt(ctx, r.Declared, func(_ *primary.Partition, queue *replica.Queue, _ func()) (bool, error) {
+			return false, r.conflict(queue)
+		})
 	}
 	if err != nil {
 		return false, err
@@ -85,21 +97,20 @@ func (d *Desk) registerHere(ctx context.Context, r registration) (bool, error) {
 	return added, nil
 }
 
-// submit logs an operation on a queue, and then has check look at the queue, in its loop.
-func (d *Desk) submit(ctx context.Context, queue wire.Queue, op replica.Op, check func(*replica.State, *replica.Queue) error) error {
-	return d.inPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) {
-		op.Queue = queue.ID
-		state := p.Primary().State()
-		p.Primary().Submit(op, asPrimary(func(err error) {
-			switch now := state.Queue(queue.ID); {
-			case err != nil:
-				done(err)
-			case now == nil:
-				done(wire.Errorf(wire.CodeUnavailable, "queue %s has just been removed", queue.Name))
-			default:
-				done(check(state, now))
-			}
-		}))
+// submit logs an operation on a queue.
+func (d *Desk) submit(ctx context.Context, queue wire.Queue, op replica.Op) error {
+	op.Queue = queue.ID
+	return d.inPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) { p.Primary().Submit(op, asPrimary(done)) })
+}
+
+// lookAt is readInPrimary for a queue that has been declared.
+func (d *Desk) lookAt(ctx context.Context, queue wire.Queue, look func(*primary.Partition, *replica.Queue, func()) (waiting bool, err error)) error {
+	return d.readInPrimary(ctx, queue.Partition, func(p *loop.Partition, wake func()) (bool, error) {
+		state := p.Primary().State().Queue(queue.ID)
+		if state == nil {
+			return false, wire.Errorf(wire.CodeUnavailable, "queue %s has just been removed", queue.Name)
+		}
+		return look(p.Primary(), state, wake)
 	})
 }
 

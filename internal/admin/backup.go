@@ -1,12 +1,16 @@
 package admin
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"math/rand/v2"
 
+	"github.com/ramify-mq/ramify/internal/consensus"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
 )
 
 // A backup holds nothing back in the cluster: it takes each group's state, and then those of its entries that are still kept.
@@ -42,53 +46,56 @@ func (d *Desk) stateHere(ctx context.Context, query wire.StateQuery) (state wire
 	return state, nil
 }
 
-func (d *Desk) takeState(ctx context.Context, id wire.PartitionID) (wire.StatePage, error) {
-	if id == wire.TopologyPartition {
-		return d.takeTopology(ctx)
-	}
-	var state wire.StatePage
-	err := d.confirmPrimary(ctx, id)
-	if err == nil {
-		err = d.inPrimary(ctx, id, func(p *loop.Partition, done func(error)) {
-			state.Data, state.Era = p.Primary().State().Checkpoint(), d.Host.View().Era
-			state.LastEntry, state.EntryBytes = p.Primary().State().Extent()
-			done(nil)
-		})
-	}
-	if err != nil {
-		return wire.StatePage{}, err
-	}
-	return state, nil
-}
-
-func (d *Desk) takeTopology(ctx context.Context) (wire.StatePage, error) {
-	taken := make(chan wire.StatePage, 1)
-	err := d.Host.InTopology(func(t *loop.Topology) {
-		if _, leading := t.State(); !leading {
-			close(taken)
+// takeState has the loop freeze a group's state, and encodes that outside it.
+func (d *Desk) takeState(ctx context.Context, id wire.PartitionID) (page wire.StatePage, err error) {
+	frozen := make(chan consensus.Frozen, 1)
+	var view *wire.View
+	freeze := func(member *consensus.Member, currentView func() *wire.View) {
+		if member == nil || !member.Leading() {
+			close(frozen)
 			return
 		}
-		t.Member().WhenStillLeading(func(leading bool) {
-			if state, _ := t.State(); leading {
-				view := state.CurrentView()
-				taken <- wire.StatePage{Data: state.Checkpoint(), Era: view.Era, Partitions: len(view.Partitions)}
+		member.WhenStillLeading(func(leading bool) {
+			if !leading {
+				close(frozen)
+				return
 			}
-			close(taken)
+			view = currentView()
+			member.Freeze(func(state consensus.Frozen) { frozen <- state })
 		})
-	})
+	}
+	if id == wire.TopologyPartition {
+		err = d.Host.InTopology(func(t *loop.Topology) { freeze(t.Member(), t.CurrentView) })
+	} else {
+		err = d.Host.InPartition(id, func(p *loop.Partition) { freeze(p.Member(), d.Host.View) })
+	}
 	if err != nil {
-		return wire.StatePage{}, err
+		return page, err
 	}
 	select {
-	case state, leading := <-taken:
+	case state, leading := <-frozen:
 		if !leading {
-			return state, loop.ErrNotPrimary
+			return page, loop.ErrNotPrimary
 		}
-		state.Data, err = json.Marshal(wire.BackupTopology{Node: d.Self.ID, Authority: d.Authority.Marshal(), State: state.Data})
-		return state, err
+		return d.pageOf(state, view)
 	case <-ctx.Done():
-		return wire.StatePage{}, ctx.Err()
+		return page, ctx.Err()
 	}
+}
+
+func (d *Desk) pageOf(state consensus.Frozen, view *wire.View) (page wire.StatePage, err error) {
+	var encoded bytes.Buffer
+	if err := state.WriteCheckpoint(&encoded); err != nil {
+		return page, err
+	}
+	page.Data, page.Era = encoded.Bytes(), view.Era
+	if partition, ok := state.(*replica.Frozen); ok {
+		page.LastEntry, page.EntryBytes = partition.Extent()
+		return page, nil
+	}
+	page.Partitions = len(view.Partitions)
+	page.Data, err = json.Marshal(wire.BackupTopology{Node: d.Self.ID, Authority: d.Authority.Marshal(), State: page.Data})
+	return page, err
 }
 
 // entriesHere first makes sure that this is the primary, since a former one would take what it never had for dropped.
@@ -111,8 +118,10 @@ type entriesPage struct {
 
 // fill takes the next entries that are in memory.
 func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ error) {
-	next := &page.next
-	batches, count := p.Primary().State().KeptAfter(next.After, backupPageEntries), 0
+	next, state := &page.next, p.Primary().State()
+	next.Taken = cmp.Or(next.Taken, next.Through)
+	next.Through = max(next.Through, state.LastNeeded(next.After, next.Taken))
+	batches, count := state.NeededAfter(next.After, next.Taken, backupPageEntries), 0
 	for bytes := 0; count < len(batches) && batches[count].Index <= next.Through && bytes < pageBytes; count++ {
 		bytes += batches[count].Bytes()
 	}

@@ -3,10 +3,10 @@ package admin
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -39,30 +39,32 @@ func (d *Desk) changeHere(ctx context.Context, c queueChange) (struct{}, error) 
 	if !slices.Contains(changeKinds, c.Kind) {
 		return struct{}{}, wire.Errorf(wire.CodeVersion, "node %s does not know the change of kind %d: upgrade it", d.Self.Name, c.Kind)
 	}
-	return struct{}{}, d.inPrimary(ctx, c.Partition, func(p *loop.Partition, done func(error)) {
+	return struct{}{}, d.tryInPrimary(ctx, c.Partition, func(p *loop.Partition, wake func(), done func(error)) {
 		op := replica.Op{Kind: c.Kind, Queue: c.ID, App: replica.AppID(c.App), Generation: c.Generation, Through: c.Through, Change: c.Change}
-		if refusal := completeChange(&op, p.Primary().State().Queue(c.ID), c.To); refusal != nil {
+		switch refusal, waiting := completeChange(p.Primary(), &op, c.To, wake); {
+		case refusal != nil:
 			done(refusal)
-			return
+		case !waiting:
+			p.Primary().Submit(op, asPrimary(done))
 		}
-		p.Primary().Submit(op, asPrimary(done))
 	})
 }
 
 // completeChange passes what is aimed at a queue, an app or a generation that is gone: that is a repeat, or as good as one.
-func completeChange(op *replica.Op, queue *replica.Queue, to wire.Position) (refusal *wire.Error) {
+func completeChange(p *primary.Partition, op *replica.Op, to wire.Position, wake func()) (refusal *wire.Error, waiting bool) {
+	queue := p.State().Queue(op.Queue)
 	if queue == nil {
-		return nil
+		return nil, false
 	}
 	switch app := queue.App(op.App); {
 	case app == nil:
-	case op.Kind == replica.OpSeek && app.Generation == op.Generation:
-		op.From, refusal = queue.Locate(to, time.Now())
+	case op.Kind == replica.OpSeek && app.Generation == op.Generation && !queue.Seeking(app):
+		op.From, refusal, waiting = p.Locate(queue, to, wake)
 	case op.Kind == replica.OpUnregister && queue.Domain.Mode != wire.Fanout:
 		refusal = wire.Errorf(wire.CodeInvalid, "%s is a priority queue, whose one app cannot be removed: purge or remove the queue", queue.Name)
 	case op.Kind == replica.OpUnregister && slices.Contains(queue.Domain.Apps, app.Name):
 		refusal = wire.Errorf(wire.CodeConflict, "domain %s registers app %s in every queue: take it out of the domain's --apps first",
 			queue.Domain.Name, app.Name)
 	}
-	return refusal
+	return refusal, waiting
 }

@@ -47,7 +47,7 @@ func (g diagnosis) conclude() client.AppWhy {
 	}
 	add(client.CauseKeyBlocked, g.Blocked+g.BeyondLookAhead, g.keyBlocked)
 	add(client.CauseDelayed, g.Delayed, func() (string, string) {
-		return "they were released, and the first comes again in " + roughly(time.Until(g.NextDue)),
+		return "they were released, and the first comes again in " + roughly(g.NextDue),
 			fmt.Sprintf("wait, and mend what makes consumers release them; %s shows them", g.command("peek", "--from %d", why.Oldest.Offset))
 	})
 	add(client.CauseHandover, g.Handover, func() (string, string) {

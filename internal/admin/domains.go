@@ -7,7 +7,6 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -66,7 +65,7 @@ func (d *Desk) putInForce(ctx context.Context, view *wire.View, domain wire.Doma
 func (d *Desk) configureHere(ctx context.Context, c configuration) (struct{}, error) {
 	return struct{}{}, d.inPrimary(ctx, c.Partition, func(p *loop.Partition, done func(error)) {
 		p.Primary().Configure(c.Domain)
-		p.Primary().Submit(replica.Op{Kind: replica.OpBarrier}, asPrimary(done))
+		p.Primary().WhenConfigured(c.Domain.Name, asPrimary(done))
 	})
 }
 

@@ -66,13 +66,22 @@ func (d *Desk) inPrimary(ctx context.Context, id wire.PartitionID, act func(p *l
 // readInPrimary runs read in the loop of a partition that this node leads, until that no longer waits for the disk.
 // It reads again in the very turn of the wake, before other reads can push the entries out of memory.
 func (d *Desk) readInPrimary(ctx context.Context, id wire.PartitionID, read func(p *loop.Partition, wake func()) (waiting bool, err error)) error {
+	return d.tryInPrimary(ctx, id, func(p *loop.Partition, wake func(), done func(error)) {
+		if waiting, err := read(p, wake); err != nil || !waiting {
+			done(err)
+		}
+	})
+}
+
+// tryInPrimary is inPrimary for an act that may have to wait for the disk. It is run again, from its start, at each wake.
+func (d *Desk) tryInPrimary(ctx context.Context, id wire.PartitionID, act func(p *loop.Partition, wake func(), done func(error))) error {
 	return d.inPrimary(ctx, id, func(p *loop.Partition, done func(error)) {
 		var try func()
 		try = func() {
 			if p.Primary() == nil || ctx.Err() != nil {
 				done(loop.ErrNotPrimary)
-			} else if waiting, err := read(p, try); err != nil || !waiting {
-				done(err)
+			} else {
+				act(p, try, done)
 			}
 		}
 		try()

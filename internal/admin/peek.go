@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -107,10 +106,15 @@ func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (waiting bool
 	case ask.Cursor != nil:
 		l.cursor = *ask.Cursor
 	default:
-		l.cursor = wire.PeekCursor{Location: ask.At, End: queue.Next}
-		if l.cursor.Next, err = peekStart(queue, ask.From); err != nil {
-			return false, err
+		from, refusal, waiting := p.Locate(queue, ask.From, wake)
+		// A time in discarded history means the oldest message, since whoever asks for the last hour wants what is left of it.
+		if refusal != nil && ask.From.Offset != nil {
+			return false, refusal
 		}
+		if waiting {
+			return true, nil
+		}
+		l.cursor = wire.PeekCursor{Location: ask.At, Next: from, End: queue.Next}
 	}
 	var app *replica.App
 	if ask.App != "" || ask.Dead {
@@ -121,15 +125,6 @@ func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (waiting bool
 	}
 	l.sights, l.next, waiting = p.Look(queue, app, ask.Dead, wire.Range{First: l.cursor.Next, End: l.cursor.End}, wake)
 	return waiting, nil
-}
-
-// peekStart takes a time in discarded history for the oldest message, since whoever asks for the last hour wants what is left of it.
-func peekStart(queue *replica.Queue, from wire.Position) (uint64, error) {
-	offset, refusal := queue.Locate(from, time.Now())
-	if refusal != nil && from.Offset != nil {
-		return 0, refusal
-	}
-	return offset, nil
 }
 
 func (l *look) page(limit int, wanted func(*wire.Message) bool) wire.PeekPage {

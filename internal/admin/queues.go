@@ -10,6 +10,8 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
 )
 
 const queuesInPage = 1000
@@ -95,27 +97,39 @@ func (d *Desk) censusHere(ctx context.Context, of censusOf) (infos []client.Queu
 			return nil, err
 		}
 	}
-	err = d.Host.InPartition(queues[0].Partition, func(p *loop.Partition) {
-		for i := 0; p.Primary() != nil && i < len(queues); i++ {
-			infos = append(infos, d.census(p, queues[i]))
-		}
-	})
-	if err == nil && infos == nil {
-		err = loop.ErrNotPrimary
+	// Each turn of the loop counts some of them. For one queue alone, the time of its oldest message is read from disk if need be.
+	var counted []client.QueueInfo
+	for err == nil && len(counted) < len(queues) {
+		err = d.readInPrimary(ctx, queues[0].Partition, func(p *loop.Partition, wake func()) (waiting bool, _ error) {
+			if len(queues) == 1 {
+				return p.Primary().WithPacks(wake, func(packs replica.Packs) { counted = []client.QueueInfo{d.census(p, queues[0], packs)} }), nil
+			}
+			for apps := 0; apps < censusApps && len(counted) < len(queues); {
+				info := d.census(p, queues[len(counted)], primary.NoPacks)
+				counted, apps = append(counted, info), apps+1+len(info.Apps)
+			}
+			return false, nil
+		})
 	}
-	return infos, err
+	if err != nil {
+		return nil, err
+	}
+	return counted, nil
 }
 
-func (d *Desk) census(p *loop.Partition, queue wire.Queue) client.QueueInfo {
+// censusApps is the queues and apps after which a census leaves the loop to others.
+const censusApps = 2000
+
+func (d *Desk) census(p *loop.Partition, queue wire.Queue, packs replica.Packs) client.QueueInfo {
 	info := bareInfo(queue)
 	info.Primary = d.Self.Name
 	info.Consumers = p.Consumers(queue.ID)
-	state, apps := p.Primary().Census(time.Now(), queue.ID)
+	state, apps := p.Primary().Census(queue.ID)
 	if state != nil {
 		info.Messages, info.Bytes, info.BacklogBytes, info.Expired = state.KeptMessages(), state.Bytes, state.BacklogBytes(), state.Expired
-		info.OldestOffset, _ = state.Locate(wire.Position{}, time.Now())
-		if info.NextOffset = state.Next; info.OldestOffset < state.Next {
-			info.OldestTime = time.Unix(0, state.BatchAt(info.OldestOffset).Time).UTC()
+		info.OldestOffset, info.NextOffset = state.FirstKept(0), state.Next
+		if info.OldestOffset < state.Next {
+			info.OldestTime = time.Unix(0, p.Primary().State().Date(state.StoredAt(info.OldestOffset, packs))).UTC()
 		}
 	} else if queue.Domain.Mode == wire.Priority {
 		info.Apps = append(info.Apps, client.AppInfo{Name: wire.DefaultApp})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/consensus"
@@ -63,7 +62,12 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 		}
 		status.Nodes = append(status.Nodes, n)
 	}
-	status.Warnings = append(append([]client.Warning{}, clusterWarnings(&status, disks)...), slices.Concat(warnings...)...)
+	status.Warnings = append([]client.Warning{}, clusterWarnings(&status, disks)...)
+	for _, warning := range slices.Concat(warnings...) {
+		if !slices.ContainsFunc(status.Warnings, func(w client.Warning) bool { return w.Detail == warning.Detail }) {
+			status.Warnings = append(status.Warnings, warning)
+		}
+	}
 	status.Warnings = append(status.Warnings, slices.Concat(d.oldNodes(view), wrongClocks(clocks))...)
 	return status, nil
 }
@@ -106,7 +110,7 @@ func (d *Desk) groupStatusHere(_ context.Context, id wire.PartitionID) (status g
 	if err == nil && id != wire.TopologyPartition {
 		err = d.Host.InPartition(id, func(p *loop.Partition) {
 			if p.Primary() != nil {
-				status.Warnings = abandonedApps(p, time.Now())
+				status.Warnings = append(historyTrimmed(p.Primary()), abandonedApps(p)...)
 			}
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
 )
 
 const (
@@ -28,6 +29,8 @@ type Disk struct {
 	Free int64 `json:"free"`
 	// Full says that puts are refused.
 	Full bool `json:"full"`
+	// Contradicted has the partitions whose copies there have entries that the others have lost.
+	Contradicted []wire.PartitionID `json:"contradicted,omitempty"`
 }
 
 func (d *Desk) diskHere(context.Context) (Disk, error) { return d.Host.Disk(), nil }
@@ -50,7 +53,7 @@ func (d *Desk) disks(ctx context.Context, view *wire.View) map[string]Disk {
 	return disks
 }
 
-func abandonedApps(p *loop.Partition, now time.Time) (warnings []client.Warning) {
+func abandonedApps(p *loop.Partition) (warnings []client.Warning) {
 	type abandoned struct {
 		queue, app string
 		mode       wire.Mode
@@ -58,13 +61,13 @@ func abandonedApps(p *loop.Partition, now time.Time) (warnings []client.Warning)
 		age        time.Duration
 	}
 	var found []abandoned
-	for q := range p.Primary().State().All() {
+	for _, q := range p.Primary().State().Queues() {
 		for _, app := range q.Apps {
-			if app.Unsettled.Empty() || p.Primary().Attended(q.ID, app) {
+			if app.Unsettled().Empty() || p.Primary().Attended(q.ID, app) {
 				continue
 			}
-			if age := now.Sub(time.Unix(0, q.BatchAt(app.Unsettled.Min()).Time)); age >= abandonedAfter {
-				found = append(found, abandoned{q.Name, app.Name, q.Domain.Mode, app.Unsettled.Len(), age})
+			if age := p.Primary().Age(q, app.Unsettled().Min(), primary.NoPacks); age >= abandonedAfter {
+				found = append(found, abandoned{q.Name, app.Name, q.Domain.Mode, app.Unsettled().Len(), age})
 			}
 		}
 	}
@@ -112,6 +115,11 @@ func clusterWarnings(status *client.Status, disks map[string]Disk) (warnings []c
 			warn(client.WarnLaggingCopy, "wait if it is new or has just started; otherwise run \"ramify doctor\" on its host, for its disk and network",
 				"node %s lags in %d of its copies, by %s entries in all", node.Name, lagging[node.Name], humanize.Comma(int64(behind[node.Name])))
 		}
+		if kept := disks[node.Name].Contradicted; len(kept) > 0 {
+			warn(client.WarnContradictedCopy, "to save its messages, stop it, copy its directory and run \"ramify recover\" on that copy; then empty the directory and join again",
+				"node %s has committed entries of partitions %v that the other nodes have lost, as when they are started from snapshots: those copies have stopped, and keep their files",
+				node.Name, kept)
+		}
 		const makeRoom = "consume or purge queues, lower --retain-bytes, or make room on that disk"
 		switch disk, known := disks[node.Name]; {
 		case disk.Full:
@@ -132,4 +140,16 @@ func (d *Desk) oldNodes(view *wire.View) (warnings []client.Warning) {
 		}
 	}
 	return warnings
+}
+
+// trimmedFor is how long the loss of history to a full disk is told.
+const trimmedFor = time.Hour
+
+// historyTrimmed has the same text for every partition, so that it is told once.
+func historyTrimmed(p *primary.Partition) []client.Warning {
+	if at := p.State().TrimmedAt(); at.IsZero() || p.Time().Sub(at) > trimmedFor {
+		return nil
+	}
+	return []client.Warning{{Kind: client.WarnHistoryDropped, Remedy: "lower --retain or --retain-bytes, or grow the disk",
+		Detail: "a disk was full within the last hour, so settled messages that were kept for replay have been dropped before their time"}}
 }

@@ -105,7 +105,7 @@ func (d *Desk) tellFull(ctx context.Context, view *wire.View, names []string) (a
 func (d *Desk) backlogBytesHere(ctx context.Context, id wire.PartitionID) (map[string]int64, error) {
 	bytes := map[string]int64{}
 	err := d.inPrimary(ctx, id, func(p *loop.Partition, done func(error)) {
-		for queue := range p.Primary().State().All() {
+		for _, queue := range p.Primary().State().Queues() {
 			if queue.Domain.MaxDomainBytes > 0 {
 				bytes[queue.Domain.Name] += queue.BacklogBytes()
 			}

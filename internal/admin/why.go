@@ -73,7 +73,7 @@ func (d *Desk) whyHere(ctx context.Context, queue wire.Queue) (client.Why, error
 	why := client.Why{Queue: queue.Name, Primary: d.Self.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{}}
 	var apps []appFacts
 	err := d.inPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) {
-		why.Causes, apps = gatherFacts(p, queue, time.Now())
+		why.Causes, apps = gatherFacts(p, queue)
 		done(nil)
 	})
 	if err != nil {
@@ -99,7 +99,7 @@ func (d *Desk) whyHere(ctx context.Context, queue wire.Queue) (client.Why, error
 	return why, nil
 }
 
-func gatherFacts(p *loop.Partition, queue wire.Queue, now time.Time) (causes []client.Cause, apps []appFacts) {
+func gatherFacts(p *loop.Partition, queue wire.Queue) (causes []client.Cause, apps []appFacts) {
 	causes = []client.Cause{}
 	state := p.Primary().State().Queue(queue.ID)
 	if queue.Domain.Mode == wire.Broadcast && p.Consumers(queue.ID) == 0 {
@@ -123,10 +123,10 @@ func gatherFacts(p *loop.Partition, queue wire.Queue, now time.Time) (causes []c
 			Detail: "they outlived the domain's --ttl while the queue had no app", Remedy: "start a consumer sooner, or raise --ttl"})
 	}
 	for _, app := range state.Apps {
-		facts := appFacts{p.Primary().Explain(now, queue.ID, app), client.AppWhy{Name: app.Name, Lag: app.Unsettled.Len(), Dead: app.Dead.Len()}, app.Expired, app.MaxLag}
+		facts := appFacts{p.Primary().Explain(queue.ID, app), client.AppWhy{Name: app.Name, Lag: app.Unsettled().Len(), Dead: app.Dead.Len()}, app.Expired, app.MaxLag}
 		if facts.why.Lag > 0 {
-			offset := app.Unsettled.Min()
-			facts.why.Oldest = &client.OldestMessage{Offset: offset, Age: max(now.Sub(time.Unix(0, state.BatchAt(offset).Time)), 0), Attempt: int(app.Retry(offset).Failures) + 1}
+			offset := app.Unsettled().Min()
+			facts.why.Oldest = &client.OldestMessage{Offset: offset, Age: p.Primary().Age(state, offset, primary.NoPacks), Attempt: int(app.Retry(offset).Failures) + 1}
 		}
 		apps = append(apps, facts)
 	}

@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"errors"
 	"slices"
 
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -155,7 +154,8 @@ func (m *Member) Await(indexes []uint64, wake func()) {
 		if err != nil {
 			m.fail(err)
 		}
-		if c.addCold(entries); len(entries) == 0 {
+		c.addCold(entries)
+		if len(entries) == 0 {
 			c.awaiting = append(c.awaiting, wake)
 		} else {
 			wake()
@@ -165,16 +165,35 @@ func (m *Member) Await(indexes []uint64, wake func()) {
 
 // readEntries reads up to the first entry that is gone, or until it has maxBytes.
 func readEntries(log *storage.Log, indexes []uint64, maxBytes int) (entries []storage.Entry, err error) {
-	for _, index := range indexes {
-		entry, err := log.Read(index)
-		if errors.Is(err, storage.ErrNotFound) {
-			break
-		} else if err != nil {
-			return nil, err
+	err = log.ReadEach(indexes, func(entry storage.Entry, found bool) bool {
+		if found {
+			entries, maxBytes = append(entries, entry), maxBytes-len(entry.Data)
 		}
-		if entries, maxBytes = append(entries, entry), maxBytes-len(entry.Data); maxBytes <= 0 {
-			break
+		return found && maxBytes > 0
+	})
+	return entries, err
+}
+
+// Process reads applied entries and gives them, by index, to process, outside the loop. Those that are gone are left out.
+// Then it calls done, in the loop. An error of process stops the member.
+func (m *Member) Process(indexes []uint64, process func(entries map[uint64][]byte) error, done func()) {
+	var err error
+	m.Workers.Reader.Do(func() {
+		entries := make(map[uint64][]byte, len(indexes))
+		slices.Sort(indexes)
+		err = m.Log.ReadEach(indexes, func(entry storage.Entry, found bool) bool {
+			if found {
+				entries[entry.Index] = entry.Data
+			}
+			return true
+		})
+		if err == nil {
+			err = process(entries)
 		}
-	}
-	return entries, nil
+	}, func() {
+		if err != nil {
+			m.fail(err)
+		}
+		done()
+	})
 }

@@ -1,28 +1,50 @@
 package consensus
 
 import (
-	"errors"
 	"fmt"
+	"io"
+	"slices"
 
 	pb "go.etcd.io/raft/v3/raftpb"
-	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/storage"
 )
 
-// idleCheckpointTicks is how soon a log that has grown only a little is checkpointed, which frees what is settled.
-const idleCheckpointTicks = 10 * ticksInSecond
-
-// checkpoint: | voters | learners | outgoing voters | next learners | auto-leave | the machine's state |
-func encodeCheckpoint(conf *pb.ConfState, state []byte) []byte {
+// checkpoint: | voters | learners | outgoing voters | next learners | auto-leave | size | the machine's state |
+func checkpointHead(conf *pb.ConfState, stateBytes int) []byte {
 	var e wire.Encoder
 	for _, ids := range [][]uint64{conf.Voters, conf.Learners, conf.VotersOutgoing, conf.LearnersNext} {
 		wire.EncodeList(&e, ids, e.Uint)
 	}
 	e.Bool(conf.GetAutoLeave())
-	e.Sized(state)
+	e.Count(stateBytes)
 	return e.Bytes()
+}
+
+func encodeCheckpoint(conf *pb.ConfState, state []byte) []byte {
+	return append(checkpointHead(conf, len(state)), state...)
+}
+
+// byteCounter is a writer that keeps only the number of bytes.
+type byteCounter int
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
+}
+
+// streamCheckpoint returns the size of the state. That comes before it, so it is encoded twice, which is cheaper than keeping it.
+func streamCheckpoint(w io.Writer, conf *pb.ConfState, state Frozen) (size int, err error) {
+	var counted byteCounter
+	if err := state.WriteCheckpoint(&counted); err != nil {
+		return 0, err
+	}
+	if _, err := w.Write(checkpointHead(conf, int(counted))); err != nil {
+		return 0, err
+	}
+	return int(counted), state.WriteCheckpoint(w)
 }
 
 func decodeCheckpoint(data []byte) (conf *pb.ConfState, state []byte, err error) {
@@ -42,52 +64,49 @@ func checkpointOf(snapshot *pb.Snapshot) *storage.Checkpoint {
 	return &storage.Checkpoint{Index: snapshot.GetMetadata().GetIndex(), Term: snapshot.GetMetadata().GetTerm(), Data: snapshot.GetData()}
 }
 
+// restore decodes the checkpoint in the loop only while the member is being opened. One from a peer has been decoded beside it.
 func (m *Member) restore(checkpoint storage.Checkpoint) error {
 	conf, state, err := decodeCheckpoint(checkpoint.Data)
 	if err != nil {
 		return err
 	}
-	m.conf, m.applied, m.appliedTerm = conf, checkpoint.Index, checkpoint.Term
-	m.janitor.grown = 0
-	return m.Machine.Restore(state)
-}
-
-// janitor makes checkpoints, and after each frees the part of the log that neither it nor another member needs.
-type janitor struct {
-	busy bool
-	// grown is what has been applied since the last checkpoint.
-	grown     int64
-	lastBytes int64
-	lastTick  int
-	// deferred says that the last compaction left something for other members.
-	deferred bool
-}
-
-func (j *janitor) tick(m *Member) {
-	// Checkpoints may take a fifth of what is written, and no more, however large the state is.
-	full := j.grown >= max(m.CheckpointBytes, 4*j.lastBytes)
-	idle := (j.grown > 0 || j.deferred) && m.ticks-j.lastTick >= idleCheckpointTicks*int(1+j.lastBytes>>20)
-	if j.busy || !full && !idle || m.cache.floor > m.applied {
-		return
+	decoded, received := m.received[checkpoint.Index]
+	if !received {
+		if decoded, err = m.Machine.Decode(state); err != nil {
+			return err
+		}
 	}
-	state, live := m.Machine.Checkpoint(), m.Machine.Live()
-	checkpoint := storage.Checkpoint{Index: m.applied, Term: m.appliedTerm, Data: encodeCheckpoint(m.conf, state)}
-	below := min(m.applied+1, m.placement.oldestNeeded(m))
-	*j = janitor{busy: true, lastBytes: int64(len(checkpoint.Data)), lastTick: m.ticks, deferred: below <= m.applied}
-	var err error
-	m.Workers.Janitor.Do(func() {
-		if err = m.Log.SaveCheckpoint(checkpoint); err == nil {
-			err = m.Log.Compact(below, live)
-		}
-	}, func() {
-		switch j.busy = false; {
-		case errors.Is(err, storage.ErrDiskFull):
-			j.deferred = true
-			m.Logger.Warn("no room for a checkpoint", zap.Error(err))
-		case err != nil:
-			m.fail(fmt.Errorf("making a checkpoint: %w", err))
-		default:
-			m.cache.forget(live)
-		}
-	})
+	delete(m.received, checkpoint.Index)
+	decoded.Install()
+	m.conf, m.applied, m.appliedTerm = conf, checkpoint.Index, checkpoint.Term
+	m.janitor.grown, m.janitor.saved = 0, m.mark()
+	return nil
+}
+
+// mark says which state a checkpoint has.
+type mark struct {
+	index, term uint64
+	conf        *pb.ConfState
+}
+
+func (m *Member) mark() mark { return mark{m.applied, m.appliedTerm, m.conf} }
+
+// freezing is a copy of the state that is being taken, and what is to be done with it.
+type freezing struct {
+	frozen Frozen
+	then   func(Frozen)
+}
+
+// Freeze copies the state as it is now, over some turns, and then calls then, in the loop, unless the member has stopped.
+func (m *Member) Freeze(then func(Frozen)) {
+	m.freezing = append(m.freezing, freezing{m.Machine.Freeze(), then})
+}
+
+func (m *Member) takeFrozen() {
+	budget := work.NewBudget(m.TurnWork)
+	for len(m.freezing) > 0 && m.freezing[0].frozen.Take(&budget) {
+		whole := m.freezing[0]
+		m.freezing = slices.Delete(m.freezing, 0, 1)
+		whole.then(whole.frozen)
+	}
 }

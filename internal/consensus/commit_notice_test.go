@@ -50,7 +50,7 @@ func TestFollowersHearAtOnceThatAChangeOfMembersIsCommitted(t *testing.T) {
 	if err != nil || len(told) != 1 {
 		t.Fatalf("before the change, the follower was told of commits %v: %v", told, err)
 	}
-	if err := m.applyEntry(&pb.Entry{Type: &kind, Data: change}); err != nil || !slices.Equal(told, []uint64{0, 1}) {
+	if _, err := m.applyEntry(&pb.Entry{Type: &kind, Data: change}); err != nil || !slices.Equal(told, []uint64{0, 1}) {
 		t.Fatalf("the follower was told of commits %v: %v", told, err)
 	}
 }

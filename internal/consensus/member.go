@@ -5,6 +5,7 @@ package consensus
 import (
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -12,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/storage"
 )
 
@@ -26,24 +28,42 @@ const (
 	maxAppendBytes   = 1 << 20
 	maxInflightBytes = 8 << 20
 	maxInflightCount = 1024
-	maxApplyBytes    = 16 << 20
+	maxApplyBytes    = 4 << 20
+	// replayWork is any amount, since a member that is being opened holds nothing up.
+	replayWork = 100 * work.Millisecond
 	// maxUncommittedBytes is above what put credit lets in. Proposals beyond it wait here.
 	maxUncommittedBytes = 256 << 20
 )
 
 // Machine is the state that a group replicates.
 type Machine interface {
-	// Apply takes the next committed entry. An error stops the member.
-	Apply(index uint64, entry []byte) error
+	// Apply takes the next committed entry, and returns about what that has cost. An error stops the member.
+	Apply(index uint64, entry []byte) (work.Units, error)
 	// Lead(true) comes when this member leads and has applied every entry of earlier terms. Until Lead(false),
 	// the entries that are applied are exactly its own proposals, in order.
 	Lead(leading bool)
-	Checkpoint() []byte
+	// Freeze begins a copy of the state as it is now.
+	Freeze() Frozen
+	// Decode reads a checkpoint, and changes nothing. It may be called outside the loop.
+	Decode(checkpoint []byte) (Decoded, error)
+}
+
+// Frozen is a machine's state at one index.
+type Frozen interface {
+	// Take goes on with the copying, in the loop, and reports whether it is done. The other methods may then be called outside it.
+	Take(*work.Budget) (whole bool)
+	// WriteCheckpoint writes the same bytes each time.
+	WriteCheckpoint(io.Writer) error
 	// Live returns, in order, the entries that the state still needs.
 	Live() []uint64
-	// LiveIn returns the entries that another member's checkpoint needs.
-	LiveIn(state []byte) ([]uint64, error)
-	Restore(state []byte) error
+}
+
+// Decoded is a checkpoint that has been read.
+type Decoded struct {
+	// Live has, in order, the entries that its state needs.
+	Live []uint64
+	// Install makes it the machine's state, in the loop.
+	Install func()
 }
 
 // Worker runs jobs away from the loop, one at a time and in order, and then each one's done in the loop.
@@ -63,12 +83,19 @@ type Config struct {
 	Workers  Workers
 	// Send reports false if there is no link to take the frame.
 	Send func(wire.PeerFrame) bool
-	// Failed is called once, when the member can no longer trust its disk. It then does nothing more.
+	// Failed is called once, when the member can no longer trust its disk. It then does nothing more. Beside the errors
+	// of package storage, the reason may be ErrForgetful or ErrContradicted.
 	Failed func(error)
 	// CacheBytes bounds the applied entries in memory.
 	CacheBytes int
 	// CheckpointBytes is the growth of the log after which a checkpoint is made.
 	CheckpointBytes int64
+	// PieceBytes is the most of a checkpoint that one frame carries to a member.
+	PieceBytes func(to wire.CopyID) int
+	// DiskFull, while it reports true, makes checkpoints and compaction come soon after each change.
+	DiskFull func() bool
+	// TurnWork bounds what one turn applies, and as much again what it copies for a checkpoint.
+	TurnWork work.Units
 	// PromptFollowers tells followers of each commit at once. Otherwise they may apply it a tick later.
 	PromptFollowers bool
 	Logger          *zap.Logger
@@ -97,14 +124,18 @@ type Member struct {
 	poll      poll
 	pulse     pulse
 	notices   commitNotices
+	applier   applier
+	freezing  []freezing
 	transfer  *transfer
-	// sending has, for each member that is fetching a checkpoint's entries, the tick at which it last asked.
-	sending map[uint64]int
+	// received has, by index, the checkpoints that have come whole and are yet to be installed.
+	received map[uint64]Decoded
+	// sending has the members that are being sent a checkpoint, or are fetching its entries.
+	sending map[uint64]*offer
 }
 
 // Open restores the machine from the log, and applies what is known to be committed. It reads the disk.
 func Open(config Config) (*Member, error) {
-	m := &Member{Config: config, sending: map[uint64]int{}}
+	m := &Member{Config: config, sending: map[uint64]*offer{}, received: map[uint64]Decoded{}}
 	checkpoint, err := m.firstCheckpoint()
 	if err != nil {
 		return nil, err
@@ -148,7 +179,9 @@ func (m *Member) replay() error {
 	m.Failed = func(error) {}
 	for commit := m.Log.HardState().Commit; m.applied < commit && m.err == nil; {
 		before := m.applied
-		if m.drain(); m.applied == before && m.err == nil {
+		m.applier.budget = work.NewBudget(replayWork)
+		m.drain()
+		if m.applied == before && m.err == nil {
 			return fmt.Errorf("entry %d is committed and cannot be applied", before+1)
 		}
 	}
@@ -172,6 +205,9 @@ func (m *Member) Close() {
 	}
 }
 
+// Voters lists the members whose votes count, or will.
+func (m *Member) Voters() []uint64 { return m.conf.Voters }
+
 // Absent reports whether the member takes no part in its group, because its disk has failed or hangs.
 // To the others it is then as if it were down, and they elect a leader if they must.
 func (m *Member) Absent() bool { return m.err != nil || m.appender.hung(m) }
@@ -187,7 +223,9 @@ func (m *Member) Receive(frame wire.PeerFrame) {
 	m.placement.heard(m, uint64(frame.Via().From))
 	switch f := frame.(type) {
 	case *wire.Raft:
-		if pb.MessageType(f.Type) == pb.MsgSnap {
+		if err := m.checkAgainstLog(f); err != nil {
+			m.fail(err)
+		} else if pb.MessageType(f.Type) == pb.MsgSnap {
 			m.beginTransfer(f)
 		} else {
 			m.step(messageOf(f))
@@ -195,7 +233,11 @@ func (m *Member) Receive(frame wire.PeerFrame) {
 	case *wire.Fetch:
 		m.serveFetch(f)
 	case *wire.Fetched:
-		m.continueTransfer(f)
+		m.takeEntries(f)
+	case *wire.FetchPiece:
+		m.servePiece(f)
+	case *wire.FetchedPiece:
+		m.takePiece(f)
 	}
 }
 
@@ -207,7 +249,8 @@ func (m *Member) Tick(now time.Time) {
 	if m.err != nil {
 		return
 	}
-	if m.ticks++; m.appender.hung(m) {
+	m.ticks++
+	if m.appender.hung(m) {
 		if m.leadingTerm != 0 {
 			m.Logger.Warn("the disk does not answer, so this node gives up leading")
 			m.lead(0)
@@ -219,7 +262,8 @@ func (m *Member) Tick(now time.Time) {
 	m.pulse.tick(m, now)
 	m.node.Tick()
 	m.placement.tick(m)
-	m.tickTransfers()
+	m.tickTransfer()
+	m.tickOffers()
 	m.appender.tick(m)
 	m.janitor.tick(m)
 	m.scrubber.tick(m)

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"io"
 	"testing"
 	"time"
 
@@ -8,13 +9,17 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/storage"
 	"github.com/ramify-mq/ramify/storage/memfs"
 )
 
-func (statelessMachine) Lead(bool)            {}
-func (statelessMachine) Live() []uint64       { return nil }
-func (statelessMachine) Restore([]byte) error { return nil }
+func (statelessMachine) Lead(bool)                       {}
+func (statelessMachine) Freeze() Frozen                  { return statelessMachine{} }
+func (statelessMachine) Take(*work.Budget) bool          { return true }
+func (statelessMachine) WriteCheckpoint(io.Writer) error { return nil }
+func (statelessMachine) Live() []uint64                  { return nil }
+func (statelessMachine) Decode([]byte) (Decoded, error)  { return Decoded{Install: func() {}}, nil }
 
 // group is members whose frames and disk jobs wait in one line.
 type group struct {
@@ -42,6 +47,7 @@ func newGroup(t *testing.T, want wire.Partition) *group {
 		log, err := dir.OpenLog("log", storage.Options{})
 		if err == nil {
 			g.members[id], err = Open(Config{Self: id, Founders: want.Voters, Log: log, Machine: statelessMachine{}, Workers: Workers{g, g, g},
+				TurnWork: work.Millisecond, DiskFull: func() bool { return false }, PieceBytes: func(wire.CopyID) int { return 1 << 10 },
 				Send: send, Failed: func(err error) { t.Fatal(err) }, CacheBytes: 1 << 20, CheckpointBytes: 1 << 20, Logger: zap.NewNop()})
 		}
 		if err != nil {
@@ -62,6 +68,7 @@ func (g *group) pass(d time.Duration) {
 			g.events[0]()
 			for _, m := range g.members {
 				m.Flush()
+				m.EndTurn()
 			}
 		}
 	}

@@ -26,6 +26,10 @@ func (c *cache) LastIndex() (uint64, error) { return c.last, nil }
 
 func (c *cache) Term(index uint64) (uint64, error) {
 	c.missed = false
+	return c.termAt(index)
+}
+
+func (c *cache) termAt(index uint64) (uint64, error) {
 	switch {
 	case index > c.last:
 		return 0, raft.ErrUnavailable
@@ -96,14 +100,16 @@ func (c *cache) readAhead(from uint64) {
 	})
 }
 
-// Snapshot is made afresh. A member ignores one whose configuration does not name it, as the last on disk may not.
+// Snapshot names the checkpoint on the disk, without its data, which is read when it is sent.
+// If that will not do, a new one is made, and Raft asks again later.
 func (c *cache) Snapshot() (*pb.Snapshot, error) {
 	if c.missed {
 		c.missed = false
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
-	m := c.member
-	state := m.Machine.Checkpoint()
-	return &pb.Snapshot{Data: encodeCheckpoint(m.conf, state),
-		Metadata: &pb.SnapshotMetadata{Index: new(m.applied), Term: new(m.appliedTerm), ConfState: m.conf}}, nil
+	saved, ok := c.member.janitor.offer(c.member)
+	if !ok {
+		return nil, raft.ErrSnapshotTemporarilyUnavailable
+	}
+	return &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: &saved.index, Term: &saved.term, ConfState: saved.conf}}, nil
 }

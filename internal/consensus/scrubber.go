@@ -1,8 +1,6 @@
 package consensus
 
 import (
-	"errors"
-
 	"github.com/ramify-mq/ramify/storage"
 )
 
@@ -22,29 +20,35 @@ type scrubber struct {
 }
 
 func (s *scrubber) tick(m *Member) {
-	if len(s.unread) == 0 && m.ticks >= s.dueAt {
-		s.unread, s.dueAt = m.Machine.Live(), m.ticks+scrubTicks
+	switch {
+	case s.busy:
+	case len(s.unread) > 0:
+		s.readSome(m)
+	case m.ticks >= s.dueAt:
+		s.busy, s.dueAt = true, m.ticks+scrubTicks
+		m.Freeze(func(state Frozen) {
+			var live []uint64
+			m.Workers.Janitor.Do(func() { live = state.Live() }, func() { s.busy, s.unread = false, live })
+		})
 	}
-	if s.busy || len(s.unread) == 0 {
-		return
-	}
+}
+
+func (s *scrubber) readSome(m *Member) {
 	s.busy = true
-	indexes, read := s.unread[:min(len(s.unread), scrubEntries)], 0
+	indexes, read, bytes := s.unread[:min(len(s.unread), scrubEntries)], 0, 0
 	var err error
 	m.Workers.Janitor.Do(func() {
-		for bytes := 0; len(indexes) > 0 && bytes < scrubBytes && err == nil; indexes = indexes[1:] {
-			var entry storage.Entry
-			// One that is not found has been settled and dropped since.
-			if entry, err = m.Log.Read(indexes[0]); errors.Is(err, storage.ErrNotFound) {
-				err = nil
-			}
-			bytes, read = bytes+len(entry.Data), read+1
-		}
+		// One that is not found has been settled and dropped since.
+		err = m.Log.ReadEach(indexes, func(entry storage.Entry, _ bool) bool {
+			read, bytes = read+1, bytes+len(entry.Data)
+			return bytes < scrubBytes
+		})
 	}, func() {
 		if err != nil {
 			m.fail(err)
 		}
-		if s.busy, s.unread = false, s.unread[read:]; len(s.unread) == 0 {
+		s.busy, s.unread = false, s.unread[read:]
+		if len(s.unread) == 0 {
 			s.unread = nil
 		}
 	})

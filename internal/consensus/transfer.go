@@ -5,72 +5,113 @@ import (
 	"maps"
 	"slices"
 
-	"go.etcd.io/raft/v3"
-	pb "go.etcd.io/raft/v3/raftpb"
-	"go.uber.org/zap"
-
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/storage"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"go.uber.org/zap"
 )
 
 const (
 	fetchBytes   = 4 << 20
 	fetchEntries = 8192
-	// The receiver asks again after fetchPatience. The sender starts over after transferPatience.
-	fetchPatience    = 2 * ticksInSecond
-	transferPatience = 5 * ticksInSecond
+	// The receiver asks again after fetchPatience.
+	fetchPatience = 2 * ticksInSecond
 )
 
-// transfer is a checkpoint on its way to this member, which is behind the start of its leader's log.
-// The member fetches the live entries that it lacks, at its own pace, and only then shows Raft the checkpoint.
+// transfer is a checkpoint on its way to this member, which is behind the start of its leader's log. At its own pace,
+// the member fetches the pieces of that, reads it, and fetches the live entries that it lacks. Only then is Raft shown it.
 type transfer struct {
+	first *wire.Raft
+	// pieces have come so far, and lacking is the size of the rest.
+	pieces  [][]byte
+	lacking int64
+	// snapshot is nil until the checkpoint has been read.
 	snapshot *pb.Message
+	decoded  Decoded
 	missing  []uint64
-	// askedAt is the tick of the last Fetch, or -1 while its answer is being written.
+	// askedAt is the tick of the last request, or -1 while a worker has the last answer.
 	askedAt int
 }
 
 func (m *Member) beginTransfer(f *wire.Raft) {
-	conf, state, err := decodeCheckpoint(f.Checkpoint)
-	var live []uint64
-	if err == nil {
-		live, err = m.Machine.LiveIn(state)
-	}
-	if err != nil {
-		m.Logger.Warn("refused a checkpoint", zap.Error(err))
+	if f.Term < m.Term() {
 		return
 	}
-	message := messageOf(f)
-	message.Index, message.LogTerm = nil, nil
-	message.Snapshot = &pb.Snapshot{Data: f.Checkpoint, Metadata: &pb.SnapshotMetadata{Index: &f.Index, Term: &f.LogTerm, ConfState: conf}}
-	status := m.node.BasicStatus()
-	if f.Term < status.GetTerm() {
-		m.step(message)
-		return
-	}
-	have, _ := slices.BinarySearch(live, status.GetCommit()+1)
-	m.transfer = &transfer{snapshot: message, missing: live[have:]}
+	m.transfer = &transfer{first: f, pieces: [][]byte{f.Checkpoint}, lacking: f.CheckpointSize - int64(len(f.Checkpoint))}
 	m.fetch()
 }
 
+// fetch takes the transfer's next step.
 func (m *Member) fetch() {
 	t := m.transfer
-	if len(t.missing) == 0 {
-		m.transfer = nil
-		m.step(t.snapshot)
-		return
-	}
 	t.askedAt = m.ticks
-	m.Send(&wire.Fetch{Route: m.routeTo(wire.CopyID(t.snapshot.GetFrom())), Indexes: t.missing[:min(len(t.missing), fetchEntries)]})
+	switch {
+	case t.lacking > 0:
+		m.askForPiece(len(t.pieces))
+	case t.snapshot == nil:
+		m.decodeTransfer()
+	case len(t.missing) > 0:
+		m.Send(&wire.Fetch{Route: m.routeTo(t.first.From), Indexes: t.missing[:min(len(t.missing), fetchEntries)]})
+	default:
+		m.transfer, m.received[t.first.Index] = nil, t.decoded
+		m.step(t.snapshot)
+	}
+}
+
+func (m *Member) askForPiece(number int) {
+	first := m.transfer.first
+	m.Send(&wire.FetchPiece{Route: m.routeTo(first.From), CheckpointPiece: wire.CheckpointPiece{Index: first.Index, Number: number}})
 }
 
 func (m *Member) routeTo(to wire.CopyID) wire.Route {
 	return wire.Route{Partition: m.Partition, From: m.Self, To: to}
 }
 
-func (m *Member) continueTransfer(f *wire.Fetched) {
+func (m *Member) takePiece(f *wire.FetchedPiece) {
 	t := m.transfer
-	if t == nil || t.askedAt < 0 || uint64(f.From) != t.snapshot.GetFrom() {
+	if t == nil || t.lacking <= 0 || f.From != t.first.From || f.Index != t.first.Index || f.Number != len(t.pieces) {
+		return
+	}
+	if len(f.Data) == 0 {
+		m.transfer = nil
+		return
+	}
+	t.pieces, t.lacking = append(t.pieces, f.Data), t.lacking-int64(len(f.Data))
+	m.fetch()
+}
+
+func (m *Member) decodeTransfer() {
+	t := m.transfer
+	t.askedAt = -1
+	snapshot := &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: &t.first.Index, Term: &t.first.LogTerm}}
+	var err error
+	m.Workers.Janitor.Do(func() {
+		snapshot.Data, t.pieces = slices.Concat(t.pieces...), nil
+		var state []byte
+		if snapshot.Metadata.ConfState, state, err = decodeCheckpoint(snapshot.Data); err == nil {
+			t.decoded, err = m.Machine.Decode(state)
+		}
+	}, func() {
+		if m.err != nil || m.transfer != t {
+			return
+		}
+		if err != nil {
+			m.transfer = nil
+			m.Logger.Warn("refused a checkpoint", zap.Error(err))
+			return
+		}
+		t.snapshot = messageOf(t.first)
+		t.snapshot.Index, t.snapshot.LogTerm, t.snapshot.Snapshot = nil, nil, snapshot
+		have, _ := slices.BinarySearch(t.decoded.Live, m.node.BasicStatus().GetCommit()+1)
+		t.missing = t.decoded.Live[have:]
+		m.fetch()
+	})
+}
+
+func (m *Member) takeEntries(f *wire.Fetched) {
+	t := m.transfer
+	if t == nil || t.snapshot == nil || t.askedAt < 0 || f.From != t.first.From {
 		return
 	}
 	if len(f.Entries) == 0 {
@@ -97,40 +138,16 @@ func (m *Member) continueTransfer(f *wire.Fetched) {
 	})
 }
 
-func (m *Member) serveFetch(f *wire.Fetch) {
-	if _, sending := m.sending[uint64(f.From)]; sending {
-		m.sending[uint64(f.From)] = m.ticks
-	}
-	answer := &wire.Fetched{Route: m.routeTo(f.From)}
-	// Above what it has applied, this member's log may differ from the one that the checkpoint is of.
-	indexes := slices.DeleteFunc(f.Indexes, func(index uint64) bool { return index > m.applied })
-	var entries []storage.Entry
-	var err error
-	m.Workers.Reader.Do(func() { entries, err = readEntries(m.Log, indexes, fetchBytes) }, func() {
-		if err != nil {
-			m.fail(err)
-			return
-		}
-		for _, entry := range entries {
-			answer.Entries = append(answer.Entries, wire.Entry(entry))
-		}
-		m.Send(answer)
-	})
-}
-
-func (m *Member) tickTransfers() {
-	if t := m.transfer; t != nil && t.snapshot.GetTerm() < m.node.BasicStatus().GetTerm() {
+func (m *Member) tickTransfer() {
+	// Raft ignores a checkpoint that it turns out not to need.
+	maps.DeleteFunc(m.received, func(index uint64, _ Decoded) bool { return index <= m.applied })
+	switch t := m.transfer; {
+	case t == nil:
+	case t.first.Term < m.Term():
 		m.transfer = nil
-	} else if t != nil && t.askedAt >= 0 && m.ticks-t.askedAt > fetchPatience {
+	case t.askedAt >= 0 && m.ticks-t.askedAt > fetchPatience:
 		m.fetch()
-	}
-	if len(m.sending) == 0 {
-		return
-	}
-	for _, id := range slices.Sorted(maps.Keys(m.sending)) {
-		if m.ticks-m.sending[id] > transferPatience {
-			delete(m.sending, id)
-			m.node.ReportSnapshot(id, raft.SnapshotFailure)
-		}
+	case t.askedAt < 0 && m.ticks%ticksInSecond == 0:
+		m.askForPiece(-1)
 	}
 }

@@ -107,7 +107,8 @@ func (l *Ledger) begin(a *account, from uint64, now int64) {
 		l.queue.report(Unaccounted, "app %s has generation %d for the second time", a.App, a.Generation)
 	}
 	a.begun = true
-	keepsHistory := l.domain().Retain > 0 || l.domain().RetainBytes > 0
+	// An operation that takes several steps may have begun under earlier settings.
+	keepsHistory := slices.ContainsFunc(l.settings[l.audited:], func(d wire.Domain) bool { return d.Retain > 0 || d.RetainBytes > 0 })
 	for offset := from; offset < uint64(len(l.messages)); offset++ {
 		purged, held := l.messages[offset].purged, l.heldForAny(offset)
 		switch {
@@ -130,7 +131,7 @@ func (l *Ledger) retained(offset uint64, now int64) bool {
 	for i := len(l.messages) - 1; i >= 0 && l.messages[i].time >= m.time; i-- {
 		bytes += int64(l.messages[i].Size)
 	}
-	return !m.purged && !slices.ContainsFunc(l.settings[m.settings:], func(d wire.Domain) bool {
+	return !m.purged && offset >= l.trimmed && !slices.ContainsFunc(l.settings[m.settings:], func(d wire.Domain) bool {
 		return d.Retain == 0 && d.RetainBytes == 0 || int64(age) > limit(d.Retain) || bytes > limit(d.RetainBytes)
 	})
 }

@@ -12,7 +12,13 @@ import (
 // It keeps one plain record for each message and app, so that it shares no cleverness with the broker.
 // Times are the broker's, in Unix nanoseconds.
 type Ledger struct {
-	queue *Queue
+	// Changing is set while the queue is in the middle of an operation, and what it holds is neither as before nor as after.
+	Changing bool
+	// audited is the place of the settings at the last Audit.
+	audited int
+	// trimmed is the offset below which history may have gone early.
+	trimmed uint64
+	queue   *Queue
 	// settings has all that the queue has had, and ends with the present ones.
 	settings []wire.Domain
 	// messages is indexed by offset.
@@ -66,6 +72,9 @@ func (l *Ledger) Configured(domain wire.Domain) {
 	}
 }
 
+// Trimmed says that history has given way to a full disk, so that retention promises nothing for the messages so far.
+func (l *Ledger) Trimmed() { l.trimmed = uint64(len(l.messages)) }
+
 func (l *Ledger) domain() *wire.Domain { return &l.settings[len(l.settings)-1] }
 
 // least is the lowest value that a setting has had since a message was stored.
@@ -111,7 +120,7 @@ func (l *Ledger) Stored(m Message, offset uint64, traits Traits, now int64) {
 		a.standings = append(a.standings, standing{})
 		a.move(offset, unsettled)
 	}
-	if most := l.domain().MaxMessages; most > 0 && l.held() > most {
+	if most := l.domain().MaxMessages; most > 0 && l.held() > most && !l.Changing {
 		q.report(OverLimit, "with offset %d it holds %d messages, and its limit is %d", offset, l.held(), most)
 	}
 }

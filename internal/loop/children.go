@@ -48,14 +48,15 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 	s := p.hops.byQueue[queue.ID]
 	if s == nil {
 		s = p.hops.add(queue.ID)
+		s.stored = queue.Domain.Mode != wire.Broadcast
 		if p.primary != nil {
-			s.hop = p.primary.Open(p.now, p.view.Refresh(queue), s)
+			p.hops.spend(func() { s.hop = p.primary.Open(queue, s) })
 		} else {
 			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*ownLog)(p), p.Memory)
 		}
 	}
 	child := s.hop.Router().Attach(b.Branch, channel)
-	child.Traffic, child.Client = p.traffic.Of(queue.Domain.Name), !b.isHop()
+	child.Slot, child.Traffic, child.Client = s, p.traffic.Of(queue.Domain.Name), !b.isHop()
 	s.hop.Attached(child)
 	s.Wake()
 }
@@ -70,7 +71,6 @@ func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
 	if child == nil {
 		return
 	}
-	hop := child.Hop()
 	err := wire.ErrMalformed
 	switch f := frame.(type) {
 	case *wire.Ask:
@@ -78,11 +78,10 @@ func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
 	case *wire.Put:
 		var ticket routing.Ticket
 		if ticket, err = child.Admit(f); err == nil {
-			err = hop.Put(p.now, f, ticket)
+			p.hops.spend(func() { err = child.Hop().Put(p.now, f, ticket) })
 		}
 	case *wire.Report:
-		err = hop.Router().Apply(child, f)
-		hop.Wake()
+		err = b.report(child, f)
 	case *wire.Close:
 		b.detach(child, wire.Return, 0)
 		err = nil
@@ -90,6 +89,32 @@ func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
 	if err != nil {
 		link.Fail(err)
 	}
+}
+
+// maxBacklog bounds the items of reports that wait at one hop.
+const maxBacklog = 1 << 22
+
+var errBacklog = wire.Errorf(wire.CodeUnavailable, "consumers come and go faster than the queue can follow")
+
+func (b *branch) report(child *routing.Child, report *wire.Report) error {
+	s, hop := slotOf(child), child.Hop()
+	items := 1 + len(report.Added) + len(report.Demands) + len(report.Settlements) + len(report.Removed)
+	if s.backlogItems+items > maxBacklog && len(s.backlog) > 0 {
+		return errBacklog
+	}
+	s.backlogItems += items
+	s.inOrder(func() bool {
+		done, err := hop.Router().Apply(child, report)
+		if err != nil {
+			b.Fail(err)
+		}
+		if done {
+			s.backlogItems -= items
+			hop.Wake()
+		}
+		return done
+	})
+	return nil
 }
 
 // ChildLost ends the channels of a link that has been silent for so long, and is gone.
@@ -109,6 +134,14 @@ func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time
 		verdict = wire.Strand
 	}
 	hop := child.Hop()
-	hop.Router().Detach(child, verdict, silence)
-	hop.Wake()
+	detach := hop.Router().Detach(child, verdict, silence)
+	slotOf(child).inOrder(func() bool {
+		done := detach()
+		if done {
+			hop.Wake()
+		}
+		return done
+	})
 }
+
+func slotOf(child *routing.Child) *slot { return child.Slot.(*slot) }

@@ -41,36 +41,57 @@ func (g *group) open(id wire.CopyID, founders []wire.CopyID, machine consensus.M
 		CacheBytes: g.CacheBytes, CheckpointBytes: g.SegmentBytes, Logger: g.Logger,
 		PromptFollowers: g.Partition == wire.TopologyPartition,
 		Failed:          func(err error) { g.Surroundings.Failed(g.Partition, id, err) },
-		Send: func(f wire.PeerFrame) bool {
-			if message, ok := f.(*wire.Raft); ok {
-				message.DiskFull = g.Surroundings.PutRefusal() != nil
-			}
-			link := g.Surroundings.Node(f.Via().To.Node())
-			switch {
-			case link == nil:
-				return false
-			case consensus.Routine(f):
-				link.SendSoon(f)
-			default:
-				link.Send(f)
-			}
-			return true
-		},
+		TurnWork:        g.Sizes.Turn, PieceBytes: g.pieceBytes, Send: g.send,
+		DiskFull: func() bool { return g.Surroundings.MakingRoom() || g.Surroundings.PutRefusal() != nil },
 	})
 	if err != nil {
 		log.Close()
 		return err
 	}
 	g.member = member
+	if g.Surroundings.Contradicted(g.Partition, id) {
+		member.Close()
+	}
 	return nil
+}
+
+func (g *group) send(f wire.PeerFrame) bool {
+	if message, ok := f.(*wire.Raft); ok {
+		message.DiskFull, message.MakingRoom = g.Surroundings.PutRefusal() != nil, g.Surroundings.MakingRoom()
+		message.Date = g.Surroundings.DateAt(g.now).UnixNano()
+	}
+	link := g.Surroundings.Node(f.Via().To.Node())
+	switch {
+	case link == nil:
+		return false
+	case consensus.Routine(f):
+		link.SendSoon(f)
+	default:
+		link.Send(f)
+	}
+	return true
+}
+
+// pieceBytes is all that fits a frame for a node of level 1, which asks for no second piece.
+func (g *group) pieceBytes(to wire.CopyID) int {
+	if g.Surroundings.LevelOf(to.Node()) < wire.Level2 {
+		return wire.MaxBatchBytes
+	}
+	return g.Sizes.PieceBytes
 }
 
 // Member is this process's copy of the group, or nil.
 func (g *group) Member() *consensus.Member { return g.member }
 
 func (g *group) Receive(f wire.PeerFrame) {
-	if g.member != nil && f.Via().To == g.member.Self {
+	switch to := f.Via().To; {
+	case g.member == nil:
+	case to == g.member.Self:
 		g.member.Receive(f)
+	case g.Partition == wire.TopologyPartition && to.Node() == g.Self && to.Serial() > g.member.Self.Serial() && !g.member.Absent():
+		// Only this node asks for a new copy of the topology, so it has forgotten that it did.
+		g.member.Close()
+		g.Surroundings.Failed(g.Partition, to, consensus.ErrForgetful)
 	}
 }
 
@@ -107,8 +128,9 @@ func (g *group) removeFormerLogs(version uint64) {
 			var partition wire.PartitionID
 			var serial uint32
 			_, unnamed := fmt.Sscanf(name, logNameFormat, &partition, &serial)
-			former := unnamed == nil && partition == g.Partition && uint64(serial) <= version && !slices.Contains(wanted, wire.NewCopyID(g.Self, serial))
-			if former && err == nil {
+			id := wire.NewCopyID(g.Self, serial)
+			former := unnamed == nil && partition == g.Partition && uint64(serial) <= version && !slices.Contains(wanted, id)
+			if former && err == nil && !g.Surroundings.Contradicted(partition, id) {
 				err = g.Dir.RemoveLog(name)
 			}
 		}

@@ -76,7 +76,7 @@ func (r *CopyReport) read(dir *storage.Dir, id wire.CopyID, goOn func(done, tota
 		return err
 	}
 	for _, q := range s.state.Queues() {
-		r.Queues = append(r.Queues, reportOn(q))
+		r.Queues = append(r.Queues, reportOn(s.state, q))
 	}
 	_, total := s.state.Extent()
 	var done int64
@@ -99,13 +99,13 @@ func (r *CopyReport) note(log *storage.Log) {
 	}
 }
 
-func reportOn(q *replica.Queue) QueueReport {
+func reportOn(state *replica.State, q *replica.Queue) QueueReport {
 	report := QueueReport{Name: q.Name, Messages: q.KeptMessages(), Bytes: q.Bytes, NextOffset: q.Next, Apps: []AppReport{}}
 	if oldest := q.BatchAt(0); oldest != nil {
-		report.OldestTime = time.Unix(0, oldest.Time).UTC()
+		report.OldestTime = time.Unix(0, state.Date(oldest.Time)).UTC()
 	}
 	for _, app := range q.Apps {
-		report.Apps = append(report.Apps, AppReport{app.Name, app.Unsettled.Len(), app.Dead.Len()})
+		report.Apps = append(report.Apps, AppReport{app.Name, app.Unsettled().Len(), app.Dead.Len()})
 	}
 	return report
 }

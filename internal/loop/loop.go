@@ -15,6 +15,8 @@ import (
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/consensus"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/routing"
 	"github.com/ramify-mq/ramify/storage"
 )
@@ -59,15 +61,32 @@ type Surroundings interface {
 	Parents(wire.PartitionID) []Link
 	// LevelOf is the level that a node has shown, or 0 if it has not been heard.
 	LevelOf(wire.NodeID) wire.Level
-	// WallClock is this host's date and time, which may be wrong and may step. The time that Begin is given never steps.
-	WallClock() time.Time
+	// DateAt is what this host's wall clock shows at a turn's time. It may be wrong and may step, which that time never does.
+	DateAt(now time.Time) time.Time
 	// PutRefusal says why no put can be stored here now, or is nil.
 	PutRefusal() *wire.Error
+	// MakingRoom reports whether the disk is full and history is giving way on it, so that puts should wait.
+	MakingRoom() bool
 	// Placed tells the topology that a group is where it should be.
 	Placed(wire.Partition)
 	// Failed says that a copy can no longer trust its disk.
 	Failed(wire.PartitionID, wire.CopyID, error)
+	// Contradicted reports whether a copy has ever failed with consensus.ErrContradicted. Nothing may change it then.
+	Contradicted(wire.PartitionID, wire.CopyID) bool
 }
+
+// Sizes has the sizes of a loop's steps. Only tests, which want to meet many of them, use others than DefaultSizes.
+type Sizes struct {
+	// Turn is the budget of each part of a turn: its events, the entries that it applies, the queues that have been woken,
+	// those that have work left, the partition's chores, and the copying for a checkpoint.
+	Turn work.Units
+	// PieceBytes is the most of a checkpoint that one frame carries.
+	PieceBytes int
+	Primary    primary.Sizes
+}
+
+// DefaultSizes keep a turn to some tens of milliseconds, when all its parts are full.
+var DefaultSizes = Sizes{Turn: 4 * work.Millisecond, PieceBytes: 1 << 20, Primary: primary.DefaultSizes}
 
 // Config is what a loop needs.
 type Config struct {
@@ -82,6 +101,7 @@ type Config struct {
 	Memory       *budget.Budget
 	Surroundings Surroundings
 	Workers      consensus.Workers
+	Sizes        Sizes
 	// Post runs an event in a later turn. It may be called from any goroutine but the loop's.
 	Post   func(event func())
 	Logger *zap.Logger

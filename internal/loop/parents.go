@@ -24,10 +24,21 @@ func (p *Partition) FromParent(link Link, frame wire.ChannelFrame) {
 	if relay == nil || relay.Parent() != routing.Peer(link) {
 		return
 	}
-	if err := relay.FromParent(p.now, frame); err != nil {
-		link.Fail(err)
+	take := func() bool {
+		if p.relays[frame.On()] == relay {
+			if err := relay.FromParent(p.now, frame); err != nil {
+				link.Fail(err)
+			}
+			relay.Wake()
+		}
+		return true
 	}
-	relay.Wake()
+	// Stored messages must not go to consumers that have left, and credit bounds those that wait. A broadcast has no such bound.
+	if s := relay.Slot.(*slot); len(s.backlog) > 0 && s.stored {
+		s.inOrder(take)
+	} else {
+		take()
+	}
 }
 
 // ParentLost tells the relays that were attached over a link.

@@ -5,16 +5,15 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/consensus"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/proxy"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 )
-
-// fullFor is how long a copy counts as full after it has said so, which it does with every heartbeat.
-const fullFor = 500 * time.Millisecond
 
 // Partition is the loop of one partition's queues. With the leading copy their hops are roots, and otherwise relays.
 type Partition struct {
@@ -23,10 +22,9 @@ type Partition struct {
 	state   *replica.State
 	primary *primary.Partition
 	// leader is the last one that the copy knew of.
-	leader   wire.CopyID
-	view     *wire.View
-	fullNode wire.NodeID
-	fullAt   time.Time
+	leader wire.CopyID
+	view   *wire.View
+	peers  peers
 
 	traffic  tally.Book
 	hops     hops
@@ -42,13 +40,15 @@ type Partition struct {
 func NewPartition(config Config) *Partition {
 	credit := routing.NewPutCredit(config.PutBytes)
 	credit.Memory = config.Memory.Account(budget.Puts)
-	return &Partition{group: group{Config: config}, view: &wire.View{}, traffic: tally.Book{}, hops: hops{byQueue: map[wire.QueueID]*slot{}},
-		credit: credit, branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
+	return &Partition{group: group{Config: config}, view: &wire.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
+		peers: peers{dates: map[wire.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
 }
 
 // Begin starts a turn.
 func (p *Partition) Begin(now time.Time) {
-	if p.group.Begin(now); p.primary != nil {
+	p.group.Begin(now)
+	p.hops.begin()
+	if p.primary != nil {
 		p.primary.Begin(now)
 	}
 }
@@ -65,9 +65,8 @@ func (p *Partition) SetView(view *wire.View) error {
 	if p.Dir == nil || !known {
 		return nil
 	}
-	if p.view = view; p.primary != nil {
-		p.primary.Configure(view.Domains...)
-	}
+	p.view = view
+	p.configurePrimary()
 	id := want.CopyOn(p.Self)
 	if p.member != nil && p.member.Self != id {
 		p.closeCopy()
@@ -87,32 +86,33 @@ func (p *Partition) SetView(view *wire.View) error {
 	return nil
 }
 
+func (p *Partition) configurePrimary() {
+	if p.primary != nil {
+		p.primary.Raise(p.view.Level)
+		p.primary.Configure(p.view.Domains...)
+	}
+}
+
+// HistoryBytes is the size of what this copy keeps for replay alone, and its primary could drop to make room.
+func (p *Partition) HistoryBytes() int64 {
+	if p.state == nil || p.state.Level() < wire.Level2 || p.member == nil || p.member.Leader() == 0 {
+		return 0
+	}
+	return p.state.HistoryBytes()
+}
+
 func (p *Partition) closeCopy() {
 	p.closeMember()
 	p.closeHops("this node's copy of the queue has moved")
 	p.state, p.leader = nil, 0
 }
 
-// Receive also notes which other copies have no room.
+// Receive also notes what the other copies say of their disks and clocks.
 func (p *Partition) Receive(f wire.PeerFrame) {
-	if message, ok := f.(*wire.Raft); ok && message.DiskFull {
-		p.fullNode, p.fullAt = message.From.Node(), p.now
+	if message, ok := f.(*wire.Raft); ok {
+		p.peers.hear(p.now, message)
 	}
 	p.group.Receive(f)
-}
-
-// putRefusal stops puts while any copy is short of room, since that one could not refuse them when they are replicated.
-func (p *Partition) putRefusal() *wire.Error {
-	if refusal := p.Surroundings.PutRefusal(); refusal != nil || p.now.Sub(p.fullAt) > fullFor {
-		return refusal
-	}
-	node, _ := p.view.Node(p.fullNode)
-	return DiskFull(node.Name)
-}
-
-// DiskFull is the refusal of a put for which a node has no room.
-func DiskFull(node string) *wire.Error {
-	return wire.Errorf(wire.CodeDiskFull, "the disk of node %s is full: consume messages, or make room there", node)
 }
 
 // Flush ends a turn.
@@ -122,13 +122,14 @@ func (p *Partition) Flush() time.Time {
 		p.followLeader()
 	}
 	p.hops.flush(p.now)
+	unfinished := false
 	if p.primary != nil {
-		p.primary.Flush(p.now)
+		unfinished = p.primary.Flush(new(work.NewBudget(p.Sizes.Turn)))
 		p.member.Flush()
 	}
 	due := routing.Sooner(p.credit.Grant(p.now), p.rounds.flush(p.now))
-	if p.member != nil {
-		p.member.EndTurn()
+	if p.member != nil && p.member.EndTurn() || unfinished {
+		return p.now
 	}
 	return routing.Sooner(due, p.hops.due(p.now))
 }
@@ -149,13 +150,12 @@ func (p *Partition) closeHops(reason string) {
 
 type partitionMachine Partition
 
-func (p *partitionMachine) Apply(index uint64, entry []byte) error {
+func (p *partitionMachine) Apply(index uint64, entry []byte) (work.Units, error) {
 	applied, err := p.state.Apply(index, entry)
 	if err != nil || p.primary == nil {
-		return err
+		return applied.Work, err
 	}
-	p.primary.Applied(p.now, applied)
-	return nil
+	return applied.Work + p.primary.Applied(applied), nil
 }
 
 func (p *partitionMachine) Lead(leading bool) {
@@ -163,27 +163,19 @@ func (p *partitionMachine) Lead(leading bool) {
 	if p.primary != nil {
 		p.primary.Close()
 	}
-	if p.primary = nil; leading {
-		p.primary = primary.New(p.now, p.member, p.state, (*Partition)(p).putRefusal, p.traffic)
-		p.primary.Configure(p.view.Domains...)
+	p.primary = nil
+	if leading {
+		p.primary = primary.New(p.now, primary.Config{Log: p.member, Host: (*host)(p), State: p.state, Book: p.traffic, Sizes: p.Sizes.Primary})
+		(*Partition)(p).configurePrimary()
 	}
 }
 
-func (p *partitionMachine) Checkpoint() []byte { return p.state.Checkpoint() }
-func (p *partitionMachine) Live() []uint64     { return p.state.Live() }
+func (p *partitionMachine) Freeze() consensus.Frozen { return p.state.Freeze() }
 
-func (p *partitionMachine) LiveIn(checkpoint []byte) ([]uint64, error) {
+func (p *partitionMachine) Decode(checkpoint []byte) (consensus.Decoded, error) {
 	state, err := replica.Restore(checkpoint)
 	if err != nil {
-		return nil, err
+		return consensus.Decoded{}, err
 	}
-	return state.Live(), nil
-}
-
-func (p *partitionMachine) Restore(checkpoint []byte) error {
-	state, err := replica.Restore(checkpoint)
-	if err == nil {
-		p.state = state
-	}
-	return err
+	return consensus.Decoded{Live: state.Live(), Install: func() { p.state = state }}, nil
 }

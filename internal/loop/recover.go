@@ -102,6 +102,9 @@ func readPartition(dir *storage.Dir, partition wire.PartitionID, id wire.CopyID)
 		_, err := s.state.Apply(index, entry)
 		return err
 	})
+	if err == nil && s.state != nil {
+		s.state.Finish()
+	}
 	return s, err
 }
 

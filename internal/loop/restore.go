@@ -30,6 +30,8 @@ type Backup struct {
 
 type restoredPartition struct {
 	state *replica.State
+	// taken is the last entry that the state had. Any after it is a pack that has replaced some of those.
+	taken uint64
 	log   *storage.Log
 	// copied ascends. term is the latest of those entries, and partial the one whose pieces are being gathered.
 	copied  []uint64
@@ -77,8 +79,11 @@ func decodeBackup(states [][]byte) (b *Backup, err error) {
 		return nil, fmt.Errorf("it has %d of %d partitions, or its node is no member", len(states), len(view.Partitions))
 	}
 	for id := 1; id < len(states) && err == nil; id++ {
-		b.partitions[id] = new(restoredPartition)
-		b.partitions[id].state, err = replica.Restore(states[id])
+		p := new(restoredPartition)
+		if p.state, err = replica.Restore(states[id]); err == nil {
+			p.taken, _ = p.state.Extent()
+		}
+		b.partitions[id] = p
 	}
 	return b, err
 }
@@ -143,11 +148,19 @@ func (b *Backup) adopt(r backupfile.Record) error {
 	if len(whole) == 0 {
 		return nil
 	}
+	for _, entry := range whole {
+		if entry.Index > p.taken {
+			p.state.AdoptPack(entry.Index, entry.Data)
+		}
+	}
 	return p.log.Adopt(whole)
 }
 
 func (p *restoredPartition) install(now time.Time, id wire.CopyID) error {
-	last, _ := p.state.Extent()
+	last := p.taken
+	if len(p.copied) > 0 {
+		last = max(last, p.copied[len(p.copied)-1])
+	}
 	p.state.KeepOnly(func(index uint64) bool {
 		_, found := slices.BinarySearch(p.copied, index)
 		return found

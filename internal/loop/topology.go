@@ -4,6 +4,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/consensus"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/topology"
@@ -86,6 +87,9 @@ func (t *Topology) Latest(done func(*topology.Snapshot)) {
 		}
 	})
 }
+
+// CurrentView is that of State.
+func (t *Topology) CurrentView() *wire.View { return t.state.CurrentView() }
 
 // Propose calls done with the command's result, or with ErrNotPrimary, after which it may still take effect.
 func (t *Topology) Propose(command topology.Command, done func(topology.Result)) {
@@ -211,7 +215,9 @@ func (t *Topology) Flush() time.Time {
 		t.proposeQueued()
 		t.member.Flush()
 	}
-	t.member.EndTurn()
+	if t.member.EndTurn() {
+		return t.now
+	}
 	return time.Time{}
 }
 
@@ -233,14 +239,14 @@ func (t *Topology) Close() {
 
 type topologyMachine Topology
 
-func (t *topologyMachine) Apply(_ uint64, entry []byte) error {
+func (t *topologyMachine) Apply(_ uint64, entry []byte) (work.Units, error) {
 	result, err := t.state.Apply(entry)
 	if err == nil && t.leading {
 		t.inFlight -= t.waiting[0].cost
 		t.waiting[0].done(result)
 		t.waiting = t.waiting[1:]
 	}
-	return err
+	return result.Work, err
 }
 
 func (t *topologyMachine) Lead(leading bool) {
@@ -254,14 +260,9 @@ func (t *topologyMachine) Lead(leading bool) {
 	t.queued, t.waiting, t.inFlight = nil, nil, 0
 }
 
-func (t *topologyMachine) Checkpoint() []byte              { return t.state.Checkpoint() }
-func (t *topologyMachine) Live() []uint64                  { return nil }
-func (t *topologyMachine) LiveIn([]byte) ([]uint64, error) { return nil, nil }
+func (t *topologyMachine) Freeze() consensus.Frozen { return t.state.Freeze() }
 
-func (t *topologyMachine) Restore(checkpoint []byte) error {
+func (t *topologyMachine) Decode(checkpoint []byte) (consensus.Decoded, error) {
 	state, err := topology.Restore(checkpoint)
-	if err == nil {
-		t.state = state
-	}
-	return err
+	return consensus.Decoded{Install: func() { t.state = state }}, err
 }

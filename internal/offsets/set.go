@@ -138,10 +138,24 @@ func (s *Set) Among(offsets wire.Ranges) (found wire.Ranges) {
 		return nil
 	}
 	it := s.bits.Iterator()
-	for _, r := range offsets {
-		found = s.collect(found, it, math.MaxInt, r)
+	for len(offsets) > 0 && it.HasNext() {
+		// Either side may have far more runs than the other.
+		if next := it.PeekNext(); next >= offsets[0].End {
+			offsets = offsets[sort.Search(len(offsets), func(i int) bool { return offsets[i].End > next }):]
+			continue
+		}
+		found, offsets = s.collect(found, it, math.MaxInt, offsets[0]), offsets[1:]
 	}
 	return found
+}
+
+// Count is the number of offsets within a range that is not empty.
+func (s *Set) Count(within wire.Range) int {
+	count := s.bits.Rank(within.End - 1)
+	if within.First > 0 {
+		count -= s.bits.Rank(within.First - 1)
+	}
+	return int(count)
 }
 
 // First returns the lowest offsets that lie within a range, at most limit of them.
@@ -187,6 +201,14 @@ func (s *Set) runFrom(first, limit uint64) uint64 {
 		return limit
 	}
 	return uint64(sort.Search(int(limit), brokenBy))
+}
+
+// EndOfRun returns the first offset at or after one that is not in.
+func (s *Set) EndOfRun(from uint64) uint64 {
+	if !s.Has(from) {
+		return from
+	}
+	return from + 1 + s.runFrom(from+1, math.MaxUint64)
 }
 
 // All returns every offset.

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/storage"
@@ -60,6 +61,8 @@ type Config struct {
 	Logger *zap.Logger `json:"-"`
 	// Network is nil but in tests.
 	Network Network `json:"-"`
+	// Sizes is zero but in tests.
+	Sizes loop.Sizes `json:"-"`
 	// WallClock is nil but in tests, which make it wrong. Durations are measured without it.
 	WallClock func() time.Time `json:"-"`
 }

@@ -24,31 +24,84 @@ type disk struct {
 	// probing has a value while the sync time is measured.
 	probing chan struct{}
 	free    atomic.Int64
-	// refusal answers puts while the disk is nearly full.
+	// refusal answers puts while the disk is nearly full, and no history can give way.
 	refusal atomic.Pointer[wire.Error]
+	// makingRoom is set while it is nearly full, and history is giving way.
+	makingRoom atomic.Bool
+	// spentSeen says that the last look knew of writes that live on the reserve.
+	spentSeen atomic.Bool
+
+	// These belong to whoever looks at the disk: when it was last found with room, and with history.
+	roomAt, historyAt time.Time
 }
 
-// watchDisk refuses puts while the disk is nearly full, and takes them again when it is not.
+const (
+	lookEvery = 200 * time.Millisecond
+	// freeingTakes is ample for the space of history that has been dropped to come back.
+	freeingTakes = 3 * time.Second
+	// roomPatience bounds the wait of puts. History goes on giving way while they are refused.
+	roomPatience = 10 * time.Second
+)
+
+// watchDisk holds puts back while the disk is nearly full, and takes them again when it is not.
 func (s *Server) watchDisk(data string) {
-	s.disk.path, s.disk.probing = data, make(chan struct{}, 1)
-	look := func() {
-		if free, err := s.reserve.FreeBytes(data); err == nil {
-			s.disk.free.Store(free)
+	s.disk.path, s.disk.probing, s.disk.roomAt = data, make(chan struct{}, 1), time.Now()
+	s.lookAtDisk()
+	s.every(lookEvery, s.lookAtDisk)
+}
+
+func (s *Server) lookAtDisk() {
+	d := &s.disk
+	if free, err := s.reserve.FreeBytes(d.path); err == nil {
+		d.free.Store(free)
+	}
+	room, err := s.reserve.Refill(d.path)
+	if room {
+		d.roomAt = time.Now()
+	} else if s.hasHistory() {
+		d.historyAt = time.Now()
+	}
+	switch making := !room && time.Since(d.historyAt) < freeingTakes && time.Since(d.roomAt) < roomPatience; {
+	case making:
+		d.refusal.Store(nil)
+		if !d.makingRoom.Swap(true) {
+			s.logger.Warn("the disk is nearly full, so history that is kept for replay gives way")
 		}
-		switch room, err := s.reserve.Refill(data); {
-		case !room && s.disk.refusal.Swap(loop.DiskFull(s.self.Name)) == nil:
+	case !room:
+		if d.refusal.Swap(loop.DiskFull(s.self.Name)) == nil {
 			s.logger.Warn("the disk is nearly full, so puts are refused", zap.Error(err))
-		case room && s.disk.refusal.Swap(nil) != nil:
+		}
+		d.makingRoom.Store(false)
+	default:
+		d.makingRoom.Store(false)
+		if d.refusal.Swap(nil) != nil {
 			s.logger.Info("the disk has room again")
 		}
 	}
-	look()
-	s.every(200*time.Millisecond, look)
+	d.spentSeen.Store(!room && s.reserve.Spent())
+}
+
+func (s *Server) hasHistory() (found bool) {
+	for _, r := range s.partitions.all() {
+		_ = r.call(func(p *loop.Partition) { found = found || p.HistoryBytes() > 0 })
+	}
+	return found
+}
+
+func (s *surroundings) PutRefusal() *wire.Error { return s.disk.refusal.Load() }
+
+// MakingRoom also holds puts back until the next look, if a write has found the disk full since the last.
+func (s *surroundings) MakingRoom() bool {
+	return s.disk.makingRoom.Load() || s.reserve.Spent() && !s.disk.spentSeen.Load()
 }
 
 // Disk is as it was when it was last looked at, since a disk that hangs must not hold up an answer.
 func (s *surroundings) Disk() admin.Disk {
-	return admin.Disk{Free: s.disk.free.Load(), Full: s.disk.refusal.Load() != nil}
+	disk := admin.Disk{Free: s.disk.free.Load(), Full: s.disk.refusal.Load() != nil}
+	for _, c := range s.record.snapshot().Contradicted {
+		disk.Contradicted = append(disk.Contradicted, c.Partition)
+	}
+	return disk
 }
 
 var errDiskHangs = errors.New("a small write and its sync have not ended in time")

@@ -36,6 +36,8 @@ type nodeRecord struct {
 	// TopologySerial is that of its copy of the topology. TopologyDamaged says that a new one has been asked for.
 	TopologySerial  uint32 `json:"topology_serial,omitempty"`
 	TopologyDamaged bool   `json:"topology_damaged,omitempty"`
+	// Contradicted has the copies that have been set aside.
+	Contradicted []contradictedCopy `json:"contradicted,omitempty"`
 	// Restoring is set from the start of a restore to its end.
 	Restoring bool `json:"restoring,omitempty"`
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -68,7 +69,9 @@ func loopConfig[Core loop.Core](r *runner[Core], id wire.PartitionID) loop.Confi
 	config := loop.Config{Partition: id, Self: s.self.ID, Dir: s.dir, SegmentBytes: s.segmentBytes,
 		CacheBytes: share / 4, PutBytes: share / 8, Memory: s.budget, Surroundings: (*surroundings)(s), Post: r.post,
 		Logger: s.logger.With(zap.Uint32("partition", uint32(id)))}
+	config.Sizes = cmp.Or(s.config.Sizes, loop.DefaultSizes)
 	if s.isNode() {
+		config.Sizes.Primary.TrimBytes = s.segmentBytes
 		config.Workers = r.workers()
 	}
 	return config

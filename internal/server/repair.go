@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ramify-mq/ramify/internal/consensus"
 	"github.com/ramify-mq/ramify/internal/link"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -16,13 +17,17 @@ import (
 	"github.com/ramify-mq/ramify/topology"
 )
 
-// copyFailed has a damaged copy replaced from its peers. It stops the node if the copy has no peer,
+// copyFailed has a damaged or forgetful copy replaced from its peers. It stops the node if the copy has no peer,
 // and after a failed write or sync, when nothing that the disk says can be trusted until it is opened again.
 func (s *Server) copyFailed(partition wire.PartitionID, id wire.CopyID, cause error) {
 	if s.life.Err() != nil {
 		return
 	}
 	cause = fmt.Errorf("partition %d: %w", partition, cause)
+	if errors.Is(cause, consensus.ErrContradicted) {
+		s.setAside(contradictedCopy{partition, id}, cause)
+		return
+	}
 	want, known := s.view.Load().Partition(partition)
 	alone := slices.Equal(want.Voters, []wire.CopyID{id})
 	if !known {
@@ -30,7 +35,8 @@ func (s *Server) copyFailed(partition wire.PartitionID, id wire.CopyID, cause er
 		seeds := s.record.snapshot().Seeds
 		alone = len(seeds) < 3 && !slices.ContainsFunc(seeds, func(n wire.Node) bool { return n.ID < s.self.ID })
 	}
-	if _, damaged := errors.AsType[*storage.CorruptError](cause); !damaged || alone {
+	// A forgetful copy has heard from a leader, whatever its old view says of its peers.
+	if _, damaged := errors.AsType[*storage.CorruptError](cause); (!damaged || alone) && !errors.Is(cause, consensus.ErrForgetful) {
 		s.fail(cause)
 		return
 	}
@@ -42,6 +48,26 @@ func (s *Server) copyFailed(partition wire.PartitionID, id wire.CopyID, cause er
 			}
 		})
 	}
+}
+
+// contradictedCopy has entries that its group has lost.
+type contradictedCopy struct {
+	Partition wire.PartitionID `json:"partition"`
+	Copy      wire.CopyID      `json:"copy"`
+}
+
+// setAside keeps such a copy stopped and its files as they are, through restarts too, until an operator has decided.
+func (s *Server) setAside(c contradictedCopy, cause error) {
+	s.logger.Error("a copy has stopped, and keeps its files: see \"ramify status\"", zap.Error(cause))
+	s.running.Go(func() {
+		if err := s.record.update(func(r *nodeRecord) { r.Contradicted = append(slices.Clone(r.Contradicted), c) }); err != nil {
+			s.fail(fmt.Errorf("%w; that cannot be recorded: %w", cause, err))
+		}
+	})
+}
+
+func (s *surroundings) Contradicted(partition wire.PartitionID, id wire.CopyID) bool {
+	return slices.Contains(s.record.current.Load().Contradicted, contradictedCopy{partition, id})
 }
 
 // replace asks for a new copy until it has one. The next view brings that of a partition;

@@ -94,5 +94,5 @@ func Recover(fsys storage.FS, data string) (recovery loop.Recovery, err error) {
 	if recovery, err = loop.Recover(time.Now(), dir, record.topologyCopy()); err != nil {
 		return recovery, err
 	}
-	return recovery, kept.update(func(r *nodeRecord) { r.Seeds, r.TopologyDamaged = nil, false })
+	return recovery, kept.update(func(r *nodeRecord) { r.Seeds, r.TopologyDamaged, r.Contradicted = nil, false, nil })
 }

@@ -29,6 +29,8 @@ import (
 type Server struct {
 	config Config
 	logger *zap.Logger
+	// clockIsReal says that the wall clock is the one that time.Now reads beside the steady one.
+	clockIsReal bool
 	// self has the ID 0 on a proxy.
 	self     wire.Node
 	identity *auth.Identity
@@ -93,7 +95,7 @@ func newServer(config Config) *Server {
 	if config.Network == nil {
 		s.config.Network = realNetwork{s}
 	}
-	if config.WallClock == nil {
+	if s.clockIsReal = config.WallClock == nil; s.clockIsReal {
 		s.config.WallClock = time.Now
 	}
 	s.view.Store(&wire.View{})

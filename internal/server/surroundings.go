@@ -28,12 +28,11 @@ func (s *surroundings) LevelOf(id wire.NodeID) wire.Level {
 
 func (s *surroundings) WallClock() time.Time { return s.config.WallClock() }
 
-// PutRefusal does not wait for the next look at a disk that has filled since the last.
-func (s *surroundings) PutRefusal() *wire.Error {
-	if s.reserve.Spent() {
-		return loop.DiskFull(s.self.Name)
+func (s *surroundings) DateAt(now time.Time) time.Time {
+	if s.clockIsReal {
+		return now
 	}
-	return s.disk.refusal.Load()
+	return s.config.WallClock()
 }
 
 func (s *surroundings) InTopology(look func(*loop.Topology)) error { return s.topology.call(look) }

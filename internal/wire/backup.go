@@ -34,6 +34,8 @@ type EntriesQuery struct {
 	After     uint64      `json:"after"`
 	Through   uint64      `json:"through"`
 	Skip      int         `json:"skip,omitempty"`
+	// Taken is the first query's Through. That rises when entries which are yet to be read are replaced by a pack.
+	Taken uint64 `json:"taken,omitempty"`
 }
 
 // EntriesPage answers an EntriesQuery with a list of EntryPiece, and with the query for the rest.

@@ -44,6 +44,8 @@ const (
 	kindFetched
 	kindProgress
 	kindReach
+	kindFetchPiece
+	kindFetchedPiece
 )
 
 var blankFrames = [256]func() Frame{
@@ -71,13 +73,16 @@ var blankFrames = [256]func() Frame{
 	kindFetched:   func() Frame { return new(Fetched) },
 	kindProgress:  func() Frame { return new(Progress) },
 	kindReach:     func() Frame { return new(Reach) },
+
+	kindFetchPiece:   func() Frame { return new(FetchPiece) },
+	kindFetchedPiece: func() Frame { return new(FetchedPiece) },
 }
 
 // OnDataLane reports whether f is a payload, or must keep its place among payloads.
 // All other frames take the control lane, and never wait behind them.
 func OnDataLane(f Frame) bool {
 	switch f := f.(type) {
-	case *Put, *Opened, *Closed, *Deliver, *Recall, *Confirm, *Gap, *Fetched:
+	case *Put, *Opened, *Closed, *Deliver, *Recall, *Confirm, *Gap, *Fetched, *FetchedPiece:
 		return true
 	case *Raft:
 		return f.Ordered

@@ -5,8 +5,20 @@ import (
 	"slices"
 )
 
-// ProducerID is chosen at random by a client. A producer takes a new one after a refusal or a long rest.
+// ProducerID is chosen at random by a client. A producer takes its Successor after a refusal, and a new one after a long rest.
 type ProducerID [2]uint64
+
+// epochBits are the last of an ID.
+const epochBits = 24
+
+// Successor is the ID after this one. A partition remembers only the latest of a lineage, so refusals cost it no memory.
+func (id ProducerID) Successor() ProducerID { return ProducerID{id[0], id[1] + 1} }
+
+// Lineage is the first of the IDs that have this one among their successors, and epoch how many of them come before it.
+func (id ProducerID) Lineage() (first ProducerID, epoch uint64) {
+	epoch = id[1] % (1 << epochBits)
+	return ProducerID{id[0], id[1] - epoch}, epoch
+}
 
 // Put carries a batch towards the primary. Each Put gets one Receipt, unless its channel ends first.
 type Put struct {

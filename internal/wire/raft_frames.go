@@ -35,8 +35,34 @@ type Raft struct {
 	DiskFull bool
 	Context  []byte
 	Entries  []Entry
-	// Checkpoint, with a snapshot message, is the state at Index and LogTerm.
-	Checkpoint []byte
+	// Checkpoint, with a snapshot message, is the state at Index and LogTerm. If it is only the first piece of that,
+	// CheckpointSize is the size of the whole.
+	Checkpoint     []byte
+	CheckpointSize int64
+	// Date is the sender's wall clock in Unix nanoseconds, or 0.
+	Date int64
+	// MakingRoom says that the sender's disk is full, and that history is giving way on it.
+	MakingRoom bool
+}
+
+// CheckpointPiece names one, counted from 0, of the checkpoint at an index.
+type CheckpointPiece struct {
+	Index  uint64 `msgpack:"index"`
+	Number int    `msgpack:"number"`
+	// Data is empty in a request, and in the answer to one for a checkpoint that has been replaced.
+	Data []byte `msgpack:"data"`
+}
+
+// FetchPiece asks for a piece of a checkpoint. With a negative number it only says that its sender is still at work on that.
+type FetchPiece struct {
+	Route
+	CheckpointPiece
+}
+
+// FetchedPiece answers it.
+type FetchedPiece struct {
+	Route
+	CheckpointPiece
 }
 
 // Fetch asks for committed entries that a checkpoint refers to.
@@ -82,6 +108,11 @@ func (f *Raft) encode(e *Encoder) {
 	EncodeList(e, f.Entries, e.entry)
 	e.Sized(f.Checkpoint)
 	e.Bool(f.DiskFull)
+	if f.CheckpointSize != 0 || f.Date != 0 || f.MakingRoom {
+		e.Int(f.CheckpointSize)
+		e.Int(f.Date)
+		e.Bool(f.MakingRoom)
+	}
 }
 
 func (f *Raft) decode(d *Decoder) {
@@ -89,6 +120,9 @@ func (f *Raft) decode(d *Decoder) {
 	f.Term, f.LogTerm, f.Index, f.Commit, f.Hint = d.Uint(), d.Uint(), d.Uint(), d.Uint(), d.Uint()
 	f.Reject, f.Context, f.Entries, f.Checkpoint = d.Bool(), d.Sized(), DecodeList(d, d.entry), d.Sized()
 	f.DiskFull = d.Bool()
+	if len(d.rest) > 0 {
+		f.CheckpointSize, f.Date, f.MakingRoom = d.Int(), d.Int(), d.Bool()
+	}
 }
 
 func (*Fetch) kind() frameKind { return kindFetch }
@@ -108,3 +142,17 @@ func (f *Fetched) encode(e *Encoder) {
 }
 
 func (f *Fetched) decode(d *Decoder) { f.Route, f.Entries = d.route(), DecodeList(d, d.entry) }
+
+func (*FetchPiece) kind() frameKind { return kindFetchPiece }
+func (f *FetchPiece) encode(e *Encoder) {
+	e.route(f.Route)
+	EncodeRecord(e, &f.CheckpointPiece)
+}
+func (f *FetchPiece) decode(d *Decoder) {
+	f.Route = d.route()
+	DecodeRecord(d, &f.CheckpointPiece)
+}
+
+func (*FetchedPiece) kind() frameKind     { return kindFetchedPiece }
+func (f *FetchedPiece) encode(e *Encoder) { (*FetchPiece)(f).encode(e) }
+func (f *FetchedPiece) decode(d *Decoder) { (*FetchPiece)(f).decode(d) }

@@ -148,14 +148,6 @@ func (v *View) DomainIndex(name string) (at int, exists bool) {
 	return sort.Find(len(v.Domains), func(i int) int { return strings.Compare(name, v.Domains[i].Name) })
 }
 
-// Refresh gives a queue its domain's settings, if the view has later ones.
-func (v *View) Refresh(queue Queue) Queue {
-	if domain, _ := v.Domain(queue.Domain.Name); domain.Version > queue.Domain.Version {
-		queue.Domain = domain
-	}
-	return queue
-}
-
 // Partition finds a partition by its ID.
 func (v *View) Partition(id PartitionID) (Partition, bool) {
 	if int(id) >= len(v.Partitions) {

@@ -95,7 +95,9 @@ func everyFrame() []Frame {
 		&Confirm{4, 2, []Refusal{{1, refusal, 3}}},
 		&Gap{4, "slow"},
 		&Raft{Route: route, Type: 3, Term: 1, LogTerm: 2, Index: 3, Commit: 4, Hint: 5, Reject: true, DiskFull: true,
-			Context: []byte("c"), Entries: entries, Checkpoint: []byte("s")},
+			Context: []byte("c"), Entries: entries, Checkpoint: []byte("s"), CheckpointSize: 6, Date: 7, MakingRoom: true},
+		&FetchPiece{route, CheckpointPiece{Index: 1, Number: -1}},
+		&FetchedPiece{route, CheckpointPiece{Index: 1, Number: 2, Data: []byte("p")}},
 		&Fetch{route, []uint64{1, 5}},
 		&Fetched{route, entries},
 	}

@@ -21,6 +21,7 @@ const (
 type Filter struct {
 	pattern    topicPattern // nil accepts every message
 	expression *expr        // nil accepts every message
+	cost       cost
 }
 
 // Compile makes a Filter. Either text may be empty. An error is a *wire.Error with CodeBadFilter, worded for users.
@@ -33,7 +34,9 @@ func Compile(topicPattern, expression string) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Filter{pattern: pattern, expression: root}, nil
+	f := &Filter{pattern: pattern, expression: root, cost: cost{fixed: nodeCost, words: len(pattern)}}
+	f.cost.add(root)
+	return f, nil
 }
 
 // Match reports whether the pattern matches m's topic and the expression is true of m.

@@ -200,14 +200,14 @@ func TestMatchingDoesNotAllocate(t *testing.T) {
 	}
 	encoded := (&wire.Message{Topic: []byte("a.b." + long), Key: []byte(long),
 		Props: append(wire.AppendProp(nil, long, stringValue(long)), sample.Props...)}).Append(nil)
-	ids := make([]int, 0, len(filters))
+	var ids []int
 	allocations := testing.AllocsPerRun(10, func() {
 		var m wire.Message
 		m.Decode(encoded)
 		for _, f := range filters {
 			f.Match(&m)
 		}
-		ids = index.Match(&m, ids[:0])
+		ids = matchAll(&index, &m)
 	})
 	if allocations != 0 || len(ids) == 0 {
 		t.Errorf("%v allocations for %d matches", allocations, len(ids))

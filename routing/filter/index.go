@@ -18,6 +18,9 @@ type Index[T comparable] struct {
 	lastNodeID uint64
 	// clock ticks for each message and each word of its topic, so that old marks need no clearing.
 	clock uint64
+	// all has the entries in an order that depends only on the calls of Add and Remove.
+	all    []*entry[T]
+	search search[T]
 }
 
 type edge struct {
@@ -29,7 +32,9 @@ type entry[T comparable] struct {
 	id         T
 	filter     *Filter
 	placements []*placement[T]
-	testedAt   uint64
+	// position is its place in Index.all, or -1 once it is removed.
+	position    int
+	nominatedAt uint64
 }
 
 // placement is an entry at the end of one of its paths: node.placements[position] is this placement.
@@ -68,8 +73,8 @@ func (x *Index[T]) Add(id T, f *Filter) {
 	if x.root == nil {
 		x.entries, x.edges, x.root = map[T]*entry[T]{}, map[edge]*node[T]{}, &node[T]{}
 	}
-	e := &entry[T]{id: id, filter: f}
-	x.entries[id] = e
+	e := &entry[T]{id: id, filter: f, position: len(x.all)}
+	x.entries[id], x.all = e, append(x.all, e)
 	x.place(e, x.root, f.plan())
 }
 
@@ -104,6 +109,9 @@ func (x *Index[T]) Remove(id T) {
 		return
 	}
 	delete(x.entries, id)
+	newest := x.all[len(x.all)-1]
+	x.all[e.position], newest.position = newest, e.position
+	x.all, e.position = slices.Delete(x.all, len(x.all)-1, len(x.all)), -1
 	for _, p := range e.placements {
 		n, last := p.node, len(p.node.placements)-1
 		moved := n.placements[last]

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 // generator draws from few names and values, so that filters overlap and often match.
@@ -75,18 +76,18 @@ func TestIndexAgreesWithMatchAndWithItsTwin(t *testing.T) {
 				index.Add(id, filters[id])
 				twin.Add(id, filters[id])
 			}
-			m, want := g.message(), []int{-1}
+			m, want := g.message(), []int{}
 			for id, f := range filters {
 				if f.Match(m) {
 					want = append(want, id)
 				}
 			}
 			slices.Sort(want)
-			got := index.Match(m, []int{-1})
+			got := matchAll(&index, m)
 			if !slices.Equal(slices.Sorted(slices.Values(got)), want) || index.Len() != len(filters) {
 				t.Fatalf("seed %d: found %v among %d, want %v among %d", seed, got, index.Len(), want, len(filters))
 			}
-			if other := twin.Match(m, []int{-1}); !slices.Equal(got, other) {
+			if other := matchByDrops(&twin, m); !slices.Equal(got, other) {
 				t.Fatalf("seed %d: the same calls gave %v and %v", seed, got, other)
 			}
 		}
@@ -99,7 +100,7 @@ func TestRemovedFiltersLeaveNothingBehind(t *testing.T) {
 	index.Add(-1, compile(t, "", ""))
 	for id := range 500 {
 		index.Add(id, compile(t, g.dotted("a", "b", "*", "#"), g.expression(2)))
-		index.Match(g.message(), nil)
+		matchAll(&index, g.message())
 	}
 	for _, id := range g.Perm(500) {
 		index.Remove(id)
@@ -116,8 +117,8 @@ func TestRemovedFiltersLeaveNothingBehind(t *testing.T) {
 func TestListsDoNotMultiplyWithoutBound(t *testing.T) {
 	var index Index[int]
 	index.Add(1, compile(t, "", strings.Repeat("n in [4, 5] && ", 12)+"on"))
-	if len(index.edges) > 2*maxPaths || len(index.Match(sample, nil)) != 1 {
-		t.Errorf("%d edges, and found %v", len(index.edges), index.Match(sample, nil))
+	if len(index.edges) > 2*maxPaths || len(matchAll(&index, sample)) != 1 {
+		t.Errorf("%d edges, and found %v", len(index.edges), matchAll(&index, sample))
 	}
 }
 
@@ -153,9 +154,9 @@ func crowdedIndex(t testing.TB, pattern, expression string, size int) *Index[int
 func TestIndexTestsOnlyTheFilterThatMatches(t *testing.T) {
 	for _, c := range crowds {
 		index := crowdedIndex(t, c.pattern, c.expression, 200)
-		found, tested := index.Match(crowdMessage, nil), 0
+		found, tested := matchAll(index, crowdMessage), 0
 		for _, e := range index.entries {
-			if e.testedAt == index.clock {
+			if e.nominatedAt == index.clock {
 				tested++
 			}
 		}
@@ -169,10 +170,10 @@ func BenchmarkIndexMatch(b *testing.B) {
 	for _, c := range crowds {
 		for _, size := range []int{10, 10_000} {
 			b.Run(fmt.Sprintf("%s/%d", c.name, size), func(b *testing.B) {
-				index, ids := crowdedIndex(b, c.pattern, c.expression, size), make([]int, 0, 1)
+				index := crowdedIndex(b, c.pattern, c.expression, size)
 				b.ReportAllocs()
 				for b.Loop() {
-					ids = index.Match(crowdMessage, ids[:0])
+					matchAll(index, crowdMessage)
 				}
 			})
 		}
@@ -189,5 +190,59 @@ func BenchmarkIndexAddRemove(b *testing.B) {
 				index.Remove(-1)
 			}
 		})
+	}
+}
+
+func matchAll(index *Index[int], m *wire.Message) []int {
+	budget := work.Unlimited()
+	matches, _ := index.Match(m, &budget)
+	return matches
+}
+
+// matchByDrops has room for one filter in each call.
+func matchByDrops(index *Index[int], m *wire.Message) []int {
+	for {
+		if matches, done := index.Match(m, new(work.NewBudget(1))); done {
+			return matches
+		}
+	}
+}
+
+func TestCostlyFiltersAreTestedOneAtATime(t *testing.T) {
+	var index Index[int]
+	for id := range 4 {
+		index.Add(id, compile(t, "", strings.Repeat(`text like "*a?b*" || `, 100)+fmt.Sprint("n == ", id)))
+	}
+	m := &wire.Message{Props: wire.AppendProp(nil, "text", stringValue(strings.Repeat("a", 60_000)))}
+	calls := 1
+	for ; ; calls++ {
+		if _, done := index.Match(m, new(work.NewBudget(4*work.Millisecond))); done {
+			break
+		}
+	}
+	if calls != 4 {
+		t.Fatalf("four costly filters took %d calls", calls)
+	}
+}
+
+func TestASearchThatWouldTakeTooLongTestsEveryFilterInstead(t *testing.T) {
+	var index Index[int]
+	var want []int
+	m := &wire.Message{Topic: []byte(strings.Repeat("a.", 500) + "b")}
+	for id := range 2048 {
+		pattern := "#"
+		for bit := range 10 {
+			pattern += []string{".a", ".*"}[id>>bit&1]
+		}
+		f := compile(t, pattern+[]string{".b", ".c"}[id>>10], "")
+		if index.Add(id, f); f.Match(m) {
+			want = append(want, id)
+		}
+	}
+	if _, done := index.Match(m, new(work.NewBudget(1))); done || index.search.steps > 2*maxTrieSteps {
+		t.Fatalf("one call took %d steps, and was done: %v", index.search.steps, done)
+	}
+	if got := matchAll(&index, m); len(want) != 1024 || !slices.Equal(got, want) {
+		t.Fatalf("it found %d filters of %d", len(got), len(want))
 	}
 }

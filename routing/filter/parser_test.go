@@ -135,7 +135,7 @@ func FuzzFilter(f *testing.F) {
 		m := &wire.Message{Topic: topic, Key: topic, Props: encodedProps}
 		var index Index[int]
 		index.Add(1, filter)
-		if found := index.Match(m, nil); len(found) > 1 || (len(found) == 1) != filter.Match(m) {
+		if found := matchAll(&index, m); len(found) > 1 || (len(found) == 1) != filter.Match(m) {
 			t.Fatalf("the index found %v, and Match = %v", found, filter.Match(m))
 		}
 	})

@@ -33,7 +33,7 @@ func FuzzTopicPatterns(f *testing.F) {
 				t.Fatalf("%q on %q gives %v", pattern, topic, filter.Match(m))
 			}
 		}
-		if found := index.Match(m, nil); len(found) != matching {
+		if found := matchAll(&index, m); len(found) != matching {
 			t.Fatalf("the index found %v, and %d match", found, matching)
 		}
 	})

@@ -128,7 +128,7 @@ func TestManyWildcardsFinish(t *testing.T) {
 		var index Index[int]
 		index.Add(1, f)
 		for last, want := range map[string]bool{"a": false, "b": true} {
-			if m := message(topic+last, "", nil); f.Match(m) != want || (len(index.Match(m, nil)) == 1) != want {
+			if m := message(topic+last, "", nil); f.Match(m) != want || (len(matchAll(&index, m)) == 1) != want {
 				t.Errorf("a topic that ends in %s: want %v", last, want)
 			}
 		}

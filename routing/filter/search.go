@@ -1,21 +1,75 @@
 package filter
 
-import "github.com/ramify-mq/ramify/internal/wire"
+import (
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+)
 
-// Match appends the id of each filter that matches m, once. The order depends only on m and on the calls of Add and
-// Remove. It allocates only to grow into.
-func (x *Index[T]) Match(m *wire.Message, into []T) []T {
+// maxTrieSteps bounds the search for one message. Patterns and a topic can be made to take far more,
+// and it is then better to test every filter, since that can stop and go on.
+const maxTrieSteps = 100_000
+
+const trieStepCost = 30
+
+// search is the work on one message.
+type search[T comparable] struct {
+	begun bool
+	steps int
+	// nominated may match. The first few have been tested, and those that do are in matches.
+	nominated []*entry[T]
+	tested    int
+	matches   []T
+}
+
+// Searching reports whether Match has stopped in the middle of a message.
+func (x *Index[T]) Searching() bool { return x.search.begun }
+
+// Abandon gives that message up.
+func (x *Index[T]) Abandon() {
+	clear(x.search.nominated)
+	x.search.begun = false
+}
+
+// Match finds the id of each filter that matches m, once. If the budget is spent first, it reports that it is not done,
+// and must be called with the same message again. The list is valid until the next call, and its order depends only on m
+// and on the calls of Add and Remove. It allocates only to grow.
+func (x *Index[T]) Match(m *wire.Message, budget *work.Budget) (matches []T, done bool) {
 	if x.root == nil {
-		return into
+		return nil, true
 	}
+	s := &x.search
+	if !s.begun {
+		*s = search[T]{begun: true, nominated: s.nominated[:0], matches: s.matches[:0]}
+		x.nominate(m)
+		budget.Spend(work.Units(1+s.steps) * trieStepCost)
+	}
+	for s.tested < len(s.nominated) {
+		e := s.nominated[s.tested]
+		s.nominated[s.tested] = nil
+		s.tested++
+		if e.position >= 0 && e.filter.Match(m) {
+			s.matches = append(s.matches, e.id)
+		}
+		budget.Spend(e.filter.cost.of(m))
+		if budget.Spent() && s.tested < len(s.nominated) {
+			return nil, false
+		}
+	}
+	s.begun = false
+	return s.matches, true
+}
+
+func (x *Index[T]) nominate(m *wire.Message) {
 	reached := x.walkTopic(m.Topic)
 	list := x.clock % 2
 	x.clock++
-	into = x.visit(x.root, m, into)
+	x.visit(x.root, m)
 	for n := reached; n != nil; n = n.unlink(list) {
-		into = x.visit(n, m, into)
+		x.visit(n, m)
 	}
-	return into
+	if x.search.steps > maxTrieSteps {
+		x.search.nominated = append(x.search.nominated[:0], x.all...)
+	}
 }
 
 // walkTopic returns the list of nodes whose pattern matches topic. It follows all patterns together, a word at a
@@ -23,12 +77,13 @@ func (x *Index[T]) Match(m *wire.Message, into []T) []T {
 func (x *Index[T]) walkTopic(topic []byte) *node[T] {
 	x.clock++
 	reached := x.reach(x.root, nil)
-	for left := wordsOf(topic); left.more && reached != nil; {
+	for left := wordsOf(topic); left.more && reached != nil && x.search.steps <= maxTrieSteps; {
 		var word []byte
 		word, left = left.cut()
 		n, list := reached, x.clock%2
 		x.clock++
 		for reached = nil; n != nil; n = n.unlink(list) {
+			x.search.steps++
 			if n.fact.kind == factAnyWords {
 				reached = x.reach(n, reached)
 			}
@@ -53,36 +108,37 @@ func (n *node[T]) unlink(list uint64) (next *node[T]) {
 	return next
 }
 
-// visit tests the filters at n, and those below it whose equalities hold.
-func (x *Index[T]) visit(n *node[T], m *wire.Message, into []T) []T {
-	if n == nil || n.visitedAt == x.clock {
-		return into
+// visit nominates the filters at n, and those below it whose equalities hold.
+func (x *Index[T]) visit(n *node[T], m *wire.Message) {
+	s := &x.search
+	if n == nil || n.visitedAt == x.clock || s.steps > maxTrieSteps {
+		return
 	}
 	n.visitedAt = x.clock
+	s.steps++
 	for _, p := range n.placements {
-		if e := p.entry; e.testedAt != x.clock {
-			e.testedAt = x.clock
-			if e.filter.Match(m) {
-				into = append(into, e.id)
-			}
+		if e := p.entry; e.nominatedAt != x.clock {
+			e.nominatedAt = x.clock
+			s.nominated = append(s.nominated, e)
 		}
 	}
-	into = x.visit(x.child(n, factTopic, m.Topic), m, into)
-	into = x.visit(x.child(n, factKey, m.Key), m, into)
+	x.visit(x.child(n, factTopic, m.Topic), m)
+	x.visit(x.child(n, factKey, m.Key), m)
 	for _, size := range n.prefixSizes {
 		if size.bytes > len(m.Topic) {
 			break
 		}
-		into = x.visit(x.child(n, factTopicPrefix, m.Topic[:size.bytes]), m, into)
+		s.steps++
+		x.visit(x.child(n, factTopicPrefix, m.Topic[:size.bytes]), m)
 	}
 	if n.children[factProperty] > 0 {
 		for name, value := range m.Props.All() {
+			s.steps++
 			if n.nameBits&nameBit(name) != 0 {
-				into = x.visit(x.propertyChild(n, name, value), m, into)
+				x.visit(x.propertyChild(n, name, value), m)
 			}
 		}
 	}
-	return into
 }
 
 // child and propertyChild spell out the key in the index expression, where bytes become a string without a copy.

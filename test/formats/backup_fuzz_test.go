@@ -52,7 +52,7 @@ func (b recordedBackup) with(t testing.TB, at int, replacement backupfile.Record
 
 func TestABackupWithALaterVersionsStateIsRefusedAndNotCalledDamaged(t *testing.T) {
 	backup := readBackup(t)
-	for partition, state := range []string{`{"later":1}`, "\x02"} {
+	for partition, state := range []string{`{"later":1}`, string(rune(wire.LatestLevel + 1))} {
 		disk := memfs.New()
 		file := backup.with(t, partition, backupfile.Record{Kind: backupfile.State, Partition: wire.PartitionID(partition), Data: []byte(state)})
 		if _, err := server.Restore(disk, dataDir, file); !errors.Is(err, wire.ErrLaterVersion) || errors.Is(err, backupfile.ErrDamaged) || len(disk.Files()) > 0 {

@@ -88,6 +88,9 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"Raft": &wire.Raft{Route: route, Type: 9, Term: 8, LogTerm: 7, Index: 6, Commit: 5, Hint: 4, Reject: true,
 			Context: []byte("context"), Entries: entries, Checkpoint: []byte("state")},
 		"Raft.disk_full": &wire.Raft{Route: route, DiskFull: true, Context: []byte{}, Checkpoint: []byte{}},
+		"Raft.level_2":   &wire.Raft{Route: route, Context: []byte{}, Checkpoint: []byte("piece"), CheckpointSize: 9, Date: 1 << 60, MakingRoom: true},
+		"FetchPiece":     &wire.FetchPiece{Route: route, CheckpointPiece: wire.CheckpointPiece{Index: 7, Number: 2}},
+		"FetchedPiece":   &wire.FetchedPiece{Route: route, CheckpointPiece: wire.CheckpointPiece{Index: 7, Number: 2, Data: []byte("piece")}},
 		"Fetch":          &wire.Fetch{Route: route, Indexes: []uint64{1, 500}},
 		"Fetched":        &wire.Fetched{Route: route, Entries: entries},
 	}

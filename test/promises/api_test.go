@@ -59,7 +59,7 @@ func TestTheGoAPIOnlyGrowsAndNamesNothingInternal(t *testing.T) {
 func TestTheClientLinksNoBrokerAndNoCommandLine(t *testing.T) {
 	t.Parallel()
 	ours := []string{"client", "internal/auth", "internal/backupfile", "internal/budget", "internal/descriptors", "internal/doorway", "internal/link", "internal/transport", "internal/wire"}
-	others := []string{"github.com/quic-go/quic-go", "github.com/golang-jwt/jwt/", "github.com/klauspost/compress", "golang.org/x/"}
+	others := []string{"github.com/quic-go/quic-go", "github.com/golang-jwt/jwt/", "github.com/klauspost/compress", "github.com/vmihailenco/", "golang.org/x/"}
 	for _, system := range []string{"linux", "darwin", "windows"} {
 		linked := goList(t, system, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", modulePath+"client")
 		if len(linked) < len(ours) {

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/storage/memfs"
 )
 
@@ -66,4 +68,65 @@ func (w *world) damageCopy() bool {
 	w.log("FAULT %s has a bit flipped in %s", m.name, name)
 	w.damaged = err == nil && size > 0 && m.disk.FlipBit(name, w.Int64N(8*size)) == nil
 	return w.damaged
+}
+
+// takeSnapshot copies a node's disk as it runs, and later starts the node on that copy.
+func (w *world) takeSnapshot() bool {
+	if !w.canLoseACopy() {
+		return false
+	}
+	m := w.victim()
+	disk, id, serial := m.disk.Snapshot(), m.id, m.topologySerial
+	w.after(w.between(100*ms, 3000*ms), func() {
+		if m.id != id || w.calm || !w.canLoseACopy() {
+			return
+		}
+		promised := m.server.promises()
+		m.kill(goBackAfter + ms)
+		w.after(goBackAfter, func() {
+			if m.id == id && !m.running() && !w.damaged && w.othersHave(m, promised) {
+				m.log("FAULT %s goes back to its snapshot", m.name)
+				m.useDisk(disk)
+				m.topologySerial, w.wentBack, w.damaged = serial, m, true
+				w.counts["older directories"]++
+			}
+		})
+	})
+	return true
+}
+
+const goBackAfter = 2 * time.Second
+
+// promise is how far a copy may have told others that it is.
+type promise struct{ term, index uint64 }
+
+func (s *server) promises() map[wire.PartitionID]promise {
+	promised := map[wire.PartitionID]promise{}
+	for _, id := range append([]wire.PartitionID{wire.TopologyPartition}, s.shape.partitions...) {
+		if member := s.member(id); member != nil {
+			_, last := member.Log.Bounds()
+			promised[id] = promise{member.Term(), last}
+		}
+	}
+	return promised
+}
+
+// othersHave reports whether all other copies have come as far. Raft survives a node that forgets its word only then.
+func (w *world) othersHave(m *machine, promised map[wire.PartitionID]promise) bool {
+	for _, other := range w.nodes {
+		if other == m {
+			continue
+		}
+		if !other.running() {
+			return false
+		}
+		for id, p := range promised {
+			if member := other.server.member(id); member != nil {
+				if hard := member.Log.HardState(); member.Leader() == 0 || hard.Term < p.term || hard.Commit < p.index {
+					return false
+				}
+			}
+		}
+	}
+	return true
 }

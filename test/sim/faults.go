@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/history"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/topology"
 )
@@ -33,6 +34,10 @@ var faults = []fault{
 	{"failed sync", onNode((*machine).failNextSync)},
 	{"hung disk", onNode(func(m *machine) { m.hungUntil = m.now + m.spell() })},
 	{"full disk", onNode(func(m *machine) { m.fullUntil = m.now + m.spell()/4 })},
+	{"history gives way", onNode(func(m *machine) { m.makingRoomUntil = m.now + m.spell()/4 })},
+	{"wrong clock", (*world).stepClock},
+	{"older directory", (*world).takeSnapshot},
+	{"drain beside a dead node", (*world).drainBesideDead},
 	{"wiped node", (*world).wipeNode},
 	{"damaged copy", (*world).damageCopy},
 	{"drained node", (*world).drainNode},
@@ -165,6 +170,55 @@ func (w *world) drainNode() bool {
 		w.propose(nil, topology.Command{DrainNode: w.victim().name}, func(*server, topology.Result) {})
 	}
 	return spare
+}
+
+// deadFor outlasts the storm, and then all that a drain may take.
+const deadFor = stormLength + 25*time.Second
+
+// drainBesideDead demands that the drain is either refused, or ends without the node that is dead.
+func (w *world) drainBesideDead() bool {
+	dead, drained := w.victim(), w.victim()
+	if len(w.nodes) < maxNodes || dead == drained || !w.canLoseACopy() {
+		return false
+	}
+	dead.kill(deadFor)
+	w.after(w.spell(), func() { w.propose(nil, topology.Command{DrainNode: drained.name}, func(*server, topology.Result) {}) })
+	w.after(deadFor-ms, func() {
+		leader := w.leader(wire.TopologyPartition)
+		if leader == nil {
+			w.history.Report(history.Stuck, "the topology has no leader while %s is dead", dead.name)
+			return
+		}
+		node, _ := leader.view.Node(drained.id)
+		w.counts.countIf(node.Draining, "drains beside a dead node")
+		for _, id := range w.shape.partitions {
+			if want, _ := leader.view.Partition(id); node.Draining && want.CopyOn(drained.id) != 0 {
+				w.history.Report(history.Stuck, "%s is not drained of %+v while %s is dead", drained.name, want, dead.name)
+			}
+		}
+	})
+	return true
+}
+
+// stepClock sets one node's wall clock wrong for a while. A lone voter trusts its own, so there must be three.
+func (w *world) stepClock() bool {
+	if w.now < w.clocksRightAt || w.unsettledCluster() != "" {
+		return false
+	}
+	m, length := w.victim(), 2*w.spell()
+	m.wrongBy = pick(w, 3*time.Minute, 2*time.Hour, 20*24*time.Hour) * pick[time.Duration](w, 1, -1)
+	m.log("FAULT the clock of %s is wrong by %v for %v", m.name, m.wrongBy, length)
+	w.after(length, func() { m.wrongBy = 0 })
+	// What it has said counts for some seconds more, and may wait in a link before that.
+	w.clocksRightAt = w.now + length + 8*time.Second
+	return true
+}
+
+// keepUpgrading restarts the nodes of an older level with the latest, at any moment.
+func (w *world) keepUpgrading() {
+	for _, m := range w.nodes {
+		w.after(w.between(time.Second, stormLength*2/3), m.upgrade)
+	}
 }
 
 // moveClients breaks their links again and again, so that some come back to a primary that has been deposed.

@@ -19,8 +19,10 @@ type machine struct {
 	name string
 	// server is the last one that was started. It is nil before the first.
 	server *server
-	// skew is the error of its clock.
-	skew time.Duration
+	// skew is the usual error of its wall clock, and wrongBy a further one, for a while.
+	skew, wrongBy time.Duration
+	// level is that of its program, and nextLevel that of the program with which it will be started.
+	level, nextLevel wire.Level
 	// upstream is a chained proxy's only parent.
 	upstream *machine
 
@@ -29,8 +31,10 @@ type machine struct {
 	id    wire.NodeID
 	key   []byte
 	seeds []wire.Node
+	// topologySerial is that of its copy of the topology. A real node has it on its disk.
+	topologySerial uint32
 
-	diskTime, hungUntil, fullUntil time.Duration
+	diskTime, hungUntil, fullUntil, makingRoomUntil time.Duration
 	// trap, if set, sees each operation on the disk, and may fail it.
 	trap func(memfs.Op) error
 }
@@ -43,7 +47,12 @@ func (w *world) addProxy(upstream *machine) {
 
 func (w *world) addNode() {
 	m := &machine{world: w, name: w.newName("node"), skew: w.between(-time.Second, time.Second), diskTime: pick(w, ms/4, 2*ms, 8*ms)}
-	if m.emptyDisk(); len(w.nodes) == 0 {
+	m.nextLevel = wire.LatestLevel
+	if w.now == 0 {
+		m.nextLevel = w.shape.firstLevel
+	}
+	m.emptyDisk()
+	if len(w.nodes) == 0 {
 		m.id = topology.FirstNode
 	}
 	w.nodes = append(w.nodes, m)
@@ -51,7 +60,12 @@ func (w *world) addNode() {
 }
 
 func (m *machine) emptyDisk() {
-	m.disk, m.id, m.key = memfs.New(), 0, fmt.Append(nil, m.Uint64())
+	m.id, m.topologySerial, m.key = 0, 0, fmt.Append(nil, m.Uint64())
+	m.useDisk(memfs.New())
+}
+
+func (m *machine) useDisk(disk *memfs.FS) {
+	m.disk = disk
 	m.disk.SetHook(func(op memfs.Op) error {
 		m.counts.countIf(op.Kind == memfs.OpRemove, "files deleted")
 		if m.trap != nil {
@@ -91,7 +105,12 @@ func (m *machine) knowsCluster() bool {
 func (m *machine) join() {
 	disk := m.disk
 	join := m.joining()
-	join.Level = wire.LatestLevel
+	if leader := m.leader(wire.TopologyPartition); leader != nil {
+		// An older program would be refused, so its operator takes the latest.
+		if join.Level = leader.view.Level; join.Level > m.nextLevel {
+			m.nextLevel = join.Level
+		}
+	}
 	m.propose(nil, topology.Command{Join: join}, func(leader *server, result topology.Result) {
 		if result.Error == nil && m.disk == disk {
 			m.id, m.seeds = result.Node.ID, leader.view.Nodes
@@ -150,4 +169,12 @@ func (m *machine) retire(downFor time.Duration) {
 		}
 	}
 	s.after(0, ask)
+}
+
+// upgrade is a step of a rolling restart.
+func (m *machine) upgrade() {
+	if m.nextLevel < wire.LatestLevel {
+		m.nextLevel = wire.LatestLevel
+		m.retire(m.spell() / 4)
+	}
 }

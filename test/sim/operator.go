@@ -92,7 +92,7 @@ func (d *desk) someApp() *replica.App { return d.state.AppNamed(pick(d.world, d.
 func (d *desk) somewhere() (offset uint64, ok bool) {
 	position := pick(d.world, wire.Position{}, wire.Position{Now: true}, wire.Position{Ago: d.between(ms, 2000*ms)},
 		wire.Position{Offset: new(d.state.Next - min(d.state.Next, d.Uint64N(30)))})
-	offset, refusal := d.state.Locate(position, d.clock())
+	offset, refusal, _ := d.primary.Locate(d.state, position, nil)
 	return offset, refusal == nil
 }
 
@@ -159,7 +159,7 @@ func (d *desk) removeQueue() {
 
 func (w *world) changeSettings(q *queue) {
 	if leader := w.leader(wire.TopologyPartition); leader != nil {
-		domain := leader.view.Refresh(q.Queue).Domain
+		domain := q.latestDomain(leader.view)
 		pick(w, settings...)(w, &domain)
 		w.log("OPERATOR asks for %+v", domain)
 		w.propose(nil, topology.Command{PutDomain: &domain}, func(*server, topology.Result) {})

@@ -102,8 +102,10 @@ func (p *producer) sendAgain() {
 	p.send()
 }
 
-func (p *producer) renumber() {
-	p.id, p.lastSeq, p.inFlight, p.round = wire.ProducerID{uint64(p.Uint32()), 0}, 0, 0, p.round+1
+func (p *producer) renumber() { p.takeID(wire.ProducerID{uint64(p.Uint32()), 0}) }
+
+func (p *producer) takeID(id wire.ProducerID) {
+	p.id, p.lastSeq, p.inFlight, p.round = id, 0, 0, p.round+1
 	for _, b := range p.batches {
 		b.seq = 0
 	}
@@ -124,7 +126,7 @@ func (p *producer) answered(sent sentBatch, receipt *wire.Receipt) {
 		p.counts.countIf(receipt.Count > 0, "batches stored in part")
 		p.confirm(sent.batch, receipt.Count, receipt)
 		p.finish(len(p.batches), p.record.Refused)
-		p.renumber()
+		p.takeID(p.id.Successor())
 	default:
 		p.counts["receipts of an unknown outcome"]++
 		p.finish(len(p.batches), p.record.Unknown)
@@ -138,7 +140,7 @@ func (p *producer) confirm(b *batch, count int, receipt *wire.Receipt) {
 	for position, m := range b.messages[:count] {
 		if offset, duplicate := receipt.OffsetAt(position); duplicate {
 			p.counts["duplicates"]++
-			p.record.Duplicate(m, b.ids[position], offset, receipt.Time)
+			p.record.Duplicate(m, b.ids[position], offset, p.witness(p.queue.Partition).receiptTimes[receipt.Time])
 		} else {
 			p.counts["messages confirmed"]++
 			p.record.Confirmed(m, offset)

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/consensus"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -46,7 +48,7 @@ func (w *world) unfinishedWork() string {
 		switch {
 		case !c.live || c.queue.deleted:
 			return c.name + " has no path to " + c.queue.Name
-		case c.domain.Version < w.leader(wire.TopologyPartition).view.Refresh(c.queue.Queue).Domain.Version:
+		case c.domain.Version < c.queue.latestDomain(w.leader(wire.TopologyPartition).view).Version:
 			return c.name + " has not been told the latest settings"
 		case slices.ContainsFunc(c.consumers, func(s *consumer) bool { return s.ended }):
 			return c.name + " has a consumer that is refused"
@@ -61,7 +63,10 @@ func (w *world) unfinishedWork() string {
 		if s == nil || s.primary(q) == nil {
 			return q.Name + " has no primary"
 		}
-		_, apps := s.partition(q.Partition).loop.Primary().Census(s.clock(), q.ID)
+		if level := w.witness(q.Partition).state.Level(); level != wire.LatestLevel {
+			return fmt.Sprintf("the partition of %s is at level %d", q.Name, level)
+		}
+		_, apps := s.partition(q.Partition).loop.Primary().Census(q.ID)
 		for _, app := range apps {
 			if app.Lag+app.Held+app.Ready+app.Delayed+app.Dead > 0 {
 				return fmt.Sprintf("%s has not drained: %+v", q.Name, app)
@@ -119,23 +124,26 @@ func (w *world) differingCopies() string {
 }
 
 func stateOf(member *consensus.Member) (summary string, live []uint64) {
-	checkpoint, live := member.Machine.Checkpoint(), member.Machine.Live()
-	state, err := replica.Restore(checkpoint)
-	if err != nil {
+	var checkpoint bytes.Buffer
+	frozen := member.Machine.Freeze()
+	frozen.Take(new(work.Unlimited()))
+	err := frozen.WriteCheckpoint(&checkpoint)
+	state, unreadable := replica.Restore(checkpoint.Bytes())
+	if err := errors.Join(err, unreadable); err != nil {
 		panic(err)
 	}
-	return summarize(state), live
+	return summarize(state), frozen.Live()
 }
 
 func summarize(state *replica.State) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "retired: %v\n", state.Retired())
+	fmt.Fprintf(&text, "level %d, retired: %v, live: %v\n", state.Level(), state.Retired(), state.Live())
 	for _, q := range state.Queues() {
 		fmt.Fprintf(&text, "%+v: next %d, kept %v in %d messages and %d bytes, held %d bytes, expired %d, urgent %v\n",
 			q.Queue, q.Next, q.Kept(offsets.Everything), q.Messages, q.Bytes, q.BacklogBytes(), q.Expired, q.Urgent.All())
 		for _, a := range q.Apps {
 			fmt.Fprintf(&text, "  %s: generation %d, max lag %v, expired %d, unsettled %v, dead %v, sifted %d, %+v, retries %v\n", a.Name, a.Generation,
-				a.MaxLag, a.Expired, a.Unsettled.All(), a.Dead.All(), a.Sifted, a.Attendance, slices.Collect(a.Retries(a.Unsettled.All().Union(a.Dead.All()))))
+				a.MaxLag, a.Expired, a.Unsettled().All(), a.Dead.All(), a.Sifted, a.Attendance, slices.Collect(a.Retries(a.Unsettled().All().Union(a.Dead.All()))))
 		}
 	}
 	return text.String()

@@ -120,6 +120,14 @@ func (w *world) queueNamed(name string) *queue {
 	return w.queues[slices.IndexFunc(w.queues, func(q *queue) bool { return q.Name == name })]
 }
 
+// latestDomain has the settings of a view, unless the queue's first are not in it yet.
+func (q *queue) latestDomain(view *wire.View) wire.Domain {
+	if domain, _ := view.Domain(q.Domain.Name); domain.Version > q.Domain.Version {
+		return domain
+	}
+	return q.Domain
+}
+
 func (q *queue) app(name string) *app {
 	return q.apps[slices.IndexFunc(q.apps, func(a *app) bool { return a.name == name })]
 }

@@ -68,7 +68,7 @@ func (r *runner) wakeAt(at time.Duration) {
 func (r *runner) config(partition wire.PartitionID) loop.Config {
 	s := r.server
 	return loop.Config{Partition: partition, Self: s.id, Dir: s.dir, Surroundings: s, Post: r.post, Logger: s.logger(partition),
-		SegmentBytes: s.shape.segmentBytes, CacheBytes: s.shape.cacheBytes, PutBytes: s.shape.putBytes,
+		SegmentBytes: s.shape.segmentBytes, CacheBytes: s.shape.cacheBytes, PutBytes: s.shape.putBytes, Sizes: s.shape.sizes,
 		Workers: consensus.Workers{
 			Writer:  &worker{runner: r, counted: "writes"},
 			Reader:  &worker{runner: r, counted: "cold reads"},

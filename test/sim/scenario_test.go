@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -20,7 +21,8 @@ func tell(t *testing.T, story func(*world)) {
 	for seed := range uint64(storySeeds) {
 		cryptotest.SetGlobalRandom(t, seed)
 		err := run(seed, traceOutput(), Counts{}, func(w *world) {
-			w.shape = shape{copies: 3, partitions: []wire.PartitionID{storyPartition}, segmentBytes: 1 << 20, putBytes: 1 << 20, latency: ms}
+			w.shape = shape{copies: 3, partitions: []wire.PartitionID{storyPartition}, segmentBytes: 1 << 20, putBytes: 1 << 20, latency: ms,
+				sizes: loop.DefaultSizes, firstLevel: wire.LatestLevel}
 			w.calm = true
 			for range 3 {
 				w.addNode()

@@ -20,6 +20,8 @@ type server struct {
 	id   wire.NodeID
 	dir  *storage.Dir
 	view *wire.View
+	// bootedAt is where its steady clock began, which has nothing to do with the date.
+	bootedAt time.Time
 
 	topology topologyRunner
 	// partitions has only those with a queue. The others would spend a run on heartbeats.
@@ -42,12 +44,13 @@ type partitionRunner struct {
 
 func startServer(m *machine) *server {
 	s := &server{process: &process{world: m.world, name: m.name}, machine: m, id: m.id, view: new(wire.View)}
-	m.server = s
+	s.bootedAt = time.Unix(int64(m.IntN(1e6)), 0)
+	m.server, m.level = s, m.nextLevel
 	s.log("%s starts with the ID %d", s.name, s.id)
 	return s
 }
 
-func (s *server) clock() time.Time { return epoch.Add(s.now + s.machine.skew) }
+func (s *server) clock() time.Time { return s.bootedAt.Add(s.now) }
 
 func (s *server) openProxy(view *wire.View) {
 	s.addPartitions()
@@ -79,11 +82,14 @@ func (s *server) openTopology() (err error) {
 	var founding *topology.Found
 	if s.id == topology.FirstNode {
 		founding = &topology.Found{First: *s.machine.joining(), Copies: s.shape.copies, Domains: topology.BuiltInDomains()}
+		if s.machine.level >= wire.Level2 {
+			founding.Level = s.machine.level
+		}
 	}
 	t := &s.topology
 	t.server = s
 	t.loop = loop.NewTopology(t.config(wire.TopologyPartition), founding, s.publish)
-	err = t.loop.Open(topology.CopyOn(t.loop.Self))
+	err = t.loop.Open(wire.NewCopyID(s.id, s.machine.topologySerial))
 	t.core, s.runners = t.loop, append(s.runners, &t.runner)
 	return err
 }
@@ -151,12 +157,20 @@ func (s *server) stop(err error) {
 	}
 }
 
-// Failed has a damaged copy replaced. Otherwise the node runs on for a moment, as a real one does while it closes.
+// Failed has a damaged or forgetful copy replaced. Otherwise the node runs on for a moment, as a real one does while it closes.
 func (s *server) Failed(partition wire.PartitionID, id wire.CopyID, err error) {
-	if _, corrupt := errors.AsType[*storage.CorruptError](err); corrupt && s.damaged && partition != wire.TopologyPartition {
+	_, corrupt := errors.AsType[*storage.CorruptError](err)
+	switch forgetful := errors.Is(err, consensus.ErrForgetful); {
+	case corrupt && s.damaged && partition != wire.TopologyPartition:
 		s.counts["damage found"]++
 		s.renew(partition, id)
-	} else {
+	case forgetful && s.wentBack == s.machine && partition == wire.TopologyPartition:
+		s.counts["older topologies found"]++
+		s.renewTopology(id)
+	case forgetful && s.wentBack == s.machine:
+		s.counts["older copies found"]++
+		s.renew(partition, id)
+	default:
 		s.after(s.between(0, 50*ms), func() { s.stop(err) })
 	}
 }
@@ -168,16 +182,46 @@ func (s *server) renew(partition wire.PartitionID, damaged wire.CopyID) {
 	}
 }
 
-func (s *server) LevelOf(wire.NodeID) wire.Level { return wire.LatestLevel }
+// renewTopology asks until it has opened a new copy.
+func (s *server) renewTopology(damaged wire.CopyID) {
+	if s.machine.topologySerial > damaged.Serial() {
+		return
+	}
+	s.propose(s.process, topology.Command{Renew: &topology.Renew{Partition: wire.TopologyPartition, Damaged: damaged}}, func(_ *server, result topology.Result) {
+		s.topology.post(func() {
+			if result.Copy.Serial() <= max(damaged.Serial(), s.machine.topologySerial) {
+				return
+			}
+			s.machine.topologySerial = result.Copy.Serial()
+			if err := s.topology.loop.Open(result.Copy); err != nil {
+				s.stop(err)
+			}
+		})
+	})
+	s.after(300*ms, func() { s.renewTopology(damaged) })
+}
 
-func (s *server) WallClock() time.Time { return s.clock() }
+func (s *server) Contradicted(wire.PartitionID, wire.CopyID) bool { return false }
+
+func (s *server) LevelOf(id wire.NodeID) wire.Level {
+	if at := slices.IndexFunc(s.nodes, func(m *machine) bool { return m.id == id }); at >= 0 {
+		return s.nodes[at].level
+	}
+	return 0
+}
+
+func (s *server) DateAt(time.Time) time.Time {
+	return epoch.Add(s.now + s.machine.skew + s.machine.wrongBy)
+}
 
 func (s *server) PutRefusal() *wire.Error {
-	if s.now < s.machine.fullUntil {
+	if s.now < s.machine.fullUntil && !s.MakingRoom() {
 		return wire.Errorf(wire.CodeDiskFull, "the disk of %s is full", s.name)
 	}
 	return nil
 }
+
+func (s *server) MakingRoom() bool { return s.now < s.machine.makingRoomUntil }
 
 func (s *server) Placed(p wire.Partition) {
 	s.propose(s.process, topology.Command{Placed: &p}, func(*server, topology.Result) {})

@@ -20,7 +20,11 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
 )
 
 const (
@@ -38,6 +42,9 @@ type shape struct {
 	cacheBytes, putBytes int
 	latency, faultEvery  time.Duration
 	hugeMessages         bool
+	sizes                loop.Sizes
+	// firstLevel is that of the nodes with which the run begins.
+	firstLevel wire.Level
 	// faults is a part of all, since a run with few kinds goes deeper into each.
 	faults []fault
 }
@@ -49,6 +56,7 @@ func Run(seed uint64, trace io.Writer, counts Counts) error {
 		w.buildCluster()
 		w.buildWorkload()
 		w.after(w.between(0, 2*time.Second), w.keepStriking)
+		w.keepUpgrading()
 		w.runUntil(stormLength)
 	})
 }
@@ -74,6 +82,9 @@ func (w *world) buildCluster() {
 	nodes := pick(w, 3, 3, 3, 5)
 	w.shape = shape{copies: pick(w, 3, 3, 5), segmentBytes: pick[int64](w, 1<<10, 4<<10, 32<<10), cacheBytes: pick(w, 0, 2<<10, 1<<20),
 		putBytes: pick(w, 1<<10, 1<<20), latency: pick(w, ms/4, ms, 4*ms), faultEvery: pick(w, 200*ms, 400*ms, 800*ms), hugeMessages: w.oneIn(4)}
+	w.shape.firstLevel = pick(w, 1, wire.LatestLevel, wire.LatestLevel)
+	w.shape.sizes = loop.Sizes{Turn: pick(w, work.Microsecond, 20*work.Microsecond, loop.DefaultSizes.Turn), PieceBytes: pick(w, 100, 1<<20),
+		Primary: primary.Sizes{Step: pick(w, 2, 16, replica.DefaultStepSize), PackFrom: pick(w, 2, 2, 8, 4096), PackAfter: pick(w, 0, 200*ms), TrimBytes: 500}}
 	// The first four partitions grow from the first node. Later ones are founded by several at once.
 	for _, i := range w.Perm(6)[:pick(w, 1, 1, 2)] {
 		w.shape.partitions = append(w.shape.partitions, wire.PartitionID(i+1))
@@ -126,7 +137,8 @@ func (w *world) heal() {
 	w.log("the faults are over")
 	w.calm = true
 	for _, m := range w.nodes {
-		m.trap = nil
+		m.trap, m.wrongBy = nil, 0
+		m.upgrade()
 	}
 	for _, c := range w.clients {
 		c.after(0, c.followDomain)

@@ -179,7 +179,7 @@ func (t *tappedChannel) deliver(g *tappedGroup, target wire.Target) {
 		return
 	}
 	if primary := s.primary(t.queue); primary != nil {
-		dispatch := history.Dispatch{Term: primary.judgedTerm(), Now: s.clock().UnixNano(), Stamp: target.Stamp, To: &g.Group}
+		dispatch := history.Dispatch{Term: primary.judgedTerm(), Now: s.partition(t.queue.Partition).loop.Primary().Time().UnixNano(), Stamp: target.Stamp, To: &g.Group}
 		for _, channel := range s.tapped(t.queue) {
 			for _, other := range channel.groups {
 				dispatch.Groups = append(dispatch.Groups, &other.Group)

@@ -10,6 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/history"
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -21,6 +22,8 @@ type witness struct {
 	// last is the index of the latest entry, and time the latest that any entry has had.
 	last uint64
 	time int64
+	// receiptTimes has the partition's time at the date of each receipt.
+	receiptTimes map[int64]int64
 	// refusals has those that have been judged. Each is repeated to all the later batches of its producer.
 	refusals map[*wire.Error]bool
 	// appNames outlasts the apps, since the state is already past an entry when its operations are read.
@@ -34,7 +37,8 @@ type appKey struct {
 
 func (w *world) witness(id wire.PartitionID) *witness {
 	if w.witnesses[id] == nil {
-		w.witnesses[id] = &witness{world: w, state: replica.NewState(), refusals: map[*wire.Error]bool{}, appNames: map[appKey]string{}}
+		w.witnesses[id] = &witness{world: w, state: replica.NewState(), refusals: map[*wire.Error]bool{}, appNames: map[appKey]string{},
+			receiptTimes: map[int64]int64{}}
 	}
 	return w.witnesses[id]
 }
@@ -70,7 +74,7 @@ func (r *runner) watch() {
 	member.Machine = m
 }
 
-func (m *watched) Apply(index uint64, entry []byte) error {
+func (m *watched) Apply(index uint64, entry []byte) (work.Units, error) {
 	if m.applied = index; index > m.witness.last {
 		m.witness.read(index, entry, m)
 	}
@@ -122,6 +126,7 @@ func (w *witness) read(index uint64, entry []byte, first *watched) {
 	if err != nil {
 		panic(err)
 	}
+	w.judgeEntry(applied)
 	if applied.Receipt != nil {
 		w.readPut(applied, entry)
 		return
@@ -133,36 +138,61 @@ func (w *witness) read(index uint64, entry []byte, first *watched) {
 	}
 	for _, q := range w.queues {
 		if state := w.state.Queue(q.ID); state != nil && q.ledger != nil {
-			q.ledger.Audit(holdingsOf(state))
+			if q.ledger.Changing = state.Busy(); state.Busy() {
+				w.counts["steps that left a queue busy"]++
+			} else {
+				q.ledger.Audit(holdingsOf(state))
+			}
 		} else if w.state.Deleted(q.ID) && !q.deleted {
 			w.history.Report(history.Lost, "%s is deleted without a cause", q.Name)
 		}
 	}
 }
 
+// clockError is more than the hosts' usual errors can add up to, and less than a wrong clock is.
+const clockError = time.Minute
+
+// judgeEntry holds the partition's clock against the true one, and its level against the nodes'.
+func (w *witness) judgeEntry(applied replica.Applied) {
+	w.counts.countIf(applied.Packed, "packs")
+	truth := epoch.Add(w.now).UnixNano()
+	if time.Duration(max(w.time, w.state.Date(w.time))-truth) > clockError || time.Duration(truth-w.state.Date(w.time)) > 2*clockError {
+		w.history.Report(misled, "entry %d has the time %v, and the date %v", w.last, time.Duration(w.time-truth), time.Duration(w.state.Date(w.time)-truth))
+	}
+	for _, m := range w.nodes {
+		if m.id != 0 && m.server != nil && m.server.id == m.id && m.level < w.state.Level() {
+			w.history.Report(breach, "entry %d is of level %d, and %s of level %d", w.last, w.state.Level(), m.name, m.level)
+		}
+	}
+}
+
 func (w *witness) readPut(applied replica.Applied, entry []byte) {
 	q, state := w.everyQueue[applied.Queue-1], w.state.Queue(applied.Queue)
+	if _, seen := w.receiptTimes[applied.Receipt.Time]; !seen {
+		w.receiptTimes[applied.Receipt.Time] = w.time
+	}
 	if applied.Stored.Len() > 0 {
-		rest, _ := state.Unpack(state.BatchAt(applied.Stored.First), entry)
-		for offset := applied.Stored.First; offset < applied.Stored.End; offset++ {
+		contents, _ := state.BatchAt(applied.Stored.First).Open(entry)
+		for offset, encoded := range contents.Parcel.Messages(wire.Ranges{applied.Stored}) {
 			var m wire.Message
-			encoded := rest
-			rest, _ = m.Decode(rest)
-			traits := history.Traits{Key: string(m.Key), ID: string(m.ID), Urgent: m.Urgent, Size: len(encoded) - len(rest)}
+			m.Decode(encoded)
+			traits := history.Traits{Key: string(m.Key), ID: string(m.ID), Urgent: m.Urgent, Size: len(encoded)}
 			q.ledger.Stored(decodeMessage(encoded), offset, traits, w.time)
 		}
 	}
 	if refusal := applied.Receipt.Error; refusal != nil && refusal.Code == wire.CodeQueueFull && !w.refusals[refusal] {
 		w.refusals[refusal] = true
 		w.counts["puts to a full queue"]++
-		q.ledger.Full()
+		if !q.ledger.Changing {
+			q.ledger.Full()
+		}
 	}
 }
 
 func holdingsOf(q *replica.Queue) (all []history.Holdings) {
 	for _, app := range q.Apps {
 		all = append(all, history.Holdings{Era: history.Era{App: app.Name, Generation: app.Generation}, Expired: app.Expired,
-			Unsettled: app.Unsettled.All(), Dead: app.Dead.All(), Failures: func(offset uint64) uint32 { return app.Retry(offset).Failures }})
+			Unsettled: app.Unsettled().All(), Dead: app.Dead.All(), Failures: func(offset uint64) uint32 { return app.Retry(offset).Failures }})
 	}
 	return all
 }

@@ -17,8 +17,8 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 		w.log("LOG %d: %s %s %+v", w.last, q.Name, app, shown)
 	}
 	switch op.Kind {
-	case replica.OpDeclare, replica.OpConfigure:
-		w.counts.countIf(op.Kind == replica.OpConfigure, "changes of settings")
+	case replica.OpDeclare:
+		w.counts.countIf(op.Declared.Domain.Version > 0, "changes of settings")
 		if l.Configured(op.Declared.Domain); q.Domain.Mode == wire.Priority {
 			w.registered(q, replica.Op{Name: wire.DefaultApp})
 		}
@@ -44,6 +44,9 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 	case replica.OpPurge, replica.OpPurgeDead, replica.OpRedrive:
 		w.counts[orderCounts[op.Kind]] += changed.Len()
 		w.orders[op.Change-1].happened(l)
+	case replica.OpTrim:
+		w.counts["histories trimmed"]++
+		l.Trimmed()
 	case replica.OpDelete:
 		w.counts["queues removed"]++
 		l.Deleted()

@@ -15,7 +15,7 @@ const ms = time.Millisecond
 // maxEvents is many times what a run takes. It ends one in which frames breed frames.
 const maxEvents = 2_000_000
 
-// epoch is the time that the loops are told when a run begins.
+// epoch is the true date when a run begins.
 var epoch = time.Unix(1_700_000_000, 0)
 
 // world is one run: its time, its chance, and all that lives in it.
@@ -44,6 +44,10 @@ type world struct {
 	cuts map[[2]string]time.Duration
 	// damaged says that a bit was flipped. It may lie unnoticed for the rest of the run.
 	damaged bool
+	// wentBack is the node that has been started on an older copy of its disk, or nil.
+	wentBack *machine
+	// clocksRightAt is when no node can be misled by a wrong clock any more.
+	clocksRightAt time.Duration
 	// calm says that the faults are over.
 	calm bool
 }
@@ -85,6 +89,7 @@ func (w *world) log(format string, args ...any) {
 // Rules that only a simulation can judge, since it sees into the brokers.
 const (
 	breach   history.Rule = "breach of the protocol"
+	misled   history.Rule = "a wrong clock has moved a partition's"
 	stopped  history.Rule = "a node stopped"
 	diverged history.Rule = "copies differ"
 )

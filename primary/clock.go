@@ -1,0 +1,90 @@
+package primary
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+)
+
+// A partition's clock runs on the primary's steady time, so no step of a wall clock changes an age or a delay.
+// The hosts' dates are asked for two things only: how long the partition was without a primary, and what date to show.
+
+// Date is the date and time by the median clock of the partition's voters that answer.
+type Date struct {
+	Time time.Time
+	// Agreed says that a majority of all the voters have about that time.
+	Agreed bool
+	// Own says that it was read from this host's clock, and so is not blurred by the network.
+	Own bool
+}
+
+const (
+	// The partition's date is corrected when it has been off by more than maxError for correctAfter.
+	// One that is behind this host's own clock is corrected from maxOwnError on, so that new messages do not look older than they are.
+	maxError     = time.Second
+	maxOwnError  = 10 * time.Millisecond
+	correctAfter = 3 * time.Second
+	checkEvery   = 500 * time.Millisecond
+)
+
+type clock struct {
+	// The partition's time was start at the steady time began.
+	began, start time.Time
+	// ahead is how far that is ahead of the date, by the latest correction that was proposed.
+	ahead time.Duration
+	// offSince is when the date was first found to be off, or the zero time.
+	offSince, nextCheck time.Time
+}
+
+// startClock counts the time since the partition's last entry, and never as negative.
+func startClock(now time.Time, state *replica.State, date Date) clock {
+	latest, ahead := state.Clock()
+	start := date.Time.Round(0).Add(ahead)
+	if !start.After(latest) {
+		start = latest.Add(1)
+	}
+	// What is off at the start of a term has been so for long enough.
+	return clock{began: now, start: start, ahead: ahead, offSince: now.Add(-correctAfter)}
+}
+
+// at turns a steady time into the partition's, and steady does the opposite.
+func (c *clock) at(now time.Time) time.Time { return c.start.Add(now.Sub(c.began)) }
+func (c *clock) steady(at int64) time.Time {
+	return c.began.Add(time.Duration(at - c.start.UnixNano()))
+}
+
+// correct reports whether it has changed how far the clock is ahead.
+func (c *clock) correct(now time.Time, date Date) bool {
+	off, tolerated := c.at(now).Sub(date.Time)-c.ahead, maxError
+	if date.Own && off < 0 {
+		tolerated = maxOwnError
+	}
+	switch {
+	case !date.Agreed || off.Abs() <= tolerated:
+		c.offSince = time.Time{}
+	case c.offSince.IsZero():
+		c.offSince = now
+	case now.Sub(c.offSince) >= correctAfter:
+		c.ahead, c.offSince = c.ahead+off, time.Time{}
+		return true
+	}
+	return false
+}
+
+// Time is the present by the partition's clock. Only that can be compared with the times in the state.
+func (p *Partition) Time() time.Time { return p.time }
+
+// date is the present as users are shown it.
+func (p *Partition) date() time.Time { return p.time.Add(-p.clock.ahead) }
+
+func (p *Partition) checkDate() {
+	c := &p.clock
+	if p.level < wire.Level2 || p.now.Before(c.nextCheck) {
+		return
+	}
+	c.nextCheck = p.now.Add(checkEvery)
+	if c.correct(p.now, p.host.Date()) {
+		p.add(replica.Op{Kind: replica.OpClock, OpRecord: replica.OpRecord{Ahead: c.ahead}})
+	}
+}

@@ -1,0 +1,63 @@
+package replica
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// A partition has a clock of its own, which never steps. Ages and delays are measured on it, and each entry has its time.
+// It starts as the date, and parts from that when the hosts' clocks are set: see package primary.
+
+// maxCorrections bounds the list. A message that is older than all of them is dated by the oldest.
+const maxCorrections = 256
+
+// dates turns times of the partition's clock into the dates that users see, and back. Both are in Unix nanoseconds.
+// It ascends by From, and is replaced, never changed.
+type dates []correction
+
+// correction says how far the clock is ahead of the date, from one of its times on.
+type correction struct {
+	From  int64         `msgpack:"from"`
+	Ahead time.Duration `msgpack:"ahead"`
+}
+
+func (ds dates) corrected(from int64, ahead time.Duration) dates {
+	if len(ds) == 0 {
+		ds = dates{{}}
+	}
+	return append(slices.Clone(ds[max(len(ds)+1-maxCorrections, 0):]), correction{from, ahead})
+}
+
+// Date is the date that a time of the partition's clock is shown as. A correction changes none that has passed.
+func (s *State) Date(time int64) int64 {
+	for i, c := range slices.Backward(s.dates) {
+		if i == 0 || c.From <= time {
+			return time - int64(c.Ahead)
+		}
+	}
+	return time
+}
+
+// timeOf is the partition's time at a date. Of a date that has come twice, it takes the later.
+func (s *State) timeOf(date time.Time) int64 {
+	until := int64(math.MaxInt64)
+	for i, c := range slices.Backward(s.dates) {
+		if at := nanoseconds(date.Add(c.Ahead)); i == 0 || c.From <= at {
+			return min(at, until)
+		}
+		until = c.From
+	}
+	return nanoseconds(date)
+}
+
+// nanoseconds is UnixNano, but takes a time beyond that range for its first or last.
+func nanoseconds(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
+
+// Clock returns the latest time of any entry, and how far the partition's clock is ahead of the date.
+func (s *State) Clock() (latest time.Time, ahead time.Duration) {
+	if len(s.dates) > 0 {
+		ahead = s.dates[len(s.dates)-1].Ahead
+	}
+	return time.Unix(0, s.now), ahead
+}

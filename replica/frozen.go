@@ -1,0 +1,102 @@
+package replica
+
+import (
+	"cmp"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+)
+
+// Frozen is the state as it was after one entry, for a checkpoint that is written outside the loop.
+// It takes a few queues in each turn, and a queue that is about to change just before that. What is large in a queue
+// it shares with the state, which copies such a part when it next changes it.
+type Frozen struct {
+	live *State
+	// copy has the queues that are taken: those below next, and those in early.
+	copy  State
+	next  wire.QueueID
+	early map[wire.QueueID]bool
+}
+
+// Freeze begins a frozen copy. Call Take until that is whole.
+func (s *State) Freeze() *Frozen {
+	f := &Frozen{live: s, early: map[wire.QueueID]bool{}, copy: State{level: s.level, stepSize: s.stepSize, now: s.now, dates: s.dates,
+		trimmedAt: s.trimmedAt, retired: maps.Clone(s.retired), changes: slices.Clone(s.changes)}}
+	f.copy.deleted.CopyFrom(&s.deleted)
+	s.freezing = append(s.freezing, f)
+	return f
+}
+
+// takeEarly also notes a queue that is about to be made, which the copy must not have.
+func (f *Frozen) takeEarly(id wire.QueueID) {
+	if id < f.next || f.early[id] {
+		return
+	}
+	f.early[id] = true
+	if q := f.live.queues[id]; q != nil {
+		f.copy.order = append(f.copy.order, q.freeze())
+	}
+}
+
+// Take copies more queues, and reports whether it has them all. From then on the copy may go to another goroutine.
+func (f *Frozen) Take(budget *work.Budget) (whole bool) {
+	for _, q := range f.live.QueuesFrom(f.next) {
+		if budget.Spent() {
+			f.next = q.ID
+			return false
+		}
+		if !f.early[q.ID] {
+			f.copy.order = append(f.copy.order, q.freeze())
+			budget.Spend(work.Units(1+len(q.Apps))*work.Microsecond + work.Items(len(q.batches.pages)))
+		}
+	}
+	f.live.freezing = slices.DeleteFunc(f.live.freezing, func(other *Frozen) bool { return other == f })
+	f.live, f.early = nil, nil
+	return true
+}
+
+// WriteCheckpoint writes the copy, which must be whole.
+func (f *Frozen) WriteCheckpoint(w io.Writer) error {
+	slices.SortFunc(f.copy.order, func(a, b *Queue) int { return cmp.Compare(a.ID, b.ID) })
+	return f.copy.writeCheckpoint(w)
+}
+
+// Live is State.Live for the copy.
+func (f *Frozen) Live() []uint64 { return f.copy.Live() }
+
+// Extent is State.Extent for the copy.
+func (f *Frozen) Extent() (last uint64, bytes int64) { return f.copy.Extent() }
+
+// freeze copies what a checkpoint has of a queue.
+func (q *Queue) freeze() *Queue {
+	frozen := &Queue{Queue: q.Queue, Next: q.Next, Bytes: q.Bytes, Expired: q.Expired, lastApp: q.lastApp, generation: q.generation,
+		batches: q.batches.freeze(), producers: q.producers.freeze(),
+		// IDs are only added at the end and cut from the start, so those that are there never change.
+		ids:     messageIDs{order: q.ids.order},
+		pending: pending{ops: slices.Clone(q.pending.ops), progress: q.pending.progress}}
+	frozen.Urgent.CopyFrom(&q.Urgent)
+	frozen.history.purged.CopyFrom(&q.history.purged)
+	frozen.history.droppedTime = q.history.droppedTime
+	for _, app := range q.Apps {
+		frozen.Apps = append(frozen.Apps, app.freeze(frozen))
+	}
+	for _, app := range q.standIn {
+		frozen.standIn = append(frozen.standIn, app.freeze(frozen))
+	}
+	if app := q.pending.outsider; app != nil {
+		frozen.pending.outsider = app.freeze(nil)
+	}
+	return frozen
+}
+
+func (a *App) freeze(queue *Queue) *App {
+	frozen := *a
+	frozen.queue, frozen.retries = queue, a.retries.Freeze()
+	frozen.unsettled.CopyFrom(&a.unsettled)
+	frozen.Dead.CopyFrom(&a.Dead)
+	frozen.reasons = reasons{byID: maps.Clone(a.reasons.byID), last: a.reasons.last}
+	return &frozen
+}

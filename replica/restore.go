@@ -1,0 +1,187 @@
+package replica
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Restore reads a checkpoint, whose layout is in checkpoint.go. An empty one is an empty partition.
+func Restore(checkpoint []byte) (*State, error) {
+	s := NewState()
+	if len(checkpoint) == 0 {
+		return s, nil
+	}
+	r := &checkpointReader{Decoder: wire.NewDecoder(checkpoint)}
+	r.state(s)
+	if err := cmp.Or(r.later, r.Err()); err != nil {
+		return nil, fmt.Errorf("the checkpoint cannot be read: %w", err)
+	}
+	return s, nil
+}
+
+type checkpointReader struct {
+	*wire.Decoder
+	level wire.Level
+	// later is the first thing that only a later version knows.
+	later error
+}
+
+// stopAt ends the reading if there is an error.
+func (r *checkpointReader) stopAt(err error) {
+	if err != nil && r.Err() == nil {
+		r.later = err
+		r.Require(false)
+	}
+}
+
+// elements reads the length of a list, and yields once for each element while the decoder has not failed.
+func (r *checkpointReader) elements(yield func() bool) {
+	for count := r.Count(); count > 0 && r.Err() == nil && yield(); {
+		count--
+	}
+}
+
+func (r *checkpointReader) state(s *State) {
+	layout := r.Uint()
+	r.Require(layout != 0)
+	if layout > uint64(wire.LatestLevel) {
+		r.stopAt(fmt.Errorf("it has layout %d, %w", layout, wire.ErrLaterVersion))
+	}
+	r.level, s.now = wire.Level(layout), r.Int()
+	if r.level >= wire.Level2 {
+		var record stateRecord
+		r.stopAt(wire.DecodeStoredRecord(r.Decoder, &record))
+		r.Require(0 <= record.StepSize && record.StepSize <= maxStepSize)
+		s.level, s.stepSize, s.dates, s.trimmedAt = r.level, record.StepSize, record.Dates, record.TrimmedAt
+	}
+	s.deleted.Decode(r.Decoder)
+	for range r.elements {
+		id := wire.QueueID(r.Uint())
+		s.retired[id] = r.Text()
+	}
+	s.changes = wire.DecodeList(r.Decoder, func() wire.ChangeID { return wire.ChangeID(r.Uint()) })
+	domains := wire.DecodeList(r.Decoder, func() (domain wire.Domain) {
+		r.stopAt(wire.UnmarshalStored(r.Sized(), &domain))
+		return domain
+	})
+	for range r.elements {
+		q := r.queue(domains)
+		r.Require(len(s.QueuesFrom(q.ID)) == 0)
+		s.add(q)
+	}
+	r.End()
+}
+
+func (r *checkpointReader) queue(domains []wire.Domain) *Queue {
+	q := &Queue{Queue: wire.Queue{ID: wire.QueueID(r.Uint()), Name: r.Text(), Partition: wire.PartitionID(r.Uint()), Generation: r.Uint()}}
+	if place := r.Uint(); place < uint64(len(domains)) {
+		q.Domain = domains[place]
+	} else {
+		r.Require(false)
+	}
+	q.Next, q.lastApp, q.generation, q.Expired = r.Uint(), AppID(r.Uint()), r.Uint(), r.Uint()
+	q.Urgent.Decode(r.Decoder)
+	q.history.purged.Decode(r.Decoder)
+	q.history.droppedTime = r.Int()
+	for range r.elements {
+		q.join(r.app())
+	}
+	q.standIn = wire.DecodeList(r.Decoder, r.app)
+	for _, standIn := range q.standIn {
+		standIn.follow(q)
+	}
+	r.batches(q)
+	r.producers(q)
+	var id rememberedID
+	for range r.elements {
+		r.Require(copy(id.hash[:], r.Sized()) == len(id.hash))
+		id.offset, id.time = id.offset+r.Uint(), id.time+r.Int()
+		q.ids.remember(id)
+	}
+	if r.level >= wire.Level2 {
+		r.packsAndPending(q)
+	}
+	return q
+}
+
+func (r *checkpointReader) batches(q *Queue) {
+	var b Batch
+	for range r.elements {
+		end := b.Offsets().End
+		b = Batch{Index: b.Index + r.Uint(), Offset: b.Offset + r.Uint(), Time: b.Time + r.Int(),
+			count: uint32(r.UpTo(wire.MaxBatchMessages)), bytes: uint32(r.UpTo(wire.MaxBatchBytes)), holds: uint32(r.UpTo(math.MaxInt32))}
+		r.Require(b.count > 0 && end <= b.Offset && b.Offset < b.Offsets().End && b.Offsets().End <= q.Next)
+		if r.Err() == nil {
+			q.batches.append(b)
+			q.count(&b, 1)
+		}
+	}
+	parts := map[uint64]wire.Ranges{}
+	for range r.elements {
+		index := r.Uint()
+		parts[index] = r.Ranges(wire.MaxBatchMessages)
+	}
+	for b := range q.Batches(0) {
+		if positions := parts[b.Index]; positions != nil {
+			b.origin = &origin{positions: positions}
+		}
+	}
+}
+
+func (r *checkpointReader) producers(q *Queue) {
+	for range r.elements {
+		key, p := r.Producer(), new(producer)
+		if r.level >= wire.Level2 {
+			p.epoch = r.Uint()
+		}
+		p.next, p.refusal, p.lastSeen, p.part = r.Uint(), r.Error(), r.Int(), r.outcome()
+		p.stored = wire.DecodeList(r.Decoder, r.outcome)
+		q.producers.set(key, p)
+	}
+}
+
+func (r *checkpointReader) outcome() storedBatch {
+	return storedBatch{r.Uint(), r.Int(), r.UpTo(wire.MaxBatchMessages), r.Duplicates()}
+}
+
+func (r *checkpointReader) packsAndPending(q *Queue) {
+	var record queueRecord
+	r.stopAt(wire.DecodeStoredRecord(r.Decoder, &record))
+	for _, p := range record.Packs {
+		b := q.BatchAt(p.Offset)
+		r.Require(b != nil && b.Offset == p.Offset)
+		if r.Err() == nil {
+			b.origin = &origin{lastTime: p.LastTime, firstPut: p.FirstPut, lastReplaced: p.LastReplaced}
+		}
+	}
+	r.Require(record.Progress.Stage >= 0 && record.Progress.App >= 0)
+	q.pending.progress = record.Progress
+	q.pending.ops = wire.DecodeList(r.Decoder, func() Op {
+		op, err := decodeOp(r.Decoder)
+		r.stopAt(err)
+		return op
+	})
+	if r.Bool() {
+		q.pending.outsider = r.app()
+	}
+	r.Require(q.Busy() || q.pending.progress == progress{} && q.pending.outsider == nil)
+}
+
+func (r *checkpointReader) app() *App {
+	a := &App{ID: AppID(r.Uint()), Name: r.Text(), Filter: r.Text(), Generation: r.Uint(), MaxLag: time.Duration(r.Int()), Expired: r.Uint()}
+	a.unsettled.Decode(r.Decoder)
+	a.Dead.Decode(r.Decoder)
+	a.Sifted, a.Attendance = r.Uint(), decodeAttendance(r.Decoder)
+	a.retries.Decode(r.Decoder, func(d *wire.Decoder, before Retry) Retry {
+		return Retry{uint32(d.UpTo(math.MaxInt32)), uint32(d.Uint()), d.Uint(), d.Bool(), before.Due + d.Int(), reasonID(d.Uint())}
+	})
+	a.reasons.last = reasonID(r.Uint())
+	for range r.elements {
+		a.reasons.put(reasonID(r.Uint()), reason{r.Text(), r.UpTo(math.MaxInt)})
+	}
+	return a
+}

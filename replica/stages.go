@@ -1,0 +1,199 @@
+package replica
+
+import (
+	"github.com/ramify-mq/ramify/internal/offsets"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// A stage is a part of an operation on a queue. It is called until it reports that it is done.
+type stage func(*Queue, *Op, *step) (done bool)
+
+// stagesOf has what each operation on a queue does. What it does to the end must never change: see docs/storage-format.md.
+var stagesOf = [opKinds][]stage{
+	OpSweep:      {(*Queue).trim},
+	OpTrim:       {(*Queue).trim},
+	OpRegister:   {(*Queue).prepareApp, (*Queue).fillApp, (*Queue).addApp, (*Queue).releaseOutsider, (*Queue).trimExcess},
+	OpUnregister: {(*Queue).removeApp, (*Queue).releaseOutsider, (*Queue).trimExcess},
+	OpPurge:      {(*Queue).markPurged, (*Queue).changeBelow},
+	OpPurgeDead:  {(*Queue).changeBelow},
+	OpRedrive:    {(*Queue).changeBelow},
+	OpExpire:     {(*Queue).changeBelow},
+	OpSeek:       {(*Queue).rewind, (*Queue).skip, (*Queue).trimExcess, (*Queue).nextGeneration},
+	OpSettle:     {(*Queue).changeNamed, (*Queue).trimExcess},
+	OpSift:       {(*Queue).changeNamed, (*Queue).trimExcess},
+	OpFail:       {(*Queue).changeNamed},
+	OpAttend:     {(*Queue).attend},
+}
+
+// settle lets go of messages that have been taken out of the app's sets.
+func (q *Queue) settle(app *App, taken wire.Ranges, s *step) {
+	s.spend(app.forgetRetries(taken))
+	q.release(taken, s)
+}
+
+// nextKept returns the first offset from one on that is in a kept batch.
+func (q *Queue) nextKept(from uint64) (offset uint64, found bool) {
+	if b := q.BatchAt(from); b != nil {
+		return max(from, b.Offset), true
+	}
+	return 0, false
+}
+
+func (q *Queue) prepareApp(op *Op, _ *step) bool {
+	if q.AppNamed(op.Name) == nil && len(q.Apps) < MaxApps {
+		q.pending.outsider = q.newApp(op.Name, op.Filter)
+	}
+	return true
+}
+
+// fillApp ends at the queue's last message, so that the app joins in the same step and misses none.
+func (q *Queue) fillApp(op *Op, s *step) bool {
+	app := q.pending.outsider
+	return app == nil || q.eachSlice(offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
+		kept := q.kept(slice[0], s)
+		app.Unsettled().Add(kept)
+		q.hold(kept, s)
+	})
+}
+
+// addApp leaves the stand-in, if there was one, as the outsider.
+func (q *Queue) addApp(op *Op, s *step) bool {
+	if newcomer := q.pending.outsider; newcomer != nil {
+		q.pending.outsider = nil
+		for _, standIn := range q.standIn {
+			standIn.unfollow()
+			q.pending.outsider = standIn
+		}
+		q.standIn = nil
+		q.join(newcomer)
+	}
+	if app := q.AppNamed(op.Name); app != nil && op.MaxLag != nil && app.Accepts(op.Filter) {
+		app.MaxLag = *op.MaxLag
+	}
+	s.report(*op)
+	return true
+}
+
+func (q *Queue) removeApp(op *Op, s *step) bool {
+	q.generation++
+	q.pending.outsider = q.App(op.App)
+	q.leave(q.pending.outsider)
+	s.report(*op)
+	return true
+}
+
+func (q *Queue) releaseOutsider(_ *Op, s *step) bool {
+	app := q.pending.outsider
+	return app == nil || q.eachSlice(offsets.Everything, s, app.nextHeld, func(slice wire.Ranges) {
+		q.release(app.Unsettled().Take(slice).Union(app.Dead.Take(slice)), s)
+	})
+}
+
+// markPurged keeps all that a purge of the whole queue will end from apps that come later, and from seeks.
+func (q *Queue) markPurged(op *Op, s *step) bool {
+	return op.App != 0 || q.eachApp(op, s, func(app *App) bool {
+		return q.eachSlice(wire.Range{End: op.Through}, s, app.Unsettled().Next, func(slice wire.Ranges) {
+			purged := app.Unsettled().Among(slice)
+			q.history.purged.Add(purged)
+			s.spend(len(purged))
+		})
+	})
+}
+
+// changeBelow is for the operations that take what is below Through.
+func (q *Queue) changeBelow(op *Op, s *step) bool {
+	return q.eachApp(op, s, func(app *App) bool {
+		next := app.Dead.Next
+		switch op.Kind {
+		case OpPurge:
+			next = app.Unsettled().Next
+		case OpExpire:
+			next = app.nextHeld
+		}
+		did := op.reportFor(app)
+		done := q.eachSlice(wire.Range{End: op.Through}, s, next, func(slice wire.Ranges) { did.note(q.change(app, op, slice, s)) })
+		s.report(did)
+		return done && q.trimExcess(op, s)
+	})
+}
+
+// changeNamed is for the operations that name their Offsets. It leaves there those that it has yet to reach.
+func (q *Queue) changeNamed(op *Op, s *step) bool {
+	return q.eachApp(op, s, func(app *App) bool {
+		did := op.reportFor(app)
+		for len(op.Offsets) > 0 && !s.over() {
+			var slice wire.Ranges
+			slice, op.Offsets = op.Offsets.Cut(s.sliceOffsets)
+			s.spend(len(slice))
+			did.note(q.change(app, op, slice, s))
+		}
+		s.report(did)
+		if len(op.Offsets) == 0 {
+			app.Sifted = max(app.Sifted, op.Through)
+		}
+		return len(op.Offsets) == 0
+	})
+}
+
+// change does an operation to some of an app's messages, and returns the unsettled and the dead ones that it has changed.
+func (q *Queue) change(app *App, op *Op, messages wire.Ranges, s *step) (unsettled, dead wire.Ranges) {
+	switch op.Kind {
+	case OpFail:
+		return app.fail(op, messages, &q.Domain, s)
+	case OpRedrive:
+		dead = app.Dead.Take(messages)
+		app.redrive(dead, q.pending.Behind, s)
+		return nil, dead
+	}
+	if op.Kind != OpPurgeDead {
+		unsettled = app.Unsettled().Take(messages)
+	}
+	if op.Kind != OpPurge {
+		dead = app.Dead.Take(messages)
+	}
+	ended := unsettled.Union(dead)
+	q.settle(app, ended, s)
+	if op.Kind == OpExpire && app.ID == 0 {
+		q.Expired += uint64(ended.Len())
+	} else if op.Kind == OpExpire {
+		app.Expired += uint64(ended.Len())
+	}
+	return unsettled, dead
+}
+
+// rewind makes all that is kept from a seek's offset on unsettled and untried.
+func (q *Queue) rewind(op *Op, s *step) bool {
+	return q.eachApp(op, s, func(app *App) bool {
+		return q.eachSlice(offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
+			held := app.Unsettled().Among(slice).Union(app.Dead.Take(slice))
+			kept := q.kept(slice[0], s).Union(held)
+			q.hold(kept.Subtract(held), s)
+			app.Unsettled().Add(kept)
+			s.spend(len(held) + app.forgetRetries(slice))
+		})
+	})
+}
+
+// skip settles what is unsettled before a seek's offset. Dead letters there stay.
+func (q *Queue) skip(op *Op, s *step) bool {
+	return q.eachApp(op, s, func(app *App) bool {
+		return q.eachSlice(wire.Range{End: min(op.From, q.pending.Behind)}, s, app.Unsettled().Next, func(slice wire.Ranges) {
+			q.settle(app, app.Unsettled().Take(slice), s)
+		})
+	})
+}
+
+func (q *Queue) nextGeneration(op *Op, s *step) bool {
+	return q.eachApp(op, s, func(app *App) bool {
+		q.generation++
+		app.Generation, app.Sifted = q.generation, op.From
+		s.report(*op)
+		return true
+	})
+}
+
+func (q *Queue) attend(op *Op, s *step) bool {
+	q.App(op.App).Attendance = op.Attendance
+	s.report(*op)
+	return true
+}

@@ -1,0 +1,45 @@
+package topology
+
+import (
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/tidwall/btree"
+)
+
+// Frozen is the state as it was after one entry, for a checkpoint that is written outside the loop.
+type Frozen struct {
+	// copy lacks the queues until it is first written.
+	copy   stored
+	queues *btree.Map[string, wire.Location]
+	// encoded is nil until the checkpoint is first written.
+	encoded []byte
+}
+
+// Freeze copies the state. The limits of a cluster keep that short.
+func (s *State) Freeze() *Frozen {
+	f := &Frozen{copy: s.stored, queues: s.index.queues.Copy()}
+	c := &f.copy
+	c.Queues, c.Keys, c.Tokens = nil, maps.Clone(c.Keys), maps.Clone(c.Tokens)
+	c.RevokedUntil, c.Changes = maps.Clone(c.RevokedUntil), slices.Clone(c.Changes)
+	return f
+}
+
+// Take reports that the copy is whole, as it is from the start.
+func (*Frozen) Take(*work.Budget) bool { return true }
+
+// WriteCheckpoint writes the copy.
+func (f *Frozen) WriteCheckpoint(w io.Writer) error {
+	if f.encoded == nil {
+		f.copy.Queues = maps.Collect(f.queues.Scan)
+		f.encoded = mustMarshal(&f.copy)
+	}
+	_, err := w.Write(f.encoded)
+	return err
+}
+
+// Live is empty, since the topology needs no entry that it has applied.
+func (*Frozen) Live() []uint64 { return nil }
