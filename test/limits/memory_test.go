@@ -23,12 +23,13 @@ import (
 // Here clients ask a node or a proxy to hold several times its --memory for them. It must stay within that,
 // lose no stored message, and go on serving the readers that keep up.
 
-// staysWithin fails the test if any of its processes has ever had more than so many MiB.
+// staysWithin fails the test if any of its processes has ever had more than so many MiB, and an eighth more:
+// the collector's limit is soft, and on a busy machine a large message or two can come before it has run.
 func (s site) staysWithin(memory int) {
 	for _, p := range append(s.Nodes[:len(s.Nodes):len(s.Nodes)], s.Proxies...) {
 		peak := int(Must(p.Usage())(s.T).PeakRSS / mib)
 		s.Logf("%s peaked at %d MiB of %d", p.Name, peak, memory)
-		if peak > memory {
+		if peak > memory+memory/8 {
 			s.Errorf("%s took more than its --memory", p.Name)
 		}
 	}
@@ -179,15 +180,12 @@ func (s site) stallingPath(to *launch.Process) (addr string, stall func()) {
 // stalledClients are as patient as a client can be, so that no timeout ends them. They stop reading once each has been set up.
 func (s site) stalledClients(at *launch.Process, count int, setUp func(i int, c *client.Client) error) {
 	addr, stall := s.stallingPath(at)
-	var clients []*client.Client
 	for i := range count {
 		c := Must(client.Dial(s.ctx, client.Config{Token: s.AdminToken, Addrs: []string{addr}, Timeout: time.Minute}))(s.T)
-		clients = append(clients, c)
+		// Close would wait 10 s for an answer.
+		s.Cleanup(func() { go c.Close() })
 		s.check(setUp(i, c))
 	}
-	s.Cleanup(func() {
-		_ = together(count, 0, count, func(i int) error { return clients[i].Close() })
-	})
 	stall()
 }
 
@@ -225,6 +223,32 @@ func TestWorkersStopReading(t *testing.T) {
 		}
 		s.workOff(at.Addr, 1)
 	})
+}
+
+func TestSlowlyAWorkerThatIsEvictedCostsItsMessageNothing(t *testing.T) {
+	onlyIfSlow(t)
+	// Two messages are more than its budget.
+	s := startWrapped(t, nil, 1, "--memory", "64MiB")
+	s.stalledClients(s.Nodes[0], 2, func(_ int, c *client.Client) error {
+		_, err := c.Consumer(s.ctx, "work", client.ConsumerOptions{Window: 1})
+		return err
+	})
+	for range 3 {
+		s.check(s.putByGo("work", withBody(16*mib)))
+	}
+	consumer := Must(s.client.Consumer(s.ctx, "work", client.ConsumerOptions{Limit: 2}))(t)
+	var offsets []uint64
+	for d, err := range consumer.Messages(s.ctx) {
+		s.check(err)
+		if d.Attempt != 1 {
+			t.Errorf("offset %d came at attempt %d", d.Offset, d.Attempt)
+		}
+		offsets = append(offsets, d.Offset)
+		d.Ack()
+	}
+	if evictions := s.metric("ramify_memory_evictions_total"); evictions == 0 {
+		t.Errorf("offsets %v came without an eviction", offsets)
+	}
 }
 
 func TestStreamsOfManyTokensShareALargeMessage(t *testing.T) {

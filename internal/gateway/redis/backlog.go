@@ -76,6 +76,9 @@ func (d *Door) overfull() bool {
 func (c *conn) evict() {
 	if c.out.drop() {
 		c.tooSlow()
+	} else {
+		// It was cut off just now, or caught up too late.
+		c.cut()
 	}
 }
 
