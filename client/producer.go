@@ -47,6 +47,8 @@ type Producer struct {
 
 	// The attachment's mutex guards the rest.
 	err error
+	// stop is the same as err while that is only an earlier put's failure.
+	stop error
 	// closed is set when a close begins.
 	closed awaitClose
 	outbox outbox
@@ -153,13 +155,24 @@ func (p *Producer) hasRoomFor(size int) bool {
 
 func (p *Producer) refuseEarly(err error) error {
 	if p.options.StopAtFailure {
-		p.err = stoppedBy(err)
+		p.stopAt(err)
 	}
 	return err
 }
 
-func stoppedBy(err error) error {
-	return newFailure("the producer has stopped, because an earlier put failed: "+err.Error(), ErrRefused)
+func (p *Producer) stopAt(failure error) {
+	p.stop = newFailure("the producer has stopped, because an earlier put failed: "+failure.Error(), ErrRefused)
+	p.err = p.stop
+}
+
+// resume is doorway.Resume.
+func (p *Producer) resume() bool {
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
+	if errors.Is(p.err, p.stop) && len(p.outbox.batches) == 0 {
+		p.err, p.stop, p.failures, p.failed = nil, nil, nil, 0
+	}
+	return p.err == nil && len(p.outbox.batches) == 0
 }
 
 // Flush waits for the outcome of every put so far, and reports every failure since the last Flush, also those that Put
@@ -200,7 +213,7 @@ func (p *Producer) noteFailure(err error, messages int) {
 		p.failures = append(p.failures, err)
 	}
 	if p.options.StopAtFailure && p.err == nil {
-		p.err = stoppedBy(err)
+		p.stopAt(err)
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/ramify-mq/ramify/internal/budget"
 )
 
-// The client's TapOpener and PollerOpener. No variable can have a type that names the client's.
-var tapOpener, pollerOpener any
+// The client's TapOpener, PollerOpener and Resume. No variable can have a type that names the client's.
+var tapOpener, pollerOpener, resumer any
 
 type (
 	// TapOpener is OpenTap, as the client has it.
@@ -20,9 +20,13 @@ type (
 )
 
 // Provide is called by the client, as it is initialised.
-func Provide[Client, Event, Options, Delivery any](tap TapOpener[Client, Event], poller PollerOpener[Client, Options, Delivery]) {
-	tapOpener, pollerOpener = tap, poller
+func Provide[Client, Event, Options, Delivery, Producer any](tap TapOpener[Client, Event], poller PollerOpener[Client, Options, Delivery], resume func(Producer) bool) {
+	tapOpener, pollerOpener, resumer = tap, poller, resume
 }
+
+// Resume lets a *client.Producer that has stopped at a failure take puts again, and reports whether it now does.
+// The partition remembers each producer for a while, so a new one after each refusal would make its state grow.
+func Resume[Producer any](p Producer) bool { return resumer.(func(Producer) bool)(p) }
 
 // OpenTap opens a broadcast queue through a *client.Client, and makes it if it is new. It blocks until the queue's
 // primary answers or ctx ends.

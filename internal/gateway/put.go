@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/lines"
 )
 
@@ -40,7 +41,7 @@ func (g *Gateway) put(x *exchange) error {
 			return err
 		}
 		outcome := putAll(ctx, p, messages)
-		g.returnProducer(x, p, outcome.Error == nil)
+		g.returnProducer(x, p, outcome.Error == nil || doorway.Resume(p))
 		// The queue may have been removed while a spare producer lay here, and is then made anew.
 		if fresh || outcome.Error == nil || outcome.Error.Code != codeNotFound || len(outcome.Receipts) > 0 {
 			g.answer(x, outcome)
