@@ -42,6 +42,8 @@ type Snapshot struct {
 	// Expiries has the end of each certificate, by its use.
 	Expiries map[string]time.Time
 	Memory   *budget.Budget
+	// LongestTurn is that of any loop, lately.
+	LongestTurn time.Duration
 	// Disk is nil on a proxy.
 	Disk *Disk
 	// Redis is nil without that door.

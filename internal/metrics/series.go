@@ -32,6 +32,7 @@ var (
 	httpConnections = declare(gauge, "http_connections", "Open HTTP connections.")
 	uplinks         = declare(gauge, "uplinks", "Links that this process dials, to nodes or to its upstream.", "state")
 	expiry          = declare(gauge, "certificate_expiry_timestamp_seconds", "When a certificate ends.", "use")
+	longestTurn     = declare(gauge, "longest_turn_seconds", "The longest that a partition's queues have waited for one pass of its loop, in the last minute or two.")
 
 	appBacklog   = declare(gauge, "app_backlog_messages", "Unsettled messages of one of the apps that are worst off.", "queue", "app")
 	appOldest    = declare(gauge, "app_oldest_message_age_seconds", "The age of that app's oldest unsettled message.", "queue", "app")
@@ -74,6 +75,7 @@ func oneIf(holds bool) int {
 func (s *series) addProcess(p *Snapshot) {
 	add(s, info, 1, p.Name, p.Role, version())
 	add(s, ready, oneIf(p.Ready))
+	add(s, longestTurn, p.LongestTurn.Seconds())
 	add(s, httpConnections, p.HTTPConnections)
 	add(s, uplinks, p.UplinksUp, "up")
 	add(s, uplinks, p.Uplinks-p.UplinksUp, "down")

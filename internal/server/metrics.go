@@ -20,7 +20,7 @@ func (s *Server) snapshot() *metrics.Snapshot {
 	m := &metrics.Snapshot{Name: s.self.Name, Role: string(s.identity.Member().Role), Ready: s.unready(s.life) == "",
 		Traffic: tally.Book{}, Connections: s.sessions.count(), HTTPConnections: s.web.Connections(),
 		Expiries: map[string]time.Time{"cluster": s.identity.Expires()}}
-	m.Memory = s.budget
+	m.Memory, m.LongestTurn = s.budget, s.longestTurn.Recent(time.Now())
 	m.UplinksUp, m.Uplinks = s.uplinks.linksUp()
 	if s.userCertificate != nil {
 		if leaf := s.userCertificate.Current().Leaf; leaf != nil {

@@ -90,6 +90,7 @@ func (r *runner[Core]) run() {
 			r.core.Tick()
 		}
 		due := r.core.Flush()
+		r.server.longestTurn.Observe(now, time.Since(now))
 		if r.server.isNode() && (due.IsZero() || nextTick.Before(due)) {
 			due = nextTick
 		}

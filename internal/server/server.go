@@ -19,6 +19,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/gateway"
 	"github.com/ramify-mq/ramify/internal/gateway/redis"
 	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/web"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -77,6 +78,7 @@ type Server struct {
 	sessions    sessions
 	directory   directory
 	quotas      quotas
+	longestTurn tally.Longest
 	// These two are set before anything listens.
 	descriptors *descriptors.Table
 	budget      *budget.Budget
