@@ -13,22 +13,19 @@ func TestWhatALaterVersionHasWrittenIsRefusedAndChangesNothing(t *testing.T) {
 	p := newPartition(t, wire.Domain{Mode: wire.Priority})
 	p.put(1, nil)
 	before := p.Checkpoint()
-	entryOf := func(ops ...Op) []byte {
-		entry, _ := EncodeOps(p.now, ops)
-		return entry
-	}
 	purge := Op{Kind: OpPurge, Queue: 1, Through: 10}
 	newSetting := func(stored []byte) []byte { return bytes.Replace(stored, []byte(`"mode"`), []byte(`"mood"`), 1) }
 	for name, entry := range map[string][]byte{
 		"kind of entry":     {entryPack + 1, 0},
-		"kind of operation": entryOf(purge, Op{Kind: OpKind(opKinds)}),
-		"setting":           newSetting(entryOf(purge, Op{Kind: OpDeclare, Queue: 2, Declared: &wire.Queue{ID: 2}})),
+		"kind of operation": entryOf(p.now, purge, Op{Kind: OpKind(opKinds)}),
+		"level":             entryOf(p.now, purge, Op{Kind: OpLevel, OpRecord: OpRecord{Level: wire.LatestLevel + 1}}),
+		"setting":           newSetting(entryOf(p.now, purge, Op{Kind: OpDeclare, Queue: 2, Declared: &wire.Queue{ID: 2}})),
 	} {
 		if _, err := p.Apply(9, entry); !errors.Is(err, wire.ErrLaterVersion) {
 			t.Errorf("a new %s gave %v", name, err)
 		}
 	}
-	if _, err := p.Apply(9, append(entryOf(purge), 0)); !errors.Is(err, wire.ErrMalformed) {
+	if _, err := p.Apply(9, append(entryOf(p.now, purge), 0)); !errors.Is(err, wire.ErrMalformed) {
 		t.Errorf("an entry with a byte too many gave %v", err)
 	}
 	if !bytes.Equal(p.Checkpoint(), before) {

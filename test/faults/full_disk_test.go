@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
@@ -150,4 +151,36 @@ func TestAPurgeFreesAFullDisk(t *testing.T) {
 			w.Check(failure(n))
 		}
 	})
+}
+
+func TestHistoryGivesWayToAFullDiskBeforeAPutIsRefused(t *testing.T) {
+	t.Parallel()
+	for name, full := range map[string]struct{ nodes, first int }{"of a lone node": {1, 0}, "of every node": {3, 0}, "of one replica": {3, 2}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, full.nodes, func(t *testing.T, w *world) {
+				const orders, capacity = "fanout/orders", 48 * segmentBytes
+				at := w.Dial()
+				p, s := w.Producer(at, orders), w.Consumer(at, orders, client.ConsumerOptions{App: "quick"})
+				for _, n := range w.ranked(orders)[full.first:] {
+					w.disk(n).SetCapacity(capacity)
+				}
+				const size, messages = 4000, 3 * capacity / 4000
+				for n := range messages {
+					Must(p.Put(w.Ctx, Padded(n, size)))(t)
+					w.Same("the app", w.Drain(s, 1), []int{n})
+					w.pass(20 * time.Millisecond)
+				}
+				w.awaitWarning(client.WarnHistoryDropped)
+				w.AwaitHealth()
+
+				// The oldest have gone, and no more of them than the disk needed.
+				late := w.Consumer(at, orders, client.ConsumerOptions{App: "late"})
+				first := w.Drain(late, 1)[0]
+				if kept := (messages - first) * size; kept > capacity || kept < capacity/3 {
+					t.Errorf("%d bytes are kept on a disk of %d", kept, capacity)
+				}
+				w.Same("the history", w.Drain(late, messages-first-1), Numbers(first+1, messages))
+			})
+		})
+	}
 }

@@ -74,7 +74,7 @@ func startWrapped(t *testing.T, wrapper []string, nodes int, flags ...string) si
 	return s
 }
 
-func doorsOf(t *testing.T, p *launch.Process) (http, redis string) {
+func doorsOf(t testing.TB, p *launch.Process) (http, redis string) {
 	for line := range bytes.Lines(Must(os.ReadFile(p.LogFile))(t)) {
 		var logged struct{ Msg, HTTP, Redis string }
 		if json.Unmarshal(line, &logged) == nil && logged.Msg == "serving" {

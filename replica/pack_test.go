@@ -1,0 +1,153 @@
+package replica
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/offsets"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// packable is a queue of 100 messages, each its own batch with its offset as its body, stored a second apart.
+type packable struct {
+	*State
+	t       *testing.T
+	entries map[uint64][]byte
+	index   uint64
+	now     time.Time
+}
+
+func newPackable(t *testing.T, domain wire.Domain) *packable {
+	p := &packable{State: atLevel2(t, DefaultStepSize), t: t, entries: map[uint64][]byte{}, now: time.Unix(1000, 0)}
+	p.do(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: domain}})
+	for seq := range uint64(100) {
+		p.now = time.Unix(1000+int64(seq), 0)
+		p.apply(EncodePut(p.now, Put{Queue: 1, Seq: seq + 1, Count: 1, Batch: (&wire.Message{Body: fmt.Appendf(nil, "%02d", seq)}).Append(nil)}))
+	}
+	return p
+}
+
+func (p *packable) apply(entry []byte) {
+	p.index++
+	p.entries[p.index] = entry
+	mustApply(p.t, p.State, p.index, entry)
+	p.State, _ = Restore(p.Checkpoint())
+}
+
+func (p *packable) do(op Op) {
+	op.Queue = 1
+	p.apply(entryOf(p.now, op))
+}
+
+// packOf makes the pack of the kept batches from an offset on, that were stored before a second.
+func (p *packable) packOf(from uint64, before int64) []byte {
+	run, _ := p.Queue(1).NextRun(from, time.Unix(1000+before, 0))
+	entry, err := EncodePack(p.now, run, p.entries)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return entry
+}
+
+func (p *packable) packs(b *Batch) *Contents {
+	contents, err := b.Open(p.entries[b.Index])
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return &contents
+}
+
+// want checks the body and the time of each kept message, and the number of batches.
+func (p *packable) want(kept wire.Ranges, batches int) {
+	p.t.Helper()
+	q := p.Queue(1)
+	if got := q.Kept(offsets.Everything); !slices.Equal(got, kept) || q.batches.len() != batches {
+		p.t.Fatalf("it keeps %v in %d batches", got, q.batches.len())
+	}
+	for offset := range kept.Offsets {
+		var m wire.Message
+		m.Decode(messagesOf(*p.packs(q.BatchAt(offset)), wire.RangesOf(offset)))
+		if stored := time.Unix(0, q.StoredAt(offset, p.packs)).Unix(); string(m.Body) != fmt.Sprintf("%02d", offset) || stored != 1000+int64(offset) {
+			p.t.Fatalf("offset %d has the body %q and the time %d", offset, m.Body, stored)
+		}
+	}
+	wantEachHoldCounted(p.t, p.State)
+}
+
+func TestAPackKeepsEveryMessageWithItsTime(t *testing.T) {
+	p := newPackable(t, wire.Domain{Mode: wire.Priority, TTL: time.Minute})
+	p.apply(p.packOf(0, 30))
+	p.apply(p.packOf(30, 90))
+	p.want(span(0, 100), 12)
+	p.apply(p.packOf(0, 95))
+	p.want(span(0, 100), 6)
+
+	q := p.Queue(1)
+	if offset, refusal := p.Locate(q, wire.Position{Time: time.Unix(1041, 1)}, p.now, p.packs); offset != 42 || refusal != nil {
+		t.Errorf("a time within the pack is at offset %d, %v", offset, refusal)
+	}
+	if exact, unread := q.ExpiredBelow(q.Apps[0], p.now, p.packs), q.ExpiredBelow(q.Apps[0], p.now, noPacks); exact != 39 || unread != 0 {
+		t.Errorf("messages have expired below %d, and without the pack's times below %d", exact, unread)
+	}
+}
+
+func TestAPackLeavesOutWhatWasDroppedOnItsWay(t *testing.T) {
+	p := newPackable(t, wire.Domain{Mode: wire.Priority})
+	pack := p.packOf(0, 100)
+	p.do(Op{Kind: OpSettle, App: 1, Offsets: span(0, 10).Union(span(50, 51))})
+	p.apply(pack)
+	p.want(span(10, 50).Union(span(51, 100)), 2)
+	if live := p.Live(); !slices.Equal(live, []uint64{p.index}) {
+		t.Fatalf("the entries %v are live", live)
+	}
+	p.do(Op{Kind: OpSettle, App: 1, Offsets: span(0, 99)})
+	p.want(span(99, 100), 1)
+}
+
+func TestRetentionDropsNoMessageOfAPackEarly(t *testing.T) {
+	p := newPackable(t, wire.Domain{Mode: wire.Priority, Retain: time.Hour})
+	p.apply(p.packOf(0, 50))
+	p.apply(p.packOf(50, 100))
+	p.do(Op{Kind: OpSettle, App: 1, Offsets: span(0, 100)})
+	p.now = time.Unix(1049, 0).Add(time.Hour)
+	p.do(Op{Kind: OpSweep})
+	p.want(span(0, 100), 2)
+
+	// Each message has 4 bytes.
+	p.do(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: wire.Domain{Mode: wire.Priority, Version: 1, RetainBytes: 4 * 51}}})
+	p.want(span(0, 100), 2)
+	p.do(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: wire.Domain{Mode: wire.Priority, Version: 2, RetainBytes: 4 * 50}}})
+	p.want(span(50, 100), 1)
+}
+
+func TestABackupTakesThePacksThatReplaceWhatItHasYetToRead(t *testing.T) {
+	p := newPackable(t, wire.Domain{Mode: wire.Priority})
+	taken, _ := p.Extent()
+	backup := &packable{t: t, entries: map[uint64][]byte{}}
+	backup.State, _ = Restore(p.Checkpoint())
+	var after uint64
+	read := func(entries int) {
+		through := p.LastNeeded(after, taken)
+		for _, b := range p.NeededAfter(after, taken, entries-1) {
+			if b.Index <= through {
+				backup.entries[b.Index], after = p.entries[b.Index], b.Index
+			}
+			if b.Index > taken && b.Index <= through {
+				backup.AdoptPack(b.Index, p.entries[b.Index])
+			}
+		}
+	}
+	read(20)
+	p.apply(p.packOf(0, 16))
+	if last := p.LastNeeded(after, taken); last != taken {
+		t.Fatalf("a pack of what has been read prolongs the backup to entry %d", last)
+	}
+	p.now = p.now.Add(time.Second)
+	p.apply(EncodePut(p.now, Put{Queue: 1, Seq: 101, Count: 1, Batch: []byte{1, 0}}))
+	p.apply(p.packOf(16, 101))
+	read(1000)
+	backup.KeepOnly(func(index uint64) bool { return backup.entries[index] != nil })
+	backup.want(span(0, 100), 2)
+}

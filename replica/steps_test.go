@@ -1,0 +1,173 @@
+package replica
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/offsets"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+)
+
+func mustApply(t testing.TB, s *State, index uint64, entry []byte) Applied {
+	t.Helper()
+	applied, err := s.Apply(index, entry)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return applied
+}
+
+func entryOf(now time.Time, ops ...Op) []byte {
+	entry, _ := EncodeOps(now, ops)
+	return entry
+}
+
+func atLevel2(t testing.TB, stepSize int) *State {
+	s := NewState()
+	mustApply(t, s, 0, entryOf(time.Unix(0, 0), Op{Kind: OpLevel, OpRecord: OpRecord{Level: wire.Level2, StepSize: stepSize}}))
+	return s
+}
+
+func TestAnOperationInStepsEndsAsItWouldAtOnce(t *testing.T) {
+	steps := 0
+	for seed := range uint64(60) {
+		whole, stepped, log, refused := atLevel2(t, 0), atLevel2(t, 2+int(seed%7)), newRandomLog(seed), false
+		for index := range uint64(150) {
+			applyInSteps := func(entry []byte) {
+				mustApply(t, stepped, index+1, entry)
+				for ; stepped.Queue(1).Busy(); steps++ {
+					// Any step may be the first after a restart.
+					if log.IntN(4) == 0 {
+						stepped, _ = Restore(stepped.Checkpoint())
+					}
+					mustApply(t, stepped, index+1, entryOf(log.now, Op{Kind: OpStep, Queue: 1}))
+				}
+			}
+			entry := log.next(whole.Queue(1), refused)
+			applied := mustApply(t, whole, index+1, entry)
+			refused = applied.Receipt != nil && applied.Receipt.Outcome == wire.Refused
+			applyInSteps(entry)
+			// A trim that was interrupted may leave to the next sweep some history that is due by its age.
+			sweep := entryOf(log.now, Op{Kind: OpSweep, Queue: 1})
+			mustApply(t, whole, index+1, sweep)
+			applyInSteps(sweep)
+			if got, want := describe(stepped.Queue(1)), describe(whole.Queue(1)); got != want {
+				t.Fatalf("seed %d, entry %d: in steps\n%s\nand at once\n%s", seed, index+1, got, want)
+			}
+		}
+	}
+	if steps < 1000 {
+		t.Fatalf("there were only %d steps", steps)
+	}
+}
+
+func describe(q *Queue) string {
+	text := fmt.Sprintln(q.Kept(offsets.Everything), q.Messages, q.BacklogBytes(), q.HistoryBytes(), q.Expired, q.Urgent.All())
+	for _, a := range q.Holders() {
+		text += fmt.Sprintln(a.ID, a.Name, a.Generation, a.Expired, a.Sifted, a.Unsettled().All(), a.Dead.All())
+		for offset := range a.Unsettled().All().Union(a.Dead.All()).Offsets {
+			r := a.Retry(offset)
+			text += fmt.Sprint(r.Failures, r.Charges(), r.Behind, r.Due, a.Reason(offset), "; ")
+		}
+	}
+	return text
+}
+
+// largeQueue has a fan-out queue with retention, of so many batches of one message.
+func largeQueue(t testing.TB, batches int) *State {
+	s, now := atLevel2(t, DefaultStepSize), time.Unix(1000, 0)
+	mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: 1, Declared: &wire.Queue{ID: 1, Domain: wire.Domain{Mode: wire.Fanout, Retain: time.Hour}}}))
+	for seq := range uint64(batches) {
+		mustApply(t, s, seq+2, EncodePut(now, Put{Queue: 1, Seq: seq + 1, Count: 1, Batch: []byte{1, 0}}))
+	}
+	return s
+}
+
+func TestNoEntryCostsMoreThanItsAllowanceHoweverLargeItsOperation(t *testing.T) {
+	const batches, apps = 100_000, 20
+	s, now := largeQueue(t, batches), time.Unix(1000, 0)
+	q := s.Queue(1)
+	run := func(op Op) {
+		t.Helper()
+		for op.Queue = 1; op.Kind != OpStep || q.Busy(); op = (Op{Kind: OpStep, Queue: 1}) {
+			if cost := mustApply(t, s, 0, entryOf(now, op)).Work; cost > work.Items(3*DefaultStepSize) {
+				t.Fatalf("an entry of kind %d cost %d", op.Kind, cost)
+			}
+		}
+		wantEachHoldCounted(t, s)
+	}
+	domain := q.Domain
+	domain.Version++
+	for i := range apps {
+		domain.Apps = append(domain.Apps, fmt.Sprint("app-", i))
+	}
+	run(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: domain}})
+	if len(q.Apps) != apps || q.Apps[apps-1].Unsettled().Len() != batches {
+		t.Fatalf("there are %d apps", len(q.Apps))
+	}
+	run(Op{Kind: OpSeek, App: 1, Generation: 1, From: batches})
+	run(Op{Kind: OpSeek, App: 1, Generation: 2, From: 0})
+	run(Op{Kind: OpUnregister, App: 2})
+	run(Op{Kind: OpPurge, Through: batches})
+	if q.Messages != 0 {
+		t.Fatalf("the purge has left %d messages", q.Messages)
+	}
+}
+
+func TestPutsGoOnAndOperationsWaitWhileAQueueIsBusy(t *testing.T) {
+	const batches = 3 * DefaultStepSize
+	s, now := largeQueue(t, batches), time.Unix(1000, 0)
+	q := s.Queue(1)
+	mustApply(t, s, 0, entryOf(now, Op{Kind: OpRegister, Queue: 1, Name: "a"}, Op{Kind: OpSettle, Queue: 1, App: 1, Generation: 1, Offsets: span(0, 5)}))
+	put := mustApply(t, s, batches+2, EncodePut(now, Put{Queue: 1, Seq: batches + 1, Count: 1, Batch: []byte{1, 0}}))
+	if !q.Busy() || put.Stored.Len() != 1 {
+		t.Fatalf("busy: %v, and the put gave %+v", q.Busy(), put)
+	}
+	for q.Busy() {
+		mustApply(t, s, 0, entryOf(now, Op{Kind: OpStep, Queue: 1}))
+	}
+	if got := q.AppNamed("a").Unsettled().All(); !slices.Equal(got, span(5, batches+1)) {
+		t.Fatalf("the app has %v", got)
+	}
+}
+
+func TestAFrozenCopyIsTheStateAtItsEntryWhateverFollows(t *testing.T) {
+	for seed := range uint64(30) {
+		s, log, refused := atLevel2(t, 4), newRandomLog(seed), false
+		declare := func(id wire.QueueID) {
+			mustApply(t, s, 0, entryOf(log.now, Op{Kind: OpDeclare, Queue: id, Declared: &wire.Queue{ID: id, Domain: wire.Domain{Mode: wire.Priority}}}))
+		}
+		goOn := func(from, entries uint64) {
+			for index := from; index < from+entries; index++ {
+				applied := mustApply(t, s, index, log.next(s.Queue(1), refused))
+				refused = applied.Receipt != nil && applied.Receipt.Outcome == wire.Refused
+				mustApply(t, s, index, entryOf(log.now, Op{Kind: OpStep, Queue: 1}))
+			}
+		}
+		goOn(1, 100)
+		declare(2)
+		declare(4)
+		want, live := s.Checkpoint(), s.Live()
+		frozen := s.Freeze()
+		if seed%2 == 0 {
+			frozen.Take(new(work.NewBudget(1)))
+		}
+		goOn(200, 20)
+		declare(3)
+		mustApply(t, s, 0, entryOf(log.now, Op{Kind: OpDelete, Queue: 4}))
+		for !frozen.Take(new(work.NewBudget(1))) {
+		}
+
+		var got bytes.Buffer
+		written := make(chan error)
+		go func() { written <- frozen.WriteCheckpoint(&got) }()
+		goOn(300, 100)
+		if err := <-written; err != nil || !bytes.Equal(got.Bytes(), want) || !slices.Equal(frozen.Live(), live) {
+			t.Fatalf("seed %d: the frozen copy differs (%v)", seed, err)
+		}
+	}
+}
