@@ -55,6 +55,7 @@ func checkContents(unpacked place, system, arch string) {
 	contains(t, "the program's record of its build", build.String(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+arch, "vcs.modified=false")
 	contains(t, "LICENSE", unpacked.read("LICENSE"), "Apache License")
 	contains(t, "the README", unpacked.read("README.md"), "docs/start.md")
+	contains(t, "the changelog", unpacked.read("CHANGELOG.md"), "# Changelog")
 	contains(t, "the start page", unpacked.read("docs/start.md"), "ramify serve")
 	licences := unpacked.read("THIRD-PARTY-LICENSES")
 	contains(t, "THIRD-PARTY-LICENSES", licences, "The Go Authors")
