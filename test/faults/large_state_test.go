@@ -34,7 +34,7 @@ func TestANewCopyGetsItsCheckpointInPiecesUnderLoad(t *testing.T) {
 	t.Parallel()
 	simulate(t, 2, func(t *testing.T, w *world) {
 		l, at := w.newLedger(), w.Dial()
-		l.keepPutting(at)
+		stopPutting := l.keepPutting(at)
 		l.keepConsuming(at, 0)
 		// Their IDs make the state large.
 		large := w.neighbourOf(queue)
@@ -70,6 +70,8 @@ func TestANewCopyGetsItsCheckpointInPiecesUnderLoad(t *testing.T) {
 			t.Error("the new copy lacks an ID")
 		}
 		w.Same("the backlog", w.Drain(w.Consumer(at, large, client.ConsumerOptions{}), messages), Numbers(0, messages))
+		stopPutting()
+		l.verify()
 	}, smallSteps)
 }
 
