@@ -147,7 +147,8 @@ func (g *consumerGroup) repeat(into *wire.Report) {
 	// One that has been delivered again has had its verdict.
 	g.sent = slices.DeleteFunc(g.sent, func(j judged) bool { return j.Verdict != wire.Ack && slices.Contains(claimed, j.offset) })
 	for _, j := range slices.Concat(g.sent, g.unsent) {
-		if j.Verdict != wire.Ack {
+		// A Try ends no holding, so the claim of a message that has been dropped since would stand for ever.
+		if j.Verdict != wire.Ack && j.Verdict != wire.Try {
 			claimed = append(claimed, j.offset)
 		}
 	}

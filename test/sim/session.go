@@ -14,6 +14,8 @@ type session struct {
 	end      *end
 	who      auth.Member
 	channels map[wire.Channel]*partitionRunner
+	// crashed has a client's taps once its link is lost. A loop may still be busy with what came before the loss.
+	crashed []*tappedChannel
 }
 
 // accept returns the dialler's end of a new link.

@@ -62,6 +62,8 @@ func (ss *session) overhearSent(frame wire.Frame) {
 	if t == nil {
 		if f, opened := frame.(*wire.Opened); opened && f.Queue.Domain.Mode != wire.Broadcast {
 			s.taps = append(s.taps, &tappedChannel{session: ss, channel: f.Channel, queue: s.everyQueue[f.Queue.ID-1]})
+		} else if f, late := frame.(*wire.Deliver); late {
+			ss.overhearLate(f)
 		}
 		return
 	}
@@ -92,16 +94,31 @@ func (ss *session) overhearLoss(partition wire.PartitionID) {
 		if t.session != ss || t.queue.Partition != partition {
 			continue
 		}
-		for _, g := range t.groups {
-			if ss.who.Role != auth.RoleClient {
-				break
+		if ss.who.Role == auth.RoleClient {
+			ss.crashed = append(ss.crashed, t)
+			for _, g := range t.groups {
+				t.mayBlame(g, g.Held)
+				t.failed(g, wire.Settlement{Verdict: wire.Crash, Offsets: g.Held})
 			}
-			for offset := range g.Held.Offsets {
-				t.queue.era(g.Interest).Fails(offset, 0, history.Failure{Verdict: wire.Crash})
-			}
-			t.failed(g, wire.Settlement{Verdict: wire.Crash, Offsets: g.Held})
 		}
 		t.end()
+	}
+}
+
+// overhearLate sees a delivery that a relay had before the loss of the client's link, and has only now got round to.
+func (ss *session) overhearLate(f *wire.Deliver) {
+	for _, t := range ss.crashed {
+		for _, target := range f.Targets {
+			if g := t.group(target.Group); g != nil && t.channel == f.Channel {
+				t.mayBlame(g, target.Offsets)
+			}
+		}
+	}
+}
+
+func (t *tappedChannel) mayBlame(g *tappedGroup, held wire.Ranges) {
+	for offset := range held.Offsets {
+		t.queue.era(g.Interest).Fails(offset, 0, history.Failure{Verdict: wire.Crash})
 	}
 }
 
