@@ -41,10 +41,11 @@ func (p *Partition) packFrom() int {
 	return p.sizes.PackFrom
 }
 
-// considerPacking is the sweep's look at a queue.
+// considerPacking is the sweep's look at a queue. It waits until the rise to level 2 is applied: that is proposed
+// with the next round of operations, which a pack could overtake.
 func (p *Partition) considerPacking(q *replica.Queue) {
 	k := &p.packer
-	if p.level < wire.Level2 || q.SmallBatches() < p.packFrom() || k.listed[q.ID] {
+	if p.state.Level() < wire.Level2 || q.SmallBatches() < p.packFrom() || k.listed[q.ID] {
 		return
 	}
 	if k.listed == nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -78,5 +79,30 @@ func TestHistoryGivesWayWhilePutsWait(t *testing.T) {
 	b.makingRoom = false
 	if b.turns(2); len(p.receipts) != 101 || p.receipts[100].Outcome != wire.Stored {
 		t.Fatalf("the put that has waited got %v", p.receipts[100:])
+	}
+}
+
+func TestNoPackOvertakesTheRiseToLevel2(t *testing.T) {
+	b := newBench(t, DefaultSizes)
+	b.Partition = New(b.now, Config{Log: (*benchLog)(b), Host: (*benchHost)(b), State: replica.NewState(), Book: b.book,
+		Sizes: Sizes{Step: replica.DefaultStepSize, PackFrom: 100}})
+	b.attach(b.open(wire.Domain{Mode: wire.Priority})).putEach(100, time.Millisecond)
+
+	// The rise waits behind a round that is slow to commit.
+	b.Submit(replica.Op{Kind: replica.OpBarrier}, func(bool) {})
+	b.Flush(new(work.NewBudget(b.budget)))
+	b.Raise(wire.Level2)
+	for range 3 {
+		b.now = b.now.Add(time.Second)
+		b.Begin(b.now)
+		b.Flush(new(work.NewBudget(b.budget)))
+	}
+	b.until("a pack is applied", func() bool { return batchesOf(b.queue()) == 1 || b.state.Level() == wire.Level2 })
+	if b.state.Level() < wire.Level2 {
+		t.Fatal("a pack was applied at level 1, whose checkpoint cannot hold it")
+	}
+	b.pass(3 * time.Second)
+	if batches := batchesOf(b.queue()); batches != 1 {
+		t.Fatalf("after the rise the queue has %d batches", batches)
 	}
 }
