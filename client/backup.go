@@ -25,7 +25,7 @@ type BackupOptions struct {
 // and is still kept at its end. It goes on through failovers, and needs a connection to a node, not a proxy.
 // After an error, what was written is no backup, and a restore would refuse it.
 func (a Admin) Backup(ctx context.Context, to io.Writer, options BackupOptions) error {
-	b := backup{client: a.client, file: backupfile.NewWriter(to), progress: options.Progress}
+	b := backup{client: a.client, to: to, progress: options.Progress}
 	topology, err := b.copyState(ctx, wire.TopologyPartition)
 	var queries []wire.EntriesQuery
 	for id := wire.PartitionID(1); err == nil && int(id) < topology.Partitions; id++ {
@@ -43,16 +43,33 @@ func (a Admin) Backup(ctx context.Context, to io.Writer, options BackupOptions) 
 }
 
 type backup struct {
-	client      *Client
+	client *Client
+	to     io.Writer
+	// file is begun when the topology's state has told the level.
 	file        *backupfile.Writer
 	progress    func(done, total int64)
 	done, total int64
-	// era is that of the topology's state.
-	era int64
+	// era and level are those of the topology's state.
+	era   int64
+	level wire.Level
 }
 
 // errOtherEra keeps the entries of one history from being taken for another's, or for dropped.
 var errOtherEra = refusal(wire.CodeConflict, "the cluster was recovered or restored during the backup: start it again")
+
+// errLevelRose keeps a backup from holding what the format in its first line lacks.
+var errLevelRose = refusal(wire.CodeConflict, "the cluster finished an upgrade during the backup: start it again")
+
+// admit refuses a page that does not fit the topology's state.
+func (b *backup) admit(era int64, level wire.Level) error {
+	switch {
+	case era != b.era:
+		return errOtherEra
+	case level.Format() > b.level.Format():
+		return errLevelRose
+	}
+	return nil
+}
 
 func (b *backup) step(bytes int) {
 	if b.done += int64(bytes); b.progress != nil {
@@ -76,9 +93,9 @@ func (b *backup) copyState(ctx context.Context, id wire.PartitionID) (page wire.
 		pages, query.Skip = append(pages, page.Data), query.Skip+len(page.Data)
 	}
 	if id == wire.TopologyPartition {
-		b.era = page.Era
-	} else if page.Era != b.era {
-		return page, errOtherEra
+		b.era, b.level, b.file = page.Era, page.Level, backupfile.NewWriter(b.to, page.Level)
+	} else if err := b.admit(page.Era, page.Level); err != nil {
+		return page, err
 	}
 	for _, data := range pages {
 		if err := b.file.Write(backupfile.Record{Kind: backupfile.State, Partition: id, Data: data}); err != nil {
@@ -94,8 +111,8 @@ func (b *backup) copyEntries(ctx context.Context, query wire.EntriesQuery) error
 		if err != nil {
 			return err
 		}
-		if page.Era != b.era {
-			return errOtherEra
+		if err := b.admit(page.Era, page.Level); err != nil {
+			return err
 		}
 		if err := b.file.Write(backupfile.Record{Kind: backupfile.Entries, Partition: query.Partition, Data: page.Pieces}); err != nil {
 			return fmt.Errorf("writing the backup: %w", err)

@@ -64,10 +64,16 @@ func (s *State) NeededAfter(after, taken uint64, span int) (batches []Batch) {
 }
 
 // AdoptPack is for a restore, which has met an entry that is later than its state. It does nothing unless that is a pack.
+// A state that was taken before its partition rose to level 2 rises here, since a checkpoint of level 1 has no room for a pack.
 func (s *State) AdoptPack(index uint64, data []byte) {
-	if e, err := decodeEntry(data); err == nil && e.kind == entryPack && s.queues[e.pack.Queue] != nil {
-		s.queues[e.pack.Queue].applyPack(index, e.pack.offsets())
+	e, err := decodeEntry(data)
+	if err != nil || e.kind != entryPack || s.queues[e.pack.Queue] == nil {
+		return
 	}
+	if s.level < wire.Level2 {
+		s.level, s.stepSize = wire.Level2, DefaultStepSize
+	}
+	s.queues[e.pack.Queue].applyPack(index, e.pack.offsets())
 }
 
 // Finish does all that is pending, in a state that no other copy shares any more.

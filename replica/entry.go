@@ -3,6 +3,7 @@ package replica
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -93,6 +94,15 @@ func decodeEntry(data []byte) (e entry, err error) {
 	}
 	d.End()
 	return e, d.Err()
+}
+
+// EntryLevel is the level that is needed to read an entry, as far as this build knows it.
+func EntryLevel(data []byte) wire.Level {
+	e, _ := decodeEntry(data)
+	if e.kind == entryPack || slices.ContainsFunc(e.ops, func(op Op) bool { return op.Kind >= OpLevel }) {
+		return wire.Level2
+	}
+	return 0
 }
 
 // BatchOf finds the messages in the entry of a put.

@@ -64,6 +64,9 @@ func (f *Frozen) WriteCheckpoint(w io.Writer) error {
 	return f.copy.writeCheckpoint(w)
 }
 
+// Level is State.Level for the copy.
+func (f *Frozen) Level() wire.Level { return f.copy.level }
+
 // Live is State.Live for the copy.
 func (f *Frozen) Live() []uint64 { return f.copy.Live() }
 

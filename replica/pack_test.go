@@ -151,3 +151,25 @@ func TestABackupTakesThePacksThatReplaceWhatItHasYetToRead(t *testing.T) {
 	backup.KeepOnly(func(index uint64) bool { return backup.entries[index] != nil })
 	backup.want(span(0, 100), 2)
 }
+
+func TestABackupOfLevel1KeepsAPackThatWasMadeAfterTheRise(t *testing.T) {
+	p := newPackable(t, wire.Domain{Mode: wire.Priority})
+	p.level = 0
+	backup := &packable{t: t, entries: map[uint64][]byte{p.index + 1: p.packOf(0, 100)}}
+	backup.State, _ = Restore(p.Checkpoint())
+	backup.AdoptPack(p.index+1, backup.entries[p.index+1])
+	backup.State, _ = Restore(backup.Checkpoint())
+	backup.want(span(0, 100), 1)
+}
+
+func TestOnlyPacksAndTheOperationsOfLevel2NeedIt(t *testing.T) {
+	p := newPackable(t, wire.Domain{Mode: wire.Priority})
+	if put, pack := EntryLevel(p.entries[p.index]), EntryLevel(p.packOf(0, 100)); put != 0 || pack != wire.Level2 {
+		t.Errorf("a put needs level %d, and a pack level %d", put, pack)
+	}
+	for kind, want := range map[OpKind]wire.Level{OpAttend: 0, OpLevel: wire.Level2, OpClock: wire.Level2, OpStep: wire.Level2, OpTrim: wire.Level2} {
+		if got := EntryLevel(entryOf(p.now, Op{Kind: OpBarrier}, Op{Kind: kind})); got != want {
+			t.Errorf("operation %d needs level %d, want %d", kind, got, want)
+		}
+	}
+}

@@ -7,8 +7,12 @@ import (
 	"strings"
 )
 
-// FormatVersion is the version of the data directory that this build reads and writes.
-const FormatVersion = 1
+const (
+	// FormatVersion is the latest format of a data directory that this build reads and writes. It reads all before it too.
+	FormatVersion = 2
+	// firstFormat is that of a new directory, until RaiseFormat.
+	firstFormat = 1
+)
 
 // The FORMAT file is text. Its first and last lines keep their form in every
 // version, so that an older build can name what it refuses.
@@ -64,14 +68,14 @@ func (c catalog) without(it item) catalog {
 	return next
 }
 
-func (c catalog) encode() []byte {
+func (c catalog) encode(format int) []byte {
 	var lines strings.Builder
 	for _, kind := range itemKinds {
 		for _, name := range c.names(kind) {
 			fmt.Fprintf(&lines, "%s %s\n", kind, name)
 		}
 	}
-	return sealCatalog(FormatVersion, lines.String())
+	return sealCatalog(format, lines.String())
 }
 
 func sealCatalog(version int, lines string) []byte {
@@ -79,30 +83,29 @@ func sealCatalog(version int, lines string) []byte {
 	return fmt.Appendf(text, formatChecksum, checksum(text))
 }
 
-func decodeCatalog(path string, data []byte) (catalog, error) {
-	var version int
+func decodeCatalog(path string, data []byte) (c catalog, version int, err error) {
 	if _, err := fmt.Sscanf(string(data), formatHeading, &version); err != nil {
-		return nil, corruptf(path, "it does not begin with a format version")
+		return nil, 0, corruptf(path, "it does not begin with a format version")
 	}
 	body := data[:max(0, len(data)-len(fmt.Sprintf(formatChecksum, 0)))]
 	if string(data[len(body):]) != fmt.Sprintf(formatChecksum, checksum(body)) {
-		return nil, corruptf(path, "its checksum does not match (it names data format %d, and this build reads format %d)",
+		return nil, 0, corruptf(path, "its checksum does not match (it names data format %d, and this build reads formats up to %d)",
 			version, FormatVersion)
 	}
-	if version != FormatVersion {
-		return nil, fmt.Errorf("%s names data format %d, and this build reads format %d: run a newer release of Ramify",
+	if version < firstFormat || version > FormatVersion {
+		return nil, 0, fmt.Errorf("%s names data format %d, and this build reads formats up to %d: run a newer release of Ramify",
 			path, version, FormatVersion)
 	}
-	c := catalog{}
+	c = catalog{}
 	_, lines, _ := strings.Cut(string(body), "\n")
 	for line := range strings.Lines(lines) {
 		kind, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		if checkName(name) != nil || !slices.Contains(itemKinds, itemKind(kind)) {
-			return nil, corruptf(path, "it has the line %.100q", line)
+			return nil, 0, corruptf(path, "it has the line %.100q", line)
 		}
 		c[item{itemKind(kind), name}] = true
 	}
-	return c, nil
+	return c, version, nil
 }
 
 // checkName accepts one element of a path that is not hidden.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 type Dir struct {
 	fs   FS
 	path string
+	// format is the one that is durable. It changes only under mu.
+	format atomic.Int64
 
 	mu      sync.Mutex // held during I/O
 	lock    io.Closer  // nil once closed
@@ -78,15 +81,17 @@ func (d *Dir) checkOurs() error {
 
 func (d *Dir) load() error {
 	data, err := readWithSpare(d.fs, d.join(formatName), func(path string, data []byte) error {
-		_, err := decodeCatalog(path, data)
+		_, _, err := decodeCatalog(path, data)
 		return err
 	})
 	if _, noSpare := d.fs.Size(sparePath(d.join(formatName))); errors.Is(err, fs.ErrNotExist) && noSpare == nil {
 		err = damageIfLost(d.join(formatName), err)
 	} else if errors.Is(err, fs.ErrNotExist) {
-		err = d.storeCatalog(catalog{})
+		err = d.storeFormat(firstFormat, catalog{})
 	} else if err == nil {
-		d.catalog, err = decodeCatalog(d.join(formatName), data)
+		var format int
+		d.catalog, format, err = decodeCatalog(d.join(formatName), data)
+		d.format.Store(int64(format))
 	}
 	if err != nil {
 		return err
@@ -106,9 +111,32 @@ func (d *Dir) load() error {
 	return nil
 }
 
-func (d *Dir) storeCatalog(c catalog) error {
-	path := d.join(formatName)
-	if err := writeSyncedFile(d.fs, draftPath(path), c.encode()); err != nil {
+// Format is the version that the directory names. It does not wait for the disk.
+func (d *Dir) Format() int { return int(d.format.Load()) }
+
+// RaiseFormat durably makes the directory name at least that format, so that a build which lacks it refuses the directory.
+// It must return before the first write of anything that earlier formats lack.
+func (d *Dir) RaiseFormat(format int) error {
+	if format <= d.Format() {
+		return nil
+	}
+	if format > FormatVersion {
+		return fmt.Errorf("data directory %s cannot take format %d: this build writes formats up to %d", d.path, format, FormatVersion)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := d.checkWrite(formatName); err != nil || format <= d.Format() {
+		return err
+	}
+	return markDiskFull(d.storeFormat(format, d.catalog))
+}
+
+func (d *Dir) storeCatalog(c catalog) error { return d.storeFormat(d.Format(), c) }
+
+// storeFormat counts a format as durable only once the spare has it too, since a damaged FORMAT is mended from that.
+func (d *Dir) storeFormat(format int, c catalog) error {
+	path, text := d.join(formatName), c.encode(format)
+	if err := writeSyncedFile(d.fs, draftPath(path), text); err != nil {
 		return err
 	}
 	if err := promoteDraft(d.fs, path); err != nil {
@@ -116,7 +144,11 @@ func (d *Dir) storeCatalog(c catalog) error {
 		return d.failure
 	}
 	d.catalog = c
-	return replaceFile(d.fs, sparePath(path), c.encode())
+	if err := replaceFile(d.fs, sparePath(path), text); err != nil {
+		return err
+	}
+	d.format.Store(int64(format))
+	return nil
 }
 
 func (d *Dir) enlist(it item) error {

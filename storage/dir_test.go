@@ -65,11 +65,11 @@ func TestStrangersDirectoryIsRefusedAndLeftAlone(t *testing.T) {
 
 func TestNewerFormatIsRefusedByName(t *testing.T) {
 	path := t.TempDir()
-	text := []byte("ramify data format 2\nsomething new\n")
+	text := []byte("ramify data format 3\nsomething new\n")
 	text = fmt.Appendf(text, "crc32c %08x\n", crc32.Checksum(text, crc32.MakeTable(crc32.Castagnoli)))
 	must(t, os.WriteFile(filepath.Join(path, "FORMAT"), text, 0o600))
 	_, err := storage.OpenDir(storage.OS(), path)
-	if _, corrupt := errors.AsType[*storage.CorruptError](err); err == nil || corrupt || !strings.Contains(err.Error(), "format 2") {
+	if _, corrupt := errors.AsType[*storage.CorruptError](err); err == nil || corrupt || !strings.Contains(err.Error(), "format 3") {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -170,5 +170,49 @@ func TestDirSurvivesAPowerCutOrFailureAtEveryWrite(t *testing.T) {
 			}
 			checkDirAfter(t, disk, done)
 		}
+	}
+}
+
+func TestARaisedFormatOutlastsAPowerCutAndTheLossOfEitherCopy(t *testing.T) {
+	t.Parallel()
+	open := func(disk *memfs.FS) *storage.Dir {
+		d, err := storage.OpenDir(disk, "/data")
+		must(t, err)
+		return d
+	}
+	for n, finished := 1, false; !finished; n++ {
+		for _, damaged := range []string{"/data/FORMAT", "/data/.FORMAT.spare"} {
+			disk := memfs.New()
+			d := open(disk)
+			must(t, d.WriteFile("identity", []byte("one")))
+			if d.Format() != 1 {
+				t.Fatalf("a new directory has format %d", d.Format())
+			}
+			writes := interruptWrite(disk, n, func() error { return errInjected })
+			raised := d.RaiseFormat(2) == nil || d.RaiseFormat(2) == nil
+			finished = *writes < n
+			disk.SetHook(nil)
+			disk.Crash(nil)
+			must(t, disk.FlipBit(damaged, 0))
+			d = open(disk)
+			if _, err := d.ReadFile("identity"); err != nil || raised && d.Format() != 2 || finished && !raised {
+				t.Fatalf("with write %d failing, raised is %v and the format %d: %v", n, raised, d.Format(), err)
+			}
+		}
+	}
+}
+
+func TestAFormatNeverFallsAndNeverPassesTheLatest(t *testing.T) {
+	f, _ := inMemory(t, 0)
+	must(t, f.dir.RaiseFormat(2))
+	must(t, f.dir.RaiseFormat(1))
+	must(t, f.dir.WriteFile("identity", nil))
+	if f.dir.RaiseFormat(storage.FormatVersion+1) == nil {
+		t.Error("a format that does not exist was taken")
+	}
+	must(t, f.dir.Close())
+	must(t, f.open())
+	if f.dir.Format() != 2 {
+		t.Errorf("the format is %d", f.dir.Format())
 	}
 }

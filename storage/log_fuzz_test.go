@@ -104,8 +104,8 @@ func readWholeLog(t *testing.T, fsys FS) error {
 func FuzzCatalog(f *testing.F) {
 	f.Add("file node\nlog 1-2\nremoved 3-4\n")
 	f.Fuzz(func(t *testing.T, lines string) {
-		if c, err := decodeCatalog(formatName, sealCatalog(FormatVersion, lines)); err == nil {
-			if again, err := decodeCatalog(formatName, c.encode()); err != nil || !reflect.DeepEqual(again, c) {
+		if c, format, err := decodeCatalog(formatName, sealCatalog(FormatVersion, lines)); err == nil {
+			if again, _, err := decodeCatalog(formatName, c.encode(format)); err != nil || !reflect.DeepEqual(again, c) {
 				t.Fatalf("%v was written, and read as %v, %v", c, again, err)
 			}
 		}

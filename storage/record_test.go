@@ -52,7 +52,7 @@ func FuzzRecord(f *testing.F) {
 		decodeManifest(data)
 		decodeBlockIndex(data, 1<<20)
 		changedAfterWriting(data, int64(bit%SectorBytes))
-		_, _ = decodeCatalog(formatName, data)
+		_, _, _ = decodeCatalog(formatName, data)
 
 		encoded := encodeEntry(Entry{Index: index, Term: term, Kind: kind, Data: data})
 		r, ok := decodeRecord(encoded)

@@ -41,5 +41,8 @@ func (f *Frozen) WriteCheckpoint(w io.Writer) error {
 	return err
 }
 
+// Level is the one that is needed to read the copy.
+func (f *Frozen) Level() wire.Level { return f.copy.View.Level }
+
 // Live is empty, since the topology needs no entry that it has applied.
 func (*Frozen) Live() []uint64 { return nil }

@@ -30,6 +30,15 @@ func (s *State) raise(r *Raise) {
 	}
 }
 
+// EntryLevel is the level that is needed to read an entry, as far as this build knows it.
+func EntryLevel(entry []byte) wire.Level {
+	c, err := DecodeCommand(entry)
+	if err != nil {
+		return 0
+	}
+	return c.level()
+}
+
 // level is the one that a node must know in order to apply the command.
 func (c *Command) level() wire.Level {
 	switch {
@@ -37,6 +46,8 @@ func (c *Command) level() wire.Level {
 		return c.Raise.Level
 	case c.Found != nil:
 		return c.Found.Level
+	case c.Join != nil:
+		return c.Join.Level
 	}
 	return 0
 }

@@ -25,7 +25,7 @@ func newVersionCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "version",
-		Short:   "Print this program's version and commit, its storage format and its protocol",
+		Short:   "Print this program's version and commit, its latest storage format and its protocol",
 		Example: "  ramify version",
 		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {

@@ -88,7 +88,7 @@ func (d *Desk) pageOf(state consensus.Frozen, view *wire.View) (page wire.StateP
 	if err := state.WriteCheckpoint(&encoded); err != nil {
 		return page, err
 	}
-	page.Data, page.Era = encoded.Bytes(), view.Era
+	page.Data, page.Era, page.Level = encoded.Bytes(), view.Era, state.Level()
 	if partition, ok := state.(*replica.Frozen); ok {
 		page.LastEntry, page.EntryBytes = partition.Extent()
 		return page, nil
@@ -108,12 +108,13 @@ func (d *Desk) entriesHere(ctx context.Context, query wire.EntriesQuery) (wire.E
 	if err != nil {
 		return wire.EntriesPage{}, err
 	}
-	return wire.EntriesPage{Pieces: wire.EncodeEntryPieces(page.pieces), Next: page.next, Era: d.Host.View().Era}, nil
+	return wire.EntriesPage{Pieces: wire.EncodeEntryPieces(page.pieces), Next: page.next, Era: d.Host.View().Era, Level: page.level}, nil
 }
 
 type entriesPage struct {
 	pieces []wire.EntryPiece
 	next   wire.EntriesQuery
+	level  wire.Level
 }
 
 // fill takes the next entries that are in memory.
@@ -132,6 +133,7 @@ func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ e
 	for room := pageBytes; len(warm) > 0 && room > 0; warm = warm[1:] {
 		batch := warm[0]
 		term, entry, _ := p.Member().Entry(batch.Index)
+		page.level = max(page.level, replica.EntryLevel(entry))
 		piece := wire.EntryPiece{Index: batch.Index, Term: term, Size: len(entry)}
 		if batch.Index == next.After+1 {
 			piece.Skip = min(max(next.Skip, 0), piece.Size)

@@ -1,8 +1,9 @@
 // Package backupfile is the envelope of a backup: records with checksums, and an end that shows the file to be whole.
 //
-//	file:   | "ramify backup 1\n" | records | the record End, whose data is the SHA-256 of all before it |
+//	file:   | "ramify backup 2\n" | records | the record End, whose data is the SHA-256 of all before it |
 //	record: | kind: 1 | partition: 4 | size: 4 | data | CRC-32C of all that: 4 |   little-endian
 //
+// The first line names the format. Both formats have this envelope, and format 2 may hold states and entries of level 2.
 // The topology's State comes first, then each partition's, and then each partition's Entries in the order of its log.
 package backupfile
 
@@ -23,11 +24,12 @@ import (
 
 const (
 	magicPrefix = "ramify backup "
-	version     = "1"
-	magic       = magicPrefix + version + "\n"
 	headerBytes = 9
 	maxRecord   = wire.MaxControlFrame
 )
+
+// magic is the first line of a backup in a format.
+func magic(format int) string { return fmt.Sprintf("%s%d\n", magicPrefix, format) }
 
 // Kind says what a record's data is.
 type Kind uint8
@@ -60,11 +62,11 @@ type Writer struct {
 	err error
 }
 
-// NewWriter begins a backup.
-func NewWriter(out io.Writer) *Writer {
+// NewWriter begins a backup of states and entries up to a level.
+func NewWriter(out io.Writer, level wire.Level) *Writer {
 	w := &Writer{sum: sha256.New()}
 	w.out = io.MultiWriter(out, w.sum)
-	w.write([]byte(magic))
+	w.write([]byte(magic(level.Format())))
 	return w
 }
 
@@ -98,7 +100,7 @@ func Read(file io.Reader, use func(Record) error) error {
 	if err := readMagic(in); err != nil {
 		return err
 	}
-	for at := int64(len(magic)); ; {
+	for at := int64(len(magic(1))); ; {
 		before := sum.Sum(nil)
 		r, err := readRecord(in)
 		switch {
@@ -120,18 +122,23 @@ func Read(file io.Reader, use func(Record) error) error {
 }
 
 func readMagic(in io.Reader) error {
-	found := make([]byte, len(magic))
+	found, latest := make([]byte, len(magic(1))), wire.LatestLevel.Format()
 	n, err := io.ReadFull(in, found)
-	switch text := string(found[:n]); {
-	case text == magic:
-		return nil
+	text, cutShort := string(found[:n]), false
+	for format := 1; format <= latest; format++ {
+		if text == magic(format) {
+			return nil
+		}
+		cutShort = cutShort || strings.HasPrefix(magic(format), text)
+	}
+	switch {
 	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
 		return err
-	case strings.HasPrefix(magic, text):
+	case cutShort:
 		return fmt.Errorf("%w: it has only %d bytes", ErrDamaged, n)
 	case strings.HasPrefix(text, magicPrefix):
-		return fmt.Errorf("the backup names format %q, and this build reads format %s: run a newer release of Ramify",
-			strings.TrimSpace(text[len(magicPrefix):]), version)
+		return fmt.Errorf("the backup names format %q, and this build reads formats up to %d: run a newer release of Ramify",
+			strings.TrimSpace(text[len(magicPrefix):]), latest)
 	}
 	return errors.New("this is not a file that \"ramify backup\" wrote, or its start is damaged")
 }

@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
-	err := Read(strings.NewReader("ramify backup 2\nsomething new"), nil)
-	if err == nil || !strings.Contains(err.Error(), `format "2"`) {
+	err := Read(strings.NewReader("ramify backup 3\nsomething new"), nil)
+	if err == nil || !strings.Contains(err.Error(), `format "3"`) {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -18,7 +20,7 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 func TestOnlyTheWholeFileIsRead(t *testing.T) {
 	records := []Record{{State, 0, []byte("topology")}, {State, 1, []byte("state")}, {Entries, 1, []byte("entries")}}
 	var file bytes.Buffer
-	w := NewWriter(&file)
+	w := NewWriter(&file, wire.LatestLevel)
 	var ends []int
 	for _, r := range records {
 		_ = w.Write(r)
@@ -47,6 +49,18 @@ func TestOnlyTheWholeFileIsRead(t *testing.T) {
 	for _, content := range spoilt {
 		if read(content) == nil {
 			t.Errorf("this was taken: %q", content)
+		}
+	}
+}
+
+func TestTheFirstLineNamesTheFormatOfTheLevel(t *testing.T) {
+	for level, want := range map[wire.Level]string{0: "ramify backup 1\n", wire.Level2: "ramify backup 2\n"} {
+		var file bytes.Buffer
+		if err := NewWriter(&file, level).Close(); err != nil || !strings.HasPrefix(file.String(), want) {
+			t.Errorf("level %d gave %q, %v", level, &file, err)
+		}
+		if err := Read(&file, nil); err != nil {
+			t.Errorf("level %d: %v", level, err)
 		}
 	}
 }

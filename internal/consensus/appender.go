@@ -5,6 +5,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/storage"
 )
 
@@ -65,7 +66,7 @@ func (a *appender) start(m *Member) {
 	}
 	a.busy, a.since, a.urgent, a.written = true, m.ticks, false, a.hard
 	var err error
-	m.Workers.Writer.Do(func() { err = writeAll(m.Log, writes) }, func() {
+	m.Workers.Writer.Do(func() { err = m.write(writes) }, func() {
 		if a.busy = false; err != nil {
 			m.fail(fmt.Errorf("writing the log: %w", err))
 		}
@@ -113,6 +114,31 @@ func (a *appender) gather() (messages []*pb.Message, writes []write) {
 		writes = append(writes, write{hard: a.hard})
 	}
 	return a.waiting, writes
+}
+
+// write runs outside the loop.
+func (m *Member) write(writes []write) error {
+	for _, w := range writes {
+		if err := m.raiseFormatFor(w.entries); err != nil {
+			return err
+		}
+	}
+	return writeAll(m.Log, writes)
+}
+
+// raiseFormatFor goes by the entries themselves, since a follower may be sent them before its view has the new level.
+// It reads none once the directory has the latest format.
+func (m *Member) raiseFormatFor(entries []storage.Entry) error {
+	if m.Dir.Format() == storage.FormatVersion {
+		return nil
+	}
+	var level wire.Level
+	for _, entry := range entries {
+		if pb.EntryType(entry.Kind) == pb.EntryNormal {
+			level = max(level, m.Machine.EntryLevel(entry.Data))
+		}
+	}
+	return m.Dir.RaiseFormat(level.Format())
 }
 
 func writeAll(log *storage.Log, writes []write) error {

@@ -72,7 +72,7 @@ func (j *janitor) make(m *Member) {
 	j.busy, j.grown, j.lastTick, j.deferred = true, 0, m.ticks, below <= m.applied
 	m.Freeze(func(state Frozen) {
 		c := &cleaning{at: at, state: state, below: below, seal: seal}
-		m.Workers.Janitor.Do(func() { c.err = c.run(m.Log) }, func() { j.finish(m, c) })
+		m.Workers.Janitor.Do(func() { c.err = c.run(m.Dir, m.Log) }, func() { j.finish(m, c) })
 	})
 }
 
@@ -89,7 +89,11 @@ type cleaning struct {
 	err        error
 }
 
-func (c *cleaning) run(log *storage.Log) error {
+func (c *cleaning) run(dir *storage.Dir, log *storage.Log) error {
+	// An earlier release may have logged the entry that raised the level, and stopped at it.
+	if err := dir.RaiseFormat(c.state.Level().Format()); err != nil {
+		return err
+	}
 	err := log.SaveCheckpoint(c.at.index, c.at.term, func(w io.Writer) (err error) {
 		c.stateBytes, err = streamCheckpoint(w, c.at.conf, c.state)
 		return err

@@ -46,6 +46,8 @@ type Machine interface {
 	Freeze() Frozen
 	// Decode reads a checkpoint, and changes nothing. It may be called outside the loop.
 	Decode(checkpoint []byte) (Decoded, error)
+	// EntryLevel is the level that is needed to read an entry. It may be called outside the loop.
+	EntryLevel(entry []byte) wire.Level
 }
 
 // Frozen is a machine's state at one index.
@@ -56,12 +58,16 @@ type Frozen interface {
 	WriteCheckpoint(io.Writer) error
 	// Live returns, in order, the entries that the state still needs.
 	Live() []uint64
+	// Level is the one that is needed to read the checkpoint.
+	Level() wire.Level
 }
 
 // Decoded is a checkpoint that has been read.
 type Decoded struct {
 	// Live has, in order, the entries that its state needs.
 	Live []uint64
+	// Level is the one that was needed to read it, and is enough for those entries.
+	Level wire.Level
 	// Install makes it the machine's state, in the loop.
 	Install func()
 }
@@ -78,9 +84,11 @@ type Config struct {
 	Self      wire.CopyID
 	// Founders start the group if the log is empty. Without them the member waits for its leader's checkpoint.
 	Founders []wire.CopyID
-	Log      *storage.Log
-	Machine  Machine
-	Workers  Workers
+	// Dir has the Log. Its format is raised before the log takes an entry or a checkpoint that needs a later one.
+	Dir     *storage.Dir
+	Log     *storage.Log
+	Machine Machine
+	Workers Workers
 	// Send reports false if there is no link to take the frame.
 	Send func(wire.PeerFrame) bool
 	// Failed is called once, when the member can no longer trust its disk. It then does nothing more. Beside the errors

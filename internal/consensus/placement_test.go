@@ -14,6 +14,8 @@ import (
 	"github.com/ramify-mq/ramify/storage/memfs"
 )
 
+func (statelessMachine) Level() wire.Level               { return 0 }
+func (statelessMachine) EntryLevel([]byte) wire.Level    { return 0 }
 func (statelessMachine) Lead(bool)                       {}
 func (statelessMachine) Freeze() Frozen                  { return statelessMachine{} }
 func (statelessMachine) Take(*work.Budget) bool          { return true }
@@ -24,29 +26,36 @@ func (statelessMachine) Decode([]byte) (Decoded, error)  { return Decoded{Instal
 // group is members whose frames and disk jobs wait in one line.
 type group struct {
 	members map[wire.CopyID]*Member
-	events  []func()
-	now     time.Time
+	disks   map[wire.CopyID]*memfs.FS
+	// away is a member that gets no frames.
+	away   wire.CopyID
+	events []func()
+	now    time.Time
 }
 
 func (g *group) Do(job, done func()) { g.events = append(g.events, job, done) }
 
 // newGroup has a network that loses every order to take the leadership over.
 func newGroup(t *testing.T, want wire.Partition) *group {
-	g := &group{members: map[wire.CopyID]*Member{}}
+	g := &group{members: map[wire.CopyID]*Member{}, disks: map[wire.CopyID]*memfs.FS{}}
 	send := func(frame wire.PeerFrame) bool {
+		if frame.Via().To == g.away {
+			return false
+		}
 		if f, ok := frame.(*wire.Raft); !ok || pb.MessageType(f.Type) != pb.MsgTimeoutNow {
 			g.events = append(g.events, func() { g.members[frame.Via().To].Receive(frame) })
 		}
 		return true
 	}
 	for _, id := range want.Voters {
-		dir, err := storage.OpenDir(memfs.New().Process(), "/data")
+		g.disks[id] = memfs.New()
+		dir, err := storage.OpenDir(g.disks[id].Process(), "/data")
 		if err != nil {
 			t.Fatal(err)
 		}
-		log, err := dir.OpenLog("log", storage.Options{})
+		log, err := dir.OpenLog("log", storage.Options{SegmentBytes: 1 << 10})
 		if err == nil {
-			g.members[id], err = Open(Config{Self: id, Founders: want.Voters, Log: log, Machine: statelessMachine{}, Workers: Workers{g, g, g},
+			g.members[id], err = Open(Config{Self: id, Founders: want.Voters, Dir: dir, Log: log, Machine: statelessMachine{}, Workers: Workers{g, g, g},
 				TurnWork: work.Millisecond, DiskFull: func() bool { return false }, PieceBytes: func(wire.CopyID) int { return 1 << 10 },
 				Send: send, Failed: func(err error) { t.Fatal(err) }, CacheBytes: 1 << 20, CheckpointBytes: 1 << 20, Logger: zap.NewNop()})
 		}

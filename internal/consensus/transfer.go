@@ -85,14 +85,20 @@ func (m *Member) decodeTransfer() {
 	t := m.transfer
 	t.askedAt = -1
 	snapshot := &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: &t.first.Index, Term: &t.first.LogTerm}}
-	var err error
+	var err, diskErr error
 	m.Workers.Janitor.Do(func() {
 		snapshot.Data, t.pieces = slices.Concat(t.pieces...), nil
 		var state []byte
 		if snapshot.Metadata.ConfState, state, err = decodeCheckpoint(snapshot.Data); err == nil {
 			t.decoded, err = m.Machine.Decode(state)
 		}
+		if err == nil {
+			diskErr = m.Dir.RaiseFormat(t.decoded.Level.Format())
+		}
 	}, func() {
+		if diskErr != nil {
+			m.fail(fmt.Errorf("raising the directory's format: %w", diskErr))
+		}
 		if m.err != nil || m.transfer != t {
 			return
 		}

@@ -37,7 +37,7 @@ func (g *group) open(id wire.CopyID, founders []wire.CopyID, machine consensus.M
 		return err
 	}
 	member, err := consensus.Open(consensus.Config{
-		Partition: g.Partition, Self: id, Founders: founders, Log: log, Machine: machine, Workers: g.Workers,
+		Partition: g.Partition, Self: id, Founders: founders, Dir: g.Dir, Log: log, Machine: machine, Workers: g.Workers,
 		CacheBytes: g.CacheBytes, CheckpointBytes: g.SegmentBytes, Logger: g.Logger,
 		PromptFollowers: g.Partition == wire.TopologyPartition,
 		Failed:          func(err error) { g.Surroundings.Failed(g.Partition, id, err) },

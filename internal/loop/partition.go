@@ -170,6 +170,8 @@ func (p *partitionMachine) Lead(leading bool) {
 	}
 }
 
+func (*partitionMachine) EntryLevel(entry []byte) wire.Level { return replica.EntryLevel(entry) }
+
 func (p *partitionMachine) Freeze() consensus.Frozen { return p.state.Freeze() }
 
 func (p *partitionMachine) Decode(checkpoint []byte) (consensus.Decoded, error) {
@@ -177,5 +179,5 @@ func (p *partitionMachine) Decode(checkpoint []byte) (consensus.Decoded, error) 
 	if err != nil {
 		return consensus.Decoded{}, err
 	}
-	return consensus.Decoded{Live: state.Live(), Install: func() { p.state = state }}, nil
+	return consensus.Decoded{Live: state.Live(), Level: state.Level(), Install: func() { p.state = state }}, nil
 }

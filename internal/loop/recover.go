@@ -45,6 +45,7 @@ func Recover(now time.Time, dir *storage.Dir, topologyCopy wire.CopyID) (Recover
 	}
 	var survivors []survivor
 	var queues []wire.Queue
+	level := view.Level
 	kept := map[wire.PartitionID]wire.CopyID{wire.TopologyPartition: topologyCopy}
 	for _, p := range view.Partitions[1:] {
 		s, err := readPartition(dir, p.ID, p.CopyOn(self.ID))
@@ -55,11 +56,15 @@ func Recover(now time.Time, dir *storage.Dir, topologyCopy wire.CopyID) (Recover
 			continue
 		}
 		survivors, kept[p.ID] = append(survivors, s), s.id
+		level = max(level, s.state.Level())
 		for _, q := range s.state.Queues() {
 			queues = append(queues, q.Queue)
 		}
 	}
 
+	if err := dir.RaiseFormat(level.Format()); err != nil {
+		return Recovery{}, err
+	}
 	state.Recover(now, self, kept, queues, func(id wire.QueueID) bool {
 		return slices.ContainsFunc(survivors, func(s survivor) bool { return s.state.Deleted(id) })
 	})

@@ -94,11 +94,12 @@ func (b *Backup) Restore(now time.Time, file io.Reader, dir *storage.Dir) (queue
 	// The node that the backup is of may come back, and must then be a former member like the others.
 	b.Self.ID = b.topology.UnusedNode(now)
 	id := topology.CopyOn(b.Self.ID)
+	err = dir.RaiseFormat(b.level().Format())
 	for partition := 1; partition < len(b.partitions) && err == nil; partition++ {
 		b.partitions[partition].log, err = dir.OpenLog(logName(wire.PartitionID(partition), id), storage.Options{})
 	}
 	if err == nil {
-		err = backupfile.Read(file, b.adopt)
+		err = backupfile.Read(file, func(r backupfile.Record) error { return b.adopt(dir, r) })
 	}
 	if err != nil {
 		return 0, 0, err
@@ -124,7 +125,16 @@ func (b *Backup) Restore(now time.Time, file io.Reader, dir *storage.Dir) (queue
 	return len(b.topology.Queues), messages, err
 }
 
-func (b *Backup) adopt(r backupfile.Record) error {
+// level is the highest of the states. The file's own format may be lower, if a program of the first release has written it.
+func (b *Backup) level() wire.Level {
+	level := b.topology.CurrentView().Level
+	for _, p := range b.partitions[1:] {
+		level = max(level, p.state.Level())
+	}
+	return level
+}
+
+func (b *Backup) adopt(dir *storage.Dir, r backupfile.Record) error {
 	if r.Kind != backupfile.Entries {
 		return nil
 	}
@@ -152,6 +162,9 @@ func (b *Backup) adopt(r backupfile.Record) error {
 		if entry.Index > p.taken {
 			p.state.AdoptPack(entry.Index, entry.Data)
 		}
+	}
+	if err := dir.RaiseFormat(p.state.Level().Format()); err != nil {
+		return err
 	}
 	return p.log.Adopt(whole)
 }

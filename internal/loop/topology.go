@@ -260,9 +260,14 @@ func (t *topologyMachine) Lead(leading bool) {
 	t.queued, t.waiting, t.inFlight = nil, nil, 0
 }
 
+func (*topologyMachine) EntryLevel(entry []byte) wire.Level { return topology.EntryLevel(entry) }
+
 func (t *topologyMachine) Freeze() consensus.Frozen { return t.state.Freeze() }
 
 func (t *topologyMachine) Decode(checkpoint []byte) (consensus.Decoded, error) {
 	state, err := topology.Restore(checkpoint)
-	return consensus.Decoded{Install: func() { t.state = state }}, err
+	if err != nil {
+		return consensus.Decoded{}, err
+	}
+	return consensus.Decoded{Level: state.CurrentView().Level, Install: func() { t.state = state }}, nil
 }

@@ -44,7 +44,7 @@ func Inspect(fsys storage.FS, data string, progress func(partition wire.Partitio
 		return found, err
 	}
 	record := kept.snapshot()
-	found = Inspection{Node: record.Config.Name, Format: storage.FormatVersion}
+	found = Inspection{Node: record.Config.Name, Format: dir.Format()}
 	found.Copies, err = loop.Inspect(dir, record.ID, progress)
 	slices.SortStableFunc(found.Copies, func(a, b loop.CopyReport) int { return int(a.Partition) - int(b.Partition) })
 	found.Whole = !slices.ContainsFunc(found.Copies, func(c loop.CopyReport) bool { return c.Damage != "" })

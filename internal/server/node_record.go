@@ -86,13 +86,28 @@ func (k *keptRecord) update(edit func(*nodeRecord)) error {
 	edit(&record)
 	data, err := json.Marshal(&record)
 	if err == nil && !bytes.Equal(data, k.written) {
-		err = k.dir.WriteFile(nodeRecordFile, data)
+		err = k.write(record.level(), data)
 	}
 	if err == nil {
 		k.written = data
 		k.current.Store(&record)
 	}
 	return err
+}
+
+func (k *keptRecord) write(level wire.Level, data []byte) error {
+	if err := k.dir.RaiseFormat(level.Format()); err != nil {
+		return err
+	}
+	return k.dir.WriteFile(nodeRecordFile, data)
+}
+
+// level is that of the fields in use. A node of a lower one would drop them when it next wrote the record.
+func (r *nodeRecord) level() wire.Level {
+	if r.Founding != 0 || len(r.Contradicted) > 0 {
+		return wire.Level2
+	}
+	return 0
 }
 
 func (r *nodeRecord) topologyCopy() wire.CopyID { return wire.NewCopyID(r.ID, r.TopologySerial) }

@@ -20,6 +20,8 @@ type StatePage struct {
 	Data []byte `json:"data"`
 	// Era is the view's. The pages of a backup fit together only if they are all of one.
 	Era int64 `json:"era,omitempty"`
+	// Level is the one that is needed to read the state.
+	Level Level `json:"level,omitempty"`
 	// Partitions is set for the topology, and counts that too.
 	Partitions int `json:"partitions,omitempty"`
 	// LastEntry is the last entry that the state needs, and EntryBytes about the size of them all.
@@ -43,6 +45,8 @@ type EntriesPage struct {
 	Pieces []byte       `json:"pieces"`
 	Next   EntriesQuery `json:"next"`
 	Era    int64        `json:"era,omitempty"`
+	// Level is the one that is needed to read these entries.
+	Level Level `json:"level,omitempty"`
 }
 
 // EntryPiece is some of an entry, from Skip on. An entry that stops being needed half way is never completed.

@@ -15,3 +15,6 @@ const (
 
 // Number is the level as people are told it.
 func (l Level) Number() int { return max(int(l), 1) }
+
+// Format is the first format of a data directory or a backup that may hold records of the level.
+func (l Level) Format() int { return l.Number() }

@@ -42,7 +42,7 @@ func (b recordedBackup) with(t testing.TB, at int, replacement backupfile.Record
 	b.top.State = records[0].Data
 	records[0].Data = Must(json.Marshal(b.top))(t)
 	var file bytes.Buffer
-	w := backupfile.NewWriter(&file)
+	w := backupfile.NewWriter(&file, wire.LatestLevel)
 	for _, r := range records {
 		_ = w.Write(r)
 	}
