@@ -22,7 +22,7 @@ const (
 	logTailBytes      = 2 << 10
 )
 
-// Process is a node or a proxy, through all its restarts. Restart may not overlap any other call.
+// Process is a node or a proxy, through all its restarts. Restart and Replace may not overlap any other call.
 type Process struct {
 	Name string
 	// Addr is host:port, and stays the same after a restart.
@@ -179,6 +179,9 @@ func (p *Process) Restart(ctx context.Context) error {
 	p.Kill()
 	return p.start(ctx, p.restartArgs)
 }
+
+// Replace has later starts run another program, as an upgrade does.
+func (p *Process) Replace(binary string) { p.binary = binary }
 
 // Usage measures the process. One that has ended has only its CPU time.
 func (p *Process) Usage() (Usage, error) {
