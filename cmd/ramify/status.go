@@ -24,8 +24,9 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the nodes and partitions, and whether the cluster is healthy",
 		Long: `Show the nodes and the partitions. A cluster is healthy when every partition has a primary
-and all its copies, voting and caught up. Warnings name, with a remedy, a node that is down or lags,
-a disk with less than 1 GiB free, and an app that has no consumer and a message older than 5 minutes.
+and all its copies, voting and caught up. Warnings name, with a remedy, a node that is down, lags,
+has a wrong clock or an earlier release, a disk that is filling or has dropped history, a copy that the
+others contradict, and an app that has no consumer and a message older than 5 minutes.
 
 With --wait it waits for that, even for a server that is still starting, and fails if it does not come.`,
 		Example: `  ramify status

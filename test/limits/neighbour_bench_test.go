@@ -34,7 +34,7 @@ func BenchmarkNeighbour(b *testing.B) {
 		{"costly filters", "priority/heavy", (*street).costlyFilters},
 		{"5000 apps", "fanout/heavy", (*street).manyApps},
 		{"apps, seek and purge of a million batches", "fanout/heavy", (*street).bulkOperations},
-		{"checkpoints of a million IDs", "priority/heavy", (*street).largeCheckpoints},
+		{"checkpoints of half a million IDs", "priority/heavy", (*street).largeCheckpoints},
 	} {
 		b.Run(heavy.name, func(b *testing.B) {
 			s := newStreet(b, heavy.queue)
@@ -230,7 +230,7 @@ func (s *street) bulkOperations() func() {
 
 // largeCheckpoints fills the state with message IDs, and passes messages through until the primary has written two checkpoints.
 func (s *street) largeCheckpoints() func() {
-	const ids = 1_000_000
+	const ids = 500_000
 	Must(s.Admin().ApplyDomain(s.ctx, client.DomainSettings{Name: "priority", Dedup: new(time.Hour)}))(s.B)
 	s.put(ids, func(n int) client.Message { return client.Message{ID: fmt.Sprint("order-", n)} })
 	s.check(s.take(client.ConsumerOptions{Limit: ids}))

@@ -22,7 +22,7 @@ var (
 
 // allPages begins with the README.
 func allPages(t *testing.T) []page.Page {
-	pages := []page.Page{page.Read(t, "README.md"), page.Read(t, "CONTRIBUTING.md")}
+	pages := []page.Page{page.Read(t, "README.md"), page.Read(t, "CONTRIBUTING.md"), page.Read(t, "CHANGELOG.md")}
 	files, err := os.ReadDir(page.Top + "/docs")
 	if err != nil {
 		t.Fatal(err)
