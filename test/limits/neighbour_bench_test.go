@@ -235,7 +235,7 @@ func (s *street) largeCheckpoints() func() {
 	s.put(ids, func(n int) client.Message { return client.Message{ID: fmt.Sprint("order-", n)} })
 	s.check(s.take(client.ConsumerOptions{Limit: ids}))
 	partition := Must(s.Admin().Queue(s.ctx, s.heavy))(s.B).Partition
-	pattern := checkpointsOf(Must(s.Primary(s.ctx, s.heavy))(s.B), partition)
+	pattern := filepath.Join(Must(s.Primary(s.ctx, s.heavy))(s.B).DataDir, "groups", fmt.Sprintf("p%d-*", partition), "*.checkpoint")
 	return func() {
 		var largest int64
 		for seen := map[string]bool{}; len(seen) <= 3; {

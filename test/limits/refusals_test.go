@@ -3,15 +3,12 @@
 package limits
 
 import (
+	"bytes"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/launch"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 )
 
@@ -22,6 +19,13 @@ func TestRefusalsLeaveNothingInTheState(t *testing.T) {
 	queue := s.newQueue(client.DomainSettings{MaxMessages: new(int64(1))})
 	producer := Must(s.client.Producer(s.ctx, queue, client.ProducerOptions{}))(t)
 	Must(producer.Put(s.ctx, client.Message{}))(t)
+	// A backup has the state, and only the entries that are still needed.
+	stateBytes := func() int {
+		var backup bytes.Buffer
+		s.check(s.Admin().Backup(s.ctx, &backup, client.BackupOptions{}))
+		return backup.Len()
+	}
+	before := stateBytes()
 	for range refusals {
 		if _, err := producer.Put(s.ctx, client.Message{}); !errors.Is(err, client.ErrQueueFull) {
 			t.Fatalf("a put gave %v", err)
@@ -33,19 +37,7 @@ func TestRefusalsLeaveNothingInTheState(t *testing.T) {
 	s.check(s.Admin().Purge(s.ctx, queue, client.PurgeOptions{}))
 	s.check(s.putByHTTP(queue, client.Message{}))
 
-	// A node writes its state as it stops.
-	node, partition := s.Nodes[0], Must(s.Admin().Queue(s.ctx, queue))(t).Partition
-	s.check(node.Terminate())
-	checkpoints := Must(filepath.Glob(checkpointsOf(node, partition)))(t)
-	if len(checkpoints) != 1 {
-		t.Fatalf("the checkpoints are %v", checkpoints)
+	if grown := stateBytes() - before; grown > 2*refusals {
+		t.Errorf("the state has grown by %d bytes", grown)
 	}
-	if size := Must(os.Stat(checkpoints[0]))(t).Size(); size > 4*refusals {
-		t.Errorf("the state has %d bytes", size)
-	}
-}
-
-// checkpointsOf is a pattern for filepath.Glob.
-func checkpointsOf(node *launch.Process, partition int) string {
-	return filepath.Join(node.DataDir, "groups", fmt.Sprintf("p%d-*", partition), "*.checkpoint")
 }
