@@ -189,7 +189,9 @@ func TestARaisedFormatOutlastsAPowerCutAndTheLossOfEitherCopy(t *testing.T) {
 				t.Fatalf("a new directory has format %d", d.Format())
 			}
 			writes := interruptWrite(disk, n, func() error { return errInjected })
-			raised := d.RaiseFormat(2) == nil || d.RaiseFormat(2) == nil
+			// A second call must not take the first one's half-done work for done.
+			_ = d.RaiseFormat(2)
+			raised := d.RaiseFormat(2) == nil
 			finished = *writes < n
 			disk.SetHook(nil)
 			disk.Crash(nil)
