@@ -19,30 +19,51 @@ import (
 	"github.com/ramify-mq/ramify/storage/memfs"
 )
 
-func restored(t *testing.T, _ string) storage.FS {
+func restored(t *testing.T, recording, name string) *memfs.FS {
 	disk := memfs.New()
-	Must(server.Restore(disk, dataDir, bytes.NewReader(Must(os.ReadFile(path.Join(format1, backupFile)))(t))))(t)
+	Must(server.Restore(disk, dataDir, bytes.NewReader(Must(os.ReadFile(path.Join(recording, name)))(t))))(t)
 	return disk
+}
+
+// openWhole checks one form of a recording, which must be of a format, against the history of format 1 or 2.
+func openWhole(t *testing.T, recording, form string, format int, history string) {
+	synctest.Test(t, func(t *testing.T) {
+		// The recording named raised was made that much later than its history.
+		time.Sleep(2 * recordingTakes)
+		load := inMemory
+		if form == backupFile {
+			load = restored
+		}
+		disk := load(t, recording, form)
+		wantFormat(t, disk, format)
+		w := open(t, history, disk, dataDir)
+		w.wantNodeAndQueues(history, form == compacted || form == backupFile)
+		w.wantDomains()
+		w.wantTokens()
+		w.wantEveryKind()
+		w.wantAttempts()
+		w.wantPositions()
+		w.wantLimits()
+		if history == format2 {
+			w.wantLevel2()
+		}
+		w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == wire.LatestLevel.Number() })
+		w.Nodes[0].Close()
+		wantFormat(t, disk, storage.FormatVersion)
+	})
 }
 
 func TestFormat1OpensWhole(t *testing.T) {
 	t.Parallel()
-	for name, load := range map[string]func(*testing.T, string) storage.FS{wholeLog: inMemory, compacted: inMemory, backupFile: restored} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				time.Sleep(recordingTakes)
-				disk := load(t, name)
-				wantWhole(t, disk)
-				w := open(t, disk, dataDir)
-				w.wantNodeAndQueues(name != wholeLog)
-				w.wantDomains()
-				w.wantTokens()
-				w.wantEveryKind()
-				w.wantAttempts()
-				w.wantPositions()
-				w.wantLimits()
-			})
-		})
+	for _, form := range []string{wholeLog, compacted, backupFile} {
+		t.Run(form, func(t *testing.T) { openWhole(t, format1, form, 1, format1) })
+	}
+}
+
+func TestFormat2OpensWhole(t *testing.T) {
+	t.Parallel()
+	for form, history := range map[string]string{wholeLog: format2, compacted: format2, backupFile: format2, raised: format1} {
+		t.Run(form, func(t *testing.T) { openWhole(t, format2, form, 2, history) })
 	}
 }
 
@@ -54,7 +75,7 @@ func TestFormat1OpensOnARealDiskFortyYearsLater(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(40 * 365 * 24 * time.Hour)
-		w := open(t, storage.OS(), data)
+		w := open(t, format1, storage.OS(), data)
 		w.wantKept("keep/sparse", client.PeekOptions{}, 6, 12, 18, 24)
 		w.wantKept("keep/attempts", client.PeekOptions{Dead: true}, 1, 2)
 		w.Await("what has a TTL has expired", func() bool { return w.app("every/orders", "audit").Expired == 4 })
@@ -65,10 +86,19 @@ func TestFormat1OpensOnARealDiskFortyYearsLater(t *testing.T) {
 	})
 }
 
-func wantWhole(t *testing.T, disk storage.FS) {
+func wantWhole(t *testing.T, disk storage.FS) server.Inspection {
 	t.Helper()
-	if found := Must(server.Inspect(disk, dataDir, func(wire.PartitionID, int64, int64) error { return nil }))(t); !found.Whole {
+	found := Must(server.Inspect(disk, dataDir, func(wire.PartitionID, int64, int64) error { return nil }))(t)
+	if !found.Whole {
 		t.Fatalf("%+v", found)
+	}
+	return found
+}
+
+func wantFormat(t *testing.T, disk storage.FS, format int) {
+	t.Helper()
+	if got := wantWhole(t, disk).Format; got != format {
+		t.Errorf("the directory has format %d, want %d", got, format)
 	}
 }
 
@@ -101,12 +131,15 @@ func (w *world) wantKept(queue string, options client.PeekOptions, numbers ...in
 	return messages
 }
 
-func (w *world) wantNodeAndQueues(withEpilogue bool) {
+func (w *world) wantNodeAndQueues(history string, withEpilogue bool) {
 	nodes := Must(w.Admin.Status(w.Ctx))(w.T).Nodes
 	want(w, "the nodes", []any{len(nodes), nodes[0].Name}, []any{1, "node-1"})
 
 	nextOffsets := map[string]uint64{"brief/expired": 1, "broadcast/news": 0, "every/orders": 6, "fanout/events": 6, "fanout/unread": 5,
 		"keep/attempts": 9, "keep/kinds": 5, "keep/sparse": 24, "small/full": 20, "small/other": 1, "solo/turns": 3}
+	if history == format2 {
+		nextOffsets["fanout/trimmed"], nextOffsets["fanout/stepped"], nextOffsets["keep/packed"] = 6, steppedMessages, packedMessages+1
+	}
 	sparse := []int{0, 6, 12, 18}
 	if withEpilogue {
 		nextOffsets["keep/sparse"], nextOffsets["keep/tail"], sparse = 25, 2, []int{6, 12, 18, 24}
@@ -233,6 +266,23 @@ func (w *world) wantLimits() {
 	_, err := w.Producer(w.Dial(), "small/full").Put(w.Ctx, Numbered(20))
 	w.wantError(err, client.ErrQueueFull)
 	want(w, "the expired", w.app("brief/expired", "default").Expired, 1)
+}
+
+func (w *world) wantLevel2() {
+	w.wantKept("fanout/trimmed", client.PeekOptions{}, 4, 5)
+	warnings := Must(w.Admin.Status(w.Ctx))(w.T).Warnings
+	want(w, "the loss of history is told", slices.ContainsFunc(warnings, func(w client.Warning) bool { return w.Kind == client.WarnHistoryDropped }), true)
+
+	var times []time.Time
+	for _, m := range w.wantKept("keep/packed", client.PeekOptions{App: "default"}, Numbers(2, packedMessages+1)...) {
+		times = append(times, m.Time.UTC())
+	}
+	want(w, "the times in a pack", times[:len(times)-1], w.Packed[2:])
+	want(w, "the time after the clock was set", times[len(times)-1].Truncate(time.Second), w.Corrected.Truncate(time.Second))
+
+	want(w, "the apps after their steps", len(w.Info("fanout/stepped").Apps), 2)
+	w.wantKept("fanout/stepped", client.PeekOptions{App: "added"}, Numbers(0, steppedMessages)...)
+	w.wantKept("fanout/stepped", client.PeekOptions{App: "moved"}, Numbers(5, steppedMessages)...)
 }
 
 func (w *world) wantRefused(token string) {

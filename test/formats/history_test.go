@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
@@ -203,6 +204,63 @@ func (w *world) leaveHoles() {
 	}
 	w.judge("keep/sparse", "", "n % 6 != 0", 20, ack)
 	w.Listen(w.Dial(), "broadcast/news", client.ListenOptions{})
+}
+
+// fillTheDisk makes all history give way, so it comes before any that must stay.
+func (w *world) fillTheDisk(disk *memfs.FS) {
+	const queue = "fanout/trimmed"
+	w.put(queue, 0, 4)
+	w.judge(queue, "reader", "", 4, ack)
+	w.put(queue, 4, 6)
+	const ample, little = 1 << 40, 16 << 10
+	disk.SetCapacity(ample)
+	disk.SetCapacity(ample - Must(disk.FreeBytes(dataDir))(w.T) + little)
+	w.Await("the history has given way", func() bool { return len(w.peek(queue, client.PeekOptions{})) == 2 })
+	disk.SetCapacity(0)
+	w.pass(5 * time.Second)
+}
+
+// packedMessages is more batches than any other queue has.
+const packedMessages = 32
+
+func (w *world) makeAPack() {
+	producer := w.Producer(w.Dial(), "keep/packed")
+	for n := range packedMessages {
+		Must(producer.Put(w.Ctx, Numbered(n)))(w.T)
+		w.pass(time.Millisecond)
+	}
+	for _, m := range w.peek("keep/packed", client.PeekOptions{}) {
+		w.Packed = append(w.Packed, m.Time.UTC())
+	}
+	w.pass(5 * time.Second)
+	w.judge("keep/packed", "", "n < 2", 2, ack)
+}
+
+const (
+	stepSize        = 8
+	steppedMessages = 10 * stepSize
+)
+
+// takeSteps adds, purges, moves and removes apps that have more messages than one entry may touch.
+func (w *world) takeSteps() {
+	const queue = "fanout/stepped"
+	Must(w.Admin.AddApp(w.Ctx, queue, "moved", client.AppOptions{}))(w.T)
+	w.put(queue, 0, steppedMessages)
+	for _, app := range []string{"added", "removed"} {
+		Must(w.Admin.AddApp(w.Ctx, queue, app, client.AppOptions{}))(w.T)
+	}
+	w.Check(w.Admin.Purge(w.Ctx, queue, client.PurgeOptions{App: "moved"}))
+	w.Check(w.Admin.SeekApp(w.Ctx, queue, "moved", client.AtOffset(5)))
+	w.Check(w.Admin.RemoveApp(w.Ctx, queue, "removed"))
+}
+
+const clockSetBy = time.Minute
+
+func (w *world) setTheClock(ahead *atomic.Int64) {
+	ahead.Store(int64(clockSetBy))
+	w.pass(5 * time.Second)
+	w.Corrected = time.Now().Add(clockSetBy).UTC()
+	w.put("keep/packed", packedMessages, packedMessages+1)
 }
 
 // epilogue changes both state machines after their last checkpoints.

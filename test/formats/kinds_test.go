@@ -12,6 +12,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/ramify-mq/ramify/internal/consensus"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
@@ -30,8 +31,10 @@ func (s survey) see(what string, seen bool) { s.seen[what] = s.seen[what] || see
 func TestTheRecordingsHaveEveryKindOfRecord(t *testing.T) {
 	t.Parallel()
 	s := survey{t, map[string]bool{}}
-	for _, log := range Must(filepath.Glob("testdata/format-*/" + wholeLog + "/groups/*"))(t) {
-		s.replay(log)
+	for _, form := range []string{wholeLog, raised} {
+		for _, log := range Must(filepath.Glob("testdata/format-*/" + form + "/groups/*"))(t) {
+			s.replay(log)
+		}
 	}
 	for _, segment := range Must(filepath.Glob("testdata/format-*/" + compacted + "/groups/*/*.segment"))(t) {
 		var last uint64
@@ -41,11 +44,13 @@ func TestTheRecordingsHaveEveryKindOfRecord(t *testing.T) {
 		})
 	}
 
-	s.seeTails()
+	for _, recording := range Must(filepath.Glob("testdata/format-*"))(t) {
+		s.seeCheckpoints(recording)
+	}
 
 	wanted := []string{"a tail after the topology's checkpoint", "a tail after a partition's checkpoint",
 		"record 1", "record 2", "record 3", "a rewritten segment, with holes", "a change of members", "an empty entry",
-		"a refusal in place of a batch", "a batch that is stored in part", "a duplicate"}
+		"a refusal in place of a batch", "a batch that is stored in part", "a duplicate", "a pack", "a checkpoint with a pack"}
 	for _, kind := range readSource(t, "replica").constants(t, "OpKind") {
 		wanted = append(wanted, "operation "+kind.Val().String())
 	}
@@ -59,8 +64,8 @@ func TestTheRecordingsHaveEveryKindOfRecord(t *testing.T) {
 	}
 }
 
-func (s survey) seeTails() {
-	dir := Must(storage.OpenDir(inMemory(s.T, compacted), dataDir))(s)
+func (s survey) seeCheckpoints(recording string) {
+	dir := Must(storage.OpenDir(inMemory(s.T, recording, compacted), dataDir))(s)
 	defer dir.Close()
 	// The checkpoint that a group is founded with is empty.
 	const foundingIndex = 1
@@ -70,6 +75,23 @@ func (s survey) seeTails() {
 		checkpoint := Must(log.Checkpoint())(s)
 		of := map[bool]string{true: "the topology's", false: "a partition's"}[isTopology(name)]
 		s.see("a tail after "+of+" checkpoint", checkpoint.Index > foundingIndex && last > checkpoint.Index)
+		if !isTopology(name) {
+			s.seePacks(log)
+		}
+	}
+}
+
+func (s survey) seePacks(log *storage.Log) {
+	err := consensus.ReadAll(log, func(checkpoint []byte) error {
+		for _, q := range Must(replica.Restore(checkpoint))(s).Queues() {
+			for b := range q.Batches(0) {
+				s.see("a checkpoint with a pack", b.Packed())
+			}
+		}
+		return nil
+	}, func(uint64, []byte) error { return nil })
+	if err != nil {
+		s.Fatal(err)
 	}
 }
 
@@ -104,9 +126,13 @@ func (s survey) seeCommand(entry []byte) {
 
 func (s survey) seeApplied(entry []byte, applied replica.Applied) {
 	// An operation that changes nothing is not among those applied. After an entry's kind, time and count comes its first.
-	if d := wire.NewDecoder(entry); applied.Receipt == nil {
-		_, _, _ = d.Uint(), d.Int(), d.Count()
+	const entryOps, entryPack = 2, 3
+	switch d := wire.NewDecoder(entry); d.Uint() {
+	case entryOps:
+		_, _ = d.Int(), d.Count()
 		s.see(fmt.Sprint("operation ", d.Uint()), true)
+	case entryPack:
+		s.see("a pack", true)
 	}
 	for _, op := range applied.Ops {
 		s.see(fmt.Sprint("operation ", uint8(op.Kind)), true)

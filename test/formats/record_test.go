@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,7 +17,11 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/server"
 	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/storage"
 	"github.com/ramify-mq/ramify/storage/memfs"
 )
@@ -52,17 +58,26 @@ func TestRecord(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began, memory := time.Now(), memfs.New()
 		disk := &gatedDisk{FS: memory}
-		w := start(t, disk, dataDir)
+		var ahead atomic.Int64
+		w := start(t, disk, dataDir, func(config *server.NodeConfig) {
+			config.Sizes = smallSteps()
+			config.WallClock = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+		})
 		release := disk.holdCheckpoints()
 		defer release()
-		for _, step := range []func(){w.aNodeComesAndGoes, w.makeTokens, w.putEveryKind, w.spendAttempts, w.moveApps, w.meetLimits, w.removeSome, w.leaveHoles} {
+		for _, step := range []func(){
+			func() { w.fillTheDisk(memory) }, w.makeTokens, w.putEveryKind, w.spendAttempts, w.moveApps, w.meetLimits,
+			w.removeSome, w.leaveHoles, w.makeAPack, w.takeSteps, func() { w.setTheClock(&ahead) },
+		} {
 			w.RenewPatience()
 			step()
 		}
 		w.pass(time.Second)
 		saveDisk(t, memory, wholeLog)
 
+		// A new node is sent checkpoints, so it cannot come while those are held.
 		release()
+		w.aNodeComesAndGoes()
 		w.pass(30 * time.Second)
 		defer disk.holdCheckpoints()()
 		w.epilogue()
@@ -72,10 +87,44 @@ func TestRecord(t *testing.T) {
 		w.pass(time.Second)
 		saveDisk(t, memory, compacted)
 		save(t, factsFile, append(Must(json.MarshalIndent(w.facts, "", "\t"))(t), '\n'))
-		if took := time.Since(began); took > recordingTakes {
+		if took := time.Since(began) + clockSetBy; took > recordingTakes {
 			t.Errorf("the history took %v", took)
 		}
 	})
+	saveMidSteps(t)
+	synctest.Test(t, recordTheRise)
+}
+
+// smallSteps lets a short history have packs, and operations of many steps.
+func smallSteps() loop.Sizes {
+	sizes := loop.DefaultSizes
+	sizes.Primary.Step, sizes.Primary.PackFrom = stepSize, packedMessages
+	return sizes
+}
+
+// recordTheRise needs a directory of format 1, since a new cluster is founded at the latest level.
+func recordTheRise(t *testing.T) {
+	time.Sleep(recordingTakes)
+	memory := inMemory(t, format1, wholeLog)
+	disk := &gatedDisk{FS: memory}
+	defer disk.holdCheckpoints()()
+	w := open(t, format1, disk, dataDir)
+	w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == wire.LatestLevel.Number() })
+	w.pass(2 * time.Second)
+	saveDisk(t, memory, raised)
+}
+
+// saveMidSteps takes a checkpoint at the first entry of each operation that needs more than one.
+func saveMidSteps(t *testing.T) {
+	for _, log := range Must(filepath.Glob(path.Join(*record, wholeLog, "groups/p[1-9]*")))(t) {
+		wasBusy := false
+		replayPartition(t, log, func(index uint64, state *replica.State) {
+			if busy(state) && !wasBusy {
+				save(t, path.Join(midStep, fmt.Sprint(path.Base(log), ".", index)), state.Checkpoint())
+			}
+			wasBusy = busy(state)
+		})
+	}
 }
 
 // saveDisk takes the directory as kill -9 would leave it.

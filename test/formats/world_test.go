@@ -26,9 +26,10 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A recording has one history three times.
+// A recording has one history three times. Each format's history has all of the one before.
 const (
 	format1 = "testdata/format-1"
+	format2 = "testdata/format-2"
 	// wholeLog is a data directory whose logs have every entry from the founding on, all yet to be applied.
 	wholeLog = "whole-log"
 	// compacted is that directory after checkpoints and compaction, with the epilogue as its tail.
@@ -36,6 +37,13 @@ const (
 	// backupFile was made after the epilogue too.
 	backupFile = "backup"
 	factsFile  = "facts.json"
+
+	// These are there from format 2 on.
+
+	// raised is the wholeLog of format 1, after its cluster has risen to the recording's level.
+	raised = "raised"
+	// midStep has checkpoints of the logs of wholeLog, each named LOG.INDEX, in which an operation is half done.
+	midStep = "mid-step"
 )
 
 const (
@@ -52,6 +60,9 @@ type facts struct {
 	// Stored is when each of everyKind was.
 	Stored []time.Time `json:"stored"`
 	Epoch  uint64      `json:"epoch"`
+	// Packed is when each message of a pack was stored, and Corrected when one was after the clock had been set.
+	Packed    []time.Time `json:"packed"`
+	Corrected time.Time   `json:"corrected"`
 }
 
 type world struct {
@@ -61,22 +72,25 @@ type world struct {
 }
 
 // start starts node-1 on a disk. Any other node gets an empty one.
-func start(t *testing.T, disk storage.FS, data string) *world {
+func start(t *testing.T, disk storage.FS, data string, tune ...func(*server.NodeConfig)) *world {
 	t.Helper()
 	w := &world{net: memnet.New()}
 	site := Site{Network: func(host string) server.Network { return w.net.Host(host) }}
 	w.Cluster = site.Start(t, 1, func(config *server.NodeConfig) {
 		config.FS, config.Data, config.SegmentBytes = disk, data, segmentBytes
 		disk = memfs.New()
+		for _, edit := range tune {
+			edit(config)
+		}
 	})
 	return w
 }
 
 // open starts a node on a copy of a recording, and administers it with the token that was in its directory then.
-func open(t *testing.T, disk storage.FS, data string) *world {
+func open(t *testing.T, recording string, disk storage.FS, data string) *world {
 	t.Helper()
 	w := start(t, disk, data)
-	w.Check(json.Unmarshal(Must(os.ReadFile(path.Join(format1, factsFile)))(t), &w.facts))
+	w.Check(json.Unmarshal(Must(os.ReadFile(path.Join(recording, factsFile)))(t), &w.facts))
 	w.Token = w.Tokens["admin"]
 	w.Admin = w.Dial().Admin()
 	return w
@@ -99,9 +113,9 @@ func (w *world) app(queue, name string) client.AppInfo {
 }
 
 // inMemory copies a recorded directory to dataDir on a new disk.
-func inMemory(t *testing.T, name string) storage.FS {
+func inMemory(t *testing.T, recording, name string) *memfs.FS {
 	t.Helper()
-	disk, recorded := memfs.New(), os.DirFS(path.Join(format1, name))
+	disk, recorded := memfs.New(), os.DirFS(path.Join(recording, name))
 	err := fs.WalkDir(recorded, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return errors.Join(err, disk.Mkdir(path.Join(dataDir, name)))
