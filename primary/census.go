@@ -21,11 +21,10 @@ func (p *Partition) Census(id wire.QueueID) (state *replica.Queue, apps []AppCen
 	if state = p.state.Queue(id); state == nil {
 		return nil, nil
 	}
-	q := p.queues[id]
 	for _, s := range state.Apps {
 		census := AppCensus{Lag: s.Unsettled().Len(), Dead: s.Dead.Len()}
-		if q != nil {
-			q.appsByID[s.ID].count(&census)
+		if a := p.served(id, s); a != nil {
+			a.count(&census)
 		} else {
 			census.Delayed, _ = delayedAt(p.time, s)
 			census.Ready = census.Lag - census.Delayed
@@ -33,6 +32,14 @@ func (p *Partition) Census(id wire.QueueID) (state *replica.Queue, apps []AppCen
 		apps = append(apps, census)
 	}
 	return state, apps
+}
+
+// served returns nil for an app whose queue is not open, or was opened in the middle of an operation and waits for its end.
+func (p *Partition) served(id wire.QueueID, state *replica.App) *app {
+	if q := p.queues[id]; q != nil {
+		return q.appsByID[state.ID]
+	}
+	return nil
 }
 
 func delayedAt(now time.Time, state *replica.App) (delayed int, next time.Time) {
@@ -51,4 +58,6 @@ func (a *app) count(census *AppCensus) {
 		census.Consumers += l.class.Consumers
 		census.Held += l.held()
 	}
+	// In the middle of a seek, what it has skipped still seems to wait.
+	census.Ready = min(census.Ready, census.Lag)
 }

@@ -30,13 +30,16 @@ type Explanation struct {
 
 // Explain looks at one app of a queue.
 func (p *Partition) Explain(id wire.QueueID, state *replica.App) (e Explanation) {
-	q := p.queues[id]
-	if q == nil {
+	// In the middle of an operation, the app's picture of the queue is out of date.
+	if p.state.Queue(id).Busy() {
+		return Explanation{Unread: state.Unsettled().Len()}
+	}
+	a := p.served(id, state)
+	if a == nil {
 		delayed, next := delayedAt(p.time, state)
 		e.Delayed, e.NextDue, e.Unattended = delayed, max(next.Sub(p.time), 0), state.Unsettled().Len()-delayed
 		return e
 	}
-	a := q.appsByID[state.ID]
 	a.catchUp()
 	if e.Delayed = a.delays.messages.Len(); e.Delayed > 0 {
 		e.NextDue = max(time.Unix(0, a.delays.due[0].due).Sub(p.time), 0)
@@ -110,6 +113,6 @@ func (q *storedQueue) keyAt(offset uint64) string {
 
 // Attended reports whether any consumer of an app is attached.
 func (p *Partition) Attended(id wire.QueueID, state *replica.App) bool {
-	q := p.queues[id]
-	return q != nil && len(q.appsByID[state.ID].lanes) > 0
+	a := p.served(id, state)
+	return a != nil && len(a.lanes) > 0
 }

@@ -57,8 +57,8 @@ func (p *Partition) stockOf(queue *replica.Queue, state *replica.App) tally.Stoc
 	if stock.Backlog > 0 {
 		stock.Oldest = p.Age(queue, state.Unsettled().Min(), NoPacks)
 	}
-	if q := p.queues[queue.ID]; q != nil && q.appsByID[state.ID] != nil {
-		for _, l := range q.appsByID[state.ID].lanes {
+	if a := p.served(queue.ID, state); a != nil {
+		for _, l := range a.lanes {
 			stock.Consumers, stock.Held = stock.Consumers+l.class.Consumers, stock.Held+l.held()
 		}
 	}

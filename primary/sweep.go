@@ -10,7 +10,7 @@ import (
 
 const (
 	sweepEvery = time.Second
-	// thoroughEvery spaces the sweeps that look at every producer.
+	// thoroughEvery spaces the sweeps that look for old message IDs, and for packs to merge.
 	thoroughEvery = time.Minute
 	// replyQueueLife is how long a reply queue waits for an owner that has gone without a word.
 	replyQueueLife = 30 * time.Second
@@ -84,7 +84,7 @@ func (p *Partition) sweep(budget *work.Budget) (unfinished bool) {
 		}
 		pass.next, pass.smallBatches = q.ID+1, pass.smallBatches+q.SmallBatches()
 		p.sweepQueue(q, pass)
-		budget.Spend(q.ChoresWork(pass.thorough))
+		budget.Spend(q.ChoresWork())
 	}
 	if !pass.reading {
 		p.endSweep()

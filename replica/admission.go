@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"math/bits"
 
 	"github.com/dustin/go-humanize"
 
@@ -12,7 +13,24 @@ import (
 )
 
 // BacklogBytes is the size of what the queue holds for its apps, unsettled or dead. Each message counts once.
-func (q *Queue) BacklogBytes() int64 { return q.backlogBytes }
+func (q *Queue) BacklogBytes() int64 {
+	if q.packedBound == 0 {
+		return q.backlogBytes
+	}
+	// A pack does not know whether its apps hold the same messages, as they do the dead letters that all have failed at.
+	countedAgain := min(q.backlogBound-q.backlogMessages(), q.packedBound)
+	high, low := bits.Mul64(uint64(max(countedAgain, 0)), uint64(q.packedBytes))
+	bytes, _ := bits.Div64(high, low, uint64(q.packedBound))
+	return q.backlogBytes - int64(bytes)
+}
+
+// bytesLeft is the room under a limit. It is only as exact as it must be, to tell whether so many bytes fit.
+func (q *Queue) bytesLeft(limit, wanted int64) int64 {
+	if left := limit - q.backlogBytes; wanted <= left {
+		return left
+	}
+	return limit - q.BacklogBytes()
+}
 
 func (a *App) backlog() int64 { return int64(a.Unsettled().Len() + a.Dead.Len()) }
 
@@ -77,7 +95,8 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 	outcome = storedBatch{offset: q.Next, time: s.now}
 	room := q.roomFor(put.Count)
 	byteLimit, byteFlag := q.byteLimit()
-	if !put.Marked && room == put.Count && int64(len(put.Batch)) <= byteLimit-q.backlogBytes {
+	bytesLeft := q.bytesLeft(byteLimit, int64(len(put.Batch)))
+	if !put.Marked && room == put.Count && int64(len(put.Batch)) <= bytesLeft {
 		return outcome, q.store(Batch{Index: index, Time: s.now, count: uint32(put.Count), bytes: uint32(len(put.Batch))}), nil
 	}
 	s.ids -= q.ids.forget(s.now - int64(q.Domain.Dedup))
@@ -106,7 +125,7 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 			exceeded, flag = humanize.Comma(q.Domain.MaxMessages)+" messages", "--max-messages"
 			break
 		}
-		if int64(bytes+size) > byteLimit-q.backlogBytes {
+		if int64(bytes+size) > bytesLeft {
 			exceeded, flag = humanize.IBytes(uint64(byteLimit)), byteFlag
 			break
 		}
@@ -139,7 +158,8 @@ func (q *Queue) Full() *wire.Error {
 	if q.roomFor(1) == 0 {
 		return q.full(humanize.Comma(q.Domain.MaxMessages)+" messages", "--max-messages")
 	}
-	if limit, flag := q.byteLimit(); q.backlogBound > 0 && q.backlogBytes/q.backlogBound > limit-q.backlogBytes {
+	limit, flag := q.byteLimit()
+	if usual := q.backlogBytes / max(q.backlogBound, 1); usual > q.bytesLeft(limit, usual) {
 		return q.full(humanize.IBytes(uint64(limit)), flag)
 	}
 	return nil

@@ -30,29 +30,26 @@ func (q *Queue) ExpiredBelow(app *App, now time.Time, packs Packs) uint64 {
 	return 0
 }
 
-// Chores appends the operations that are due for the queue. Only a thorough look finds old producers and message IDs.
+// Chores appends the operations that are due for the queue. Only a thorough look finds old message IDs.
 func (q *Queue) Chores(ops []Op, now time.Time, thorough bool, packs Packs) []Op {
 	for _, app := range q.Holders() {
 		if through := q.ExpiredBelow(app, now, packs); through > 0 {
 			ops = append(ops, Op{Kind: OpExpire, Queue: q.ID, App: app.ID, Through: through})
 		}
 	}
-	if q.historyIsDue(now.UnixNano()) || thorough && q.remembersTooMuch(now.UnixNano()) {
+	if at := now.UnixNano(); q.historyIsDue(at) || q.producers.mayBeOverdue(at) || thorough && q.ids.anyUntil(at-int64(q.Domain.Dedup)) {
 		ops = append(ops, Op{Kind: OpSweep, Queue: q.ID})
 	}
 	return ops
 }
 
 // ChoresWork is about what Chores costs, and what the operations that it gives may.
-func (q *Queue) ChoresWork(thorough bool) work.Units {
+func (q *Queue) ChoresWork() work.Units {
 	items := 2 + len(q.Apps)
 	if q.Domain.TTL > 0 {
 		items *= 10
 	}
-	if thorough {
-		items += len(q.producers.byKey)
-	}
-	return work.Items(items)
+	return work.Items(items + len(q.producers.shards)/32)
 }
 
 func (q *Queue) historyIsDue(now int64) bool {
@@ -67,15 +64,6 @@ func (q *Queue) historyIsDue(now int64) bool {
 func (q *Queue) Ages() bool {
 	limited := func(app *App) bool { return app.MaxLag > 0 }
 	return q.Messages > 0 && (q.Domain.TTL > 0 || q.history.bytes > 0 || slices.ContainsFunc(q.Apps, limited))
-}
-
-func (q *Queue) remembersTooMuch(now int64) bool {
-	for _, p := range q.producers.byKey {
-		if p.forgettable(now) {
-			return true
-		}
-	}
-	return q.ids.anyUntil(now - int64(q.Domain.Dedup))
 }
 
 // Disposable reports whether nothing but its users keeps the queue from being deleted: it is a reply queue,

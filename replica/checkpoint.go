@@ -142,7 +142,7 @@ func (w *checkpointWriter) queue(q *Queue, domain int) {
 	writeList(w, q.Apps, w.app)
 	writeList(w, q.standIn, w.app)
 	packs := w.batches(q)
-	w.producers(q.producers.byKey)
+	w.producers(&q.producers)
 	var before rememberedID
 	writeList(w, q.ids.order, func(id rememberedID) {
 		w.Sized(id.hash[:])
@@ -188,10 +188,11 @@ func (w *checkpointWriter) batches(q *Queue) (packs []packedBatch) {
 	return packs
 }
 
-func (w *checkpointWriter) producers(byKey map[wire.ProducerID]*producer) {
-	keys := sortedKeys(byKey, func(a, b wire.ProducerID) int { return slices.Compare(a[:], b[:]) })
+func (w *checkpointWriter) producers(ps *producers) {
+	keys := ps.keys()
+	slices.SortFunc(keys, func(a, b wire.ProducerID) int { return slices.Compare(a[:], b[:]) })
 	writeList(w, keys, func(key wire.ProducerID) {
-		p := byKey[key]
+		p := ps.get(key)
 		w.Producer(key)
 		if w.level >= wire.Level2 {
 			w.Uint(p.epoch)

@@ -82,12 +82,18 @@ func (q *Queue) kept(within wire.Range, s *step) wire.Ranges {
 	if q.keepsHistory() {
 		return onDisk.Subtract(q.history.purged.Among(onDisk))
 	}
-	unheld := onDisk
-	for apps := q.Holders(); len(apps) > 0 && len(unheld) > 0; apps = apps[1:] {
-		s.spend(len(unheld))
-		unheld = unheld.Subtract(apps[0].Unsettled().Among(unheld)).Subtract(apps[0].Dead.Among(unheld))
+	if apps := q.Holders(); len(apps) == 1 {
+		return apps[0].Unsettled().Among(onDisk).Union(apps[0].Dead.Among(onDisk))
 	}
-	return onDisk.Subtract(unheld)
+	// In a set, each app costs about the same however scattered its messages are.
+	var unheld offsets.Set
+	unheld.Add(onDisk)
+	for apps := q.Holders(); len(apps) > 0 && !unheld.Empty(); apps = apps[1:] {
+		s.spend(setCost)
+		unheld.TakeAll(apps[0].Unsettled())
+		unheld.TakeAll(&apps[0].Dead)
+	}
+	return onDisk.Subtract(unheld.All())
 }
 
 // KeptMessages counts all that is Kept.

@@ -1,6 +1,9 @@
 package replica
 
-import "crypto/sha256"
+import (
+	"crypto/sha256"
+	"sort"
+)
 
 // maxIDs bounds the message IDs that one partition remembers. Each takes 32 bytes, however long it was: 16 MiB in all.
 const maxIDs = 1 << 19
@@ -38,7 +41,19 @@ func (ids *messageIDs) anyUntil(time int64) bool {
 
 // forget drops the IDs that were stored until a time, and counts them.
 func (ids *messageIDs) forget(until int64) (forgotten int) {
-	for ; ids.anyUntil(until); forgotten++ {
+	if !ids.anyUntil(until) {
+		return 0
+	}
+	forgotten = sort.Search(len(ids.order), func(i int) bool { return ids.order[i].time > until })
+	if kept := ids.order[forgotten:]; len(kept) < forgotten {
+		// To start again with the few is quicker, and gives the memory of the many back.
+		*ids = messageIDs{}
+		for _, id := range kept {
+			ids.remember(id)
+		}
+		return forgotten
+	}
+	for range forgotten {
 		ids.forgetOldest()
 	}
 	return forgotten
@@ -60,6 +75,7 @@ func (s *State) limitIDs() {
 				most = q
 			}
 		}
+		most = s.toChange(most.ID)
 		for range len(most.ids.order)/32 + 1 {
 			most.ids.forgetOldest()
 			s.ids--

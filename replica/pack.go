@@ -2,7 +2,6 @@ package replica
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -41,13 +40,6 @@ type Run struct {
 // The search goes on from next.
 func (q *Queue) NextRun(from uint64, before time.Time) (run Run, next uint64) {
 	run.Queue, next = q.ID, from
-	maxBytes, maxSpan := int64(packBytes), int64(math.MaxInt64)
-	if q.Domain.RetainBytes > 0 {
-		maxBytes = min(maxBytes, q.Domain.RetainBytes/packsInRetention)
-	}
-	if q.Domain.Retain > 0 {
-		maxSpan = int64(q.Domain.Retain / packsInRetention)
-	}
 	var bytes int64
 	for b := range q.Batches(from) {
 		bytes += int64(b.bytes)
@@ -58,14 +50,22 @@ func (q *Queue) NextRun(from uint64, before time.Time) (run Run, next uint64) {
 			run.Full = true
 			return run, b.Offsets().End
 		case len(run.Batches) == 0:
-		case !b.small() || b.Offset != next || bytes > maxBytes || b.LastTime()-run.Batches[0].Time > maxSpan ||
-			b.Offsets().End-run.Batches[0].Offset > packMessages:
+		case !b.small() || b.Offset != next || bytes > packBytes || b.Offsets().End-run.Batches[0].Offset > packMessages ||
+			q.tooMuchHistory(&run.Batches[0], b, bytes, before.UnixNano()):
 			run.Full = true
 			return run, next
 		}
 		run.Batches, next = append(run.Batches, *b), b.Offsets().End
 	}
 	return run, next
+}
+
+// tooMuchHistory reports whether a pack from one batch to another would be too large a part of the history to drop at once.
+// A backlog must be packed however little is retained, so its size is no reason, nor the span of what is too old to retain.
+func (q *Queue) tooMuchHistory(first, last *Batch, bytes, now int64) bool {
+	retain, retainBytes := int64(q.Domain.Retain), q.Domain.RetainBytes
+	return retainBytes > 0 && last.holds == 0 && bytes > retainBytes/packsInRetention ||
+		retain > 0 && now-last.LastTime() <= retain && last.LastTime()-first.Time > retain/packsInRetention
 }
 
 // pack is such an entry, decoded.

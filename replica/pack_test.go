@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"testing"
@@ -170,6 +171,36 @@ func TestOnlyPacksAndTheOperationsOfLevel2NeedIt(t *testing.T) {
 	for kind, want := range map[OpKind]wire.Level{OpAttend: 0, OpLevel: wire.Level2, OpClock: wire.Level2, OpStep: wire.Level2, OpTrim: wire.Level2} {
 		if got := EntryLevel(entryOf(p.now, Op{Kind: OpBarrier}, Op{Kind: kind})); got != want {
 			t.Errorf("operation %d needs level %d, want %d", kind, got, want)
+		}
+	}
+}
+
+func TestAMessageOfAPackCountsOnceHoweverManyAppsHoldIt(t *testing.T) {
+	// Each message has 4 bytes.
+	p := newPackable(t, wire.Domain{Mode: wire.Fanout, Apps: []string{"a", "b", "c", "d"}, MaxBytes: 4 * 100})
+	p.apply(p.packOf(0, 100))
+	for app := range AppID(4) {
+		p.do(Op{Kind: OpSettle, App: app + 1, Generation: 1, Offsets: span(30, 100)})
+	}
+	if q := p.Queue(1); q.BacklogBytes() != 4*30 || q.Full() != nil {
+		t.Fatalf("the backlog has %d bytes, and a put would get %v", q.BacklogBytes(), q.Full())
+	}
+	batch := bytes.Repeat((&wire.Message{Body: []byte("xx")}).Append(nil), 80)
+	if stored := mustApply(t, p.State, p.index+1, EncodePut(p.now, Put{Queue: 1, Seq: 101, Count: 80, Batch: batch})).Stored; stored.Len() != 70 {
+		t.Errorf("%d messages found room", stored.Len())
+	}
+}
+
+func TestABacklogIsPackedHoweverLittleIsRetained(t *testing.T) {
+	for name, domain := range map[string]wire.Domain{"bytes": {RetainBytes: 4 * 32}, "time": {Retain: 16 * time.Second}} {
+		domain.Mode = wire.Priority
+		p := newPackable(t, domain)
+		if run, _ := p.Queue(1).NextRun(0, p.now); len(run.Batches) < 80 {
+			t.Errorf("with few %s retained, a run has %d batches", name, len(run.Batches))
+		}
+		p.do(Op{Kind: OpSettle, App: 1, Offsets: span(0, 100)})
+		if run, _ := p.Queue(1).NextRun(90, p.now); len(run.Batches) != 2 {
+			t.Errorf("with few %s retained, a run of history has %d batches", name, len(run.Batches))
 		}
 	}
 }

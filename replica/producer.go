@@ -1,9 +1,6 @@
 package replica
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -12,56 +9,6 @@ const maxProducers = 1 << 20
 
 // ownProducers may be remembered by each queue even then, from level 2 on, so that no queue locks the others' out.
 const ownProducers = 256
-
-// producers is those that a queue has lately seen.
-type producers struct {
-	// byKey has each under its ID's Lineage or, if it was first seen at level 1, under its whole ID.
-	byKey map[wire.ProducerID]*producer
-	// shared says that a frozen copy has the map. freezes counts those copies, which have the producers from before them too.
-	shared  bool
-	freezes int
-}
-
-func (ps *producers) freeze() producers {
-	ps.shared, ps.freezes = true, ps.freezes+1
-	return producers{byKey: ps.byKey}
-}
-
-// own must come before any change of the map.
-func (ps *producers) own() {
-	if ps.shared {
-		ps.byKey, ps.shared = maps.Clone(ps.byKey), false
-	}
-}
-
-func (ps *producers) set(key wire.ProducerID, p *producer) {
-	ps.own()
-	if ps.byKey == nil {
-		ps.byKey = map[wire.ProducerID]*producer{}
-	}
-	ps.byKey[key], p.freezes = p, ps.freezes
-}
-
-// toChange returns a producer that no frozen copy has.
-func (ps *producers) toChange(key wire.ProducerID) *producer {
-	if p := ps.byKey[key]; p.freezes != ps.freezes {
-		own := *p
-		own.stored = slices.Clone(p.stored)
-		ps.set(key, &own)
-	}
-	return ps.byKey[key]
-}
-
-// forget drops those that have long been idle, and counts them.
-func (ps *producers) forget(now int64) (forgotten int) {
-	before := len(ps.byKey)
-	ps.own()
-	maps.DeleteFunc(ps.byKey, func(_ wire.ProducerID, p *producer) bool { return p.forgettable(now) })
-	if len(ps.byKey) == 0 {
-		ps.byKey = nil
-	}
-	return before - len(ps.byKey)
-}
 
 // producer is what makes a resend harmless.
 type producer struct {
@@ -91,11 +38,9 @@ func (b storedBatch) receipt() *wire.Receipt {
 	return &wire.Receipt{Offset: b.offset, Time: b.time, Duplicates: b.duplicates}
 }
 
-func (p *producer) forgettable(now int64) bool { return now-p.lastSeen > int64(wire.ProducerMemory) }
-
 // keyOf is where a queue has a producer, or would, and the epoch of its ID.
 func (s *State) keyOf(q *Queue, id wire.ProducerID) (key wire.ProducerID, epoch uint64) {
-	if s.level < wire.Level2 || q.producers.byKey[id] != nil {
+	if s.level < wire.Level2 || q.producers.get(id) != nil {
 		return id, 0
 	}
 	return id.Lineage()
@@ -104,17 +49,17 @@ func (s *State) keyOf(q *Queue, id wire.ProducerID) (key wire.ProducerID, epoch 
 // Decided reports whether the fate of a batch is already known, so that its bytes need not be logged again.
 func (s *State) Decided(q *Queue, id wire.ProducerID, seq uint64) bool {
 	key, epoch := s.keyOf(q, id)
-	p := q.producers.byKey[key]
+	p := q.producers.get(key)
 	return p != nil && (epoch < p.epoch || epoch == p.epoch && (seq < p.next || p.refusal != nil))
 }
 
 func (s *State) hasRoomForProducer(q *Queue) bool {
-	return s.producers < maxProducers || s.level >= wire.Level2 && len(q.producers.byKey) < ownProducers
+	return s.producers < maxProducers || s.level >= wire.Level2 && q.producers.count < ownProducers
 }
 
 func (s *State) applyPut(index uint64, q *Queue, put Put) Applied {
 	key, epoch := s.keyOf(q, put.Producer)
-	switch known := q.producers.byKey[key]; {
+	switch known := q.producers.get(key); {
 	case known != nil && epoch == known.epoch:
 	case known != nil && epoch < known.epoch:
 		// This is a late copy. Its producer has had its refusal, and has moved on.
@@ -122,13 +67,13 @@ func (s *State) applyPut(index uint64, q *Queue, put Put) Applied {
 	case put.Seq != 1:
 		return answer(wire.Resend, nil)
 	case known != nil:
-		q.producers.set(key, &producer{epoch: epoch, next: 1})
+		q.producers.set(key, &producer{epoch: epoch, next: 1, lastSeen: s.now})
 	case !s.hasRoomForProducer(q):
 		// Nothing records a refusal here, so a copy of this batch on another path could still be stored.
 		return answer(wire.Unknown, wire.Errorf(wire.CodeLimit,
 			"the partition of %s has seen %d producers in %v: use a producer for more than one message", q.Name, maxProducers, wire.ProducerMemory))
 	default:
-		q.producers.set(key, &producer{epoch: epoch, next: 1})
+		q.producers.set(key, &producer{epoch: epoch, next: 1, lastSeen: s.now})
 		s.producers++
 	}
 	p := q.producers.toChange(key)

@@ -1,10 +1,12 @@
 package replica
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 func fullQueue(t *testing.T) (s *State, offer func(id wire.ProducerID, seq uint64) wire.Outcome) {
@@ -53,5 +55,40 @@ func TestOneQueuesProducersDoNotLockAnothersOut(t *testing.T) {
 	}
 	if outcome := offer(wire.ProducerID{1 << 40}, 1); outcome != wire.Unknown {
 		t.Fatalf("a producer beyond the limit had the outcome %d", outcome)
+	}
+}
+
+func TestManyProducersAreForgottenOverSeveralEntriesAlikeInEveryCopy(t *testing.T) {
+	const count = 60_000
+	s, began := largeQueue(t, 0), time.Unix(1000, 0)
+	offer := func(s *State, n uint64, after time.Duration) {
+		mustApply(t, s, 2, EncodePut(began.Add(after), Put{Queue: 1, Producer: wire.ProducerID{n}, Seq: 1, Count: 1, Refusal: wire.Errorf(wire.CodeDiskFull, "full")}))
+	}
+	for n := range uint64(count) {
+		offer(s, n, 0)
+	}
+	// All of one shard are seen again, and one of another.
+	for n := uint64(0); n < count; n += 256 {
+		offer(s, n, 10*time.Minute)
+	}
+	offer(s, 1, 10*time.Minute)
+	want, frozen := s.Checkpoint(), s.Freeze()
+	frozen.Take(new(work.Unlimited()))
+	restored, _ := Restore(want)
+
+	sweeps := 0
+	for now := began.Add(25 * time.Minute); len(s.Queue(1).Chores(nil, now, false, noPacks)) > 0; sweeps++ {
+		sweep := entryOf(now, Op{Kind: OpSweep, Queue: 1})
+		mustApply(t, restored, 3, sweep)
+		if cost := mustApply(t, s, 3, sweep).Work; cost > work.Items(2*DefaultStepSize) || s.producers != restored.producers || sweeps > 10 {
+			t.Fatalf("sweep %d cost %d, and left %d producers in one copy and %d in another", sweeps, cost, s.producers, restored.producers)
+		}
+	}
+	if sweeps < 2 || s.producers != count/256+2 {
+		t.Errorf("%d sweeps have left %d producers", sweeps, s.producers)
+	}
+	var got bytes.Buffer
+	if err := frozen.WriteCheckpoint(&got); err != nil || !bytes.Equal(got.Bytes(), want) {
+		t.Errorf("the frozen copy has changed: %v", err)
 	}
 }

@@ -31,8 +31,9 @@ type Queue struct {
 	batches batchList
 	// smallBatches counts those that are worth packing.
 	smallBatches int
-	// backlogBound and backlogBytes are sums over the batches of their backlogPart.
+	// backlogBound and backlogBytes are sums over the batches of their backlogPart, and the next two over the packs.
 	backlogBound, backlogBytes int64
+	packedBound, packedBytes   int64
 	backlog                    backlogSummary
 	history                    history
 
@@ -54,15 +55,18 @@ func newQueue(declared wire.Queue) *Queue {
 	return q
 }
 
-// configure takes new settings at once. What they ask of the messages follows as operations.
+// configure takes new settings at once. What they ask of the messages follows as operations, which share one allowance.
 func (q *Queue) configure(domain wire.Domain, s *step) {
 	q.Domain = domain
+	p, wasBusy := &q.pending, q.Busy()
 	for _, name := range domain.Apps {
-		if q.Busy() || q.AppNamed(name) == nil {
-			q.begin(Op{Kind: OpRegister, Queue: q.ID, Name: name}, s)
+		if wasBusy || q.AppNamed(name) == nil {
+			p.ops = append(p.ops, Op{Kind: OpRegister, Queue: q.ID, Name: name})
 		}
 	}
-	q.begin(Op{Kind: OpTrim, Queue: q.ID}, s)
+	if p.ops = append(p.ops, Op{Kind: OpTrim, Queue: q.ID}); !wasBusy {
+		q.resume(s)
+	}
 }
 
 // Batches yields the kept batches that have an offset of from or later. They are valid until the next Apply.
@@ -85,6 +89,9 @@ func (q *Queue) count(b *Batch, sign int64) {
 	messages, bytes := b.backlogPart()
 	q.backlogBound, q.backlogBytes = q.backlogBound+sign*messages, q.backlogBytes+sign*bytes
 	q.Messages, q.Bytes = q.Messages+sign*int64(b.count), q.Bytes+sign*int64(b.bytes)
+	if b.Packed() {
+		q.packedBound, q.packedBytes = q.packedBound+sign*messages, q.packedBytes+sign*bytes
+	}
 	if b.holds == 0 {
 		q.history.bytes += sign * int64(b.bytes)
 	}

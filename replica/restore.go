@@ -155,7 +155,9 @@ func (r *checkpointReader) packsAndPending(q *Queue) {
 		b := q.BatchAt(p.Offset)
 		r.Require(b != nil && b.Offset == p.Offset)
 		if r.Err() == nil {
+			q.count(b, -1)
 			b.origin = &origin{lastTime: p.LastTime, firstPut: p.FirstPut, lastReplaced: p.LastReplaced}
+			q.count(b, 1)
 		}
 	}
 	r.Require(record.Progress.Stage >= 0 && record.Progress.App >= 0)

@@ -170,7 +170,7 @@ func (s *State) applyOps(ops []Op, before int64) Applied {
 		case OpConfigure:
 			s.configureAll(op, step)
 		case OpSweep:
-			tidying += s.forgetOld(op.Queue)
+			tidying += s.forgetOld(op.Queue, step)
 			s.applyOp(op, step)
 		default:
 			s.applyOp(op, step)
@@ -235,22 +235,21 @@ func (s *State) configureAll(op Op, step *step) {
 	}
 }
 
-// forgetOld drops the producers and message IDs that a queue need no longer remember. Their limits bound its work.
-func (s *State) forgetOld(id wire.QueueID) work.Units {
+// forgetOld drops the producers and message IDs that a queue need no longer remember. The limit on IDs bounds their work.
+func (s *State) forgetOld(id wire.QueueID, step *step) work.Units {
 	q := s.toChange(id)
 	if q == nil {
 		return 0
 	}
-	producers, ids := len(q.producers.byKey), q.ids.forget(s.now-int64(q.Domain.Dedup))
-	s.producers -= q.producers.forget(s.now)
-	s.ids -= ids
-	return work.Items(producers + ids)
+	ids := q.ids.forget(s.now - int64(q.Domain.Dedup))
+	s.producers, s.ids = s.producers-q.producers.forget(step), s.ids-ids
+	return work.Items(ids)
 }
 
 func (s *State) add(q *Queue) {
 	s.queues[q.ID] = q
 	s.order = slices.Insert(s.order, s.placeOf(q.ID), q)
-	s.producers, s.ids = s.producers+len(q.producers.byKey), s.ids+len(q.ids.order)
+	s.producers, s.ids = s.producers+q.producers.count, s.ids+len(q.ids.order)
 }
 
 // Predates reports whether the queue has older settings of a domain.
@@ -261,7 +260,7 @@ func (q *Queue) Predates(domain *wire.Domain) bool {
 func (s *State) delete(id wire.QueueID) {
 	s.deleted.Add(wire.RangesOf(uint64(id)))
 	if q := s.queues[id]; q != nil {
-		s.producers, s.ids = s.producers-len(q.producers.byKey), s.ids-len(q.ids.order)
+		s.producers, s.ids = s.producers-q.producers.count, s.ids-len(q.ids.order)
 		s.order = slices.Delete(s.order, s.placeOf(id), s.placeOf(id)+1)
 		delete(s.queues, id)
 	}

@@ -103,8 +103,13 @@ func wantEachHoldCounted(t *testing.T, s *State) {
 		for _, app := range q.Holders() {
 			held += app.backlog()
 		}
+		var counted Queue
 		for b := range q.Batches(0) {
 			holds += int64(b.holds)
+			counted.count(b, 1)
+		}
+		if counted.backlogBytes != q.backlogBytes || counted.packedBytes != q.packedBytes || counted.smallBatches != q.smallBatches {
+			t.Fatalf("the queue's sums are not those of its batches: %+v", q)
 		}
 		if held != holds {
 			t.Fatalf("the apps have %d messages, and the batches are kept for %d", held, holds)

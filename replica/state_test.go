@@ -108,7 +108,7 @@ func TestAnIdleProducerIsForgottenAndItsLaterBatchIsNotStored(t *testing.T) {
 	if p.now = p.now.Add(wire.ProducerMemory); len(p.Queue(1).Chores(nil, p.now, true, noPacks)) > 0 {
 		t.Fatal("the producer is forgotten too soon")
 	}
-	if p.now = p.now.Add(time.Second); len(p.Queue(1).Chores(nil, p.now, true, noPacks)) == 0 {
+	if p.now = p.now.Add(sweepSlack + time.Second); len(p.Queue(1).Chores(nil, p.now, false, noPacks)) == 0 {
 		t.Fatal("the producer is never forgotten")
 	}
 	p.do(Op{Kind: OpSweep})

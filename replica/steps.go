@@ -10,10 +10,13 @@ import (
 // An operation may touch any number of messages and apps, and an entry must not hold up its partition for long.
 // So from level 2 on, each entry has an allowance. An operation that outruns it stays pending in its queue, and each later
 // OpStep goes on with it. The queue's further operations wait behind it, and its primary delivers nothing meanwhile,
-// so consumers see it as one change. Puts go on, and so do all other queues.
+// so consumers see it as one change. All other queues go on, and so do its puts, unless the primary has yet to open it.
 //
 // Every copy must stop at the same place. So the allowance counts what is the same in all of them, and how it counts
-// is a part of the storage format: one for each run of offsets, batch or app, and a 128th of it all for each slice.
+// is a part of the storage format: one for each run of offsets, batch or app, setCost for each look at all of an app's
+// messages in a slice, and a 128th of it all for each slice.
+
+const setCost = 32
 
 // DefaultStepSize is an allowance that takes a few milliseconds.
 const DefaultStepSize = 1 << 15

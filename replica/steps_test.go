@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -169,5 +170,58 @@ func TestAFrozenCopyIsTheStateAtItsEntryWhateverFollows(t *testing.T) {
 		if err := <-written; err != nil || !bytes.Equal(got.Bytes(), want) || !slices.Equal(frozen.Live(), live) {
 			t.Fatalf("seed %d: the frozen copy differs (%v)", seed, err)
 		}
+	}
+}
+
+func TestTheAppsOfNewSettingsShareOneAllowance(t *testing.T) {
+	const queues, messages = 16, 250
+	s, now := atLevel2(t, DefaultStepSize), time.Unix(1000, 0)
+	before := wire.Domain{Mode: wire.Fanout, Apps: []string{"first"}}
+	after := wire.Domain{Mode: wire.Fanout, Version: 1}
+	for i := range 256 {
+		after.Apps = append(after.Apps, fmt.Sprint("app-", i))
+	}
+	var even wire.Ranges
+	for offset := uint64(0); offset < messages; offset += 2 {
+		even = even.Add(offset)
+	}
+	var declarations []Op
+	for id := wire.QueueID(1); id <= queues; id++ {
+		mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: id, Declared: &wire.Queue{ID: id, Domain: before}}))
+		mustApply(t, s, 2, EncodePut(now, Put{Queue: id, Seq: 1, Count: messages, Batch: bytes.Repeat([]byte{1, 0}, messages)}))
+		mustApply(t, s, 3, entryOf(now, Op{Kind: OpSettle, Queue: id, App: 1, Generation: 1, Offsets: even}))
+		declarations = append(declarations, Op{Kind: OpDeclare, Queue: id, Declared: &wire.Queue{ID: id, Domain: after}})
+	}
+	for entry := entryOf(now, declarations...); len(s.Queue(queues).Apps) <= len(after.Apps); entry = entryOf(now, Op{Kind: OpStep, Queue: queues}) {
+		if cost := mustApply(t, s, 4, entry).Work; cost > work.Items(3*DefaultStepSize) {
+			t.Fatalf("an entry cost %d", cost)
+		}
+	}
+	if last := s.Queue(queues).AppNamed("app-255").Unsettled(); last.Len() != messages/2 || last.Has(0) {
+		t.Errorf("the last app has %v", last.All())
+	}
+}
+
+func TestAFrozenCopyKeepsTheIDsThatAnotherQueuesPutPushesOut(t *testing.T) {
+	s, now := atLevel2(t, DefaultStepSize), time.Unix(1000, 0)
+	seqs, ids := map[wire.QueueID]uint64{}, 0
+	putNewIDs := func(queue wire.QueueID) {
+		mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: queue, Declared: &wire.Queue{ID: queue, Domain: wire.Domain{Mode: wire.Priority, Dedup: time.Hour}}}))
+		seqs[queue]++
+		put := Put{Queue: queue, Seq: seqs[queue], Count: wire.MaxBatchMessages, Marked: true}
+		for end := ids + put.Count; ids < end; ids++ {
+			put.Batch = (&wire.Message{ID: strconv.AppendInt(nil, int64(ids), 10)}).Append(put.Batch)
+		}
+		mustApply(t, s, uint64(ids), EncodePut(now, put))
+	}
+	for ids < maxIDs {
+		putNewIDs(1)
+	}
+	want, frozen := s.Checkpoint(), s.Freeze()
+	putNewIDs(2)
+	frozen.Take(new(work.Unlimited()))
+	var got bytes.Buffer
+	if err := frozen.WriteCheckpoint(&got); err != nil || !bytes.Equal(got.Bytes(), want) {
+		t.Errorf("the copy has %d bytes, and the state had %d: %v", got.Len(), len(want), err)
 	}
 }

@@ -98,7 +98,7 @@ func partitionStatus(view *wire.View, want wire.Partition, group groupStatus) cl
 	return status
 }
 
-func (d *Desk) groupStatusHere(_ context.Context, id wire.PartitionID) (status groupStatus, err error) {
+func (d *Desk) groupStatusHere(ctx context.Context, id wire.PartitionID) (status groupStatus, err error) {
 	err = d.inMember(id, func(member *consensus.Member) {
 		if member.Leading() {
 			status = groupStatus{Leader: d.Self.ID, Copies: member.Copies()}
@@ -108,11 +108,7 @@ func (d *Desk) groupStatusHere(_ context.Context, id wire.PartitionID) (status g
 		err = loop.ErrNotPrimary
 	}
 	if err == nil && id != wire.TopologyPartition {
-		err = d.Host.InPartition(id, func(p *loop.Partition) {
-			if p.Primary() != nil {
-				status.Warnings = append(historyTrimmed(p.Primary()), abandonedApps(p)...)
-			}
-		})
+		status.Warnings = d.partitionWarnings(ctx, id)
 	}
 	return status, err
 }

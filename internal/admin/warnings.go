@@ -14,6 +14,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
 )
 
 const (
@@ -53,24 +54,47 @@ func (d *Desk) disks(ctx context.Context, view *wire.View) map[string]Disk {
 	return disks
 }
 
-func abandonedApps(p *loop.Partition) (warnings []client.Warning) {
-	type abandoned struct {
-		queue, app string
-		mode       wire.Mode
-		lag        int
-		age        time.Duration
-	}
+type abandoned struct {
+	queue, app string
+	mode       wire.Mode
+	lag        int
+	age        time.Duration
+}
+
+// partitionWarnings looks at some of the queues in each turn of the loop. It has none once this node is not the primary.
+func (d *Desk) partitionWarnings(ctx context.Context, id wire.PartitionID) []client.Warning {
+	var warnings []client.Warning
 	var found []abandoned
-	for _, q := range p.Primary().State().Queues() {
-		for _, app := range q.Apps {
-			if app.Unsettled().Empty() || p.Primary().Attended(q.ID, app) {
-				continue
+	for next, more := wire.QueueID(0), true; more; {
+		err := d.inPrimary(ctx, id, func(p *loop.Partition, done func(error)) {
+			rest := p.Primary().State().QueuesFrom(next)
+			for apps := 0; apps < censusApps && len(rest) > 0; rest = rest[1:] {
+				found = appendAbandoned(found, p.Primary(), rest[0])
+				next, apps = rest[0].ID+1, apps+1+len(rest[0].Apps)
 			}
-			if age := p.Primary().Age(q, app.Unsettled().Min(), primary.NoPacks); age >= abandonedAfter {
-				found = append(found, abandoned{q.Name, app.Name, q.Domain.Mode, app.Unsettled().Len(), age})
-			}
+			warnings, more = historyTrimmed(p.Primary()), len(rest) > 0
+			done(nil)
+		})
+		if err != nil {
+			return nil
 		}
 	}
+	return append(warnings, worstAbandoned(found)...)
+}
+
+func appendAbandoned(found []abandoned, p *primary.Partition, q *replica.Queue) []abandoned {
+	for _, app := range q.Apps {
+		if app.Unsettled().Empty() || p.Attended(q.ID, app) {
+			continue
+		}
+		if age := p.Age(q, app.Unsettled().Min(), primary.NoPacks); age >= abandonedAfter {
+			found = append(found, abandoned{q.Name, app.Name, q.Domain.Mode, app.Unsettled().Len(), age})
+		}
+	}
+	return found
+}
+
+func worstAbandoned(found []abandoned) (warnings []client.Warning) {
 	slices.SortFunc(found, func(a, b abandoned) int {
 		return cmp.Or(b.lag-a.lag, cmp.Compare(a.queue, b.queue), cmp.Compare(a.app, b.app))
 	})

@@ -12,11 +12,13 @@ import (
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
 )
 
 // appFacts is what the primary knows of an app. Who holds what is known only further down.
 type appFacts struct {
 	primary.Explanation
+	id      replica.AppID
 	why     client.AppWhy
 	expired uint64
 	maxLag  time.Duration
@@ -72,12 +74,19 @@ func (d *Desk) whyHere(ctx context.Context, queue wire.Queue) (client.Why, error
 	}
 	why := client.Why{Queue: queue.Name, Primary: d.Self.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{}}
 	var apps []appFacts
-	err := d.inPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) {
-		why.Causes, apps = gatherFacts(p, queue)
-		done(nil)
-	})
-	if err != nil {
-		return client.Why{}, err
+	for after, more := replica.AppID(0), true; more; {
+		err := d.inPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) {
+			facts := factsAfter(p.Primary(), queue.ID, after)
+			if apps, more = append(apps, facts...), len(facts) == explainedInTurn; more {
+				after = facts[len(facts)-1].id
+			} else {
+				why.Causes = queueCauses(p, queue)
+			}
+			done(nil)
+		})
+		if err != nil {
+			return client.Why{}, err
+		}
 	}
 	byApp := map[string][]client.ConsumerInfo{}
 	if slices.ContainsFunc(apps, func(app appFacts) bool { return app.why.Lag > 0 }) {
@@ -99,15 +108,16 @@ func (d *Desk) whyHere(ctx context.Context, queue wire.Queue) (client.Why, error
 	return why, nil
 }
 
-func gatherFacts(p *loop.Partition, queue wire.Queue) (causes []client.Cause, apps []appFacts) {
-	causes = []client.Cause{}
+// queueCauses has those that are of no one app.
+func queueCauses(p *loop.Partition, queue wire.Queue) []client.Cause {
+	causes := []client.Cause{}
 	state := p.Primary().State().Queue(queue.ID)
 	if queue.Domain.Mode == wire.Broadcast && p.Consumers(queue.ID) == 0 {
 		return append(causes, client.Cause{Cause: client.CauseNoConsumer, Detail: "it has no subscriber, so what is put goes to nobody",
-			Remedy: fmt.Sprintf("start one, such as \"ramify get %s\"", queue.Name)}), nil
+			Remedy: fmt.Sprintf("start one, such as \"ramify get %s\"", queue.Name)})
 	}
 	if state == nil || queue.Domain.Mode == wire.Broadcast {
-		return causes, nil
+		return causes
 	}
 	if refusal := p.Primary().PutRefusal(state); refusal != nil {
 		cut := max(strings.LastIndex(refusal.Text, ": "), 0)
@@ -122,13 +132,27 @@ func gatherFacts(p *loop.Partition, queue wire.Queue) (causes []client.Cause, ap
 		causes = append(causes, client.Cause{Cause: client.CauseExpired, Messages: int(state.Expired),
 			Detail: "they outlived the domain's --ttl while the queue had no app", Remedy: "start a consumer sooner, or raise --ttl"})
 	}
+	return causes
+}
+
+// explainedInTurn is the apps after which a diagnosis leaves the loop to others.
+const explainedInTurn = 256
+
+func factsAfter(p *primary.Partition, queue wire.QueueID, after replica.AppID) (apps []appFacts) {
+	state := p.State().Queue(queue)
+	if state == nil {
+		return nil
+	}
 	for _, app := range state.Apps {
-		facts := appFacts{p.Primary().Explain(queue.ID, app), client.AppWhy{Name: app.Name, Lag: app.Unsettled().Len(), Dead: app.Dead.Len()}, app.Expired, app.MaxLag}
+		if app.ID <= after || len(apps) == explainedInTurn {
+			continue
+		}
+		facts := appFacts{p.Explain(queue, app), app.ID, client.AppWhy{Name: app.Name, Lag: app.Unsettled().Len(), Dead: app.Dead.Len()}, app.Expired, app.MaxLag}
 		if facts.why.Lag > 0 {
 			offset := app.Unsettled().Min()
-			facts.why.Oldest = &client.OldestMessage{Offset: offset, Age: p.Primary().Age(state, offset, primary.NoPacks), Attempt: int(app.Retry(offset).Failures) + 1}
+			facts.why.Oldest = &client.OldestMessage{Offset: offset, Age: p.Age(state, offset, primary.NoPacks), Attempt: int(app.Retry(offset).Failures) + 1}
 		}
 		apps = append(apps, facts)
 	}
-	return causes, apps
+	return apps
 }

@@ -22,6 +22,7 @@ type runner struct {
 	// alarm is when the next turn comes without an event, or 0.
 	alarm   time.Duration
 	leading bool
+	turns   int
 }
 
 // post lets a little time pass before the turn, so that some turns have several events.
@@ -47,9 +48,31 @@ func (r *runner) turn(tick bool) {
 	if due := r.core.Flush(); !due.IsZero() {
 		r.wakeAt(s.now + max(due.Sub(s.clock()), 10*time.Microsecond))
 	}
+	if r.turns++; r.turns%turnsBetweenLooks == 0 {
+		r.look()
+	}
 	leading := r.core.Member() != nil && r.core.Member().Leading()
 	s.counts.countIf(leading && !r.leading, "elections")
 	r.leading = leading
+}
+
+const turnsBetweenLooks = 8
+
+// look asks a primary what status, queue info and why do, which may come between any two turns.
+func (r *runner) look() {
+	p, ok := r.core.(*loop.Partition)
+	if !ok || p.Primary() == nil {
+		return
+	}
+	for _, q := range p.Primary().State().Queues() {
+		_, counts := p.Primary().Census(q.ID)
+		for i, app := range q.Apps {
+			p.Primary().Explain(q.ID, app)
+			if c := counts[i]; c.Ready > c.Lag || c.Consumers > 0 && !p.Primary().Attended(q.ID, app) {
+				r.server.history.Report(breach, "%s counts %+v for app %s of %s", r.server.name, c, app.Name, q.Name)
+			}
+		}
+	}
 }
 
 func (r *runner) wakeAt(at time.Duration) {
