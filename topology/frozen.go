@@ -5,9 +5,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidwall/btree"
+
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
-	"github.com/tidwall/btree"
 )
 
 // Frozen is the state as it was after one entry, for a checkpoint that is written outside the loop.

@@ -16,16 +16,28 @@ import (
 // clockTolerance is how far a node's clock may be from the others' without a warning.
 const clockTolerance = 3 * time.Second
 
+// Clock is the time that a server judges tokens and certificates by.
+type Clock struct {
+	// Now is the host's own, unless two other clocks overrule that. Backed says that three or more have had a say.
+	Now    time.Time
+	Backed bool
+	// Earliest is Now or, if it is earlier, the only other clock. What cannot be undone goes by it.
+	Earliest time.Time
+	// Checked is false in the moments after a start in which no peer has been heard.
+	Checked bool
+}
+
 // clockAnswer has times in microseconds since 1970.
 type clockAnswer struct {
 	Own    int64 `msgpack:"own"`
 	Median int64 `msgpack:"median"`
+	Backed bool  `msgpack:"backed"`
 }
 
 func (d *Desk) clockHere() clockAnswer {
 	answer := clockAnswer{Own: d.Host.WallClock().UnixMicro()}
-	if d.Host.ClockChecked() {
-		answer.Median = d.Host.Now().UnixMicro()
+	if clock := d.Host.Clock(); clock.Checked {
+		answer.Median, answer.Backed = clock.Now.UnixMicro(), clock.Backed
 	}
 	return answer
 }
@@ -40,18 +52,18 @@ func record[Answer any](run func(*Desk) Answer) handler {
 }
 
 // ReadClock asks a node or a proxy what its own clock shows, and what time it goes by. That is zero while its clock is unchecked.
-func ReadClock(ctx context.Context, send func(context.Context, wire.Call) (json.RawMessage, error)) (own, median time.Time, err error) {
+func ReadClock(ctx context.Context, send func(context.Context, wire.Call) (json.RawMessage, error)) (own time.Time, goesBy Clock, err error) {
 	body, err := send(ctx, wire.Call{Method: methodClock})
 	if err != nil {
-		return own, median, err
+		return own, goesBy, err
 	}
 	var answer clockAnswer
 	decoder := wire.NewDecoder(body)
 	wire.DecodeRecord(decoder, &answer)
 	if answer.Median != 0 {
-		median = time.UnixMicro(answer.Median)
+		goesBy = Clock{Now: time.UnixMicro(answer.Median), Backed: answer.Backed, Checked: true}
 	}
-	return time.UnixMicro(answer.Own), median, decoder.Err()
+	return time.UnixMicro(answer.Own), goesBy, decoder.Err()
 }
 
 // Median is the middle one of some values, or the lower of the two in the middle.

@@ -24,14 +24,11 @@ type Host interface {
 	Node(wire.NodeID) loop.Link
 	// Linked lists the nodes that it keeps links to.
 	Linked() []wire.NodeID
-	// LevelOf is the level that a node has shown, or 0 if it has not been heard.
+	// LevelOf is the level that a node has shown on its present link. Without one it is that of the view, which is 0 for level 1.
 	LevelOf(wire.NodeID) wire.Level
 	// WallClock is this host's date and time, which may be wrong.
 	WallClock() time.Time
-	// Now is the time by the median of this host's clock and its peers'. ClockChecked is false in the moments after a start
-	// in which no peer has been heard.
-	Now() time.Time
-	ClockChecked() bool
+	Clock() Clock
 	Disk() Disk
 	// SyncTime measures a small write to the data directory.
 	SyncTime(context.Context) (time.Duration, error)

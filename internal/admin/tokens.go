@@ -25,8 +25,9 @@ var (
 
 // CheckToken returns the token if the cluster signed it, and it is neither expired nor revoked.
 func (d *Desk) CheckToken(text string) (auth.Token, error) {
-	token, err := d.Trust.Verify(text, d.Host.Now())
-	if errors.Is(err, auth.ErrTokenExpired) && !d.Host.ClockChecked() {
+	clock := d.Host.Clock()
+	token, err := d.Trust.Verify(text, clock.Now)
+	if errors.Is(err, auth.ErrTokenExpired) && !clock.Checked {
 		return token, d.errClockUnchecked()
 	}
 	if err != nil {
@@ -41,10 +42,10 @@ func (d *Desk) errClockUnchecked() error {
 
 // checkedTime is the time by which other tokens may be dropped, or zero while it could be wrong.
 func (d *Desk) checkedTime() time.Time {
-	if !d.Host.ClockChecked() {
-		return time.Time{}
+	if clock := d.Host.Clock(); clock.Checked {
+		return clock.Earliest
 	}
-	return d.Host.Now()
+	return time.Time{}
 }
 
 // TokenAddrs is the addresses for a token that a node makes: its own first.
@@ -74,10 +75,10 @@ func (d *Desk) invite(ctx context.Context, invitation client.Invitation) (string
 		return "", wire.Errorf(wire.CodeInvalid, "a token cannot expire in the past")
 	case len(invitation.Note) > wire.MaxNoteBytes || !utf8.ValidString(invitation.Note):
 		return "", wire.Errorf(wire.CodeInvalid, "a token's note is at most %d bytes of UTF-8", wire.MaxNoteBytes)
-	case invitation.Expires > 0 && !d.Host.ClockChecked():
+	case invitation.Expires > 0 && !d.Host.Clock().Checked:
 		return "", d.errClockUnchecked()
 	}
-	now := d.Host.Now()
+	now := d.Host.Clock().Now
 	token := auth.Token{Role: auth.Role(invitation.Role), Addrs: TokenAddrs(d.Self, d.Host.View()), Put: grants.Put, Get: grants.Get, Issued: now}
 	if invitation.Expires > 0 {
 		token.Expires = now.Add(invitation.Expires)
@@ -103,7 +104,7 @@ func (d *Desk) tokensHere(ctx context.Context, after wire.Named) ([]wire.TokenRe
 	if err != nil {
 		return nil, err
 	}
-	return latest.TokensAfter(after.Name, tokensInPage, d.Host.Now()), nil
+	return latest.TokensAfter(after.Name, tokensInPage, d.Host.Clock().Now), nil
 }
 
 // revoke refuses the caller's own token, so whoever revokes is left with an admin's token that works.

@@ -15,7 +15,7 @@ type hostAt struct {
 	view *wire.View
 }
 
-func (h hostAt) Now() time.Time   { return h.now }
+func (h hostAt) Clock() Clock     { return Clock{Now: h.now, Checked: true} }
 func (h hostAt) View() *wire.View { return h.view }
 
 func TestATokenWhoseRevocationMayBeForgottenIsRefusedWhereTheClockIsBehind(t *testing.T) {

@@ -23,6 +23,8 @@ const Path = "/v1/"
 // Config is what a Gateway needs.
 type Config struct {
 	Dial func(ctx context.Context, token string) (*client.Client, error)
+	// Admit, if set, sees each request whose token is good. After an error, its connection is told so and closed.
+	Admit func(*http.Request) error
 	// Origins have passed CheckOrigin.
 	Origins []string
 	Limits  Limits
@@ -153,6 +155,12 @@ func (g *Gateway) serve(route Route, x *exchange) (err error) {
 		return err
 	}
 	defer g.dismiss(x.caller)
+	if g.Admit != nil {
+		if err := g.Admit(x.r); err != nil {
+			x.w.Header().Set("Connection", "close")
+			return refuse(codeUnavailable, "%v", err)
+		}
+	}
 	return route.serve(g, x)
 }
 

@@ -59,7 +59,7 @@ type Surroundings interface {
 	Node(wire.NodeID) Link
 	// Parents lists, best first, the links through which a process without a copy can reach a partition.
 	Parents(wire.PartitionID) []Link
-	// LevelOf is the level that a node has shown, or 0 if it has not been heard.
+	// LevelOf is the level that a node has shown on its present link. Without one it is that of the view, which is 0 for level 1.
 	LevelOf(wire.NodeID) wire.Level
 	// DateAt is what this host's wall clock shows at a turn's time. It may be wrong and may step, which that time never does.
 	DateAt(now time.Time) time.Time

@@ -59,7 +59,7 @@ func (ss *session) admitNode(member auth.Member, hello *wire.Hello) error {
 	if s.view.Load().Former(id) {
 		return errFormerMember(member.Name)
 	}
-	s.levels.Store(id, wire.Level(hello.Level.Number()))
+	ss.level = wire.Level(hello.Level.Number())
 	if s.isNode() && transport.CheckAddr(hello.Addr) == nil {
 		s.linkToNode(wire.Node{ID: id, Addr: hello.Addr}, true)
 	}

@@ -17,20 +17,25 @@ const (
 )
 
 // clockReading is what another host's clock showed at a moment of this process, which no step of a clock moves.
-type clockReading struct{ showed, taken time.Time }
+type clockReading struct {
+	showed, taken time.Time
+	// backed says that it is already the median of three or more.
+	backed bool
+}
 
 // keepReadingClock returns when ctx ends. A node reads each other node's own clock. A proxy may have only one parent,
 // so it reads the time that the parent goes by.
 func (s *Server) keepReadingClock(ctx context.Context, u *uplink, l *link.Link) {
 	for {
 		asking, cancel := context.WithTimeout(ctx, readClockEvery)
-		showed, median, err := admin.ReadClock(asking, l.Call)
+		showed, goesBy, err := admin.ReadClock(asking, l.Call)
 		cancel()
+		reading := clockReading{showed: showed, taken: time.Now()}
 		if !s.isNode() {
-			showed = median
+			reading.showed, reading.backed = goesBy.Now, goesBy.Backed
 		}
-		if err == nil && !showed.IsZero() {
-			u.clock.Store(&clockReading{showed, time.Now()})
+		if err == nil && !reading.showed.IsZero() {
+			u.clock.Store(&reading)
 		}
 		select {
 		case <-time.After(readClockEvery):
@@ -40,24 +45,30 @@ func (s *Server) keepReadingClock(ctx context.Context, u *uplink, l *link.Link) 
 	}
 }
 
-// clocks lists what the clocks show now, this host's first.
-func (s *Server) clocks() []time.Time {
-	clocks := []time.Time{s.config.WallClock().Round(0)}
-	for _, u := range s.uplinks.all() {
+// clock lets no single other clock overrule this host's, since either of two may be the wrong one.
+func (s *Server) clock() admin.Clock {
+	own, uplinks := s.config.WallClock().Round(0), s.uplinks.all()
+	all := []time.Time{own}
+	var backed []time.Time
+	for _, u := range uplinks {
 		if reading := u.clock.Load(); reading != nil && time.Since(reading.taken) < clockReadingLife {
-			clocks = append(clocks, reading.showed.Add(time.Since(reading.taken)))
+			shows := reading.showed.Add(time.Since(reading.taken))
+			if all = append(all, shows); reading.backed {
+				backed = append(backed, shows)
+			}
 		}
 	}
-	return clocks
+	clock := admin.Clock{Now: own, Earliest: admin.Median(all, time.Time.Compare), Backed: len(backed) > 0 || len(all) > 2,
+		Checked: len(all) > 1 || len(uplinks) == 0 || time.Since(s.servingSince) > readClockEvery}
+	if len(backed) > 0 {
+		clock.Earliest = admin.Median(backed, time.Time.Compare)
+	}
+	if clock.Backed {
+		clock.Now = clock.Earliest
+	}
+	return clock
 }
 
-// now is the time by the median clock. Of two it is the earlier, so one clock that is ahead ends nothing early.
-func (s *Server) now() time.Time { return admin.Median(s.clocks(), time.Time.Compare) }
+func (s *Server) now() time.Time { return s.clock().Now }
 
-// clockChecked is false while a process that has just started waits to hear another's clock.
-func (s *Server) clockChecked() bool {
-	return time.Since(s.servingSince) > readClockEvery || len(s.uplinks.all()) == 0 || len(s.clocks()) > 1
-}
-
-func (s *surroundings) Now() time.Time     { return (*Server)(s).now() }
-func (s *surroundings) ClockChecked() bool { return (*Server)(s).clockChecked() }
+func (s *surroundings) Clock() admin.Clock { return (*Server)(s).clock() }

@@ -1,15 +1,14 @@
 package server
 
 import (
-	"go.uber.org/zap"
-	"net"
 	"net/http"
-	"strings"
+
+	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/descriptors"
-	"github.com/ramify-mq/ramify/internal/gateway"
 	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/web"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -67,13 +66,10 @@ func (s *Server) keepDescriptor(conn transport.Conn, role auth.Role) error {
 	return nil
 }
 
-// admitHTTP makes clients of the door's callers. Probes, scrapes and the console stay newcomers: they are answered
-// however many clients there are, and an idle one is closed when its descriptor is needed.
-func (s *Server) admitHTTP(conn net.Conn, r *http.Request) error {
-	if !strings.HasPrefix(r.URL.Path, gateway.Path) {
-		return nil
-	}
-	if err := descriptors.Admit(conn, descriptors.Client); err != nil {
+// admitHTTP makes clients of the door's callers that have shown a token. Probes, scrapes and the console stay newcomers:
+// they are answered however many clients there are, and an idle one is closed when its descriptor is needed.
+func (s *Server) admitHTTP(r *http.Request) error {
+	if err := descriptors.Admit(web.ConnOf(r), descriptors.Client); err != nil {
 		return s.atLimit(&s.quotas.sockets, "%v", err)
 	}
 	return nil

@@ -34,7 +34,7 @@ func (c *Config) checkOrigins() error {
 func (s *Server) mountGateway(mux *http.ServeMux) {
 	limits := gateway.DefaultLimits
 	limits.RequestBytes = s.config.largestRequest()
-	s.gateway = gateway.New(gateway.Config{Origins: s.config.origins(), Limits: limits, Memory: s.budget,
+	s.gateway = gateway.New(gateway.Config{Origins: s.config.origins(), Limits: limits, Memory: s.budget, Admit: s.admitHTTP,
 		Dial: func(ctx context.Context, token string) (*client.Client, error) {
 			if refusal := s.notServing.Load(); refusal != nil {
 				return nil, refusal

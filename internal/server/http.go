@@ -102,7 +102,7 @@ func (s *Server) listenHTTP() (err error) {
 		return fmt.Errorf("--http: %w", err)
 	}
 
-	config := web.Config{Handler: s.routes(), Limits: web.DefaultLimits, Admit: s.admitHTTP}
+	config := web.Config{Handler: s.routes(), Limits: web.DefaultLimits}
 	config.Log, _ = zap.NewStdLogAt(s.logger.Named("http"), zap.DebugLevel)
 	if s.httpsOnly = s.userCertificate != nil || !web.OnLoopback(listener); s.httpsOnly {
 		if config.Certificate, err = s.httpCertificate(); err != nil {

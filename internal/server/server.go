@@ -62,9 +62,7 @@ type Server struct {
 	reserve *storage.Reserve
 	record  *keptRecord
 	// repairs has, as a topology.Renew, each damaged copy that is being replaced.
-	repairs sync.Map
-	// levels has, by wire.NodeID, the wire.Level that each other node showed when it last dialled this one.
-	levels       sync.Map
+	repairs      sync.Map
 	segmentBytes int64
 	topology     *runner[*loop.Topology]
 	adminToken   adminToken
@@ -97,8 +95,8 @@ func newServer(config Config) *Server {
 	if config.Network == nil {
 		s.config.Network = realNetwork{s}
 	}
-	if s.clockIsReal = config.WallClock == nil; s.clockIsReal {
-		s.config.WallClock = time.Now
+	if config.WallClock == nil {
+		s.config.WallClock, s.clockIsReal = time.Now, true
 	}
 	s.view.Store(&wire.View{})
 	s.routing.init()

@@ -30,6 +30,8 @@ type session struct {
 	caller admin.Caller
 	ctx    context.Context
 	expiry *time.Timer
+	// level is the one that a node has shown.
+	level wire.Level
 	// seat is the quota that the link has a place in, or nil.
 	seat *quota
 	// dismissed says that the link was ended with its token, or for the memory that it held.

@@ -12,9 +12,10 @@ import (
 type sessions struct {
 	mu  sync.Mutex
 	all map[*session]struct{}
-	// nodes and founding are those of the last view that clients were told.
-	nodes    []wire.Node
-	founding wire.Founding
+	// ofNodes has those of other nodes. It has no lock, since loops read it.
+	ofNodes sync.Map
+	// nodes are those of the last view that clients were told.
+	nodes []wire.Node
 }
 
 func (ss *sessions) add(s *session) {
@@ -24,6 +25,9 @@ func (ss *sessions) add(s *session) {
 		ss.all = map[*session]struct{}{}
 	}
 	ss.all[s] = struct{}{}
+	if s.fromNode() {
+		ss.ofNodes.Store(s, nil)
+	}
 	s.tellReach()
 	s.tell(s.server.view.Load(), true)
 }
@@ -32,6 +36,17 @@ func (ss *sessions) remove(s *session) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	delete(ss.all, s)
+	ss.ofNodes.Delete(s)
+}
+
+// levelOf is 0 for a node that has no link to here, since it may come back with another release.
+func (ss *sessions) levelOf(node wire.NodeID) (level wire.Level) {
+	for key := range ss.ofNodes.Range {
+		if s := key.(*session); wire.NodeID(s.who.Node) == node && (level == 0 || s.level < level) {
+			level = s.level
+		}
+	}
+	return level
 }
 
 // closeFrom ends the links that a node dialled.
@@ -48,8 +63,8 @@ func (ss *sessions) closeFrom(node wire.NodeID, reason error) {
 func (ss *sessions) tell(view *wire.View) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	nodesChanged := !slices.Equal(ss.nodes, view.Nodes) || ss.founding != view.Founding
-	ss.nodes, ss.founding = view.Nodes, view.Founding
+	nodesChanged := !slices.Equal(ss.nodes, view.Nodes)
+	ss.nodes = view.Nodes
 	for s := range ss.all {
 		s.tell(view, nodesChanged)
 	}
@@ -63,7 +78,7 @@ func (ss *session) tell(view *wire.View, nodesChanged bool) {
 	case ss.who.Role == auth.RoleProxy:
 		ss.link.Send(view)
 	case ss.who.Role != auth.RoleNode && nodesChanged:
-		ss.link.Send(&wire.View{Founding: view.Founding, Version: view.Version, Nodes: view.Nodes})
+		ss.link.Send(&wire.View{Version: view.Version, Nodes: view.Nodes})
 	case ss.fromNode() && view.Former(wire.NodeID(ss.who.Node)):
 		ss.link.Close()
 	}

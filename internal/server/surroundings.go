@@ -21,9 +21,8 @@ func (s *surroundings) LevelOf(id wire.NodeID) wire.Level {
 	if id == s.self.ID {
 		return wire.LatestLevel
 	}
-	shown, _ := s.levels.Load(id)
-	level, _ := shown.(wire.Level)
-	return level
+	// Every member knows the cluster's level.
+	return max(s.sessions.levelOf(id), s.view.Load().Level)
 }
 
 func (s *surroundings) WallClock() time.Time { return s.config.WallClock() }
@@ -115,6 +114,7 @@ func (s *surroundings) Parents(id wire.PartitionID) (parents []loop.Link) {
 func (s *surroundings) Detour(parent loop.Link) (detour, sideways bool) {
 	table := s.routing.table.Load()
 	sideways = table.through(parent).Way == proxy.Sideways
-	secondChoice := slices.Index(table.preferred(), parent) != 0
+	// A proxy that dials the nodes themselves has no order among them.
+	secondChoice := len(s.uplinks.fixed) > 0 && slices.Index(table.preferred(), parent) != 0
 	return table.Own.Detour || sideways || secondChoice, sideways
 }

@@ -34,8 +34,6 @@ type Config struct {
 	// Certificate is nil for plain HTTP.
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	Limits      Limits
-	// Admit, if set, sees each request with its connection. After an error, that is told so and closed.
-	Admit func(net.Conn, *http.Request) error
 	// Log takes what net/http has to say: failed handshakes, and handlers' panics.
 	Log *log.Logger
 }
@@ -106,15 +104,14 @@ func (s *Server) guard(config Config) http.Handler {
 				return
 			}
 		}
-		if config.Admit != nil {
-			if err := config.Admit(r.Context().Value(connKey{}).(net.Conn), r); err != nil {
-				w.Header().Set("Connection", "close")
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-				return
-			}
-		}
 		config.Handler.ServeHTTP(w, r)
 	})
+}
+
+// ConnOf is the connection that a request came on, or nil if it did not come to a Server.
+func ConnOf(r *http.Request) net.Conn {
+	conn, _ := r.Context().Value(connKey{}).(net.Conn)
+	return conn
 }
 
 // HealthPath is served even past the limit on connections.

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -133,4 +134,32 @@ func TestALoneNodeForgetsNoTokenWhileItsClockIsAhead(t *testing.T) {
 		w.Check(w.visit(w.Nodes[0].Addr(), good))
 		w.Check(w.Admin.RevokeToken(w.Ctx, Must(auth.ParseToken(good))(t).ID))
 	}, clock.on("node-1"))
+}
+
+func TestOfTwoClocksTheWrongOneMisleadsNoOtherServer(t *testing.T) {
+	t.Parallel()
+	for _, nodes := range []int{2, 3} {
+		for _, ahead := range []time.Duration{40 * day, -40 * day} {
+			t.Run(fmt.Sprint(nodes, " nodes, by ", ahead), func(t *testing.T) {
+				var clock hostClock
+				simulate(t, nodes, func(t *testing.T, w *world) {
+					right, proxy := w.Nodes[0], w.AddProxy("proxy")
+					brief := Must(w.Admin.Invite(w.Ctx, client.Invitation{Role: "client", Expires: time.Second}))(t)
+					w.kill(w.Nodes[2:]...)
+					w.pass(70 * time.Second)
+					clock.setAhead(ahead)
+					w.pass(20 * time.Second)
+					later := Must(w.Dial(right.Addr()).Admin().Invite(w.Ctx, client.Invitation{Role: "client", Expires: day}))(t)
+					if lasts := time.Until(Must(auth.ParseToken(later))(t).Expires); (lasts - day).Abs() > time.Minute {
+						t.Errorf("a token for a day lasts %v", lasts)
+					}
+					for _, addr := range []string{right.Addr(), proxy.Addr()} {
+						if expired, good := w.visit(addr, brief), w.visit(addr, later); !errors.Is(expired, client.ErrUnauthorized) || good != nil {
+							t.Errorf("at %s, an expired token gives %v, and a good one %v", addr, expired, good)
+						}
+					}
+				}, clock.on("node-2"))
+			})
+		}
+	}
 }

@@ -106,6 +106,18 @@ func TestClientsLeaveDescriptorsForStorageAndPeers(t *testing.T) {
 	s.expectService()
 }
 
+func TestCallersWithoutATokenTakeNoClientsPlace(t *testing.T) {
+	s := startWithFewDescriptors(t)
+	for range 120 {
+		socket := s.connect("tcp", strings.TrimPrefix(s.http, "http://"))
+		fmt.Fprint(socket, "GET /v1/queues/broadcast/crowd/events HTTP/1.1\r\nHost: x\r\n\r\n")
+		if line := Must(bufio.NewReader(socket).ReadString('\n'))(t); !strings.Contains(line, "401") {
+			t.Fatalf("the answer is %q", line)
+		}
+	}
+	s.check(errors.Join(s.joinAsClient("tls://"+s.Nodes[0].Addr), s.joinByRedis(), s.joinByHTTP()))
+}
+
 func TestSlowlyNoDoorTakesTheReservedDescriptors(t *testing.T) {
 	onlyIfSlow(t)
 	for name, join := range map[string]func(site) error{"HTTP": site.joinByHTTP, "Redis": site.joinByRedis} {
