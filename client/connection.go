@@ -12,6 +12,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -42,13 +43,16 @@ func (c *Client) explainDial(ctx context.Context, err error) error {
 		return refusal(wire.CodeUnauthorized, "%v", auth.ErrForeignCluster)
 	case wire.Final(err):
 		return publicError(err)
-	case errors.As(err, new(*wire.Error)):
+	case errors.Is(err, link.ErrRedialQueued):
+		return unreachable(ctx.Err(), "%v", err)
+	case errors.As(err, new(*wire.Error)), errors.Is(err, transport.ErrBusy):
 		return unreachable(ctx.Err(), "the cluster is not ready: %v", err)
 	}
 	return unreachable(ctx.Err(), "no Ramify server answers at %s: %v", strings.Join(c.currentAddrs(), ", "), err)
 }
 
-// Outage says why the client's latest attempt to reconnect failed, and is nil once one succeeds. It does not block.
+// Outage says why the client's latest attempt to reconnect failed, or that it is still waiting behind many other clients
+// of this process to make its first. It is nil once an attempt succeeds. It does not block.
 // The client goes on trying whatever the reason: ErrUnreachable, ErrLimit from a full server, or ErrUnauthorized
 // when the server at its address now belongs to another cluster.
 func (c *Client) Outage() error {
@@ -105,7 +109,7 @@ func (c *Client) stayConnected(life context.Context) {
 		}
 		backoff.Wait(life)
 		var err error
-		if l, err = link.Retry(life, c.dialer.Dial, func(err error) bool { return c.noteOutage(life, err) }); err != nil {
+		if l, err = c.dialer.Redial(life, c.token.Fingerprint, func(err error) bool { return c.noteOutage(life, err) }); err != nil {
 			c.end(publicError(err))
 			c.stop()
 			return

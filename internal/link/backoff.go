@@ -1,17 +1,23 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 const (
 	firstPause   = 10 * time.Millisecond
 	longestPause = 500 * time.Millisecond
+
+	// The pause after a busy server's refusal is drawn from a span between these two.
+	shortestBusySpan = time.Second
+	longestBusySpan  = 10 * time.Second
 )
 
 // Backoff spaces attempts more and more widely, with jitter so that a crowd does not return as one.
@@ -25,8 +31,10 @@ func (b *Backoff) Next() time.Duration {
 }
 
 // Wait pauses, and reports false if ctx ended first.
-func (b *Backoff) Wait(ctx context.Context) bool {
-	timer := time.NewTimer(b.Next())
+func (b *Backoff) Wait(ctx context.Context) bool { return sleep(ctx, b.Next()) }
+
+func sleep(ctx context.Context, pause time.Duration) bool {
+	timer := time.NewTimer(pause)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
@@ -36,12 +44,24 @@ func (b *Backoff) Wait(ctx context.Context) bool {
 	}
 }
 
-// Retry repeats an attempt, with a Backoff, until it succeeds. It tells each failure to again, and gives up when that
+// busyPause is the pause after a busy server's refusal, for a caller that has been refused for so long. The longer that is,
+// the larger the crowd, and the more widely it must spread. A caller with a deadline keeps time for several more attempts.
+func busyPause(ctx context.Context, refusedFor time.Duration) time.Duration {
+	span := min(max(refusedFor, shortestBusySpan), longestBusySpan)
+	if deadline, ok := ctx.Deadline(); ok {
+		span = min(span, time.Until(deadline)/3)
+	}
+	return rand.N(max(span, firstPause))
+}
+
+// Retry repeats an attempt until it succeeds, with a Backoff, or a longer pause after [transport.ErrBusy].
+// It tells each failure to again, and gives up when that
 // says no or ctx ends. An attempt that ctx cut short says nothing of why the others failed, so its error is returned
 // only if it was the first, or is the far end's own answer.
 func Retry[T any](ctx context.Context, attempt func(context.Context) (T, error), again func(error) bool) (T, error) {
 	var backoff Backoff
 	var last error
+	var firstBusy time.Time
 	for {
 		result, err := attempt(ctx)
 		if err == nil {
@@ -51,7 +71,12 @@ func Retry[T any](ctx context.Context, attempt func(context.Context) (T, error),
 		if last == nil || !over || errors.As(err, new(*wire.Error)) {
 			last = err
 		}
-		if over || !again(err) || !backoff.Wait(ctx) {
+		pause := backoff.Next()
+		if errors.Is(err, transport.ErrBusy) {
+			firstBusy = cmp.Or(firstBusy, time.Now())
+			pause = busyPause(ctx, time.Since(firstBusy))
+		}
+		if over || !again(err) || !sleep(ctx, pause) {
 			return result, last
 		}
 	}

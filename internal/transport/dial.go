@@ -20,7 +20,7 @@ const (
 var errNothingListens = errors.New("connection refused: nothing is listening there")
 
 // Dial connects to an address that [CheckAddr] accepts, looking its host up afresh. A bare host:port tries QUIC, and
-// TLS as well once QUIC has failed or gone unanswered for 300 ms.
+// TLS as well once QUIC has failed or gone unanswered for 300 ms. A server that has too many handshakes gives [ErrBusy].
 // conf is not used for a Unix socket. ctx bounds only the dial.
 //
 // In TLS 1.3 the client finishes first, so a server's refusal of our certificate shows in Receive, not here.
@@ -66,13 +66,14 @@ func (a address) attemptAt(ip netip.Addr, conf *tls.Config) Attempt {
 }
 
 // dialEither falls back on TLS where UDP is blocked, and not where the server is merely slow, as it is when a crowd dials.
+// A server that says it is busy is not asked again the other way.
 func dialEither(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn, error) {
 	var answered atomic.Bool
 	quicsTurn, endTurn := context.WithTimeout(ctx, answeredHeadStart)
 	defer endTurn()
 	overQUIC := func(ctx context.Context) (Conn, error) {
 		conn, err := dialQUIC(ctx, server, conf, func() { answered.Store(true) })
-		if err != nil {
+		if err != nil && !isBusy(err) {
 			endTurn()
 		}
 		return conn, err
@@ -88,10 +89,10 @@ func dialEither(ctx context.Context, server netip.AddrPort, conf *tls.Config) (C
 	overTLS := func(ctx context.Context) (Conn, error) {
 		giveWay(ctx)
 		conn, err := dialTLS(ctx, server, conf)
-		if err == nil {
+		if err == nil || isBusy(err) {
 			giveWay(ctx)
 		}
 		return conn, err
 	}
-	return race(ctx, []Attempt{overQUIC, overTLS}, headStart, isForeign)
+	return race(ctx, []Attempt{overQUIC, overTLS}, headStart, func(err error) bool { return isForeign(err) || isBusy(err) })
 }

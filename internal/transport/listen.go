@@ -49,7 +49,7 @@ func Listen(hostport string, conf *tls.Config, resetKey [32]byte, limits Limits)
 		l.Close()
 		return nil, fmt.Errorf("cannot listen on %s: %w", hostport, err)
 	}
-	tcpConf := withFullRecords(conf)
+	tcpConf := l.gate.guardTCP(withFullRecords(conf))
 	l.serveStreams(tcp, func(ctx context.Context, socket net.Conn) (Conn, error) {
 		return handshakeTLS(ctx, socket, tls.Server, tcpConf)
 	})
@@ -81,6 +81,7 @@ func bindBoth(hostport string) (*net.TCPListener, *net.UDPConn, error) {
 type listener struct {
 	addr   string
 	limits Limits
+	gate   handshakeGate
 	ready  chan Conn
 
 	ctx     context.Context // ends at Close, or when a socket fails, with the error for Accept
@@ -90,7 +91,7 @@ type listener struct {
 
 func newListener(addr string, limits Limits) *listener {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	return &listener{addr: addr, limits: limits, ready: make(chan Conn), ctx: ctx, cancel: cancel}
+	return &listener{addr: addr, limits: limits, gate: newHandshakeGate(), ready: make(chan Conn), ctx: ctx, cancel: cancel}
 }
 
 func (l *listener) Accept() (Conn, error) {

@@ -60,7 +60,7 @@ func handshakeQUIC(ctx context.Context, endpoint *quic.Transport, server netip.A
 	cancel(nil)
 	probe.Wait()
 	if err != nil {
-		return nil, err
+		return nil, explainBusy(err)
 	}
 	return newQUICConn(conn)
 }

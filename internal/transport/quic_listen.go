@@ -34,7 +34,7 @@ type quicServer struct {
 	open      map[*quic.Conn]*window
 }
 
-// releaseKey finds, in a connection's context, the function that gives up its place in pending.
+// releaseKey finds, in a connection's context, the function that gives up its places in pending and at the gate.
 type releaseKey struct{}
 
 var errTooManyPending = errors.New("too many unfinished handshakes")
@@ -58,7 +58,7 @@ func (l *listener) serveQUIC(socket *net.UDPConn, conf *tls.Config, resetKey qui
 	s.endpoint.ConnectionIDLength = connectionIDBytes
 	s.endpoint.ConnContext = s.reserve
 	// Under pressure a client must first prove its address, so that forged ones cannot take every place.
-	s.endpoint.VerifySourceAddress = func(net.Addr) bool { return len(s.pending) >= cap(s.pending)/2 }
+	s.endpoint.VerifySourceAddress = func(net.Addr) bool { return len(s.pending) >= cap(s.pending)/2 || l.gate.halfFull() }
 	var err error
 	if s.incoming, err = s.endpoint.Listen(conf, s.acceptingConfig()); err != nil {
 		s.endpoint.Close()
@@ -79,7 +79,15 @@ func (s *quicServer) reserve(ctx context.Context, _ *quic.ClientInfo) (context.C
 	default:
 		return nil, errTooManyPending
 	}
-	release := sync.OnceFunc(func() { <-s.pending })
+	leaveGate, ok := s.listener.gate.enter()
+	if !ok {
+		<-s.pending
+		return nil, ErrBusy
+	}
+	release := sync.OnceFunc(func() {
+		leaveGate()
+		<-s.pending
+	})
 	context.AfterFunc(ctx, release)
 	return context.WithValue(ctx, releaseKey{}, release), nil
 }

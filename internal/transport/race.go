@@ -20,6 +20,8 @@ func Race(ctx context.Context, attempts []Attempt, headStart time.Duration) (Con
 
 func isForeign(err error) bool { return errors.Is(err, auth.ErrForeignCluster) }
 
+func isBusy(err error) bool { return errors.Is(err, ErrBusy) }
+
 // race is Race that gives up at the first error that is final.
 func race(ctx context.Context, attempts []Attempt, headStart time.Duration, final func(error) bool) (Conn, error) {
 	type outcome struct {
@@ -62,9 +64,10 @@ func race(ctx context.Context, attempts []Attempt, headStart time.Duration, fina
 	return nil, failure
 }
 
-// moreTelling prefers another cluster to any other reason, and otherwise the first.
+// moreTelling prefers another cluster to any other reason, then a busy server, which the caller must not hurry back to,
+// and otherwise the first.
 func moreTelling(earlier, later error) error {
-	if earlier == nil || isForeign(later) {
+	if earlier == nil || isForeign(later) || isBusy(later) && !isForeign(earlier) {
 		return later
 	}
 	return earlier

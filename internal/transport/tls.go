@@ -42,7 +42,8 @@ func dialTLS(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn
 	if err != nil {
 		return nil, err
 	}
-	return handshakeTLS(ctx, socket, tls.Client, withFullRecords(conf))
+	conn, err := handshakeTLS(ctx, socket, tls.Client, withFullRecords(conf))
+	return conn, explainBusy(err)
 }
 
 // handshakeTLS takes over socket, and closes it on failure. side is tls.Client or tls.Server.

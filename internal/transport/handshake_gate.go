@@ -1,0 +1,94 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/quic-go/quic-go"
+)
+
+const (
+	// handshakesPerCore is about a quarter of a second's work.
+	handshakesPerCore = 256
+	// longestPlace is how long one handshake can keep others out, however slow its client is.
+	longestPlace = time.Second
+
+	// alertBusy is TLS's user_canceled, which ends a handshake for a reason that is no failure of the protocol.
+	alertBusy = tls.AlertError(90)
+)
+
+// ErrBusy is a dial that the server turned away before its handshake. The caller should stay away for a while.
+// QUIC refuses in the same words when its listener is closing, so the text names both causes.
+var ErrBusy = errors.New("the server turned the connection away: it is busy with other clients' handshakes, or is stopping")
+
+// handshakeGate lets only as many handshakes start as the server can finish soon, so that the rest can be turned away
+// before a key is exchanged. Were a whole crowd let in, each handshake would get so small a share of the processors that
+// its client gave up and began again. A listener's QUIC and TLS share one gate, as they share the processors.
+type handshakeGate struct{ places chan struct{} }
+
+func newHandshakeGate() handshakeGate {
+	return handshakeGate{make(chan struct{}, handshakesPerCore*runtime.GOMAXPROCS(0))}
+}
+
+// enter takes a place until leave is called or longestPlace has passed, or reports that there is none.
+// Leave may be called any number of times.
+func (g handshakeGate) enter() (leave func(), ok bool) {
+	select {
+	case g.places <- struct{}{}:
+	default:
+		return nil, false
+	}
+	free := sync.OnceFunc(func() { <-g.places })
+	expiry := time.AfterFunc(longestPlace, free)
+	return func() {
+		expiry.Stop()
+		free()
+	}, true
+}
+
+func (g handshakeGate) halfFull() bool { return len(g.places) >= cap(g.places)/2 }
+
+// guardTCP returns a copy of conf whose handshakes pass the gate once their first message has come,
+// so that a silent connection takes no place.
+func (g handshakeGate) guardTCP(conf *tls.Config) *tls.Config {
+	choose := conf.GetConfigForClient
+	conf = conf.Clone()
+	conf.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		leave, ok := g.enter()
+		if !ok {
+			sendBusyAlert(hello.Conn)
+			return nil, ErrBusy
+		}
+		context.AfterFunc(hello.Context(), leave)
+		if choose == nil {
+			return nil, nil
+		}
+		return choose(hello)
+	}
+	return conf
+}
+
+// sendBusyAlert writes the record itself (RFC 8446, 5.1 and 6) and hangs up, because crypto/tls would report an internal error.
+func sendBusyAlert(socket net.Conn) {
+	const alertRecord, length, fatal = 21, 2, 2
+	_, _ = socket.Write([]byte{alertRecord, 3, 3, 0, length, fatal, byte(alertBusy)})
+	socket.Close()
+}
+
+// explainBusy gives ErrBusy for a dialler's handshake that the server said it would not take, and any other error as it is.
+// A connection that is merely closed proves nothing: a load balancer with no server behind it does that too.
+func explainBusy(err error) error {
+	if refusal, ok := errors.AsType[*quic.TransportError](err); ok && refusal.Remote && refusal.ErrorCode == quic.ConnectionRefused {
+		return ErrBusy
+	}
+	// On TCP, crypto/tls gives the peer's alert a type that it does not export.
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Err.Error() == alertBusy.Error() {
+		return ErrBusy
+	}
+	return err
+}
