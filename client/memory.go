@@ -6,9 +6,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// propBytes is about what a property costs once it is decoded, beside its text.
-const propBytes = 96
-
 // accounts is where a door's client charges its buffers. In a user's client it is empty, and nothing is counted.
 type accounts struct {
 	budget           *budget.Budget
@@ -31,7 +28,7 @@ func growth(encoded []byte) (size int) {
 		size = max(m.BodySize(), 0)
 	}
 	for range m.Props.All() {
-		size += propBytes
+		size += budget.PropBytes
 	}
 	return size + len(m.Topic) + len(m.Key) + len(m.ID) + len(m.Props)
 }

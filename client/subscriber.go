@@ -153,9 +153,7 @@ func (s *Subscriber) step(ctx context.Context) (more bool, err error) {
 			}
 		} else if s.at.CompareAndSwap(at, next.after) {
 			s.run, s.runs = next.run, next.moreRuns
-			if s.account != nil {
-				s.reading.Store(next.memory)
-			}
+			s.beginReading(next.memory)
 			if next.run[0].Gap != nil {
 				s.lossesSeen.Store(next.after.losses)
 			}
@@ -163,6 +161,16 @@ func (s *Subscriber) step(ctx context.Context) (more bool, err error) {
 		}
 	}
 	return false, nil
+}
+
+// beginReading keeps a step's block until the next step, or Close. A Close that came since the step was taken has missed it.
+func (s *Subscriber) beginReading(block *budget.Block) {
+	if s.account != nil {
+		s.reading.Store(block)
+		if s.closed.Load() {
+			s.finishReading()
+		}
+	}
 }
 
 func (s *Subscriber) finishReading() {

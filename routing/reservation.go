@@ -30,7 +30,7 @@ func (g *Group) Reserve(size int) bool {
 		return false
 	}
 	// The link is not to blame for the time that the disk takes.
-	r.account, r.block = c.Branch.Memory.Budget().Account(budget.Sending), block
+	r.account, r.block = c.Branch.Memory.Sibling(), block
 	r.account.Hold(block)
 	return true
 }

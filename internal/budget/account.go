@@ -37,6 +37,7 @@ type Account struct {
 	// added and released are running totals. They count a shared block in full, since each holder alone keeps it alive.
 	added, released atomic.Int64
 	reader
+	upload
 }
 
 // Account opens an account that is never judged to be behind, and needs no Close.
@@ -47,8 +48,8 @@ func (b *Budget) Account(use Use) *Account {
 	return &Account{budget: b, use: use}
 }
 
-// Budget is what the account draws on.
-func (a *Account) Budget() *Budget { return a.budget }
+// Sibling opens a plain account for the same use in the same budget.
+func (a *Account) Sibling() *Account { return a.budget.Account(a.use) }
 
 // Holding is the bytes that the account keeps alive.
 func (a *Account) Holding() int64 {

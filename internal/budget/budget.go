@@ -21,6 +21,9 @@ import (
 // Small is the most that counts as a small thing. A producer's usual batch is one.
 const Small = 256 << 10
 
+// PropBytes is about what a message's property costs once it is decoded, beside its text.
+const PropBytes = 96
+
 // Use is what memory is held for.
 type Use int
 
@@ -64,7 +67,9 @@ type Budget struct {
 	share atomic.Int64
 	// wanted and urgent say that room was lacking since the last Review, for something that can wait and that cannot.
 	wanted, urgent atomic.Bool
-	evictions      atomic.Int64
+	// queued says that a large thing has waited since the last Review, behind the one that its Use may always have.
+	queued    [Uses]atomic.Bool
+	evictions atomic.Int64
 	// freed is signalled when a large Block is given back.
 	freed chan struct{}
 
@@ -145,6 +150,9 @@ func (b *Budget) highMark() int64 { return b.limit / 4 * 3 }
 func (b *Budget) guarantees(use Use, size int) bool {
 	large := b.large[use].Load()
 	if size > Small {
+		if large > 0 {
+			b.queued[use].Store(true)
+		}
 		return large == 0
 	}
 	return b.used[use].Load()-large < b.limit/8

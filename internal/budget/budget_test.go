@@ -118,6 +118,25 @@ func TestStalledReadersAreEvictedLargestFirstAndOnlyForOthers(t *testing.T) {
 	}
 }
 
+func TestNobodyIsEvictedForANegligiblePartOfTheExcess(t *testing.T) {
+	c := &crowd{Budget: New(384 * mib)}
+	c.Account(Puts).Hold(NewBlock(300 * mib))
+	c.reader("little", 96<<10)
+	c.reader("one message", mib)
+	expect := func(waiting Use, evicted ...string) {
+		t.Helper()
+		c.review(2*stalledReviews, func() { c.Admits(waiting, mib) })
+		if !slices.Equal(c.evicted, evicted) {
+			t.Fatalf("for %v, %v were evicted", waiting, c.evicted)
+		}
+	}
+	expect(Puts)
+	// Without its message, another could be sent.
+	expect(Sending, "one message")
+	c.reader("much", 20*mib)
+	expect(Puts, "one message", "much")
+}
+
 func TestAReaderHasLessTimeWhenBroadcastsAreAboutToBeLost(t *testing.T) {
 	for reviews, ask := range map[int]func(*Account, *Block) bool{stalledReviews: (*Account).Admits, hurriedReviews: (*Account).Accepts} {
 		c := &crowd{Budget: New(64 * mib)}

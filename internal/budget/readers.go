@@ -20,6 +20,8 @@ const (
 	slowReviews = 10
 	// worthEvicting is the least that a reader must hold to be evicted. Its connection alone costs about as much.
 	worthEvicting = 64 << 10
+	// watchedWrite is the largest write to a reader whose progress must be seen. One has to finish within its patience.
+	watchedWrite = 16 << 10
 )
 
 // reader is what an Account knows of the pace at which its memory is taken off its hands.
@@ -27,6 +29,7 @@ type reader struct {
 	reviewed bool
 	evict    func()
 	moved    atomic.Bool
+	excused  atomic.Bool
 	closed   atomic.Bool
 	// lag counts the reviews for which the same bytes have waited. With nothing waiting it falls as fast as it rose.
 	// idle counts those for which nothing at all was taken.
@@ -38,9 +41,11 @@ type reader struct {
 
 // Reader opens an account for what waits until somebody outside the process reads it. It must be closed.
 // evict must make its owner give everything back soon, without blocking. It is nil for a reader that is never evicted.
-func (b *Budget) Reader(use Use, evict func()) *Account {
-	a := b.Account(use)
+func (b *Budget) Reader(use Use, evict func()) *Account { return b.Account(use).enrol(evict) }
+
+func (a *Account) enrol(evict func()) *Account {
 	if a != nil {
+		b := a.budget
 		a.reviewed, a.evict = true, evict
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -63,6 +68,22 @@ func (a *Account) Close() {
 func (a *Account) Moved() {
 	if a != nil && !a.moved.Load() {
 		a.moved.Store(true)
+	}
+}
+
+// Portion is how many of so many bytes to write to a reader before Moved is called. Nothing is seen of a write until it ends,
+// so it is short for a reader that could otherwise be taken to have stopped.
+func (a *Account) Portion(size int) int {
+	if size > watchedWrite && a != nil && a.evict != nil && (a.lag.Load() > 0 || a.budget.Tight()) {
+		return watchedWrite
+	}
+	return size
+}
+
+// Excuse says whether what the account holds is waiting for this process. If so, its reader is neither behind nor stalled.
+func (a *Account) Excuse(excused bool) {
+	if a != nil {
+		a.excused.Store(excused)
 	}
 }
 
@@ -115,15 +136,16 @@ func (b *Budget) Run(ctx context.Context) {
 // Review is one step of Run: it notes which readers are behind, evicts some if it must, and tells the waiters.
 func (b *Budget) Review() {
 	patience := b.patience()
-	var stalled []*Account
+	var stalled []candidate
 	var behind int64
 	b.mu.Lock()
 	for a := range b.readers {
 		if a.review() {
 			behind++
 		}
-		if patience > 0 && a.evict != nil && a.idle.Load() >= patience && a.Holding() >= worthEvicting {
-			stalled = append(stalled, a)
+		tooSlow, holding := a.reviewPace(), a.Holding()
+		if patience > 0 && a.evict != nil && (tooSlow || a.idle.Load() >= patience) && holding >= worthEvicting {
+			stalled = append(stalled, candidate{account: a, holding: holding})
 		}
 	}
 	b.mu.Unlock()
@@ -148,7 +170,11 @@ func (b *Budget) patience() int64 {
 func (a *Account) review() bool {
 	released := a.released.Load()
 	added := a.added.Load()
+	excused := a.excused.Load()
 	switch {
+	case excused:
+		a.mark = released
+		a.lag.Store(0)
 	case released < a.mark:
 		a.lag.Add(1)
 	case added > a.mark:
@@ -158,7 +184,7 @@ func (a *Account) review() bool {
 		a.lag.Add(-1)
 	}
 	wasBusy, moved := a.busy, a.moved.Swap(false)
-	a.busy = added > released
+	a.busy = added > released && !excused
 	if wasBusy && a.busy && !moved {
 		a.idle.Add(1)
 	} else {
@@ -167,27 +193,45 @@ func (a *Account) review() bool {
 	return a.busy && (a.lag.Load() > 0 || a.idle.Load() > 0)
 }
 
+// candidate is an account that may be evicted, with figures that stay the same while it is sorted.
+type candidate struct {
+	account       *Account
+	holding, lead int64
+}
+
 // evictSome begins with those that hold most, and stops when it expects to be an eighth of the limit below the high mark.
 // Shared blocks may free less than that, and the next review then goes on.
-func (b *Budget) evictSome(stalled []*Account) {
-	type candidate struct {
-		account *Account
-		holding int64
+//
+// It spares those that together hold less than an eighth of the excess, which is then somebody else's doing,
+// unless one may have the large thing that others of its use wait behind.
+func (b *Budget) evictSome(stalled []candidate) {
+	var queued [Uses]bool
+	for use := range Uses {
+		queued[use] = b.queued[use].Swap(false)
 	}
-	var candidates []candidate
-	for _, a := range stalled {
-		candidates = append(candidates, candidate{a, a.Holding()})
+	var left int64
+	for _, c := range stalled {
+		left += c.holding
 	}
-	slices.SortFunc(candidates, func(x, y candidate) int { return cmp.Compare(y.holding, x.holding) })
+	slices.SortFunc(stalled, func(x, y candidate) int { return cmp.Compare(y.holding, x.holding) })
 	excess := b.Total() - (b.highMark() - b.limit/8)
-	for _, c := range candidates {
+	for _, c := range stalled {
 		if excess <= 0 {
 			return
 		}
-		excess -= c.holding
-		c.account.Close()
-		c.account.evict()
-		b.evictions.Add(1)
+		if left >= min(excess, b.limit)/8 || c.holding > Small && queued[c.account.use] {
+			excess -= c.holding
+			c.account.evictNow()
+		}
+		left -= c.holding
+	}
+}
+
+func (a *Account) evictNow() {
+	if !a.closed.Swap(true) {
+		a.Close()
+		a.budget.evictions.Add(1)
+		a.evict()
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -103,12 +102,14 @@ func discardBody(x *exchange) {
 
 // write cuts off a caller that stops reading, and not one that takes long over a large message.
 func (g *Gateway) write(x *exchange, text []byte) error {
-	for chunk := range slices.Chunk(text, writeChunk) {
+	for len(text) > 0 {
+		n := x.unsent.Portion(min(len(text), writeChunk))
 		x.allowWriting(g.Limits.WriteStall)
-		if _, err := x.w.Write(chunk); err != nil {
+		if _, err := x.w.Write(text[:n]); err != nil {
 			return err
 		}
 		x.unsent.Moved()
+		text = text[n:]
 	}
 	return nil
 }

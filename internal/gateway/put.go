@@ -7,12 +7,10 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/lines"
 )
-
-// propBytes is about what a property costs once it is parsed, beyond its text.
-const propBytes = 96
 
 type receipt struct {
 	Offset      *uint64   `json:"offset,omitempty"`
@@ -70,7 +68,7 @@ func (g *Gateway) readMessages(x *exchange) ([]client.Message, error) {
 		if messages[i], err = lines.ParseMessage(object); err != nil {
 			return nil, refuse(codeInvalid, "messages[%d]: %v", i, err)
 		}
-		if err := g.charge(x, propBytes*len(messages[i].Props)); err != nil {
+		if err := g.charge(x, budget.PropBytes*len(messages[i].Props)); err != nil {
 			return nil, err
 		}
 	}

@@ -13,8 +13,9 @@ type assembler struct {
 	fromBelow bool
 	header    [wire.HeaderBytes]byte
 	headerLen int
-	// fields has the frame's whole size as its capacity.
+	// fields is what has arrived of size bytes. Its capacity is what has been charged.
 	fields []byte
+	size   int
 	charge frameCharge
 }
 
@@ -32,18 +33,13 @@ func (a *assembler) take(p []byte, limit int64, deliver func(wire.Frame) error) 
 			if size > limit {
 				return fmt.Errorf("%w: it has %d bytes, and the limit is %d", wire.ErrMalformed, size, limit)
 			}
-			if err := a.charge.begin(int(size), a.fromBelow); err != nil {
-				return err
-			}
-			if size <= int64(len(p)) {
-				a.fields, p = bytes.Clone(p[:size])[:size:size], p[size:]
-			} else {
-				a.fields = make([]byte, 0, size)
-			}
+			a.size = int(size)
 		}
-		a.charge.account.Moved()
-		n := min(len(p), cap(a.fields)-len(a.fields))
-		if a.fields, p = append(a.fields, p[:n]...), p[n:]; len(a.fields) < cap(a.fields) {
+		n := min(len(p), a.size-len(a.fields))
+		if err := a.add(p[:n]); err != nil {
+			return err
+		}
+		if p = p[n:]; len(a.fields) < a.size {
 			return nil
 		}
 		a.charge.end()
@@ -55,5 +51,23 @@ func (a *assembler) take(p []byte, limit int64, deliver func(wire.Frame) error) 
 			return err
 		}
 	}
+	return nil
+}
+
+// add takes more of the frame's fields.
+func (a *assembler) add(p []byte) error {
+	if arrived := len(a.fields) + len(p); arrived > cap(a.fields) {
+		room, err := a.charge.grow(arrived, a.size)
+		if err != nil {
+			return err
+		}
+		if len(p) == a.size {
+			a.fields = bytes.Clone(p)[:a.size:a.size]
+			return nil
+		}
+		a.fields = append(make([]byte, 0, room), a.fields...)
+	}
+	a.charge.account.Arrived(len(p))
+	a.fields = append(a.fields, p...)
 	return nil
 }

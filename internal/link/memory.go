@@ -12,13 +12,16 @@ const freeFrameBytes = 64 << 10
 
 var (
 	errNoRoomToRead  = wire.Errorf(wire.CodeLimit, "frames that are still arriving have taken all the memory that --memory allows for them")
-	errStalledUpload = wire.Errorf(wire.CodeLimit, "a frame stopped arriving, and others needed its memory")
+	errStalledUpload = wire.Errorf(wire.CodeLimit, "a frame arrived too slowly, and others needed its memory")
 )
 
 // Memory says where a link charges its buffers. The zero value charges nothing.
 type Memory struct {
 	// Budget is charged for frames while they are read.
 	Budget *budget.Budget
+	// Evict ends the link, without blocking, when others need the memory of a frame that it is reading. It is nil
+	// for a link that is never ended for memory, and whose far end is trusted to send what it announces.
+	Evict func(reason error)
 	// Unsent is charged for frames until they are written.
 	Unsent *budget.Account
 	// Copies stands in for Budget at a client whose server is this very process. Such a link waits for room before
@@ -58,38 +61,45 @@ type frameCharge struct {
 	block   *budget.Block
 }
 
-// begin comes before a frame's memory is allocated. A link to another process never waits here: its heartbeats,
-// or a node's Raft messages, may be behind the frame. Credit keeps honest senders within the budget.
-func (c *frameCharge) begin(size int, fromBelow bool) error {
-	if c.link == nil || size <= freeFrameBytes {
-		return nil
+// grow comes before memory is allocated for a frame, of which so much has arrived, and says how much to allocate.
+// A link to another process never waits here: its heartbeats, or a node's Raft messages, may be behind the frame.
+// Credit keeps honest senders within the budget.
+func (c *frameCharge) grow(arrived, whole int) (size int, err error) {
+	if c.link == nil || whole <= freeFrameBytes {
+		return whole, nil
 	}
-	l, memory := c.link, c.link.memory.Budget
+	memory, size := &c.link.memory, whole
 	switch {
-	case l.memory.Copies != nil:
-		block := budget.NewBlock(size)
-		if err := l.AwaitRoom(block); err != nil {
-			return err
+	case memory.Copies != nil:
+		block := budget.NewBlock(whole)
+		if err := c.link.AwaitRoom(block); err != nil {
+			return 0, err
 		}
-		c.account, c.block = l.memory.Copies, block
-		return nil
-	case memory == nil:
-		return nil
-	case !fromBelow:
-		c.account = memory.Account(budget.Receiving)
-	case memory.Used(budget.Receiving) >= max(memory.Limit(), wire.MaxDataFrame) && !memory.Admits(budget.Receiving, size):
-		return errNoRoomToRead
+		c.account, c.block = memory.Copies, block
+		return whole, nil
+	case memory.Budget == nil:
+		return whole, nil
+	case memory.Evict == nil:
+		c.account = memory.Budget.Account(budget.Receiving)
 	default:
-		c.account = memory.Reader(budget.Receiving, func() { l.Fail(errStalledUpload) })
+		if c.account == nil {
+			c.account = memory.Budget.Upload(func() { memory.Evict(errStalledUpload) })
+		}
+		if !c.account.MakeRoom(whole, max(memory.Budget.Limit(), wire.MaxDataFrame)) {
+			memory.Evict(errNoRoomToRead)
+			return 0, errNoRoomToRead
+		}
+		size = budget.NextSize(arrived, whole)
 	}
+	c.account.Drop(c.block)
 	c.block = budget.NewBlock(size)
 	c.account.Hold(c.block)
-	return nil
+	return size, nil
 }
 
 // end leaves the frame to be charged by whoever keeps it.
 func (c *frameCharge) end() {
-	if c.block != nil {
+	if c.account != nil {
 		c.account.Drop(c.block)
 		c.account.Close()
 		c.account, c.block = nil, nil

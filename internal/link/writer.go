@@ -183,13 +183,21 @@ func (w *writer) write(frames *wire.Encoder) error {
 }
 
 func (w *writer) send(p []byte) error {
-	w.sent.Add(uint64(len(p)))
-	err := w.link.conn.Write(w.lane, p)
-	w.backlog.Add(-int64(len(p)))
-	w.link.watch.wrote.Store(true)
-	// Heartbeats may pass while the data lane is stuck.
-	if w.lane == transport.Data || w.link.Backlog() == 0 {
-		w.link.memory.Unsent.Moved()
+	unsent := w.link.memory.Unsent
+	for len(p) > 0 {
+		n := unsent.Portion(len(p))
+		w.sent.Add(uint64(n))
+		err := w.link.conn.Write(w.lane, p[:n])
+		w.backlog.Add(-int64(n))
+		w.link.watch.wrote.Store(true)
+		if err != nil {
+			return err
+		}
+		// Heartbeats may pass while the data lane is stuck.
+		if w.lane == transport.Data || w.link.Backlog() == 0 {
+			unsent.Moved()
+		}
+		p = p[n:]
 	}
-	return err
+	return nil
 }

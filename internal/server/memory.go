@@ -37,19 +37,22 @@ func (s *Server) shelfBytes() int {
 	return int(s.budget.Limit()/4) / max(len(s.view.Load().Partitions)-1, usualCopies)
 }
 
-// unsentAccount opens the account for what waits to be written to a link from below.
-func (ss *session) unsentAccount(conn transport.Conn) *budget.Account {
-	memory := ss.server.budget
+// linkMemory says where a link from below is charged. Its Unsent must be closed.
+func (ss *session) linkMemory(conn transport.Conn) link.Memory {
+	memory := link.Memory{Budget: ss.server.budget}
 	member, _ := conn.Peer()
 	switch {
 	case member.Role == auth.RoleNode || member.Role == auth.RoleProxy:
-		// It carries Raft, or has readers that keep up behind it. If it stops reading, its short timeout ends it.
-		return memory.Reader(budget.Sending, nil)
+		// It carries Raft, or has clients that keep up behind it. If it stops, its short timeout ends it.
+		memory.Unsent = memory.Budget.Reader(budget.Sending, nil)
 	case conn.Kind() == transport.KindMemory:
-		// The door judges each of its own readers.
-		return memory.Account(budget.Sending)
+		// The door judges each of its own clients.
+		memory.Unsent = memory.Budget.Account(budget.Sending)
+	default:
+		memory.Unsent = memory.Budget.Reader(budget.Sending, func() { ss.dismiss(errEvicted) })
+		memory.Evict = ss.dismiss
 	}
-	return memory.Reader(budget.Sending, func() { ss.dismiss(errEvicted) })
+	return memory
 }
 
 // answerWithinBudget has a call for a page of messages wait for room. A node's call has waited where it came in.

@@ -59,11 +59,11 @@ func (s *Server) runSession(conn transport.Conn) {
 	if refusal == nil {
 		name = s.self.Name
 	}
-	unsent := ss.unsentAccount(conn)
-	defer unsent.Close()
+	memory := ss.linkMemory(conn)
+	defer memory.Unsent.Close()
 	l := link.Greeter{
 		Name:   name,
-		Memory: link.Memory{Budget: s.budget, Unsent: unsent},
+		Memory: memory,
 		Admit: func(l *link.Link, hello *wire.Hello) (link.Handler, error) {
 			if ss.link = l; refusal != nil {
 				return nil, refusal

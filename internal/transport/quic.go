@@ -22,6 +22,7 @@ const (
 	initialLaneWindow = 1 << 20
 	maxLaneWindow     = 8 << 20
 	// connectionWindow is never the limit, so that unread Data cannot use up the room for Control.
+	// A listener with a budget has smaller ones: see acceptingConfig.
 	connectionWindow = 2 * laneCount * maxLaneWindow
 )
 

@@ -110,12 +110,12 @@ func (s *quicServer) admit(conn *quic.Conn) {
 	defer release()
 	member, _ := auth.PeerMember(conn.ConnectionState().TLS)
 	s.mu.Lock()
-	s.open[conn] = &window{fromNode: member.Role == auth.RoleNode}
+	s.open[conn] = windowOf(member)
 	s.mu.Unlock()
 	context.AfterFunc(conn.Context(), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.windows.Release(s.open[conn].charged)
+		s.windows.Release(int(s.open[conn].charged))
 		delete(s.open, conn)
 	})
 	if ready, err := newQUICConn(conn); err == nil {

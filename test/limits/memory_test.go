@@ -189,24 +189,40 @@ func (s site) stalledClients(at *launch.Process, count int, setUp func(i int, c 
 	stall()
 }
 
-func TestSubscribersStopReading(t *testing.T) {
+func TestSlowlySubscribersStopReading(t *testing.T) {
+	onlyIfSlow(t)
+	s := start(t, 128)
+	s.stallSubscribers(s.Nodes[0], 30, 20)
+	s.staysWithin(128)
+}
+
+func TestSlowlySubscribersOfAProxyStopReading(t *testing.T) {
+	onlyIfSlow(t)
+	s := start(t, 128)
+	s.stallSubscribers(Must(s.AddProxy(s.ctx, launch.ProxyConfig{}))(t), 30, 20)
+	s.staysWithin(128)
+}
+
+func TestManySubscribersStopReading(t *testing.T) {
 	onlyIfLarge(t)
-	atNodeAndProxy(t, 256, func(s site, at *launch.Process) {
-		const subscribers = 60
-		s.stalledClients(at, subscribers, func(i int, c *client.Client) error {
-			_, err := c.Listen(s.ctx, "broadcast/news", client.ListenOptions{Topic: fmt.Sprint("t", i)})
-			return err
-		})
-		healthy := Must(s.dial(at.Addr).Listen(s.ctx, "broadcast/news", client.ListenOptions{Topic: "healthy"}))(s.T)
-		s.broadcastBeside("broadcast/news", subscribers, 30, 500*kib, func() {
-			for event, err := range healthy.Messages(s.ctx) {
-				s.check(err)
-				if event.Gap != nil {
-					s.Fatalf("the subscriber that keeps up got a %v", event.Gap)
-				}
-				break
+	atNodeAndProxy(t, 256, func(s site, at *launch.Process) { s.stallSubscribers(at, 60, 30) })
+}
+
+// stallSubscribers sends rounds of 500 KiB to each of some subscribers that read nothing. One beside them must get no gap.
+func (s site) stallSubscribers(at *launch.Process, subscribers, rounds int) {
+	s.stalledClients(at, subscribers, func(i int, c *client.Client) error {
+		_, err := c.Listen(s.ctx, "broadcast/news", client.ListenOptions{Topic: fmt.Sprint("t", i)})
+		return err
+	})
+	healthy := Must(s.dial(at.Addr).Listen(s.ctx, "broadcast/news", client.ListenOptions{Topic: "healthy"}))(s.T)
+	s.broadcastBeside("broadcast/news", subscribers, rounds, 500*kib, func() {
+		for event, err := range healthy.Messages(s.ctx) {
+			s.check(err)
+			if event.Gap != nil {
+				s.Fatalf("the subscriber that keeps up got a %v", event.Gap)
 			}
-		})
+			break
+		}
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -162,6 +161,7 @@ func (o *outbox) hasEnded() bool {
 // writeTo writes until the outbox has ended and is empty, a write fails, or ctx ends.
 func (o *outbox) writeTo(ctx context.Context, socket io.Writer) {
 	socket = progress{socket, o.account}
+	o.account.Excuse(true)
 	var taken []piece
 	for ended := false; !ended; {
 		select {
@@ -203,15 +203,19 @@ func (o *outbox) write(ctx context.Context, socket io.Writer, pieces []piece) er
 	return w.Flush()
 }
 
-// progress tells an account that its reader is taking bytes, also in the middle of a large message.
+// progress tells an account that its reader is taking bytes, also in the middle of a large message. Between writes
+// the reader is excused: what is left then waits for a receipt or for the primary.
 type progress struct {
 	socket  io.Writer
 	account *budget.Account
 }
 
 func (p progress) Write(bytes []byte) (written int, err error) {
-	for chunk := range slices.Chunk(bytes, budget.Small) {
-		n, err := p.socket.Write(chunk)
+	p.account.Excuse(false)
+	defer p.account.Excuse(true)
+	for written < len(bytes) {
+		size := p.account.Portion(min(len(bytes)-written, budget.Small))
+		n, err := p.socket.Write(bytes[written:][:size])
 		written += n
 		if err != nil {
 			return written, err

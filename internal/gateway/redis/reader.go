@@ -25,8 +25,6 @@ const (
 	maxCommandBytes = wire.MaxBodyBytes + freeBytes
 	// argumentCost is charged for each argument beside its bytes.
 	argumentCost = 32
-	// slowestRate, in bytes a second, earns a large command more time as it arrives.
-	slowestRate = 256 << 10
 )
 
 // protocolError is input after which the connection cannot go on.
@@ -42,8 +40,9 @@ type reader struct {
 	// limit is Limits.CommandBytes.
 	limit   int
 	account *budget.Account
-	// size is what the present command costs. charged is nil until that is more than freeBytes.
-	size    int
+	// size is what the present command has announced, and taken is the memory that it has so far.
+	size, taken int
+	// charged is nil until taken is more than freeBytes.
 	charged *budget.Block
 	args    [][]byte
 	small   []byte
@@ -73,7 +72,8 @@ func (s *source) Read(into []byte) (int, error) {
 	}
 	n, err := s.Conn.Read(into)
 	if s.inCommand {
-		s.due = s.due.Add(time.Duration(n) * time.Second / slowestRate)
+		// A large command earns more time as it arrives.
+		s.due = s.due.Add(time.Duration(n) * time.Second / budget.SlowestUpload)
 	}
 	switch {
 	case !errors.Is(err, os.ErrDeadlineExceeded):
@@ -111,7 +111,7 @@ func (r *reader) next() ([][]byte, error) {
 	if err != nil || count <= 0 {
 		return nil, err
 	}
-	if err := r.charge(min(count, maxCommandBytes/argumentCost+1) * argumentCost); err != nil {
+	if err := r.announce(min(count, maxCommandBytes/argumentCost+1) * argumentCost); err != nil {
 		return nil, err
 	}
 	for range count {
@@ -127,14 +127,15 @@ func (r *reader) next() ([][]byte, error) {
 // release gives up the last command.
 func (r *reader) release() {
 	clear(r.args)
-	if r.charged != nil {
+	if r.size > freeBytes {
 		r.account.Drop(r.charged)
 		r.args = nil
 	}
-	r.args, r.small, r.size, r.charged = r.args[:0], r.small[:0], 0, nil
+	r.args, r.small, r.size, r.taken, r.charged = r.args[:0], r.small[:0], 0, 0, nil
 }
 
-func (r *reader) charge(size int) error {
+// announce holds a command to its limits. A length that is merely announced costs nothing.
+func (r *reader) announce(size int) error {
 	r.size += min(size, maxCommandBytes+1)
 	switch {
 	case r.size <= freeBytes:
@@ -146,11 +147,21 @@ func (r *reader) charge(size int) error {
 	case r.size > r.limit+freeBytes:
 		return protocolError(fmt.Sprintf("a command is limited to %d MiB here: raise --memory", r.limit>>20))
 	}
-	// The old charge goes first, or a command that is alone would be in its own way.
-	r.account.Drop(r.charged)
+	return nil
+}
+
+// charge comes before more memory is taken.
+func (r *reader) charge(more int) error {
+	r.taken += more
+	if r.taken <= freeBytes {
+		return nil
+	}
+	// The old block goes first, or a command that is alone would be in its own way.
+	old := r.charged
+	r.account.Drop(old)
 	r.charged = nil
-	block := budget.NewBlock(r.size)
-	if !r.account.TryHold(block) && !r.awaitRoom(block) {
+	block := budget.NewBlock(r.taken)
+	if !r.account.TryHold(block) && !r.awaitRoom(block, old.Size()) {
 		return protocolError("the server's memory has had no room for this command: try again, or raise --memory")
 	}
 	r.charged = block
@@ -158,7 +169,10 @@ func (r *reader) charge(size int) error {
 }
 
 // awaitRoom pushes back, since nothing is read meanwhile. That time is not the client's.
-func (r *reader) awaitRoom(block *budget.Block) bool {
+// What the command holds already stays charged.
+func (r *reader) awaitRoom(block *budget.Block, holding int) bool {
+	r.account.Add(holding)
+	defer r.account.Release(holding)
 	ctx, cancel := context.WithTimeout(r.life, r.source.patience)
 	defer cancel()
 	r.source.due = time.Time{}
@@ -193,24 +207,41 @@ func (r *reader) length(mark byte, of string) (int, error) {
 func (r *reader) bulk() ([]byte, error) {
 	size, err := r.length('$', "bulk")
 	if err == nil {
-		err = r.charge(size)
+		err = r.announce(size)
 	}
 	if err != nil {
 		return nil, err
 	}
 	var arg []byte
-	if r.charged != nil {
-		arg = make([]byte, size+2)
+	if r.size > freeBytes {
+		arg, err = r.readLarge(size + 2)
 	} else {
 		start := len(r.small)
 		r.small = slices.Grow(r.small, size+2)[:start+size+2]
 		arg = r.small[start:]
+		r.taken += size + argumentCost
+		_, err = io.ReadFull(r.buffer, arg)
 	}
-	if _, err := io.ReadFull(r.buffer, arg); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if string(arg[size:]) != "\r\n" {
 		return nil, protocolError("an argument is longer than its length says")
 	}
 	return arg[:size:size], nil
+}
+
+// readLarge takes memory for an argument as its bytes arrive.
+func (r *reader) readLarge(whole int) (arg []byte, err error) {
+	r.taken += argumentCost
+	for err == nil && len(arg) < whole {
+		arrived := len(arg)
+		size := budget.NextSize(arrived+1, whole)
+		if err := r.charge(size - arrived); err != nil {
+			return nil, err
+		}
+		arg = append(make([]byte, 0, size), arg...)[:size]
+		_, err = io.ReadFull(r.buffer, arg[arrived:])
+	}
+	return arg, err
 }

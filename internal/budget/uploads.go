@@ -1,0 +1,96 @@
+package budget
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// SlowestUpload is the rate, in bytes a second, that an upload must keep up if others need its memory.
+const SlowestUpload = 256 << 10
+
+// maxLead lets an upload fall 10 s behind that rate. A quick start earns it no more.
+const maxLead = 10 * SlowestUpload
+
+// upload is what an Account knows of the pace at which a frame arrives.
+type upload struct {
+	isUpload bool
+	// lead is the bytes by which the upload is ahead of SlowestUpload. Each review takes its part.
+	lead atomic.Int64
+}
+
+// NextSize is how large a buffer to make for the bytes that have arrived of a whole that was only announced. It is at most
+// Small or four times those bytes, and all the copying from one size to the next comes to a third of the whole.
+func NextSize(arrived, whole int) int {
+	size := whole
+	for size > Small && (size+3)/4 >= arrived {
+		size = (size + 3) / 4
+	}
+	return size
+}
+
+// Upload opens an account for one frame that is arriving. It is a Reader that must also keep up SlowestUpload.
+func (b *Budget) Upload(evict func()) *Account {
+	a := b.Account(Receiving)
+	a.isUpload = true
+	a.lead.Store(maxLead)
+	return a.enrol(evict)
+}
+
+// Arrived counts bytes of an upload.
+func (a *Account) Arrived(size int) {
+	if a != nil && a.isUpload {
+		a.Moved()
+		a.lead.Add(int64(size))
+	}
+}
+
+// reviewPace reports whether the account is an upload that has used up its lead.
+func (a *Account) reviewPace() (tooSlow bool) {
+	const dueEachReview = SlowestUpload / int64(time.Second/ReviewEvery)
+	if !a.isUpload {
+		return false
+	}
+	lead := a.lead.Load()
+	next := max(min(lead-dueEachReview, maxLead), 0)
+	a.lead.Add(next - lead)
+	return next == 0
+}
+
+// MakeRoom reports whether an upload of so many bytes in all may take more memory, which it may while the other uploads hold
+// less than ceiling. To get there it evicts those that are slower, or as fast and larger than that whole, slowest first.
+// Equals do not evict each other, or none of them might ever finish.
+func (a *Account) MakeRoom(whole int, ceiling int64) bool {
+	b := a.budget
+	if b.Used(Receiving) < ceiling || b.Admits(Receiving, whole) {
+		return true
+	}
+	var rivals []candidate
+	var held, spare int64
+	lead := min(a.lead.Load(), maxLead)
+	b.mu.Lock()
+	for other := range b.readers {
+		if !other.isUpload || other == a {
+			continue
+		}
+		c := candidate{account: other, holding: other.Holding(), lead: min(other.lead.Load(), maxLead)}
+		held += c.holding
+		if c.lead < lead || c.lead == lead && c.holding > int64(whole) {
+			rivals = append(rivals, c)
+			spare += c.holding
+		}
+	}
+	b.mu.Unlock()
+	if a.closed.Load() || held-spare >= ceiling {
+		return false
+	}
+	slices.SortFunc(rivals, func(x, y candidate) int {
+		return cmp.Or(cmp.Compare(x.lead, y.lead), cmp.Compare(y.holding, x.holding))
+	})
+	for ; held >= ceiling; rivals = rivals[1:] {
+		held -= rivals[0].holding
+		rivals[0].account.evictNow()
+	}
+	return true
+}
