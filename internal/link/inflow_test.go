@@ -98,7 +98,8 @@ func TestAStalledLaneEndsItsLinkWithinTheTimeout(t *testing.T) {
 				stalled.Store(true)
 				sender.Send(c.lost)
 				for since := time.Now(); !hasEnded(receiver); time.Sleep(10 * time.Millisecond) {
-					if time.Since(since) > testTimeout {
+					// Bytes that come just after a tick count as heard at the next, as they do for silence.
+					if time.Since(since) > testTimeout+testTimeout/ticksInTimeout {
 						t.Fatal("the link has outlived its timeout")
 					}
 					if c.chatter != nil {
