@@ -94,7 +94,8 @@ func TestAStalledLaneEndsItsLinkWithinTheTimeout(t *testing.T) {
 					}
 					return pipe.Write(lane, p)
 				}, ignore)
-				time.Sleep(time.Minute + 30*time.Millisecond)
+				// The chatter must miss the ticks, since one that finds the handler at work does not count.
+				time.Sleep(time.Minute + 35*time.Millisecond)
 				stalled.Store(true)
 				sender.Send(c.lost)
 				for since := time.Now(); !hasEnded(receiver); time.Sleep(10 * time.Millisecond) {
