@@ -23,6 +23,8 @@ import (
 var (
 	crowdSize     = flag.Int("crowd", 10_000, "how many clients BenchmarkReturnToARestartedProxy connects")
 	crowdPatience = flag.Duration("crowd.patience", 3*time.Minute, "how long it waits for them to connect, and again to return")
+	// At the default timeout, the heartbeats of 10,000 clients fill a small machine by themselves.
+	crowdTimeout = flag.Duration("crowd.timeout", link.MaxTimeout, "the clients' Timeout")
 )
 
 // firstDialsAtOnce is how many clients make their first connection at a time.
@@ -87,8 +89,7 @@ func connectCrowd(b *testing.B, token, addr string) *crowdOfClients {
 	defer cancel()
 	crowd := &crowdOfClients{members: make([]crowdMember, *crowdSize)}
 	b.Cleanup(crowd.close)
-	// At the default timeout, the heartbeats of 10,000 clients fill a small machine by themselves.
-	config := client.Config{Token: token, Addrs: []string{addr}, Timeout: link.MaxTimeout}
+	config := client.Config{Token: token, Addrs: []string{addr}, Timeout: *crowdTimeout}
 	for group := range slices.Chunk(Numbers(0, *crowdSize), firstDialsAtOnce) {
 		var dialling sync.WaitGroup
 		for _, i := range group {
