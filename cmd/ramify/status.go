@@ -114,7 +114,7 @@ func partitionRow(name string, partition client.PartitionStatus) []string {
 		case partition.Primary == "":
 			copies = append(copies, c.Node)
 		case !c.Voting:
-			copies = append(copies, c.Node+" (not voting yet)")
+			copies = append(copies, c.Node+" (not voting)")
 		case !c.CaughtUp && c.Behind > 0:
 			copies = append(copies, fmt.Sprintf("%s (%s behind)", c.Node, commas(c.Behind)))
 		case !c.CaughtUp:

@@ -135,12 +135,16 @@ func clusterWarnings(status *client.Status, disks map[string]Disk) (warnings []c
 		} else if !node.Up {
 			warn(client.WarnNodeDown, fmt.Sprintf("start it or, if it is gone for good, add a node and run \"ramify node drain %s\"", node.Name),
 				"node %s cannot be reached", node.Name)
-		} else if lagging[node.Name] > 0 {
+		} else if lagging[node.Name] > len(disks[node.Name].Contradicted) {
 			warn(client.WarnLaggingCopy, "wait if it is new or has just started; otherwise run \"ramify doctor\" on its host, for its disk and network",
 				"node %s lags in %d of its copies, by %s entries in all", node.Name, lagging[node.Name], humanize.Comma(int64(behind[node.Name])))
 		}
-		if kept := disks[node.Name].Contradicted; len(kept) > 0 {
-			warn(client.WarnContradictedCopy, "to save its messages, stop it, copy its directory and run \"ramify recover\" on that copy; then empty the directory and join again",
+		if kept := slices.Sorted(slices.Values(disks[node.Name].Contradicted)); len(kept) > 0 {
+			remedy := "to save its messages, stop it, copy its directory and run \"ramify recover\" on that copy; then empty the directory and join again"
+			if leaderless > 0 {
+				remedy = "if partitions stay without a primary while all nodes are up, stop them all, copy their directories, and run \"ramify recover\" on the one whose history you want to keep"
+			}
+			warn(client.WarnContradictedCopy, remedy,
 				"node %s has committed entries of partitions %v that the other nodes have lost, as when they are started from snapshots: those copies have stopped, and keep their files",
 				node.Name, kept)
 		}

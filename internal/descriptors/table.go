@@ -177,7 +177,8 @@ func (p *place) admit(kind Kind) error {
 		return nil
 	}
 	if !t.hasRoomFor(kind) {
-		return fmt.Errorf("no file descriptor is left for another connection: the limit is %d, and %d of them are kept for storage and peers. "+
+		return fmt.Errorf("no file descriptor is left for another connection: the limit is %d, of which %d are kept for storage and peers, "+
+			"and some more for admins, proxies and probes. "+
 			"Raise it with ulimit -n, or LimitNOFILE in a systemd unit, or use another node or proxy", t.limit, t.reserved)
 	}
 	p.remove()

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -10,6 +11,7 @@ import (
 )
 
 // A record is one of the protocol's own structs in msgpack, as a map with the names of its msgpack tags.
+// It has no extension types, and so no time.Time.
 // All that was added after the first release, and is not on the path of each message, is a record.
 
 // maxRecordDepth bounds the maps and arrays around a value.
@@ -55,14 +57,15 @@ func DecodeStoredRecord[T any](d *Decoder, v *T) error {
 }
 
 // wellFormed must hold before msgpack decodes anything: it recurses without limit to skip a field,
-// and allocates a list by the length that is declared.
+// and allocates a list or a string by the length that is declared.
 func wellFormed(encoded []byte) bool {
 	rest := bytes.NewReader(encoded)
-	return skipValue(msgpack.NewDecoder(rest), maxRecordDepth) && rest.Len() == 0
+	return skipValue(msgpack.NewDecoder(rest), rest, maxRecordDepth) && rest.Len() == 0
 }
 
 // skipValue reports whether a whole value is there, with no more than depth containers around any part of it.
-func skipValue(d *msgpack.Decoder, depth int) bool {
+// The decoder reads from rest, with no buffer between.
+func skipValue(d *msgpack.Decoder, rest *bytes.Reader, depth int) bool {
 	code, err := d.PeekCode()
 	var values int
 	switch {
@@ -73,6 +76,15 @@ func skipValue(d *msgpack.Decoder, depth int) bool {
 		values *= 2
 	case msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32:
 		values, err = d.DecodeArrayLen()
+	case msgpcode.IsString(code) || msgpcode.IsBin(code):
+		length, err := d.DecodeBytesLen()
+		if err != nil || length > rest.Len() {
+			return false
+		}
+		_, err = rest.Seek(int64(length), io.SeekCurrent)
+		return err == nil
+	case msgpcode.IsExt(code):
+		return false
 	default:
 		return d.Skip() == nil
 	}
@@ -80,7 +92,7 @@ func skipValue(d *msgpack.Decoder, depth int) bool {
 		return false
 	}
 	for range values {
-		if !skipValue(d, depth-1) {
+		if !skipValue(d, rest, depth-1) {
 			return false
 		}
 	}

@@ -36,10 +36,11 @@ func TestAFrameIgnoresALaterFieldOfARecordAndALogDoesNot(t *testing.T) {
 }
 
 var hostileRecords = map[string][]byte{
-	"deep in an unknown field": append(append([]byte("\x81\xa1x"), bytes.Repeat([]byte{0x91}, 100_000)...), 0),
-	"a list that is not there": []byte("\x81\xa4list\xdd\x7f\xff\xff\xff"),
-	"bytes that are not there": []byte("\x81\xa5bytes\xc6\x7f\xff\xff\xff"),
-	"bytes after the end":      []byte("\x80\x00"),
+	"deep in an unknown field":       append(append([]byte("\x81\xa1x"), bytes.Repeat([]byte{0x91}, 100_000)...), 0),
+	"a list that is not there":       []byte("\x81\xa4list\xdd\x7f\xff\xff\xff"),
+	"bytes that are not there":       []byte("\x81\xa5bytes\xc6\x7f\xff\xff\xff"),
+	"an extension that is not there": []byte("\x81\xa1x\xc9\x7f\xff\xff\xff\x01"),
+	"bytes after the end":            []byte("\x80\x00"),
 }
 
 func TestARecordThatLiesIsRefusedWithinBoundedMemory(t *testing.T) {
