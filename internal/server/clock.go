@@ -58,8 +58,9 @@ func (s *Server) clock() admin.Clock {
 			}
 		}
 	}
+	since := s.servingSince.Load()
 	clock := admin.Clock{Now: own, Earliest: admin.Median(all, time.Time.Compare), Backed: len(backed) > 0 || len(all) > 2,
-		Checked: len(all) > 1 || len(uplinks) == 0 || time.Since(s.servingSince) > readClockEvery}
+		Checked: len(all) > 1 || len(uplinks) == 0 || since != nil && time.Since(*since) > readClockEvery}
 	if len(backed) > 0 {
 		clock.Earliest = admin.Median(backed, time.Time.Compare)
 	}

@@ -43,7 +43,7 @@ type Server struct {
 	notServing atomic.Pointer[wire.Error]
 
 	// servingSince is set before the first link is admitted.
-	servingSince time.Time
+	servingSince atomic.Pointer[time.Time]
 
 	local     *localListener
 	readiness readiness
@@ -129,7 +129,7 @@ func (s *Server) fail(reason error) {
 }
 
 func (s *Server) serve() {
-	s.servingSince = time.Now()
+	s.servingSince.Store(new(time.Now()))
 	s.serverTLS.Store(auth.ServerTLS(s.identity))
 	s.notServing.Store(nil)
 	s.running.Go(s.followViews)
