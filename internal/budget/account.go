@@ -126,20 +126,24 @@ func (a *Account) Admits(block *Block) bool {
 }
 
 // Accepts reports whether the account should be given a block that is lost to it otherwise, such as a broadcast.
-// It takes nothing.
+// The last eighth of the limit is for those that hold little. It takes nothing.
 func (a *Account) Accepts(block *Block) bool {
-	if a == nil {
-		return true
-	}
-	return !a.Behind(block) && (block.Held() || a.budget.admitsNow(a.use, block.Size()))
+	return a == nil || a.Holding() <= Small && a.fits(block) || a.fitsBelow(a.budget.urgentMark(), block)
+}
+
+// fits is for what has entered the process already, and so may use all of the limit.
+func (a *Account) fits(block *Block) bool { return a.fitsBelow(a.budget.limit, block) }
+
+func (a *Account) fitsBelow(mark int64, block *Block) bool {
+	return !a.Behind(block) && (block.Held() || a.budget.admitsBelow(mark, a.use, block.Size()))
 }
 
 // TryHold holds a block if the account Admits it.
 func (a *Account) TryHold(block *Block) bool { return a.holdIf(block, (*Account).Admits) }
 
-// Await holds a block as soon as the account Accepts it. It returns the error of ctx if that ends first.
+// Await holds a block as soon as it fits. It returns the error of ctx if that ends first.
 func (a *Account) Await(ctx context.Context, block *Block) error {
-	for !a.holdIf(block, (*Account).Accepts) {
+	for !a.holdIf(block, (*Account).fits) {
 		select {
 		case <-time.After(RetryEvery):
 		case <-ctx.Done():

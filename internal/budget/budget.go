@@ -5,6 +5,7 @@
 //
 //	1/2  a reader that is behind, and holds more than its share, is given nothing more
 //	3/4  large things wait, and a reader that has stopped is evicted if others need its room
+//	7/8  what cannot wait goes only to readers that hold little, since those that have just stopped are not known yet
 //	all  small things wait too, and what cannot wait is dropped
 //
 // Each Use may always have one large thing, and an eighth of the limit in small ones. So a message that is larger
@@ -135,16 +136,17 @@ func (b *Budget) Admits(use Use, size int) bool {
 	return false
 }
 
-// admitsNow is Admits for something that has entered the process already, and so may use all of the limit.
-func (b *Budget) admitsNow(use Use, size int) bool {
+// admitsBelow is Admits for something that cannot wait long, and so has a higher mark.
+func (b *Budget) admitsBelow(mark int64, use Use, size int) bool {
 	total := b.Total()
 	if total >= b.highMark() {
 		b.urgent.Store(true)
 	}
-	return total < b.limit || b.guarantees(use, size)
+	return total < mark || b.guarantees(use, size)
 }
 
-func (b *Budget) highMark() int64 { return b.limit / 4 * 3 }
+func (b *Budget) highMark() int64   { return b.limit / 4 * 3 }
+func (b *Budget) urgentMark() int64 { return b.limit / 8 * 7 }
 
 // guarantees reports whether a use has so little that it may have more, whatever the others have.
 func (b *Budget) guarantees(use Use, size int) bool {

@@ -194,3 +194,23 @@ func TestWaitersAreToldInOrderAsSoonAsThereIsRoom(t *testing.T) {
 		}
 	})
 }
+
+func TestReadersThatHaveJustStoppedLeaveRoomForOneThatKeepsUp(t *testing.T) {
+	const size = 500 << 10
+	b := New(48 << 20)
+	stopped := make([]*Account, 30)
+	for i := range stopped {
+		stopped[i] = b.Reader(Sending, func() {})
+	}
+	// All of this comes before the first review.
+	for range 20 {
+		for _, a := range stopped {
+			if block := NewBlock(size); a.Accepts(block) {
+				a.Hold(block)
+			}
+		}
+	}
+	if !b.Reader(Sending, func() {}).Accepts(NewBlock(size)) {
+		t.Errorf("they have taken %d of %d bytes", b.Total(), b.Limit())
+	}
+}

@@ -158,7 +158,7 @@ func (b *Budget) Review() {
 func (b *Budget) patience() int64 {
 	wanted, urgent := b.wanted.Swap(false), b.urgent.Swap(false)
 	switch {
-	case urgent && b.Total() >= b.limit/8*7:
+	case urgent && b.Total() >= b.urgentMark():
 		return hurriedReviews
 	case urgent || wanted:
 		return stalledReviews
