@@ -2,6 +2,7 @@ package faults
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -146,6 +147,33 @@ func TestATreeShowsTheRateOfEachLink(t *testing.T) {
 		busy := rate()
 		if w.pass(2 * time.Second); busy < 90 || busy > 110 || rate() != 0 {
 			t.Fatalf("at 100 a second the rate is %d, and at rest %d", busy, rate())
+		}
+	})
+}
+
+func TestSlowlyWhyAndStatusMissNothingThoughTheyTakeSeveralTurns(t *testing.T) {
+	slow(t)
+	t.Parallel()
+	simulate(t, 1, func(t *testing.T, w *world) {
+		const crowded, apps = "fanout/crowded", 2048
+		for i := range apps {
+			Must(w.Admin.AddApp(w.Ctx, crowded, fmt.Sprint("app-", i), client.AppOptions{}))(t)
+		}
+		at, behind := w.Dial(), w.neighbourOf(crowded)
+		w.Put(w.Producer(at, crowded), 0, 1)
+		w.Put(w.Producer(at, behind), 0, 2)
+		w.pass(5*time.Minute + time.Second)
+
+		explained := Must(w.Admin.Why(w.Ctx, crowded))(t).Apps
+		names := map[string]bool{}
+		for _, app := range explained {
+			names[app.Name] = true
+		}
+		if len(explained) != apps || len(names) != apps {
+			t.Errorf("why has %d apps, of %d names", len(explained), len(names))
+		}
+		if warnings := Must(w.Admin.Status(w.Ctx))(t).Warnings; len(warnings) == 0 || !strings.Contains(warnings[0].Detail, behind) {
+			t.Errorf("the longest lag is that of %s, and the warnings are %+v", behind, warnings)
 		}
 	})
 }
