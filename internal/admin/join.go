@@ -48,11 +48,12 @@ func (d *Desk) join(ctx context.Context, caller Caller, request JoinRequest) (an
 		return answer, d.errNoView()
 	}
 	if request.Role == auth.RoleProxy {
-		if !d.Host.Clock().Checked {
+		clock := d.Host.Clock()
+		if !clock.Checked {
 			return answer, d.errClockUnchecked()
 		}
 		answer.View, answer.Trust = d.Host.View(), d.Trust.Marshal()
-		answer.Certificate, err = d.Authority.Certify(auth.Member{Role: auth.RoleProxy, Name: request.Name}, request.Key, d.Host.Clock().Now)
+		answer.Certificate, err = d.Authority.Certify(auth.Member{Role: auth.RoleProxy, Name: request.Name}, request.Key, clock.Now)
 		return answer, err
 	}
 	level := d.Host.View().Level

@@ -128,7 +128,13 @@ func (a *Account) Admits(block *Block) bool {
 // Accepts reports whether the account should be given a block that is lost to it otherwise, such as a broadcast.
 // The last eighth of the limit is for those that hold little. It takes nothing.
 func (a *Account) Accepts(block *Block) bool {
-	return a == nil || a.Holding() <= Small && a.fits(block) || a.fitsBelow(a.budget.urgentMark(), block)
+	switch {
+	case a == nil:
+		return true
+	case a.Holding() > Small:
+		return a.fitsBelow(a.budget.urgentMark(), block)
+	}
+	return a.fits(block)
 }
 
 // fits is for what has entered the process already, and so may use all of the limit.

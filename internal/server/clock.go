@@ -8,7 +8,8 @@ import (
 	"github.com/ramify-mq/ramify/internal/link"
 )
 
-// Tokens and certificates are judged by the median of this host's clock and those at the far ends of the uplinks.
+// Tokens and certificates are judged by the median of this host's clock and those at the far ends of the uplinks,
+// once three have had a say. Until then they are judged by this host's own.
 
 const (
 	readClockEvery = 5 * time.Second

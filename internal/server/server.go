@@ -42,7 +42,7 @@ type Server struct {
 	// notServing answers every greeting until the server is ready.
 	notServing atomic.Pointer[wire.Error]
 
-	// servingSince is set before the first link is admitted.
+	// servingSince is nil until links are admitted. Handshakes read it before that.
 	servingSince atomic.Pointer[time.Time]
 
 	local     *localListener
