@@ -1,5 +1,5 @@
 // Package redis serves Redis's publish and subscribe, in RESP2 and RESP3, as a user of package client.
-// docs/other-languages.md lists the commands, the limits and the differences from Redis.
+// docs/redis.md lists the commands, the limits and the differences from Redis.
 //
 // Locks are taken in this order: the client's own, an audience's, the door's, an outbox's.
 package redis
