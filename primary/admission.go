@@ -25,7 +25,8 @@ func (q *storedQueue) ClassAdded(class *routing.Class) {
 		return
 	}
 	if !interest.Dead && interest.Generation == 0 {
-		q.add(replica.Op{Kind: replica.OpRegister, Name: interest.App, Filter: interest.AppFilter})
+		appFilter, _ := AppFilter(nil, interest.AppFilter) // checkInterest has passed it.
+		q.add(replica.Op{Kind: replica.OpRegister, Name: interest.App, Filter: appFilter})
 	} else {
 		// A consumer of a later generation has seen the app. Only a round can tell whether that has been removed since,
 		// or this primary deposed.
@@ -64,11 +65,24 @@ func (q *storedQueue) checkInterest(interest wire.Interest) error {
 		return wire.Errorf(wire.CodeInvalid,
 			"%s is a priority queue, and has no apps or app filters: leave them out, or use a fan-out queue", name)
 	}
-	if _, err := filter.Compile("", interest.AppFilter); err != nil {
-		return wire.Errorf(wire.CodeBadFilter, "app filter: %v", err)
+	if _, err := AppFilter(q.state.AppNamed(interest.App), interest.AppFilter); err != nil {
+		return err
 	}
 	_, err := filter.Compile(interest.Topic, interest.Filter)
 	return err
+}
+
+// AppFilter returns the stored form of an app filter that a user has written. app is nil if it is new.
+// The very text that an app has stored names that filter, whatever the text would mean for a new app.
+func AppFilter(app *replica.App, written string) (string, error) {
+	if app != nil && app.Accepts(written) {
+		return written, nil
+	}
+	resolved, err := filter.Resolve(written)
+	if err != nil {
+		return "", wire.Errorf(wire.CodeBadFilter, "app filter: %v", err)
+	}
+	return resolved, nil
 }
 
 func (q *storedQueue) notAllowed(app string) *wire.Error {
@@ -93,14 +107,16 @@ func (q *storedQueue) admit(class *routing.Class) {
 	if interest.App == "" {
 		interest.App = wire.DefaultApp
 	}
-	switch state := q.state.AppNamed(interest.App); {
+	state := q.state.AppNamed(interest.App)
+	appFilter, badFilter := AppFilter(state, interest.AppFilter)
+	switch {
 	case !q.state.Domain.Allows(interest.App):
 		class.Refuse(q.notAllowed(interest.App))
 	case state == nil && len(q.apps) < replica.MaxApps:
 		class.Refuse(wire.Errorf(wire.CodeNotFound, "queue %s has no app %s: see \"ramify queue info\"", q.state.Name, interest.App))
 	case state == nil:
 		class.Refuse(wire.Errorf(wire.CodeLimit, "queue %s has %d apps, which is the limit", q.state.Name, replica.MaxApps))
-	case !state.Accepts(interest.AppFilter):
+	case badFilter != nil || !state.Accepts(appFilter):
 		class.Refuse(q.state.FilterConflict(state, interest.AppFilter))
 	case interest.Generation != state.Generation:
 		class.RefuseWith(moved(state))

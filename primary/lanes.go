@@ -9,6 +9,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/routing/filter"
 )
 
 // sortStep bounds the messages that one turn sifts, or sorts into lanes, for one app.
@@ -54,7 +55,8 @@ func (l *lane) held() (held int) {
 func (a *app) addLane(class *routing.Class) *lane {
 	class.Clock = &a.clock
 	l := &lane{app: a, class: class}
-	l.selector = a.queue.selectors.acquire(selectorKey{class.Interest.Topic, class.Interest.Filter}, a.oldest())
+	expression, _ := filter.Resolve(class.Interest.Filter) // It was checked when the class was added.
+	l.selector = a.queue.selectors.acquire(selectorKey{class.Interest.Topic, expression}, a.oldest())
 	at, _ := slices.BinarySearchFunc(a.lanes, l, func(a, b *lane) int { return cmp.Compare(b.priority(), a.priority()) })
 	a.lanes = slices.Insert(a.lanes, at, l)
 	a.laneChanged(l)

@@ -57,14 +57,14 @@ type selectors struct {
 }
 
 // acquire returns a selector that covers the offsets from first on, or nil if all messages match.
-// The texts must have been checked.
+// The texts must have been checked, and the expression resolved.
 func (ss *selectors) acquire(key selectorKey, first uint64) *selector {
 	if key == (selectorKey{}) {
 		return nil
 	}
 	s := ss.byKey[key]
 	if s == nil {
-		compiled, err := filter.Compile(key.topic, key.expression)
+		compiled, err := filter.CompileResolved(key.topic, key.expression)
 		if err != nil {
 			panic("a filter that was admitted does not compile: " + err.Error())
 		}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -8,7 +9,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
-	"github.com/ramify-mq/ramify/routing/filter"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -43,12 +43,12 @@ func (d *Desk) addApp(ctx context.Context, caller Caller, app wire.NewApp) (adde
 }
 
 func checkNewApp(app wire.NewApp, queue string, domain *wire.Domain) error {
-	_, badFilter := filter.Compile("", app.Filter)
+	_, badFilter := primary.AppFilter(nil, app.Filter)
 	switch badName := wire.CheckName("app", app.App); {
 	case badName != nil:
 		return badName
 	case badFilter != nil:
-		return wire.Errorf(wire.CodeBadFilter, "app filter: %v", badFilter)
+		return badFilter
 	case app.MaxLag != nil && (*app.MaxLag < 0 || *app.MaxLag > maxTimeSetting):
 		return wire.Errorf(wire.CodeInvalid, "--max-lag is from 0 to %s", wire.FormatDuration(maxTimeSetting))
 	case domain.Mode == wire.Broadcast:
@@ -65,7 +65,7 @@ func checkNewApp(app wire.NewApp, queue string, domain *wire.Domain) error {
 // registerHere looks at the state before and after its operation, since a consumer may register the same name in between.
 func (d *Desk) registerHere(ctx context.Context, r registration) (bool, error) {
 	var added, repeated bool
-	register := replica.Op{Kind: replica.OpRegister, Name: r.App, Filter: r.Filter, MaxLag: r.MaxLag, Change: r.Change}
+	register := replica.Op{Kind: replica.OpRegister, Name: r.App, MaxLag: r.MaxLag, Change: r.Change}
 	err := d.submit(ctx, r.Declared, replica.Op{Kind: replica.OpDeclare, Declared: &r.Declared})
 	if err == nil {
 		err = d.lookAt(ctx, r.Declared, func(p *primary.Partition, queue *replica.Queue, wake func()) (bool, error) {
@@ -80,7 +80,9 @@ func (d *Desk) registerHere(ctx context.Context, r registration) (bool, error) {
 			if waiting {
 				return true, nil
 			}
-			return false, r.conflict(queue)
+			var badFilter error
+			register.Filter, badFilter = primary.AppFilter(queue.AppNamed(r.App), r.Filter)
+			return false, cmp.Or(badFilter, conflict(queue, register))
 		})
 	}
 	if err == nil && !repeated {
@@ -88,7 +90,7 @@ func (d *Desk) registerHere(ctx context.Context, r registration) (bool, error) {
 	}
 	if err == nil && !repeated {
 		err = d.lookAt(ctx, r.Declared, func(_ *primary.Partition, queue *replica.Queue, _ func()) (bool, error) {
-			return false, r.conflict(queue)
+			return false, conflict(queue, register)
 		})
 	}
 	if err != nil {
@@ -114,12 +116,12 @@ func (d *Desk) lookAt(ctx context.Context, queue wire.Queue, look func(*primary.
 	})
 }
 
-func (r *registration) conflict(queue *replica.Queue) error {
-	switch app := queue.AppNamed(r.App); {
+func conflict(queue *replica.Queue, register replica.Op) error {
+	switch app := queue.AppNamed(register.Name); {
 	case app == nil && len(queue.Apps) >= replica.MaxApps:
 		return wire.Errorf(wire.CodeLimit, "queue %s has %d apps, which is the limit", queue.Name, replica.MaxApps)
-	case app != nil && !app.Accepts(r.Filter):
-		return queue.FilterConflict(app, r.Filter)
+	case app != nil && !app.Accepts(register.Filter):
+		return queue.FilterConflict(app, register.Filter)
 	}
 	return nil
 }

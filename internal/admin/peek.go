@@ -87,7 +87,7 @@ func (d *Desk) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, error) 
 		return wire.PeekPage{}, err
 	}
 	// An app's filter is applied only while its queue is open, so it may have unsettled messages that are not for it.
-	forApp, err := filter.Compile("", found.appFilter)
+	forApp, err := filter.CompileResolved("", found.appFilter)
 	if err != nil {
 		return wire.PeekPage{}, err
 	}

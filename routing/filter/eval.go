@@ -41,6 +41,7 @@ type expr struct {
 	literal     wire.Value // of opLiteral
 	list        *valueList // of opIn
 	glob        *glob      // of opLike
+	start, end  int        // its bytes in the text, without any parentheses around it
 }
 
 // termsOf returns e as the terms of a chain of op.

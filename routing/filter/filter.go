@@ -24,8 +24,22 @@ type Filter struct {
 	cost       cost
 }
 
-// Compile makes a Filter. Either text may be empty. An error is a *wire.Error with CodeBadFilter, worded for users.
+// Compile makes a Filter of what a user has written. Either text may be empty.
+// An error is a *wire.Error with CodeBadFilter, worded for users.
 func Compile(topicPattern, expression string) (*Filter, error) {
+	pattern, err := parseTopicPattern(topicPattern)
+	if err != nil {
+		return nil, err
+	}
+	_, root, err := resolve(expression)
+	if err != nil {
+		return nil, err
+	}
+	return newFilter(pattern, root), nil
+}
+
+// CompileResolved is Compile for an expression that [Resolve] has returned, or that is stored as an app's filter.
+func CompileResolved(topicPattern, expression string) (*Filter, error) {
 	pattern, err := parseTopicPattern(topicPattern)
 	if err != nil {
 		return nil, err
@@ -34,9 +48,13 @@ func Compile(topicPattern, expression string) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newFilter(pattern, root), nil
+}
+
+func newFilter(pattern topicPattern, root *expr) *Filter {
 	f := &Filter{pattern: pattern, expression: root, cost: cost{fixed: nodeCost, words: len(pattern)}}
 	f.cost.add(root)
-	return f, nil
+	return f
 }
 
 // Match reports whether the pattern matches m's topic and the expression is true of m.

@@ -25,7 +25,7 @@ func message(topic, key string, values props) *wire.Message {
 
 func compile(t testing.TB, pattern, expression string) *Filter {
 	t.Helper()
-	f, err := Compile(pattern, expression)
+	f, err := CompileResolved(pattern, expression)
 	if err != nil {
 		t.Fatalf("Compile(%q, %q): %v", pattern, expression, err)
 	}

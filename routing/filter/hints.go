@@ -25,13 +25,15 @@ func (p *parser) operatorHint() string {
 	case isOperator:
 		return "write " + next + " in lower case"
 	case next == "is":
-		return "use exists(name) or !exists(name)"
+		return "write name == null or name != null"
 	case next == "between":
 		return "write x >= 1 && x <= 9"
 	case next == "(":
 		return "the only function is exists(name)"
 	case next == ")":
 		return "remove it, or add the ( that it closes"
+	case p.tokens[p.at-1].kind == tokenWord && (p.peek().kind == tokenWord || p.peek().kind == tokenNumber):
+		return "put a name with a space in backticks, as in `Major Genre`, put text in quotes, and join conditions with && or ||"
 	}
 	return "compare with ==, join conditions with && or ||, and put text in quotes"
 }

@@ -78,6 +78,7 @@ func (p *parser) chain(level precedence) (*expr, error) {
 	if level > precedenceProduct {
 		return p.operand()
 	}
+	start := p.peek().offset
 	left, err := p.chain(level + 1)
 	for links := 0; err == nil; links++ {
 		next := infixes[p.peek().text]
@@ -89,8 +90,17 @@ func (p *parser) chain(level precedence) (*expr, error) {
 		}
 		p.at++
 		left, err = p.rightSide(left, next)
+		p.place(left, start)
 	}
 	return nil, err
+}
+
+// place notes where a node that has just been read is in the text. One that was in parentheses has its place already.
+func (p *parser) place(e *expr, start int) {
+	if e != nil && e.end == 0 && p.at > 0 {
+		last := p.tokens[p.at-1]
+		e.start, e.end = start, last.offset+len(last.text)
+	}
 }
 
 func (p *parser) rightSide(left *expr, operator infix) (*expr, error) {
@@ -117,6 +127,13 @@ func (p *parser) rightSide(left *expr, operator infix) (*expr, error) {
 }
 
 func (p *parser) operand() (*expr, error) {
+	start := p.peek().offset
+	e, err := p.unplacedOperand()
+	p.place(e, start)
+	return e, err
+}
+
+func (p *parser) unplacedOperand() (*expr, error) {
 	if value, err := p.literal(); err != nil || value.Kind != kindUnknown {
 		return &expr{op: opLiteral, literal: value}, err
 	}
@@ -162,7 +179,7 @@ func (p *parser) nested() (*expr, error) {
 }
 
 func (p *parser) exists() (*expr, error) {
-	const hint = "write exists(name)"
+	const hint = "write exists(name), with an unusual name in backticks"
 	field := p.field()
 	if field == nil {
 		return nil, p.expected("a property's name", hint)
@@ -234,6 +251,9 @@ func (p *parser) list() (*valueList, error) {
 		value, err := p.literal()
 		if err != nil {
 			return nil, err
+		}
+		if value.Kind == kindUnknown && p.peek().text == "null" {
+			return nil, p.errorAt(p.peek().offset, "a list cannot have null", "write name == null || name in [1, 2]")
 		}
 		if value.Kind == kindUnknown {
 			return nil, p.expected("a number, a string, true or false", hint)

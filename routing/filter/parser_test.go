@@ -55,7 +55,7 @@ var badExpressions = []struct {
 	{"a AND b", 3, `found "AND"`, "and in lower case"},
 	{"not a", 5, `found "a"`, "negate with !"},
 	{"a not in [1]", 3, `found "not"`, "negate with !"},
-	{"a IS NULL", 3, `found "IS"`, "exists(name)"},
+	{"a IS NULL", 3, `found "IS"`, "name == null"},
 	{"a between 1 and 2", 3, `found "between"`, ">="},
 	{"len(a) > 1", 4, `found "("`, "only function"},
 	{"exists('a')", 8, "expected a property's name", "exists(name)"},
