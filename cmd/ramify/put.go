@@ -17,8 +17,8 @@ import (
 type putFlags struct {
 	connection
 	messageFlags
-	id, file, topicFrom, keyFrom string
-	compress, json, fields       bool
+	id, file, topicFrom, keyFrom, keep string
+	compress, json, fields             bool
 }
 
 func newPutCommand() *cobra.Command {
@@ -30,6 +30,9 @@ func newPutCommand() *cobra.Command {
 		Long: `Put BODY, a file, or else each line of standard input as it comes. A queue is made when it is
 first used. QUEUE is domain/name, and a bare name is in the domain priority.
 
+With --fields or --json, each JSON object is a message. The objects may be on a line each, indented,
+or in an array.
+
 At a bad line or a refusal it stops, and says how many messages were stored. They are always the
 first ones. It exits 0 only when all are stored.`,
 		Example: `  ramify put jobs hello
@@ -38,6 +41,7 @@ first ones. It exits 0 only when all are stored.`,
   ramify put images --file cat.png
   tail -f app.log | ramify put broadcast/logs
   ramify put fanout/flights --fields --topic-from origin,destination < flights.jsonl
+  jq .features quakes.json | ramify put quakes --props id,properties.mag
   ramify get old --json --idle 1s | ramify put new --json`,
 		Args: arguments("QUEUE", "[BODY]"),
 		RunE: put.run,
@@ -49,7 +53,8 @@ first ones. It exits 0 only when all are stored.`,
 	flags.BoolVar(&put.compress, "compress", false, "compress each body with zstd; whoever gets it sees it as it was")
 	flags.StringVar(&put.file, "file", "", "put `FILE` as one message, byte for byte; - is standard input")
 	flags.BoolVar(&put.json, "json", false, "read what get --json writes")
-	flags.BoolVar(&put.fields, "fields", false, "read each line as a JSON object, and make its fields properties")
+	flags.BoolVar(&put.fields, "fields", false, "put each JSON object, and make its fields properties; a nested one is named as in user.id")
+	flags.StringVar(&put.keep, "props", "", "make properties of only these `FIELD,...`; implies --fields")
 	flags.StringVar(&put.topicFrom, "topic-from", "", "make the topic of these `FIELD,...`, joined with dots; implies --fields")
 	flags.StringVar(&put.keyFrom, "key-from", "", "make this `FIELD` the key; implies --fields")
 	return cmd
@@ -79,17 +84,11 @@ func (p *putFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	limit := producer.MaxMessageSize()
-	if p.json {
-		limit = lines.MaxJSONBytes(limit)
+	isWhole := len(args) > 1 || p.file != ""
+	if !isWhole && isTerminal(os.Stdin) {
+		fmt.Fprintln(os.Stderr, "Type one message on each line, and Ctrl-D to end.")
 	}
-	var from source = &wholeSource{input: input, limit: limit, isJSON: p.json || p.fields}
-	if len(args) == 1 && p.file == "" {
-		from = lines.NewReader(input, limit)
-		if isTerminal(os.Stdin) {
-			fmt.Fprintln(os.Stderr, "Type one message on each line, and Ctrl-D to end.")
-		}
-	}
+	from := p.source(input, isWhole, producer.MaxMessageSize())
 	outcome := send(cmd.Context(), producer, from, parse)
 	// Close would only wait again for the receipts that did not come.
 	if outcome.unknown == 0 {
@@ -109,20 +108,22 @@ func (p *putFlags) withRemedy(err error, maxMessageSize int) error {
 		return fmt.Errorf("the message is too large for its domain's limit of %s: split it, or raise --max-message-size", sizeText(maxMessageSize))
 	case errors.Is(err, lines.ErrNotLines):
 		return fmt.Errorf("%w. To put it whole, as one message, use --file", err)
-	case errors.Is(err, lines.ErrMoreFollows) && p.file != "":
-		return errors.New("--file is one message, and more follows its JSON object: to put each line, use < in the place of --file")
+	case errors.Is(err, lines.ErrTooManyFields):
+		return fmt.Errorf("%w: name those that filters need with --props, as in --props id,user.name. The body keeps all", err)
 	}
 	return err
 }
 
 func (p *putFlags) check(cmd *cobra.Command, hasBody bool) error {
 	given := cmd.Flags().Changed
-	p.fields = p.fields || given("topic-from") || given("key-from")
+	p.fields = p.fields || given("topic-from") || given("key-from") || given("props")
 	switch {
 	case given("file") && hasBody:
 		return usageErrorf("give a BODY or --file, not both")
 	case p.json && p.fields:
-		return usageErrorf("--json reads whole messages, so it cannot go with --fields, --topic-from or --key-from")
+		return usageErrorf("--json reads whole messages, so it cannot go with --fields, --props, --topic-from or --key-from")
+	case strings.Contains(p.keep, "="):
+		return usageErrorf("--props takes the names of fields: to set a property, write -p NAME=VALUE")
 	case given("topic") && given("topic-from"):
 		return usageErrorf("give --topic or --topic-from, not both")
 	case given("key") && given("key-from"):

@@ -43,7 +43,7 @@ func (p *putFlags) parser() (parseFunc, error) {
 	}
 	parse := func(text []byte) (client.Message, error) { return client.Message{Body: text}, nil }
 	if p.fields {
-		parse = (&lines.Fields{TopicFrom: splitList(p.topicFrom), KeyFrom: p.keyFrom}).Parse
+		parse = (&lines.Fields{TopicFrom: splitList(p.topicFrom), KeyFrom: p.keyFrom, Keep: splitList(p.keep)}).Parse
 	} else if p.json {
 		parse = lines.ParseMessage
 	}

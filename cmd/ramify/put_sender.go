@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -21,39 +20,6 @@ const (
 )
 
 var errInterrupted = errors.New("interrupted before the end of the input")
-
-// source yields the text of each message, and then io.EOF.
-type source interface {
-	Next() ([]byte, error)
-	// Number is that of the last line, or 0 if the source has no lines.
-	Number() int
-}
-
-// wholeSource is an input that is one message.
-type wholeSource struct {
-	input io.Reader
-	limit int
-	// isJSON has a byte-order mark dropped.
-	isJSON bool
-	taken  bool
-}
-
-func (w *wholeSource) Number() int { return 0 }
-
-func (w *wholeSource) Next() ([]byte, error) {
-	if w.taken {
-		return nil, io.EOF
-	}
-	w.taken = true
-	text, err := io.ReadAll(io.LimitReader(w.input, int64(w.limit)+1))
-	if len(text) > w.limit {
-		return nil, lines.ErrTooLong
-	}
-	if w.isJSON {
-		text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	}
-	return text, err
-}
 
 type sentLine struct {
 	client.Pending

@@ -42,9 +42,8 @@ func TestFlagsAndFieldsMakeTopicsKeysAndProperties(t *testing.T) {
 func TestAFileIsOneMessageAndAnInputThatIsNotLinesNamesItsRemedy(t *testing.T) {
 	u, _ := withNode(t)
 	const pretty = "{\n  \"n\": 1\n}\n"
-	u.feed(pretty, "put", "jobs", "--fields").exits(exitRefused, "line 1: ", "jq -c")
 	u.feed("a\rb\r", "put", "jobs").exits(exitRefused, "CR alone", "use --file", "0 messages stored")
-	u.start("put", "jobs", "--fields", "--file", u.writeFile("two", "{}\n{}\n")).exits(exitRefused, "use < ", "0 messages stored")
+	u.start("put", "jobs", "--fields", "--file", u.writeFile("blank", "\n")).exits(exitRefused, "blank", "0 messages stored")
 	u.run("put", "jobs", "--fields", "--file", u.writeFile("pretty", "\ufeff"+pretty))
 	u.same(u.run("peek", "jobs", "--filter", "n == 1"), pretty+"\n")
 }
@@ -64,12 +63,12 @@ func TestPutStopsAtABadLineAndCountsWhatWasStored(t *testing.T) {
 	const good = `{"body":"x"}` + "\n"
 	for queue, c := range map[string]struct{ flag, bad, complaint string }{
 		"broken":  {"--fields", `{"body":`, "not valid JSON"},
-		"csv":     {"--fields", "a,b", "CSV"},
+		"csv":     {"--fields", "a,b", `"a,b" is not a JSON object`},
 		"missing": {"--topic-from=body", `{"other":1}`, `no field "body"`},
 		"own":     {"--json", `{"other":1}`, "use --fields"},
 		"topic":   {"--json", `{"topic":"` + strings.Repeat("t", 1025) + `"}`, "1 KiB"},
 		"large":   {"--key=k", strings.Repeat("x", 2<<10+1), "limit of 2.0 KiB"},
-		"escaped": {"--json", strings.Repeat("x", 1<<20), "limit of 2.0 KiB"},
+		"escaped": {"--json", `{"body":"` + strings.Repeat("x", 1<<20) + `"}`, "limit of 2.0 KiB"},
 	} {
 		input := strings.Repeat(good, 5000) + "\n" + c.bad + "\n" + good
 		u.feed(input, "put", queue, c.flag).exits(exitRefused, "line 5002: ", c.complaint, "\n5000 messages stored")

@@ -74,7 +74,7 @@ func requireFlags(cmd *cobra.Command, names ...string) {
 
 // neverEmpty are the flags for which an empty value, such as an unset variable makes, must not pass for the default:
 // that could be an admin's token, another cluster, every domain, or a command that acks without doing anything.
-var neverEmpty = []string{"token", "server", "join", "upstream", "data", "out", "file", "id", "exec", "topic-from", "key-from", "put", "get"}
+var neverEmpty = []string{"token", "server", "join", "upstream", "data", "out", "file", "id", "exec", "topic-from", "key-from", "props", "put", "get"}
 
 // checkFlags finds a flag that is missing or empty.
 func checkFlags(cmd *cobra.Command) (err error) {

@@ -21,17 +21,16 @@ func MaxJSONBytes(maxBody int) int {
 }
 
 // ParseMessage reads what AppendDelivery and AppendEvent write, and ignores the fields that only a broker sets.
+// It takes an object that Objects or SplitList has returned, or IsObject has passed.
 // A null is as if the field were absent. The body may be a part of object.
 func ParseMessage(object []byte) (client.Message, error) {
-	if err := checkObject(object); err != nil {
-		return client.Message{}, err
-	}
-	if err := CheckText(object); err != nil {
-		return client.Message{}, err
-	}
 	var m client.Message
 	for quoted, value := range members(object) {
-		if err := setField(&m, unquote(quoted), value); err != nil {
+		name, err := unquote(quoted)
+		if err == nil {
+			err = setField(&m, name, value)
+		}
+		if err != nil {
 			return client.Message{}, err
 		}
 	}
@@ -91,7 +90,11 @@ func stringField(name, value []byte) ([]byte, error) {
 	if value[0] != '"' {
 		return nil, fmt.Errorf("%q must be a string", name)
 	}
-	return unquote(value), nil
+	text, err := unquote(value)
+	if err != nil {
+		return nil, fmt.Errorf(`%q: %w, or give a body that is not text as "body_base64"`, name, err)
+	}
+	return text, nil
 }
 
 func parsePropsObject(object []byte) (client.Props, error) {
@@ -100,12 +103,17 @@ func parsePropsObject(object []byte) (client.Props, error) {
 	}
 	props := client.Props{}
 	for quoted, value := range members(object) {
-		if name := string(unquote(quoted)); isScalar(value) {
-			setScalar(props, name, value)
+		name, err := unquote(quoted)
+		if err != nil {
+			return nil, err
+		}
+		if isScalar(value) {
+			props[string(name)], err = scalar(value)
 		} else if value[0] != 'n' {
-			if err := setTagged(props, name, value); err != nil {
-				return nil, err
-			}
+			props[string(name)], err = tagged(value)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("property %.80q: %w", name, err)
 		}
 		if len(props) > wire.MaxProps {
 			return nil, errTooManyProps

@@ -31,7 +31,7 @@ func TestScalarFieldsBecomeProperties(t *testing.T) {
 	fields := Fields{TopicFrom: []string{"f", "ok", "f"}, KeyFrom: "name"}
 	got, err := fields.Parse([]byte(line))
 	want := client.Message{Body: []byte(line), Topic: "1.50.false.1.50", Key: "é\n😀/", Props: client.Props{
-		"id": int64(math.MaxInt64), "low": int64(math.MinInt64), "f": 1.5, "ok": false, "name": "é\n😀/", "big": "1e999", "last": int64(0)}}
+		"id": int64(math.MaxInt64), "low": int64(math.MinInt64), "f": 1.5, "ok": false, "name": "é\n😀/", "object.x": int64(1), "big": "1e999", "last": int64(0)}}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v, %v", got, err)
 	}
@@ -70,38 +70,47 @@ func objectWithFields(count int) string {
 	return "{" + strings.Join(members, ",") + "}"
 }
 
-func TestABadLineIsExplained(t *testing.T) {
-	for line, want := range map[string]string{
-		`[{"t":1}]`:              "JSON array",
-		`[`:                      "JSON array",
-		"date,delay":             "CSV",
-		"date\tdelay":            "CSV",
-		"hello":                  `"hello" is not a JSON object`,
-		"null":                   "not a JSON object",
-		"":                       "blank",
-		`{`:                      "does not end on this line",
-		`{"é":1,}`:               "column 8",
-		`{"t":1}{"t":2}`:         "more follows",
-		"{\"t\":\"caf\xe9\"}":    "not UTF-8",
-		"{\x00}\x00":             "UTF-16",
-		`{"t":NaN}`:              "no NaN or Infinity",
-		`{"t":-Infinity}`:        "no NaN or Infinity",
-		`{'t':1}`:                "double quotes",
-		byteOrderMark + `{}`:     "byte-order mark",
+func TestNestedFieldsHaveDottedNames(t *testing.T) {
+	const quake = `{"id":"q1","properties":{"mag":5.1,"felt":null,"tags":[{"x":1}],"place":{"name":"Pāhala"},"none":{}},"at":2}`
+	for name, c := range map[string]struct {
+		fields Fields
+		object string
+		want   string
+	}{
+		"all":             {Fields{}, quake, `  {"at":2,"id":"q1","properties.mag":5.1,"properties.place.name":"Pāhala"}`},
+		"kept":            {Fields{Keep: []string{"at", "properties.mag", "absent", "properties.m"}}, quake, `  {"at":2,"properties.mag":5.1}`},
+		"a kept object":   {Fields{Keep: []string{"properties.place"}}, quake, `  {"properties.place.name":"Pāhala"}`},
+		"topic and key":   {Fields{TopicFrom: []string{"properties.place.name", "id"}, KeyFrom: "properties.mag", Keep: []string{"at"}}, quake, `Pāhala.q1 5.1 {"at":2}`},
+		"a dotted name":   {Fields{Keep: []string{"a.b"}}, `{"a.b":1,"a.c":2}`, `  {"a.b":1}`},
+		"the last counts": {Fields{}, `{"a":{"b":{"c":1}},"a":{"d":2},"e":1,"e":{"f":3},"g":{"h":1},"g":4}`, `  {"a.d":2,"e.f":3,"g":4}`},
+		"what is not kept has no limit": {Fields{Keep: []string{"a"}},
+			`{"a":1,"cut":"\ud83d","many":` + objectWithFields(300) + `,"long":"` + strings.Repeat("x", 1<<17) + `"}`, `  {"a":1}`},
+	} {
+		m, err := c.fields.Parse([]byte(c.object))
+		if got := m.Topic + " " + m.Key + " " + string(AppendProps(nil, m.Props)); err != nil || got != c.want || string(m.Body) != c.object {
+			t.Errorf("%s: got %s, %v", name, got, err)
+		}
+	}
+}
+
+func TestAnObjectThatMakesNoMessageIsExplained(t *testing.T) {
+	half := `"` + strings.Repeat("x", 32<<10) + `"`
+	for object, want := range map[string]string{
 		`{"t":"\\\ud83d\u0041"}`: `\ud83d is half of a surrogate pair`,
-		"{\n\"a\": 1,\n  b}":     "line 3, column 3",
-		`{"t":"\ude00"}`:         `\ude00 is half of a surrogate pair`,
+		`{"t":{"u":"\ude00"}}`:   `field "t.u": \ude00 is half of a surrogate pair`,
 		`{"k":1}`:                `no field "t" to make the topic`,
 		`{"t":1}`:                `no field "k" to make the key`,
-		`{"t":null,"k":1}`:       `"t" is null or nested`,
-		`{"t":1,"k":[]}`:         `"k" is null or nested`,
-		objectWithFields(256):    "more than 255 properties",
+		`{"t":null,"k":1}`:       `"t" is null, an array or an object`,
+		`{"t":{"a":1},"k":1}`:    `"t" is null, an array or an object`,
+		`{"t":1,"k":[]}`:         `"k" is null, an array or an object`,
 
-		`{"text":"` + strings.Repeat("x", 64<<10+1) + `"}`: `field "text" is too long for the 64 KiB`,
+		`{"in":` + objectWithFields(256) + `}`:                          "at most 255",
+		`{"a":` + half + `,"in":{"text":` + half + `}}`:                 `at most 64 KiB; the longest is "in.text"`,
+		strings.Repeat(`{"a":`, 9000) + "1" + strings.Repeat("}", 9000): "more than 1 KiB",
 	} {
 		fields := Fields{TopicFrom: []string{"t"}, KeyFrom: "k"}
-		if _, err := fields.Parse([]byte(line)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%.40q: got %v, want %q", line, err, want)
+		if _, err := fields.Parse([]byte(object)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q: got %v, want %q", object, err, want)
 		}
 	}
 	if _, err := new(Fields).Parse([]byte(objectWithFields(255))); err != nil {
@@ -116,12 +125,5 @@ func BenchmarkFields(b *testing.B) {
 		if _, err := fields.Parse(line); err != nil {
 			b.Fatal(err)
 		}
-	}
-}
-
-func TestWhatIsNestedNeedNotBeText(t *testing.T) {
-	const line = `{"a":1,"nested":{"cut":"\ud83d"}}`
-	if m, err := new(Fields).Parse([]byte(line)); err != nil || string(m.Body) != line || len(m.Props) != 1 {
-		t.Errorf("got %+v, %v", m, err)
 	}
 }

@@ -53,10 +53,10 @@ func TestWhatIsNotAMessageIsRefused(t *testing.T) {
 		`{"body":"","body_base64":""}`:   "two bodies",
 		`{"body_base64":"!"}`:            "base64",
 		`{"props":[]}`:                   "must be an object",
-		`{"props":{"a":[1]}}`:            `property "a" must be`,
-		`{"props":{"a":{"float":"x"}}}`:  `property "a" must be`,
+		`{"props":{"a":[1]}}`:            `property "a": it must be`,
+		`{"props":{"a":{"float":"x"}}}`:  `property "a": it must be`,
 		`{"props":{"a":{"base64":"!"}}}`: "base64",
-		`{"body":"x"`:                    "not valid JSON",
+		`{"body":"\ud83d"}`:              "half of a surrogate pair",
 
 		`{"props":` + objectWithFields(256) + `}`: "more than 255",
 	} {

@@ -1,7 +1,6 @@
 package lines
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"unicode/utf8"
@@ -16,15 +15,12 @@ func SplitList(text []byte, most int) (objects [][]byte, err error) {
 	if !utf8.Valid(text) {
 		return nil, errors.New(`it is not UTF-8, which JSON must be: give other bytes as "body_base64"`)
 	}
-	if !json.Valid(text) {
-		return nil, fmt.Errorf("it is not valid JSON: %w", json.Unmarshal(text, new(struct{})))
-	}
-	if text[skipSpace(text, 0)] != '{' {
+	if !IsObject(text) {
 		return nil, errors.New("it is not a JSON object: " + form)
 	}
 	var list []byte
 	for quoted, value := range members(text) {
-		if name := unquote(quoted); string(name) != "messages" || list != nil {
+		if name := Unquote(quoted); name != "messages" || list != nil {
 			return nil, fmt.Errorf("its field %.80q is not expected: %s", name, form)
 		}
 		list = value
@@ -32,15 +28,13 @@ func SplitList(text []byte, most int) (objects [][]byte, err error) {
 	if list == nil || list[0] != '[' {
 		return nil, errors.New(`it has no list of "messages": ` + form)
 	}
-	for at := skipSpace(list, 1); list[at] != ']'; {
+	c := openCursor(list)
+	defer c.close()
+	for c.more() {
 		if len(objects) == most {
 			return nil, ErrTooMany
 		}
-		end := skipValue(list, at)
-		objects = append(objects, list[at:end])
-		if at = skipSpace(list, end); list[at] == ',' {
-			at = skipSpace(list, at+1)
-		}
+		objects = append(objects, c.value())
 	}
 	return objects, nil
 }

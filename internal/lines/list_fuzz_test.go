@@ -16,12 +16,15 @@ func FuzzAListIsCutAsEncodingJSONCutsIt(f *testing.F) {
 		var objects [][]byte
 		var err error
 		if fuzzing.WithinMemory(t, len(text), func() { objects, err = SplitList(text, 100) }); err != nil {
-			objects = [][]byte{text}
+			return
 		} else if twin := new(struct{ Messages []json.RawMessage }); json.Unmarshal(text, twin) != nil ||
 			!slices.EqualFunc(objects, twin.Messages, func(got []byte, want json.RawMessage) bool { return bytes.Equal(got, want) }) {
 			t.Fatalf("got %q, want %q", objects, twin.Messages)
 		}
 		for _, object := range objects {
+			if object[0] != '{' {
+				continue
+			}
 			if m, err := ParseMessage(object); err == nil {
 				line := AppendDelivery(nil, &client.Delivery{Message: m})
 				if again, err := ParseMessage(line); err != nil || spell(again) != spell(m) {

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ramify-mq/ramify/client"
 )
@@ -25,14 +28,17 @@ func ParseProps(typed []string) (client.Props, error) {
 		if _, twice := props[name]; twice {
 			return nil, fmt.Errorf("property %.80q is given twice", name)
 		}
-		if value := []byte(text); !json.Valid(value) || strings.TrimSpace(text) != text || !isScalar(value) {
+		value := []byte(text)
+		if !jsontext.Value(value).IsValid(lenient) || strings.TrimSpace(text) != text || !isScalar(value) {
 			props[name] = text
-		} else if !utf8.Valid(value) {
+			continue
+		}
+		if !utf8.Valid(value) {
 			return nil, fmt.Errorf("property %.80q: %w", name, errNotUTF8)
-		} else if err := checkEscapes(value); err != nil {
+		}
+		var err error
+		if props[name], err = scalar(value); err != nil {
 			return nil, fmt.Errorf("property %.80q: %w", name, err)
-		} else {
-			setScalar(props, name, value)
 		}
 	}
 	return props, nil
@@ -41,46 +47,38 @@ func ParseProps(typed []string) (client.Props, error) {
 // isScalar reports whether a valid JSON value is a string, a number or a bool.
 func isScalar(value []byte) bool { return value[0] != '{' && value[0] != '[' && value[0] != 'n' }
 
-// setScalar makes a number with a point or an exponent a float, and any other an integer.
+// scalar makes a number with a point or an exponent a float, and any other an integer.
 // One that is beyond its type becomes the string of its digits, so that none of them is lost.
-func setScalar(props client.Props, name string, value []byte) {
+func scalar(value []byte) (any, error) {
 	switch value[0] {
 	case '"':
-		props[name] = string(unquote(value))
-		return
+		text, err := unquote(value)
+		return string(text), err
 	case 't', 'f':
-		props[name] = value[0] == 't'
-		return
+		return value[0] == 't', nil
 	}
-	var err error
 	if bytes.ContainsAny(value, ".eE") {
-		props[name], err = strconv.ParseFloat(string(value), 64)
-	} else {
-		props[name], err = strconv.ParseInt(string(value), 10, 64)
+		if float, err := strconv.ParseFloat(string(value), 64); err == nil {
+			return float, nil
+		}
+	} else if integer, err := strconv.ParseInt(string(value), 10, 64); err == nil {
+		return integer, nil
 	}
-	if err != nil {
-		props[name] = string(value)
-	}
+	return string(value), nil
 }
 
-// setTagged reads a value that JSON has no form for, as appendProp writes it.
-func setTagged(props client.Props, name string, value []byte) error {
-	var tagged map[string]string
-	if json.Unmarshal(value, &tagged) == nil && len(tagged) == 1 {
-		if encoded, ok := tagged["base64"]; ok {
-			decoded, err := base64.StdEncoding.DecodeString(encoded)
-			if err != nil {
-				return fmt.Errorf("property %.80q: %w", name, err)
-			}
-			props[name] = decoded
-			return nil
+// tagged reads a value that JSON has no form for, as appendProp writes it.
+func tagged(value []byte) (any, error) {
+	var tags map[string]string
+	if json.Unmarshal(value, &tags) == nil && len(tags) == 1 {
+		if encoded, ok := tags["base64"]; ok {
+			return base64.StdEncoding.DecodeString(encoded)
 		}
-		if float, err := strconv.ParseFloat(tagged["float"], 64); err == nil {
-			props[name] = float
-			return nil
+		if float, err := strconv.ParseFloat(tags["float"], 64); err == nil {
+			return float, nil
 		}
 	}
-	return fmt.Errorf(`property %.80q must be a string, a number, a bool, {"base64":"..."} or {"float":"NaN"}`, name)
+	return nil, errors.New(`it must be a string, a number, a bool, {"base64":"..."} or {"float":"NaN"}`)
 }
 
 // appendProp takes the five types that a received message has, and writes null for any other.

@@ -21,7 +21,10 @@ func inUTF16(order binary.AppendByteOrder, text string) string {
 }
 
 // readAll returns each line as "number:text", and the error that ended them unless it is io.EOF.
-func readAll(r *Reader) (numbered []string, err error) {
+func readAll(r interface {
+	Next() ([]byte, error)
+	Number() int
+}) (numbered []string, err error) {
 	for {
 		line, err := r.Next()
 		if errors.Is(err, io.EOF) {
@@ -68,28 +71,15 @@ func TestBytesThatAreNotTextPassUnchanged(t *testing.T) {
 	}
 }
 
-func TestDamagedOrMistakenInputIsRefusedAtItsLine(t *testing.T) {
-	good := inUTF16(binary.LittleEndian, "a\nb")
+func TestInputThatCannotBeReadIsRefusedAtItsLine(t *testing.T) {
 	for name, c := range map[string]struct {
 		input io.Reader
 		line  int
 		cause string
 	}{
-		"half a unit":    {strings.NewReader(good + "c"), 2, "UTF-16"},
-		"half a pair":    {strings.NewReader(good + "\x3d\xd8"), 2, "UTF-16"},
-		"lone surrogate": {strings.NewReader(good + "\x00\xdcc\x00\n\x00"), 2, "UTF-16"},
-		"UTF-32LE":       {strings.NewReader("\xff\xfe\x00\x00a\x00\x00\x00"), 1, "UTF-32"},
-		"UTF-32BE":       {strings.NewReader("\x00\x00\xfe\xff\x00\x00\x00a"), 1, "UTF-32"},
-		"bare UTF-16LE":  {strings.NewReader(good[2:4] + good[2:]), 1, "without a byte-order mark"},
-		"bare and short": {strings.NewReader("1\x00\n\x002\x00"), 1, "without a byte-order mark"},
-		"bare accents":   {strings.NewReader("\xe9\x00t\x00"), 1, "without a byte-order mark"},
-		"bare UTF-32":    {strings.NewReader("1\x00\x00\x00\n\x00\x00\x00"), 1, "without a byte-order mark"},
-		"bare UTF-16BE":  {strings.NewReader(inUTF16(binary.BigEndian, "a\nb")[2:]), 1, "without a byte-order mark"},
-		"CR alone":       {strings.NewReader("a\rb\r"), 1, "CR alone"},
-		"much CR alone":  {strings.NewReader(strings.Repeat("a\r", readBufferBytes)), 1, "CR alone"},
-		"gzip":           {strings.NewReader("\x1f\x8b\x08\x00\n"), 1, "gzip -dc"},
-		"spreadsheet":    {strings.NewReader("PK\x03\x04\x14\n"), 1, "zip"},
-		"failed read":    {io.MultiReader(strings.NewReader("a\nhal"), iotest.ErrReader(errors.New("bad disk"))), 2, "bad disk"},
+		"CR alone":      {strings.NewReader("a\rb\r"), 1, "CR alone"},
+		"much CR alone": {strings.NewReader(strings.Repeat("a\r", readBufferBytes)), 1, "CR alone"},
+		"failed read":   {io.MultiReader(strings.NewReader("a\nhal"), iotest.ErrReader(errors.New("bad disk"))), 2, "bad disk"},
 	} {
 		r := NewReader(c.input, 100)
 		if got, err := readAll(r); err == nil || !strings.Contains(err.Error(), c.cause) || r.Number() != c.line || len(got) != c.line-1 {
@@ -125,15 +115,9 @@ func (f forbiddenReader) Read([]byte) (int, error) {
 }
 
 func TestALineIsReturnedWithoutWaitingForMore(t *testing.T) {
-	for _, text := range []string{"a\n", "\xff\n", "\x00\n", inUTF16(binary.LittleEndian, "a\n")} {
+	for _, text := range []string{"a\n", "\xffa\n", "\x00\n", inUTF16(binary.LittleEndian, "a\n")} {
 		if _, err := NewReader(io.MultiReader(strings.NewReader(text), forbiddenReader{t}), 10).Next(); err != nil {
 			t.Errorf("%q: %v", text, err)
 		}
-	}
-}
-
-func TestABlankFirstLineHidesNoMistake(t *testing.T) {
-	if got, err := readAll(NewReader(strings.NewReader("\n\x00a\x00b\x00"), 100)); len(got) > 0 || !errors.Is(err, ErrNotLines) {
-		t.Errorf("got %q, %v", got, err)
 	}
 }
