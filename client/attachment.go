@@ -44,6 +44,8 @@ type attachment struct {
 	// These belong to one channel.
 	gate  *link.PutGate[sentBatch]
 	shelf wire.Shelf
+	// putsStopped says that puts wait for the next channel, since the server is about to close this one.
+	putsStopped bool
 
 	producers map[*Producer]struct{}
 	feeds     map[wire.Interest]*feed

@@ -41,6 +41,7 @@ func (a *attachment) closeChannel() {
 	delete(a.client.channels, a.channel)
 	a.client.mu.Unlock()
 	a.link, a.channel, a.live, a.gate, a.shelf = nil, 0, false, nil, wire.Shelf{}
+	a.putsStopped = false
 }
 
 func (a *attachment) handle(frame wire.ChannelFrame) error {
@@ -66,7 +67,11 @@ func (a *attachment) handle(frame wire.ChannelFrame) error {
 	case *wire.Receipt:
 		if sent, ok := a.gate.Receipt(f); ok {
 			sent.producer.answered(sent, f)
+			a.answerStop()
 		}
+	case *wire.StopPuts:
+		a.putsStopped = true
+		a.answerStop()
 	case *wire.Deliver:
 		return a.deliver(f)
 	case *wire.Recall:
@@ -82,6 +87,13 @@ func (a *attachment) handle(frame wire.ChannelFrame) error {
 		a.loseLines(f.Reason)
 	}
 	return nil
+}
+
+// answerStop tells a server that has asked for it when the last receipt has come.
+func (a *attachment) answerStop() {
+	if a.putsStopped && a.gate.Idle() {
+		a.link.Send(&wire.PutsStopped{Channel: a.channel})
+	}
 }
 
 func (a *attachment) deliver(d *wire.Deliver) error {

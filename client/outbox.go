@@ -96,7 +96,7 @@ func (p *Producer) enqueue(m *wire.Message) Pending {
 
 func (p *Producer) send() {
 	o, a := &p.outbox, p.attachment
-	for a.live && o.inFlight < min(len(o.batches), wire.MaxBatchesInFlight) {
+	for a.live && !a.putsStopped && o.inFlight < min(len(o.batches), wire.MaxBatchesInFlight) {
 		b := o.batches[o.inFlight]
 		if !b.sealed && o.inFlight >= eagerBatches {
 			return

@@ -99,7 +99,7 @@ func (p *Producer) Err() error {
 
 // Put stores a message and waits for its receipt, through any failover, for up to 10 minutes. If ctx ends before the producer
 // has taken the message, the error is ErrUnreachable. If it ends later the put goes on, and the error is ErrOutcomeUnknown.
-// So it is for a broadcast whose path breaks, which is never sent twice.
+// So it is for a broadcast whose path fails, which is never sent twice. A server that stops gracefully causes no such failure.
 func (p *Producer) Put(ctx context.Context, m Message) (Receipt, error) {
 	if err := ctx.Err(); err != nil {
 		return Receipt{}, unreachable(err, "the put to %s was not begun: %v", p.attachment.name, err)

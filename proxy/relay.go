@@ -54,6 +54,8 @@ type Relay struct {
 	// opened is the parent's answer, and nil until the path is live.
 	opened *wire.Opened
 	ended  bool
+	// owesStop is set from the parent's StopPuts until it is answered.
+	owesStop bool
 
 	puts   *link.PutGate[routing.Ticket]
 	demand upwardDemand
@@ -74,6 +76,9 @@ func (r *Relay) Router() *routing.Router { return r.router }
 
 // Parent is the link that the relay's channel is on, or nil.
 func (r *Relay) Parent() routing.Peer { return r.parent }
+
+// Live reports whether the whole path to the primary is open.
+func (r *Relay) Live() bool { return r.opened != nil }
 
 // Attached answers a child at once if the path is live.
 func (r *Relay) Attached(c *routing.Child) {
@@ -113,6 +118,9 @@ func (r *Relay) FromParent(now time.Time, frame wire.ChannelFrame) error {
 	switch f := frame.(type) {
 	case *wire.Grant:
 		r.puts.Grant()
+	case *wire.StopPuts:
+		r.owesStop = true
+		r.router.StopPuts()
 	case *wire.Receipt:
 		if ticket, ok := r.puts.Receipt(f); ok {
 			ticket.Answer(*f)
@@ -164,6 +172,7 @@ func (r *Relay) Flush(now time.Time) time.Time {
 		}
 		due = routing.Sooner(due, r.throttle(now))
 		r.report()
+		r.answerStop()
 	}
 	switch {
 	case len(r.router.Children()) == 0:
@@ -173,6 +182,13 @@ func (r *Relay) Flush(now time.Time) time.Time {
 		return r.seekParent(now)
 	}
 	return routing.Sooner(due, r.router.Tidy(now))
+}
+
+func (r *Relay) answerStop() {
+	if r.owesStop && r.router.PutsStopped() {
+		r.owesStop = false
+		r.parent.Send(&wire.PutsStopped{Channel: r.channel})
+	}
 }
 
 func (r *Relay) seekParent(now time.Time) time.Time {

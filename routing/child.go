@@ -118,6 +118,7 @@ func (c *Child) close() {
 		delete(c.Branch.children, c.channel)
 	}
 	c.forgetAll()
+	c.StoppedPuts()
 	c.Branch.credit.closeAccount(c)
 }
 

@@ -34,6 +34,7 @@ type Router struct {
 	shelving int
 	lastSend time.Time
 	reserved reservation
+	stop     putStop
 }
 
 type unconfirmed struct {

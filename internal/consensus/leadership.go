@@ -102,7 +102,11 @@ func (p *placement) successor(m *Member, copies []CopyStatus) (best wire.CopyID)
 }
 
 func (p *placement) handOver(m *Member, copies []CopyStatus) {
-	if to := p.successor(m, copies); to != 0 && m.ticks >= p.nextHandOver {
+	to := p.successor(m, copies)
+	if to == 0 || m.ticks < p.nextHandOver {
+		return
+	}
+	if m.ReadyToHandOver == nil || m.ReadyToHandOver() {
 		p.nextHandOver = m.ticks + handOverTicks
 		m.node.TransferLeader(uint64(to))
 	}

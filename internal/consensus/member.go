@@ -102,6 +102,8 @@ type Config struct {
 	PieceBytes func(to wire.CopyID) int
 	// DiskFull, while it reports true, makes checkpoints and compaction come soon after each change.
 	DiskFull func() bool
+	// ReadyToHandOver, if set, is asked before the leadership is handed over, and again at each tick until it reports true.
+	ReadyToHandOver func() bool
 	// TurnWork bounds what one turn applies, and as much again what it copies for a checkpoint.
 	TurnWork work.Units
 	// PromptFollowers tells followers of each commit at once. Otherwise they may apply it a tick later.

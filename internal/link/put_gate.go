@@ -75,3 +75,6 @@ func (g *PutGate[T]) Unanswered(yield func(T) bool) {
 		}
 	}
 }
+
+// Idle reports whether every put has had its receipt.
+func (g *PutGate[T]) Idle() bool { return len(g.unanswered) == 0 }

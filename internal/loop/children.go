@@ -34,6 +34,10 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 		link.Send(&wire.Closed{Channel: channel, Error: wire.Errorf(wire.CodeUnavailable, "queue %s has just been removed", queue.Name)})
 		return
 	}
+	if p.takesNoProducers(queue) {
+		link.Send(&wire.Closed{Channel: channel, Error: errBroadcastsStopped})
+		return
+	}
 	b := p.branches[link]
 	if b == nil {
 		p.lastBranch++
@@ -82,6 +86,10 @@ func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
 		}
 	case *wire.Report:
 		err = b.report(child, f)
+	case *wire.PutsStopped:
+		child.StoppedPuts()
+		child.Hop().Wake()
+		err = nil
 	case *wire.Close:
 		b.detach(child, wire.Return, 0)
 		err = nil

@@ -26,6 +26,8 @@ type group struct {
 	member *consensus.Member
 	// placedAt spaces the reports that the group is in place.
 	placedAt time.Time
+	// readyToHandOver is nil if nothing need be finished first.
+	readyToHandOver func() bool
 }
 
 func (g *group) Begin(now time.Time) { g.now = now }
@@ -41,7 +43,7 @@ func (g *group) open(id wire.CopyID, founders []wire.CopyID, machine consensus.M
 		CacheBytes: g.CacheBytes, CheckpointBytes: g.SegmentBytes, Logger: g.Logger,
 		PromptFollowers: g.Partition == wire.TopologyPartition,
 		Failed:          func(err error) { g.Surroundings.Failed(g.Partition, id, err) },
-		TurnWork:        g.Sizes.Turn, PieceBytes: g.pieceBytes, Send: g.send,
+		TurnWork:        g.Sizes.Turn, PieceBytes: g.pieceBytes, Send: g.send, ReadyToHandOver: g.readyToHandOver,
 		DiskFull: func() bool { return g.Surroundings.MakingRoom() || g.Surroundings.PutRefusal() != nil },
 	})
 	if err != nil {

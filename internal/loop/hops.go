@@ -56,8 +56,21 @@ func (h *hops) add(queue wire.QueueID) *slot {
 }
 
 func (h *hops) all() []*slot {
-	return slices.SortedFunc(maps.Values(h.byQueue), func(a, b *slot) int { return cmp.Compare(a.queue, b.queue) })
+	return slices.SortedFunc(maps.Values(h.byQueue), byQueue)
 }
+
+func (h *hops) broadcasts() []*slot {
+	var found []*slot
+	for _, s := range h.byQueue {
+		if !s.stored {
+			found = append(found, s)
+		}
+	}
+	slices.SortFunc(found, byQueue)
+	return found
+}
+
+func byQueue(a, b *slot) int { return cmp.Compare(a.queue, b.queue) }
 
 func (s *slot) Wake()   { s.join(&s.hops.woken) }
 func (s *slot) Resume() { s.join(&s.hops.unfinished) }

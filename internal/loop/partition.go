@@ -31,6 +31,7 @@ type Partition struct {
 	credit   *routing.PutCredit
 	branches map[Link]*branch
 	rounds   rounds
+	stop     broadcastStop
 	// relays has each channel to a parent.
 	relays                  map[wire.Channel]*proxy.Relay
 	lastChannel, lastBranch uint64
@@ -40,8 +41,10 @@ type Partition struct {
 func NewPartition(config Config) *Partition {
 	credit := routing.NewPutCredit(config.PutBytes)
 	credit.Memory = config.Memory.Account(budget.Puts)
-	return &Partition{group: group{Config: config}, view: &wire.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
+	p := &Partition{group: group{Config: config}, view: &wire.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
 		peers: peers{dates: map[wire.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
+	p.readyToHandOver = p.pauseBroadcasts
+	return p
 }
 
 // Begin starts a turn.
@@ -160,6 +163,7 @@ func (p *partitionMachine) Apply(index uint64, entry []byte) (work.Units, error)
 
 func (p *partitionMachine) Lead(leading bool) {
 	(*Partition)(p).closeHops("the queue's primary has changed")
+	(*Partition)(p).resumeBroadcasts()
 	if p.primary != nil {
 		p.primary.Close()
 	}

@@ -8,13 +8,16 @@ import (
 	"github.com/ramify-mq/ramify/internal/loop"
 )
 
-// handOverPatience bounds a shutdown's wait for other nodes to take the primaries.
-const handOverPatience = 3 * time.Second
+const (
+	// handOverPatience bounds a shutdown's wait for other nodes to take the primaries.
+	handOverPatience = 3 * time.Second
+	shutdownPoll     = 2 * time.Millisecond
+)
 
 // Shutdown hands a node's primaries to others, and then closes. Clients move to other servers by themselves.
 func (s *Server) Shutdown() {
 	s.readiness.stopping.Store(true)
-	for deadline := time.Now().Add(handOverPatience); s.topology != nil && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(handOverPatience); s.topology != nil && time.Now().Before(deadline); time.Sleep(shutdownPoll) {
 		busy := false
 		_ = s.topology.call(func(t *loop.Topology) { busy = t.Retire() })
 		for _, r := range s.partitions.all() {
@@ -25,7 +28,22 @@ func (s *Server) Shutdown() {
 		}
 	}
 	s.drainDoors()
+	s.stopBroadcasts()
 	s.Close()
+}
+
+// stopBroadcasts waits until the producers that broadcast through this server have their receipts. Each loop bounds that wait.
+func (s *Server) stopBroadcasts() {
+	for {
+		done := true
+		for _, r := range s.partitions.all() {
+			_ = r.call(func(p *loop.Partition) { done = p.StopBroadcasts() && done })
+		}
+		if done {
+			return
+		}
+		time.Sleep(shutdownPoll)
+	}
 }
 
 // Close stops at once, and returns when every goroutine has ended and the data directory is free.

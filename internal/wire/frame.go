@@ -46,6 +46,8 @@ const (
 	kindReach
 	kindFetchPiece
 	kindFetchedPiece
+	kindStopPuts
+	kindPutsStopped
 )
 
 var blankFrames = [256]func() Frame{
@@ -76,13 +78,15 @@ var blankFrames = [256]func() Frame{
 
 	kindFetchPiece:   func() Frame { return new(FetchPiece) },
 	kindFetchedPiece: func() Frame { return new(FetchedPiece) },
+	kindStopPuts:     func() Frame { return new(StopPuts) },
+	kindPutsStopped:  func() Frame { return new(PutsStopped) },
 }
 
 // OnDataLane reports whether f is a payload, or must keep its place among payloads.
 // All other frames take the control lane, and never wait behind them.
 func OnDataLane(f Frame) bool {
 	switch f := f.(type) {
-	case *Put, *Opened, *Closed, *Deliver, *Recall, *Confirm, *Gap, *Fetched, *FetchedPiece:
+	case *Put, *Opened, *Closed, *Deliver, *Recall, *Confirm, *Gap, *StopPuts, *Fetched, *FetchedPiece:
 		return true
 	case *Raft:
 		return f.Ordered

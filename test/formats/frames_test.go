@@ -85,6 +85,8 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"Recall":           &wire.Recall{Channel: 4, Group: 1, Offsets: offsets},
 		"Confirm":          &wire.Confirm{Channel: 4, Seq: 2, Refusals: []wire.Refusal{{Group: 5, Error: refusal, Generation: 3}}},
 		"Gap":              &wire.Gap{Channel: 4, Reason: "slow"},
+		"StopPuts":         &wire.StopPuts{Channel: 4},
+		"PutsStopped":      &wire.PutsStopped{Channel: 4},
 		"Raft": &wire.Raft{Route: route, Type: 9, Term: 8, LogTerm: 7, Index: 6, Commit: 5, Hint: 4, Reject: true,
 			Context: []byte("context"), Entries: entries, Checkpoint: []byte("state")},
 		"Raft.disk_full": &wire.Raft{Route: route, DiskFull: true, Context: []byte{}, Checkpoint: []byte{}},

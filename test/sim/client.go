@@ -31,7 +31,9 @@ type client struct {
 	// paths counts those that have been live.
 	paths int
 	gate  *link.PutGate[sentBatch]
-	shelf wire.Shelf
+	// putsStopped holds puts back for the next channel.
+	putsStopped bool
+	shelf       wire.Shelf
 
 	producer *producer
 	// consumers includes those that were refused, until they are replaced.
@@ -102,7 +104,11 @@ func (c *client) handleLive(frame wire.ChannelFrame) error {
 	case *wire.Receipt:
 		if sent, ok := c.gate.Receipt(f); ok {
 			c.producer.answered(sent, f)
+			c.answerStop()
 		}
+	case *wire.StopPuts:
+		c.putsStopped = true
+		c.answerStop()
 	case *wire.Deliver:
 		if err := c.shelf.Complete(f); err != nil {
 			return err
@@ -135,6 +141,12 @@ func (c *client) handleLive(frame wire.ChannelFrame) error {
 	return nil
 }
 
+func (c *client) answerStop() {
+	if c.putsStopped && c.gate.Idle() {
+		c.end.Send(&wire.PutsStopped{Channel: c.channel})
+	}
+}
+
 func (c *client) opened(queue wire.Queue) {
 	if queue.ID != c.queue.ID {
 		c.queueRemoved()
@@ -146,6 +158,7 @@ func (c *client) opened(queue wire.Queue) {
 	}
 	c.live, c.paths, c.reopen = true, c.paths+1, backoff{}
 	c.gate, c.shelf = link.NewPutGate[sentBatch](c.end, c.channel), wire.Shelf{}
+	c.putsStopped = false
 	if c.reportAfresh(); c.producer != nil {
 		c.producer.sendAgain()
 	}

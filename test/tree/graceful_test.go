@@ -1,0 +1,62 @@
+package tree
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/ramify-mq/ramify/client"
+	. "github.com/ramify-mq/ramify/internal/testcluster"
+)
+
+// keepBroadcasting always has a broadcast on its way, until ctx ends. It fails the test for one that has no receipt.
+func keepBroadcasting(ctx context.Context, c *Cluster, p *client.Producer, receipts *atomic.Int64) {
+	for n := 0; ctx.Err() == nil; n++ {
+		if _, err := p.Put(c.Ctx, Numbered(n)); err != nil {
+			c.T.Errorf("broadcast %d: %v", n, err)
+			return
+		}
+		receipts.Add(1)
+	}
+}
+
+func TestARollingRestartLeavesNoBroadcastUnknown(t *testing.T) {
+	t.Parallel()
+	const queue = "broadcast/news"
+	c := Start(t, 3)
+	upper := c.AddProxy("upper")
+	lower := c.AddProxy("lower", upper.Addr())
+	addrs := []string{c.Nodes[0].Addr(), c.Nodes[1].Addr(), c.Nodes[2].Addr(), lower.Addr()}
+	receipts := make([]atomic.Int64, len(addrs))
+	ctx, stop := context.WithCancel(c.Ctx)
+	var producers sync.WaitGroup
+	defer producers.Wait()
+	defer stop()
+	for i, addr := range addrs {
+		p := c.Producer(c.Dial(addr), queue)
+		producers.Go(func() { keepBroadcasting(ctx, c, p, &receipts[i]) })
+	}
+	awaitReceipts := func() {
+		for i := range receipts {
+			before := receipts[i].Load()
+			c.Await("each producer goes on", func() bool { return receipts[i].Load() > before+1 || t.Failed() })
+		}
+	}
+
+	first, others := c.Primary(queue)
+	for _, node := range []*Node{first, others[0]} {
+		awaitReceipts()
+		node.Shutdown()
+		node.Start()
+		c.Await("the primary is back where it was", func() bool {
+			now, _ := c.Primary(queue)
+			return now == first
+		})
+		c.AwaitHealth()
+	}
+	awaitReceipts()
+	upper.Shutdown()
+	upper.Start()
+	awaitReceipts()
+}
