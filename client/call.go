@@ -16,9 +16,21 @@ func call[Answer, Request any](ctx context.Context, c *Client, method string, re
 	if err != nil {
 		return answer, refusal(wire.CodeInvalid, "%v", err)
 	}
+	reply, err := c.exchange(ctx, method, body)
+	if err != nil {
+		return answer, err
+	}
+	if err := json.Unmarshal(reply, &answer); err != nil {
+		return answer, unreadable(method, err)
+	}
+	return answer, nil
+}
+
+// exchange sends a call again and again, until it is answered or refused for good, or ctx ends.
+func (c *Client) exchange(ctx context.Context, method string, body json.RawMessage) ([]byte, error) {
 	ask := wire.Call{Method: method, Body: body, Change: wire.ChangeID(rand.Uint64() | 1)}
 	if tooLarge := ask.Check(); tooLarge != nil {
-		return answer, publicError(tooLarge)
+		return nil, publicError(tooLarge)
 	}
 	var backoff link.Backoff
 	last := errors.New("no server is connected")
@@ -29,7 +41,7 @@ func call[Answer, Request any](ctx context.Context, c *Client, method string, re
 		l, relinked, ended := c.link, c.relinked, c.err
 		c.mu.RUnlock()
 		if ended != nil {
-			return answer, ended
+			return nil, ended
 		}
 		if l == nil {
 			select {
@@ -47,15 +59,12 @@ func call[Answer, Request any](ctx context.Context, c *Client, method string, re
 		reply, err := l.Call(ctx, ask)
 		switch {
 		case err == nil:
-			if err := json.Unmarshal(reply, &answer); err != nil {
-				return answer, unreadable(method, err)
-			}
-			return answer, nil
+			return reply, nil
 		case repeated && method == wire.MethodKick && wire.AsError(err).Code == wire.CodeNotFound:
 			// No log remembers a kick, so the first attempt may have done it, and lost its answer.
-			return answer, nil
+			return json.RawMessage("{}"), nil
 		case wire.Final(err):
-			return answer, publicError(err)
+			return nil, publicError(err)
 		case ctx.Err() == nil:
 			last = err
 		case !errors.As(last, new(*wire.Error)):
@@ -63,7 +72,7 @@ func call[Answer, Request any](ctx context.Context, c *Client, method string, re
 		}
 		backoff.Wait(ctx)
 	}
-	return answer, unreachable(ctx.Err(), "no answer came in time: %v", last)
+	return nil, unreachable(ctx.Err(), "no answer came in time: %v", last)
 }
 
 // command is a call whose answer says nothing.

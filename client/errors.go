@@ -53,6 +53,9 @@ var (
 	ErrNotHeld = errors.New("the consumer no longer holds the message")
 )
 
+// errOtherVersion is a refusal by a server of another release.
+var errOtherVersion = errors.New("another version")
+
 var errorsByCode = map[wire.Code]error{
 	wire.CodeInvalid:      ErrInvalid,
 	wire.CodeBadFilter:    ErrBadFilter,
@@ -65,6 +68,7 @@ var errorsByCode = map[wire.Code]error{
 	wire.CodeNotFound:     ErrNotFound,
 	wire.CodeKicked:       ErrKicked,
 	wire.CodeConflict:     ErrConflict,
+	wire.CodeVersion:      errOtherVersion,
 }
 
 // failure has a text for people, and kinds for errors.Is.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -72,9 +73,17 @@ func (o *outbox) renumber(id wire.ProducerID) {
 	}
 }
 
-func (p *Producer) enqueue(m *wire.Message) Pending {
+// seal makes the next message begin a batch.
+func (o *outbox) seal() {
+	if len(o.batches) > 0 {
+		o.batches[len(o.batches)-1].sealed = true
+	}
+}
+
+// add encodes a message onto the last batch, or onto a new one if that would grow beyond batchBytes.
+func (p *Producer) add(m *wire.Message, batchBytes int) Pending {
 	o := &p.outbox
-	if last := len(o.batches) - 1; last >= 0 && len(o.batches[last].data)+len(m.Body) > p.options.BatchBytes {
+	if last := len(o.batches) - 1; last >= 0 && len(o.batches[last].data)+len(m.Body) > batchBytes {
 		o.batches[last].sealed = true
 	}
 	if last := len(o.batches) - 1; last < 0 || o.batches[last].sealed {
@@ -89,8 +98,7 @@ func (p *Producer) enqueue(m *wire.Message) Pending {
 	b.data, b.count, b.bodyBytes = m.Append(b.data), b.count+1, b.bodyBytes+m.BodySize()
 	o.bytes += len(b.data) - before
 	b.charge(p.attachment.client.memory.puts, len(b.data)-before)
-	b.sealed = b.count == wire.MaxBatchMessages || len(b.data) >= p.options.BatchBytes || b.bodyBytes >= fullOfBodies
-	p.send()
+	b.sealed = b.count == wire.MaxBatchMessages || len(b.data) >= batchBytes || b.bodyBytes >= fullOfBodies
 	return Pending{b, b.count - 1}
 }
 
@@ -135,6 +143,11 @@ func (p *Producer) answered(sent sentBatch, receipt *wire.Receipt) {
 		sent.batch.receipt = *receipt
 		p.finish(len(o.batches), publicError(receipt.Error))
 		o.renumber(o.id.Successor())
+	case p.options.onLostPath == doorway.Repeat && receipt.Error == nil:
+		// The primary has sent this batch before, and no longer knows to how many.
+		sent.batch.receipt = wire.Receipt{Matched: make([]int, sent.batch.count)}
+		p.finish(1, nil)
+		o.inFlight--
 	case receipt.Error != nil:
 		p.giveUp(len(o.batches), unknown(nil, "%s", receipt.Error.Text))
 	default:
@@ -175,11 +188,15 @@ func (o *outbox) everSent() int {
 // so that one of them which arrives late cannot overtake those that follow.
 func (p *Producer) pathLost(reason string) {
 	sent := p.outbox.everSent()
-	if p.attachment.queue.Domain.Mode != wire.Broadcast || sent == 0 {
+	if p.attachment.queue.Domain.Mode != wire.Broadcast || sent == 0 || p.options.onLostPath == doorway.Repeat {
 		return
 	}
-	if p.finish(sent, unknown(nil, "the broadcast may have gone out when %s", reason)); p.options.StopAtFailure {
+	p.finish(sent, unknown(nil, "the broadcast may have gone out when %s", reason))
+	switch {
+	case p.options.StopAtFailure:
 		p.finish(len(p.outbox.batches), p.err)
+	case p.options.onLostPath == doorway.Stop:
+		p.fail(unreachable(nil, "the broadcast was not sent, since %s", reason))
 	}
 }
 

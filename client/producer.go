@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -36,6 +37,8 @@ type ProducerOptions struct {
 
 	// pooled is a producer whose every failure has been returned to a caller, so that Close has none to report.
 	pooled bool
+	// onLostPath is 0 but in a door's producer.
+	onLostPath doorway.OnLostPath
 }
 
 // Producer puts messages in one queue, in the order of its calls. It resends by itself after a failure, and never stores
@@ -65,6 +68,7 @@ func (c *Client) Producer(ctx context.Context, queue string, options ProducerOpt
 		return nil, refusal(wire.CodeInvalid, "BatchBytes is from 0 to 1 MiB, and BufferBytes may not be negative")
 	}
 	options.BatchBytes, options.BufferBytes = cmp.Or(options.BatchBytes, defaultBatchBytes), cmp.Or(options.BufferBytes, defaultBufferBytes)
+	options.onLostPath = doorway.OnLostPathOf(ctx)
 	a, err := c.attach(ctx, queue, toPut)
 	if err != nil {
 		return nil, err
@@ -124,19 +128,8 @@ func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
 	a := p.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for p.err == nil && p.outbox.bytes > 0 && !p.hasRoomFor(len(encoded.Body)) {
-		oldest := p.outbox.batches[0].done
-		a.mu.Unlock()
-		select {
-		case <-oldest:
-			a.mu.Lock()
-		case <-ctx.Done():
-			a.mu.Lock()
-			return Pending{}, unreachable(ctx.Err(), "the buffer for %s stayed full: %v", a.name, ctx.Err())
-		}
-	}
-	if p.err != nil {
-		return Pending{}, p.err
+	if err := p.awaitRoom(ctx, len(encoded.Body)); err != nil {
+		return Pending{}, err
 	}
 	var err error
 	if p.props, err = m.Props.encode(p.props[:0]); err != nil {
@@ -146,7 +139,26 @@ func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
 	if err := a.queue.Domain.Check(&encoded); err != nil {
 		return Pending{}, p.refuseEarly(publicError(err))
 	}
-	return p.enqueue(&encoded), nil
+	pending := p.add(&encoded, p.options.BatchBytes)
+	p.send()
+	return pending, nil
+}
+
+// awaitRoom returns why the producer takes no put, or nil. It releases the attachment's mutex while it waits.
+func (p *Producer) awaitRoom(ctx context.Context, size int) error {
+	a := p.attachment
+	for p.err == nil && p.outbox.bytes > 0 && !p.hasRoomFor(size) {
+		oldest := p.outbox.batches[0].done
+		a.mu.Unlock()
+		select {
+		case <-oldest:
+			a.mu.Lock()
+		case <-ctx.Done():
+			a.mu.Lock()
+			return unreachable(ctx.Err(), "the buffer for %s stayed full: %v", a.name, ctx.Err())
+		}
+	}
+	return p.err
 }
 
 func (p *Producer) hasRoomFor(size int) bool {

@@ -21,7 +21,10 @@ type tap struct {
 	closed  bool
 }
 
-func init() { doorway.Provide((*Client).openTap, (*Client).openPoller, (*Producer).resume) }
+func init() {
+	doorway.Provide((*Client).openTap, (*Client).openPoller, (*Producer).resume)
+	doorway.ProvidePutTogether((*Producer).putTogether)
+}
 
 func (c *Client) openTap(ctx context.Context, queue string, receiver doorway.Receiver[Event]) (doorway.Tap, error) {
 	a, err := c.attach(ctx, queue, toGet)

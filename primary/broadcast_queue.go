@@ -25,6 +25,12 @@ type broadcastQueue struct {
 	everything []*audience
 	filtered   filter.Index[*audience]
 
+	rosters [wire.SubjectKinds]roster
+	// isNew says that no earlier primary has had the queue, so no subscriber is on its way from one.
+	isNew bool
+	// strandedUntil ends the wait for the subscribers of a lost hop. The queue stays open until then, to remember it.
+	strandedUntil time.Time
+
 	// A put that was given up on an old path may still arrive after its producer's later ones, and must not go out.
 	producers, olderProducers map[wire.ProducerID]broadcaster
 	// puts has those that await their receipts, in order. The first few have gone out or been refused, and more are decided.
@@ -37,6 +43,8 @@ type broadcastQueue struct {
 
 type audience struct {
 	class *routing.Class
+	// subject is nil unless a roster has the class.
+	subject *wire.Subject
 	// found is the messages of the present batch that match.
 	found wire.Ranges
 }
@@ -53,12 +61,13 @@ type matching struct {
 
 func newBroadcastQueue(p *Partition, queue wire.Queue, slot routing.Slot) *broadcastQueue {
 	p.used(queue.ID)
-	if state := p.state.Queue(queue.ID); state == nil || state.Predates(&queue.Domain) {
+	state := p.state.Queue(queue.ID)
+	if state == nil || state.Predates(&queue.Domain) {
 		p.add(replica.Op{Kind: replica.OpDeclare, Queue: queue.ID, Declared: new(queue)})
 	} else {
 		queue.Domain = state.Domain
 	}
-	q := &broadcastQueue{Slot: slot, partition: p, queue: queue, traffic: p.book.Of(queue.Domain.Name),
+	q := &broadcastQueue{Slot: slot, partition: p, queue: queue, traffic: p.book.Of(queue.Domain.Name), isNew: state == nil,
 		audiences: map[*routing.Class]*audience{}, producers: map[wire.ProducerID]broadcaster{}}
 	q.router = routing.NewRoot(q)
 	return q
@@ -94,8 +103,11 @@ func (q *broadcastQueue) ClassAdded(class *routing.Class) {
 		class.Refuse(wire.AsError(err))
 		return
 	}
-	a := &audience{class: class}
+	a := &audience{class: class, subject: subjectOf(interest)}
 	q.audiences[class] = a
+	if a.subject != nil {
+		q.rosters[a.subject.Kind].add(a.subject.Name, class)
+	}
 	if compiled.MatchesAll() {
 		q.everything = append(q.everything, a)
 	} else {
@@ -108,11 +120,18 @@ func (q *broadcastQueue) ClassRemoved(class *routing.Class) {
 		delete(q.audiences, class)
 		q.filtered.Remove(a)
 		q.everything = slices.DeleteFunc(q.everything, func(other *audience) bool { return other == a })
+		if a.subject != nil {
+			q.rosters[a.subject.Kind].remove(a.subject.Name, class)
+		}
 	}
 }
 
-// Settled has nothing to do, since a subscriber holds nothing.
-func (q *broadcastQueue) Settled(*routing.Group, wire.Settlement, wire.Ranges) {}
+// Settled only notes the loss of a hop, since a subscriber holds nothing.
+func (q *broadcastQueue) Settled(g *routing.Group, s wire.Settlement, _ wire.Ranges) {
+	if a := q.audiences[g.Class]; s.Verdict == wire.Strand && a != nil && a.subject != nil {
+		q.strandedUntil = q.partition.now.Add(returnGrace)
+	}
+}
 
 // match goes on with a checked batch, and reports whether all its messages have met all the filters.
 func (q *broadcastQueue) match(put *wire.Put) (done bool) {
@@ -185,9 +204,13 @@ func (q *broadcastQueue) Flush(now time.Time) time.Time {
 			}
 		})
 	}
-	if len(q.router.Children()) == 0 {
-		q.Close(nil)
+	if len(q.router.Children()) > 0 {
+		return time.Time{}
 	}
+	if now.Before(q.strandedUntil) {
+		return q.strandedUntil
+	}
+	q.Close(nil)
 	return time.Time{}
 }
 

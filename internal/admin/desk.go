@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
@@ -50,6 +51,8 @@ type Desk struct {
 
 	scales scales
 	states keptStates
+	// listing is held while a list of subjects is made.
+	listing sync.Mutex
 	// adopted is the queue up to which none is a stray.
 	adopted wire.QueueID
 }

@@ -45,6 +45,9 @@ const (
 	methodWhy          = "partition.why"
 	methodKickTop      = "partition.kick"
 	methodDescribeTop  = "partition.tree"
+
+	methodCountSubscribers = "partition.count_subscribers"
+	methodListSubjects     = "partition.list_subscribers"
 )
 
 type method struct {
@@ -89,6 +92,11 @@ func init() {
 		wire.MethodReplyQueueRm: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typedFor((*Desk).removeReplyQueue)},
 
 		wire.MethodQueuePeek: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, passOnPeek},
+
+		wire.MethodCountSubscribers: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, passOnCensus(methodCountSubscribers)},
+		wire.MethodListSubjects:     {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, passOnCensus(methodListSubjects)},
+		methodCountSubscribers:      {nil, records((*Desk).countSubscribersHere)},
+		methodListSubjects:          {nil, records((*Desk).listSubjectsHere)},
 
 		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, typedFor((*Desk).join)},
 		methodClock:     {[]auth.Role{auth.RoleNode, auth.RoleProxy}, record((*Desk).clockHere)},
@@ -153,6 +161,31 @@ func typedFor[Request, Answer any](run func(*Desk, context.Context, Caller, Requ
 
 func readRequest[Request any](body json.RawMessage) (request Request, err error) {
 	if err := json.Unmarshal(body, &request); err != nil {
+		return request, wire.Errorf(wire.CodeInvalid, "the request cannot be read: %v", err)
+	}
+	return request, nil
+}
+
+// records is typed for a method whose request and answer are records.
+func records[Request, Answer any](run func(*Desk, context.Context, Request) (Answer, error)) handler {
+	return func(ctx context.Context, d *Desk, _ Caller, body json.RawMessage) (json.RawMessage, error) {
+		request, err := readRecord[Request](body)
+		if err != nil {
+			return nil, err
+		}
+		answer, err := run(d, ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		var e wire.Encoder
+		wire.EncodeRecord(&e, &answer)
+		return e.Bytes(), nil
+	}
+}
+
+func readRecord[Request any](body json.RawMessage) (Request, error) {
+	request, err := wire.RecordOfBody[Request](body)
+	if err != nil {
 		return request, wire.Errorf(wire.CodeInvalid, "the request cannot be read: %v", err)
 	}
 	return request, nil

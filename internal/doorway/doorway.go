@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // The client's TapOpener, PollerOpener and Resume. No variable can have a type that names the client's.
@@ -45,6 +46,9 @@ type Tap interface {
 	CatchUp(ctx context.Context, filters []string)
 	// Leave takes a subscriber off each line, and blocks until the primary no longer counts them or ctx ends.
 	Leave(ctx context.Context, lines []Line)
+	// Census makes one of the calls about the queue's subscribers in the whole tree. The query need not name the queue.
+	// It blocks until ctx ends, or the primary answers and expects no subscribers back from a failure.
+	Census(ctx context.Context, method string, query wire.CensusQuery) (wire.Census, error)
 	// Err is why the tap has ended, or nil.
 	Err() error
 	// Close takes every subscriber off. It does not block, and the receiver is not called after it.

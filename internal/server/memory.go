@@ -58,7 +58,8 @@ func (ss *session) linkMemory(conn transport.Conn) link.Memory {
 // answerWithinBudget has a call for a page of messages wait for room. A node's call has waited where it came in.
 func (ss *session) answerWithinBudget(ctx context.Context, call *wire.Call) (json.RawMessage, error) {
 	s := ss.server
-	isPage := call.Method == wire.MethodQueuePeek || call.Method == wire.MethodBackupState || call.Method == wire.MethodBackupEntries
+	isPage := call.Method == wire.MethodQueuePeek || call.Method == wire.MethodBackupState || call.Method == wire.MethodBackupEntries ||
+		call.Method == wire.MethodListSubjects
 	if isPage && !ss.fromNode() {
 		account, page := s.budget.Account(budget.Calls), budget.NewBlock(pageMemory)
 		if account.Await(ctx, page) != nil {

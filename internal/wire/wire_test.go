@@ -71,6 +71,8 @@ func everyFrame() []Frame {
 	refusal, route, entries := &Error{CodeLimit, "full"}, Route{3, 1 << 33, 2}, []Entry{{7, 2, 1, bytes.Repeat([]byte("e"), 300)}}
 	carried := Ranges{{10, 12}, {20, 21}}
 	return []Frame{
+		&StopPuts{Channel: 4},
+		&PutsStopped{Channel: 4},
 		&Hello{Version: 1, Features: []string{"f"}, Token: "t", Name: "n", Addr: "a:1", Timeout: 5},
 		&Welcome{Version: 1, Name: "n", Error: refusal},
 		&Heartbeat{},

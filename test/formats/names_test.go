@@ -53,7 +53,7 @@ func (s *source) describeCall(method ast.Expr, handler ast.Node) []string {
 		id, _ := node.(*ast.Ident)
 		switch of := s.Instances[id].TypeArgs; {
 		case id == nil:
-		case id.Name == "typed" || id.Name == "typedFor":
+		case id.Name == "typed" || id.Name == "typedFor" || id.Name == "records":
 			return describeJSON(describeJSON([]string{call}, call+" request", of.At(0), nil), call+" answer", of.At(1), nil)
 		case id.Name == "plain" || id.Name == "record":
 			return describeJSON([]string{call}, call+" answer", of.At(0), nil)

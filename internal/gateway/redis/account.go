@@ -25,10 +25,11 @@ type account struct {
 	users  int
 	unused chan struct{}
 
-	// opening is held while either of the next two is made.
-	opening  chan struct{}
-	producer atomic.Pointer[client.Producer]
-	audience atomic.Pointer[audience]
+	// opening is held while a producer or the audience is made.
+	opening chan struct{}
+	// The producers differ in their doorway.OnLostPath.
+	stopping, repeating atomic.Pointer[client.Producer]
+	audience            atomic.Pointer[audience]
 }
 
 // signIn returns the token's account, with one more user.
@@ -122,20 +123,25 @@ func openOnce[T any](ctx context.Context, a *account, slot *atomic.Pointer[T], o
 	return opened, err
 }
 
-func (a *account) publish(ctx context.Context, m client.Message) (client.Pending, error) {
-	for again := true; ; again = false {
-		p, err := openOnce(ctx, a, &a.producer, func(ctx context.Context) (*client.Producer, error) {
-			return a.client.Producer(ctx, Queue, client.ProducerOptions{})
-		})
-		if err != nil {
-			return client.Pending{}, err
-		}
-		pending, err := p.PutAsync(ctx, m)
-		if err == nil || !again || p.Err() == nil {
-			return pending, err
-		}
-		// It has ended, as when the queue was removed, and the token's connections may outlive it by far.
-		a.producer.CompareAndSwap(p, nil)
+func (a *account) producerSlot(rule doorway.OnLostPath) *atomic.Pointer[client.Producer] {
+	if rule == doorway.Repeat {
+		return &a.repeating
+	}
+	return &a.stopping
+}
+
+// producer returns the one with that rule, if the token may publish.
+func (a *account) producer(ctx context.Context, rule doorway.OnLostPath) (*client.Producer, error) {
+	return openOnce(ctx, a, a.producerSlot(rule), func(ctx context.Context) (*client.Producer, error) {
+		return a.client.Producer(doorway.WithOnLostPath(ctx, rule), Queue, client.ProducerOptions{})
+	})
+}
+
+// retire makes way for a new producer in the place of one that has ended.
+func (a *account) retire(p *client.Producer, rule doorway.OnLostPath) {
+	if a.producerSlot(rule).CompareAndSwap(p, nil) {
+		// Each of its failures has been told to a connection.
+		_ = p.Close()
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"go.uber.org/zap"
-
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/doorway"
@@ -21,7 +19,7 @@ type audience struct {
 	subjects map[string]*subject
 }
 
-// subject is a channel or a pattern that has subscribers.
+// subject is a channel, a pattern or a shard channel that has subscribers.
 type subject struct {
 	kind  kind
 	name  string
@@ -50,21 +48,13 @@ func (a *audience) remove(c *conn, filters []string) {
 	}
 }
 
-// Lost closes the subject's connections, which is Redis's only way to tell of a gap.
+// Lost closes the subject's connections.
 func (a *audience) Lost(filter string, reason error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if s := a.subjects[filter]; s != nil {
 		for c := range s.conns {
-			var last reply
-			// Only a SUBSCRIBE that is still unanswered can be told why.
-			if c.out.isHolding() {
-				last = failureOf(reason)
-			}
-			if c.end(last) {
-				c.door.closedAtGap.Add(1)
-				c.door.Logger.Info("closing subscribers at a gap", zap.Error(reason))
-			}
+			c.lose(reason)
 		}
 	}
 }
@@ -81,6 +71,9 @@ func (a *audience) Receive(events []client.Event, matches []doorway.Match) {
 		}
 		e := &encoding{subject: s, events: events, indexes: match.Indexes}
 		for c := range s.conns {
+			if c.hasGap() {
+				continue
+			}
 			if len(matches) == 1 {
 				c.push(e)
 			} else if c.hits = append(c.hits, e); len(c.hits) == 1 {
@@ -127,7 +120,7 @@ func (c *conn) interleave() {
 		}
 		size += len(all.bytes) + len(e.ends)*pieceCost
 	}
-	slices.SortFunc(pushes, func(a, b push) int { return cmp.Or(a.index-b.index, int(a.kind-b.kind)) })
+	slices.SortFunc(pushes, func(a, b push) int { return cmp.Or(a.index-b.index, cmp.Compare(a.kind, b.kind)) })
 	for _, p := range pushes {
 		c.out.add(p.piece)
 	}
@@ -147,21 +140,28 @@ func (e *encoding) in(p protocol) piece {
 	if made := e.pieces[p-2]; made.bytes != nil {
 		return made
 	}
-	head := reply{}.push(p, 3).text("message")
+	head := reply{}.push(p, 3).text(e.subject.kind.word("message"))
 	if e.subject.kind == pattern {
 		head = reply{}.push(p, 4).text("pmessage").text(e.subject.name)
 	}
 	const framing = len("$1024\r\n\r\n$67108864\r\n\r\n")
 	size := 0
 	for _, i := range e.indexes {
-		size += len(head) + len(e.events[i].Topic) + len(e.events[i].Body) + framing
+		size += len(head) + len(e.channelOf(i)) + len(e.events[i].Body) + framing
 	}
 	made := make(reply, 0, size)
 	e.ends = make([]int, len(e.indexes))
 	for n, i := range e.indexes {
-		made = append(made, head...).text(e.events[i].Topic).bytes(e.events[i].Body)
+		made = append(made, head...).text(e.channelOf(i)).bytes(e.events[i].Body)
 		e.ends[n] = len(made)
 	}
 	e.pieces[p-2] = piece{bytes: made, shared: budget.NewBlock(cap(made))}
 	return e.pieces[p-2]
+}
+
+func (e *encoding) channelOf(index int) string {
+	if e.subject.kind == shard {
+		return e.subject.name
+	}
+	return e.events[index].Topic
 }

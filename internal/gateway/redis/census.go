@@ -1,94 +1,139 @@
 package redis
 
 import (
-	"maps"
-	"slices"
+	"context"
 
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/routing/filter"
 )
 
-// census shows a visitor the subjects of each token at this door. It takes the right to subscribe.
-func (c *conn) census(visit func(subjects map[string]*subject)) (refusal reply) {
-	if _, err := c.account.listeners(c.life); err != nil {
-		return failureOf(err)
-	}
-	c.door.mu.Lock()
-	accounts := slices.Collect(maps.Values(c.door.accounts))
-	c.door.mu.Unlock()
-	for _, account := range accounts {
-		if a := account.audience.Load(); a != nil {
-			a.mu.Lock()
-			visit(a.subjects)
-			a.mu.Unlock()
-		}
-	}
-	return nil
+// maxQuestions of one connection may be on their way to the primary. Its next command waits.
+const maxQuestions = 16
+
+// question is a PUBSUB that the primary has yet to answer. The commands behind it need not wait for that.
+type question struct {
+	// size is the most that its reply can take.
+	size int
+	// done is closed when reply or outage is set.
+	done   chan struct{}
+	reply  reply
+	outage error
 }
 
-func (c *conn) namesInUse(k kind) (names []string, refusal reply) {
-	refusal = c.census(func(subjects map[string]*subject) {
-		for _, s := range subjects {
-			if s.kind == k {
-				names = append(names, s.name)
-			}
-		}
+// asker makes a reply from what the primary says.
+type asker func(context.Context, doorway.Tap) (reply, error)
+
+// ask starts a question whose reply has at most that size. It takes the right to subscribe.
+func (c *conn) ask(size int, ask asker) piece {
+	audience, err := c.account.listeners(c.life)
+	if err != nil {
+		return piece{bytes: c.refuse(err)}
+	}
+	if c.questionSlots == nil {
+		c.questionSlots = make(chan struct{}, maxQuestions)
+	}
+	c.questionSlots <- struct{}{}
+	q := &question{size: size, done: make(chan struct{})}
+	c.questions.Go(func() {
+		q.reply, q.outage = c.consult(audience.tap, ask)
+		close(q.done)
+		<-c.questionSlots
 	})
-	slices.Sort(names)
-	return slices.Compact(names), refusal
+	return piece{question: q}
 }
 
-func (c *conn) listChannels(args [][]byte) reply {
+func (c *conn) consult(tap doorway.Tap, ask asker) (_ reply, outage error) {
+	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
+	defer cancel()
+	answer, err := ask(ctx, tap)
+	switch {
+	case err == nil:
+		return answer, nil
+	case isOutage(err):
+		return nil, err
+	}
+	return failureOf(err), nil
+}
+
+// list waits for its answer, whose size cannot be known before.
+func (k kind) list(c *conn, args [][]byte) reply {
 	if refusal := checkNames(args); refusal != nil {
 		return refusal
 	}
-	names, refusal := c.namesInUse(channel)
-	if refusal != nil {
-		return refusal
+	audience, err := c.account.listeners(c.life)
+	if err != nil {
+		return c.refuse(err)
 	}
-	if len(args) == 1 {
-		glob, err := filter.Compile("", pattern.filter(string(args[0])))
-		if err != nil {
-			return failureOf(err)
+	answer, outage := c.consult(audience.tap, func(ctx context.Context, tap doorway.Tap) (reply, error) {
+		census, err := tap.Census(ctx, wire.MethodListSubjects, k.query(texts(args)))
+		list := reply{}.array(len(census.Names))
+		for _, name := range census.Names {
+			list = list.text(name)
 		}
-		names = slices.DeleteFunc(names, func(name string) bool { return !glob.Match(&wire.Message{Topic: []byte(name)}) })
+		return list, err
+	})
+	if outage != nil {
+		return c.refuse(outage)
 	}
-	list := reply{}.array(len(names))
+	return answer
+}
+
+func (k kind) countSubscribers(c *conn, args [][]byte) piece {
+	if refusal := checkNames(args); refusal != nil {
+		return piece{bytes: refusal}
+	}
+	const framing = len("$1024\r\n\r\n:2147483647\r\n")
+	names, size := texts(args), framing
 	for _, name := range names {
-		list = list.text(name)
+		size += len(name) + framing
 	}
-	return list
-}
-
-func (c *conn) countSubscribers(args [][]byte) reply {
-	if refusal := checkNames(args); refusal != nil {
-		return refusal
-	}
-	filters, counts := make([]string, len(args)), make([]int, len(args))
-	for i, name := range args {
-		filters[i] = channel.filter(string(name))
-	}
-	refusal := c.census(func(subjects map[string]*subject) {
-		for i, filter := range filters {
-			if s := subjects[filter]; s != nil {
-				counts[i] += len(s.conns)
+	return c.ask(size, func(ctx context.Context, tap doorway.Tap) (reply, error) {
+		list := reply{}.array(2 * len(names))
+		for rest := names; len(rest) > 0; {
+			some := rest[:fitOneQuery(rest)]
+			census, err := tap.Census(ctx, wire.MethodCountSubscribers, k.query(some))
+			if err != nil {
+				return nil, err
 			}
+			if len(census.Subscribers) != len(some) {
+				return nil, wire.ErrMalformed
+			}
+			for i, name := range some {
+				list = list.text(name).number(census.Subscribers[i])
+			}
+			rest = rest[len(some):]
 		}
+		return list, nil
 	})
-	if refusal != nil {
-		return refusal
-	}
-	list := reply{}.array(2 * len(args))
-	for i, name := range args {
-		list = list.bytes(name).number(counts[i])
-	}
-	return list
 }
 
-func (c *conn) countPatterns([][]byte) reply {
-	names, refusal := c.namesInUse(pattern)
-	if refusal != nil {
-		return refusal
+func (c *conn) countPatterns([][]byte) piece {
+	return c.ask(len(":2147483647\r\n"), func(ctx context.Context, tap doorway.Tap) (reply, error) {
+		census, err := tap.Census(ctx, wire.MethodCountSubscribers, pattern.query(nil))
+		return reply{}.number(census.Subjects), err
+	})
+}
+
+func (k kind) query(names []string) wire.CensusQuery {
+	return wire.CensusQuery{Kind: wire.SubjectKind(k), Names: names}
+}
+
+// fitOneQuery is how many of the first names one query takes.
+func fitOneQuery(names []string) int {
+	size := 0
+	for i, name := range names {
+		size += len(name) + wire.CensusNameCost
+		if size > wire.MaxCensusQueryBytes {
+			return i
+		}
 	}
-	return reply{}.number(len(names))
+	return len(names)
+}
+
+func texts(args [][]byte) []string {
+	all := make([]string, len(args))
+	for i, arg := range args {
+		all[i] = string(arg)
+	}
+	return all
 }

@@ -20,40 +20,66 @@ const (
 	many           = math.MaxInt
 )
 
-// command is given its arguments without its name. It returns nil if it has sent its reply itself.
+// command is given its arguments without its name. It has one of run, ask and message, unless it is a family.
 type command struct {
-	run         func(c *conn, args [][]byte) reply
+	// run returns nil if it has sent its reply itself, or has ended the connection.
+	run func(c *conn, args [][]byte) reply
+	// ask returns a reply that may be yet to come.
+	ask func(c *conn, args [][]byte) piece
+	// message gives what is to be published.
+	message     func(args [][]byte) client.Message
 	least, most int
 	// open needs no token, and subscribers may send it in RESP2.
 	open, subscribers bool
-	// A family has no run, and its members are listed as "family|member".
+	inTransaction     treatment
+	// The members of a family are listed as "family|member".
 	family bool
 }
 
-var commands = map[string]command{
-	"publish":         {run: (*conn).publish, least: 2, most: 2},
-	"subscribe":       {run: channel.subscribe, least: 1, most: many, subscribers: true},
-	"psubscribe":      {run: pattern.subscribe, least: 1, most: many, subscribers: true},
-	"unsubscribe":     {run: channel.unsubscribe, most: many, subscribers: true},
-	"punsubscribe":    {run: pattern.unsubscribe, most: many, subscribers: true},
-	"pubsub":          {family: true, least: 1, most: many},
-	"pubsub|channels": {run: (*conn).listChannels, most: 1},
-	"pubsub|numsub":   {run: (*conn).countSubscribers, most: many},
-	"pubsub|numpat":   {run: (*conn).countPatterns},
-	"auth":            {run: (*conn).auth, least: 1, most: many, open: true},
-	"hello":           {run: (*conn).hello, most: many, open: true},
-	"reset":           {run: (*conn).reset, open: true, subscribers: true},
-	"quit":            {run: (*conn).quit, most: many, open: true, subscribers: true},
-	"ping":            {run: (*conn).ping, most: 1, subscribers: true},
-	"echo":            {run: func(_ *conn, args [][]byte) reply { return reply{}.bytes(args[0]) }, least: 1, most: 1},
-	"select":          {run: (*conn).selectDatabase, least: 1, most: 1},
-	"info":            {run: (*conn).info, most: many},
-	"command":         {run: (*conn).describeCommands, most: many},
-	"client":          {family: true, least: 1, most: many},
-	"client|id":       {run: func(c *conn, _ [][]byte) reply { return reply{}.number(c.id) }},
-	"client|setinfo":  {run: func(*conn, [][]byte) reply { return okReply }, least: 2, most: 2},
-	"client|setname":  {run: (*conn).setName, least: 1, most: 1},
-	"client|getname":  {run: (*conn).getName},
+// treatment is what becomes of a command between MULTI and EXEC.
+type treatment int
+
+const (
+	queuedForExec treatment = iota
+	runAtOnce
+	refused
+)
+
+var commands = map[string]*command{
+	"publish":      {message: channel.message, least: 2, most: 2},
+	"spublish":     {message: shard.message, least: 2, most: 2},
+	"subscribe":    {run: channel.subscribe, least: 1, most: many, subscribers: true, inTransaction: refused},
+	"psubscribe":   {run: pattern.subscribe, least: 1, most: many, subscribers: true, inTransaction: refused},
+	"ssubscribe":   {run: shard.subscribe, least: 1, most: many, subscribers: true, inTransaction: refused},
+	"unsubscribe":  {run: channel.unsubscribe, most: many, subscribers: true, inTransaction: refused},
+	"punsubscribe": {run: pattern.unsubscribe, most: many, subscribers: true, inTransaction: refused},
+	"sunsubscribe": {run: shard.unsubscribe, most: many, subscribers: true, inTransaction: refused},
+
+	"pubsub":               {family: true, least: 1, most: many},
+	"pubsub|channels":      {run: channel.list, most: 1},
+	"pubsub|shardchannels": {run: shard.list, most: 1},
+	"pubsub|numsub":        {ask: channel.countSubscribers, most: many},
+	"pubsub|shardnumsub":   {ask: shard.countSubscribers, most: many},
+	"pubsub|numpat":        {ask: (*conn).countPatterns},
+
+	"multi":   {run: (*conn).multi, inTransaction: runAtOnce},
+	"exec":    {run: (*conn).exec, inTransaction: runAtOnce},
+	"discard": {run: (*conn).discardTransaction, inTransaction: runAtOnce},
+
+	"auth":           {run: (*conn).auth, least: 1, most: many, open: true, inTransaction: refused},
+	"hello":          {run: (*conn).hello, most: many, open: true, inTransaction: refused},
+	"reset":          {run: (*conn).reset, open: true, subscribers: true, inTransaction: runAtOnce},
+	"quit":           {run: (*conn).quit, most: many, open: true, subscribers: true, inTransaction: runAtOnce},
+	"ping":           {run: (*conn).ping, most: 1, subscribers: true},
+	"echo":           {run: func(_ *conn, args [][]byte) reply { return reply{}.bytes(args[0]) }, least: 1, most: 1},
+	"select":         {run: (*conn).selectDatabase, least: 1, most: 1},
+	"info":           {run: (*conn).info, most: many},
+	"command":        {run: (*conn).describeCommands, most: many},
+	"client":         {family: true, least: 1, most: many},
+	"client|id":      {run: func(c *conn, _ [][]byte) reply { return reply{}.number(c.id) }},
+	"client|setinfo": {run: (*conn).setInfo, least: 2, most: 2},
+	"client|setname": {run: (*conn).setName, least: 1, most: 1},
+	"client|getname": {run: (*conn).getName},
 }
 
 var errSyntax = failure("ERR syntax error")
@@ -72,52 +98,63 @@ func (c *conn) run(args [][]byte) {
 			return
 		}
 	}
-	if answer := c.answer(args); answer != nil {
-		c.out.send(answer)
+	if answer := c.answer(args); !answer.isEmpty() {
+		c.out.add(answer)
 	}
 }
 
-// answer makes its checks in Redis's order.
-func (c *conn) answer(args [][]byte) reply {
-	name, args := lower(args[0]), args[1:]
+func (c *conn) answer(args [][]byte) piece {
+	name := lower(args[0])
+	cmd, args, refusal := c.find(name, args[1:])
+	switch {
+	case refusal != nil && name == "exec":
+		c.endTransaction()
+		return piece{bytes: abortedBy(refusal)}
+	case refusal != nil:
+		c.abortTransaction()
+		return piece{bytes: refusal}
+	case c.transaction != nil && cmd.inTransaction != runAtOnce:
+		return piece{bytes: c.queue(cmd, args)}
+	}
+	return c.start(cmd, args)
+}
+
+// find returns a command and its own arguments, or why it cannot run. It makes its checks in Redis's order.
+func (c *conn) find(name string, args [][]byte) (_ *command, own [][]byte, refusal reply) {
 	cmd, known := commands[name]
 	known = known && !strings.Contains(name, "|")
-	if cmd.family && len(args) > 0 {
+	if known && cmd.family && len(args) > 0 {
 		member := lower(args[0])
 		if cmd, known = commands[name+"|"+member]; !known {
-			return failure("ERR unknown subcommand '%s' of '%s': Ramify has only Redis's publish and subscribe", member, name)
+			return cmd, nil, failure("ERR unknown subcommand '%s' of '%s': Ramify has only Redis's publish and subscribe", member, name)
 		}
 		name, args = name+"|"+member, args[1:]
 	}
 	switch {
 	case !known:
-		return failure("ERR unknown command '%s': Ramify has only Redis's publish and subscribe", name)
+		refusal = failure("ERR unknown command '%s': Ramify has only Redis's publish and subscribe", name)
 	case len(args) < cmd.least || len(args) > cmd.most:
-		return failure("ERR wrong number of arguments for '%s' command", name)
+		refusal = failure("ERR wrong number of arguments for '%s' command", name)
 	case c.account == nil && !cmd.open:
-		return failure("NOAUTH Authentication required.")
+		refusal = failure("NOAUTH Authentication required.")
 	case c.onlyListens() && !cmd.subscribers:
-		return failure("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", name)
+		refusal = failure("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", name)
 	}
-	return cmd.run(c, args)
+	return cmd, args, refusal
+}
+
+func (c *conn) start(cmd *command, args [][]byte) piece {
+	switch {
+	case cmd.message != nil:
+		return c.publish(cmd, args)
+	case cmd.ask != nil:
+		return cmd.ask(c, args)
+	}
+	return piece{bytes: cmd.run(c, args)}
 }
 
 // onlyListens is RESP2's subscriber state, in which a reply could not be told from a message.
 func (c *conn) onlyListens() bool { return c.subscribed() > 0 && !c.resp3.Load() }
-
-// publish does not wait for the receipt, so a pipeline shares batches.
-func (c *conn) publish(args [][]byte) reply {
-	if refusal := checkNames(args[:1]); refusal != nil {
-		return refusal
-	}
-	pending, err := c.account.publish(c.life, client.Message{Topic: string(args[0]), Body: args[1]})
-	if err != nil {
-		return failureOf(err)
-	}
-	c.lastPublish = pending.Done()
-	c.out.add(piece{publish: pending})
-	return nil
-}
 
 func (c *conn) quit([][]byte) reply {
 	c.awaitMessages()

@@ -11,8 +11,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 const (
@@ -35,6 +37,9 @@ type conn struct {
 	cut  context.CancelFunc
 	// noInput ends with life, or when the peer has closed its side.
 	noInput context.Context
+	// hearing ends with life, or at a gap. closing ends at a gap or a drain, and the next quiet moment then ends the connection.
+	hearing, closing       context.Context
+	stopHearing, closeSoon context.CancelFunc
 	// discarded is set whenever input comes after the last command.
 	discarded atomic.Bool
 	// busy is held while a command runs, so that a drain leaves none without its reply.
@@ -52,20 +57,29 @@ type conn struct {
 	seated        bool
 	// tries counts the commands that came without a token.
 	tries int
-	// lastPublish is closed when every PUBLISH so far has its outcome.
-	lastPublish <-chan struct{}
+	// lastPublish has its outcome when every PUBLISH so far has. It is the zero value before the first.
+	lastPublish client.Pending
+	onLostPath  doorway.OnLostPath
+	// questions counts the goroutines of PUBSUB, and each has a place in questionSlots.
+	questions     sync.WaitGroup
+	questionSlots chan struct{}
+	// transaction is nil outside MULTI.
+	transaction *transaction
 
 	// audience has all of its subscriptions, by kind and name.
 	audience      *audience
-	subscriptions [2]map[string]doorway.Line
+	subscriptions [wire.SubjectKinds]map[string]doorway.Line
 	// hits belongs to the audience, while it hands a batch out.
 	hits []*encoding
 }
 
 func (d *Door) serve(socket net.Conn) {
-	c := &conn{door: d, id: int(d.lastID.Add(1)), peer: socket.RemoteAddr(), socket: socket}
+	c := &conn{door: d, id: int(d.lastID.Add(1)), peer: socket.RemoteAddr(), socket: socket, onLostPath: doorway.Stop}
 	c.life, c.cut = context.WithCancel(d.life)
 	defer c.cut()
+	c.hearing, c.stopHearing = context.WithCancel(c.life)
+	c.closing, c.closeSoon = context.WithCancel(d.admitting)
+	defer c.closeSoon()
 	noInput, inputEnded := context.WithCancel(c.life)
 	defer inputEnded()
 	c.noInput = noInput
@@ -84,8 +98,10 @@ func (d *Door) serve(socket net.Conn) {
 		return
 	}
 	c.in = newReader(c.life, stream, d.Limits, d.Memory.Account(budget.DoorsIn))
+	defer c.whenClosing(c.in.source.expectQuiet)()
 	d.running.Go(func() { c.write(stream) })
 	c.read()
+	c.endTransaction()
 	c.in.release()
 	c.dropSubscriptions(false)
 	c.discard(stream)
@@ -101,11 +117,7 @@ func (d *Door) enlist(c *conn) (delist func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.conns[c] = struct{}{}
-	forget := context.AfterFunc(d.admitting, func() {
-		c.busy.Lock()
-		defer c.busy.Unlock()
-		c.end(nil)
-	})
+	forget := c.whenClosing(c.endAfterPatience)
 	return func() {
 		forget()
 		d.mu.Lock()
@@ -139,6 +151,8 @@ func (c *conn) read() {
 		args, err := c.in.next()
 		if bad, ok := errors.AsType[protocolError](err); ok {
 			c.end(failure("ERR %v", bad))
+		} else if errors.Is(err, errQuiet) {
+			c.endIfAnswered()
 		} else if err != nil {
 			c.end(nil)
 		} else if len(args) > 0 {
@@ -148,7 +162,7 @@ func (c *conn) read() {
 }
 
 func (c *conn) discard(stream net.Conn) {
-	_ = stream.SetReadDeadline(time.Time{})
+	c.in.source.finish()
 	for rest := make([]byte, lineBytes); ; c.discarded.Store(true) {
 		if _, err := stream.Read(rest); err != nil {
 			return
@@ -158,7 +172,10 @@ func (c *conn) discard(stream net.Conn) {
 
 func (c *conn) write(stream net.Conn) {
 	defer c.cut()
-	c.out.writeTo(c.life, stream)
+	if outage := c.out.writeTo(c.life, stream); outage != nil {
+		c.noteOutage(outage)
+		c.cutAfterPatience()
+	}
 	half, ok := stream.(interface{ CloseWrite() error })
 	for sending := ok && c.life.Err() == nil && half.CloseWrite() == nil; sending; sending = c.discarded.Swap(false) {
 		select {
@@ -175,9 +192,13 @@ func (c *conn) end(last reply) bool {
 	if !c.out.end(last) {
 		return false
 	}
+	c.cutAfterPatience()
+	return true
+}
+
+func (c *conn) cutAfterPatience() {
 	timer := time.AfterFunc(c.door.Patience, c.cut)
 	context.AfterFunc(c.life, func() { timer.Stop() })
-	return true
 }
 
 func (c *conn) tooSlow() {
@@ -194,13 +215,13 @@ func (c *conn) protocol() protocol {
 	return 2
 }
 
-// awaitPublishes keeps a command from overtaking those before it.
-func (c *conn) awaitPublishes() {
-	if c.lastPublish != nil {
+// awaitEarlier keeps a command from overtaking those before it.
+func (c *conn) awaitEarlier() {
+	if c.lastPublish != (client.Pending{}) {
 		select {
-		case <-c.lastPublish:
+		case <-c.lastPublish.Done():
 		case <-c.life.Done():
 		}
-		c.lastPublish = nil
 	}
+	c.questions.Wait()
 }

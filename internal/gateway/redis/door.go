@@ -123,7 +123,8 @@ func (d *Door) Counts() *tally.Redis {
 		ClosedAtGap: d.closedAtGap.Load(), ClosedAsSlow: d.closedAsSlow.Load()}
 }
 
-// Drain runs no more commands, and closes each connection when those that have run are answered. After patience it closes the rest.
+// Drain closes each connection when it is quiet, or has had time to be, and the commands that have run are answered.
+// After patience it closes the rest.
 func (d *Door) Drain(patience time.Duration) {
 	defer time.AfterFunc(patience, d.stop).Stop()
 	d.stopAdmitting()

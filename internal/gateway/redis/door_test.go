@@ -44,6 +44,10 @@ func TestTheDoor(t *testing.T) {
 		"a subscriber that does not read is cut off":            slowSubscriber,
 		"what waits for all is limited, and counted once":       backlogOfAll,
 		"a drain answers every PUBLISH that has gone out":       drainAnswers,
+		"shard channels are apart from the others":              shardChannels,
+		"a transaction is sent whole or not at all":             transactions,
+		"nothing comes between a transaction's messages":        transactionsAreNotInterleaved,
+		"a transaction is limited, and charged":                 transactionLimits,
 		"bad input is refused":                                  badInput,
 		"connections and subscriptions are limited":             limits,
 	} {
@@ -119,6 +123,14 @@ func anyBytes(t *testing.T, s site) {
 		publisher.send("PUBLISH", name, string(every)).expect(":1\r\n")
 		listener.expect(array("message", name, string(every)))
 	}
+	for i, name := range names {
+		listener.join("ssubscribe", name, i+1)
+		publisher.send("SPUBLISH", name, "x").expect(":1\r\n")
+		listener.expect(array("smessage", name, "x"))
+		for _, count := range []string{"NUMSUB", "SHARDNUMSUB"} {
+			publisher.send("PUBSUB", count, name).expect(counts(name, 1))
+		}
+	}
 	publisher.raw(`publish 'a.b' "x\x00\n y"` + "\n").expect(":1\r\n")
 	listener.expect(array("message", "a.b", "x\x00\n y"))
 	publisher.send("PUBLISH", strings.Repeat("n", 1025), "").refused("1 KiB")
@@ -131,7 +143,8 @@ func grantsAndRevocation(t *testing.T, s site) {
 	connect(t, addr).send("PUBLISH", "grants", "x").refused("NOAUTH").send("AUTH", "guess").refused("WRONGPASS").send("PING").refused("NOAUTH")
 	putter := testcluster.Must(s.Admin.Invite(s.Ctx, client.Invitation{Role: "client", Put: []string{"broadcast"}}))(t)
 	getter := testcluster.Must(s.Admin.Invite(s.Ctx, client.Invitation{Role: "client", Get: []string{"broadcast"}}))(t)
-	listener := signIn(t, addr, getter).send("PUBLISH", "grants", "x").refused("NOPERM").join("subscribe", "grants", 1)
+	listener := signIn(t, addr, getter).send("PUBLISH", "grants", "x").refused("NOPERM")
+	listener.raw("MULTI\r\nPUBLISH grants x\r\nEXEC\r\n").expect("+OK\r\n").refused("NOPERM").refused("EXECABORT").join("subscribe", "grants", 1)
 	publisher := signIn(t, addr, putter).send("SUBSCRIBE", "grants").refused("NOPERM").send("PUBSUB", "CHANNELS").refused("NOPERM")
 	publisher.send("PUBLISH", "grants", "y").expect(":1\r\n")
 	listener.expect(array("message", "grants", "y"))

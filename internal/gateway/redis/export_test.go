@@ -17,5 +17,8 @@ func (d *Door) EndProducer(token string) error {
 	d.mu.Lock()
 	a := d.accounts[token]
 	d.mu.Unlock()
-	return a.producer.Load().Close()
+	return a.stopping.Load().Close()
 }
+
+// PieceCost is what each reply that waits is counted as, at least.
+const PieceCost = pieceCost

@@ -52,7 +52,7 @@ func TestOnlyAConnectionThatHasStoppedReadingIsEvicted(t *testing.T) {
 			o := &outbox{limit: 32 * mib, account: memory.Reader(budget.DoorsOut, evict), all: new(atomic.Int64),
 				overflow: evict, wake: make(chan struct{}, 1), holding: c.held}
 			o.send(make(reply, 4*mib))
-			go o.writeTo(t.Context(), pacedSocket{t.Context(), c.rate})
+			go func() { _ = o.writeTo(t.Context(), pacedSocket{t.Context(), c.rate}) }()
 			for range 100 {
 				memory.Admits(budget.DoorsOut, 100)
 				time.Sleep(budget.ReviewEvery)

@@ -7,14 +7,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
 )
 
 const (
 	gatherBytes = 64 << 10
 	// pieceCost is charged for each piece beside its bytes.
-	pieceCost = 48
+	pieceCost = 56
 	// safeBytes may wait for a connection however tight memory is, as replies do while their receipts are on the way.
 	safeBytes = 1 << 20
 	// keptPieces is the longest list that a connection keeps for reuse.
@@ -23,16 +22,6 @@ const (
 
 // gatherers are held only while writing, so an idle connection has none.
 var gatherers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, gatherBytes) }}
-
-// piece is bytes, or else a PUBLISH that is answered when its receipt comes.
-type piece struct {
-	bytes reply
-	// shared is nil if no other piece has the bytes.
-	shared  *budget.Block
-	publish client.Pending
-}
-
-func (p piece) cost() int { return len(p.bytes) + pieceCost }
 
 // outbox is what waits to be written to one connection, in order. Adding to it never blocks.
 type outbox struct {
@@ -58,18 +47,25 @@ type outbox struct {
 
 func (o *outbox) send(r reply) { o.add(piece{bytes: r}) }
 
-func (o *outbox) add(p piece) {
+// add takes pieces that nothing may come between.
+func (o *outbox) add(pieces ...piece) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.fits(0) {
 		return
 	}
-	o.charge(p)
-	if o.size += p.cost(); o.holding {
-		o.held = append(o.held, p)
-	} else if o.pieces = append(o.pieces, p); len(o.pieces) == 1 {
+	for _, p := range pieces {
+		o.charge(p)
+		o.size += p.cost()
+	}
+	if o.holding {
+		o.held = append(o.held, pieces...)
+		return
+	}
+	if len(o.pieces) == 0 {
 		signal(o.wake)
 	}
+	o.pieces = append(o.pieces, pieces...)
 }
 
 // admits reports whether anything may follow so many more bytes. If not, the connection is cut off.
@@ -159,7 +155,8 @@ func (o *outbox) hasEnded() bool {
 }
 
 // writeTo writes until the outbox has ended and is empty, a write fails, or ctx ends.
-func (o *outbox) writeTo(ctx context.Context, socket io.Writer) {
+// It also stops at a command that an outage has left without a reply, and then drops the rest and returns that error.
+func (o *outbox) writeTo(ctx context.Context, socket io.Writer) (outage error) {
 	socket = progress{socket, o.account}
 	o.account.Excuse(true)
 	var taken []piece
@@ -167,40 +164,46 @@ func (o *outbox) writeTo(ctx context.Context, socket io.Writer) {
 		select {
 		case <-o.wake:
 		case <-ctx.Done():
-			return
+			return nil
 		}
 		o.mu.Lock()
 		taken, o.pieces, ended = o.pieces, taken[:0], o.ended
 		o.writing = taken
 		o.mu.Unlock()
-		if o.write(ctx, socket, taken) != nil {
-			return
+		outage, err := o.write(ctx, socket, taken)
+		if outage != nil {
+			o.drop()
+			return outage
+		}
+		if err != nil {
+			return nil
 		}
 		if cap(taken) > keptPieces {
 			taken = nil
 		}
 	}
+	return nil
 }
 
 // write gathers pieces into few writes. A gatherer keeps its first error, for Flush to return.
-func (o *outbox) write(ctx context.Context, socket io.Writer, pieces []piece) error {
+func (o *outbox) write(ctx context.Context, socket io.Writer, pieces []piece) (outage, err error) {
 	w := gatherers.Get().(*bufio.Writer)
 	w.Reset(socket)
 	defer gatherers.Put(w)
 	defer w.Reset(nil)
 	first, gathered := 0, 0
 	for i, p := range pieces {
-		if p.bytes != nil {
-			_, _ = w.Write(p.bytes)
-		} else {
-			answerPublish(ctx, w, p.publish)
+		answer, outage := p.await(ctx, w)
+		if outage != nil {
+			return outage, w.Flush()
 		}
+		_, _ = w.Write(answer)
 		if gathered += p.cost(); gathered >= gatherBytes || i == len(pieces)-1 {
 			o.written(pieces[first : i+1])
 			first, gathered = i+1, 0
 		}
 	}
-	return w.Flush()
+	return nil, w.Flush()
 }
 
 // progress tells an account that its reader is taking bytes, also in the middle of a large message. Between writes
@@ -235,18 +238,5 @@ func (o *outbox) written(pieces []piece) {
 	}
 	if clear(pieces); len(o.writing) == 0 {
 		o.writing = nil
-	}
-}
-
-func answerPublish(ctx context.Context, w *bufio.Writer, pending client.Pending) {
-	select {
-	case <-pending.Done():
-	default:
-		_ = w.Flush()
-	}
-	if receipt, err := pending.Wait(ctx); err != nil {
-		_, _ = w.Write(failureOf(err))
-	} else {
-		_, _ = w.Write(reply(w.AvailableBuffer()).number(receipt.Subscribers))
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -48,43 +47,6 @@ type reader struct {
 	small   []byte
 }
 
-// source sets a deadline only when it must wait, so a command that is already buffered costs no look at the clock.
-type source struct {
-	net.Conn
-	patience time.Duration
-	// strangerUntil is zero once a token has been shown.
-	strangerUntil time.Time
-	inCommand     bool
-	due, set      time.Time
-}
-
-func (s *source) Read(into []byte) (int, error) {
-	if s.inCommand && s.due.IsZero() {
-		s.due = time.Now().Add(s.patience)
-	}
-	deadline := s.due
-	if !s.strangerUntil.IsZero() {
-		deadline = s.strangerUntil
-	}
-	if !deadline.Equal(s.set) {
-		s.set = deadline
-		_ = s.SetReadDeadline(deadline)
-	}
-	n, err := s.Conn.Read(into)
-	if s.inCommand {
-		// A large command earns more time as it arrives.
-		s.due = s.due.Add(time.Duration(n) * time.Second / budget.SlowestUpload)
-	}
-	switch {
-	case !errors.Is(err, os.ErrDeadlineExceeded):
-	case s.strangerUntil.IsZero():
-		err = protocolError(fmt.Sprintf("the command was not finished within %v", s.patience))
-	default:
-		err = protocolError(fmt.Sprintf("no token was shown within %v: send AUTH first", s.patience))
-	}
-	return n, err
-}
-
 func newReader(life context.Context, socket net.Conn, limits Limits, account *budget.Account) *reader {
 	r := &reader{life: life, limit: limits.CommandBytes, account: account,
 		source: source{Conn: socket, patience: limits.Patience, strangerUntil: time.Now().Add(limits.Patience)}}
@@ -95,7 +57,9 @@ func newReader(life context.Context, socket net.Conn, limits Limits, account *bu
 // next returns a command, which may be empty, and is valid until the next call.
 func (r *reader) next() ([][]byte, error) {
 	r.release()
-	r.source.inCommand, r.source.due = false, time.Time{}
+	if !r.source.inTransaction {
+		r.source.inCommand, r.source.due = false, time.Time{}
+	}
 	first, err := r.buffer.Peek(1)
 	if err != nil {
 		return nil, err

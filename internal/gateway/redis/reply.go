@@ -55,15 +55,13 @@ func failure(format string, args ...any) reply {
 	return reply("-" + oneLine.Replace(fmt.Sprintf(format, args...)) + "\r\n")
 }
 
-// failureOf words an error of package client.
+// failureOf words an error of package client that is no outage.
 func failureOf(err error) reply {
 	switch {
 	case errors.Is(err, client.ErrUnauthorized):
 		return failure("WRONGPASS %v", err)
 	case errors.Is(err, client.ErrForbidden):
 		return failure("NOPERM %v", err)
-	case errors.Is(err, client.ErrOutcomeUnknown):
-		return failure("UNKNOWN %v", err)
 	}
 	return failure("ERR %v", err)
 }

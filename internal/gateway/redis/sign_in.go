@@ -77,7 +77,8 @@ func (c *conn) hello(args [][]byte) reply {
 }
 
 func (c *conn) reset([][]byte) reply {
-	c.awaitPublishes()
+	c.endTransaction()
+	c.awaitEarlier()
 	c.dropSubscriptions(true)
 	if c.account != nil {
 		c.signOut()
@@ -97,6 +98,10 @@ func (c *conn) signIn(token string) reply {
 		return failure("ERR a connection cannot change its token while it has subscriptions")
 	}
 	a, err := c.door.signIn(token)
+	if err != nil && isOutage(err) {
+		c.noteOutage(err)
+		c.end(nil)
+	}
 	if err != nil {
 		return failureOf(err)
 	}
@@ -128,7 +133,7 @@ func (c *conn) takeSeat() reply {
 
 func (c *conn) signOut() {
 	if c.account != nil {
-		c.awaitPublishes()
+		c.awaitEarlier()
 		c.stopFollowing()
 		c.door.signOut(c.account)
 		c.account, c.audience = nil, nil

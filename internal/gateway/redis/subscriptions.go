@@ -2,53 +2,29 @@ package redis
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // kind is what a subscription names.
-type kind int
+type kind wire.SubjectKind
 
 const (
-	channel kind = iota
-	pattern
+	channel = kind(wire.ChannelSubject)
+	pattern = kind(wire.PatternSubject)
+	shard   = kind(wire.ShardSubject)
 )
 
-// longestEscaped keeps a literal within the 4 KiB of a filter.
-const longestEscaped = 1000
-
-// filter is different for each kind and name. A topic pattern would not do: it gives dots, * and # a meaning.
-// The empty channel is a message without a topic, which in Redis only the empty pattern matches.
 func (k kind) filter(name string) string {
-	var text strings.Builder
-	text.WriteString([...]string{channel: `$topic == "`, pattern: `$topic like "`}[k])
-	for _, c := range []byte(name) {
-		switch {
-		case c == '"' || c == '\\':
-			text.Write([]byte{'\\', c})
-		case (c < ' ' || c > '~') && len(name) <= longestEscaped:
-			fmt.Fprintf(&text, `\x%02x`, c)
-		default:
-			text.WriteByte(c)
-		}
-	}
-	if text.WriteByte('"'); name == "" {
-		text.WriteString(" || !exists($topic)")
-	}
-	return text.String()
+	return wire.Subject{Kind: wire.SubjectKind(k), Name: name}.Filter()
 }
 
 // word is the name of a command or a push, for this kind.
 func (k kind) word(ofChannels string) string {
-	if k == pattern {
-		return "p" + ofChannels
-	}
-	return ofChannels
+	return [...]string{channel: "", pattern: "p", shard: "s"}[k] + ofChannels
 }
 
 func checkNames(names [][]byte) reply {
@@ -58,7 +34,15 @@ func checkNames(names [][]byte) reply {
 	return nil
 }
 
-func (c *conn) subscribed() int { return len(c.subscriptions[channel]) + len(c.subscriptions[pattern]) }
+func (c *conn) subscribed() int { return c.countFor(channel) + c.countFor(shard) }
+
+// countFor is the number that ends a reply about that kind. Redis counts shard channels apart from the rest.
+func (c *conn) countFor(k kind) int {
+	if k == shard {
+		return len(c.subscriptions[shard])
+	}
+	return len(c.subscriptions[channel]) + len(c.subscriptions[pattern])
+}
 
 // subscribe listens before the primary is told, so that no message which a PUBLISH has counted is missed.
 // Its replies, and the messages behind them, are held until the primary knows.
@@ -70,32 +54,37 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 	var names, filters []string
 	fresh := map[string]bool{}
 	for _, arg := range args {
-		if name := string(arg); c.subscriptions[k][name] == 0 && !fresh[name] {
+		name := string(arg)
+		if _, has := c.subscriptions[k][name]; !has && !fresh[name] {
 			if c.subscribed()+len(names) >= c.door.OwnSubscriptions {
 				return failure("ERR a connection is limited to %d subscriptions", c.door.OwnSubscriptions)
 			}
 			fresh[name], names, filters = true, append(names, name), append(filters, k.filter(name))
 		}
-		replies = replies.push(c.protocol(), 3).text(k.word("subscribe")).bytes(arg).number(c.subscribed() + len(names))
+		replies = replies.push(c.protocol(), 3).text(k.word("subscribe")).bytes(arg).number(c.countFor(k) + len(names))
 	}
-	if c.awaitPublishes(); c.subscribed() == 0 {
+	c.awaitEarlier()
+	if c.subscribed() == 0 {
 		var err error
 		if c.audience, err = c.account.listeners(c.life); err != nil {
-			return failureOf(err)
+			return c.refuse(err)
 		}
 	}
 	if !c.door.subscriptions.Take(len(names)) {
 		return failure("ERR the server has as many subscriptions as --max-consumers allows (%d)", c.door.Subscriptions)
 	}
-	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
+	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
 	c.audience.tap.CatchUp(ctx, filters)
 	c.out.hold()
 	c.out.send(replies)
 	c.audience.add(c, k, names, filters)
 	lines, err := c.audience.tap.Join(ctx, filters)
-	if err != nil {
-		c.end(failureOf(err))
+	if err != nil && c.hasGap() {
+		// The connection is about to close. A client that has had its reply subscribes again, and one without may fail.
+		lines = make([]doorway.Line, len(names))
+	} else if err != nil {
+		c.end(c.refuse(err))
 		c.audience.remove(c, filters)
 		c.door.subscriptions.Free(len(names))
 		return nil
@@ -111,22 +100,19 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 }
 
 func (k kind) unsubscribe(c *conn, args [][]byte) reply {
-	var names []string
-	for _, arg := range args {
-		names = append(names, string(arg))
-	}
+	names := texts(args)
 	if len(args) == 0 {
 		names = slices.Sorted(maps.Keys(c.subscriptions[k]))
 	}
 	if len(names) == 0 {
-		return reply{}.push(c.protocol(), 3).text(k.word("unsubscribe")).null(c.protocol()).number(c.subscribed())
+		return reply{}.push(c.protocol(), 3).text(k.word("unsubscribe")).null(c.protocol()).number(c.countFor(k))
 	}
-	c.awaitPublishes()
+	c.awaitEarlier()
 	var replies reply
 	var gone departure
 	for _, name := range names {
 		gone.take(c, k, name)
-		replies = replies.push(c.protocol(), 3).text(k.word("unsubscribe")).text(name).number(c.subscribed())
+		replies = replies.push(c.protocol(), 3).text(k.word("unsubscribe")).text(name).number(c.countFor(k))
 	}
 	gone.finish(c, true)
 	return replies
@@ -143,8 +129,8 @@ func (c *conn) awaitMessages() {
 			filters = append(filters, kind(k).filter(name))
 		}
 	}
-	c.awaitPublishes()
-	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
+	c.awaitEarlier()
+	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
 	c.audience.tap.CatchUp(ctx, filters)
 }
@@ -166,7 +152,7 @@ type departure struct {
 }
 
 func (d *departure) take(c *conn, k kind, name string) {
-	if line := c.subscriptions[k][name]; line != 0 {
+	if line, has := c.subscriptions[k][name]; has {
 		d.filters, d.lines = append(d.filters, k.filter(name)), append(d.lines, line)
 		delete(c.subscriptions[k], name)
 	}
@@ -177,7 +163,7 @@ func (d *departure) finish(c *conn, wait bool) {
 	if len(d.lines) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
+	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
 	if !wait {
 		cancel()

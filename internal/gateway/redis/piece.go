@@ -1,0 +1,55 @@
+package redis
+
+import (
+	"bufio"
+	"context"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
+)
+
+// piece is bytes, or else a command whose reply is yet to come: a PUBLISH or a question.
+type piece struct {
+	bytes reply
+	// shared is nil if no other piece has the bytes.
+	shared   *budget.Block
+	publish  client.Pending
+	question *question
+}
+
+func (p piece) cost() int {
+	if p.question != nil {
+		return p.question.size + pieceCost
+	}
+	return len(p.bytes) + pieceCost
+}
+
+// isEmpty is true for a command that has sent its reply itself, or has ended the connection.
+func (p piece) isEmpty() bool {
+	return p.bytes == nil && p.question == nil && p.publish == client.Pending{}
+}
+
+// await returns a piece's bytes, or the outage that leaves it without any. Before it waits, it flushes what came earlier.
+func (p piece) await(ctx context.Context, w *bufio.Writer) (_ reply, outage error) {
+	if p.bytes != nil {
+		return p.bytes, nil
+	}
+	if q := p.question; q != nil {
+		if !isDone(q.done) {
+			_ = w.Flush()
+		}
+		<-q.done
+		return q.reply, q.outage
+	}
+	if !isDone(p.publish.Done()) {
+		_ = w.Flush()
+	}
+	receipt, err := p.publish.Wait(ctx)
+	switch {
+	case err == nil:
+		return reply(w.AvailableBuffer()).number(receipt.Subscribers), nil
+	case isOutage(err):
+		return nil, err
+	}
+	return failureOf(err), nil
+}
