@@ -30,6 +30,9 @@ func growth(encoded []byte) (size int) {
 	for range m.Props.All() {
 		size += budget.PropBytes
 	}
+	if len(m.ID) > 0 {
+		size += maxTrailBytes + len(m.Extension.Get(wire.TagShownID))
+	}
 	return size + len(m.Topic) + len(m.Key) + len(m.ID) + len(m.Props)
 }
 

@@ -47,6 +47,11 @@ type Peeked struct {
 // meanwhile the error is ErrUnreachable. An error is always final.
 func (c *Client) Peek(ctx context.Context, queue string, options PeekOptions) iter.Seq2[*Peeked, error] {
 	return func(yield func(*Peeked, error) bool) {
+		name, _, err := wire.ParseQueueName(queue)
+		if err != nil {
+			yield(nil, publicError(err))
+			return
+		}
 		ask := wire.Peek{Queue: queue, From: options.From.at, App: options.App, Dead: options.Dead,
 			Topic: options.Topic, Filter: options.Filter, Limit: options.Limit}
 		var encoded []byte
@@ -65,7 +70,7 @@ func (c *Client) Peek(ctx context.Context, queue string, options PeekOptions) it
 				if len(encoded) < piece.Size {
 					continue
 				}
-				if !yield(peeked(piece, encoded), nil) || ask.Limit == 1 {
+				if !yield(peeked(name, piece, encoded), nil) || ask.Limit == 1 {
 					return
 				}
 				ask.Limit = max(ask.Limit-1, 0)
@@ -93,10 +98,10 @@ func (c *Client) peekPage(ctx context.Context, ask *wire.Peek, timeout time.Dura
 	return pieces, nil
 }
 
-func peeked(last wire.PeekPiece, encoded []byte) *Peeked {
+func peeked(queue string, last wire.PeekPiece, encoded []byte) *Peeked {
 	m := &Peeked{Offset: last.Offset, Time: time.Unix(0, last.Time), Attempts: int(last.Failures), Reason: last.Reason}
 	// Such a message is a dead letter sooner or later, and must not hide the ones behind it.
-	if err := m.decode(encoded); err != nil {
+	if err := m.decode(encoded, queue, m.Offset); err != nil {
 		m.Reason = fmt.Sprint("its body cannot be read: ", err)
 	}
 	return m

@@ -53,7 +53,7 @@ func (p *poller) Poll(ctx context.Context, most int, wait time.Duration, admit f
 			p.Forget(d)
 			return true
 		}
-		why := d.decode(d.encoded)
+		why := d.decode(d.encoded, s.attachment.name, d.Offset)
 		room -= len(d.Body)
 		return why != nil && s.discard(d, why)
 	}), err

@@ -136,6 +136,11 @@ func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
 		return Pending{}, p.refuseEarly(err)
 	}
 	encoded.Props = p.props
+	if m.Trail != "" {
+		if err := m.followTrail(&encoded, a.name); err != nil {
+			return Pending{}, p.refuseEarly(err)
+		}
+	}
 	if err := a.queue.Domain.Check(&encoded); err != nil {
 		return Pending{}, p.refuseEarly(publicError(err))
 	}

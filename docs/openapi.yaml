@@ -170,6 +170,7 @@ components:
         topic: {type: string}
         key: {type: string}
         id: &id {type: string, description: "Makes a put safe to repeat, within the domain's dedup time."}
+        trail: &trail {type: string, description: "Opaque, in a received message that has an id. Put it back with the message, which a queue that has stored it then does not take for a duplicate."}
         urgent: {type: boolean}
         props: {$ref: "#/components/schemas/Props"}
     Delivery:
@@ -181,6 +182,7 @@ components:
         topic: {type: string}
         key: {type: string}
         id: *id
+        trail: *trail
         urgent: {type: boolean}
         props: {$ref: "#/components/schemas/Props"}
         offset: {type: integer, format: int64}

@@ -123,7 +123,7 @@ func fieldLines(path string, of reflect.Type, within []reflect.Type) (offered []
 
 // messageLines lists what is written of a message that has everything, as JSON and as variables.
 func messageLines(t *testing.T) (offered []string) {
-	full := lines.Stored{Offset: 1, Attempt: 1, Epoch: 1, Reason: "r", Message: &client.Message{Topic: "t", Key: "k", ID: "i", Urgent: true,
+	full := lines.Stored{Offset: 1, Attempt: 1, Epoch: 1, Reason: "r", Message: &client.Message{Topic: "t", Key: "k", ID: "i", Trail: "t", Urgent: true,
 		Props: client.Props{"bytes": []byte{1}, "nan": math.NaN()}}}
 	var addFields func(path string, object []byte)
 	addFields = func(path string, object []byte) {

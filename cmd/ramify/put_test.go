@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-var timeField = regexp.MustCompile(`"time":"[^"]+",`)
+var timeField = regexp.MustCompile(`"(time|trail)":"[^"]+",`)
 
 func withoutTimes(printed string) string { return timeField.ReplaceAllString(printed, "") }
 
@@ -158,7 +158,9 @@ func TestAnInputWithAnIDCanBePutAgainAndOnlyItsNewLinesAreStored(t *testing.T) {
 {"offset":1,"id":"run#2","attempt":1,"body":"b"}
 {"offset":2,"id":"run#3","attempt":1,"body":"c"}
 `)
-	u.feed(printed, "put", "jobs", "--json").exits(0, "1 message stored", "3 duplicates")
+	u.feed(printed, "put", "copies", "--json").exits(0, "4 messages stored")
+	u.feed(printed, "put", "copies", "--json").exits(0, "1 message stored", "3 duplicates")
+	u.start("put", "copies", "a", "--id", "run").exits(0, "1 duplicate")
 	u.feed(printed, "put", "broadcast/news", "--json").exits(exitRefused, "line 1: a broadcast cannot be urgent")
 }
 
@@ -176,4 +178,18 @@ func TestACompressedBodyTakesLessRoomAndComesBackAsItWas(t *testing.T) {
 	u.feed(body+body, "put", "small/plain").exits(exitRefused, "full")
 	u.feed(body+body, "put", "small/compressed", "--compress").exits(0)
 	u.same(u.run("get", "small/compressed", "-n", "2"), body+body)
+}
+
+func TestADeadLetterWithAnIDCanBePipedBack(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("put", "jobs", "charge", "--id", "order-7")
+	for range 2 {
+		u.run("get", "jobs", "-n", "1", "--exec", "exit 65")
+		dead := u.run("get", "jobs", "--dead", "--json", "-n", "1")
+		u.feed(dead, "put", "jobs", "--json").exits(0, "1 message stored")
+		u.feed(dead, "put", "jobs", "--json").exits(0, "0 messages stored", "1 duplicate")
+	}
+	u.start("put", "jobs", "charge", "--id", "order-7").exits(0, "1 duplicate")
+	u.same(withoutTimes(u.run("get", "jobs", "--json", "--idle", "200ms")), `{"offset":2,"id":"order-7","attempt":1,"body":"charge"}`+"\n")
+	u.feed(`{"id":"x","trail":"cut","body":""}`, "put", "jobs", "--json").exits(exitRefused, "trail", "damaged")
 }

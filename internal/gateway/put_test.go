@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"math"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,16 +26,21 @@ func bytesAndTypesSurvive(t *testing.T, d door) {
 	if again := d.expect("", "priority/in/put", put); !again.Receipts[0].Duplicate {
 		t.Errorf("the same ID was stored again: %s", again.text)
 	}
-	if got := d.Take(d.Consumer(at, "priority/in", client.ConsumerOptions{}), 1)[0].Message; !reflect.DeepEqual(got, want) {
-		t.Errorf("Go got %+v", got)
+	taken := d.Take(d.Consumer(at, "priority/in", client.ConsumerOptions{}), 1)[0].Message
+	taken.Trail = ""
+	if !reflect.DeepEqual(taken, want) {
+		t.Errorf("Go got %+v", taken)
 	}
 
 	Must(d.Producer(at, "fanout/out").Put(d.Ctx, want))(t)
 	got := d.expect("", "fanout/out/get", `{"app":"a","app_filter":"yes","topic":"a.*","filter":"big > 0"}`)
-	if !strings.Contains(got.text, fields+`,"attempt":1,"body_base64":"AP8K","lease":"`) {
+	if !strings.Contains(regexp.MustCompile(`"trail":"[^"]+",`).ReplaceAllString(got.text, ""), fields+`,"attempt":1,"body_base64":"AP8K","lease":"`) {
 		t.Errorf("HTTP got %s", got.text)
 	}
 
+	if back := d.expect("", "fanout/out/put", got.text); back.Receipts[0].Duplicate {
+		t.Errorf("a message that was put back was left out: %s", back.text)
+	}
 	d.expectOn(d.raw("POST", "priority/passed-on/put", "Content-Length: "+strconv.Itoa(len(got.text)), got.text), "put", "")
 
 	stream := d.events("broadcast/out/events")

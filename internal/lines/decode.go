@@ -58,6 +58,9 @@ func setField(m *client.Message, name, value []byte) (err error) {
 	case "id":
 		text, err = stringField(name, value)
 		m.ID = string(text)
+	case "trail":
+		text, err = stringField(name, value)
+		m.Trail = string(text)
 	case "urgent":
 		if m.Urgent = value[0] == 't'; !m.Urgent && value[0] != 'f' {
 			return errors.New(`"urgent" must be true or false`)

@@ -65,6 +65,9 @@ func appendHeading(out []byte, at time.Time, m *client.Message) []byte {
 	if m.ID != "" {
 		out = appendQuoted(append(out, `,"id":`...), m.ID)
 	}
+	if m.Trail != "" {
+		out = appendQuoted(append(out, `,"trail":`...), m.Trail)
+	}
 	if m.Urgent {
 		out = append(out, `,"urgent":true`...)
 	}

@@ -19,7 +19,7 @@ const (
 	MaxBodyBytes  = 64 << 20
 	// MaxReasonBytes bounds why a message was rejected.
 	MaxReasonBytes = 1 << 10
-	// maxExtensionBytes keeps the field that nobody reads from being a way around the other limits.
+	// maxExtensionBytes keeps the field that no hop reads from being a way around the other limits.
 	maxExtensionBytes = 64 << 10
 )
 

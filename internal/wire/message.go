@@ -16,7 +16,8 @@ type Message struct {
 	Props                   Props
 	Body                    []byte
 	Urgent, Compressed      bool
-	extensionBytes          int
+	// Extension is carried by every hop, and read only by clients.
+	Extension Extension
 }
 
 const (
@@ -25,14 +26,13 @@ const (
 	flagID
 	flagReplyTo
 	flagProps
-	// flagExtension marks a field that this version carries and does not read.
 	flagExtension
 	flagUrgent
 	flagCompressed
 )
 
-func (m *Message) fields() [5][]byte {
-	return [5][]byte{m.Topic, m.Key, m.ID, m.ReplyTo, m.Props}
+func (m *Message) fields() [6][]byte {
+	return [6][]byte{m.Topic, m.Key, m.ID, m.ReplyTo, m.Props, m.Extension}
 }
 
 // Append adds m to a batch.
@@ -75,8 +75,7 @@ func (m *Message) Decode(batch []byte) (rest []byte, ok bool) {
 		return value
 	}
 	m.Topic, m.Key, m.ID, m.ReplyTo = field(flagTopic), field(flagKey), field(flagID), field(flagReplyTo)
-	m.Props = field(flagProps)
-	m.extensionBytes = len(field(flagExtension))
+	m.Props, m.Extension = field(flagProps), field(flagExtension)
 	m.Body, m.Urgent, m.Compressed = own, flags&flagUrgent != 0, flags&flagCompressed != 0
 	return rest, ok
 }
@@ -95,8 +94,8 @@ func (m *Message) Check(maxBody int) error {
 		return Errorf(CodeTooLarge, "the key has %d bytes; the limit is 1 KiB", len(m.Key))
 	case len(m.ID) > MaxKeyBytes || len(m.ReplyTo) > MaxKeyBytes:
 		return Errorf(CodeTooLarge, "a message's ID and reply queue are limited to 1 KiB each")
-	case m.extensionBytes > maxExtensionBytes:
-		return Errorf(CodeTooLarge, "what a later version has added to the message takes %d bytes; the limit is 64 KiB", m.extensionBytes)
+	case len(m.Extension) > maxExtensionBytes:
+		return Errorf(CodeTooLarge, "what a later version has added to the message takes %d bytes; the limit is 64 KiB", len(m.Extension))
 	}
 	return m.Props.check()
 }

@@ -59,7 +59,7 @@ func everyProp() (p Props) {
 
 func FuzzBatches(f *testing.F) {
 	packed, _ := Compress(bytes.Repeat([]byte("body"), 50))
-	full := Message{[]byte("a.b"), []byte("key"), []byte("id"), []byte("reply"), everyProp(), packed, true, true, 0}
+	full := Message{[]byte("a.b"), []byte("key"), []byte("id"), []byte("reply"), everyProp(), packed, true, true, Extension(nil).With(TagShownID, []byte("shown"))}
 	f.Add(full.Append(nil), uint16(1))
 	f.Add(full.Append(testBatch(Ranges{{0, 3}})), uint16(4))
 	f.Add([]byte{4, flagExtension, 1, 'x', 'b'}, uint16(1))
