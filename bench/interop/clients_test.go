@@ -17,7 +17,8 @@ import (
 	"github.com/ramify-mq/ramify/client"
 )
 
-func (s site) url() string { return "redis://default:" + s.token + "@" + s.redis + "/1" }
+func (s site) url() string              { return s.urlOf(s.redis) }
+func (s site) urlOf(door string) string { return "redis://default:" + s.token + "@" + door + "/1" }
 
 func (s site) redisCLI(t *testing.T) {
 	need(t, "redis-cli")
@@ -70,10 +71,7 @@ func (s site) redisPy(t *testing.T) {
 }
 
 func (s site) node(t *testing.T) {
-	need(t, "node")
-	if _, err := os.Stat("clients/node_modules"); err != nil {
-		missing(t, "run npm install in bench/interop/clients")
-	}
+	needNodeModules(t)
 	s.script(t, "node", "clients/node.test.mjs")
 }
 

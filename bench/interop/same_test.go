@@ -17,7 +17,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/ports"
 )
 
-var seeds = flag.Int("seeds", 6, "the number of random sequences to compare with Redis")
+var seeds = flag.Int("seeds", 10, "the number of random sequences to compare with Redis")
 
 // fence is a channel that every listener hears last.
 const fence = "\x01fence"
@@ -33,6 +33,7 @@ type wire struct {
 	t                 *testing.T
 	in                *bufio.Reader
 	replies, messages []string
+	isRedis           bool
 }
 
 // value reads one value, and returns its type's line, and its text or the texts of its parts.
@@ -50,8 +51,13 @@ func (w *wire) value() (head string, parts []string) {
 		n *= 2
 		fallthrough
 	case '*', '>':
-		for range n {
+		for len(parts) < n {
 			inner, texts := w.value()
+			// Before 7.2, Redis puts a connection's own messages in the middle of the reply to its EXEC.
+			if inner[0] == '>' && w.isRedis {
+				w.noteMessage(inner, texts)
+				continue
+			}
 			if texts != nil {
 				inner = strings.Join(texts, " ")
 			}
@@ -59,6 +65,10 @@ func (w *wire) value() (head string, parts []string) {
 		}
 	}
 	return head, parts
+}
+
+func (w *wire) noteMessage(head string, parts []string) {
+	w.messages = append(w.messages, fmt.Sprintf("%s %s %q", parts[len(parts)-1][:5], head, parts))
 }
 
 func (w *wire) send(commands ...[]string) {
@@ -83,11 +93,11 @@ func (w *wire) until(mark, command string) {
 			w.replies = append(w.replies, names...)
 			return
 		case len(parts) > 2 && strings.HasSuffix(parts[0], "message"):
-			w.messages = append(w.messages, fmt.Sprintf("%s %s %q", parts[len(parts)-1][:5], head, parts))
+			w.noteMessage(head, parts)
 			continue
 		case len(parts) == 3 && strings.HasSuffix(command, "UNSUBSCRIBE"):
 			names, parts[1] = append(names, parts[1]), ""
-		case strings.HasPrefix(command, "PUBSUB CHANNELS"):
+		case strings.HasPrefix(command, "PUBSUB") && strings.Contains(command, "CHANNELS"):
 			slices.Sort(parts)
 		case len(parts) == 14 && parts[0] == "server":
 			parts[3], parts[7], parts[13] = "", "", ""
@@ -108,7 +118,7 @@ func randomCommands(r *rand.Rand, step int, token string) [][]string {
 		}
 		return [][]string{command}
 	}
-	switch r.IntN(16) {
+	switch r.IntN(24) {
 	case 0, 1:
 		return some(channels, 4, "SUBSCRIBE")
 	case 2, 3:
@@ -127,22 +137,48 @@ func randomCommands(r *rand.Rand, step int, token string) [][]string {
 		return slices.Concat(some([]string{"name", "a b", ""}, 1, "CLIENT", "SETNAME"), some(nil, 0, "CLIENT", "GETNAME"), some([]string{"2", "3", "4"}, 1, "HELLO"))
 	case 10:
 		return [][]string{{"RESET"}, {"PUBLISH", "a", "early"}, {"HELLO", strconv.Itoa(2 + r.IntN(2)), "AUTH", "default", token}}
+	case 11, 12:
+		return some(channels, 4, "SSUBSCRIBE")
+	case 13:
+		return some(channels, 2, "SUNSUBSCRIBE")
+	case 14:
+		return some(patterns, 1, "PUBSUB", "SHARDCHANNELS")
+	case 15:
+		return some(channels, 3, "PUBSUB", "SHARDNUMSUB")
+	case 16, 17, 18:
+		return randomTransaction(r, step)
 	}
+	return randomPublishes(r, step)
+}
+
+func randomPublishes(r *rand.Rand, step int) [][]string {
 	var publishes [][]string
 	for i := range 1 + r.IntN(8) {
-		publishes = append(publishes, []string{"PUBLISH", channels[r.IntN(len(channels))], fmt.Sprintf("%04d%d\r\n\x00\xfe", step, i)})
+		publishes = append(publishes, []string{[]string{"PUBLISH", "SPUBLISH"}[r.IntN(2)], channels[r.IntN(len(channels))], fmt.Sprintf("%04d%d\r\n\x00\xfe", step, i)})
 	}
 	return publishes
 }
 
-// play returns, for each connection, its replies and then its messages.
-func play(t *testing.T, addr, token string, seed int) (transcript []string) {
+// randomTransaction may have commands that are refused, that fail when they run, or that end it early. It is never left open.
+func randomTransaction(r *rand.Rand, step int) [][]string {
+	others := [][]string{{"PING"}, {"ECHO", "a"}, {"SELECT", "16"}, {"PUBSUB", "NUMSUB", "a", "b"}, {"PUBSUB", "SHARDNUMSUB", "a"}, {"PUBSUB", "NUMPAT"},
+		{"PUBSUB", "CHANNELS", "a"}, {"MULTI"}, {"PUBLISH", "a"}, {"EXEC"}, {"EXEC", "now"}, {"DISCARD"}, {"DISCARD", "now"}}
+	commands := randomPublishes(r, step)
+	for range r.IntN(3) {
+		commands = slices.Insert(commands, r.IntN(len(commands)+1), others[r.IntN(len(others))])
+	}
+	last := []string{"EXEC", "EXEC", "EXEC", "DISCARD"}[r.IntN(4)]
+	return slices.Concat([][]string{{"MULTI"}}, commands, [][]string{{last}})
+}
+
+// play returns, for each connection, its replies and then its messages. The connections are spread over the addresses.
+func play(t *testing.T, addrs []string, token string, seed int, isRedis bool) (transcript []string) {
 	r, wires := rand.New(rand.NewPCG(uint64(seed), 0)), make([]*wire, 5)
 	for i := range wires {
-		conn := must(net.Dial("tcp", addr))(t)
+		conn := must(net.Dial("tcp", addrs[i/2%len(addrs)]))(t)
 		defer conn.Close()
 		_ = conn.SetDeadline(time.Now().Add(patience))
-		wires[i] = &wire{Conn: conn, t: t, in: bufio.NewReader(conn)}
+		wires[i] = &wire{Conn: conn, t: t, in: bufio.NewReader(conn), isRedis: isRedis}
 		wires[i].run([]string{"PING"}, []string{"AUTH", token}, []string{"HELLO", strconv.Itoa(2 + i%2)})
 	}
 	last, wires := wires[0], wires[1:]
@@ -188,7 +224,8 @@ func (s site) answersAsRedis(t *testing.T) {
 		}
 	}
 	for seed := range *seeds {
-		want, got := play(t, addr, s.token, seed), play(t, s.redis, s.token, seed)
+		doors := []string{s.redis, s.farRedis}[:1+seed%2]
+		want, got := play(t, []string{addr}, s.token, seed, true), play(t, doors, s.token, seed, false)
 		for i := range min(len(got), len(want)) {
 			if got[i] != want[i] {
 				t.Fatalf("seed %d, line %d:\nRamify %s\nRedis  %s", seed, i, got[i], want[i])

@@ -18,27 +18,38 @@ import (
 
 const patience = time.Minute
 
-var all = flag.Bool("all", false, "fail where a program is missing")
+var (
+	all     = flag.Bool("all", false, "fail where a program is missing")
+	program = flag.String("program", "", "the ramify to test, instead of one that is built from this tree")
+)
 
-// site is a node, and a proxy with both doors.
+// site is some nodes and three proxies. One has both doors. Another is two hops from the nodes, and has the far Redis door.
 type site struct {
 	*launch.Cluster
-	redis, http, token string
+	redis, farRedis, http, token string
+}
+
+func startSite(t *testing.T, nodes int) site {
+	dir, binary := t.TempDir(), *program
+	if binary == "" {
+		binary = filepath.Join(dir, "ramify")
+		if output, err := exec.Command("go", "-C", "../..", "build", "-o", binary, "./cmd/ramify").CombinedOutput(); err != nil {
+			t.Fatalf("building ramify: %v\n%s", err, output)
+		}
+	}
+	s := site{Cluster: must(launch.Start(t.Context(), launch.Config{Binary: binary, Dir: dir, Nodes: nodes}))(t)}
+	t.Cleanup(s.Close)
+	s.redis, s.farRedis, s.http = ports.For(t), ports.For(t), ports.For(t)
+	must(s.AddProxy(t.Context(), launch.ProxyConfig{Flags: []string{"--redis", s.redis, "--http", s.http}}))(t)
+	between := must(s.AddProxy(t.Context(), launch.ProxyConfig{}))(t)
+	must(s.AddProxy(t.Context(), launch.ProxyConfig{Upstreams: []string{between.Addr}, Flags: []string{"--redis", s.farRedis}}))(t)
+	s.token = strings.TrimSpace(string(must(os.ReadFile(must(s.TokenFile(t.Context(), "client"))(t)))(t)))
+	return s
 }
 
 func TestTheRedisDoor(t *testing.T) {
-	dir := t.TempDir()
-	binary := filepath.Join(dir, "ramify")
-	if output, err := exec.Command("go", "-C", "../..", "build", "-o", binary, "./cmd/ramify").CombinedOutput(); err != nil {
-		t.Fatalf("building ramify: %v\n%s", err, output)
-	}
-	s := site{Cluster: must(launch.Start(t.Context(), launch.Config{Binary: binary, Dir: dir}))(t)}
-	t.Cleanup(s.Close)
-	s.redis, s.http = ports.For(t), ports.For(t)
-	must(s.AddProxy(t.Context(), launch.ProxyConfig{Flags: []string{"--redis", s.redis, "--http", s.http}}))(t)
-	s.token = strings.TrimSpace(string(must(os.ReadFile(must(s.TokenFile(t.Context(), "client"))(t)))(t)))
-
-	// This is first, since it counts every subscription at the door.
+	s := startSite(t, 1)
+	// This is first, since it counts every subscription in the tree.
 	t.Run("answers as Redis does", s.answersAsRedis)
 	t.Run("redis-cli", s.redisCLI)
 	t.Run("redis-py", s.redisPy)
@@ -75,5 +86,13 @@ func need(t *testing.T, program string) {
 	t.Helper()
 	if _, err := exec.LookPath(program); err != nil {
 		missing(t, "install "+program+", and put it on PATH")
+	}
+}
+
+func needNodeModules(t *testing.T) {
+	t.Helper()
+	need(t, "node")
+	if _, err := os.Stat("clients/node_modules/socket.io"); err != nil {
+		missing(t, "run npm install in bench/interop/clients")
 	}
 }

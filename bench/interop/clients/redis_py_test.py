@@ -12,14 +12,20 @@ assert client.pubsub_numsub(b"py.\xff") == [(b"py.\xff", 1)]
 assert client.pubsub_channels("py*") == [b"py.\xff"]
 
 bodies = [bytes([n]) * n for n in range(256)]
-pipeline = client.pipeline(transaction=False)
-for body in bodies:
-    pipeline.publish(b"py.\xff", body)
-assert pipeline.execute() == [2] * len(bodies)
-for body in bodies:
-    for kind in "message", "pmessage":
-        got = listener.get_message(timeout=30)
-        assert (got["type"], got["channel"], got["data"]) == (kind, b"py.\xff", body), got
+for pipeline in client.pipeline(), client.pipeline(transaction=False):
+    for body in bodies:
+        pipeline.publish(b"py.\xff", body)
+    assert pipeline.execute() == [2] * len(bodies)
+    for body in bodies:
+        for kind in "message", "pmessage":
+            got = listener.get_message(timeout=30)
+            assert (got["type"], got["channel"], got["data"]) == (kind, b"py.\xff", body), got
+
+try:
+    client.pipeline().publish(b"py.\xff", "never").set("key", "value").execute()
+    raise AssertionError("SET was accepted")
+except redis.ResponseError as error:
+    assert "unknown command" in str(error), error
 
 listener.ping()
 assert listener.get_message(timeout=30)["type"] == "pong"
