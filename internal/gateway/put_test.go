@@ -38,7 +38,7 @@ func bytesAndTypesSurvive(t *testing.T, d door) {
 		t.Errorf("HTTP got %s", got.text)
 	}
 
-	if back := d.expect("", "fanout/out/put", got.text); back.Receipts[0].Duplicate {
+	if back := d.expect("", "fanout/out/put", regexp.MustCompile(`"(offset|time|attempt)":[^,]+,|,"lease":"[^"]+"`).ReplaceAllString(got.text, "")); back.Receipts[0].Duplicate {
 		t.Errorf("a message that was put back was left out: %s", back.text)
 	}
 	d.expectOn(d.raw("POST", "priority/passed-on/put", "Content-Length: "+strconv.Itoa(len(got.text)), got.text), "put", "")

@@ -39,7 +39,7 @@ func (o *Objects) Next() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		o.feed = lineFeed{text: text, lineEnded: true}
+		o.feed = lineFeed{text: text, last: '\n'}
 		o.decoder = jsontext.NewDecoder(&o.feed, lenient)
 	}
 	for {
@@ -99,37 +99,54 @@ func (o *Objects) explain(err error, within string) error {
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("it is not valid JSON: the input ends before the %s does", within)
-	case syntax.ByteOffset < o.feed.lineStart:
-		return fmt.Errorf("it is not valid JSON: %w, before line %d", syntax.Err, o.feed.line)
 	}
-	return fmt.Errorf("it is not valid JSON: %w, at byte %d of line %d", syntax.Err, syntax.ByteOffset-o.feed.lineStart+1, o.feed.line)
+	place := fmt.Sprintf("at byte %d of line %d", syntax.ByteOffset-o.feed.lineStart+1, o.feed.line)
+	if syntax.ByteOffset < o.feed.lineStart {
+		place = fmt.Sprintf("before line %d", o.feed.line)
+	}
+	return fmt.Errorf("it is not valid JSON %s, near %#q: %w", place, o.textAround(syntax.ByteOffset), syntax.Err)
+}
+
+// textAround returns a little of what the decoder has not passed, on either side of an offset, on one line.
+func (o *Objects) textAround(offset int64) []byte {
+	const eachSide = 16
+	unread := o.decoder.UnreadBuffer()
+	at := min(max(int(offset-o.decoder.InputOffset()), 0), len(unread))
+	return bytes.Join(bytes.Fields(unread[max(at-eachSide, 0):min(at+eachSide, len(unread))]), []byte(" "))
 }
 
 // lineFeed gives a decoder at most a line at a time, so that line is the one which the decoder has come to.
+// A line ends with LF, CRLF or CR.
 type lineFeed struct {
 	text *bufio.Reader
 	// fed, lineStart and stopAt are offsets in what the decoder has been given.
 	fed, lineStart, stopAt int64
 	line                   int
-	lineEnded              bool
+	// last is the last byte that was fed.
+	last byte
 }
 
 func (f *lineFeed) Read(into []byte) (int, error) {
 	if f.fed > f.stopAt {
 		return 0, ErrTooLong
 	}
-	if _, err := f.text.Peek(1); err != nil {
+	next, err := f.text.Peek(1)
+	if err != nil {
 		return 0, err
 	}
-	if f.lineEnded {
+	if f.last == '\n' || f.last == '\r' && next[0] != '\n' {
 		f.line, f.lineStart = f.line+1, f.fed
 		f.skipMark()
 	}
 	piece, _ := f.text.Peek(min(f.text.Buffered(), len(into)))
-	end := bytes.IndexByte(piece, '\n')
-	f.lineEnded = end >= 0
-	if f.lineEnded {
-		piece = piece[:end+1]
+	for _, lineEnd := range []byte{'\n', '\r'} {
+		if end := bytes.IndexByte(piece, lineEnd); end >= 0 {
+			piece = piece[:end+1]
+		}
+	}
+	f.last = 0
+	if len(piece) > 0 {
+		f.last = piece[len(piece)-1]
 	}
 	f.fed += int64(len(piece))
 	copy(into, piece)

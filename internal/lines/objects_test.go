@@ -25,7 +25,7 @@ func TestTheWayObjectsWereLaidOutOrSavedChangesNothing(t *testing.T) {
 	} {
 		windows := strings.ReplaceAll(c.text, "\n", "\r\n")
 		want := []string{c.lines[:1] + ":" + first, c.lines[1:] + ":" + second}
-		for _, text := range []string{c.text, windows, byteOrderMark + windows, inUTF16(binary.LittleEndian, windows), inUTF16(binary.BigEndian, c.text)} {
+		for _, text := range []string{c.text, strings.ReplaceAll(c.text, "\n", "\r"), windows, byteOrderMark + windows, inUTF16(binary.LittleEndian, windows), inUTF16(binary.BigEndian, c.text)} {
 			for _, input := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
 				if got, err := readAll(NewObjects(input, len(first))); err != nil || !slices.Equal(got, want) {
 					t.Errorf("%s as %q: got %q, %v", layout, text, got, err)
@@ -36,7 +36,7 @@ func TestTheWayObjectsWereLaidOutOrSavedChangesNothing(t *testing.T) {
 }
 
 func TestAnObjectOnOneLineKeepsItsSpaces(t *testing.T) {
-	if got, err := readAll(NewObjects(strings.NewReader("{\"a\": 1}\r{ }\r"), 100)); err != nil || !slices.Equal(got, []string{`1:{"a": 1}`, "1:{ }"}) {
+	if got, err := readAll(NewObjects(strings.NewReader("{\"a\": 1}{ }"), 100)); err != nil || !slices.Equal(got, []string{`1:{"a": 1}`, "1:{ }"}) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
@@ -45,7 +45,7 @@ func TestABadObjectIsRefusedAtTheLineWhereItBegins(t *testing.T) {
 	for bad, want := range map[string]string{
 		"{\"a\":\n{}\n{}\n":         "at byte 1 of line 5",
 		"{\n\"a\": 1,\n  b}":        "at byte 3 of line 5",
-		`{"a":NaN}`:                 "invalid character 'N'",
+		`{"a":NaN}`:                 "near `{\"a\":NaN}`: invalid character 'N'",
 		"{\"a\":\n":                 "the input ends before the object does",
 		"[":                         "the input ends before the array does",
 		"[5]":                       `"5]" is not a JSON object`,
