@@ -58,6 +58,9 @@ func (q *storedQueue) checkInterest(interest wire.Interest) error {
 		if err := wire.CheckName("app", interest.App); err != nil {
 			return err
 		}
+		if err := wire.CheckNewName("app", interest.App); err != nil && q.state.AppNamed(interest.App) == nil {
+			return err
+		}
 		if !q.state.Domain.Allows(interest.App) {
 			return q.notAllowed(interest.App)
 		}

@@ -120,7 +120,9 @@ func conflict(queue *replica.Queue, register replica.Op) error {
 	switch app := queue.AppNamed(register.Name); {
 	case app == nil && len(queue.Apps) >= replica.MaxApps:
 		return wire.Errorf(wire.CodeLimit, "queue %s has %d apps, which is the limit", queue.Name, replica.MaxApps)
-	case app != nil && !app.Accepts(register.Filter):
+	case app == nil:
+		return wire.CheckNewName("app", register.Name)
+	case !app.Accepts(register.Filter):
 		return queue.FilterConflict(app, register.Filter)
 	}
 	return nil

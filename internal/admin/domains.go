@@ -83,6 +83,8 @@ func domainToChange(view *wire.View, name string, mode wire.Mode) (wire.Domain, 
 		return domain, nil
 	case view.Version == 0:
 		return domain, wire.Errorf(wire.CodeUnavailable, "the cluster is starting")
+	case wire.CheckNewName("domain", name) != nil:
+		return domain, wire.CheckNewName("domain", name)
 	case mode == "":
 		return domain, wire.Errorf(wire.CodeInvalid, "domain %s is new, so it needs a mode: priority, fanout or broadcast", name)
 	}

@@ -98,6 +98,11 @@ func (c *change) setApps(apps []string) {
 	if apps == nil {
 		return
 	}
+	for _, app := range apps {
+		if !slices.Contains(c.Apps, app) {
+			c.refusal = cmp.Or(c.refusal, wire.CheckNewName("app", app))
+		}
+	}
 	c.Apps = slices.Compact(slices.Sorted(slices.Values(apps)))
 	bytes := 0
 	for _, app := range c.Apps {

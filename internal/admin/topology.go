@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"strings"
 
 	"github.com/ramify-mq/ramify/internal/loop"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -20,6 +21,9 @@ func (d *Desk) proposeHere(ctx context.Context, entry json.RawMessage) (topology
 	if err != nil {
 		return topology.Result{}, wire.Errorf(wire.CodeVersion, "node %s: %v", d.Self.Name, err)
 	}
+	if err := d.checkNewQueue(ctx, command.OpenQueue); err != nil {
+		return topology.Result{}, err
+	}
 	applied := make(chan topology.Result, 1)
 	err = d.Host.InTopology(func(t *loop.Topology) { t.Propose(command, func(r topology.Result) { applied <- r }) })
 	if err != nil {
@@ -34,6 +38,23 @@ func (d *Desk) proposeHere(ctx context.Context, entry json.RawMessage) (topology
 	case <-ctx.Done():
 		return topology.Result{}, ctx.Err()
 	}
+}
+
+// checkNewQueue refuses a whole name that only a queue which already exists may have. It runs on the topology's leader.
+func (d *Desk) checkNewQueue(ctx context.Context, name string) error {
+	_, ownName, _ := strings.Cut(name, "/")
+	refusal := wire.CheckNewName("queue", ownName)
+	if refusal == nil {
+		return nil
+	}
+	latest, err := d.latestTopology(ctx)
+	if err != nil {
+		return err
+	}
+	if _, exists := latest.Queue(name); exists {
+		return nil
+	}
+	return refusal
 }
 
 // lookUp asks the topology's leader, so that the answer has every change that was confirmed before.

@@ -47,6 +47,15 @@ func CheckName(of, name string) error {
 	return nil
 }
 
+// CheckNewName is the further rule for a domain, a queue within its domain, or an app that does not exist yet.
+// Those that were made before this rule keep their names, so no log entry is held against it.
+func CheckNewName(of, name string) error {
+	if name == "." || name == ".." {
+		return Errorf(CodeInvalid, "%q cannot be the name of a new %s, since in a URL it stands for a directory: choose another", name, of)
+	}
+	return nil
+}
+
 // ParseQueueName returns a queue's whole name and its domain. A bare name is in the domain priority.
 func ParseQueueName(name string) (whole, domain string, err error) {
 	domain, queue, found := strings.Cut(name, "/")
