@@ -91,7 +91,7 @@ func (a *attachment) notReached(ctx context.Context) error {
 	if a.waitingOn != nil && a.putOff != "" {
 		said = " (the server last said: " + a.putOff + ")"
 	}
-	return unreachable(ctx.Err(), "the primary of %s cannot be reached; a majority of its copies may be down%s: %v", a.name, said, ctx.Err())
+	return unreachable(ctx.Err(), "the primary of %s cannot be reached; a majority of its copies may be down%s: %v", a.name, said, inPlainWords(ctx.Err()))
 }
 
 func (c *Client) attachment(name string) (*attachment, error) {

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/link"
 	"github.com/ramify-mq/ramify/internal/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -47,6 +47,8 @@ func (c *Client) explainDial(ctx context.Context, err error) error {
 		return unreachable(ctx.Err(), "%v", err)
 	case errors.As(err, new(*wire.Error)), errors.Is(err, transport.ErrBusy):
 		return unreachable(ctx.Err(), "the cluster is not ready: %v", err)
+	case slices.Contains(c.currentAddrs(), doorway.LocalAddr):
+		return unreachable(ctx.Err(), "the server is too busy to check the token, or is stopping")
 	}
 	return unreachable(ctx.Err(), "no Ramify server answers at %s: %v", strings.Join(c.currentAddrs(), ", "), err)
 }
@@ -98,11 +100,11 @@ func (c *Client) stayConnected(life context.Context) {
 	var backoff link.Backoff
 	for l, since := c.link, time.Now(); ; since = time.Now() {
 		stopClosing := context.AfterFunc(life, l.Close)
-		reason := l.Wait()
+		_ = l.Wait()
 		stopClosing()
 		c.setLink(nil)
 		for _, a := range c.allAttachments() {
-			a.linkLost(l, fmt.Sprintf("the link to %s ended: %v", l.RemoteAddr(), reason))
+			a.linkLost(l, l.Ending())
 		}
 		if time.Since(since) > time.Second {
 			backoff = link.Backoff{}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -86,7 +87,7 @@ func (c *Client) Consumer(ctx context.Context, queue string, options ConsumerOpt
 		return nil, err
 	}
 	s := &Consumer{attachment: a, options: options, opened: time.Now()}
-	s.seat = wire.Seat{Opened: s.opened.UnixNano(), Random: rand.Uint64()}
+	s.seat = wire.Seat{Opened: doorway.SeniorityOf(ctx, s.opened).UnixNano(), Random: rand.Uint64()}
 	s.arrived.L = &a.mu
 
 	a.mu.Lock()

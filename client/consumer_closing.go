@@ -39,7 +39,7 @@ func (s *Consumer) finishClosing(ctx context.Context, seq uint64) (err error) {
 		a.await(ctx, seq)
 	}
 	if s.unconfirmed() {
-		err = unknown(nil, "some acks to %s were not confirmed, and their messages may come again: %v", a.name, cmp.Or(s.err, ctx.Err()))
+		err = unknown(nil, "some acks to %s were not confirmed, and their messages may come again: %v", a.name, inPlainWords(cmp.Or(s.err, ctx.Err())))
 	}
 	s.abandonGroups()
 	a.leave()

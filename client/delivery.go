@@ -83,7 +83,7 @@ func (d *Delivery) awaitCommit(ctx context.Context, seq uint64) error {
 	case g.void:
 		return ErrNotHeld
 	}
-	return unknown(ctx.Err(), "the verdict was not confirmed: %v", cmp.Or(s.err, ctx.Err(), ErrClosed))
+	return unknown(ctx.Err(), "the verdict was not confirmed: %v", inPlainWords(cmp.Or(s.err, ctx.Err(), ErrClosed)))
 }
 
 // Release gives the message back for another attempt, after the domain's retry delay, which doubles with each attempt

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -101,6 +102,17 @@ func unreachable(cause error, format string, args ...any) error {
 
 func unknown(cause error, format string, args ...any) error {
 	return newFailure("the outcome is unknown: "+fmt.Sprintf(format, args...), ErrOutcomeUnknown, cause)
+}
+
+// inPlainWords is for the text of a failure whose cause may be the end of a context.
+func inPlainWords(cause error) string {
+	switch cause { //nolint:errorlint // An error that wraps one of these has words of its own.
+	case context.DeadlineExceeded:
+		return "the time ran out"
+	case context.Canceled:
+		return "the wait was cancelled"
+	}
+	return fmt.Sprint(cause)
 }
 
 // unreadable is an answer that this client does not understand.

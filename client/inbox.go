@@ -78,7 +78,7 @@ func (in *inbox) replace(ctx context.Context, gone *replyQueue) error {
 	case in.turn <- struct{}{}:
 		defer func() { <-in.turn }()
 	case <-ctx.Done():
-		return unreachable(ctx.Err(), "the queue for replies was not made in time: %v", ctx.Err())
+		return unreachable(ctx.Err(), "the queue for replies was not made in time: %v", inPlainWords(ctx.Err()))
 	}
 	if in.present.Load() != gone {
 		return nil

@@ -82,6 +82,7 @@ func (s *Consumer) poll(ctx context.Context, most int, wait time.Duration) (got 
 		}
 	}()
 	var latest time.Time
+	awaited := false
 	for end := time.Now().Add(max(wait, pollGrace)); len(got) < most; {
 		if err := cmp.Or(s.ended(), ctx.Err()); err != nil {
 			return got, err
@@ -97,16 +98,31 @@ func (s *Consumer) poll(ctx context.Context, most int, wait time.Duration) (got 
 		case now.Before(end):
 			alarm.Reset(end.Sub(now))
 			s.arrived.Wait()
-		case len(got) == 0 && a.live && a.reporter.confirmedSeq < seq:
-			patient, cancel := context.WithTimeout(ctx, a.client.timeout)
-			a.await(patient, seq)
-			cancel()
-			seq, end = 0, time.Now().Add(pollGrace)
+		case len(got) == 0 && !awaited && (!a.live || a.reporter.confirmedSeq < seq):
+			if err := s.awaitPrimary(ctx, seq); err != nil {
+				return nil, err
+			}
+			awaited, end = true, time.Now().Add(pollGrace)
 		default:
 			return got, nil
 		}
 	}
 	return got, nil
+}
+
+// awaitPrimary waits until the primary has a poll's report, so that an outage is not taken for an empty queue.
+// It releases the mutex meanwhile.
+func (s *Consumer) awaitPrimary(ctx context.Context, seq uint64) error {
+	a := s.attachment
+	if !a.live {
+		seq = s.current().touch()
+	}
+	patient, cancel := context.WithTimeout(ctx, a.client.timeout)
+	defer cancel()
+	if a.await(patient, seq) || s.holdings.prefetched > 0 {
+		return nil
+	}
+	return cmp.Or(s.ended(), a.notReached(patient))
 }
 
 // ask changes the room that polls have, and returns the report that says so.
@@ -137,6 +153,10 @@ func (s *Consumer) watchSurplus() {
 			s.attachment.reportNow()
 		}
 	})
+}
+
+func (p *poller) ReleaseAfter(d *Delivery, delay time.Duration, reason string) {
+	d.settle(verdict{kind: wire.Release, wait: max(delay, 0), reason: reason})
 }
 
 func (p *poller) Commit(ctx context.Context, settled []*Delivery) []error {

@@ -160,7 +160,7 @@ func (p *Producer) awaitRoom(ctx context.Context, size int) error {
 			a.mu.Lock()
 		case <-ctx.Done():
 			a.mu.Lock()
-			return unreachable(ctx.Err(), "the buffer for %s stayed full: %v", a.name, ctx.Err())
+			return unreachable(ctx.Err(), "the buffer for %s stayed full: %v", a.name, inPlainWords(ctx.Err()))
 		}
 	}
 	return p.err
@@ -205,7 +205,7 @@ func (p *Producer) Flush(ctx context.Context) error {
 		case <-b.done:
 			continue
 		case <-ctx.Done():
-			late = unknown(ctx.Err(), "some puts to %s have no receipt yet: %v", a.name, ctx.Err())
+			late = unknown(ctx.Err(), "some puts to %s have no receipt yet: %v", a.name, inPlainWords(ctx.Err()))
 		}
 		break
 	}

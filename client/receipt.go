@@ -38,7 +38,7 @@ func (p Pending) Wait(ctx context.Context) (Receipt, error) {
 		select {
 		case <-b.done:
 		case <-ctx.Done():
-			return Receipt{}, unknown(ctx.Err(), "no receipt came: %v", ctx.Err())
+			return Receipt{}, unknown(ctx.Err(), "no receipt came: %v", inPlainWords(ctx.Err()))
 		}
 	}
 	if b.err != nil && p.position >= b.receipt.Count {

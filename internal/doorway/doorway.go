@@ -10,6 +10,9 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
+// LocalAddr is what a door's client dials, to reach the server that it runs in.
+const LocalAddr = "unix://memory"
+
 // The client's TapOpener, PollerOpener and Resume. No variable can have a type that names the client's.
 var tapOpener, pollerOpener, resumer any
 
@@ -83,12 +86,15 @@ func OpenPoller[Delivery, Client, Options any](ctx context.Context, c Client, qu
 type Poller[Delivery any] interface {
 	// Poll waits for a message, and returns it with those that come right behind it, up to most in all. It returns none
 	// when wait has passed and the primary has had none to give. With an error, such as that of ctx, it has taken nothing.
+	// If the primary cannot be asked within the client's timeout after that, the error is ErrUnreachable.
 	// Polls that run at the same time share the messages.
 	// admit is told the memory that each message has, and how much more it will need once it is decoded. It takes over
 	// the charge for both. What it refuses goes back at no cost.
 	Poll(ctx context.Context, most int, wait time.Duration, admit func(size, growth int) bool) ([]Delivery, error)
 	// Forget frees the contents of a delivery that Poll has returned. It can still be settled.
 	Forget(Delivery)
+	// ReleaseAfter is that of a delivery, with a reason for the dead letter if this was its last attempt.
+	ReleaseAfter(d Delivery, delay time.Duration, reason string)
 	// Commit blocks until the acks, releases and rejects of some of the poller's deliveries are committed, and returns
 	// for each what AckWait would: nil, ErrNotHeld or ErrOutcomeUnknown.
 	Commit(ctx context.Context, settled []Delivery) []error
@@ -98,6 +104,21 @@ type Poller[Delivery any] interface {
 	Err() error
 	// Close is like that of a Consumer.
 	Close() error
+}
+
+type seniorityKey struct{}
+
+// WithSeniority makes a consumer that is opened under ctx count as opened at an earlier time, where the oldest is the active one.
+func WithSeniority(ctx context.Context, since time.Time) context.Context {
+	return context.WithValue(ctx, seniorityKey{}, since)
+}
+
+// SeniorityOf returns what WithSeniority was given, or else opened.
+func SeniorityOf(ctx context.Context, opened time.Time) time.Time {
+	if since, ok := ctx.Value(seniorityKey{}).(time.Time); ok {
+		return since
+	}
+	return opened
 }
 
 type accountKey struct{}

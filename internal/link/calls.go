@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"sync"
 
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -41,7 +40,7 @@ func (l *Link) Call(ctx context.Context, call wire.Call) (json.RawMessage, error
 		}
 		return answer.Body, nil
 	case <-l.failed:
-		return nil, fmt.Errorf("the link to %s ended: %w", l.RemoteAddr(), l.err)
+		return nil, endedError{l}
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -151,6 +151,12 @@ func (l *Link) Fail(reason error) {
 	})
 }
 
+// Dismiss is Fail with a reason that is meant for the far end's user. It reaches a far end in the same process.
+func (l *Link) Dismiss(reason error) {
+	transport.ExplainClose(l.conn, reason.Error())
+	l.Fail(reason)
+}
+
 // Close ends the link.
 func (l *Link) Close() { l.Fail(errClosed) }
 

@@ -69,7 +69,7 @@ func (ss *session) admitNode(member auth.Member, hello *wire.Hello) error {
 // dismiss ends a link at no cost to its consumers. The holder of a token that is no longer good hears why when it dials again.
 func (ss *session) dismiss(reason error) {
 	ss.dismissed.Store(true)
-	ss.link.Fail(reason)
+	ss.link.Dismiss(reason)
 }
 
 // release gives back what admit took, and what the channels did. The link has ended, and the mutex is held.

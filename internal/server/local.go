@@ -19,7 +19,7 @@ var errStopped = wire.Errorf("stopped", "the server has stopped")
 // DialLocal makes a client of this very process, over memory. Its token is checked like any other's, and config.Addrs
 // is ignored. The caller closes it; it fails for good once the server has closed.
 func (s *Server) DialLocal(ctx context.Context, config client.Config) (*client.Client, error) {
-	config.Addrs = []string{"unix://memory"}
+	config.Addrs = []string{doorway.LocalAddr}
 	ctx = doorway.WithBudget(ctx, s.budget)
 	return client.Dial(link.WithDialFunc(ctx, s.local.dial), config)
 }

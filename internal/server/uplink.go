@@ -137,7 +137,7 @@ func (s *Server) useUplink(ctx context.Context, u *uplink, l *link.Link) error {
 	if errors.Is(err, link.ErrGone) {
 		s.sessions.closeFrom(u.node, err)
 	}
-	s.leaveParent(l, fmt.Sprintf("the link from %s to %s ended: %v", s.self.Name, *u.addr.Load(), err))
+	s.leaveParent(l, fmt.Sprintf("%s lost its way to the primary: %s", s.self.Name, l.Ending()))
 	return err
 }
 

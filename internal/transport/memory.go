@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"sync"
@@ -11,6 +12,22 @@ func Pipe() (Conn, Conn) {
 	there, back := newByteQueue(), newByteQueue()
 	peer := peerInfo{kind: KindMemory, addr: KindMemory}
 	return newStreamConn(&memoryStream{in: back, out: there}, peer), newStreamConn(&memoryStream{in: there, out: back}, peer)
+}
+
+// Dismissal ends a Pipe whose far end said why it was closing.
+type Dismissal string
+
+func (d Dismissal) Error() string { return string(d) }
+
+// ExplainClose has the far end of a Pipe get a Dismissal in place of io.EOF, once this end has closed.
+// Other kinds of connection cannot carry a reason.
+func ExplainClose(conn Conn, reason string) {
+	if c, ok := conn.(*streamConn); ok {
+		if stream, ok := c.stream.(*memoryStream); ok {
+			stream.in.explain(Dismissal(reason))
+			stream.out.explain(Dismissal(reason))
+		}
+	}
 }
 
 type memoryStream struct{ in, out *byteQueue }
@@ -33,6 +50,7 @@ type byteQueue struct {
 	start, end   int     // the unread part of held
 	readerClosed bool
 	writerClosed bool
+	dismissal    error // nil unless an end has explained its close
 }
 
 func newByteQueue() *byteQueue {
@@ -49,7 +67,7 @@ func (q *byteQueue) write(header, payload []byte) error {
 		case q.writerClosed:
 			return net.ErrClosed
 		case q.readerClosed:
-			return io.ErrClosedPipe
+			return cmp.Or(q.dismissal, io.ErrClosedPipe)
 		case q.end+len(header)+len(payload) <= len(buffer{}):
 			if q.held == nil {
 				q.held = borrowBuffer()
@@ -79,10 +97,16 @@ func (q *byteQueue) read(p []byte) (int, error) {
 			}
 			return n, nil
 		case q.writerClosed:
-			return 0, io.EOF
+			return 0, cmp.Or(q.dismissal, io.EOF)
 		}
 		q.changed.Wait()
 	}
+}
+
+func (q *byteQueue) explain(dismissal error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.dismissal = dismissal
 }
 
 func (q *byteQueue) closeReader() {

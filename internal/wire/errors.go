@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"context"
 	"errors"
 	"fmt"
 )
@@ -58,6 +59,9 @@ func AsError(err error) *Error {
 	}
 	if coded, ok := errors.AsType[*Error](err); ok {
 		return coded
+	}
+	if err == context.DeadlineExceeded { //nolint:errorlint // An error that wraps it has words of its own.
+		return &Error{Code: CodeUnavailable, Text: "the cluster did not answer in time"}
 	}
 	return &Error{Code: CodeUnavailable, Text: err.Error()}
 }
