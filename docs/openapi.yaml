@@ -43,7 +43,7 @@ paths:
         content: {application/json: {schema: {$ref: "#/components/schemas/GetRequest"}}}
       responses:
         "200":
-          description: The messages, or none if the wait has passed.
+          description: The messages, or none if the wait has passed and the queue has had none to give.
           content: {application/json: {schema: {$ref: "#/components/schemas/GetAnswer"}}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
@@ -59,7 +59,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Domain"}, {$ref: "#/components/parameters/Name"}]
     post:
       operationId: settle
-      summary: Settle or extend leases, at the server and with the token that got them.
+      summary: Settle or extend leases, at the server that gave them, with any token that may get from the queue.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/SettleRequest"}}}
@@ -87,7 +87,10 @@ paths:
         - {name: Last-Event-ID, in: header, description: With any value the stream begins with a gap., schema: {type: string}}
       responses:
         "200":
-          description: Server-sent events, from when the header is sent. The schema is that of each event's data. A gap's event is named "gap".
+          description: >
+            Server-sent events. The schema is that of each event's data. A message's event has no name, a gap's is named "gap",
+            and one named "live" comes before the first message. A caller whose Accept header names text/event-stream gets no 429 or 503:
+            its stream has one gap with the reason, and ends.
           content: {text/event-stream: {schema: {$ref: "#/components/schemas/Event"}}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
@@ -193,7 +196,7 @@ components:
         lease: {type: string}
     Event:
       type: object
-      description: A message, or else a gap alone.
+      description: A message, or a gap alone, or live alone.
       properties:
         body: *body
         body_base64: *base64
@@ -202,12 +205,13 @@ components:
         id: *id
         props: {$ref: "#/components/schemas/Props"}
         time: {type: string, format: date-time}
+        live: {type: boolean, description: "Always true. The stream has all that is put from here on, or a gap."}
         gap:
           type: object
           required: [reason, live]
           properties:
             reason: {type: string}
-            live: {type: boolean, description: False while the path to the primary is down.}
+            live: {type: boolean, description: False if no messages can come for now. Another gap follows when they can.}
     Receipts:
       type: array
       description: One for each message that is stored or sent, from the first on.
@@ -240,7 +244,7 @@ components:
         filter: {type: string}
         priority: {type: integer, format: int32, default: 0}
         dead: {type: boolean, description: Take dead letters.}
-        consumer: {type: string, maxLength: 128, description: Tells apart workers that have the same token and options.}
+        consumer: {type: string, maxLength: 128, description: "Names the worker, which then keeps its place when its token or its options change."}
         max: {type: integer, minimum: 1, maximum: 1000, default: 1}
         wait: {$ref: "#/components/schemas/Duration", description: Up to 5m., default: 20s}
         lease: {$ref: "#/components/schemas/Duration", description: From 100ms to 12h., default: 30s}
@@ -257,7 +261,7 @@ components:
         reject: {$ref: "#/components/schemas/Leases"}
         extend: {$ref: "#/components/schemas/Leases"}
         delay: {$ref: "#/components/schemas/Duration", description: "For the releases, up to 24h, in place of the domain's retry delay."}
-        reason: {type: string, description: "For the rejects, and releases without a delay. A dead letter keeps 1 KiB of it."}
+        reason: {type: string, description: "For the rejects and the releases. A dead letter keeps 1 KiB of it."}
         lease: {$ref: "#/components/schemas/Duration", description: "For the extensions, from now. Without it each lasts as long again."}
     SettleAnswer:
       type: object

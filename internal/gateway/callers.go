@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // caller is the client that the requests with one token share.
@@ -13,6 +15,8 @@ type caller struct {
 	dialled chan struct{}
 	client  *client.Client
 	err     error
+	// grants are those of the token, once the server has accepted it.
+	grants wire.Grants
 
 	// users counts its requests and pollers. When there are none, idle runs.
 	users     int
@@ -29,10 +33,7 @@ func (g *Gateway) admit(token string) (*caller, error) {
 		return nil, err
 	}
 	if isNew {
-		ctx, cancel := g.patience()
-		c.client, c.err = g.Dial(ctx, token)
-		cancel()
-		close(c.dialled)
+		g.dial(c)
 	}
 	<-c.dialled
 	if err = c.err; err == nil {
@@ -45,6 +46,18 @@ func (g *Gateway) admit(token string) (*caller, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+func (g *Gateway) dial(c *caller) {
+	defer close(c.dialled)
+	ctx, cancel := g.patience()
+	defer cancel()
+	c.client, c.err = g.Dial(ctx, c.token)
+	if c.err == nil {
+		var token auth.Token
+		token, c.err = auth.ParseToken(c.token)
+		c.grants = wire.Grants{Put: token.Put, Get: token.Get}
+	}
 }
 
 func (g *Gateway) findCaller(token string) (c *caller, isNew bool, err error) {

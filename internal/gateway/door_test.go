@@ -39,8 +39,17 @@ func TestTheDoor(t *testing.T) {
 		"a put follows a queue that is made anew":    aPutFollowsANewQueue,
 		"a lost majority is unknown or unavailable":  aLostMajorityIsUnknownOrUnavailable,
 		"verdicts are committed":                     verdictsAreCommitted,
+		"a delayed release keeps its reason":         aDelayedReleaseKeepsItsReason,
 		"a lease runs out, and only then":            aLeaseRunsOut,
-		"a lease is for its token and queue":         aLeaseIsForItsTokenAndQueue,
+		"a lease is for its queue and its grant":     aLeaseIsForItsQueueAndGrant,
+		"a worker that changes does not wait":        aChangedWorkerDoesNotWait,
+		"a worker keeps its place before a standby":  aChangedWorkerStaysBeforeAStandby,
+		"a new poller waits for what is held":        aNewPollerWaitsForWhatIsHeld,
+		"a poller that is in use is not replaced":    aPollerInUseIsNotReplaced,
+		"a token that ends says so":                  aTokenThatEndsSaysSo,
+		"an outage is told in plain words":           anOutageIsToldInPlainWords,
+		"a reader is never told to give up for now":  aReaderIsAskedToComeBack,
+		"names that a URL cannot hold are refused":   namesThatAURLCannotHoldAreRefused,
 		"a poller keeps its priority and no message": aPollerKeepsItsPriority,
 		"an abandoned poll costs nothing":            anAbandonedPollCostsNothing,
 		"a lone poller sees stored order":            aLonePollerSeesStoredOrder,
@@ -252,17 +261,41 @@ func (d door) open(request *http.Request) eventStream {
 
 func (d door) events(path string) eventStream { return d.open(d.request(d.Ctx, "GET", path, nil)) }
 
+// next returns a message or a gap.
 func (s eventStream) next() (m message, data string) {
 	s.T.Helper()
-	for named := false; ; {
+	for {
+		e := s.nextEvent()
+		if e.name == "live" {
+			continue
+		}
+		s.Check(json.Unmarshal([]byte(e.data), &m))
+		if (e.name == "gap") != (m.Gap != nil) {
+			s.T.Errorf("%s has the wrong name", e.data)
+		}
+		return m, e.data
+	}
+}
+
+type event struct{ name, id, data string }
+
+// nextEvent leaves out a block without data, and its ID with it, as some readers do.
+func (s eventStream) nextEvent() (e event) {
+	s.T.Helper()
+	for {
 		line := strings.TrimSuffix(Must(s.ReadString('\n'))(s.T), "\n")
-		named = named || line == "event: gap"
-		if data, isData := strings.CutPrefix(line, "data: "); isData {
-			s.Check(s.description.check(s.description.response("events", http.StatusOK), "text/event-stream", []byte(data)))
-			if s.Check(json.Unmarshal([]byte(data), &m)); named != (m.Gap != nil) {
-				s.T.Errorf("%s has the wrong name", data)
-			}
-			return m, data
+		switch field, value, _ := strings.Cut(line, ": "); {
+		case field == "event":
+			e.name = value
+		case field == "id":
+			e.id = value
+		case field == "data":
+			e.data = value
+		case line == "" && e.data == "":
+			e = event{}
+		case line == "":
+			s.Check(s.description.check(s.description.response("events", http.StatusOK), "text/event-stream", []byte(e.data)))
+			return e
 		}
 	}
 }

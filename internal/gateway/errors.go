@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/web"
 )
 
 // The codes of errors, which never change their meaning.
@@ -69,7 +71,10 @@ func refuse(code, format string, args ...any) *problem {
 	return &problem{code, fmt.Sprintf(format, args...)}
 }
 
-var errStopping = refuse(codeUnavailable, "the server is stopping: try again, here or at another")
+var (
+	errStopping    = refuse(codeUnavailable, "the server is stopping: try again, here or at another")
+	errInterrupted = refuse(codeUnavailable, "the request was interrupted: try again")
+)
 
 func problemOf(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
@@ -80,7 +85,24 @@ func problemOf(err error) *problem {
 			return &problem{cause.code, err.Error()}
 		}
 	}
+	if errors.Is(err, client.ErrClosed) {
+		return errInterrupted
+	}
 	return &problem{codeUnavailable, err.Error()}
+}
+
+// explain replaces an error that says only that the gateway cut a request short with the reason why it did.
+func (g *Gateway) explain(x *exchange, err error) error {
+	if !errors.Is(err, client.ErrClosed) && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	if ended := x.caller.client.Err(); errors.Is(ended, client.ErrRefused) {
+		return ended
+	}
+	if g.stopping.Err() != nil {
+		return errStopping
+	}
+	return errInterrupted
 }
 
 // answer is the body of every answer but those that have messages.
@@ -92,7 +114,14 @@ type answer struct {
 	NotHeld []string `json:"not_held,omitzero"`
 }
 
-func (g *Gateway) fail(x *exchange, err error) { g.answer(x, answer{Error: problemOf(err)}) }
+func (g *Gateway) fail(x *exchange, err error) {
+	p := problemOf(err)
+	if passing := p.Code == codeUnavailable || p.Code == codeLimit; passing && !x.unread && web.IsEventReader(x.r) {
+		g.askToComeBack(x, p)
+		return
+	}
+	g.answer(x, answer{Error: p})
+}
 
 func (g *Gateway) answer(x *exchange, a answer) {
 	status, header := http.StatusOK, x.w.Header()

@@ -11,13 +11,20 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/lines"
+	"github.com/ramify-mq/ramify/internal/web"
 )
 
 const (
 	// keepAliveEvery keeps what lies between from closing a quiet stream, and finds out a caller that has vanished.
 	keepAliveEvery = 5 * time.Second
-	// opening has an ID so that a reader which reconnects by itself says so, and can be given a gap.
-	opening = ": live\nid: 0\n\n"
+	// eventID makes a reader that reconnects by itself send Last-Event-ID, so that it can be given a gap. Some readers
+	// remember an ID only if its event has data, and some forget it at a new stream's first event that has none.
+	eventID = "id: 0\n"
+	// retrySoon asks such a reader to reconnect after a second, as Retry-After does for other callers.
+	retrySoon = "retry: 1000\n\n"
+	opening   = ": live\n" + retrySoon
+	// liveEvent gives a reader its ID before any message has come.
+	liveEvent = "event: live\n" + eventID + "data: {\"live\":true}\n\n"
 )
 
 func listenOptions(rawQuery string) (client.ListenOptions, error) {
@@ -57,15 +64,28 @@ func (g *Gateway) events(x *exchange) error {
 	}
 	defer subscriber.Close()
 
-	x.w.Header().Set("Content-Type", "text/event-stream")
-	x.w.Header().Set("X-Accel-Buffering", "no")
-	s := &stream{gateway: g, exchange: x, written: make(chan struct{}, 1)}
-	s.send([]byte(opening))
+	s := g.beginStream(x, opening)
 	if x.r.Header.Get("Last-Event-ID") != "" {
 		s.sendGap("the stream was reopened", true)
 	}
+	s.send([]byte(liveEvent))
 	s.follow(ctx, subscriber)
 	return nil
+}
+
+// askToComeBack refuses a standard reader for now, with a stream that has one gap. At any status but 200 it would give up for good.
+func (g *Gateway) askToComeBack(x *exchange, why *problem) {
+	// The request's memory account, if it had one, is closed by now.
+	x.unsent = nil
+	g.beginStream(x, retrySoon).sendGap(why.Message, false)
+}
+
+func (g *Gateway) beginStream(x *exchange, first string) *stream {
+	x.w.Header().Set("Content-Type", web.EventStreamType)
+	x.w.Header().Set("X-Accel-Buffering", "no")
+	s := &stream{gateway: g, exchange: x, written: make(chan struct{}, 1)}
+	s.send([]byte(first))
+	return s
 }
 
 // stream is written by one goroutine and flushed by another, so that events which come together leave together.
@@ -98,10 +118,7 @@ func (s *stream) follow(ctx context.Context, subscriber *client.Subscriber) {
 			return
 		}
 	}
-	if s.gateway.stopping.Err() != nil {
-		ended = errStopping
-	}
-	s.sendGap(cmp.Or(ended, client.ErrClosed).Error(), false)
+	s.sendGap(s.gateway.explain(s.exchange, cmp.Or(ended, client.ErrClosed)).Error(), false)
 }
 
 func (s *stream) keepFlushed(ctx context.Context) {
@@ -139,7 +156,7 @@ func (s *stream) sendEvent(event *client.Event) bool {
 	return s.try(func() (err error) {
 		out := s.out[:0]
 		if event.Gap != nil {
-			out = append(out, "event: gap\n"...)
+			out = append(out, "event: gap\n"+eventID...)
 		}
 		out = append(lines.StreamEvent(append(out, "data: "...), event, s.gateway.spill(s.exchange, &err)), "\n\n"...)
 		if cap(out) <= writeChunk {

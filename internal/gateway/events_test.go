@@ -1,6 +1,8 @@
 package gateway_test
 
 import (
+	"io"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -40,4 +42,38 @@ func aStalledStreamIsCutOff(t *testing.T, d door) {
 		}
 		return receipt.Subscribers == 1
 	})
+}
+
+// A standard reader gives up for good at any status but 200, and remembers an ID only if its event has data.
+func aReaderIsAskedToComeBack(t *testing.T, d door) {
+	const path = "broadcast/back/events"
+	asReader := func(d door, path string) *http.Request {
+		request := d.request(d.Ctx, "GET", path, nil)
+		request.Header.Set("Accept", "text/event-stream")
+		return request
+	}
+	full := d.limited(func(l *gateway.Limits) { l.Waiting = 1 })
+	if e := full.open(asReader(full, path)).nextEvent(); e.name != "live" || e.id == "" {
+		t.Errorf("a new stream began with %+v", e)
+	}
+	turnedAway := full.open(asReader(full, path))
+	gap := turnedAway.nextEvent()
+	if gap.name != "gap" || gap.id == "" || !strings.Contains(gap.data, "which is the limit") || !strings.Contains(gap.data, `"live":false`) {
+		t.Errorf("a reader at a full server got %+v", gap)
+	}
+	if rest := Must(io.ReadAll(turnedAway))(t); len(rest) > 0 {
+		t.Errorf("after its gap it got %q", rest)
+	}
+
+	again := asReader(d, path)
+	again.Header.Set("Last-Event-ID", gap.id)
+	stream := d.open(again)
+	if first, second := stream.nextEvent(), stream.nextEvent(); !strings.Contains(first.data, `reopened","live":true`) || second.name != "live" {
+		t.Errorf("a stream that was reopened began with %+v and %+v", first, second)
+	}
+
+	// Other callers get the status, and so does a reader for which trying again cannot help.
+	full.expectOn(full.raw("GET", path, "Accept: */*", ""), "events", "limit")
+	d.as("guess").expectOn(d.as("guess").raw("GET", path, "Accept: text/event-stream", ""), "events", "unauthorized")
+	d.expectOn(d.raw("GET", "priority/back/events", "Accept: text/event-stream", ""), "events", "wrong_mode")
 }

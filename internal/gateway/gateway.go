@@ -124,8 +124,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case g.answerBrowser(w, r):
 	case IsStray(r):
-		g.fail(&exchange{w: w, r: r, unread: r.ContentLength != 0},
-			refuse(codeNotFound, "there is no route %.200q: look for a doubled slash, as after an address that ends in one", r.URL.EscapedPath()))
+		g.fail(&exchange{w: w, r: r, unread: r.ContentLength != 0}, errStray(r.URL.EscapedPath()))
 	default:
 		g.mux.ServeHTTP(w, r)
 	}
@@ -137,6 +136,13 @@ func IsStray(r *http.Request) bool {
 	given := r.URL.EscapedPath()
 	clean := path.Clean(given)
 	return clean != strings.TrimSuffix(given, "/") && strings.HasPrefix(clean, Path)
+}
+
+func errStray(given string) error {
+	if strings.Contains(given, "/./") || strings.Contains(given, "/../") {
+		return refuse(codeNotFound, "there is no route %.200q: if a domain or a queue is named . or .., write each dot as %%2E", given)
+	}
+	return refuse(codeNotFound, "there is no route %.200q: look for a doubled slash, as after an address that ends in one", given)
 }
 
 func (g *Gateway) serve(route Route, x *exchange) (err error) {
@@ -161,7 +167,7 @@ func (g *Gateway) serve(route Route, x *exchange) (err error) {
 			return refuse(codeUnavailable, "%v", err)
 		}
 	}
-	return route.serve(g, x)
+	return g.explain(x, route.serve(g, x))
 }
 
 // patience is for a call that is finished even if its caller goes.

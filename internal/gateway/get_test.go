@@ -38,6 +38,16 @@ func verdictsAreCommitted(t *testing.T, d door) {
 	d.Await("the seek has taken the lease", func() bool { return d.post(q+"/settle", "{"+verdict("extend", again...)+"}").Error.Code == "not_held" })
 }
 
+func aDelayedReleaseKeepsItsReason(t *testing.T, d door) {
+	const q = "once/q"
+	d.domain(client.DomainSettings{Name: "once", Mode: client.Priority, MaxAttempts: new(1)})
+	d.put(q, "a")
+	d.settle("", q, verdict("release", d.get(q, "", "a")...), `"delay":"1s"`, `"reason":"no stock"`)
+	if dead := d.get(q, `{"dead":true}`, "a"); !strings.Contains(dead[0].Reason, "no stock") {
+		t.Errorf("the dead letter is %+v", dead)
+	}
+}
+
 func aLeaseRunsOut(t *testing.T, d door) {
 	d.domain(client.DomainSettings{Name: "hasty", Mode: client.Priority, AckTimeout: new(100 * time.Millisecond), RetryDelay: new(time.Millisecond)})
 	const q = "hasty/q"
@@ -51,14 +61,21 @@ func aLeaseRunsOut(t *testing.T, d door) {
 	d.get(q, "", "long")
 }
 
-func aLeaseIsForItsTokenAndQueue(t *testing.T, d door) {
+func aLeaseIsForItsQueueAndGrant(t *testing.T, d door) {
 	const q = "priority/mine"
 	d.put(q, "a")
 	m := d.get(q, "", "a")
-	d.as(d.Token).settle("not_held", q, verdict("ack", m...))
+	for _, grants := range []client.Invitation{{Role: "client", Put: []string{"priority"}}, {Role: "client", Get: []string{"fanout"}}} {
+		d.as(Must(d.Admin.Invite(d.Ctx, grants))(t)).settle("not_held", q, verdict("ack", m...))
+	}
 	d.settle("not_held", "priority/other", verdict("ack", m...))
 	d.settle("invalid", q, verdict("ack", m...), verdict("reject", m...))
-	d.settle("", q, verdict("ack", m...))
+	renewed := d.as(Must(d.Admin.Invite(d.Ctx, client.Invitation{Role: "client", Get: []string{"priority"}}))(t))
+	renewed.settle("", q, verdict("extend", m...))
+	renewed.settle("", q, verdict("ack", m...))
+	if app := d.app(q); app.Lag != 0 {
+		t.Errorf("after an ack under another token the app is %+v", app)
+	}
 }
 
 func aPollerKeepsItsPriority(t *testing.T, d door) {

@@ -12,6 +12,8 @@ type Limits struct {
 	Patience time.Duration
 	// Linger is how long a poller keeps its place after its last request.
 	Linger time.Duration
+	// Handover takes the place of Linger for a poller that a newer one is waiting to replace.
+	Handover time.Duration
 	// ReadStall is the silence that ends a request's body. WriteStall is how long a caller may take over each
 	// writeChunk of an answer or a stream.
 	ReadStall, WriteStall time.Duration
@@ -19,7 +21,8 @@ type Limits struct {
 
 // DefaultLimits leaves the listener some connections for requests that do not wait.
 var DefaultLimits = Limits{Tokens: 1024, Pollers: 4096, Leases: 100_000, Waiting: 3500, RequestBytes: 256 << 20,
-	Patience: 20 * time.Second, Linger: 15 * time.Second, ReadStall: 5 * time.Second, WriteStall: 10 * time.Second}
+	Patience: 20 * time.Second, Linger: 15 * time.Second, Handover: time.Second,
+	ReadStall: 5 * time.Second, WriteStall: 10 * time.Second}
 
 const (
 	// maxPutBytes has room for the largest message in base64.

@@ -33,7 +33,14 @@ type poller struct {
 	// turn is full while an answer's leases are out, where only one worker may be active.
 	turn chan struct{}
 
-	// It goes when it has no requests and no leases, and its last request is Limits.Linger ago.
+	// since is when its worker first polled, under this key or an earlier one.
+	since time.Time
+	// successor is a newer poller that it keeps from messages. It is nil if this one has had a get since that was opened.
+	successor *poller
+	// closed is closed when it has gone, and the broker knows.
+	closed chan struct{}
+
+	// It goes when it has no requests and no leases, and its last request is Limits.Linger ago, or with a successor Limits.Handover.
 	requests, leases int
 	lastRequest      time.Time
 	linger           *time.Timer
@@ -50,11 +57,7 @@ func (g *Gateway) joinPoller(key pollerKey) (*poller, error) {
 			return nil, err
 		}
 		if isNew {
-			ctx, cancel := context.WithTimeout(g.stopping, g.Limits.Patience)
-			p.consumer, p.err = doorway.OpenPoller[*client.Delivery](ctx, key.caller.client, key.queue, client.ConsumerOptions{App: key.App, AppFilter: key.AppFilter,
-				Topic: key.Topic, Filter: key.Filter, Priority: key.Priority, Dead: key.Dead, Window: pollerWindow})
-			cancel()
-			close(p.opened)
+			g.openPoller(p)
 		}
 		if <-p.opened; p.err == nil && (isNew || p.consumer.Err() == nil) {
 			return p, nil
@@ -69,6 +72,20 @@ func (g *Gateway) joinPoller(key pollerKey) (*poller, error) {
 	}
 }
 
+func (g *Gateway) openPoller(p *poller) {
+	defer close(p.opened)
+	ctx, cancel := context.WithTimeout(g.stopping, g.Limits.Patience)
+	defer cancel()
+	key := p.key
+	options := client.ConsumerOptions{App: key.App, AppFilter: key.AppFilter, Topic: key.Topic, Filter: key.Filter,
+		Priority: key.Priority, Dead: key.Dead, Window: pollerWindow}
+	p.consumer, p.err = doorway.OpenPoller[*client.Delivery](doorway.WithSeniority(ctx, p.since), key.caller.client, key.queue, options)
+	// Only a poller that the broker has admitted, and whose token therefore has the grant, may replace another.
+	if p.err == nil {
+		g.succeed(ctx, p)
+	}
+}
+
 func (g *Gateway) findPoller(key pollerKey) (p *poller, isNew bool, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -76,11 +93,12 @@ func (g *Gateway) findPoller(key pollerKey) (p *poller, isNew bool, err error) {
 		if len(g.pollers) >= g.Limits.Pollers {
 			return nil, false, refuse(codeLimit, "there are %d pollers here, which is the limit: use another proxy", g.Limits.Pollers)
 		}
-		p, isNew = &poller{key: key, opened: make(chan struct{}), turn: make(chan struct{}, 1)}, true
+		p, isNew = &poller{key: key, opened: make(chan struct{}), turn: make(chan struct{}, 1), closed: make(chan struct{}), since: g.seniority(key)}, true
 		g.pollers[key] = p
 		key.caller.users++
 	}
 	p.requests++
+	p.successor = nil
 	return p, isNew, nil
 }
 
@@ -93,7 +111,7 @@ func (g *Gateway) leavePoller(p *poller) {
 
 // reviewPoller also finds one that was kicked or revoked, whose leases would keep their room and their turn until they ran out.
 func (g *Gateway) reviewPoller(p *poller) {
-	left := g.Limits.Linger - time.Since(p.lastRequest)
+	left := g.lingerOf(p) - time.Since(p.lastRequest)
 	if p.leases > 0 {
 		left = reviewEvery
 	}
@@ -120,6 +138,7 @@ func (g *Gateway) dropPoller(p *poller) {
 		p.ended = p.consumer.Err()
 	}
 	delete(g.pollers, p.key)
+	p.successor = nil
 	if p.leases > 0 {
 		for _, l := range g.leases {
 			if l.handout.poller == p {
@@ -131,6 +150,7 @@ func (g *Gateway) dropPoller(p *poller) {
 		if p.consumer != nil {
 			p.consumer.Close()
 		}
+		close(p.closed)
 		g.dismiss(p.key.caller)
 	})
 }

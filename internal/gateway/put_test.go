@@ -93,8 +93,12 @@ func aLostMajorityIsUnknownOrUnavailable(t *testing.T, d door) {
 	}
 	put := d.background("priority/q/put", `{"messages":[{"body":"b"},{"body":"c"},{"body":"d","topic":"`+strings.Repeat("x", 2000)+`"}]}`)
 	other := d.background("priority/other/put", `{"messages":[{"body":"b"}]}`)
-	d.settle("outcome_unknown", "priority/q", verdict("ack", held...))
-	if r := <-put; r.Error.Code != "outcome_unknown" || r.Unknown != 2 || len(r.Receipts) != 0 {
+	poll := d.background("priority/q/get", `{"wait":"0s"}`)
+	expectReason(t, "the settle", d.settle("outcome_unknown", "priority/q", verdict("ack", held...)).Error.Message, "not confirmed")
+	if r := <-poll; r.Error.Code != "unavailable" {
+		t.Errorf("a poll that could not reach its queue gave %s", r.text)
+	}
+	if r := <-put; r.Error.Code != "outcome_unknown" || r.Unknown != 2 || innerWords.MatchString(r.text) || len(r.Receipts) != 0 {
 		t.Errorf("a put that was on its way gave %s", r.text)
 	}
 	if r := <-other; r.Error.Code != "unavailable" || r.Unknown != 0 {

@@ -34,11 +34,11 @@ func (r *settleRequest) check() error {
 	return cmp.Or(r.Delay.check("delay", 0, maxDelay), r.Lease.check("lease", minLease, maxLease))
 }
 
-func (r *settleRequest) release(d *client.Delivery) {
+func (r *settleRequest) release(l *lease) {
 	if r.Delay.given {
-		d.ReleaseAfter(r.Delay.Duration)
+		l.handout.poller.consumer.ReleaseAfter(l.delivery, r.Delay.Duration, r.Reason)
 	} else {
-		d.ReleaseBecause(r.Reason)
+		l.delivery.ReleaseBecause(r.Reason)
 	}
 }
 
@@ -73,7 +73,8 @@ func (g *Gateway) settle(x *exchange) error {
 	if unknown != nil {
 		outcome.Error = problemOf(unknown)
 	} else if len(notHeld) > 0 {
-		outcome.Error = refuse(codeNotHeld, "%d of the leases ran out, were settled before, or are of another token, queue or server; any others are done", len(notHeld))
+		outcome.Error = refuse(codeNotHeld, "%d of the leases ran out, were settled before, are of another queue or server, "+
+			"or are of a domain that this token may not get from; any others are done", len(notHeld))
 	}
 	g.answer(x, outcome)
 	return nil
@@ -84,10 +85,12 @@ func (g *Gateway) judge(x *exchange, request *settleRequest) (settled map[*polle
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	settled, notHeld = map[*poller][]*lease{}, []string{}
+	// A lease's ID is a secret of its worker, which may have changed its token since.
+	granted := x.caller.grants.RefuseGet(x.queue, "") == nil
 	each := func(ids []string, use func(*poller, *lease)) {
 		for _, id := range ids {
 			l := g.leases[id]
-			if l == nil || l.handout.poller.key.caller != x.caller || l.handout.poller.key.queue != x.queue {
+			if l == nil || l.handout.poller.key.queue != x.queue || !granted && l.handout.poller.key.caller != x.caller {
 				notHeld = append(notHeld, id)
 				continue
 			}
@@ -98,16 +101,16 @@ func (g *Gateway) judge(x *exchange, request *settleRequest) (settled map[*polle
 			use(p, l)
 		}
 	}
-	end := func(ids []string, verdict func(*client.Delivery)) {
+	end := func(ids []string, verdict func(*lease)) {
 		each(ids, func(p *poller, l *lease) {
-			verdict(l.delivery)
+			verdict(l)
 			g.endLease(l)
 			settled[p] = append(settled[p], l)
 		})
 	}
-	end(request.Ack, (*client.Delivery).Ack)
+	end(request.Ack, func(l *lease) { l.delivery.Ack() })
 	end(request.Release, request.release)
-	end(request.Reject, func(d *client.Delivery) { d.Reject(cmp.Or(request.Reason, "it was rejected over HTTP")) })
+	end(request.Reject, func(l *lease) { l.delivery.Reject(cmp.Or(request.Reason, "it was rejected over HTTP")) })
 	each(request.Extend, func(_ *poller, l *lease) {
 		if !l.delivery.Extend() {
 			g.endLease(l)

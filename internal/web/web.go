@@ -98,6 +98,10 @@ func (s *Server) guard(config Config) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if surplus, _ := r.Context().Value(surplusKey{}).(bool); surplus {
 			w.Header().Set("Connection", "close")
+			// Such a reader tries again after a broken connection, and gives up for good at a 503.
+			if IsEventReader(r) {
+				panic(http.ErrAbortHandler)
+			}
 			// A busy process is alive, and must not be restarted for failing its probe.
 			if r.URL.Path != HealthPath {
 				http.Error(w, fmt.Sprintf("the server has %d HTTP connections, which is the limit", s.limit), http.StatusServiceUnavailable)
@@ -139,6 +143,14 @@ func (s *Server) Close() {
 func OnLoopback(listener net.Listener) bool {
 	addr, err := netip.ParseAddrPort(listener.Addr().String())
 	return err == nil && addr.Addr().IsLoopback()
+}
+
+// EventStreamType is the media type of server-sent events.
+const EventStreamType = "text/event-stream"
+
+// IsEventReader reports whether a request asks for server-sent events by name, as every EventSource does.
+func IsEventReader(r *http.Request) bool {
+	return r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), EventStreamType)
 }
 
 // Bearer returns the token in a request's Authorization header, or "".

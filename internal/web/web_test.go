@@ -77,6 +77,10 @@ func TestConnectionsPastTheLimitAreRefusedAndThenClosed(t *testing.T) {
 	expect(dial(), "/wait", http.StatusOK)
 	expect(dial(), "/", http.StatusServiceUnavailable)
 	settle(2)
+	if got := ask(dial(), "/", "Accept: text/event-stream\r\n"); got != 0 {
+		t.Fatalf("a reader of events got the status %d, at which it gives up for good", got)
+	}
+	settle(2)
 	expect(dial(), HealthPath, http.StatusOK)
 	settle(2)
 	silent := dial()

@@ -1,4 +1,5 @@
-// Package languages runs the programs of docs/other-languages.md. That needs python3, node, curl and jq, and the flag -scripts.
+// Package languages runs the programs of docs/other-languages.md. That needs python3, node, curl and jq, the npm packages
+// of readers/package.json, and the flag -scripts.
 package languages
 
 import (
@@ -31,8 +32,9 @@ type language struct {
 }
 
 var (
-	python    = language{".py", []string{"python3"}}
-	languages = []language{python, {".mjs", []string{"node"}}, {".sh", []string{"bash", "curl", "jq"}}}
+	python     = language{".py", []string{"python3"}}
+	javaScript = language{".mjs", []string{"node"}}
+	languages  = []language{python, javaScript, {".sh", []string{"bash", "curl", "jq"}}}
 )
 
 func (l language) skipUnlessRunnable(t *testing.T) {
