@@ -15,8 +15,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/shell"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
+
+// fileWindow is the default window when the output is a file. It lets one sync cover enough lines to cost little.
+const fileWindow = 10_000
 
 type getFlags struct {
 	connection
@@ -24,6 +28,9 @@ type getFlags struct {
 	limit       int
 	idle        positiveDuration
 	json, noAck bool
+	ackOnWrite  bool
+	// holder is set with --no-ack.
+	holder *holder
 	// exec is the command for each message. With replies, its output answers the message.
 	exec    string
 	replies bool
@@ -35,15 +42,17 @@ func newGetCommand() *cobra.Command {
 		Use:        "get QUEUE",
 		SuggestFor: []string{"subscribe", "sub", "consume", "listen", "receive"},
 		Short:      "Print a queue's messages as they come",
-		Long: `Print each message's body on a line, and ack the message once that is written. "ready" goes to
-standard error when the queue's primary knows of this consumer.
+		Long: `Print each message's body on a line, and ack the message once the line is safe: when the reader of a
+pipe has taken it, or when a file has it on disk. So "ramify get jobs | head -1" takes one message.
+"ready" goes to standard error when the queue's primary knows of this consumer.
 
 With --exec a shell command gets each message instead, one at a time: the body on its standard
 input, and the rest in RAMIFY_TOPIC, RAMIFY_KEY, RAMIFY_ATTEMPT, RAMIFY_PROP_name and the like.
-Exit 0 acks the message, 65 rejects it, and anything else releases it for another attempt.
+Exit 0 acks the message, 65 rejects it, and anything else releases it for another attempt. But 126
+and 127 mean that the command cannot be run: the message goes back at no cost, and get exits 1.
 
-It runs until -n, --idle, SIGINT or SIGTERM ends it. Then it gives back what it has not printed,
-and exits 0 when its acks are committed.`,
+It runs until -n, --idle, a signal or a closed pipe ends it. Then it gives back what it has not
+acked, and exits 0 when its acks are committed.`,
 		Example: `  ramify get jobs -n 1
   ramify get jobs --priority 10 --filter 'size < 1000'
   ramify get fanout/orders --app audit --topic 'eu.#' --json
@@ -58,6 +67,7 @@ and exits 0 when its acks are committed.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&get.json, "json", false, "print each message as a JSON object, with its topic, key and properties")
 	flags.BoolVar(&get.noAck, "no-ack", false, "hold what is printed, and give it back at the end")
+	flags.BoolVar(&get.ackOnWrite, "ack-on-write", false, "ack what is written without waiting for a pipe's reader or the disk; faster, but what is never read is lost")
 	flags.BoolVar(&get.options.Dead, "dead", false, "take the app's dead letters, and no other messages")
 	flags.StringVar(&get.exec, "exec", "", "run this shell `CMD` for each message, and print nothing but its output")
 	return cmd
@@ -72,7 +82,7 @@ func (g *getFlags) addChoosingFlags(cmd *cobra.Command) {
 	flags.StringVar(&g.options.Filter, "filter", "", "take only what matches this `EXPRESSION`; the rest waits")
 	flags.StringVar(&g.options.Topic, "topic", "", "take only the topics that match this `PATTERN`: * is one word, # is any number")
 	flags.IntVar(&g.options.Priority, "priority", 0, "consumers with the highest `N` get everything")
-	flags.IntVar(&g.options.Window, "window", 0, "hold at most `N` messages at a time (default 1000, or 1 with --exec)")
+	flags.IntVar(&g.options.Window, "window", 0, "hold at most `N` messages at a time (default 1000; 10000 into a file; 1 with --exec)")
 	flags.IntVarP(&g.limit, "count", "n", 0, "end after `N` messages")
 	flags.Var(&g.idle, "idle", "end after this long, while connected, without a message")
 }
@@ -92,7 +102,17 @@ func (g *getFlags) run(cmd *cobra.Command, args []string) error {
 	// To ignore the signal would do that too, but commands would inherit it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	ctx := cmd.Context()
+	ctx, stop := untilHangUp(cmd.Context())
+	defer stop()
+	to, err := openOutput()
+	if err != nil {
+		return err
+	}
+	defer to.close()
+	if to.isRegular && g.exec == "" && !g.noAck && !g.ackOnWrite {
+		g.options.Window = cmp.Or(g.options.Window, fileWindow)
+	}
+
 	c, from, err := dialAndOpen(ctx, &g.connection, func(ctx context.Context, c *client.Client) (jobStream, error) {
 		return g.attach(ctx, c, queue)
 	})
@@ -104,15 +124,31 @@ func (g *getFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	fmt.Fprintln(os.Stderr, "ready")
 	if g.exec == "" {
-		err = printStream(ctx, from, os.Stdout, time.Duration(g.idle))
+		err = g.print(ctx, from, to)
 	} else {
-		w := worker{command: g.exec, env: newEnvironment(queue, g.options.App), replies: g.replies}
-		err = w.work(ctx, from, time.Duration(g.idle))
-	}
-	if errors.Is(err, syscall.EPIPE) {
-		err = nil
+		w := worker{env: newEnvironment(queue, g.options.App), output: to, replies: g.replies, ackOnWrite: g.ackOnWrite}
+		err = w.work(ctx, g.exec, from, time.Duration(g.idle))
 	}
 	return errors.Join(err, c.Close())
+}
+
+// untilHangUp has SIGHUP end a command as cleanly as SIGTERM does, unless it runs under nohup.
+func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
+}
+
+func (g *getFlags) print(ctx context.Context, from jobStream, to output) error {
+	if g.noAck {
+		go g.holder.keepExtending(ctx)
+	}
+	newPrinter := to.plainPrinter
+	if from.acks() && !g.ackOnWrite {
+		newPrinter = to.safePrinter
+	}
+	return printStream(ctx, from, to, newPrinter(), time.Duration(g.idle))
 }
 
 func (g *getFlags) complete(cmd *cobra.Command) error {
@@ -132,6 +168,16 @@ func (g *getFlags) complete(cmd *cobra.Command) error {
 	if given("exec") {
 		// What waited here behind a slow command could be with a worker that is idle.
 		options.Window = cmp.Or(options.Window, 1)
+		if err := shell.Check(g.exec); err != nil {
+			return usageErrorf("the shell cannot read the command of --exec: %w", err)
+		}
+	}
+	if g.noAck {
+		g.holder = &holder{wantsAll: given("idle") && !given("count") && !given("window")}
+		if g.holder.wantsAll {
+			// A full window would look like the end of the queue.
+			options.Window, options.WindowBytes = wire.MaxWindow, wire.MaxWindowBytes
+		}
 	}
 	if !given("count") {
 		g.limit = math.MaxInt
@@ -148,7 +194,7 @@ func (g *getFlags) complete(cmd *cobra.Command) error {
 func (g *getFlags) attach(ctx context.Context, c *client.Client, queue string) (jobStream, error) {
 	consumer, err := c.Consumer(ctx, queue, g.options)
 	if !errors.Is(err, client.ErrWrongMode) {
-		return consumerStream{Consumer: consumer, limit: g.limit, json: g.json, noAck: g.noAck}, err
+		return consumerStream{Consumer: consumer, limit: g.limit, json: g.json, holder: g.holder}, err
 	}
 	if g.options.Dead {
 		return nil, fmt.Errorf("%s is a broadcast queue, which stores nothing and so has no dead letters", queue)

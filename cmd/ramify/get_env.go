@@ -36,17 +36,26 @@ func newEnvironment(queue, app string) environment {
 	return slices.Clip(env)
 }
 
-// set leaves out a value that is empty, or that an environment cannot hold.
+// set leaves out a value that is empty.
 func (env *environment) set(name, value string) {
 	if value != "" {
 		env.setEvenIfEmpty(name, value)
 	}
 }
 
-func (env *environment) setEvenIfEmpty(name, value string) {
-	if variable := name + "=" + value; len(variable) <= maxVariableBytes && !strings.Contains(value, "\x00") {
-		*env = append(*env, variable)
+func (env *environment) setEvenIfEmpty(name, value string) { *env = append(*env, name+"="+value) }
+
+// usable returns the variables with which a program can be started, and the names of the others.
+func (env environment) usable() (kept environment, unset []string) {
+	for _, variable := range env {
+		if len(variable) <= maxVariableBytes && !strings.Contains(variable, "\x00") {
+			kept = append(kept, variable)
+			continue
+		}
+		name, _, _ := strings.Cut(variable, "=")
+		unset = append(unset, name)
 	}
+	return kept, unset
 }
 
 // with adds a message. One of a broadcast has no attempt, and no offset.

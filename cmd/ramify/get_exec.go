@@ -5,17 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/lines"
+	"github.com/ramify-mq/ramify/internal/shell"
 )
-
-// exitReject is EX_DATAERR of sysexits.h: the input is wrong, and another try cannot help.
-const exitReject = 65
 
 // job is a message to run a command for.
 type job struct {
@@ -25,6 +25,8 @@ type job struct {
 
 type jobStream interface {
 	stream
+	// acks reports whether its messages are gone from the queue once they are dealt with.
+	acks() bool
 	// feed gives w one message at a time, and returns nil at its limit.
 	feed(ctx context.Context, w *worker) error
 }
@@ -46,37 +48,48 @@ const (
 
 // worker runs a shell command for one message at a time.
 type worker struct {
-	command string
-	env     environment
+	runner *shell.Runner
+	env    environment
+	output output
 	// replies says that the command's output is the reply to a request. Otherwise it is ours.
 	replies bool
+	// ackOnWrite says that an ack need not wait for the reader of the command's output.
+	ackOnWrite bool
 	// stop ends the work, with its cause.
 	stop context.CancelCauseFunc
 
 	mu sync.Mutex
-	// worked is true from the end of a job until wasBusy is called. After resting, no job starts.
-	working, worked, resting bool
+	// worked is true from the end of a job until wasBusy is called.
+	working, worked bool
 }
 
-// work runs until the stream ends or has been idle, a command cannot be run, or interrupt ends.
-func (w *worker) work(interrupt context.Context, from jobStream, idle time.Duration) error {
+// work runs until the stream ends or has been idle, the command cannot be run, the output's reader goes, or interrupt ends.
+func (w *worker) work(interrupt context.Context, command string, from jobStream, idle time.Duration) (err error) {
+	if w.runner, err = shell.NewRunner(command); err != nil {
+		return err
+	}
+	defer w.runner.Close()
 	ctx, stop := context.WithCancelCause(interrupt)
 	defer stop(nil)
 	w.stop = stop
+	w.ackOnWrite = w.ackOnWrite || !from.acks()
 	if idle > 0 {
 		go func() {
 			for ctx.Err() == nil {
-				if awaitIdle(ctx, idle, from, w.wasBusy); w.rest() {
-					stop(nil)
-				}
+				awaitIdle(ctx, idle, from, w.wasBusy)
+				w.stopUnlessWorking()
 			}
 		}()
 	}
-	err := from.feed(ctx, w)
+	if !w.replies {
+		// A command that is running is left to finish, and then finds the pipe closed by itself.
+		w.output.whenClosed(ctx, w.stopUnlessWorking)
+	}
+	err = from.feed(ctx, w)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	if interrupt.Err() != nil || errors.Is(err, context.Canceled) {
+	if interrupt.Err() != nil || errors.Is(err, context.Canceled) || w.output.isReaderGone(err) {
 		return nil
 	}
 	return err
@@ -90,39 +103,77 @@ func (w *worker) wasBusy() bool {
 	return busy
 }
 
-// rest reports false if a job has just begun, which being idle must not cut short.
-func (w *worker) rest() bool {
+// stopUnlessWorking does not cut short a job that has begun.
+func (w *worker) stopUnlessWorking() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.resting = !w.working
-	return w.resting
+	if !w.working {
+		w.stop(nil)
+	}
 }
 
-func (w *worker) setWorking(working bool) (allowed bool) {
+func (w *worker) setWorking(working bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.working, w.worked = working, true
-	return !w.resting
 }
 
 // do stops the command when ctx ends, which it does at a signal and when the message has been taken away.
 func (w *worker) do(ctx context.Context, j job) verdict {
+	w.setWorking(true)
+	defer w.stopIfOutputIsClosed()
 	defer w.setWorking(false)
+	w.stopIfOutputIsClosed()
 	switch {
-	case !w.setWorking(true) || ctx.Err() != nil:
+	case ctx.Err() != nil:
 		return verdict{}
 	case w.replies:
 		return w.answer(ctx, j)
 	}
-	result, err := runShell(ctx, w.command, w.env.with(j.Stored), j.Body, os.Stdout)
-	if err == nil && !result.Success() && hasNoReader(os.Stdout) {
-		// Every later command would fail too, and each would cost its message an attempt.
-		err = syscall.EPIPE
+	result, err := w.run(ctx, j, w.output.file)
+	if err == nil {
+		err = w.checkOutput(ctx, result)
 	}
 	return w.judge(ctx, result, err)
 }
 
-func (w *worker) judge(ctx context.Context, result shellResult, err error) verdict {
+func (w *worker) outputIsClosed() bool {
+	return !w.replies && w.output.pipe != nil && w.output.pipe.IsClosed()
+}
+
+func (w *worker) stopIfOutputIsClosed() {
+	if w.outputIsClosed() {
+		w.stop(nil)
+	}
+}
+
+// run runs the command for a message.
+func (w *worker) run(ctx context.Context, j job, stdout io.Writer) (commandResult, error) {
+	env, unset := w.env.with(j.Stored).usable()
+	if len(unset) > 0 {
+		warn("the command does not get %s for this message: no variable can hold a NUL, or more than 128 KiB", strings.Join(unset, ", "))
+	}
+	complaints := &tail{also: os.Stderr}
+	state, err := w.runner.Run(ctx, shell.Job{Env: env, Stdin: j.Body, Stdout: stdout, Stderr: complaints})
+	return commandResult{state, complaints.String()}, err
+}
+
+// checkOutput fails if the reader of a pipe has gone without what the command printed. That is no fault of the message.
+func (w *worker) checkOutput(ctx context.Context, result commandResult) error {
+	switch {
+	case !result.Success() && w.outputIsClosed():
+		return syscall.EPIPE
+	case !result.Success() || w.output.pipe == nil || w.ackOnWrite:
+		return nil
+	}
+	// A signal ends the wait, and the exit code then counts: the work is done, and the reader can still take the output.
+	if err := w.output.pipe.AwaitEmpty(ctx); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func (w *worker) judge(ctx context.Context, result commandResult, err error) verdict {
 	switch {
 	case err != nil:
 		w.stop(err)
@@ -133,9 +184,16 @@ func (w *worker) judge(ctx context.Context, result shellResult, err error) verdi
 		return verdict{reject, cmp.Or(result.complaint, result.String())}
 	case ctx.Err() != nil:
 		return verdict{}
+	case result.whyNotRun() != "":
+		// Every later message would fail too, and in the end all would be dead.
+		w.stop(fmt.Errorf("the command exited %d, so no more messages are taken; %s", result.ExitCode(), result.whyNotRun()))
+		return verdict{}
 	}
 	return verdict{release, result.reason()}
 }
+
+func (s consumerStream) acks() bool { return s.holder == nil }
+func (subscriberStream) acks() bool { return false }
 
 func (s consumerStream) feed(ctx context.Context, w *worker) error {
 	if s.limit == 0 {
@@ -180,7 +238,8 @@ func (s subscriberStream) feed(ctx context.Context, w *worker) error {
 		if v := w.do(ctx, job{lines.Stored{Message: &event.Message, Time: event.Time}, event.Reply}); v.reason != "" {
 			warn("a message failed, and a broadcast is not tried again: %s", v.reason)
 		}
-		if left--; left == 0 || ctx.Err() != nil {
+		left--
+		if left == 0 || ctx.Err() != nil {
 			break
 		}
 	}

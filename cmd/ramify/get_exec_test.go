@@ -71,7 +71,8 @@ $(touch pwned)`)
 func TestACommandRunsWhateverTheSizeOfItsMessageAndWhetherOrNotItReadsIt(t *testing.T) {
 	u, _ := withNode(t)
 	u.feed(fmt.Sprintf(`{"props":{"wide":"%s"},"body":"%s"}`, strings.Repeat(`\u0001`, 60_000), strings.Repeat("x", 1<<20)), "put", "jobs", "--json").exits(0)
-	u.same(u.run("get", "jobs", "-n", "1", "--exec", `echo ${#RAMIFY_PROP_wide} ${RAMIFY_PROPS-none}`), "60000 none\n")
+	get := u.start("get", "jobs", "-n", "1", "--exec", `echo ${#RAMIFY_PROP_wide} ${RAMIFY_PROPS-none}`)
+	u.same(get.exits(0, "does not get RAMIFY_PROPS").stdout.String(), "60000 none\n")
 	if lag := u.info("jobs").Apps[0].Lag; lag != 0 {
 		t.Errorf("the lag is %d", lag)
 	}

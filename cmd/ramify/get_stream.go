@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -24,16 +23,18 @@ const (
 type stream interface {
 	Live() bool
 	// copyTo returns nil at its limit, or when the printer takes no more.
-	copyTo(ctx context.Context, out *printer) error
+	copyTo(ctx context.Context, out printer) error
 }
 
 type consumerStream struct {
 	*client.Consumer
-	limit       int
-	json, noAck bool
+	limit int
+	json  bool
+	// holder is nil unless the messages are to be held, and not acked.
+	holder *holder
 }
 
-func (s consumerStream) copyTo(ctx context.Context, out *printer) error {
+func (s consumerStream) copyTo(ctx context.Context, out printer) error {
 	if s.limit == 0 {
 		return nil
 	}
@@ -47,11 +48,12 @@ func (s consumerStream) copyTo(ctx context.Context, out *printer) error {
 			scratch = lines.AppendDelivery(scratch[:0], d)
 			line = scratch
 		}
-		if s.noAck {
-			toAck = nil
+		var full error
+		if s.holder != nil {
+			toAck, full = nil, s.holder.hold(d)
 		}
-		if !out.add(line, toAck) {
-			break
+		if !out.add(line, toAck) || full != nil {
+			return full
 		}
 	}
 	return nil
@@ -63,7 +65,7 @@ type subscriberStream struct {
 	json  bool
 }
 
-func (s subscriberStream) copyTo(ctx context.Context, out *printer) error {
+func (s subscriberStream) copyTo(ctx context.Context, out printer) error {
 	left := s.limit
 	if left == 0 {
 		return nil
@@ -92,11 +94,11 @@ func (s subscriberStream) copyTo(ctx context.Context, out *printer) error {
 	return nil
 }
 
-// printStream prints until the stream ends or has been idle, a write fails, or interrupt ends.
-func printStream(interrupt context.Context, from stream, output io.Writer, idle time.Duration) error {
+// printStream prints until the stream ends or has been idle, a write fails, the output's reader goes, or interrupt ends.
+func printStream(interrupt context.Context, from stream, to output, out printer, idle time.Duration) error {
 	ctx, stop := context.WithCancel(interrupt)
 	defer stop()
-	out := newPrinter(output)
+	to.whenClosed(ctx, stop)
 	defer out.abandon()
 	if idle > 0 {
 		go func() {
@@ -121,6 +123,9 @@ func printStream(interrupt context.Context, from stream, output io.Writer, idle 
 			return nil
 		}
 	}
+	if to.isReaderGone(err) {
+		return nil
+	}
 	if err != nil {
 		return fmt.Errorf("cannot print, so what was not printed stays in the queue: %w", err)
 	}
@@ -142,7 +147,8 @@ func awaitIdle(ctx context.Context, idle time.Duration, from stream, wasBusy fun
 			return
 		case <-ticker.C:
 		}
-		if quiet += step; wasBusy() || !from.Live() {
+		quiet += step
+		if wasBusy() || !from.Live() {
 			quiet = 0
 		}
 	}

@@ -17,7 +17,7 @@ type scriptedStream struct {
 
 func (s *scriptedStream) Live() bool { return !s.down.Load() }
 
-func (s *scriptedStream) copyTo(ctx context.Context, out *printer) error {
+func (s *scriptedStream) copyTo(ctx context.Context, out printer) error {
 	for {
 		select {
 		case line := <-s.lines:
@@ -32,10 +32,10 @@ func TestIdleTimeRunsOnlyWhileLiveWithNothingToPrint(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const idle = time.Second
 		from := &scriptedStream{lines: make(chan string, 1)}
-		printed, output := io.Pipe()
+		printed, writer := io.Pipe()
 		var ended atomic.Bool
 		go func() {
-			if err := printStream(t.Context(), from, output, idle); err != nil {
+			if err := printStream(t.Context(), from, output{}, newPagePrinter(writer, nil), idle); err != nil {
 				t.Error(err)
 			}
 			ended.Store(true)

@@ -1,11 +1,16 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 func (u *user) hasLag(queue string, want int) {
@@ -127,7 +132,7 @@ func TestASignalEndsAGetWhoseOutputIsBlocked(t *testing.T) {
 	line := strings.Repeat("x", 999) + "\n"
 	u.feed(strings.Repeat(line, total), "put", "jobs").exits(0)
 	unread, output := u.pipe()
-	get := u.startWith(nil, output, "get", "jobs")
+	get := u.startWith(nil, output, "get", "jobs", "--ack-on-write")
 	output.Close()
 	u.await("some acks", func() bool { return u.info("jobs").Apps[0].Lag < total })
 	get.signal(syscall.SIGTERM).exits(0)
@@ -146,4 +151,67 @@ func TestGetWarnsOfWhatWouldKeepItWaitingInSilence(t *testing.T) {
 	u.serve("serve", "--data", t.TempDir(), "--listen", node.addr())
 	get.awaitText(&get.stderr, "still trying to reconnect, but the server belongs to another cluster")
 	get.signal(syscall.SIGINT).exits(0)
+}
+
+func TestNoAckWithIdlePrintsMoreThanADefaultWindow(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed(numberLines(0, 1500), "put", "jobs").exits(0)
+	get := u.listen("jobs", "--no-ack", "--idle", "1h")
+	get.awaitText(&get.stdout, "\n1499\n").signal(syscall.SIGINT).exits(0)
+	u.hasLag("jobs", 1500)
+}
+
+func TestWhatNoAckHoldsOutlastsTheAckTimeout(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("domain", "apply", "quick", "--mode", "priority", "--ack-timeout", "2s", "--max-attempts", "1")
+	u.run("put", "quick/jobs", "x")
+	u.same(u.run("get", "quick/jobs", "--no-ack", "--idle", "2500ms"), "x\n")
+	u.hasUntried("quick/jobs", 1)
+}
+
+func TestNoAckFailsWhenItCannotHoldAllThatIsWanted(t *testing.T) {
+	h := holder{wantsAll: true, bytes: wire.MaxWindowBytes - 1000}
+	if err := h.hold(&client.Delivery{}); err != nil {
+		t.Fatal(err)
+	}
+	if err := h.hold(&client.Delivery{Message: client.Message{Body: make([]byte, 1000)}}); !errors.Is(err, errHoldsNoMore) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestAFileIsSyncedBeforeItsLinesAreAcked(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed(numberLines(0, 10), "put", "jobs").exits(0)
+	file, err := os.Create(filepath.Join(u.home, "output"))
+	u.check(err)
+	defer file.Close()
+
+	c, err := (&connection{token: "@" + u.adminTokenPath()}).dial(t.Context())
+	u.check(err)
+	consumer, err := c.Consumer(t.Context(), "jobs", client.ConsumerOptions{Limit: 10})
+	u.check(err)
+	failing := newPagePrinter(io.Discard, func() error { return syscall.EIO })
+	if err := printStream(t.Context(), consumerStream{Consumer: consumer, limit: 10}, output{}, failing, 0); !errors.Is(err, syscall.EIO) {
+		t.Errorf("got %v", err)
+	}
+	u.check(c.Close())
+	u.hasUntried("jobs", 10)
+	if (output{file: file, isRegular: true}).safePrinter().(*pagePrinter).sync == nil {
+		t.Error("a file is not synced")
+	}
+
+	u.startWith(nil, file, "get", "jobs", "-n", "10").exits(0)
+	u.same(u.readFile("output"), numberLines(0, 10))
+	u.hasLag("jobs", 0)
+}
+
+func TestAnInterruptedPeekFails(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed(strings.Repeat(strings.Repeat("x", 999)+"\n", 1000), "put", "jobs").exits(0)
+	reader, writer := u.pipe()
+	peek := u.startWith(nil, writer, "peek", "jobs")
+	_, err := reader.Read(make([]byte, 1))
+	u.check(err)
+	peek.signal(syscall.SIGTERM).exits(exitRefused, "interrupted")
+	u.shell("ramify peek jobs | head -1").exits(0)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"os"
 	"os/signal"
 	"syscall"
 	"time"
@@ -66,10 +65,16 @@ func (p *peekFlags) run(cmd *cobra.Command, args []string) error {
 	defer c.Close()
 	p.options.Timeout = time.Duration(p.timeout)
 	from := peekStream{peekFlags: p, client: c, queue: queue, none: cmd.Flags().Changed("count") && p.options.Limit == 0}
-	if err := printStream(cmd.Context(), from, os.Stdout, 0); !errors.Is(err, syscall.EPIPE) {
+	to, err := openOutput()
+	if err != nil {
 		return err
 	}
-	return nil
+	defer to.close()
+	err = printStream(cmd.Context(), from, to, to.plainPrinter(), 0)
+	if cmd.Context().Err() != nil {
+		return errors.New("interrupted before the end of the queue")
+	}
+	return err
 }
 
 type peekStream struct {
@@ -82,9 +87,13 @@ type peekStream struct {
 
 func (peekStream) Live() bool { return true }
 
-func (s peekStream) copyTo(ctx context.Context, out *printer) error {
+func (s peekStream) copyTo(ctx context.Context, out printer) error {
 	var scratch []byte
 	for m, err := range s.client.Peek(ctx, s.queue, s.options) {
+		if ctx.Err() != nil {
+			// The reader has gone, or there was a signal. Neither means that the cluster was not reached.
+			return nil
+		}
 		if err != nil || s.none {
 			return err
 		}

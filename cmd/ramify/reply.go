@@ -18,7 +18,8 @@ func newReplyCommand() *cobra.Command {
 		Short: "Answer a queue's requests with a command's output",
 		Long: `Run a shell command for one request at a time, as get --exec does. If it exits 0, its standard
 output is the reply, byte for byte. If it fails there is no reply: 65 rejects the request, and
-anything else releases it for another attempt.`,
+anything else releases it for another attempt. But 126 and 127 mean that the command cannot be run:
+the request goes back at no cost, and reply exits 1.`,
 		Example: `  ramify reply upper --exec 'tr a-z A-Z'
   ramify reply resize --filter 'megapixels <= 20' --exec 'convert - -resize 50% -'
   ramify reply broadcast/roll-call --exec hostname`,
@@ -36,7 +37,7 @@ func (w *worker) answer(ctx context.Context, j job) verdict {
 		return verdict{reject, "it is not a request, so there is nobody to reply to: use ramify request, not ramify put"}
 	}
 	var output replyBuffer
-	result, err := runShell(ctx, w.command, w.env.with(j.Stored), j.Body, &output)
+	result, err := w.run(ctx, j, &output)
 	if output.err != nil {
 		return verdict{reject, output.err.Error()}
 	}

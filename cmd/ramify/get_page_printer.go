@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"sync"
 
@@ -10,15 +11,20 @@ import (
 const (
 	// pageBytes is what may gather while a write is under way. One line may exceed it.
 	pageBytes = 64 << 10
+	// syncedPageBytes takes its place when each page costs a sync.
+	syncedPageBytes = 4 << 20
 	// atomicWriteBytes is what a pipe on Linux takes whole or not at all. Writes of whole lines within it mean that
 	// a get which ends while it is blocked leaves no half line behind, and has acked all that it printed.
 	atomicWriteBytes = 4 << 10
 )
 
-// printer writes lines, and acks each message when its line is written. No line waits for a later one:
+// pagePrinter writes many lines at a time, and acks each message when its line is written. No line waits for a later one:
 // lines gather only while earlier ones are being written.
-type printer struct {
+type pagePrinter struct {
 	output io.Writer
+	// sync, unless it is nil, must succeed before what is written counts.
+	sync      func() error
+	pageBytes int
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -41,17 +47,19 @@ type pageLine struct {
 	toAck *client.Delivery
 }
 
-func newPrinter(output io.Writer) *printer {
-	p := &printer{output: output}
+func newPagePrinter(output io.Writer, sync func() error) *pagePrinter {
+	p := &pagePrinter{output: output, sync: sync, pageBytes: pageBytes}
+	if sync != nil {
+		p.pageBytes = syncedPageBytes
+	}
 	p.changed.L = &p.mu
 	return p
 }
 
-// add copies a line, and waits for room. It reports false if the printer takes no more.
-func (p *printer) add(line []byte, toAck *client.Delivery) bool {
+func (p *pagePrinter) add(line []byte, toAck *client.Delivery) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.next.text) >= pageBytes && !p.abandoned {
+	for len(p.next.text) >= p.pageBytes && !p.abandoned {
 		p.changed.Wait()
 	}
 	if p.abandoned {
@@ -63,28 +71,27 @@ func (p *printer) add(line []byte, toAck *client.Delivery) bool {
 	return true
 }
 
-func (p *printer) finish() {
+func (p *pagePrinter) finish() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.finished = true
 	p.changed.Broadcast()
 }
 
-func (p *printer) abandon() {
+func (p *pagePrinter) abandon() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.abandoned = true
 	p.changed.Broadcast()
 }
 
-func (p *printer) isAbandoned() bool {
+func (p *pagePrinter) isAbandoned() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.abandoned
 }
 
-// wasBusy reports whether there has been anything to print since the last call.
-func (p *printer) wasBusy() bool {
+func (p *pagePrinter) wasBusy() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	busy := p.wrote || p.writing || len(p.next.lines) > 0
@@ -92,11 +99,14 @@ func (p *printer) wasBusy() bool {
 	return busy
 }
 
-// writeAll returns when all is written after finish, at abandon, or at the first failure.
-func (p *printer) writeAll() error {
+func (p *pagePrinter) writeAll() error {
 	var current page
+	write := p.writeInPieces
+	if p.sync != nil {
+		write = p.writeAndSync
+	}
 	for p.turn(&current) {
-		if err := p.write(current); err != nil {
+		if err := write(current); err != nil {
 			return err
 		}
 	}
@@ -104,7 +114,7 @@ func (p *printer) writeAll() error {
 }
 
 // turn swaps a page that has been written for the next, and reports false if there will be none.
-func (p *printer) turn(current *page) bool {
+func (p *pagePrinter) turn(current *page) bool {
 	clear(current.lines)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -118,7 +128,7 @@ func (p *printer) turn(current *page) bool {
 	return p.writing
 }
 
-func (p *printer) write(current page) error {
+func (p *pagePrinter) writeInPieces(current page) error {
 	for start, rest := 0, current.lines; len(rest) > 0 && !p.isAbandoned(); {
 		count := 1
 		for count < len(rest) && rest[count].end-start <= atomicWriteBytes {
@@ -126,15 +136,30 @@ func (p *printer) write(current page) error {
 		}
 		written, err := p.output.Write(current.text[start:rest[count-1].end])
 		start += written
-		for _, line := range rest[:count] {
-			if line.toAck != nil && line.end <= start {
-				line.toAck.Ack()
-			}
-		}
+		ackLines(rest[:count], start)
 		if err != nil {
 			return err
 		}
 		rest = rest[count:]
 	}
 	return nil
+}
+
+// writeAndSync acks the whole lines that it has written, even if the disk had no room for the rest.
+func (p *pagePrinter) writeAndSync(current page) error {
+	written, writeErr := p.output.Write(current.text)
+	syncErr := p.sync()
+	if syncErr == nil {
+		ackLines(current.lines, written)
+	}
+	return cmp.Or(writeErr, syncErr)
+}
+
+// ackLines acks the lines that end within the first written bytes of their page.
+func ackLines(lines []pageLine, written int) {
+	for _, line := range lines {
+		if line.toAck != nil && line.end <= written {
+			line.toAck.Ack()
+		}
+	}
 }

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"sync/atomic"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/pipe"
+)
+
+// pipePrinter acks each message when the reader of a pipe has taken it. The pipe never has more than one message,
+// because a reader such as head takes all that is there, and discards what it does not want.
+//
+// It gathers nothing: a message that waited here for a slow reader would use up its ack timeout.
+type pipePrinter struct {
+	output io.Writer
+	pipe   *pipe.Pipe
+	// waiting ends at abandon.
+	waiting     context.Context
+	stopWaiting context.CancelFunc
+	text        []byte
+
+	// err may be read once finished is closed.
+	err      error
+	finished chan struct{}
+	// writing is true during add, and wrote from then until wasBusy is called.
+	writing, wrote atomic.Bool
+}
+
+func newPipePrinter(output io.Writer, to *pipe.Pipe) *pipePrinter {
+	p := &pipePrinter{output: output, pipe: to, finished: make(chan struct{})}
+	p.waiting, p.stopWaiting = context.WithCancel(context.Background())
+	return p
+}
+
+func (p *pipePrinter) add(line []byte, toAck *client.Delivery) bool {
+	p.writing.Store(true)
+	p.err = p.handOver(line)
+	p.wrote.Store(true)
+	p.writing.Store(false)
+	if p.err == nil {
+		toAck.Ack()
+	}
+	return p.err == nil
+}
+
+// handOver returns when the reader has taken a message. Of a body with several lines, the last goes by itself,
+// so that a reader which stops before it has not taken the message.
+func (p *pipePrinter) handOver(line []byte) error {
+	p.text = append(append(p.text[:0], line...), '\n')
+	lastLine := bytes.LastIndexByte(bytes.TrimRight(line, "\n"), '\n') + 1
+	// Something else may have written to the pipe, as standard error does after 2>&1.
+	if err := p.pipe.AwaitEmpty(p.waiting); err != nil {
+		return err
+	}
+	if lastLine > 0 {
+		if err := p.writeAndWait(p.text[:lastLine]); err != nil {
+			return err
+		}
+	}
+	return p.writeAndWait(p.text[lastLine:])
+}
+
+func (p *pipePrinter) writeAndWait(text []byte) error {
+	if _, err := p.output.Write(text); err != nil {
+		return err
+	}
+	return p.pipe.AwaitEmpty(p.waiting)
+}
+
+func (p *pipePrinter) finish()  { close(p.finished) }
+func (p *pipePrinter) abandon() { p.stopWaiting() }
+
+func (p *pipePrinter) wasBusy() bool {
+	writing := p.writing.Load()
+	wrote := p.wrote.Swap(false)
+	return writing || wrote
+}
+
+func (p *pipePrinter) writeAll() error {
+	<-p.finished
+	return p.err
+}

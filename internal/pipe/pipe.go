@@ -1,0 +1,86 @@
+//go:build linux || darwin
+
+// Package pipe tells the writer of a pipe whether its reader has taken what was written, and whether the reader has gone.
+// A write that succeeds says neither: it only means that the kernel had room.
+package pipe
+
+import (
+	"context"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// Unless the system wakes it sooner, a wait looks again after pauses that double between these bounds.
+	shortestPause = 50 * time.Microsecond
+	longestPause  = 50 * time.Millisecond
+)
+
+// Pipe is the writing end of a pipe or a FIFO, or on Linux of a Unix stream socket, which Node and ksh use as pipes.
+// Its process must catch or ignore SIGPIPE.
+type Pipe struct {
+	// mu is held for each wait, so that Close does not undo what the wait relies on.
+	mu  sync.Mutex
+	end *writingEnd
+}
+
+// Of returns nil for a file of any other kind. The file stays the caller's, to write to and to close.
+func Of(file *os.File) (*Pipe, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	end, err := openEnd(int(file.Fd()), info.Mode())
+	if end == nil {
+		return nil, err
+	}
+	return &Pipe{end: end}, nil
+}
+
+// AwaitEmpty blocks until the reader has taken all that was written, even if it has gone since.
+// The error is syscall.EPIPE if the reader went without taking it all, and that of ctx if ctx ends first.
+func (p *Pipe) AwaitEmpty(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for pause := shortestPause; ctx.Err() == nil; {
+		if empty, err := p.end.isEmpty(); empty || err != nil {
+			return err
+		}
+		if p.end.isClosed() {
+			// The reader may have taken the rest between the two looks.
+			if empty, err := p.end.isEmpty(); empty || err != nil {
+				return err
+			}
+			return syscall.EPIPE
+		}
+		p.end.awaitChange(pause)
+		pause = min(2*pause, longestPause)
+	}
+	return ctx.Err()
+}
+
+// IsClosed reports whether the last reader has gone.
+func (p *Pipe) IsClosed() bool { return p.end.isClosed() }
+
+// AwaitClosed blocks until the last reader has gone, and reports false if ctx ends first.
+func (p *Pipe) AwaitClosed(ctx context.Context) bool {
+	ticker := time.NewTicker(longestPause)
+	defer ticker.Stop()
+	for !p.IsClosed() {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-ticker.C:
+		}
+	}
+	return true
+}
+
+// Close leaves the pipe as it was found, for whoever writes to it next. The context of every wait must have ended.
+func (p *Pipe) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.end.close()
+}

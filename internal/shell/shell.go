@@ -1,0 +1,112 @@
+//go:build linux || darwin
+
+// Package shell runs a user's command with /bin/sh, stops it gracefully, and sees that it never outlives this process.
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	// StopPatience is how long a command has between SIGTERM and SIGKILL.
+	StopPatience = 5 * time.Second
+	// sharedSignalDelay is how much later a signal for every process of a service may be seen here than in the command.
+	sharedSignalDelay = 100 * time.Millisecond
+
+	shellPath = "/bin/sh"
+)
+
+// Check parses a command without running it, and returns the shell's complaint about its syntax.
+func Check(command string) error {
+	complaint, err := exec.Command(shellPath, "-n", "-c", "--", command).CombinedOutput()
+	if _, ran := errors.AsType[*exec.ExitError](err); ran {
+		return errors.New(strings.TrimSpace(string(complaint)))
+	}
+	return err
+}
+
+// Runner runs one command, one time after another.
+type Runner struct {
+	script string
+	guard  *guard
+}
+
+// NewRunner starts a small process that kills the running command if this one ends, however it does. Close ends that process.
+func NewRunner(command string) (*Runner, error) {
+	guard, err := startGuard()
+	if err != nil {
+		return nil, err
+	}
+	return &Runner{scriptOf(command), guard}, nil
+}
+
+// Close may be called when no Run is under way.
+func (r *Runner) Close() { r.guard.close() }
+
+// Job is what one run of the command is given.
+type Job struct {
+	Env            []string
+	Stdin          []byte
+	Stdout, Stderr io.Writer
+}
+
+// Run runs the command in a session of its own, and returns how its shell ended. If ctx ends, every process of the session
+// gets SIGTERM, and SIGKILL after StopPatience. The error is for a command that could not be started.
+func (r *Runner) Run(ctx context.Context, job Job) (*os.ProcessState, error) {
+	if err := r.guard.check(); err != nil {
+		return nil, err
+	}
+	defer r.guard.release()
+	cmd := exec.Command(shellPath, "-c", r.script)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Env, cmd.ExtraFiles = job.Env, []*os.File{r.guard.input}
+	var streams streams
+	defer streams.finish()
+	if err := streams.start(cmd, job); err != nil {
+		return nil, fmt.Errorf("cannot start the command: %w", err)
+	}
+
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
+	var err error
+	select {
+	case err = <-exited:
+		if wasTerminated(cmd.ProcessState) && endsSoon(ctx) {
+			session(cmd.Process.Pid).stop()
+		}
+	case <-ctx.Done():
+		session(cmd.Process.Pid).stop()
+		err = <-exited
+	}
+	if cmd.ProcessState == nil {
+		return nil, fmt.Errorf("cannot wait for the command: %w", err)
+	}
+	return cmd.ProcessState, nil
+}
+
+func wasTerminated(state *os.ProcessState) bool {
+	const shellsCode = 128 + int(syscall.SIGTERM)
+	if state == nil {
+		return false
+	}
+	status, _ := state.Sys().(syscall.WaitStatus)
+	return status.Signal() == syscall.SIGTERM || state.ExitCode() == shellsCode
+}
+
+// endsSoon reports whether the signal that ended the command was for this process too.
+func endsSoon(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return true
+	case <-time.After(sharedSignalDelay):
+		return false
+	}
+}
