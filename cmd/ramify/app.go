@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +31,7 @@ func newAppAddCommand() *cobra.Command {
 		Short: "Register an app, so that messages are held for it before its first consumer comes",
 		Long: `Register an app of a fan-out queue, and make the queue if it is new. It is safe to repeat: an app that
 exists stays where it is, takes a new --max-lag, and refuses another --filter.
+On a terminal it asks first if --max-lag, or the --from of a first app, would drop messages at once.
 
 ` + positionHelp,
 		Example: `  ramify app add fanout/orders audit --filter 'total > 100'
@@ -39,6 +39,12 @@ exists stays where it is, takes a new --max-lag, and refuses another --filter.
 		Args: arguments("QUEUE", "APP"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			queue, app, err := appArguments(args)
+			if err != nil {
+				return err
+			}
+			err = flags.confirmLosses(cmd.Context(), "set up app "+app+" of "+queue, func(ctx context.Context, found *losses) error {
+				return findAddLosses(ctx, found, queue, app, options)
+			})
 			if err != nil {
 				return err
 			}
@@ -70,6 +76,7 @@ func newAppSeekCommand() *cobra.Command {
 		Short: "Move an app back to replay messages, or forward to skip them",
 		Long: `Move one app. All that is kept from the position on is delivered again, with all its attempts, and what is
 unsettled before it is skipped. Its consumers go on, and no other app notices. A priority queue's app is "default".
+On a terminal it asks first if it would skip any, and says how many.
 
 ` + positionHelp,
 		Example: "  ramify app seek fanout/orders audit oldest\n  ramify app seek fanout/orders audit 1h\n  ramify app seek jobs default 1200",
@@ -83,6 +90,12 @@ unsettled before it is skipped. Its consumers go on, and no other app notices. A
 			if err != nil {
 				return exitError{exitUsage, err}
 			}
+			err = flags.confirmLosses(cmd.Context(), "move app "+app+" of "+queue+" to "+printable(args[2]), func(ctx context.Context, found *losses) error {
+				return findSeekLosses(ctx, found, queue, app, to)
+			})
+			if err != nil {
+				return err
+			}
 			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
 				if err := admin.SeekApp(ctx, queue, app, to); err != nil {
 					return err
@@ -90,8 +103,8 @@ unsettled before it is skipped. Its consumers go on, and no other app notices. A
 				// The seek is done, whether or not its effect can be shown.
 				info, _ := admin.Queue(ctx, queue)
 				effect := ""
-				if at := slices.IndexFunc(info.Apps, func(a client.AppInfo) bool { return a.Name == app }); at >= 0 {
-					effect = ", and has " + counted(info.Apps[at].Lag, "message") + " to settle"
+				if moved, found := findApp(info, app); found {
+					effect = ", and has " + counted(moved.Lag, "message") + " to settle"
 				}
 				fmt.Fprintf(os.Stderr, "app %s of %s moved to %s%s\n", app, queue, printable(args[2]), effect)
 				return nil

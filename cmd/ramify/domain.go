@@ -23,7 +23,8 @@ func newDomainApplyCommand() *cobra.Command {
 		Short: "Make a domain, or change its settings",
 		Long: `Make a domain, whose queues are named NAME/queue, or change one. It is safe to repeat.
 A setting that is left out stays as it is. The value none, off or 0 undoes one, and so does
---spill=false. The mode cannot be changed; all else applies at once, to every queue of the domain.`,
+--spill=false. The mode cannot be changed; all else applies at once, to every queue of the domain.
+On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would drop messages at once.`,
 		Example: `  ramify domain apply orders --mode fanout --apps billing,audit --retain 7d
   ramify domain apply mail --mode priority --max-bytes 2GiB --ttl 1h --ordered
   ramify domain apply mail --ttl none --ordered=false`,
@@ -38,6 +39,12 @@ A setting that is left out stays as it is. The value none, off or 0 undoes one, 
 			}
 			if !slices.Contains([]client.Confirm{"", client.ConfirmQuorum, client.ConfirmAll}, settings.Confirm) {
 				return usageErrorf("--confirm is quorum or all, not %.40q", settings.Confirm)
+			}
+			err := flags.confirmLosses(cmd.Context(), "change domain "+settings.Name, func(ctx context.Context, found *losses) error {
+				return findApplyLosses(ctx, found, settings)
+			})
+			if err != nil {
+				return err
 			}
 			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
 				domain, err := admin.ApplyDomain(ctx, settings)
