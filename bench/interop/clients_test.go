@@ -53,21 +53,29 @@ func (s site) redisCLI(t *testing.T) {
 // script runs a program that checks its own results, and ends by printing "passed".
 func (s site) script(t *testing.T, program string, args ...string) {
 	cmd := exec.CommandContext(patient(t), program, args...)
-	cmd.Env = append(os.Environ(), "REDIS_URL="+s.url())
+	cmd.Env = append(os.Environ(), "REDIS_URL="+s.url(), "FAR_REDIS_URL="+s.urlOf(s.farRedis))
 	if output, err := cmd.CombinedOutput(); err != nil || string(output) != "passed\n" {
 		t.Fatalf("%v: %s", err, output)
 	}
 }
 
 func (s site) redisPy(t *testing.T) {
+	s.python(t, "clients/redis_py_test.py", "redis", "python3-redis")
+}
+
+func (s site) pythonFrameworks(t *testing.T) {
+	s.python(t, "clients/python_frameworks_test.py", "aiohttp, channels_redis, socketio", "python3-aiohttp, python3-channels-redis and python3-socketio")
+}
+
+func (s site) python(t *testing.T, script, modules, packages string) {
 	// Debian's packages are for its own Python, which need not be the first on PATH.
 	for _, python := range []string{"python3", "/usr/bin/python3"} {
-		if exec.Command(python, "-c", "import redis").Run() == nil {
-			s.script(t, python, "clients/redis_py_test.py")
+		if exec.Command(python, "-c", "import "+modules).Run() == nil {
+			s.script(t, python, script)
 			return
 		}
 	}
-	missing(t, "install python3-redis")
+	missing(t, "install "+packages)
 }
 
 func (s site) node(t *testing.T) {

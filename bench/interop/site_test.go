@@ -53,6 +53,7 @@ func TestTheRedisDoor(t *testing.T) {
 	t.Run("answers as Redis does", s.answersAsRedis)
 	t.Run("redis-cli", s.redisCLI)
 	t.Run("redis-py", s.redisPy)
+	t.Run("Django Channels and python-socketio", s.pythonFrameworks)
 	t.Run("node-redis and ioredis", s.node)
 	t.Run("go-redis", s.goRedis)
 	t.Run("the same bytes through every door", s.sameBytes)
