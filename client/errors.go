@@ -106,10 +106,10 @@ func unknown(cause error, format string, args ...any) error {
 
 // inPlainWords is for the text of a failure whose cause may be the end of a context.
 func inPlainWords(cause error) string {
-	switch cause { //nolint:errorlint // An error that wraps one of these has words of its own.
-	case context.DeadlineExceeded:
+	switch {
+	case errors.Is(cause, context.DeadlineExceeded):
 		return "the time ran out"
-	case context.Canceled:
+	case errors.Is(cause, context.Canceled):
 		return "the wait was cancelled"
 	}
 	return fmt.Sprint(cause)
