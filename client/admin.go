@@ -20,7 +20,8 @@ func (a Admin) DrainNode(ctx context.Context, name string) error {
 	return command(ctx, a.client, wire.MethodNodeDrain, wire.Named{Name: name})
 }
 
-// RemoveNode removes a node that is drained. If it is running, it stops.
+// RemoveNode removes a node that is drained, and revokes its admin.token. If the node is running, it stops.
+// A client that uses that very token is refused with ErrConflict.
 func (a Admin) RemoveNode(ctx context.Context, name string) error {
 	return command(ctx, a.client, wire.MethodNodeRm, wire.Named{Name: name})
 }

@@ -48,6 +48,8 @@ const (
 	WarnHistoryDropped = "history_dropped"
 	// WarnContradictedCopy is a node with committed entries that the others have lost.
 	WarnContradictedCopy = "contradicted_copy"
+	// WarnBadCertificate is a node or proxy whose --tls-cert cannot be renewed from its files, is not valid, or expires soon.
+	WarnBadCertificate = "bad_certificate"
 )
 
 // NodeStatus is one node.

@@ -81,3 +81,16 @@ func (s *State) Recover(now time.Time, self wire.Node, kept map[wire.PartitionID
 		v.Partitions = partitions
 	})
 }
+
+// RenameOnlyNode is for a cluster of one that has not run since it was restored.
+func (s *State) RenameOnlyNode(name string) {
+	node := s.View.Nodes[0]
+	for _, token := range s.Tokens {
+		if token.Note == AdminTokenNote(node.Name) {
+			token.Note = AdminTokenNote(name)
+			s.addToken(token)
+		}
+	}
+	node.Name = name
+	s.change(func(v *wire.View) { v.Nodes = []wire.Node{node} })
+}

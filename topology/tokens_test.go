@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -70,5 +71,38 @@ func TestAForgottenRevocationLeavesItsTokenExpiredWhateverAClockSays(t *testing.
 	}
 	if !s.View.HasExpired(noon) || !s.View.HasExpired(noon.Add(time.Hour)) || s.View.HasExpired(noon.Add(2*time.Hour)) || s.View.HasExpired(time.Time{}) {
 		t.Errorf("tokens have expired through %v", s.View.ExpiredThrough)
+	}
+}
+
+// plainNamer makes IDs that can be read.
+type plainNamer struct{}
+
+func (plainNamer) TokenID(purpose string) string { return purpose }
+
+func TestTheTokensOfFormerNodesAreFoundOnBothSidesOfARecovery(t *testing.T) {
+	s, _ := Restore(nil)
+	apply(t, s, Command{Found: &Found{First: Join{Addr: "a:1", Key: []byte{1}}, Copies: 3}})
+	join := func(name, addr string, key byte) wire.NodeID {
+		node := apply(t, s, Command{Join: &Join{Name: name, Addr: addr, Key: []byte{key}}}).Node
+		token := wire.TokenRecord{ID: AdminTokenID(plainNamer{}, s.View, node.ID), Note: AdminTokenNote(name)}
+		apply(t, s, Command{RecordToken: &TokenChange{Token: token}})
+		return node.ID
+	}
+	lost := join("lost", "b:1", 2)
+	s.Recover(time.Now(), s.View.Nodes[0], nil, nil, func(wire.QueueID) bool { return false })
+	wiped := join("late", "c:1", 3)
+	join("late", "c:1", 4)
+
+	former := s.FormerNodesWithTokens(plainNamer{})
+	if !slices.Equal(former, []wire.NodeID{lost, wiped}) {
+		t.Fatalf("found %v, want %d and %d", former, lost, wiped)
+	}
+	for _, node := range former {
+		for _, command := range AdminTokenRevocations(plainNamer{}, s.View, node) {
+			apply(t, s, command)
+		}
+	}
+	if former = s.FormerNodesWithTokens(plainNamer{}); len(former) > 0 || len(s.Tokens) != 1 {
+		t.Errorf("after the revocations %v are found, and the tokens are %v", former, s.Tokens)
 	}
 }

@@ -17,16 +17,23 @@ import (
 )
 
 // daemonFlags is what serve and proxy share. No flag has a default value, so that a restarted node can tell
-// what was not said, and use what it used before.
+// what was not said.
 type daemonFlags struct {
 	config server.Config
+	// typed is the settings as they were before the variables were read.
+	typed  server.Config
 	join   string
 	memory byteSize
 	level  logLevel
 }
 
 func (d *daemonFlags) addFlags(cmd *cobra.Command) {
-	cmd.PreRunE, cmd.Long = readVariables, cmd.Long+variablesHelp
+	cmd.Long += variablesHelp
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		d.typed = d.config
+		d.typed.Memory = int64(d.memory)
+		return readVariables(cmd)
+	}
 	flags := cmd.Flags()
 	flags.StringVar(&d.join, "join", "", "join the cluster that made this `TOKEN`, or @FILE")
 	flags.StringSliceVar(&d.config.JoinAt, "server", nil, "look for the cluster's nodes at `ADDR,...` too: to join, or after they have moved")
@@ -68,7 +75,7 @@ func (d *daemonFlags) run(ctx context.Context, role string, start func(context.C
 	if err != nil {
 		return startFailure(ctx, err)
 	}
-	// A restarted node has remembered its limit.
+	// A node that repeats its last start has the limit of that.
 	limitCollector(running.Memory(), config.MemoryUnlessSet)
 	config.Logger.Info("serving", zap.String("name", running.Name()), zap.String("addr", running.Addr()), zap.String("http", running.HTTP()),
 		zap.String("redis", running.Redis()))

@@ -15,7 +15,7 @@ func variableOf(flag string) string {
 }
 
 // readVariables sets each flag that was left out from its variable.
-func readVariables(cmd *cobra.Command, _ []string) (err error) {
+func readVariables(cmd *cobra.Command) (err error) {
 	flags := cmd.Flags()
 	joining := flags.Changed("join") || os.Getenv(variableOf("join")) != ""
 	flags.VisitAll(func(flag *pflag.Flag) {

@@ -28,7 +28,8 @@ HTTPS clients. It needs no server.
 The peers then start in any order, all with the same --join. They found the cluster when all have met
 and all are empty. One that was wiped finds the cluster and rejoins it.
 
-node.token holds the cluster's private key: guard it as you would a data directory.`,
+node.token holds the cluster's private key: guard it as you would a data directory.
+The tokens are added to a .gitignore in the same directory.`,
 		Example: `  ramify init --peers a.example:7420,b.example:7420,c.example:7420 --out tokens
   ramify serve --listen 0.0.0.0:7420 --join @tokens/node.token     # on each of the three`,
 		Args: arguments(),
@@ -64,6 +65,9 @@ func writeTokens(dir string, files map[string]string) error {
 		}
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := ignoreTokensInGit(dir); err != nil {
 		return err
 	}
 	for _, path := range paths {

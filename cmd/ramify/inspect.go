@@ -33,7 +33,7 @@ Given a backup's file, it checks that this is whole.`,
 				return checkBackup(args[0], asJSON)
 			}
 			bar := newByteBar("checking", 0)
-			found, err := server.Inspect(storage.OS(), args[0], func(partition wire.PartitionID, done, total int64) error {
+			found, err := server.Inspect(storage.OwnedLike(args[0]), args[0], func(partition wire.PartitionID, done, total int64) error {
 				if bar.GetMax64() != total+1 {
 					bar.Describe(fmt.Sprint("checking partition ", partition))
 					bar.ChangeMax64(total + 1)

@@ -124,9 +124,10 @@ func drainProgress(status client.Status, name string) string {
 func newNodeRemoveCommand() *cobra.Command {
 	var flags adminFlags
 	cmd := &cobra.Command{
-		Use:     "rm NAME",
-		Short:   "Remove a node that is drained",
-		Long:    "Remove a node that is drained. If it is running it stops, and its data directory is of no further use.",
+		Use:   "rm NAME",
+		Short: "Remove a node that is drained",
+		Long: `Remove a node that is drained, and revoke its admin.token. The command must use another token than that.
+If the node is running it stops. Erase its data directory, which still has the cluster's key.`,
 		Example: "  ramify node rm node-2 --yes",
 		Args:    arguments("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {

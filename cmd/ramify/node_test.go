@@ -24,9 +24,14 @@ func TestALoneNodeIsDrainedOntoAnotherAndRemoved(t *testing.T) {
 	u.start("node", "drain", "node-1").exits(0, "is drained")
 	u.contains(squeezed(u.run("node", "ls")), "up, drained 0 0", "second "+second.addr()+" up 4 4")
 	u.start("node", "rm", "node-1").exits(exitUsage, "--yes")
+	u.start("node", "rm", "node-1", "--yes").exits(exitRefused, "revoked with the node")
+	removed := u
+	u = u.with("RAMIFY_TOKEN=@second/admin.token")
 	u.run("node", "rm", "node-1", "--yes")
+	u.await("the token is revoked", func() bool { return !strings.Contains(u.run("token", "ls"), "admin.token of node-1") })
 	first.exits(exitRefused, "no longer a member")
 	u.start("serve").exits(exitRefused, "no longer a member")
+	removed.start("status", "--server", second.addr()).exits(exitRefused, "revoked")
 	if nodes := jsonOf[[]client.NodeStatus](u, "node", "ls"); len(nodes) != 1 || nodes[0].Name != "second" {
 		t.Fatalf("the nodes are %+v", nodes)
 	}
@@ -66,9 +71,10 @@ func TestRecoverNamesWhatMayBeLost(t *testing.T) {
 	u.start("recover", "--data", "nowhere", "--yes").exits(exitRefused, "not the data directory")
 	u.start("recover", "--data", "third").exits(exitUsage, "--yes")
 	recovered := u.start("recover", "--data", "third", "--yes").exits(0, "revoke them again")
-	u.contains(squeezed(recovered.stdout.String()), "no longer members: node-1 second", "were acked: priority/jobs")
+	u.contains(squeezed(recovered.stdout.String()), "are revoked: node-1 second", "were acked: priority/jobs")
 	u.serve("serve", "--data", "third")
-	u.same(u.run("get", "jobs", "-n", "1"), "kept\n")
+	u.start("status").exits(exitRefused, "revoked")
+	u.same(u.run("get", "jobs", "-n", "1", "--token", "@third/admin.token"), "kept\n")
 }
 
 func TestInitWritesPrivateTokensAndReplacesNone(t *testing.T) {
@@ -83,7 +89,7 @@ func TestInitWritesPrivateTokensAndReplacesNone(t *testing.T) {
 			t.Errorf("the %s token: %v, %v", role, info, err)
 		}
 	}
-	if written, _ := os.ReadDir(filepath.Join(u.home, "tokens")); len(written) != 5 {
+	if written, _ := os.ReadDir(filepath.Join(u.home, "tokens")); len(written) != 6 {
 		t.Errorf("it wrote %v", written)
 	}
 	u.start("init", "--peers", "127.0.0.1:1,127.0.0.1:2", "--out", "tokens").exits(exitRefused, "in the way")

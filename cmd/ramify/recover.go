@@ -20,8 +20,8 @@ func newRecoverCommand() *cobra.Command {
 		Long: `Make a stopped node a cluster of one, and name the queues that may have lost messages.
 
 It is the last resort, for when most of the nodes are gone for good. While any of them can still be
-started, start it: that loses nothing. Tokens stay valid. The former members are refused, and must
-be emptied before they join again.`,
+started, start it: that loses nothing. The former members are refused, and must be emptied
+before they join again. Their admin.token files are revoked, and other tokens stay valid.`,
 		Example: `  ramify recover --data /var/lib/ramify
   ramify serve --data /var/lib/ramify`,
 		Args: arguments(),
@@ -51,7 +51,7 @@ func drawRecovery(r loop.Recovery) string {
 			text += "\n" + heading + "\n  " + strings.Join(names, "\n  ") + "\n"
 		}
 	}
-	list("These nodes are no longer members:", r.Removed)
+	list("These nodes are no longer members, and their admin.token files are revoked:", r.Removed)
 	list("These queues may have lost their last messages, and may repeat the last that were acked:", r.MayHaveLost)
 	list("These queues had no copy here, and have lost all their messages and apps:", r.Emptied)
 	return text

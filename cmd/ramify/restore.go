@@ -21,7 +21,10 @@ func newRestoreCommand() *cobra.Command {
 		Long: `Make an empty data directory a cluster of one, from a backup. Start it with "ramify serve", and let new nodes join.
 
 The whole file is checked before anything is written. The cluster's tokens stay valid, and look for it where
-the old nodes were. Stop those first, and empty their directories before they join.`,
+the old nodes were. Stop those first, and empty their directories before they join.
+
+The node takes the --name that it is first started with, or else that of the node that the backup is from.
+The admin.token of each other node is revoked.`,
 		Example: "  ramify restore monday.backup --data /var/lib/ramify\n  ramify serve --data /var/lib/ramify --listen 10.0.0.1:7420",
 		Args:    arguments("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -53,7 +56,11 @@ func restore(ctx context.Context, path, data string) (server.Restoration, error)
 	}
 	bar := newByteBar("checking and restoring", 2*size)
 	defer bar.Close()
-	return server.Restore(nil, data, watchedFile{ctx, io.NewSectionReader(file, 0, size), bar})
+	restoration, err := server.Restore(nil, data, watchedFile{ctx, io.NewSectionReader(file, 0, size), bar})
+	if err != nil {
+		return restoration, err
+	}
+	return restoration, ignoreDataInGit(data)
 }
 
 // watchedFile shows what is read, and ends with its context.
@@ -73,7 +80,7 @@ func (f watchedFile) Read(into []byte) (int, error) {
 }
 
 func drawRestoration(r server.Restoration) string {
-	return printableLines(fmt.Sprintf("Restored %s with %s, as node %s.\n"+
+	return printableLines(fmt.Sprintf("Restored %s with %s, as node %s, unless its first start gives another --name.\n"+
 		"Existing tokens look for a node at %s. Start it there: \"ramify serve --listen %s\" with the same --data.\n"+
 		"To reach it anywhere else, give clients --server.\n",
 		counted(r.Queues, "queue"), counted(r.Messages, "message"), r.Node, strings.Join(r.Addrs, ", "), r.Addrs[0]))

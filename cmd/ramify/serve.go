@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/server"
 )
@@ -15,7 +17,10 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run a node, which stores queues",
 		Long: `Run a node. Without --join, the first start founds a cluster and writes admin.token in the
-data directory. A restart needs only --data.
+data directory.
+
+A start that gives only --data repeats the flags of the last one. Any other start opens only what
+it names, and keeps the node's name and address.
 
 It prints one line on standard output when it can serve, and logs to standard error.
 SIGINT or SIGTERM hands its work to the other nodes and ends it.`,
@@ -32,9 +37,17 @@ SIGINT or SIGTERM hands its work to the other nodes and ends it.`,
 					return usageErrorf("there is no default data directory, so pass --data: %w", err)
 				}
 			}
+			node.Repeat, node.Typed = givesOnlyData(cmd), &daemon.typed
 			return daemon.run(cmd.Context(), "node", func(ctx context.Context, config server.Config) (*server.Server, error) {
 				node.Config = config
-				return server.StartNode(ctx, node)
+				running, err := server.StartNode(ctx, node)
+				if err != nil {
+					return nil, err
+				}
+				if err := ignoreDataInGit(node.Data); err != nil {
+					config.Logger.Warn("the data directory has no .gitignore", zap.Error(err))
+				}
+				return running, nil
 			})
 		},
 	}
@@ -42,4 +55,11 @@ SIGINT or SIGTERM hands its work to the other nodes and ends it.`,
 	cmd.Flags().StringVar(&node.Data, "data", "", "keep everything in `DIR` (default $XDG_STATE_HOME/ramify or ~/.local/state/ramify)")
 	cmd.Flags().IntVar(&node.Copies, "copies", 0, "when founding a cluster, keep `3|5` copies of each queue, given the nodes (default 3)")
 	return cmd
+}
+
+// givesOnlyData counts variables as flags.
+func givesOnlyData(cmd *cobra.Command) bool {
+	only := true
+	cmd.Flags().Visit(func(flag *pflag.Flag) { only = only && flag.Name == "data" })
+	return only
 }

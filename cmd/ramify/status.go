@@ -26,7 +26,8 @@ func newStatusCommand() *cobra.Command {
 		Long: `Show the nodes and the partitions. A cluster is healthy when every partition has a primary
 and all its copies, voting and caught up. Warnings name, with a remedy, a node that is down, lags,
 has a wrong clock or an earlier release, a disk that is filling or has dropped history, a copy that the
-others contradict, and an app that has no consumer and a message older than 5 minutes.
+others contradict, a --tls-cert that was badly renewed or expires soon, and an app that has no consumer
+and a message older than 5 minutes.
 
 With --wait it waits for that, even for a server that is still starting, and fails if it does not come.`,
 		Example: `  ramify status

@@ -31,6 +31,8 @@ type Host interface {
 	WallClock() time.Time
 	Clock() Clock
 	Disk() Disk
+	// CertificateTrouble says what is wrong with its --tls-cert, or is empty.
+	CertificateTrouble() string
 	// SyncTime measures a small write to the data directory.
 	SyncTime(context.Context) (time.Duration, error)
 	// Parents lists the links that lead towards a partition.
@@ -49,12 +51,15 @@ type Desk struct {
 	Authority *auth.Authority
 	Self      wire.Node
 
-	scales scales
-	states keptStates
+	scales  scales
+	states  keptStates
+	reports proxyReports
 	// listing is held while a list of subjects is made.
 	listing sync.Mutex
 	// adopted is the queue up to which none is a stray.
 	adopted wire.QueueID
+	// swept is the members at the time when no former one had a token left.
+	swept []wire.Node
 }
 
 // Answer answers a call from a child. An error with CodeUnavailable asks the caller to try again.

@@ -15,12 +15,15 @@ import (
 const (
 	MethodJoin      = "join"
 	methodOpenQueue = "queue.open"
+	// methodReportCertificate is from a proxy to any node.
+	methodReportCertificate = "certificate.report"
 	// A parent calls these on its child.
 	methodDescribe  = "hop.describe"
 	methodKickBelow = "hop.kick"
 	// A node calls these on any other.
-	methodCheckup = "node.checkup"
-	methodDisk    = "node.disk"
+	methodCheckup      = "node.checkup"
+	methodDisk         = "node.disk"
+	methodCertificates = "node.certificates"
 
 	// methodClock is answered by the node or proxy that gets it, and never passed up.
 	methodClock = "clock"
@@ -87,7 +90,7 @@ func init() {
 		wire.MethodDomainApply:   {admins, typedFor((*Desk).applyDomain)},
 		wire.MethodDomainRm:      {admins, typedFor(removeDomain)},
 		wire.MethodNodeDrain:     {admins, typedFor(drainNode)},
-		wire.MethodNodeRm:        {admins, typedFor(removeNode)},
+		wire.MethodNodeRm:        {admins, typedFor((*Desk).removeNode)},
 
 		wire.MethodReplyQueueRm: {[]auth.Role{auth.RoleClient, auth.RoleAdmin}, typedFor((*Desk).removeReplyQueue)},
 
@@ -101,6 +104,9 @@ func init() {
 		MethodJoin:      {[]auth.Role{auth.RoleNode, auth.RoleProxy}, typedFor((*Desk).join)},
 		methodClock:     {[]auth.Role{auth.RoleNode, auth.RoleProxy}, record((*Desk).clockHere)},
 		methodOpenQueue: {[]auth.Role{auth.RoleProxy}, typed((*Desk).openQueue)},
+
+		methodReportCertificate: {[]auth.Role{auth.RoleProxy}, typed((*Desk).takeReport)},
+		methodCertificates:      {nil, record((*Desk).certificatesHere)},
 
 		methodPropose:      {nil, typed((*Desk).proposeHere)},
 		methodSearch:       {nil, typed((*Desk).searchHere)},

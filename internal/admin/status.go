@@ -31,7 +31,9 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 	warnings := make([][]client.Warning, len(groups))
 	var disks map[string]Disk
 	var clocks []clockOffset
+	var certificates []client.Warning
 	var asking sync.WaitGroup
+	asking.Go(func() { certificates = d.certificateWarnings(ctx, view) })
 	asking.Go(func() { clocks = d.clockOffsets(ctx, view) })
 	asking.Go(func() { disks = d.disks(ctx, view) })
 	for i, want := range view.Partitions {
@@ -68,7 +70,7 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 			status.Warnings = append(status.Warnings, warning)
 		}
 	}
-	status.Warnings = append(status.Warnings, slices.Concat(d.oldNodes(view), wrongClocks(clocks))...)
+	status.Warnings = append(status.Warnings, slices.Concat(d.oldNodes(view), wrongClocks(clocks), certificates)...)
 	return status, nil
 }
 

@@ -24,6 +24,7 @@ func (d *Desk) proposeHere(ctx context.Context, entry json.RawMessage) (topology
 	if err := d.checkNewQueue(ctx, command.OpenQueue); err != nil {
 		return topology.Result{}, err
 	}
+	before := d.Host.View()
 	applied := make(chan topology.Result, 1)
 	err = d.Host.InTopology(func(t *loop.Topology) { t.Propose(command, func(r topology.Result) { applied <- r }) })
 	if err != nil {
@@ -34,6 +35,7 @@ func (d *Desk) proposeHere(ctx context.Context, entry json.RawMessage) (topology
 		if result.Error != nil {
 			return result, result.Error
 		}
+		d.revokeDeparted(ctx, before, command)
 		return result, nil
 	case <-ctx.Done():
 		return topology.Result{}, ctx.Err()
@@ -156,7 +158,7 @@ func proposeNamed(of string, command func(name string) topology.Command) func(*D
 }
 
 var (
-	removeDomain = proposeNamed("domain", func(name string) topology.Command { return topology.Command{RemoveDomain: name} })
-	drainNode    = proposeNamed("node", func(name string) topology.Command { return topology.Command{DrainNode: name} })
-	removeNode   = proposeNamed("node", func(name string) topology.Command { return topology.Command{RemoveNode: name} })
+	removeDomain   = proposeNamed("domain", func(name string) topology.Command { return topology.Command{RemoveDomain: name} })
+	drainNode      = proposeNamed("node", func(name string) topology.Command { return topology.Command{DrainNode: name} })
+	proposeRemoval = proposeNamed("node", func(name string) topology.Command { return topology.Command{RemoveNode: name} })
 )

@@ -48,7 +48,7 @@ type Finding struct {
 func Host(data string) []Finding {
 	findings := socketBuffers(thisHost, transport.BufferLimit())
 	if data != "" {
-		median, err := storage.SyncTime(storage.OS(), data, time.Now)
+		median, err := storage.SyncTime(storage.OwnedLike(data), data, time.Now)
 		fault := ""
 		if err != nil {
 			fault = err.Error()

@@ -58,7 +58,7 @@ type ProxyConfig struct {
 type Cluster struct {
 	// Nodes and Proxies are in the order of their first start, running or not.
 	Nodes, Proxies []*Process
-	// AdminToken is the one that the first node wrote. AdminTokenFile has it, or another once that node is wiped.
+	// AdminToken is no node's own, which would end if that node were wiped or removed. AdminTokenFile has it.
 	AdminToken, AdminTokenFile string
 
 	config Config
@@ -87,13 +87,15 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.AdminTokenFile = filepath.Join(first.DataDir, "admin.token")
-	token, err := os.ReadFile(c.AdminTokenFile)
+	if err := c.actAs(ctx, filepath.Join(first.DataDir, "admin.token")); err != nil {
+		return err
+	}
+	invited, err := c.TokenFile(ctx, "admin")
 	if err != nil {
 		return err
 	}
-	c.AdminToken = strings.TrimSpace(string(token))
-	if c.admin, err = c.Dial(ctx); err != nil {
+	c.admin.Close()
+	if err := c.actAs(ctx, invited); err != nil {
 		return err
 	}
 	for len(c.Nodes) < c.config.Nodes {
@@ -102,6 +104,17 @@ func (c *Cluster) start(ctx context.Context) error {
 		}
 	}
 	return c.WaitHealthy(ctx)
+}
+
+// actAs connects the cluster's admin with the token in a file.
+func (c *Cluster) actAs(ctx context.Context, tokenFile string) error {
+	token, err := os.ReadFile(tokenFile)
+	if err != nil {
+		return err
+	}
+	c.AdminToken, c.AdminTokenFile = strings.TrimSpace(string(token)), tokenFile
+	c.admin, err = c.Dial(ctx)
+	return err
 }
 
 // AddNode joins one more node, and waits until it is ready. WaitHealthy waits until it has its copies.
@@ -119,8 +132,8 @@ func (c *Cluster) startNode(ctx context.Context, join ...string) (*Process, erro
 		return nil, err
 	}
 	p.DataDir = filepath.Join(c.config.Dir, p.Name)
-	p.restartArgs = slices.Concat([]string{"serve", "--data", p.DataDir}, c.config.Flags)
-	if err := p.start(ctx, slices.Concat(p.restartArgs, []string{"--name", p.Name, "--listen", p.place.Listen}, join)); err != nil {
+	p.restartArgs = slices.Concat([]string{"serve", "--data", p.DataDir, "--listen", p.place.Listen}, c.config.Flags)
+	if err := p.start(ctx, slices.Concat(p.restartArgs, []string{"--name", p.Name}, join)); err != nil {
 		return nil, err
 	}
 	c.Nodes = append(c.Nodes, p)
@@ -134,9 +147,6 @@ func (c *Cluster) Wipe(ctx context.Context, node *Process) error {
 	// An earlier token may name no node but this one.
 	delete(c.tokenFiles, "node")
 	tokenFile, err := c.TokenFile(ctx, "node")
-	if err == nil && filepath.Dir(c.AdminTokenFile) == node.DataDir {
-		c.AdminTokenFile, err = c.TokenFile(ctx, "admin")
-	}
 	if err == nil {
 		err = os.RemoveAll(node.DataDir)
 	}

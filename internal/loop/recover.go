@@ -33,7 +33,7 @@ type survivor struct {
 
 // Recover makes a stopped node a cluster of one. It reads everything before it changes anything, and changes
 // the topology last, so that it can be run again if it is interrupted. Closing dir closes the logs that it opens.
-func Recover(now time.Time, dir *storage.Dir, topologyCopy wire.CopyID) (Recovery, error) {
+func Recover(now time.Time, dir *storage.Dir, topologyCopy wire.CopyID, namer topology.TokenNamer) (Recovery, error) {
 	topologyLog, state, err := readTopology(dir, topologyCopy)
 	if err != nil {
 		return Recovery{}, err
@@ -65,6 +65,7 @@ func Recover(now time.Time, dir *storage.Dir, topologyCopy wire.CopyID) (Recover
 	if err := dir.RaiseFormat(level.Format()); err != nil {
 		return Recovery{}, err
 	}
+	state.RevokeAdminTokensBut(namer, self.ID)
 	state.Recover(now, self, kept, queues, func(id wire.QueueID) bool {
 		return slices.ContainsFunc(survivors, func(s survivor) bool { return s.state.Deleted(id) })
 	})

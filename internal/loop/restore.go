@@ -90,7 +90,8 @@ func decodeBackup(states [][]byte) (b *Backup, err error) {
 
 // Restore reads the backup again, and makes an empty directory a cluster of one. It counts the queues and the messages
 // that they keep. Closing dir closes the logs that it opens.
-func (b *Backup) Restore(now time.Time, file io.Reader, dir *storage.Dir) (queues int, messages int64, err error) {
+func (b *Backup) Restore(now time.Time, file io.Reader, dir *storage.Dir, namer topology.TokenNamer) (queues int, messages int64, err error) {
+	b.topology.RevokeAdminTokensBut(namer, b.Self.ID)
 	// The node that the backup is of may come back, and must then be a former member like the others.
 	b.Self.ID = b.topology.UnusedNode(now)
 	id := topology.CopyOn(b.Self.ID)
@@ -123,6 +124,19 @@ func (b *Backup) Restore(now time.Time, file io.Reader, dir *storage.Dir) (queue
 		err = consensus.StandAlone(log, id, b.topology.Checkpoint())
 	}
 	return len(b.topology.Queues), messages, err
+}
+
+// NameRestored gives a restored node its name, before the loop of its topology first runs.
+func NameRestored(dir *storage.Dir, topologyCopy wire.CopyID, name string) error {
+	log, state, err := readTopology(dir, topologyCopy)
+	if err != nil {
+		return err
+	}
+	if nodes := state.CurrentView().Nodes; len(nodes) == 1 && nodes[0].Name != name {
+		state.RenameOnlyNode(name)
+		err = consensus.StandAlone(log, topologyCopy, state.Checkpoint())
+	}
+	return errors.Join(err, log.Close())
 }
 
 // level is the highest of the states. The file's own format may be lower, if a program of the first release has written it.

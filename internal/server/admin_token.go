@@ -37,16 +37,6 @@ func (s *Server) AdminToken() string {
 	return ""
 }
 
-// adminTokenID is the first of the node's series that is not revoked. All that the file has held under one ID,
-// through restarts and changes of addresses, is thus one token to list and to revoke.
-func (s *Server) adminTokenID(view *wire.View) string {
-	for n := 0; ; n++ {
-		if id := s.desk.Trust.TokenID(fmt.Sprint("node ", s.self.ID, " admin ", n)); !view.IsRevoked(id) {
-			return id
-		}
-	}
-}
-
 // refreshAdminToken replaces a revoked token, and keeps the other nodes' addresses in the file, so that it works while this one is down.
 func (s *Server) refreshAdminToken(view *wire.View) {
 	if view.IsRevoked(s.adminToken.id) || !slices.Equal(s.adminToken.addrs, admin.TokenAddrs(s.self, view)) {
@@ -57,9 +47,13 @@ func (s *Server) refreshAdminToken(view *wire.View) {
 }
 
 func (s *Server) writeAdminToken(view *wire.View) error {
+	// The token was revoked with the node, and nothing may take its place.
+	if view.Former(s.self.ID) {
+		return nil
+	}
 	own := &s.adminToken
 	own.addrs = admin.TokenAddrs(s.self, view)
-	text, token, err := s.desk.Authority.Sign(auth.Token{ID: s.adminTokenID(view), Role: auth.RoleAdmin, Addrs: own.addrs, Issued: s.now()})
+	text, token, err := s.desk.Authority.Sign(auth.Token{ID: topology.AdminTokenID(s.desk.Trust, view, s.self.ID), Role: auth.RoleAdmin, Addrs: own.addrs, Issued: s.now()})
 	if err != nil {
 		return err
 	}
@@ -82,7 +76,7 @@ func (s *Server) recordAdminToken(token auth.Token) {
 		known = state.KnowsToken(token.ID)
 	})
 	if err == nil && !known {
-		record := admin.RecordOf(token, adminTokenFile+" of "+s.self.Name)
+		record := admin.RecordOf(token, topology.AdminTokenNote(s.self.Name))
 		_, err = s.insist(topology.Command{RecordToken: &topology.TokenChange{Token: record, Exists: true}})
 	}
 	if err == nil {

@@ -28,7 +28,7 @@ const (
 )
 
 // Config is what nodes and proxies have in common. A field that is left empty has its default,
-// or for a node that has run before the value that it had then.
+// but a node that has run before keeps its Name, Listen and Advertise.
 type Config struct {
 	// Listen is a host and port for both QUIC and TLS. Port 0 picks a free one.
 	Listen string `json:"listen"`
@@ -71,6 +71,10 @@ type Config struct {
 type NodeConfig struct {
 	Config
 	Data string
+	// Repeat takes the other settings from the flags of the last start too.
+	Repeat bool
+	// Typed is the part of Config that came from flags, and not from variables. Nil means all of it.
+	Typed *Config
 	// Copies is 3 or 5, and counts when a cluster is founded.
 	Copies       int
 	SegmentBytes int64
@@ -104,18 +108,6 @@ func (realNetwork) Dial(ctx context.Context, addr string, conf *tls.Config) (tra
 }
 
 func invalid(format string, args ...any) error { return wire.Errorf(wire.CodeInvalid, format, args...) }
-
-// inherit fills what was left empty from the last run. Port 0 means the port that was picked then.
-func (c *Config) inherit(last Config) {
-	if last.Listen != "" && (c.Listen == "" || strings.HasSuffix(c.Listen, ":0")) {
-		c.Listen = last.Listen
-	}
-	c.inheritHTTP(last)
-	c.Redis = cmp.Or(c.Redis, last.Redis)
-	c.Advertise, c.Socket = cmp.Or(c.Advertise, last.Advertise), cmp.Or(c.Socket, last.Socket)
-	c.Name, c.Transport, c.Memory = cmp.Or(c.Name, last.Name), cmp.Or(c.Transport, last.Transport), cmp.Or(c.Memory, last.Memory)
-	c.Limits = c.or(last.Limits)
-}
 
 func (c *Config) check() error {
 	if c.Logger == nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/gateway"
 )
 
-// noOrigins, alone in Config.HTTPOrigins, undoes those that a node remembers.
+// noOrigins, alone in Config.HTTPOrigins, allows no origin.
 const noOrigins = "none"
 
 func (c *Config) origins() []string {

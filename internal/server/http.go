@@ -72,17 +72,6 @@ func (s *Server) loadUserCertificate() (err error) {
 	return nil
 }
 
-// inheritHTTP forgets the certificate when the address is given anew, since nothing else could take it away.
-func (c *Config) inheritHTTP(last Config) {
-	if c.HTTP == "" && c.TLSCert == "" {
-		c.TLSCert, c.TLSKey = last.TLSCert, last.TLSKey
-	}
-	c.HTTP = cmp.Or(c.HTTP, last.HTTP)
-	if len(c.HTTPOrigins) == 0 {
-		c.HTTPOrigins = last.HTTPOrigins
-	}
-}
-
 // listenHTTP runs before the process has joined, so that a probe can tell one that waits from one that is dead.
 func (s *Server) listenHTTP() (err error) {
 	wanted := cmp.Or(s.config.HTTP, s.config.HTTPUnlessSet, HTTPOff)

@@ -45,7 +45,7 @@ func StartNode(ctx context.Context, config NodeConfig) (*Server, error) {
 // startNode is given an authority with a founder's token.
 func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *auth.Authority) (err error) {
 	if config.FS == nil {
-		config.FS = storage.OS()
+		config.FS = storage.OwnedLike(config.Data)
 	}
 	s.segmentBytes = cmp.Or(config.SegmentBytes, storage.DefaultSegmentBytes)
 	s.reserve = storage.NewReserve(config.FS, max(reservedSegments*s.segmentBytes, minReserve))
@@ -56,11 +56,16 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 		return err
 	}
 	record := new(s.record.snapshot())
-	isNew := record.ID == 0
+	isNew, isRestored := record.ID == 0, record.isJustRestored()
+	if isRestored {
+		record.Config.Name = cmp.Or(config.Name, record.Config.Name)
+	}
 	if err := record.agreeWith(config); err != nil {
 		return err
 	}
-	s.config.inherit(record.Config)
+	if err := s.followLastStart(record, config.Repeat); err != nil {
+		return err
+	}
 	if err := s.listen(sha256.Sum256(append([]byte("reset key "), record.Key...))); err != nil {
 		return err
 	}
@@ -69,7 +74,12 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 			return err
 		}
 	}
-	record.Config = s.config
+	if isRestored {
+		if err := loop.NameRestored(s.dir, record.topologyCopy(), s.config.Name); err != nil {
+			return err
+		}
+	}
+	record.Config = s.toRemember(config)
 	if err := s.record.update(func(r *nodeRecord) { *r = *record }); err != nil {
 		return err
 	}
@@ -87,6 +97,7 @@ func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *au
 	s.every(time.Second, func() { s.desk.FinishRemovals(s.life) })
 	s.every(time.Second, func() { s.desk.ForgetRetired(s.life) })
 	s.every(time.Second, func() { s.desk.WeighDomains(s.life) })
+	s.every(time.Second, func() { s.desk.RevokeFormerNodes(s.life) })
 	s.every(30*time.Second, func() { s.desk.AdoptStrays(s.life) })
 	if isNew || len(s.view.Load().Nodes) <= 1 {
 		s.awaitHealth(ctx)

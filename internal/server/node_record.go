@@ -124,9 +124,8 @@ func (r *nodeRecord) agreeWith(config NodeConfig) error {
 	if r.ID == 0 {
 		return nil
 	}
-	if config.Name != "" && config.Name != r.Config.Name {
-		return wire.Errorf(wire.CodeConflict, "%s belongs to node %s, and a node keeps its name: leave --name out, or give another --data",
-			config.Data, r.Config.Name)
+	if err := r.agreeWithName(config); err != nil {
+		return err
 	}
 	if config.Copies != 0 && r.Copies != 0 && config.Copies != r.Copies {
 		return wire.Errorf(wire.CodeConflict, "the cluster was founded with %d copies, which cannot be changed: leave --copies out", r.Copies)

@@ -10,7 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/web"
 )
 
-// redisOff is the value of Config.Redis that takes a remembered listener away.
+// redisOff is the value of Config.Redis for no listener.
 const redisOff = "off"
 
 // Redis is the address of its Redis listener, or "" if it has none.

@@ -24,8 +24,9 @@ type Restoration struct {
 // until it has found that whole. FS is nil but in tests.
 func Restore(fsys storage.FS, data string, file io.ReadSeeker) (r Restoration, err error) {
 	backup, err := loop.ReadBackup(file)
+	var authority *auth.Authority
 	if err == nil {
-		_, err = auth.UnmarshalAuthority(backup.Authority)
+		authority, err = auth.UnmarshalAuthority(backup.Authority)
 	}
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)
@@ -34,7 +35,7 @@ func Restore(fsys storage.FS, data string, file io.ReadSeeker) (r Restoration, e
 		return r, err
 	}
 	if fsys == nil {
-		fsys = storage.OS()
+		fsys = storage.OwnedLike(data)
 	}
 	dir, err := storage.OpenDir(fsys, data)
 	if err != nil {
@@ -46,7 +47,7 @@ func Restore(fsys storage.FS, data string, file io.ReadSeeker) (r Restoration, e
 		return r, err
 	}
 	r = Restoration{Node: backup.Self.Name, Addrs: backup.Addrs}
-	if r.Queues, r.Messages, err = backup.Restore(time.Now(), file, dir); err != nil {
+	if r.Queues, r.Messages, err = backup.Restore(time.Now(), file, dir, authority.Trust()); err != nil {
 		return r, fmt.Errorf("%w; run the restore again when that is mended", err)
 	}
 	return r, record.update(func(n *nodeRecord) {
@@ -73,10 +74,13 @@ func beginRestoring(dir *storage.Dir, data string) (*keptRecord, error) {
 	return record, err
 }
 
+// isJustRestored reports whether the node has a cluster and has never run, since every start records where it listens.
+func (r *nodeRecord) isJustRestored() bool { return r.ID != 0 && r.Config.Listen == "" }
+
 // Recover makes the stopped node of a data directory a cluster of one. FS is nil but in tests.
 func Recover(fsys storage.FS, data string) (recovery loop.Recovery, err error) {
 	if fsys == nil {
-		fsys = storage.OS()
+		fsys = storage.OwnedLike(data)
 	}
 	dir, err := openStopped(fsys, data)
 	if err != nil {
@@ -91,7 +95,11 @@ func Recover(fsys storage.FS, data string) (recovery loop.Recovery, err error) {
 	if record.ID == 0 {
 		return recovery, fmt.Errorf("the node of %s has never been in a cluster", data)
 	}
-	if recovery, err = loop.Recover(time.Now(), dir, record.topologyCopy()); err != nil {
+	authority, err := auth.UnmarshalAuthority(record.Authority)
+	if err != nil {
+		return recovery, err
+	}
+	if recovery, err = loop.Recover(time.Now(), dir, record.topologyCopy(), authority.Trust()); err != nil {
 		return recovery, err
 	}
 	return recovery, kept.update(func(r *nodeRecord) { r.Seeds, r.TopologyDamaged, r.Contradicted = nil, false, nil })

@@ -54,6 +54,8 @@ type Server struct {
 	httpAddr        *net.TCPAddr
 	httpsOnly       bool
 	userCertificate *web.CertificateFiles
+	// certificateTrouble is what is wrong with userCertificate.
+	certificateTrouble atomic.Pointer[string]
 	// redis is nil without that listener.
 	redis *redis.Door
 
@@ -133,6 +135,7 @@ func (s *Server) serve() {
 	s.serverTLS.Store(auth.ServerTLS(s.identity))
 	s.notServing.Store(nil)
 	s.running.Go(s.followViews)
+	s.watchUserCertificate()
 }
 
 // every calls work at each interval until the server stops.

@@ -28,7 +28,7 @@ type Cluster struct {
 	// Ctx ends when the test has run out of patience.
 	Ctx   context.Context
 	Nodes []*Node
-	// Token is an admin's.
+	// Token is an admin's. It is no node's own, which would end with that node.
 	Token string
 	Admin client.Admin
 
@@ -62,6 +62,10 @@ func (s Site) Start(t testing.TB, nodes int, tune ...func(*server.NodeConfig)) *
 	c := s.Empty(t)
 	c.tune = tune
 	c.Token = c.AddNode().AdminToken()
+	founder := c.Dial()
+	c.Admin = founder.Admin()
+	c.Token = c.Invite("admin")
+	founder.Close()
 	c.Admin = c.Dial().Admin()
 	for range nodes - 1 {
 		c.AddNode()

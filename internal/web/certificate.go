@@ -2,12 +2,17 @@ package web
 
 import (
 	"crypto/tls"
+	"crypto/x509"
+	"fmt"
 	"sync"
 	"time"
 )
 
 // rereadEvery is how old the copy of a certificate's files may be.
 const rereadEvery = time.Second
+
+// expiryNotice is how long before its end a certificate is in trouble, or a quarter of its life if that is less.
+const expiryNotice = 7 * 24 * time.Hour
 
 // CertificateFiles is a user's certificate and key. It follows their files, so a renewal needs no restart.
 type CertificateFiles struct {
@@ -16,6 +21,8 @@ type CertificateFiles struct {
 	mu      sync.Mutex
 	current *tls.Certificate
 	read    time.Time
+	// failure is why the last read of the files gave no pair.
+	failure error
 }
 
 // LoadCertificate reads two PEM files.
@@ -28,11 +35,40 @@ func LoadCertificate(certFile, keyFile string) (*CertificateFiles, error) {
 func (f *CertificateFiles) Current() *tls.Certificate {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if time.Since(f.read) >= rereadEvery {
-		f.read = time.Now()
-		if pair, err := tls.LoadX509KeyPair(f.certFile, f.keyFile); err == nil {
-			f.current = &pair
-		}
-	}
+	f.reread()
 	return f.current
+}
+
+func (f *CertificateFiles) reread() {
+	if time.Since(f.read) < rereadEvery {
+		return
+	}
+	pair, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+	f.read, f.failure = time.Now(), err
+	if err == nil {
+		f.current = &pair
+	}
+}
+
+// Trouble completes a sentence that starts with "the certificate", or is empty if all is well.
+func (f *CertificateFiles) Trouble(now time.Time) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.reread()
+	leaf, err := x509.ParseCertificate(f.current.Certificate[0])
+	if err != nil {
+		return "cannot be read: " + err.Error()
+	}
+	end := leaf.NotAfter.Format(time.RFC3339)
+	switch {
+	case f.failure != nil:
+		return fmt.Sprintf("was not renewed from its files (%v): the one in use lasts until %s, and a restart would fail", f.failure, end)
+	case now.After(leaf.NotAfter):
+		return "expired at " + end
+	case now.Before(leaf.NotBefore):
+		return "is not valid before " + leaf.NotBefore.Format(time.RFC3339)
+	case leaf.NotAfter.Sub(now) < min(expiryNotice, leaf.NotAfter.Sub(leaf.NotBefore)/4):
+		return "expires at " + end
+	}
+	return ""
 }

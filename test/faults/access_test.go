@@ -54,6 +54,8 @@ var callers = map[string]string{
 	"join":           "proxy",
 	"clock":          "proxy node",
 
+	"certificate.report": "proxy", "node.certificates": nobody,
+
 	"topology.propose": nobody, "topology.look": nobody, "topology.weigh": nobody, "topology.tokens": nobody,
 	"partition.status": nobody, "partition.change": nobody, "partition.register": nobody, "partition.configure": nobody,
 	"partition.peek": nobody, "partition.backlog": nobody, "partition.full": nobody, "partition.census": nobody,

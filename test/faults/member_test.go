@@ -96,3 +96,25 @@ func TestASurvivorThatWasBehindRefusesMembersAndForgetsQueuesThatItNeverKnew(t *
 		}
 	})
 }
+
+func TestALoneNodeStaysOnTheNetworkOnlyIfItsStartSaysSoOrRepeatsTheLast(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(t *testing.T, w *world) {
+		n := w.Nodes[0]
+		addr := n.Addr()
+		w.kill(n)
+		n.Config.Listen, n.Config.FS = "", w.disk(n).Process()
+		w.expectFinal(errorOf(server.StartNode(w.Ctx, n.Config)), "give --listen "+addr)
+		n.Config.Repeat = true
+		w.start(n)
+
+		// A member of a larger cluster must stay where the others look for it.
+		w.AddNode()
+		w.kill(n)
+		n.Config.Listen, n.Config.Repeat = "", false
+		w.start(n)
+		if n.Addr() != addr {
+			t.Errorf("the node has moved from %s to %s", addr, n.Addr())
+		}
+	})
+}

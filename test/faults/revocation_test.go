@@ -201,8 +201,8 @@ func TestANodesAdminTokenIsOneEntryAndIsReplacedWhenRevoked(t *testing.T) {
 		w.kill(n)
 		w.start(n)
 		tokens := Must(w.Admin.Tokens(w.Ctx))(t)
-		if tokens = slices.DeleteFunc(tokens, func(t client.TokenInfo) bool { return t.Role != "admin" }); len(tokens) != 3 {
-			t.Fatalf("three nodes have the tokens %+v", tokens)
+		if tokens = slices.DeleteFunc(tokens, func(t client.TokenInfo) bool { return t.Role != "admin" }); len(tokens) != 4 {
+			t.Fatalf("three nodes and the test have the tokens %+v", tokens)
 		}
 		w.expectError(w.Admin.RevokeToken(w.Ctx, w.Token), client.ErrConflict, "invite admin")
 		w.expectError(w.Admin.RevokeToken(w.Ctx, "0123456789abcdef"), client.ErrNotFound, "token ls")

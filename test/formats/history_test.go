@@ -71,7 +71,7 @@ func (w *world) aNodeComesAndGoes() {
 }
 
 func (w *world) makeTokens() {
-	w.Tokens = map[string]string{"admin": w.Token}
+	w.Tokens = map[string]string{"admin": w.Nodes[0].AdminToken()}
 	for note, invitation := range map[string]client.Invitation{
 		"confined": {Role: "client", Put: []string{"keep"}, Get: []string{"every", "solo"}},
 		"expiring": {Role: "client", Expires: 1000 * time.Hour},

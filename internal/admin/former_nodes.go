@@ -1,0 +1,76 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+// removeNode refuses the node's own admin.token, so whoever removes a node is left with an admin's token that works.
+func (d *Desk) removeNode(ctx context.Context, caller Caller, named wire.Named) (struct{}, error) {
+	latest, err := d.lookUp(ctx, lookUp{})
+	if err != nil {
+		return struct{}{}, err
+	}
+	node, _ := latest.View.NodeNamed(named.Name)
+	if node.Draining && caller.ID == topology.AdminTokenID(d.Trust, d.Host.View(), node.ID) {
+		return struct{}{}, wire.Errorf(wire.CodeConflict, "this request was made with the admin.token of node %s, which is revoked with the node: "+
+			"use the admin.token of another node, or make a token with \"ramify invite admin\"", node.Name)
+	}
+	return proposeRemoval(d, ctx, caller, named)
+}
+
+// revokeDeparted revokes the admin.token of a node that a command has just removed, or replaced by a wiped one.
+// If that fails, RevokeFormerNodes takes it up.
+func (d *Desk) revokeDeparted(ctx context.Context, before *wire.View, command topology.Command) {
+	if command.RemoveNode == "" && command.Join == nil {
+		return
+	}
+	var after *wire.View
+	if d.Host.InTopology(func(t *loop.Topology) {
+		state, _ := t.State()
+		after = state.CurrentView()
+	}) != nil {
+		return
+	}
+	for _, node := range before.Nodes {
+		if after.Former(node.ID) {
+			_ = d.revokeAdminToken(ctx, after, node.ID)
+		}
+	}
+}
+
+// RevokeFormerNodes revokes the admin.token of each former member that still has one: its removal was cut short,
+// or was made by a leader of an earlier release. It searches only when the members have changed.
+func (d *Desk) RevokeFormerNodes(ctx context.Context) {
+	if slices.Equal(d.Host.View().Nodes, d.swept) {
+		return
+	}
+	var view *wire.View
+	var former []wire.NodeID
+	if d.Host.InTopology(func(t *loop.Topology) {
+		state, _ := t.State()
+		view, former = state.CurrentView(), state.FormerNodesWithTokens(d.Trust)
+	}) != nil {
+		return
+	}
+	for _, node := range former {
+		if d.revokeAdminToken(ctx, view, node) != nil {
+			return
+		}
+	}
+	d.swept = view.Nodes
+}
+
+func (d *Desk) revokeAdminToken(ctx context.Context, view *wire.View, node wire.NodeID) error {
+	for _, command := range topology.AdminTokenRevocations(d.Trust, view, node) {
+		// A full table refuses only an ID that is not listed.
+		if _, err := d.Propose(ctx, command); err != nil && wire.AsError(err).Code != wire.CodeLimit {
+			return err
+		}
+	}
+	return nil
+}
