@@ -35,7 +35,9 @@ services:
     <<: *server
     command: [proxy]
     environment: {RAMIFY_NAME: proxy, RAMIFY_JOIN: "@/tokens/proxy.token"}
-    volumes: ["tokens:/tokens:ro"]
+    # It sees no other token: node.token has the cluster's key, and admin.token can fetch it.
+    volumes:
+      - {type: volume, source: tokens, target: /tokens/proxy.token, read_only: true, volume: {subpath: proxy.token, nocopy: true}}
     ports: ["127.0.0.1:7420:7420/udp", "127.0.0.1:7420:7420/tcp", "127.0.0.1:8420:8420/tcp"]
 
 volumes: {tokens: {}, node-1: {}, node-2: {}, node-3: {}}

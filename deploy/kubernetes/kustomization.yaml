@@ -3,6 +3,7 @@
 #   kubectl create namespace ramify
 #   kubectl -n ramify create secret generic ramify --from-file=tokens/node.token --from-file=tokens/proxy.token
 #   kubectl apply -k .
+# After a later change, apply again and run ./roll-out.sh, which restarts the nodes.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: ramify

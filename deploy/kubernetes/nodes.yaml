@@ -17,9 +17,11 @@ metadata: {name: ramify}
 spec:
   serviceName: ramify
   replicas: 3
-  # The first start, and one after all have stopped, needs the nodes together. Updates still take one at a time.
+  # The first start, and one after all have stopped, needs the nodes together.
   podManagementPolicy: Parallel
-  minReadySeconds: 5
+  # Kubernetes's own rolling update ignores the disruption budget, and would stop a second node while one is down.
+  # After a change to this file or to the image, run roll-out.sh.
+  updateStrategy: {type: OnDelete}
   selector:
     matchLabels: {app: ramify-node}
   template:

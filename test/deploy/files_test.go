@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,6 +50,23 @@ func TestTheSystemdUnits(t *testing.T) {
 	}
 	proxy := fromUnit(t, "ramify-proxy.service", "d.example")
 	s.prove(nodes, proxy, func() string { return "unix://" + proxy.root + "/run/ramify/proxy.sock" })
+
+	s.Check(nodes[1].process.Terminate())
+	nodes[1].env = fromUnit(t, "ramify.service", "renamed.example").env
+	s.start(nodes[1])
+	s.awaitReady(nodes[1])
+}
+
+func TestTheUnitsAlwaysRestart(t *testing.T) {
+	for _, file := range []string{"ramify.service", "ramify-proxy.service"} {
+		unit, service, _ := strings.Cut(read(t, "systemd/"+file), "[Service]")
+		if !slices.Equal(valuesOf(service, "Restart="), []string{"always"}) || strings.Contains(service, "RestartPreventExitStatus") {
+			t.Errorf("%s is not restarted after every exit", file)
+		}
+		if !slices.Equal(valuesOf(unit, "StartLimitIntervalSec="), []string{"0"}) {
+			t.Errorf("%s is given up after a few quick failures", file)
+		}
+	}
 }
 
 // fromImage is a container of the Dockerfile's image.
@@ -65,11 +83,28 @@ func fromImage(t *testing.T, host string, args []string) *server {
 	return &server{host: host, args: args, env: valuesOf(image, "ENV "), tokens: map[string]string{}}
 }
 
+// volume is a mount of a service, in Compose's long form.
+type volume struct {
+	Source, Target string
+	Volume         struct{ Subpath string }
+}
+
+func (v *volume) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode {
+		parts := strings.Split(node.Value, ":")
+		v.Source, v.Target = parts[0], parts[1]
+		return nil
+	}
+	type long volume
+	return node.Decode((*long)(v))
+}
+
 func TestTheComposeFile(t *testing.T) {
 	var file struct {
 		Services map[string]struct {
-			Command, Volumes []string
-			Environment      map[string]string
+			Command     []string
+			Volumes     []volume
+			Environment map[string]string
 		}
 	}
 	if err := yaml.Unmarshal([]byte(read(t, "compose.yaml")), &file); err != nil {
@@ -84,14 +119,22 @@ func TestTheComposeFile(t *testing.T) {
 		for variable, value := range service.Environment {
 			p.env = append(p.env, variable+"="+value)
 		}
-		for _, volume := range service.Volumes {
-			if parts := strings.Split(volume, ":"); parts[0] == "tokens" {
-				p.tokens[parts[1]+"/node.token"], p.tokens[parts[1]+"/proxy.token"] = "node.token", "proxy.token"
-			} else if parts[0] == name {
-				p.kept = append(p.kept, parts[1])
+		for _, v := range service.Volumes {
+			switch {
+			case v.Source == name:
+				p.kept = append(p.kept, v.Target)
+			case v.Volume.Subpath != "":
+				p.tokens[v.Target] = v.Volume.Subpath
+			default:
+				for _, written := range Must(os.ReadDir(s.tokens))(t) {
+					p.tokens[v.Target+"/"+written.Name()] = written.Name()
+				}
 			}
 		}
 		servers = append(servers, p)
+	}
+	if seen := servers[3].tokens; len(seen) != 1 {
+		t.Errorf("the proxy can read more than its own token: %v", seen)
 	}
 	s.prove(servers[:3], servers[3], func() string { return "proxy:7420" })
 }
@@ -179,6 +222,54 @@ func TestTheKubernetesManifests(t *testing.T) {
 		nodes = append(nodes, set.pod(t, fmt.Sprintf("%s-%d", set.Metadata.Name, i)))
 	}
 	s.prove(nodes, proxy, func() string { return proxy.ip + ":7420" })
+
+	// The manual's recover, on the pod that recover.yaml names, and then its restore, into the first.
+	admin := []string{"--token", "@" + filepath.Join(s.tokens, "admin.token"), "--timeout", "1m"}
+	backup := filepath.Join(t.TempDir(), "all.backup")
+	s.run(append([]string{"put", "jobs", "kept"}, admin...)...)
+	s.run(append([]string{"status", "--wait", "1m"}, admin...)...)
+	s.run(append([]string{"backup", backup}, admin...)...)
+	for _, file := range []string{"recover.yaml", "restore.yaml"} {
+		claim, args := jobIn(t, file)
+		for i, p := range nodes {
+			p.process.Kill()
+			isTarget := claim == fmt.Sprintf("data-%s-%d", set.Metadata.Name, i)
+			if !isTarget || args[0] == "restore" {
+				s.Check(os.RemoveAll(p.root + p.kept[0] + "/data"))
+			}
+			if isTarget {
+				paths := strings.NewReplacer(p.kept[0], p.root+p.kept[0], "/backup/whole", backup)
+				s.run(strings.Fields(paths.Replace(strings.Join(args, " ")))...)
+			}
+		}
+		for _, p := range nodes {
+			s.start(p)
+		}
+		for _, p := range nodes {
+			s.awaitReady(p)
+		}
+		if got := s.run(append([]string{"get", "jobs", "-n", "1"}, admin...)...); got != "kept\n" {
+			t.Errorf("after %s, got %q", file, got)
+		}
+	}
+}
+
+// jobIn finds the volume claim and the command line of the pod that is a file's first document.
+func jobIn(t *testing.T, file string) (claim string, args []string) {
+	var pod struct {
+		Spec struct {
+			Containers []container
+			Volumes    []struct {
+				Claim struct {
+					Name string `yaml:"claimName"`
+				} `yaml:"persistentVolumeClaim"`
+			}
+		}
+	}
+	if err := yaml.Unmarshal([]byte(read(t, "kubernetes/"+file)), &pod); err != nil {
+		t.Fatal(err)
+	}
+	return pod.Spec.Volumes[0].Claim.Name, pod.Spec.Containers[0].Args
 }
 
 // None of these tools reaches a daemon or a cluster.
