@@ -90,20 +90,21 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.actAs(ctx, filepath.Join(first.DataDir, "admin.token")); err != nil {
 		return err
 	}
-	invited, err := c.TokenFile(ctx, "admin")
-	if err != nil {
-		return err
-	}
-	c.admin.Close()
-	if err := c.actAs(ctx, invited); err != nil {
-		return err
-	}
 	for len(c.Nodes) < c.config.Nodes {
 		if _, err := c.AddNode(ctx); err != nil {
 			return err
 		}
 	}
-	return c.WaitHealthy(ctx)
+	if err := c.WaitHealthy(ctx); err != nil {
+		return err
+	}
+	// A token that is made now has the addresses of all the nodes.
+	invited, err := c.TokenFile(ctx, "admin")
+	if err != nil {
+		return err
+	}
+	c.admin.Close()
+	return c.actAs(ctx, invited)
 }
 
 // actAs connects the cluster's admin with the token in a file.
