@@ -16,12 +16,14 @@ import (
 const (
 	// propPrefix keeps a property from ever being RAMIFY_TOKEN, or any other variable that means something.
 	propPrefix = "RAMIFY_PROP_"
+	// trailVariable is read by put, so that a command can put its message back with --id.
+	trailVariable = "RAMIFY_TRAIL"
 	// maxVariableBytes is the longest NAME=VALUE with which Linux starts a program.
 	maxVariableBytes = 128<<10 - 1
 )
 
 var (
-	messageVariable = regexp.MustCompile(`^RAMIFY_(QUEUE|APP|OFFSET|TIME|TOPIC|KEY|ID|URGENT|ATTEMPT|EPOCH|REASON|PROPS|PROP_[^=]*)=`)
+	messageVariable = regexp.MustCompile(`^RAMIFY_(QUEUE|APP|OFFSET|TIME|TOPIC|KEY|ID|TRAIL|URGENT|ATTEMPT|EPOCH|REASON|PROPS|PROP_[^=]*)=`)
 	variableName    = regexp.MustCompile(`^[A-Za-z0-9_]+$`)
 )
 
@@ -74,6 +76,7 @@ func (env environment) with(m lines.Stored) environment {
 	env.set("RAMIFY_TOPIC", m.Topic)
 	env.set("RAMIFY_KEY", m.Key)
 	env.set("RAMIFY_ID", m.ID)
+	env.set(trailVariable, m.Trail)
 	env.set("RAMIFY_REASON", m.Reason)
 	env.set("RAMIFY_PROPS", string(lines.AppendProps(nil, m.Props)))
 	for name, value := range m.Props {

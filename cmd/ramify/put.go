@@ -12,6 +12,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/lines"
+	"github.com/ramify-mq/ramify/internal/pipe"
 )
 
 type putFlags struct {
@@ -88,7 +89,15 @@ func (p *putFlags) run(cmd *cobra.Command, args []string) error {
 	if !isWhole && isTerminal(os.Stdin) {
 		fmt.Fprintln(os.Stderr, "Type one message on each line, and Ctrl-D to end.")
 	}
-	from := p.source(input, isWhole, producer.MaxMessageSize())
+	var text io.Reader = input
+	if !isWhole {
+		// A get acks what leaves its pipe, so that must have been stored first.
+		text, err = pipe.Reader(os.Stdin, func() error { return producer.Flush(cmd.Context()) })
+		if err != nil {
+			return err
+		}
+	}
+	from := p.source(text, isWhole, producer.MaxMessageSize())
 	outcome := send(cmd.Context(), producer, from, parse)
 	// Close would only wait again for the receipts that did not come.
 	if outcome.unknown == 0 {

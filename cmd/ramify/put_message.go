@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"maps"
+	"os"
 	"strconv"
 
 	"github.com/spf13/pflag"
@@ -47,7 +48,7 @@ func (p *putFlags) parser() (parseFunc, error) {
 	} else if p.json {
 		parse = lines.ParseMessage
 	}
-	count := 0
+	count, trail := 0, os.Getenv(trailVariable)
 	return func(text []byte) (client.Message, error) {
 		m, err := parse(text)
 		if err != nil {
@@ -55,7 +56,7 @@ func (p *putFlags) parser() (parseFunc, error) {
 		}
 		m.Topic, m.Key, m.Urgent = cmp.Or(p.topic, m.Topic), cmp.Or(p.key, m.Key), p.urgent || m.Urgent
 		if count++; p.id != "" {
-			m.ID = nthID(p.id, count)
+			m.ID, m.Trail = nthID(p.id, count), cmp.Or(m.Trail, trail)
 		}
 		if m.Props == nil {
 			m.Props = props

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"syscall"
@@ -192,4 +193,13 @@ func TestADeadLetterWithAnIDCanBePipedBack(t *testing.T) {
 	u.start("put", "jobs", "charge", "--id", "order-7").exits(0, "1 duplicate")
 	u.same(withoutTimes(u.run("get", "jobs", "--json", "--idle", "200ms")), `{"offset":2,"id":"order-7","attempt":1,"body":"charge"}`+"\n")
 	u.feed(`{"id":"x","trail":"cut","body":""}`, "put", "jobs", "--json").exits(exitRefused, "trail", "damaged")
+}
+
+func TestACommandCanPutItsMessageBackUnderItsID(t *testing.T) {
+	u, _ := withNode(t)
+	self, err := os.Executable()
+	u.check(err)
+	u.run("put", "jobs", "charge", "--id", "order-7")
+	u.with("SELF="+self).run("get", "jobs", "-n", "1", "--exec", `"$SELF" put jobs --file - --id "$RAMIFY_ID"`)
+	u.same(withoutTimes(u.run("peek", "jobs", "--app", "default", "--json")), `{"offset":1,"id":"order-7","body":"charge"}`+"\n")
 }

@@ -1,7 +1,6 @@
 package pipe
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"syscall"
@@ -33,6 +32,7 @@ func openEnd(fd int, mode fs.FileMode) (*writingEnd, error) {
 		unix.Close(epoll)
 		return nil, os.NewSyscallError("epoll_ctl", err)
 	}
+	announce(fd)
 	return &writingEnd{fd: fd, epoll: epoll, isSocket: isSocket}, nil
 }
 
@@ -69,11 +69,8 @@ func (e *writingEnd) isClosed() bool { return e.events()&(unix.POLLERR|unix.POLL
 
 func (e *writingEnd) events() int16 {
 	polled := []unix.PollFd{{Fd: int32(e.fd)}}
-	for {
-		if _, err := unix.Poll(polled, 0); !errors.Is(err, unix.EINTR) {
-			return polled[0].Revents
-		}
-	}
+	_, _ = uninterrupted(func() (int, error) { return unix.Poll(polled, 0) })
+	return polled[0].Revents
 }
 
 // awaitChange returns when the reader may have taken something or gone, or after about the limit.

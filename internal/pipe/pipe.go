@@ -2,6 +2,7 @@
 
 // Package pipe tells the writer of a pipe whether its reader has taken what was written, and whether the reader has gone.
 // A write that succeeds says neither: it only means that the kernel had room.
+// It also has a reader that takes nothing from such a writer until it has dealt with it.
 package pipe
 
 import (

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"testing"
+)
+
+func TestGetIntoAPutThatFailsLosesNothing(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("domain", "apply", "small", "--mode", "priority", "--max-messages", "30")
+	// The last that fits and the first that does not are larger than a pipe.
+	stored := numberLines(0, 29) + strings.Repeat("a", 200_000) + "\n"
+	left := strings.Repeat("b", 200_000) + "\n" + numberLines(31, 500)
+	for queue, flags := range map[string][]string{"json": {"--json"}, "bodies": nil} {
+		u.feed(stored+left, "put", queue).exits(0)
+		reader, writer := u.pipe()
+		get := u.startWith(nil, writer, append([]string{"get", queue}, flags...)...)
+		put := u.startWith(reader, nil, append([]string{"put", "small/" + queue}, flags...)...)
+		u.check(errors.Join(reader.Close(), writer.Close()))
+		put.exits(exitRefused, "line 31: ", "full", "30 messages stored")
+		get.exits(0)
+		u.same(u.run("peek", "small/"+queue), stored)
+		u.same(u.run("peek", queue, "--app", "default"), left)
+	}
+}
+
+func TestGetIntoPutMovesEveryMessage(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed(numberLines(0, 200), "put", "old").exits(0)
+	reader, writer := u.pipe()
+	get := u.startWith(nil, writer, "get", "old", "--json", "-n", "200")
+	put := u.startWith(reader, nil, "put", "new", "--json")
+	u.check(errors.Join(reader.Close(), writer.Close()))
+	get.exits(0)
+	put.exits(0, "200 messages stored")
+	u.same(u.run("peek", "new")+u.run("peek", "old", "--app", "default"), numberLines(0, 200))
+}
