@@ -118,6 +118,7 @@ func (s site) newQueue(settings client.DomainSettings) string {
 func (s site) kept(queue string) (messages []client.Message) {
 	for m, err := range s.client.Peek(s.ctx, queue, client.PeekOptions{}) {
 		s.check(err)
+		m.Trail = ""
 		messages = append(messages, m.Message)
 	}
 	return messages
