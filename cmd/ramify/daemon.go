@@ -20,8 +20,8 @@ import (
 // what was not said.
 type daemonFlags struct {
 	config server.Config
-	// typed is the settings as they were before the variables were read.
-	typed  server.Config
+	// typed names the flags of the command line, without those that variables have set.
+	typed  []string
 	join   string
 	memory byteSize
 	level  logLevel
@@ -30,8 +30,7 @@ type daemonFlags struct {
 func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	cmd.Long += variablesHelp
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		d.typed = d.config
-		d.typed.Memory = int64(d.memory)
+		d.typed = givenFlags(cmd)
 		return readVariables(cmd)
 	}
 	flags := cmd.Flags()

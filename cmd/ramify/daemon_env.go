@@ -37,3 +37,9 @@ func readVariables(cmd *cobra.Command) (err error) {
 	})
 	return err
 }
+
+// givenFlags names the flags that have been set so far.
+func givenFlags(cmd *cobra.Command) (names []string) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	return names
+}

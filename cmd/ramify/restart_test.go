@@ -54,7 +54,7 @@ func TestOnlyAStartWithNothingButItsDataRepeatsTheLast(t *testing.T) {
 		open, logs       string
 	}{
 		{flags: append([]string{"--listen", listen, "--name", "north"}, flags...), open: all},
-		{flags: []string{"--data", data}, open: all, logs: "repeating the flags"},
+		{flags: []string{"--data", data}, open: all, logs: "repeating the settings"},
 		{variables: []string{"RAMIFY_DATA=" + data}, open: all},
 		{flags: []string{"--log-level", "warn"}, logs: `["--socket","--http","--http-origins","--redis"]`},
 		{},
@@ -63,7 +63,7 @@ func TestOnlyAStartWithNothingButItsDataRepeatsTheLast(t *testing.T) {
 		// The last variables are taken out of a unit.
 		{flags: []string{"--data", data}},
 		{flags: flags[:2], variables: variables[1:], open: all},
-		{open: "redis"},
+		{open: all},
 	} {
 		node := u.with(start.variables...).serve(append([]string{"serve"}, start.flags...)...)
 		u.same(node.stdout.String(), "ready node north on "+listen+"\n")

@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/server"
@@ -19,7 +19,7 @@ func newServeCommand() *cobra.Command {
 		Long: `Run a node. Without --join, the first start founds a cluster and writes admin.token in the
 data directory.
 
-A start that gives only --data repeats the flags of the last one. Any other start opens only what
+A start that gives only --data repeats the last one. Any other start opens only what
 it names, and keeps the node's name and address.
 
 It prints one line on standard output when it can serve, and logs to standard error.
@@ -37,7 +37,9 @@ SIGINT or SIGTERM hands its work to the other nodes and ends it.`,
 					return usageErrorf("there is no default data directory, so pass --data: %w", err)
 				}
 			}
-			node.Repeat, node.Typed = givesOnlyData(cmd), &daemon.typed
+			node.Repeat = isOnlyData(givenFlags(cmd))
+			node.OnlyVariables = isOnlyData(daemon.typed) && !node.Repeat
+			node.NameIsVariable = !slices.Contains(daemon.typed, "name")
 			return daemon.run(cmd.Context(), "node", func(ctx context.Context, config server.Config) (*server.Server, error) {
 				node.Config = config
 				running, err := server.StartNode(ctx, node)
@@ -57,9 +59,4 @@ SIGINT or SIGTERM hands its work to the other nodes and ends it.`,
 	return cmd
 }
 
-// givesOnlyData counts variables as flags.
-func givesOnlyData(cmd *cobra.Command) bool {
-	only := true
-	cmd.Flags().Visit(func(flag *pflag.Flag) { only = only && flag.Name == "data" })
-	return only
-}
+func isOnlyData(flags []string) bool { return len(flags) == 0 || slices.Equal(flags, []string{"data"}) }

@@ -71,10 +71,10 @@ type Config struct {
 type NodeConfig struct {
 	Config
 	Data string
-	// Repeat takes the other settings from the flags of the last start too.
+	// Repeat takes the other settings from the last start too.
 	Repeat bool
-	// Typed is the part of Config that came from flags, and not from variables. Nil means all of it.
-	Typed *Config
+	// OnlyVariables says that there are settings beside Data, and that all came from the environment. NameIsVariable says so of Name.
+	OnlyVariables, NameIsVariable bool
 	// Copies is 3 or 5, and counts when a cluster is founded.
 	Copies       int
 	SegmentBytes int64

@@ -10,14 +10,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// typed is the settings that came from flags.
-func (c *NodeConfig) typed() Config {
-	if c.Typed == nil {
-		return c.Config
-	}
-	return *c.Typed
-}
-
 // followLastStart completes the settings of a node that has run before. Every start keeps the node's name and address,
 // by which its cluster and the tokens know it. Only one that repeats the last takes anything else from that.
 func (s *Server) followLastStart(record *nodeRecord, repeat bool) error {
@@ -40,7 +32,7 @@ func (s *Server) followLastStart(record *nodeRecord, repeat bool) error {
 	c.Name, c.Listen, c.Advertise = cmp.Or(last.Name, c.Name), cmp.Or(c.Listen, last.Listen), cmp.Or(c.Advertise, last.Advertise)
 
 	if flags := last.flagsNotIn(Config{}); repeat && len(flags) > 0 {
-		s.logger.Info("repeating the flags of the last start", zap.Strings("flags", flags))
+		s.logger.Info("repeating the settings of the last start", zap.Strings("flags", flags))
 	}
 	if flags := last.flagsNotIn(*c); len(flags) > 0 {
 		s.logger.Warn("flags of the last start were left out, and have their defaults again", zap.Strings("flags", flags))
@@ -79,27 +71,19 @@ func (c *Config) flagsNotIn(other Config) (flags []string) {
 	return flags
 }
 
-// toRemember is what the next start can repeat. It leaves out what came from variables: the environment gives those
-// at every start, so one that is missing has been taken away.
+// toRemember is what the next start can repeat. That is no setting of a start that had only variables: if the same
+// command line comes without them, they have been taken away.
 func (s *Server) toRemember(config NodeConfig) Config {
-	if config.Repeat {
-		return s.config
+	if config.OnlyVariables {
+		return Config{Name: s.config.Name, Listen: s.config.Listen, Advertise: s.config.Advertise}
 	}
-	kept := Config{Name: s.config.Name, Listen: s.config.Listen, Advertise: s.config.Advertise}
-	kept.repeat(config.typed())
-	if kept.TLSCert != "" && kept.TLSKey != "" {
-		// These paths are absolute.
-		kept.TLSCert, kept.TLSKey = s.config.TLSCert, s.config.TLSKey
-	} else {
-		kept.TLSCert, kept.TLSKey = "", ""
-	}
-	return kept
+	return s.config
 }
 
 // agreeWithName refuses another --name, which is likely to mean the wrong directory. Another RAMIFY_NAME is accepted,
 // since units and containers make that from the name of a host.
 func (r *nodeRecord) agreeWithName(config NodeConfig) error {
-	if name := config.typed().Name; name != "" && name != r.Config.Name {
+	if config.Name != "" && config.Name != r.Config.Name && !config.NameIsVariable {
 		return wire.Errorf(wire.CodeConflict, "%s belongs to node %s, and a node keeps its name: leave --name out, or give another --data",
 			config.Data, r.Config.Name)
 	}
