@@ -147,7 +147,8 @@ func (s site) sameBytes(t *testing.T) {
 				Body  []byte `json:"body_base64"`
 			}
 			for events.Scan() {
-				if data, ok := strings.CutPrefix(events.Text(), "data: "); ok {
+				// The stream begins with the news that it is live.
+				if data, ok := strings.CutPrefix(events.Text(), "data: "); ok && data != `{"live":true}` {
 					must(0, json.Unmarshal([]byte(data), &m))(t)
 					break
 				}

@@ -59,9 +59,7 @@ func transactionLimits(t *testing.T, s site) {
 		t.Errorf("%d bytes are charged for 800 KiB", held)
 	}
 	p.raw(large).refused("limited to 131072 commands and 1 MiB")
-	if held := memory.Used(budget.DoorsIn); held != 0 {
-		t.Errorf("%d bytes are charged for an aborted transaction", held)
-	}
+	s.Await("an aborted transaction holds nothing", func() bool { return memory.Used(budget.DoorsIn) == 0 })
 	p.send("EXEC").refused("EXECABORT")
 
 	small := signIn(t, door.Addr(), s.Token).raw("MULTI\r\nPING\r\n").expect(ok + queued)
