@@ -91,10 +91,11 @@ func (s *Server) startProxy(ctx context.Context, upstream []string) error {
 }
 
 func (s *Server) linkUpstream(upstream []string) {
-	var fixed []*uplink
+	// Each handshake reads the list, for the time by which it judges certificates.
+	s.uplinks.mu.Lock()
 	for _, addr := range upstream {
-		fixed = append(fixed, s.startUplink(wire.Node{Addr: addr}))
+		s.uplinks.fixed = append(s.uplinks.fixed, s.startUplink(wire.Node{Addr: addr}))
 	}
-	s.uplinks.fixed = fixed
+	s.uplinks.mu.Unlock()
 	s.linkTo(s.view.Load())
 }
