@@ -54,6 +54,9 @@ var callers = map[string]string{
 	"join":           "proxy",
 	"clock":          "proxy node",
 
+	"subscribers.count": "admin client both get", "subscribers.list": "admin client both get",
+	"partition.count_subscribers": nobody, "partition.list_subscribers": nobody,
+
 	"certificate.report": "proxy", "node.certificates": nobody,
 
 	"topology.propose": nobody, "topology.look": nobody, "topology.weigh": nobody, "topology.tokens": nobody,
@@ -67,7 +70,12 @@ var bodies = map[string]string{
 	"queue.peek":     `{"queue":"work"}`,
 	"reply_queue.rm": fmt.Sprintf(`{"name":%q,"secret":"gone"}`, wire.ReplyQueueOf("gone")),
 	"join":           `{"role":"proxy"}`,
+
+	"subscribers.count": censusBody, "partition.count_subscribers": censusBody,
+	"subscribers.list": censusBody, "partition.list_subscribers": censusBody,
 }
+
+var censusBody = string(wire.RecordAsBody(&wire.CensusQuery{Queue: broadcast, ID: 1, Partition: 1, Names: []string{"news"}}))
 
 // atEveryDoor runs a test for each holder: at a node, at a proxy, and at a proxy behind that one.
 func (w *world) atEveryDoor(test func(holder, token, addr string)) {
@@ -208,6 +216,39 @@ func TestOneGrantEachIsEnoughForARequestAndItsReplyAndForNothingElse(t *testing.
 		w.Check(<-outcome)
 		if w.Check(requester.Close()); len(w.replyQueues()) > 0 {
 			t.Error("the requester could not remove its reply queue")
+		}
+	})
+}
+
+func TestSubscribersAreCountedOnlyWithinAGrant(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(t *testing.T, w *world) {
+		const hidden = "hidden/news"
+		w.Check(errorOf(w.Admin.ApplyDomain(w.Ctx, client.DomainSettings{Name: "hidden", Mode: client.Broadcast})))
+		options := client.ListenOptions{Filter: wire.Subject{Name: "secret"}.Filter()}
+		w.Listen(w.Dial(), hidden, options)
+		w.Listen(w.Dial(), broadcast, client.ListenOptions{})
+		info, proxy := w.Info(hidden), w.AddProxy("proxy")
+		ask := func(raw *rawLink, method, name string) (census wire.Census, err error) {
+			query := wire.CensusQuery{Queue: name, ID: wire.QueueID(info.ID), Partition: wire.PartitionID(info.Partition), Names: []string{"secret"}}
+			answer, err := raw.Call(w.Ctx, wire.Call{Method: method, Body: wire.RecordAsBody(&query)})
+			wire.DecodeRecord(wire.NewDecoder(answer), &census)
+			return census, err
+		}
+		for _, addr := range []string{w.Nodes[0].Addr(), proxy.Addr()} {
+			insider := w.dialRaw(w.invite(client.Invitation{Role: "client", Get: []string{"hidden"}}), addr)
+			outsider := w.dialRaw(w.invite(holders["both"]), addr)
+			for _, method := range []string{wire.MethodCountSubscribers, wire.MethodListSubjects} {
+				if got, err := ask(insider, method, hidden); err != nil || len(got.Names)+got.Subjects != 1 {
+					t.Errorf("%s within the grant gave %+v, %v", method, got, err)
+				}
+				if got, err := ask(outsider, method, hidden); !isForbidden(err) {
+					t.Errorf("%s outside the grant gave %+v, %v", method, got, err)
+				}
+				if got, err := ask(outsider, method, broadcast); err != nil || len(got.Names)+len(got.Subscribers)+got.Subjects > 0 {
+					t.Errorf("%s with a granted name and another queue's ID gave %+v, %v", method, got, err)
+				}
+			}
 		}
 	})
 }
