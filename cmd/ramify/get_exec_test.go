@@ -126,3 +126,12 @@ func TestACommandGetsEachMessageOfABroadcastOnce(t *testing.T) {
 	u.feed("a\nb\n", "put", "broadcast/news").exits(0)
 	u.same(get.exits(0, "not tried again").stdout.String(), "a none\nb none\n")
 }
+
+func TestACommandInheritsTheDescriptorsThatGetWasGiven(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed("a\nb\nc\n", "put", "jobs").exits(0)
+	u.shell(`ramify get jobs -n 2 --exec 'cat >&3 && echo - >&4 && echo + >&6' 3>three 4>four 6>six`).exits(0)
+	u.same(u.readFile("three")+u.readFile("four")+u.readFile("six"), "ab-\n-\n+\n+\n")
+	u.shell(`ramify get jobs -n 1 --exec 'cat >&8' 3>all 4>&3 5>&3 6>&3 7>&3 8>&3 9>&3`).exits(0)
+	u.same(u.readFile("all"), "c")
+}

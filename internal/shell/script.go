@@ -3,6 +3,7 @@
 package shell
 
 import (
+	"fmt"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -10,8 +11,8 @@ import (
 
 // These go before the command, on its first line, so that the shell's messages have the right line numbers.
 const (
-	// tellGuard gives the shell's process ID to the guard.
-	tellGuard = `echo $$ >&3; exec 3>&-; `
+	// tellGuardAt gives the shell's process ID to the guard, through a descriptor.
+	tellGuardAt = `echo $$ >&%[1]d; exec %[1]d>&-; `
 
 	// outliveTerm keeps the shell alive at SIGTERM, since one that died would lose the exit code of the program that it waits for.
 	// The trap runs when that program has ended.
@@ -36,7 +37,8 @@ var mayHideFailure = regexp.MustCompile("`" + `|\$\(|` + commandStart + `(!|\.|s
 //
 // A shell must not outlive SIGTERM during a substitution: in `send "$(convert)"` it would not notice that convert
 // was killed, and would send half of the output and succeed. There it dies, which makes the command fail.
-func scriptOf(command string) string {
+func scriptOf(command string, guardDescriptor int) string {
+	tellGuard := fmt.Sprintf(tellGuardAt, guardDescriptor)
 	switch {
 	case !mayHideFailure.MatchString(command):
 		return tellGuard + outliveTerm + command

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -37,19 +38,29 @@ func Check(command string) error {
 type Runner struct {
 	script string
 	guard  *guard
+	// inherited is passed on to the command, before the guard's input.
+	inherited []*os.File
 }
 
 // NewRunner starts a small process that kills the running command if this one ends, however it does. Close ends that process.
 func NewRunner(command string) (*Runner, error) {
-	guard, err := startGuard()
+	inherited, err := inheritedFiles()
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{scriptOf(command), guard}, nil
+	guard, err := startGuard()
+	if err != nil {
+		closeAll(inherited)
+		return nil, err
+	}
+	return &Runner{scriptOf(command, firstExtraDescriptor+len(inherited)), guard, inherited}, nil
 }
 
 // Close may be called when no Run is under way.
-func (r *Runner) Close() { r.guard.close() }
+func (r *Runner) Close() {
+	r.guard.close()
+	closeAll(r.inherited)
+}
 
 // Job is what one run of the command is given.
 type Job struct {
@@ -67,7 +78,7 @@ func (r *Runner) Run(ctx context.Context, job Job) (*os.ProcessState, error) {
 	defer r.guard.release()
 	cmd := exec.Command(shellPath, "-c", r.script)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Env, cmd.ExtraFiles = job.Env, []*os.File{r.guard.input}
+	cmd.Env, cmd.ExtraFiles = job.Env, slices.Concat(r.inherited, []*os.File{r.guard.input})
 	var streams streams
 	defer streams.finish()
 	if err := streams.start(cmd, job); err != nil {
