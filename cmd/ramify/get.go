@@ -122,6 +122,9 @@ func (g *getFlags) run(cmd *cobra.Command, args []string) error {
 		}
 		return err
 	}
+	if to.pipe != nil && from.acks() && !g.ackOnWrite {
+		to.pipe.Announce()
+	}
 	fmt.Fprintln(os.Stderr, "ready")
 	if g.exec == "" {
 		err = g.print(ctx, from, to)

@@ -2,8 +2,11 @@ package main
 
 import (
 	"errors"
+	"io"
 	"strings"
 	"testing"
+
+	"github.com/ramify-mq/ramify/internal/pipe"
 )
 
 func TestGetIntoAPutThatFailsLosesNothing(t *testing.T) {
@@ -35,4 +38,25 @@ func TestGetIntoPutMovesEveryMessage(t *testing.T) {
 	get.exits(0)
 	put.exits(0, "200 messages stored")
 	u.same(u.run("peek", "new")+u.run("peek", "old", "--app", "default"), numberLines(0, 200))
+}
+
+func TestPutWaitsForItsReceiptsOnlyForAWriterThatWouldAck(t *testing.T) {
+	u, _ := withNode(t)
+	// It is larger than a pipe, so each writer is running when the first of it is read.
+	long := strings.Repeat("a", 2<<20) + "\n"
+	u.feed(strings.Repeat(long, 4), "put", "jobs").exits(0)
+	for command, wantsWait := range map[string]bool{"peek": false, "get --no-ack": false, "get --ack-on-write": false, "get": true, "get --exec cat": true} {
+		reader, writer := u.pipe()
+		writing := u.startWith(nil, writer, append(strings.Fields(command), "jobs", "-n", "1")...)
+		u.check(writer.Close())
+		waited := false
+		input, err := pipe.Reader(reader, func() error { waited = true; return nil })
+		u.check(err)
+		_, err = io.Copy(io.Discard, input)
+		u.check(err)
+		writing.exits(0)
+		if waited != wantsWait {
+			t.Errorf("%s: the reader waited: %v", command, waited)
+		}
+	}
 }

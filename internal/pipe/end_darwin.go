@@ -42,4 +42,6 @@ func (e *writingEnd) isClosed() bool {
 
 func (e *writingEnd) awaitChange(limit time.Duration) { time.Sleep(limit) }
 
+func (e *writingEnd) announce() {}
+
 func (e *writingEnd) close() {}

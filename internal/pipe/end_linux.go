@@ -32,7 +32,6 @@ func openEnd(fd int, mode fs.FileMode) (*writingEnd, error) {
 		unix.Close(epoll)
 		return nil, os.NewSyscallError("epoll_ctl", err)
 	}
-	announce(fd)
 	return &writingEnd{fd: fd, epoll: epoll, isSocket: isSocket}, nil
 }
 

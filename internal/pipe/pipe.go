@@ -40,6 +40,10 @@ func Of(file *os.File) (*Pipe, error) {
 	return &Pipe{end: end}, nil
 }
 
+// Announce asks a [Reader] at the other end to take nothing until it has dealt with it, which makes that reader slower.
+// Call it before the first write.
+func (p *Pipe) Announce() { p.end.announce() }
+
 // AwaitEmpty blocks until the reader has taken all that was written, even if it has gone since.
 // The error is syscall.EPIPE if the reader went without taking it all, and that of ctx if ctx ends first.
 func (p *Pipe) AwaitEmpty(ctx context.Context) error {

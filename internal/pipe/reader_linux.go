@@ -17,8 +17,8 @@ const (
 )
 
 // announce tells a Reader at the other end that we follow it. Where that fails, the reader is one like any other.
-func announce(fd int) {
-	_ = unix.FcntlFlock(uintptr(fd), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: firstLockedByte + int64(os.Getpid()), Len: 1})
+func (e *writingEnd) announce() {
+	_ = unix.FcntlFlock(uintptr(e.fd), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: firstLockedByte + int64(os.Getpid()), Len: 1})
 }
 
 func isAnnounced(fd int) bool {
@@ -26,7 +26,7 @@ func isAnnounced(fd int) bool {
 	return unix.FcntlFlock(uintptr(fd), unix.F_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
 }
 
-// Reader reads a file. If that is a pipe whose writer is a [Pipe], what is read stays in the pipe until the next read, which
+// Reader reads a file. If that is a pipe whose writer has called [Pipe.Announce], what is read stays in the pipe until the next read, which
 // first calls finish. So that writer sees nothing taken that finish has not succeeded for. Use it for the rest of the process's life.
 func Reader(file *os.File, finish func() error) (io.Reader, error) {
 	info, err := file.Stat()
