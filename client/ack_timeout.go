@@ -52,8 +52,10 @@ func (s *Consumer) timeOutAcks() {
 			case age < limit:
 				oldest = max(oldest, age)
 			default:
-				d.takeAway(newFailure("the message was taken back, because "+reason, ErrNotHeld))
-				g.verdicts.add(d, verdict{kind: wire.Release, reason: reason})
+				if !d.handedOn {
+					d.takeAway(newFailure("the message was taken back, because "+reason, ErrNotHeld))
+					g.verdicts.add(d, verdict{kind: wire.Release, reason: reason})
+				}
 				g.touch()
 				s.current().touch()
 				s.hung = s.waiting == 0 && now-s.askedAt >= limit

@@ -31,6 +31,8 @@ type Delivery struct {
 	slab    *slab
 	encoded []byte
 	state   deliveryState
+	// handedOn says that the ack timeout leaves it with its consumer.
+	handedOn bool
 	// charged says that it counts in its slab's memory. size is that of encoded, which may be freed before it is settled.
 	charged bool
 	size    int32
@@ -113,6 +115,14 @@ func (d *Delivery) Extend() bool {
 	defer a.mu.Unlock()
 	d.takenAt = time.Since(d.slab.consumer.opened)
 	return d.held()
+}
+
+// handOn is doorway.HandOn.
+func (d *Delivery) handOn() {
+	a := d.slab.consumer.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	d.handedOn = true
 }
 
 func (d *Delivery) settle(said verdict) {

@@ -24,6 +24,7 @@ type tap struct {
 func init() {
 	doorway.Provide((*Client).openTap, (*Client).openPoller, (*Producer).resume)
 	doorway.ProvidePutTogether((*Producer).putTogether)
+	doorway.ProvideHandOn((*Delivery).handOn)
 }
 
 func (c *Client) openTap(ctx context.Context, queue string, receiver doorway.Receiver[Event]) (doorway.Tap, error) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/lines"
 	"github.com/ramify-mq/ramify/internal/shell"
 )
@@ -21,6 +22,8 @@ import (
 type job struct {
 	lines.Stored
 	reply func(context.Context, client.Message) error
+	// delivery is nil in a broadcast.
+	delivery *client.Delivery
 }
 
 type jobStream interface {
@@ -132,7 +135,7 @@ func (w *worker) do(ctx context.Context, j job) verdict {
 	}
 	result, err := w.run(ctx, j, w.output.file)
 	if err == nil {
-		err = w.checkOutput(ctx, result)
+		err = w.checkOutput(ctx, j, result)
 	}
 	return w.judge(ctx, result, err)
 }
@@ -159,13 +162,14 @@ func (w *worker) run(ctx context.Context, j job, stdout io.Writer) (commandResul
 }
 
 // checkOutput fails if the reader of a pipe has gone without what the command printed. That is no fault of the message.
-func (w *worker) checkOutput(ctx context.Context, result commandResult) error {
+func (w *worker) checkOutput(ctx context.Context, j job, result commandResult) error {
 	switch {
 	case !result.Success() && w.outputIsClosed():
 		return syscall.EPIPE
 	case !result.Success() || w.output.pipe == nil || w.ackOnWrite:
 		return nil
 	}
+	doorway.HandOn(j.delivery)
 	// A signal ends the wait, and the exit code then counts: the work is done, and the reader can still take the output.
 	if err := w.output.pipe.AwaitEmpty(ctx); ctx.Err() == nil {
 		return err
@@ -200,7 +204,7 @@ func (s consumerStream) feed(ctx context.Context, w *worker) error {
 		return nil
 	}
 	return s.Run(ctx, 1, func(holding context.Context, d *client.Delivery) error {
-		v := w.do(holding, job{lines.Delivered(d), d.Reply})
+		v := w.do(holding, job{lines.Delivered(d), d.Reply, d})
 		if holding.Err() != nil && ctx.Err() == nil {
 			warn("message %d was taken away before its command ended: %v", d.Offset, context.Cause(holding))
 			d.Return()
@@ -235,7 +239,7 @@ func (s subscriberStream) feed(ctx context.Context, w *worker) error {
 			fmt.Fprintln(os.Stderr, printable(event.Gap.String()))
 			continue
 		}
-		if v := w.do(ctx, job{lines.Stored{Message: &event.Message, Time: event.Time}, event.Reply}); v.reason != "" {
+		if v := w.do(ctx, job{lines.Stored{Message: &event.Message, Time: event.Time}, event.Reply, nil}); v.reason != "" {
 			warn("a message failed, and a broadcast is not tried again: %s", v.reason)
 		}
 		left--

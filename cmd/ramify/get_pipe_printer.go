@@ -7,13 +7,14 @@ import (
 	"sync/atomic"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/pipe"
 )
 
 // pipePrinter acks each message when the reader of a pipe has taken it. The pipe never has more than one message,
 // because a reader such as head takes all that is there, and discards what it does not want.
 //
-// It gathers nothing: a message that waited here for a slow reader would use up its ack timeout.
+// It gathers nothing, so that what a hung reader has not been offered can go to another consumer.
 type pipePrinter struct {
 	output io.Writer
 	pipe   *pipe.Pipe
@@ -37,6 +38,7 @@ func newPipePrinter(output io.Writer, to *pipe.Pipe) *pipePrinter {
 
 func (p *pipePrinter) add(line []byte, toAck *client.Delivery) bool {
 	p.writing.Store(true)
+	doorway.HandOn(toAck)
 	p.err = p.handOver(line)
 	p.wrote.Store(true)
 	p.writing.Store(false)

@@ -185,3 +185,26 @@ func TestAckOnWriteWaitsForNoReader(t *testing.T) {
 	u.startWith(nil, unread, "get", "jobs", "-n", "2", "--ack-on-write", "--exec", "cat").exits(0)
 	u.hasLag("jobs", 48)
 }
+
+func TestALineThatOutwaitsTheAckTimeoutIsPrintedOnce(t *testing.T) {
+	for name, flags := range map[string][]string{"printed": nil, "run": {"--exec", "cat; echo", "--window", "2"}} {
+		t.Run(name, func(t *testing.T) {
+			u, _ := withNode(t)
+			const queue = "quick/jobs"
+			u.run("domain", "apply", "quick", "--mode", "priority", "--ack-timeout", "2s", "--max-attempts", "1")
+			u.feed("first\nsecond\n", "put", queue).exits(0)
+			reader, writer := u.pipe()
+			get := u.startWith(nil, writer, append([]string{"get", queue}, flags...)...)
+			_, err := io.ReadFull(reader, make([]byte, len("f")))
+			u.check(err)
+			// What is not in the pipe goes to another consumer once the ack timeout has passed.
+			u.same(u.run("get", queue, "-n", "1"), "second\n")
+			rest, err := bufio.NewReader(reader).ReadString('\n')
+			u.check(err)
+			u.same(rest, "irst\n")
+			u.await("the ack", func() bool { return u.info(queue).Apps[0].Lag == 0 })
+			get.signal(syscall.SIGTERM).exits(0)
+			u.same(u.run("peek", queue, "--dead"), "")
+		})
+	}
+}

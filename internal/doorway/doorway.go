@@ -1,5 +1,5 @@
-// Package doorway is what the client does for the broker's own doors and for nobody else, which keeps it out of the
-// client's API. The client imports this package, so its types are type parameters here.
+// Package doorway is what the client does for the broker's own doors and command line and for nobody else, which keeps it
+// out of the client's API. The client imports this package, so its types are type parameters here.
 package doorway
 
 import (
