@@ -47,7 +47,7 @@ func TestAMessageReachesACommandOnlyAsData(t *testing.T) {
 		`"n":5,"f":2500000.5,"empty":"","raw":{"base64":"AP8="},"nul":"\u0000","a=b":1,"x.y":true}}`)
 	token := "RAMIFY_TOKEN=@" + u.adminTokenPath()
 	printed := u.with(token, "RAMIFY_KEY=outer", "RAMIFY_PROP_outer=1").run("get", "one/jobs", "--app", "mail", "-n", "1", "--exec",
-		`env | grep ^RAMIFY_ | grep -v -e _TEST_ -e '_TIME=2.*Z$' -e '_EPOCH=[1-9]' | LC_ALL=C sort; echo "${RAMIFY_EPOCH:+epoch} ${RAMIFY_TIME:+time}"; cat`)
+		`env | grep ^RAMIFY_ | grep -v -e _TEST_ -e '_TIME=2.*Z$' -e '_EPOCH=[1-9]' -e _TRAIL= | LC_ALL=C sort; echo "${RAMIFY_EPOCH:+epoch} ${RAMIFY_TIME:+time} ${RAMIFY_TRAIL:+trail}"; cat`)
 	u.same(printed, `RAMIFY_APP=mail
 RAMIFY_ATTEMPT=1
 RAMIFY_ID=7
@@ -61,7 +61,7 @@ RAMIFY_PROP_raw=AP8=
 RAMIFY_QUEUE=one/jobs
 `+token+`
 RAMIFY_TOPIC=$(touch pwned)
-epoch time
+epoch time trail
 $(touch pwned)`)
 	if _, err := os.Stat(filepath.Join(u.home, "pwned")); err == nil {
 		t.Error("the message was run")
