@@ -45,6 +45,7 @@ func TestTheDoor(t *testing.T) {
 		"a worker that changes does not wait":        aChangedWorkerDoesNotWait,
 		"a worker keeps its place before a standby":  aChangedWorkerStaysBeforeAStandby,
 		"a new poller waits for what is held":        aNewPollerWaitsForWhatIsHeld,
+		"a standby waits for a worker that pauses":   aStandbyWaitsForAWorkerThatPauses,
 		"a poller that is in use is not replaced":    aPollerInUseIsNotReplaced,
 		"a token that ends says so":                  aTokenThatEndsSaysSo,
 		"an outage is told in plain words":           anOutageIsToldInPlainWords,

@@ -8,7 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// A worker that changes its token, filter, priority or name gets a new poller, and has no way to close its old one.
+// A worker that changes its token, filter or priority gets a new poller, and has no way to close its old one.
 // That would keep the messages from it for the whole linger. So an old poller that is in a new one's way goes early,
 // provided that it holds nothing and is not used again.
 
@@ -23,10 +23,10 @@ func (k pollerKey) isSameWorker(other pollerKey) bool {
 }
 
 // replaces reports whether an old poller keeps messages from a new one, and may be what that has left behind.
-// Another worker of a lower priority is a standby, which is meant to wait.
+// A worker with another name is a standby, which is meant to wait.
 func (k pollerKey) replaces(old pollerKey, exclusive bool) bool {
 	if old.Priority == k.Priority {
-		return exclusive && k.competesWith(old)
+		return exclusive && k.Consumer == old.Consumer && k.competesWith(old)
 	}
 	return old.Priority > k.Priority && k.isSameWorker(old)
 }

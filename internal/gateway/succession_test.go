@@ -29,7 +29,6 @@ func aChangedWorkerDoesNotWait(t *testing.T, d door) {
 	}{
 		{"its token", never, "changed", `{"consumer":"w"}`, `{"consumer":"w"}`, renewed},
 		{"its filter", never, "changed", `{"consumer":"w"}`, `{"consumer":"w","topic":"#","app":"default"}`, d.token},
-		{"its name", soon, "changed", `{"consumer":"w"}`, `{"consumer":"v"}`, d.token},
 		{"its token, without a name", soon, "changed", `{}`, `{}`, renewed},
 		{"its priority", soon, "changed", `{"consumer":"w","priority":1}`, `{"consumer":"w"}`, d.token},
 		{"its priority, in a shared queue", soon, "priority", `{"consumer":"w","priority":1}`, `{"consumer":"w"}`, d.token},
@@ -77,12 +76,13 @@ func aPollerInUseIsNotReplaced(t *testing.T, d door) {
 	d = d.lingering(time.Millisecond)
 	d.put(q, "a", "b", "c")
 
-	// A standby arrives, and the active worker shows that it is still there.
+	// Its name comes with another token, and the active worker shows that it is still there.
+	namesake := d.as(d.Invite("client"))
 	a := d.get(q, active, "a")
-	d.get(q, `{"consumer":"standby"`+brief, "")
+	namesake.get(q, `{"consumer":"w"`+brief, "")
 	b := d.get(q, active, "b")
 	d.settle("", q, verdict("ack", a[0], b[0]))
-	d.get(q, `{"consumer":"standby"`+brief, "")
+	namesake.get(q, `{"consumer":"w"`+brief, "")
 
 	// None of these takes its place: a lower priority, a reader of dead letters, and its name under a token that may not get.
 	d.get(q, `{"consumer":"low","priority":-1`+brief, "")
@@ -92,5 +92,20 @@ func aPollerInUseIsNotReplaced(t *testing.T, d door) {
 	d.as(stranger).expect("forbidden", q+"/get", active)
 	if c := d.get(q, active, "c"); c[0].Epoch != a[0].Epoch {
 		t.Errorf("the epoch went from %d to %d", a[0].Epoch, c[0].Epoch)
+	}
+}
+
+func aStandbyWaitsForAWorkerThatPauses(t *testing.T, d door) {
+	d.exclusiveDomain("paused")
+	d = d.lingering(time.Millisecond)
+	for i, pair := range []struct{ active, standby string }{{"w", "standby"}, {"w", ""}, {"", "standby"}} {
+		q, active := fmt.Sprint("paused/q-", i), fmt.Sprintf(`{"consumer":%q}`, pair.active)
+		d.put(q, "a", "b")
+		a := d.get(q, active, "a")
+		d.settle("", q, verdict("ack", a...))
+		d.get(q, fmt.Sprintf(`{"consumer":%q,"wait":"200ms"}`, pair.standby), "")
+		if b := d.get(q, active, "b"); b[0].Epoch != a[0].Epoch {
+			t.Errorf("%+v: the epoch went from %d to %d", pair, a[0].Epoch, b[0].Epoch)
+		}
 	}
 }
