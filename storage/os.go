@@ -11,51 +11,36 @@ import (
 )
 
 // OS returns the operating system's file system.
-func OS() FS { return osFS{} }
+func OS() FS { return osFS{anyPath{}} }
 
-// OwnedLike is OS for the files in dir. When root uses a directory of another user, what it creates is given to that user,
-// who could not open it otherwise.
-func OwnedLike(dir string) FS {
-	var stat unix.Stat_t
-	if os.Geteuid() != 0 || unix.Stat(dir, &stat) != nil || stat.Uid == 0 {
-		return OS()
-	}
-	return osFS{&owner{int(stat.Uid), int(stat.Gid)}}
+type osFS struct{ pathChanger }
+
+// pathChanger has the calls by which a file can be created or changed.
+type pathChanger interface {
+	// openFile opens for reading and writing.
+	openFile(path string, flags int) (*os.File, error)
+	Mkdir(path string) error
+	Rename(from, to string) error
+	Remove(path string) error
 }
 
-type osFS struct {
-	// owner is nil to leave new files to this process.
-	owner *owner
-}
+const (
+	fileMode = 0o600
+	dirMode  = 0o700
+)
 
-type owner struct{ user, group int }
+// anyPath changes whatever this process may.
+type anyPath struct{}
+
+func (anyPath) openFile(path string, flags int) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDWR|flags, fileMode)
+}
+func (anyPath) Mkdir(path string) error      { return os.Mkdir(path, dirMode) }
+func (anyPath) Rename(from, to string) error { return os.Rename(from, to) }
+func (anyPath) Remove(path string) error     { return os.Remove(path) }
 
 // osFile rests on os.File to repeat a read or a write that was short or interrupted.
 type osFile struct{ *os.File }
-
-func (f osFS) openFile(path string, flags int) (*os.File, error) {
-	if f.owner == nil || flags&os.O_CREATE == 0 {
-		return os.OpenFile(path, os.O_RDWR|flags, 0o600)
-	}
-	// The owner must not be given a file elsewhere by leaving a link to it.
-	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW|flags, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := unlessForbidden(file.Chown(f.owner.user, f.owner.group)); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
-}
-
-// unlessForbidden lets root go on where it may write and may not give files away, as in a container without CAP_CHOWN.
-func unlessForbidden(err error) error {
-	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EINVAL) {
-		return nil
-	}
-	return err
-}
 
 func asFile(file *os.File, err error) (File, error) {
 	if err != nil {
@@ -68,16 +53,6 @@ func (f osFS) Create(path string) (File, error) {
 	return asFile(f.openFile(path, os.O_CREATE|os.O_TRUNC))
 }
 func (f osFS) Open(path string) (File, error) { return asFile(f.openFile(path, 0)) }
-
-func (f osFS) Mkdir(path string) error {
-	if err := os.Mkdir(path, 0o700); err != nil || f.owner == nil {
-		return err
-	}
-	return unlessForbidden(os.Lchown(path, f.owner.user, f.owner.group))
-}
-
-func (osFS) Rename(from, to string) error { return os.Rename(from, to) }
-func (osFS) Remove(path string) error     { return os.Remove(path) }
 
 func (osFS) Size(path string) (int64, error) {
 	info, err := os.Stat(path)
@@ -139,11 +114,12 @@ func (osFS) FreeBytes(dir string) (int64, error) {
 }
 
 func (f osFS) Hold(dir string, bytes int64) (io.Closer, error) {
-	file, err := f.openFile(filepath.Join(dir, ".reserve"), os.O_CREATE)
+	path := filepath.Join(dir, ".reserve")
+	file, err := f.openFile(path, os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(os.Remove(file.Name()), osFile{file}.allocate(bytes)); err != nil {
+	if err := errors.Join(f.Remove(path), osFile{file}.allocate(bytes)); err != nil {
 		file.Close()
 		return nil, err
 	}

@@ -3,11 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/ramify-mq/ramify/storage"
 )
@@ -20,8 +21,15 @@ const (
 // ignoreTokensInGit adds to the directory's .gitignore, which may be the user's own.
 func ignoreTokensInGit(dir string) error {
 	path := filepath.Join(dir, gitIgnoreFile)
-	before, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND|syscall.O_NOFOLLOW, 0o644)
+	if errors.Is(err, syscall.ELOOP) {
+		return fmt.Errorf("%s is a link, which git does not read: remove it, or give another --out", path)
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	before, err := io.ReadAll(file)
+	if err != nil {
 		return err
 	}
 	if slices.Contains(strings.Split(string(before), "\n"), tokensPattern) {
@@ -30,10 +38,6 @@ func ignoreTokensInGit(dir string) error {
 	line := tokensPattern + "\n"
 	if len(before) > 0 && before[len(before)-1] != '\n' {
 		line = "\n" + line
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	if err != nil {
-		return err
 	}
 	_, err = file.WriteString(line)
 	if err = errors.Join(err, file.Close()); err == nil {

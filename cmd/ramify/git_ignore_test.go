@@ -36,3 +36,15 @@ func TestGitStagesNoTokenOfInitAndNoDataDirectory(t *testing.T) {
 	u.check(err)
 	u.same(string(own), "*.backup\n*.token\n")
 }
+
+// Git does not read a .gitignore that is a link, and another user may have left it.
+func TestInitWritesThroughNoLinkNamedGitignore(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.writeFile("other", "kept\n")
+	u.check(os.Symlink("other", filepath.Join(u.home, ".gitignore")))
+	u.start("init", "--peers", "127.0.0.1:1,127.0.0.1:2", "--out", ".").exits(exitRefused, ".gitignore is a link")
+	other, err := os.ReadFile(filepath.Join(u.home, "other"))
+	u.check(err)
+	u.same(string(other), "kept\n")
+}

@@ -46,3 +46,23 @@ func TestWhatRootWritesInADataDirectoryBelongsToItsOwner(t *testing.T) {
 	u.run("recover", "--data", data, "--yes")
 	checkOwners("recover")
 }
+
+func TestRootFollowsNoLinkOutOfAnotherUsersDataDirectory(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("this needs root")
+	}
+	u, node := withNode(t)
+	u.run("put", "jobs", "kept")
+	node.kill()
+	data := filepath.Dir(u.adminTokenPath())
+	u.check(os.Chown(data, 61234, 61235))
+	for _, name := range []string{"groups", "node", "ramify.lock"} {
+		inside, outside := filepath.Join(data, name), filepath.Join(u.home, "outside")
+		u.check(os.Rename(inside, outside))
+		u.check(os.Symlink(outside, inside))
+		u.start("recover", "--data", data, "--yes").exits(exitRefused, inside, "escapes")
+		u.check(os.Remove(inside))
+		u.check(os.Rename(outside, inside))
+	}
+	u.run("recover", "--data", data, "--yes")
+}
