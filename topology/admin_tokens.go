@@ -49,6 +49,9 @@ func (s *State) RevokeAdminTokensBut(namer TokenNamer, survivor wire.NodeID) {
 		for _, command := range AdminTokenRevocations(namer, s.View, node.ID) {
 			_ = s.revokeToken(command.RevokeToken) // A full table refuses only an ID that is not listed.
 		}
+		for _, id := range s.InheritedAdminTokens(namer, s.View, node) {
+			_ = s.revokeToken(&TokenChange{Token: wire.TokenRecord{ID: id}})
+		}
 	}
 }
 
@@ -63,17 +66,29 @@ func (s *State) FormerNodesWithTokens(namer TokenNamer) (nodes []wire.NodeID) {
 		if !s.View.Former(id) {
 			continue
 		}
-		if token, listed := s.Tokens[AdminTokenID(namer, s.View, id)]; listed && !s.hasRestoredNode(id, token) {
+		if token, listed := s.Tokens[AdminTokenID(namer, s.View, id)]; listed && !isInherited(s.View, s.View.Nodes[0], token) {
 			nodes = append(nodes, id)
 		}
 	}
 	return nodes
 }
 
-// hasRestoredNode reports whether a member was restored from the backup of a former node. It has that node's name and a new ID,
-// and the former node's token works for as long as it is a member.
-func (s *State) hasRestoredNode(former wire.NodeID, token wire.TokenRecord) bool {
-	return slices.ContainsFunc(s.View.Nodes, func(node wire.Node) bool {
-		return node.ID >= former+recoveryLeap && token.Note == AdminTokenNote(node.Name)
-	})
+// isInherited reports whether a node was restored in the place of the one that wrote a token, which then works for as long as it is a member.
+// A restored node is the oldest member, has an ID from beyond the leap, and has its name in the token's note.
+func isInherited(view *wire.View, node wire.Node, token wire.TokenRecord) bool {
+	return node.ID > recoveryLeap && node.ID == view.Nodes[0].ID && token.Note == AdminTokenNote(node.Name)
+}
+
+// InheritedAdminTokens lists the tokens that a member of the view took over when it was restored, and that still work.
+func (s *State) InheritedAdminTokens(namer TokenNamer, view *wire.View, node wire.Node) (ids []string) {
+	// A wiped node that has joined in its place has the same note on its own token.
+	namesake, _ := s.View.NodeNamed(node.Name)
+	own := AdminTokenID(namer, s.View, namesake.ID)
+	for id, token := range s.Tokens {
+		if id != own && isInherited(view, node, token) {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }

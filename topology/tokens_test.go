@@ -90,6 +90,8 @@ func TestTheTokensOfFormerNodesAreFoundOnBothSidesOfARecovery(t *testing.T) {
 	}
 	lost := join("lost", "b:1", 2)
 	s.Recover(time.Now(), s.View.Nodes[0], nil, nil, func(wire.QueueID) bool { return false })
+	// A node that joins under the name of a lost one was not restored from it.
+	join("lost", "b:1", 5)
 	wiped := join("late", "c:1", 3)
 	join("late", "c:1", 4)
 
@@ -102,7 +104,23 @@ func TestTheTokensOfFormerNodesAreFoundOnBothSidesOfARecovery(t *testing.T) {
 			apply(t, s, command)
 		}
 	}
-	if former = s.FormerNodesWithTokens(plainNamer{}); len(former) > 0 || len(s.Tokens) != 1 {
+	if former = s.FormerNodesWithTokens(plainNamer{}); len(former) > 0 || len(s.Tokens) != 2 {
 		t.Errorf("after the revocations %v are found, and the tokens are %v", former, s.Tokens)
+	}
+}
+
+func TestARecoveryThatLeavesOutARestoredNodeRevokesWhatThatTookOver(t *testing.T) {
+	s, _ := Restore(nil)
+	apply(t, s, Command{Found: &Found{First: Join{Name: "first", Addr: "a:1", Key: []byte{1}}, Copies: 3}})
+	restored := s.View.Nodes[0]
+	token := wire.TokenRecord{ID: AdminTokenID(plainNamer{}, s.View, restored.ID), Note: AdminTokenNote(restored.Name)}
+	apply(t, s, Command{RecordToken: &TokenChange{Token: token}})
+	restored.ID = s.UnusedNode(time.Now())
+	s.Recover(time.Now(), restored, nil, nil, func(wire.QueueID) bool { return false })
+	survivor := apply(t, s, Command{Join: &Join{Name: "second", Addr: "b:1", Key: []byte{2}}}).Node
+
+	s.RevokeAdminTokensBut(plainNamer{}, survivor.ID)
+	if !s.View.IsRevoked(token.ID) {
+		t.Errorf("the tokens are %v", s.Tokens)
 	}
 }

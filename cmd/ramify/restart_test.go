@@ -99,6 +99,7 @@ func TestARestoredNodeTakesTheNameOfItsFirstStart(t *testing.T) {
 	u.join("old-host")
 	u.contains(squeezed(u.run("node", "ls")), "new-host "+old.addr()+" up")
 	u.run("node", "drain", "new-host")
+	u.start("node", "rm", "new-host", "--yes").exits(exitRefused, "revoked with the node")
 	other := u.with("RAMIFY_TOKEN=@old-host/admin.token")
 	other.run("node", "rm", "new-host", "--yes")
 	u.await("both tokens of the restored node are revoked", func() bool { return !strings.Contains(other.run("token", "ls"), "new-host") })

@@ -16,11 +16,21 @@ func (d *Desk) removeNode(ctx context.Context, caller Caller, named wire.Named) 
 		return struct{}{}, err
 	}
 	node, _ := latest.View.NodeNamed(named.Name)
-	if node.Draining && caller.ID == topology.AdminTokenID(d.Trust, d.Host.View(), node.ID) {
+	ending := append(d.inheritedTokens(latest.View, node), topology.AdminTokenID(d.Trust, d.Host.View(), node.ID))
+	if node.Draining && slices.Contains(ending, caller.ID) {
 		return struct{}{}, wire.Errorf(wire.CodeConflict, "this request was made with the admin.token of node %s, which is revoked with the node: "+
 			"use the admin.token of another node, or make a token with \"ramify invite admin\"", node.Name)
 	}
 	return proposeRemoval(d, ctx, caller, named)
+}
+
+// inheritedTokens lists those that a member of the view took over when it was restored.
+func (d *Desk) inheritedTokens(view *wire.View, node wire.Node) (ids []string) {
+	_ = d.Host.InTopology(func(t *loop.Topology) {
+		state, _ := t.State()
+		ids = state.InheritedAdminTokens(d.Trust, view, node)
+	})
+	return ids
 }
 
 // revokeDeparted revokes the admin.token of a node that a command has just removed, or replaced by a wiped one.
@@ -37,8 +47,12 @@ func (d *Desk) revokeDeparted(ctx context.Context, before *wire.View, command to
 		return
 	}
 	for _, node := range before.Nodes {
-		if after.Former(node.ID) {
-			_ = d.revokeAdminToken(ctx, after, node.ID)
+		if !after.Former(node.ID) {
+			continue
+		}
+		_ = d.revokeAdminToken(ctx, after, node.ID)
+		for _, id := range d.inheritedTokens(before, node) {
+			_, _ = d.Propose(ctx, topology.Command{RevokeToken: &topology.TokenChange{Token: wire.TokenRecord{ID: id}}})
 		}
 	}
 }
