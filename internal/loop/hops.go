@@ -9,6 +9,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/heap"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/proxy"
 	"github.com/ramify-mq/ramify/routing"
 )
 
@@ -71,6 +72,12 @@ func (h *hops) broadcasts() []*slot {
 }
 
 func byQueue(a, b *slot) int { return cmp.Compare(a.queue, b.queue) }
+
+// relaysBroadcast reports whether the hop is a broadcast's relay whose path to the primary is open.
+func (s *slot) relaysBroadcast() bool {
+	relay, ok := s.hop.(*proxy.Relay)
+	return ok && !s.stored && relay.Live()
+}
 
 func (s *slot) Wake()   { s.join(&s.hops.woken) }
 func (s *slot) Resume() { s.join(&s.hops.unfinished) }

@@ -43,12 +43,12 @@ func (p *Partition) FromParent(link Link, frame wire.ChannelFrame) {
 
 // ParentLost tells the relays that were attached over a link.
 func (p *Partition) ParentLost(link Link, reason string) {
-	p.abandon(reason, func(parent routing.Peer) bool { return parent == routing.Peer(link) })
+	p.abandon(reason, func(relay *proxy.Relay) bool { return relay.Parent() == routing.Peer(link) })
 }
 
-func (p *Partition) abandon(reason string, lost func(routing.Peer) bool) {
+func (p *Partition) abandon(reason string, lost func(*proxy.Relay) bool) {
 	for _, channel := range slices.Sorted(maps.Keys(p.relays)) {
-		if relay := p.relays[channel]; lost(relay.Parent()) {
+		if relay := p.relays[channel]; lost(relay) {
 			relay.ParentLost(p.now, reason)
 		}
 	}
@@ -60,9 +60,14 @@ func (p *Partition) followLeader() {
 	if leader == 0 || leader == p.leader {
 		return
 	}
+	// A new copy's first leader is no change, so a broadcast that flows keeps its path, though that may pass another node.
+	first := p.leader == 0
 	p.leader = leader
 	current := routing.Peer(p.Surroundings.Node(leader.Node()))
-	p.abandon("the queue's primary has changed", func(parent routing.Peer) bool { return parent != current })
+	p.abandon("the queue's primary has changed", func(relay *proxy.Relay) bool {
+		spared := first && relay.Slot.(*slot).relaysBroadcast()
+		return relay.Parent() != current && !spared
+	})
 	for _, s := range p.hops.all() {
 		s.Wake()
 	}

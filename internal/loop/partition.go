@@ -79,7 +79,7 @@ func (p *Partition) SetView(view *wire.View) error {
 		if slices.Contains(want.Founders, id) {
 			founders = want.Founders
 		}
-		p.closeHops("this node has been given a copy of the queue")
+		p.closeHopsOfCopy("this node has been given a copy of the queue")
 		if err := p.open(id, founders, (*partitionMachine)(p)); err != nil {
 			return err
 		}
@@ -106,7 +106,7 @@ func (p *Partition) HistoryBytes() int64 {
 
 func (p *Partition) closeCopy() {
 	p.closeMember()
-	p.closeHops("this node's copy of the queue has moved")
+	p.closeHopsOfCopy("this node's copy of the queue has moved")
 	p.state, p.leader = nil, 0
 }
 
@@ -148,6 +148,15 @@ func (p *Partition) Close() {
 func (p *Partition) closeHops(reason string) {
 	for _, s := range p.hops.all() {
 		s.hop.Close(&wire.Error{Code: wire.CodeUnavailable, Text: reason})
+	}
+}
+
+// closeHopsOfCopy is for when this node gains or loses its copy. It spares the broadcasts that flow, since they read no log.
+func (p *Partition) closeHopsOfCopy(reason string) {
+	for _, s := range p.hops.all() {
+		if !s.relaysBroadcast() {
+			s.hop.Close(&wire.Error{Code: wire.CodeUnavailable, Text: reason})
+		}
 	}
 }
 

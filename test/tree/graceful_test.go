@@ -2,6 +2,7 @@ package tree
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -59,4 +60,43 @@ func TestARollingRestartLeavesNoBroadcastUnknown(t *testing.T) {
 	upper.Shutdown()
 	upper.Start()
 	awaitReceipts()
+}
+
+// broadcastAt keeps broadcasting to several queues through a server, until it is stopped.
+func broadcastAt(c *Cluster, addr string) (stop func()) {
+	at := c.Dial(addr)
+	ctx, cancel := context.WithCancel(c.Ctx)
+	var producers sync.WaitGroup
+	for i := range 4 {
+		p := c.Producer(at, fmt.Sprint("broadcast/news-", i))
+		producers.Go(func() { keepBroadcasting(ctx, c, p, new(atomic.Int64)) })
+	}
+	return func() {
+		cancel()
+		producers.Wait()
+	}
+}
+
+func TestMovingCopiesLeavesNoBroadcastUnknown(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 3)
+	defer broadcastAt(c, c.AddProxy("proxy").Addr())()
+	defer broadcastAt(c, c.Nodes[0].Addr())()
+	defer broadcastAt(c, c.AddNode().Addr())()
+	c.AwaitHealth()
+	drain(c, c.Nodes[0].Name())
+	c.AwaitHealth()
+}
+
+// While a primary is away, a node without a copy relays through a replica. It must keep that path when it is given a copy.
+func TestReplacingAStoppedNodeLeavesNoBroadcastUnknown(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 4)
+	stopped := c.Nodes[3]
+	name := stopped.Name()
+	stopped.Shutdown()
+	for _, node := range c.Nodes[:3] {
+		defer broadcastAt(c, node.Addr())()
+	}
+	drain(c, name)
 }
