@@ -215,6 +215,9 @@ func (q *broadcastQueue) Flush(now time.Time) time.Time {
 }
 
 func (q *broadcastQueue) Close(reason *wire.Error) {
+	if reason != nil && reason.Code == wire.CodeUnavailable {
+		q.partition.cutOffUntil = q.partition.now.Add(returnGrace)
+	}
 	for _, p := range q.puts {
 		p.ticket.Cancel()
 	}

@@ -85,6 +85,8 @@ type Partition struct {
 	// roots has the open queues, and queues those of them that store messages.
 	roots  map[wire.QueueID]root
 	queues map[wire.QueueID]*storedQueue
+	// cutOffUntil ends the wait for the subscribers of broadcasts that were closed within this term, and will open again.
+	cutOffUntil time.Time
 
 	puts
 	rounds

@@ -44,7 +44,7 @@ func (p *Partition) rosterFor(query wire.CensusQuery) (*roster, time.Duration) {
 	if q == nil || q.queue.Name != query.Queue {
 		return nil, reopenWait
 	}
-	wait := q.strandedUntil.Sub(p.now)
+	wait := max(q.strandedUntil.Sub(p.now), p.cutOffUntil.Sub(p.now))
 	if !q.isNew {
 		wait = max(wait, returnGrace-p.now.Sub(p.since))
 	}

@@ -64,6 +64,21 @@ func TestALostHopIsWaitedForThoughItWasTheOnlyChild(t *testing.T) {
 	}
 }
 
+func TestSubscribersAreWaitedForAfterAHandOverThatFailed(t *testing.T) {
+	b := newBench(t, DefaultSizes)
+	hop := b.open(broadcasts)
+	b.attach(hop).consume(channelNamed("news"))
+	b.pass(time.Minute)
+	hop.Close(wire.Errorf(wire.CodeUnavailable, "the puts are to resume"))
+	hop = b.open(broadcasts)
+	b.attach(hop)
+	b.pass(time.Second)
+	b.expectWait(returnGrace - time.Second)
+	b.attach(hop).consume(channelNamed("news"))
+	b.pass(returnGrace)
+	b.expectNews(1)
+}
+
 func TestTheEmptyChannelsOfBothReleasesAreOne(t *testing.T) {
 	b := newBench(t, DefaultSizes)
 	b.attach(b.open(broadcasts)).consume(channelNamed(""), wire.Interest{Filter: `$topic == "" || !exists($topic)`})

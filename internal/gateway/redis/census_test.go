@@ -78,6 +78,8 @@ func TestPUBSUBWaitsForSubscribersThatAFailureHasCutOff(t *testing.T) {
 			c := testcluster.Start(t, 1)
 			upper := c.AddProxy("upper")
 			addr := openDoor(t, c.AddProxy("lower", upper.Addr()), nil)
+			// This keeps the queue open at its first primary, which then has no reason to wait but the loss of the hop.
+			c.Listen(c.Dial(), redis.Queue, client.ListenOptions{Topic: "unused"})
 			listener := signIn(t, addr, c.Token).join("subscribe", "news", 1)
 			asker := signIn(t, addr, c.Token)
 			restart(c, upper)
