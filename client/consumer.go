@@ -149,7 +149,7 @@ func (s *Consumer) messages(ctx context.Context, w *worker) iter.Seq2[*Delivery,
 			if d == nil {
 				return
 			}
-			if err := d.decode(d.encoded, s.attachment.name, d.Offset); err != nil && s.discard(d, err) {
+			if err := d.decode(d.encoded, storedAt{s.attachment.name, d.Offset, d.Time}); err != nil && s.discard(d, err) {
 				continue
 			}
 			if !yield(d, nil) {

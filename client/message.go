@@ -19,8 +19,8 @@ type Message struct {
 	// ID, of at most 1 KiB, makes a put safe to repeat. A queue that has stored a message with this ID within
 	// its domain's dedup time does not store another: see Receipt.Duplicate. A broadcast remembers no ID.
 	ID string
-	// Trail is set in a message with an ID that was received from a stored queue. It is opaque, and says which queues have stored
-	// the message, so that none of those takes it for a duplicate when it is put back. Leave it as it is.
+	// Trail is set in a message with an ID that was received from a stored queue. It is opaque, and says where and when the message
+	// was stored, so that it is not taken for a duplicate when it is put back, or moved after the dedup time. Leave it as it is.
 	Trail string
 	// Urgent goes before every waiting message that is not. An ordered domain and a broadcast refuse it.
 	Urgent bool
@@ -59,13 +59,13 @@ func (props Props) encode(into wire.Props) (wire.Props, error) {
 }
 
 // decode fills m from a message that the primary has checked. It has not undone the compression, so that may fail.
-// m then has all but its body. queue and offset say where it is stored; queue is empty for a broadcast.
-func (m *Message) decode(encoded []byte, queue string, offset uint64) error {
+// m then has all but its body.
+func (m *Message) decode(encoded []byte, at storedAt) error {
 	var w wire.Message
 	w.Decode(encoded)
 	m.Topic, m.Key, m.Urgent = string(w.Topic), string(w.Key), w.Urgent
 	if len(w.ID) > 0 {
-		m.receiveID(&w, queue, offset)
+		m.receiveID(&w, at)
 	}
 	if len(w.ReplyTo) > 0 {
 		m.route = &route{text: string(w.ReplyTo)}

@@ -101,7 +101,7 @@ func (c *Client) peekPage(ctx context.Context, ask *wire.Peek, timeout time.Dura
 func peeked(queue string, last wire.PeekPiece, encoded []byte) *Peeked {
 	m := &Peeked{Offset: last.Offset, Time: time.Unix(0, last.Time), Attempts: int(last.Failures), Reason: last.Reason}
 	// Such a message is a dead letter sooner or later, and must not hide the ones behind it.
-	if err := m.decode(encoded, queue, m.Offset); err != nil {
+	if err := m.decode(encoded, storedAt{queue, m.Offset, m.Time}); err != nil {
 		m.Reason = fmt.Sprint("its body cannot be read: ", err)
 	}
 	return m

@@ -53,7 +53,7 @@ func (p *poller) Poll(ctx context.Context, most int, wait time.Duration, admit f
 			p.Forget(d)
 			return true
 		}
-		why := d.decode(d.encoded, s.attachment.name, d.Offset)
+		why := d.decode(d.encoded, storedAt{s.attachment.name, d.Offset, d.Time})
 		room -= len(d.Body)
 		return why != nil && s.discard(d, why)
 	}), err

@@ -137,7 +137,7 @@ func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
 	}
 	encoded.Props = p.props
 	if m.Trail != "" {
-		if err := m.followTrail(&encoded, a.name); err != nil {
+		if err := m.followTrail(&encoded, a.name, a.queue.Domain.Dedup); err != nil {
 			return Pending{}, p.refuseEarly(err)
 		}
 	}

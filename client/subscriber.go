@@ -206,7 +206,7 @@ func (s *Subscriber) close() {
 // receive fills e from a message of a broadcast, and returns the bytes that it keeps alive beside the encoded ones.
 // A body that cannot be undone is a message lost, and so a gap.
 func (e *Event) receive(encoded []byte, sent time.Time, c *Client) (inflated int) {
-	if err := e.decode(encoded, "", 0); err != nil {
+	if err := e.decode(encoded, storedAt{}); err != nil {
 		*e = Event{Gap: &Gap{Reason: err.Error(), Live: true}}
 		return 0
 	}

@@ -6,24 +6,31 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // A queue remembers the IDs that it has stored, so it would leave out a message that a consumer puts back, while the consumer acks
-// the only copy. A received message therefore has a trail of the queues that have stored it. In one of those it is put under
-// an ID that is made of its trail, and its own ID travels in its extension. Putting the same delivery back twice stores it once.
+// the only copy. It would also take two messages that had one ID on different days for duplicates, when a backlog is moved to it.
 //
-//	trail: | hash of the ID: 8 | offset in the last queue: 8 | hash of a queue's name: 8 | ... |   the last queue last, in base64
+// A received message therefore has a trail, which says where and when it was stored. If it returns to a queue of its trail, or is older
+// than the dedup time, it is put under an ID that is made of the trail, and its own ID travels in its extension.
+// So putting the same delivery twice still stores it once.
+//
+//	trail: | hash of the ID: 8 | offset: 8 | time: 8 | hash of a queue's name: 8 | ... |   in base64
+//
+// The last queue is the one that has it at that offset. The time is in Unix nanoseconds, or 0 once the message has been put under another ID.
 
 const (
 	hashBytes = 8
 	// trailHeadBytes is what comes before the queues.
-	trailHeadBytes = 2 * hashBytes
+	trailHeadBytes = trailTimeAt + 8
+	trailTimeAt    = hashBytes + 8
 	// maxTrailQueues is how many queues a trail remembers. The earliest go first.
 	maxTrailQueues = 16
 	// maxTrailBytes is the size of the longest trail in base64.
-	maxTrailBytes = (trailHeadBytes + maxTrailQueues*hashBytes) * 4 / 3
+	maxTrailBytes = (trailHeadBytes+maxTrailQueues*hashBytes)*4/3 + 1
 )
 
 type nameHash = [hashBytes]byte
@@ -35,19 +42,27 @@ func hashName(name string) (sum nameHash) {
 	return sum
 }
 
-// receiveID sets the ID and the trail of a message at an offset of a queue. queue is empty for a broadcast, which leaves no trail.
-func (m *Message) receiveID(w *wire.Message, queue string, offset uint64) {
-	id := w.ID
+// storedAt is where and when a message was stored. It is zero for a broadcast, which leaves no trail.
+type storedAt struct {
+	queue  string
+	offset uint64
+	time   time.Time
+}
+
+// receiveID sets the ID and the trail.
+func (m *Message) receiveID(w *wire.Message, at storedAt) {
+	id, stored := w.ID, at.time.UnixNano()
 	if shown := w.Extension.Get(wire.TagShownID); len(shown) > 0 {
-		id = shown
+		id, stored = shown, 0
 	}
 	m.ID = string(id)
-	if queue == "" {
+	if at.queue == "" {
 		return
 	}
-	idHash, here := hashName(m.ID), hashName(queue)
+	idHash, here := hashName(m.ID), hashName(at.queue)
 	trail := make([]byte, 0, trailHeadBytes+maxTrailQueues*hashBytes)
-	trail = binary.BigEndian.AppendUint64(append(trail, idHash[:]...), offset)
+	trail = binary.BigEndian.AppendUint64(append(trail, idHash[:]...), at.offset)
+	trail = binary.BigEndian.AppendUint64(trail, uint64(stored))
 	earlier := w.Extension.Get(wire.TagEarlierQueues)
 	earlier = earlier[max(len(earlier)-(maxTrailQueues-1)*hashBytes, 0):]
 	for other := range slices.Chunk(earlier, hashBytes) {
@@ -59,7 +74,7 @@ func (m *Message) receiveID(w *wire.Message, queue string, offset uint64) {
 }
 
 // followTrail prepares a message that has been received for a put in a queue. The trail of a message whose ID has been changed means nothing.
-func (m *Message) followTrail(w *wire.Message, queue string) error {
+func (m *Message) followTrail(w *wire.Message, queue string, dedup time.Duration) error {
 	trail, err := base64.RawURLEncoding.DecodeString(m.Trail)
 	if size := len(trail) - trailHeadBytes; err != nil || size < hashBytes || size%hashBytes != 0 || size > maxTrailQueues*hashBytes {
 		return refusal(wire.CodeInvalid, "the message's trail %.40q is damaged: keep it as it was received, or leave it out", m.Trail)
@@ -69,12 +84,14 @@ func (m *Message) followTrail(w *wire.Message, queue string) error {
 	}
 	queues, here := trail[trailHeadBytes:], hashName(queue)
 	w.Extension = w.Extension.With(wire.TagEarlierQueues, queues)
+	stored := time.Unix(0, int64(binary.BigEndian.Uint64(trail[trailTimeAt:])))
+	idIsSpent := dedup > 0 && time.Since(stored) >= dedup
 	for visited := range slices.Chunk(queues, hashBytes) {
-		if nameHash(visited) == here {
-			w.ID = fmt.Appendf(nil, "%.200s (put back %s)", m.ID, m.Trail)
-			w.Extension = w.Extension.With(wire.TagShownID, []byte(m.ID))
-			break
-		}
+		idIsSpent = idIsSpent || nameHash(visited) == here
+	}
+	if idIsSpent {
+		w.ID = fmt.Appendf(nil, "%.200s (copy of %s)", m.ID, m.Trail)
+		w.Extension = w.Extension.With(wire.TagShownID, []byte(m.ID))
 	}
 	return nil
 }

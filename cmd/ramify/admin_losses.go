@@ -20,7 +20,7 @@ const (
 // confirmLosses is confirm for a change that is often harmless, such as a seek. It asks only if find finds that messages
 // would be dropped, and only on a terminal. A script has spelled out what it wants, and goes on without --yes.
 func (a *adminFlags) confirmLosses(ctx context.Context, action string, find func(context.Context, *losses) error) error {
-	if a.yes || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+	if a.yes || !isTerminal(os.Stdin) {
 		return nil
 	}
 	dialling, cancel := a.patience(ctx)

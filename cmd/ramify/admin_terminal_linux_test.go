@@ -1,7 +1,6 @@
 package main
 
 import (
-	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -32,12 +31,10 @@ func (u *user) onTerminal(answer string, code int, command string) string {
 	self, err := os.Executable()
 	u.check(err)
 	cmd := exec.CommandContext(u.t.Context(), self, strings.Fields(command)...)
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = u.env, terminal, terminal, terminal
-	u.check(cmd.Start())
-	terminal.Close()
-	// The read ends with an error when the command has closed the terminal.
-	shown, _ := io.ReadAll(keyboard)
-	_ = cmd.Wait()
+	defer terminal.Close()
+	// The output goes to a pipe, as into tee, which must not stop the question.
+	cmd.Env, cmd.Stdin = u.env, terminal
+	shown, _ := cmd.CombinedOutput()
 	if got := cmd.ProcessState.ExitCode(); got != code {
 		u.t.Fatalf("%s exited with %d, not %d: %s", command, got, code, shown)
 	}

@@ -44,6 +44,7 @@ func newGetCommand() *cobra.Command {
 		Short:      "Print a queue's messages as they come",
 		Long: `Print each message's body on a line, and ack the message once the line is safe: when the reader of a
 pipe has taken it, or when a file has it on disk. So "ramify get jobs | head -1" takes one message.
+A reader that fails loses what it has read, so use --exec for work that can fail.
 "ready" goes to standard error when the queue's primary knows of this consumer.
 
 With --exec a shell command gets each message instead, one at a time: the body on its standard

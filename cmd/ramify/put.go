@@ -38,7 +38,7 @@ At a bad line or a refusal it stops, and says how many messages were stored. The
 first ones. It exits 0 only when all are stored.`,
 		Example: `  ramify put jobs hello
   ramify put fanout/orders '{"id":7}' --topic eu.paid -p total=120 -p zip=02134
-  ramify put payments 'charge 7' --id order-7     # stored once, however often it is run
+  ramify put payments 'charge 7' --id order-7     # a repeat within the domain's --dedup (2m) is left out
   ramify put images --file cat.png
   tail -f app.log | ramify put broadcast/logs
   ramify put fanout/flights --fields --topic-from origin,destination < flights.jsonl
@@ -50,7 +50,7 @@ first ones. It exits 0 only when all are stored.`,
 	put.addFlags(cmd)
 	flags := cmd.Flags()
 	put.addMessageFlags(flags)
-	flags.StringVar(&put.id, "id", "", "an `ID` that makes the put safe to repeat; further lines get ID#2, ID#3 and so on")
+	flags.StringVar(&put.id, "id", "", "an `ID` that makes the put safe to repeat within the domain's --dedup time; further lines get ID#2, ID#3 and so on")
 	flags.BoolVar(&put.compress, "compress", false, "compress each body with zstd; whoever gets it sees it as it was")
 	flags.StringVar(&put.file, "file", "", "put `FILE` as one message, byte for byte; - is standard input")
 	flags.BoolVar(&put.json, "json", false, "read what get --json writes")
@@ -89,16 +89,18 @@ func (p *putFlags) run(cmd *cobra.Command, args []string) error {
 	if !isWhole && isTerminal(os.Stdin) {
 		fmt.Fprintln(os.Stderr, "Type one message on each line, and Ctrl-D to end.")
 	}
+	sending := newSender(producer)
 	var text io.Reader = input
 	if !isWhole {
-		// A get acks what leaves its pipe, so that must have been stored first.
-		text, err = pipe.Reader(os.Stdin, func() error { return producer.Flush(cmd.Context()) })
+		// A get acks what leaves its pipe, so that must have been stored first. It never repeats its input,
+		// so what is a duplicate by --id is another message.
+		text, err = pipe.Reader(os.Stdin, func() error { return sending.awaitStored(p.id != "") })
 		if err != nil {
 			return err
 		}
 	}
 	from := p.source(text, isWhole, producer.MaxMessageSize())
-	outcome := send(cmd.Context(), producer, from, parse)
+	outcome := sending.send(cmd.Context(), from, parse)
 	// Close would only wait again for the receipts that did not come.
 	if outcome.unknown == 0 {
 		c.Close()

@@ -60,3 +60,15 @@ func TestPutWaitsForItsReceiptsOnlyForAWriterThatWouldAck(t *testing.T) {
 		}
 	}
 }
+
+func TestAMessageThatAnIDWouldLeaveOutStaysInItsQueue(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("put", "jobs", "charge", "--id", "order-7")
+	reader, writer := u.pipe()
+	get := u.startWith(nil, writer, "get", "jobs", "-n", "1")
+	put := u.startWith(reader, nil, "put", "jobs", "--id", "order-7")
+	u.check(errors.Join(reader.Close(), writer.Close()))
+	put.exits(exitRefused, "stays in its own queue", "0 messages stored")
+	get.exits(0)
+	u.same(u.run("peek", "jobs", "--app", "default"), "charge\n")
+}

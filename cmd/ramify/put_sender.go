@@ -19,11 +19,17 @@ const (
 	receiptPatience = 5 * time.Second
 )
 
-var errInterrupted = errors.New("interrupted before the end of the input")
+var (
+	errInterrupted    = errors.New("interrupted before the end of the input")
+	errLeftInItsQueue = errors.New("the queue has already had this --id, so the message from get was not stored, and stays in its own queue: " +
+		"leave --id out, or give a new one")
+)
 
 type sentLine struct {
 	client.Pending
 	line int
+	// barrier is set in the place of a put. It is sent the outcome so far, once all earlier puts have theirs.
+	barrier chan<- putOutcome
 }
 
 // sender puts a source's messages from a goroutine of its own, which may be blocked on its input for ever.
@@ -40,9 +46,12 @@ type sender struct {
 	causeLine int
 }
 
+func newSender(producer *client.Producer) *sender {
+	return &sender{producer: producer, sent: make(chan sentLine, maxOpenPuts)}
+}
+
 // send puts all that from has, and returns at the first failure even if from is idle.
-func send(interrupt context.Context, producer *client.Producer, from source, parse parseFunc) putOutcome {
-	s := &sender{producer: producer, sent: make(chan sentLine, maxOpenPuts)}
+func (s *sender) send(interrupt context.Context, from source, parse parseFunc) putOutcome {
 	taking, stopTaking := context.WithCancel(interrupt)
 	defer stopTaking()
 	waiting, stopWaiting := context.WithCancel(context.WithoutCancel(interrupt))
@@ -55,6 +64,8 @@ func send(interrupt context.Context, producer *client.Producer, from source, par
 		err := s.putAll(taking, from, parse)
 		if taking.Err() != nil {
 			s.end(errInterrupted, 0)
+		} else if errors.Is(err, errLeftInItsQueue) {
+			s.end(errLeftInItsQueue, 0)
 		} else {
 			s.end(err, from.Number())
 		}
@@ -64,7 +75,10 @@ func send(interrupt context.Context, producer *client.Producer, from source, par
 	progress := newPutProgress()
 	defer progress.clear()
 	for put := range s.sent {
-		if outcome.failure != nil {
+		if put.barrier != nil {
+			put.barrier <- outcome
+		}
+		if put.barrier != nil || outcome.failure != nil {
 			continue
 		}
 		progress.show(outcome.stored)
@@ -114,9 +128,28 @@ func (s *sender) put(ctx context.Context, m client.Message, line int) error {
 	if err != nil {
 		return err
 	}
-	s.sent <- sentLine{pending, line}
+	s.sent <- sentLine{Pending: pending, line: line}
 	s.taken++
 	return nil
+}
+
+// awaitStored blocks until all that was put so far is stored. With onlyNew, a duplicate is a failure.
+func (s *sender) awaitStored(onlyNew bool) error {
+	reached := make(chan putOutcome, 1)
+	s.mu.Lock()
+	cause := s.cause
+	if cause == nil {
+		s.sent <- sentLine{barrier: reached}
+	}
+	s.mu.Unlock()
+	if cause != nil {
+		return cause
+	}
+	outcome := <-reached
+	if outcome.failure == nil && onlyNew && outcome.duplicates > 0 {
+		return errLeftInItsQueue
+	}
+	return outcome.failure
 }
 
 // end keeps the first cause.

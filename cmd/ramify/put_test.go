@@ -203,3 +203,17 @@ func TestACommandCanPutItsMessageBackUnderItsID(t *testing.T) {
 	u.with("SELF="+self).run("get", "jobs", "-n", "1", "--exec", `"$SELF" put jobs --file - --id "$RAMIFY_ID"`)
 	u.same(withoutTimes(u.run("peek", "jobs", "--app", "default", "--json")), `{"offset":1,"id":"order-7","body":"charge"}`+"\n")
 }
+
+func TestMessagesThatHadOneIDAtDifferentTimesAreAllCopied(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("domain", "apply", "brief", "--mode", "priority", "--dedup", "1s")
+	u.run("put", "brief/old", "monday", "--id", "daily")
+	u.await("the ID to be forgotten", func() bool {
+		return !strings.Contains(u.start("put", "brief/old", "tuesday", "--id", "daily").exits(0).stderr.String(), "duplicate")
+	})
+	// The copies are young, and must still be told apart when they are copied on.
+	for _, move := range [][2]string{{"brief/old", "brief/new"}, {"brief/new", "newer"}} {
+		u.feed(u.run("peek", move[0], "--json"), "put", move[1], "--json").exits(0, "2 messages stored")
+	}
+	u.same(withoutTimes(u.run("peek", "newer", "--json")), `{"offset":0,"id":"daily","body":"monday"}`+"\n"+`{"offset":1,"id":"daily","body":"tuesday"}`+"\n")
+}

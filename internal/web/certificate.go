@@ -2,7 +2,7 @@ package web
 
 import (
 	"crypto/tls"
-	"crypto/x509"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -31,7 +31,8 @@ func LoadCertificate(certFile, keyFile string) (*CertificateFiles, error) {
 	return &CertificateFiles{certFile: certFile, keyFile: keyFile, current: &pair, read: time.Now()}, err
 }
 
-// Current keeps the last good pair while the files are missing or do not match, as they may in the middle of a renewal.
+// Current keeps the last good pair while the files are missing or do not match, as they may in the middle of a renewal,
+// or have a certificate that is not valid now.
 func (f *CertificateFiles) Current() *tls.Certificate {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -45,9 +46,17 @@ func (f *CertificateFiles) reread() {
 	}
 	pair, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
 	f.read, f.failure = time.Now(), err
-	if err == nil {
+	switch {
+	case err != nil:
+	case isValid(f.current, f.read) && !isValid(&pair, f.read):
+		f.failure = errors.New("the new one has expired, or is not valid yet")
+	default:
 		f.current = &pair
 	}
+}
+
+func isValid(pair *tls.Certificate, now time.Time) bool {
+	return !now.Before(pair.Leaf.NotBefore) && !now.After(pair.Leaf.NotAfter)
 }
 
 // Trouble completes a sentence that starts with "the certificate", or is empty if all is well.
@@ -55,14 +64,11 @@ func (f *CertificateFiles) Trouble(now time.Time) string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.reread()
-	leaf, err := x509.ParseCertificate(f.current.Certificate[0])
-	if err != nil {
-		return "cannot be read: " + err.Error()
-	}
+	leaf := f.current.Leaf
 	end := leaf.NotAfter.Format(time.RFC3339)
 	switch {
 	case f.failure != nil:
-		return fmt.Sprintf("was not renewed from its files (%v): the one in use lasts until %s, and a restart would fail", f.failure, end)
+		return fmt.Sprintf("was not renewed from its files (%v): the one in use lasts until %s, and a restart would lose it", f.failure, end)
 	case now.After(leaf.NotAfter):
 		return "expired at " + end
 	case now.Before(leaf.NotBefore):

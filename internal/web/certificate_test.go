@@ -55,4 +55,13 @@ func TestTheTroubleOfACertificate(t *testing.T) {
 	if got := files.Trouble(start); !strings.Contains(got, "no such file") || files.Current() != good {
 		t.Errorf("without its file the trouble is %q", got)
 	}
+
+	start = time.Now().Add(-2 * day)
+	files = load(90 * day)
+	good = files.Current()
+	load(day)
+	files.read = time.Time{}
+	if got := files.Trouble(time.Now()); !strings.Contains(got, "has expired") || files.Current() != good {
+		t.Errorf("renewed by one that has expired, the trouble is %q", got)
+	}
 }

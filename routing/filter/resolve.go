@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,8 @@ var borrowedWords = map[string]string{
 	"NULL": "null", "Null": "null", "None": "null", "nil": "null", "undefined": "null",
 	"TRUE": "true", "True": "true", "FALSE": "false", "False": "false",
 }
+
+var bareDate = regexp.MustCompile(`^\d{4}(-\d\d-|/\d\d/)\d\d$`)
 
 // Resolve checks an expression that a user has written, and returns it in the form in which an app's filter is stored.
 // It refuses what parses but cannot be what was meant, and writes each comparison with null as a call of exists.
@@ -63,6 +66,9 @@ func (r *resolver) check(e *expr) error {
 	case opNot, opNegate:
 		return r.checkNotText(e.left)
 	case opAdd, opSubtract, opMultiply, opDivide, opRemainder:
+		if text := r.textOf(e); bareDate.MatchString(text) {
+			return r.errorAt(e.start, text+" is arithmetic, which gives a number", "put a date in quotes")
+		}
 		return r.checkNotText(e.left, e.right)
 	case opIn, opLike:
 		return r.checkMatch(e)

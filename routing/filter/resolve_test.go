@@ -47,6 +47,7 @@ func TestWhatCannotHaveBeenMeantIsRefused(t *testing.T) {
 		"in backticks, as in `content-type`": {`content-type == "json"`, `x-y-z like "a*"`, `content-type in ["a"]`, `user-id != null`},
 		"name == null":                       {"null", "n > null", "n + null == 1", "n + 1 == null", "null == null", "null == 5", "n in [1, null]", "n is null"},
 		"write null,":                        {"n != NULL", "n == None"},
+		"a date in quotes":                   {"date > 2001/02/01", "2026-03-04 <= day"},
 		"write true,":                        {"on == True"},
 	} {
 		for _, expression := range expressions {
