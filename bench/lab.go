@@ -16,7 +16,7 @@ import (
 
 	"github.com/ramify-mq/ramify/bench/netlab"
 	"github.com/ramify-mq/ramify/bench/peer"
-	"github.com/ramify-mq/ramify/internal/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
 // trialPatience is how much longer than its duration a trial may take.

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/bench/netlab"
-	"github.com/ramify-mq/ramify/internal/bench"
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 const (

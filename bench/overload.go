@@ -7,8 +7,8 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/ramify-mq/ramify/internal/bench"
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/ramify-mq/ramify/bench/peer"
-	"github.com/ramify-mq/ramify/internal/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
 // group is trials that are compared with each other, and so are always measured together, in turn.

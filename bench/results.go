@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/ramify-mq/ramify/internal/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
 const resultsName = "results.json"

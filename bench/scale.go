@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/ramify-mq/ramify/bench/netlab"
-	"github.com/ramify-mq/ramify/internal/bench"
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 // series is one paced load with ever more consumers behind the same proxies.

@@ -5,8 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -24,7 +25,7 @@ type attachment struct {
 	mu    sync.Mutex
 	users int
 	err   error
-	queue wire.Queue
+	queue model.Queue
 
 	// link is nil while no channel is open or opening.
 	link    *link.Link
@@ -54,7 +55,7 @@ type attachment struct {
 
 // attach returns a queue's attachment once the queue has been open, with one more user.
 func (c *Client) attach(ctx context.Context, queue string, purpose use) (*attachment, error) {
-	name, _, err := wire.ParseQueueName(queue)
+	name, _, err := model.ParseQueueName(queue)
 	if err != nil {
 		return nil, publicError(err)
 	}
@@ -122,7 +123,7 @@ func (a *attachment) leave() {
 }
 
 func (a *attachment) removed() {
-	a.fail(refusal(wire.CodeNotFound, "queue %s has been removed", a.name))
+	a.fail(refusal(model.CodeNotFound, "queue %s has been removed", a.name))
 }
 
 func (a *attachment) consumers() (all []*Consumer) {
@@ -163,7 +164,7 @@ func (c *Client) checkGrant(queue string, purpose use) error {
 	if c.token.Role != auth.RoleClient {
 		return nil
 	}
-	grants := wire.Grants{Put: c.token.Put, Get: c.token.Get}
+	grants := model.Grants{Put: c.token.Put, Get: c.token.Get}
 	refused := grants.RefusePut(queue)
 	if purpose == toGet {
 		refused = grants.RefuseGet(queue, c.inbox.secretOf(queue))

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/ramify-mq/ramify/internal/backupfile"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -26,9 +27,9 @@ type BackupOptions struct {
 // After an error, what was written is no backup, and a restore would refuse it.
 func (a Admin) Backup(ctx context.Context, to io.Writer, options BackupOptions) error {
 	b := backup{client: a.client, to: to, progress: options.Progress}
-	topology, err := b.copyState(ctx, wire.TopologyPartition)
+	topology, err := b.copyState(ctx, model.TopologyPartition)
 	var queries []wire.EntriesQuery
-	for id := wire.PartitionID(1); err == nil && int(id) < topology.Partitions; id++ {
+	for id := model.PartitionID(1); err == nil && int(id) < topology.Partitions; id++ {
 		var state wire.StatePage
 		state, err = b.copyState(ctx, id)
 		queries, b.total = append(queries, wire.EntriesQuery{Partition: id, Through: state.LastEntry}), b.total+state.EntryBytes
@@ -51,17 +52,17 @@ type backup struct {
 	done, total int64
 	// era and level are those of the topology's state.
 	era   int64
-	level wire.Level
+	level model.Level
 }
 
 // errOtherEra keeps the entries of one history from being taken for another's, or for dropped.
-var errOtherEra = refusal(wire.CodeConflict, "the cluster was recovered or restored during the backup: start it again")
+var errOtherEra = refusal(model.CodeConflict, "the cluster was recovered or restored during the backup: start it again")
 
 // errLevelRose keeps a backup from holding what the format in its first line lacks.
-var errLevelRose = refusal(wire.CodeConflict, "the cluster finished an upgrade during the backup: start it again")
+var errLevelRose = refusal(model.CodeConflict, "the cluster finished an upgrade during the backup: start it again")
 
 // admit refuses a page that does not fit the topology's state.
-func (b *backup) admit(era int64, level wire.Level) error {
+func (b *backup) admit(era int64, level model.Level) error {
 	switch {
 	case era != b.era:
 		return errOtherEra
@@ -78,7 +79,7 @@ func (b *backup) step(bytes int) {
 }
 
 // copyState writes nothing until it has all the pages of one copy of the state.
-func (b *backup) copyState(ctx context.Context, id wire.PartitionID) (page wire.StatePage, err error) {
+func (b *backup) copyState(ctx context.Context, id model.PartitionID) (page wire.StatePage, err error) {
 	var pages [][]byte
 	query := wire.StateQuery{Partition: id}
 	for restarts := 0; query.ID == 0 || query.Skip < page.Size; b.step(0) {
@@ -92,7 +93,7 @@ func (b *backup) copyState(ctx context.Context, id wire.PartitionID) (page wire.
 		}
 		pages, query.Skip = append(pages, page.Data), query.Skip+len(page.Data)
 	}
-	if id == wire.TopologyPartition {
+	if id == model.TopologyPartition {
 		b.era, b.level, b.file = page.Era, page.Level, backupfile.NewWriter(b.to, page.Level)
 	} else if err := b.admit(page.Era, page.Level); err != nil {
 		return page, err

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/link"
-	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/transport"
 )
 
 func TestNeitherABusyServerNorAQueuedRedialIsCalledSilence(t *testing.T) {

@@ -7,14 +7,15 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 func call[Answer, Request any](ctx context.Context, c *Client, method string, request Request) (answer Answer, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return answer, refusal(wire.CodeInvalid, "%v", err)
+		return answer, refusal(model.CodeInvalid, "%v", err)
 	}
 	reply, err := c.exchange(ctx, method, body)
 	if err != nil {
@@ -60,14 +61,14 @@ func (c *Client) exchange(ctx context.Context, method string, body json.RawMessa
 		switch {
 		case err == nil:
 			return reply, nil
-		case repeated && method == wire.MethodKick && wire.AsError(err).Code == wire.CodeNotFound:
+		case repeated && method == wire.MethodKick && model.AsError(err).Code == model.CodeNotFound:
 			// No log remembers a kick, so the first attempt may have done it, and lost its answer.
 			return json.RawMessage("{}"), nil
-		case wire.Final(err):
+		case model.Final(err):
 			return nil, publicError(err)
 		case ctx.Err() == nil:
 			last = err
-		case !errors.As(last, new(*wire.Error)):
+		case !errors.As(last, new(*model.Error)):
 			last = errors.New("the server did not answer; a majority of the nodes may be down")
 		}
 		backoff.Wait(ctx)

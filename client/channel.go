@@ -3,7 +3,8 @@ package client
 import (
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -100,7 +101,7 @@ func (a *attachment) deliver(d *wire.Deliver) error {
 	if err := a.shelf.Complete(d); err != nil {
 		return err
 	}
-	if a.queue.Domain.Mode == wire.Broadcast {
+	if a.queue.Domain.Mode == model.Broadcast {
 		a.broadcast(d)
 		return nil
 	}
@@ -112,7 +113,7 @@ func (a *attachment) deliver(d *wire.Deliver) error {
 	return nil
 }
 
-func (a *attachment) opened(queue wire.Queue) {
+func (a *attachment) opened(queue model.Queue) {
 	switch {
 	case a.live:
 		a.queue.Domain = queue.Domain
@@ -159,9 +160,9 @@ func (a *attachment) followDomain() {
 	}
 }
 
-func (a *attachment) closed(reason *wire.Error) {
+func (a *attachment) closed(reason *model.Error) {
 	switch {
-	case wire.Final(reason):
+	case model.Final(reason):
 		a.fail(publicError(reason))
 	case a.live:
 		a.pathLost(reason.Text, 0)

@@ -11,10 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/doorway"
-	"github.com/ramify-mq/ramify/internal/link"
-	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -77,11 +78,11 @@ type Client struct {
 // give ErrLimit. Once Dial has returned, ctx has no effect.
 func Dial(ctx context.Context, config Config) (*Client, error) {
 	if strings.HasPrefix(config.Token, "@") {
-		return nil, refusal(wire.CodeUnauthorized, "the token starts with @, which names a file only to the ramify command: give the file's text")
+		return nil, refusal(model.CodeUnauthorized, "the token starts with @, which names a file only to the ramify command: give the file's text")
 	}
 	token, err := auth.ParseToken(config.Token)
 	if err != nil {
-		return nil, refusal(wire.CodeUnauthorized, "%v", err)
+		return nil, refusal(model.CodeUnauthorized, "%v", err)
 	}
 	c := &Client{token: token, timeout: cmp.Or(config.Timeout, defaultTimeout), addrs: slices.Clone(config.Addrs),
 		stopped: make(chan struct{}), relinked: make(chan struct{}),
@@ -89,18 +90,18 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	c.inbox = inbox{client: c, turn: make(chan struct{}, 1)}
 	c.producers = producerPool{client: c, byQueue: map[string]*pooledProducer{}}
 	if c.timeout < link.MinTimeout || c.timeout > link.MaxTimeout {
-		return nil, refusal(wire.CodeInvalid, "a timeout of %v is out of range: choose from %v to %v", c.timeout, link.MinTimeout, link.MaxTimeout)
+		return nil, refusal(model.CodeInvalid, "a timeout of %v is out of range: choose from %v to %v", c.timeout, link.MinTimeout, link.MaxTimeout)
 	}
 	if len(c.addrs) == 0 {
 		c.addrs, c.tokenAddrs = token.Addrs, token.Addrs
 	}
 	for _, addr := range c.addrs {
 		if err := transport.CheckAddr(addr); err != nil {
-			return nil, refusal(wire.CodeInvalid, "%v", err)
+			return nil, refusal(model.CodeInvalid, "%v", err)
 		}
 	}
 	if config.Name != "" {
-		if err := wire.CheckName("client", config.Name); err != nil {
+		if err := model.CheckName("client", config.Name); err != nil {
 			return nil, publicError(err)
 		}
 	}

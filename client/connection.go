@@ -9,10 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/auth"
 	"github.com/ramify-mq/ramify/internal/doorway"
-	"github.com/ramify-mq/ramify/internal/link"
-	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -28,7 +29,7 @@ func (c *Client) connect(ctx context.Context) error {
 			full++
 			return full < len(c.currentAddrs())
 		}
-		return !wire.Final(err) && !errors.Is(err, auth.ErrForeignCluster)
+		return !model.Final(err) && !errors.Is(err, auth.ErrForeignCluster)
 	})
 	if err != nil {
 		return c.explainDial(ctx, err)
@@ -40,12 +41,12 @@ func (c *Client) connect(ctx context.Context) error {
 func (c *Client) explainDial(ctx context.Context, err error) error {
 	switch {
 	case errors.Is(err, auth.ErrForeignCluster):
-		return refusal(wire.CodeUnauthorized, "%v", auth.ErrForeignCluster)
-	case wire.Final(err):
+		return refusal(model.CodeUnauthorized, "%v", auth.ErrForeignCluster)
+	case model.Final(err):
 		return publicError(err)
 	case errors.Is(err, link.ErrRedialQueued):
 		return unreachable(ctx.Err(), "%v", err)
-	case errors.As(err, new(*wire.Error)), errors.Is(err, transport.ErrBusy):
+	case errors.As(err, new(*model.Error)), errors.Is(err, transport.ErrBusy):
 		return unreachable(ctx.Err(), "the cluster is not ready: %v", err)
 	case slices.Contains(c.currentAddrs(), doorway.LocalAddr):
 		return unreachable(ctx.Err(), "the server is too busy to check the token, or is stopping")
@@ -64,7 +65,7 @@ func (c *Client) Outage() error {
 }
 
 func (c *Client) noteOutage(life context.Context, err error) (retry bool) {
-	if wire.Final(err) && !isFull(err) {
+	if model.Final(err) && !isFull(err) {
 		return false
 	}
 	outage := c.explainDial(life, err)
@@ -75,7 +76,7 @@ func (c *Client) noteOutage(life context.Context, err error) (retry bool) {
 }
 
 // isFull reports whether a server refused a connection for lack of room.
-func isFull(err error) bool { return wire.AsError(err).Code == wire.CodeLimit }
+func isFull(err error) bool { return model.AsError(err).Code == model.CodeLimit }
 
 func (c *Client) currentAddrs() []string {
 	c.mu.RLock()
@@ -150,7 +151,7 @@ func (c *Client) handle(l *link.Link, frame wire.Frame) error {
 	case *wire.View:
 		c.mu.Lock()
 		if c.tokenAddrs != nil {
-			named := slices.DeleteFunc(f.Addrs(), func(addr string) bool { return slices.Contains(c.tokenAddrs, addr) })
+			named := slices.DeleteFunc((*model.View)(f).Addrs(), func(addr string) bool { return slices.Contains(c.tokenAddrs, addr) })
 			c.addrs = slices.Concat(c.tokenAddrs, named)
 		}
 		c.mu.Unlock()

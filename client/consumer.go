@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -92,7 +93,7 @@ func (c *Client) Consumer(ctx context.Context, queue string, options ConsumerOpt
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err = a.checkRoomFor(s.interest(0)); a.queue.Domain.Mode == wire.Broadcast {
+	if err = a.checkRoomFor(s.interest(0)); a.queue.Domain.Mode == model.Broadcast {
 		err = newFailure(a.name+" is a broadcast queue, and has no apps, priorities or acks: listen to it", ErrRefused, ErrWrongMode)
 	}
 	if err != nil {
@@ -113,20 +114,20 @@ func (c *Client) Consumer(ctx context.Context, queue string, options ConsumerOpt
 
 func (o *ConsumerOptions) complete() error {
 	if o.App != "" {
-		if err := wire.CheckName("app", o.App); err != nil {
+		if err := model.CheckName("app", o.App); err != nil {
 			return publicError(err)
 		}
 	}
 	o.Window, o.WindowBytes = cmp.Or(o.Window, defaultWindow), cmp.Or(o.WindowBytes, defaultWindowBytes)
 	switch {
 	case o.Window < 0 || o.Window > wire.MaxWindow:
-		return refusal(wire.CodeInvalid, "a window of %d messages is out of range: choose from 1 to %d", o.Window, wire.MaxWindow)
+		return refusal(model.CodeInvalid, "a window of %d messages is out of range: choose from 1 to %d", o.Window, wire.MaxWindow)
 	case o.WindowBytes < 0 || o.WindowBytes > wire.MaxWindowBytes:
-		return refusal(wire.CodeInvalid, "a window of %d bytes is out of range: choose from 1 byte to 1 GiB", o.WindowBytes)
+		return refusal(model.CodeInvalid, "a window of %d bytes is out of range: choose from 1 byte to 1 GiB", o.WindowBytes)
 	case o.Priority < math.MinInt32 || o.Priority > math.MaxInt32:
-		return refusal(wire.CodeInvalid, "priority %d is out of range: choose from %d to %d", o.Priority, math.MinInt32, math.MaxInt32)
+		return refusal(model.CodeInvalid, "priority %d is out of range: choose from %d to %d", o.Priority, math.MinInt32, math.MaxInt32)
 	case o.Limit < 0:
-		return refusal(wire.CodeInvalid, "a limit of %d messages is out of range: it may not be negative", o.Limit)
+		return refusal(model.CodeInvalid, "a limit of %d messages is out of range: it may not be negative", o.Limit)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package client
 import (
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -106,9 +107,9 @@ func (g *consumerGroup) forget() {
 func (g *consumerGroup) refused(refusal wire.Refusal) {
 	s := g.consumer
 	switch code := refusal.Error.Code; {
-	case code == wire.CodeMoved:
+	case code == model.CodeMoved:
 		g.replace(refusal.Generation)
-	case code == wire.CodeBadFilter && s.accepted != nil:
+	case code == model.CodeBadFilter && s.accepted != nil:
 		if g.refusal = publicError(refusal.Error); s.options.Topic == g.interest.Topic && s.options.Filter == g.interest.Filter {
 			s.options.Topic, s.options.Filter = s.accepted.Topic, s.accepted.Filter
 		}

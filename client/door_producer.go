@@ -24,7 +24,7 @@ func (p *Producer) putTogether(ctx context.Context, messages []Message) ([]Pendi
 		return nil, err
 	}
 	for i := range encoded {
-		if err := a.queue.Domain.Check(&encoded[i]); err != nil {
+		if err := wire.CheckMessage(&a.queue.Domain, &encoded[i]); err != nil {
 			return nil, publicError(err)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Every failure is one of these three, or ErrClosed, ErrNotHeld, or the error of the caller's own context or writer.
@@ -57,19 +57,19 @@ var (
 // errOtherVersion is a refusal by a server of another release.
 var errOtherVersion = errors.New("another version")
 
-var errorsByCode = map[wire.Code]error{
-	wire.CodeInvalid:      ErrInvalid,
-	wire.CodeBadFilter:    ErrBadFilter,
-	wire.CodeTooLarge:     ErrTooLarge,
-	wire.CodeQueueFull:    ErrQueueFull,
-	wire.CodeDiskFull:     ErrQueueFull,
-	wire.CodeUnauthorized: ErrUnauthorized,
-	wire.CodeForbidden:    ErrForbidden,
-	wire.CodeLimit:        ErrLimit,
-	wire.CodeNotFound:     ErrNotFound,
-	wire.CodeKicked:       ErrKicked,
-	wire.CodeConflict:     ErrConflict,
-	wire.CodeVersion:      errOtherVersion,
+var errorsByCode = map[model.Code]error{
+	model.CodeInvalid:      ErrInvalid,
+	model.CodeBadFilter:    ErrBadFilter,
+	model.CodeTooLarge:     ErrTooLarge,
+	model.CodeQueueFull:    ErrQueueFull,
+	model.CodeDiskFull:     ErrQueueFull,
+	model.CodeUnauthorized: ErrUnauthorized,
+	model.CodeForbidden:    ErrForbidden,
+	model.CodeLimit:        ErrLimit,
+	model.CodeNotFound:     ErrNotFound,
+	model.CodeKicked:       ErrKicked,
+	model.CodeConflict:     ErrConflict,
+	model.CodeVersion:      errOtherVersion,
 }
 
 // failure has a text for people, and kinds for errors.Is.
@@ -92,7 +92,7 @@ func sameKind(a, b error) bool {
 	return ours && too && slices.Equal(first.kinds, second.kinds)
 }
 
-func refusal(code wire.Code, format string, args ...any) error {
+func refusal(code model.Code, format string, args ...any) error {
 	return newFailure(fmt.Sprintf(format, args...), ErrRefused, errorsByCode[code])
 }
 
@@ -122,8 +122,8 @@ func unreadable(method string, err error) error {
 
 // publicError keeps the protocol's own error type out of the API.
 func publicError(err error) error {
-	coded := wire.AsError(err)
-	if !wire.Final(coded) {
+	coded := model.AsError(err)
+	if !model.Final(coded) {
 		return unreachable(nil, "%s", coded.Text)
 	}
 	return refusal(coded.Code, "%s", coded.Text)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -21,7 +22,7 @@ type inbox struct {
 
 // mayMake reports whether opening a queue may make it.
 func (in *inbox) mayMake(queue string) bool {
-	return !wire.IsReplyQueue(queue) || in.secretOf(queue) != ""
+	return !model.IsReplyQueue(queue) || in.secretOf(queue) != ""
 }
 
 // secretOf is empty unless the queue is the reply queue that is being made.
@@ -84,7 +85,7 @@ func (in *inbox) replace(ctx context.Context, gone *replyQueue) error {
 		return nil
 	}
 	secret := rand.Text()
-	q := &replyQueue{name: wire.ReplyQueueOf(secret), secret: secret, dispatched: make(chan struct{}), requests: map[string]*awaitedReplies{}}
+	q := &replyQueue{name: model.ReplyQueueOf(secret), secret: secret, dispatched: make(chan struct{}), requests: map[string]*awaitedReplies{}}
 	in.making.Store(q)
 	defer in.making.Store(nil)
 	var err error

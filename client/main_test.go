@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/server"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(withBroker{m}) }

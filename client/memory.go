@@ -2,7 +2,7 @@ package client
 
 import (
 	"github.com/ramify-mq/ramify/internal/budget"
-	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 

@@ -4,6 +4,7 @@ import (
 	"math"
 	"reflect"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -50,7 +51,7 @@ func (props Props) encode(into wire.Props) (wire.Props, error) {
 		case r.Kind() == reflect.Slice && r.Type().Elem().Kind() == reflect.Uint8:
 			v = wire.Value{Kind: wire.KindBytes, Bytes: r.Bytes()}
 		default:
-			return nil, refusal(wire.CodeInvalid,
+			return nil, refusal(model.CodeInvalid,
 				"property %.100q is a %T: use a bool, an integer that fits an int64, a float, a string or a []byte", name, value)
 		}
 		into = wire.AppendProp(into, name, v)

@@ -3,8 +3,8 @@ package client
 import (
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/link"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/link"
 )
 
 func (a *attachment) linkLost(l *link.Link, reason string) {
@@ -77,5 +77,5 @@ const idleMargin = 10 * time.Second
 // Nobody meant its users to end then, so they go on with a new one.
 func (a *attachment) mayHaveIdled() bool {
 	life := a.queue.Domain.IdleDelete
-	return life > 0 && !wire.IsReplyQueue(a.name) && time.Since(a.lostAt)+idleMargin >= life
+	return life > 0 && !model.IsReplyQueue(a.name) && time.Since(a.lostAt)+idleMargin >= life
 }

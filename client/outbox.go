@@ -8,6 +8,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -188,7 +189,7 @@ func (o *outbox) everSent() int {
 // so that one of them which arrives late cannot overtake those that follow.
 func (p *Producer) pathLost(reason string) {
 	sent := p.outbox.everSent()
-	if p.attachment.queue.Domain.Mode != wire.Broadcast || sent == 0 || p.options.onLostPath == doorway.Repeat {
+	if p.attachment.queue.Domain.Mode != model.Broadcast || sent == 0 || p.options.onLostPath == doorway.Repeat {
 		return
 	}
 	p.finish(sent, unknown(nil, "the broadcast may have gone out when %s", reason))

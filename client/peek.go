@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -47,7 +48,7 @@ type Peeked struct {
 // meanwhile the error is ErrUnreachable. An error is always final.
 func (c *Client) Peek(ctx context.Context, queue string, options PeekOptions) iter.Seq2[*Peeked, error] {
 	return func(yield func(*Peeked, error) bool) {
-		name, _, err := wire.ParseQueueName(queue)
+		name, _, err := model.ParseQueueName(queue)
 		if err != nil {
 			yield(nil, publicError(err))
 			return

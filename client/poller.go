@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -41,7 +42,7 @@ func (c *Client) openPoller(ctx context.Context, queue string, options ConsumerO
 
 func (p *poller) Poll(ctx context.Context, most int, wait time.Duration, admit func(size, growth int) bool) ([]*Delivery, error) {
 	if most < 1 || most > wire.MaxWindow {
-		return nil, refusal(wire.CodeInvalid, "a poll for %d messages is out of range: choose from 1 to %d", most, wire.MaxWindow)
+		return nil, refusal(model.CodeInvalid, "a poll for %d messages is out of range: choose from 1 to %d", most, wire.MaxWindow)
 	}
 	s := p.consumer
 	got, err := s.poll(ctx, most, wait)

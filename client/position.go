@@ -4,24 +4,24 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Position is a place in a queue, from which to peek or to give an app its messages. The zero value is Oldest.
 type Position struct {
 	_ extensible
 
-	at wire.Position
+	at model.Position
 }
 
 // Oldest is the oldest message that the queue keeps.
 func Oldest() Position { return Position{} }
 
 // Now is the next message to be stored.
-func Now() Position { return Position{at: wire.Position{Now: true}} }
+func Now() Position { return Position{at: model.Position{Now: true}} }
 
 // AtOffset is the message with that offset.
-func AtOffset(offset uint64) Position { return Position{at: wire.Position{Offset: &offset}} }
+func AtOffset(offset uint64) Position { return Position{at: model.Position{Offset: &offset}} }
 
 // AtTime is the first message that was stored then or later.
 func AtTime(t time.Time) Position {
@@ -32,7 +32,7 @@ func AtTime(t time.Time) Position {
 	case t.After(latest):
 		t = latest
 	}
-	return Position{at: wire.Position{Time: t.UTC()}}
+	return Position{at: model.Position{Time: t.UTC()}}
 }
 
 // Ago is AtTime for a time that long before the present, by the clock of the queue's primary.
@@ -40,7 +40,7 @@ func Ago(d time.Duration) Position {
 	if d <= 0 {
 		return Now()
 	}
-	return Position{at: wire.Position{Ago: d}}
+	return Position{at: model.Position{Ago: d}}
 }
 
 var timeLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime,
@@ -58,7 +58,7 @@ func ParsePosition(text string) (Position, error) {
 	if offset, err := strconv.ParseUint(text, 10, 64); err == nil {
 		return AtOffset(offset), nil
 	}
-	if d, ok := wire.ParseDuration(text); ok {
+	if d, ok := model.ParseDuration(text); ok {
 		return Ago(d), nil
 	}
 	for _, layout := range timeLayouts {
@@ -66,7 +66,7 @@ func ParsePosition(text string) (Position, error) {
 			return AtTime(t), nil
 		}
 	}
-	return Position{}, refusal(wire.CodeInvalid,
+	return Position{}, refusal(model.CodeInvalid,
 		"%.80q is not a position: give oldest, now, an offset, a time such as 2026-03-04T05:00:00Z, or a duration ago such as 1h", text)
 }
 
@@ -80,7 +80,7 @@ func (p Position) String() string {
 	case !p.at.Time.IsZero():
 		return p.at.Time.Format(time.RFC3339Nano)
 	case p.at.Ago > 0:
-		return wire.FormatDuration(p.at.Ago)
+		return model.FormatDuration(p.at.Ago)
 	}
 	return "oldest"
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -65,7 +66,7 @@ type Producer struct {
 // or until ctx ends, which gives ErrUnreachable.
 func (c *Client) Producer(ctx context.Context, queue string, options ProducerOptions) (*Producer, error) {
 	if options.BatchBytes < 0 || options.BatchBytes > 1<<20 || options.BufferBytes < 0 {
-		return nil, refusal(wire.CodeInvalid, "BatchBytes is from 0 to 1 MiB, and BufferBytes may not be negative")
+		return nil, refusal(model.CodeInvalid, "BatchBytes is from 0 to 1 MiB, and BufferBytes may not be negative")
 	}
 	options.BatchBytes, options.BufferBytes = cmp.Or(options.BatchBytes, defaultBatchBytes), cmp.Or(options.BufferBytes, defaultBufferBytes)
 	options.onLostPath = doorway.OnLostPathOf(ctx)
@@ -141,7 +142,7 @@ func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
 			return Pending{}, p.refuseEarly(err)
 		}
 	}
-	if err := a.queue.Domain.Check(&encoded); err != nil {
+	if err := wire.CheckMessage(&a.queue.Domain, &encoded); err != nil {
 		return Pending{}, p.refuseEarly(publicError(err))
 	}
 	pending := p.add(&encoded, p.options.BatchBytes)

@@ -5,20 +5,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // aim fixes what a change is about, before the first of its attempts. An empty app is all of them.
 func (a Admin) aim(ctx context.Context, queue, app string) (wire.Aim, Mode, error) {
 	info, err := call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.QueueQuery{Name: queue, Latest: true})
-	target := wire.Aim{Location: wire.Location{ID: wire.QueueID(info.ID), Partition: wire.PartitionID(info.Partition)},
+	target := wire.Aim{Location: model.Location{ID: model.QueueID(info.ID), Partition: model.PartitionID(info.Partition)},
 		Name: info.Name, Through: info.NextOffset}
 	if err != nil || app == "" || info.Mode == Broadcast {
 		return target, info.Mode, err
 	}
 	at := slices.IndexFunc(info.Apps, func(known AppInfo) bool { return known.Name == app })
 	if at < 0 {
-		return target, info.Mode, refusal(wire.CodeNotFound, "queue %s has no app %.140q: see \"ramify queue info\"", info.Name, app)
+		return target, info.Mode, refusal(model.CodeNotFound, "queue %s has no app %.140q: see \"ramify queue info\"", info.Name, app)
 	}
 	target.App, target.Generation = info.Apps[at].ID, info.Apps[at].Generation
 	return target, info.Mode, nil
@@ -31,7 +32,7 @@ func (a Admin) change(ctx context.Context, method, queue, app string, complete f
 	case err != nil:
 		return err
 	case mode == Broadcast:
-		return refusal(wire.CodeInvalid, "%s is a broadcast queue, which stores nothing and has no apps", target.Name)
+		return refusal(model.CodeInvalid, "%s is a broadcast queue, which stores nothing and has no apps", target.Name)
 	case complete != nil:
 		complete(&target)
 	}
@@ -102,7 +103,7 @@ func (a Admin) AddApp(ctx context.Context, queue, app string, options AppOptions
 // again, with all its attempts, and what is unsettled before it is dropped. The app's consumers go on, and lose what
 // they hold. A position in discarded history gives ErrConflict, with the oldest that is kept.
 func (a Admin) SeekApp(ctx context.Context, queue, app string, to Position) error {
-	if err := wire.CheckName("app", app); err != nil {
+	if err := model.CheckName("app", app); err != nil {
 		return publicError(err)
 	}
 	return a.change(ctx, wire.MethodAppSeek, queue, app, func(t *wire.Aim) { t.To = to.at })
@@ -110,7 +111,7 @@ func (a Admin) SeekApp(ctx context.Context, queue, app string, to Position) erro
 
 // RemoveApp removes an app of a fan-out queue, with all that is held for it. Its consumers end with an error.
 func (a Admin) RemoveApp(ctx context.Context, queue, app string) error {
-	if err := wire.CheckName("app", app); err != nil {
+	if err := model.CheckName("app", app); err != nil {
 		return publicError(err)
 	}
 	return a.change(ctx, wire.MethodAppRm, queue, app, nil)

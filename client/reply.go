@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // route is a message's ReplyTo field, which is two words.
@@ -33,7 +33,7 @@ func (r *route) asRequest() (queue, number string, ok bool) {
 	}
 	const longestNumber = len("18446744073709551615")
 	queue, number, _ = strings.Cut(r.text, " ")
-	return queue, number, wire.IsReplyQueue(queue) && len(number) <= longestNumber
+	return queue, number, model.IsReplyQueue(queue) && len(number) <= longestNumber
 }
 
 // IsRequest reports whether a message that was received can be replied to.
@@ -43,7 +43,7 @@ func (m *Message) IsRequest() bool {
 	return ok
 }
 
-var errNotARequest = refusal(wire.CodeInvalid, "the message is not a request, so it has nobody to reply to")
+var errNotARequest = refusal(model.CodeInvalid, "the message is not a request, so it has nobody to reply to")
 
 // Reply sends a message to whoever made the request, and waits until it is stored. It does not settle the delivery:
 // ack after it, so that a crash between the two loses nothing. The reply's ID and Urgent are ignored.
@@ -68,7 +68,7 @@ func (d *Delivery) Reply(ctx context.Context, reply Message) error {
 func (s *Consumer) replierName() string {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
-	return cmp.Or(s.options.App, wire.DefaultApp)
+	return cmp.Or(s.options.App, model.DefaultApp)
 }
 
 // Reply sends a message to whoever made the request, and waits until it is stored.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -39,11 +40,11 @@ type waiter struct {
 
 func (a *attachment) checkRoomFor(interest wire.Interest) error {
 	if interest.Size() > wire.MaxInterestBytes {
-		return refusal(wire.CodeBadFilter, "the filter is too long (%d bytes, and %d of topic): the limits are 4 KiB for a filter and 1 KiB for a topic",
+		return refusal(model.CodeBadFilter, "the filter is too long (%d bytes, and %d of topic): the limits are 4 KiB for a filter and 1 KiB for a topic",
 			max(len(interest.Filter), len(interest.AppFilter)), len(interest.Topic))
 	}
 	if len(a.reporter.groups) >= wire.MaxGroups {
-		return refusal(wire.CodeLimit, "this client has %d consumers of %s, which is the limit: use another client", wire.MaxGroups, a.name)
+		return refusal(model.CodeLimit, "this client has %d consumers of %s, which is the limit: use another client", wire.MaxGroups, a.name)
 	}
 	return a.err
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Request puts a message in a queue of any mode, and returns the first reply. It waits through any failover.
@@ -36,7 +36,7 @@ func (c *Client) Replies(ctx context.Context, queue string, request Message) ite
 }
 
 func (c *Client) gatherReplies(ctx context.Context, queue string, request Message, yield func(Message, error) bool) error {
-	name, _, err := wire.ParseQueueName(queue)
+	name, _, err := model.ParseQueueName(queue)
 	if err != nil {
 		return publicError(err)
 	}
@@ -54,7 +54,7 @@ func (c *Client) gatherReplies(ctx context.Context, queue string, request Messag
 	case err != nil:
 		return err
 	case receipt.Duplicate:
-		return refusal(wire.CodeConflict, "%s has already had a message with the ID %.100q, so this request was not stored", name, request.ID)
+		return refusal(model.CodeConflict, "%s has already had a message with the ID %.100q, so this request was not stored", name, request.ID)
 	case receipt.Broadcast && receipt.Subscribers == 0:
 		return newFailure("the request reached nobody: no subscriber of "+name+" matches it", ErrRefused, ErrNoSubscribers)
 	}

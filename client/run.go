@@ -5,7 +5,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Run calls handler for each delivery, from as many goroutines as there are workers, and blocks as Messages does.
@@ -17,7 +17,7 @@ import (
 // or at the Limit, and otherwise with the error of ctx or a refusal. It leaves the consumer open, and recovers no panic.
 func (s *Consumer) Run(ctx context.Context, workers int, handler func(context.Context, *Delivery) error) error {
 	if workers < 1 {
-		return refusal(wire.CodeInvalid, "Run needs at least one worker, not %d", workers)
+		return refusal(model.CodeInvalid, "Run needs at least one worker, not %d", workers)
 	}
 	errs := make([]error, workers)
 	var running sync.WaitGroup

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -76,7 +77,7 @@ type Subscriber struct {
 // A queue of another mode gives ErrWrongMode.
 func (c *Client) Listen(ctx context.Context, queue string, options ListenOptions) (*Subscriber, error) {
 	if options.BufferBytes < 0 {
-		return nil, refusal(wire.CodeInvalid, "BufferBytes may not be negative")
+		return nil, refusal(model.CodeInvalid, "BufferBytes may not be negative")
 	}
 	a, err := c.attach(ctx, queue, toGet)
 	if err != nil {
@@ -86,7 +87,7 @@ func (c *Client) Listen(ctx context.Context, queue string, options ListenOptions
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err = a.checkRoomFor(interest); a.queue.Domain.Mode != wire.Broadcast {
+	if err = a.checkRoomFor(interest); a.queue.Domain.Mode != model.Broadcast {
 		err = newFailure(a.name+" stores its messages, so it needs a consumer: only a broadcast queue can be listened to", ErrRefused, ErrWrongMode)
 	}
 	if err != nil {

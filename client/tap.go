@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -34,7 +35,7 @@ func (c *Client) openTap(ctx context.Context, queue string, receiver doorway.Rec
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.queue.Domain.Mode != wire.Broadcast {
+	if a.queue.Domain.Mode != model.Broadcast {
 		a.leave()
 		return nil, newFailure(a.name+" stores its messages: only a broadcast queue can be tapped", ErrRefused, ErrWrongMode)
 	}

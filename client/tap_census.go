@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -33,7 +34,7 @@ func (t *tap) askPrimary(ctx context.Context, method string, query wire.CensusQu
 	}
 	answer, err := a.client.exchange(ctx, method, wire.RecordAsBody(&query))
 	if errors.Is(err, errOtherVersion) {
-		return census, refusal(wire.CodeConflict, "subscribers cannot be counted until every node is upgraded: %v", err)
+		return census, refusal(model.CodeConflict, "subscribers cannot be counted until every node is upgraded: %v", err)
 	}
 	if err != nil {
 		return census, err

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -72,9 +73,9 @@ func (a Admin) Tokens(ctx context.Context) ([]TokenInfo, error) {
 // RevokeToken ends a token, given its ID or its text. Its connections close, their clients end with ErrUnauthorized,
 // and the messages that they held go back at no cost. The client's own token is refused with ErrConflict.
 func (a Admin) RevokeToken(ctx context.Context, idOrText string) error {
-	revocation := wire.Revocation{Text: auth.WithoutAuthority(idOrText)}
+	revocation := model.Revocation{Text: auth.WithoutAuthority(idOrText)}
 	if auth.IsTokenID(idOrText) {
-		revocation = wire.Revocation{ID: idOrText}
+		revocation = model.Revocation{ID: idOrText}
 	}
 	return command(ctx, a.client, wire.MethodTokenRevoke, revocation)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -77,7 +78,7 @@ func (m *Message) receiveID(w *wire.Message, at storedAt) {
 func (m *Message) followTrail(w *wire.Message, queue string, dedup time.Duration) error {
 	trail, err := base64.RawURLEncoding.DecodeString(m.Trail)
 	if size := len(trail) - trailHeadBytes; err != nil || size < hashBytes || size%hashBytes != 0 || size > maxTrailQueues*hashBytes {
-		return refusal(wire.CodeInvalid, "the message's trail %.40q is damaged: keep it as it was received, or leave it out", m.Trail)
+		return refusal(model.CodeInvalid, "the message's trail %.40q is damaged: keep it as it was received, or leave it out", m.Trail)
 	}
 	if m.ID == "" || nameHash(trail) != hashName(m.ID) {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
@@ -16,11 +17,11 @@ func (q *storedQueue) ClassAdded(class *routing.Class) {
 	interest := class.Interest
 	q.Budget().Spend(admissionWork(interest) + work.Units(len(q.lanes)))
 	if err := q.checkInterest(interest); err != nil {
-		class.Refuse(wire.AsError(err))
+		class.Refuse(model.AsError(err))
 		return
 	}
 	q.partition.used(q.id)
-	if q.state.Domain.Mode != wire.Fanout || q.state.AppNamed(interest.App) != nil {
+	if q.state.Domain.Mode != model.Fanout || q.state.AppNamed(interest.App) != nil {
 		q.admit(class)
 		return
 	}
@@ -48,24 +49,24 @@ type candidate struct {
 
 func (q *storedQueue) checkInterest(interest wire.Interest) error {
 	if q.state == nil {
-		return wire.Errorf(wire.CodeInvalid, "the channel is not open yet")
+		return model.Errorf(model.CodeInvalid, "the channel is not open yet")
 	}
 	name := q.state.Name
 	switch {
-	case q.state.Domain.Mode == wire.Fanout && interest.App == "":
-		return wire.Errorf(wire.CodeInvalid, "%s is a fan-out queue, so a consumer must name its app (--app)", name)
-	case q.state.Domain.Mode == wire.Fanout:
-		if err := wire.CheckName("app", interest.App); err != nil {
+	case q.state.Domain.Mode == model.Fanout && interest.App == "":
+		return model.Errorf(model.CodeInvalid, "%s is a fan-out queue, so a consumer must name its app (--app)", name)
+	case q.state.Domain.Mode == model.Fanout:
+		if err := model.CheckName("app", interest.App); err != nil {
 			return err
 		}
-		if err := wire.CheckNewName("app", interest.App); err != nil && q.state.AppNamed(interest.App) == nil {
+		if err := model.CheckNewName("app", interest.App); err != nil && q.state.AppNamed(interest.App) == nil {
 			return err
 		}
 		if !q.state.Domain.Allows(interest.App) {
 			return q.notAllowed(interest.App)
 		}
-	case interest.App != "" && interest.App != wire.DefaultApp || interest.AppFilter != "":
-		return wire.Errorf(wire.CodeInvalid,
+	case interest.App != "" && interest.App != model.DefaultApp || interest.AppFilter != "":
+		return model.Errorf(model.CodeInvalid,
 			"%s is a priority queue, and has no apps or app filters: leave them out, or use a fan-out queue", name)
 	}
 	if _, err := AppFilter(q.state.AppNamed(interest.App), interest.AppFilter); err != nil {
@@ -83,13 +84,13 @@ func AppFilter(app *replica.App, written string) (string, error) {
 	}
 	resolved, err := filter.Resolve(written)
 	if err != nil {
-		return "", wire.Errorf(wire.CodeBadFilter, "app filter: %v", err)
+		return "", model.Errorf(model.CodeBadFilter, "app filter: %v", err)
 	}
 	return resolved, nil
 }
 
-func (q *storedQueue) notAllowed(app string) *wire.Error {
-	return wire.Errorf(wire.CodeForbidden, "domain %s allows only the apps %.500s, and not %s: use one of them, or change its --apps",
+func (q *storedQueue) notAllowed(app string) *model.Error {
+	return model.Errorf(model.CodeForbidden, "domain %s allows only the apps %.500s, and not %s: use one of them, or change its --apps",
 		q.state.Domain.Name, strings.Join(q.state.Domain.Apps, ", "), app)
 }
 
@@ -108,7 +109,7 @@ func (q *storedQueue) admitCandidates() {
 func (q *storedQueue) admit(class *routing.Class) {
 	interest := class.Interest
 	if interest.App == "" {
-		interest.App = wire.DefaultApp
+		interest.App = model.DefaultApp
 	}
 	state := q.state.AppNamed(interest.App)
 	appFilter, badFilter := AppFilter(state, interest.AppFilter)
@@ -116,9 +117,9 @@ func (q *storedQueue) admit(class *routing.Class) {
 	case !q.state.Domain.Allows(interest.App):
 		class.Refuse(q.notAllowed(interest.App))
 	case state == nil && len(q.apps) < replica.MaxApps:
-		class.Refuse(wire.Errorf(wire.CodeNotFound, "queue %s has no app %s: see \"ramify queue info\"", q.state.Name, interest.App))
+		class.Refuse(model.Errorf(model.CodeNotFound, "queue %s has no app %s: see \"ramify queue info\"", q.state.Name, interest.App))
 	case state == nil:
-		class.Refuse(wire.Errorf(wire.CodeLimit, "queue %s has %d apps, which is the limit", q.state.Name, replica.MaxApps))
+		class.Refuse(model.Errorf(model.CodeLimit, "queue %s has %d apps, which is the limit", q.state.Name, replica.MaxApps))
 	case badFilter != nil || !state.Accepts(appFilter):
 		class.Refuse(q.state.FilterConflict(state, interest.AppFilter))
 	case interest.Generation != state.Generation:
@@ -131,7 +132,7 @@ func (q *storedQueue) admit(class *routing.Class) {
 }
 
 func moved(state *replica.App) wire.Refusal {
-	return wire.Refusal{Error: wire.Errorf(wire.CodeMoved, "app %s is in generation %d", state.Name, state.Generation), Generation: state.Generation}
+	return wire.Refusal{Error: model.Errorf(model.CodeMoved, "app %s is in generation %d", state.Name, state.Generation), Generation: state.Generation}
 }
 
 // followApps brings the queue's apps into line with the state's, and ends the consumers of those that have gone or moved.
@@ -140,7 +141,7 @@ func (q *storedQueue) followApps() {
 	for _, a := range q.apps {
 		switch state := q.state.App(a.state.ID); {
 		case state == nil:
-			a.refuseAll(wire.Refusal{Error: wire.Errorf(wire.CodeNotFound, "app %s of %s has been removed", a.state.Name, q.state.Name)})
+			a.refuseAll(wire.Refusal{Error: model.Errorf(model.CodeNotFound, "app %s of %s has been removed", a.state.Name, q.state.Name)})
 		case state.Generation != a.generation:
 			a.refuseAll(moved(state))
 		default:

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
@@ -91,7 +92,7 @@ func (a *app) sides(yield func(*app) bool) {
 	}
 }
 
-func (a *app) domain() *wire.Domain { return &a.queue.state.Domain }
+func (a *app) domain() *model.Domain { return &a.queue.state.Domain }
 
 // configure follows the domain's settings.
 func (a *app) configure() {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
 )
@@ -13,7 +14,7 @@ const rememberedProducers = 1 << 14
 
 type broadcaster struct {
 	lastSeq uint64
-	refusal *wire.Error
+	refusal *model.Error
 }
 
 // broadcastPut is a put that awaits its receipt.
@@ -22,7 +23,7 @@ type broadcastPut struct {
 	ticket routing.Ticket
 	// date is when it came.
 	date    int64
-	refusal *wire.Error
+	refusal *model.Error
 	// vouched says that a majority has shown this to be the primary, since the put came.
 	vouched bool
 	// receipt is nil until the put is decided.
@@ -32,12 +33,12 @@ type broadcastPut struct {
 // Put sends at once a batch that follows its producer's last. Any other waits until this is known to be the primary:
 // the batches between may have gone through a successor, and the subscribers here would miss them without a gap.
 func (q *broadcastQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket) error {
-	_, err := q.queue.Domain.CheckBatch(put.Batch, put.Count)
+	_, err := wire.CheckBatch(&q.queue.Domain, put.Batch, put.Count)
 	if errors.Is(err, wire.ErrMalformed) {
 		ticket.Cancel()
 		return err
 	}
-	p := &broadcastPut{Put: put, ticket: ticket, date: q.partition.date().UnixNano(), refusal: wire.AsError(err)}
+	p := &broadcastPut{Put: put, ticket: ticket, date: q.partition.date().UnixNano(), refusal: model.AsError(err)}
 	q.puts = append(q.puts, p)
 	q.partition.log.WhenStillLeading(func(leading bool) {
 		// Otherwise the term has ended, and with it the queue.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
@@ -17,7 +18,7 @@ import (
 type broadcastQueue struct {
 	routing.Slot
 	partition *Partition
-	queue     wire.Queue
+	queue     model.Queue
 	router    *routing.Router
 	traffic   *tally.Traffic
 	audiences map[*routing.Class]*audience
@@ -59,7 +60,7 @@ type matching struct {
 	reached []*audience
 }
 
-func newBroadcastQueue(p *Partition, queue wire.Queue, slot routing.Slot) *broadcastQueue {
+func newBroadcastQueue(p *Partition, queue model.Queue, slot routing.Slot) *broadcastQueue {
 	p.used(queue.ID)
 	state := p.state.Queue(queue.ID)
 	if state == nil || state.Predates(&queue.Domain) {
@@ -73,7 +74,7 @@ func newBroadcastQueue(p *Partition, queue wire.Queue, slot routing.Slot) *broad
 	return q
 }
 
-func (q *broadcastQueue) domain() *wire.Domain { return &q.queue.Domain }
+func (q *broadcastQueue) domain() *model.Domain { return &q.queue.Domain }
 
 func (q *broadcastQueue) reshape() {
 	domain := q.partition.state.Queue(q.queue.ID).Domain
@@ -97,10 +98,10 @@ func (q *broadcastQueue) ClassAdded(class *routing.Class) {
 	q.Budget().Spend(admissionWork(interest))
 	compiled, err := filter.Compile(interest.Topic, interest.Filter)
 	if interest.App != "" || interest.AppFilter != "" || interest.Priority != 0 {
-		err = wire.Errorf(wire.CodeInvalid, "%s is a broadcast queue, and has no apps or priorities: leave them out", q.queue.Name)
+		err = model.Errorf(model.CodeInvalid, "%s is a broadcast queue, and has no apps or priorities: leave them out", q.queue.Name)
 	}
 	if err != nil {
-		class.Refuse(wire.AsError(err))
+		class.Refuse(model.AsError(err))
 		return
 	}
 	a := &audience{class: class, subject: subjectOf(interest)}
@@ -214,8 +215,8 @@ func (q *broadcastQueue) Flush(now time.Time) time.Time {
 	return time.Time{}
 }
 
-func (q *broadcastQueue) Close(reason *wire.Error) {
-	if reason != nil && reason.Code == wire.CodeUnavailable {
+func (q *broadcastQueue) Close(reason *model.Error) {
+	if reason != nil && reason.Code == model.CodeUnavailable {
 		q.partition.cutOffUntil = q.partition.now.Add(returnGrace)
 	}
 	for _, p := range q.puts {

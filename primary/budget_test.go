@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
@@ -38,7 +39,7 @@ func TestManyFiltersOverABacklogAreServedInBoundedTurns(t *testing.T) {
 	const filters, messages = 300, 9000
 	b := newBench(t, DefaultSizes)
 	b.cold = true
-	hop := b.open(wire.Domain{Mode: wire.Priority})
+	hop := b.open(model.Domain{Mode: model.Priority})
 	b.attach(hop).putNumbered(messages)
 	// They arrive over many turns, and so stand at many places.
 	var consumers []*peer
@@ -67,9 +68,9 @@ func TestCostlyFiltersOnOneMessageTakeATurnEach(t *testing.T) {
 	}
 	m := numbered(7)
 	m.Props = wire.AppendProp(m.Props, "text", wire.Value{Kind: wire.KindString, Bytes: bytes.Repeat([]byte("a"), 60_000)})
-	for _, mode := range []wire.Mode{wire.Priority, wire.Broadcast} {
+	for _, mode := range []model.Mode{model.Priority, model.Broadcast} {
 		b := newBench(t, DefaultSizes)
-		p := b.attach(b.open(wire.Domain{Mode: mode})).consume(interests...)
+		p := b.attach(b.open(model.Domain{Mode: mode})).consume(interests...)
 		p.put(m)
 		turns := b.until("the message is delivered", func() bool { return len(p.got) > 0 })
 		if b.turns(2); turns < len(interests)-1 || b.most > mostInATurn || len(p.held) != 1 || p.held[7].Len() != 1 || len(p.receipts) != 1 {
@@ -81,7 +82,7 @@ func TestCostlyFiltersOnOneMessageTakeATurnEach(t *testing.T) {
 func TestThousandsOfAppsTakeTurns(t *testing.T) {
 	const apps = 3000
 	b := newBench(t, DefaultSizes)
-	hop := b.open(wire.Domain{Mode: wire.Fanout})
+	hop := b.open(model.Domain{Mode: model.Fanout})
 	var interests []wire.Interest
 	for n := range apps {
 		interests = append(interests, wire.Interest{App: fmt.Sprint(n), Generation: 1})
@@ -100,7 +101,7 @@ func TestNothingIsDeliveredOrAnsweredInTheMiddleOfAnOperation(t *testing.T) {
 	sizes := DefaultSizes
 	sizes.Step = 8
 	b := newBench(t, sizes)
-	hop := b.open(wire.Domain{Mode: wire.Priority})
+	hop := b.open(model.Domain{Mode: model.Priority})
 	p := b.attach(hop)
 	p.putEach(200, 0)
 	answered := false
@@ -113,7 +114,7 @@ func TestNothingIsDeliveredOrAnsweredInTheMiddleOfAnOperation(t *testing.T) {
 
 	// The next primary finishes it.
 	b.failOver(time.Second)
-	p = b.attach(b.open(wire.Domain{Mode: wire.Priority})).consume(wire.Interest{})
+	p = b.attach(b.open(model.Domain{Mode: model.Priority})).consume(wire.Interest{})
 	if b.pass(time.Second); !slices.Equal(p.held[0], wire.Ranges{{First: 150, End: 200}}) {
 		t.Fatalf("the consumer holds %v", p.held[0])
 	}

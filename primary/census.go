@@ -3,6 +3,7 @@ package primary
 import (
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
@@ -17,7 +18,7 @@ type AppCensus struct {
 }
 
 // Census counts the apps of a stored queue, in their order. The state is nil if the queue has never been opened here.
-func (p *Partition) Census(id wire.QueueID) (state *replica.Queue, apps []AppCensus) {
+func (p *Partition) Census(id model.QueueID) (state *replica.Queue, apps []AppCensus) {
 	if state = p.state.Queue(id); state == nil {
 		return nil, nil
 	}
@@ -35,7 +36,7 @@ func (p *Partition) Census(id wire.QueueID) (state *replica.Queue, apps []AppCen
 }
 
 // served returns nil for an app whose queue is not open, or was opened in the middle of an operation and waits for its end.
-func (p *Partition) served(id wire.QueueID, state *replica.App) *app {
+func (p *Partition) served(id model.QueueID, state *replica.App) *app {
 	if q := p.queues[id]; q != nil {
 		return q.appsByID[state.ID]
 	}

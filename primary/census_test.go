@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 )
@@ -37,7 +38,7 @@ func (b *bench) putWithOneKey(p *peer, count int) {
 
 func TestAQueueThatIsOpenedInTheMiddleOfAnOperationCanBeLookedAt(t *testing.T) {
 	b := newBench(t, Sizes{Step: 8, PackFrom: 1000})
-	domain := wire.Domain{Mode: wire.Fanout}
+	domain := model.Domain{Mode: model.Fanout}
 	for i := range 5 {
 		domain.Apps = append(domain.Apps, fmt.Sprint("app-", i))
 	}
@@ -53,7 +54,7 @@ func TestAQueueThatIsOpenedInTheMiddleOfAnOperationCanBeLookedAt(t *testing.T) {
 
 func TestAnOrderedQueueCanBeLookedAtInTheMiddleOfASeek(t *testing.T) {
 	b := newBench(t, Sizes{Step: 8, PackFrom: 1000})
-	p := b.attach(b.open(wire.Domain{Mode: wire.Priority, Ordered: true}))
+	p := b.attach(b.open(model.Domain{Mode: model.Priority, Ordered: true}))
 	b.putWithOneKey(p, 64)
 	p.consume(wire.Interest{})
 	b.pass(time.Second)

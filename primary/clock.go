@@ -3,7 +3,7 @@ package primary
 import (
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -80,7 +80,7 @@ func (p *Partition) date() time.Time { return p.time.Add(-p.clock.ahead) }
 
 func (p *Partition) checkDate() {
 	c := &p.clock
-	if p.level < wire.Level2 || p.now.Before(c.nextCheck) {
+	if p.level < model.Level2 || p.now.Before(c.nextCheck) {
 		return
 	}
 	c.nextCheck = p.now.Add(checkEvery)

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 )
@@ -14,7 +15,7 @@ func ticking(t *testing.T) (*bench, *peer) {
 	return b, b.attach(b.open(tickingDomain)).consume(wire.Interest{})
 }
 
-var tickingDomain = wire.Domain{Mode: wire.Priority, TTL: time.Hour, Dedup: 2 * time.Second}
+var tickingDomain = model.Domain{Mode: model.Priority, TTL: time.Hour, Dedup: 2 * time.Second}
 
 // wantRightDurations checks a delay and the memory of an ID, and that a new message has the true date.
 func wantRightDurations(b *bench, p *peer) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -11,23 +12,23 @@ import (
 func BenchmarkDispatch(b *testing.B) {
 	const count = 256
 	for _, shape := range []struct {
-		mode              wire.Mode
+		mode              model.Mode
 		consumers, copies int
-	}{{wire.Priority, 4, 1}, {wire.Fanout, 50, 50}} {
+	}{{model.Priority, 4, 1}, {model.Fanout, 50, 50}} {
 		b.Run(fmt.Sprintf("%s/consumers=%d", shape.mode, shape.consumers), func(b *testing.B) {
 			p := newBench(b, DefaultSizes)
-			hop := p.open(wire.Domain{Mode: shape.mode})
+			hop := p.open(model.Domain{Mode: shape.mode})
 			workers := make([]*peer, shape.consumers)
 			for i := range workers {
 				var interest wire.Interest
-				if shape.mode == wire.Fanout {
+				if shape.mode == model.Fanout {
 					interest.App = fmt.Sprint("app", i)
 				}
 				workers[i] = p.attach(hop)
 				workers[i].consume(interest)
 			}
 			// A new app is in a later generation than its first consumer has asked for.
-			for i := 0; shape.mode == wire.Fanout && i < len(workers); i++ {
+			for i := 0; shape.mode == model.Fanout && i < len(workers); i++ {
 				workers[i] = p.attach(hop).consume(wire.Interest{App: fmt.Sprint("app", i), Generation: 1})
 			}
 			var batch []byte

@@ -3,6 +3,7 @@ package primary
 import (
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -63,7 +64,7 @@ func (a *app) passTurn(best *lane) {
 }
 
 // ActiveSeats has the consumers whose turn it is, one for each app at most, in an exclusive domain.
-func (p *Partition) ActiveSeats(id wire.QueueID) (seats []wire.Seat) {
+func (p *Partition) ActiveSeats(id model.QueueID) (seats []wire.Seat) {
 	if q := p.queues[id]; q != nil {
 		for _, a := range q.apps {
 			if a.turn.seat != (wire.Seat{}) {

@@ -3,6 +3,7 @@ package primary
 import (
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
@@ -29,7 +30,7 @@ type Explanation struct {
 }
 
 // Explain looks at one app of a queue.
-func (p *Partition) Explain(id wire.QueueID, state *replica.App) (e Explanation) {
+func (p *Partition) Explain(id model.QueueID, state *replica.App) (e Explanation) {
 	// In the middle of an operation, the app's picture of the queue is out of date.
 	if p.state.Queue(id).Busy() {
 		return Explanation{Unread: state.Unsettled().Len()}
@@ -112,7 +113,7 @@ func (q *storedQueue) keyAt(offset uint64) string {
 }
 
 // Attended reports whether any consumer of an app is attached.
-func (p *Partition) Attended(id wire.QueueID, state *replica.App) bool {
+func (p *Partition) Attended(id model.QueueID, state *replica.App) bool {
 	a := p.served(id, state)
 	return a != nil && len(a.lanes) > 0
 }

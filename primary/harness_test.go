@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
@@ -49,7 +50,7 @@ func newBench(t testing.TB, sizes Sizes) *bench {
 func (b *bench) lead(state *replica.State, sizes Sizes) {
 	b.entries, b.slots, b.later = b.entries[:b.applied], nil, nil
 	b.Partition = New(b.now, Config{Log: (*benchLog)(b), Host: (*benchHost)(b), State: state, Book: tally.Book{}, Sizes: sizes})
-	b.Raise(wire.LatestLevel)
+	b.Raise(model.LatestLevel)
 	b.turns(2)
 }
 
@@ -145,8 +146,8 @@ func (l *benchLog) Process(indexes []uint64, process func(map[uint64][]byte) err
 
 type benchHost bench
 
-func (h *benchHost) PutRefusal() *wire.Error { return nil }
-func (h *benchHost) MakingRoom() bool        { return h.makingRoom }
+func (h *benchHost) PutRefusal() *model.Error { return nil }
+func (h *benchHost) MakingRoom() bool         { return h.makingRoom }
 
 func (h *benchHost) Date() Date {
 	date := h.date
@@ -178,10 +179,10 @@ func (s *testSlot) flush(b *bench) {
 }
 
 // open makes the queue with the ID 1.
-func (b *bench) open(domain wire.Domain) routing.Hop {
+func (b *bench) open(domain model.Domain) routing.Hop {
 	domain.Name, domain.MaxMessageSize = "d", 1<<20
 	s := &testSlot{budget: work.NewBudget(b.budget), woken: true}
-	s.hop = b.Open(wire.Queue{ID: 1, Name: "d/q", Domain: domain}, s)
+	s.hop = b.Open(model.Queue{ID: 1, Name: "d/q", Domain: domain}, s)
 	b.slots = append(b.slots, s)
 	return s.hop
 }
@@ -196,7 +197,7 @@ type peer struct {
 	child *routing.Child
 	seq   uint64
 
-	opened   wire.Queue
+	opened   model.Queue
 	receipts []wire.Receipt
 	// held has what each group has been given, and got each message in order.
 	held map[wire.GroupID]wire.Ranges

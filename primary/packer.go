@@ -3,7 +3,7 @@ package primary
 import (
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
@@ -22,10 +22,10 @@ const (
 // packer merges runs of small batches into packs, so that the state does not grow with the number of puts.
 type packer struct {
 	// due has the queues that the sweep has found, and listed the same.
-	due    []wire.QueueID
-	listed map[wire.QueueID]bool
+	due    []model.QueueID
+	listed map[model.QueueID]bool
 	// packedTo is where the search goes on in each queue. Each thorough sweep clears it, so that small packs are merged too.
-	packedTo map[wire.QueueID]uint64
+	packedTo map[model.QueueID]uint64
 	// small is the number of small batches that the last sweep has found.
 	small int
 	// Packs are made while reading is set, and then unapplied counts them.
@@ -45,11 +45,11 @@ func (p *Partition) packFrom() int {
 // with the next round of operations, which a pack could overtake.
 func (p *Partition) considerPacking(q *replica.Queue) {
 	k := &p.packer
-	if p.state.Level() < wire.Level2 || q.SmallBatches() < p.packFrom() || k.listed[q.ID] {
+	if p.state.Level() < model.Level2 || q.SmallBatches() < p.packFrom() || k.listed[q.ID] {
 		return
 	}
 	if k.listed == nil {
-		k.listed, k.packedTo = map[wire.QueueID]bool{}, map[wire.QueueID]uint64{}
+		k.listed, k.packedTo = map[model.QueueID]bool{}, map[model.QueueID]uint64{}
 	}
 	k.due, k.listed[q.ID] = append(k.due, q.ID), true
 	// The next sweep may find that its newest batches are old enough.

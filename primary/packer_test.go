@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
@@ -20,7 +21,7 @@ func batchesOf(q *replica.Queue) (count int) {
 func TestSinglePutsLeaveAStateThatDoesNotGrowWithThem(t *testing.T) {
 	const messages = 5 * wire.MaxBatchMessages
 	b := newBench(t, DefaultSizes)
-	p := b.attach(b.open(wire.Domain{Mode: wire.Priority}))
+	p := b.attach(b.open(model.Domain{Mode: model.Priority}))
 	p.putEach(messages, time.Millisecond)
 	b.pass(3 * time.Second)
 	if batches, size := batchesOf(b.queue()), len(b.state.Checkpoint()); batches != 5 || size > 1000 {
@@ -39,7 +40,7 @@ func TestSinglePutsLeaveAStateThatDoesNotGrowWithThem(t *testing.T) {
 
 func TestMessagesInAPackExpireAtTheirOwnTimes(t *testing.T) {
 	b := newBench(t, Sizes{Step: replica.DefaultStepSize, PackFrom: 100})
-	domain := wire.Domain{Mode: wire.Priority, TTL: time.Minute}
+	domain := model.Domain{Mode: model.Priority, TTL: time.Minute}
 	b.attach(b.open(domain)).putEach(100, 100*time.Millisecond)
 	b.pass(2 * time.Second)
 	if batches := batchesOf(b.queue()); batches != 1 {
@@ -61,7 +62,7 @@ func TestMessagesInAPackExpireAtTheirOwnTimes(t *testing.T) {
 
 func TestHistoryGivesWayWhilePutsWait(t *testing.T) {
 	b := newBench(t, Sizes{Step: replica.DefaultStepSize, PackFrom: 1000, TrimBytes: 200})
-	p := b.attach(b.open(wire.Domain{Mode: wire.Priority, Retain: time.Hour})).consume(wire.Interest{})
+	p := b.attach(b.open(model.Domain{Mode: model.Priority, Retain: time.Hour})).consume(wire.Interest{})
 	p.putEach(100, 0)
 	p.held[0], _ = p.held[0].Cut(90)
 	p.settle(0, wire.Settlement{Verdict: wire.Ack})
@@ -86,19 +87,19 @@ func TestNoPackOvertakesTheRiseToLevel2(t *testing.T) {
 	b := newBench(t, DefaultSizes)
 	b.Partition = New(b.now, Config{Log: (*benchLog)(b), Host: (*benchHost)(b), State: replica.NewState(), Book: b.book,
 		Sizes: Sizes{Step: replica.DefaultStepSize, PackFrom: 100}})
-	b.attach(b.open(wire.Domain{Mode: wire.Priority})).putEach(100, time.Millisecond)
+	b.attach(b.open(model.Domain{Mode: model.Priority})).putEach(100, time.Millisecond)
 
 	// The rise waits behind a round that is slow to commit.
 	b.Submit(replica.Op{Kind: replica.OpBarrier}, func(bool) {})
 	b.Flush(new(work.NewBudget(b.budget)))
-	b.Raise(wire.Level2)
+	b.Raise(model.Level2)
 	for range 3 {
 		b.now = b.now.Add(time.Second)
 		b.Begin(b.now)
 		b.Flush(new(work.NewBudget(b.budget)))
 	}
-	b.until("a pack is applied", func() bool { return batchesOf(b.queue()) == 1 || b.state.Level() == wire.Level2 })
-	if b.state.Level() < wire.Level2 {
+	b.until("a pack is applied", func() bool { return batchesOf(b.queue()) == 1 || b.state.Level() == model.Level2 })
+	if b.state.Level() < model.Level2 {
 		t.Fatal("a pack was applied at level 1, whose checkpoint cannot hold it")
 	}
 	b.pass(3 * time.Second)

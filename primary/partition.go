@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/tally"
-	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
@@ -36,7 +36,7 @@ type Log interface {
 // Host is what the primary's loop knows of the nodes that have the partition's copies.
 type Host interface {
 	// PutRefusal says why no put can be stored now, or is nil.
-	PutRefusal() *wire.Error
+	PutRefusal() *model.Error
 	// MakingRoom reports whether a disk is full and history is giving way on it. Puts wait meanwhile.
 	MakingRoom() bool
 	Date() Date
@@ -79,12 +79,12 @@ type Partition struct {
 	since, now, time time.Time
 	clock            clock
 	// level is the state's, or the higher one that has been proposed.
-	level  wire.Level
+	level  model.Level
 	closed bool
 
 	// roots has the open queues, and queues those of them that store messages.
-	roots  map[wire.QueueID]root
-	queues map[wire.QueueID]*storedQueue
+	roots  map[model.QueueID]root
+	queues map[model.QueueID]*storedQueue
 	// cutOffUntil ends the wait for the subscribers of broadcasts that were closed within this term, and will open again.
 	cutOffUntil time.Time
 
@@ -100,7 +100,7 @@ type Partition struct {
 func New(now time.Time, config Config) *Partition {
 	p := &Partition{log: config.Log, host: config.Host, state: config.State, book: config.Book, sizes: config.Sizes,
 		since: now, clock: startClock(now, config.State, config.Host.Date()), level: config.State.Level(), sweeper: newSweeper(now),
-		roots: map[wire.QueueID]root{}, queues: map[wire.QueueID]*storedQueue{}}
+		roots: map[model.QueueID]root{}, queues: map[model.QueueID]*storedQueue{}}
 	p.Begin(now)
 	for _, q := range p.state.Queues() {
 		p.noteIfBusy(q)
@@ -115,7 +115,7 @@ func (p *Partition) Begin(now time.Time) { p.now, p.time = now, p.clock.at(now) 
 func (p *Partition) State() *replica.State { return p.state }
 
 // Raise takes the partition to the cluster's level.
-func (p *Partition) Raise(level wire.Level) {
+func (p *Partition) Raise(level model.Level) {
 	if level.Number() > p.level.Number() {
 		p.level = level
 		p.add(replica.Op{Kind: replica.OpLevel, OpRecord: replica.OpRecord{Level: level, StepSize: p.sizes.Step}})
@@ -126,7 +126,7 @@ func (p *Partition) Raise(level wire.Level) {
 type root interface {
 	routing.Hop
 	inUse() bool
-	domain() *wire.Domain
+	domain() *model.Domain
 	// reshape follows what an entry has done to the queue's settings or its list of apps.
 	reshape()
 }
@@ -135,7 +135,7 @@ type root interface {
 type rootSlot struct {
 	routing.Slot
 	partition *Partition
-	id        wire.QueueID
+	id        model.QueueID
 }
 
 func (s rootSlot) Leave() {
@@ -146,16 +146,16 @@ func (s rootSlot) Leave() {
 }
 
 // Deleting reports whether a queue has been deleted, or is about to be. It must not be opened.
-func (p *Partition) Deleting(id wire.QueueID) bool {
+func (p *Partition) Deleting(id model.QueueID) bool {
 	return p.state.Deleted(id) || p.sweeper.retiring[id]
 }
 
 // Open makes the root of a queue's tree.
-func (p *Partition) Open(queue wire.Queue, slot routing.Slot) routing.Hop {
+func (p *Partition) Open(queue model.Queue, slot routing.Slot) routing.Hop {
 	slot = rootSlot{slot, p, queue.ID}
 	queue.Domain = *p.settings.latest(&queue.Domain)
 	// A broadcast queue is in the state only so that it is found when it is idle.
-	if queue.Domain.Mode == wire.Broadcast {
+	if queue.Domain.Mode == model.Broadcast {
 		p.roots[queue.ID] = newBroadcastQueue(p, queue, slot)
 	} else {
 		p.queues[queue.ID] = newStoredQueue(p, queue, slot)
@@ -187,12 +187,12 @@ func (p *Partition) Applied(applied replica.Applied) work.Units {
 
 // follow brings the open queues up to date with an entry's operations.
 func (p *Partition) follow(ops []replica.Op) (cost work.Units) {
-	var reshaped []wire.QueueID
+	var reshaped []model.QueueID
 	for _, op := range ops {
 		switch root := p.roots[op.Queue]; {
 		case root == nil:
 		case p.state.Deleted(op.Queue):
-			root.Close(wire.Errorf(wire.CodeNotFound, "the queue has been removed"))
+			root.Close(model.Errorf(model.CodeNotFound, "the queue has been removed"))
 		case reshapes(op.Kind):
 			reshaped = append(reshaped, op.Queue)
 		case p.queues[op.Queue] != nil:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -17,7 +17,7 @@ import (
 func (p *Partition) SetFullDomains(names []string) { p.fullDomains = names }
 
 // refusalFor says why no put can be stored in a queue now, or is nil.
-func (p *Partition) refusalFor(q *replica.Queue) *wire.Error {
+func (p *Partition) refusalFor(q *replica.Queue) *model.Error {
 	if q.Domain.MaxDomainBytes == 0 || !slices.Contains(p.fullDomains, q.Domain.Name) {
 		return p.host.PutRefusal()
 	}
@@ -25,12 +25,12 @@ func (p *Partition) refusalFor(q *replica.Queue) *wire.Error {
 	if q.BacklogBytes() > 0 {
 		share = fmt.Sprintf("; in its queue %s, %s", q.Name, q.WhoHoldsMost())
 	}
-	return wire.Errorf(wire.CodeQueueFull, "domain %s is full (%s)%s: consume or purge its queues, or raise --max-domain-bytes",
+	return model.Errorf(model.CodeQueueFull, "domain %s is full (%s)%s: consume or purge its queues, or raise --max-domain-bytes",
 		q.Domain.Name, humanize.IBytes(uint64(q.Domain.MaxDomainBytes)), share)
 }
 
 // PutRefusal says why a put to a queue would be refused now, or is nil.
-func (p *Partition) PutRefusal(q *replica.Queue) *wire.Error {
+func (p *Partition) PutRefusal(q *replica.Queue) *model.Error {
 	return cmp.Or(p.refusalFor(q), q.Full())
 }
 
@@ -44,7 +44,7 @@ const (
 // makeRoom drops the oldest history while the disk of a copy is full. Each queue gives up the same share of its own.
 func (p *Partition) makeRoom() {
 	s := &p.sweeper
-	if p.level < wire.Level2 || p.now.Before(s.nextTrim) || !p.host.MakingRoom() && p.host.PutRefusal() == nil {
+	if p.level < model.Level2 || p.now.Before(s.nextTrim) || !p.host.MakingRoom() && p.host.PutRefusal() == nil {
 		return
 	}
 	s.nextTrim = p.now.Add(trimEvery)

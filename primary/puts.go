@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
@@ -31,14 +32,14 @@ type waitingPut struct {
 func (q *storedQueue) Put(_ time.Time, put *wire.Put, ticket routing.Ticket) error {
 	plain, err := false, wire.ErrMalformed
 	if q.state != nil {
-		plain, err = q.state.Domain.CheckBatch(put.Batch, put.Count)
+		plain, err = wire.CheckBatch(&q.state.Domain, put.Batch, put.Count)
 	}
 	if errors.Is(err, wire.ErrMalformed) {
 		ticket.Cancel()
 		return err
 	}
 	p, checked := q.partition, waitingPut{q.state, replica.Put{Queue: q.id, Producer: put.Producer, Seq: put.Seq, Count: put.Count,
-		Marked: !plain, Refusal: wire.AsError(err), Batch: put.Batch}, ticket}
+		Marked: !plain, Refusal: model.AsError(err), Batch: put.Batch}, ticket}
 	if len(p.waiting) > 0 || p.host.MakingRoom() {
 		p.waiting = append(p.waiting, checked)
 	} else {
@@ -79,7 +80,7 @@ func (p *Partition) answerPut(applied replica.Applied) {
 }
 
 // confirmsAll does not wait for a new setting to be committed, so that none of the puts after it escapes it.
-func (p *Partition) confirmsAll(id wire.QueueID) bool {
+func (p *Partition) confirmsAll(id model.QueueID) bool {
 	q := p.queues[id]
 	return q != nil && p.settings.latest(q.domain()).ConfirmAll
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
@@ -207,7 +208,7 @@ func (p *Partition) WithPacks(wake func(), ask func(replica.Packs)) (waiting boo
 }
 
 // Locate finds the offset of a position in a queue, unless it reports that it will call wake when it is worth asking again.
-func (p *Partition) Locate(queue *replica.Queue, position wire.Position, wake func()) (offset uint64, refusal *wire.Error, waiting bool) {
+func (p *Partition) Locate(queue *replica.Queue, position model.Position, wake func()) (offset uint64, refusal *model.Error, waiting bool) {
 	waiting = p.WithPacks(wake, func(packs replica.Packs) { offset, refusal = p.state.Locate(queue, position, p.time, packs) })
 	if waiting {
 		return 0, nil, true

@@ -3,7 +3,7 @@ package primary
 import (
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
@@ -13,17 +13,17 @@ const declaresInRound = 256
 
 // settings brings the partition's queues, open or not, to the latest settings of their domains.
 type settings struct {
-	domains map[string]*wire.Domain
+	domains map[string]*model.Domain
 	// While passing is set, the queues from next on may have older ones. round is that of the last declaration.
 	passing bool
-	next    wire.QueueID
+	next    model.QueueID
 	round   uint64
 	// waiting has those who have asked to hear of the end of the pass.
 	waiting []func()
 }
 
 // latest returns the settings that it is given, unless it knows later ones.
-func (s *settings) latest(domain *wire.Domain) *wire.Domain {
+func (s *settings) latest(domain *model.Domain) *model.Domain {
 	if known := s.domains[domain.Name]; known != nil && known.Mode == domain.Mode && known.Version > domain.Version {
 		return known
 	}
@@ -31,10 +31,10 @@ func (s *settings) latest(domain *wire.Domain) *wire.Domain {
 }
 
 // Configure takes those settings of some domains that are newer.
-func (p *Partition) Configure(domains ...wire.Domain) {
+func (p *Partition) Configure(domains ...model.Domain) {
 	s := &p.settings
 	if s.domains == nil {
-		s.domains = map[string]*wire.Domain{}
+		s.domains = map[string]*model.Domain{}
 	}
 	for _, domain := range domains {
 		if known := s.domains[domain.Name]; known == nil || domain.Version > known.Version {

@@ -4,12 +4,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/replica"
 )
 
 func TestAQueueGetsTheLatestSettingsInWhateverOrderTheyAndItsOpeningCome(t *testing.T) {
-	old, latest := wire.Domain{Mode: wire.Priority, Version: 1}, wire.Domain{Name: "d", Mode: wire.Priority, Version: 2, Ordered: true}
+	old, latest := model.Domain{Mode: model.Priority, Version: 1}, model.Domain{Name: "d", Mode: model.Priority, Version: 2, Ordered: true}
 	for turnsBetween := -1; turnsBetween < 3; turnsBetween++ {
 		b := newBench(t, DefaultSizes)
 		if turnsBetween < 0 {
@@ -28,9 +28,9 @@ func TestAQueueGetsTheLatestSettingsInWhateverOrderTheyAndItsOpeningCome(t *test
 
 func TestManyQueuesGetNewSettingsOverSeveralRounds(t *testing.T) {
 	const queues = 3 * declaresInRound
-	b, domain := newBench(t, DefaultSizes), wire.Domain{Name: "d", Mode: wire.Fanout, Version: 1}
-	for id := range wire.QueueID(queues) {
-		b.Submit(replica.Op{Kind: replica.OpDeclare, Queue: id + 1, Declared: &wire.Queue{ID: id + 1, Domain: domain}}, func(bool) {})
+	b, domain := newBench(t, DefaultSizes), model.Domain{Name: "d", Mode: model.Fanout, Version: 1}
+	for id := range model.QueueID(queues) {
+		b.Submit(replica.Op{Kind: replica.OpDeclare, Queue: id + 1, Declared: &model.Queue{ID: id + 1, Domain: domain}}, func(bool) {})
 	}
 	b.turns(3)
 	domain.Version, domain.Apps = 2, []string{"audit"}

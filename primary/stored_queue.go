@@ -3,6 +3,7 @@ package primary
 import (
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
@@ -15,12 +16,12 @@ const linger = 30 * time.Second
 type storedQueue struct {
 	routing.Slot
 	partition *Partition
-	id        wire.QueueID
+	id        model.QueueID
 	// state is nil until the queue's declaration is applied, and its pending operations from before it was opened:
 	// they may be verdicts of a former term, which a consumer would otherwise claim and give again.
 	state *replica.Queue
 	// declared is the queue as it was opened.
-	declared wire.Queue
+	declared model.Queue
 	// version is that of the settings which the apps and the children have been given.
 	version uint64
 	router  *routing.Router
@@ -43,7 +44,7 @@ type storedQueue struct {
 	idleSince time.Time
 }
 
-func newStoredQueue(p *Partition, queue wire.Queue, slot routing.Slot) *storedQueue {
+func newStoredQueue(p *Partition, queue model.Queue, slot routing.Slot) *storedQueue {
 	q := &storedQueue{Slot: slot, partition: p, id: queue.ID, declared: queue, lanes: map[*routing.Class]*lane{}}
 	q.router, q.selectors.queue = routing.NewRoot(q), q
 	if state := p.state.Queue(queue.ID); state == nil || state.Predates(&queue.Domain) {
@@ -55,7 +56,7 @@ func newStoredQueue(p *Partition, queue wire.Queue, slot routing.Slot) *storedQu
 
 func (q *storedQueue) Router() *routing.Router { return q.router }
 
-func (q *storedQueue) domain() *wire.Domain {
+func (q *storedQueue) domain() *model.Domain {
 	if q.state == nil || q.state.Predates(&q.declared.Domain) {
 		return &q.declared.Domain
 	}
@@ -72,7 +73,7 @@ func (q *storedQueue) Wake() {
 func (q *storedQueue) revisit() { q.unvisited = len(q.apps) }
 
 func (q *storedQueue) Attached(c *routing.Child) {
-	if !wire.IsReplyQueue(q.declared.Name) {
+	if !model.IsReplyQueue(q.declared.Name) {
 		q.partition.used(q.id)
 	}
 	if q.state != nil {
@@ -176,7 +177,7 @@ func (q *storedQueue) visitApps(now time.Time) {
 	}
 }
 
-func (q *storedQueue) Close(reason *wire.Error) {
+func (q *storedQueue) Close(reason *model.Error) {
 	q.router.Close(reason)
 	q.Leave()
 }

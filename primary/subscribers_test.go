@@ -5,11 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 var (
-	broadcasts = wire.Domain{Mode: wire.Broadcast}
+	broadcasts = model.Domain{Mode: model.Broadcast}
 	newsQuery  = wire.CensusQuery{Queue: "d/q", ID: 1, Names: []string{"news"}}
 )
 
@@ -69,7 +70,7 @@ func TestSubscribersAreWaitedForAfterAHandOverThatFailed(t *testing.T) {
 	hop := b.open(broadcasts)
 	b.attach(hop).consume(channelNamed("news"))
 	b.pass(time.Minute)
-	hop.Close(wire.Errorf(wire.CodeUnavailable, "the puts are to resume"))
+	hop.Close(model.Errorf(model.CodeUnavailable, "the puts are to resume"))
 	hop = b.open(broadcasts)
 	b.attach(hop)
 	b.pass(time.Second)

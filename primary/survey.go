@@ -1,8 +1,8 @@
 package primary
 
 import (
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/tally"
-	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -43,7 +43,7 @@ func (p *Partition) surveyQueue(survey *tally.Survey, queue *replica.Queue) {
 	}
 	for _, state := range queue.Holders() {
 		stock := p.stockOf(queue, state)
-		if !wire.IsReplyQueue(queue.Name) {
+		if !model.IsReplyQueue(queue.Name) {
 			survey.Consider(tally.App{Queue: queue.Name, Name: state.Name, Stock: stock})
 		}
 		// The domain's consumers are counted already.

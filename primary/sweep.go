@@ -3,7 +3,7 @@ package primary
 import (
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
@@ -28,13 +28,13 @@ type sweeper struct {
 	// pass is the sweep that is under way, or nil.
 	pass *sweepPass
 	// idleSince has the queues that could be deleted. A new term starts their wait again.
-	idleSince map[wire.QueueID]time.Time
-	retiring  map[wire.QueueID]bool
+	idleSince map[model.QueueID]time.Time
+	retiring  map[model.QueueID]bool
 }
 
 type sweepPass struct {
 	thorough bool
-	next     wire.QueueID
+	next     model.QueueID
 	// reading is set while it waits for the times in a pack.
 	reading      bool
 	smallBatches int
@@ -42,18 +42,18 @@ type sweepPass struct {
 
 func newSweeper(now time.Time) sweeper {
 	return sweeper{next: now.Add(sweepEvery), nextThorough: now.Add(thoroughEvery),
-		idleSince: map[wire.QueueID]time.Time{}, retiring: map[wire.QueueID]bool{}}
+		idleSince: map[model.QueueID]time.Time{}, retiring: map[model.QueueID]bool{}}
 }
 
 func (s *sweeper) stir() { s.restUntil = time.Time{} }
 
-func (s *sweeper) forget(id wire.QueueID) {
+func (s *sweeper) forget(id model.QueueID) {
 	delete(s.idleSince, id)
 	delete(s.retiring, id)
 }
 
 // used starts a queue's wait for deletion again, since it may be idle again before the next sweep.
-func (p *Partition) used(id wire.QueueID) { delete(p.sweeper.idleSince, id) }
+func (p *Partition) used(id model.QueueID) { delete(p.sweeper.idleSince, id) }
 
 func (p *Partition) beginSweep() {
 	s := &p.sweeper
@@ -133,7 +133,7 @@ func (p *Partition) addChores(q *replica.Queue, thorough bool, wake func()) (wai
 
 func (p *Partition) idleTooLong(q *replica.Queue) bool {
 	life := q.Domain.IdleDelete
-	if wire.IsReplyQueue(q.Name) {
+	if model.IsReplyQueue(q.Name) {
 		life = replyQueueLife
 	}
 	if root := p.roots[q.ID]; life == 0 || !q.Disposable() || root != nil && root.inUse() {
@@ -152,7 +152,7 @@ func (p *Partition) idleTooLong(q *replica.Queue) bool {
 
 // inUse is for a reply queue whether its owner is there.
 func (q *storedQueue) inUse() bool {
-	return len(q.lanes) > 0 || len(q.router.Children()) > 0 && !wire.IsReplyQueue(q.declared.Name)
+	return len(q.lanes) > 0 || len(q.router.Children()) > 0 && !model.IsReplyQueue(q.declared.Name)
 }
 
 // inUse is always true, since a broadcast queue closes with its last child.

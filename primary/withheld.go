@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
@@ -14,7 +15,7 @@ const maxWithheld = 1 << 18
 
 // withheldReceipts is those that wait for every copy, and those behind them: a queue's receipts keep their order.
 type withheldReceipts struct {
-	byQueue map[wire.QueueID][]withheld
+	byQueue map[model.QueueID][]withheld
 	count   int
 }
 
@@ -33,7 +34,7 @@ func (w *withheldReceipts) answer(ticket routing.Ticket, applied replica.Applied
 		ticket.Repay()
 	}
 	if w.byQueue == nil {
-		w.byQueue = map[wire.QueueID][]withheld{}
+		w.byQueue = map[model.QueueID][]withheld{}
 	}
 	w.byQueue[applied.Queue] = append(w.byQueue[applied.Queue], withheld{ticket, applied.Receipt, applied.Index})
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
 )
@@ -74,7 +75,7 @@ func (r *Relay) resume(now time.Time) time.Time {
 	}
 	due := s.heldSince.Add(entryPatience)
 	if !now.Before(due) {
-		r.Close(wire.Errorf(wire.CodeUnavailable, "a replica could not find entry %d in its log", indexes[0]))
+		r.Close(model.Errorf(model.CodeUnavailable, "a replica could not find entry %d in its log", indexes[0]))
 	} else if !s.awaiting {
 		s.awaiting = true
 		s.log.Await(indexes, func() {

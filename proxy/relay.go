@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
-	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
 )
@@ -23,7 +24,7 @@ const (
 )
 
 // anyDomain takes all that the protocol allows. The rules of a queue's own domain are for its primary to apply.
-var anyDomain = wire.Domain{MaxMessageSize: wire.MaxBodyBytes}
+var anyDomain = model.Domain{MaxMessageSize: wire.MaxBodyBytes}
 
 // Uplinks is a loop's links to possible parents.
 type Uplinks interface {
@@ -39,7 +40,7 @@ type Uplinks interface {
 // Relay is one queue at an inner hop.
 type Relay struct {
 	routing.Slot
-	queue   wire.Queue
+	queue   model.Queue
 	router  *routing.Router
 	uplinks Uplinks
 
@@ -64,7 +65,7 @@ type Relay struct {
 }
 
 // NewRelay makes a relay, which looks for a parent at its first flush.
-func NewRelay(queue wire.Queue, slot routing.Slot, uplinks Uplinks, log Log, memory *budget.Budget) *Relay {
+func NewRelay(queue model.Queue, slot routing.Slot, uplinks Uplinks, log Log, memory *budget.Budget) *Relay {
 	r := &Relay{Slot: slot, queue: queue, uplinks: uplinks, stream: downwardStream{log: log}, memory: newThrottle(memory)}
 	r.demand.mostBytes = memory.Limit() / creditParts
 	r.router = routing.NewRelay(r)
@@ -90,7 +91,7 @@ func (r *Relay) Attached(c *routing.Child) {
 // Put passes a put up.
 func (r *Relay) Put(_ time.Time, put *wire.Put, ticket routing.Ticket) error {
 	// A malformed batch must cost its sender the link, and not this relay.
-	if _, err := anyDomain.CheckBatch(put.Batch, put.Count); r.opened == nil || err != nil {
+	if _, err := wire.CheckBatch(&anyDomain, put.Batch, put.Count); r.opened == nil || err != nil {
 		ticket.Cancel()
 		return wire.ErrMalformed
 	}
@@ -105,7 +106,7 @@ func (r *Relay) FromParent(now time.Time, frame wire.ChannelFrame) error {
 		r.open(f)
 		return nil
 	case *wire.Closed:
-		if f.Error.Code == wire.CodeUnavailable {
+		if f.Error.Code == model.CodeUnavailable {
 			r.ParentLost(now, f.Error.Text)
 		} else {
 			r.Close(f.Error)
@@ -134,9 +135,9 @@ func (r *Relay) FromParent(now time.Time, frame wire.ChannelFrame) error {
 func (r *Relay) open(f *wire.Opened) {
 	switch {
 	case f.Queue.ID != r.queue.ID:
-		r.Close(wire.Errorf(wire.CodeUnavailable, "queue %s was made anew", r.queue.Name))
+		r.Close(model.Errorf(model.CodeUnavailable, "queue %s was made anew", r.queue.Name))
 	case f.Hops >= wire.MaxHops:
-		r.Close(wire.Errorf(wire.CodeLimit, "the way to the primary of %s has more than %d hops: shorten the chain of proxies",
+		r.Close(model.Errorf(model.CodeLimit, "the way to the primary of %s has more than %d hops: shorten the chain of proxies",
 			r.queue.Name, wire.MaxHops))
 	default:
 		if r.opened = f; r.puts == nil {
@@ -151,7 +152,7 @@ func (r *Relay) open(f *wire.Opened) {
 // ParentLost ends a live relay. One whose children still wait looks for another parent.
 func (r *Relay) ParentLost(now time.Time, reason string) {
 	if r.opened != nil {
-		r.Close(&wire.Error{Code: wire.CodeUnavailable, Text: reason})
+		r.Close(&model.Error{Code: model.CodeUnavailable, Text: reason})
 		return
 	}
 	r.leaveParent()
@@ -223,7 +224,7 @@ func (r *Relay) leaveParent() {
 }
 
 // Close ends the relay.
-func (r *Relay) Close(reason *wire.Error) {
+func (r *Relay) Close(reason *model.Error) {
 	if r.ended {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
 )
@@ -13,7 +14,7 @@ import (
 // creditParts divides the budget into the most that one class may have on its way here, however large its consumers' windows.
 const creditParts = 8
 
-var errNoMemory = wire.Errorf(wire.CodeUnavailable, "a node or proxy on the way was sent more than its --memory has room for")
+var errNoMemory = model.Errorf(model.CodeUnavailable, "a node or proxy on the way was sent more than its --memory has room for")
 
 // throttle keeps a relay's stored messages within the process's budget. A relay must pass on what it is sent, in order,
 // so it acts earlier: it leaves in the log what it could read from there, and it withholds credit from its parent.
@@ -102,7 +103,7 @@ func (t *throttle) overrunBy(d *wire.Deliver) bool {
 // throttle withholds the relay's credit, or gives it again. It returns when to call it again, or the zero time.
 func (r *Relay) throttle(now time.Time) time.Time {
 	d := &r.demand
-	withheld := r.queue.Domain.Mode != wire.Broadcast && !r.memory.hasRoom()
+	withheld := r.queue.Domain.Mode != model.Broadcast && !r.memory.hasRoom()
 	if withheld != d.withheld {
 		d.withheld = withheld
 		for _, id := range slices.Sorted(maps.Keys(d.byID)) {

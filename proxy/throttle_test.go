@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/routing"
@@ -17,7 +18,7 @@ type sink struct {
 	routing.Peer
 	demand    wire.Demand
 	delivered int
-	closed    *wire.Error
+	closed    *model.Error
 }
 
 func (s *sink) Backlog() int { return 0 }
@@ -57,7 +58,7 @@ func (r *rig) Await([]uint64, func())                              { r.reads++ }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, budget: budget.New(64 * mib), now: time.Unix(1, 0)}
-	r.Relay = NewRelay(wire.Queue{}, r, r, r, r.budget)
+	r.Relay = NewRelay(model.Queue{}, r, r, r, r.budget)
 	child := r.Router().Attach(routing.NewBranch(&r.child, routing.NewPutCredit(1)), 1)
 	r.Flush(r.now)
 	r.give(&wire.Opened{})
@@ -124,7 +125,7 @@ func TestARelayThatIsOverrunEndsItsChannelsAndGivesItsShelfBack(t *testing.T) {
 	giveBack := r.hold(64 * mib)
 	r.give(deliveryOf(1, mib))
 	giveBack()
-	if r.child.delivered != 1 || r.child.closed == nil || wire.Final(r.child.closed) || r.budget.Total() != 0 {
+	if r.child.delivered != 1 || r.child.closed == nil || model.Final(r.child.closed) || r.budget.Total() != 0 {
 		t.Fatalf("it passed %d on, closed with %v, and left %d bytes", r.child.delivered, r.child.closed, r.budget.Total())
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/ramifytest"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 // leaveAllOpen uses every part of a client, and closes none.

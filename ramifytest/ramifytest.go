@@ -16,7 +16,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/ports"
-	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/server"
 )
 
 // Broker is a cluster of one node. It ends with its test.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/ramifytest"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 func TestMain(m *testing.M) { program.InProcess(m) }

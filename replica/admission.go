@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -91,7 +92,7 @@ func (q *Queue) roomFor(count int) int {
 }
 
 // admit stores a batch without its duplicates, as far as there is room. It returns a refusal for the rest.
-func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, stored wire.Range, refusal *wire.Error) {
+func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, stored wire.Range, refusal *model.Error) {
 	outcome = storedBatch{offset: q.Next, time: s.now}
 	room := q.roomFor(put.Count)
 	byteLimit, byteFlag := q.byteLimit()
@@ -117,7 +118,7 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 			}
 		}
 		if int64(size) > byteLimit {
-			refusal = wire.Errorf(wire.CodeTooLarge, "the message is too large: it has %s, and queue %s is full at %s: raise %s",
+			refusal = model.Errorf(model.CodeTooLarge, "the message is too large: it has %s, and queue %s is full at %s: raise %s",
 				humanize.IBytes(uint64(size)), q.Name, humanize.IBytes(uint64(byteLimit)), byteFlag)
 			break
 		}
@@ -154,7 +155,7 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 }
 
 // Full returns the refusal that one more message of the usual size would get, or nil.
-func (q *Queue) Full() *wire.Error {
+func (q *Queue) Full() *model.Error {
 	if q.roomFor(1) == 0 {
 		return q.full(humanize.Comma(q.Domain.MaxMessages)+" messages", "--max-messages")
 	}
@@ -165,8 +166,8 @@ func (q *Queue) Full() *wire.Error {
 	return nil
 }
 
-func (q *Queue) full(limit, flag string) *wire.Error {
-	return wire.Errorf(wire.CodeQueueFull, "queue %s is full (%s), and %s: consume, purge, or raise %s", q.Name, limit, q.WhoHoldsMost(), flag)
+func (q *Queue) full(limit, flag string) *model.Error {
+	return model.Errorf(model.CodeQueueFull, "queue %s is full (%s), and %s: consume, purge, or raise %s", q.Name, limit, q.WhoHoldsMost(), flag)
 }
 
 // WhoHoldsMost tells people which app a full queue waits for.

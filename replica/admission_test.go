@@ -8,11 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // putOfIDs has a message for each ID, with that as its body. "" is a message without an ID.
-func putOfIDs(queue wire.QueueID, producer, seq uint64, ids ...string) Put {
+func putOfIDs(queue model.QueueID, producer, seq uint64, ids ...string) Put {
 	put := Put{Queue: queue, Producer: wire.ProducerID{producer}, Seq: seq, Count: len(ids)}
 	for _, id := range ids {
 		m := wire.Message{ID: []byte(id), Body: []byte(id)}
@@ -33,12 +34,12 @@ func (p *partition) wantReceipt(got wire.Receipt, outcome wire.Outcome, offset u
 }
 
 func TestABatchIsStoredAsFarAsThereIsRoom(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority, MaxMessages: 3})
+	p := newPartition(t, model.Domain{Mode: model.Priority, MaxMessages: 3})
 	p.wantReceipt(p.offer(1, 1, ""), wire.Stored, 0, 0)
 	entry := EncodePut(p.now, putOfIDs(1, 1, 2, "a", "b", "c"))
 	refused := *p.apply(entry).Receipt
 	p.wantReceipt(refused, wire.Refused, 1, 2)
-	if text := refused.Error.Text; refused.Error.Code != wire.CodeQueueFull || !strings.Contains(text, "--max-messages") ||
+	if text := refused.Error.Text; refused.Error.Code != model.CodeQueueFull || !strings.Contains(text, "--max-messages") ||
 		!strings.Contains(text, "app default holds most, with 3 unsettled") {
 		t.Errorf("the refusal is %+v", refused.Error)
 	}
@@ -56,7 +57,7 @@ func TestABatchIsStoredAsFarAsThereIsRoom(t *testing.T) {
 }
 
 func TestAMessageCountsOnceTowardsALimitWhileAnyAppHoldsIt(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Fanout, Apps: []string{"a", "b"}, MaxMessages: 3})
+	p := newPartition(t, model.Domain{Mode: model.Fanout, Apps: []string{"a", "b"}, MaxMessages: 3})
 	p.wantReceipt(p.offer(1, 1, "", "", ""), wire.Stored, 0, 0)
 	p.ack(1, 0, 3)
 	p.ack(2, 0, 1)
@@ -69,9 +70,9 @@ func TestAMessageCountsOnceTowardsALimitWhileAnyAppHoldsIt(t *testing.T) {
 
 func TestTheLowerLimitOnBytesIsKeptAndNamed(t *testing.T) {
 	size := int64(len(putOfIDs(1, 1, 1, "").Batch))
-	for flag, domain := range map[string]wire.Domain{
-		"--max-bytes":        {Mode: wire.Priority, MaxBytes: 3*size - 1, MaxDomainBytes: 9 * size},
-		"--max-domain-bytes": {Mode: wire.Priority, MaxBytes: 9 * size, MaxDomainBytes: 2 * size},
+	for flag, domain := range map[string]model.Domain{
+		"--max-bytes":        {Mode: model.Priority, MaxBytes: 3*size - 1, MaxDomainBytes: 9 * size},
+		"--max-domain-bytes": {Mode: model.Priority, MaxBytes: 9 * size, MaxDomainBytes: 2 * size},
 	} {
 		p := newPartition(t, domain)
 		refused := p.offer(1, 1, "", "", "")
@@ -82,7 +83,7 @@ func TestTheLowerLimitOnBytesIsKeptAndNamed(t *testing.T) {
 }
 
 func TestAnIDIsStoredOnceWithinItsWindow(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority, Dedup: time.Minute})
+	p := newPartition(t, model.Domain{Mode: model.Priority, Dedup: time.Minute})
 	p.wantReceipt(p.offer(1, 1, "a", "", "a", "b"), wire.Stored, 0, 0, wire.Duplicate{Position: 2, Offset: 0})
 	p.ack(1, 0, 3)
 	p.now = p.now.Add(time.Minute - 1)
@@ -98,7 +99,7 @@ func TestAnIDIsStoredOnceWithinItsWindow(t *testing.T) {
 }
 
 func TestADuplicateNeedsNoRoomAndARefusedIDIsNotRemembered(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority, Dedup: time.Minute, MaxMessages: 1})
+	p := newPartition(t, model.Domain{Mode: model.Priority, Dedup: time.Minute, MaxMessages: 1})
 	p.offer(1, 1, "a")
 	p.wantReceipt(p.offer(1, 2, "a"), wire.Stored, 1, 0, wire.Duplicate{})
 	p.wantReceipt(p.offer(1, 3, "a", "b"), wire.Refused, 1, 1, wire.Duplicate{})
@@ -107,8 +108,8 @@ func TestADuplicateNeedsNoRoomAndARefusedIDIsNotRemembered(t *testing.T) {
 }
 
 func TestTheQueueWithMostIDsForgetsItsOldestAtTheLimit(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority, Dedup: time.Hour})
-	p.applyOps(Op{Kind: OpDeclare, Queue: 2, Declared: &wire.Queue{ID: 2, Domain: p.Queue(1).Domain}})
+	p := newPartition(t, model.Domain{Mode: model.Priority, Dedup: time.Hour})
+	p.applyOps(Op{Kind: OpDeclare, Queue: 2, Declared: &model.Queue{ID: 2, Domain: p.Queue(1).Domain}})
 	p.offer(1, 1, "quiet")
 	seq := uint64(0)
 	// No checkpoint is made of so many.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/work"
 )
 
@@ -69,5 +69,5 @@ func (q *Queue) Ages() bool {
 // Disposable reports whether nothing but its users keeps the queue from being deleted: it is a reply queue,
 // or it has no message, no ID to remember and no app that anybody registered.
 func (q *Queue) Disposable() bool {
-	return q.Messages == 0 && len(q.ids.order) == 0 && !q.Busy() && (q.Domain.Mode != wire.Fanout || len(q.Apps) == 0) || wire.IsReplyQueue(q.Name)
+	return q.Messages == 0 && len(q.ids.order) == 0 && !q.Busy() && (q.Domain.Mode != model.Fanout || len(q.Apps) == 0) || model.IsReplyQueue(q.Name)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -78,12 +79,12 @@ func (a *App) nextHeld(from uint64) (offset uint64, found bool) {
 func (a *App) Accepts(filter string) bool { return filter == "" || filter == a.Filter }
 
 // FilterConflict refuses an app filter that the app does not accept.
-func (q *Queue) FilterConflict(app *App, filter string) *wire.Error {
+func (q *Queue) FilterConflict(app *App, filter string) *model.Error {
 	had := "no app filter"
 	if app.Filter != "" {
 		had = fmt.Sprintf("the app filter %q", app.Filter)
 	}
-	return wire.Errorf(wire.CodeConflict, "app %s of %s was registered with %s, not with %q: leave that out, use another app, or remove this one first",
+	return model.Errorf(model.CodeConflict, "app %s of %s was registered with %s, not with %q: leave that out, use another app, or remove this one first",
 		app.Name, q.Name, had, filter)
 }
 

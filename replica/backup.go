@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -70,8 +71,8 @@ func (s *State) AdoptPack(index uint64, data []byte) {
 	if err != nil || e.kind != entryPack || s.queues[e.pack.Queue] == nil {
 		return
 	}
-	if s.level < wire.Level2 {
-		s.level, s.stepSize = wire.Level2, DefaultStepSize
+	if s.level < model.Level2 {
+		s.level, s.stepSize = model.Level2, DefaultStepSize
 	}
 	s.queues[e.pack.Queue].applyPack(index, e.pack.offsets())
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -50,7 +51,7 @@ const spillBytes = 32 << 10
 type checkpointWriter struct {
 	wire.Encoder
 	out   io.Writer
-	level wire.Level
+	level model.Level
 	err   error
 }
 
@@ -81,17 +82,17 @@ func (s *State) writeCheckpoint(out io.Writer) error {
 	w := &checkpointWriter{out: out, level: s.level}
 	w.Count(s.level.Number())
 	w.Int(s.now)
-	if s.level >= wire.Level2 {
+	if s.level >= model.Level2 {
 		wire.EncodeRecord(&w.Encoder, &stateRecord{s.stepSize, s.dates, s.trimmedAt})
 	}
 	s.deleted.Encode(&w.Encoder)
-	writeList(w, s.Retired(), func(q wire.Queue) {
+	writeList(w, s.Retired(), func(q model.Queue) {
 		w.Uint(uint64(q.ID))
 		w.Text(q.Name)
 	})
 	writeList(w, s.changes, func(change wire.ChangeID) { w.Uint(uint64(change)) })
 	domains, places := domainsOf(s.order)
-	writeList(w, domains, func(domain *wire.Domain) { wire.EncodeJSON(&w.Encoder, domain) })
+	writeList(w, domains, func(domain *model.Domain) { wire.EncodeJSON(&w.Encoder, domain) })
 	writeList(w, s.order, func(q *Queue) { w.queue(q, places[versionOf(&q.Domain)]) })
 	w.spill(0)
 	return w.err
@@ -99,14 +100,14 @@ func (s *State) writeCheckpoint(out io.Writer) error {
 
 type domainVersion struct {
 	name    string
-	mode    wire.Mode
+	mode    model.Mode
 	version uint64
 }
 
-func versionOf(d *wire.Domain) domainVersion { return domainVersion{d.Name, d.Mode, d.Version} }
+func versionOf(d *model.Domain) domainVersion { return domainVersion{d.Name, d.Mode, d.Version} }
 
 // domainsOf lists once each version of a domain that some queues have, and the place of each in that list.
-func domainsOf(queues []*Queue) (domains []*wire.Domain, places map[domainVersion]int) {
+func domainsOf(queues []*Queue) (domains []*model.Domain, places map[domainVersion]int) {
 	places = map[domainVersion]int{}
 	for _, q := range queues {
 		if _, listed := places[versionOf(&q.Domain)]; !listed {
@@ -150,7 +151,7 @@ func (w *checkpointWriter) queue(q *Queue, domain int) {
 		w.Int(id.time - before.time)
 		before = id
 	})
-	if w.level < wire.Level2 {
+	if w.level < model.Level2 {
 		return
 	}
 	wire.EncodeRecord(&w.Encoder, &queueRecord{packs, q.pending.progress})
@@ -194,7 +195,7 @@ func (w *checkpointWriter) producers(ps *producers) {
 	writeList(w, keys, func(key wire.ProducerID) {
 		p := ps.get(key)
 		w.Producer(key)
-		if w.level >= wire.Level2 {
+		if w.level >= model.Level2 {
 			w.Uint(p.epoch)
 		}
 		w.Uint(p.next)

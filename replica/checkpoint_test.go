@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -16,8 +17,8 @@ func BenchmarkACheckpointOf10000DrainedQueues(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	for id := wire.QueueID(1); id <= 10_000; id++ {
-		queue := wire.Queue{ID: id, Name: fmt.Sprint("priority/", id), Domain: wire.Domain{Name: "priority", Mode: wire.Priority}}
+	for id := model.QueueID(1); id <= 10_000; id++ {
+		queue := model.Queue{ID: id, Name: fmt.Sprint("priority/", id), Domain: model.Domain{Name: "priority", Mode: model.Priority}}
 		apply(EncodeOps(now, []Op{{Kind: OpDeclare, Queue: id, Declared: &queue}}))
 		apply(EncodePut(now, Put{Queue: id, Seq: 1, Count: 1, Batch: make([]byte, 100)}), nil)
 		apply(EncodeOps(now, []Op{{Kind: OpSettle, Queue: id, App: 1, Offsets: wire.RangesOf(0)}}))

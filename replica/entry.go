@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -25,13 +26,13 @@ const (
 
 // Put is a producer's batch. With a Refusal, or as the repeat of a stored batch, it has no bytes.
 type Put struct {
-	Queue    wire.QueueID
+	Queue    model.QueueID
 	Producer wire.ProducerID
 	Seq      uint64
 	Count    int
 	// Marked says that some message has an ID or is urgent. Applying any other batch does not read its messages.
 	Marked  bool
-	Refusal *wire.Error
+	Refusal *model.Error
 	Batch   []byte
 }
 
@@ -51,7 +52,7 @@ func EncodePut(now time.Time, put Put) []byte {
 }
 
 func decodePut(d *wire.Decoder) Put {
-	put := Put{wire.QueueID(d.Uint()), d.Producer(), d.Uint(), d.UpTo(wire.MaxBatchMessages), d.Bool(), d.Error(), d.Sized()}
+	put := Put{model.QueueID(d.Uint()), d.Producer(), d.Uint(), d.UpTo(wire.MaxBatchMessages), d.Bool(), d.Error(), d.Sized()}
 	d.Require(put.Count > 0 || len(put.Batch) == 0)
 	return put
 }
@@ -97,10 +98,10 @@ func decodeEntry(data []byte) (e entry, err error) {
 }
 
 // EntryLevel is the level that is needed to read an entry, as far as this build knows it.
-func EntryLevel(data []byte) wire.Level {
+func EntryLevel(data []byte) model.Level {
 	e, _ := decodeEntry(data)
 	if e.kind == entryPack || slices.ContainsFunc(e.ops, func(op Op) bool { return op.Kind >= OpLevel }) {
-		return wire.Level2
+		return model.Level2
 	}
 	return 0
 }

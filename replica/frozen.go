@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/work"
 )
 
@@ -17,13 +17,13 @@ type Frozen struct {
 	live *State
 	// copy has the queues that are taken: those below next, and those in early.
 	copy  State
-	next  wire.QueueID
-	early map[wire.QueueID]bool
+	next  model.QueueID
+	early map[model.QueueID]bool
 }
 
 // Freeze begins a frozen copy. Call Take until that is whole.
 func (s *State) Freeze() *Frozen {
-	f := &Frozen{live: s, early: map[wire.QueueID]bool{}, copy: State{level: s.level, stepSize: s.stepSize, now: s.now, dates: s.dates,
+	f := &Frozen{live: s, early: map[model.QueueID]bool{}, copy: State{level: s.level, stepSize: s.stepSize, now: s.now, dates: s.dates,
 		trimmedAt: s.trimmedAt, retired: maps.Clone(s.retired), changes: slices.Clone(s.changes)}}
 	f.copy.deleted.CopyFrom(&s.deleted)
 	s.freezing = append(s.freezing, f)
@@ -31,7 +31,7 @@ func (s *State) Freeze() *Frozen {
 }
 
 // takeEarly also notes a queue that is about to be made, which the copy must not have.
-func (f *Frozen) takeEarly(id wire.QueueID) {
+func (f *Frozen) takeEarly(id model.QueueID) {
 	if id < f.next || f.early[id] {
 		return
 	}
@@ -65,7 +65,7 @@ func (f *Frozen) WriteCheckpoint(w io.Writer) error {
 }
 
 // Level is State.Level for the copy.
-func (f *Frozen) Level() wire.Level { return f.copy.level }
+func (f *Frozen) Level() model.Level { return f.copy.level }
 
 // Live is State.Live for the copy.
 func (f *Frozen) Live() []uint64 { return f.copy.Live() }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -24,7 +25,7 @@ func (p *partition) seek(app AppID, from uint64) {
 
 // twoApps has 30 messages in three batches, which were stored a minute apart.
 func twoApps(t *testing.T, retain time.Duration) *partition {
-	p := newPartition(t, wire.Domain{Mode: wire.Fanout, Apps: []string{"a", "b"}, Retain: retain})
+	p := newPartition(t, model.Domain{Mode: model.Fanout, Apps: []string{"a", "b"}, Retain: retain})
 	for seq := range uint64(3) {
 		p.put(seq+1, nil)
 		p.now = p.now.Add(time.Minute)
@@ -96,23 +97,23 @@ func TestLocateFindsWhatIsKeptAndRefusesWhatIsNot(t *testing.T) {
 	p.ack(2, 0, 30)
 	p.do(Op{Kind: OpSweep})
 	for _, c := range []struct {
-		position wire.Position
+		position model.Position
 		offset   uint64
 		refusal  string
 	}{
-		{wire.Position{}, 10, ""},
-		{wire.Position{Now: true}, 30, ""},
-		{wire.Position{Offset: new(uint64(13))}, 13, ""},
-		{wire.Position{Offset: new(uint64(30))}, 30, ""},
-		{wire.Position{Offset: new(uint64(31))}, 0, "has no offset 31 yet"},
-		{wire.Position{Offset: new(uint64(9))}, 0, "the oldest that is kept is offset 10"},
-		{wire.Position{Time: first}, 0, "the oldest that is kept is offset 10"},
-		{wire.Position{Time: time.Date(1, 2, 3, 0, 0, 0, 0, time.UTC)}, 0, "the oldest that is kept is offset 10"},
-		{wire.Position{Time: first.Add(1)}, 10, ""},
-		{wire.Position{Time: first.Add(time.Minute)}, 10, ""},
-		{wire.Position{Time: first.Add(time.Minute + 1)}, 20, ""},
-		{wire.Position{Time: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}, 30, "in the future"},
-		{wire.Position{Ago: time.Minute}, 20, ""},
+		{model.Position{}, 10, ""},
+		{model.Position{Now: true}, 30, ""},
+		{model.Position{Offset: new(uint64(13))}, 13, ""},
+		{model.Position{Offset: new(uint64(30))}, 30, ""},
+		{model.Position{Offset: new(uint64(31))}, 0, "has no offset 31 yet"},
+		{model.Position{Offset: new(uint64(9))}, 0, "the oldest that is kept is offset 10"},
+		{model.Position{Time: first}, 0, "the oldest that is kept is offset 10"},
+		{model.Position{Time: time.Date(1, 2, 3, 0, 0, 0, 0, time.UTC)}, 0, "the oldest that is kept is offset 10"},
+		{model.Position{Time: first.Add(1)}, 10, ""},
+		{model.Position{Time: first.Add(time.Minute)}, 10, ""},
+		{model.Position{Time: first.Add(time.Minute + 1)}, 20, ""},
+		{model.Position{Time: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}, 30, "in the future"},
+		{model.Position{Ago: time.Minute}, 20, ""},
 	} {
 		offset, refusal := p.Locate(p.Queue(1), c.position, p.now, noPacks)
 		if offset != c.offset || (refusal == nil) != (c.refusal == "") || refusal != nil && !strings.Contains(refusal.Text, c.refusal) {

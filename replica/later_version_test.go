@@ -6,11 +6,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 func TestWhatALaterVersionHasWrittenIsRefusedAndChangesNothing(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority})
+	p := newPartition(t, model.Domain{Mode: model.Priority})
 	p.put(1, nil)
 	before := p.Checkpoint()
 	purge := Op{Kind: OpPurge, Queue: 1, Through: 10}
@@ -18,8 +19,8 @@ func TestWhatALaterVersionHasWrittenIsRefusedAndChangesNothing(t *testing.T) {
 	for name, entry := range map[string][]byte{
 		"kind of entry":     {entryPack + 1, 0},
 		"kind of operation": entryOf(p.now, purge, Op{Kind: OpKind(opKinds)}),
-		"level":             entryOf(p.now, purge, Op{Kind: OpLevel, OpRecord: OpRecord{Level: wire.LatestLevel + 1}}),
-		"setting":           newSetting(entryOf(p.now, purge, Op{Kind: OpDeclare, Queue: 2, Declared: &wire.Queue{ID: 2}})),
+		"level":             entryOf(p.now, purge, Op{Kind: OpLevel, OpRecord: OpRecord{Level: model.LatestLevel + 1}}),
+		"setting":           newSetting(entryOf(p.now, purge, Op{Kind: OpDeclare, Queue: 2, Declared: &model.Queue{ID: 2}})),
 	} {
 		if _, err := p.Apply(9, entry); !errors.Is(err, wire.ErrLaterVersion) {
 			t.Errorf("a new %s gave %v", name, err)
@@ -32,7 +33,7 @@ func TestWhatALaterVersionHasWrittenIsRefusedAndChangesNothing(t *testing.T) {
 		t.Error("an entry that was refused has changed the state")
 	}
 
-	for _, checkpoint := range [][]byte{slices.Concat([]byte{byte(wire.LatestLevel + 1)}, before[1:]), newSetting(before)} {
+	for _, checkpoint := range [][]byte{slices.Concat([]byte{byte(model.LatestLevel + 1)}, before[1:]), newSetting(before)} {
 		if _, err := Restore(checkpoint); !errors.Is(err, wire.ErrLaterVersion) {
 			t.Errorf("a later checkpoint gave %v", err)
 		}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -89,10 +90,10 @@ const (
 // Op is a change other than a put.
 type Op struct {
 	Kind                 OpKind
-	Queue                wire.QueueID
+	Queue                model.QueueID
 	App                  AppID
 	Generation           uint64
-	Declared             *wire.Queue
+	Declared             *model.Queue
 	Name, Filter, Reason string
 	Offsets              wire.Ranges
 	From, Through        uint64
@@ -109,7 +110,7 @@ type Op struct {
 
 // OpRecord has the fields of the operations of level 2.
 type OpRecord struct {
-	Level    wire.Level    `msgpack:"level"`
+	Level    model.Level   `msgpack:"level"`
 	StepSize int           `msgpack:"step_size"`
 	Ahead    time.Duration `msgpack:"ahead"`
 	Bytes    int64         `msgpack:"bytes"`
@@ -178,11 +179,11 @@ func (op *Op) encode(e *wire.Encoder) {
 
 // decodeOp leaves it to the decoder to tell of bytes that are missing. Its own error is for what a later version has written.
 func decodeOp(d *wire.Decoder) (op Op, err error) {
-	op = Op{Kind: OpKind(d.UpTo(math.MaxUint8)), Queue: wire.QueueID(d.Uint()), App: AppID(d.Uint()), Generation: d.Uint()}
+	op = Op{Kind: OpKind(d.UpTo(math.MaxUint8)), Queue: model.QueueID(d.Uint()), App: AppID(d.Uint()), Generation: d.Uint()}
 	switch op.Kind {
 	case OpBarrier, OpSweep, OpDelete, OpRetire, OpForget, OpUnregister:
 	case OpDeclare, OpConfigure:
-		op.Declared = new(wire.Queue)
+		op.Declared = new(model.Queue)
 		err = wire.UnmarshalStored(d.Sized(), op.Declared)
 		d.Require(err != nil || op.Kind != OpDeclare || op.Declared.ID == op.Queue)
 	case OpRegister:
@@ -206,7 +207,7 @@ func decodeOp(d *wire.Decoder) (op Op, err error) {
 		op.Attendance = decodeAttendance(d)
 	case OpLevel, OpClock, OpStep, OpTrim:
 		err = wire.DecodeStoredRecord(d, &op.OpRecord)
-		if op.Level > wire.LatestLevel {
+		if op.Level > model.LatestLevel {
 			err = fmt.Errorf("it is of level %d, %w", op.Level, wire.ErrLaterVersion)
 		}
 		d.Require(err != nil || 0 <= op.StepSize && op.StepSize <= maxStepSize)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -30,7 +31,7 @@ func (q *Queue) SmallBatches() int { return q.smallBatches }
 
 // Run is consecutive batches of a queue that should become one pack. They are copies, which may leave the loop.
 type Run struct {
-	Queue   wire.QueueID
+	Queue   model.QueueID
 	Batches []Batch
 	// Full says that the run has ended by itself, and not at the time that it was asked to stop at.
 	Full bool
@@ -76,11 +77,11 @@ type pack struct {
 
 // packRecord has the pieces of a pack, with each index and time as a step from the one before.
 type packRecord struct {
-	Queue   wire.QueueID `msgpack:"queue"`
-	First   uint64       `msgpack:"first"`
-	Counts  []int        `msgpack:"counts"`
-	Indexes []int64      `msgpack:"indexes"`
-	Times   []int64      `msgpack:"times"`
+	Queue   model.QueueID `msgpack:"queue"`
+	First   uint64        `msgpack:"first"`
+	Counts  []int         `msgpack:"counts"`
+	Indexes []int64       `msgpack:"indexes"`
+	Times   []int64       `msgpack:"times"`
 }
 
 // EncodePack makes the entry that replaces a run, from the entries of its batches, by index. It may run outside the loop.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -20,9 +21,9 @@ type packable struct {
 	now     time.Time
 }
 
-func newPackable(t *testing.T, domain wire.Domain) *packable {
+func newPackable(t *testing.T, domain model.Domain) *packable {
 	p := &packable{State: atLevel2(t, DefaultStepSize), t: t, entries: map[uint64][]byte{}, now: time.Unix(1000, 0)}
-	p.do(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: domain}})
+	p.do(Op{Kind: OpDeclare, Declared: &model.Queue{ID: 1, Domain: domain}})
 	for seq := range uint64(100) {
 		p.now = time.Unix(1000+int64(seq), 0)
 		p.apply(EncodePut(p.now, Put{Queue: 1, Seq: seq + 1, Count: 1, Batch: (&wire.Message{Body: fmt.Appendf(nil, "%02d", seq)}).Append(nil)}))
@@ -78,7 +79,7 @@ func (p *packable) want(kept wire.Ranges, batches int) {
 }
 
 func TestAPackKeepsEveryMessageWithItsTime(t *testing.T) {
-	p := newPackable(t, wire.Domain{Mode: wire.Priority, TTL: time.Minute})
+	p := newPackable(t, model.Domain{Mode: model.Priority, TTL: time.Minute})
 	p.apply(p.packOf(0, 30))
 	p.apply(p.packOf(30, 90))
 	p.want(span(0, 100), 12)
@@ -86,7 +87,7 @@ func TestAPackKeepsEveryMessageWithItsTime(t *testing.T) {
 	p.want(span(0, 100), 6)
 
 	q := p.Queue(1)
-	if offset, refusal := p.Locate(q, wire.Position{Time: time.Unix(1041, 1)}, p.now, p.packs); offset != 42 || refusal != nil {
+	if offset, refusal := p.Locate(q, model.Position{Time: time.Unix(1041, 1)}, p.now, p.packs); offset != 42 || refusal != nil {
 		t.Errorf("a time within the pack is at offset %d, %v", offset, refusal)
 	}
 	if exact, unread := q.ExpiredBelow(q.Apps[0], p.now, p.packs), q.ExpiredBelow(q.Apps[0], p.now, noPacks); exact != 39 || unread != 0 {
@@ -95,7 +96,7 @@ func TestAPackKeepsEveryMessageWithItsTime(t *testing.T) {
 }
 
 func TestAPackLeavesOutWhatWasDroppedOnItsWay(t *testing.T) {
-	p := newPackable(t, wire.Domain{Mode: wire.Priority})
+	p := newPackable(t, model.Domain{Mode: model.Priority})
 	pack := p.packOf(0, 100)
 	p.do(Op{Kind: OpSettle, App: 1, Offsets: span(0, 10).Union(span(50, 51))})
 	p.apply(pack)
@@ -108,7 +109,7 @@ func TestAPackLeavesOutWhatWasDroppedOnItsWay(t *testing.T) {
 }
 
 func TestRetentionDropsNoMessageOfAPackEarly(t *testing.T) {
-	p := newPackable(t, wire.Domain{Mode: wire.Priority, Retain: time.Hour})
+	p := newPackable(t, model.Domain{Mode: model.Priority, Retain: time.Hour})
 	p.apply(p.packOf(0, 50))
 	p.apply(p.packOf(50, 100))
 	p.do(Op{Kind: OpSettle, App: 1, Offsets: span(0, 100)})
@@ -117,14 +118,14 @@ func TestRetentionDropsNoMessageOfAPackEarly(t *testing.T) {
 	p.want(span(0, 100), 2)
 
 	// Each message has 4 bytes.
-	p.do(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: wire.Domain{Mode: wire.Priority, Version: 1, RetainBytes: 4 * 51}}})
+	p.do(Op{Kind: OpDeclare, Declared: &model.Queue{ID: 1, Domain: model.Domain{Mode: model.Priority, Version: 1, RetainBytes: 4 * 51}}})
 	p.want(span(0, 100), 2)
-	p.do(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: wire.Domain{Mode: wire.Priority, Version: 2, RetainBytes: 4 * 50}}})
+	p.do(Op{Kind: OpDeclare, Declared: &model.Queue{ID: 1, Domain: model.Domain{Mode: model.Priority, Version: 2, RetainBytes: 4 * 50}}})
 	p.want(span(50, 100), 1)
 }
 
 func TestABackupTakesThePacksThatReplaceWhatItHasYetToRead(t *testing.T) {
-	p := newPackable(t, wire.Domain{Mode: wire.Priority})
+	p := newPackable(t, model.Domain{Mode: model.Priority})
 	taken, _ := p.Extent()
 	backup := &packable{t: t, entries: map[uint64][]byte{}}
 	backup.State, _ = Restore(p.Checkpoint())
@@ -154,7 +155,7 @@ func TestABackupTakesThePacksThatReplaceWhatItHasYetToRead(t *testing.T) {
 }
 
 func TestABackupOfLevel1KeepsAPackThatWasMadeAfterTheRise(t *testing.T) {
-	p := newPackable(t, wire.Domain{Mode: wire.Priority})
+	p := newPackable(t, model.Domain{Mode: model.Priority})
 	p.level = 0
 	backup := &packable{t: t, entries: map[uint64][]byte{p.index + 1: p.packOf(0, 100)}}
 	backup.State, _ = Restore(p.Checkpoint())
@@ -164,11 +165,11 @@ func TestABackupOfLevel1KeepsAPackThatWasMadeAfterTheRise(t *testing.T) {
 }
 
 func TestOnlyPacksAndTheOperationsOfLevel2NeedIt(t *testing.T) {
-	p := newPackable(t, wire.Domain{Mode: wire.Priority})
-	if put, pack := EntryLevel(p.entries[p.index]), EntryLevel(p.packOf(0, 100)); put != 0 || pack != wire.Level2 {
+	p := newPackable(t, model.Domain{Mode: model.Priority})
+	if put, pack := EntryLevel(p.entries[p.index]), EntryLevel(p.packOf(0, 100)); put != 0 || pack != model.Level2 {
 		t.Errorf("a put needs level %d, and a pack level %d", put, pack)
 	}
-	for kind, want := range map[OpKind]wire.Level{OpAttend: 0, OpLevel: wire.Level2, OpClock: wire.Level2, OpStep: wire.Level2, OpTrim: wire.Level2} {
+	for kind, want := range map[OpKind]model.Level{OpAttend: 0, OpLevel: model.Level2, OpClock: model.Level2, OpStep: model.Level2, OpTrim: model.Level2} {
 		if got := EntryLevel(entryOf(p.now, Op{Kind: OpBarrier}, Op{Kind: kind})); got != want {
 			t.Errorf("operation %d needs level %d, want %d", kind, got, want)
 		}
@@ -177,7 +178,7 @@ func TestOnlyPacksAndTheOperationsOfLevel2NeedIt(t *testing.T) {
 
 func TestAMessageOfAPackCountsOnceHoweverManyAppsHoldIt(t *testing.T) {
 	// Each message has 4 bytes.
-	p := newPackable(t, wire.Domain{Mode: wire.Fanout, Apps: []string{"a", "b", "c", "d"}, MaxBytes: 4 * 100})
+	p := newPackable(t, model.Domain{Mode: model.Fanout, Apps: []string{"a", "b", "c", "d"}, MaxBytes: 4 * 100})
 	p.apply(p.packOf(0, 100))
 	for app := range AppID(4) {
 		p.do(Op{Kind: OpSettle, App: app + 1, Generation: 1, Offsets: span(30, 100)})
@@ -192,8 +193,8 @@ func TestAMessageOfAPackCountsOnceHoweverManyAppsHoldIt(t *testing.T) {
 }
 
 func TestABacklogIsPackedHoweverLittleIsRetained(t *testing.T) {
-	for name, domain := range map[string]wire.Domain{"bytes": {RetainBytes: 4 * 32}, "time": {Retain: 16 * time.Second}} {
-		domain.Mode = wire.Priority
+	for name, domain := range map[string]model.Domain{"bytes": {RetainBytes: 4 * 32}, "time": {Retain: 16 * time.Second}} {
+		domain.Mode = model.Priority
 		p := newPackable(t, domain)
 		if run, _ := p.Queue(1).NextRun(0, p.now); len(run.Batches) < 80 {
 			t.Errorf("with few %s retained, a run has %d batches", name, len(run.Batches))

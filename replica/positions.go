@@ -5,7 +5,7 @@ import (
 	"sort"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // clockAllowance is how far a position may lie in the future. Beyond that it is a mistake, which would skip a whole backlog.
@@ -45,13 +45,13 @@ func (q *Queue) StoredAt(offset uint64, packs Packs) int64 {
 }
 
 // Locate finds the offset of a position in a queue. It refuses one that is in discarded history, or beyond the queue's end.
-func (s *State) Locate(q *Queue, position wire.Position, now time.Time, packs Packs) (uint64, *wire.Error) {
+func (s *State) Locate(q *Queue, position model.Position, now time.Time, packs Packs) (uint64, *model.Error) {
 	oldest := q.FirstKept(0)
 	switch {
 	case position.Now:
 		return q.Next, nil
 	case position.Offset != nil && *position.Offset > q.Next:
-		return 0, wire.Errorf(wire.CodeInvalid, "queue %s has no offset %d yet: its next message will have %d", q.Name, *position.Offset, q.Next)
+		return 0, model.Errorf(model.CodeInvalid, "queue %s has no offset %d yet: its next message will have %d", q.Name, *position.Offset, q.Next)
 	case position.Offset != nil:
 		if next := q.FirstKept(*position.Offset); next != *position.Offset {
 			return 0, s.discarded(q, fmt.Sprint("offset ", *position.Offset), next, packs)
@@ -66,7 +66,7 @@ func (s *State) Locate(q *Queue, position wire.Position, now time.Time, packs Pa
 		date, at = today.Add(-position.Ago), nanoseconds(now.Add(-position.Ago))
 	}
 	if date.After(today.Add(clockAllowance)) {
-		return q.Next, wire.Errorf(wire.CodeInvalid, "%s is in the future, since it is now %s: to skip all that is stored, use now",
+		return q.Next, model.Errorf(model.CodeInvalid, "%s is in the future, since it is now %s: to skip all that is stored, use now",
 			formatTime(date), formatTime(today.Truncate(time.Second)))
 	}
 	if q.history.droppedTime != 0 && at <= q.history.droppedTime && (oldest == q.Next || at < q.BatchAt(oldest).Time) {
@@ -75,7 +75,7 @@ func (s *State) Locate(q *Queue, position wire.Position, now time.Time, packs Pa
 	return q.storedFrom(at, packs), nil
 }
 
-func (s *State) discarded(q *Queue, what string, next uint64, packs Packs) *wire.Error {
+func (s *State) discarded(q *Queue, what string, next uint64, packs Packs) *model.Error {
 	kept, after := fmt.Sprintf("nothing is kept before offset %d, the next to be stored", next), " after it"
 	if next == q.FirstKept(0) {
 		after = ""
@@ -84,7 +84,7 @@ func (s *State) discarded(q *Queue, what string, next uint64, packs Packs) *wire
 		stored := time.Unix(0, s.Date(q.StoredAt(next, packs)))
 		kept = fmt.Sprintf("the oldest that is kept%s is offset %d, stored at %s", after, next, formatTime(stored))
 	}
-	return wire.Errorf(wire.CodeConflict, "queue %s has discarded %s: %s. Use oldest, or keep more with --retain and --retain-bytes", q.Name, what, kept)
+	return model.Errorf(model.CodeConflict, "queue %s has discarded %s: %s. Use oldest, or keep more with --retain and --retain-bytes", q.Name, what, kept)
 }
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -18,7 +19,7 @@ type producer struct {
 	// next is the one sequence number that can be stored.
 	next uint64
 	// refusal has ended the producer at next.
-	refusal *wire.Error
+	refusal *model.Error
 	// part is what was stored of the batch that was refused.
 	part     storedBatch
 	lastSeen int64
@@ -40,7 +41,7 @@ func (b storedBatch) receipt() *wire.Receipt {
 
 // keyOf is where a queue has a producer, or would, and the epoch of its ID.
 func (s *State) keyOf(q *Queue, id wire.ProducerID) (key wire.ProducerID, epoch uint64) {
-	if s.level < wire.Level2 || q.producers.get(id) != nil {
+	if s.level < model.Level2 || q.producers.get(id) != nil {
 		return id, 0
 	}
 	return id.Lineage()
@@ -54,7 +55,7 @@ func (s *State) Decided(q *Queue, id wire.ProducerID, seq uint64) bool {
 }
 
 func (s *State) hasRoomForProducer(q *Queue) bool {
-	return s.producers < maxProducers || s.level >= wire.Level2 && q.producers.count < ownProducers
+	return s.producers < maxProducers || s.level >= model.Level2 && q.producers.count < ownProducers
 }
 
 func (s *State) applyPut(index uint64, q *Queue, put Put) Applied {
@@ -70,7 +71,7 @@ func (s *State) applyPut(index uint64, q *Queue, put Put) Applied {
 		q.producers.set(key, &producer{epoch: epoch, next: 1, lastSeen: s.now})
 	case !s.hasRoomForProducer(q):
 		// Nothing records a refusal here, so a copy of this batch on another path could still be stored.
-		return answer(wire.Unknown, wire.Errorf(wire.CodeLimit,
+		return answer(wire.Unknown, model.Errorf(model.CodeLimit,
 			"the partition of %s has seen %d producers in %v: use a producer for more than one message", q.Name, maxProducers, wire.ProducerMemory))
 	default:
 		q.producers.set(key, &producer{epoch: epoch, next: 1, lastSeen: s.now})
@@ -121,6 +122,6 @@ func (p *producer) repeat(seq uint64) Applied {
 	return Applied{Receipt: p.stored[uint64(len(p.stored))-age].receipt()}
 }
 
-func answer(outcome wire.Outcome, reason *wire.Error) Applied {
+func answer(outcome wire.Outcome, reason *model.Error) Applied {
 	return Applied{Receipt: &wire.Receipt{Outcome: outcome, Error: reason}}
 }

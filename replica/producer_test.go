@@ -5,13 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 )
 
 func fullQueue(t *testing.T) (s *State, offer func(id wire.ProducerID, seq uint64) wire.Outcome) {
 	s, now := atLevel2(t, DefaultStepSize), time.Unix(1000, 0)
-	mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: 1, Declared: &wire.Queue{ID: 1, Domain: wire.Domain{Mode: wire.Priority, MaxMessages: 1}}}))
+	mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: 1, Declared: &model.Queue{ID: 1, Domain: model.Domain{Mode: model.Priority, MaxMessages: 1}}}))
 	offer = func(id wire.ProducerID, seq uint64) wire.Outcome {
 		return mustApply(t, s, 2, EncodePut(now, Put{Queue: 1, Producer: id, Seq: seq, Count: 1, Batch: []byte{1, 0}})).Receipt.Outcome
 	}
@@ -62,7 +63,7 @@ func TestManyProducersAreForgottenOverSeveralEntriesAlikeInEveryCopy(t *testing.
 	const count = 60_000
 	s, began := largeQueue(t, 0), time.Unix(1000, 0)
 	offer := func(s *State, n uint64, after time.Duration) {
-		mustApply(t, s, 2, EncodePut(began.Add(after), Put{Queue: 1, Producer: wire.ProducerID{n}, Seq: 1, Count: 1, Refusal: wire.Errorf(wire.CodeDiskFull, "full")}))
+		mustApply(t, s, 2, EncodePut(began.Add(after), Put{Queue: 1, Producer: wire.ProducerID{n}, Seq: 1, Count: 1, Refusal: model.Errorf(model.CodeDiskFull, "full")}))
 	}
 	for n := range uint64(count) {
 		offer(s, n, 0)

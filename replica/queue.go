@@ -3,13 +3,14 @@ package replica
 import (
 	"iter"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // Queue is one queue's part of the state.
 type Queue struct {
-	wire.Queue
+	model.Queue
 	// Next is the offset of the next message.
 	Next uint64
 	// Apps ascend by ID.
@@ -42,12 +43,12 @@ type Queue struct {
 	pending   pending
 }
 
-func newQueue(declared wire.Queue) *Queue {
+func newQueue(declared model.Queue) *Queue {
 	q := &Queue{Queue: declared}
 	switch q.Domain.Mode {
-	case wire.Priority:
-		q.join(q.newApp(wire.DefaultApp, ""))
-	case wire.Fanout:
+	case model.Priority:
+		q.join(q.newApp(model.DefaultApp, ""))
+	case model.Fanout:
 		// A consumer that names generation 0 has never seen its app, and only such a one registers it.
 		q.generation = 1
 		q.addStandIn()
@@ -56,7 +57,7 @@ func newQueue(declared wire.Queue) *Queue {
 }
 
 // configure takes new settings at once. What they ask of the messages follows as operations, which share one allowance.
-func (q *Queue) configure(domain wire.Domain, s *step) {
+func (q *Queue) configure(domain model.Domain, s *step) {
 	q.Domain = domain
 	p, wasBusy := &q.pending, q.Busy()
 	for _, name := range domain.Apps {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -25,9 +26,9 @@ func newRandomLog(seed uint64) *randomLog {
 
 func oneOf[T any](l *randomLog, choices ...T) T { return choices[l.IntN(len(choices))] }
 
-func (l *randomLog) domain() wire.Domain {
+func (l *randomLog) domain() model.Domain {
 	l.version++
-	return wire.Domain{Mode: wire.Fanout, Version: l.version, Apps: oneOf(l, nil, nil, []string{"a", "d"}), MaxAttempts: 3, RetryDelay: time.Second,
+	return model.Domain{Mode: model.Fanout, Version: l.version, Apps: oneOf(l, nil, nil, []string{"a", "d"}), MaxAttempts: 3, RetryDelay: time.Second,
 		Retain: oneOf(l, 0, time.Minute), RetainBytes: oneOf[int64](l, 0, 300), MaxMessages: oneOf[int64](l, 0, 0, 60),
 		MaxBytes: oneOf[int64](l, 0, 0, 900), Dedup: time.Minute}
 }
@@ -46,7 +47,7 @@ func (l *randomLog) next(q *Queue, refused bool) []byte {
 		op = l.op(q)
 	}
 	if op.Kind == OpDeclare || op.Kind == OpConfigure {
-		op.Declared = &wire.Queue{ID: 1, Domain: l.domain()}
+		op.Declared = &model.Queue{ID: 1, Domain: l.domain()}
 	}
 	entry, _ := EncodeOps(l.now, []Op{op})
 	return entry

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -25,7 +26,7 @@ func Restore(checkpoint []byte) (*State, error) {
 
 type checkpointReader struct {
 	*wire.Decoder
-	level wire.Level
+	level model.Level
 	// later is the first thing that only a later version knows.
 	later error
 }
@@ -48,11 +49,11 @@ func (r *checkpointReader) elements(yield func() bool) {
 func (r *checkpointReader) state(s *State) {
 	layout := r.Uint()
 	r.Require(layout != 0)
-	if layout > uint64(wire.LatestLevel) {
+	if layout > uint64(model.LatestLevel) {
 		r.stopAt(fmt.Errorf("it has layout %d, %w", layout, wire.ErrLaterVersion))
 	}
-	r.level, s.now = wire.Level(layout), r.Int()
-	if r.level >= wire.Level2 {
+	r.level, s.now = model.Level(layout), r.Int()
+	if r.level >= model.Level2 {
 		var record stateRecord
 		r.stopAt(wire.DecodeStoredRecord(r.Decoder, &record))
 		r.Require(0 <= record.StepSize && record.StepSize <= maxStepSize)
@@ -60,11 +61,11 @@ func (r *checkpointReader) state(s *State) {
 	}
 	s.deleted.Decode(r.Decoder)
 	for range r.elements {
-		id := wire.QueueID(r.Uint())
+		id := model.QueueID(r.Uint())
 		s.retired[id] = r.Text()
 	}
 	s.changes = wire.DecodeList(r.Decoder, func() wire.ChangeID { return wire.ChangeID(r.Uint()) })
-	domains := wire.DecodeList(r.Decoder, func() (domain wire.Domain) {
+	domains := wire.DecodeList(r.Decoder, func() (domain model.Domain) {
 		r.stopAt(wire.UnmarshalStored(r.Sized(), &domain))
 		return domain
 	})
@@ -76,8 +77,8 @@ func (r *checkpointReader) state(s *State) {
 	r.End()
 }
 
-func (r *checkpointReader) queue(domains []wire.Domain) *Queue {
-	q := &Queue{Queue: wire.Queue{ID: wire.QueueID(r.Uint()), Name: r.Text(), Partition: wire.PartitionID(r.Uint()), Generation: r.Uint()}}
+func (r *checkpointReader) queue(domains []model.Domain) *Queue {
+	q := &Queue{Queue: model.Queue{ID: model.QueueID(r.Uint()), Name: r.Text(), Partition: model.PartitionID(r.Uint()), Generation: r.Uint()}}
 	if place := r.Uint(); place < uint64(len(domains)) {
 		q.Domain = domains[place]
 	} else {
@@ -102,7 +103,7 @@ func (r *checkpointReader) queue(domains []wire.Domain) *Queue {
 		id.offset, id.time = id.offset+r.Uint(), id.time+r.Int()
 		q.ids.remember(id)
 	}
-	if r.level >= wire.Level2 {
+	if r.level >= model.Level2 {
 		r.packsAndPending(q)
 	}
 	return q
@@ -135,7 +136,7 @@ func (r *checkpointReader) batches(q *Queue) {
 func (r *checkpointReader) producers(q *Queue) {
 	for range r.elements {
 		key, p := r.Producer(), new(producer)
-		if r.level >= wire.Level2 {
+		if r.level >= model.Level2 {
 			p.epoch = r.Uint()
 		}
 		p.next, p.refusal, p.lastSeen, p.part = r.Uint(), r.Error(), r.Int(), r.outcome()

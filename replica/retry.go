@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -39,12 +40,12 @@ type Retry struct {
 func (r Retry) Charges() uint32 { return r.forgiven + r.Failures }
 
 // Suspect reports whether the message must be tried alone: its consumer has crashed, and its end is near.
-func (r Retry) Suspect(domain *wire.Domain) bool {
+func (r Retry) Suspect(domain *model.Domain) bool {
 	return r.Crashed && (r.Failures >= suspectAfter || domain.MaxAttempts > 0 && int(r.Failures) >= domain.MaxAttempts-2)
 }
 
 // backoff is the wait after a release that names none, of a message that had cost so many attempts before.
-func backoff(domain *wire.Domain, failures uint32) time.Duration {
+func backoff(domain *model.Domain, failures uint32) time.Duration {
 	return max(domain.RetryDelay, min(min(domain.RetryDelay, maxRetryDelay)<<min(failures, 20), maxRetryDelay))
 }
 
@@ -63,7 +64,7 @@ func (a *App) Untried() bool { return a.retries.Empty() }
 func (a *App) Reason(offset uint64) string { return a.reasons.byID[a.Retry(offset).reason].text }
 
 // fail charges messages an attempt. It returns those that will be tried again, and those that have died.
-func (a *App) fail(op *Op, messages wire.Ranges, domain *wire.Domain, s *step) (again, dead wire.Ranges) {
+func (a *App) fail(op *Op, messages wire.Ranges, domain *model.Domain, s *step) (again, dead wire.Ranges) {
 	runs := slices.Collect(a.retries.Runs(a.Unsettled().Among(messages)))
 	for _, run := range runs {
 		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32), forgiven: run.Value.forgiven, Behind: run.Value.Behind}

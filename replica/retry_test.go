@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -13,7 +14,7 @@ func (p *partition) reject(app AppID, reason string, offsets ...uint64) {
 }
 
 func TestARedriveGivesAllAttemptsAgainUnderNewNames(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority, MaxAttempts: 2})
+	p := newPartition(t, model.Domain{Mode: model.Priority, MaxAttempts: 2})
 	p.put(1, nil)
 	for charges := range uint32(4) {
 		if got := p.Queue(1).App(1).Retry(3); got.Failures != charges%2 || got.Charges() != charges {
@@ -33,7 +34,7 @@ func TestARedriveGivesAllAttemptsAgainUnderNewNames(t *testing.T) {
 func TestDifferentReasonsAreKeptUpToTheirLimit(t *testing.T) {
 	const fitting = maxReasonBytes / (wire.MaxReasonBytes + reasonOverhead)
 	reason := func(i uint64) string { return fmt.Sprintf("%04d", i) + strings.Repeat(".", wire.MaxReasonBytes-4) }
-	p := newPartition(t, wire.Domain{Mode: wire.Priority})
+	p := newPartition(t, model.Domain{Mode: model.Priority})
 	p.offer(1, 1, make([]string, fitting+3)...)
 	var rejects []Op
 	for i := range uint64(fitting + 1) {

@@ -12,6 +12,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
@@ -19,11 +20,11 @@ import (
 
 // State is one partition. Others may read its queues and apps, and only Apply changes them.
 type State struct {
-	queues map[wire.QueueID]*Queue
+	queues map[model.QueueID]*Queue
 	// order has the queues by ID.
 	order []*Queue
 	// level chooses the rules by which entries are applied. stepSize is 0 at level 1.
-	level    wire.Level
+	level    model.Level
 	stepSize int
 	// now is the latest time of any entry, so that stored times never fall, whatever the primaries' clocks do.
 	now   int64
@@ -35,7 +36,7 @@ type State struct {
 	// deleted has the IDs of former queues, which a late declaration must not bring back.
 	deleted offsets.Set
 	// retired has the names of the queues that were deleted for being idle, until the topology has forgotten them.
-	retired map[wire.QueueID]string
+	retired map[model.QueueID]string
 	// changes has the latest that operators have made, oldest first.
 	changes []wire.ChangeID
 	// freezing has the frozen copies that have yet to take some of the queues.
@@ -47,7 +48,7 @@ type Applied struct {
 	Index uint64
 	// Receipt answers a put to Queue, and Stored is the offsets that it added.
 	Receipt *wire.Receipt
-	Queue   wire.QueueID
+	Queue   model.QueueID
 	Stored  wire.Range
 	// Offered and Bytes are the size of the put, stored or not.
 	Offered, Bytes int
@@ -62,11 +63,11 @@ type Applied struct {
 
 // NewState makes an empty partition.
 func NewState() *State {
-	return &State{queues: map[wire.QueueID]*Queue{}, retired: map[wire.QueueID]string{}}
+	return &State{queues: map[model.QueueID]*Queue{}, retired: map[model.QueueID]string{}}
 }
 
 // Level is the one whose rules the partition follows.
-func (s *State) Level() wire.Level { return s.level }
+func (s *State) Level() model.Level { return s.level }
 
 // TrimmedAt is when history last gave way to a full disk, by the partition's clock. It is the zero time if none ever did.
 func (s *State) TrimmedAt() time.Time {
@@ -77,23 +78,23 @@ func (s *State) TrimmedAt() time.Time {
 }
 
 // Queue finds a queue, or returns nil.
-func (s *State) Queue(id wire.QueueID) *Queue { return s.queues[id] }
+func (s *State) Queue(id model.QueueID) *Queue { return s.queues[id] }
 
 // Deleted reports whether a queue has been deleted.
-func (s *State) Deleted(id wire.QueueID) bool { return s.deleted.Has(uint64(id)) }
+func (s *State) Deleted(id model.QueueID) bool { return s.deleted.Has(uint64(id)) }
 
 // Queues lists the queues, oldest first. The list is valid until the next Apply.
 func (s *State) Queues() []*Queue { return s.order }
 
 // QueuesFrom is Queues from an ID on, for whoever goes through them in several turns.
-func (s *State) QueuesFrom(id wire.QueueID) []*Queue { return s.order[s.placeOf(id):] }
+func (s *State) QueuesFrom(id model.QueueID) []*Queue { return s.order[s.placeOf(id):] }
 
-func (s *State) placeOf(id wire.QueueID) int {
+func (s *State) placeOf(id model.QueueID) int {
 	return sort.Search(len(s.order), func(i int) bool { return s.order[i].ID >= id })
 }
 
 // toChange finds a queue that is about to be changed, or returns nil.
-func (s *State) toChange(id wire.QueueID) *Queue {
+func (s *State) toChange(id model.QueueID) *Queue {
 	for _, frozen := range s.freezing {
 		frozen.takeEarly(id)
 	}
@@ -127,7 +128,7 @@ func (s *State) Apply(index uint64, data []byte) (applied Applied, err error) {
 
 func (s *State) put(index uint64, put Put) (applied Applied) {
 	if q := s.toChange(put.Queue); q == nil {
-		applied = answer(wire.Refused, wire.Errorf(wire.CodeNotFound, "the queue no longer exists"))
+		applied = answer(wire.Refused, model.Errorf(model.CodeNotFound, "the queue no longer exists"))
 	} else {
 		summarized := q.backlog.known
 		applied = s.applyPut(index, q, put)
@@ -236,7 +237,7 @@ func (s *State) configureAll(op Op, step *step) {
 }
 
 // forgetOld drops the producers and message IDs that a queue need no longer remember. The limit on IDs bounds their work.
-func (s *State) forgetOld(id wire.QueueID, step *step) work.Units {
+func (s *State) forgetOld(id model.QueueID, step *step) work.Units {
 	q := s.toChange(id)
 	if q == nil {
 		return 0
@@ -253,11 +254,11 @@ func (s *State) add(q *Queue) {
 }
 
 // Predates reports whether the queue has older settings of a domain.
-func (q *Queue) Predates(domain *wire.Domain) bool {
+func (q *Queue) Predates(domain *model.Domain) bool {
 	return q.Domain.Name == domain.Name && q.Domain.Mode == domain.Mode && q.Domain.Version < domain.Version
 }
 
-func (s *State) delete(id wire.QueueID) {
+func (s *State) delete(id model.QueueID) {
 	s.deleted.Add(wire.RangesOf(uint64(id)))
 	if q := s.queues[id]; q != nil {
 		s.producers, s.ids = s.producers-q.producers.count, s.ids-len(q.ids.order)
@@ -267,9 +268,9 @@ func (s *State) delete(id wire.QueueID) {
 }
 
 // Retired lists, by ID and name, the queues that were deleted for being idle and that the topology may still know.
-func (s *State) Retired() (queues []wire.Queue) {
+func (s *State) Retired() (queues []model.Queue) {
 	for _, id := range slices.Sorted(maps.Keys(s.retired)) {
-		queues = append(queues, wire.Queue{ID: id, Name: s.retired[id]})
+		queues = append(queues, model.Queue{ID: id, Name: s.retired[id]})
 	}
 	return queues
 }

@@ -5,9 +5,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/test/fuzzing"
+	"github.com/ramify-mq/ramify/test/support/fuzzing"
 )
 
 // busyLog leaves a fan-out queue with every kind of state in the middle, and has every operation.
@@ -20,9 +21,9 @@ func busyLog() (entries [][]byte) {
 			entries = append(entries, entry)
 		}
 	}
-	domain := wire.Domain{Mode: wire.Fanout, MaxMessages: 10, MaxAttempts: 2, Retain: time.Hour, Dedup: time.Minute}
-	do(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: domain}}, Op{Kind: OpRegister, Name: "a"}, Op{Kind: OpRegister, Name: "b", Filter: "x"},
-		Op{Kind: OpDeclare, Queue: 2, Declared: &wire.Queue{ID: 2, Domain: wire.Domain{Mode: wire.Priority}}}, Op{Kind: OpRetire, Queue: 2})
+	domain := model.Domain{Mode: model.Fanout, MaxMessages: 10, MaxAttempts: 2, Retain: time.Hour, Dedup: time.Minute}
+	do(Op{Kind: OpDeclare, Declared: &model.Queue{ID: 1, Domain: domain}}, Op{Kind: OpRegister, Name: "a"}, Op{Kind: OpRegister, Name: "b", Filter: "x"},
+		Op{Kind: OpDeclare, Queue: 2, Declared: &model.Queue{ID: 2, Domain: model.Domain{Mode: model.Priority}}}, Op{Kind: OpRetire, Queue: 2})
 	plain := (&wire.Message{Body: []byte("b")}).Append(nil)
 	marked := (&wire.Message{ID: []byte("id"), Urgent: true}).Append(nil)
 	for seq, message := range [][]byte{plain, marked, plain, plain} {
@@ -33,7 +34,7 @@ func busyLog() (entries [][]byte) {
 		Op{Kind: OpAttend, App: 1, Attendance: Attendance{true, 1, 2, wire.Seat{Opened: 3}, 4}}, Op{Kind: OpRegister, Name: "a", MaxLag: new(time.Hour), Change: 7},
 		Op{Kind: OpSift, App: 2, Offsets: wire.RangesOf(0), Through: 1}, Op{Kind: OpRedrive, Through: 2}, Op{Kind: OpSettle, App: 1, Offsets: some},
 		Op{Kind: OpPurge, Through: 4}, Op{Kind: OpPurgeDead, Through: 3}, Op{Kind: OpSeek, App: 1, From: 4}, Op{Kind: OpExpire, Through: 6},
-		Op{Kind: OpConfigure, Declared: &wire.Queue{Domain: domain}}, Op{Kind: OpSweep}, Op{Kind: OpBarrier}, Op{Kind: OpUnregister, App: 2},
+		Op{Kind: OpConfigure, Declared: &model.Queue{Domain: domain}}, Op{Kind: OpSweep}, Op{Kind: OpBarrier}, Op{Kind: OpUnregister, App: 2},
 		Op{Kind: OpForget, Queue: 2}, Op{Kind: OpDelete})
 	return entries
 }
@@ -45,7 +46,7 @@ func FuzzEntries(f *testing.F) {
 		f.Add(uint8(i), entry, log[(i+7)%len(log)])
 	}
 	noMessages := EncodePut(time.Unix(1000, 0), Put{Queue: 1, Seq: 1, Batch: []byte{1, 0}})
-	otherQueue, _ := EncodeOps(time.Unix(1000, 0), []Op{{Kind: OpDeclare, Queue: 3, Declared: &wire.Queue{ID: 1}}})
+	otherQueue, _ := EncodeOps(time.Unix(1000, 0), []Op{{Kind: OpDeclare, Queue: 3, Declared: &model.Queue{ID: 1}}})
 	f.Add(uint8(5), noMessages, otherQueue)
 	f.Fuzz(func(t *testing.T, at uint8, first, second []byte) {
 		s, index := NewState(), uint64(0)

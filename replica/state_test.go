@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -17,9 +18,9 @@ type partition struct {
 	index uint64
 }
 
-func newPartition(t *testing.T, domain wire.Domain) *partition {
+func newPartition(t *testing.T, domain model.Domain) *partition {
 	p := &partition{State: NewState(), t: t, now: time.Unix(1000, 0)}
-	p.do(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: domain}})
+	p.do(Op{Kind: OpDeclare, Declared: &model.Queue{ID: 1, Domain: domain}})
 	return p
 }
 
@@ -40,7 +41,7 @@ func (p *partition) apply(entry []byte) Applied {
 func (p *partition) do(op Op) {
 	op.Queue = 1
 	// An operation that names no generation is of the first.
-	if q := p.Queue(1); q != nil && q.Domain.Mode == wire.Fanout {
+	if q := p.Queue(1); q != nil && q.Domain.Mode == model.Fanout {
 		op.Generation = max(op.Generation, 1)
 	}
 	p.applyOps(op)
@@ -55,7 +56,7 @@ func (p *partition) applyOps(ops ...Op) {
 }
 
 // put offers a batch of 10 messages in 100 bytes.
-func (p *partition) put(seq uint64, refusal *wire.Error) wire.Receipt {
+func (p *partition) put(seq uint64, refusal *model.Error) wire.Receipt {
 	return *p.apply(EncodePut(p.now, Put{Queue: 1, Seq: seq, Count: 10, Refusal: refusal, Batch: make([]byte, 100)})).Receipt
 }
 
@@ -75,11 +76,11 @@ func (p *partition) wantKept(firstOffsets ...uint64) {
 }
 
 func TestOnlyAProducersNextBatchIsStored(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority})
-	full := wire.Errorf(wire.CodeDiskFull, "full")
+	p := newPartition(t, model.Domain{Mode: model.Priority})
+	full := model.Errorf(model.CodeDiskFull, "full")
 	for i, step := range []struct {
 		seq     uint64
-		refusal *wire.Error
+		refusal *model.Error
 		outcome wire.Outcome
 		offset  uint64
 	}{
@@ -103,7 +104,7 @@ func TestOnlyAProducersNextBatchIsStored(t *testing.T) {
 }
 
 func TestAnIdleProducerIsForgottenAndItsLaterBatchIsNotStored(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority})
+	p := newPartition(t, model.Domain{Mode: model.Priority})
 	p.put(1, nil)
 	if p.now = p.now.Add(wire.ProducerMemory); len(p.Queue(1).Chores(nil, p.now, true, noPacks)) > 0 {
 		t.Fatal("the producer is forgotten too soon")
@@ -118,7 +119,7 @@ func TestAnIdleProducerIsForgottenAndItsLaterBatchIsNotStored(t *testing.T) {
 }
 
 func TestABatchGoesWhenItsLastMessageIsSettled(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority})
+	p := newPartition(t, model.Domain{Mode: model.Priority})
 	for seq := range uint64(4) {
 		p.put(seq+1, nil)
 	}
@@ -133,7 +134,7 @@ func TestABatchGoesWhenItsLastMessageIsSettled(t *testing.T) {
 }
 
 func TestRetentionEndsAtEitherLimitAndNeverDropsWhatIsUnsettled(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Fanout, Retain: time.Hour, RetainBytes: 200})
+	p := newPartition(t, model.Domain{Mode: model.Fanout, Retain: time.Hour, RetainBytes: 200})
 	for seq := range uint64(4) {
 		p.put(seq+1, nil)
 	}
@@ -156,7 +157,7 @@ func TestRetentionEndsAtEitherLimitAndNeverDropsWhatIsUnsettled(t *testing.T) {
 }
 
 func TestEachReleaseDoublesTheDelayUpToItsLimit(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority, RetryDelay: 3 * time.Minute})
+	p := newPartition(t, model.Domain{Mode: model.Priority, RetryDelay: 3 * time.Minute})
 	p.put(1, nil)
 	for i, want := range []time.Duration{3 * time.Minute, 6 * time.Minute, maxRetryDelay} {
 		p.do(Op{Kind: OpFail, App: 1, Offsets: wire.RangesOf(4), Wait: -1})
@@ -170,7 +171,7 @@ func TestEachReleaseDoublesTheDelayUpToItsLimit(t *testing.T) {
 }
 
 func TestOnlyTheLatestChangesAreRemembered(t *testing.T) {
-	p := newPartition(t, wire.Domain{Mode: wire.Priority})
+	p := newPartition(t, model.Domain{Mode: model.Priority})
 	var purges []Op
 	for change := range wire.ChangeID(wire.RememberedChanges + 1) {
 		purges = append(purges, Op{Kind: OpPurge, Queue: 1, Change: change + 1})
@@ -181,10 +182,10 @@ func TestOnlyTheLatestChangesAreRemembered(t *testing.T) {
 }
 
 func TestACheckpointHasEachVersionOfADomainOnce(t *testing.T) {
-	p := newPartition(t, wire.Domain{Name: "mail", Mode: wire.Priority})
-	for id := wire.QueueID(2); id < 10; id++ {
-		domain := wire.Domain{Name: "mail", Mode: wire.Priority, Version: uint64(id % 2), MaxMessages: int64(id % 2)}
-		p.applyOps(Op{Kind: OpDeclare, Queue: id, Declared: &wire.Queue{ID: id, Domain: domain}})
+	p := newPartition(t, model.Domain{Name: "mail", Mode: model.Priority})
+	for id := model.QueueID(2); id < 10; id++ {
+		domain := model.Domain{Name: "mail", Mode: model.Priority, Version: uint64(id % 2), MaxMessages: int64(id % 2)}
+		p.applyOps(Op{Kind: OpDeclare, Queue: id, Declared: &model.Queue{ID: id, Domain: domain}})
 	}
 	if written := bytes.Count(p.Checkpoint(), []byte("mail")); written != 2 || p.Queue(8).Domain.MaxMessages != 0 || p.Queue(9).Domain.MaxMessages != 1 {
 		t.Fatalf("it has %d domains, and gave %+v and %+v", written, p.Queue(8).Domain, p.Queue(9).Domain)

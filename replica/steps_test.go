@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
@@ -29,7 +30,7 @@ func entryOf(now time.Time, ops ...Op) []byte {
 
 func atLevel2(t testing.TB, stepSize int) *State {
 	s := NewState()
-	mustApply(t, s, 0, entryOf(time.Unix(0, 0), Op{Kind: OpLevel, OpRecord: OpRecord{Level: wire.Level2, StepSize: stepSize}}))
+	mustApply(t, s, 0, entryOf(time.Unix(0, 0), Op{Kind: OpLevel, OpRecord: OpRecord{Level: model.Level2, StepSize: stepSize}}))
 	return s
 }
 
@@ -81,7 +82,7 @@ func describe(q *Queue) string {
 // largeQueue has a fan-out queue with retention, of so many batches of one message.
 func largeQueue(t testing.TB, batches int) *State {
 	s, now := atLevel2(t, DefaultStepSize), time.Unix(1000, 0)
-	mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: 1, Declared: &wire.Queue{ID: 1, Domain: wire.Domain{Mode: wire.Fanout, Retain: time.Hour}}}))
+	mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: 1, Declared: &model.Queue{ID: 1, Domain: model.Domain{Mode: model.Fanout, Retain: time.Hour}}}))
 	for seq := range uint64(batches) {
 		mustApply(t, s, seq+2, EncodePut(now, Put{Queue: 1, Seq: seq + 1, Count: 1, Batch: []byte{1, 0}}))
 	}
@@ -106,7 +107,7 @@ func TestNoEntryCostsMoreThanItsAllowanceHoweverLargeItsOperation(t *testing.T) 
 	for i := range apps {
 		domain.Apps = append(domain.Apps, fmt.Sprint("app-", i))
 	}
-	run(Op{Kind: OpDeclare, Declared: &wire.Queue{ID: 1, Domain: domain}})
+	run(Op{Kind: OpDeclare, Declared: &model.Queue{ID: 1, Domain: domain}})
 	if len(q.Apps) != apps || q.Apps[apps-1].Unsettled().Len() != batches {
 		t.Fatalf("there are %d apps", len(q.Apps))
 	}
@@ -139,8 +140,8 @@ func TestPutsGoOnAndOperationsWaitWhileAQueueIsBusy(t *testing.T) {
 func TestAFrozenCopyIsTheStateAtItsEntryWhateverFollows(t *testing.T) {
 	for seed := range uint64(30) {
 		s, log, refused := atLevel2(t, 4), newRandomLog(seed), false
-		declare := func(id wire.QueueID) {
-			mustApply(t, s, 0, entryOf(log.now, Op{Kind: OpDeclare, Queue: id, Declared: &wire.Queue{ID: id, Domain: wire.Domain{Mode: wire.Priority}}}))
+		declare := func(id model.QueueID) {
+			mustApply(t, s, 0, entryOf(log.now, Op{Kind: OpDeclare, Queue: id, Declared: &model.Queue{ID: id, Domain: model.Domain{Mode: model.Priority}}}))
 		}
 		goOn := func(from, entries uint64) {
 			for index := from; index < from+entries; index++ {
@@ -176,8 +177,8 @@ func TestAFrozenCopyIsTheStateAtItsEntryWhateverFollows(t *testing.T) {
 func TestTheAppsOfNewSettingsShareOneAllowance(t *testing.T) {
 	const queues, messages = 16, 250
 	s, now := atLevel2(t, DefaultStepSize), time.Unix(1000, 0)
-	before := wire.Domain{Mode: wire.Fanout, Apps: []string{"first"}}
-	after := wire.Domain{Mode: wire.Fanout, Version: 1}
+	before := model.Domain{Mode: model.Fanout, Apps: []string{"first"}}
+	after := model.Domain{Mode: model.Fanout, Version: 1}
 	for i := range 256 {
 		after.Apps = append(after.Apps, fmt.Sprint("app-", i))
 	}
@@ -186,11 +187,11 @@ func TestTheAppsOfNewSettingsShareOneAllowance(t *testing.T) {
 		even = even.Add(offset)
 	}
 	var declarations []Op
-	for id := wire.QueueID(1); id <= queues; id++ {
-		mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: id, Declared: &wire.Queue{ID: id, Domain: before}}))
+	for id := model.QueueID(1); id <= queues; id++ {
+		mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: id, Declared: &model.Queue{ID: id, Domain: before}}))
 		mustApply(t, s, 2, EncodePut(now, Put{Queue: id, Seq: 1, Count: messages, Batch: bytes.Repeat([]byte{1, 0}, messages)}))
 		mustApply(t, s, 3, entryOf(now, Op{Kind: OpSettle, Queue: id, App: 1, Generation: 1, Offsets: even}))
-		declarations = append(declarations, Op{Kind: OpDeclare, Queue: id, Declared: &wire.Queue{ID: id, Domain: after}})
+		declarations = append(declarations, Op{Kind: OpDeclare, Queue: id, Declared: &model.Queue{ID: id, Domain: after}})
 	}
 	for entry := entryOf(now, declarations...); len(s.Queue(queues).Apps) <= len(after.Apps); entry = entryOf(now, Op{Kind: OpStep, Queue: queues}) {
 		if cost := mustApply(t, s, 4, entry).Work; cost > work.Items(3*DefaultStepSize) {
@@ -204,9 +205,9 @@ func TestTheAppsOfNewSettingsShareOneAllowance(t *testing.T) {
 
 func TestAFrozenCopyKeepsTheIDsThatAnotherQueuesPutPushesOut(t *testing.T) {
 	s, now := atLevel2(t, DefaultStepSize), time.Unix(1000, 0)
-	seqs, ids := map[wire.QueueID]uint64{}, 0
-	putNewIDs := func(queue wire.QueueID) {
-		mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: queue, Declared: &wire.Queue{ID: queue, Domain: wire.Domain{Mode: wire.Priority, Dedup: time.Hour}}}))
+	seqs, ids := map[model.QueueID]uint64{}, 0
+	putNewIDs := func(queue model.QueueID) {
+		mustApply(t, s, 1, entryOf(now, Op{Kind: OpDeclare, Queue: queue, Declared: &model.Queue{ID: queue, Domain: model.Domain{Mode: model.Priority, Dedup: time.Hour}}}))
 		seqs[queue]++
 		put := Put{Queue: queue, Seq: seqs[queue], Count: wire.MaxBatchMessages, Marked: true}
 		for end := ids + put.Count; ids < end; ids++ {

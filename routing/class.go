@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/ramify-mq/ramify/internal/heap"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -35,7 +36,7 @@ type Clock struct{ now float64 }
 func (c *Class) Groups() []*Group { return c.groups }
 
 // Refuse tells the class's consumers why they get nothing. Later ones make a new class, since the reason may pass.
-func (c *Class) Refuse(reason *wire.Error) { c.RefuseWith(wire.Refusal{Error: reason}) }
+func (c *Class) Refuse(reason *model.Error) { c.RefuseWith(wire.Refusal{Error: reason}) }
 
 // RefuseWith is Refuse with a whole refusal, whose Group it ignores.
 func (c *Class) RefuseWith(refusal wire.Refusal) {

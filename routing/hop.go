@@ -3,6 +3,7 @@ package routing
 import (
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 )
@@ -27,7 +28,7 @@ type Hop interface {
 	// Flush does all that the frames since the last call ask for. It returns when to call it again, or the zero time.
 	Flush(now time.Time) time.Time
 	// Close ends the hop and its channels.
-	Close(reason *wire.Error)
+	Close(reason *model.Error)
 }
 
 // Slot is a hop's place in its loop.

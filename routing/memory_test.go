@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -121,7 +122,7 @@ func TestRoomIsReservedForAReadUntilItIsUsedOrGivenUp(t *testing.T) {
 	for name, end := range map[string]func(*Router, *Group){
 		"given":  func(_ *Router, g *Group) { g.Give(sourceOf(1, 1), wire.Ranges{{First: 100, End: 101}}, wire.Stamp{}) },
 		"unused": func(r *Router, _ *Group) { r.Tidy(r.Tidy(now)) },
-		"closed": func(r *Router, _ *Group) { r.Close(&wire.Error{}) },
+		"closed": func(r *Router, _ *Group) { r.Close(&model.Error{}) },
 	} {
 		router, g := open()
 		if !g.Reserve(16*mib) || other.Reserve(16*mib) || !other.Full() {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -21,7 +22,7 @@ const (
 // They may be stuck, or be waiting for this very partition on another node.
 const memoryPatience = time.Second
 
-var errUnusedGrant = wire.Errorf(wire.CodeLimit, "a put did not arrive, and its credit kept other producers waiting")
+var errUnusedGrant = model.Errorf(model.CodeLimit, "a put did not arrive, and its credit kept other producers waiting")
 
 // PutCredit is the memory that one partition of one process lends to puts, from their grant to their receipt.
 // When it is all lent, asks wait in line, and so a slow disk pushes back to the producers of that partition alone.

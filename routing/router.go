@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 )
@@ -115,7 +116,7 @@ func (r *Router) dropChild(c *Child) {
 }
 
 // Close ends every channel for a reason, and tells the owner nothing.
-func (r *Router) Close(reason *wire.Error) {
+func (r *Router) Close(reason *model.Error) {
 	for _, c := range r.children {
 		c.Branch.peer.Send(&wire.Closed{Channel: c.channel, Error: reason})
 		c.close()
@@ -171,7 +172,7 @@ func (r *Router) admit(c *Child, added wire.NewGroup) error {
 	case c.groups[added.Group] != nil:
 		return wire.ErrMalformed
 	case len(c.groups) >= wire.MaxGroups:
-		c.refuse(added.Group, wire.Refusal{Error: wire.Errorf(wire.CodeLimit,
+		c.refuse(added.Group, wire.Refusal{Error: model.Errorf(model.CodeLimit,
 			"one link has %d consumers or different filters of this queue, which is the limit: use another client or proxy", wire.MaxGroups)})
 	default:
 		r.add(c, added)
@@ -229,7 +230,7 @@ func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
 }
 
 // Evict ends a group against its will. What it holds goes back at no cost.
-func (r *Router) Evict(g *Group, reason *wire.Error) {
+func (r *Router) Evict(g *Group, reason *model.Error) {
 	g.Child.refuse(g.id, wire.Refusal{Error: reason})
 	r.remove(g, wire.Return, 0)
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/storage"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/test/support/memfs"
 )
 
 func TestCompactDeletesADeadSegmentInTheMiddle(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/storage"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/test/support/memfs"
 )
 
 // interleave runs other in the middle of the next operation of a kind on a

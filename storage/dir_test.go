@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/storage"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/test/support/memfs"
 )
 
 func TestDirIsPrivateAndLocked(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ramify-mq/ramify/test/fuzzing"
+	"github.com/ramify-mq/ramify/test/support/fuzzing"
 )
 
 // flatFS is one directory of files that can be read, and that forget what is done to them.

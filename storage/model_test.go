@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/storage"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/test/support/memfs"
 )
 
 // workload makes the same random calls to a log and to its twin.

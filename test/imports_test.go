@@ -81,3 +81,11 @@ func TestEveryFileAndPackageThatTheArchitectureNamesExists(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFoundationsImportNothingElseOfOurs(t *testing.T) {
+	for _, path := range goList(t, "-deps", module+"internal/...") {
+		if name, ours := strings.CutPrefix(path, module); ours && !strings.HasPrefix(name, "internal/") {
+			t.Errorf("a package of internal imports %s", name)
+		}
+	}
+}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // formerNodesSearched bounds each of the two ranges of IDs in which former members are looked for.
@@ -18,11 +18,11 @@ func AdminTokenNote(node string) string { return "admin.token of " + node }
 
 // AdminTokenID is the ID of a node's admin.token: the first of the node's series that is not revoked. All that the file
 // has held under one ID, through restarts and changes of addresses, is thus one token to list and to revoke.
-func AdminTokenID(namer TokenNamer, view *wire.View, node wire.NodeID) string {
+func AdminTokenID(namer TokenNamer, view *model.View, node model.NodeID) string {
 	return unrevokedAdminTokens(namer, view, node, 1)[0]
 }
 
-func unrevokedAdminTokens(namer TokenNamer, view *wire.View, node wire.NodeID, count int) (ids []string) {
+func unrevokedAdminTokens(namer TokenNamer, view *model.View, node model.NodeID, count int) (ids []string) {
 	for n := 0; len(ids) < count; n++ {
 		if id := namer.TokenID(fmt.Sprint("node ", node, " admin ", n)); !view.IsRevoked(id) {
 			ids = append(ids, id)
@@ -33,15 +33,15 @@ func unrevokedAdminTokens(namer TokenNamer, view *wire.View, node wire.NodeID, c
 
 // AdminTokenRevocations ends the admin.token of a node that is no longer a member, whether or not it was recorded.
 // The next of the series is revoked first, since a node of the first release would write that in its place.
-func AdminTokenRevocations(namer TokenNamer, view *wire.View, node wire.NodeID) (commands []Command) {
+func AdminTokenRevocations(namer TokenNamer, view *model.View, node model.NodeID) (commands []Command) {
 	for _, id := range slices.Backward(unrevokedAdminTokens(namer, view, node, 2)) {
-		commands = append(commands, Command{RevokeToken: &TokenChange{Token: wire.TokenRecord{ID: id}, Exists: true}})
+		commands = append(commands, Command{RevokeToken: &TokenChange{Token: model.TokenRecord{ID: id}, Exists: true}})
 	}
 	return commands
 }
 
 // RevokeAdminTokensBut is for a recovery, in which all nodes but one cease to be members.
-func (s *State) RevokeAdminTokensBut(namer TokenNamer, survivor wire.NodeID) {
+func (s *State) RevokeAdminTokensBut(namer TokenNamer, survivor model.NodeID) {
 	for _, node := range s.View.Nodes {
 		if node.ID == survivor {
 			continue
@@ -50,14 +50,14 @@ func (s *State) RevokeAdminTokensBut(namer TokenNamer, survivor wire.NodeID) {
 			_ = s.revokeToken(command.RevokeToken) // A full table refuses only an ID that is not listed.
 		}
 		for _, id := range s.InheritedAdminTokens(namer, s.View, node) {
-			_ = s.revokeToken(&TokenChange{Token: wire.TokenRecord{ID: id}})
+			_ = s.revokeToken(&TokenChange{Token: model.TokenRecord{ID: id}})
 		}
 	}
 }
 
 // FormerNodesWithTokens lists former members whose admin.token is still listed. It looks at the first IDs and at the latest,
 // since a recovery leaves a gap of millions.
-func (s *State) FormerNodesWithTokens(namer TokenNamer) (nodes []wire.NodeID) {
+func (s *State) FormerNodesWithTokens(namer TokenNamer) (nodes []model.NodeID) {
 	last := s.View.LastNode
 	for id := FirstNode; id <= last; id++ {
 		if id == formerNodesSearched+1 && last > 2*formerNodesSearched {
@@ -75,12 +75,12 @@ func (s *State) FormerNodesWithTokens(namer TokenNamer) (nodes []wire.NodeID) {
 
 // isInherited reports whether a node was restored in the place of the one that wrote a token, which then works for as long as it is a member.
 // A restored node is the oldest member, has an ID from beyond the leap, and has its name in the token's note.
-func isInherited(view *wire.View, node wire.Node, token wire.TokenRecord) bool {
+func isInherited(view *model.View, node model.Node, token model.TokenRecord) bool {
 	return node.ID > recoveryLeap && node.ID == view.Nodes[0].ID && token.Note == AdminTokenNote(node.Name)
 }
 
 // InheritedAdminTokens lists the tokens that a member of the view took over when it was restored, and that still work.
-func (s *State) InheritedAdminTokens(namer TokenNamer, view *wire.View, node wire.Node) (ids []string) {
+func (s *State) InheritedAdminTokens(namer TokenNamer, view *model.View, node model.Node) (ids []string) {
 	// A wiped node that has joined in its place has the same note on its own token.
 	namesake, _ := s.View.NodeNamed(node.Name)
 	own := AdminTokenID(namer, s.View, namesake.ID)

@@ -3,16 +3,17 @@ package topology
 import (
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // madeChange is a command of an operator's that has taken effect, and the queue that it opened, if any.
 type madeChange struct {
 	ID    wire.ChangeID `json:"id"`
-	Queue wire.QueueID  `json:"queue,omitempty"`
+	Queue model.QueueID `json:"queue,omitempty"`
 }
 
-func (s *State) remember(change wire.ChangeID, opened wire.QueueID) {
+func (s *State) remember(change wire.ChangeID, opened model.QueueID) {
 	if change != 0 {
 		s.Changes = append(s.Changes[max(len(s.Changes)+1-wire.RememberedChanges, 0):], madeChange{change, opened})
 	}
@@ -29,11 +30,11 @@ func (s *State) repeat(c *Command) (result Result, repeated bool) {
 		return result, false
 	case c.OpenQueue != "":
 		if result.Queue, _ = s.Queue(c.OpenQueue); result.Queue.ID != s.Changes[at].Queue {
-			result = Result{Error: wire.Errorf(wire.CodeNotFound, "queue %s has been removed meanwhile", c.OpenQueue)}
+			result = Result{Error: model.Errorf(model.CodeNotFound, "queue %s has been removed meanwhile", c.OpenQueue)}
 		}
 	case c.PutDomain != nil:
 		if result.Domain, _ = s.View.Domain(c.PutDomain.Name); result.Domain.Name == "" {
-			result.Error = wire.Errorf(wire.CodeNotFound, "domain %s has been removed meanwhile", c.PutDomain.Name)
+			result.Error = model.Errorf(model.CodeNotFound, "domain %s has been removed meanwhile", c.PutDomain.Name)
 		}
 		result.Queues = s.index.QueuesOf(c.PutDomain.Name)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 )
@@ -15,40 +16,40 @@ type Command struct {
 	// Change, unless 0, keeps a command that has taken effect from undoing later ones when it comes again.
 	Change wire.ChangeID `json:"change,omitempty"`
 
-	Found        *Found          `json:"found,omitempty"`
-	Raise        *Raise          `json:"raise_level,omitempty"`
-	Join         *Join           `json:"join,omitempty"`
-	Move         *Move           `json:"move_node,omitempty"`
-	DrainNode    string          `json:"drain_node,omitempty"`
-	RemoveNode   string          `json:"remove_node,omitempty"`
-	Renew        *Renew          `json:"renew_copy,omitempty"`
-	Arrange      *Arrange        `json:"arrange,omitempty"`
-	Placed       *wire.Partition `json:"placed,omitempty"`
-	OpenQueue    string          `json:"open_queue,omitempty"`
-	RemoveQueue  *Listed         `json:"remove_queue,omitempty"`
-	Dropped      wire.QueueID    `json:"dropped_queue,omitempty"`
-	Retire       []Listed        `json:"retire_queues,omitempty"`
-	PutDomain    *wire.Domain    `json:"put_domain,omitempty"`
-	RemoveDomain string          `json:"remove_domain,omitempty"`
-	RecordToken  *TokenChange    `json:"record_token,omitempty"`
-	RevokeToken  *TokenChange    `json:"revoke_token,omitempty"`
+	Found        *Found           `json:"found,omitempty"`
+	Raise        *Raise           `json:"raise_level,omitempty"`
+	Join         *Join            `json:"join,omitempty"`
+	Move         *Move            `json:"move_node,omitempty"`
+	DrainNode    string           `json:"drain_node,omitempty"`
+	RemoveNode   string           `json:"remove_node,omitempty"`
+	Renew        *Renew           `json:"renew_copy,omitempty"`
+	Arrange      *Arrange         `json:"arrange,omitempty"`
+	Placed       *model.Partition `json:"placed,omitempty"`
+	OpenQueue    string           `json:"open_queue,omitempty"`
+	RemoveQueue  *Listed          `json:"remove_queue,omitempty"`
+	Dropped      model.QueueID    `json:"dropped_queue,omitempty"`
+	Retire       []Listed         `json:"retire_queues,omitempty"`
+	PutDomain    *model.Domain    `json:"put_domain,omitempty"`
+	RemoveDomain string           `json:"remove_domain,omitempty"`
+	RecordToken  *TokenChange     `json:"record_token,omitempty"`
+	RevokeToken  *TokenChange     `json:"revoke_token,omitempty"`
 }
 
 // Arrange puts the result of Plan in place, unless the view has changed since.
 type Arrange struct {
-	From       uint64           `json:"from"`
-	Partitions []wire.Partition `json:"partitions"`
+	From       uint64            `json:"from"`
+	Partitions []model.Partition `json:"partitions"`
 }
 
 // Result is what a command made, or why it was refused.
 type Result struct {
-	Node   wire.Node   `json:"node,omitzero"`
-	Copy   wire.CopyID `json:"copy,omitempty"`
-	Queue  wire.Queue  `json:"queue,omitzero"`
-	Domain wire.Domain `json:"domain,omitzero"`
+	Node   model.Node   `json:"node,omitzero"`
+	Copy   model.CopyID `json:"copy,omitempty"`
+	Queue  model.Queue  `json:"queue,omitzero"`
+	Domain model.Domain `json:"domain,omitzero"`
 	// Queues counts those of Domain.
-	Queues int         `json:"queues,omitempty"`
-	Error  *wire.Error `json:"error,omitempty"`
+	Queues int          `json:"queues,omitempty"`
+	Error  *model.Error `json:"error,omitempty"`
 	// Work is about what the command has cost.
 	Work work.Units `json:"-"`
 }
@@ -106,7 +107,7 @@ func (s *State) apply(c *Command) (result Result) {
 		result.Copy, result.Error = s.renew(c.Renew)
 	case c.Arrange != nil:
 		if c.Arrange.From == s.View.Version && inOrder(c.Arrange.Partitions) {
-			s.change(func(v *wire.View) { v.Partitions = c.Arrange.Partitions })
+			s.change(func(v *model.View) { v.Partitions = c.Arrange.Partitions })
 		}
 	case c.Placed != nil:
 		s.placed(c.Placed)
@@ -128,15 +129,15 @@ func (s *State) apply(c *Command) (result Result) {
 	case c.RevokeToken != nil:
 		result.Error = s.revokeToken(c.RevokeToken)
 	default:
-		result.Error = wire.Errorf(wire.CodeInvalid, "the command is empty")
+		result.Error = model.Errorf(model.CodeInvalid, "the command is empty")
 	}
 	return result
 }
 
-var errStarting = wire.Errorf(wire.CodeUnavailable, "the cluster is starting, or waits for all its founders to join")
+var errStarting = model.Errorf(model.CodeUnavailable, "the cluster is starting, or waits for all its founders to join")
 
 // placed takes a leader's word that its group has exactly these members.
-func (s *State) placed(reported *wire.Partition) {
+func (s *State) placed(reported *model.Partition) {
 	p, ok := s.View.Partition(reported.ID)
 	if !ok || !p.Moving() || !slices.Equal(p.Voters, reported.Voters) || !slices.Equal(p.Learners, reported.Learners) {
 		return
@@ -145,8 +146,8 @@ func (s *State) placed(reported *wire.Partition) {
 	s.replacePartition(p)
 }
 
-func (s *State) replacePartition(p wire.Partition) {
-	s.change(func(v *wire.View) {
+func (s *State) replacePartition(p model.Partition) {
+	s.change(func(v *model.View) {
 		v.Partitions = slices.Clone(v.Partitions)
 		v.Partitions[p.ID] = p
 	})

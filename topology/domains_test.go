@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func founded(t *testing.T) (*State, func(Command) Result) {
@@ -27,7 +27,7 @@ func founded(t *testing.T) (*State, func(Command) Result) {
 
 func TestALateChangeOfADomainUndoesNoLaterOne(t *testing.T) {
 	s, apply := founded(t)
-	first := NewDomain("mail", wire.Priority)
+	first := NewDomain("mail", model.Priority)
 	made := apply(Command{PutDomain: &first}).Domain
 	if again := apply(Command{PutDomain: &first}); again.Error != nil || again.Domain.Version != made.Version {
 		t.Fatalf("a repeat gave %+v", again)
@@ -43,7 +43,7 @@ func TestALateChangeOfADomainUndoesNoLaterOne(t *testing.T) {
 func TestTheListsOfAppsCannotOutgrowAView(t *testing.T) {
 	_, apply := founded(t)
 	for i := range 3 {
-		domain := NewDomain(fmt.Sprint("d", i), wire.Fanout)
+		domain := NewDomain(fmt.Sprint("d", i), model.Fanout)
 		domain.Apps = []string{strings.Repeat("a", maxListedBytes*2/5)}
 		if refusal := apply(Command{PutDomain: &domain}).Error; (refusal != nil) != (i == 2) {
 			t.Fatalf("domain %d got %v", i, refusal)
@@ -53,7 +53,7 @@ func TestTheListsOfAppsCannotOutgrowAView(t *testing.T) {
 
 func TestRetiringAQueueSparesItsSuccessor(t *testing.T) {
 	s, apply := founded(t)
-	idle, reply := apply(Command{OpenQueue: "priority/q"}).Queue, apply(Command{OpenQueue: wire.ReplyQueueOf("secret")}).Queue
+	idle, reply := apply(Command{OpenQueue: "priority/q"}).Queue, apply(Command{OpenQueue: model.ReplyQueueOf("secret")}).Queue
 	before := s.View
 	if apply(Command{Retire: []Listed{{reply.ID, reply.Name}}}); s.View != before || len(s.Queues) != 1 {
 		t.Fatalf("retiring a reply queue left %v, in view %d after %d", s.Queues, s.View.Version, before.Version)
@@ -69,9 +69,9 @@ func TestRetiringAQueueSparesItsSuccessor(t *testing.T) {
 
 func TestRecoveryBringsBackADomainThatOnlyAPartitionKnew(t *testing.T) {
 	s, _ := founded(t)
-	domain := NewDomain("mail", wire.Priority)
+	domain := NewDomain("mail", model.Priority)
 	domain.Version = 99
-	s.Recover(time.Now(), s.View.Nodes[0], nil, []wire.Queue{{ID: 1, Name: "mail/q", Partition: 1, Domain: domain}}, func(wire.QueueID) bool { return false })
+	s.Recover(time.Now(), s.View.Nodes[0], nil, []model.Queue{{ID: 1, Name: "mail/q", Partition: 1, Domain: domain}}, func(model.QueueID) bool { return false })
 	if queue, _ := s.Queue("mail/q"); queue.Domain.Version != 99 {
 		t.Fatalf("the queue is %+v", queue)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/work"
 )
 
@@ -15,7 +15,7 @@ import (
 type Frozen struct {
 	// copy lacks the queues until it is first written.
 	copy   stored
-	queues *btree.Map[string, wire.Location]
+	queues *btree.Map[string, model.Location]
 	// encoded is nil until the checkpoint is first written.
 	encoded []byte
 }
@@ -43,7 +43,7 @@ func (f *Frozen) WriteCheckpoint(w io.Writer) error {
 }
 
 // Level is the one that is needed to read the copy.
-func (f *Frozen) Level() wire.Level { return f.copy.View.Level }
+func (f *Frozen) Level() model.Level { return f.copy.View.Level }
 
 // Live is empty, since the topology needs no entry that it has applied.
 func (*Frozen) Live() []uint64 { return nil }

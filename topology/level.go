@@ -3,18 +3,19 @@ package topology
 import (
 	"fmt"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // Raise takes the cluster to a level, unless the view has changed since all its nodes were seen to have that.
 type Raise struct {
-	From  uint64     `json:"from"`
-	Level wire.Level `json:"level"`
+	From  uint64      `json:"from"`
+	Level model.Level `json:"level"`
 }
 
 // PlanRaise returns the step to the highest level that every member has shown, or nil if the cluster is there.
-func PlanRaise(view *wire.View, shown func(wire.NodeID) wire.Level) *Raise {
-	level := wire.LatestLevel
+func PlanRaise(view *model.View, shown func(model.NodeID) model.Level) *Raise {
+	level := model.LatestLevel
 	for _, node := range view.Nodes {
 		level = min(level, shown(node.ID))
 	}
@@ -26,12 +27,12 @@ func PlanRaise(view *wire.View, shown func(wire.NodeID) wire.Level) *Raise {
 
 func (s *State) raise(r *Raise) {
 	if r.From == s.View.Version && r.Level > s.View.Level {
-		s.change(func(v *wire.View) { v.Level = r.Level })
+		s.change(func(v *model.View) { v.Level = r.Level })
 	}
 }
 
 // EntryLevel is the level that is needed to read an entry, as far as this build knows it.
-func EntryLevel(entry []byte) wire.Level {
+func EntryLevel(entry []byte) model.Level {
 	c, err := DecodeCommand(entry)
 	if err != nil {
 		return 0
@@ -40,7 +41,7 @@ func EntryLevel(entry []byte) wire.Level {
 }
 
 // level is the one that a node must know in order to apply the command.
-func (c *Command) level() wire.Level {
+func (c *Command) level() model.Level {
 	switch {
 	case c.Raise != nil:
 		return c.Raise.Level
@@ -53,8 +54,8 @@ func (c *Command) level() wire.Level {
 }
 
 // checkLevel refuses what only a later version can follow.
-func checkLevel(level wire.Level) error {
-	if level > wire.LatestLevel {
+func checkLevel(level model.Level) error {
+	if level > model.LatestLevel {
 		return fmt.Errorf("it is of level %d, %w", level, wire.ErrLaterVersion)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -20,8 +21,8 @@ func TestTheLevelRisesWhenEveryMemberHasShownIt(t *testing.T) {
 	apply(Command{Found: &Found{First: Join{Addr: "a:1", Key: []byte("a")}, Copies: 3}})
 	apply(Command{Join: &Join{Addr: "b:1", Key: []byte("b")}})
 
-	shown := map[wire.NodeID]wire.Level{1: wire.Level2}
-	plan := func() *Raise { return PlanRaise(s.View, func(id wire.NodeID) wire.Level { return shown[id] }) }
+	shown := map[model.NodeID]model.Level{1: model.Level2}
+	plan := func() *Raise { return PlanRaise(s.View, func(id model.NodeID) model.Level { return shown[id] }) }
 	if plan() != nil {
 		t.Fatal("the level is to rise although a node has not been heard")
 	}
@@ -29,32 +30,32 @@ func TestTheLevelRisesWhenEveryMemberHasShownIt(t *testing.T) {
 		t.Fatal("the level is to rise beside an old node")
 	}
 
-	shown[2] = wire.Level2
+	shown[2] = model.Level2
 	overtaken := plan()
 	apply(Command{Join: &Join{Addr: "c:1", Key: []byte("c")}})
 	if apply(Command{Raise: overtaken}); s.View.Level != 0 {
 		t.Fatal("the level rose without a look at the node that had joined meanwhile")
 	}
 
-	shown[3] = wire.LatestLevel + 1
-	if apply(Command{Raise: plan()}); s.View.Level != wire.Level2 || plan() != nil {
+	shown[3] = model.LatestLevel + 1
+	if apply(Command{Raise: plan()}); s.View.Level != model.Level2 || plan() != nil {
 		t.Fatalf("the cluster is at level %d, and plans %+v", s.View.Level, plan())
 	}
 	if late := apply(Command{Join: &Join{Addr: "d:1", Key: []byte("d")}}); late.Error == nil {
 		t.Fatal("a node joined that was checked against the former level")
 	}
-	if joined := apply(Command{Join: &Join{Addr: "d:1", Key: []byte("d"), Level: wire.Level2}}); joined.Error != nil {
+	if joined := apply(Command{Join: &Join{Addr: "d:1", Key: []byte("d"), Level: model.Level2}}); joined.Error != nil {
 		t.Fatal(joined.Error)
 	}
 }
 
 func TestACopyStopsAtALevelThatItDoesNotKnow(t *testing.T) {
 	s, _ := Restore(nil)
-	_, err := s.Apply(Command{Raise: &Raise{Level: wire.LatestLevel + 1}}.Encode())
+	_, err := s.Apply(Command{Raise: &Raise{Level: model.LatestLevel + 1}}.Encode())
 	if !errors.Is(err, wire.ErrLaterVersion) {
 		t.Errorf("the command gave %v", err)
 	}
-	s.View.Level = wire.LatestLevel + 1
+	s.View.Level = model.LatestLevel + 1
 	if _, err := Restore(s.Checkpoint()); !errors.Is(err, wire.ErrLaterVersion) {
 		t.Errorf("the checkpoint gave %v", err)
 	}

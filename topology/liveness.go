@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Presence is how a node appears to the topology's leader.
@@ -21,11 +21,11 @@ const (
 )
 
 // Liveness has the nodes that are not up. It is the leader's own opinion, and is never stored.
-type Liveness map[wire.NodeID]Presence
+type Liveness map[model.NodeID]Presence
 
 // CheckDrain refuses a drain that could not end because of nodes that are not up.
 // Whatever else is wrong with a drain is found when it is applied.
-func CheckDrain(view *wire.View, name string, liveness Liveness) *wire.Error {
+func CheckDrain(view *model.View, name string, liveness Liveness) *model.Error {
 	trial := &State{stored: stored{View: view}}
 	if len(liveness) == 0 || trial.drain(name) != nil || trial.View == view {
 		return nil
@@ -41,11 +41,11 @@ func CheckDrain(view *wire.View, name string, liveness Liveness) *wire.Error {
 			absent = append(absent, other.Name)
 		}
 	}
-	return wire.Errorf(wire.CodeConflict, "node %s cannot be drained while %s cannot be reached: %s", name, strings.Join(absent, " and "), obstacle)
+	return model.Errorf(model.CodeConflict, "node %s cannot be drained while %s cannot be reached: %s", name, strings.Join(absent, " and "), obstacle)
 }
 
 // drainObstacle says why a draining node would keep a vote, and what to do, or is empty.
-func drainObstacle(view *wire.View, node wire.NodeID, liveness Liveness) string {
+func drainObstacle(view *model.View, node model.NodeID, liveness Liveness) string {
 	planned := view.Partitions
 	if plan := Plan(view, liveness); plan != nil {
 		planned = plan.Partitions
@@ -55,7 +55,7 @@ func drainObstacle(view *wire.View, node wire.NodeID, liveness Liveness) string 
 		if !slices.Contains(partition.Voters, id) {
 			continue
 		}
-		up := slices.DeleteFunc(slices.Clone(partition.Voters), func(voter wire.CopyID) bool { return liveness[voter.Node()] != Up })
+		up := slices.DeleteFunc(slices.Clone(partition.Voters), func(voter model.CopyID) bool { return liveness[voter.Node()] != Up })
 		if !partition.Moving() && len(up) <= len(partition.Voters)/2 {
 			return fmt.Sprintf("partition %d can move only when most of its copies are up; start what is down", partition.ID)
 		}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Join adds a node. Without a name it gets one.
@@ -15,20 +15,20 @@ type Join struct {
 	Addr string `json:"addr"`
 	Key  []byte `json:"key"`
 	// Level is the cluster's, against which the newcomer's own was checked.
-	Level wire.Level `json:"level,omitempty"`
+	Level model.Level `json:"level,omitempty"`
 }
 
 // Move gives a node other addresses.
 type Move struct {
-	Node wire.NodeID `json:"node"`
-	Addr string      `json:"addr"`
-	HTTP string      `json:"http,omitempty"`
+	Node model.NodeID `json:"node"`
+	Addr string       `json:"addr"`
+	HTTP string       `json:"http,omitempty"`
 }
 
 // join takes a newcomer at a member's address for that member, wiped: nothing else can be listening there.
 // It has forgotten its votes, so it gets a new ID, and Plan moves the old one's copies.
-func (s *State) join(j *Join) (wire.Node, *wire.Error) {
-	var replaced wire.Node
+func (s *State) join(j *Join) (model.Node, *model.Error) {
+	var replaced model.Node
 	for _, node := range s.View.Nodes {
 		switch {
 		case bytes.Equal(s.Keys[node.ID], j.Key):
@@ -38,43 +38,43 @@ func (s *State) join(j *Join) (wire.Node, *wire.Error) {
 		}
 	}
 	if j.Level < s.View.Level {
-		return wire.Node{}, wire.Errorf(wire.CodeUnavailable, "the cluster's level has just risen")
+		return model.Node{}, model.Errorf(model.CodeUnavailable, "the cluster's level has just risen")
 	}
 	if namesake, ok := s.View.NodeNamed(j.Name); ok && namesake.ID != replaced.ID {
-		return wire.Node{}, wire.Errorf(wire.CodeConflict,
+		return model.Node{}, model.Errorf(model.CodeConflict,
 			"a node named %s is at %s: choose another name; to replace that node, join under a new name, then drain and remove it", j.Name, namesake.Addr)
 	}
 	if replaced.ID == 0 && len(s.View.Nodes) >= maxNodes {
-		return wire.Node{}, wire.Errorf(wire.CodeLimit, "the cluster has %d nodes, which is the limit", maxNodes)
+		return model.Node{}, model.Errorf(model.CodeLimit, "the cluster has %d nodes, which is the limit", maxNodes)
 	}
-	node := wire.Node{ID: s.View.LastNode + 1, Name: cmp.Or(j.Name, replaced.Name, s.freeName()), Addr: j.Addr}
+	node := model.Node{ID: s.View.LastNode + 1, Name: cmp.Or(j.Name, replaced.Name, s.freeName()), Addr: j.Addr}
 	delete(s.Keys, replaced.ID)
 	s.Keys[node.ID] = j.Key
-	s.change(func(v *wire.View) {
+	s.change(func(v *model.View) {
 		v.LastNode = node.ID
-		v.Nodes = append(slices.DeleteFunc(slices.Clone(v.Nodes), func(n wire.Node) bool { return n.ID == replaced.ID }), node)
+		v.Nodes = append(slices.DeleteFunc(slices.Clone(v.Nodes), func(n model.Node) bool { return n.ID == replaced.ID }), node)
 	})
 	return node, nil
 }
 
 // DefaultName is the name of a node that was given none.
-func DefaultName(id wire.NodeID) string { return fmt.Sprintf("node-%d", id) }
+func DefaultName(id model.NodeID) string { return fmt.Sprintf("node-%d", id) }
 
 func (s *State) freeName() string {
-	for id := wire.NodeID(len(s.View.Nodes) + 1); ; id++ {
+	for id := model.NodeID(len(s.View.Nodes) + 1); ; id++ {
 		if _, taken := s.View.NodeNamed(DefaultName(id)); !taken {
 			return DefaultName(id)
 		}
 	}
 }
 
-func (s *State) move(m *Move) *wire.Error {
-	at := slices.IndexFunc(s.View.Nodes, func(n wire.Node) bool { return n.ID == m.Node })
+func (s *State) move(m *Move) *model.Error {
+	at := slices.IndexFunc(s.View.Nodes, func(n model.Node) bool { return n.ID == m.Node })
 	if at < 0 {
-		return wire.Errorf(wire.CodeNotFound, "node %d is no longer a member of the cluster", m.Node)
+		return model.Errorf(model.CodeNotFound, "node %d is no longer a member of the cluster", m.Node)
 	}
 	if s.View.Nodes[at].Addr != m.Addr || s.View.Nodes[at].HTTP != m.HTTP {
-		s.change(func(v *wire.View) {
+		s.change(func(v *model.View) {
 			v.Nodes = slices.Clone(v.Nodes)
 			v.Nodes[at].Addr, v.Nodes[at].HTTP = m.Addr, m.HTTP
 		})
@@ -82,33 +82,33 @@ func (s *State) move(m *Move) *wire.Error {
 	return nil
 }
 
-func (s *State) nodeNamed(name string) (int, *wire.Error) {
-	at := slices.IndexFunc(s.View.Nodes, func(n wire.Node) bool { return n.Name == name })
+func (s *State) nodeNamed(name string) (int, *model.Error) {
+	at := slices.IndexFunc(s.View.Nodes, func(n model.Node) bool { return n.Name == name })
 	if at < 0 {
-		return 0, wire.Errorf(wire.CodeNotFound, "there is no node %s: see \"ramify node ls\"", name)
+		return 0, model.Errorf(model.CodeNotFound, "there is no node %s: see \"ramify node ls\"", name)
 	}
 	return at, nil
 }
 
 // drain never lowers the number of copies that vote.
-func (s *State) drain(name string) *wire.Error {
+func (s *State) drain(name string) *model.Error {
 	at, err := s.nodeNamed(name)
 	if err != nil || s.View.Nodes[at].Draining {
 		return err
 	}
 	active := len(activeNodes(s.View))
 	if voters := votersAmong(active, s.View); active <= voters {
-		return wire.Errorf(wire.CodeConflict, "each queue has %d copies, and without %s there would be %d nodes for them: add a node first",
+		return model.Errorf(model.CodeConflict, "each queue has %d copies, and without %s there would be %d nodes for them: add a node first",
 			voters, name, active-1)
 	}
-	s.change(func(v *wire.View) {
+	s.change(func(v *model.View) {
 		v.Nodes = slices.Clone(v.Nodes)
 		v.Nodes[at].Draining = true
 	})
 	return nil
 }
 
-func (s *State) removeNode(name string) *wire.Error {
+func (s *State) removeNode(name string) *model.Error {
 	at, err := s.nodeNamed(name)
 	if err != nil {
 		return err
@@ -117,34 +117,34 @@ func (s *State) removeNode(name string) *wire.Error {
 		return errStarting
 	}
 	node := s.View.Nodes[at]
-	if !node.Draining || slices.ContainsFunc(s.View.Partitions[1:], func(p wire.Partition) bool { return p.CopyOn(node.ID) != 0 }) {
-		return wire.Errorf(wire.CodeConflict, "node %[1]s is not drained: move its copies away with \"ramify node drain %[1]s\"", name)
+	if !node.Draining || slices.ContainsFunc(s.View.Partitions[1:], func(p model.Partition) bool { return p.CopyOn(node.ID) != 0 }) {
+		return model.Errorf(model.CodeConflict, "node %[1]s is not drained: move its copies away with \"ramify node drain %[1]s\"", name)
 	}
 	// Without its vote, the loss of one more node would cost the topology its majority.
-	if p := s.View.Partitions[wire.TopologyPartition]; p.Demoting || slices.Contains(p.Voters, p.CopyOn(node.ID)) {
-		return wire.Errorf(wire.CodeUnavailable, "node %s has not yet handed its vote in the topology over", name)
+	if p := s.View.Partitions[model.TopologyPartition]; p.Demoting || slices.Contains(p.Voters, p.CopyOn(node.ID)) {
+		return model.Errorf(model.CodeUnavailable, "node %s has not yet handed its vote in the topology over", name)
 	}
 	delete(s.Keys, node.ID)
-	s.change(func(v *wire.View) { v.Nodes = slices.Delete(slices.Clone(v.Nodes), at, at+1) })
+	s.change(func(v *model.View) { v.Nodes = slices.Delete(slices.Clone(v.Nodes), at, at+1) })
 	return nil
 }
 
 // Renew replaces a damaged copy by an empty one on the same node, which then catches up from its leader.
 type Renew struct {
-	Partition wire.PartitionID `json:"partition"`
-	Damaged   wire.CopyID      `json:"damaged"`
+	Partition model.PartitionID `json:"partition"`
+	Damaged   model.CopyID      `json:"damaged"`
 }
 
 // renew returns the copy that the node should now have.
-func (s *State) renew(r *Renew) (wire.CopyID, *wire.Error) {
+func (s *State) renew(r *Renew) (model.CopyID, *model.Error) {
 	p, _ := s.View.Partition(r.Partition)
-	if slices.Equal(p.Voters, []wire.CopyID{r.Damaged}) {
-		return 0, wire.Errorf(wire.CodeConflict, "no other copy is known to be whole")
+	if slices.Equal(p.Voters, []model.CopyID{r.Damaged}) {
+		return 0, model.Errorf(model.CodeConflict, "no other copy is known to be whole")
 	}
-	replace := func(list []wire.CopyID) []wire.CopyID {
+	replace := func(list []model.CopyID) []model.CopyID {
 		if at := slices.Index(list, r.Damaged); at >= 0 {
 			list = slices.Clone(list)
-			list[at] = wire.NewCopyID(r.Damaged.Node(), uint32(s.View.Version+1))
+			list[at] = model.NewCopyID(r.Damaged.Node(), uint32(s.View.Version+1))
 		}
 		return list
 	}

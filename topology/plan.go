@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 //
 // Only a node that is up is given a copy, a vote or a partition to found. A node that is not up keeps what it has,
 // unless it is drained, or is down and could hold up a partition that is moving.
-func Plan(view *wire.View, liveness Liveness) *Arrange {
+func Plan(view *model.View, liveness Liveness) *Arrange {
 	if len(view.Nodes) == 0 {
 		return nil
 	}
@@ -38,12 +38,12 @@ func Plan(view *wire.View, liveness Liveness) *Arrange {
 	return &Arrange{From: view.Version, Partitions: p.partitions}
 }
 
-func activeNodes(view *wire.View) []wire.Node {
-	return slices.DeleteFunc(slices.Clone(view.Nodes), func(n wire.Node) bool { return n.Draining })
+func activeNodes(view *model.View) []model.Node {
+	return slices.DeleteFunc(slices.Clone(view.Nodes), func(n model.Node) bool { return n.Draining })
 }
 
 // votersAmong is how many copies of a partition vote: never an even number.
-func votersAmong(nodes int, view *wire.View) int {
+func votersAmong(nodes int, view *model.View) int {
 	switch {
 	case nodes >= view.Copies:
 		return view.Copies
@@ -55,11 +55,11 @@ func votersAmong(nodes int, view *wire.View) int {
 
 // planner holds a plan while it is made. The partitions share their lists with the view, so a list is replaced and never changed.
 type planner struct {
-	view       *wire.View
+	view       *model.View
 	liveness   Liveness
-	partitions []wire.Partition
+	partitions []model.Partition
 	// active has the members that are not draining.
-	active map[wire.NodeID]*load
+	active map[model.NodeID]*load
 	// byLoad has those of them that are up, the one with the fewest copies first.
 	byLoad []*load
 	// voters is how many copies of each partition should vote.
@@ -70,12 +70,12 @@ type planner struct {
 
 // load counts a node's copies of queues' partitions, without those that are leaving.
 type load struct {
-	node   wire.NodeID
+	node   model.NodeID
 	copies int
 }
 
-func newPlanner(view *wire.View, liveness Liveness) *planner {
-	p := &planner{view: view, liveness: liveness, partitions: slices.Clone(view.Partitions), active: map[wire.NodeID]*load{}, steady: true}
+func newPlanner(view *model.View, liveness Liveness) *planner {
+	p := &planner{view: view, liveness: liveness, partitions: slices.Clone(view.Partitions), active: map[model.NodeID]*load{}, steady: true}
 	for _, node := range activeNodes(view) {
 		p.active[node.ID] = &load{node: node.ID}
 		switch liveness[node.ID] {
@@ -88,7 +88,7 @@ func newPlanner(view *wire.View, liveness Liveness) *planner {
 	p.voters = votersAmong(len(p.active), view)
 	for _, partition := range view.Partitions {
 		for _, id := range slices.Concat(partition.Voters, partition.Learners) {
-			if holder := p.active[id.Node()]; holder != nil && partition.ID != wire.TopologyPartition {
+			if holder := p.active[id.Node()]; holder != nil && partition.ID != model.TopologyPartition {
 				holder.copies++
 			}
 		}
@@ -102,20 +102,20 @@ func (p *planner) sortByLoad() {
 }
 
 // count notes that a copy has come to its node, or is to leave it.
-func (p *planner) count(partition wire.PartitionID, id wire.CopyID, change int) {
-	if holder := p.active[id.Node()]; holder != nil && partition != wire.TopologyPartition {
+func (p *planner) count(partition model.PartitionID, id model.CopyID, change int) {
+	if holder := p.active[id.Node()]; holder != nil && partition != model.TopologyPartition {
 		holder.copies += change
 		p.sortByLoad()
 	}
 }
 
 // usable reports whether a copy is on a node that may be given something.
-func (p *planner) usable(id wire.CopyID) bool {
+func (p *planner) usable(id model.CopyID) bool {
 	return p.active[id.Node()] != nil && p.liveness[id.Node()] == Up
 }
 
 // emptiestWithout lists up to limit usable nodes that have no copy of a partition, those with the fewest copies first.
-func (p *planner) emptiestWithout(partition *wire.Partition, limit int) (nodes []*load) {
+func (p *planner) emptiestWithout(partition *model.Partition, limit int) (nodes []*load) {
 	for _, candidate := range p.byLoad {
 		if len(nodes) >= limit {
 			break
@@ -128,26 +128,26 @@ func (p *planner) emptiestWithout(partition *wire.Partition, limit int) (nodes [
 }
 
 // newCopy takes its serial from the version that the plan will have, which no other plan has.
-func (p *planner) newCopy(node wire.NodeID) wire.CopyID {
-	return wire.NewCopyID(node, uint32(p.view.Version+1))
+func (p *planner) newCopy(node model.NodeID) model.CopyID {
+	return model.NewCopyID(node, uint32(p.view.Version+1))
 }
 
 // addPartitions founds a partition only when all its voters can be on nodes that are up.
 func (p *planner) addPartitions() {
 	if len(p.partitions) == 0 {
-		p.partitions = []wire.Partition{{ID: wire.TopologyPartition}}
+		p.partitions = []model.Partition{{ID: model.TopologyPartition}}
 	}
 	if !p.steady || len(p.active) < p.view.Founders || len(p.byLoad) < p.voters {
 		return
 	}
 	for len(p.partitions) <= max(minPartitions, partitionsPerNode*len(p.byLoad)) {
-		p.partitions = append(p.partitions, wire.Partition{ID: wire.PartitionID(len(p.partitions))})
+		p.partitions = append(p.partitions, model.Partition{ID: model.PartitionID(len(p.partitions))})
 	}
 }
 
 // spreadTopology has every member learn the topology, also one that is draining or not up: that is how it knows what to do.
 func (p *planner) spreadTopology() {
-	topology := &p.partitions[wire.TopologyPartition]
+	topology := &p.partitions[model.TopologyPartition]
 	for _, node := range p.view.Nodes {
 		if topology.CopyOn(node.ID) == 0 {
 			topology.Learners = with(topology.Learners, CopyOn(node.ID))
@@ -157,7 +157,7 @@ func (p *planner) spreadTopology() {
 
 // chooseVoters replaces the voters that should go, and adds more if the cluster has grown. A voter goes only when
 // another takes its place, and their number grows only to one that is odd.
-func (p *planner) chooseVoters(partition *wire.Partition) {
+func (p *planner) chooseVoters(partition *model.Partition) {
 	isNew := len(partition.Voters) == 0
 	unwanted := p.unwantedVoters(partition)
 	candidates := p.candidates(partition, p.voters-len(partition.Voters)+len(unwanted))
@@ -173,15 +173,15 @@ func (p *planner) chooseVoters(partition *wire.Partition) {
 			p.promote(partition, id)
 		}
 	}
-	if isNew && partition.ID != wire.TopologyPartition {
+	if isNew && partition.ID != model.TopologyPartition {
 		partition.Founders = partition.Voters
 	}
 }
 
 // unwantedVoters lists those on former and draining nodes, and then, if the partition is moving, those on nodes that are down.
 // A move ends only when its new voters have caught up, and the view does not say which those are.
-func (p *planner) unwantedVoters(partition *wire.Partition) []wire.CopyID {
-	var departing, down []wire.CopyID
+func (p *planner) unwantedVoters(partition *model.Partition) []model.CopyID {
+	var departing, down []model.CopyID
 	for _, id := range partition.Voters {
 		switch {
 		case p.active[id.Node()] == nil:
@@ -194,7 +194,7 @@ func (p *planner) unwantedVoters(partition *wire.Partition) []wire.CopyID {
 }
 
 // candidates lists up to limit copies that could vote. Learners and leaving copies come before new ones, since they have data.
-func (p *planner) candidates(partition *wire.Partition, limit int) (ids []wire.CopyID) {
+func (p *planner) candidates(partition *model.Partition, limit int) (ids []model.CopyID) {
 	for _, id := range slices.Concat(partition.Learners, partition.Leaving) {
 		// A leaving copy that is not its node's present one is damaged.
 		if len(ids) < limit && p.usable(id) && partition.CopyOn(id.Node()) == id {
@@ -207,7 +207,7 @@ func (p *planner) candidates(partition *wire.Partition, limit int) (ids []wire.C
 	return ids
 }
 
-func (p *planner) promote(partition *wire.Partition, id wire.CopyID) {
+func (p *planner) promote(partition *model.Partition, id model.CopyID) {
 	if !slices.Contains(partition.Learners, id) {
 		p.count(partition.ID, id, 1)
 	}
@@ -216,45 +216,45 @@ func (p *planner) promote(partition *wire.Partition, id wire.CopyID) {
 }
 
 // dismiss sets a copy to leave. A member's copy of the topology only loses its vote.
-func (p *planner) dismiss(partition *wire.Partition, id wire.CopyID) {
+func (p *planner) dismiss(partition *model.Partition, id model.CopyID) {
 	partition.Voters, partition.Learners = without(partition.Voters, id), without(partition.Learners, id)
-	if partition.ID == wire.TopologyPartition && p.isMember(id.Node()) {
+	if partition.ID == model.TopologyPartition && p.isMember(id.Node()) {
 		partition.Learners, partition.Demoting = with(partition.Learners, id), true
 		return
 	}
 	// In front, it stays its node's present copy even if a damaged one is leaving too.
-	partition.Leaving = slices.Concat([]wire.CopyID{id}, partition.Leaving)
+	partition.Leaving = slices.Concat([]model.CopyID{id}, partition.Leaving)
 	p.count(partition.ID, id, -1)
 }
 
-func (p *planner) isMember(node wire.NodeID) bool {
+func (p *planner) isMember(node model.NodeID) bool {
 	_, member := p.view.Node(node)
 	return member
 }
 
 // chooseLearners keeps the topology on every member. A partition for queues has a learner only beside a lone voter.
-func (p *planner) chooseLearners(partition *wire.Partition) {
+func (p *planner) chooseLearners(partition *model.Partition) {
 	for _, id := range partition.Learners {
 		wanted := p.active[id.Node()] != nil && len(partition.Voters) == 1
-		if partition.ID == wire.TopologyPartition {
+		if partition.ID == model.TopologyPartition {
 			wanted = p.isMember(id.Node())
 		}
 		if !wanted {
 			p.dismiss(partition, id)
 		}
 	}
-	if partition.ID != wire.TopologyPartition && len(partition.Voters) == 1 && len(partition.Learners) == 0 {
+	if partition.ID != model.TopologyPartition && len(partition.Voters) == 1 && len(partition.Learners) == 0 {
 		for _, holder := range p.emptiestWithout(partition, 1) {
-			partition.Learners = []wire.CopyID{p.newCopy(holder.node)}
+			partition.Learners = []model.CopyID{p.newCopy(holder.node)}
 			p.count(partition.ID, partition.Learners[0], 1)
 		}
 	}
 }
 
 // with and without return a new list, which is nil if it is empty.
-func with(list []wire.CopyID, id wire.CopyID) []wire.CopyID { return append(slices.Clip(list), id) }
+func with(list []model.CopyID, id model.CopyID) []model.CopyID { return append(slices.Clip(list), id) }
 
-func without(list []wire.CopyID, id wire.CopyID) (rest []wire.CopyID) {
+func without(list []model.CopyID, id model.CopyID) (rest []model.CopyID) {
 	for _, other := range list {
 		if other != id {
 			rest = append(rest, other)

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // spreadCopies moves copies from the fullest nodes to those that have at least two fewer. It moves one copy of a partition
@@ -13,7 +13,7 @@ func (p *planner) spreadCopies() {
 	var movable []movablePartition
 	for i := 1; i < len(p.partitions); i++ {
 		partition := &p.partitions[i]
-		if partition.Moving() || len(partition.Voters) == 0 || slices.ContainsFunc(partition.Voters, func(id wire.CopyID) bool { return !p.usable(id) }) {
+		if partition.Moving() || len(partition.Voters) == 0 || slices.ContainsFunc(partition.Voters, func(id model.CopyID) bool { return !p.usable(id) }) {
 			continue
 		}
 		m := movablePartition{Partition: partition}
@@ -36,7 +36,7 @@ func (p *planner) spreadCopies() {
 
 // movablePartition has the nodes of its voters at hand.
 type movablePartition struct {
-	*wire.Partition
+	*model.Partition
 	holders []*load
 }
 
@@ -57,7 +57,7 @@ func (p *planner) bestMove(movable []movablePartition) (at int, from, to *load) 
 
 // spreadPrimaries keeps each primary where it is, unless another voter's node is up and has at least two fewer.
 func (p *planner) spreadPrimaries() {
-	primariesOn := map[wire.NodeID]int{}
+	primariesOn := map[model.NodeID]int{}
 	for i := range p.partitions {
 		partition := &p.partitions[i]
 		if !slices.Contains(partition.Voters, partition.CopyOn(partition.Primary)) && len(partition.Voters) > 0 {
@@ -71,7 +71,7 @@ func (p *planner) spreadPrimaries() {
 		moved = false
 		for i := len(p.partitions) - 1; i > 0; i-- {
 			partition := &p.partitions[i]
-			var idlest wire.NodeID
+			var idlest model.NodeID
 			for _, id := range partition.Voters {
 				if p.usable(id) && primariesOn[id.Node()] < primariesOn[cmp.Or(idlest, partition.Primary)] {
 					idlest = id.Node()

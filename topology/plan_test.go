@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func apply(t *testing.T, s *State, command Command) Result {
@@ -27,7 +27,7 @@ func newcomer(addr, key int) *Join {
 func settle(t *testing.T, s *State, seen map[string]bool) {
 	for round := 0; ; round++ {
 		next := Plan(s.View, nil)
-		moving := slices.IndexFunc(s.View.Partitions, func(p wire.Partition) bool { return p.Moving() })
+		moving := slices.IndexFunc(s.View.Partitions, func(p model.Partition) bool { return p.Moving() })
 		switch {
 		case round > 2000:
 			t.Fatal("the plan never comes to rest")
@@ -43,7 +43,7 @@ func settle(t *testing.T, s *State, seen map[string]bool) {
 	}
 }
 
-func checkNewCopies(t *testing.T, before, after *wire.View, seen map[string]bool) {
+func checkNewCopies(t *testing.T, before, after *model.View, seen map[string]bool) {
 	for _, p := range after.Partitions {
 		old, _ := before.Partition(p.ID)
 		for _, id := range p.All() {
@@ -61,14 +61,14 @@ func checkNewCopies(t *testing.T, before, after *wire.View, seen map[string]bool
 	}
 }
 
-func checkAtRest(t *testing.T, view *wire.View) {
+func checkAtRest(t *testing.T, view *model.View) {
 	active := activeNodes(view)
-	copies, primaries := map[wire.NodeID]int{}, map[wire.NodeID]int{}
+	copies, primaries := map[model.NodeID]int{}, map[model.NodeID]int{}
 	for _, p := range view.Partitions {
 		if len(p.Voters) != votersAmong(len(active), view) || !slices.Contains(p.Voters, p.CopyOn(p.Primary)) {
 			t.Fatalf("with %d active nodes: %+v", len(active), p)
 		}
-		if p.ID != wire.TopologyPartition {
+		if p.ID != model.TopologyPartition {
 			primaries[p.Primary]++
 			for _, id := range p.All() {
 				copies[id.Node()]++
@@ -169,7 +169,7 @@ func TestOnlyANodeThatIsUpIsGivenAnything(t *testing.T) {
 	}
 }
 
-func checkGifts(t *testing.T, before, after *wire.View, liveness Liveness) {
+func checkGifts(t *testing.T, before, after *model.View, liveness Liveness) {
 	for _, p := range after.Partitions {
 		old, _ := before.Partition(p.ID)
 		if len(p.Voters) < len(old.Voters) || len(p.Voters)%2 == 0 {
@@ -177,7 +177,7 @@ func checkGifts(t *testing.T, before, after *wire.View, liveness Liveness) {
 		}
 		for _, id := range p.All() {
 			newVote := slices.Contains(p.Voters, id) && !slices.Contains(old.Voters, id)
-			newCopy := !slices.Contains(old.All(), id) && p.ID != wire.TopologyPartition
+			newCopy := !slices.Contains(old.All(), id) && p.ID != model.TopologyPartition
 			if (newVote || newCopy) && liveness[id.Node()] != Up {
 				t.Fatalf("node %d is not up, and partition %d went from %+v to %+v", id.Node(), p.ID, old, p)
 			}

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func TestRecoveryBelievesWhicheverCopyGotFurthest(t *testing.T) {
@@ -14,10 +14,10 @@ func TestRecoveryBelievesWhicheverCopyGotFurthest(t *testing.T) {
 	settle(t, s, map[string]bool{})
 	removed := apply(t, s, Command{OpenQueue: "broadcast/removed"}).Queue
 	domain, _ := s.View.Domain("priority")
-	successor := wire.Queue{ID: 9, Name: "priority/jobs", Partition: 1, Domain: domain}
-	predecessor := wire.Queue{ID: 8, Name: "priority/jobs", Partition: 2, Domain: domain}
+	successor := model.Queue{ID: 9, Name: "priority/jobs", Partition: 1, Domain: domain}
+	predecessor := model.Queue{ID: 8, Name: "priority/jobs", Partition: 2, Domain: domain}
 
-	s.Recover(time.Now(), s.View.Nodes[0], nil, []wire.Queue{successor, predecessor}, func(id wire.QueueID) bool { return id == removed.ID })
+	s.Recover(time.Now(), s.View.Nodes[0], nil, []model.Queue{successor, predecessor}, func(id model.QueueID) bool { return id == removed.ID })
 	if queues := s.Snapshot().QueuesAfter("", 10); len(queues) != 1 || !reflect.DeepEqual(queues[0], successor) {
 		t.Fatalf("the queues are %+v", queues)
 	}
@@ -29,7 +29,7 @@ func TestASecondRecoveryFromOneStateGivesOutNoIDOfTheFirst(t *testing.T) {
 	settle(t, s, map[string]bool{})
 	recovered := func(now time.Time) *State {
 		again, _ := Restore(s.Checkpoint())
-		again.Recover(now, s.View.Nodes[0], nil, nil, func(wire.QueueID) bool { return false })
+		again.Recover(now, s.View.Nodes[0], nil, nil, func(model.QueueID) bool { return false })
 		return again
 	}
 	// From the second round on, the state is itself a recovered one.

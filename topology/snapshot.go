@@ -7,26 +7,26 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // indexes has the state's tables in order, in trees that are copied in constant time and then share what does not change.
 type indexes struct {
-	queues *btree.Map[string, wire.Location]
+	queues *btree.Map[string, model.Location]
 	// queuesOf counts the queues of each domain that has any.
 	queuesOf *btree.Map[string, int]
-	tokens   *btree.Map[string, wire.TokenRecord]
+	tokens   *btree.Map[string, model.TokenRecord]
 }
 
 func newIndexes() indexes {
-	return indexes{new(btree.Map[string, wire.Location]), new(btree.Map[string, int]), new(btree.Map[string, wire.TokenRecord])}
+	return indexes{new(btree.Map[string, model.Location]), new(btree.Map[string, int]), new(btree.Map[string, model.TokenRecord])}
 }
 
 // Snapshot is the topology at one moment. Any goroutine may read it while the state goes on changing,
 // so no list or search, however long, holds up the topology's loop.
 type Snapshot struct {
-	View      *wire.View
-	LastQueue wire.QueueID
+	View      *model.View
+	LastQueue model.QueueID
 	indexes
 }
 
@@ -35,13 +35,13 @@ func (s *State) Snapshot() *Snapshot {
 	return &Snapshot{s.View, s.LastQueue, indexes{s.index.queues.Copy(), s.index.queuesOf.Copy(), s.index.tokens.Copy()}}
 }
 
-func queueAt(view *wire.View, name string, at wire.Location) wire.Queue {
+func queueAt(view *model.View, name string, at model.Location) model.Queue {
 	domain, _ := view.Domain(domainOf(name))
-	return wire.Queue{ID: at.ID, Name: name, Partition: at.Partition, Domain: domain}
+	return model.Queue{ID: at.ID, Name: name, Partition: at.Partition, Domain: domain}
 }
 
 // Queue finds a queue by its whole name.
-func (s *Snapshot) Queue(name string) (wire.Queue, bool) {
+func (s *Snapshot) Queue(name string) (model.Queue, bool) {
 	at, ok := s.queues.Get(name)
 	return queueAt(s.View, name, at), ok
 }
@@ -53,8 +53,8 @@ func (x indexes) QueuesOf(domain string) int {
 }
 
 // QueuesAfter lists, by name, up to limit queues whose names come after one.
-func (s *Snapshot) QueuesAfter(after string, limit int) (queues []wire.Queue) {
-	s.queues.Ascend(after+"\x00", func(name string, at wire.Location) bool {
+func (s *Snapshot) QueuesAfter(after string, limit int) (queues []model.Queue) {
+	s.queues.Ascend(after+"\x00", func(name string, at model.Location) bool {
 		if len(queues) >= limit {
 			return false
 		}
@@ -65,7 +65,7 @@ func (s *Snapshot) QueuesAfter(after string, limit int) (queues []wire.Queue) {
 }
 
 // SearchQueues counts the queues whose names have all the words of a text, in any case, and lists a page of them by name.
-func (s *Snapshot) SearchQueues(text string, skip, limit int) (page []wire.Queue, matches int) {
+func (s *Snapshot) SearchQueues(text string, skip, limit int) (page []model.Queue, matches int) {
 	words := strings.Fields(strings.ToLower(text))
 	for name, at := range s.queues.Scan {
 		lower := strings.ToLower(name)
@@ -81,8 +81,8 @@ func (s *Snapshot) SearchQueues(text string, skip, limit int) (page []wire.Queue
 }
 
 // MadeAfter lists, by partition, the queues that are younger than one.
-func (s *Snapshot) MadeAfter(id wire.QueueID) map[wire.PartitionID][]Listed {
-	made := map[wire.PartitionID][]Listed{}
+func (s *Snapshot) MadeAfter(id model.QueueID) map[model.PartitionID][]Listed {
+	made := map[model.PartitionID][]Listed{}
 	for name, at := range s.queues.Scan {
 		if at.ID > id {
 			made[at.Partition] = append(made[at.Partition], Listed{at.ID, name})
@@ -92,8 +92,8 @@ func (s *Snapshot) MadeAfter(id wire.QueueID) map[wire.PartitionID][]Listed {
 }
 
 // TokensAfter lists, by ID, up to limit tokens that work and whose IDs come after one.
-func (s *Snapshot) TokensAfter(after string, limit int, now time.Time) (tokens []wire.TokenRecord) {
-	s.tokens.Ascend(after+"\x00", func(_ string, token wire.TokenRecord) bool {
+func (s *Snapshot) TokensAfter(after string, limit int, now time.Time) (tokens []model.TokenRecord) {
+	s.tokens.Ascend(after+"\x00", func(_ string, token model.TokenRecord) bool {
 		if len(tokens) >= limit {
 			return false
 		}

@@ -1,5 +1,5 @@
 // Package topology is the replicated state of the cluster as a whole: its nodes, its domains, where each partition
-// should be and which one has each queue. It publishes a wire.View, to which each partition's leader moves its group.
+// should be and which one has each queue. It publishes a model.View, to which each partition's leader moves its group.
 //
 // It is a part of the broker and no API for other programs.
 package topology
@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -25,16 +26,16 @@ const (
 )
 
 // FirstNode is the ID of the node that founds a cluster.
-const FirstNode wire.NodeID = 1
+const FirstNode model.NodeID = 1
 
 // CopyOn is the ID of a node's first copy of the topology.
-func CopyOn(node wire.NodeID) wire.CopyID { return wire.NewCopyID(node, 0) }
+func CopyOn(node model.NodeID) model.CopyID { return model.NewCopyID(node, 0) }
 
 // State is the topology. Only Apply changes it.
 type State struct {
 	stored
 	// queuesIn counts the queues of each partition.
-	queuesIn map[wire.PartitionID]int
+	queuesIn map[model.PartitionID]int
 	index    indexes
 	// sweptThrough is a time by which no remembered revocation's token had expired. It only spares a look at them all.
 	sweptThrough time.Time
@@ -43,14 +44,14 @@ type State struct {
 // stored is what a checkpoint has, as JSON. It grows as a Command does.
 type stored struct {
 	// View is replaced, never changed, so that others may keep it.
-	View      *wire.View               `json:"view"`
-	Queues    map[string]wire.Location `json:"queues"`
-	LastQueue wire.QueueID             `json:"last_queue"`
+	View      *model.View               `json:"view"`
+	Queues    map[string]model.Location `json:"queues"`
+	LastQueue model.QueueID             `json:"last_queue"`
 	// Keys has each node's public key, by which a repeated Join is known.
-	Keys map[wire.NodeID][]byte `json:"keys"`
+	Keys map[model.NodeID][]byte `json:"keys"`
 	// Tokens has, by ID, those that are not revoked. RevokedUntil has the expiry of each in View.Revoked.
-	Tokens       map[string]wire.TokenRecord `json:"tokens"`
-	RevokedUntil map[string]time.Time        `json:"revoked_until"`
+	Tokens       map[string]model.TokenRecord `json:"tokens"`
+	RevokedUntil map[string]time.Time         `json:"revoked_until"`
 	// Changes has the latest that operators have made, oldest first.
 	Changes []madeChange `json:"changes,omitempty"`
 }
@@ -58,9 +59,9 @@ type stored struct {
 // Restore reads a checkpoint. An empty one is a cluster that is yet to be founded.
 func Restore(checkpoint []byte) (*State, error) {
 	s := &State{
-		stored: stored{View: &wire.View{}, Queues: map[string]wire.Location{}, Keys: map[wire.NodeID][]byte{},
-			Tokens: map[string]wire.TokenRecord{}, RevokedUntil: map[string]time.Time{}},
-		queuesIn: map[wire.PartitionID]int{}, index: newIndexes(),
+		stored: stored{View: &model.View{}, Queues: map[string]model.Location{}, Keys: map[model.NodeID][]byte{},
+			Tokens: map[string]model.TokenRecord{}, RevokedUntil: map[string]time.Time{}},
+		queuesIn: map[model.PartitionID]int{}, index: newIndexes(),
 	}
 	if len(checkpoint) > 0 {
 		err := wire.UnmarshalStored(checkpoint, &s.stored)
@@ -84,7 +85,7 @@ func Restore(checkpoint []byte) (*State, error) {
 }
 
 // inOrder reports whether each partition is at the place of its ID.
-func inOrder(partitions []wire.Partition) bool {
+func inOrder(partitions []model.Partition) bool {
 	for i, p := range partitions {
 		if int(p.ID) != i {
 			return false
@@ -110,14 +111,14 @@ func domainOf(queue string) string {
 }
 
 // count keeps the indexes in step with a queue that has been added to Queues, or with -1 taken out.
-func (s *State) count(name string, at wire.Location, change int) {
+func (s *State) count(name string, at model.Location, change int) {
 	if change > 0 {
 		s.index.queues.Set(name, at)
 	} else {
 		s.index.queues.Delete(name)
 	}
 	s.queuesIn[at.Partition] += change
-	if wire.IsReplyQueue(name) {
+	if model.IsReplyQueue(name) {
 		return
 	}
 	domain := domainOf(name)
@@ -129,16 +130,16 @@ func (s *State) count(name string, at wire.Location, change int) {
 }
 
 // CurrentView is the latest view. Its version is 0 until the cluster is founded.
-func (s *State) CurrentView() *wire.View { return s.View }
+func (s *State) CurrentView() *model.View { return s.View }
 
 // Queue finds a queue by its whole name.
-func (s *State) Queue(name string) (wire.Queue, bool) {
+func (s *State) Queue(name string) (model.Queue, bool) {
 	at, ok := s.Queues[name]
 	return queueAt(s.View, name, at), ok
 }
 
 // change publishes a new view. The edit must replace any list that it changes.
-func (s *State) change(edit func(*wire.View)) {
+func (s *State) change(edit func(*model.View)) {
 	next := *s.View
 	next.Version++
 	edit(&next)

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/test/fuzzing"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/test/support/fuzzing"
 )
 
 // busyLog has every command, and the checkpoint before each.
@@ -18,12 +18,12 @@ func busyLog() (entries, checkpoints [][]byte) {
 			_, _ = s.Apply(c.Encode())
 		}
 	}
-	token := &TokenChange{Token: wire.TokenRecord{ID: "t", Expires: time.Unix(2000, 0).UTC()}, Now: time.Unix(1000, 0).UTC()}
-	do(Command{Found: &Found{First: Join{Addr: "a:1", Key: []byte{1}}, Copies: 3, Domains: []wire.Domain{{Name: "a", Mode: wire.Priority}}}},
+	token := &TokenChange{Token: model.TokenRecord{ID: "t", Expires: time.Unix(2000, 0).UTC()}, Now: time.Unix(1000, 0).UTC()}
+	do(Command{Found: &Found{First: Join{Addr: "a:1", Key: []byte{1}}, Copies: 3, Domains: []model.Domain{{Name: "a", Mode: model.Priority}}}},
 		Command{Join: &Join{Addr: "b:1", Key: []byte{2}}}, Command{Move: &Move{Node: 2, Addr: "c:1"}})
 	do(Command{Arrange: Plan(s.View, nil)})
 	do(Command{Placed: &s.View.Partitions[1]}, Command{OpenQueue: "a/q"}, Command{OpenQueue: "a/r"}, Command{RecordToken: token},
-		Command{Renew: &Renew{1, s.View.Partitions[1].Learners[0]}}, Command{PutDomain: &wire.Domain{Name: "b", Apps: []string{"x"}}},
+		Command{Renew: &Renew{1, s.View.Partitions[1].Learners[0]}}, Command{PutDomain: &model.Domain{Name: "b", Apps: []string{"x"}}},
 		Command{RemoveQueue: &Listed{ID: 1, Name: "a/q"}}, Command{RevokeToken: token}, Command{DrainNode: "node-2"}, Command{RemoveNode: "node-2"},
 		Command{Dropped: 1}, Command{Retire: []Listed{{2, "a/r"}}}, Command{Change: 7, RemoveDomain: "b"})
 	return entries, checkpoints
@@ -84,5 +84,5 @@ func goOn(t *testing.T, s *State, log [][]byte) {
 		_, _ = s.Apply(entry)
 	}
 	Plan(s.View, nil)
-	s.Recover(time.Unix(3000, 0), wire.Node{ID: FirstNode}, nil, nil, func(wire.QueueID) bool { return false })
+	s.Recover(time.Unix(3000, 0), model.Node{ID: FirstNode}, nil, nil, func(model.QueueID) bool { return false })
 }

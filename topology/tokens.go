@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 const (
@@ -21,15 +21,15 @@ const (
 
 // TokenChange records a token or revokes it. Now is the time by which others may be dropped to make room, or zero if that is not known.
 type TokenChange struct {
-	Token wire.TokenRecord `json:"token"`
-	Now   time.Time        `json:"now"`
+	Token model.TokenRecord `json:"token"`
+	Now   time.Time         `json:"now"`
 	// Exists says that the token is in use already, recorded or not, so that no limit on new tokens applies.
 	Exists bool `json:"exists,omitempty"`
 }
 
 func expired(expires, now time.Time) bool { return !expires.IsZero() && !now.Before(expires) }
 
-func (s *State) addToken(token wire.TokenRecord) {
+func (s *State) addToken(token model.TokenRecord) {
 	s.Tokens[token.ID] = token
 	s.index.tokens.Set(token.ID, token)
 }
@@ -42,7 +42,7 @@ func (s *State) removeToken(id string) {
 // makeRoomForTokens drops what has expired. From level 2 on it does so only from a table that is large,
 // so in most clusters nothing ever rests on a clock.
 func (s *State) makeRoomForTokens(now time.Time) {
-	if s.View.Level < wire.Level2 {
+	if s.View.Level < model.Level2 {
 		s.dropExpiredTokens(now)
 		s.forgetRevocations(now.Add(-revokedAfterExpiry))
 		return
@@ -84,33 +84,33 @@ func (s *State) forgetRevocations(through time.Time) {
 	if len(forgotten) == 0 {
 		return
 	}
-	s.change(func(v *wire.View) {
+	s.change(func(v *model.View) {
 		v.Revoked = slices.DeleteFunc(slices.Clone(v.Revoked), func(id string) bool { return forgotten[id] })
-		if v.Level >= wire.Level2 && latest.After(v.ExpiredThrough) {
+		if v.Level >= model.Level2 && latest.After(v.ExpiredThrough) {
 			v.ExpiredThrough = latest
 		}
 	})
 }
 
-func (s *State) addRevocation(token wire.TokenRecord) {
+func (s *State) addRevocation(token model.TokenRecord) {
 	s.RevokedUntil[token.ID] = token.Expires
 	if expired(token.Expires, s.sweptThrough) {
 		s.sweptThrough = time.Time{}
 	}
-	s.change(func(v *wire.View) {
+	s.change(func(v *model.View) {
 		at, _ := slices.BinarySearch(v.Revoked, token.ID)
 		v.Revoked = slices.Concat(v.Revoked[:at], []string{token.ID}, v.Revoked[at:])
 	})
 }
 
-func (s *State) recordToken(c *TokenChange) *wire.Error {
+func (s *State) recordToken(c *TokenChange) *model.Error {
 	s.makeRoomForTokens(c.Now)
 	switch {
 	case s.KnowsToken(c.Token.ID):
 		return nil
 	case c.Exists:
 	case len(s.Tokens) >= maxTokens:
-		return wire.Errorf(wire.CodeLimit, "the cluster has %d tokens, which is the limit: revoke some, and make others with --expires", maxTokens)
+		return model.Errorf(model.CodeLimit, "the cluster has %d tokens, which is the limit: revoke some, and make others with --expires", maxTokens)
 	case len(s.Tokens)+len(s.RevokedUntil) >= maxRemembered:
 		return errTooManyRevoked
 	}
@@ -118,10 +118,10 @@ func (s *State) recordToken(c *TokenChange) *wire.Error {
 	return nil
 }
 
-var errTooManyRevoked = wire.Errorf(wire.CodeLimit,
+var errTooManyRevoked = model.Errorf(model.CodeLimit,
 	"the cluster remembers %d tokens, revoked or not, which is the limit: a revoked one is forgotten a day after it expires", maxRemembered)
 
-func (s *State) revokeToken(c *TokenChange) *wire.Error {
+func (s *State) revokeToken(c *TokenChange) *model.Error {
 	s.makeRoomForTokens(c.Now)
 	token, recorded := s.Tokens[c.Token.ID]
 	switch {
@@ -129,7 +129,7 @@ func (s *State) revokeToken(c *TokenChange) *wire.Error {
 		return nil
 	case recorded:
 	case !c.Exists:
-		return wire.Errorf(wire.CodeNotFound, "there is no token %s, or it has expired: see \"ramify token ls\"", c.Token.ID)
+		return model.Errorf(model.CodeNotFound, "there is no token %s, or it has expired: see \"ramify token ls\"", c.Token.ID)
 	case len(s.Tokens)+len(s.RevokedUntil) >= maxRemembered:
 		return errTooManyRevoked
 	default:

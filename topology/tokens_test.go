@@ -6,20 +6,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func TestTokensAreBoundedAndForgottenOnlyWhenTheyHaveExpired(t *testing.T) {
 	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
-	token := func(n int, expires time.Time) wire.TokenRecord {
-		return wire.TokenRecord{ID: fmt.Sprint(n), Expires: expires}
+	token := func(n int, expires time.Time) model.TokenRecord {
+		return model.TokenRecord{ID: fmt.Sprint(n), Expires: expires}
 	}
-	founding := &Found{Tokens: []wire.TokenRecord{token(0, noon.Add(time.Hour)), token(1, noon.Add(time.Hour))}}
+	founding := &Found{Tokens: []model.TokenRecord{token(0, noon.Add(time.Hour)), token(1, noon.Add(time.Hour))}}
 	for n := 2; n < maxTokens; n++ {
 		founding.Tokens = append(founding.Tokens, token(n, time.Time{}))
 	}
 	s, _ := Restore(nil)
-	expect := func(c Command, want wire.Code) {
+	expect := func(c Command, want model.Code) {
 		t.Helper()
 		result, err := s.Apply(c.Encode())
 		if got := result.Error; err != nil || (got == nil) != (want == "") || got != nil && got.Code != want {
@@ -30,12 +30,12 @@ func TestTokensAreBoundedAndForgottenOnlyWhenTheyHaveExpired(t *testing.T) {
 		return &TokenChange{Token: token(n, time.Time{}), Now: noon.Add(after)}
 	}
 	expect(Command{Found: founding}, "")
-	expect(Command{RecordToken: change(-1, 0)}, wire.CodeLimit)
-	expect(Command{RevokeToken: change(-1, 0)}, wire.CodeNotFound)
+	expect(Command{RecordToken: change(-1, 0)}, model.CodeLimit)
+	expect(Command{RevokeToken: change(-1, 0)}, model.CodeNotFound)
 	expect(Command{RevokeToken: change(0, 0)}, "")
 	expect(Command{RecordToken: change(0, 0)}, "")
 	expect(Command{RecordToken: change(-1, 0)}, "")
-	expect(Command{RecordToken: change(-2, 0)}, wire.CodeLimit)
+	expect(Command{RecordToken: change(-2, 0)}, model.CodeLimit)
 	expect(Command{RecordToken: change(-2, time.Hour)}, "")
 	expect(Command{RevokeToken: change(2, 24*time.Hour)}, "")
 	if s, _ = Restore(s.Checkpoint()); !s.View.IsRevoked("0") || s.KnowsToken("1") {
@@ -50,9 +50,9 @@ func TestTokensAreBoundedAndForgottenOnlyWhenTheyHaveExpired(t *testing.T) {
 func TestAForgottenRevocationLeavesItsTokenExpiredWhateverAClockSays(t *testing.T) {
 	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	s, _ := Restore(nil)
-	apply(t, s, Command{Found: &Found{Level: wire.Level2}})
+	apply(t, s, Command{Found: &Found{Level: model.Level2}})
 	revoke := func(id string, expires, now time.Time) {
-		apply(t, s, Command{RevokeToken: &TokenChange{Token: wire.TokenRecord{ID: id, Expires: expires}, Now: now, Exists: true}})
+		apply(t, s, Command{RevokeToken: &TokenChange{Token: model.TokenRecord{ID: id, Expires: expires}, Now: now, Exists: true}})
 	}
 	farAhead := noon.AddDate(1, 0, 0)
 	revoke("brief", noon, noon)
@@ -82,21 +82,21 @@ func (plainNamer) TokenID(purpose string) string { return purpose }
 func TestTheTokensOfFormerNodesAreFoundOnBothSidesOfARecovery(t *testing.T) {
 	s, _ := Restore(nil)
 	apply(t, s, Command{Found: &Found{First: Join{Addr: "a:1", Key: []byte{1}}, Copies: 3}})
-	join := func(name, addr string, key byte) wire.NodeID {
+	join := func(name, addr string, key byte) model.NodeID {
 		node := apply(t, s, Command{Join: &Join{Name: name, Addr: addr, Key: []byte{key}}}).Node
-		token := wire.TokenRecord{ID: AdminTokenID(plainNamer{}, s.View, node.ID), Note: AdminTokenNote(name)}
+		token := model.TokenRecord{ID: AdminTokenID(plainNamer{}, s.View, node.ID), Note: AdminTokenNote(name)}
 		apply(t, s, Command{RecordToken: &TokenChange{Token: token}})
 		return node.ID
 	}
 	lost := join("lost", "b:1", 2)
-	s.Recover(time.Now(), s.View.Nodes[0], nil, nil, func(wire.QueueID) bool { return false })
+	s.Recover(time.Now(), s.View.Nodes[0], nil, nil, func(model.QueueID) bool { return false })
 	// A node that joins under the name of a lost one was not restored from it.
 	join("lost", "b:1", 5)
 	wiped := join("late", "c:1", 3)
 	join("late", "c:1", 4)
 
 	former := s.FormerNodesWithTokens(plainNamer{})
-	if !slices.Equal(former, []wire.NodeID{lost, wiped}) {
+	if !slices.Equal(former, []model.NodeID{lost, wiped}) {
 		t.Fatalf("found %v, want %d and %d", former, lost, wiped)
 	}
 	for _, node := range former {
@@ -113,10 +113,10 @@ func TestARecoveryThatLeavesOutARestoredNodeRevokesWhatThatTookOver(t *testing.T
 	s, _ := Restore(nil)
 	apply(t, s, Command{Found: &Found{First: Join{Name: "first", Addr: "a:1", Key: []byte{1}}, Copies: 3}})
 	restored := s.View.Nodes[0]
-	token := wire.TokenRecord{ID: AdminTokenID(plainNamer{}, s.View, restored.ID), Note: AdminTokenNote(restored.Name)}
+	token := model.TokenRecord{ID: AdminTokenID(plainNamer{}, s.View, restored.ID), Note: AdminTokenNote(restored.Name)}
 	apply(t, s, Command{RecordToken: &TokenChange{Token: token}})
 	restored.ID = s.UnusedNode(time.Now())
-	s.Recover(time.Now(), restored, nil, nil, func(wire.QueueID) bool { return false })
+	s.Recover(time.Now(), restored, nil, nil, func(model.QueueID) bool { return false })
 	survivor := apply(t, s, Command{Join: &Join{Name: "second", Addr: "b:1", Key: []byte{2}}}).Node
 
 	s.RevokeAdminTokensBut(plainNamer{}, survivor.ID)

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 	"github.com/ramify-mq/ramify/internal/ports"
 )
 

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 	"github.com/ramify-mq/ramify/internal/ports"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 // device is the name of every host's one interface.

@@ -12,8 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ramify-mq/ramify/internal/bench/load"
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 // requestPatience is short because a cluster that has no leader yet leaves a request unanswered.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/ramify-mq/ramify/internal/bench/load"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
 )
 
 const (

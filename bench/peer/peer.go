@@ -8,9 +8,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/bench"
-	"github.com/ramify-mq/ramify/internal/bench/load"
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 const (

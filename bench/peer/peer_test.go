@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
 var installed = flag.Bool("peers", false, "start the peers, which must be installed")

@@ -9,7 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/ramify-mq/ramify/internal/bench/load"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
 )
 
 const rabbitAdvice = "install conda-forge's package rabbitmq-server and put its bin on PATH, " +

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/ramify-mq/ramify/internal/bench/load"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
 )
 
 // Redis is pub/sub on one server, which stores nothing and drops no slow subscriber.

@@ -3,7 +3,7 @@ package peer
 import (
 	"context"
 
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 // RedisDoor is three Ramify nodes, and one proxy that Redis's client takes for Redis.

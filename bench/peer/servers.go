@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 	"github.com/ramify-mq/ramify/internal/ports"
 )
 

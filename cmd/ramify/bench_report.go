@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ramify-mq/ramify/internal/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
 func drawBenchReport(r bench.Report) string {

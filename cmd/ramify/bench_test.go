@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
 // launchingUser runs commands that start clusters of their own.

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/console"
-	"github.com/ramify-mq/ramify/internal/web"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/server/console"
+	"github.com/ramify-mq/ramify/server/web"
 )
 
 func newConsoleCommand() *cobra.Command {

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/ramify-mq/ramify/internal/server"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/server"
 )
 
 // daemonFlags is what serve and proxy share. No flag has a default value, so that a restarted node can tell
@@ -103,7 +103,7 @@ func startFailure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return nil
 	}
-	if coded, ok := errors.AsType[*wire.Error](err); ok && coded.Code == wire.CodeInvalid {
+	if coded, ok := errors.AsType[*model.Error](err); ok && coded.Code == model.CodeInvalid {
 		return exitError{exitUsage, err}
 	}
 	return err

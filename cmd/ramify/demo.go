@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ramify-mq/ramify/internal/demo"
+	"github.com/ramify-mq/ramify/cmd/ramify/demo"
 )
 
 // readingPause is the time between the demo's scenes, when a person is watching.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/doctor"
+	"github.com/ramify-mq/ramify/cmd/ramify/doctor"
+	"github.com/ramify-mq/ramify/internal/net/auth"
 )
 
 func newDoctorCommand() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // setting is the value of a flag that leaves a pointer nil unless it is given, and that none, off or 0 undoes.
@@ -55,7 +55,7 @@ func sizeSetting[N int | int64](into **N) setting[N] {
 
 func timeSetting(into **time.Duration) setting[time.Duration] {
 	return setting[time.Duration]{into, "D", func(text string) (time.Duration, error) {
-		d, ok := wire.ParseDuration(text)
+		d, ok := model.ParseDuration(text)
 		if !ok {
 			return 0, errors.New("give a length of time such as 500ms, 30m or 7d, or none")
 		}
@@ -82,7 +82,7 @@ func addSettingFlags(flags *pflag.FlagSet, s *client.DomainSettings) {
 		}
 		for app := range strings.SplitSeq(text, ",") {
 			app = strings.TrimSpace(app)
-			if err := wire.CheckName("app", app); err != nil {
+			if err := model.CheckName("app", app); err != nil {
 				return err
 			}
 			s.Apps = append(s.Apps, app)
@@ -113,7 +113,7 @@ func settingTexts(d client.Domain) table {
 	on := func(set bool) string { return textIf(set, "on") }
 	count := func(n int64) string { return textIf(n > 0, strconv.FormatInt(n, 10)) }
 	size := func(n int64) string { return textIf(n > 0, strings.ReplaceAll(humanize.IBytes(uint64(n)), " ", "")) }
-	span := func(d time.Duration) string { return textIf(d > 0, wire.FormatDuration(d)) }
+	span := func(d time.Duration) string { return textIf(d > 0, model.FormatDuration(d)) }
 	return table{
 		{"apps", strings.Join(d.Apps, ",")},
 		{"max-messages", count(d.MaxMessages)}, {"max-bytes", size(d.MaxBytes)},

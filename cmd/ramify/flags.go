@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // positiveDuration is a flag's value, and 0 only if the flag was not given.
@@ -26,7 +26,7 @@ func (d *positiveDuration) String() string {
 }
 
 func (d *positiveDuration) Set(text string) error {
-	parsed, ok := wire.ParseDuration(text)
+	parsed, ok := model.ParseDuration(text)
 	if !ok || parsed <= 0 {
 		return errors.New("give a length of time above zero, such as 500ms, 10s, 5m or 7d")
 	}
@@ -98,7 +98,7 @@ func (a *appName) String() string { return string(*a) }
 
 func (a *appName) Set(text string) error {
 	*a = appName(text)
-	return wire.CheckName("app", text)
+	return model.CheckName("app", text)
 }
 
 // splitList reads a list with commas between its items.

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/shell"
+	"github.com/ramify-mq/ramify/cmd/ramify/shell"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/lines"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 const (
@@ -61,7 +61,7 @@ func (env environment) usable() (kept environment, unset []string) {
 }
 
 // with adds a message. One of a broadcast has no attempt, and no offset.
-func (env environment) with(m lines.Stored) environment {
+func (env environment) with(m jsonform.Stored) environment {
 	if m.Attempt > 0 {
 		env.set("RAMIFY_OFFSET", strconv.FormatUint(m.Offset, 10))
 		env.set("RAMIFY_ATTEMPT", strconv.Itoa(m.Attempt))
@@ -78,7 +78,7 @@ func (env environment) with(m lines.Stored) environment {
 	env.set("RAMIFY_ID", m.ID)
 	env.set(trailVariable, m.Trail)
 	env.set("RAMIFY_REASON", m.Reason)
-	env.set("RAMIFY_PROPS", string(lines.AppendProps(nil, m.Props)))
+	env.set("RAMIFY_PROPS", string(jsonform.AppendProps(nil, m.Props)))
 	for name, value := range m.Props {
 		if variableName.MatchString(name) {
 			env.setEvenIfEmpty(propPrefix+name, propText(value))

@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/pipe"
+	"github.com/ramify-mq/ramify/cmd/ramify/pipe"
 )
 
 // printer writes a stream's lines, and acks their messages.

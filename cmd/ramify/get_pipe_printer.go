@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/cmd/ramify/pipe"
 	"github.com/ramify-mq/ramify/internal/doorway"
-	"github.com/ramify-mq/ramify/internal/pipe"
 )
 
 // pipePrinter acks each message when the reader of a pipe has taken it. The pipe never has more than one message,

@@ -17,8 +17,8 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/ports"
-	"github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ramify-mq/ramify/internal/loop"
-	"github.com/ramify-mq/ramify/internal/server"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/storage"
 )
 
@@ -33,7 +33,7 @@ Given a backup's file, it checks that this is whole.`,
 				return checkBackup(args[0], asJSON)
 			}
 			bar := newByteBar("checking", 0)
-			found, err := server.Inspect(storage.OwnedLike(args[0]), args[0], func(partition wire.PartitionID, done, total int64) error {
+			found, err := server.Inspect(storage.OwnedLike(args[0]), args[0], func(partition model.PartitionID, done, total int64) error {
 				if bar.GetMax64() != total+1 {
 					bar.Describe(fmt.Sprint("checking partition ", partition))
 					bar.ChangeMax64(total + 1)
@@ -76,7 +76,7 @@ func drawInspection(found server.Inspection) string {
 	copies, queues := table{{"PARTITION", "TERM", "LAST ENTRY", "ON DISK", "STATE"}}, table{}
 	for _, c := range found.Copies {
 		name, state := strconv.Itoa(int(c.Partition)), cmp.Or(c.Damage, "whole")
-		if c.Partition == wire.TopologyPartition {
+		if c.Partition == model.TopologyPartition {
 			name = "topology"
 		}
 		if len(c.Nodes) > 0 {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/doctor"
+	"github.com/ramify-mq/ramify/cmd/ramify/doctor"
 )
 
 func filesUnder(u *user, dir string) map[string]string {

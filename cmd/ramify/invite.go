@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
 )
 
 func newInviteCommand() *cobra.Command {
@@ -56,7 +56,7 @@ an admin may also manage the cluster.
 }
 
 func checkGrants(invitation client.Invitation) error {
-	grants, err := wire.Grants{Put: invitation.Put, Get: invitation.Get}.Tidy()
+	grants, err := model.Grants{Put: invitation.Put, Get: invitation.Get}.Tidy()
 	if err == nil && !grants.Everywhere() && invitation.Role != string(auth.RoleClient) {
 		err = fmt.Errorf("--put and --get are for the role client, not %s", invitation.Role)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/lines"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 type peekFlags struct {
@@ -99,11 +99,11 @@ func (s peekStream) copyTo(ctx context.Context, out printer) error {
 		}
 		line := m.Body
 		if s.json {
-			stored := lines.Stored{Message: &m.Message, Offset: m.Offset, Time: m.Time, Reason: m.Reason}
+			stored := jsonform.Stored{Message: &m.Message, Offset: m.Offset, Time: m.Time, Reason: m.Reason}
 			if s.options.Dead {
 				stored.Attempt = m.Attempts
 			}
-			scratch = lines.AppendStored(scratch[:0], stored)
+			scratch = jsonform.AppendStored(scratch[:0], stored)
 			line = scratch
 		}
 		if !out.add(line, nil) {

@@ -18,12 +18,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/bench"
-	"github.com/ramify-mq/ramify/internal/doctor"
-	"github.com/ramify-mq/ramify/internal/lines"
-	"github.com/ramify-mq/ramify/internal/listing"
-	"github.com/ramify-mq/ramify/internal/loop"
-	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
+	"github.com/ramify-mq/ramify/cmd/ramify/doctor"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
+	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/test/support/listing"
 )
 
 // views has what each command prints with --json.
@@ -123,7 +123,7 @@ func fieldLines(path string, of reflect.Type, within []reflect.Type) (offered []
 
 // messageLines lists what is written of a message that has everything, as JSON and as variables.
 func messageLines(t *testing.T) (offered []string) {
-	full := lines.Stored{Offset: 1, Attempt: 1, Epoch: 1, Reason: "r", Message: &client.Message{Topic: "t", Key: "k", ID: "i", Trail: "t", Urgent: true,
+	full := jsonform.Stored{Offset: 1, Attempt: 1, Epoch: 1, Reason: "r", Message: &client.Message{Topic: "t", Key: "k", ID: "i", Trail: "t", Urgent: true,
 		Props: client.Props{"bytes": []byte{1}, "nan": math.NaN()}}}
 	var addFields func(path string, object []byte)
 	addFields = func(path string, object []byte) {
@@ -139,9 +139,9 @@ func messageLines(t *testing.T) (offered []string) {
 			}
 		}
 	}
-	addFields("json message ", lines.AppendStored(nil, full))
-	addFields("json message ", lines.AppendEvent(nil, &client.Event{Message: client.Message{Body: []byte{0xff}}}))
-	addFields("json message ", lines.AppendEvent(nil, &client.Event{Gap: &client.Gap{Live: true}}))
+	addFields("json message ", jsonform.AppendStored(nil, full))
+	addFields("json message ", jsonform.AppendEvent(nil, &client.Event{Message: client.Message{Body: []byte{0xff}}}))
+	addFields("json message ", jsonform.AppendEvent(nil, &client.Event{Gap: &client.Gap{Live: true}}))
 
 	for _, variable := range newEnvironment("q", "a").with(full) {
 		if name, _, _ := strings.Cut(variable, "="); !slices.Contains(os.Environ(), variable) {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/lines"
-	"github.com/ramify-mq/ramify/internal/pipe"
+	"github.com/ramify-mq/ramify/cmd/ramify/pipe"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 type putFlags struct {
@@ -111,15 +111,15 @@ func (p *putFlags) run(cmd *cobra.Command, args []string) error {
 
 // withRemedy names the flag that would have taken the input.
 func (p *putFlags) withRemedy(err error, maxMessageSize int) error {
-	_, ownObject := errors.AsType[*lines.UnknownFieldError](err)
+	_, ownObject := errors.AsType[*jsonform.UnknownFieldError](err)
 	switch {
 	case ownObject:
 		return fmt.Errorf("%w: to put JSON objects of your own, use --fields", err)
-	case errors.Is(err, lines.ErrTooLong):
+	case errors.Is(err, jsonform.ErrTooLong):
 		return fmt.Errorf("the message is too large for its domain's limit of %s: split it, or raise --max-message-size", sizeText(maxMessageSize))
-	case errors.Is(err, lines.ErrNotLines):
+	case errors.Is(err, jsonform.ErrNotLines):
 		return fmt.Errorf("%w. To put it whole, as one message, use --file", err)
-	case errors.Is(err, lines.ErrTooManyFields):
+	case errors.Is(err, jsonform.ErrTooManyFields):
 		return fmt.Errorf("%w: name those that filters need with --props, as in --props id,user.name. The body keeps all", err)
 	}
 	return err

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/pipe"
+	"github.com/ramify-mq/ramify/cmd/ramify/pipe"
 )
 
 func TestGetIntoAPutThatFailsLosesNothing(t *testing.T) {

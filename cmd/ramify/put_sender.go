@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/lines"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 const (
@@ -112,7 +112,7 @@ func (s *sender) putAll(ctx context.Context, from source, parse parseFunc) error
 		if err == nil {
 			err = s.put(ctx, m, from.Number())
 		}
-		if err != nil && !errors.Is(err, lines.ErrGap) {
+		if err != nil && !errors.Is(err, jsonform.ErrGap) {
 			return err
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/ramify-mq/ramify/internal/lines"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 // source yields the text of each message, and then io.EOF.
@@ -19,15 +19,15 @@ type source interface {
 func (p *putFlags) source(input io.Reader, isWhole bool, limit int) source {
 	isJSON := p.json || p.fields
 	if p.json {
-		limit = lines.MaxJSONBytes(limit)
+		limit = jsonform.MaxJSONBytes(limit)
 	}
 	switch {
 	case isWhole:
 		return &wholeSource{input: input, limit: limit, isJSON: isJSON}
 	case isJSON:
-		return lines.NewObjects(input, limit)
+		return jsonform.NewObjects(input, limit)
 	}
-	return lines.NewReader(input, limit)
+	return jsonform.NewReader(input, limit)
 }
 
 // wholeSource is a BODY or a --file, which is one message, byte for byte. JSON that is not just one object is read as standard input would be.
@@ -37,7 +37,7 @@ type wholeSource struct {
 	isJSON bool
 	taken  bool
 	// objects takes over if it is set.
-	objects *lines.Objects
+	objects *jsonform.Objects
 }
 
 func (w *wholeSource) Number() int {
@@ -60,7 +60,7 @@ func (w *wholeSource) Next() ([]byte, error) {
 	switch unmarked := bytes.TrimPrefix(text, []byte("\ufeff")); {
 	case err != nil:
 		return nil, err
-	case w.isJSON && fits && lines.IsObject(unmarked):
+	case w.isJSON && fits && jsonform.IsObject(unmarked):
 		return unmarked, nil
 	case w.isJSON && len(bytes.TrimSpace(unmarked)) == 0 && fits:
 		return nil, errors.New("it is blank, and not JSON")
@@ -69,10 +69,10 @@ func (w *wholeSource) Next() ([]byte, error) {
 		if !fits {
 			rest = io.MultiReader(rest, w.input)
 		}
-		w.objects = lines.NewObjects(rest, w.limit)
+		w.objects = jsonform.NewObjects(rest, w.limit)
 		return w.objects.Next()
 	case !fits:
-		return nil, lines.ErrTooLong
+		return nil, jsonform.ErrTooLong
 	}
 	return text, nil
 }

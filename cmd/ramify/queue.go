@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func newQueueCommand() *cobra.Command {
@@ -89,7 +89,7 @@ func drawQueue(queue client.QueueInfo) string {
 	apps := table{{"APP", "READY", "HELD", "DELAYED", "LAG", "CONSUMERS", "DEAD", "EXPIRED", "MAX LAG", "FILTER"}}
 	for _, app := range queue.Apps {
 		apps.add(app.Name, commas(app.Ready), commas(app.Held), commas(app.Delayed), commas(app.Lag), commas(app.Consumers),
-			commas(app.Dead), commas(app.Expired), cmp.Or(textIf(app.MaxLag > 0, wire.FormatDuration(app.MaxLag)), "none"), app.Filter)
+			commas(app.Dead), commas(app.Expired), cmp.Or(textIf(app.MaxLag > 0, model.FormatDuration(app.MaxLag)), "none"), app.Filter)
 	}
 	return facts.String() + "\n" + apps.String()
 }

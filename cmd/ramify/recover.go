@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ramify-mq/ramify/internal/loop"
-	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/loop"
 )
 
 func newRecoverCommand() *cobra.Command {

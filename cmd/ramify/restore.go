@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/server"
 )
 
 func newRestoreCommand() *cobra.Command {

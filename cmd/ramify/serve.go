@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/server"
 )
 
 func newServeCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/ports"
-	"github.com/ramify-mq/ramify/internal/server"
+	"github.com/ramify-mq/ramify/server"
 )
 
 func TestServePutAndGetNeedNoFlags(t *testing.T) {

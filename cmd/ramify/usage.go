@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // newGroupCommand makes a command that only holds others. By itself cobra would answer a wrong one with success.
@@ -50,7 +50,7 @@ func arguments(names ...string) cobra.PositionalArgs {
 
 // queueArgument returns a queue's whole name.
 func queueArgument(typed string) (string, error) {
-	name, _, err := wire.ParseQueueName(typed)
+	name, _, err := model.ParseQueueName(typed)
 	if err != nil {
 		return "", exitError{exitUsage, err}
 	}
@@ -59,7 +59,7 @@ func queueArgument(typed string) (string, error) {
 
 // checkName checks an argument that names a domain, an app or a node.
 func checkName(kind, name string) error {
-	if err := wire.CheckName(kind, name); err != nil {
+	if err := model.CheckName(kind, name); err != nil {
 		return exitError{exitUsage, err}
 	}
 	return nil

@@ -19,6 +19,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -46,7 +47,7 @@ const (
 // Record is one record.
 type Record struct {
 	Kind      Kind
-	Partition wire.PartitionID
+	Partition model.PartitionID
 	Data      []byte
 }
 
@@ -63,7 +64,7 @@ type Writer struct {
 }
 
 // NewWriter begins a backup of states and entries up to a level.
-func NewWriter(out io.Writer, level wire.Level) *Writer {
+func NewWriter(out io.Writer, level model.Level) *Writer {
 	w := &Writer{sum: sha256.New()}
 	w.out = io.MultiWriter(out, w.sum)
 	w.write([]byte(magic(level.Format())))
@@ -122,7 +123,7 @@ func Read(file io.Reader, use func(Record) error) error {
 }
 
 func readMagic(in io.Reader) error {
-	found, latest := make([]byte, len(magic(1))), wire.LatestLevel.Format()
+	found, latest := make([]byte, len(magic(1))), model.LatestLevel.Format()
 	n, err := io.ReadFull(in, found)
 	text, cutShort := string(found[:n]), false
 	for format := 1; format <= latest; format++ {
@@ -160,5 +161,5 @@ func readRecord(in io.Reader) (Record, error) {
 	if checksum(header, rest[:size]) != binary.LittleEndian.Uint32(rest[size:]) {
 		return Record{}, fmt.Errorf("%w: a record's checksum is wrong", ErrDamaged)
 	}
-	return Record{kind, wire.PartitionID(binary.LittleEndian.Uint32(header[1:])), rest[:size]}, nil
+	return Record{kind, model.PartitionID(binary.LittleEndian.Uint32(header[1:])), rest[:size]}, nil
 }

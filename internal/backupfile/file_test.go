@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
@@ -20,7 +20,7 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 func TestOnlyTheWholeFileIsRead(t *testing.T) {
 	records := []Record{{State, 0, []byte("topology")}, {State, 1, []byte("state")}, {Entries, 1, []byte("entries")}}
 	var file bytes.Buffer
-	w := NewWriter(&file, wire.LatestLevel)
+	w := NewWriter(&file, model.LatestLevel)
 	var ends []int
 	for _, r := range records {
 		_ = w.Write(r)
@@ -54,7 +54,7 @@ func TestOnlyTheWholeFileIsRead(t *testing.T) {
 }
 
 func TestTheFirstLineNamesTheFormatOfTheLevel(t *testing.T) {
-	for level, want := range map[wire.Level]string{0: "ramify backup 1\n", wire.Level2: "ramify backup 2\n"} {
+	for level, want := range map[model.Level]string{0: "ramify backup 1\n", model.Level2: "ramify backup 2\n"} {
 		var file bytes.Buffer
 		if err := NewWriter(&file, level).Close(); err != nil || !strings.HasPrefix(file.String(), want) {
 			t.Errorf("level %d gave %q, %v", level, &file, err)

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/test/fuzzing"
+	"github.com/ramify-mq/ramify/test/support/fuzzing"
 )
 
 func FuzzSets(f *testing.F) {

@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/ramify-mq/ramify/internal/model"
+
 // The methods that read a backup. Their answers have the cluster's keys, so no proxy passes them on.
 const (
 	MethodBackupState   = "backup.state"
@@ -8,9 +10,9 @@ const (
 
 // StateQuery asks for a page of a group's state. ID is 0 to take a new copy of the state, and then names that.
 type StateQuery struct {
-	Partition PartitionID `json:"partition"`
-	ID        uint64      `json:"id,omitempty"`
-	Skip      int         `json:"skip,omitempty"`
+	Partition model.PartitionID `json:"partition"`
+	ID        uint64            `json:"id,omitempty"`
+	Skip      int               `json:"skip,omitempty"`
 }
 
 // StatePage answers a StateQuery. If the copy that was named is gone, it is the first page of a new one.
@@ -21,7 +23,7 @@ type StatePage struct {
 	// Era is the view's. The pages of a backup fit together only if they are all of one.
 	Era int64 `json:"era,omitempty"`
 	// Level is the one that is needed to read the state.
-	Level Level `json:"level,omitempty"`
+	Level model.Level `json:"level,omitempty"`
 	// Partitions is set for the topology, and counts that too.
 	Partitions int `json:"partitions,omitempty"`
 	// LastEntry is the last entry that the state needs, and EntryBytes about the size of them all.
@@ -32,10 +34,10 @@ type StatePage struct {
 // EntriesQuery asks for the entries of a partition's log that are still needed, after one and up to another.
 // It is good for any primary. Skip is what has been read of the entry whose index is After+1.
 type EntriesQuery struct {
-	Partition PartitionID `json:"partition"`
-	After     uint64      `json:"after"`
-	Through   uint64      `json:"through"`
-	Skip      int         `json:"skip,omitempty"`
+	Partition model.PartitionID `json:"partition"`
+	After     uint64            `json:"after"`
+	Through   uint64            `json:"through"`
+	Skip      int               `json:"skip,omitempty"`
 	// Taken is the first query's Through. That rises when entries which are yet to be read are replaced by a pack.
 	Taken uint64 `json:"taken,omitempty"`
 }
@@ -46,7 +48,7 @@ type EntriesPage struct {
 	Next   EntriesQuery `json:"next"`
 	Era    int64        `json:"era,omitempty"`
 	// Level is the one that is needed to read these entries.
-	Level Level `json:"level,omitempty"`
+	Level model.Level `json:"level,omitempty"`
 }
 
 // EntryPiece is some of an entry, from Skip on. An entry that stops being needed half way is never completed.
@@ -83,7 +85,7 @@ func DecodeEntryPieces(encoded []byte) ([]EntryPiece, error) {
 // BackupTopology is what a backup has of the topology, as JSON.
 type BackupTopology struct {
 	// Node is the one that answered, whose place a restored node takes.
-	Node      NodeID `json:"node"`
-	Authority []byte `json:"authority"`
-	State     []byte `json:"state"`
+	Node      model.NodeID `json:"node"`
+	Authority []byte       `json:"authority"`
+	State     []byte       `json:"state"`
 }

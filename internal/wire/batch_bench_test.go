@@ -3,6 +3,8 @@ package wire
 import (
 	"fmt"
 	"testing"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func BenchmarkBatch(b *testing.B) {
@@ -31,7 +33,7 @@ func BenchmarkBatch(b *testing.B) {
 		_ = encode()
 		run("encode", encode)
 		run("check", func() error {
-			_, err := (&Domain{MaxMessageSize: size}).CheckBatch(batch, count)
+			_, err := CheckBatch(&model.Domain{MaxMessageSize: size}, batch, count)
 			return err
 		})
 		run("decode", func() error {

@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // These calls ask a broadcast's primary about its subscribers. Each takes a CensusQuery and gives a Census, and needs the right to subscribe.
@@ -23,10 +25,10 @@ const (
 // CensusQuery is about one kind of subject.
 type CensusQuery struct {
 	// Queue is the whole name of the queue that has this ID and partition.
-	Queue     string      `msgpack:"queue"`
-	ID        QueueID     `msgpack:"id"`
-	Partition PartitionID `msgpack:"partition"`
-	Kind      SubjectKind `msgpack:"kind"`
+	Queue     string            `msgpack:"queue"`
+	ID        model.QueueID     `msgpack:"id"`
+	Partition model.PartitionID `msgpack:"partition"`
+	Kind      SubjectKind       `msgpack:"kind"`
 	// Names is the subjects to count. For a list it is empty, or has one glob for the names that are wanted.
 	Names []string `msgpack:"names"`
 }

@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/ramify-mq/ramify/internal/model"
+
 // Channel is one attachment of a child to one queue. The child chooses the number, and uses it once on a link.
 // All that a parent knows of a child's demand, credit and puts belongs to the channel and ends with it,
 // so nothing that is left over from an old path can touch a new one.
@@ -28,7 +30,7 @@ type Open struct {
 // and sends it again whenever the settings of the queue's domain change.
 type Opened struct {
 	Channel `json:"channel"`
-	Queue   Queue `json:"queue"`
+	Queue   model.Queue `json:"queue"`
 	// Hops counts the nodes and proxies between the primary and the child.
 	Hops int `json:"hops"`
 }
@@ -39,7 +41,7 @@ type Close struct{ Channel }
 // Closed ends a channel from above. With CodeUnavailable the path broke, and the child opens a new channel.
 type Closed struct {
 	Channel
-	Error *Error
+	Error *model.Error
 }
 
 func (*Open) kind() frameKind     { return kindOpen }

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"io"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Payloads of this size and more are queued by reference: many links then share one copy.
@@ -61,7 +63,7 @@ func (e *Encoder) Raw(b []byte) {
 }
 
 // Error writes a refusal, or that there is none.
-func (e *Encoder) Error(err *Error) {
+func (e *Encoder) Error(err *model.Error) {
 	e.Bool(err != nil)
 	if err != nil {
 		e.Text(string(err.Code))
@@ -187,11 +189,11 @@ func (d *Decoder) Sized() []byte {
 }
 
 // Error reads a refusal, or nil.
-func (d *Decoder) Error() *Error {
+func (d *Decoder) Error() *model.Error {
 	if !d.Bool() {
 		return nil
 	}
-	return &Error{Code: Code(d.Text()), Text: d.Text()}
+	return &model.Error{Code: model.Code(d.Text()), Text: d.Text()}
 }
 
 // EncodeList writes a list.

@@ -4,6 +4,8 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // A compressed body is a zstd frame whose header gives the size of its content. So the primary can hold it to the
@@ -57,9 +59,9 @@ func Decompress(frame []byte) ([]byte, error) {
 	}
 	body, err := decompressor().DecodeAll(frame, make([]byte, 0, size))
 	if err != nil {
-		return nil, Errorf(CodeInvalid, "the compressed body cannot be undone: %v", err)
+		return nil, model.Errorf(model.CodeInvalid, "the compressed body cannot be undone: %v", err)
 	}
 	return body, nil
 }
 
-var errBadCompression = Errorf(CodeInvalid, "a compressed body must be a zstd frame that declares its size, which is above its own and at most 64 MiB")
+var errBadCompression = model.Errorf(model.CodeInvalid, "a compressed body must be a zstd frame that declares its size, which is above its own and at most 64 MiB")

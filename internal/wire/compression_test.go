@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func TestABodyIsCompressedOnlyIfThatMakesItSmaller(t *testing.T) {
@@ -64,11 +66,11 @@ func TestLimitsHoldForWhatACompressedBodyDeclares(t *testing.T) {
 	if err := (&Message{Body: []byte("plain text"), Compressed: true}).Check(16 << 20); err == nil {
 		t.Error("a body that declares no size passed")
 	}
-	domain, two := Domain{MaxMessageSize: MaxBodyBytes}, large.Append(large.Append(nil))
-	if _, err := domain.CheckBatch(two, 2); err != nil {
+	domain, two := model.Domain{MaxMessageSize: MaxBodyBytes}, large.Append(large.Append(nil))
+	if _, err := CheckBatch(&domain, two, 2); err != nil {
 		t.Errorf("a batch of 64 MiB: %v", err)
 	}
-	if _, err := domain.CheckBatch(large.Append(two), 3); !errors.Is(err, ErrMalformed) {
+	if _, err := CheckBatch(&domain, large.Append(two), 3); !errors.Is(err, ErrMalformed) {
 		t.Errorf("a batch of 96 MiB: %v", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Deliver gives a child messages of one batch: their bytes once, and who gets which.
@@ -80,7 +81,7 @@ type Confirm struct {
 // Refusal is why a group was not admitted.
 type Refusal struct {
 	Group GroupID
-	Error *Error
+	Error *model.Error
 	// Generation goes with CodeMoved.
 	Generation uint64
 }

@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Hello is the dialler's first frame. The dialler is the link's child, and the other end its parent.
@@ -17,7 +19,7 @@ type Hello struct {
 	// Addr is where a node can be dialled.
 	Addr string `json:"addr,omitempty"`
 	// Level is the highest that a node knows.
-	Level Level `json:"level,omitempty"`
+	Level model.Level `json:"level,omitempty"`
 	// ShelfBytes, unless 0, is what the dialler would keep for each partition, if that is less than MaxShelfBytes.
 	ShelfBytes int `json:"shelf_bytes,omitempty"`
 	// Timeout is the silence after which either end gives the link up.
@@ -27,16 +29,16 @@ type Hello struct {
 // Welcome answers Hello. With an Error, the dialler closes the link.
 type Welcome struct {
 	// Version is the one that the link speaks, which is never later than Hello's.
-	Version  int      `json:"version"`
-	Features []string `json:"features,omitempty"`
-	Name     string   `json:"name,omitempty"`
-	Error    *Error   `json:"error,omitempty"`
+	Version  int          `json:"version"`
+	Features []string     `json:"features,omitempty"`
+	Name     string       `json:"name,omitempty"`
+	Error    *model.Error `json:"error,omitempty"`
 }
 
 // Refusal is why the dialler cannot use the link, or nil.
-func (w *Welcome) Refusal() *Error {
+func (w *Welcome) Refusal() *model.Error {
 	if w.Error == nil && w.Version != Version {
-		return Errorf(CodeVersion, "%s speaks protocol %d, and this build of Ramify speaks protocol %d: use a later release here", w.Name, w.Version, Version)
+		return model.Errorf(model.CodeVersion, "%s speaks protocol %d, and this build of Ramify speaks protocol %d: use a later release here", w.Name, w.Version, Version)
 	}
 	return w.Error
 }
@@ -98,9 +100,9 @@ type ChangeID uint64
 const RememberedChanges = 4096
 
 // Check holds a call against maxCallBytes.
-func (c *Call) Check() *Error {
+func (c *Call) Check() *model.Error {
 	if size := len(c.Method) + len(c.Token) + len(c.Body); size > maxCallBytes {
-		return Errorf(CodeTooLarge, "the request has %d bytes; the limit is %s", size, formatBytes(maxCallBytes))
+		return model.Errorf(model.CodeTooLarge, "the request has %d bytes; the limit is %s", size, formatBytes(maxCallBytes))
 	}
 	return nil
 }
@@ -108,7 +110,7 @@ func (c *Call) Check() *Error {
 // Answer ends the Call with the same ID. A hop passes its Body on unread, since it may be large.
 type Answer struct {
 	ID    uint64
-	Error *Error
+	Error *model.Error
 	Body  json.RawMessage
 }
 

@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Message is one message of a batch. After Decode its fields are views into the batch. An empty field is absent.
@@ -86,16 +88,16 @@ func (m *Message) Check(maxBody int) error {
 	case size < 0:
 		return errBadCompression
 	case size > maxBody:
-		return Errorf(CodeTooLarge, "the message is too large: its body has %d bytes, and the limit of its domain is %s",
+		return model.Errorf(model.CodeTooLarge, "the message is too large: its body has %d bytes, and the limit of its domain is %s",
 			size, formatBytes(maxBody))
 	case len(m.Topic) > MaxTopicBytes:
-		return Errorf(CodeTooLarge, "the topic has %d bytes; the limit is 1 KiB", len(m.Topic))
+		return model.Errorf(model.CodeTooLarge, "the topic has %d bytes; the limit is 1 KiB", len(m.Topic))
 	case len(m.Key) > MaxKeyBytes:
-		return Errorf(CodeTooLarge, "the key has %d bytes; the limit is 1 KiB", len(m.Key))
+		return model.Errorf(model.CodeTooLarge, "the key has %d bytes; the limit is 1 KiB", len(m.Key))
 	case len(m.ID) > MaxKeyBytes || len(m.ReplyTo) > MaxKeyBytes:
-		return Errorf(CodeTooLarge, "a message's ID and reply queue are limited to 1 KiB each")
+		return model.Errorf(model.CodeTooLarge, "a message's ID and reply queue are limited to 1 KiB each")
 	case len(m.Extension) > maxExtensionBytes:
-		return Errorf(CodeTooLarge, "what a later version has added to the message takes %d bytes; the limit is 64 KiB", len(m.Extension))
+		return model.Errorf(model.CodeTooLarge, "what a later version has added to the message takes %d bytes; the limit is 64 KiB", len(m.Extension))
 	}
 	return m.Props.check()
 }

@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/model"
+)
 
 // The methods of a Call that a user makes. Their bodies are below, or are the types of package client.
 const (
@@ -55,7 +59,7 @@ type QueueQuery struct {
 // Aim is the body of a call that changes a queue or an app. It names them by their IDs, the messages by their offsets
 // and a seek by the generation that it ends, so that a repeat, or a copy that arrives late, harms nothing that came after it.
 type Aim struct {
-	Location
+	model.Location
 	Name string `json:"name"`
 	// App is 0 for all apps.
 	App uint64 `json:"app,omitempty"`
@@ -63,16 +67,16 @@ type Aim struct {
 	Through uint64 `json:"through,omitempty"`
 	Dead    bool   `json:"dead,omitempty"`
 	// Generation and To are for a seek.
-	Generation uint64   `json:"generation,omitempty"`
-	To         Position `json:"to,omitzero"`
+	Generation uint64         `json:"generation,omitempty"`
+	To         model.Position `json:"to,omitzero"`
 }
 
 // NewApp is the body of a call that registers an app.
 type NewApp struct {
-	Queue  string   `json:"queue"`
-	App    string   `json:"app"`
-	Filter string   `json:"filter,omitempty"`
-	From   Position `json:"from,omitzero"`
+	Queue  string         `json:"queue"`
+	App    string         `json:"app"`
+	Filter string         `json:"filter,omitempty"`
+	From   model.Position `json:"from,omitzero"`
 	// MaxLag is nil to leave that of an app that exists.
 	MaxLag *time.Duration `json:"max_lag_ns,omitempty"`
 }

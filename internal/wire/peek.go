@@ -1,11 +1,13 @@
 package wire
 
+import "github.com/ramify-mq/ramify/internal/model"
+
 // Peek asks for a page of a queue's messages. The broker keeps nothing between pages, so any primary can give the next.
 type Peek struct {
 	Queue string `json:"queue"`
 	// From is for the first page, and Cursor for each after it.
-	From   Position    `json:"from,omitzero"`
-	Cursor *PeekCursor `json:"cursor,omitempty"`
+	From   model.Position `json:"from,omitzero"`
+	Cursor *PeekCursor    `json:"cursor,omitempty"`
 	// App chooses what that app has not settled or, with Dead, its dead letters.
 	App    string `json:"app,omitempty"`
 	Dead   bool   `json:"dead,omitempty"`
@@ -17,7 +19,7 @@ type Peek struct {
 
 // PeekCursor is what is left to look at: the offsets from Next up to End, without the first Skip bytes of Next.
 type PeekCursor struct {
-	Location
+	model.Location
 	Next uint64 `json:"next"`
 	End  uint64 `json:"end"`
 	Skip int    `json:"skip,omitempty"`

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Kind is the type of a property's value.
@@ -83,12 +85,12 @@ func (p Props) All() iter.Seq2[[]byte, Value] {
 
 func (p Props) check() error {
 	if len(p) > MaxPropsBytes {
-		return Errorf(CodeTooLarge, "the properties take %d bytes; the limit is 64 KiB", len(p))
+		return model.Errorf(model.CodeTooLarge, "the properties take %d bytes; the limit is 64 KiB", len(p))
 	}
 	var v Value
 	for count := 1; len(p) > 0; count++ {
 		if count > MaxProps {
-			return Errorf(CodeTooLarge, "the message has more than %d properties, which is the limit", MaxProps)
+			return model.Errorf(model.CodeTooLarge, "the message has more than %d properties, which is the limit", MaxProps)
 		}
 		_, rest, ok := p.next(&v)
 		if !ok {

@@ -3,6 +3,8 @@ package wire
 import (
 	"math"
 	"slices"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // ProducerID is chosen at random by a client. A producer takes its Successor after a refusal, and a new one after a long rest.
@@ -76,7 +78,7 @@ type Receipt struct {
 	Duplicates []Duplicate
 	// Matched has, for each message of a broadcast, the number of subscribers that it was sent to.
 	Matched []int
-	Error   *Error
+	Error   *model.Error
 }
 
 // Duplicate is a message of a batch whose ID the queue remembered, and the offset of the message that had it first.

@@ -1,9 +1,11 @@
 package wire
 
+import "github.com/ramify-mq/ramify/internal/model"
+
 // Route says which copies of which partition a frame between nodes is from and for.
 type Route struct {
-	Partition PartitionID
-	From, To  CopyID
+	Partition model.PartitionID
+	From, To  model.CopyID
 }
 
 // Via returns the frame's route.
@@ -84,7 +86,7 @@ func (e *Encoder) route(r Route) {
 }
 
 func (d *Decoder) route() Route {
-	return Route{PartitionID(d.Uint()), CopyID(d.Uint()), CopyID(d.Uint())}
+	return Route{model.PartitionID(d.Uint()), model.CopyID(d.Uint()), model.CopyID(d.Uint())}
 }
 
 func (e *Encoder) entry(entry Entry) {

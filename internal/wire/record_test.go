@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/ramify-mq/ramify/test/fuzzing"
+	"github.com/ramify-mq/ramify/test/support/fuzzing"
 )
 
 type sampleRecord struct {

@@ -6,7 +6,8 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/ramify-mq/ramify/test/fuzzing"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/test/support/fuzzing"
 )
 
 func FuzzFrames(f *testing.F) {
@@ -144,9 +145,9 @@ func FuzzPagesAndDurations(f *testing.F) {
 			survives(t, input, DecodePeekPieces, EncodePeekPieces)
 			survives(t, input, DecodeEntryPieces, EncodeEntryPieces)
 		})
-		if d, ok := ParseDuration(string(input)); ok {
-			if again, ok := ParseDuration(FormatDuration(d)); d < 0 || !ok || again != d {
-				t.Fatalf("%v was written as %s", d, FormatDuration(d))
+		if d, ok := model.ParseDuration(string(input)); ok {
+			if again, ok := model.ParseDuration(model.FormatDuration(d)); d < 0 || !ok || again != d {
+				t.Fatalf("%v was written as %s", d, model.FormatDuration(d))
 			}
 		}
 	})

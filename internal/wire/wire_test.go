@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func randomSet(rng *rand.Rand) (Ranges, map[uint64]bool) {
@@ -68,7 +70,7 @@ func testParcel(offsets Ranges) Parcel {
 }
 
 func everyFrame() []Frame {
-	refusal, route, entries := &Error{CodeLimit, "full"}, Route{3, 1 << 33, 2}, []Entry{{7, 2, 1, bytes.Repeat([]byte("e"), 300)}}
+	refusal, route, entries := &model.Error{Code: model.CodeLimit, Text: "full"}, Route{3, 1 << 33, 2}, []Entry{{7, 2, 1, bytes.Repeat([]byte("e"), 300)}}
 	carried := Ranges{{10, 12}, {20, 21}}
 	return []Frame{
 		&StopPuts{Channel: 4},
@@ -78,11 +80,11 @@ func everyFrame() []Frame {
 		&Heartbeat{},
 		&Reach{true, 2, 4, true, []Ancestor{{1 << 63, 3}}},
 		&Progress{1 << 40},
-		&View{Version: 3, Nodes: []Node{{1, "n", "a:1", "http://h:2", true}}, Partitions: []Partition{{Voters: []CopyID{1<<60 | 1}}}},
+		&View{Version: 3, Nodes: []model.Node{{ID: 1, Name: "n", Addr: "a:1", HTTP: "http://h:2", Draining: true}}, Partitions: []model.Partition{{Voters: []model.CopyID{1<<60 | 1}}}},
 		&Call{ID: 1, Method: "m", Token: "t", Hops: 2, Body: []byte(`{"a":1}`)},
 		&Answer{ID: 1, Error: refusal, Body: []byte(`[]`)},
 		&Open{4, "a/b", true, "secret"},
-		&Opened{4, Queue{ID: 9, Name: "a/b", Partition: 2, Domain: Domain{Name: "a", Mode: Fanout}, Generation: 1}, 3},
+		&Opened{4, model.Queue{ID: 9, Name: "a/b", Partition: 2, Domain: model.Domain{Name: "a", Mode: model.Fanout}, Generation: 1}, 3},
 		&Close{4},
 		&Closed{4, refusal},
 		&Put{4, 5, ProducerID{1 << 63, 7}, 8, true, 3, testBatch(carried)},
@@ -164,7 +166,7 @@ func TestAParcelFindsAndMeasuresAnyOfItsMessages(t *testing.T) {
 }
 
 func checkBatch(batch []byte, count, maxBody int) error {
-	_, err := (&Domain{MaxMessageSize: maxBody}).CheckBatch(batch, count)
+	_, err := CheckBatch(&model.Domain{MaxMessageSize: maxBody}, batch, count)
 	return err
 }
 
@@ -173,7 +175,7 @@ func TestABatchIsRefusedUnlessItIsExactlyItsMessages(t *testing.T) {
 	if err := checkBatch(batch, 1, 4); err != nil {
 		t.Fatal(err)
 	}
-	if err := checkBatch(batch, 1, 3); AsError(err).Code != CodeTooLarge {
+	if err := checkBatch(batch, 1, 3); model.AsError(err).Code != model.CodeTooLarge {
 		t.Errorf("a body over the limit gave %v", err)
 	}
 	cutProps := (&Message{Props: AppendProp(nil, "n", Value{Kind: KindFloat})[:6]}).Append(nil)
@@ -192,7 +194,7 @@ func TestAMessagesExtensionIsSkippedWithinItsLimit(t *testing.T) {
 	if _, ok := m.Decode(extended(maxExtensionBytes)); !ok || string(m.Body) != "body" || m.Check(4) != nil {
 		t.Errorf("got %+v", m)
 	}
-	if err := checkBatch(extended(maxExtensionBytes+1), 1, 4); err == nil || AsError(err).Code != CodeTooLarge {
+	if err := checkBatch(extended(maxExtensionBytes+1), 1, 4); err == nil || model.AsError(err).Code != model.CodeTooLarge {
 		t.Errorf("got %v", err)
 	}
 }

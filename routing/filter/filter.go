@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -25,7 +26,7 @@ type Filter struct {
 }
 
 // Compile makes a Filter of what a user has written. Either text may be empty.
-// An error is a *wire.Error with CodeBadFilter, worded for users.
+// An error is a *model.Error with CodeBadFilter, worded for users.
 func Compile(topicPattern, expression string) (*Filter, error) {
 	pattern, err := parseTopicPattern(topicPattern)
 	if err != nil {
@@ -78,14 +79,14 @@ func (s source) column(offset int) int {
 }
 
 func (s source) errorAt(offset int, cause, hint string) error {
-	return wire.Errorf(wire.CodeBadFilter, "bad %s at column %d: %s; %s", s.title, s.column(offset), cause, hint)
+	return model.Errorf(model.CodeBadFilter, "bad %s at column %d: %s; %s", s.title, s.column(offset), cause, hint)
 }
 
 func (s source) checkSize(limit int) error {
 	if len(s.text) <= limit {
 		return nil
 	}
-	return wire.Errorf(wire.CodeBadFilter, "the %s is too long: it has %d bytes, and the limit is %d KiB",
+	return model.Errorf(model.CodeBadFilter, "the %s is too long: it has %d bytes, and the limit is %d KiB",
 		s.title, len(s.text), limit>>10)
 }
 

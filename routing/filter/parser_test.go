@@ -6,6 +6,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -79,7 +80,7 @@ func parenthesized(depth int) string {
 func wantRefusal(t *testing.T, pattern, expression string, parts ...string) {
 	t.Helper()
 	f, err := Compile(pattern, expression)
-	if f != nil || err == nil || wire.AsError(err).Code != wire.CodeBadFilter {
+	if f != nil || err == nil || model.AsError(err).Code != model.CodeBadFilter {
 		t.Errorf("Compile(%.60q, %.60q) = %v, %v; want a bad filter", pattern, expression, f, err)
 		return
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestAnAddressSignsInOnceAndLeavesNoSecretBehind(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/server"
-	"github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // reboundHost leads to loopback, as a name whose DNS has been changed would. No other name resolves.

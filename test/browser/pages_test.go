@@ -8,7 +8,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestTheTreeFollowsAProxyThatStops(t *testing.T) {

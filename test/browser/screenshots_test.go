@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 var screenshots = flag.String("screenshots", "", "save each page of the console, light and dark, in this `directory`")

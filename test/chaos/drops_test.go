@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/launch"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 // Rules that matched no packet would leave every run green.

@@ -10,7 +10,7 @@ import (
 	"os/exec"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // route is how a client reaches the cluster.

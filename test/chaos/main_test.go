@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 var (

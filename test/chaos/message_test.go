@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // proberID is the producer whose messages match every subscriber. It is the first of each queue, and only a broadcast uses it.

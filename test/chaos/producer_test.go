@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // A producer puts 4 messages at a time on average, and no more while too many have no outcome.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 const (

@@ -127,7 +127,7 @@ func heapBesideHistory() float64 {
 
 func isInHistory(pc uintptr) bool {
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
-	return strings.Contains(frame.Function, "/internal/history.")
+	return strings.Contains(frame.Function, "/test/support/history.")
 }
 
 // spread is the lowest and the highest of some readings.

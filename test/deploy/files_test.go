@@ -16,8 +16,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 const installed = "/usr/local/bin/ramify"

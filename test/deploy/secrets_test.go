@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestGitIgnoresTheSecretsThatTheManualWritesInACheckout(t *testing.T) {

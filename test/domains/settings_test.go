@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestEachSettingStaysUntilItIsChangedOrUndone(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/admin"
 	"github.com/ramify-mq/ramify/internal/doorway"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/server/admin"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // awaitCause waits until why gives a cause first, for the queue or its one app.

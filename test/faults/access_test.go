@@ -10,9 +10,10 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/admin"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/admin"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 var granted = []string{"priority", "broadcast"}
@@ -68,7 +69,7 @@ var callers = map[string]string{
 
 var bodies = map[string]string{
 	"queue.peek":     `{"queue":"work"}`,
-	"reply_queue.rm": fmt.Sprintf(`{"name":%q,"secret":"gone"}`, wire.ReplyQueueOf("gone")),
+	"reply_queue.rm": fmt.Sprintf(`{"name":%q,"secret":"gone"}`, model.ReplyQueueOf("gone")),
 	"join":           `{"role":"proxy"}`,
 
 	"subscribers.count": censusBody, "partition.count_subscribers": censusBody,
@@ -99,7 +100,7 @@ func (w *world) invite(invitation client.Invitation) string {
 }
 
 func isForbidden(err error) bool {
-	return errors.Is(err, client.ErrForbidden) || err != nil && wire.AsError(err).Code == wire.CodeForbidden
+	return errors.Is(err, client.ErrForbidden) || err != nil && model.AsError(err).Code == model.CodeForbidden
 }
 
 func TestEveryCallIsAllowedToItsRolesAndGrantsAlone(t *testing.T) {
@@ -138,7 +139,7 @@ func TestEveryUseOfAQueueIsAllowedToItsRolesAndGrantsAlone(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, func(t *testing.T, w *world) {
 		const othersSecret = "another's"
-		others, owner := wire.ReplyQueueOf(othersSecret), w.dialRaw(w.Invite("client"), w.Nodes[0].Addr())
+		others, owner := model.ReplyQueueOf(othersSecret), w.dialRaw(w.Invite("client"), w.Nodes[0].Addr())
 		w.Check(owner.get(wire.Open{Queue: others, Secret: othersSecret}, wire.Interest{}))
 		var made, stored int
 		var wantQueues []string
@@ -165,7 +166,7 @@ func TestEveryUseOfAQueueIsAllowedToItsRolesAndGrantsAlone(t *testing.T) {
 			try("consume", getters, raw.get(wire.Open{Queue: queue}, wire.Interest{}))
 			try("take dead letters", getters, raw.get(wire.Open{Queue: queue}, wire.Interest{Dead: true}))
 			try("subscribe", getters, raw.get(wire.Open{Queue: broadcast}, wire.Interest{}))
-			try("await replies", requesters, raw.get(wire.Open{Queue: wire.ReplyQueueOf(secret), Secret: secret}, wire.Interest{}))
+			try("await replies", requesters, raw.get(wire.Open{Queue: model.ReplyQueueOf(secret), Secret: secret}, wire.Interest{}))
 			try("reply", repliers, raw.put(wire.Open{Queue: others}))
 			try("read another's replies", "admin proxy", raw.get(wire.Open{Queue: others}, wire.Interest{}))
 			try("read them with its own secret", "admin proxy", raw.get(wire.Open{Queue: others, Secret: secret}, wire.Interest{}))
@@ -203,7 +204,7 @@ func TestOneGrantEachIsEnoughForARequestAndItsReplyAndForNothingElse(t *testing.
 		w.expectError(errorOf(replier.Consumer(w.Ctx, "fanout/x", client.ConsumerOptions{App: "a"})), client.ErrForbidden, "--get fanout")
 		w.expectError(errorOf(replier.Consumer(w.Ctx, w.replyQueues()[0], client.ConsumerOptions{})), client.ErrForbidden, "another client")
 		raw := w.dialRaw(getToken, proxy[0])
-		if _, err := raw.open(wire.Open{Queue: wire.ReplyQueueOf("mine")}); err == nil || len(w.replyQueues()) != 1 {
+		if _, err := raw.open(wire.Open{Queue: model.ReplyQueueOf("mine")}); err == nil || len(w.replyQueues()) != 1 {
 			t.Errorf("a replier made a reply queue: %v", err)
 		}
 		w.Put(w.Producer(w.Dial(), "fanout/secrets"), 0, 1)
@@ -230,7 +231,7 @@ func TestSubscribersAreCountedOnlyWithinAGrant(t *testing.T) {
 		w.Listen(w.Dial(), broadcast, client.ListenOptions{})
 		info, proxy := w.Info(hidden), w.AddProxy("proxy")
 		ask := func(raw *rawLink, method, name string) (census wire.Census, err error) {
-			query := wire.CensusQuery{Queue: name, ID: wire.QueueID(info.ID), Partition: wire.PartitionID(info.Partition), Names: []string{"secret"}}
+			query := wire.CensusQuery{Queue: name, ID: model.QueueID(info.ID), Partition: model.PartitionID(info.Partition), Names: []string{"secret"}}
 			answer, err := raw.Call(w.Ctx, wire.Call{Method: method, Body: wire.RecordAsBody(&query)})
 			wire.DecodeRecord(wire.NewDecoder(answer), &census)
 			return census, err

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/internal/wire"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func (w *world) configure(settings client.DomainSettings) {

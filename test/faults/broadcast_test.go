@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/test/faults/memnet"
+	"github.com/ramify-mq/ramify/test/support/memnet"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func (w *world) expectGap(s *client.Subscriber, live bool) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestSpillGivesTheNextPriorityOnlyWhatTheTopHasNoRoomFor(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestAWindowHoldsThroughLateAcksDoubleAcksReleasesAndReconnects(t *testing.T) {

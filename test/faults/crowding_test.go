@@ -10,11 +10,11 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func limitedTo(limits server.Limits) tuning {

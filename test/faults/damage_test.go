@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // fileKind is the first or the last file that matches a pattern under the data directory.

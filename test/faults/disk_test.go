@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func (w *world) awaitNoPrimariesOn(n *Node) {

@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // placement lists, for each partition, the nodes that should have a copy.
@@ -98,7 +99,7 @@ func TestCopiesStayWhereTheyWereWhenANewcomerDiesBeforeItHasThem(t *testing.T) {
 	simulate(t, 3, func(t *testing.T, w *world) {
 		heal := w.net.Drop(anyNode, "node-4", func(f wire.Frame) bool {
 			message, isRaft := f.(*wire.Raft)
-			return isRaft && message.Partition != wire.TopologyPartition
+			return isRaft && message.Partition != model.TopologyPartition
 		})
 		newcomer := w.AddNode()
 		w.kill(newcomer)

@@ -7,17 +7,18 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/storage/memfs"
-	"github.com/ramify-mq/ramify/test/faults/memnet"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	"github.com/ramify-mq/ramify/test/support/memnet"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // expectRefusal is for the error with which a server ends.
 func (w *world) expectRefusal(err error, says string) {
 	w.T.Helper()
-	if err == nil || wire.AsError(err).Code != wire.CodeForbidden || !strings.Contains(err.Error(), says) {
+	if err == nil || model.AsError(err).Code != model.CodeForbidden || !strings.Contains(err.Error(), says) {
 		w.T.Fatalf("got %v, want a refusal with %q", err, says)
 	}
 }

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/loop"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/loop"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 const pieceBytes = 1024

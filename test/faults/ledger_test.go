@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/history"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/test/support/history"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // padding makes a few dozen messages fill a segment.

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/server"
-	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/server"
 )
 
 // narrowBytes is the largest datagram or segment that a narrowed path carries.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // awaitWarning returns the first of a kind that status gives.

@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 const replayed = "fanout/replayed"
@@ -132,7 +133,7 @@ func TestSettingsHoldWhenTheCallReturnsThoughThePrimaryHasNotSeenTheView(t *test
 		}
 		w.net.Drop(anyNode, host(w.Nodes[2]), func(f wire.Frame) bool {
 			message, ok := f.(*wire.Raft)
-			return ok && message.Partition == wire.TopologyPartition
+			return ok && message.Partition == model.TopologyPartition
 		})
 		Must(at.Admin().ApplyDomain(w.Ctx, client.DomainSettings{Name: "priority", MaxMessages: new(int64(1))}))(t)
 		for i, p := range producers {

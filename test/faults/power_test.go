@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/test/faults/memnet"
+	"github.com/ramify-mq/ramify/test/support/memnet"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestPowerCutsOnAllNodesUnderLoadLoseNothingConfirmed(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/internal/wire"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestAcksOnTheirWayToARemovedQueueSettleNothingInItsSuccessor(t *testing.T) {

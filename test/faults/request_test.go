@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/test/faults/memnet"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/test/support/memnet"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // request asks for the echo of a number, and gives the outcome later.
@@ -37,7 +37,7 @@ func (w *world) echo(d *client.Delivery) {
 
 func (w *world) replyQueues() (names []string) {
 	for _, q := range Must(w.Admin.Queues(w.Ctx))(w.T) {
-		if wire.IsReplyQueue(q.Name) {
+		if model.IsReplyQueue(q.Name) {
 			names = append(names, q.Name)
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/test/faults/memnet"
+	"github.com/ramify-mq/ramify/test/support/memnet"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // putWithoutReceipt stores message 0, and loses its receipts until heal is called.

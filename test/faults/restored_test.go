@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // The backup is of the node that leads the topology, and is restored at another node's address.

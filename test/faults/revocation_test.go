@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/link"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // closeWithin is the promise for the connections of a token that has ended.
@@ -40,7 +41,7 @@ func (w *world) tryDial(token string, addrs ...string) error {
 
 func (w *world) expectFinal(err error, says string) {
 	w.T.Helper()
-	if !wire.Final(err) || !strings.Contains(err.Error(), says) {
+	if !model.Final(err) || !strings.Contains(err.Error(), says) {
 		w.T.Fatalf("got %v, want a refusal with %q", err, says)
 	}
 }

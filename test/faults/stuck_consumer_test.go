@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/test/faults/memnet"
+	"github.com/ramify-mq/ramify/test/support/memnet"
 )
 
 func TestASuspectThatWasDroppedBeforeItsTrialIsDeliveredAgain(t *testing.T) {

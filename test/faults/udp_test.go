@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/ports"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/internal/transport"
+	"github.com/ramify-mq/ramify/server"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // firewalled is the real network, with a firewall in front of each listener.

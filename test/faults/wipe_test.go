@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/internal/wire"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestAWipedNodeReturnsUnderLoadAndVotesOnlyOnceItHasCaughtUp(t *testing.T) {

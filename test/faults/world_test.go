@@ -17,11 +17,11 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/storage/memfs"
-	"github.com/ramify-mq/ramify/test/faults/memnet"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	"github.com/ramify-mq/ramify/test/support/memnet"
+	"github.com/ramify-mq/ramify/test/support/program"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 var long = flag.Bool("long", false, "run the tests of large numbers at their full size")

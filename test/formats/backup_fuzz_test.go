@@ -10,11 +10,12 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/internal/backupfile"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/storage/memfs"
-	"github.com/ramify-mq/ramify/test/fuzzing"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/test/support/fuzzing"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // recordedBackup is the records of the backup. The first has the topology's state alone, outside its base64.
@@ -42,7 +43,7 @@ func (b recordedBackup) with(t testing.TB, at int, replacement backupfile.Record
 	b.top.State = records[0].Data
 	records[0].Data = Must(json.Marshal(b.top))(t)
 	var file bytes.Buffer
-	w := backupfile.NewWriter(&file, wire.LatestLevel)
+	w := backupfile.NewWriter(&file, model.LatestLevel)
 	for _, r := range records {
 		_ = w.Write(r)
 	}
@@ -52,9 +53,9 @@ func (b recordedBackup) with(t testing.TB, at int, replacement backupfile.Record
 
 func TestABackupWithALaterVersionsStateIsRefusedAndNotCalledDamaged(t *testing.T) {
 	backup := readBackup(t)
-	for partition, state := range []string{`{"later":1}`, string(rune(wire.LatestLevel + 1))} {
+	for partition, state := range []string{`{"later":1}`, string(rune(model.LatestLevel + 1))} {
 		disk := memfs.New()
-		file := backup.with(t, partition, backupfile.Record{Kind: backupfile.State, Partition: wire.PartitionID(partition), Data: []byte(state)})
+		file := backup.with(t, partition, backupfile.Record{Kind: backupfile.State, Partition: model.PartitionID(partition), Data: []byte(state)})
 		if _, err := server.Restore(disk, dataDir, file); !errors.Is(err, wire.ErrLaterVersion) || errors.Is(err, backupfile.ErrDamaged) || len(disk.Files()) > 0 {
 			t.Errorf("got %v, and the files %v", err, disk.Files())
 		}
@@ -68,7 +69,7 @@ func FuzzRestore(f *testing.F) {
 		f.Add(uint8(i), uint8(r.Kind), uint8(r.Partition), r.Data)
 	}
 	f.Fuzz(func(t *testing.T, at, kind, partition uint8, data []byte) {
-		file := backup.with(t, int(at)%len(backup.records), backupfile.Record{Kind: backupfile.Kind(kind), Partition: wire.PartitionID(partition), Data: data})
+		file := backup.with(t, int(at)%len(backup.records), backupfile.Record{Kind: backupfile.Kind(kind), Partition: model.PartitionID(partition), Data: data})
 		fuzzing.WithinMemory(t, file.Len(), func() {
 			disk := memfs.New()
 			if _, err := server.Restore(disk, dataDir, file); err == nil {

@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/link"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/server"
 	"github.com/ramify-mq/ramify/storage"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func restored(t *testing.T, recording, name string) *memfs.FS {
@@ -47,7 +47,7 @@ func openWhole(t *testing.T, recording, form string, format int, history string)
 		if history == format2 {
 			w.wantLevel2()
 		}
-		w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == wire.LatestLevel.Number() })
+		w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == model.LatestLevel.Number() })
 		w.Nodes[0].Close()
 		wantFormat(t, disk, storage.FormatVersion)
 	})
@@ -88,7 +88,7 @@ func TestFormat1OpensOnARealDiskFortyYearsLater(t *testing.T) {
 
 func wantWhole(t *testing.T, disk storage.FS) server.Inspection {
 	t.Helper()
-	found := Must(server.Inspect(disk, dataDir, func(wire.PartitionID, int64, int64) error { return nil }))(t)
+	found := Must(server.Inspect(disk, dataDir, func(model.PartitionID, int64, int64) error { return nil }))(t)
 	if !found.Whole {
 		t.Fatalf("%+v", found)
 	}

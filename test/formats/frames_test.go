@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/listing"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/listing"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 const framesFile = "testdata/protocol-1/frames.txt"
@@ -23,7 +24,7 @@ func recordedBatch() []byte {
 		{Kind: wire.KindString, Bytes: []byte("é")}, {Kind: wire.KindBytes, Bytes: []byte{0xff}}} {
 		props = wire.AppendProp(props, fmt.Sprint("p", i), v)
 	}
-	batch := (&wire.Message{Topic: []byte("a.b"), Key: []byte("key"), ID: []byte("id"), ReplyTo: []byte(wire.ReplyQueueOf("secret")),
+	batch := (&wire.Message{Topic: []byte("a.b"), Key: []byte("key"), ID: []byte("id"), ReplyTo: []byte(model.ReplyQueueOf("secret")),
 		Props: props, Body: []byte("body"), Urgent: true}).Append(nil)
 	batch = new(wire.Message).Append(batch)
 	return (&wire.Message{Body: []byte("\x28\xb5\x2f\xfd\x20\x64\x23\x03\x00z"), Compressed: true}).Append(batch)
@@ -31,9 +32,9 @@ func recordedBatch() []byte {
 
 // recordedFrames is what each line of framesFile means. Neighbouring fields differ, so that two cannot change places unseen.
 func recordedFrames(t *testing.T) map[string]wire.Frame {
-	refusal, route := &wire.Error{Code: wire.CodeLimit, Text: "full"}, wire.Route{Partition: 3, From: 1<<32 | 1, To: 2}
+	refusal, route := &model.Error{Code: model.CodeLimit, Text: "full"}, wire.Route{Partition: 3, From: 1<<32 | 1, To: 2}
 	entries, offsets := []wire.Entry{{Index: 7, Term: 2, Kind: 1, Data: []byte("entry")}}, wire.Ranges{{First: 300, End: 302}, {First: 310, End: 311}}
-	domain := wire.Domain{Name: "d", Mode: wire.Fanout, Version: 1, Apps: []string{"a"}, MaxMessages: 2, MaxBytes: 3, MaxQueues: 4, MaxDomainBytes: 5,
+	domain := model.Domain{Name: "d", Mode: model.Fanout, Version: 1, Apps: []string{"a"}, MaxMessages: 2, MaxBytes: 3, MaxQueues: 4, MaxDomainBytes: 5,
 		MaxMessageSize: 6, TTL: 7, Retain: 8, RetainBytes: 9, MaxAttempts: 10, RetryDelay: 11, AckTimeout: 12, Spill: true, Exclusive: true,
 		Ordered: true, ConfirmAll: true, Dedup: 13, IdleDelete: 14}
 	settlements := []wire.Settlement{{Group: 1, Verdict: wire.Release, Offsets: offsets, Wait: -1, Charges: 2, Reason: "why"}}
@@ -53,15 +54,15 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 
 		"View.expired_through": &wire.View{ExpiredThrough: time.Unix(1, 0).UTC()},
 
-		"View": &wire.View{Era: 1, Version: 2, Copies: 3, LastNode: 4, Founders: 5, Domains: []wire.Domain{domain}, Revoked: []string{"id"},
-			Nodes:   []wire.Node{{ID: 1, Name: "n", Addr: "a:1", HTTP: "http://a:2", Draining: true}},
-			Deleted: []wire.Location{{ID: 6, Partition: 7}},
-			Partitions: []wire.Partition{{ID: 1, Primary: 2, Voters: []wire.CopyID{1<<60 | 3}, Learners: []wire.CopyID{4}, Leaving: []wire.CopyID{5},
-				Demoting: true, Founders: []wire.CopyID{6}}}},
+		"View": &wire.View{Era: 1, Version: 2, Copies: 3, LastNode: 4, Founders: 5, Domains: []model.Domain{domain}, Revoked: []string{"id"},
+			Nodes:   []model.Node{{ID: 1, Name: "n", Addr: "a:1", HTTP: "http://a:2", Draining: true}},
+			Deleted: []model.Location{{ID: 6, Partition: 7}},
+			Partitions: []model.Partition{{ID: 1, Primary: 2, Voters: []model.CopyID{1<<60 | 3}, Learners: []model.CopyID{4}, Leaving: []model.CopyID{5},
+				Demoting: true, Founders: []model.CopyID{6}}}},
 		"Call":   &wire.Call{ID: 1, Method: "m", Token: "t", Hops: 2, Change: 3, Body: []byte(`{"a":1}`)},
 		"Answer": &wire.Answer{ID: 1, Error: refusal, Body: []byte(`[]`)},
 		"Open":   &wire.Open{Channel: 4, Queue: "d/q", Again: true, Secret: "secret"},
-		"Opened": &wire.Opened{Channel: 4, Hops: 3, Queue: wire.Queue{ID: 9, Name: "d/q", Partition: 2, Domain: domain, Generation: 1}},
+		"Opened": &wire.Opened{Channel: 4, Hops: 3, Queue: model.Queue{ID: 9, Name: "d/q", Partition: 2, Domain: domain, Generation: 1}},
 		"Close":  &wire.Close{Channel: 4},
 		"Closed": &wire.Closed{Channel: 4, Error: refusal},
 		"Put":    &wire.Put{Channel: 4, Tag: 5, Producer: wire.ProducerID{1 << 63, 7}, Seq: 8, Granted: true, Count: 3, Batch: recordedBatch()},

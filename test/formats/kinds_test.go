@@ -12,11 +12,11 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/ramify-mq/ramify/internal/consensus"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/consensus"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/storage"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 	"github.com/ramify-mq/ramify/topology"
 )
 

@@ -11,17 +11,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/admin"
-	"github.com/ramify-mq/ramify/internal/listing"
+	"github.com/ramify-mq/ramify/server/admin"
+	"github.com/ramify-mq/ramify/test/support/listing"
 )
 
 func TestCallsAndCodesKeepTheirNames(t *testing.T) {
 	t.Parallel()
 	var lines []string
-	for _, code := range readSource(t, "internal/wire").constants(t, "Code") {
+	for _, code := range readSource(t, "internal/model").constants(t, "Code") {
 		lines = append(lines, "code "+constant.StringVal(code.Val()))
 	}
-	desk := readSource(t, "internal/admin")
+	desk := readSource(t, "server/admin")
 	for _, file := range desk.files {
 		for node := range ast.Preorder(file) {
 			switch node := node.(type) {
@@ -83,12 +83,12 @@ func TestStoredJSONKeepsItsNames(t *testing.T) {
 	t.Parallel()
 	var lines []string
 	for as, at := range map[string][2]string{
-		"node":                {"internal/server", "nodeRecord"},
+		"node":                {"server", "nodeRecord"},
 		"topology_entry":      {"topology", "Command"},
 		"topology_checkpoint": {"topology", "stored"},
 		"backup_topology":     {"internal/wire", "BackupTopology"},
-		"queue":               {"internal/wire", "Queue"},
-		"token":               {"internal/auth", "claims"},
+		"queue":               {"internal/model", "Queue"},
+		"token":               {"internal/net/auth", "claims"},
 	} {
 		lines = describeJSON(lines, as, readSource(t, at[0]).Scope().Lookup(at[1]).Type(), nil)
 	}

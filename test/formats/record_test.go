@@ -17,13 +17,13 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/loop"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/storage"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 var record = flag.String("record", "", "make a recording of this version's data in that directory, which must be new")
@@ -109,7 +109,7 @@ func recordTheRise(t *testing.T) {
 	disk := &gatedDisk{FS: memory}
 	defer disk.holdCheckpoints()()
 	w := open(t, format1, disk, dataDir)
-	w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == wire.LatestLevel.Number() })
+	w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == model.LatestLevel.Number() })
 	w.pass(2 * time.Second)
 	saveDisk(t, memory, raised)
 }

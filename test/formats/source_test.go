@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 const module = "github.com/ramify-mq/ramify/"
@@ -27,7 +27,7 @@ type source struct {
 }
 
 var listPackages = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}}\t{{.Export}}\t{{.Dir}}\t{{join .GoFiles \"\\t\"}}", module+"internal/server").Output()
+	return exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}}\t{{.Export}}\t{{.Dir}}\t{{join .GoFiles \"\\t\"}}", module+"server").Output()
 })
 
 func readSource(t *testing.T, name string) *source {

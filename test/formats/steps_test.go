@@ -11,8 +11,8 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	. "github.com/ramify-mq/ramify/internal/testcluster"
 	"github.com/ramify-mq/ramify/replica"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // replayPartition applies a log of wholeLog, and shows the state after each entry.

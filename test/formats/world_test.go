@@ -17,11 +17,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/server"
 	"github.com/ramify-mq/ramify/storage"
-	"github.com/ramify-mq/ramify/storage/memfs"
-	"github.com/ramify-mq/ramify/test/faults/memnet"
+	"github.com/ramify-mq/ramify/test/support/memfs"
+	"github.com/ramify-mq/ramify/test/support/memnet"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

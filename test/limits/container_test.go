@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/launch"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // container is files that stand for a cgroup. A process sees them in a mount namespace of its own, and no real cgroup is touched.

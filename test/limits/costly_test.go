@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // The costliest filters that the limits allow meet the messages that are worst for them. What is measured is the node's

@@ -17,8 +17,8 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/launch"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // runRows runs one at a time.

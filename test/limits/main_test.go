@@ -8,7 +8,7 @@ import (
 	"flag"
 	"testing"
 
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 const kib, mib = 1 << 10, 1 << 20

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/launch"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // Here clients ask a node or a proxy to hold several times its --memory for them. It must stay within that,

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // Each of these keeps within every limit, and would need gigabytes of a server that held all that it is asked for.

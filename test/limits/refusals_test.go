@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestRefusalsLeaveNothingInTheState(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/launch"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	"github.com/ramify-mq/ramify/test/support/program"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 var singles = flag.Int("singles", 500_000, "the number of messages that are put one to a batch")

@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/lines"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
+	"github.com/ramify-mq/ramify/test/support/program"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // Each way of reaching the broker returns a refusal as an error, and fails the test at any other failure.
@@ -70,7 +70,7 @@ func (s site) command(input []byte, args ...string) error {
 	return errors.New(string(exit.Stderr))
 }
 
-func jsonOf(m client.Message) []byte { return lines.AppendEvent(nil, &client.Event{Message: m}) }
+func jsonOf(m client.Message) []byte { return jsonform.AppendEvent(nil, &client.Event{Message: m}) }
 
 // open returns when the answer's header has come.
 func (s site) open(method, path string, body []byte) (io.ReadCloser, error) {

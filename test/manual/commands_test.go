@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/test/manual/page"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/page"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 var all = flag.Bool("all", false, "also run the recipes and the README's commands")

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/test/manual/page"
+	"github.com/ramify-mq/ramify/test/support/page"
 )
 
 var (

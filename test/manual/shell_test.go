@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/ports"
-	"github.com/ramify-mq/ramify/test/manual/page"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/page"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/metrics"
 	"github.com/ramify-mq/ramify/internal/tally"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/server/metrics"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // scrape sums each series over some servers.

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/ports"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/server"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestReadyMeansAbleToServe(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/listing"
+	"github.com/ramify-mq/ramify/test/support/listing"
 )
 
 // checkPromise needs servers that between them have every series.

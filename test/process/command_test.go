@@ -12,8 +12,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/ramify-mq/ramify/internal/launch"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 // command is a run of ramify as a client. It is killed when its test ends.

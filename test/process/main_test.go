@@ -7,8 +7,8 @@ import (
 	"flag"
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 var withSlow = flag.Bool("slow", false, "also run the tests named TestSlowly...")

@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/launch"
-	"github.com/ramify-mq/ramify/internal/link"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/internal/transport"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/test/support/program"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 var (

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 // flow is one producer's numbered messages, and the consumers that must each get them all.

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/ramify-mq/ramify/test/manual/page"
+	"github.com/ramify-mq/ramify/test/support/page"
 )
 
 func TestGoModHasNothingThatGoInstallRefuses(t *testing.T) {

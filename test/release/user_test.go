@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/test/manual/page"
+	"github.com/ramify-mq/ramify/test/support/page"
 )
 
 const module = "github.com/ramify-mq/ramify"

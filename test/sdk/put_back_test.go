@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestAMessageIsStoredAgainInAQueueThatItHasBeenThrough(t *testing.T) {

@@ -9,8 +9,9 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // ask makes a request in the background, and returns what waits for its replies: count of them, or all if count is 0.
@@ -43,7 +44,7 @@ func (s site) expectReplies(wait func() ([]string, error), want ...string) {
 
 func (s site) replyQueues() (names []string) {
 	for _, q := range Must(s.Admin.Queues(s.Ctx))(s.T) {
-		if wire.IsReplyQueue(q.Name) {
+		if model.IsReplyQueue(q.Name) {
 			names = append(names, q.Name)
 		}
 	}
@@ -198,9 +199,9 @@ func TestAClientsTokenRemovesNoQueueButAReplyQueue(t *testing.T) {
 	s := newSite(t, 1)
 	s.Put(s.Producer(s.client(), "payments"), 0, 1)
 	l, info := s.dialRaw(func(wire.Frame) {}), s.Info("payments")
-	for name, want := range map[string]wire.Code{info.Name: wire.CodeForbidden, wire.ReplyQueueOf("secret"): wire.CodeForbidden, wire.ReplyQueueOf(""): wire.CodeNotFound} {
-		body := Must(json.Marshal(wire.Aim{Name: name, Location: wire.Location{ID: wire.QueueID(info.ID), Partition: wire.PartitionID(info.Partition)}}))(t)
-		if _, err := l.Call(s.Ctx, wire.Call{Method: wire.MethodReplyQueueRm, Body: body}); err == nil || wire.AsError(err).Code != want {
+	for name, want := range map[string]model.Code{info.Name: model.CodeForbidden, model.ReplyQueueOf("secret"): model.CodeForbidden, model.ReplyQueueOf(""): model.CodeNotFound} {
+		body := Must(json.Marshal(wire.Aim{Name: name, Location: model.Location{ID: model.QueueID(info.ID), Partition: model.PartitionID(info.Partition)}}))(t)
+		if _, err := l.Call(s.Ctx, wire.Call{Method: wire.MethodReplyQueueRm, Body: body}); err == nil || model.AsError(err).Code != want {
 			t.Errorf("%s: got %v, want %s", name, err, want)
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // application takes a consumer's messages, works on each for a while, and then judges it or crashes.

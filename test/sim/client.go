@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/link"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -17,7 +18,7 @@ type client struct {
 	*process
 	queue *queue
 	// domain is the settings that it was last told.
-	domain  wire.Domain
+	domain  model.Domain
 	timeout time.Duration
 	// via, if set, is the only server that it dials.
 	via *machine
@@ -147,7 +148,7 @@ func (c *client) answerStop() {
 	}
 }
 
-func (c *client) opened(queue wire.Queue) {
+func (c *client) opened(queue model.Queue) {
 	if queue.ID != c.queue.ID {
 		c.queueRemoved()
 		return
@@ -171,12 +172,12 @@ func (c *client) followDomain() {
 	c.reportNow()
 }
 
-func (c *client) closed(reason *wire.Error) {
-	if reason.Code == wire.CodeNotFound {
+func (c *client) closed(reason *model.Error) {
+	if reason.Code == model.CodeNotFound {
 		c.queueRemoved()
 		return
 	}
-	if wire.Final(reason) {
+	if model.Final(reason) {
 		c.end.Fail(reason)
 	}
 	var wait time.Duration

@@ -3,8 +3,9 @@ package sim
 import (
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // consumer is one of an app's, through all the groups that it moves between.
@@ -148,8 +149,8 @@ func (s *consumer) stop() {
 }
 
 // fail is for a consumer whose app is not there. Its program starts another after a while, which may register the app again.
-func (s *consumer) fail(refusal *wire.Error) {
-	if refusal.Code != wire.CodeNotFound || !s.letters && !s.queue.ledger.EverRemoved(s.app.name) {
+func (s *consumer) fail(refusal *model.Error) {
+	if refusal.Code != model.CodeNotFound || !s.letters && !s.queue.ledger.EverRemoved(s.app.name) {
 		s.history.Report(breach, "a consumer of app %s at %s is refused: %v", s.app.name, s.name, refusal)
 	}
 	if !s.ended {

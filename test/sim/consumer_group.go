@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // consumerGroup is a consumer with one interest, as the broker knows it.
@@ -213,7 +214,7 @@ func (g *consumerGroup) refused(refusal wire.Refusal) {
 	for _, h := range g.holdings() {
 		s.letGo(h)
 	}
-	if refusal.Error.Code != wire.CodeMoved {
+	if refusal.Error.Code != model.CodeMoved {
 		s.fail(refusal.Error)
 	} else if g == s.current() && !s.ended {
 		s.counts["consumers moved"]++

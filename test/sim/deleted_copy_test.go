@@ -3,14 +3,14 @@ package sim
 import (
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/history"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // An empty copy under the old ID would vote as if it had promised nothing, and could elect a copy that lacks commits.
 func TestAPowerCutDoesNotBringADeletedCopyBack(t *testing.T) {
 	tell(t, func(w *world) {
-		w.addQueue(wire.Priority)
+		w.addQueue(model.Priority)
 		before := map[*machine]bool{}
 		for _, m := range w.nodes {
 			before[m] = true

@@ -3,15 +3,15 @@ package sim
 import (
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/history"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // The message is its successor's, so the old primary finds nothing to settle.
 func TestADeposedPrimaryConfirmsNoAck(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, second, _ := w.roles()
-		q := w.addQueue(wire.Priority)
+		q := w.addQueue(model.Priority)
 		attach := func(m *machine, wanted selection) *consumer {
 			c := w.addClient(q)
 			c.via, c.timeout = m, healPatience

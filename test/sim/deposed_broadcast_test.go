@@ -3,13 +3,13 @@ package sim
 import (
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func TestADeposedPrimaryConfirmsNoBroadcast(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, second, _ := w.roles()
-		q := w.addQueue(wire.Broadcast)
+		q := w.addQueue(model.Broadcast)
 		p := w.clientAt(primary, q).addProducer()
 		w.clientAt(second, q).addSubscriber(selection{})
 		p.putAndWait(1)
@@ -23,7 +23,7 @@ func TestADeposedPrimaryConfirmsNoBroadcast(t *testing.T) {
 func TestADeposedPrimaryLeavesNoHoleInAProducersBroadcasts(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, second, _ := w.roles()
-		q := w.addQueue(wire.Broadcast)
+		q := w.addQueue(model.Broadcast)
 		p := w.clientAt(second, q).addProducer()
 		w.clientAt(primary, q).addSubscriber(selection{})
 		w.wait(100 * ms)

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/test/support/memfs"
 )
 
 // stopDuringWrite cuts the power between two operations on the disk, or kills the node there.
@@ -100,9 +100,9 @@ const goBackAfter = 2 * time.Second
 // promise is how far a copy may have told others that it is.
 type promise struct{ term, index uint64 }
 
-func (s *server) promises() map[wire.PartitionID]promise {
-	promised := map[wire.PartitionID]promise{}
-	for _, id := range append([]wire.PartitionID{wire.TopologyPartition}, s.shape.partitions...) {
+func (s *server) promises() map[model.PartitionID]promise {
+	promised := map[model.PartitionID]promise{}
+	for _, id := range append([]model.PartitionID{model.TopologyPartition}, s.shape.partitions...) {
 		if member := s.member(id); member != nil {
 			_, last := member.Log.Bounds()
 			promised[id] = promise{member.Term(), last}
@@ -112,7 +112,7 @@ func (s *server) promises() map[wire.PartitionID]promise {
 }
 
 // othersHave reports whether all other copies have come as far. Raft survives a node that forgets its word only then.
-func (w *world) othersHave(m *machine, promised map[wire.PartitionID]promise) bool {
+func (w *world) othersHave(m *machine, promised map[model.PartitionID]promise) bool {
 	for _, other := range w.nodes {
 		if other == m {
 			continue

@@ -3,13 +3,14 @@ package sim
 import (
 	"testing"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 func TestAMessageThatComesBackWhileItsExpiryIsCommittedIsNotDelivered(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, _, _ := w.roles()
-		q := w.addQueue(wire.Priority)
+		q := w.addQueue(model.Priority)
 		q.Domain.TTL = 300 * ms
 		s := w.clientAt(primary, q).addIdler(q.apps[0])
 		s.putAndHold(1)

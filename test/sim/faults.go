@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/test/support/history"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -184,7 +184,7 @@ func (w *world) drainBesideDead() bool {
 	dead.kill(deadFor)
 	w.after(w.spell(), func() { w.propose(nil, topology.Command{DrainNode: drained.name}, func(*server, topology.Result) {}) })
 	w.after(deadFor-ms, func() {
-		leader := w.leader(wire.TopologyPartition)
+		leader := w.leader(model.TopologyPartition)
 		if leader == nil {
 			w.history.Report(history.Stuck, "the topology has no leader while %s is dead", dead.name)
 			return
@@ -235,7 +235,7 @@ func (w *world) moveClients() bool {
 }
 
 // leader is a running node that believes that it leads a group, or nil.
-func (w *world) leader(id wire.PartitionID) *server {
+func (w *world) leader(id model.PartitionID) *server {
 	at := slices.IndexFunc(w.nodes, func(m *machine) bool {
 		return m.running() && m.server.member(id) != nil && m.server.member(id).Leading()
 	})

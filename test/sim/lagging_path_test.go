@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func TestASubscriberThatMovesToALaggingPathGetsNoRepeat(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, lagging, _ := w.roles()
-		q := w.addQueue(wire.Broadcast)
+		q := w.addQueue(model.Broadcast)
 		p, mover := w.clientAt(primary, q).addProducer(), w.clientAt(primary, q)
 		mover.addSubscriber(selection{})
 		w.clientAt(lagging, q).addSubscriber(selection{})

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/storage/memfs"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/test/support/memfs"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -22,15 +22,15 @@ type machine struct {
 	// skew is the usual error of its wall clock, and wrongBy a further one, for a while.
 	skew, wrongBy time.Duration
 	// level is that of its program, and nextLevel that of the program with which it will be started.
-	level, nextLevel wire.Level
+	level, nextLevel model.Level
 	// upstream is a chained proxy's only parent.
 	upstream *machine
 
 	// disk is nil on a proxy, and id 0 until a node has joined.
 	disk  *memfs.FS
-	id    wire.NodeID
+	id    model.NodeID
 	key   []byte
-	seeds []wire.Node
+	seeds []model.Node
 	// topologySerial is that of its copy of the topology. A real node has it on its disk.
 	topologySerial uint32
 
@@ -47,7 +47,7 @@ func (w *world) addProxy(upstream *machine) {
 
 func (w *world) addNode() {
 	m := &machine{world: w, name: w.newName("node"), skew: w.between(-time.Second, time.Second), diskTime: pick(w, ms/4, 2*ms, 8*ms)}
-	m.nextLevel = wire.LatestLevel
+	m.nextLevel = model.LatestLevel
 	if w.now == 0 {
 		m.nextLevel = w.shape.firstLevel
 	}
@@ -105,7 +105,7 @@ func (m *machine) knowsCluster() bool {
 func (m *machine) join() {
 	disk := m.disk
 	join := m.joining()
-	if leader := m.leader(wire.TopologyPartition); leader != nil {
+	if leader := m.leader(model.TopologyPartition); leader != nil {
 		// An older program would be refused, so its operator takes the latest.
 		if join.Level = leader.view.Level; join.Level > m.nextLevel {
 			m.nextLevel = join.Level
@@ -173,8 +173,8 @@ func (m *machine) retire(downFor time.Duration) {
 
 // upgrade is a step of a rolling restart.
 func (m *machine) upgrade() {
-	if m.nextLevel < wire.LatestLevel {
-		m.nextLevel = wire.LatestLevel
+	if m.nextLevel < model.LatestLevel {
+		m.nextLevel = model.LatestLevel
 		m.retire(m.spell() / 4)
 	}
 }

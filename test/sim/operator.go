@@ -3,10 +3,11 @@ package sim
 import (
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/test/support/history"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -90,8 +91,8 @@ func (d *desk) submitAndRepeat(op replica.Op) {
 func (d *desk) someApp() *replica.App { return d.state.AppNamed(pick(d.world, d.queue.apps...).name) }
 
 func (d *desk) somewhere() (offset uint64, ok bool) {
-	position := pick(d.world, wire.Position{}, wire.Position{Now: true}, wire.Position{Ago: d.between(ms, 2000*ms)},
-		wire.Position{Offset: new(d.state.Next - min(d.state.Next, d.Uint64N(30)))})
+	position := pick(d.world, model.Position{}, model.Position{Now: true}, model.Position{Ago: d.between(ms, 2000*ms)},
+		model.Position{Offset: new(d.state.Next - min(d.state.Next, d.Uint64N(30)))})
 	offset, refusal, _ := d.primary.Locate(d.state, position, nil)
 	return offset, refusal == nil
 }
@@ -137,7 +138,7 @@ func (d *desk) someLag() time.Duration { return pick(d.world, 0, 0, 500*ms, 2000
 func (d *desk) addOrRemoveApp() {
 	a := pick(d.world, d.queue.apps...)
 	switch from, ok := d.somewhere(); {
-	case d.queue.Domain.Mode != wire.Fanout:
+	case d.queue.Domain.Mode != model.Fanout:
 	case d.state.AppNamed(a.name) != nil:
 		d.submit(replica.Op{Kind: replica.OpUnregister, App: d.state.AppNamed(a.name).ID})
 	case ok:
@@ -158,7 +159,7 @@ func (d *desk) removeQueue() {
 }
 
 func (w *world) changeSettings(q *queue) {
-	if leader := w.leader(wire.TopologyPartition); leader != nil {
+	if leader := w.leader(model.TopologyPartition); leader != nil {
 		domain := q.latestDomain(leader.view)
 		pick(w, settings...)(w, &domain)
 		w.log("OPERATOR asks for %+v", domain)
@@ -183,7 +184,7 @@ func (d *desk) clear() {
 		d.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead)
 	}
 	for _, app := range d.state.Apps {
-		if d.queue.Domain.Mode == wire.Fanout && !d.oneIn(4) {
+		if d.queue.Domain.Mode == model.Fanout && !d.oneIn(4) {
 			d.submit(replica.Op{Kind: replica.OpUnregister, App: app.ID})
 		}
 	}

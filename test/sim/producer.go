@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // maxWaitingBatches stands for the buffer at which a real producer blocks.
@@ -161,7 +162,7 @@ func (p *producer) finish(count int, outcome func(history.Message)) {
 
 // pathLost ends the broadcasts that may have gone out, which are never sent twice.
 func (p *producer) pathLost() {
-	if p.queue.Domain.Mode != wire.Broadcast {
+	if p.queue.Domain.Mode != model.Broadcast {
 		return
 	}
 	sent := slices.IndexFunc(p.batches, func(b *batch) bool { return b.seq == 0 })

@@ -7,16 +7,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ramify-mq/ramify/internal/consensus"
+	"github.com/ramify-mq/ramify/consensus"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
-	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
 // unsettledCluster says what keeps the cluster from being whole, or nothing.
 func (w *world) unsettledCluster() string {
-	top := w.leader(wire.TopologyPartition)
+	top := w.leader(model.TopologyPartition)
 	if top == nil {
 		return "the topology has no leader"
 	}
@@ -25,7 +25,7 @@ func (w *world) unsettledCluster() string {
 			return m.name + " is down, or behind the view"
 		}
 	}
-	for _, id := range append([]wire.PartitionID{wire.TopologyPartition}, w.shape.partitions...) {
+	for _, id := range append([]model.PartitionID{model.TopologyPartition}, w.shape.partitions...) {
 		want, _ := top.view.Partition(id)
 		switch s := w.leader(id); {
 		case s == nil:
@@ -48,7 +48,7 @@ func (w *world) unfinishedWork() string {
 		switch {
 		case !c.live || c.queue.deleted:
 			return c.name + " has no path to " + c.queue.Name
-		case c.domain.Version < c.queue.latestDomain(w.leader(wire.TopologyPartition).view).Version:
+		case c.domain.Version < c.queue.latestDomain(w.leader(model.TopologyPartition).view).Version:
 			return c.name + " has not been told the latest settings"
 		case slices.ContainsFunc(c.consumers, func(s *consumer) bool { return s.ended }):
 			return c.name + " has a consumer that is refused"
@@ -63,7 +63,7 @@ func (w *world) unfinishedWork() string {
 		if s == nil || s.primary(q) == nil {
 			return q.Name + " has no primary"
 		}
-		if level := w.witness(q.Partition).state.Level(); level != wire.LatestLevel {
+		if level := w.witness(q.Partition).state.Level(); level != model.LatestLevel {
 			return fmt.Sprintf("the partition of %s is at level %d", q.Name, level)
 		}
 		_, apps := s.partition(q.Partition).loop.Primary().Census(q.ID)

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/history"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -17,7 +18,7 @@ const maxMessageSize = wire.FreePutBytes
 // queue is one queue, until it is deleted, and those who use it. Servers look it up here, so that a run can choose
 // its partition and its first settings. It has a domain of its own.
 type queue struct {
-	wire.Queue
+	model.Queue
 	*habits
 	record *history.Queue
 	// ledger is nil for a broadcast.
@@ -78,15 +79,15 @@ func decodeMessage(encoded []byte) history.Message {
 	return history.Message{Producer: -1}
 }
 
-func (w *world) addQueue(mode wire.Mode) *queue {
+func (w *world) addQueue(mode model.Mode) *queue {
 	domain := topology.NewDomain(w.newName(string(mode)), mode)
 	// The delay doubles up to twenty times, and must still end within healPatience.
 	domain.MaxMessageSize, domain.RetryDelay = maxMessageSize, 20*time.Microsecond
 	var apps []*app
 	switch mode {
-	case wire.Priority:
-		apps = []*app{{name: wire.DefaultApp}}
-	case wire.Fanout:
+	case model.Priority:
+		apps = []*app{{name: model.DefaultApp}}
+	case model.Fanout:
 		for i := range 1 + w.IntN(3) {
 			apps = append(apps, &app{fmt.Sprint("app-", i), pick(w, appSelections...)})
 		}
@@ -96,10 +97,10 @@ func (w *world) addQueue(mode wire.Mode) *queue {
 	return q
 }
 
-func (w *world) newQueue(domain wire.Domain, apps []*app, habits *habits) *queue {
-	q := &queue{apps: apps, habits: habits, Queue: wire.Queue{ID: wire.QueueID(len(w.everyQueue) + 1), Name: domain.Name + "/queue",
+func (w *world) newQueue(domain model.Domain, apps []*app, habits *habits) *queue {
+	q := &queue{apps: apps, habits: habits, Queue: model.Queue{ID: model.QueueID(len(w.everyQueue) + 1), Name: domain.Name + "/queue",
 		Partition: pick(w, w.shape.partitions...), Domain: domain}}
-	if name := fmt.Sprintf("%s (ID %d)", q.Name, q.ID); domain.Mode == wire.Broadcast {
+	if name := fmt.Sprintf("%s (ID %d)", q.Name, q.ID); domain.Mode == model.Broadcast {
 		q.record = w.history.Broadcast(name)
 	} else {
 		q.record = w.history.Queue(name)
@@ -121,7 +122,7 @@ func (w *world) queueNamed(name string) *queue {
 }
 
 // latestDomain has the settings of a view, unless the queue's first are not in it yet.
-func (q *queue) latestDomain(view *wire.View) wire.Domain {
+func (q *queue) latestDomain(view *model.View) model.Domain {
 	if domain, _ := view.Domain(q.Domain.Name); domain.Version > q.Domain.Version {
 		return domain
 	}

@@ -4,16 +4,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // The reject is committed, and its consumer hears of that only after it has repeated it on another path.
 func TestARepeatedRejectDoesNotUndoARedrive(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, second, _ := w.roles()
-		q := w.addQueue(wire.Priority)
+		q := w.addQueue(model.Priority)
 		s := w.clientAt(primary, q).addIdler(q.apps[0])
 		s.putAndHold(1)
 		s.end.far.hold(dataLane, time.Minute)
@@ -30,7 +31,7 @@ func TestARepeatedRejectDoesNotUndoARedrive(t *testing.T) {
 func TestARedrivenMessageStaysBehindItsKeyThroughAFailover(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, second, _ := w.roles()
-		q := w.addQueue(wire.Priority)
+		q := w.addQueue(model.Priority)
 		q.Domain.Ordered, q.keys = true, 1
 		s := w.clientAt(second, q).addIdler(q.apps[0])
 		p := s.addProducer()

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/replica"
 )
 
@@ -18,7 +18,7 @@ func (w *world) wantAdmitted(s *consumer) {
 func TestARefusalDoesNotPassToALaterConsumer(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, second, _ := w.roles()
-		q := w.addQueue(wire.Fanout)
+		q := w.addQueue(model.Fanout)
 		frozen := w.clientAt(second, q).addIdler(q.apps[0])
 		w.wait(100 * ms)
 		frozen.pause(time.Second)
@@ -32,7 +32,7 @@ func TestARefusalDoesNotPassToALaterConsumer(t *testing.T) {
 func TestADeposedPrimaryRefusesNoConsumerOfItsSuccessorsApp(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, second, _ := w.roles()
-		q := w.addQueue(wire.Fanout)
+		q := w.addQueue(model.Fanout)
 		stale := w.clientAt(primary, q)
 		w.depose(primary)
 		w.wait(3 * time.Second)
@@ -47,7 +47,7 @@ func TestADeposedPrimaryRefusesNoConsumerOfItsSuccessorsApp(t *testing.T) {
 func TestConsumersThatWaitForTheirAppAreAdmittedTogether(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, _, _ := w.roles()
-		q := w.addQueue(wire.Fanout)
+		q := w.addQueue(model.Fanout)
 		low, high := w.clientAt(primary, q), w.clientAt(primary, q)
 		low.addProducer().putAndWait(4)
 		w.hangDisks(100 * ms)

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // group is a consumer with one interest, or a subscriber, as its client sees it.

@@ -3,14 +3,14 @@ package sim
 import (
 	"testing"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // A copy whose commit index fell would come back from its next restart with old members, and could be elected by them.
 func TestTheFirstWriteAfterARestartKeepsTheCommitIndex(t *testing.T) {
 	tell(t, func(w *world) {
 		primary, second, _ := w.roles()
-		p := w.clientAt(primary, w.addQueue(wire.Priority)).addProducer()
+		p := w.clientAt(primary, w.addQueue(model.Priority)).addProducer()
 		p.putAndWait(1)
 		w.wait(1500 * ms)
 		second.kill(ms)

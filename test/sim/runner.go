@@ -3,9 +3,9 @@ package sim
 import (
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/consensus"
-	"github.com/ramify-mq/ramify/internal/loop"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/consensus"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/server/loop"
 )
 
 // core is either kind of loop.
@@ -88,7 +88,7 @@ func (r *runner) wakeAt(at time.Duration) {
 	})
 }
 
-func (r *runner) config(partition wire.PartitionID) loop.Config {
+func (r *runner) config(partition model.PartitionID) loop.Config {
 	s := r.server
 	return loop.Config{Partition: partition, Self: s.id, Dir: s.dir, Surroundings: s, Post: r.post, Logger: s.logger(partition),
 		SegmentBytes: s.shape.segmentBytes, CacheBytes: s.shape.cacheBytes, PutBytes: s.shape.putBytes, Sizes: s.shape.sizes,

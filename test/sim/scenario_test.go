@@ -5,13 +5,13 @@ import (
 	"testing/cryptotest"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
-	"github.com/ramify-mq/ramify/internal/loop"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 const (
-	storyPartition = wire.PartitionID(1)
+	storyPartition = model.PartitionID(1)
 	storySeeds     = 8
 )
 
@@ -21,8 +21,8 @@ func tell(t *testing.T, story func(*world)) {
 	for seed := range uint64(storySeeds) {
 		cryptotest.SetGlobalRandom(t, seed)
 		err := run(seed, traceOutput(), Counts{}, func(w *world) {
-			w.shape = shape{copies: 3, partitions: []wire.PartitionID{storyPartition}, segmentBytes: 1 << 20, putBytes: 1 << 20, latency: ms,
-				sizes: loop.DefaultSizes, firstLevel: wire.LatestLevel}
+			w.shape = shape{copies: 3, partitions: []model.PartitionID{storyPartition}, segmentBytes: 1 << 20, putBytes: 1 << 20, latency: ms,
+				sizes: loop.DefaultSizes, firstLevel: model.LatestLevel}
 			w.calm = true
 			for range 3 {
 				w.addNode()

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/consensus"
-	"github.com/ramify-mq/ramify/internal/loop"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/consensus"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/storage"
 	"github.com/ramify-mq/ramify/topology"
 )
@@ -17,9 +17,9 @@ type server struct {
 	*process
 	machine *machine
 	// id is 0, and dir nil, in a proxy.
-	id   wire.NodeID
+	id   model.NodeID
 	dir  *storage.Dir
-	view *wire.View
+	view *model.View
 	// bootedAt is where its steady clock began, which has nothing to do with the date.
 	bootedAt time.Time
 
@@ -43,7 +43,7 @@ type partitionRunner struct {
 }
 
 func startServer(m *machine) *server {
-	s := &server{process: &process{world: m.world, name: m.name}, machine: m, id: m.id, view: new(wire.View)}
+	s := &server{process: &process{world: m.world, name: m.name}, machine: m, id: m.id, view: new(model.View)}
 	s.bootedAt = time.Unix(int64(m.IntN(1e6)), 0)
 	m.server, m.level = s, m.nextLevel
 	s.log("%s starts with the ID %d", s.name, s.id)
@@ -52,7 +52,7 @@ func startServer(m *machine) *server {
 
 func (s *server) clock() time.Time { return s.bootedAt.Add(s.now) }
 
-func (s *server) openProxy(view *wire.View) {
+func (s *server) openProxy(view *model.View) {
 	s.addPartitions()
 	if s.machine.upstream != nil {
 		s.addUplink(0, s.machine.upstream)
@@ -82,14 +82,14 @@ func (s *server) openTopology() (err error) {
 	var founding *topology.Found
 	if s.id == topology.FirstNode {
 		founding = &topology.Found{First: *s.machine.joining(), Copies: s.shape.copies, Domains: topology.BuiltInDomains()}
-		if s.machine.level >= wire.Level2 {
+		if s.machine.level >= model.Level2 {
 			founding.Level = s.machine.level
 		}
 	}
 	t := &s.topology
 	t.server = s
-	t.loop = loop.NewTopology(t.config(wire.TopologyPartition), founding, s.publish)
-	err = t.loop.Open(wire.NewCopyID(s.id, s.machine.topologySerial))
+	t.loop = loop.NewTopology(t.config(model.TopologyPartition), founding, s.publish)
+	err = t.loop.Open(model.NewCopyID(s.id, s.machine.topologySerial))
 	t.core, s.runners = t.loop, append(s.runners, &t.runner)
 	return err
 }
@@ -102,13 +102,13 @@ func (s *server) addPartitions() {
 	}
 }
 
-func (s *server) partition(id wire.PartitionID) *partitionRunner {
+func (s *server) partition(id model.PartitionID) *partitionRunner {
 	return s.partitions[slices.Index(s.shape.partitions, id)]
 }
 
 // member is the node's copy of a group, or nil.
-func (s *server) member(id wire.PartitionID) *consensus.Member {
-	if id == wire.TopologyPartition {
+func (s *server) member(id model.PartitionID) *consensus.Member {
+	if id == model.TopologyPartition {
 		return s.topology.loop.Member()
 	}
 	return s.partition(id).loop.Member()
@@ -123,7 +123,7 @@ func (s *server) tick() {
 	s.after(consensus.TickEvery, s.tick)
 }
 
-func (s *server) publish(view *wire.View) {
+func (s *server) publish(view *model.View) {
 	if view.Version <= s.view.Version {
 		return
 	}
@@ -158,13 +158,13 @@ func (s *server) stop(err error) {
 }
 
 // Failed has a damaged or forgetful copy replaced. Otherwise the node runs on for a moment, as a real one does while it closes.
-func (s *server) Failed(partition wire.PartitionID, id wire.CopyID, err error) {
+func (s *server) Failed(partition model.PartitionID, id model.CopyID, err error) {
 	_, corrupt := errors.AsType[*storage.CorruptError](err)
 	switch forgetful := errors.Is(err, consensus.ErrForgetful); {
-	case corrupt && s.damaged && partition != wire.TopologyPartition:
+	case corrupt && s.damaged && partition != model.TopologyPartition:
 		s.counts["damage found"]++
 		s.renew(partition, id)
-	case forgetful && s.wentBack == s.machine && partition == wire.TopologyPartition:
+	case forgetful && s.wentBack == s.machine && partition == model.TopologyPartition:
 		s.counts["older topologies found"]++
 		s.renewTopology(id)
 	case forgetful && s.wentBack == s.machine:
@@ -175,7 +175,7 @@ func (s *server) Failed(partition wire.PartitionID, id wire.CopyID, err error) {
 	}
 }
 
-func (s *server) renew(partition wire.PartitionID, damaged wire.CopyID) {
+func (s *server) renew(partition model.PartitionID, damaged model.CopyID) {
 	if want, _ := s.view.Partition(partition); want.CopyOn(s.id) == damaged {
 		s.propose(s.process, topology.Command{Renew: &topology.Renew{Partition: partition, Damaged: damaged}}, func(*server, topology.Result) {})
 		s.after(300*ms, func() { s.renew(partition, damaged) })
@@ -183,11 +183,11 @@ func (s *server) renew(partition wire.PartitionID, damaged wire.CopyID) {
 }
 
 // renewTopology asks until it has opened a new copy.
-func (s *server) renewTopology(damaged wire.CopyID) {
+func (s *server) renewTopology(damaged model.CopyID) {
 	if s.machine.topologySerial > damaged.Serial() {
 		return
 	}
-	s.propose(s.process, topology.Command{Renew: &topology.Renew{Partition: wire.TopologyPartition, Damaged: damaged}}, func(_ *server, result topology.Result) {
+	s.propose(s.process, topology.Command{Renew: &topology.Renew{Partition: model.TopologyPartition, Damaged: damaged}}, func(_ *server, result topology.Result) {
 		s.topology.post(func() {
 			if result.Copy.Serial() <= max(damaged.Serial(), s.machine.topologySerial) {
 				return
@@ -201,9 +201,9 @@ func (s *server) renewTopology(damaged wire.CopyID) {
 	s.after(300*ms, func() { s.renewTopology(damaged) })
 }
 
-func (s *server) Contradicted(wire.PartitionID, wire.CopyID) bool { return false }
+func (s *server) Contradicted(model.PartitionID, model.CopyID) bool { return false }
 
-func (s *server) LevelOf(id wire.NodeID) wire.Level {
+func (s *server) LevelOf(id model.NodeID) model.Level {
 	if at := slices.IndexFunc(s.nodes, func(m *machine) bool { return m.id == id }); at >= 0 {
 		return s.nodes[at].level
 	}
@@ -214,15 +214,15 @@ func (s *server) DateAt(time.Time) time.Time {
 	return epoch.Add(s.now + s.machine.skew + s.machine.wrongBy)
 }
 
-func (s *server) PutRefusal() *wire.Error {
+func (s *server) PutRefusal() *model.Error {
 	if s.now < s.machine.fullUntil && !s.MakingRoom() {
-		return wire.Errorf(wire.CodeDiskFull, "the disk of %s is full", s.name)
+		return model.Errorf(model.CodeDiskFull, "the disk of %s is full", s.name)
 	}
 	return nil
 }
 
 func (s *server) MakingRoom() bool { return s.now < s.machine.makingRoomUntil }
 
-func (s *server) Placed(p wire.Partition) {
+func (s *server) Placed(p model.Partition) {
 	s.propose(s.process, topology.Command{Placed: &p}, func(*server, topology.Result) {})
 }

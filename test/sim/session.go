@@ -4,7 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/auth"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -24,15 +25,15 @@ func (s *server) accept(from *process, who auth.Member, timeout time.Duration) *
 	ss := &session{server: s, end: far, who: who, channels: map[wire.Channel]*partitionRunner{}}
 	far.handle, far.lost, far.tap, s.sessions = ss.handle, ss.lost, ss.overhearSent, append(s.sessions, ss)
 	if ss.tell(s.view); who.Role == auth.RoleNode {
-		s.linkTo(wire.Node{ID: wire.NodeID(who.Node), Addr: who.Name})
+		s.linkTo(model.Node{ID: model.NodeID(who.Node), Addr: who.Name})
 	}
 	return near
 }
 
-func (ss *session) tell(view *wire.View) {
+func (ss *session) tell(view *model.View) {
 	if ss.who.Role == auth.RoleProxy {
-		ss.end.Send(view)
-	} else if ss.who.Role == auth.RoleNode && view.Former(wire.NodeID(ss.who.Node)) {
+		ss.end.Send((*wire.View)(view))
+	} else if ss.who.Role == auth.RoleNode && view.Former(model.NodeID(ss.who.Node)) {
 		ss.end.close(0)
 	}
 }
@@ -57,7 +58,7 @@ func (ss *session) handle(frame wire.Frame) {
 		}
 	case wire.PeerFrame:
 		r := &s.topology.runner
-		if id := f.Via().Partition; id != wire.TopologyPartition {
+		if id := f.Via().Partition; id != model.TopologyPartition {
 			r = &s.partition(id).runner
 		}
 		r.post(func() { r.core.Receive(f) })

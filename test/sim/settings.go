@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // habits is how a queue's clients behave during the faults. The zero value is plain messages, and consumers that stay as they are.
@@ -19,16 +19,16 @@ type habits struct {
 }
 
 // settings each draw one thing about a domain. Their times fit into a run.
-var settings = []func(*world, *wire.Domain){
-	func(w *world, d *wire.Domain) { d.MaxAttempts = pick(w, 0, 1, 2, 3, 5) },
-	func(w *world, d *wire.Domain) { d.RetryDelay = pick(w, 0, 20*time.Microsecond, 2*ms) },
-	func(w *world, d *wire.Domain) { d.Ordered = !d.Ordered },
-	func(w *world, d *wire.Domain) { d.Exclusive = !d.Exclusive },
-	func(w *world, d *wire.Domain) { d.Spill = !d.Spill },
-	func(w *world, d *wire.Domain) { d.TTL = pick(w, 0, 300*ms, 2000*ms) },
-	func(w *world, d *wire.Domain) { d.MaxMessages = pick[int64](w, 0, 5, 30) },
-	func(w *world, d *wire.Domain) { d.Dedup = pick(w, 0, 200*ms, 2000*ms, time.Minute) },
-	func(w *world, d *wire.Domain) {
+var settings = []func(*world, *model.Domain){
+	func(w *world, d *model.Domain) { d.MaxAttempts = pick(w, 0, 1, 2, 3, 5) },
+	func(w *world, d *model.Domain) { d.RetryDelay = pick(w, 0, 20*time.Microsecond, 2*ms) },
+	func(w *world, d *model.Domain) { d.Ordered = !d.Ordered },
+	func(w *world, d *model.Domain) { d.Exclusive = !d.Exclusive },
+	func(w *world, d *model.Domain) { d.Spill = !d.Spill },
+	func(w *world, d *model.Domain) { d.TTL = pick(w, 0, 300*ms, 2000*ms) },
+	func(w *world, d *model.Domain) { d.MaxMessages = pick[int64](w, 0, 5, 30) },
+	func(w *world, d *model.Domain) { d.Dedup = pick(w, 0, 200*ms, 2000*ms, time.Minute) },
+	func(w *world, d *model.Domain) {
 		d.Retain, d.RetainBytes = pick(w, 0, 0, 2000*ms, time.Hour), pick[int64](w, 0, 0, 4<<10)
 	},
 }

@@ -19,12 +19,12 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
-	"github.com/ramify-mq/ramify/internal/loop"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 const (
@@ -37,14 +37,14 @@ const (
 // shape is what a seed decides once for its run.
 type shape struct {
 	copies               int
-	partitions           []wire.PartitionID
+	partitions           []model.PartitionID
 	segmentBytes         int64
 	cacheBytes, putBytes int
 	latency, faultEvery  time.Duration
 	hugeMessages         bool
 	sizes                loop.Sizes
 	// firstLevel is that of the nodes with which the run begins.
-	firstLevel wire.Level
+	firstLevel model.Level
 	// faults is a part of all, since a run with few kinds goes deeper into each.
 	faults []fault
 }
@@ -64,7 +64,7 @@ func Run(seed uint64, trace io.Writer, counts Counts) error {
 // run lets a story build a world and trouble it, and then heals and judges that world.
 func run(seed uint64, trace io.Writer, counts Counts, story func(*world)) (err error) {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, counts: counts, cuts: map[[2]string]time.Duration{},
-		witnesses: map[wire.PartitionID]*witness{}}
+		witnesses: map[model.PartitionID]*witness{}}
 	defer func() {
 		if reason := recover(); reason != nil {
 			err = errors.Join(w.history.Err(), fmt.Errorf("panic at %v: %v\n%s", w.now, reason, debug.Stack()))
@@ -82,12 +82,12 @@ func (w *world) buildCluster() {
 	nodes := pick(w, 3, 3, 3, 5)
 	w.shape = shape{copies: pick(w, 3, 3, 5), segmentBytes: pick[int64](w, 1<<10, 4<<10, 32<<10), cacheBytes: pick(w, 0, 2<<10, 1<<20),
 		putBytes: pick(w, 1<<10, 1<<20), latency: pick(w, ms/4, ms, 4*ms), faultEvery: pick(w, 200*ms, 400*ms, 800*ms), hugeMessages: w.oneIn(4)}
-	w.shape.firstLevel = pick(w, 1, wire.LatestLevel, wire.LatestLevel)
+	w.shape.firstLevel = pick(w, 1, model.LatestLevel, model.LatestLevel)
 	w.shape.sizes = loop.Sizes{Turn: pick(w, work.Microsecond, 20*work.Microsecond, loop.DefaultSizes.Turn), PieceBytes: pick(w, 100, 1<<20),
 		Primary: primary.Sizes{Step: pick(w, 2, 16, replica.DefaultStepSize), PackFrom: pick(w, 2, 2, 8, 4096), PackAfter: pick(w, 0, 200*ms), TrimBytes: 500}}
 	// The first four partitions grow from the first node. Later ones are founded by several at once.
 	for _, i := range w.Perm(6)[:pick(w, 1, 1, 2)] {
-		w.shape.partitions = append(w.shape.partitions, wire.PartitionID(i+1))
+		w.shape.partitions = append(w.shape.partitions, model.PartitionID(i+1))
 	}
 	w.log("%d nodes, %+v", nodes, w.shape)
 	for _, i := range w.Perm(len(faults))[:pick(w, 3, 6, len(faults))] {
@@ -107,7 +107,7 @@ func (w *world) buildCluster() {
 
 func (w *world) buildWorkload() {
 	for range pick(w, 1, 1, 2) {
-		q := w.addQueue(pick(w, wire.Priority, wire.Priority, wire.Fanout, wire.Fanout, wire.Broadcast))
+		q := w.addQueue(pick(w, model.Priority, model.Priority, model.Fanout, model.Fanout, model.Broadcast))
 		if q.ledger != nil {
 			w.drawSettings(q)
 			w.hireOperator(q)
@@ -144,7 +144,7 @@ func (w *world) heal() {
 		c.after(0, c.followDomain)
 	}
 	for _, q := range w.queues {
-		if q.Domain.Mode == wire.Fanout {
+		if q.Domain.Mode == model.Fanout {
 			q.apps = append(q.apps, &app{name: "latecomer"})
 		}
 		c := w.addClient(q)

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // subscriber follows a broadcast. It knows of a gap only from a Gap frame or from the end of its channel.

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -64,7 +65,7 @@ func describe(frame wire.Frame) string {
 }
 
 // logger puts a loop's own log into the trace.
-func (p *process) logger(partition wire.PartitionID) *zap.Logger {
+func (p *process) logger(partition model.PartitionID) *zap.Logger {
 	if p.trace == nil {
 		return zap.NewNop()
 	}

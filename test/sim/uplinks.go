@@ -4,9 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/loop"
 )
 
 const hopTimeout = 2500 * ms
@@ -15,7 +16,7 @@ const hopTimeout = 2500 * ms
 type uplink struct {
 	server *server
 	// node is 0 for a chained proxy's parent.
-	node wire.NodeID
+	node model.NodeID
 	to   *machine
 	// end is nil while the link is down.
 	end     *end
@@ -33,7 +34,7 @@ func (s *server) followNodes() {
 	}
 }
 
-func (s *server) linkTo(node wire.Node) {
+func (s *server) linkTo(node model.Node) {
 	if node.ID == s.id || s.machine.upstream != nil {
 		return
 	}
@@ -44,7 +45,7 @@ func (s *server) linkTo(node wire.Node) {
 	}
 }
 
-func (s *server) addUplink(node wire.NodeID, to *machine) {
+func (s *server) addUplink(node model.NodeID, to *machine) {
 	u := &uplink{server: s, node: node, to: to}
 	s.uplinks = append(s.uplinks, u)
 	u.redial()
@@ -87,11 +88,11 @@ func (s *server) fromParent(e *end, frame wire.Frame) {
 		p := s.partition(loop.PartitionOf(f.On()))
 		p.post(func() { p.loop.FromParent(e, f) })
 	case *wire.View:
-		s.publish(f)
+		s.publish((*model.View)(f))
 	}
 }
 
-func (s *server) Node(id wire.NodeID) loop.Link {
+func (s *server) Node(id model.NodeID) loop.Link {
 	for _, u := range s.uplinks {
 		if u.node == id && u.end != nil {
 			return u.end
@@ -104,9 +105,9 @@ func (s *server) Node(id wire.NodeID) loop.Link {
 func (*server) Detour(loop.Link) (detour, sideways bool) { return false, false }
 
 // Parents puts the primary first for a node, and last among the voters for a proxy.
-func (s *server) Parents(id wire.PartitionID) (parents []loop.Link) {
+func (s *server) Parents(id model.PartitionID) (parents []loop.Link) {
 	want, _ := s.view.Partition(id)
-	var nodes []wire.NodeID
+	var nodes []model.NodeID
 	for _, voter := range want.Voters {
 		if voter.Node() != want.Primary {
 			nodes = append(nodes, voter.Node())
@@ -119,7 +120,7 @@ func (s *server) Parents(id wire.PartitionID) (parents []loop.Link) {
 		nodes = append(nodes, other.Node())
 	}
 	if s.machine.upstream != nil {
-		nodes = []wire.NodeID{0}
+		nodes = []model.NodeID{0}
 	}
 	for _, node := range nodes {
 		if link := s.Node(node); link != nil {

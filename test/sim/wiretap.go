@@ -3,9 +3,10 @@ package sim
 import (
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // tappedChannel follows, from the frames alone, what each group on a session's channel to a stored queue holds.
@@ -60,7 +61,7 @@ func (ss *session) overhearSent(frame wire.Frame) {
 	}
 	s, t := ss.server, ss.tap(on.On())
 	if t == nil {
-		if f, opened := frame.(*wire.Opened); opened && f.Queue.Domain.Mode != wire.Broadcast {
+		if f, opened := frame.(*wire.Opened); opened && f.Queue.Domain.Mode != model.Broadcast {
 			s.taps = append(s.taps, &tappedChannel{session: ss, channel: f.Channel, queue: s.everyQueue[f.Queue.ID-1]})
 		} else if f, late := frame.(*wire.Deliver); late {
 			ss.overhearLate(f)
@@ -89,7 +90,7 @@ func (ss *session) overhearSent(frame wire.Frame) {
 }
 
 // overhearLoss is told just before a partition's loop that the link is lost.
-func (ss *session) overhearLoss(partition wire.PartitionID) {
+func (ss *session) overhearLoss(partition model.PartitionID) {
 	for _, t := range slices.Clone(ss.server.taps) {
 		if t.session != ss || t.queue.Partition != partition {
 			continue

@@ -6,12 +6,13 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/ramify-mq/ramify/internal/consensus"
-	"github.com/ramify-mq/ramify/internal/history"
-	"github.com/ramify-mq/ramify/internal/loop"
+	"github.com/ramify-mq/ramify/consensus"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // witness reads a partition's log as it is committed, and tells each queue's ledger what the entries do.
@@ -25,19 +26,19 @@ type witness struct {
 	// receiptTimes has the partition's time at the date of each receipt.
 	receiptTimes map[int64]int64
 	// refusals has those that have been judged. Each is repeated to all the later batches of its producer.
-	refusals map[*wire.Error]bool
+	refusals map[*model.Error]bool
 	// appNames outlasts the apps, since the state is already past an entry when its operations are read.
 	appNames map[appKey]string
 }
 
 type appKey struct {
-	queue wire.QueueID
+	queue model.QueueID
 	app   replica.AppID
 }
 
-func (w *world) witness(id wire.PartitionID) *witness {
+func (w *world) witness(id model.PartitionID) *witness {
 	if w.witnesses[id] == nil {
-		w.witnesses[id] = &witness{world: w, state: replica.NewState(), refusals: map[*wire.Error]bool{}, appNames: map[appKey]string{},
+		w.witnesses[id] = &witness{world: w, state: replica.NewState(), refusals: map[*model.Error]bool{}, appNames: map[appKey]string{},
 			receiptTimes: map[int64]int64{}}
 	}
 	return w.witnesses[id]
@@ -52,7 +53,7 @@ type watched struct {
 	// term is 0 unless the copy leads. No two primaries of a run have the same.
 	term int
 	// usedAt is when a channel to each queue last ended, in this term.
-	usedAt map[wire.QueueID]time.Duration
+	usedAt map[model.QueueID]time.Duration
 }
 
 // watch is for a loop that may just have opened a copy. That has applied what was committed, maybe as the first to do so.
@@ -85,7 +86,7 @@ func (m *watched) Lead(leading bool) {
 	m.Machine.Lead(leading)
 	if m.term = 0; leading {
 		m.witness.lastTerm++
-		m.term, m.usedAt = m.witness.lastTerm, map[wire.QueueID]time.Duration{}
+		m.term, m.usedAt = m.witness.lastTerm, map[model.QueueID]time.Duration{}
 	}
 }
 
@@ -180,7 +181,7 @@ func (w *witness) readPut(applied replica.Applied, entry []byte) {
 			q.ledger.Stored(decodeMessage(encoded), offset, traits, w.time)
 		}
 	}
-	if refusal := applied.Receipt.Error; refusal != nil && refusal.Code == wire.CodeQueueFull && !w.refusals[refusal] {
+	if refusal := applied.Receipt.Error; refusal != nil && refusal.Code == model.CodeQueueFull && !w.refusals[refusal] {
 		w.refusals[refusal] = true
 		w.counts["puts to a full queue"]++
 		if !q.ledger.Changing {

@@ -3,9 +3,10 @@ package sim
 import (
 	"math"
 
-	"github.com/ramify-mq/ramify/internal/history"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // readOp takes from an operation which messages the broker says that it was for, and the ledger asks why.
@@ -19,8 +20,8 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 	switch op.Kind {
 	case replica.OpDeclare:
 		w.counts.countIf(op.Declared.Domain.Version > 0, "changes of settings")
-		if l.Configured(op.Declared.Domain); q.Domain.Mode == wire.Priority {
-			w.registered(q, replica.Op{Name: wire.DefaultApp})
+		if l.Configured(op.Declared.Domain); q.Domain.Mode == model.Priority {
+			w.registered(q, replica.Op{Name: model.DefaultApp})
 		}
 	case replica.OpRegister:
 		w.registered(q, op)

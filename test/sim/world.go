@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/history"
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 const ms = time.Millisecond
@@ -38,7 +38,7 @@ type world struct {
 	orders []*order
 	// away counts the clients that have left, and will be replaced.
 	away               int
-	witnesses          map[wire.PartitionID]*witness
+	witnesses          map[model.PartitionID]*witness
 	lastName, lastTerm int
 	// cuts has the time until which nothing passes from one name to another.
 	cuts map[[2]string]time.Duration

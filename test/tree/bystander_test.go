@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // BenchmarkBesideAMillion times other messages of a queue that has first had a million acked, delayed or rejected.

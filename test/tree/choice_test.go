@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // prefetched waits until some consumers together have a number of messages, and returns what each has.

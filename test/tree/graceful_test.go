@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // keepBroadcasting always has a broadcast on its way, until ctx ends. It fails the test for one that has no receipt.

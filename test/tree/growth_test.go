@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestAClusterGrowsFromOneNodeAndKeepsItsBacklog(t *testing.T) {

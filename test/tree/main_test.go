@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestMain(m *testing.M) {

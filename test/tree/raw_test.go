@@ -7,10 +7,11 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/auth"
-	"github.com/ramify-mq/ramify/internal/link"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // rawLink is a client that sends whatever it likes.
@@ -78,10 +79,10 @@ func TestAFaultyClientCostsAProxysOtherClientsNothing(t *testing.T) {
 	raw.Send(&wire.Report{Channel: 1, Seq: 1, Added: group, Settlements: claim(10, 1<<24), Removed: []wire.GroupID{1}})
 	awaitFrame[*wire.Confirm](c, raw)
 	raw.Send(&wire.Open{Channel: 2, Queue: huge[:60<<10]})
-	if closed := awaitFrame[*wire.Closed](c, raw); closed.Error.Code != wire.CodeInvalid {
+	if closed := awaitFrame[*wire.Closed](c, raw); closed.Error.Code != model.CodeInvalid {
 		t.Errorf("a huge name gave %v", closed.Error)
 	}
-	if _, err := raw.Call(c.Ctx, wire.Call{Method: huge}); wire.AsError(err).Code != wire.CodeTooLarge {
+	if _, err := raw.Call(c.Ctx, wire.Call{Method: huge}); model.AsError(err).Code != model.CodeTooLarge {
 		t.Errorf("a huge call gave %v", err)
 	}
 	if _, err := at.Admin().Queue(c.Ctx, huge+huge); !errors.Is(err, client.ErrTooLarge) {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/server"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func errorOf[T any](_ T, err error) error { return err }

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/server"
-	. "github.com/ramify-mq/ramify/internal/testcluster"
+	"github.com/ramify-mq/ramify/server"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // reader is an app, and in plain Go what its filters should let through.

@@ -3,7 +3,7 @@ package upgrade
 import (
 	"testing"
 
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 func TestAnAppFilterOfTheFirstReleaseKeepsItsMeaning(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 // flow is a "ramify put" and a "ramify get" of the first release, which run through the whole upgrade.

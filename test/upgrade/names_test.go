@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/launch"
-	"github.com/ramify-mq/ramify/internal/testcluster"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	"github.com/ramify-mq/ramify/test/support/program"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestNamesOfDotsKeepWorkingAndNoNewOneIsMade(t *testing.T) {

@@ -18,11 +18,12 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 	"github.com/ramify-mq/ramify/internal/backupfile"
-	"github.com/ramify-mq/ramify/internal/launch"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
-	"github.com/ramify-mq/ramify/test/program"
+	"github.com/ramify-mq/ramify/test/support/program"
 )
 
 const (
@@ -162,7 +163,7 @@ func (c *cluster) hasAPack() (found bool) {
 			return nil
 		}
 		pieces, err := wire.DecodeEntryPieces(r.Data)
-		found = found || slices.ContainsFunc(pieces, func(p wire.EntryPiece) bool { return p.Skip == 0 && replica.EntryLevel(p.Bytes) == wire.Level2 })
+		found = found || slices.ContainsFunc(pieces, func(p wire.EntryPiece) bool { return p.Skip == 0 && replica.EntryLevel(p.Bytes) == model.Level2 })
 		return err
 	}))
 	return found

@@ -1,0 +1,113 @@
+package bench
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+)
+
+// parallelDials keeps a thousand handshakes from timing each other out.
+const parallelDials = 16
+
+// site is the cluster under test, and the connections to it.
+type site struct {
+	token string
+	// entrances are the addresses over which consumers are spread. Without any, they connect as the producer does.
+	entrances []string
+
+	// cluster is nil for one that was already running. Scheme is that of its nodes, and primary that of the queue.
+	cluster *launch.Cluster
+	scheme  string
+	primary *launch.Process
+
+	mu      sync.Mutex
+	clients []*client.Client
+}
+
+// findPrimary makes the queue, to learn where it is.
+func (s *site) findPrimary(ctx context.Context, queue string) error {
+	if s.cluster == nil {
+		return nil
+	}
+	c, err := s.cluster.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if _, err := c.Producer(ctx, queue, client.ProducerOptions{}); err != nil {
+		return err
+	}
+	s.primary, err = s.cluster.Primary(ctx, queue)
+	return err
+}
+
+// dialProducer prefers the primary: that is the shortest path, and in a failover the worst place to be.
+func (s *site) dialProducer(ctx context.Context) (*client.Client, error) {
+	if s.cluster == nil {
+		return s.dial(ctx, s.entrances)
+	}
+	addrs := launch.Addrs(startingAt(s.cluster.Nodes, max(slices.Index(s.cluster.Nodes, s.primary), 0)))
+	for i := range addrs {
+		addrs[i] = s.scheme + addrs[i]
+	}
+	return s.dial(ctx, addrs)
+}
+
+func (s *site) dialConsumers(ctx context.Context, connections int, progress func(string, float64)) ([]*client.Client, error) {
+	clients := make([]*client.Client, connections)
+	step := counting("connecting", connections, progress)
+	return clients, load.Each(ctx, connections, parallelDials, func(ctx context.Context, i int) (err error) {
+		defer step()
+		if len(s.entrances) == 0 {
+			clients[i], err = s.dialProducer(ctx)
+		} else {
+			clients[i], err = s.dial(ctx, startingAt(s.entrances, i%len(s.entrances)))
+		}
+		return err
+	})
+}
+
+func (s *site) dial(ctx context.Context, addrs []string) (*client.Client, error) {
+	c, err := client.Dial(ctx, client.Config{Token: s.token, Addrs: addrs, Name: "bench"})
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clients = append(s.clients, c)
+	return c, nil
+}
+
+// close ends every connection, and returns an error if any ack was not committed.
+func (s *site) close() (err error) {
+	var closing sync.WaitGroup
+	var first sync.Once
+	for _, c := range s.clients {
+		closing.Go(func() {
+			if closeErr := c.Close(); closeErr != nil {
+				first.Do(func() { err = closeErr })
+			}
+		})
+	}
+	closing.Wait()
+	s.clients = nil
+	return err
+}
+
+func startingAt[T any](ring []T, first int) []T { return slices.Concat(ring[first:], ring[:first]) }
+
+// counting returns a function, safe for any goroutine, that shows one more of a stage's steps as done.
+func counting(stage string, steps int, progress func(string, float64)) func() {
+	var mu sync.Mutex
+	done := 0
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		done++
+		progress(stage, float64(done)/float64(steps))
+	}
+}

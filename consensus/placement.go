@@ -1,0 +1,137 @@
+package consensus
+
+import (
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/ramify-mq/ramify/internal/model"
+)
+
+const (
+	// presenceTicks is how recently a member must have been heard to count as there.
+	presenceTicks = electionTicks
+	// A member has caught up if it has what was committed one or two of these periods ago.
+	catchUpTicks = ticksInSecond / 2
+	// keepLogTicks is how long the log is kept for a member that makes no progress.
+	keepLogTicks = 30 * ticksInSecond
+	changeTicks  = 2 * ticksInSecond
+	// handOverTicks spaces attempts to hand the leadership over, since nothing is stored during one.
+	handOverTicks  = 5 * ticksInSecond
+	askInTurnTicks = 8
+	askEveryTicks  = 2
+	handBackTicks  = 3 * ticksInSecond
+)
+
+// placement moves the group towards where the topology wants it, one safe step at a time.
+type placement struct {
+	want  model.Partition
+	peers map[uint64]*peer
+	// recentCommit is what a member must have to count as caught up, and nextCommit the next such mark.
+	recentCommit, nextCommit uint64
+	// No change is proposed, and no hand-over begun, before these ticks.
+	nextChange, nextHandOver int
+	// Between these ticks a member without a leader keeps asking for votes.
+	askFrom, askUntil int
+	// lagging says that some member is being served from disk.
+	lagging bool
+	// retiring hands the leadership to anyone, and never asks for it.
+	retiring bool
+}
+
+// Place says where the group should be.
+func (m *Member) Place(want model.Partition) { m.placement.want = want }
+
+// InPlace reports whether this member leads a group that has exactly the wanted members, all of them started.
+func (m *Member) InPlace() bool {
+	want := m.placement.want
+	if m.leadingTerm == 0 || len(m.conf.VotersOutgoing) > 0 || !sameIDs(m.conf.Voters, want.Voters) || !sameIDs(m.conf.Learners, want.Learners) {
+		return false
+	}
+	return !slices.ContainsFunc(m.Copies(), func(c CopyStatus) bool { return slices.Contains(want.Founders, c.ID) && !c.CaughtUp })
+}
+
+func sameIDs(have []uint64, want []model.CopyID) bool {
+	return len(have) == len(want) && !slices.ContainsFunc(have, func(id uint64) bool { return !slices.Contains(want, model.CopyID(id)) })
+}
+
+func (p *placement) tick(m *Member) {
+	status := m.node.BasicStatus()
+	if m.ticks%catchUpTicks == 0 {
+		p.recentCommit, p.nextCommit = p.nextCommit, status.GetCommit()
+	}
+	// A new leader may have to serve a member from disk before it can commit anything.
+	if p.lagging = false; status.RaftState == raft.StateLeader {
+		p.noteProgress(m, status.GetCommit())
+	}
+	if m.leadingTerm == 0 {
+		// A preferred primary that has just given way is stopping, or sick.
+		if model.CopyID(status.Lead).Node() == p.want.Primary && status.Lead != uint64(m.Self) {
+			p.nextHandOver = m.ticks + handBackTicks
+		}
+		p.seekLeadership(m, status)
+		return
+	}
+	if len(p.want.Voters) == 0 || status.LeadTransferee != 0 {
+		return
+	}
+	if len(m.conf.VotersOutgoing) > 0 {
+		// Raft proposes the end of a joint step as it applies an entry, and drops that during a hand-over.
+		// If the hand-over fails, an idle group has no later entry to apply.
+		if m.applied == m.cache.last {
+			p.propose(m, nil)
+		}
+		return
+	}
+	copies := m.Copies()
+	if changes := p.nextChanges(m, copies); len(changes) > 0 {
+		p.propose(m, changes)
+	} else {
+		p.handOver(m, copies)
+	}
+}
+
+// propose ends a joint step if there are no changes. Raft turns a change into an empty entry while another is under way.
+func (p *placement) propose(m *Member, changes []*pb.ConfChangeSingle) {
+	if m.ticks >= p.nextChange && m.node.ProposeConfChange(&pb.ConfChangeV2{Changes: changes}) == nil {
+		p.nextChange = m.ticks + changeTicks
+	}
+}
+
+// nextChanges adds each newcomer as a learner. It changes the voters only when all the new ones have caught up,
+// and then in one joint step, so that a group never depends on a member that has no data.
+func (p *placement) nextChanges(m *Member, copies []CopyStatus) (changes []*pb.ConfChangeSingle) {
+	change := func(kind pb.ConfChangeType, id model.CopyID) {
+		changes = append(changes, &pb.ConfChangeSingle{Type: kind.Enum(), NodeId: new(uint64(id))})
+	}
+	for _, id := range slices.Concat(p.want.Voters, p.want.Learners) {
+		if !slices.ContainsFunc(copies, func(c CopyStatus) bool { return c.ID == id }) {
+			change(pb.ConfChangeAddLearnerNode, id)
+			return changes
+		}
+	}
+	ready := 0
+	for _, c := range copies {
+		voter, learner := slices.Contains(p.want.Voters, c.ID), slices.Contains(p.want.Learners, c.ID)
+		if voter && c.CaughtUp {
+			ready++
+		}
+		switch {
+		case voter && !c.Voting && !c.CaughtUp:
+			return nil
+		case voter && !c.Voting:
+			change(pb.ConfChangeAddNode, c.ID)
+		case c.ID == m.Self:
+			// A leader hands over, and its successor lets it go.
+		case learner && c.Voting:
+			change(pb.ConfChangeAddLearnerNode, c.ID)
+		case !voter && !learner:
+			change(pb.ConfChangeRemoveNode, c.ID)
+		}
+	}
+	if ready <= len(p.want.Voters)/2 {
+		return nil
+	}
+	return changes
+}

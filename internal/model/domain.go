@@ -1,0 +1,57 @@
+package model
+
+import (
+	"slices"
+	"time"
+)
+
+// Domain is the mode and the settings that some queues share. A limit or a time of 0 is none.
+type Domain struct {
+	Name string `json:"name"`
+	Mode Mode   `json:"mode"`
+	// Version rises with each change, so that a partition never goes back to older settings.
+	Version uint64 `json:"version"`
+	// Apps, if there are any, are registered in every queue, and are the only ones that may consume.
+	Apps []string `json:"apps,omitempty"`
+
+	// MaxMessages and MaxBytes bound what one queue holds for its apps, unsettled or dead.
+	MaxMessages    int64 `json:"max_messages,omitempty"`
+	MaxBytes       int64 `json:"max_bytes,omitempty"`
+	MaxQueues      int   `json:"max_queues,omitempty"`
+	MaxDomainBytes int64 `json:"max_domain_bytes,omitempty"`
+	MaxMessageSize int   `json:"max_message_size"`
+
+	// TTL is the age at which a message that is unsettled or dead expires.
+	TTL time.Duration `json:"ttl_ns,omitempty"`
+	// Retain and RetainBytes bound the settled messages that each queue keeps for replay. With neither it keeps none.
+	Retain      time.Duration `json:"retain_ns,omitempty"`
+	RetainBytes int64         `json:"retain_bytes,omitempty"`
+
+	MaxAttempts int `json:"max_attempts,omitempty"`
+	// RetryDelay is the wait after a message's first release. It doubles with each attempt.
+	RetryDelay time.Duration `json:"retry_delay_ns"`
+	// AckTimeout is how long an application may keep a message that it has taken. Its client sees to that.
+	AckTimeout time.Duration `json:"ack_timeout_ns,omitempty"`
+
+	Spill     bool `json:"spill,omitempty"`
+	Exclusive bool `json:"exclusive,omitempty"`
+	Ordered   bool `json:"ordered,omitempty"`
+	// ConfirmAll holds a receipt until every voting copy has synced the batch, and not only a majority.
+	ConfirmAll bool `json:"confirm_all,omitempty"`
+	// Dedup is how long a message's ID is remembered.
+	Dedup      time.Duration `json:"dedup_ns,omitempty"`
+	IdleDelete time.Duration `json:"idle_delete_ns,omitempty"`
+}
+
+// Allows reports whether an app may consume.
+func (d *Domain) Allows(app string) bool { return len(d.Apps) == 0 || slices.Contains(d.Apps, app) }
+
+// Position is a place in a queue. The zero value is the oldest message that is kept; otherwise one field is set.
+type Position struct {
+	// Now is the place of the next message to be stored.
+	Now    bool    `json:"now,omitempty"`
+	Offset *uint64 `json:"offset,omitempty"`
+	// Time is the first message that was stored then or later, and Ago such a time by the primary's clock.
+	Time time.Time     `json:"time,omitzero"`
+	Ago  time.Duration `json:"ago_ns,omitempty"`
+}

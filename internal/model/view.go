@@ -1,0 +1,172 @@
+package model
+
+import (
+	"slices"
+	"sort"
+	"strings"
+	"time"
+)
+
+// NodeID names a node for the life of its data directory. It is never given out twice.
+type NodeID uint32
+
+// CopyID names one copy of a partition, and is its Raft ID. A copy that is made again, even on the same node,
+// has a new one, because it has forgotten its votes.
+type CopyID uint64
+
+// NewCopyID makes the ID of a copy on a node from a serial number that is never given out twice.
+func NewCopyID(node NodeID, serial uint32) CopyID { return CopyID(serial)<<32 | CopyID(node) }
+
+// Node is where the copy is.
+func (c CopyID) Node() NodeID { return NodeID(c) }
+
+// Serial tells the copy from others that its node has had.
+func (c CopyID) Serial() uint32 { return uint32(c >> 32) }
+
+// PartitionID names a Raft group.
+type PartitionID uint32
+
+// TopologyPartition is the group that holds the topology, and no queues.
+const TopologyPartition PartitionID = 0
+
+// Founding tells a cluster from others that were founded with the same key. Its first node draws it at random, and a recovery
+// or a restore keeps it. It is 0 for a cluster that was founded at level 1.
+type Founding uint64
+
+// View is the cluster as the topology wants it. It never changes once published. A client is sent only the founding and the nodes.
+type View struct {
+	Founding Founding `json:"founding,omitempty"`
+	// Era rises with each recovery or restore, after which a version may be given out again.
+	Era     int64  `json:"era,omitempty"`
+	Version uint64 `json:"version"`
+	// Level is the one that every member is known to have.
+	Level Level `json:"level,omitempty"`
+	// Copies is the number of copies that a partition has when there are enough nodes.
+	Copies int    `json:"copies,omitempty"`
+	Nodes  []Node `json:"nodes"`
+	// LastNode is the highest ID that was ever given out.
+	LastNode NodeID `json:"last_node,omitempty"`
+	// Founders is the number of nodes that must have joined before there is any partition for queues.
+	Founders int `json:"founders,omitempty"`
+	// Partitions is indexed by PartitionID.
+	Partitions []Partition `json:"partitions,omitempty"`
+	// Domains is sorted by name.
+	Domains []Domain `json:"domains,omitempty"`
+	// Deleted is the queues that have lost their names, until their partitions have dropped them.
+	Deleted []Location `json:"deleted,omitempty"`
+	// Revoked is the IDs of the revoked tokens, sorted.
+	Revoked []string `json:"revoked,omitempty"`
+	// ExpiredThrough is the latest expiry of a token whose revocation has been forgotten. No token that expires by then works,
+	// whatever a clock says. It is set only from level 2 on.
+	ExpiredThrough time.Time `json:"expired_through,omitzero"`
+}
+
+// Location is where a queue is.
+type Location struct {
+	ID        QueueID     `json:"id"`
+	Partition PartitionID `json:"partition"`
+}
+
+// Node is a member that holds data.
+type Node struct {
+	ID   NodeID `json:"id"`
+	Name string `json:"name"`
+	Addr string `json:"addr"`
+	// HTTP is the URL of its HTTP listener, if it has one.
+	HTTP string `json:"http,omitempty"`
+	// Draining nodes are to hold no queues, and to have no vote.
+	Draining bool `json:"draining,omitempty"`
+}
+
+// Partition is where a Raft group should be. Its leader moves it there.
+type Partition struct {
+	ID PartitionID `json:"id"`
+	// Primary is the node that leads whenever it is able to.
+	Primary  NodeID   `json:"primary"`
+	Voters   []CopyID `json:"voters"`
+	Learners []CopyID `json:"learners,omitempty"`
+	// Leaving copies stay until the leader reports that the group has let them go.
+	Leaving []CopyID `json:"leaving,omitempty"`
+	// Demoting is set until the leader reports that a learner which was a voter no longer is.
+	Demoting bool `json:"demoting,omitempty"`
+	// Founders start the group from the same empty state, until the leader reports that all of them have.
+	Founders []CopyID `json:"founders,omitempty"`
+}
+
+// All lists every copy of the partition.
+func (p *Partition) All() []CopyID { return slices.Concat(p.Voters, p.Learners, p.Leaving) }
+
+// Moving reports whether the topology waits to hear that the partition is in place.
+func (p *Partition) Moving() bool { return len(p.Leaving)+len(p.Founders) > 0 || p.Demoting }
+
+// CopyOn returns the copy on a node, or 0.
+func (p *Partition) CopyOn(node NodeID) CopyID {
+	for _, list := range [...][]CopyID{p.Voters, p.Learners, p.Leaving} {
+		for _, id := range list {
+			if id.Node() == node {
+				return id
+			}
+		}
+	}
+	return 0
+}
+
+// After reports whether the view is later than another. Views of different foundings have no order, but any comes after the empty one.
+func (v *View) After(other *View) bool {
+	if v.Founding != other.Founding {
+		return other.Version == 0
+	}
+	return v.Era > other.Era || v.Era == other.Era && v.Version > other.Version
+}
+
+// Node finds a node by its ID.
+func (v *View) Node(id NodeID) (Node, bool) {
+	return find(v.Nodes, func(n Node) bool { return n.ID == id })
+}
+
+// Former reports whether a node has been a member and is not. One that is newer than the view is neither.
+func (v *View) Former(id NodeID) bool {
+	_, member := v.Node(id)
+	return !member && id <= v.LastNode
+}
+
+// NodeNamed finds a node by its name.
+func (v *View) NodeNamed(name string) (Node, bool) {
+	return find(v.Nodes, func(n Node) bool { return n.Name == name })
+}
+
+// Domain finds a domain by its name.
+func (v *View) Domain(name string) (Domain, bool) {
+	if at, exists := v.DomainIndex(name); exists {
+		return v.Domains[at], true
+	}
+	return Domain{}, false
+}
+
+// DomainIndex is where a domain is in Domains, or where it would be.
+func (v *View) DomainIndex(name string) (at int, exists bool) {
+	return sort.Find(len(v.Domains), func(i int) int { return strings.Compare(name, v.Domains[i].Name) })
+}
+
+// Partition finds a partition by its ID.
+func (v *View) Partition(id PartitionID) (Partition, bool) {
+	if int(id) >= len(v.Partitions) {
+		return Partition{}, false
+	}
+	return v.Partitions[id], true
+}
+
+// Addrs lists where the nodes listen.
+func (v *View) Addrs() (addrs []string) {
+	for _, node := range v.Nodes {
+		addrs = append(addrs, node.Addr)
+	}
+	return addrs
+}
+
+func find(list []Node, wanted func(Node) bool) (found Node, ok bool) {
+	if i := slices.IndexFunc(list, wanted); i >= 0 {
+		return list[i], true
+	}
+	return found, false
+}

@@ -1,0 +1,129 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// nextAddrAfter is how long one address has to itself before the next is tried beside it.
+	nextAddrAfter = 400 * time.Millisecond
+)
+
+// DialFunc opens a connection. Tests and doors put one in the place of transport.Dial.
+type DialFunc func(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error)
+
+type dialFuncKey struct{}
+
+// WithDialFunc makes a client that is dialled under ctx use dial, for life. It keeps that choice out of the client's API.
+func WithDialFunc(ctx context.Context, dial DialFunc) context.Context {
+	return context.WithValue(ctx, dialFuncKey{}, dial)
+}
+
+// DialFuncOf returns what WithDialFunc was given, or nil.
+func DialFuncOf(ctx context.Context) DialFunc {
+	dial, _ := ctx.Value(dialFuncKey{}).(DialFunc)
+	return dial
+}
+
+// Dialer makes links to whichever of some addresses answers. One goroutine uses it at a time.
+type Dialer struct {
+	// Addrs is asked afresh for each attempt.
+	Addrs  func() []string
+	TLS    *tls.Config
+	Hello  wire.Hello
+	Handle Handler
+	Memory Memory
+	// DialFunc is transport.Dial if it is nil.
+	DialFunc DialFunc
+	// Expect, if it is set, may refuse the far end before that is told anything. Peer is zero without a certificate.
+	// Calls for different addresses may overlap.
+	Expect func(addr string, peer auth.Member) error
+
+	// turn is the position of the address to try first. It moves past one that was used, which has since failed.
+	turn int
+	// wary is set when the last connection or attempt may have been lost to a path that drops large packets.
+	// Nothing shows that for certain: either end may be the one to give up. Small segments cost little.
+	wary bool
+}
+
+// Dial tries each address once.
+func (d *Dialer) Dial(ctx context.Context) (*Link, error) {
+	conn, err := d.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return greet(ctx, conn, d.Hello, d.Memory, d.Handle)
+}
+
+func (d *Dialer) connect(ctx context.Context) (transport.Conn, error) {
+	addrs := d.Addrs()
+	if len(addrs) == 0 {
+		return nil, errors.New("no address is known")
+	}
+	attempts, conns := make([]transport.Attempt, len(addrs)), make([]transport.Conn, len(addrs))
+	for i := range attempts {
+		attempts[i] = func(ctx context.Context) (_ transport.Conn, err error) {
+			conns[i], err = d.connectTo(ctx, addrs[(d.turn+i)%len(addrs)])
+			return conns[i], err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if d.wary {
+		ctx = transport.WithSmallSegments(ctx)
+	}
+	conn, err := transport.Race(ctx, attempts, nextAddrAfter)
+	// A prompt refusal shows that the server was the trouble, and not the path.
+	d.wary = err == nil || ended(ctx)
+	if err == nil {
+		d.turn = (d.turn + slices.Index(conns, conn) + 1) % len(addrs)
+	}
+	return conn, err
+}
+
+func (d *Dialer) connectTo(ctx context.Context, addr string) (transport.Conn, error) {
+	dial := d.DialFunc
+	if dial == nil {
+		dial = transport.Dial
+	}
+	conn, err := dial(ctx, addr, d.TLS)
+	if err != nil {
+		return nil, err
+	}
+	if err = checkAudience(d.Hello.Token, addr, conn); err == nil && d.Expect != nil {
+		peer, _ := conn.Peer()
+		err = d.Expect(addr, peer)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// checkAudience keeps a node's token from all but nodes, since whoever has it can join and is given the cluster's key.
+// A door's connection in memory leads to the process that has the token already.
+func checkAudience(token, addr string, conn transport.Conn) error {
+	peer, certified := conn.Peer()
+	if peer.Role == auth.RoleNode || !certified && conn.Kind() == transport.KindMemory {
+		return nil
+	}
+	if parsed, _ := auth.ParseToken(token); parsed.Role != auth.RoleNode {
+		return nil
+	}
+	found := "shows no certificate"
+	if certified {
+		found = "is proxy " + peer.Name
+	}
+	return model.Errorf(model.CodeForbidden, "a node token only starts a node, and is sent only to the HOST:PORT of a node: %s %s", addr, found)
+}

@@ -1,0 +1,170 @@
+// Package link carries frames over a connection: the greeting, heartbeats, a writer that gathers, calls,
+// and dialling again after a failure. Clients, proxies and nodes all use it.
+package link
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// The bounds of a link's timeout.
+const (
+	MinTimeout = 500 * time.Millisecond
+	MaxTimeout = time.Minute
+)
+
+// errClosed is the end of a link that this side closed.
+var errClosed = errors.New("the link was closed")
+
+// Handler takes a link's frames. It is called in order for each lane, and for both lanes at once.
+// It must not wait for the far end. An error closes the link.
+type Handler func(*Link, wire.Frame) error
+
+// Link is one connection. Its methods are safe to share, and none but Call and Wait blocks.
+type Link struct {
+	conn    transport.Conn
+	writers [2]writer
+	calls   calls
+	watch   watchdog
+	pause   time.Duration
+	memory  Memory
+	// shelfBytes is from the Hello.
+	shelfBytes int
+	// greeted lifts the limit on frames from a peer that is not yet known.
+	greeted atomic.Bool
+
+	failOnce sync.Once
+	failed   chan struct{}
+	// err and silence are set before failed is closed.
+	err     error
+	silence time.Duration
+	running sync.WaitGroup
+}
+
+func start(conn transport.Conn, fromBelow bool, memory Memory, handle Handler) *Link {
+	l := &Link{conn: conn, memory: memory, pause: pauseAfterWrite(conn.Kind()), failed: make(chan struct{})}
+	l.watch.init(l)
+	for lane := range l.writers {
+		l.writers[lane].init(l, transport.Lane(lane))
+	}
+	for lane := range l.writers {
+		l.running.Go(l.writers[lane].run)
+	}
+	l.running.Go(func() { l.Fail(l.receive(fromBelow, handle)) })
+	return l
+}
+
+// receive hands frames over until the connection ends, and returns why it did.
+func (l *Link) receive(fromBelow bool, handle Handler) error {
+	blank := assembler{fromBelow: fromBelow, charge: frameCharge{link: l}}
+	assemblers := [2]assembler{blank, blank}
+	defer assemblers[transport.Control].charge.end()
+	defer assemblers[transport.Data].charge.end()
+	return l.conn.Receive(func(lane transport.Lane, p []byte) error {
+		l.watch.heard(lane, len(p))
+		defer l.watch.handled(lane)
+		return assemblers[lane].take(p, l.frameLimit(lane), func(f wire.Frame) error {
+			switch f := f.(type) {
+			case *wire.Heartbeat:
+			case *wire.Progress:
+				l.watch.lanes[lane.Other()].sent.Store(f.Sent)
+			case *wire.Answer:
+				l.calls.answer(f)
+			default:
+				return handle(l, f)
+			}
+			return nil
+		})
+	})
+}
+
+func (l *Link) frameLimit(lane transport.Lane) int64 {
+	switch {
+	case !l.greeted.Load():
+		return wire.MaxHelloFrame
+	case lane == transport.Data:
+		return wire.MaxDataFrame
+	}
+	return wire.MaxControlFrame
+}
+
+// Send queues a frame. It is encoded at once, so only its payloads must stay as they are.
+// On a link that has ended it does nothing.
+func (l *Link) Send(f wire.Frame) {
+	lane := transport.Control
+	if wire.OnDataLane(f) {
+		lane = transport.Data
+	}
+	l.watch.sent()
+	l.writers[lane].queue(f, 0)
+}
+
+// SendSoon is Send for a small frame of the control lane that may wait 2 ms for others to share its write.
+func (l *Link) SendSoon(f wire.Frame) {
+	l.watch.sent()
+	if w := &l.writers[transport.Control]; w.queue(f, worthAWriteBytes) {
+		time.AfterFunc(soon, w.signal)
+	}
+}
+
+// Hold is Send for a frame of the data lane that need not go until Release. It goes sooner with a frame that is sent,
+// or when enough waits to be worth a write.
+func (l *Link) Hold(f wire.Frame) {
+	l.watch.sent()
+	l.writers[transport.Data].queue(f, worthAWriteBytes)
+}
+
+// Release sends what is held. It returns how long the caller should pause for that write, so that its like
+// take a modest share of this process's cores.
+func (l *Link) Release() time.Duration {
+	l.writers[transport.Data].signal()
+	return l.pause
+}
+
+// Backlog is the number of bytes that wait on the data lane.
+func (l *Link) Backlog() int { return int(l.writers[transport.Data].backlog.Load()) }
+
+// WhenDrained calls notify once, from any goroutine, when the data lane has written all that waits now.
+// It is never called if the link ends first.
+func (l *Link) WhenDrained(notify func()) { l.writers[transport.Data].whenDrained(notify) }
+
+// Transport names the kind of connection.
+func (l *Link) Transport() string { return l.conn.Kind() }
+
+// RemoteAddr is the far end's address.
+func (l *Link) RemoteAddr() string { return l.conn.RemoteAddr() }
+
+// Fail ends the link for a reason. Frames that wait are dropped.
+func (l *Link) Fail(reason error) {
+	l.failOnce.Do(func() {
+		if reason == nil {
+			reason = errClosed
+		}
+		l.err, l.silence = reason, l.watch.stop()
+		close(l.failed)
+		l.conn.Close()
+	})
+}
+
+// Dismiss is Fail with a reason that is meant for the far end's user. It reaches a far end in the same process.
+func (l *Link) Dismiss(reason error) {
+	transport.ExplainClose(l.conn, reason.Error())
+	l.Fail(reason)
+}
+
+// Close ends the link.
+func (l *Link) Close() { l.Fail(errClosed) }
+
+// Wait blocks until the link has ended and its handler has returned for the last time, and says why it ended.
+func (l *Link) Wait() error {
+	l.running.Wait()
+	return l.err
+}
+
+// Silence is for how long the two ends had been out of touch when the link ended. It is valid after Wait.
+func (l *Link) Silence() time.Duration { return l.silence }

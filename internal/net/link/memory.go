@@ -1,0 +1,142 @@
+package link
+
+import (
+	"context"
+
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// freeFrameBytes is the largest frame that is read without a charge. A connection's own buffers are as large.
+const freeFrameBytes = 64 << 10
+
+var (
+	errNoRoomToRead  = model.Errorf(model.CodeLimit, "frames that are still arriving have taken all the memory that --memory allows for them")
+	errStalledUpload = model.Errorf(model.CodeLimit, "a frame arrived too slowly, and others needed its memory")
+)
+
+// Memory says where a link charges its buffers. The zero value charges nothing.
+type Memory struct {
+	// Budget is charged for frames while they are read.
+	Budget *budget.Budget
+	// Evict ends the link, without blocking, when others need the memory of a frame that it is reading. It is nil
+	// for a link that is never ended for memory, and whose far end is trusted to send what it announces.
+	Evict func(reason error)
+	// Unsent is charged for frames until they are written.
+	Unsent *budget.Account
+	// Copies stands in for Budget at a client whose server is this very process. Such a link waits for room before
+	// it reads a frame, since many of its like may be sent the same message at once.
+	Copies *budget.Account
+}
+
+// Memory is the account of the link's unsent frames, or nil.
+func (l *Link) Memory() *budget.Account { return l.memory.Unsent }
+
+// ShelfBytes is what the far end of an accepted link keeps for one partition. It is valid once the link is admitted.
+func (l *Link) ShelfBytes() int { return l.shelfBytes }
+
+// AwaitRoom holds a block in Memory.Copies, for the caller to drop. It is for a Handler, and blocks until there is room
+// or the link ends. Nothing is read meanwhile, and the far end is not blamed for that.
+func (l *Link) AwaitRoom(block *budget.Block) error {
+	for {
+		l.watch.read.Store(true)
+		ctx, cancel := context.WithTimeout(context.Background(), MinTimeout/2)
+		err := l.memory.Copies.Await(ctx, block)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-l.failed:
+			return l.err
+		default:
+		}
+	}
+}
+
+// frameCharge is the charge for the frame that one lane is reading. The zero value charges nothing.
+type frameCharge struct {
+	link    *Link
+	account *budget.Account
+	block   *budget.Block
+}
+
+// grow comes before memory is allocated for a frame, of which so much has arrived, and says how much to allocate.
+// A link to another process never waits here: its heartbeats, or a node's Raft messages, may be behind the frame.
+// Credit keeps honest senders within the budget.
+func (c *frameCharge) grow(arrived, whole int) (size int, err error) {
+	if c.link == nil || whole <= freeFrameBytes {
+		return whole, nil
+	}
+	memory, size := &c.link.memory, whole
+	switch {
+	case memory.Copies != nil:
+		block := budget.NewBlock(whole)
+		if err := c.link.AwaitRoom(block); err != nil {
+			return 0, err
+		}
+		c.account, c.block = memory.Copies, block
+		return whole, nil
+	case memory.Budget == nil:
+		return whole, nil
+	case memory.Evict == nil:
+		c.account = memory.Budget.Account(budget.Receiving)
+	default:
+		if c.account == nil {
+			c.account = memory.Budget.Upload(func() { memory.Evict(errStalledUpload) })
+		}
+		if !c.account.MakeRoom(whole, max(memory.Budget.Limit(), wire.MaxDataFrame)) {
+			memory.Evict(errNoRoomToRead)
+			return 0, errNoRoomToRead
+		}
+		size = budget.NextSize(arrived, whole)
+	}
+	c.account.Drop(c.block)
+	c.block = budget.NewBlock(size)
+	c.account.Hold(c.block)
+	return size, nil
+}
+
+// end leaves the frame to be charged by whoever keeps it.
+func (c *frameCharge) end() {
+	if c.account != nil {
+		c.account.Drop(c.block)
+		c.account.Close()
+		c.account, c.block = nil, nil
+	}
+}
+
+// unsentCharge is the charge for the frames in one of a writer's encoders.
+type unsentCharge struct {
+	bytes  int
+	blocks []*budget.Block
+}
+
+// add charges a frame of a size, of which so much was borrowed. What a delivery borrows is charged once for all links.
+func (c *unsentCharge) add(account *budget.Account, f wire.Frame, size, borrowed int) {
+	if account == nil {
+		return
+	}
+	if d, ok := f.(*wire.Deliver); ok && borrowed > 0 && d.Memory != nil {
+		account.Hold(d.Memory)
+		c.blocks = append(c.blocks, d.Memory)
+		size -= borrowed
+	}
+	account.Add(size)
+	c.bytes += size
+}
+
+func (c *unsentCharge) release(account *budget.Account) {
+	// A longer list was made by a burst, and is not kept.
+	const keptBlocks = 256
+	account.Release(c.bytes)
+	for _, block := range c.blocks {
+		account.Drop(block)
+	}
+	clear(c.blocks)
+	c.bytes, c.blocks = 0, c.blocks[:0]
+	if cap(c.blocks) > keptBlocks {
+		c.blocks = nil
+	}
+}

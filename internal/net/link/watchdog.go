@@ -1,0 +1,131 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	ticksInTimeout = 10
+	// An idle link sends a heartbeat every second tick, so a third silent tick is suspect.
+	heartbeatTicks = 2
+	suspectTicks   = 3
+)
+
+// ErrGone is the end of a link whose far end is certainly no longer running.
+var ErrGone = errors.New("the process at the far end is gone")
+
+// watchdog sends heartbeats and ends a link that has fallen silent, or one of whose lanes has stalled. It counts its own
+// ticks and not the clock, so that a short stall of this process is not blamed on the far end.
+type watchdog struct {
+	link *Link
+	// Readers and writers raise these flags, and each tick lowers them.
+	read, wrote atomic.Bool
+	// expecting is set from a frame sent until anything is heard.
+	expecting atomic.Bool
+	lanes     [2]inflow
+
+	mu                      sync.Mutex
+	timer                   *time.Timer
+	timeout                 time.Duration
+	lastTick                time.Time
+	silentTicks, quietTicks int
+	stopped                 bool
+}
+
+func (w *watchdog) init(l *Link) { w.link, w.lastTick = l, time.Now() }
+
+func (w *watchdog) begin(timeout time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.stopped {
+		w.timeout, w.lastTick = min(max(timeout, MinTimeout), MaxTimeout), time.Now()
+		w.timer = time.AfterFunc(w.timeout/ticksInTimeout, w.tick)
+	}
+}
+
+// stop returns how long the far end has not been heard, or has not heard from this stalled process.
+func (w *watchdog) stop() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stopped = true; w.timer != nil {
+		w.timer.Stop()
+	}
+	return time.Since(w.lastTick) + time.Duration(w.silentTicks)*w.timeout/ticksInTimeout
+}
+
+// heard counts bytes that are about to be handled.
+func (w *watchdog) heard(lane transport.Lane, bytes int) {
+	w.read.Store(true)
+	w.expecting.Store(false)
+	w.lanes[lane].received.Add(uint64(bytes))
+	w.lanes[lane].handling.Store(true)
+}
+
+func (w *watchdog) handled(lane transport.Lane) { w.lanes[lane].handling.Store(false) }
+
+func (w *watchdog) sent() {
+	if !w.expecting.Load() {
+		w.expecting.Store(true)
+	}
+}
+
+func (w *watchdog) tick() {
+	heartbeat, suspect, err := w.count()
+	if err == nil && suspect && w.link.conn.Gone() {
+		err = ErrGone
+	}
+	if err != nil {
+		w.link.Fail(err)
+		return
+	}
+	for lane := range w.link.writers {
+		w.link.writers[lane].progressDue.Store(true)
+	}
+	if heartbeat {
+		w.link.writers[transport.Control].queue(&wire.Heartbeat{}, 0)
+	}
+}
+
+func (w *watchdog) count() (heartbeat, suspect bool, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stopped {
+		return false, false, nil
+	}
+	if stall := time.Since(w.lastTick); stall > w.timeout {
+		return false, false, fmt.Errorf("this process stood still for %v", stall.Round(time.Millisecond))
+	}
+	w.lastTick = time.Now()
+	if w.silentTicks++; w.read.Swap(false) {
+		w.silentTicks = 0
+	}
+	if w.silentTicks >= ticksInTimeout {
+		return false, false, fmt.Errorf("nothing was heard for %v", w.timeout)
+	}
+	if w.stalled() {
+		return false, false, fmt.Errorf("data that was sent has not arrived for %v, though small packets do: the path's MTU may have fallen", w.timeout)
+	}
+	// A write during the tick counts as one at its start, which a heartbeat is.
+	if w.quietTicks++; w.wrote.Swap(false) {
+		w.quietTicks = 1
+	}
+	w.timer.Reset(w.timeout / ticksInTimeout)
+	suspect = w.silentTicks >= suspectTicks || w.silentTicks > 0 && w.expecting.Load()
+	return w.quietTicks >= heartbeatTicks, suspect, nil
+}
+
+// stalled counts a tick for each lane, unless this side is pushing back: a handler that blocks may hold up both lanes.
+func (w *watchdog) stalled() bool {
+	control, data := &w.lanes[transport.Control], &w.lanes[transport.Data]
+	if control.handling.Load() || data.handling.Load() {
+		return false
+	}
+	return control.tick() || data.tick()
+}

@@ -1,0 +1,203 @@
+package link
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	// gatherBytes is the size of the largest write that is copied together, and so what a link that is blocked pins.
+	gatherBytes = 64 << 10
+	// maxWriteBytes bounds a write straight from a payload, so that the backlog is seen to fall.
+	maxWriteBytes = 256 << 10
+	// worthAWriteBytes ends the holding of frames: beside copying so much, the cost of a write is small.
+	worthAWriteBytes = gatherBytes
+	// soon is how long SendSoon waits.
+	soon = 2 * time.Millisecond
+	// Senders hold back long before these limits. They end a peer that asks for more and more and reads nothing.
+	maxControlBacklog = 64 << 20
+	maxDataBacklog    = 1 << 30
+)
+
+var errNotReading = errors.New("the far end does not read what it asks for")
+
+var gatherBuffers = sync.Pool{New: func() any { return new([gatherBytes]byte) }}
+
+// writer sends one lane's frames: at once when it is idle, and all together if they came during its last write.
+type writer struct {
+	link    *Link
+	lane    transport.Lane
+	limit   int64
+	wake    chan struct{}
+	backlog atomic.Int64
+	// sent counts the bytes that were given to the connection.
+	sent atomic.Uint64
+	// progressDue is raised by each tick of the watchdog. reported is the count in the last Progress, and belongs to run.
+	progressDue atomic.Bool
+	reported    uint64
+
+	mu      sync.Mutex
+	waiting wire.Encoder
+	charge  unsentCharge
+	drained []func()
+	ended   bool
+}
+
+func (w *writer) init(l *Link, lane transport.Lane) {
+	w.link, w.lane, w.wake, w.limit = l, lane, make(chan struct{}, 1), maxControlBacklog
+	if lane == transport.Data {
+		w.limit = maxDataBacklog
+	}
+}
+
+// pauseAfterWrite is a few times the processor time of a small write and its acknowledgement, spread over the cores.
+func pauseAfterWrite(transportKind string) time.Duration {
+	pause := 80 * time.Microsecond
+	if transportKind == transport.KindQUIC {
+		pause = 240 * time.Microsecond
+	}
+	return pause / time.Duration(runtime.GOMAXPROCS(0))
+}
+
+// queue starts a write if more than holdBytes then wait. It reports whether the frame is the only one that does.
+func (w *writer) queue(f wire.Frame, holdBytes int) (first bool) {
+	w.mu.Lock()
+	if w.ended {
+		w.mu.Unlock()
+		return false
+	}
+	before, borrowed := w.waiting.Len(), w.waiting.Borrowed()
+	w.waiting.Frame(f)
+	w.charge.add(w.link.memory.Unsent, f, w.waiting.Len()-before, w.waiting.Borrowed()-borrowed)
+	backlog := w.backlog.Add(int64(w.waiting.Len() - before))
+	due := w.waiting.Len() > holdBytes
+	w.mu.Unlock()
+	if backlog > w.limit {
+		w.link.Fail(errNotReading)
+	} else if due {
+		w.signal()
+	}
+	return before == 0
+}
+
+func (w *writer) whenDrained(notify func()) {
+	w.mu.Lock()
+	w.drained = append(w.drained, notify)
+	w.mu.Unlock()
+	w.signal()
+}
+
+func (w *writer) signal() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (w *writer) run() {
+	var writing wire.Encoder
+	var charge unsentCharge
+	for {
+		select {
+		case <-w.wake:
+		case <-w.link.failed:
+			w.mu.Lock()
+			w.ended, w.waiting, w.drained = true, wire.Encoder{}, nil
+			w.charge.release(w.link.memory.Unsent)
+			w.mu.Unlock()
+			return
+		}
+		w.mu.Lock()
+		writing, w.waiting = w.waiting, writing
+		charge, w.charge = w.charge, charge
+		drained := w.drained
+		w.drained = nil
+		w.mu.Unlock()
+
+		w.addProgress(&writing)
+		err := w.write(&writing)
+		writing.Reset()
+		charge.release(w.link.memory.Unsent)
+		if err != nil {
+			w.link.Fail(err)
+			continue
+		}
+		for _, notify := range drained {
+			notify()
+		}
+	}
+}
+
+// addProgress tells the far end how much the other lane has sent, at most once in a tick. It rides on a write that is
+// made anyway, if only a heartbeat's. While this lane writes nothing, a stall of the other is plain silence.
+func (w *writer) addProgress(frames *wire.Encoder) {
+	if frames.Len() == 0 || !w.progressDue.Load() {
+		return
+	}
+	sent := w.link.writers[w.lane.Other()].sent.Load()
+	if sent == w.reported {
+		return
+	}
+	w.reported = sent
+	w.progressDue.Store(false)
+	before := frames.Len()
+	frames.Frame(&wire.Progress{Sent: sent})
+	w.backlog.Add(int64(frames.Len() - before))
+}
+
+func (w *writer) write(frames *wire.Encoder) error {
+	if frames.Len() == 0 {
+		return nil
+	}
+	buffer := gatherBuffers.Get().(*[gatherBytes]byte)
+	defer gatherBuffers.Put(buffer)
+	filled := 0
+	for piece := range frames.Pieces {
+		for len(piece) > 0 {
+			if whole := min(len(piece), maxWriteBytes) / gatherBytes * gatherBytes; filled == 0 && whole > 0 {
+				if err := w.send(piece[:whole]); err != nil {
+					return err
+				}
+				piece = piece[whole:]
+				continue
+			}
+			n := copy(buffer[filled:], piece)
+			if filled, piece = filled+n, piece[n:]; filled == gatherBytes {
+				if err := w.send(buffer[:]); err != nil {
+					return err
+				}
+				filled = 0
+			}
+		}
+	}
+	if filled == 0 {
+		return nil
+	}
+	return w.send(buffer[:filled])
+}
+
+func (w *writer) send(p []byte) error {
+	unsent := w.link.memory.Unsent
+	for len(p) > 0 {
+		n := unsent.Portion(len(p))
+		w.sent.Add(uint64(n))
+		err := w.link.conn.Write(w.lane, p[:n])
+		w.backlog.Add(-int64(n))
+		w.link.watch.wrote.Store(true)
+		if err != nil {
+			return err
+		}
+		// Heartbeats may pass while the data lane is stuck.
+		if w.lane == transport.Data || w.link.Backlog() == 0 {
+			unsent.Moved()
+		}
+		p = p[n:]
+	}
+	return nil
+}

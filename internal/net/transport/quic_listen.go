@@ -1,0 +1,139 @@
+package transport
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+
+	"github.com/quic-go/quic-go"
+
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+)
+
+// connectionIDBytes is twice quic-go's default. That draws several IDs at random for each connection, and lets a new one
+// take the packets of an equal one: with 4 bytes, a collision is to be expected among 20,000 connections.
+const connectionIDBytes = 8
+
+// quicServer feeds a listener from a UDP socket.
+type quicServer struct {
+	listener *listener
+	socket   *net.UDPConn
+	endpoint *quic.Transport
+	incoming *quic.Listener
+	pending  chan struct{} // one for each connection that Accept has not taken
+	memory   *budget.Budget
+	windows  *budget.Account
+
+	admitting sync.WaitGroup
+	mu        sync.Mutex
+	open      map[*quic.Conn]*window
+}
+
+// releaseKey finds, in a connection's context, the function that gives up its places in pending and at the gate.
+type releaseKey struct{}
+
+var errTooManyPending = errors.New("too many unfinished handshakes")
+
+// serveQUIC takes over socket, and closes it on failure.
+func (l *listener) serveQUIC(socket *net.UDPConn, conf *tls.Config, resetKey quic.StatelessResetKey) error {
+	s := &quicServer{
+		listener: l,
+		socket:   socket,
+		endpoint: newQUICTransport(socket, func() {}),
+		pending:  make(chan struct{}, l.limits.Pending),
+		memory:   l.limits.Memory,
+		windows:  l.limits.Memory.Account(budget.Windows),
+		open:     map[*quic.Conn]*window{},
+	}
+	if resetKey != (quic.StatelessResetKey{}) {
+		// Another endpoint with the same key would give away the token that resets a connection (RFC 9000, 21.11).
+		own := quic.StatelessResetKey(sha256.Sum256(append(resetKey[:], l.addr...)))
+		s.endpoint.StatelessResetKey = &own
+	}
+	s.endpoint.ConnectionIDLength = connectionIDBytes
+	s.endpoint.ConnContext = s.reserve
+	// Under pressure a client must first prove its address, so that forged ones cannot take every place.
+	s.endpoint.VerifySourceAddress = func(net.Addr) bool { return len(s.pending) >= cap(s.pending)/2 || l.gate.halfFull() }
+	var err error
+	if s.incoming, err = s.endpoint.Listen(conf, s.acceptingConfig()); err != nil {
+		s.endpoint.Close()
+		socket.Close()
+		return err
+	}
+	s.admitting.Go(s.acceptAll)
+	l.running.Go(func() {
+		<-l.ctx.Done()
+		s.close()
+	})
+	return nil
+}
+
+func (s *quicServer) reserve(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
+	select {
+	case s.pending <- struct{}{}:
+	default:
+		return nil, errTooManyPending
+	}
+	leaveGate, ok := s.listener.gate.enter()
+	if !ok {
+		<-s.pending
+		return nil, ErrBusy
+	}
+	release := sync.OnceFunc(func() {
+		leaveGate()
+		<-s.pending
+	})
+	context.AfterFunc(ctx, release)
+	return context.WithValue(ctx, releaseKey{}, release), nil
+}
+
+// acceptAll does nothing else, because quic-go refuses connections once 32 are waiting for it.
+func (s *quicServer) acceptAll() {
+	for {
+		conn, err := s.incoming.Accept(context.Background())
+		if err != nil {
+			// quic-go never reads its socket again after an error. After Close this changes nothing.
+			s.listener.cancel(fmt.Errorf("receiving on UDP at %s: %w", s.listener.addr, plainQUICError(err)))
+			return
+		}
+		s.admitting.Go(func() { s.admit(conn) })
+	}
+}
+
+func (s *quicServer) admit(conn *quic.Conn) {
+	release := conn.Context().Value(releaseKey{}).(func())
+	defer release()
+	member, _ := auth.PeerMember(conn.ConnectionState().TLS)
+	s.mu.Lock()
+	s.open[conn] = windowOf(member)
+	s.mu.Unlock()
+	context.AfterFunc(conn.Context(), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.windows.Release(int(s.open[conn].charged))
+		delete(s.open, conn)
+	})
+	if ready, err := newQUICConn(conn); err == nil {
+		s.listener.offer(ready, conn.Context().Done())
+	}
+}
+
+// close ends each connection itself, because closing the endpoint would drop them without telling their peers.
+func (s *quicServer) close() {
+	s.incoming.Close()
+	s.admitting.Wait()
+	var closing sync.WaitGroup
+	s.mu.Lock()
+	for conn := range s.open {
+		closing.Go(func() { _ = conn.CloseWithError(0, "") })
+	}
+	s.mu.Unlock()
+	closing.Wait()
+	s.endpoint.Close()
+	s.socket.Close()
+}

@@ -1,0 +1,123 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/ramify-mq/ramify/internal/net/auth"
+)
+
+// maxRecordBytes is the most that one TLS record carries.
+const maxRecordBytes = 16 << 10
+
+// withFullRecords returns a copy of conf that does not split a connection's first writes into small records.
+func withFullRecords(conf *tls.Config) *tls.Config {
+	conf = conf.Clone()
+	conf.DynamicRecordSizingDisabled = true
+	// What this returns replaces every setting of conf.
+	if choose := conf.GetConfigForClient; choose != nil {
+		conf.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			chosen, err := choose(hello)
+			if chosen != nil {
+				chosen = withFullRecords(chosen)
+			}
+			return chosen, err
+		}
+	}
+	return conf
+}
+
+func dialTLS(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn, error) {
+	dialer := net.Dialer{Timeout: handshakeTimeout}
+	if WantsSmallSegments(ctx) {
+		dialer.Control = limitSegments
+	}
+	socket, err := dialer.DialContext(ctx, "tcp", server.String())
+	if isRefused(err) {
+		return nil, errNothingListens
+	}
+	if err != nil {
+		return nil, err
+	}
+	conn, err := handshakeTLS(ctx, socket, tls.Client, withFullRecords(conf))
+	return conn, explainBusy(err)
+}
+
+// handshakeTLS takes over socket, and closes it on failure. side is tls.Client or tls.Server.
+func handshakeTLS(ctx context.Context, socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, conf *tls.Config) (Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	limitUnsent(socket)
+	stream := &tlsStream{socket: gatheringSocket{Conn: socket}}
+	stream.secured = side(&stream.socket, conf)
+	if err := stream.secured.HandshakeContext(ctx); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	peer := peerInfo{kind: KindTLS, addr: socket.RemoteAddr().String()}
+	peer.member, peer.certified = auth.PeerMember(stream.secured.ConnectionState())
+	return newStreamConn(stream, peer), nil
+}
+
+type tlsStream struct {
+	socket  gatheringSocket
+	secured *tls.Conn
+}
+
+func (s *tlsStream) Read(p []byte) (int, error) { return s.secured.Read(p) }
+
+// Close skips TLS's closing alert, which would wait for a peer that is not reading. Frames above show any truncation.
+func (s *tlsStream) Close() error { return s.socket.Close() }
+
+func (s *tlsStream) writeChunk(header, payload []byte) error {
+	scratch := borrowBuffer()
+	defer scratch.release()
+	if len(header)+len(payload) <= maxRecordBytes {
+		_, err := s.secured.Write(append(append(scratch[:0], header...), payload...))
+		return err
+	}
+	// Here a record for the header alone costs less than a copy of the payload.
+	s.socket.gather(scratch)
+	_, err := s.secured.Write(header)
+	if err == nil {
+		_, err = s.secured.Write(payload)
+	}
+	if flushErr := s.socket.flush(); err == nil {
+		err = flushErr
+	}
+	return err
+}
+
+// gatheringSocket turns the records of one chunk, which crypto/tls writes one by one, into one system call.
+type gatheringSocket struct {
+	net.Conn
+	mu       sync.Mutex // crypto/tls also writes while it reads: alerts and key updates
+	gathered []byte     // not nil between gather and flush
+}
+
+func (s *gatheringSocket) gather(into *buffer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.gathered = into[:0]
+}
+
+func (s *gatheringSocket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.gathered == nil {
+		return s.Conn.Write(p)
+	}
+	s.gathered = append(s.gathered, p...)
+	return len(p), nil
+}
+
+func (s *gatheringSocket) flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, err := s.Conn.Write(s.gathered)
+	s.gathered = nil
+	return err
+}

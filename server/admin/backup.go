@@ -1,0 +1,149 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+
+	"github.com/ramify-mq/ramify/consensus"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server/loop"
+)
+
+// A backup holds nothing back in the cluster: it takes each group's state, and then those of its entries that are still kept.
+
+const backupPageEntries = 4096
+
+// passOnBackup hands a primary's answer back unread.
+func passOnBackup(method string) handler {
+	return func(ctx context.Context, d *Desk, _ Caller, body json.RawMessage) (json.RawMessage, error) {
+		query, err := readRequest[wire.StateQuery](body)
+		if _, known := d.Host.View().Partition(query.Partition); err == nil && !known {
+			err = loop.ErrNotPrimary
+		}
+		if err != nil {
+			return nil, err
+		}
+		return d.primaryOf(query.Partition)(ctx, wire.Call{Method: method, Body: body})
+	}
+}
+
+func (d *Desk) stateHere(ctx context.Context, query wire.StateQuery) (state wire.StatePage, err error) {
+	state, kept := d.states.find(query.ID)
+	if !kept {
+		if state, err = d.takeState(ctx, query.Partition); err != nil {
+			return state, err
+		}
+		if state.ID, state.Size, query.Skip = rand.Uint64()|1, len(state.Data), 0; state.Size > pageBytes {
+			d.states.keep(state)
+		}
+	}
+	state.Data = state.Data[min(max(query.Skip, 0), state.Size):]
+	state.Data = state.Data[:min(len(state.Data), pageBytes)]
+	return state, nil
+}
+
+// takeState has the loop freeze a group's state, and encodes that outside it.
+func (d *Desk) takeState(ctx context.Context, id model.PartitionID) (page wire.StatePage, err error) {
+	frozen := make(chan consensus.Frozen, 1)
+	var view *model.View
+	freeze := func(member *consensus.Member, currentView func() *model.View) {
+		if member == nil || !member.Leading() {
+			close(frozen)
+			return
+		}
+		member.WhenStillLeading(func(leading bool) {
+			if !leading {
+				close(frozen)
+				return
+			}
+			view = currentView()
+			member.Freeze(func(state consensus.Frozen) { frozen <- state })
+		})
+	}
+	if id == model.TopologyPartition {
+		err = d.Host.InTopology(func(t *loop.Topology) { freeze(t.Member(), t.CurrentView) })
+	} else {
+		err = d.Host.InPartition(id, func(p *loop.Partition) { freeze(p.Member(), d.Host.View) })
+	}
+	if err != nil {
+		return page, err
+	}
+	select {
+	case state, leading := <-frozen:
+		if !leading {
+			return page, loop.ErrNotPrimary
+		}
+		return d.pageOf(state, view)
+	case <-ctx.Done():
+		return page, ctx.Err()
+	}
+}
+
+func (d *Desk) pageOf(state consensus.Frozen, view *model.View) (page wire.StatePage, err error) {
+	var encoded bytes.Buffer
+	if err := state.WriteCheckpoint(&encoded); err != nil {
+		return page, err
+	}
+	page.Data, page.Era, page.Level = encoded.Bytes(), view.Era, state.Level()
+	if partition, ok := state.(*replica.Frozen); ok {
+		page.LastEntry, page.EntryBytes = partition.Extent()
+		return page, nil
+	}
+	page.Partitions = len(view.Partitions)
+	page.Data, err = json.Marshal(wire.BackupTopology{Node: d.Self.ID, Authority: d.Authority.Marshal(), State: page.Data})
+	return page, err
+}
+
+// entriesHere first makes sure that this is the primary, since a former one would take what it never had for dropped.
+func (d *Desk) entriesHere(ctx context.Context, query wire.EntriesQuery) (wire.EntriesPage, error) {
+	page := entriesPage{next: query}
+	err := d.confirmPrimary(ctx, query.Partition)
+	if err == nil {
+		err = d.readInPrimary(ctx, query.Partition, page.fill)
+	}
+	if err != nil {
+		return wire.EntriesPage{}, err
+	}
+	return wire.EntriesPage{Pieces: wire.EncodeEntryPieces(page.pieces), Next: page.next, Era: d.Host.View().Era, Level: page.level}, nil
+}
+
+type entriesPage struct {
+	pieces []wire.EntryPiece
+	next   wire.EntriesQuery
+	level  model.Level
+}
+
+// fill takes the next entries that are in memory.
+func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ error) {
+	next, state := &page.next, p.Primary().State()
+	next.Taken = cmp.Or(next.Taken, next.Through)
+	next.Through = max(next.Through, state.LastNeeded(next.After, next.Taken))
+	batches, count := state.NeededAfter(next.After, next.Taken, backupPageEntries), 0
+	for bytes := 0; count < len(batches) && batches[count].Index <= next.Through && bytes < pageBytes; count++ {
+		bytes += batches[count].Bytes()
+	}
+	if count == 0 {
+		next.After = next.Through
+	}
+	warm, waiting := p.Primary().InMemory(batches[:count], wake)
+	for room := pageBytes; len(warm) > 0 && room > 0; warm = warm[1:] {
+		batch := warm[0]
+		term, entry, _ := p.Member().Entry(batch.Index)
+		page.level = max(page.level, replica.EntryLevel(entry))
+		piece := wire.EntryPiece{Index: batch.Index, Term: term, Size: len(entry)}
+		if batch.Index == next.After+1 {
+			piece.Skip = min(max(next.Skip, 0), piece.Size)
+		}
+		piece.Bytes = entry[piece.Skip:min(piece.Size, piece.Skip+room)]
+		page.pieces, room = append(page.pieces, piece), room-len(piece.Bytes)
+		if next.After, next.Skip = batch.Index, 0; piece.Skip+len(piece.Bytes) < piece.Size {
+			next.After, next.Skip = batch.Index-1, piece.Skip+len(piece.Bytes)
+		}
+	}
+	return waiting, nil
+}

@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/topology"
+)
+
+func (d *Desk) domains(ctx context.Context) (domains []client.Domain, err error) {
+	found, err := d.lookUp(ctx, lookUp{AllDomains: true})
+	if err != nil {
+		return nil, err
+	}
+	for i, domain := range found.View.Domains {
+		domains = append(domains, describeDomain(domain, found.QueuesOf[i]))
+	}
+	return domains, nil
+}
+
+// applyDomain works the new settings out here, so that the topology's log holds outcomes, and no rule that a later
+// version might change. If another change gets in between, the caller is asked to try again.
+func (d *Desk) applyDomain(ctx context.Context, caller Caller, settings client.DomainSettings) (client.Domain, error) {
+	found, err := d.lookUp(ctx, lookUp{Domain: settings.Name})
+	if err != nil {
+		return client.Domain{}, err
+	}
+	domain, err := domainToChange(found.View, settings.Name, model.Mode(settings.Mode))
+	if err == nil {
+		domain, err = changed(domain, settings)
+	}
+	if err != nil {
+		return client.Domain{}, err
+	}
+	result, err := d.Propose(ctx, topology.Command{PutDomain: &domain, Change: caller.change})
+	if err != nil {
+		return client.Domain{}, err
+	}
+	d.putInForce(ctx, found.View, result.Domain)
+	if settings.MaxDomainBytes != nil {
+		// The next weighing makes up for one that fails.
+		_, _ = Ask[struct{}](ctx, d.primaryOf(model.TopologyPartition), methodWeigh, struct{}{})
+	}
+	return describeDomain(result.Domain, result.Queues), nil
+}
+
+// configuration is a domain on its way to the primary of a partition.
+type configuration struct {
+	Partition model.PartitionID `json:"partition"`
+	Domain    model.Domain      `json:"domain"`
+}
+
+// putInForce does not wait long for a partition, since one that it misses takes the settings from the view.
+func (d *Desk) putInForce(ctx context.Context, view *model.View, domain model.Domain) {
+	ctx, cancel := context.WithTimeout(ctx, nodePatience)
+	defer cancel()
+	eachPartition(view, func(id model.PartitionID) {
+		_, _ = Ask[struct{}](ctx, d.primaryOf(id), methodConfigure, configuration{id, domain})
+	})
+}
+
+func (d *Desk) configureHere(ctx context.Context, c configuration) (struct{}, error) {
+	return struct{}{}, d.inPrimary(ctx, c.Partition, func(p *loop.Partition, done func(error)) {
+		p.Primary().Configure(c.Domain)
+		p.Primary().WhenConfigured(c.Domain.Name, asPrimary(done))
+	})
+}
+
+func domainToChange(view *model.View, name string, mode model.Mode) (model.Domain, error) {
+	domain, exists := view.Domain(name)
+	switch badName := model.CheckName("domain", name); {
+	case badName != nil:
+		return domain, badName
+	case mode != "" && !slices.Contains(topology.Modes, mode):
+		return domain, model.Errorf(model.CodeInvalid, "%.100q is not a mode: choose priority, fanout or broadcast", mode)
+	case exists && mode != "" && mode != domain.Mode:
+		return domain, model.Errorf(model.CodeConflict,
+			"domain %s has the mode %s, and a mode cannot be changed: make a domain of another name", name, domain.Mode)
+	case exists:
+		return domain, nil
+	case view.Version == 0:
+		return domain, model.Errorf(model.CodeUnavailable, "the cluster is starting")
+	case model.CheckNewName("domain", name) != nil:
+		return domain, model.CheckNewName("domain", name)
+	case mode == "":
+		return domain, model.Errorf(model.CodeInvalid, "domain %s is new, so it needs a mode: priority, fanout or broadcast", name)
+	}
+	return topology.NewDomain(name, mode), nil
+}

@@ -1,0 +1,157 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/routing/filter"
+	"github.com/ramify-mq/ramify/server/loop"
+)
+
+const (
+	// pageBytes, for a peek or a backup, is small beside a frame's limit, because an answer shares its lane with heartbeats.
+	pageBytes     = 1 << 20
+	pieceOverhead = 32
+)
+
+// peekAt is a wire.Peek on its way to the primary of its queue.
+type peekAt struct {
+	wire.Peek
+	At model.Location `json:"at"`
+}
+
+// passOnPeek hands the primary's answer back unread, since reading a page costs more than all the rest.
+func passOnPeek(ctx context.Context, d *Desk, caller Caller, body json.RawMessage) (json.RawMessage, error) {
+	ask, err := readRequest[wire.Peek](body)
+	if err == nil {
+		ask.Queue, _, err = model.ParseQueueName(ask.Queue)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if refusal := caller.RefuseGet(ask.Queue, ""); refusal != nil {
+		return nil, refusal
+	}
+	at, err := d.placeOfPeek(ctx, ask)
+	if err == nil {
+		body, err = json.Marshal(peekAt{ask, at})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.primaryOfNamed(at.Partition)(ctx, wire.Call{Method: methodPeek, Body: body})
+}
+
+func (d *Desk) placeOfPeek(ctx context.Context, ask wire.Peek) (model.Location, error) {
+	if ask.Limit < 0 || ask.Cursor != nil && ask.Cursor.Skip < 0 {
+		return model.Location{}, model.Errorf(model.CodeInvalid, "a peek cannot have a negative limit")
+	}
+	if ask.Cursor != nil {
+		return ask.Cursor.Location, nil
+	}
+	queue, err := d.findQueue(ctx, ask.Queue)
+	switch {
+	case queue.Domain.Mode == model.Broadcast:
+		err = model.Errorf(model.CodeInvalid, "%s is a broadcast queue, and stores nothing to peek at: use get", queue.Name)
+	case queue.Domain.Mode == model.Fanout && ask.Dead && ask.App == "":
+		err = model.Errorf(model.CodeInvalid, "%s is a fan-out queue, where each app has its own dead letters: name one (--app)", queue.Name)
+	}
+	return model.Location{ID: queue.ID, Partition: queue.Partition}, err
+}
+
+// look is what one turn of the loop has found for a peek.
+type look struct {
+	cursor    wire.PeekCursor
+	sights    []primary.Sight
+	next      uint64
+	appFilter string
+}
+
+// peekHere leaves all but the finding of messages to its own goroutine.
+func (d *Desk) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, error) {
+	matching, err := filter.Compile(ask.Topic, ask.Filter)
+	if err == nil && ask.Cursor == nil {
+		err = d.confirmPrimary(ctx, ask.At.Partition)
+	}
+	var found look
+	if err == nil {
+		err = d.readInPrimary(ctx, ask.At.Partition, func(p *loop.Partition, wake func()) (bool, error) {
+			return found.take(p.Primary(), ask, wake)
+		})
+	}
+	if err != nil {
+		return wire.PeekPage{}, err
+	}
+	// An app's filter is applied only while its queue is open, so it may have unsettled messages that are not for it.
+	forApp, err := filter.CompileResolved("", found.appFilter)
+	if err != nil {
+		return wire.PeekPage{}, err
+	}
+	return found.page(ask.Limit, func(m *wire.Message) bool { return matching.Match(m) && forApp.Match(m) }), nil
+}
+
+func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (waiting bool, err error) {
+	*l = look{}
+	queue := p.State().Queue(ask.At.ID)
+	switch {
+	case queue == nil && ask.Cursor == nil:
+		return false, nil
+	// The caller's grant was held against the name, so its cursor must not lead to another queue.
+	case queue == nil || queue.Name != ask.Queue:
+		return false, model.Errorf(model.CodeNotFound, "queue %.300s has been removed", ask.Queue)
+	case ask.Cursor != nil:
+		l.cursor = *ask.Cursor
+	default:
+		from, refusal, waiting := p.Locate(queue, ask.From, wake)
+		// A time in discarded history means the oldest message, since whoever asks for the last hour wants what is left of it.
+		if refusal != nil && ask.From.Offset != nil {
+			return false, refusal
+		}
+		if waiting {
+			return true, nil
+		}
+		l.cursor = wire.PeekCursor{Location: ask.At, Next: from, End: queue.Next}
+	}
+	var app *replica.App
+	if ask.App != "" || ask.Dead {
+		if app = queue.AppNamed(cmp.Or(ask.App, model.DefaultApp)); app == nil {
+			return false, model.Errorf(model.CodeNotFound, "queue %s has no app %.140q", queue.Name, ask.App)
+		}
+		l.appFilter = app.Filter
+	}
+	l.sights, l.next, waiting = p.Look(queue, app, ask.Dead, wire.Range{First: l.cursor.Next, End: l.cursor.End}, wake)
+	return waiting, nil
+}
+
+func (l *look) page(limit int, wanted func(*wire.Message) bool) wire.PeekPage {
+	var pieces []wire.PeekPiece
+	var m wire.Message
+	after, room := l.cursor, pageBytes
+	after.Next, after.Skip = l.next, 0
+	for _, sight := range l.sights {
+		if room <= 0 || limit > 0 && len(pieces) == limit {
+			after.Next = sight.Offset
+			break
+		}
+		if m.Decode(sight.Encoded); !wanted(&m) {
+			continue
+		}
+		piece := wire.PeekPiece{Offset: sight.Offset, Time: sight.Time, Failures: sight.Failures, Reason: sight.Reason, Size: len(sight.Encoded)}
+		if sight.Offset == l.cursor.Next {
+			piece.Skip = min(l.cursor.Skip, piece.Size)
+		}
+		end := min(piece.Size, piece.Skip+room)
+		piece.Bytes = sight.Encoded[piece.Skip:end]
+		pieces, room = append(pieces, piece), room-len(piece.Bytes)-len(piece.Reason)-pieceOverhead
+		if end < piece.Size {
+			after.Next, after.Skip = sight.Offset, end
+			break
+		}
+	}
+	return wire.PeekPage{Cursor: after, Pieces: wire.EncodePeekPieces(pieces)}
+}

@@ -1,0 +1,146 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server/loop"
+)
+
+const queuesInPage = 1000
+
+func (d *Desk) findQueue(ctx context.Context, name string) (model.Queue, error) {
+	name, _, err := model.ParseQueueName(name)
+	if err != nil {
+		return model.Queue{}, err
+	}
+	found, err := d.lookUp(ctx, lookUp{Queue: name})
+	if err != nil {
+		return model.Queue{}, err
+	}
+	if len(found.Queues) == 0 {
+		return model.Queue{}, model.Errorf(model.CodeNotFound, "there is no queue %s: a queue is made by its first put or get", name)
+	}
+	return found.Queues[0], nil
+}
+
+func (d *Desk) queueInfo(ctx context.Context, query wire.QueueQuery) (client.QueueInfo, error) {
+	queue, err := d.findQueue(ctx, query.Name)
+	if err != nil {
+		return client.QueueInfo{}, err
+	}
+	infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(queue.Partition), methodCensus, censusOf{[]model.Queue{queue}, query.Latest})
+	if err != nil {
+		return client.QueueInfo{}, err
+	}
+	return infos[0], nil
+}
+
+// queues is the page after a name.
+func (d *Desk) queues(ctx context.Context, after wire.Named) ([]client.QueueInfo, error) {
+	found, err := d.lookUp(ctx, lookUp{Queue: after.Name, Limit: queuesInPage})
+	if err != nil {
+		return nil, err
+	}
+	return d.censusOfAll(ctx, found.Queues), nil
+}
+
+// censusOfAll describes queues of any partitions, by name.
+func (d *Desk) censusOfAll(ctx context.Context, all []model.Queue) []client.QueueInfo {
+	byPartition := map[model.PartitionID][]model.Queue{}
+	for _, queue := range all {
+		byPartition[queue.Partition] = append(byPartition[queue.Partition], queue)
+	}
+	page := []client.QueueInfo{}
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for partition, queues := range byPartition {
+		asking.Go(func() {
+			infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(partition), methodCensus, censusOf{Queues: queues})
+			for i := 0; err != nil && i < len(queues); i++ {
+				infos = append(infos, bareInfo(queues[i]))
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			page = append(page, infos...)
+		})
+	}
+	asking.Wait()
+	slices.SortFunc(page, func(a, b client.QueueInfo) int { return cmp.Compare(a.Name, b.Name) })
+	return page
+}
+
+func bareInfo(queue model.Queue) client.QueueInfo {
+	return client.QueueInfo{ID: uint64(queue.ID), Name: queue.Name, Mode: client.Mode(queue.Domain.Mode), Partition: int(queue.Partition), Apps: []client.AppInfo{}}
+}
+
+// censusOf names queues of one partition.
+type censusOf struct {
+	Queues []model.Queue `json:"queues"`
+	Latest bool          `json:"latest,omitempty"`
+}
+
+func (d *Desk) censusHere(ctx context.Context, of censusOf) (infos []client.QueueInfo, err error) {
+	queues := of.Queues
+	if len(queues) == 0 {
+		return nil, nil
+	}
+	if of.Latest {
+		if err := d.confirmPrimary(ctx, queues[0].Partition); err != nil {
+			return nil, err
+		}
+	}
+	// Each turn of the loop counts some of them. For one queue alone, the time of its oldest message is read from disk if need be.
+	var counted []client.QueueInfo
+	for err == nil && len(counted) < len(queues) {
+		err = d.readInPrimary(ctx, queues[0].Partition, func(p *loop.Partition, wake func()) (waiting bool, _ error) {
+			if len(queues) == 1 {
+				return p.Primary().WithPacks(wake, func(packs replica.Packs) { counted = []client.QueueInfo{d.census(p, queues[0], packs)} }), nil
+			}
+			for apps := 0; apps < censusApps && len(counted) < len(queues); {
+				info := d.census(p, queues[len(counted)], primary.NoPacks)
+				counted, apps = append(counted, info), apps+1+len(info.Apps)
+			}
+			return false, nil
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return counted, nil
+}
+
+// censusApps is the queues and apps after which a census leaves the loop to others.
+const censusApps = 2000
+
+func (d *Desk) census(p *loop.Partition, queue model.Queue, packs replica.Packs) client.QueueInfo {
+	info := bareInfo(queue)
+	info.Primary = d.Self.Name
+	info.Consumers = p.Consumers(queue.ID)
+	state, apps := p.Primary().Census(queue.ID)
+	if state != nil {
+		info.Messages, info.Bytes, info.BacklogBytes, info.Expired = state.KeptMessages(), state.Bytes, state.BacklogBytes(), state.Expired
+		info.OldestOffset, info.NextOffset = state.FirstKept(0), state.Next
+		if info.OldestOffset < state.Next {
+			info.OldestTime = time.Unix(0, p.Primary().State().Date(state.StoredAt(info.OldestOffset, packs))).UTC()
+		}
+	} else if queue.Domain.Mode == model.Priority {
+		info.Apps = append(info.Apps, client.AppInfo{Name: model.DefaultApp})
+	}
+	for i, counts := range apps {
+		app := state.Apps[i]
+		info.Apps = append(info.Apps, client.AppInfo{Name: app.Name, Filter: app.Filter,
+			Ready: counts.Ready, Held: counts.Held, Delayed: counts.Delayed, Dead: counts.Dead, Lag: counts.Lag, Consumers: counts.Consumers,
+			Expired: app.Expired, MaxLag: app.MaxLag, ID: uint64(app.ID), Generation: app.Generation})
+	}
+	slices.SortFunc(info.Apps, func(a, b client.AppInfo) int { return cmp.Compare(a.Name, b.Name) })
+	return info
+}

@@ -1,0 +1,95 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/routing/filter"
+	"github.com/ramify-mq/ramify/server/loop"
+)
+
+// passOnCensus checks the caller's right to subscribe, and gives the query to the queue's primary as that method.
+func passOnCensus(method string) handler {
+	return func(ctx context.Context, d *Desk, caller Caller, body json.RawMessage) (json.RawMessage, error) {
+		query, err := readRecord[wire.CensusQuery](body)
+		if err != nil {
+			return nil, err
+		}
+		if refusal := caller.RefuseGet(query.Queue, ""); refusal != nil {
+			return nil, refusal
+		}
+		return d.primaryOfNamed(query.Partition)(ctx, wire.Call{Method: method, Body: body})
+	}
+}
+
+// readCensus reads only when a majority has shown that this is still the primary: a deposed one misses the latest subscribers.
+func (d *Desk) readCensus(ctx context.Context, query wire.CensusQuery, read func(*primary.Partition, wire.CensusQuery) wire.Census) (wire.Census, error) {
+	if query.Kind >= wire.SubjectKinds {
+		return wire.Census{}, model.Errorf(model.CodeVersion, "node %s does not know this kind of subscription: it is older than its client", d.Self.Name)
+	}
+	var census wire.Census
+	err := d.inPrimary(ctx, query.Partition, func(p *loop.Partition, done func(error)) {
+		p.Member().WhenStillLeading(func(still bool) {
+			if still {
+				census = read(p.Primary(), query)
+			}
+			asPrimary(done)(still)
+		})
+	})
+	if err != nil {
+		return wire.Census{}, err
+	}
+	return census, nil
+}
+
+func (d *Desk) countSubscribersHere(ctx context.Context, query wire.CensusQuery) (wire.Census, error) {
+	return d.readCensus(ctx, query, (*primary.Partition).CountSubscribers)
+}
+
+// listSubjectsHere matches the names beside the loop. It makes one list at a time, which bounds the memory and the cores that lists take.
+func (d *Desk) listSubjectsHere(ctx context.Context, query wire.CensusQuery) (wire.Census, error) {
+	var glob string
+	if len(query.Names) > 0 {
+		glob = wire.Subject{Kind: wire.PatternSubject, Name: query.Names[0]}.Filter()
+	}
+	wanted, err := filter.Compile("", glob)
+	if err != nil {
+		return wire.Census{}, err
+	}
+	d.listing.Lock()
+	defer d.listing.Unlock()
+	if ctx.Err() != nil {
+		return wire.Census{}, ctx.Err()
+	}
+	census, err := d.readCensus(ctx, query, (*primary.Partition).ListSubjects)
+	if err != nil {
+		return wire.Census{}, err
+	}
+	census.Names, err = namesMatching(ctx, census.Names, wanted)
+	return census, err
+}
+
+func namesMatching(ctx context.Context, names []string, wanted *filter.Filter) (found []string, err error) {
+	var m wire.Message
+	size := 0
+	for _, name := range names {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		m.Topic = append(m.Topic[:0], name...)
+		if !wanted.Match(&m) {
+			continue
+		}
+		size += len(name) + wire.CensusNameCost
+		if size > wire.MaxCensusListBytes {
+			return nil, model.Errorf(model.CodeLimit, "a list of channels is limited to %d MiB: give a pattern that matches fewer", wire.MaxCensusListBytes>>20)
+		}
+		found = append(found, name)
+	}
+	slices.Sort(found)
+	return found, nil
+}

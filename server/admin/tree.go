@@ -1,0 +1,112 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/loop"
+)
+
+// Each hop gives its children less time than it has, so that a silent one costs the tree only its own branch.
+const (
+	treePatience = nodePatience * 3 / 4
+	hopAllowance = treePatience / (wire.MaxHops + 2)
+)
+
+type describeRequest struct {
+	Queue    model.Queue   `json:"queue"`
+	Patience time.Duration `json:"patience_ns"`
+	// Active has those of the consumers below whose turn it is, which only the primary knows.
+	Active []wire.Seat `json:"active,omitempty"`
+}
+
+func (d *Desk) tree(ctx context.Context, named wire.Named) (client.Hop, error) {
+	queue, err := d.findQueue(ctx, named.Name)
+	if err != nil {
+		return client.Hop{}, err
+	}
+	return Ask[client.Hop](ctx, d.primaryOf(queue.Partition), methodDescribeTop, queue)
+}
+
+func (d *Desk) treeHere(ctx context.Context, queue model.Queue) (client.Hop, error) {
+	hop, err := d.describe(ctx, describeRequest{Queue: queue, Patience: treePatience})
+	if err == nil && hop.Role != "primary" {
+		err = loop.ErrNotPrimary
+	}
+	return hop, err
+}
+
+// describe is this process's hop of a queue, and all that is below it.
+func (d *Desk) describe(ctx context.Context, request describeRequest) (client.Hop, error) {
+	hop := client.Hop{Name: d.Self.Name, Role: "proxy"}
+	var children []loop.ChildView
+	err := d.Host.InPartition(request.Queue.Partition, func(p *loop.Partition) {
+		switch children = p.Children(request.Queue.ID); {
+		case p.Primary() != nil:
+			hop.Role, request.Active = "primary", p.Primary().ActiveSeats(request.Queue.ID)
+		case p.Member() != nil:
+			hop.Role = "replica"
+		case d.Authority != nil:
+			hop.Role = "node"
+		}
+	})
+	if err != nil {
+		return hop, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, request.Patience)
+	defer cancel()
+	request.Patience -= hopAllowance
+
+	hop.Children = make([]client.Hop, len(children))
+	var asking sync.WaitGroup
+	for i, child := range children {
+		below, request := &hop.Children[i], request.narrowTo(child)
+		if *below = childHop(request, child); !child.IsHop {
+			continue
+		}
+		asking.Go(func() {
+			if answer, err := Ask[client.Hop](ctx, child.Link.Call, methodDescribe, request); err != nil {
+				below.Error = "it did not answer: " + err.Error()
+			} else {
+				below.Role, below.Children = answer.Role, answer.Children
+			}
+		})
+	}
+	asking.Wait()
+	slices.SortStableFunc(hop.Children, func(a, b client.Hop) int { return cmp.Compare(a.Name, b.Name) })
+	return hop, nil
+}
+
+func (r describeRequest) narrowTo(child loop.ChildView) describeRequest {
+	active := r.Active
+	r.Active = nil
+	for _, g := range child.Groups {
+		if slices.Contains(active, g.Interest.Seat) {
+			r.Active = append(r.Active, g.Interest.Seat)
+		}
+	}
+	return r
+}
+
+func childHop(request describeRequest, child loop.ChildView) client.Hop {
+	queue, counted := request.Queue, child.Counters
+	hop := client.Hop{Name: child.Who.Name, Role: string(child.Who.Role), Link: &client.Link{
+		Transport: child.Link.Transport(), Deliveries: counted.Deliveries, Bodies: counted.Bodies, Bytes: counted.Bytes, Dropped: counted.Dropped,
+		DeliveriesPerSecond: child.LastSecond.Deliveries, BytesPerSecond: child.LastSecond.Bytes}}
+	if !child.IsHop {
+		hop.Role = string(auth.RoleClient)
+	}
+	for _, g := range child.Groups {
+		hop.Groups = append(hop.Groups, client.Group{ID: consumerID(queue, g.Mark), App: g.Interest.App, Topic: g.Interest.Topic, Filter: g.Interest.Filter,
+			Priority: int(g.Interest.Priority), Dead: g.Interest.Dead, Consumers: g.Consumers, Held: g.Held, Oldest: g.Oldest,
+			Full: g.Full && queue.Domain.Mode != model.Broadcast, Active: slices.Contains(request.Active, g.Interest.Seat)})
+	}
+	return hop
+}

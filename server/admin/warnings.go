@@ -1,0 +1,183 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server/loop"
+)
+
+const (
+	// An app counts as abandoned when it has no consumer and a message that is so old.
+	abandonedAfter = 5 * time.Minute
+	// maxAbandoned bounds the apps that one partition names, which are those with the longest lag.
+	maxAbandoned = 5
+	littleDisk   = 1 << 30
+)
+
+// Disk is the room under a node's data directory.
+type Disk struct {
+	Free int64 `json:"free"`
+	// Full says that puts are refused.
+	Full bool `json:"full"`
+	// Contradicted has the partitions whose copies there have entries that the others have lost.
+	Contradicted []model.PartitionID `json:"contradicted,omitempty"`
+}
+
+func (d *Desk) diskHere(context.Context) (Disk, error) { return d.Host.Disk(), nil }
+
+// disks asks every node. One that does not answer is left out.
+func (d *Desk) disks(ctx context.Context, view *model.View) map[string]Disk {
+	disks := map[string]Disk{}
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for _, node := range view.Nodes {
+		asking.Go(func() {
+			if disk, err := Ask[Disk](ctx, d.node(node.ID), methodDisk, struct{}{}); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				disks[node.Name] = disk
+			}
+		})
+	}
+	asking.Wait()
+	return disks
+}
+
+type abandoned struct {
+	queue, app string
+	mode       model.Mode
+	lag        int
+	age        time.Duration
+}
+
+// partitionWarnings looks at some of the queues in each turn of the loop. It has none once this node is not the primary.
+func (d *Desk) partitionWarnings(ctx context.Context, id model.PartitionID) []client.Warning {
+	var warnings []client.Warning
+	var found []abandoned
+	for next, more := model.QueueID(0), true; more; {
+		err := d.inPrimary(ctx, id, func(p *loop.Partition, done func(error)) {
+			rest := p.Primary().State().QueuesFrom(next)
+			for apps := 0; apps < censusApps && len(rest) > 0; rest = rest[1:] {
+				found = appendAbandoned(found, p.Primary(), rest[0])
+				next, apps = rest[0].ID+1, apps+1+len(rest[0].Apps)
+			}
+			warnings, more = historyTrimmed(p.Primary()), len(rest) > 0
+			done(nil)
+		})
+		if err != nil {
+			return nil
+		}
+	}
+	return append(warnings, worstAbandoned(found)...)
+}
+
+func appendAbandoned(found []abandoned, p *primary.Partition, q *replica.Queue) []abandoned {
+	for _, app := range q.Apps {
+		if app.Unsettled().Empty() || p.Attended(q.ID, app) {
+			continue
+		}
+		if age := p.Age(q, app.Unsettled().Min(), primary.NoPacks); age >= abandonedAfter {
+			found = append(found, abandoned{q.Name, app.Name, q.Domain.Mode, app.Unsettled().Len(), age})
+		}
+	}
+	return found
+}
+
+func worstAbandoned(found []abandoned) (warnings []client.Warning) {
+	slices.SortFunc(found, func(a, b abandoned) int {
+		return cmp.Or(b.lag-a.lag, cmp.Compare(a.queue, b.queue), cmp.Compare(a.app, b.app))
+	})
+	for _, a := range found[:min(len(found), maxAbandoned)] {
+		remedy := fmt.Sprintf("start a consumer, or run \"ramify queue purge %s\"", a.queue)
+		if a.mode == model.Fanout {
+			remedy = fmt.Sprintf("start a consumer, bound it with \"ramify app add %[1]s %[2]s --max-lag 24h\", or run \"ramify app rm %[1]s %[2]s\"", a.queue, a.app)
+		}
+		warnings = append(warnings, client.Warning{Kind: client.WarnAbandonedApp, Remedy: remedy, Detail: fmt.Sprintf(
+			"app %s of %s has no consumer, and a lag of %s whose oldest message is %s old", a.app, a.queue, humanize.Comma(int64(a.lag)), roughly(a.age))})
+	}
+	return warnings
+}
+
+// clusterWarnings has one warning for each node and trouble, and none for a partition's copy on a node that is down.
+func clusterWarnings(status *client.Status, disks map[string]Disk) (warnings []client.Warning) {
+	warn := func(kind, remedy, format string, args ...any) {
+		warnings = append(warnings, client.Warning{Kind: kind, Detail: fmt.Sprintf(format, args...), Remedy: remedy})
+	}
+	leaderless, lagging, behind := 0, map[string]int{}, map[string]uint64{}
+	for _, p := range append(slices.Clone(status.Partitions), status.Topology) {
+		if p.Primary == "" {
+			leaderless++
+		}
+		for _, c := range p.Copies {
+			if p.Primary != "" && !c.CaughtUp {
+				lagging[c.Node], behind[c.Node] = lagging[c.Node]+1, behind[c.Node]+c.Behind
+			}
+		}
+	}
+	if leaderless > 0 {
+		warn(client.WarnNoPrimary, "start the nodes that are down or, if they are gone for good, see \"ramify recover --help\"",
+			"%d of the partitions have no primary, which needs most of their copies", leaderless)
+	}
+	for _, node := range status.Nodes {
+		if !node.Up && status.Topology.Primary == "" {
+			warn(client.WarnNodeDown, "start it", "node %s cannot be reached", node.Name)
+		} else if !node.Up {
+			warn(client.WarnNodeDown, fmt.Sprintf("start it or, if it is gone for good, add a node and run \"ramify node drain %s\"", node.Name),
+				"node %s cannot be reached", node.Name)
+		} else if lagging[node.Name] > len(disks[node.Name].Contradicted) {
+			warn(client.WarnLaggingCopy, "wait if it is new or has just started; otherwise run \"ramify doctor\" on its host, for its disk and network",
+				"node %s lags in %d of its copies, by %s entries in all", node.Name, lagging[node.Name], humanize.Comma(int64(behind[node.Name])))
+		}
+		if kept := slices.Sorted(slices.Values(disks[node.Name].Contradicted)); len(kept) > 0 {
+			remedy := "to save its messages, stop it, copy its directory and run \"ramify recover\" on that copy; then empty the directory and join again"
+			if leaderless > 0 {
+				remedy = "if partitions stay without a primary while all nodes are up, stop them all, copy their directories, and run \"ramify recover\" on the one whose history you want to keep"
+			}
+			warn(client.WarnContradictedCopy, remedy,
+				"node %s has committed entries of partitions %v that the other nodes have lost, as when they are started from snapshots: those copies have stopped, and keep their files",
+				node.Name, kept)
+		}
+		const makeRoom = "consume or purge queues, lower --retain-bytes, or make room on that disk"
+		switch disk, known := disks[node.Name]; {
+		case disk.Full:
+			warn(client.WarnLittleDisk, makeRoom, "the disk of node %s is full, so puts are refused", node.Name)
+		case known && disk.Free < littleDisk:
+			warn(client.WarnLittleDisk, makeRoom, "the disk of node %s has only %s free", node.Name, humanize.IBytes(uint64(disk.Free)))
+		}
+	}
+	return warnings
+}
+
+// oldNodes names the nodes that keep the cluster from the level of this one.
+func (d *Desk) oldNodes(view *model.View) (warnings []client.Warning) {
+	for _, node := range view.Nodes {
+		if level := d.Host.LevelOf(node.ID); level != 0 && level < model.LatestLevel {
+			warnings = append(warnings, client.Warning{Kind: client.WarnOldNode, Remedy: "restart it with the release that " + d.Self.Name + " runs",
+				Detail: fmt.Sprintf("node %s runs an earlier release, which keeps the cluster at level %d of %d", node.Name, level, model.LatestLevel)})
+		}
+	}
+	return warnings
+}
+
+// trimmedFor is how long the loss of history to a full disk is told.
+const trimmedFor = time.Hour
+
+// historyTrimmed has the same text for every partition, so that it is told once.
+func historyTrimmed(p *primary.Partition) []client.Warning {
+	if at := p.State().TrimmedAt(); at.IsZero() || p.Time().Sub(at) > trimmedFor {
+		return nil
+	}
+	return []client.Warning{{Kind: client.WarnHistoryDropped, Remedy: "lower --retain or --retain-bytes, or grow the disk",
+		Detail: "a disk was full within the last hour, so settled messages that were kept for replay have been dropped before their time"}}
+}

@@ -1,0 +1,159 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server/loop"
+)
+
+// appFacts is what the primary knows of an app. Who holds what is known only further down.
+type appFacts struct {
+	primary.Explanation
+	id      replica.AppID
+	why     client.AppWhy
+	expired uint64
+	maxLag  time.Duration
+}
+
+func (d *Desk) why(ctx context.Context, named wire.Named) (client.Why, error) {
+	queue, err := d.findQueueAnyhow(ctx, named.Name)
+	if err != nil {
+		return client.Why{}, err
+	}
+	why, err := Ask[client.Why](ctx, d.primaryOf(queue.Partition), methodWhy, queue)
+	voters, down := d.votersOf(queue.Partition)
+	switch {
+	case err != nil && 2*len(down) >= voters && len(down) > 0:
+		return client.Why{Queue: queue.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{{Cause: client.CauseNoMajority,
+			Detail: fmt.Sprintf("the queue has stopped, because %d of its %d copies cannot be reached: %s", len(down), voters, strings.Join(down, ", ")),
+			Remedy: "start those nodes, or mend the network to them; if they are gone for good, stop a survivor and run \"ramify recover\" on it"}}}, nil
+	case err == nil && queue.Domain.ConfirmAll && len(down) > 0:
+		why.Causes = append(why.Causes, client.Cause{Cause: client.CauseCopyDown,
+			Detail: "puts get no receipt, because the domain confirms on all copies and this cannot be reached: " + strings.Join(down, ", "),
+			Remedy: fmt.Sprintf("start it, or run \"ramify domain apply %s --confirm quorum\"", queue.Domain.Name)})
+	}
+	return why, err
+}
+
+// findQueueAnyhow makes do with what this node knows, when the topology has no majority either.
+func (d *Desk) findQueueAnyhow(ctx context.Context, name string) (model.Queue, error) {
+	queue, err := d.findQueue(ctx, name)
+	if err != nil && !model.Final(err) {
+		name, _, _ = model.ParseQueueName(name)
+		if own, known := d.knownQueue(name); known {
+			return own, nil
+		}
+	}
+	return queue, err
+}
+
+// votersOf counts a partition's voters, and names those to which this node has no link.
+func (d *Desk) votersOf(id model.PartitionID) (voters int, down []string) {
+	view := d.Host.View()
+	partition, _ := view.Partition(id)
+	for _, voter := range partition.Voters {
+		if node := voter.Node(); node != d.Self.ID && d.Host.Node(node) == nil {
+			down = append(down, nodeName(view, node))
+		}
+	}
+	return len(partition.Voters), down
+}
+
+func (d *Desk) whyHere(ctx context.Context, queue model.Queue) (client.Why, error) {
+	if err := d.confirmPrimary(ctx, queue.Partition); err != nil {
+		return client.Why{}, err
+	}
+	why := client.Why{Queue: queue.Name, Primary: d.Self.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{}}
+	var apps []appFacts
+	for after, more := replica.AppID(0), true; more; {
+		err := d.inPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) {
+			facts := factsAfter(p.Primary(), queue.ID, after)
+			if apps, more = append(apps, facts...), len(facts) == explainedInTurn; more {
+				after = facts[len(facts)-1].id
+			} else {
+				why.Causes = queueCauses(p, queue)
+			}
+			done(nil)
+		})
+		if err != nil {
+			return client.Why{}, err
+		}
+	}
+	byApp := map[string][]client.ConsumerInfo{}
+	if slices.ContainsFunc(apps, func(app appFacts) bool { return app.why.Lag > 0 }) {
+		// The nodes' patience with each other must also cover the rest of this call.
+		tree, err := d.describe(ctx, describeRequest{Queue: queue, Patience: treePatience * 2 / 3})
+		if err != nil {
+			return client.Why{}, err
+		}
+		for _, consumer := range tree.Consumers() {
+			if app := cmp.Or(consumer.App, model.DefaultApp); !consumer.Dead {
+				byApp[app] = append(byApp[app], consumer)
+			}
+		}
+	}
+	for _, app := range apps {
+		why.Apps = append(why.Apps, diagnosis{queue, app, byApp[app.why.Name]}.conclude())
+	}
+	slices.SortFunc(why.Apps, func(a, b client.AppWhy) int { return cmp.Compare(a.Name, b.Name) })
+	return why, nil
+}
+
+// queueCauses has those that are of no one app.
+func queueCauses(p *loop.Partition, queue model.Queue) []client.Cause {
+	causes := []client.Cause{}
+	state := p.Primary().State().Queue(queue.ID)
+	if queue.Domain.Mode == model.Broadcast && p.Consumers(queue.ID) == 0 {
+		return append(causes, client.Cause{Cause: client.CauseNoConsumer, Detail: "it has no subscriber, so what is put goes to nobody",
+			Remedy: fmt.Sprintf("start one, such as \"ramify get %s\"", queue.Name)})
+	}
+	if state == nil || queue.Domain.Mode == model.Broadcast {
+		return causes
+	}
+	if refusal := p.Primary().PutRefusal(state); refusal != nil {
+		cut := max(strings.LastIndex(refusal.Text, ": "), 0)
+		causes = append(causes, client.Cause{Cause: client.CauseFull, Detail: "puts are refused: " + refusal.Text[:cut],
+			Remedy: strings.TrimPrefix(refusal.Text[cut:], ": ")})
+	}
+	if kept := state.KeptMessages(); len(state.Apps) == 0 && kept > 0 {
+		causes = append(causes, client.Cause{Cause: client.CauseNoConsumer, Messages: int(kept), Detail: "the queue has no app, and keeps its messages for the first",
+			Remedy: fmt.Sprintf("start a consumer, such as \"ramify get %s --app NAME\"", queue.Name)})
+	}
+	if len(state.Apps) == 0 && state.Expired > 0 {
+		causes = append(causes, client.Cause{Cause: client.CauseExpired, Messages: int(state.Expired),
+			Detail: "they outlived the domain's --ttl while the queue had no app", Remedy: "start a consumer sooner, or raise --ttl"})
+	}
+	return causes
+}
+
+// explainedInTurn is the apps after which a diagnosis leaves the loop to others.
+const explainedInTurn = 256
+
+func factsAfter(p *primary.Partition, queue model.QueueID, after replica.AppID) (apps []appFacts) {
+	state := p.State().Queue(queue)
+	if state == nil {
+		return nil
+	}
+	for _, app := range state.Apps {
+		if app.ID <= after || len(apps) == explainedInTurn {
+			continue
+		}
+		facts := appFacts{p.Explain(queue, app), app.ID, client.AppWhy{Name: app.Name, Lag: app.Unsettled().Len(), Dead: app.Dead.Len()}, app.Expired, app.MaxLag}
+		if facts.why.Lag > 0 {
+			offset := app.Unsettled().Min()
+			facts.why.Oldest = &client.OldestMessage{Offset: offset, Age: p.Age(state, offset, primary.NoPacks), Attempt: int(app.Retry(offset).Failures) + 1}
+		}
+		apps = append(apps, facts)
+	}
+	return apps
+}

@@ -1,0 +1,168 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/storage"
+)
+
+// DefaultListen is where a node or a proxy listens unless it is told.
+const DefaultListen = "127.0.0.1:7420"
+
+// MinMemory is the least that a server can be given.
+const MinMemory = 64 << 20
+
+const (
+	defaultMemory = 1 << 30
+	defaultCopies = 3
+)
+
+// Config is what nodes and proxies have in common. A field that is left empty has its default,
+// but a node that has run before keeps its Name, Listen and Advertise.
+type Config struct {
+	// Listen is a host and port for both QUIC and TLS. Port 0 picks a free one.
+	Listen string `json:"listen"`
+	// Advertise is where others can reach this process, if that is not Listen.
+	Advertise string `json:"advertise,omitempty"`
+	Name      string `json:"name"`
+	// Socket is the path of a Unix socket to listen on as well.
+	Socket string `json:"socket,omitempty"`
+	// Transport is "quic" or "tls", to dial with that alone.
+	Transport string `json:"transport,omitempty"`
+	// Memory sizes the caches and the budget for what is held for others. MemoryUnlessSet stands in for it, and is not remembered.
+	Memory          int64 `json:"memory,omitempty"`
+	MemoryUnlessSet int64 `json:"-"`
+	Limits
+	// HTTP is a host and port, HTTPOff or HTTPDefault. HTTPUnlessSet stands in for it, and is not remembered.
+	// With neither there is no HTTP listener.
+	HTTP          string `json:"http,omitempty"`
+	HTTPUnlessSet string `json:"-"`
+	// Redis is a host and port. Empty or redisOff, there is no such listener.
+	Redis string `json:"redis,omitempty"`
+	// TLSCert and TLSKey are PEM files for those two listeners, in place of the cluster's certificate.
+	TLSCert string `json:"tls_cert,omitempty"`
+	TLSKey  string `json:"tls_key,omitempty"`
+	// HTTPOrigins may use the HTTP door from a browser. It is origins such as https://shop.example, or "*", or noOrigins.
+	HTTPOrigins []string `json:"http_origins,omitempty"`
+	// Join is a token. Without one a new node founds a cluster.
+	Join string `json:"-"`
+	// JoinAt is asked before the addresses in the token, which may be out of date. A member looks there for nodes that have moved.
+	JoinAt []string    `json:"-"`
+	Logger *zap.Logger `json:"-"`
+	// Network is nil but in tests.
+	Network Network `json:"-"`
+	// Sizes is zero but in tests.
+	Sizes loop.Sizes `json:"-"`
+	// WallClock is nil but in tests, which make it wrong. Durations are measured without it.
+	WallClock func() time.Time `json:"-"`
+}
+
+// NodeConfig is what a node needs.
+type NodeConfig struct {
+	Config
+	Data string
+	// Repeat takes the other settings from the last start too.
+	Repeat bool
+	// OnlyVariables says that there are settings beside Data, and that all came from the environment. NameIsVariable says so of Name.
+	OnlyVariables, NameIsVariable bool
+	// Copies is 3 or 5, and counts when a cluster is founded.
+	Copies       int
+	SegmentBytes int64
+	// CertificateLifetime is 0 but in tests. It counts for the certificates that this node signs for proxies.
+	CertificateLifetime time.Duration
+	// FS is nil but in tests.
+	FS storage.FS
+}
+
+// ProxyConfig is what a proxy needs.
+type ProxyConfig struct {
+	Config
+	// Upstream, if given, is the only nodes or proxies that it attaches to.
+	Upstream []string
+}
+
+// Network makes connections.
+type Network interface {
+	Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error)
+	Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error)
+}
+
+type realNetwork struct{ server *Server }
+
+func (n realNetwork) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
+	return transport.Listen(hostport, conf, resetKey, n.server.listenerLimits())
+}
+
+func (realNetwork) Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error) {
+	return transport.Dial(ctx, addr, conf)
+}
+
+func invalid(format string, args ...any) error {
+	return model.Errorf(model.CodeInvalid, format, args...)
+}
+
+func (c *Config) check() error {
+	if c.Logger == nil {
+		c.Logger = zap.NewNop()
+	}
+	if min(c.MaxConnections, c.MaxConsumers, c.MaxHandshakes) < 0 || max(c.MaxConnections, c.MaxConsumers, c.MaxHandshakes) > 1e9 {
+		return invalid("--max-connections, --max-consumers and --max-handshakes are from 1 to 1,000,000,000")
+	}
+	if _, _, err := net.SplitHostPort(cmp.Or(c.Listen, DefaultListen)); err != nil {
+		return invalid("--listen needs HOST:PORT: %v", err)
+	}
+	if c.Advertise != "" && (strings.Contains(c.Advertise, "://") || transport.CheckAddr(c.Advertise) != nil) {
+		return invalid("--advertise needs HOST:PORT, not %.300q", c.Advertise)
+	}
+	for _, addr := range c.JoinAt {
+		if err := transport.CheckAddr(addr); err != nil {
+			return invalid("--server: %v", err)
+		}
+	}
+	if c.Transport != "" && c.Transport != transport.KindQUIC && c.Transport != transport.KindTLS {
+		return invalid("--transport is quic or tls, not %.20q", c.Transport)
+	}
+	if c.Memory != 0 && c.Memory < MinMemory {
+		return invalid("--memory must be at least 64 MiB")
+	}
+	if err := cmp.Or(c.checkHTTP(), c.checkRedis()); err != nil {
+		return err
+	}
+	if c.Name != "" {
+		return model.CheckName("server", c.Name)
+	}
+	return nil
+}
+
+// dial uses the chosen transport for an address that names none.
+func (c *Config) dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error) {
+	if c.Transport != "" && !strings.Contains(addr, "://") {
+		addr = c.Transport + "://" + addr
+	}
+	return c.Network.Dial(ctx, addr, conf)
+}
+
+// advertised is the address to give others. For a listener on every interface it is that of the first real one.
+func (c *Config) advertised() string {
+	host, port, _ := net.SplitHostPort(c.Listen)
+	if ip := net.ParseIP(host); c.Advertise != "" || host != "" && (ip == nil || !ip.IsUnspecified()) {
+		return cmp.Or(c.Advertise, c.Listen)
+	}
+	addrs, _ := net.InterfaceAddrs()
+	for _, addr := range addrs {
+		if network, ok := addr.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			return net.JoinHostPort(network.IP.String(), port)
+		}
+	}
+	return net.JoinHostPort("127.0.0.1", port)
+}

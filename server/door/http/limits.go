@@ -1,0 +1,60 @@
+package httpdoor
+
+import "time"
+
+// Limits bounds a Gateway. docs/other-languages.md states them.
+type Limits struct {
+	// Tokens, Pollers, Leases and Waiting (polls and event streams) are counts for the whole gateway.
+	Tokens, Pollers, Leases, Waiting int
+	// RequestBytes bounds the memory of one request.
+	RequestBytes int
+	// Patience is how long a request waits for the cluster.
+	Patience time.Duration
+	// Linger is how long a poller keeps its place after its last request.
+	Linger time.Duration
+	// Handover takes the place of Linger for a poller that a newer one is waiting to replace.
+	Handover time.Duration
+	// ReadStall is the silence that ends a request's body. WriteStall is how long a caller may take over each
+	// writeChunk of an answer or a stream.
+	ReadStall, WriteStall time.Duration
+}
+
+// DefaultLimits leaves the listener some connections for requests that do not wait.
+var DefaultLimits = Limits{Tokens: 1024, Pollers: 4096, Leases: 100_000, Waiting: 3500, RequestBytes: 256 << 20,
+	Patience: 20 * time.Second, Linger: 15 * time.Second, Handover: time.Second,
+	ReadStall: 5 * time.Second, WriteStall: 10 * time.Second}
+
+const (
+	// maxPutBytes has room for the largest message in base64.
+	maxPutBytes    = 96 << 20
+	maxPutMessages = 10_000
+	maxGetMessages = 1000
+	// pollerWindow is the number of leases that one poller can hold, and that one settle can name.
+	pollerWindow = 10_000
+	// maxOptionsBytes is the largest body of a get, and maxSettleBytes that of a settle.
+	maxOptionsBytes, maxSettleBytes = 64 << 10, 1 << 20
+	maxConsumerName                 = 128
+	// freeBodyBytes of each request are outside the budget, so that large puts cannot keep a worker from settling.
+	freeBodyBytes = 16 << 10
+	// leaseBytes is about what a lease costs. It keeps nothing of its message.
+	leaseBytes = 640
+	// leaseParts divides the budget into the most that leases may take. They can last for hours, so they must leave room.
+	leaseParts = 4
+	// maxBodyTime bounds a body that trickles.
+	maxBodyTime = time.Minute
+	// maxDiscardTime bounds the reading of a body that has been refused.
+	maxDiscardTime = 10 * time.Second
+	// streamBytes is how far an event stream may fall behind before it gets a gap.
+	streamBytes = 8 << 20
+	writeChunk  = 64 << 10
+
+	defaultWait, maxWait             = 20 * time.Second, 5 * time.Minute
+	minLease, defaultLease, maxLease = 100 * time.Millisecond, 30 * time.Second, 12 * time.Hour
+	maxDelay                         = 24 * time.Hour
+
+	// callerLife is how long an unused client stays, and producerLife an unused producer, which keeps its queue from being idle.
+	callerLife, producerLife = time.Minute, 10 * time.Second
+	// reviewEvery is how often a poller with leases is looked at.
+	reviewEvery       = time.Second
+	maxSpareProducers = 1024
+)

@@ -1,0 +1,54 @@
+package httpdoor
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const anyOrigin = "*"
+
+// CheckOrigin refuses what no browser would send as its origin.
+func CheckOrigin(origin string) error {
+	if origin == anyOrigin {
+		return nil
+	}
+	parsed, err := url.Parse(origin)
+	if err != nil || parsed.Host == "" || strings.Contains(origin, anyOrigin) || !strings.EqualFold(origin, parsed.Scheme+"://"+parsed.Host) {
+		return fmt.Errorf("%.200q is not an origin: write a scheme and a host with no path, such as https://shop.example, or * for any", origin)
+	}
+	if scheme, port := parsed.Scheme, parsed.Port(); scheme == "http" && port == "80" || scheme == "https" && port == "443" {
+		return fmt.Errorf("browsers leave the usual port out of an origin: write %.200q without it", origin)
+	}
+	return nil
+}
+
+// answerBrowser lets a page from an allowed origin read the answer, and reports whether the request was only a preflight.
+// No cookie counts here, so a page can do only what its own token allows.
+func (g *Gateway) answerBrowser(w http.ResponseWriter, r *http.Request) (answered bool) {
+	origin, header := r.Header.Get("Origin"), w.Header()
+	if origin == "" {
+		return false
+	}
+	header.Set("Vary", "Origin")
+	allowed := slices.ContainsFunc(g.Origins, func(o string) bool { return o == anyOrigin || strings.EqualFold(o, origin) })
+	if allowed {
+		header.Set("Access-Control-Allow-Origin", origin)
+		header.Set("Access-Control-Expose-Headers", "Retry-After")
+	}
+	switch {
+	case r.Method != http.MethodOptions:
+		return false
+	case allowed:
+		header.Set("Access-Control-Allow-Methods", "GET, POST")
+		header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Last-Event-ID")
+		header.Set("Access-Control-Max-Age", "600")
+		w.WriteHeader(http.StatusNoContent)
+	default:
+		g.fail(&exchange{w: w, r: r, unread: r.ContentLength != 0},
+			refuse(codeForbidden, "pages from %.200q may not use this server: name the origin in --http-origins", origin))
+	}
+	return true
+}

@@ -1,0 +1,85 @@
+package httpdoor
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/model"
+)
+
+// A worker that changes its token, filter or priority gets a new poller, and has no way to close its old one.
+// That would keep the messages from it for the whole linger. So an old poller that is in a new one's way goes early,
+// provided that it holds nothing and is not used again.
+
+// competesWith reports whether two pollers want the messages of one app.
+func (k pollerKey) competesWith(other pollerKey) bool {
+	return k.queue == other.queue && k.Dead == other.Dead && cmp.Or(k.App, model.DefaultApp) == cmp.Or(other.App, model.DefaultApp)
+}
+
+// isSameWorker goes by the name alone.
+func (k pollerKey) isSameWorker(other pollerKey) bool {
+	return k.Consumer != "" && k.Consumer == other.Consumer && k.competesWith(other)
+}
+
+// replaces reports whether an old poller keeps messages from a new one, and may be what that has left behind.
+// A worker with another name is a standby, which is meant to wait.
+func (k pollerKey) replaces(old pollerKey, exclusive bool) bool {
+	if old.Priority == k.Priority {
+		return exclusive && k.Consumer == old.Consumer && k.competesWith(old)
+	}
+	return old.Priority > k.Priority && k.isSameWorker(old)
+}
+
+// seniority is when a key's worker first polled. It keeps a worker that has changed ahead of the standbys that came after it.
+// It is called under the mutex.
+func (g *Gateway) seniority(key pollerKey) time.Time {
+	since := time.Now()
+	for _, old := range g.pollers {
+		if key.isSameWorker(old.key) && old.since.Before(since) {
+			since = old.since
+		}
+	}
+	return since
+}
+
+// succeed makes a new poller the successor of those that it replaces. It waits for any that go at once,
+// so that even a get that does not wait finds the messages.
+func (g *Gateway) succeed(ctx context.Context, p *poller) {
+	for _, old := range g.markReplaced(p, p.consumer.Exclusive()) {
+		select {
+		case <-old.closed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (g *Gateway) markReplaced(p *poller, exclusive bool) (dropped []*poller) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, old := range g.pollers {
+		if old == p || !p.key.replaces(old.key, exclusive) {
+			continue
+		}
+		old.successor = p
+		switch {
+		case old.requests > 0 || old.leases > 0:
+			// It is reviewed when those end.
+		case p.key.isSameWorker(old.key) && p.key.Priority == old.key.Priority:
+			g.dropPoller(old)
+			dropped = append(dropped, old)
+		default:
+			// This may be a live worker between two requests, which has Limits.Handover to show it.
+			g.reviewPoller(old)
+		}
+	}
+	return dropped
+}
+
+// lingerOf is how long a poller that holds nothing keeps its place after its last request.
+func (g *Gateway) lingerOf(p *poller) time.Duration {
+	if p.successor != nil && !p.successor.gone {
+		return min(g.Limits.Handover, g.Limits.Linger)
+	}
+	return g.Limits.Linger
+}

@@ -1,0 +1,126 @@
+package jsonform
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// ErrGap is the JSON form of a gap, where that of a message was expected.
+var ErrGap = errors.New("it is a gap, not a message")
+
+var errTooManyProps = fmt.Errorf("the message has more than %d properties, which is the limit", wire.MaxProps)
+
+// MaxJSONBytes is the size of the longest JSON form of a message whose body has maxBody bytes.
+func MaxJSONBytes(maxBody int) int {
+	const longestEscape, namesAndNumbers = len(`\u0000`), 16 << 10
+	return longestEscape*(maxBody+wire.MaxTopicBytes+2*wire.MaxKeyBytes+wire.MaxPropsBytes+wire.MaxReasonBytes) + namesAndNumbers
+}
+
+// ParseMessage reads what AppendDelivery and AppendEvent write, and ignores the fields that only a broker sets.
+// It takes an object that Objects or SplitList has returned, or IsObject has passed.
+// A null is as if the field were absent. The body may be a part of object.
+func ParseMessage(object []byte) (client.Message, error) {
+	var m client.Message
+	for quoted, value := range members(object) {
+		name, err := unquote(quoted)
+		if err == nil {
+			err = setField(&m, name, value)
+		}
+		if err != nil {
+			return client.Message{}, err
+		}
+	}
+	if m.Body == nil && m.Topic == "" && m.Key == "" && m.Props == nil {
+		return client.Message{}, errors.New(`it has no "body"`)
+	}
+	return m, nil
+}
+
+func setField(m *client.Message, name, value []byte) (err error) {
+	if value[0] == 'n' {
+		return nil
+	}
+	var text []byte
+	switch string(name) {
+	case "offset", "time", "attempt", "epoch", "reason", "lease":
+	case "gap":
+		return ErrGap
+	case "topic":
+		text, err = stringField(name, value)
+		m.Topic = string(text)
+	case "key":
+		text, err = stringField(name, value)
+		m.Key = string(text)
+	case "id":
+		text, err = stringField(name, value)
+		m.ID = string(text)
+	case "trail":
+		text, err = stringField(name, value)
+		m.Trail = string(text)
+	case "urgent":
+		if m.Urgent = value[0] == 't'; !m.Urgent && value[0] != 'f' {
+			return errors.New(`"urgent" must be true or false`)
+		}
+	case "props":
+		m.Props, err = parsePropsObject(value)
+	case "body", "body_base64":
+		if m.Body != nil {
+			return errors.New(`it has two bodies: give one "body" or one "body_base64"`)
+		}
+		if m.Body, err = stringField(name, value); err == nil && string(name) == "body_base64" {
+			if m.Body, err = base64.StdEncoding.AppendDecode([]byte{}, m.Body); err != nil {
+				return fmt.Errorf(`"body_base64": %w`, err)
+			}
+		}
+	default:
+		return &UnknownFieldError{string(name)}
+	}
+	return err
+}
+
+// UnknownFieldError is an object that is not the JSON form of a message. It may be meant for Fields.
+type UnknownFieldError struct{ Name string }
+
+func (e *UnknownFieldError) Error() string {
+	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key, id, urgent and props", e.Name)
+}
+
+func stringField(name, value []byte) ([]byte, error) {
+	if value[0] != '"' {
+		return nil, fmt.Errorf("%q must be a string", name)
+	}
+	text, err := unquote(value)
+	if err != nil {
+		return nil, fmt.Errorf(`%q: %w, or give a body that is not text as "body_base64"`, name, err)
+	}
+	return text, nil
+}
+
+func parsePropsObject(object []byte) (client.Props, error) {
+	if object[0] != '{' {
+		return nil, errors.New(`"props" must be an object`)
+	}
+	props := client.Props{}
+	for quoted, value := range members(object) {
+		name, err := unquote(quoted)
+		if err != nil {
+			return nil, err
+		}
+		if isScalar(value) {
+			props[string(name)], err = scalar(value)
+		} else if value[0] != 'n' {
+			props[string(name)], err = tagged(value)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("property %.80q: %w", name, err)
+		}
+		if len(props) > wire.MaxProps {
+			return nil, errTooManyProps
+		}
+	}
+	return props, nil
+}

@@ -1,0 +1,87 @@
+// Package jsonform reads and writes messages as text: input as lines or as JSON objects, properties as they are typed,
+// the fields of an object, and the JSON form of a whole message.
+package jsonform
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+)
+
+// lineOverhead is what a line may have beside its content.
+const lineOverhead = len(byteOrderMark) + len("\r\r\n")
+
+var (
+	// ErrTooLong is a line or an object beyond its reader's limit.
+	ErrTooLong = errors.New("the message is too large")
+	// ErrNotLines is an input whose lines end with CR alone.
+	ErrNotLines = errors.New("its lines end with CR alone: pass it through `tr '\\r' '\\n'`")
+)
+
+// Reader yields the lines of a text that are not blank. It waits for no byte beyond the line that it returns.
+type Reader struct {
+	input  io.Reader
+	text   *bufio.Reader
+	limit  int
+	number int
+	// long gathers a line that does not fit in the buffer of text.
+	long []byte
+	err  error
+}
+
+// NewReader reads lines of at most limit bytes, not counting a byte-order mark or the line's end.
+func NewReader(input io.Reader, limit int) *Reader { return &Reader{input: input, limit: limit} }
+
+// Number is that of the line which Next last returned or failed at. It counts from 1, and counts blank lines.
+func (r *Reader) Number() int { return max(r.number, 1) }
+
+// Next returns a line without its end, valid until the next call, or io.EOF. An error is final.
+func (r *Reader) Next() ([]byte, error) {
+	if r.text == nil {
+		r.text, r.err = openText(r.input)
+	}
+	for r.err == nil {
+		r.number++
+		var line []byte
+		line, r.err = r.readLine()
+		// Files that were joined end to end have a mark at the start of each, and CRLF that was converted twice has two CRs.
+		line = bytes.TrimRight(bytes.TrimPrefix(line, []byte(byteOrderMark)), "\r\n")
+		isLast := errors.Is(r.err, io.EOF)
+		switch {
+		// A CR within a line is data, but not in an input that has no LF at all.
+		case r.number == 1 && (isLast || errors.Is(r.err, ErrTooLong)) && bytes.IndexByte(line, '\r') >= 0:
+			r.err = ErrNotLines
+		case r.err != nil && !isLast:
+		case len(line) > r.limit:
+			r.err = r.tooLong()
+		case len(bytes.TrimLeft(line, jsonSpace)) > 0:
+			return line, nil
+		}
+	}
+	return nil, r.err
+}
+
+// readLine returns what it has read with any error.
+func (r *Reader) readLine() ([]byte, error) {
+	part, err := r.text.ReadSlice('\n')
+	if !errors.Is(err, bufio.ErrBufferFull) {
+		return part, err
+	}
+	for r.long = r.long[:0]; ; part, err = r.text.ReadSlice('\n') {
+		r.long = append(r.long, part...)
+		if len(r.long) > r.limit+lineOverhead {
+			return r.long, r.tooLong()
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return r.long, err
+		}
+	}
+}
+
+func (r *Reader) tooLong() error {
+	return fmt.Errorf("%w: the limit of a line is %s", ErrTooLong, humanize.IBytes(uint64(r.limit)))
+}

@@ -1,0 +1,83 @@
+package jsonform
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+var errNotUTF8 = errors.New("it is not UTF-8, which JSON must be: convert it, for example with `iconv -f WINDOWS-1252 -t UTF-8`")
+
+// surrogates finds a pair or a lone surrogate in a JSON string. It also finds an escaped backslash, so that what follows one is no escape.
+var surrogates = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|\\ud[89a-f]..`)
+
+// unquote reads a valid JSON string of UTF-8. The result is a part of quoted if there is no escape.
+func unquote(quoted []byte) ([]byte, error) {
+	inside := quoted[1 : len(quoted)-1]
+	if bytes.IndexByte(inside, '\\') < 0 {
+		return inside, nil
+	}
+	text, err := jsontext.AppendUnquote(make([]byte, 0, len(inside)), quoted)
+	if err != nil {
+		return unquoteStrayBytes(text[:0], inside)
+	}
+	return text, nil
+}
+
+// unquoteStrayBytes reads the inside of a string that has lone surrogates. Only those of strayByteBase have a meaning.
+func unquoteStrayBytes(out, inside []byte) ([]byte, error) {
+	const loneBytes = len(`\ud800`)
+	var quoted []byte
+	appendText := func(text []byte) {
+		quoted = append(append(append(quoted[:0], '"'), text...), '"')
+		out, _ = jsontext.AppendUnquote(out, quoted)
+	}
+	for {
+		found := surrogates.FindIndex(inside)
+		if found == nil {
+			appendText(inside)
+			return out, nil
+		}
+		start, end := found[0], found[1]
+		if end-start == loneBytes {
+			code, _ := strconv.ParseUint(string(inside[start+len(`\u`):end]), 16, 16)
+			if code < strayByteBase+utf8.RuneSelf || code > strayByteBase+0xff {
+				return nil, fmt.Errorf("%s is half of a surrogate pair, as in a string that was cut inside a character: mend it", inside[start:end])
+			}
+			appendText(inside[:start])
+			out = append(out, byte(code-strayByteBase))
+		} else {
+			appendText(inside[:end])
+		}
+		inside = inside[end:]
+	}
+}
+
+// Unquote reads a JSON string that CheckText has passed, with the bytes that are not UTF-8 as this package writes them.
+func Unquote(quoted []byte) string {
+	text, _ := unquote(quoted)
+	return string(text)
+}
+
+// CheckText refuses a valid JSON object whose strings could not be read without a change: bytes that are not UTF-8, or half of
+// a surrogate pair that stands for no stray byte.
+func CheckText(object []byte) error {
+	if !utf8.Valid(object) {
+		return errNotUTF8
+	}
+	c := openCursor(object)
+	defer c.close()
+	for c.StackDepth() > 0 {
+		if c.PeekKind() != '"' {
+			c.step()
+		} else if _, err := unquote(c.value()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

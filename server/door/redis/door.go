@@ -1,0 +1,141 @@
+// Package redis serves Redis's publish and subscribe, in RESP2 and RESP3, as a user of package client.
+// docs/redis.md lists the commands, the limits and the differences from Redis.
+//
+// Locks are taken in this order: the client's own, an audience's, the door's, an outbox's.
+package redis
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/internal/tally"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Queue is the broadcast whose topics are the channels.
+const Queue = "broadcast/redis"
+
+const (
+	// brokerPatience bounds a command's wait for the primary, but for that of a PUBLISH for its receipt.
+	brokerPatience = 30 * time.Second
+	acceptPause    = 50 * time.Millisecond
+)
+
+// Limits bounds a door.
+type Limits struct {
+	// Connections have shown a token, and Strangers have yet to.
+	Connections, Strangers int
+	// Subscriptions counts those of all connections, and OwnSubscriptions those of one.
+	Subscriptions, OwnSubscriptions int
+	// CommandBytes bounds a command, beyond its first 16 KiB.
+	CommandBytes int
+	// OutgoingBytes may wait for one connection. It is cut off when more comes.
+	OutgoingBytes int
+	// SafeOutgoingBytes may wait for all together, even when the budget is spent. It has room for a large message.
+	SafeOutgoingBytes int64
+	// Patience is the time to show a token, to finish a command that has begun, and to take the last replies.
+	Patience time.Duration
+}
+
+// DefaultLimits is those of a node or a proxy that is given none.
+var DefaultLimits = Limits{Connections: 20_000, Strangers: 4096, Subscriptions: 1_000_000, OwnSubscriptions: 1 << 16,
+	CommandBytes: wire.MaxBodyBytes, OutgoingBytes: 32 << 20, SafeOutgoingBytes: 32 << 20, Patience: 10 * time.Second}
+
+// Config is what a door needs.
+type Config struct {
+	Dial func(context.Context, client.Config) (*client.Client, error)
+	// TLS is nil for plain TCP.
+	TLS    *tls.Config
+	Logger *zap.Logger
+	// Memory is the server's budget.
+	Memory *budget.Budget
+	Limits
+}
+
+// Door is a listener and its connections.
+type Door struct {
+	Config
+	listener net.Listener
+	lobby    *transport.Lobby
+	// life ends at Close, and admitting at Drain too.
+	life, admitting     context.Context
+	stop, stopAdmitting context.CancelFunc
+	// serving counts the connections and the goroutine that accepts them, and running all other goroutines.
+	serving, running sync.WaitGroup
+
+	connections, subscriptions tally.Quota
+	// unsent is the bytes that wait in all outboxes.
+	unsent                            atomic.Int64
+	lastID, closedAtGap, closedAsSlow atomic.Int64
+
+	mu       sync.Mutex
+	accounts map[string]*account
+	conns    map[*conn]struct{}
+}
+
+// Serve takes the listener over.
+func Serve(listener net.Listener, config Config) *Door {
+	d := &Door{Config: config, listener: listener, lobby: transport.NewLobby(config.Strangers),
+		accounts: map[string]*account{}, conns: map[*conn]struct{}{}}
+	// A crowd that is cut off at once must not fill the log.
+	d.Logger = config.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)
+	}))
+	d.connections.Limit, d.subscriptions.Limit = int64(d.Connections), int64(d.Subscriptions)
+	d.life, d.stop = context.WithCancel(context.Background())
+	d.admitting, d.stopAdmitting = context.WithCancel(d.life)
+	d.serving.Go(d.accept)
+	return d
+}
+
+func (d *Door) accept() {
+	for {
+		socket, err := d.listener.Accept()
+		switch {
+		case err == nil:
+			d.serving.Go(func() { d.serve(socket) })
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			d.Logger.Warn("a connection was not accepted", zap.Error(err))
+			time.Sleep(acceptPause)
+		}
+	}
+}
+
+// Addr is where it listens.
+func (d *Door) Addr() string { return d.listener.Addr().String() }
+
+// Counts is the door at this moment.
+func (d *Door) Counts() *tally.Redis {
+	return &tally.Redis{Connections: d.connections.Taken(), Subscriptions: d.subscriptions.Taken(), UnsentBytes: d.unsent.Load(),
+		ClosedAtGap: d.closedAtGap.Load(), ClosedAsSlow: d.closedAsSlow.Load()}
+}
+
+// Drain closes each connection when it is quiet, or has had time to be, and the commands that have run are answered.
+// After patience it closes the rest.
+func (d *Door) Drain(patience time.Duration) {
+	defer time.AfterFunc(patience, d.stop).Stop()
+	d.stopAdmitting()
+	d.listener.Close()
+	d.serving.Wait()
+}
+
+// Close ends every connection, and waits for their goroutines.
+func (d *Door) Close() {
+	d.stop()
+	d.listener.Close()
+	d.serving.Wait()
+	d.running.Wait()
+}

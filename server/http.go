@@ -1,0 +1,185 @@
+package server
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/server/web"
+)
+
+// The values of Config.HTTP that are not addresses.
+const (
+	HTTPOff = "off"
+	// HTTPDefault is loopback, at the listening port plus httpPortAbove, if that can be had.
+	HTTPDefault = "default"
+)
+
+// CAFile has the certificate of the cluster's authority, which is no secret.
+const CAFile = "ca.crt"
+
+const (
+	httpPortAbove = 1000
+	// drainPatience bounds a shutdown's wait for HTTP requests and Redis commands.
+	drainPatience = time.Second
+)
+
+// HTTP is the URL of its HTTP listener, without a path, or "" if it has none.
+func (s *Server) HTTP() string { return s.self.HTTP }
+
+func (c *Config) checkHTTP() (err error) {
+	if c.HTTP != "" && c.HTTP != HTTPOff && c.HTTP != HTTPDefault && !isHostAndPort(c.HTTP) {
+		return invalid("--http needs HOST:PORT, off or default, not %.300q", c.HTTP)
+	}
+	if (c.TLSCert == "") != (c.TLSKey == "") {
+		return invalid("--tls-cert and --tls-key go together: give both")
+	}
+	if err := c.checkOrigins(); err != nil {
+		return err
+	}
+	// A node remembers them, and may be restarted from another directory.
+	if c.TLSCert != "" {
+		if c.TLSCert, err = filepath.Abs(c.TLSCert); err == nil {
+			c.TLSKey, err = filepath.Abs(c.TLSKey)
+		}
+	}
+	return err
+}
+
+func isHostAndPort(addr string) bool {
+	_, port, err := net.SplitHostPort(addr)
+	_, badPort := strconv.ParseUint(port, 10, 16)
+	return err == nil && badPort == nil
+}
+
+// loadUserCertificate does so once for both doors.
+func (s *Server) loadUserCertificate() (err error) {
+	if s.config.TLSCert != "" && s.userCertificate == nil {
+		if s.userCertificate, err = web.LoadCertificate(s.config.TLSCert, s.config.TLSKey); err != nil {
+			return invalid("--tls-cert and --tls-key: %v", err)
+		}
+	}
+	return nil
+}
+
+// listenHTTP runs before the process has joined, so that a probe can tell one that waits from one that is dead.
+func (s *Server) listenHTTP() (err error) {
+	wanted := cmp.Or(s.config.HTTP, s.config.HTTPUnlessSet, HTTPOff)
+	if wanted == HTTPOff {
+		return nil
+	}
+	if err := s.loadUserCertificate(); err != nil {
+		return err
+	}
+	var listener net.Listener
+	if wanted == HTTPDefault {
+		if listener, err = listenAbove(s.config.Listen); err != nil {
+			s.logger.Warn("going on without HTTP, so without metrics, probes and the console: choose an address with --http", zap.Error(err))
+			return nil
+		}
+	} else if listener, err = net.Listen("tcp", wanted); err != nil {
+		return fmt.Errorf("--http: %w", err)
+	}
+
+	config := web.Config{Handler: s.routes(), Limits: web.DefaultLimits}
+	config.Log, _ = zap.NewStdLogAt(s.logger.Named("http"), zap.DebugLevel)
+	if s.httpsOnly = s.userCertificate != nil || !web.OnLoopback(listener); s.httpsOnly {
+		if config.Certificate, err = s.httpCertificate(); err != nil {
+			listener.Close()
+			return err
+		}
+	}
+	s.httpAddr = listener.Addr().(*net.TCPAddr)
+	s.web = web.Serve(s.descriptors.Listen(listener), config, s.fail)
+	return nil
+}
+
+func listenAbove(hostport string) (net.Listener, error) {
+	_, text, _ := net.SplitHostPort(hostport)
+	port, err := strconv.Atoi(text)
+	if err != nil {
+		return nil, err
+	}
+	return net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port+httpPortAbove)))
+}
+
+// httpURL is for when the advertised address is settled: a listener on every interface goes by its host.
+func (s *Server) httpURL() string {
+	if s.web == nil {
+		return ""
+	}
+	host, _, err := net.SplitHostPort(s.config.HTTP)
+	if err != nil || s.httpAddr.IP.IsLoopback() && !s.httpsOnly {
+		host = s.httpAddr.IP.String()
+	} else if s.httpAddr.IP.IsUnspecified() {
+		host, _, _ = net.SplitHostPort(s.self.Addr)
+	}
+	address := url.URL{Scheme: "http", Host: net.JoinHostPort(host, strconv.Itoa(s.httpAddr.Port))}
+	if s.httpsOnly {
+		address.Scheme = "https"
+	}
+	return address.String()
+}
+
+// httpCertificate prefers the user's to the cluster's. Until the process has joined it has neither, and shows one that nobody trusts.
+func (s *Server) httpCertificate() (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
+	if s.userCertificate != nil {
+		return func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.userCertificate.Current(), nil }, nil
+	}
+	nobody, err := auth.NewAuthority(time.Now())
+	if err != nil {
+		return nil, err
+	}
+	public, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	standIn, err := nobody.Certify(auth.Member{Role: auth.RoleProxy, Name: "starting"}, public, time.Now())
+	return func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if conf := s.serverTLS.Load(); conf != nil {
+			return conf.GetCertificate(hello)
+		}
+		return &tls.Certificate{Certificate: [][]byte{standIn}, PrivateKey: key}, nil
+	}, err
+}
+
+// whenServing keeps requests from a handler until the process has joined its cluster.
+func (s *Server) whenServing(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if refusal := s.notServing.Load(); refusal != nil {
+			w.Header().Set("Retry-After", "1")
+			http.Error(w, refusal.Text, http.StatusServiceUnavailable)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// writeCA leaves the cluster's certificate where the operator of an HTTP client can find it.
+func (s *Server) writeCA() {
+	if s.web == nil && s.redis == nil {
+		return
+	}
+	if err := s.dir.WritePlainFile(CAFile, s.identity.Trust().Marshal()); err != nil {
+		s.logger.Warn("the cluster's certificate was not written", zap.Error(err))
+	}
+}
+
+// CAOf returns the cluster's certificate, in PEM, from the node's token that Init made.
+func CAOf(foundersToken string) ([]byte, error) {
+	_, authority, err := splitJoin(foundersToken)
+	if authority == nil {
+		return nil, cmp.Or(err, invalid("the token is not one of a founder"))
+	}
+	return authority.Trust().Marshal(), nil
+}

@@ -1,0 +1,158 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/proxy"
+	"github.com/ramify-mq/ramify/routing"
+)
+
+// branch is a link from below, and who is at its far end.
+type branch struct {
+	Link
+	*routing.Branch
+	who  auth.Member
+	post func(func())
+
+	rounds  *rounds
+	inRound bool
+	// serial and since tell it from every other branch that the process has had, also before a restart.
+	serial uint64
+	since  time.Time
+}
+
+// WhenDrained brings the link's notice into the loop.
+func (b *branch) WhenDrained(notify func()) { b.Link.WhenDrained(func() { b.post(notify) }) }
+
+func (b *branch) isHop() bool { return b.who.Role == auth.RoleNode || b.who.Role == auth.RoleProxy }
+
+// Attach opens a child's channel to a queue.
+func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, queue model.Queue) {
+	if p.primary != nil && p.primary.Deleting(queue.ID) {
+		link.Send(&wire.Closed{Channel: channel, Error: model.Errorf(model.CodeUnavailable, "queue %s has just been removed", queue.Name)})
+		return
+	}
+	if p.takesNoProducers(queue) {
+		link.Send(&wire.Closed{Channel: channel, Error: errBroadcastsStopped})
+		return
+	}
+	b := p.branches[link]
+	if b == nil {
+		p.lastBranch++
+		b = &branch{Link: link, who: who, post: p.Post, rounds: &p.rounds, serial: p.lastBranch, since: p.now}
+		b.Branch = routing.NewBranch(b, p.credit)
+		b.Branch.Memory, b.Branch.ShelfBytes, b.Post = link.Memory(), link.ShelfBytes(), p.Post
+		if who.Role == auth.RoleNode {
+			b.HasEntry = func(index uint64) bool {
+				return p.primary != nil && p.member.HasBeenSent(model.NodeID(who.Node), index)
+			}
+		}
+		p.branches[link] = b
+	}
+	s := p.hops.byQueue[queue.ID]
+	if s == nil {
+		s = p.hops.add(queue.ID)
+		s.stored = queue.Domain.Mode != model.Broadcast
+		if p.primary != nil {
+			p.hops.spend(func() { s.hop = p.primary.Open(queue, s) })
+		} else {
+			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*ownLog)(p), p.Memory)
+		}
+	}
+	child := s.hop.Router().Attach(b.Branch, channel)
+	child.Slot, child.Traffic, child.Client = s, p.traffic.Of(queue.Domain.Name), !b.isHop()
+	s.hop.Attached(child)
+	s.Wake()
+}
+
+// FromChild takes a frame of a child's channel. One that breaks the protocol costs the child its link.
+func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
+	b := p.branches[link]
+	if b == nil {
+		return
+	}
+	child := b.Child(frame.On())
+	if child == nil {
+		return
+	}
+	err := wire.ErrMalformed
+	switch f := frame.(type) {
+	case *wire.Ask:
+		err = child.Ask(f)
+	case *wire.Put:
+		var ticket routing.Ticket
+		if ticket, err = child.Admit(f); err == nil {
+			p.hops.spend(func() { err = child.Hop().Put(p.now, f, ticket) })
+		}
+	case *wire.Report:
+		err = b.report(child, f)
+	case *wire.PutsStopped:
+		child.StoppedPuts()
+		child.Hop().Wake()
+		err = nil
+	case *wire.Close:
+		b.detach(child, wire.Return, 0)
+		err = nil
+	}
+	if err != nil {
+		link.Fail(err)
+	}
+}
+
+// maxBacklog bounds the items of reports that wait at one hop.
+const maxBacklog = 1 << 22
+
+var errBacklog = model.Errorf(model.CodeUnavailable, "consumers come and go faster than the queue can follow")
+
+func (b *branch) report(child *routing.Child, report *wire.Report) error {
+	s, hop := slotOf(child), child.Hop()
+	items := 1 + len(report.Added) + len(report.Demands) + len(report.Settlements) + len(report.Removed)
+	if s.backlogItems+items > maxBacklog && len(s.backlog) > 0 {
+		return errBacklog
+	}
+	s.backlogItems += items
+	s.inOrder(func() bool {
+		done, err := hop.Router().Apply(child, report)
+		if err != nil {
+			b.Fail(err)
+		}
+		if done {
+			s.backlogItems -= items
+			hop.Wake()
+		}
+		return done
+	})
+	return nil
+}
+
+// ChildLost ends the channels of a link that has been silent for so long, and is gone.
+func (p *Partition) ChildLost(link Link, silence time.Duration) {
+	if b := p.branches[link]; b != nil {
+		for _, child := range b.Children() {
+			b.detach(child, wire.Crash, silence)
+		}
+		delete(p.branches, link)
+	}
+}
+
+// detach passes a client's verdict on a client. A hop's consumers are not to blame, and may outlive it.
+func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time.Duration) {
+	verdict := clients
+	if b.isHop() {
+		verdict = wire.Strand
+	}
+	hop := child.Hop()
+	detach := hop.Router().Detach(child, verdict, silence)
+	slotOf(child).inOrder(func() bool {
+		done := detach()
+		if done {
+			hop.Wake()
+		}
+		return done
+	})
+}
+
+func slotOf(child *routing.Child) *slot { return child.Slot.(*slot) }

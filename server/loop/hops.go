@@ -1,0 +1,181 @@
+package loop
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/heap"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/proxy"
+	"github.com/ramify-mq/ramify/routing"
+)
+
+// minShare is the least part of a budget that one hop gets, as a fraction.
+const minShare = 64
+
+// hops flushes only the queues that something has happened to, so an idle one costs a turn nothing. They share a budget.
+// One that needs more than its share goes on among the unfinished, which have a budget of their own, so however many
+// those are, a quiet queue does not wait for them.
+type hops struct {
+	byQueue           map[model.QueueID]*slot
+	woken, unfinished []*slot
+	timed             heap.Heap[*slot]
+
+	turn work.Units
+	// budget is that of the hop which is at work, and forEvents what is left for the events of this turn.
+	budget    work.Budget
+	forEvents work.Units
+}
+
+func newHops(turn work.Units) hops { return hops{byQueue: map[model.QueueID]*slot{}, turn: turn} }
+
+// slot is one queue in its loop.
+type slot struct {
+	hops  *hops
+	queue model.QueueID
+	hop   routing.Hop
+	// stored says that the queue is no broadcast.
+	stored bool
+	// listed says that it is among the woken or the unfinished.
+	listed, left bool
+	due          time.Time
+	// timedAt is its place in hops.timed, or -1.
+	timedAt int
+	// backlog has the events that a budget has cut short, and those behind them. The hop is not flushed before their end.
+	backlog []func() (done bool)
+	// backlogItems is the size of the reports among them.
+	backlogItems int
+}
+
+func (h *hops) add(queue model.QueueID) *slot {
+	s := &slot{hops: h, queue: queue, timedAt: -1}
+	h.byQueue[queue] = s
+	return s
+}
+
+func (h *hops) all() []*slot {
+	return slices.SortedFunc(maps.Values(h.byQueue), byQueue)
+}
+
+func (h *hops) broadcasts() []*slot {
+	var found []*slot
+	for _, s := range h.byQueue {
+		if !s.stored {
+			found = append(found, s)
+		}
+	}
+	slices.SortFunc(found, byQueue)
+	return found
+}
+
+func byQueue(a, b *slot) int { return cmp.Compare(a.queue, b.queue) }
+
+// relaysBroadcast reports whether the hop is a broadcast's relay whose path to the primary is open.
+func (s *slot) relaysBroadcast() bool {
+	relay, ok := s.hop.(*proxy.Relay)
+	return ok && !s.stored && relay.Live()
+}
+
+func (s *slot) Wake()   { s.join(&s.hops.woken) }
+func (s *slot) Resume() { s.join(&s.hops.unfinished) }
+
+func (s *slot) join(list *[]*slot) {
+	if !s.listed && !s.left {
+		s.listed, *list = true, append(*list, s)
+	}
+}
+
+func (s *slot) Budget() *work.Budget { return &s.hops.budget }
+
+func (s *slot) Leave() {
+	s.left = true
+	delete(s.hops.byQueue, s.queue)
+	s.setDue(time.Time{})
+}
+
+func (s *slot) setDue(due time.Time) {
+	if due.Equal(s.due) {
+		return
+	}
+	if s.timedAt >= 0 {
+		s.hops.timed.Remove(s.timedAt)
+	}
+	if s.due = due; !due.IsZero() {
+		s.hops.timed.Push(s)
+	}
+}
+
+func (h *hops) begin() { h.forEvents = h.turn }
+
+// spend runs an event with what is left for those, and at least the least share.
+func (h *hops) spend(event func()) {
+	allowed := max(h.forEvents/2, h.turn/minShare, 1)
+	h.budget = work.NewBudget(allowed)
+	event()
+	h.forEvents -= allowed - h.budget.Left()
+}
+
+// inOrder runs an event that may need several calls, after the earlier ones of its kind.
+func (s *slot) inOrder(event func() (done bool)) {
+	done := false
+	if len(s.backlog) == 0 {
+		s.hops.spend(func() { done = event() })
+	}
+	if !done {
+		s.backlog = append(s.backlog, event)
+		s.Resume()
+	}
+}
+
+func (h *hops) flush(now time.Time) {
+	for len(h.timed) > 0 && !h.timed[0].due.After(now) {
+		s := h.timed[0]
+		s.setDue(time.Time{})
+		s.Wake()
+	}
+	unfinished := len(h.unfinished)
+	h.flushSome(now, &h.woken, len(h.woken))
+	h.flushSome(now, &h.unfinished, unfinished)
+}
+
+// flushSome shares a budget among the first of a list, and leaves there those that it does not reach.
+func (h *hops) flushSome(now time.Time, list *[]*slot, count int) {
+	reached := 0
+	for left := h.turn; reached < count && (left > 0 || reached == 0); reached++ {
+		s, share := (*list)[reached], max(left/work.Units(count-reached), h.turn/minShare, 1)
+		s.listed, h.budget = false, work.NewBudget(share)
+		s.flush(now)
+		left -= share - h.budget.Left() + work.Microsecond
+	}
+	*list = slices.Delete(*list, 0, reached)
+}
+
+func (s *slot) flush(now time.Time) {
+	for first := true; len(s.backlog) > 0 && !s.left; first = false {
+		if !first && s.Budget().Spent() || !s.backlog[0]() {
+			s.Resume()
+			return
+		}
+		s.backlog[0], s.backlog = nil, s.backlog[1:]
+	}
+	if !s.left {
+		s.backlog = nil
+		s.setDue(s.hop.Flush(now))
+	}
+}
+
+func (h *hops) due(now time.Time) time.Time {
+	switch {
+	case len(h.woken)+len(h.unfinished) > 0:
+		return now
+	case len(h.timed) > 0:
+		return h.timed[0].due
+	}
+	return time.Time{}
+}
+
+func (s *slot) Before(other *slot) bool { return s.due.Before(other.due) }
+func (s *slot) SetPlace(index int)      { s.timedAt = index }

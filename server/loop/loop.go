@@ -1,0 +1,109 @@
+// Package loop is what one goroutine owns: a partition's Raft member, its state and the hops of its queues,
+// or the topology's member and state. Inside it everything is a direct call.
+//
+// A turn is Begin, any number of events, and Flush; that is where batching comes from. Nothing here starts a goroutine
+// or reads a clock, and the network and the disk are reached through interfaces, so a simulation can run it.
+package loop
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/consensus"
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/storage"
+)
+
+// Core is a loop as its runner sees it.
+type Core interface {
+	// Begin starts a turn.
+	Begin(now time.Time)
+	// Tick is an event that comes every consensus.TickEvery.
+	Tick()
+	// Flush ends a turn. It returns when the next one is due even without an event, or the zero time.
+	Flush() time.Time
+	// Receive is a frame from another node's copy.
+	Receive(wire.PeerFrame)
+	// Retire hands the leadership over, and reports whether that is still under way.
+	Retire() bool
+	// Close is the last event.
+	Close()
+}
+
+// Link is a link. Unlike a routing.Peer, it may call WhenDrained's notify from any goroutine.
+type Link interface {
+	routing.Peer
+	// SendSoon is Send for a frame of the control lane that may wait a moment for others.
+	SendSoon(wire.Frame)
+	// Hold is Send for a frame of the data lane that may wait for Release, which returns how long to pause for this link.
+	Hold(wire.Frame)
+	Release() time.Duration
+	// Memory is the account of its unsent frames, or nil. ShelfBytes is what its far end keeps for one partition.
+	Memory() *budget.Account
+	ShelfBytes() int
+	// Call and Transport are for those who look into the loop, and not for the loop itself.
+	Call(context.Context, wire.Call) (json.RawMessage, error)
+	Transport() string
+}
+
+// Surroundings is the rest of the process. None of its methods blocks.
+type Surroundings interface {
+	// Node is the link that this process dialled to a node, or nil.
+	Node(model.NodeID) Link
+	// Parents lists, best first, the links through which a process without a copy can reach a partition.
+	Parents(model.PartitionID) []Link
+	// LevelOf is the level that a node has shown on its present link. Without one it is that of the view, which is 0 for level 1.
+	LevelOf(model.NodeID) model.Level
+	// DateAt is what this host's wall clock shows at a turn's time. It may be wrong and may step, which that time never does.
+	DateAt(now time.Time) time.Time
+	// PutRefusal says why no put can be stored here now, or is nil.
+	PutRefusal() *model.Error
+	// MakingRoom reports whether the disk is full and history is giving way on it, so that puts should wait.
+	MakingRoom() bool
+	// Placed tells the topology that a group is where it should be.
+	Placed(model.Partition)
+	// Failed says that a copy can no longer trust its disk.
+	Failed(model.PartitionID, model.CopyID, error)
+	// Contradicted reports whether a copy has ever failed with consensus.ErrContradicted. Nothing may change it then.
+	Contradicted(model.PartitionID, model.CopyID) bool
+}
+
+// Sizes has the sizes of a loop's steps. Only tests, which want to meet many of them, use others than DefaultSizes.
+type Sizes struct {
+	// Turn is the budget of each part of a turn: its events, the entries that it applies, the queues that have been woken,
+	// those that have work left, the partition's chores, and the copying for a checkpoint.
+	Turn work.Units
+	// PieceBytes is the most of a checkpoint that one frame carries.
+	PieceBytes int
+	Primary    primary.Sizes
+}
+
+// DefaultSizes keep a turn to some tens of milliseconds, when all its parts are full.
+var DefaultSizes = Sizes{Turn: 4 * work.Millisecond, PieceBytes: 1 << 20, Primary: primary.DefaultSizes}
+
+// Config is what a loop needs.
+type Config struct {
+	Partition model.PartitionID
+	// Self is 0, and Dir nil, in a proxy.
+	Self         model.NodeID
+	Dir          *storage.Dir
+	SegmentBytes int64
+	// CacheBytes bounds the log's entries in memory, and PutBytes the puts that await a receipt.
+	CacheBytes, PutBytes int
+	// Memory is the process's budget for what it holds for others, or nil.
+	Memory       *budget.Budget
+	Surroundings Surroundings
+	Workers      consensus.Workers
+	Sizes        Sizes
+	// Post runs an event in a later turn. It may be called from any goroutine but the loop's.
+	Post   func(event func())
+	Logger *zap.Logger
+}

@@ -1,0 +1,197 @@
+package loop
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/consensus"
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/tally"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/proxy"
+	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/routing"
+)
+
+// Partition is the loop of one partition's queues. With the leading copy their hops are roots, and otherwise relays.
+type Partition struct {
+	group
+	// state is nil without a copy, and primary unless that copy leads.
+	state   *replica.State
+	primary *primary.Partition
+	// leader is the last one that the copy knew of.
+	leader model.CopyID
+	view   *model.View
+	peers  peers
+
+	traffic  tally.Book
+	hops     hops
+	credit   *routing.PutCredit
+	branches map[Link]*branch
+	rounds   rounds
+	stop     broadcastStop
+	// relays has each channel to a parent.
+	relays                  map[wire.Channel]*proxy.Relay
+	lastChannel, lastBranch uint64
+}
+
+// NewPartition makes a loop that has no copy until a view gives it one.
+func NewPartition(config Config) *Partition {
+	credit := routing.NewPutCredit(config.PutBytes)
+	credit.Memory = config.Memory.Account(budget.Puts)
+	p := &Partition{group: group{Config: config}, view: &model.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
+		peers: peers{dates: map[model.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
+	p.readyToHandOver = p.pauseBroadcasts
+	return p
+}
+
+// Begin starts a turn.
+func (p *Partition) Begin(now time.Time) {
+	p.group.Begin(now)
+	p.hops.begin()
+	if p.primary != nil {
+		p.primary.Begin(now)
+	}
+}
+
+// Primary is nil unless this copy leads.
+func (p *Partition) Primary() *primary.Partition { return p.primary }
+
+// Traffic is for reading, in the loop.
+func (p *Partition) Traffic() tally.Book { return p.traffic }
+
+// SetView opens the copy that a node should have, and deletes those that it should not.
+func (p *Partition) SetView(view *model.View) error {
+	want, known := view.Partition(p.Partition)
+	if p.Dir == nil || !known {
+		return nil
+	}
+	p.view = view
+	p.configurePrimary()
+	id := want.CopyOn(p.Self)
+	if p.member != nil && p.member.Self != id {
+		p.closeCopy()
+	}
+	if p.member == nil && id != 0 {
+		var founders []model.CopyID
+		if slices.Contains(want.Founders, id) {
+			founders = want.Founders
+		}
+		p.closeHopsOfCopy("this node has been given a copy of the queue")
+		if err := p.open(id, founders, (*partitionMachine)(p)); err != nil {
+			return err
+		}
+	}
+	p.place(want)
+	p.removeFormerLogs(view.Version)
+	return nil
+}
+
+func (p *Partition) configurePrimary() {
+	if p.primary != nil {
+		p.primary.Raise(p.view.Level)
+		p.primary.Configure(p.view.Domains...)
+	}
+}
+
+// HistoryBytes is the size of what this copy keeps for replay alone, and its primary could drop to make room.
+func (p *Partition) HistoryBytes() int64 {
+	if p.state == nil || p.state.Level() < model.Level2 || p.member == nil || p.member.Leader() == 0 {
+		return 0
+	}
+	return p.state.HistoryBytes()
+}
+
+func (p *Partition) closeCopy() {
+	p.closeMember()
+	p.closeHopsOfCopy("this node's copy of the queue has moved")
+	p.state, p.leader = nil, 0
+}
+
+// Receive also notes what the other copies say of their disks and clocks.
+func (p *Partition) Receive(f wire.PeerFrame) {
+	if message, ok := f.(*wire.Raft); ok {
+		p.peers.hear(p.now, message)
+	}
+	p.group.Receive(f)
+}
+
+// Flush ends a turn.
+func (p *Partition) Flush() time.Time {
+	if p.member != nil {
+		p.member.Flush()
+		p.followLeader()
+	}
+	p.hops.flush(p.now)
+	unfinished := false
+	if p.primary != nil {
+		unfinished = p.primary.Flush(new(work.NewBudget(p.Sizes.Turn)))
+		p.member.Flush()
+	}
+	due := routing.Sooner(p.credit.Grant(p.now), p.rounds.flush(p.now))
+	if p.member != nil && p.member.EndTurn() || unfinished {
+		return p.now
+	}
+	return routing.Sooner(due, p.hops.due(p.now))
+}
+
+// Close ends every hop and stops the member.
+func (p *Partition) Close() {
+	p.closeHops("the server is stopping")
+	if p.member != nil {
+		p.member.Close()
+	}
+}
+
+func (p *Partition) closeHops(reason string) {
+	for _, s := range p.hops.all() {
+		s.hop.Close(&model.Error{Code: model.CodeUnavailable, Text: reason})
+	}
+}
+
+// closeHopsOfCopy is for when this node gains or loses its copy. It spares the broadcasts that flow, since they read no log.
+func (p *Partition) closeHopsOfCopy(reason string) {
+	for _, s := range p.hops.all() {
+		if !s.relaysBroadcast() {
+			s.hop.Close(&model.Error{Code: model.CodeUnavailable, Text: reason})
+		}
+	}
+}
+
+type partitionMachine Partition
+
+func (p *partitionMachine) Apply(index uint64, entry []byte) (work.Units, error) {
+	applied, err := p.state.Apply(index, entry)
+	if err != nil || p.primary == nil {
+		return applied.Work, err
+	}
+	return applied.Work + p.primary.Applied(applied), nil
+}
+
+func (p *partitionMachine) Lead(leading bool) {
+	(*Partition)(p).closeHops("the queue's primary has changed")
+	(*Partition)(p).resumeBroadcasts()
+	if p.primary != nil {
+		p.primary.Close()
+	}
+	p.primary = nil
+	if leading {
+		p.primary = primary.New(p.now, primary.Config{Log: p.member, Host: (*host)(p), State: p.state, Book: p.traffic, Sizes: p.Sizes.Primary})
+		(*Partition)(p).configurePrimary()
+	}
+}
+
+func (*partitionMachine) EntryLevel(entry []byte) model.Level { return replica.EntryLevel(entry) }
+
+func (p *partitionMachine) Freeze() consensus.Frozen { return p.state.Freeze() }
+
+func (p *partitionMachine) Decode(checkpoint []byte) (consensus.Decoded, error) {
+	state, err := replica.Restore(checkpoint)
+	if err != nil {
+		return consensus.Decoded{}, err
+	}
+	return consensus.Decoded{Live: state.Live(), Level: state.Level(), Install: func() { p.state = state }}, nil
+}

@@ -1,0 +1,55 @@
+package server
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net"
+
+	"github.com/ramify-mq/ramify/server/door/redis"
+	"github.com/ramify-mq/ramify/server/web"
+)
+
+// redisOff is the value of Config.Redis for no listener.
+const redisOff = "off"
+
+// Redis is the address of its Redis listener, or "" if it has none.
+func (s *Server) Redis() string {
+	if s.redis == nil {
+		return ""
+	}
+	return s.redis.Addr()
+}
+
+func (c *Config) checkRedis() error {
+	if c.Redis != "" && c.Redis != redisOff && !isHostAndPort(c.Redis) {
+		return invalid("--redis needs HOST:PORT or off, not %.300q", c.Redis)
+	}
+	return nil
+}
+
+func (s *Server) listenRedis() error {
+	if cmp.Or(s.config.Redis, redisOff) == redisOff {
+		return nil
+	}
+	if err := s.loadUserCertificate(); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", s.config.Redis)
+	if err != nil {
+		return fmt.Errorf("--redis: %w", err)
+	}
+	limits := s.config.orDefaults()
+	config := redis.Config{Dial: s.DialLocal, Limits: redis.DefaultLimits, Logger: s.logger.Named("redis")}
+	config.Connections, config.Strangers, config.Subscriptions = limits.MaxConnections, limits.MaxHandshakes, limits.MaxConsumers
+	config.Memory, config.CommandBytes = s.budget, min(config.CommandBytes, s.config.largestRequest())
+	if s.userCertificate != nil || !web.OnLoopback(listener) {
+		config.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+		if config.TLS.GetCertificate, err = s.httpCertificate(); err != nil {
+			listener.Close()
+			return err
+		}
+	}
+	s.redis = redis.Serve(s.descriptors.Listen(listener), config)
+	return nil
+}

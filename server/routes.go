@@ -1,0 +1,29 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+
+	httpdoor "github.com/ramify-mq/ramify/server/door/http"
+	"github.com/ramify-mq/ramify/server/metrics"
+	"github.com/ramify-mq/ramify/server/web"
+)
+
+// routes is all that the HTTP listener serves. It is called before the process has joined, so what needs a cluster
+// goes behind whenServing. A handler acts for its caller through DialLocal, and so has no rights of its own.
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+web.HealthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.Handle("GET /readyz", s.whenServing(http.HandlerFunc(s.serveReadiness)))
+	s.mountConsole(mux)
+	s.mountGateway(mux)
+	mux.Handle("GET /metrics", s.whenServing(metrics.Handler(s.snapshot)))
+	mux.Handle("GET "+profilesPath, s.whenServing(s.forAdmins(serveProfile)))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if httpdoor.IsStray(r) {
+			s.gateway.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	})
+}
