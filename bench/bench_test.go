@@ -157,7 +157,8 @@ func TestTheRealManualHasAPlaceForEveryTable(t *testing.T) {
 		saved[name] = record{}
 	}
 	tables := tablesOf(saved)
-	if check(t, rewriteManual(path, tables, nil)); len(tables) != 1+len(studies) {
+	check(t, rewriteManual(path, tables, nil))
+	if len(tables) != 1+len(studies) {
 		t.Errorf("there are %d tables", len(tables))
 	}
 }

@@ -144,7 +144,8 @@ func (l *lab) measurePeer(ctx context.Context, p *peer.Peer, load peer.Load) (r 
 		}
 	}
 	r.Version = running.Version()
-	if r.Report, err = running.Measure(ctx, load); err == nil && p.SlowToStart {
+	r.Report, err = running.Measure(ctx, load)
+	if err == nil && p.SlowToStart {
 		l.kept[p] = running
 		running.AwaitRest(ctx)
 	} else {

@@ -82,7 +82,8 @@ func scaleTable(saved results) string {
 			var onDisk, target, met string
 			if s.workload == "apps" {
 				diskHere, diskRatio := of(disk, 1)
-				if onDisk = diskHere.String(); count == 50 {
+				onDisk = diskHere.String()
+				if count == 50 {
 					target = fmt.Sprintf("disk ≤ %v× one app's: %s", maxDiskGrowth, times(diskRatio))
 					met = verdict(diskRatio <= maxDiskGrowth, diskHere)
 				}

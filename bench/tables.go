@@ -53,7 +53,8 @@ func (saved results) conditions(groups []string) (text string) {
 		}
 		text += how + "\n"
 	}
-	if delete(versions, ""); len(versions) > 0 {
+	delete(versions, "")
+	if len(versions) > 0 {
 		text += "Peers: " + strings.Join(slices.Sorted(maps.Keys(versions)), ", ") + ".\n"
 	}
 	return text

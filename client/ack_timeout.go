@@ -66,7 +66,8 @@ func (s *Consumer) timeOutAcks() {
 	if s.hung {
 		s.returnPrefetched()
 	}
-	if s.attachment.reportNow(); oldest >= 0 {
+	s.attachment.reportNow()
+	if oldest >= 0 {
 		s.watchAcks(oldest)
 	}
 }

@@ -74,7 +74,8 @@ func (c *Client) attach(ctx context.Context, queue string, purpose use) (*attach
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err = a.err; err == nil && a.queue.ID == 0 {
+	err = a.err
+	if err == nil && a.queue.ID == 0 {
 		err = a.notReached(ctx)
 	}
 	if err != nil {
@@ -117,7 +118,8 @@ func (a *attachment) join() bool {
 }
 
 func (a *attachment) leave() {
-	if a.users--; a.users == 0 {
+	a.users--
+	if a.users == 0 {
 		a.fail(ErrClosed)
 	}
 }
@@ -140,7 +142,8 @@ func (a *attachment) fail(reason error) {
 	if a.err != nil {
 		return
 	}
-	if a.err = reason; a.queue.ID == 0 {
+	a.err = reason
+	if a.queue.ID == 0 {
 		close(a.known)
 	}
 	a.closeChannel()

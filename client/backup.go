@@ -73,7 +73,8 @@ func (b *backup) admit(era int64, level model.Level) error {
 }
 
 func (b *backup) step(bytes int) {
-	if b.done += int64(bytes); b.progress != nil {
+	b.done += int64(bytes)
+	if b.progress != nil {
 		b.progress(min(b.done, b.total), b.total)
 	}
 }
@@ -87,7 +88,8 @@ func (b *backup) copyState(ctx context.Context, id model.PartitionID) (page wire
 			return page, err
 		}
 		if page.ID != query.ID {
-			if pages, query.ID, query.Skip, restarts = nil, page.ID, 0, restarts+1; restarts > maxStateRestarts {
+			pages, query.ID, query.Skip, restarts = nil, page.ID, 0, restarts+1
+			if restarts > maxStateRestarts {
 				return page, unreachable(nil, "the primary of partition %d keeps changing, or too many backups run at once", id)
 			}
 		}

@@ -20,7 +20,8 @@ func (a *attachment) open() {
 	}
 	c := a.client
 	c.mu.Lock()
-	if a.link = c.link; a.link != nil {
+	a.link = c.link
+	if a.link != nil {
 		c.lastChannel++
 		a.channel, c.channels[c.lastChannel] = c.lastChannel, a
 	}

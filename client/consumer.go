@@ -93,7 +93,8 @@ func (c *Client) Consumer(ctx context.Context, queue string, options ConsumerOpt
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err = a.checkRoomFor(s.interest(0)); a.queue.Domain.Mode == model.Broadcast {
+	err = a.checkRoomFor(s.interest(0))
+	if a.queue.Domain.Mode == model.Broadcast {
 		err = newFailure(a.name+" is a broadcast queue, and has no apps, priorities or acks: listen to it", ErrRefused, ErrWrongMode)
 	}
 	if err != nil {
@@ -184,10 +185,12 @@ func (s *Consumer) take(ctx context.Context, w *worker) (*Delivery, error) {
 		if d := s.next(); d != nil {
 			s.askedAt = time.Since(s.opened)
 			d.state, d.takenAt, d.worker = taken, s.askedAt, w.ready(ctx)
-			if s.holdings.prefetched--; s.ackTimer == nil {
+			s.holdings.prefetched--
+			if s.ackTimer == nil {
 				s.watchAcks(0)
 			}
-			if s.taken++; s.taken == s.options.Limit {
+			s.taken++
+			if s.taken == s.options.Limit {
 				s.arrived.Broadcast()
 			}
 			return d, nil
@@ -214,7 +217,8 @@ func (s *Consumer) discard(d *Delivery, why error) bool {
 func (s *Consumer) Prefetched() int {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
-	if s.endHang(); s.holdings.suspects > 0 {
+	s.endHang()
+	if s.holdings.suspects > 0 {
 		return s.beforeTrial()
 	}
 	return s.holdings.prefetched

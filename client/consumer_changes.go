@@ -39,7 +39,8 @@ func (s *Consumer) setPaused(ctx context.Context, paused bool) error {
 	if err := s.ended(); err != nil {
 		return err
 	}
-	if s.paused = paused; paused {
+	s.paused = paused
+	if paused {
 		s.returnPrefetched()
 	}
 	return s.awaitAdmission(ctx)
@@ -57,7 +58,8 @@ func (s *Consumer) change(ctx context.Context, edit func(*ConsumerOptions)) erro
 func (s *Consumer) setOptions(edit func(*ConsumerOptions)) error {
 	before := s.options
 	err := s.ended()
-	if edit(&s.options); err == nil {
+	edit(&s.options)
+	if err == nil {
 		err = s.options.complete()
 	}
 	if err == nil {

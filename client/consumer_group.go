@@ -74,7 +74,8 @@ func (g *consumerGroup) demand() wire.Demand {
 	if s.options.polled {
 		messages = min(messages, s.polling.asked-h.prefetched)
 	}
-	if demand.Consumers = 1; s.hung {
+	demand.Consumers = 1
+	if s.hung {
 		return demand
 	}
 	demand.Messages, demand.Bytes = max(g.receivedMessages+int64(messages), 0), max(g.receivedBytes+int64(bytes), 0)
@@ -110,7 +111,8 @@ func (g *consumerGroup) refused(refusal wire.Refusal) {
 	case code == model.CodeMoved:
 		g.replace(refusal.Generation)
 	case code == model.CodeBadFilter && s.accepted != nil:
-		if g.refusal = publicError(refusal.Error); s.options.Topic == g.interest.Topic && s.options.Filter == g.interest.Filter {
+		g.refusal = publicError(refusal.Error)
+		if s.options.Topic == g.interest.Topic && s.options.Filter == g.interest.Filter {
 			s.options.Topic, s.options.Filter = s.accepted.Topic, s.accepted.Filter
 		}
 		g.replace(g.interest.Generation)

@@ -146,7 +146,8 @@ func (d *Delivery) end(said verdict) {
 		s.trial.seq = g.touch()
 	}
 	state := lost
-	if g.verdicts.add(d, said); lasts(said.kind) {
+	g.verdicts.add(d, said)
+	if lasts(said.kind) {
 		state, g.verdicts.lastVerdictSeq = judged, a.reporter.sentSeq+1
 	}
 	if said.kind == wire.Ack {

@@ -185,7 +185,8 @@ func (f *feed) await(ctx context.Context, s *Subscriber, at *place) error {
 		return nil
 	}
 	if f.err == nil {
-		if f.grown.Wait(); f.othersAsleep {
+		f.grown.Wait()
+		if f.othersAsleep {
 			f.othersAsleep = false
 			f.grown.Broadcast()
 		}
@@ -220,7 +221,8 @@ func (f *feed) remove(s *Subscriber) {
 	delete(f.subscribers, s)
 	delete(f.charged, s)
 	s.moveTo(new(place))
-	if f.wake(); f.failure() != nil {
+	f.wake()
+	if f.failure() != nil {
 		return
 	}
 	a.reporter.touch(f.id)

@@ -28,7 +28,8 @@ func TestOneEntryWakesEverySubscriberOfAFeed(t *testing.T) {
 			}()
 		}
 		for entries := range int64(3) {
-			if synctest.Wait(); seen.Load() != entries*subscribers {
+			synctest.Wait()
+			if seen.Load() != entries*subscribers {
 				t.Fatalf("%d entries were seen %d times", entries, seen.Load())
 			}
 			f.announce(Gap{}, false)
@@ -51,7 +52,8 @@ func BenchmarkHandOver(b *testing.B) {
 				running.Go(func() {
 					seen := 0
 					for _, err := range s.Messages(b.Context()) {
-						if seen++; err == nil && seen == shape.messages {
+						seen++
+						if err == nil && seen == shape.messages {
 							seen = 0
 							served.Done()
 						}

@@ -57,7 +57,8 @@ func (g *consumerGroup) deliver(frame *wire.Deliver, target wire.Target) {
 	}
 	g.slabs[batch] = struct{}{}
 	h.enqueue(batch, !s.options.Dead && !s.attachment.queue.Domain.Ordered)
-	if h.messages, h.bytes, h.prefetched = h.messages+count, h.bytes+size, h.prefetched+count; batch.suspect {
+	h.messages, h.bytes, h.prefetched = h.messages+count, h.bytes+size, h.prefetched+count
+	if batch.suspect {
 		h.suspects += count
 	}
 	if s.options.polled {
@@ -74,7 +75,8 @@ func (h *holdings) enqueue(batch *slab, heedUrgency bool) {
 	var first wire.Message
 	first.Decode(batch.deliveries[0].encoded)
 	at := len(h.unread)
-	if batch.urgent = first.Urgent && heedUrgency; batch.urgent {
+	batch.urgent = first.Urgent && heedUrgency
+	if batch.urgent {
 		at, _ = slices.BinarySearchFunc(h.unread, 0, func(other *slab, _ int) int {
 			if other.urgent {
 				return -1
@@ -106,12 +108,14 @@ func (d *Delivery) drop(state deliveryState) {
 		// Nobody will read it, and its slab may live on for the others.
 		d.encoded = nil
 	}
-	if d.state = state; d.slab.suspect {
+	d.state = state
+	if d.slab.suspect {
 		h.suspects--
 	}
 	h.messages, h.bytes = h.messages-1, h.bytes-int(d.size)
 	d.release()
-	if d.slab.unsettled--; d.slab.unsettled == 0 {
+	d.slab.unsettled--
+	if d.slab.unsettled == 0 {
 		delete(d.slab.group.slabs, d.slab)
 	}
 	s.trial.wake(s)

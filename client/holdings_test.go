@@ -15,7 +15,8 @@ func TestAConsumerThatTakesNothingKeepsNothingThatWasRecalled(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if s.current().deliver(&wire.Deliver{Parcel: parcel}, wire.Target{Offsets: one}); offset != 5 {
+		s.current().deliver(&wire.Deliver{Parcel: parcel}, wire.Target{Offsets: one})
+		if offset != 5 {
 			s.current().recall(one)
 		}
 	}

@@ -48,7 +48,8 @@ func (l *line) confirmed(seq uint64) {
 }
 
 func (l *line) fail(reason error) {
-	if l.err = reason; l.subscribers > 0 {
+	l.err = reason
+	if l.subscribers > 0 {
 		l.lose(reason)
 		delete(l.tap.lines, l.filter)
 	}

@@ -17,7 +17,8 @@ func (a *attachment) linkLost(l *link.Link, reason string) {
 
 func (a *attachment) pathLost(reason string, silence time.Duration) {
 	wasLive := a.live
-	if a.closeChannel(); !wasLive {
+	a.closeChannel()
+	if !wasLive {
 		return
 	}
 	a.lostAt = time.Now().Add(-silence)

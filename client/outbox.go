@@ -110,7 +110,8 @@ func (p *Producer) send() {
 		if !b.sealed && o.inFlight >= eagerBatches {
 			return
 		}
-		if b.sealed = true; b.seq == 0 {
+		b.sealed = true
+		if b.seq == 0 {
 			o.lastSeq++
 			b.seq, o.sizeHint = o.lastSeq, min(len(b.data), p.options.BatchBytes)+len(b.data)/b.count%4096
 		}
@@ -161,7 +162,8 @@ func (p *Producer) answered(sent sentBatch, receipt *wire.Receipt) {
 func (p *Producer) finish(count int, err error) {
 	o := &p.outbox
 	for _, b := range o.batches[:count] {
-		if o.bytes -= len(b.data); err != nil {
+		o.bytes -= len(b.data)
+		if err != nil {
 			p.noteFailure(err, b.count-b.receipt.Count)
 		}
 		b.release(p.attachment.client.memory.puts)

@@ -91,7 +91,8 @@ func (s *Consumer) poll(ctx context.Context, most int, wait time.Duration) (got 
 		now := time.Now()
 		switch d := s.next(); {
 		case d != nil:
-			if d.state, got = taken, append(got, d); len(got) == 1 {
+			d.state, got = taken, append(got, d)
+			if len(got) == 1 {
 				latest = now.Add(pollGather)
 			}
 			s.taken, s.holdings.prefetched, s.polling.asked = s.taken+1, s.holdings.prefetched-1, s.polling.asked-1
@@ -129,7 +130,8 @@ func (s *Consumer) awaitPrimary(ctx context.Context, seq uint64) error {
 // ask changes the room that polls have, and returns the report that says so.
 func (s *Consumer) ask(more int) (seq uint64) {
 	s.polling.asked += more
-	if s.watchSurplus(); more != 0 && s.ended() == nil {
+	s.watchSurplus()
+	if more != 0 && s.ended() == nil {
 		seq = s.current().touch()
 		s.attachment.reportNow()
 	}
@@ -141,7 +143,8 @@ func (s *Consumer) watchSurplus() {
 	if s.holdings.prefetched == 0 {
 		return
 	}
-	if s.arrived.Broadcast(); s.polling.surplus != nil {
+	s.arrived.Broadcast()
+	if s.polling.surplus != nil {
 		s.polling.surplus.Reset(surplusLife)
 		return
 	}
@@ -170,7 +173,8 @@ func (p *poller) Commit(ctx context.Context, settled []*Delivery) []error {
 		seqs[i] = d.slab.group.verdicts.lastVerdictSeq
 	}
 	for i, d := range settled {
-		if errs[i] = ErrNotHeld; d.state == acked || d.state == judged {
+		errs[i] = ErrNotHeld
+		if d.state == acked || d.state == judged {
 			errs[i] = d.awaitCommit(ctx, seqs[i])
 		}
 	}

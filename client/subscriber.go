@@ -87,7 +87,8 @@ func (c *Client) Listen(ctx context.Context, queue string, options ListenOptions
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err = a.checkRoomFor(interest); a.queue.Domain.Mode != model.Broadcast {
+	err = a.checkRoomFor(interest)
+	if a.queue.Domain.Mode != model.Broadcast {
 		err = newFailure(a.name+" stores its messages, so it needs a consumer: only a broadcast queue can be listened to", ErrRefused, ErrWrongMode)
 	}
 	if err != nil {
@@ -211,7 +212,8 @@ func (e *Event) receive(encoded []byte, sent time.Time, c *Client) (inflated int
 		*e = Event{Gap: &Gap{Reason: err.Error(), Live: true}}
 		return 0
 	}
-	if e.Time = sent; e.route != nil {
+	e.Time = sent
+	if e.route != nil {
 		e.route.client = c
 	}
 	return max(len(e.Body)-len(encoded), 0)

@@ -46,7 +46,8 @@ func (t *tap) Join(ctx context.Context, filters []string) (ids []doorway.Line, e
 	a := t.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err = t.failure(); err != nil || len(filters) == 0 {
+	err = t.failure()
+	if err != nil || len(filters) == 0 {
 		return nil, err
 	}
 	var lines []*line
@@ -64,7 +65,8 @@ func (t *tap) Join(ctx context.Context, filters []string) (ids []doorway.Line, e
 		lines, ids, seq = append(lines, l), append(ids, doorway.Line(l.id)), a.reporter.touch(l.id)
 	}
 	if err == nil {
-		if a.reportSoon(); !a.await(ctx, seq) {
+		a.reportSoon()
+		if !a.await(ctx, seq) {
 			err = a.notReached(ctx)
 		}
 	}
@@ -113,7 +115,8 @@ func (t *tap) leave(lines []*line) (seq uint64) {
 			continue
 		}
 		seq = t.attachment.reporter.touch(l.id)
-		if l.subscribers--; l.subscribers == 0 {
+		l.subscribers--
+		if l.subscribers == 0 {
 			l.leftAt = seq
 			delete(t.lines, l.filter)
 		}

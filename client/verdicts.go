@@ -108,14 +108,16 @@ func (v *verdicts) repeat(into *wire.Report, group wire.GroupID, held wire.Range
 func (v *verdicts) report(into *wire.Report, group wire.GroupID) {
 	say := func(said verdict, offsets []uint64) {
 		s := wire.Settlement{Group: group, Verdict: said.kind, Offsets: sortedRanges(offsets), Wait: said.wait, Charges: said.charges, Reason: said.reason}
-		if into.Settle(s); lasts(said.kind) {
+		into.Settle(s)
+		if lasts(said.kind) {
 			v.sent = append(v.sent, sentVerdict{s, into.Seq})
 		}
 	}
 	if len(v.acks) > 0 {
 		say(verdict{kind: wire.Ack}, v.acks)
 	}
-	if v.acks = v.acks[:0]; v.others == nil {
+	v.acks = v.acks[:0]
+	if v.others == nil {
 		return
 	}
 	for _, said := range slices.SortedFunc(maps.Keys(v.others), func(a, b verdict) int {

@@ -67,7 +67,8 @@ func (a *appender) start(m *Member) {
 	a.busy, a.since, a.urgent, a.written = true, m.ticks, false, a.hard
 	var err error
 	m.Workers.Writer.Do(func() { err = m.write(writes) }, func() {
-		if a.busy = false; err != nil {
+		a.busy = false
+		if err != nil {
 			m.fail(fmt.Errorf("writing the log: %w", err))
 		}
 		m.answer(messages)

@@ -54,7 +54,8 @@ func decodeCheckpoint(data []byte) (conf *pb.ConfState, state []byte, err error)
 	d := wire.NewDecoder(data)
 	ids := func() []uint64 { return wire.DecodeList(d, d.Uint) }
 	conf = &pb.ConfState{Voters: ids(), Learners: ids(), VotersOutgoing: ids(), LearnersNext: ids(), AutoLeave: new(d.Bool())}
-	if state = d.Sized(); d.Err() != nil {
+	state = d.Sized()
+	if d.Err() != nil {
 		return nil, nil, fmt.Errorf("the checkpoint cannot be read: %w", d.Err())
 	}
 	return conf, state, nil

@@ -41,7 +41,8 @@ func (m *Member) lead(term uint64) {
 		m.Machine.Lead(false)
 		m.poll.end(false)
 	}
-	if m.leadingTerm = term; term != 0 {
+	m.leadingTerm = term
+	if term != 0 {
 		m.Logger.Info("leading", zap.Uint64("term", term))
 		m.Machine.Lead(true)
 	}

@@ -62,7 +62,8 @@ func (p *placement) tick(m *Member) {
 		p.recentCommit, p.nextCommit = p.nextCommit, status.GetCommit()
 	}
 	// A new leader may have to serve a member from disk before it can commit anything.
-	if p.lagging = false; status.RaftState == raft.StateLeader {
+	p.lagging = false
+	if status.RaftState == raft.StateLeader {
 		p.noteProgress(m, status.GetCommit())
 	}
 	if m.leadingTerm == 0 {

@@ -95,10 +95,12 @@ func TestAnIdleGroupEndsAJointStepAlthoughAHandOverFailedDuringIt(t *testing.T) 
 	leader.Place(model.Partition{Primary: 1, Voters: ids[:3], Learners: ids[3:]})
 	leader.Tick(g.now)
 	leader.Retire()
-	if g.pass(TickEvery); len(leader.conf.VotersOutgoing) == 0 {
+	g.pass(TickEvery)
+	if len(leader.conf.VotersOutgoing) == 0 {
 		t.Fatal("the group is in no joint step")
 	}
-	if g.pass(3 * time.Second); !leader.InPlace() {
+	g.pass(3 * time.Second)
+	if !leader.InPlace() {
 		t.Errorf("the members are still %v", leader.conf)
 	}
 }

@@ -35,7 +35,8 @@ func (p *poll) answered(m *Member, answers []raft.ReadState) {
 
 func (p *poll) end(leading bool) {
 	asked := p.asked
-	if p.asked = nil; !leading {
+	p.asked = nil
+	if !leading {
 		asked, p.next = append(asked, p.next...), nil
 	}
 	for _, done := range asked {

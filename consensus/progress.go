@@ -87,7 +87,8 @@ func (p *placement) noteProgress(m *Member, commit uint64) {
 		if progress.Match > known.match || progress.Match >= commit {
 			known.movedAt = m.ticks
 		}
-		if known.match = progress.Match; progress.State != tracker.StateSnapshot {
+		known.match = progress.Match
+		if progress.State != tracker.StateSnapshot {
 			delete(m.sending, id)
 		}
 		p.lagging = p.lagging || progress.Match+1 < m.cache.tailFirst() && p.present(m, id)

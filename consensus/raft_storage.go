@@ -63,7 +63,8 @@ func (c *cache) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 		if entry == nil {
 			break
 		}
-		if size += uint64(sizeOf(entry)); size > maxSize && len(entries) > 0 {
+		size += uint64(sizeOf(entry))
+		if size > maxSize && len(entries) > 0 {
 			break
 		}
 		entries = append(entries, entry)
@@ -71,7 +72,8 @@ func (c *cache) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 	if lo < c.tailFirst() {
 		c.readAhead(lo)
 	}
-	if c.missed = len(entries) == 0; c.missed {
+	c.missed = len(entries) == 0
+	if c.missed {
 		return nil, raft.ErrCompacted
 	}
 	return entries, nil
@@ -80,7 +82,8 @@ func (c *cache) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 func (c *cache) readAhead(from uint64) {
 	end := c.tailFirst()
 	for ahead := 0; from < end && c.cold[from] != nil; from++ {
-		if ahead += sizeOf(c.cold[from]); ahead >= catchUpBytes {
+		ahead += sizeOf(c.cold[from])
+		if ahead >= catchUpBytes {
 			return
 		}
 	}
@@ -93,7 +96,8 @@ func (c *cache) readAhead(from uint64) {
 	var err error
 	end = min(end, from+catchUpBytes/entryOverhead)
 	m.Workers.Reader.Do(func() { entries, err = m.Log.ReadRange(from, end, catchUpBytes) }, func() {
-		if c.catchingUp = false; err != nil && !errors.Is(err, storage.ErrNotFound) {
+		c.catchingUp = false
+		if err != nil && !errors.Is(err, storage.ErrNotFound) {
 			m.fail(err)
 		}
 		c.addCold(entries)

@@ -23,7 +23,8 @@ func ReadAll(log *storage.Log, restore func(state []byte) error, apply func(inde
 		var entries []storage.Entry
 		entries, err = log.ReadRange(next, last+1, maxApplyBytes)
 		for _, entry := range entries {
-			if next++; err == nil && pb.EntryType(entry.Kind) == pb.EntryNormal && len(entry.Data) > 0 {
+			next++
+			if err == nil && pb.EntryType(entry.Kind) == pb.EntryNormal && len(entry.Data) > 0 {
 				err = apply(entry.Index, entry.Data)
 			}
 		}

@@ -259,7 +259,8 @@ func (a *app) applied(op replica.Op) {
 
 // revive takes dead letters back. They may be older than anything that the selectors remember.
 func (a *app) revive(letters wire.Ranges) {
-	if letters = a.pool().Among(letters); len(letters) == 0 {
+	letters = a.pool().Among(letters)
+	if len(letters) == 0 {
 		return
 	}
 	a.stored(letters)

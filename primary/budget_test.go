@@ -73,7 +73,8 @@ func TestCostlyFiltersOnOneMessageTakeATurnEach(t *testing.T) {
 		p := b.attach(b.open(model.Domain{Mode: mode})).consume(interests...)
 		p.put(m)
 		turns := b.until("the message is delivered", func() bool { return len(p.got) > 0 })
-		if b.turns(2); turns < len(interests)-1 || b.most > mostInATurn || len(p.held) != 1 || p.held[7].Len() != 1 || len(p.receipts) != 1 {
+		b.turns(2)
+		if turns < len(interests)-1 || b.most > mostInATurn || len(p.held) != 1 || p.held[7].Len() != 1 || len(p.receipts) != 1 {
 			t.Errorf("%s: after %d turns of up to %d units, the groups hold %v, with the receipts %v", mode, turns, b.most, p.held, p.receipts)
 		}
 	}
@@ -115,7 +116,8 @@ func TestNothingIsDeliveredOrAnsweredInTheMiddleOfAnOperation(t *testing.T) {
 	// The next primary finishes it.
 	b.failOver(time.Second)
 	p = b.attach(b.open(model.Domain{Mode: model.Priority})).consume(wire.Interest{})
-	if b.pass(time.Second); !slices.Equal(p.held[0], wire.Ranges{{First: 150, End: 200}}) {
+	b.pass(time.Second)
+	if !slices.Equal(p.held[0], wire.Ranges{{First: 150, End: 200}}) {
 		t.Fatalf("the consumer holds %v", p.held[0])
 	}
 }

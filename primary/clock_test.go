@@ -29,14 +29,17 @@ func wantRightDurations(b *bench, p *peer) {
 	}
 	p.settle(0, wire.Settlement{Verdict: wire.Release, Wait: 5 * time.Second})
 	b.turns(2)
-	if b.pass(4900 * time.Millisecond); len(p.got) != 1 {
+	b.pass(4900 * time.Millisecond)
+	if len(p.got) != 1 {
 		b.Fatal("a message came back before its delay")
 	}
-	if b.pass(200 * time.Millisecond); len(p.got) != 2 {
+	b.pass(200 * time.Millisecond)
+	if len(p.got) != 2 {
 		b.Fatal("a message did not come back after its delay")
 	}
 	p.put(wire.Message{ID: []byte("id")})
-	if b.turns(2); len(p.got) != 3 {
+	b.turns(2)
+	if len(p.got) != 3 {
 		b.Fatal("a put is a duplicate after the time of --dedup")
 	}
 }
@@ -93,7 +96,8 @@ func TestTimeWithoutAPrimaryCounts(t *testing.T) {
 		p.put(numbered(0))
 		b.turns(2)
 		b.failOver(away)
-		if b.pass(2 * time.Second); b.queue().Apps[0].Expired != expired {
+		b.pass(2 * time.Second)
+		if b.queue().Apps[0].Expired != expired {
 			t.Errorf("after %v, %d messages have expired", away, b.queue().Apps[0].Expired)
 		}
 	}
@@ -108,7 +112,8 @@ func TestADateThatNoMajorityHasIsNotTakenUp(t *testing.T) {
 	// Had it been, the next primary would now count two hours.
 	b.setDate(noon.Add(10 * time.Second))
 	b.failOver(time.Second)
-	if b.pass(2 * time.Second); b.queue().Apps[0].Expired > 0 {
+	b.pass(2 * time.Second)
+	if b.queue().Apps[0].Expired > 0 {
 		t.Fatal("the message has expired")
 	}
 }

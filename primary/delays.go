@@ -24,7 +24,8 @@ func (d *delays) add(messages wire.Range, due int64) {
 }
 
 func (d *delays) remove(gone wire.Ranges) {
-	if d.messages.Remove(gone); d.messages.Empty() {
+	d.messages.Remove(gone)
+	if d.messages.Empty() {
 		d.due = nil
 	}
 }

@@ -42,7 +42,8 @@ func (p *Partition) Explain(id model.QueueID, state *replica.App) (e Explanation
 		return e
 	}
 	a.catchUp()
-	if e.Delayed = a.delays.messages.Len(); e.Delayed > 0 {
+	e.Delayed = a.delays.messages.Len()
+	if e.Delayed > 0 {
 		e.NextDue = max(time.Unix(0, a.delays.due[0].due).Sub(p.time), 0)
 	}
 	attended, served, admitted := false, false, false
@@ -75,7 +76,8 @@ func (a *app) explainWaiting(e *Explanation) {
 		var blocked offsets.Set
 		blocked.CopyFrom(&o.blocked)
 		blocked.TakeAll(&o.unread)
-		if e.Blocked = rest.TakeAll(&blocked); e.Blocked > 0 {
+		e.Blocked = rest.TakeAll(&blocked)
+		if e.Blocked > 0 {
 			e.Blocker = o.firstOfKey(blocked.Min())
 			e.BlockerKey = a.queue.keyAt(e.Blocker)
 		}

@@ -32,7 +32,8 @@ type grace struct {
 
 // begin waits for those who were attached to the primary before this one.
 func (g *grace) begin(termStart time.Time, before replica.Attendance) {
-	if g.logged = before; before.Attended {
+	g.logged = before
+	if before.Attended {
 		g.pauseUntil, g.floorUntil, g.floor = termStart.Add(claimGrace), termStart.Add(standbyGrace), before.Top
 	}
 	if before.Consumers > 0 || before.Active != (wire.Seat{}) {
@@ -119,8 +120,10 @@ func (a *app) attend(now time.Time) (due time.Time) {
 		present.Consumers = max(present.Consumers, g.expected)
 	}
 
-	if present.Active, present.Epoch = a.turn.seat, a.turn.epoch; present != g.logged {
-		if a.add(replica.Op{Kind: replica.OpAttend, Attendance: present}); present.Epoch != g.logged.Epoch {
+	present.Active, present.Epoch = a.turn.seat, a.turn.epoch
+	if present != g.logged {
+		a.add(replica.Op{Kind: replica.OpAttend, Attendance: present})
+		if present.Epoch != g.logged.Epoch {
 			a.holdRound = a.queue.round
 		}
 		g.logged = present

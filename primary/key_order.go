@@ -113,7 +113,8 @@ func (o *keyOrder) remove(gone wire.Ranges) wire.Ranges {
 		switch {
 		case ok:
 			after.before = link.before
-			if o.links[link.after] = after; link.before == none {
+			o.links[link.after] = after
+			if link.before == none {
 				firsts = append(firsts, link.after)
 			}
 		case link.before == none:

@@ -74,11 +74,13 @@ func TestHistoryGivesWayWhilePutsWait(t *testing.T) {
 	if first := b.queue().FirstKept(0); len(p.receipts) != 100 || first < 10 || first > 40 || b.state.TrimmedAt().IsZero() {
 		t.Fatalf("there are %d receipts, and the oldest message is %d", len(p.receipts), first)
 	}
-	if b.pass(10 * time.Second); b.queue().FirstKept(0) != 90 {
+	b.pass(10 * time.Second)
+	if b.queue().FirstKept(0) != 90 {
 		t.Fatalf("the oldest message is %d, and the oldest that is unsettled 90", b.queue().FirstKept(0))
 	}
 	b.makingRoom = false
-	if b.turns(2); len(p.receipts) != 101 || p.receipts[100].Outcome != wire.Stored {
+	b.turns(2)
+	if len(p.receipts) != 101 || p.receipts[100].Outcome != wire.Stored {
 		t.Fatalf("the put that has waited got %v", p.receipts[100:])
 	}
 }

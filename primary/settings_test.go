@@ -20,7 +20,8 @@ func TestAQueueGetsTheLatestSettingsInWhateverOrderTheyAndItsOpeningCome(t *test
 		b.turns(max(turnsBetween, 0))
 		b.Configure(latest)
 		p := b.attach(hop)
-		if b.turns(4); !b.queue().Domain.Ordered || !p.opened.Domain.Ordered {
+		b.turns(4)
+		if !b.queue().Domain.Ordered || !p.opened.Domain.Ordered {
 			t.Errorf("with %d turns between, the queue has %+v, and its client %+v", turnsBetween, b.queue().Domain, p.opened.Domain)
 		}
 	}

@@ -14,14 +14,16 @@ const surveyStep = 128
 func (p *Partition) Survey(survey *tally.Survey, pause func() bool) {
 	work := 0
 	goOn := func(done int) bool {
-		if work += done; work < surveyStep {
+		work += done
+		if work < surveyStep {
 			return true
 		}
 		work = 0
 		return pause()
 	}
 	for _, root := range p.roots {
-		if survey.Of(root.domain().Name).Consumers += root.Router().Consumers(); !goOn(1) {
+		survey.Of(root.domain().Name).Consumers += root.Router().Consumers()
+		if !goOn(1) {
 			return
 		}
 	}

@@ -30,7 +30,8 @@ func (w *withheldReceipts) answer(ticket routing.Ticket, applied replica.Applied
 		ticket.Answer(*applied.Receipt)
 		return
 	}
-	if w.count++; w.count <= maxWithheld {
+	w.count++
+	if w.count <= maxWithheld {
 		ticket.Repay()
 	}
 	if w.byQueue == nil {
@@ -50,7 +51,8 @@ func (w *withheldReceipts) release(p *Partition) {
 			waiting[0].ticket.Answer(*waiting[0].receipt)
 			w.count--
 		}
-		if w.byQueue[id] = waiting; len(waiting) == 0 {
+		w.byQueue[id] = waiting
+		if len(waiting) == 0 {
 			delete(w.byQueue, id)
 		}
 	}

@@ -46,7 +46,8 @@ func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
 		}
 	}
 	if len(s.held) > 0 || !r.forward(now, frame) {
-		if s.held = append(s.held, frame); len(s.held) == 1 {
+		s.held = append(s.held, frame)
+		if len(s.held) == 1 {
 			s.heldSince = now
 		}
 	}

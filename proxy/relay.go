@@ -140,7 +140,8 @@ func (r *Relay) open(f *wire.Opened) {
 		r.Close(model.Errorf(model.CodeLimit, "the way to the primary of %s has more than %d hops: shorten the chain of proxies",
 			r.queue.Name, wire.MaxHops))
 	default:
-		if r.opened = f; r.puts == nil {
+		r.opened = f
+		if r.puts == nil {
 			r.puts = link.NewPutGate[routing.Ticket](r.parent, r.channel)
 		}
 		for _, c := range r.router.Children() {
@@ -157,7 +158,8 @@ func (r *Relay) ParentLost(now time.Time, reason string) {
 	}
 	r.leaveParent()
 	// A node that has just become the primary turns away all who waited on it, and is the best one to ask again.
-	if r.refused = !r.refused; !r.refused {
+	r.refused = !r.refused
+	if !r.refused {
 		r.rank++
 	}
 	r.due = now.Add(reopenPause)
@@ -168,7 +170,8 @@ func (r *Relay) ParentLost(now time.Time, reason string) {
 func (r *Relay) Flush(now time.Time) time.Time {
 	var due time.Time
 	if r.opened != nil {
-		if due = r.resume(now); r.ended {
+		due = r.resume(now)
+		if r.ended {
 			return time.Time{}
 		}
 		due = routing.Sooner(due, r.throttle(now))

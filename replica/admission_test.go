@@ -63,7 +63,8 @@ func TestAMessageCountsOnceTowardsALimitWhileAnyAppHoldsIt(t *testing.T) {
 	p.ack(2, 0, 1)
 	p.do(Op{Kind: OpFail, App: 2, Offsets: wire.RangesOf(1), Cause: Rejected})
 	refused := p.offer(2, 1, "", "")
-	if p.wantReceipt(refused, wire.Refused, 3, 1); !strings.Contains(refused.Error.Text, "app b holds most, with 2 unsettled and 1 dead") {
+	p.wantReceipt(refused, wire.Refused, 3, 1)
+	if !strings.Contains(refused.Error.Text, "app b holds most, with 2 unsettled and 1 dead") {
 		t.Errorf("the refusal is %q", refused.Error.Text)
 	}
 }
@@ -76,7 +77,8 @@ func TestTheLowerLimitOnBytesIsKeptAndNamed(t *testing.T) {
 	} {
 		p := newPartition(t, domain)
 		refused := p.offer(1, 1, "", "", "")
-		if p.wantReceipt(refused, wire.Refused, 0, 2); !strings.HasSuffix(refused.Error.Text, flag) || p.Queue(1).BacklogBytes() != 2*size {
+		p.wantReceipt(refused, wire.Refused, 0, 2)
+		if !strings.HasSuffix(refused.Error.Text, flag) || p.Queue(1).BacklogBytes() != 2*size {
 			t.Errorf("%d bytes are held, and the refusal is %q", p.Queue(1).BacklogBytes(), refused.Error.Text)
 		}
 	}

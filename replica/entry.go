@@ -68,7 +68,8 @@ type entry struct {
 
 func decodeEntry(data []byte) (e entry, err error) {
 	d := wire.NewDecoder(data)
-	switch e.kind = d.Uint(); e.kind {
+	e.kind = d.Uint()
+	switch e.kind {
 	case entryPut:
 		e.time, e.put = d.Int(), decodePut(d)
 	case entryPack:

@@ -61,7 +61,8 @@ func (ids *messageIDs) forget(until int64) (forgotten int) {
 
 func (ids *messageIDs) forgetOldest() {
 	delete(ids.offsets, ids.order[0].hash)
-	if ids.order = ids.order[1:]; len(ids.order) == 0 {
+	ids.order = ids.order[1:]
+	if len(ids.order) == 0 {
 		*ids = messageIDs{}
 	}
 }

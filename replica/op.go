@@ -150,7 +150,8 @@ func (op *Op) encode(e *wire.Encoder) {
 		e.Text(op.Filter)
 		e.Uint(op.From)
 		e.Uint(uint64(op.Change))
-		if e.Bool(op.MaxLag != nil); op.MaxLag != nil {
+		e.Bool(op.MaxLag != nil)
+		if op.MaxLag != nil {
 			e.Int(int64(*op.MaxLag))
 		}
 	case OpPurge, OpPurgeDead, OpRedrive:

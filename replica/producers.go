@@ -103,7 +103,8 @@ func (ps *producers) forget(s *step) (forgotten int) {
 		if shard.seenSince >= overdueBefore {
 			continue
 		}
-		if shard.seenSince = oldestOf(shard.byKey); shard.seenSince >= overdueBefore {
+		shard.seenSince = oldestOf(shard.byKey)
+		if shard.seenSince >= overdueBefore {
 			continue
 		}
 		s.spend(2 * len(shard.byKey))
@@ -116,7 +117,8 @@ func (ps *producers) forget(s *step) (forgotten int) {
 		ps.count -= len(shard.byKey) - len(kept)
 		*shard = producerShard{shard.number, kept, idleBefore, ps.freezes}
 	}
-	if ps.shards = slices.DeleteFunc(ps.shards, func(shard producerShard) bool { return len(shard.byKey) == 0 }); len(ps.shards) == 0 {
+	ps.shards = slices.DeleteFunc(ps.shards, func(shard producerShard) bool { return len(shard.byKey) == 0 })
+	if len(ps.shards) == 0 {
 		ps.shards = nil
 	}
 	return before - ps.count

@@ -65,7 +65,8 @@ func (q *Queue) configure(domain model.Domain, s *step) {
 			p.ops = append(p.ops, Op{Kind: OpRegister, Queue: q.ID, Name: name})
 		}
 	}
-	if p.ops = append(p.ops, Op{Kind: OpTrim, Queue: q.ID}); !wasBusy {
+	p.ops = append(p.ops, Op{Kind: OpTrim, Queue: q.ID})
+	if !wasBusy {
 		q.resume(s)
 	}
 }

@@ -93,7 +93,8 @@ func TestLevel1IsAppliedAsTheFirstReleaseDoes(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if refused = applied.Receipt != nil && applied.Receipt.Outcome == wire.Refused; applied.Receipt != nil {
+			refused = applied.Receipt != nil && applied.Receipt.Outcome == wire.Refused
+			if applied.Receipt != nil {
 				var e wire.Encoder
 				e.Frame(applied.Receipt)
 				digest.Write(e.Bytes())

@@ -161,7 +161,8 @@ func (rs *reasons) put(id reasonID, r reason) {
 
 func (rs *reasons) remove(id reasonID, messages int) {
 	r := rs.byID[id]
-	if r.messages -= messages; r.messages > 0 {
+	r.messages -= messages
+	if r.messages > 0 {
 		rs.byID[id] = r
 		return
 	}

@@ -26,7 +26,8 @@ func TestARedriveGivesAllAttemptsAgainUnderNewNames(t *testing.T) {
 		}
 		p.do(Op{Kind: OpRedrive, Through: 10})
 	}
-	if p.ack(1, 3, 4); !p.Queue(1).App(1).Untried() || p.Queue(1).App(1).reasons.bytes != 0 {
+	p.ack(1, 3, 4)
+	if !p.Queue(1).App(1).Untried() || p.Queue(1).App(1).reasons.bytes != 0 {
 		t.Error("the past of a settled message is kept")
 	}
 }

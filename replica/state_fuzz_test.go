@@ -75,7 +75,8 @@ func FuzzCheckpoints(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, checkpoint []byte) {
 		var s *State
-		if fuzzing.WithinMemory(t, len(checkpoint), func() { s, _ = Restore(checkpoint) }); s == nil {
+		fuzzing.WithinMemory(t, len(checkpoint), func() { s, _ = Restore(checkpoint) })
+		if s == nil {
 			return
 		}
 		wantRestorable(t, s)

@@ -106,10 +106,12 @@ func TestOnlyAProducersNextBatchIsStored(t *testing.T) {
 func TestAnIdleProducerIsForgottenAndItsLaterBatchIsNotStored(t *testing.T) {
 	p := newPartition(t, model.Domain{Mode: model.Priority})
 	p.put(1, nil)
-	if p.now = p.now.Add(wire.ProducerMemory); len(p.Queue(1).Chores(nil, p.now, true, noPacks)) > 0 {
+	p.now = p.now.Add(wire.ProducerMemory)
+	if len(p.Queue(1).Chores(nil, p.now, true, noPacks)) > 0 {
 		t.Fatal("the producer is forgotten too soon")
 	}
-	if p.now = p.now.Add(sweepSlack + time.Second); len(p.Queue(1).Chores(nil, p.now, false, noPacks)) == 0 {
+	p.now = p.now.Add(sweepSlack + time.Second)
+	if len(p.Queue(1).Chores(nil, p.now, false, noPacks)) == 0 {
 		t.Fatal("the producer is never forgotten")
 	}
 	p.do(Op{Kind: OpSweep})
@@ -165,7 +167,8 @@ func TestEachReleaseDoublesTheDelayUpToItsLimit(t *testing.T) {
 			t.Fatalf("release %d: %+v", i+1, got)
 		}
 	}
-	if p.ack(1, 4, 5); !p.Queue(1).Apps[0].Untried() {
+	p.ack(1, 4, 5)
+	if !p.Queue(1).Apps[0].Untried() {
 		t.Fatal("a settled message keeps its attempts")
 	}
 }
@@ -176,7 +179,8 @@ func TestOnlyTheLatestChangesAreRemembered(t *testing.T) {
 	for change := range wire.ChangeID(wire.RememberedChanges + 1) {
 		purges = append(purges, Op{Kind: OpPurge, Queue: 1, Change: change + 1})
 	}
-	if p.applyOps(purges...); p.Made(1) || !p.Made(2) || !p.Made(wire.RememberedChanges+1) {
+	p.applyOps(purges...)
+	if p.Made(1) || !p.Made(2) || !p.Made(wire.RememberedChanges+1) {
 		t.Fatalf("%d changes are remembered, from %d", len(p.changes), p.changes[0])
 	}
 }

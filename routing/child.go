@@ -107,7 +107,8 @@ func (c *Child) addGroup(g *Group) {
 func (c *Child) removeGroup(g *Group) {
 	delete(c.groups, g.id)
 	app := g.Class.Interest.App
-	if c.apps[app]--; c.apps[app] == 0 {
+	c.apps[app]--
+	if c.apps[app] == 0 {
 		delete(c.apps, app)
 	}
 }

@@ -53,7 +53,8 @@ func (c *Class) Holders(wanted wire.Ranges) iter.Seq2[*Group, wire.Ranges] {
 		left := c.held.Among(wanted)
 		for i := 0; i < len(c.groups) && len(left) > 0; i++ {
 			held := c.groups[i].held.Among(left)
-			if left = left.Subtract(held); len(held) > 0 && !yield(c.groups[i], held) {
+			left = left.Subtract(held)
+			if len(held) > 0 && !yield(c.groups[i], held) {
 				return
 			}
 		}

@@ -63,7 +63,8 @@ func (g *Group) Holds(offsets wire.Ranges) wire.Ranges { return g.held.Among(off
 
 // Hold makes the group the holder of messages that it has claimed.
 func (g *Group) Hold(offsets wire.Ranges) {
-	if g.held.Add(offsets); g.Class.router.relay {
+	g.held.Add(offsets)
+	if g.Class.router.relay {
 		g.Class.held.Add(offsets)
 	}
 }

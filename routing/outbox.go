@@ -86,7 +86,8 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 			c.dropped = true
 			c.Branch.awaitDrain(c)
 		}
-		if c.Counters.Dropped += deliveries; c.Traffic != nil {
+		c.Counters.Dropped += deliveries
+		if c.Traffic != nil {
 			c.Traffic.Dropped += deliveries
 		}
 		return
@@ -107,8 +108,10 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 	c.Counters.Deliveries += deliveries
 	c.Counters.Bodies += uint64(frame.Carried.Len())
 	bytes := uint64(source.Parcel.Size(frame.Carried))
-	if c.Counters.Bytes += bytes; c.Traffic != nil {
-		if c.Traffic.SentBytes += bytes; c.Client {
+	c.Counters.Bytes += bytes
+	if c.Traffic != nil {
+		c.Traffic.SentBytes += bytes
+		if c.Client {
 			c.Traffic.Delivered += deliveries
 		}
 	}

@@ -77,7 +77,8 @@ func (p *PutCredit) Grant(now time.Time) time.Time {
 		}
 		p.lent += cost.Size()
 		p.granted += cost.Size()
-		if c.puts.granted++; c.puts.granted == 1 {
+		c.puts.granted++
+		if c.puts.granted == 1 {
 			p.holders = append(p.holders, c)
 		}
 		c.Send(&wire.Grant{Channel: c.channel})

@@ -223,7 +223,8 @@ func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
 	last := class.groups[len(class.groups)-1]
 	class.groups[g.position], last.position = last, g.position
 	class.groups[len(class.groups)-1] = nil
-	if class.groups = class.groups[:len(class.groups)-1]; len(class.groups) == 0 {
+	class.groups = class.groups[:len(class.groups)-1]
+	if len(class.groups) == 0 {
 		r.closeClass(class)
 		r.owner.ClassRemoved(class)
 	}

@@ -105,7 +105,8 @@ func TestAChildsShelfNeverMissesOrOverflows(t *testing.T) {
 			for _, target := range d.Targets {
 				for offset, encoded := range d.Parcel.Messages(target.Offsets) {
 					var m wire.Message
-					if m.Decode(encoded); string(m.Body[:len(fmt.Sprint(offset))]) != fmt.Sprint(offset) {
+					m.Decode(encoded)
+					if string(m.Body[:len(fmt.Sprint(offset))]) != fmt.Sprint(offset) {
 						t.Fatalf("offset %d has the body %.10q", offset, m.Body)
 					}
 				}
@@ -125,7 +126,8 @@ func TestAChildsShelfNeverMissesOrOverflows(t *testing.T) {
 		t.Fatalf("%d batches were forgotten, and the counts are %+v", forgotten, counted)
 	}
 	router.Tidy(router.Tidy(now))
-	if receive(); child.Branch.shelved != 0 {
+	receive()
+	if child.Branch.shelved != 0 {
 		t.Fatalf("an idle child keeps %d bytes", child.Branch.shelved)
 	}
 }
@@ -158,10 +160,12 @@ func TestALinkThatIsBackedUpAddsNoCredit(t *testing.T) {
 	class, source := hop.classes[0], sourceOf(1, 10)
 	peer.backlog = stallBacklog
 	class.Place(source, wire.Ranges{source.Batch}, wire.Stamp{})
-	if router.Send(time.Time{}); class.Room != (Room{}) || class.Next() != nil {
+	router.Send(time.Time{})
+	if class.Room != (Room{}) || class.Next() != nil {
 		t.Fatalf("a backed-up link offers %+v", class.Room)
 	}
-	if peer.drained(); class.Next() == nil {
+	peer.drained()
+	if class.Next() == nil {
 		t.Fatal("a drained link offers nothing")
 	}
 }
@@ -223,11 +227,13 @@ func TestAGrantThatIsNeverUsedCostsItsLinkOnceOthersHaveWaited(t *testing.T) {
 	if idlePeer.failed != nil {
 		t.Fatal("the link failed before anyone had waited")
 	}
-	if credit.Grant(due); idlePeer.failed == nil {
+	credit.Grant(due)
+	if idlePeer.failed == nil {
 		t.Fatal("the link outlasts its deadline")
 	}
 	router.Detach(idle, wire.Crash, 0)()
-	if credit.Grant(due); len(waitingPeer.frames) != 1 {
+	credit.Grant(due)
+	if len(waitingPeer.frames) != 1 {
 		t.Fatalf("the other producer got %v", waitingPeer.frames)
 	}
 }

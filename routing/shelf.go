@@ -55,7 +55,8 @@ func (c *Child) useShelf(frame *wire.Deliver, wanted wire.Ranges) {
 func (c *Child) forgetOldest() (index uint64) {
 	index, c.shelf.order = c.shelf.order[0], c.shelf.order[1:]
 	c.Branch.shelved -= c.shelf.batches[index].bytes
-	if delete(c.shelf.batches, index); len(c.shelf.order) == 0 {
+	delete(c.shelf.batches, index)
+	if len(c.shelf.order) == 0 {
 		c.shelf = shelfMirror{}
 		c.router.shelving--
 	}

@@ -54,7 +54,8 @@ func (s *Server) clock() admin.Clock {
 	for _, u := range uplinks {
 		if reading := u.clock.Load(); reading != nil && time.Since(reading.taken) < clockReadingLife {
 			shows := reading.showed.Add(time.Since(reading.taken))
-			if all = append(all, shows); reading.backed {
+			all = append(all, shows)
+			if reading.backed {
 				backed = append(backed, shows)
 			}
 		}

@@ -93,7 +93,8 @@ func (s *Server) listenHTTP() (err error) {
 
 	config := web.Config{Handler: s.routes(), Limits: web.DefaultLimits}
 	config.Log, _ = zap.NewStdLogAt(s.logger.Named("http"), zap.DebugLevel)
-	if s.httpsOnly = s.userCertificate != nil || !web.OnLoopback(listener); s.httpsOnly {
+	s.httpsOnly = s.userCertificate != nil || !web.OnLoopback(listener)
+	if s.httpsOnly {
 		if config.Certificate, err = s.httpCertificate(); err != nil {
 			listener.Close()
 			return err

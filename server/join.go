@@ -92,7 +92,8 @@ func (s *Server) enrol(ctx context.Context, record *nodeRecord, copies int, auth
 	}
 	if authority != nil {
 		first, err := s.meetPeers(ctx, authority, token.Addrs, record)
-		if s.notServing.Store(errStarting); first {
+		s.notServing.Store(errStarting)
+		if first {
 			found(authority, len(token.Addrs))
 		}
 		if first || err != nil {

@@ -68,7 +68,8 @@ func surveyInSteps(r *partitionRunner, survey *tally.Survey) {
 	for more := true; more; {
 		more = false
 		_ = r.call(func(p *loop.Partition) {
-			if surveyed = cmp.Or(surveyed, p.Primary()); surveyed != nil && surveyed == p.Primary() {
+			surveyed = cmp.Or(surveyed, p.Primary())
+			if surveyed != nil && surveyed == p.Primary() {
 				_, more = step()
 			}
 		})

@@ -144,7 +144,8 @@ func (s *Server) openLoops(record *nodeRecord) (err error) {
 		s.linkToNode(seed, false)
 	}
 	// The file of an earlier run is still good, so a full disk need not keep the node from starting.
-	if err = s.writeAdminToken(view); view.Version > 0 && errors.Is(err, storage.ErrDiskFull) {
+	err = s.writeAdminToken(view)
+	if view.Version > 0 && errors.Is(err, storage.ErrDiskFull) {
 		return nil
 	}
 	return err

@@ -43,7 +43,8 @@ func (s *Server) startProxy(ctx context.Context, upstream []string) error {
 	if err := s.listen(sha256.Sum256([]byte("reset key " + s.config.Join + " " + machine))); err != nil {
 		return err
 	}
-	if s.self.Name = s.config.Name; s.self.Name == "" {
+	s.self.Name = s.config.Name
+	if s.self.Name == "" {
 		host, port, _ := net.SplitHostPort(s.self.Addr)
 		s.self.Name = "proxy-" + host[:min(len(host), 100)] + ":" + port
 	}

@@ -66,7 +66,8 @@ func (s *Server) runSession(conn transport.Conn) {
 		Name:   name,
 		Memory: memory,
 		Admit: func(l *link.Link, hello *wire.Hello) (link.Handler, error) {
-			if ss.link = l; refusal != nil {
+			ss.link = l
+			if refusal != nil {
 				return nil, refusal
 			}
 			err := ss.admit(conn, hello)

@@ -71,7 +71,8 @@ func (c *cursor) step() error {
 	if r.typ == entryRecord {
 		c.current = r.entry
 	}
-	if c.offset += r.size; c.offset == b.end {
+	c.offset += r.size
+	if c.offset == b.end {
 		c.block++
 	}
 	return nil

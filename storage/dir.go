@@ -46,7 +46,8 @@ func OpenDir(fsys FS, path string) (*Dir, error) {
 		return nil, err
 	}
 	var err error
-	if d.lock, err = fsys.Lock(d.join(lockName)); errors.Is(err, ErrLocked) {
+	d.lock, err = fsys.Lock(d.join(lockName))
+	if errors.Is(err, ErrLocked) {
 		return nil, fmt.Errorf("data directory %s is %w: stop that process, or choose another directory", path, err)
 	} else if err != nil {
 		return nil, markDiskFull(err)

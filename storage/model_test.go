@@ -193,7 +193,8 @@ func interruptWrite(disk *memfs.FS, n int, fault func() error) (writes *int) {
 	writes = new(int)
 	disk.SetHook(func(op memfs.Op) error {
 		if op.Writes() {
-			if *writes++; *writes == n {
+			*writes++
+			if *writes == n {
 				return fault()
 			}
 		}

@@ -31,7 +31,8 @@ func SyncTime(fsys FS, dir string, now func() time.Time) (median time.Duration, 
 			return 0, err
 		}
 		// A very slow disk has shown that after one round.
-		if times = append(times, now().Sub(start)); times[round] > 100*time.Millisecond {
+		times = append(times, now().Sub(start))
+		if times[round] > 100*time.Millisecond {
 			break
 		}
 	}

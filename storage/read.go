@@ -165,7 +165,8 @@ func (l *Log) ReadRange(lo, hi uint64, maxBytes int) ([]Entry, error) {
 			if !ok || e.Index != index {
 				return nil, corruptf(c.path(), "entry %d is missing", index)
 			}
-			if room -= len(e.Data); room < 0 {
+			room -= len(e.Data)
+			if room < 0 {
 				if len(entries) == 0 {
 					entries = append(entries, e)
 				}

@@ -28,7 +28,8 @@ func TestAReserveCarriesWritesPastAFullDiskAndIsTakenAgain(t *testing.T) {
 	disk.SetCapacity(disk.UsedBytes() + 10_000)
 	wantRoom(false)
 	must(t, errors.Join(log.Append(entries(1, 5, 1, 1000), nil), log.Sync()))
-	if wantRoom(false); !reserve.Spent() {
+	wantRoom(false)
+	if !reserve.Spent() {
 		t.Fatal("the reserve is in use, and does not say so")
 	}
 	disk.SetCapacity(100_000)

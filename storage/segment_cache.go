@@ -60,7 +60,8 @@ func (c *segmentCache) acquire(id uint64) (*openSegment, error) {
 	var displaced *openSegment
 	c.mu.Lock()
 	if !c.closed && c.evictions == evictions {
-		if displaced = c.take(id); displaced == nil && len(c.recent) == cachedSegments {
+		displaced = c.take(id)
+		if displaced == nil && len(c.recent) == cachedSegments {
 			displaced = c.take(c.recent[0].id)
 		}
 		o.users.Add(1)

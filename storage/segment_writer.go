@@ -89,7 +89,8 @@ func (w *segmentWriter) flush() error {
 
 func (w *segmentWriter) sync() error {
 	if w.flush() == nil {
-		if w.err = w.file.Sync(); w.err == nil {
+		w.err = w.file.Sync()
+		if w.err == nil {
 			w.synced = w.written
 		}
 	}

@@ -139,7 +139,8 @@ type overlayHandle struct {
 func (h *overlayHandle) ReadAt(into []byte, at int64) (n int, err error) {
 	h.fs.mu.Lock()
 	defer h.fs.mu.Unlock()
-	if n = int(min(int64(len(into)), max(h.size-at, 0))); n < len(into) {
+	n = int(min(int64(len(into)), max(h.size-at, 0)))
+	if n < len(into) {
 		into, err = into[:n], io.EOF
 	}
 	clear(into)

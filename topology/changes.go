@@ -29,11 +29,13 @@ func (s *State) repeat(c *Command) (result Result, repeated bool) {
 	case at < 0:
 		return result, false
 	case c.OpenQueue != "":
-		if result.Queue, _ = s.Queue(c.OpenQueue); result.Queue.ID != s.Changes[at].Queue {
+		result.Queue, _ = s.Queue(c.OpenQueue)
+		if result.Queue.ID != s.Changes[at].Queue {
 			result = Result{Error: model.Errorf(model.CodeNotFound, "queue %s has been removed meanwhile", c.OpenQueue)}
 		}
 	case c.PutDomain != nil:
-		if result.Domain, _ = s.View.Domain(c.PutDomain.Name); result.Domain.Name == "" {
+		result.Domain, _ = s.View.Domain(c.PutDomain.Name)
+		if result.Domain.Name == "" {
 			result.Error = model.Errorf(model.CodeNotFound, "domain %s has been removed meanwhile", c.PutDomain.Name)
 		}
 		result.Queues = s.index.QueuesOf(c.PutDomain.Name)

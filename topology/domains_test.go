@@ -55,7 +55,8 @@ func TestRetiringAQueueSparesItsSuccessor(t *testing.T) {
 	s, apply := founded(t)
 	idle, reply := apply(Command{OpenQueue: "priority/q"}).Queue, apply(Command{OpenQueue: model.ReplyQueueOf("secret")}).Queue
 	before := s.View
-	if apply(Command{Retire: []Listed{{reply.ID, reply.Name}}}); s.View != before || len(s.Queues) != 1 {
+	apply(Command{Retire: []Listed{{reply.ID, reply.Name}}})
+	if s.View != before || len(s.Queues) != 1 {
 		t.Fatalf("retiring a reply queue left %v, in view %d after %d", s.Queues, s.View.Version, before.Version)
 	}
 	retire := Command{Retire: []Listed{{idle.ID, idle.Name}}}

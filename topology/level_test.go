@@ -26,19 +26,22 @@ func TestTheLevelRisesWhenEveryMemberHasShownIt(t *testing.T) {
 	if plan() != nil {
 		t.Fatal("the level is to rise although a node has not been heard")
 	}
-	if shown[2] = 1; plan() != nil {
+	shown[2] = 1
+	if plan() != nil {
 		t.Fatal("the level is to rise beside an old node")
 	}
 
 	shown[2] = model.Level2
 	overtaken := plan()
 	apply(Command{Join: &Join{Addr: "c:1", Key: []byte("c")}})
-	if apply(Command{Raise: overtaken}); s.View.Level != 0 {
+	apply(Command{Raise: overtaken})
+	if s.View.Level != 0 {
 		t.Fatal("the level rose without a look at the node that had joined meanwhile")
 	}
 
 	shown[3] = model.LatestLevel + 1
-	if apply(Command{Raise: plan()}); s.View.Level != model.Level2 || plan() != nil {
+	apply(Command{Raise: plan()})
+	if s.View.Level != model.Level2 || plan() != nil {
 		t.Fatalf("the cluster is at level %d, and plans %+v", s.View.Level, plan())
 	}
 	if late := apply(Command{Join: &Join{Addr: "d:1", Key: []byte("d")}}); late.Error == nil {

@@ -38,7 +38,8 @@ func TestTokensAreBoundedAndForgottenOnlyWhenTheyHaveExpired(t *testing.T) {
 	expect(Command{RecordToken: change(-2, 0)}, model.CodeLimit)
 	expect(Command{RecordToken: change(-2, time.Hour)}, "")
 	expect(Command{RevokeToken: change(2, 24*time.Hour)}, "")
-	if s, _ = Restore(s.Checkpoint()); !s.View.IsRevoked("0") || s.KnowsToken("1") {
+	s, _ = Restore(s.Checkpoint())
+	if !s.View.IsRevoked("0") || s.KnowsToken("1") {
 		t.Fatalf("within a day of their expiry: revoked %v, and the other is known: %t", s.View.Revoked, s.KnowsToken("1"))
 	}
 	expect(Command{RevokeToken: &TokenChange{Token: token(-3, time.Time{}), Now: noon.Add(25 * time.Hour), Exists: true}}, "")
@@ -104,7 +105,8 @@ func TestTheTokensOfFormerNodesAreFoundOnBothSidesOfARecovery(t *testing.T) {
 			apply(t, s, command)
 		}
 	}
-	if former = s.FormerNodesWithTokens(plainNamer{}); len(former) > 0 || len(s.Tokens) != 2 {
+	former = s.FormerNodesWithTokens(plainNamer{})
+	if len(former) > 0 || len(s.Tokens) != 2 {
 		t.Errorf("after the revocations %v are found, and the tokens are %v", former, s.Tokens)
 	}
 }

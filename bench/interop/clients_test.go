@@ -37,7 +37,8 @@ func (s site) redisCLI(t *testing.T) {
 		t.Cleanup(func() { _ = listener.Wait() })
 		expect := func(lines ...string) {
 			for _, want := range lines {
-				if printed.Scan(); printed.Text() != want {
+				printed.Scan()
+				if printed.Text() != want {
 					t.Fatalf("redis-cli %s printed %q, want %q", protocol, printed.Text(), want)
 				}
 			}

@@ -94,7 +94,8 @@ func (b *benchFlags) run(ctx context.Context) error {
 		b.options.Progress = progress.show
 	}
 	report, err := bench.Run(ctx, b.options)
-	if progress.clear(); err != nil {
+	progress.clear()
+	if err != nil {
 		return unlessInterrupted(ctx, err)
 	}
 	if err := show(report, b.json, drawBenchReport); err != nil {

@@ -26,7 +26,8 @@ func TestEveryServerFlagIsAVariable(t *testing.T) {
 	for _, cmd := range []*cobra.Command{newServeCommand(), newProxyCommand()} {
 		want := map[*pflag.Flag]string{}
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			if want[flag] = samples[flag.Value.Type()]; want[flag] == "" {
+			want[flag] = samples[flag.Value.Type()]
+			if want[flag] == "" {
 				want[flag] = "7"
 			}
 			t.Setenv(variableOf(flag.Name), want[flag])

@@ -67,7 +67,8 @@ func drawFindings(findings []doctor.Finding) string {
 	rows := table{{"CHECK", "OF", "RESULT", "FOUND"}}
 	var remedies []string
 	for _, f := range findings {
-		if rows.add(f.Check, f.Of, string(f.Result), f.Detail); f.Remedy != "" {
+		rows.add(f.Check, f.Of, string(f.Result), f.Detail)
+		if f.Remedy != "" {
 			remedies = append(remedies, printable(fmt.Sprintf("%s, %s: %s", f.Check, f.Of, f.Remedy)))
 		}
 	}

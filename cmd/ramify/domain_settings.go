@@ -27,7 +27,8 @@ func (s setting[T]) Type() string   { return s.kind }
 func (s setting[T]) String() string { return "" }
 
 func (s setting[T]) Set(text string) (err error) {
-	if *s.into = new(T); !undoes(text) {
+	*s.into = new(T)
+	if !undoes(text) {
 		**s.into, err = s.parse(text)
 	}
 	return err

@@ -129,7 +129,8 @@ func printStream(interrupt context.Context, from stream, to output, out printer,
 	if err != nil {
 		return fmt.Errorf("cannot print, so what was not printed stays in the queue: %w", err)
 	}
-	if err = <-copied; errors.Is(err, context.Canceled) {
+	err = <-copied
+	if errors.Is(err, context.Canceled) {
 		return nil
 	}
 	return err

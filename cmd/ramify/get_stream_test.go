@@ -41,7 +41,8 @@ func TestIdleTimeRunsOnlyWhileLiveWithNothingToPrint(t *testing.T) {
 			ended.Store(true)
 		}()
 		goesOn := func(after time.Duration, why string) {
-			if time.Sleep(after); ended.Load() {
+			time.Sleep(after)
+			if ended.Load() {
 				t.Fatalf("it ended although %s", why)
 			}
 		}
@@ -62,7 +63,8 @@ func TestIdleTimeRunsOnlyWhileLiveWithNothingToPrint(t *testing.T) {
 			from.lines <- "more"
 			read()
 		}
-		if time.Sleep(2 * idle); !ended.Load() {
+		time.Sleep(2 * idle)
+		if !ended.Load() {
 			t.Error("it did not end when it was idle")
 		}
 	})

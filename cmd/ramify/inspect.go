@@ -41,7 +41,8 @@ Given a backup's file, it checks that this is whole.`,
 				_ = bar.Set64(done) // A bar that cannot be drawn is no reason to stop.
 				return cmd.Context().Err()
 			})
-			if bar.Close(); err == nil {
+			bar.Close()
+			if err == nil {
 				err = show(found, asJSON, drawInspection)
 			}
 			if err == nil && !found.Whole {

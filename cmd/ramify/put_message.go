@@ -55,7 +55,8 @@ func (p *putFlags) parser() (parseFunc, error) {
 			return m, err
 		}
 		m.Topic, m.Key, m.Urgent = cmp.Or(p.topic, m.Topic), cmp.Or(p.key, m.Key), p.urgent || m.Urgent
-		if count++; p.id != "" {
+		count++
+		if p.id != "" {
 			m.ID, m.Trail = nthID(p.id, count), cmp.Or(m.Trail, trail)
 		}
 		if m.Props == nil {

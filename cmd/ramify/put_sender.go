@@ -89,7 +89,8 @@ func (s *sender) send(interrupt context.Context, from source, parse parseFunc) p
 			continue
 		}
 		outcome.broadcast, outcome.subscribers = receipt.Broadcast, receipt.Subscribers
-		if outcome.stored++; receipt.Duplicate {
+		outcome.stored++
+		if receipt.Duplicate {
 			outcome.duplicates++
 		}
 	}

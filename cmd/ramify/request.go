@@ -80,7 +80,8 @@ func (r *requestFlags) run(cmd *cobra.Command, args []string) error {
 		} else if err != nil {
 			return fmt.Errorf("cannot print the reply: %w", err)
 		}
-		if got++; got == r.replies {
+		got++
+		if got == r.replies {
 			return nil
 		}
 	}

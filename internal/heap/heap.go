@@ -24,7 +24,8 @@ func (h *Heap[T]) Remove(index int) T {
 	items, last := *h, len(*h)-1
 	item := items[index]
 	items[index] = items[last]
-	if items[last], *h = none, items[:last]; index < last {
+	items[last], *h = none, items[:last]
+	if index < last {
 		h.Fix(index)
 	}
 	item.SetPlace(-1)

@@ -19,14 +19,16 @@ func TestTheFirstIsOnTopAndEachItemKnowsItsPlace(t *testing.T) {
 	}
 	for step := range 10_000 {
 		chosen, size := items[luck.IntN(len(items))], len(h)
-		switch chosen.rank = luck.IntN(50); {
+		chosen.rank = luck.IntN(50)
+		switch {
 		case chosen.place < 0:
 			h.Push(chosen)
 			size++
 		case luck.IntN(2) == 0:
 			h.Fix(chosen.place)
 		default:
-			if size--; h.Remove(chosen.place) != chosen || chosen.place != -1 {
+			size--
+			if h.Remove(chosen.place) != chosen || chosen.place != -1 {
 				t.Fatalf("step %d: the wrong item was removed, or it does not know", step)
 			}
 		}

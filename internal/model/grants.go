@@ -20,7 +20,8 @@ func (g Grants) Everywhere() bool { return len(g.Put)+len(g.Get) == 0 }
 // Tidy checks the names, and returns them sorted and each once.
 func (g Grants) Tidy() (Grants, error) {
 	for _, list := range []*[]string{&g.Put, &g.Get} {
-		if *list = slices.Compact(slices.Sorted(slices.Values(*list))); len(*list) > maxGrants {
+		*list = slices.Compact(slices.Sorted(slices.Values(*list)))
+		if len(*list) > maxGrants {
 			return Grants{}, Errorf(CodeInvalid, "%d domains were named for one token; the limit is %d for each of --put and --get", len(*list), maxGrants)
 		}
 		for _, domain := range *list {

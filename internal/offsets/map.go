@@ -66,7 +66,8 @@ func (m *Map[V]) Runs(offsets wire.Ranges) iter.Seq[Run[V]] {
 			for i := m.pageFrom(r.First); i < len(m.pages) && m.pages[i].first < r.End; i++ {
 				p := m.pages[i]
 				for _, run := range p.runs[p.runFrom(r.First):] {
-					if run.First, run.End = max(run.First, r.First), min(run.End, r.End); run.First >= run.End {
+					run.First, run.End = max(run.First, r.First), min(run.End, r.End)
+					if run.First >= run.End {
 						break
 					}
 					if r.First < run.First && !yield(Run[V]{Range: wire.Range{First: r.First, End: run.First}}) || !yield(run) {
@@ -100,7 +101,8 @@ func (m *Map[V]) Set(r wire.Range, value V) {
 			m.pages[i] = p
 		}
 		part := wire.Range{First: r.First, End: min(r.End, p.first+pageOffsets)}
-		if p.set(Run[V]{part, value}); len(p.runs) == 0 {
+		p.set(Run[V]{part, value})
+		if len(p.runs) == 0 {
 			m.pages = slices.Delete(m.pages, i, i+1)
 		} else {
 			i++
@@ -130,7 +132,8 @@ func (p *page[V]) set(set Run[V]) {
 	if first < end {
 		add(Run[V]{wire.Range{First: p.runs[first].First, End: set.First}, p.runs[first].Value})
 	}
-	if add(set); first < end {
+	add(set)
+	if first < end {
 		add(Run[V]{wire.Range{First: set.End, End: p.runs[end-1].End}, p.runs[end-1].Value})
 	}
 	p.runs = slices.Replace(p.runs, first, end, replacing...)

@@ -46,7 +46,8 @@ func TestAMapAgreesWithAnArrayAndEqualMapsEncodeAlike(t *testing.T) {
 			t.Fatalf("step %d: the runs end at %d of %v, or an equal map has other bytes", step, at, asked)
 		}
 	}
-	if m.Set(Everything, 0); !m.Empty() {
+	m.Set(Everything, 0)
+	if !m.Empty() {
 		t.Error("a cleared map keeps pages")
 	}
 }

@@ -25,15 +25,18 @@ func FuzzSets(f *testing.F) {
 		var s, again Set
 		e.Sized(bitmap)
 		d := wire.NewDecoder(e.Bytes())
-		if fuzzing.WithinMemory(t, len(bitmap), func() { s.Decode(d) }); d.Err() != nil {
+		fuzzing.WithinMemory(t, len(bitmap), func() { s.Decode(d) })
+		if d.Err() != nil {
 			return
 		}
 		all := s.All()
 		d = wire.NewDecoder(encodeSet(&s))
-		if again.Decode(d); d.Err() != nil || !slices.Equal(again.All(), all) || all.Len() != s.Len() || s.Empty() != (len(all) == 0) {
+		again.Decode(d)
+		if d.Err() != nil || !slices.Equal(again.All(), all) || all.Len() != s.Len() || s.Empty() != (len(all) == 0) {
 			t.Fatalf("%d offsets are %v, and came back as %v, %v", s.Len(), all, again.All(), d.Err())
 		}
-		if s.Remove(all); !s.Empty() {
+		s.Remove(all)
+		if !s.Empty() {
 			t.Fatalf("%v is left of %v", s.All(), all)
 		}
 	})
@@ -66,7 +69,8 @@ func FuzzMaps(f *testing.F) {
 			}
 			next = run.End
 		}
-		if m.Set(Everything, 0); !m.Empty() {
+		m.Set(Everything, 0)
+		if !m.Empty() {
 			t.Fatal("the map cannot be emptied")
 		}
 	})

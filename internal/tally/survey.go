@@ -41,7 +41,8 @@ type Survey struct {
 func (s *Survey) Of(domain string) *Stock {
 	stock := s.Domains[domain]
 	if stock == nil {
-		if stock = new(Stock); s.Domains == nil {
+		stock = new(Stock)
+		if s.Domains == nil {
 			s.Domains = map[string]*Stock{}
 		}
 		s.Domains[domain] = stock
@@ -54,7 +55,8 @@ func (s *Survey) Consider(app App) {
 	if app.Backlog+app.Dead == 0 {
 		return
 	}
-	if s.apps = append(s.apps, app); len(s.apps) >= 16*WorstApps {
+	s.apps = append(s.apps, app)
+	if len(s.apps) >= 16*WorstApps {
 		s.Worst()
 	}
 }

@@ -34,7 +34,8 @@ func CheckBatch(d *model.Domain, batch []byte, count int) (plain bool, err error
 			err = CheckMessage(d, &m)
 		}
 		// A client undoes a whole batch of a broadcast at once, so compression must not make a batch mean more than one can hold.
-		if bodyBytes += m.BodySize(); bodyBytes > MaxBatchBytes {
+		bodyBytes += m.BodySize()
+		if bodyBytes > MaxBatchBytes {
 			return false, ErrMalformed
 		}
 		plain = plain && !m.Urgent && len(m.ID) == 0

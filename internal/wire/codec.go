@@ -149,7 +149,8 @@ func (d *Decoder) End() { d.Require(len(d.rest) == 0) }
 // Uint reads an unsigned number.
 func (d *Decoder) Uint() uint64 {
 	v, n := binary.Uvarint(d.rest)
-	if d.Require(n > 0); d.failed {
+	d.Require(n > 0)
+	if d.failed {
 		return 0
 	}
 	d.rest = d.rest[n:]
@@ -165,7 +166,8 @@ func (d *Decoder) Int() int64 {
 // UpTo reads a number that may not exceed limit.
 func (d *Decoder) UpTo(limit int) int {
 	v := d.Uint()
-	if d.Require(v <= uint64(limit)); d.failed {
+	d.Require(v <= uint64(limit))
+	if d.failed {
 		return 0
 	}
 	return int(v)

@@ -128,7 +128,8 @@ func Decode(header [HeaderBytes]byte, fields []byte) (Frame, error) {
 		return nil, nil
 	}
 	f, d := blank(), NewDecoder(fields)
-	if f.decode(d); d.failed {
+	f.decode(d)
+	if d.failed {
 		return nil, ErrMalformed
 	}
 	return f, nil

@@ -114,7 +114,8 @@ func (p Props) next(v *Value) (name, rest []byte, ok bool) {
 		return name, rest[1:], true
 	case KindInt:
 		var size int
-		if v.Int, size = binary.Varint(rest); size > 0 {
+		v.Int, size = binary.Varint(rest)
+		if size > 0 {
 			return name, rest[size:], true
 		}
 	case KindFloat:

@@ -97,7 +97,8 @@ func (rs Ranges) Subtract(other Ranges) (left Ranges) {
 	for _, r := range rs {
 		for ; len(other) > 0 && other[0].First < r.End; other = other[1:] {
 			left = left.Append(Range{r.First, other[0].First})
-			if r.First = max(r.First, other[0].End); other[0].End > r.End {
+			r.First = max(r.First, other[0].End)
+			if other[0].End > r.End {
 				break
 			}
 		}

@@ -185,7 +185,8 @@ func (f *Report) Settle(s Settlement) {
 	for {
 		part := s
 		part.Offsets, s.Offsets = s.Offsets.Cut(MaxRangesLen)
-		if f.Settlements = append(f.Settlements, part); len(s.Offsets) == 0 {
+		f.Settlements = append(f.Settlements, part)
+		if len(s.Offsets) == 0 {
 			return
 		}
 	}
@@ -196,7 +197,8 @@ func (f *Report) Split() []*Report {
 	const room = MaxControlFrame / 2
 	parts, used := []*Report{{Channel: f.Channel}}, 0
 	next := func(size int) *Report {
-		if used += size; used > room {
+		used += size
+		if used > room {
 			parts, used = append(parts, &Report{Channel: f.Channel}), size
 		}
 		return parts[len(parts)-1]

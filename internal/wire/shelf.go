@@ -39,7 +39,8 @@ func (s *Shelf) Complete(d *Deliver) error {
 		d.Parcel = kept.parcel.merge(d.Parcel)
 	}
 	if d.Keep {
-		if s.bytes += size; s.bytes > MaxShelfBytes {
+		s.bytes += size
+		if s.bytes > MaxShelfBytes {
 			return ErrMalformed
 		}
 		if s.batches == nil {

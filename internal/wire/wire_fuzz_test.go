@@ -97,7 +97,8 @@ func FuzzProps(f *testing.F) {
 		var rewritten Props
 		for name, value := range props.All() {
 			one := AppendProp(nil, string(name), value)
-			if rewritten = append(rewritten, one...); firsts[string(name)] == nil {
+			rewritten = append(rewritten, one...)
+			if firsts[string(name)] == nil {
 				firsts[string(name)] = one
 			}
 		}

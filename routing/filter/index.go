@@ -140,7 +140,8 @@ func (n *node[T]) countChild(f fact, change int) {
 		if !found {
 			n.prefixSizes = slices.Insert(n.prefixSizes, at, prefixSize{bytes: len(f.text)})
 		}
-		if n.prefixSizes[at].children += change; n.prefixSizes[at].children == 0 {
+		n.prefixSizes[at].children += change
+		if n.prefixSizes[at].children == 0 {
 			n.prefixSizes = slices.Delete(n.prefixSizes, at, at+1)
 		}
 	}

@@ -235,7 +235,8 @@ func TestASearchThatWouldTakeTooLongTestsEveryFilterInstead(t *testing.T) {
 			pattern += []string{".a", ".*"}[id>>bit&1]
 		}
 		f := compile(t, pattern+[]string{".b", ".c"}[id>>10], "")
-		if index.Add(id, f); f.Match(m) {
+		index.Add(id, f)
+		if f.Match(m) {
 			want = append(want, id)
 		}
 	}

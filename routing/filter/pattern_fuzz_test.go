@@ -24,7 +24,8 @@ func FuzzTopicPatterns(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			if index.Add(i, filter); filter.Match(m) {
+			index.Add(i, filter)
+			if filter.Match(m) {
 				matching++
 			}
 			// The twin tries every split.

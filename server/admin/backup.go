@@ -38,7 +38,8 @@ func (d *Desk) stateHere(ctx context.Context, query wire.StateQuery) (state wire
 		if state, err = d.takeState(ctx, query.Partition); err != nil {
 			return state, err
 		}
-		if state.ID, state.Size, query.Skip = rand.Uint64()|1, len(state.Data), 0; state.Size > pageBytes {
+		state.ID, state.Size, query.Skip = rand.Uint64()|1, len(state.Data), 0
+		if state.Size > pageBytes {
 			d.states.keep(state)
 		}
 	}
@@ -141,7 +142,8 @@ func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ e
 		}
 		piece.Bytes = entry[piece.Skip:min(piece.Size, piece.Skip+room)]
 		page.pieces, room = append(page.pieces, piece), room-len(piece.Bytes)
-		if next.After, next.Skip = batch.Index, 0; piece.Skip+len(piece.Bytes) < piece.Size {
+		next.After, next.Skip = batch.Index, 0
+		if piece.Skip+len(piece.Bytes) < piece.Size {
 			next.After, next.Skip = batch.Index-1, piece.Skip+len(piece.Bytes)
 		}
 	}

@@ -123,7 +123,8 @@ func (d *Desk) passUp(ctx context.Context, caller Caller, call wire.Call) (json.
 		passed := call
 		passed.Detour = call.Detour || detour
 		var answer json.RawMessage
-		if answer, err = parent.Call(ctx, passed); err == nil || model.Final(err) {
+		answer, err = parent.Call(ctx, passed)
+		if err == nil || model.Final(err) {
 			return answer, err
 		}
 	}

@@ -26,7 +26,8 @@ type diagnosis struct {
 
 func (g diagnosis) conclude() client.AppWhy {
 	why := g.why
-	if why.Causes = []client.Cause{}; why.Oldest != nil {
+	why.Causes = []client.Cause{}
+	if why.Oldest != nil {
 		why.Oldest.Holder = g.holderOf(why.Oldest.Offset)
 	}
 	add := func(cause string, messages int, word func() (detail, remedy string)) {
@@ -86,7 +87,8 @@ func (g diagnosis) noConsumer() (detail, remedy string) {
 	if g.Paused {
 		return "every consumer is paused", "resume one, or start another, such as " + g.command("get", "%s", g.appFlag(""))
 	}
-	if remedy = "start one, such as " + g.command("get", "%s", g.appFlag("")); g.queue.Domain.Mode == model.Fanout {
+	remedy = "start one, such as " + g.command("get", "%s", g.appFlag(""))
+	if g.queue.Domain.Mode == model.Fanout {
 		remedy += "; if the app is abandoned, run " + g.command("app rm", "%s", g.why.Name)
 	}
 	return "no consumer is attached", remedy
@@ -120,7 +122,8 @@ func (g diagnosis) noMatch() (detail, remedy string) {
 		if c.Topic != "" {
 			want = strings.TrimSuffix("topic "+c.Topic+" and "+c.Filter, " and ")
 		}
-		if want = fmt.Sprintf("%.200s", want); want != "" && len(wants) < maxNamedFilters && !slices.Contains(wants, want) {
+		want = fmt.Sprintf("%.200s", want)
+		if want != "" && len(wants) < maxNamedFilters && !slices.Contains(wants, want) {
 			wants = append(wants, want)
 		}
 	}

@@ -56,7 +56,8 @@ func (d *Desk) kickBelow(ctx context.Context, request kickRequest) (bool, error)
 	var kicked, silent atomic.Bool
 	var children []loop.ChildView
 	err := d.Host.InPartition(request.Partition, func(p *loop.Partition) {
-		if kicked.Store(p.Kick(request.ID, request.Mark)); !kicked.Load() {
+		kicked.Store(p.Kick(request.ID, request.Mark))
+		if !kicked.Load() {
 			children = p.Children(request.ID)
 		}
 	})
@@ -78,7 +79,8 @@ func (d *Desk) kickBelow(ctx context.Context, request kickRequest) (bool, error)
 			})
 		}
 	}
-	if asking.Wait(); !kicked.Load() && silent.Load() {
+	asking.Wait()
+	if !kicked.Load() && silent.Load() {
 		return false, model.Errorf(model.CodeUnavailable, "a hop of the consumer's queue did not answer")
 	}
 	return kicked.Load(), nil

@@ -138,7 +138,8 @@ func (l *look) page(limit int, wanted func(*wire.Message) bool) wire.PeekPage {
 			after.Next = sight.Offset
 			break
 		}
-		if m.Decode(sight.Encoded); !wanted(&m) {
+		m.Decode(sight.Encoded)
+		if !wanted(&m) {
 			continue
 		}
 		piece := wire.PeekPiece{Offset: sight.Offset, Time: sight.Time, Failures: sight.Failures, Reason: sight.Reason, Size: len(sight.Encoded)}

@@ -44,7 +44,8 @@ func setCount[N int | int64](c *change, flag string, setting, given *N, most int
 	if given == nil {
 		return
 	}
-	if *setting = *given; *given < 0 || int64(*given) > most {
+	*setting = *given
+	if *given < 0 || int64(*given) > most {
 		c.refuse("--%s is from 0 to %d, not %d", flag, most, *given)
 	}
 }
@@ -53,7 +54,8 @@ func (c *change) setTime(flag string, setting, given *time.Duration) {
 	if given == nil {
 		return
 	}
-	if *setting = *given; *given < 0 || *given > maxTimeSetting {
+	*setting = *given
+	if *given < 0 || *given > maxTimeSetting {
 		c.refuse("--%s is from 0 to %s, not %s", flag, model.FormatDuration(maxTimeSetting), model.FormatDuration(*given))
 	}
 }
@@ -72,13 +74,15 @@ func changed(domain model.Domain, s client.DomainSettings) (model.Domain, error)
 	setCount(c, "max-queues", &c.MaxQueues, s.MaxQueues, maxCountSetting)
 	setCount(c, "max-domain-bytes", &c.MaxDomainBytes, s.MaxDomainBytes, maxCountSetting)
 	if size := s.MaxMessageSize; size != nil {
-		if c.MaxMessageSize = cmp.Or(*size, wire.MaxBodyBytes); *size < 0 || *size > wire.MaxBodyBytes {
+		c.MaxMessageSize = cmp.Or(*size, wire.MaxBodyBytes)
+		if *size < 0 || *size > wire.MaxBodyBytes {
 			c.refuse("--max-message-size is at most 64 MiB (%d bytes), not %d bytes", wire.MaxBodyBytes, *size)
 		}
 	}
 	c.setTime("ttl", &c.TTL, s.TTL)
 	// Whoever asks to retain nothing does not mean a gigabyte for ever.
-	if c.setTime("retain", &c.Retain, s.Retain); s.Retain != nil && *s.Retain == 0 {
+	c.setTime("retain", &c.Retain, s.Retain)
+	if s.Retain != nil && *s.Retain == 0 {
 		c.RetainBytes = 0
 	}
 	setCount(c, "retain-bytes", &c.RetainBytes, s.RetainBytes, maxCountSetting)

@@ -51,7 +51,8 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 	for _, node := range view.Nodes {
 		n := client.NodeStatus{Name: node.Name, Addr: node.Addr, Draining: node.Draining, Up: node.ID == d.Self.ID || d.Host.Node(node.ID) != nil}
 		// A node that has just started knows its own before the topology does.
-		if n.HTTP = node.HTTP; node.ID == d.Self.ID {
+		n.HTTP = node.HTTP
+		if node.ID == d.Self.ID {
 			n.HTTP = d.Self.HTTP
 		}
 		for i, p := range status.Partitions {

@@ -127,7 +127,8 @@ func (d *Desk) openQueue(ctx context.Context, open wire.Open) (queue model.Queue
 		return queue, nil
 	}
 	if open.Again {
-		if queue, err = d.findQueue(ctx, name); model.Final(err) {
+		queue, err = d.findQueue(ctx, name)
+		if model.Final(err) {
 			err = model.Errorf(model.CodeNotFound, "queue %s has been removed", name)
 		}
 		return queue, err

@@ -48,7 +48,8 @@ func (d *Desk) describe(ctx context.Context, request describeRequest) (client.Ho
 	hop := client.Hop{Name: d.Self.Name, Role: "proxy"}
 	var children []loop.ChildView
 	err := d.Host.InPartition(request.Queue.Partition, func(p *loop.Partition) {
-		switch children = p.Children(request.Queue.ID); {
+		children = p.Children(request.Queue.ID)
+		switch {
 		case p.Primary() != nil:
 			hop.Role, request.Active = "primary", p.Primary().ActiveSeats(request.Queue.ID)
 		case p.Member() != nil:
@@ -68,7 +69,8 @@ func (d *Desk) describe(ctx context.Context, request describeRequest) (client.Ho
 	var asking sync.WaitGroup
 	for i, child := range children {
 		below, request := &hop.Children[i], request.narrowTo(child)
-		if *below = childHop(request, child); !child.IsHop {
+		*below = childHop(request, child)
+		if !child.IsHop {
 			continue
 		}
 		asking.Go(func() {

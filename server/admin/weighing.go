@@ -69,7 +69,8 @@ func (d *Desk) findFull(ctx context.Context, view *model.View) (full []string) {
 	answers := make([]map[string]int64, len(view.Partitions))
 	eachPartition(view, func(id model.PartitionID) {
 		answer, err := Ask[map[string]int64](ctx, d.primaryOf(id), methodBacklogBytes, id)
-		if answers[id] = answer; err != nil {
+		answers[id] = answer
+		if err != nil {
 			answers[id] = d.scales.backlogs[id]
 		}
 	})

@@ -78,7 +78,8 @@ func (d *Desk) whyHere(ctx context.Context, queue model.Queue) (client.Why, erro
 	for after, more := replica.AppID(0), true; more; {
 		err := d.inPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) {
 			facts := factsAfter(p.Primary(), queue.ID, after)
-			if apps, more = append(apps, facts...), len(facts) == explainedInTurn; more {
+			apps, more = append(apps, facts...), len(facts) == explainedInTurn
+			if more {
 				after = facts[len(facts)-1].id
 			} else {
 				why.Causes = queueCauses(p, queue)

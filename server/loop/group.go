@@ -147,7 +147,8 @@ func (g *group) removeFormerLogs(version uint64) {
 func (g *group) Retire() bool { return g.member != nil && g.member.Retire() }
 
 func (g *group) place(want model.Partition) {
-	if g.want = want; g.member != nil {
+	g.want = want
+	if g.member != nil {
 		g.member.Place(want)
 	}
 }

@@ -103,7 +103,8 @@ func (s *slot) setDue(due time.Time) {
 	if s.timedAt >= 0 {
 		s.hops.timed.Remove(s.timedAt)
 	}
-	if s.due = due; !due.IsZero() {
+	s.due = due
+	if !due.IsZero() {
 		s.hops.timed.Push(s)
 	}
 }

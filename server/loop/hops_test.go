@@ -77,10 +77,12 @@ func TestAHopIsNotFlushedInTheMiddleOfAnEvent(t *testing.T) {
 	h.begin()
 	hop.slot.inOrder(event("long", 3))
 	hop.slot.inOrder(event("short", 1))
-	if h.flush(time.Time{}); hop.done > 0 {
+	h.flush(time.Time{})
+	if hop.done > 0 {
 		t.Fatalf("the hop was flushed after %v", order)
 	}
-	if h.flush(time.Time{}); hop.done == 0 || !slices.Equal(order, []string{"long", "long", "long", "short"}) {
+	h.flush(time.Time{})
+	if hop.done == 0 || !slices.Equal(order, []string{"long", "long", "long", "short"}) {
 		t.Fatalf("the events ran as %v, and the hop has done %d", order, hop.done)
 	}
 }

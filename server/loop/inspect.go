@@ -64,7 +64,8 @@ func Inspect(dir *storage.Dir, self model.NodeID, progress func(partition model.
 func (r *CopyReport) read(dir *storage.Dir, id model.CopyID, goOn func(done, total int64) bool) error {
 	if r.Partition == model.TopologyPartition {
 		log, state, err := readTopology(dir, id)
-		if r.note(log); err == nil {
+		r.note(log)
+		if err == nil {
 			for _, node := range state.CurrentView().Nodes {
 				r.Nodes = append(r.Nodes, node.Name)
 			}
@@ -72,7 +73,8 @@ func (r *CopyReport) read(dir *storage.Dir, id model.CopyID, goOn func(done, tot
 		return err
 	}
 	s, err := readPartition(dir, r.Partition, id)
-	if r.note(s.log); err != nil || s.state == nil {
+	r.note(s.log)
+	if err != nil || s.state == nil {
 		return err
 	}
 	for _, q := range s.state.Queues() {
@@ -85,7 +87,8 @@ func (r *CopyReport) read(dir *storage.Dir, id model.CopyID, goOn func(done, tot
 		if err != nil {
 			return fmt.Errorf("entry %d: %w", index, err)
 		}
-		if done += int64(len(entry.Data)); !goOn(min(done, total), total) {
+		done += int64(len(entry.Data))
+		if !goOn(min(done, total), total) {
 			break
 		}
 	}

@@ -95,7 +95,8 @@ func readTopology(dir *storage.Dir, id model.CopyID) (log *storage.Log, state *t
 
 // readPartition leaves the state nil if the node has no data of the partition.
 func readPartition(dir *storage.Dir, partition model.PartitionID, id model.CopyID) (s survivor, err error) {
-	if s.id = id; id == 0 {
+	s.id = id
+	if id == 0 {
 		return s, nil
 	}
 	if s.log, err = dir.OpenLog(logName(partition, id), storage.Options{}); err != nil {

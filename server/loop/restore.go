@@ -76,7 +76,8 @@ func decodeBackup(states [][]byte) (b *Backup, err error) {
 	view := b.topology.CurrentView()
 	b.Founding = view.Founding
 	self, member := view.Node(top.Node)
-	if b.Self, b.Addrs = self, view.Addrs(); !member || len(view.Partitions) != len(states) {
+	b.Self, b.Addrs = self, view.Addrs()
+	if !member || len(view.Partitions) != len(states) {
 		return nil, fmt.Errorf("it has %d of %d partitions, or its node is no member", len(states), len(view.Partitions))
 	}
 	for id := 1; id < len(states) && err == nil; id++ {
@@ -166,7 +167,8 @@ func (b *Backup) adopt(dir *storage.Dir, r backupfile.Record) error {
 		if piece.Index != p.partial.Index || piece.Skip != len(p.partial.Data) || len(p.copied) > 0 && piece.Index <= p.copied[len(p.copied)-1] {
 			return fmt.Errorf("%w: entry %d of partition %d is out of place", backupfile.ErrDamaged, piece.Index, r.Partition)
 		}
-		if p.partial.Data = append(p.partial.Data, piece.Bytes...); len(p.partial.Data) == piece.Size {
+		p.partial.Data = append(p.partial.Data, piece.Bytes...)
+		if len(p.partial.Data) == piece.Size {
 			whole, p.copied, p.term = append(whole, p.partial), append(p.copied, piece.Index), max(p.term, piece.Term)
 		}
 	}

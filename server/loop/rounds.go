@@ -27,7 +27,8 @@ func (b *branch) Send(f wire.Frame) {
 		b.Link.Send(f)
 		return
 	}
-	if b.Hold(f); !b.inRound {
+	b.Hold(f)
+	if !b.inRound {
 		b.inRound, b.rounds.waiting = true, append(b.rounds.waiting, b)
 	}
 }
@@ -46,7 +47,8 @@ func (r *rounds) flush(now time.Time) time.Time {
 		b.inRound = false
 	}
 	clear(r.waiting)
-	if r.waiting = r.waiting[:0]; pause >= shortestPause {
+	r.waiting = r.waiting[:0]
+	if pause >= shortestPause {
 		r.next = now.Add(min(pause, longestPause))
 	}
 	return time.Time{}

@@ -129,12 +129,14 @@ func (s *series) addDisk(disk *Disk) {
 	if disk == nil {
 		return
 	}
-	if add(s, diskFull, oneIf(disk.Full)); disk.Free >= 0 {
+	add(s, diskFull, oneIf(disk.Full))
+	if disk.Free >= 0 {
 		add(s, diskFree, disk.Free)
 	}
 	count, buckets := uint64(0), map[float64]uint64{}
 	for i, observed := range disk.Syncs.Buckets {
-		if count += observed; i < len(tally.Bounds) {
+		count += observed
+		if i < len(tally.Bounds) {
 			buckets[tally.Bounds[i].Seconds()] = count
 		}
 	}

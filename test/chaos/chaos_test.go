@@ -63,7 +63,8 @@ func (r *run) inflictFaults(plan *planner, end time.Time) {
 		active.Wait()
 		r.settle()
 		r.load.resume()
-		if r.await(r.checkHealth); r.ctx.Err() == nil {
+		r.await(r.checkHealth)
+		if r.ctx.Err() == nil {
 			r.inflict(f)
 			r.await(r.checkHealth)
 		}

@@ -46,7 +46,8 @@ func TestTheNetworkDropsWhatItIsToldTo(t *testing.T) {
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), wait)
 		connection, err := cluster.Dial(ctx, c.scheme+cluster.Nodes[0].Addr)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			connection.Close()
 		}
 		if (err == nil) != c.connects {

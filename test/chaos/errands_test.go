@@ -84,7 +84,8 @@ func (v visit) putAndTake(ctx context.Context, c *client.Client, queue string, s
 			return err
 		}
 		settle(d)
-		if taken++; taken == fewMessages {
+		taken++
+		if taken == fewMessages {
 			return nil
 		}
 	}

@@ -74,7 +74,8 @@ func (p *planner) next() fault {
 	f := fault{kind: p.remaining[0], victims: p.victims(), untilNext: p.between(3*time.Second, 6*time.Second)}
 	p.remaining = p.remaining[1:]
 	// Even the shortest run must see every node start from its disk, once there is something there.
-	if p.drawn++; p.drawn == 2 {
+	p.drawn++
+	if p.drawn == 2 {
 		f.kind, f.victims = kill, nodeNames
 	}
 	// Some faults end before anybody has noticed, some during an election, and some after every timeout.

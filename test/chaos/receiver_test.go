@@ -84,7 +84,8 @@ func (r *run) consume(from *client.Consumer, c consumer, record *history.Consume
 		record.Delivered(m, d.Offset)
 		r.load.tally.deliveries.Add(1)
 
-		switch taken++; {
+		taken++
+		switch {
 		case taken == c.leavesAfter:
 			record.Released(m)
 			return nil
@@ -93,7 +94,8 @@ func (r *run) consume(from *client.Consumer, c consumer, record *history.Consume
 			d.ReleaseAfter(releaseDelay)
 		default:
 			record.Acked(m)
-			if d.Ack(); c.awaitsAcks {
+			d.Ack()
+			if c.awaitsAcks {
 				acked = append(acked, holding{d, m})
 			}
 		}
@@ -104,7 +106,8 @@ func (r *run) consume(from *client.Consumer, c consumer, record *history.Consume
 			return err
 		}
 		// A copy that was sent before a commit arrives before the news of it, so it would be prefetched by now.
-		if acked = acked[:0]; c.alone && from.Prefetched() == 0 {
+		acked = acked[:0]
+		if c.alone && from.Prefetched() == 0 {
 			record.Fence(r.history.Now())
 		}
 	}
@@ -158,7 +161,8 @@ func (r *run) follow(from *client.Subscriber, s *subscriber, record *history.Sub
 			return err
 		}
 		record.Received(m)
-		if r.load.tally.received.Add(1); m.Producer == proberID {
+		r.load.tally.received.Add(1)
+		if m.Producer == proberID {
 			s.probesPassed.Store(int64(m.Number) + 1)
 		}
 	}

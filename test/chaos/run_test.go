@@ -91,7 +91,8 @@ func startRun(t *testing.T, duration time.Duration, serverFlags ...string) *run 
 // watch stops the run near the cause of a failure.
 func (r *run) watch() {
 	for r.pause(pollInterval) {
-		if r.failOn(r.checkServers()); r.history.Broken() {
+		r.failOn(r.checkServers())
+		if r.history.Broken() {
 			r.failOn(errBrokenPromise)
 		}
 	}

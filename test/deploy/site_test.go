@@ -116,7 +116,8 @@ func (s *site) start(p *server) {
 	process := Must(launch.StartProgram(p.host, s.t.TempDir(), env, "ip", slices.Concat([]string{"netns", "exec", p.namespace, program.Path}, p.args)...))(s.t)
 	p.process = process
 	s.t.Cleanup(func() {
-		if process.Kill(); s.t.Failed() {
+		process.Kill()
+		if s.t.Failed() {
 			s.t.Logf("the log of %s ends:\n%s", p.host, process.LogTail())
 		}
 	})

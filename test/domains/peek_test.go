@@ -58,7 +58,8 @@ func TestAPeekGoesOnThroughAFailoverAndStopsAtTheEndThatItBeganWith(t *testing.T
 	r.drain("jobs", "", 3)
 	var got []int
 	for m, err := range r.at.Peek(r.Ctx, "jobs", client.PeekOptions{}) {
-		if got = append(got, Number(Must(m, err)(t).Message)); len(got) == 1 {
+		got = append(got, Number(Must(m, err)(t).Message))
+		if len(got) == 1 {
 			r.Put(p, 400, 410)
 			r.failOver("jobs")
 		}
@@ -81,7 +82,8 @@ func TestAPeekReadsTheLargestMessageFromDisk(t *testing.T) {
 	}
 	r.restart()
 	for m, err := range r.Dial("tls://"+r.Nodes[0].Addr()).Peek(r.Ctx, "jobs", client.PeekOptions{}) {
-		if r.Check(err); m.Topic != want[0].Topic || !bytes.Equal(m.Body, want[0].Body) {
+		r.Check(err)
+		if m.Topic != want[0].Topic || !bytes.Equal(m.Body, want[0].Body) {
 			t.Fatalf("message %d has the topic %q and %d bytes, or other ones", m.Offset, m.Topic, len(m.Body))
 		}
 		want = want[1:]

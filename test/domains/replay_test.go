@@ -208,7 +208,8 @@ func TestDeadLettersArePeekedRedrivenAndPurgedForOneAppOrAll(t *testing.T) {
 	r.Check(r.admin.Redrive(r.Ctx, orders, ""))
 	s := r.Consumer(r.at, orders, client.ConsumerOptions{App: "c"})
 	for i, d := range r.Take(s, 4) {
-		if d.Reject("still"); Number(d.Message) != 3*i || d.Attempt != 1 {
+		d.Reject("still")
+		if Number(d.Message) != 3*i || d.Attempt != 1 {
 			t.Fatalf("got attempt %d of message %d", d.Attempt, d.Offset)
 		}
 	}

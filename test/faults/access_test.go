@@ -183,7 +183,8 @@ func TestEveryUseOfAQueueIsAllowedToItsRolesAndGrantsAlone(t *testing.T) {
 			t.Errorf("%d messages were stored, and %d allowed", got, stored)
 		}
 		got := slices.DeleteFunc(w.queueNames(), func(name string) bool { return !strings.Contains(name, "/new-") })
-		if slices.Sort(wantQueues); !slices.Equal(got, wantQueues) {
+		slices.Sort(wantQueues)
+		if !slices.Equal(got, wantQueues) {
 			t.Errorf("the queues %v were made, and %v allowed", got, wantQueues)
 		}
 	})
@@ -215,7 +216,8 @@ func TestOneGrantEachIsEnoughForARequestAndItsReplyAndForNothingElse(t *testing.
 
 		w.echo(d)
 		w.Check(<-outcome)
-		if w.Check(requester.Close()); len(w.replyQueues()) > 0 {
+		w.Check(requester.Close())
+		if len(w.replyQueues()) > 0 {
 			t.Error("the requester could not remove its reply queue")
 		}
 	})

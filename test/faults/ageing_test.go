@@ -145,7 +145,8 @@ func TestOnlyAQueueThatIsEmptyUnusedAndWithoutAnAppIsDeleted(t *testing.T) {
 		for _, domain := range []string{"broadcast", "fanout", "priority"} {
 			w.configure(client.DomainSettings{Name: domain, IdleDelete: new(10 * time.Second)})
 		}
-		if w.pass(8 * time.Second); len(w.queueNames()) != 8 {
+		w.pass(8 * time.Second)
+		if len(w.queueNames()) != 8 {
 			t.Fatalf("before their time the queues are %v", w.queueNames())
 		}
 		w.kill(w.ranked("priority/drained")[0])
@@ -171,14 +172,16 @@ func TestManyIdleQueuesGoAtOnceThoughTheirNodesRestartHalfway(t *testing.T) {
 		}
 		heal := w.net.Drop(anyNode, anyNode, isCall("topology.propose", `"retire_queues"`))
 		w.configure(client.DomainSettings{Name: "d", IdleDelete: new(time.Second)})
-		if w.pass(5 * time.Second); len(w.queueNames()) == 0 {
+		w.pass(5 * time.Second)
+		if len(w.queueNames()) == 0 {
 			t.Fatal("no deletion was cut short")
 		}
 		w.kill(w.Nodes...)
 		heal()
 		w.start(w.Nodes...)
 		w.AwaitHealth()
-		if w.pass(3 * time.Second); len(w.queueNames()) > 0 {
+		w.pass(3 * time.Second)
+		if len(w.queueNames()) > 0 {
 			t.Fatalf("%d queues are left", len(w.queueNames()))
 		}
 		w.Put(w.Producer(at, "d/new"), 0, 1)
@@ -225,7 +228,8 @@ func TestAQueueWhoseMakerNeverReachedItsPartitionIsDeletedToo(t *testing.T) {
 			cancel()
 		}
 		heal()
-		if w.pass(40 * time.Second); strays == 0 || len(w.queueNames()) > 0 {
+		w.pass(40 * time.Second)
+		if strays == 0 || len(w.queueNames()) > 0 {
 			t.Fatalf("of %d queues that were not reached, these are left: %v", strays, w.queueNames())
 		}
 	})

@@ -89,7 +89,8 @@ func TestReleasesBackOffUntilTheMessageIsDeadAndARedriveStartsAgain(t *testing.T
 			if i == 0 {
 				w.failOver(ruled)
 			}
-			if d = w.want(s, 0, i+2); time.Since(released) < delay || time.Since(released) > delay+time.Second {
+			d = w.want(s, 0, i+2)
+			if time.Since(released) < delay || time.Since(released) > delay+time.Second {
 				t.Fatalf("attempt %d came after %v, want %v", d.Attempt, time.Since(released), delay)
 			}
 		}
@@ -142,7 +143,8 @@ func TestAVerdictIsNeitherLostNorCountedTwiceWhenItsPathBreaks(t *testing.T) {
 				w.net.Cut("proxy", anyNode)()
 				resume()
 				w.Check(w.want(s, 0, 2).AckWait(w.Ctx))
-				if w.wantNothing(s, everyTimeout, "one is acked and one rejected"); w.app(queue).Dead != 1 {
+				w.wantNothing(s, everyTimeout, "one is acked and one rejected")
+				if w.app(queue).Dead != 1 {
 					t.Fatalf("the app is %+v", w.app(queue))
 				}
 			})
@@ -165,7 +167,8 @@ func TestTheAckTimeoutRunsFromTheTakeAndCanBeExtended(t *testing.T) {
 		}
 		slow := w.want(s, 20, 1)
 		for range 3 {
-			if w.pass(4 * time.Second); !slow.Extend() {
+			w.pass(4 * time.Second)
+			if !slow.Extend() {
 				t.Fatal("an extended message was taken away")
 			}
 		}
@@ -230,7 +233,8 @@ func TestPoisonTakesNoNeighbourWithIt(t *testing.T) {
 						if d.Attempt > max(attempts-2, 1) {
 							w.wantNothing(s, time.Second, "a suspect is being tried")
 						}
-						if crashes++; crashes == attempts {
+						crashes++
+						if crashes == attempts {
 							w.failOver(ruled)
 						}
 						w.crash(at, name)

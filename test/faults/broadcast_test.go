@@ -101,7 +101,8 @@ func TestSubscribersGetAGapBeforeAnyLaterMessageWhenTheirProxyLosesItsUplink(t *
 				heal := cut(w)
 				w.Put(p, 5, 10)
 				for _, s := range subscribers {
-					if w.expectGap(s, false); s.Live() {
+					w.expectGap(s, false)
+					if s.Live() {
 						t.Fatal("a subscriber is live without a path")
 					}
 				}

@@ -32,7 +32,8 @@ func (w *world) expectCertified(proxy *Proxy) {
 	at := w.behind(proxy, "newcomer")
 	w.Put(w.Producer(at, queue), 0, 1)
 	w.Same("the message", w.Drain(w.Consumer(at, queue, client.ConsumerOptions{}), 1), []int{0})
-	if w.Check(at.Close()); time.Since(began) > everyTimeout {
+	w.Check(at.Close())
+	if time.Since(began) > everyTimeout {
 		w.T.Fatalf("service came back after %v on the bubble's clock", time.Since(began))
 	}
 }

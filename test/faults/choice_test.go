@@ -91,7 +91,8 @@ func TestARunningConsumerIsPausedAndChanged(t *testing.T) {
 		w.Check(standby.Close())
 		w.Check(s.SetWindow(2, 0))
 		w.Put(p, 16, 30)
-		if w.pass(time.Second); s.Prefetched() != 1 {
+		w.pass(time.Second)
+		if s.Prefetched() != 1 {
 			t.Fatalf("a window of 2, with one message taken before, has %d more", s.Prefetched())
 		}
 		w.Check(kept.AckWait(w.Ctx))
@@ -137,7 +138,8 @@ func TestAnExclusiveDomainHasOneActiveConsumerWithARisingEpoch(t *testing.T) {
 		w.wantNothing(consumers[1], time.Second, "it has a successor")
 		second.Ack()
 		third := w.want(higher, 4, 1)
-		if w.wantNothing(consumers[2], time.Second, "it was never the oldest"); second.Epoch <= first.Epoch || third.Epoch <= second.Epoch {
+		w.wantNothing(consumers[2], time.Second, "it was never the oldest")
+		if second.Epoch <= first.Epoch || third.Epoch <= second.Epoch {
 			t.Fatalf("the epochs are %d, %d and %d", first.Epoch, second.Epoch, third.Epoch)
 		}
 	})

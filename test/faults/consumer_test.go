@@ -40,7 +40,8 @@ func TestAWindowHoldsThroughLateAcksDoubleAcksReleasesAndReconnects(t *testing.T
 					held++
 				}
 			}
-			if late = nil; held > window {
+			late = nil
+			if held > window {
 				t.Fatalf("the consumer held %d messages", held)
 			}
 		}

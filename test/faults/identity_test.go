@@ -63,7 +63,8 @@ func TestAProxyFollowsANodeThatMovedBeforeItsLinkTimedOut(t *testing.T) {
 		moved.Shutdown()
 		moved.Config.Listen, moved.Config.Network, moved.Config.FS = "elsewhere:1", w.net.Host("elsewhere"), disk.Process()
 		moved.Start()
-		if w.pass(10 * time.Second); !greeted.Load() {
+		w.pass(10 * time.Second)
+		if !greeted.Load() {
 			t.Error("the proxy never dialled the new address")
 		}
 	})

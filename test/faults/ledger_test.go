@@ -58,7 +58,8 @@ func (p recordedProducer) put(ctx context.Context, count int) (last client.Recei
 	}
 	for i, m := range messages {
 		receipt, err := pending[i].Wait(ctx)
-		switch failures = errors.Join(failures, err); {
+		failures = errors.Join(failures, err)
+		switch {
 		case err == nil:
 			p.record.Confirmed(m, receipt.Offset)
 			p.ledger.confirmed.Add(1)

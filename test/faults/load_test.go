@@ -40,7 +40,8 @@ func TestAConsumerKeepsPaceWithAProducerThatPutsFlatOut(t *testing.T) {
 			Must(p.PutAsync(w.Ctx, Padded(n, 4<<10)))(t)
 		}
 		w.Check(p.Flush(w.Ctx))
-		if stopWatching(); worstLag > 2*window {
+		stopWatching()
+		if worstLag > 2*window {
 			t.Fatalf("the consumer fell %d messages behind", worstLag)
 		}
 		w.AwaitDrained(queue)
@@ -145,7 +146,8 @@ func TestSlowlyAMatchBehindAMillionThatMatchNobodyComesWithoutReadingThem(t *tes
 		getsAtOnce := func(n int) {
 			t.Helper()
 			Must(p.Put(w.Ctx, client.Message{Topic: "rare", Body: Numbered(n).Body}))(t)
-			if w.Same("the match", w.Drain(s, 1), []int{n}); reads.Load() > 0 {
+			w.Same("the match", w.Drain(s, 1), []int{n})
+			if reads.Load() > 0 {
 				t.Fatalf("match %d took %d reads from disk", n, reads.Load())
 			}
 		}

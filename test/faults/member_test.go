@@ -58,7 +58,8 @@ func TestARemovedNodeIsRefusedAtItsStartOrAsSoonAsAPeerAnswers(t *testing.T) {
 		thaw := w.net.Freeze(host(removed))
 		removed.Config.FS = w.disk(removed).Process()
 		unaware, err := server.StartNode(w.Ctx, removed.Config)
-		if thaw(); err == nil {
+		thaw()
+		if err == nil {
 			defer unaware.Close()
 			err = <-unaware.Failed()
 		}

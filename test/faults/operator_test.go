@@ -54,7 +54,8 @@ func TestAcksOnTheirWaySettleNothingAfterASeekOrInAnAppOfTheSameName(t *testing.
 					held[8].Reject("no")
 					held[9].ReleaseAfter(time.Hour)
 					w.pass(100 * time.Millisecond)
-					if move(w); way == "resent to a new primary" {
+					move(w)
+					if way == "resent to a new primary" {
 						w.kill(w.ranked(replayed)[0])
 					}
 					heal()

@@ -106,7 +106,8 @@ func TestEightConsumersThatReleaseAtRandomKeepEachKeysOrderThroughAFailover(t *t
 					time.Sleep(5 * time.Millisecond)
 					mu.Lock()
 					defer mu.Unlock()
-					if busy[d.Key] = false; rng.IntN(5) == 0 {
+					busy[d.Key] = false
+					if rng.IntN(5) == 0 {
 						d.ReleaseAfter(time.Millisecond)
 					} else {
 						last[d.Key], done = Number(d.Message)+1, done+1

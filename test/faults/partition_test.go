@@ -36,7 +36,8 @@ func TestTheOthersKeepCommittingWhileANodeCanSendButNotReceive(t *testing.T) {
 					l.awaitProgress(20)
 					for second := range sized(2, 60) {
 						confirmed, delivered := l.confirmed.Load(), l.delivered.Load()
-						if w.pass(time.Second); l.confirmed.Load() < confirmed+200 || l.delivered.Load() < delivered+200 {
+						w.pass(time.Second)
+						if l.confirmed.Load() < confirmed+200 || l.delivered.Load() < delivered+200 {
 							t.Fatalf("in second %d, %d messages were stored and %d consumed",
 								second, l.confirmed.Load()-confirmed, l.delivered.Load()-delivered)
 						}

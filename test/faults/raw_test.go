@@ -79,7 +79,8 @@ func (raw *rawLink) put(open wire.Open) error {
 			if i, _ := gate.Receipt(f); i != answered || i > 0 && (err != nil) != (f.Outcome == wire.Refused) {
 				return fmt.Errorf("receipt %d is for put %d, and says %v", answered, i, f.Outcome)
 			}
-			if answered++; f.Error != nil {
+			answered++
+			if f.Error != nil {
 				err = f.Error
 			}
 		}

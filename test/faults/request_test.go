@@ -87,7 +87,8 @@ func TestEveryRequestIsAnsweredWhileEachNodeInTurnIsKilled(t *testing.T) {
 		for _, n := range w.Nodes {
 			var outcomes []<-chan error
 			for number := range 40 {
-				if outcomes = append(outcomes, w.request(requester, number)); number == 20 {
+				outcomes = append(outcomes, w.request(requester, number))
+				if number == 20 {
 					w.kill(n)
 				}
 				time.Sleep(100 * time.Microsecond)
@@ -114,10 +115,12 @@ func TestAClientKeepsFewProducersForItsRequestsAndNoneForLong(t *testing.T) {
 			}
 			time.Sleep(time.Microsecond)
 		}
-		if synctest.Wait(); attached(0) || !attached(1) {
+		synctest.Wait()
+		if attached(0) || !attached(1) {
 			t.Errorf("the oldest is attached: %t, and the next: %t", attached(0), attached(1))
 		}
-		if w.pass(everyTimeout); attached(limit) {
+		w.pass(everyTimeout)
+		if attached(limit) {
 			t.Error("a producer that is not used keeps its queue from being idle")
 		}
 	})
@@ -165,7 +168,8 @@ func TestAClientWhoseReplyConsumerWasKickedMakesAnother(t *testing.T) {
 		outcome = w.request(requester, 1)
 		w.echo(w.want(worker, 1, 1))
 		w.Check(<-outcome)
-		if w.pass(time.Minute); len(w.replyQueues()) != 1 {
+		w.pass(time.Minute)
+		if len(w.replyQueues()) != 1 {
 			t.Fatalf("the reply queues are %v, and %s is of no use", w.replyQueues(), kicked)
 		}
 	})

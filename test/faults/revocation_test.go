@@ -92,7 +92,8 @@ func TestATokenThatEndsClosesItsClientsEverywhereAndCostsNoAttempt(t *testing.T)
 				}
 			}
 			w.Put(w.Producer(w.Dial(), broadcast), 0, 1)
-			if w.Hear(bystander, 1); w.listed(token) {
+			w.Hear(bystander, 1)
+			if w.listed(token) {
 				t.Errorf("the %s token is listed", end)
 			}
 		})
@@ -131,7 +132,8 @@ func TestARevocationReachesWhoeverWasAwayAndOutlivesRestartsAndRecovery(t *testi
 		Must(server.Recover(w.disk(survivor).Process(), dataDir))(t)
 		w.start(survivor)
 		w.expectError(w.tryDial(token, survivor.Addr()), client.ErrUnauthorized, "revoked")
-		if w.Check(w.tryDial(kept, survivor.Addr())); !w.listed(kept) {
+		w.Check(w.tryDial(kept, survivor.Addr()))
+		if !w.listed(kept) {
 			t.Error("the recovery lost a token's record")
 		}
 	})
@@ -202,7 +204,8 @@ func TestANodesAdminTokenIsOneEntryAndIsReplacedWhenRevoked(t *testing.T) {
 		w.kill(n)
 		w.start(n)
 		tokens := Must(w.Admin.Tokens(w.Ctx))(t)
-		if tokens = slices.DeleteFunc(tokens, func(t client.TokenInfo) bool { return t.Role != "admin" }); len(tokens) != 4 {
+		tokens = slices.DeleteFunc(tokens, func(t client.TokenInfo) bool { return t.Role != "admin" })
+		if len(tokens) != 4 {
 			t.Fatalf("three nodes and the test have the tokens %+v", tokens)
 		}
 		w.expectError(w.Admin.RevokeToken(w.Ctx, w.Token), client.ErrConflict, "invite admin")
@@ -213,7 +216,8 @@ func TestANodesAdminTokenIsOneEntryAndIsReplacedWhenRevoked(t *testing.T) {
 		w.pass(time.Second)
 		w.expectError(w.tryDial(old), client.ErrUnauthorized, "revoked")
 		written := strings.TrimSpace(string(contents(w.disk(n), dataDir+"/admin.token")))
-		if w.Check(w.tryDial(written)); !w.listed(written) || w.listed(old) {
+		w.Check(w.tryDial(written))
+		if !w.listed(written) || w.listed(old) {
 			t.Errorf("the tokens are %+v", Must(w.Admin.Tokens(w.Ctx))(t))
 		}
 	})

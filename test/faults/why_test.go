@@ -78,7 +78,8 @@ func TestWhyNamesEachCauseAndItsRemedyWorks(t *testing.T) {
 		w.putKeyed(w.Producer(at, ruled), 0, "A", "A", "A")
 		w.want(w.Consumer(w.behind(edge, "slow"), ruled, client.ConsumerOptions{}), 0, 1)
 		other := w.Consumer(at, ruled, client.ConsumerOptions{})
-		if cause, _ = w.blame(w.Admin, ruled, client.CauseKeyBlocked, 2); !strings.Contains(cause.Detail, `offset 0 (key "A")`) {
+		cause, _ = w.blame(w.Admin, ruled, client.CauseKeyBlocked, 2)
+		if !strings.Contains(cause.Detail, `offset 0 (key "A")`) {
 			t.Fatal(cause.Detail)
 		}
 		w.rule(client.DomainSettings{MaxMessages: new(int64(3))})
@@ -90,7 +91,8 @@ func TestWhyNamesEachCauseAndItsRemedyWorks(t *testing.T) {
 		survivor := w.Dial(nodes[0].Addr()).Admin()
 		w.kill(nodes[1:]...)
 		w.pass(everyTimeout)
-		if cause, _ = w.blame(survivor, queue, client.CauseNoMajority, 0); !strings.Contains(cause.Detail, nodes[1].Config.Name) {
+		cause, _ = w.blame(survivor, queue, client.CauseNoMajority, 0)
+		if !strings.Contains(cause.Detail, nodes[1].Config.Name) {
 			t.Fatal(cause.Detail)
 		}
 		w.start(nodes[1])
@@ -145,7 +147,8 @@ func TestATreeShowsTheRateOfEachLink(t *testing.T) {
 			w.pass(100 * time.Millisecond)
 		}
 		busy := rate()
-		if w.pass(2 * time.Second); busy < 90 || busy > 110 || rate() != 0 {
+		w.pass(2 * time.Second)
+		if busy < 90 || busy > 110 || rate() != 0 {
 			t.Fatalf("at 100 a second the rate is %d, and at rest %d", busy, rate())
 		}
 	})

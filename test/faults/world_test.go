@@ -28,7 +28,8 @@ var long = flag.Bool("long", false, "run the tests of large numbers at their ful
 
 func TestMain(m *testing.M) {
 	// These tests keep little and throw much away, so the collector would take a sixth of their time.
-	if flag.Parse(); !*long {
+	flag.Parse()
+	if !*long {
 		debug.SetGCPercent(400)
 	}
 	program.InProcess(m)
@@ -164,7 +165,8 @@ func (w *world) neighbourOf(queue string) string {
 	at := w.Dial()
 	for i := 0; ; i++ {
 		name := fmt.Sprint("priority/neighbour-", i)
-		if w.Check(w.Producer(at, name).Close()); w.Info(name).Partition == w.Info(queue).Partition {
+		w.Check(w.Producer(at, name).Close())
+		if w.Info(name).Partition == w.Info(queue).Partition {
 			return name
 		}
 	}

@@ -159,7 +159,8 @@ func TestEveryKindOfFrameAndEveryFieldIsRecorded(t *testing.T) {
 }
 
 func noteFields(v reflect.Value, set map[string]bool) {
-	switch v = reflect.Indirect(v); v.Kind() {
+	v = reflect.Indirect(v)
+	switch v.Kind() {
 	case reflect.Slice:
 		for i := range v.Len() {
 			noteFields(v.Index(i), set)

@@ -151,7 +151,8 @@ func (s survey) readSegment(name string, entry func(index uint64, kind pb.EntryT
 		head := binary.LittleEndian.Uint32(rest)
 		body := rest[recordHeader:][:head&(1<<typeShift-1)]
 		rest = rest[recordHeader+len(body):]
-		if s.see(fmt.Sprint("record ", head>>typeShift), true); head>>typeShift != entryRecord {
+		s.see(fmt.Sprint("record ", head>>typeShift), true)
+		if head>>typeShift != entryRecord {
 			continue
 		}
 		number := func() uint64 {

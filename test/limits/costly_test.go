@@ -45,7 +45,8 @@ func TestCostlyFiltersAreBounded(t *testing.T) {
 				s.check(s.putByGo(queue, c.message))
 			}
 			each := (Must(s.Nodes[0].Usage())(t).CPU - before) / messages
-			if t.Logf("a message took %v", each); each > eachAtMost {
+			t.Logf("a message took %v", each)
+			if each > eachAtMost {
 				t.Error("that is too long")
 			}
 		})

@@ -50,7 +50,8 @@ func start(t *testing.T, memory int, flags ...string) site {
 			t.Errorf("%d of 2 messages are kept", len(kept))
 		}
 		peak := int(Must(node.Usage())(t).PeakRSS / mib)
-		if t.Logf("the node's peak was %d MiB, with --memory %dMiB", peak, memory); peak > memory*3/2 {
+		t.Logf("the node's peak was %d MiB, with --memory %dMiB", peak, memory)
+		if peak > memory*3/2 {
 			t.Error("that is too much")
 		}
 	})
@@ -108,7 +109,8 @@ func newName() string { return fmt.Sprint("n", lastName.Add(1)) }
 
 // newQueue names a queue in a new domain, which is a priority one unless the settings say otherwise.
 func (s site) newQueue(settings client.DomainSettings) string {
-	if settings.Name = newName(); settings.Mode == "" {
+	settings.Name = newName()
+	if settings.Mode == "" {
 		settings.Mode = client.Priority
 	}
 	Must(s.Admin().ApplyDomain(s.ctx, settings))(s.T)

@@ -131,7 +131,8 @@ func singleSpaced(line string) string { return strings.Join(strings.Fields(line)
 // patterns has one for each line that is shown, in which … is any text.
 func patterns(shown string) (each []*regexp.Regexp) {
 	for line := range strings.Lines(shown) {
-		if line = singleSpaced(line); line != "" && line != "…" {
+		line = singleSpaced(line)
+		if line != "" && line != "…" {
 			each = append(each, regexp.MustCompile("^"+strings.ReplaceAll(regexp.QuoteMeta(line), "…", ".*")+"$"))
 		}
 	}

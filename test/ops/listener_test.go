@@ -24,7 +24,8 @@ func TestStatusNamesEveryNodesListener(t *testing.T) {
 	c.Nodes[1].Close()
 	c.Nodes[1].Config.HTTP = server.HTTPOff
 	c.Nodes[1].Start()
-	if c.Await("status has lost one", names); c.Nodes[1].HTTP() != "" {
+	c.Await("status has lost one", names)
+	if c.Nodes[1].HTTP() != "" {
 		t.Errorf("it serves %s, and served %s", c.Nodes[1].HTTP(), was)
 	}
 }

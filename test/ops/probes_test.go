@@ -71,7 +71,8 @@ func TestANodeThatWaitsForItsPeersIsAliveAndNotReady(t *testing.T) {
 	url := "http://" + config.HTTP
 	(&Cluster{T: t, Ctx: ctx}).Await("it says why it is not ready", func() bool { return answers(url+"/readyz", http.StatusServiceUnavailable, "peers") })
 	expect(t, url+"/healthz", "", http.StatusOK, "ok")
-	if cancel(); <-ended == nil {
+	cancel()
+	if <-ended == nil {
 		t.Error("it started alone")
 	}
 }

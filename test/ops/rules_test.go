@@ -45,7 +45,8 @@ func checkNames(t *testing.T, served map[string]bool) {
 		}
 	}
 	for name := range served {
-		if name = histogramPart.ReplaceAllString(name, ""); strings.HasPrefix(name, "ramify_") && !strings.Contains(read(t, manualFile), "`"+name+"`") {
+		name = histogramPart.ReplaceAllString(name, "")
+		if strings.HasPrefix(name, "ramify_") && !strings.Contains(read(t, manualFile), "`"+name+"`") {
 			t.Errorf("%s is not in the manual", name)
 		}
 	}

@@ -129,7 +129,8 @@ func (r *command) kill() {
 // finish waits until the command exits with 0, and returns what it printed.
 func (r *command) finish() []string {
 	r.cluster.t.Helper()
-	if <-r.exited; r.exitErr != nil {
+	<-r.exited
+	if r.exitErr != nil {
 		r.cluster.t.Fatalf("%s: %v, after printing %d lines:\n%s", r.name, r.exitErr, len(r.stdout.lines()), &r.stderr)
 	}
 	return r.stdout.lines()

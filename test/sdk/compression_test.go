@@ -66,7 +66,8 @@ func TestAClientUndoesABroadcastOnceForAllItsSubscribers(t *testing.T) {
 	s.putCompressible(queue, count)
 	for n := range count {
 		event := s.Next(all)
-		if s.expectCompressible(event.Message, n); n%2 == 1 && &s.Next(odd).Body[0] != &event.Body[0] {
+		s.expectCompressible(event.Message, n)
+		if n%2 == 1 && &s.Next(odd).Body[0] != &event.Body[0] {
 			t.Fatalf("two subscribers each have a copy of message %d", n)
 		}
 	}

@@ -21,7 +21,8 @@ func (s site) ask(ctx context.Context, from *client.Client, queue string, m clie
 	var asking sync.WaitGroup
 	asking.Go(func() {
 		for reply, err := range from.Replies(ctx, queue, m) {
-			if failure = err; err == nil {
+			failure = err
+			if err == nil {
 				bodies = append(bodies, string(reply.Body))
 			}
 			if len(bodies) == count {
@@ -75,7 +76,8 @@ func TestManyRequestsAtOnceShareOneQueueAndEachGetsItsOwnReply(t *testing.T) {
 		t.Fatalf("the reply queues are %q", queues)
 	}
 	s.AwaitDrained(queues[0])
-	if s.Check(requester.Close()); len(s.replyQueues()) != 0 {
+	s.Check(requester.Close())
+	if len(s.replyQueues()) != 0 {
 		t.Error("the reply queue has outlived its owner")
 	}
 }
@@ -146,7 +148,8 @@ func TestARequesterThatHasGoneIsNoFailureAndGetsNoNewQueue(t *testing.T) {
 			s.Check(d.Reply(s.Ctx, text("late")))
 		}
 		d.Ack()
-		if s.Check(replier.Close()); len(s.replyQueues()) != 0 {
+		s.Check(replier.Close())
+		if len(s.replyQueues()) != 0 {
 			t.Fatal("the reply made its queue anew")
 		}
 	}

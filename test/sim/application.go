@@ -21,7 +21,8 @@ type application struct {
 // work takes all that the application may have now.
 func (s *consumer) work() {
 	for h := s.next(); h != nil; h = s.next() {
-		if h.taken = true; s.calm {
+		h.taken = true
+		if s.calm {
 			s.workTime = ms
 		}
 		s.after(pick(s.world, s.workTime, s.workTime, s.between(0, s.workTime)), func() { s.finish(h) })

@@ -54,7 +54,8 @@ func (c *client) dial() {
 	if len(c.proxies) > 0 && c.oneIn(2) {
 		m = pick(c.world, c.proxies...)
 	}
-	if m = cmp.Or(c.via, m); !m.running() || !c.reaches(m.server.process) {
+	m = cmp.Or(c.via, m)
+	if !m.running() || !c.reaches(m.server.process) {
 		c.after(c.redials.next(c.world), c.dial)
 		return
 	}
@@ -154,13 +155,15 @@ func (c *client) opened(queue model.Queue) {
 		return
 	}
 	c.domain = queue.Domain
-	if c.followDomain(); c.live {
+	c.followDomain()
+	if c.live {
 		return
 	}
 	c.live, c.paths, c.reopen = true, c.paths+1, backoff{}
 	c.gate, c.shelf = link.NewPutGate[sentBatch](c.end, c.channel), wire.Shelf{}
 	c.putsStopped = false
-	if c.reportAfresh(); c.producer != nil {
+	c.reportAfresh()
+	if c.producer != nil {
 		c.producer.sendAgain()
 	}
 }
@@ -195,11 +198,13 @@ func (c *client) closed(reason *model.Error) {
 
 func (c *client) pathLost(silence time.Duration) {
 	c.end.Send(&wire.Close{Channel: c.channel})
-	if c.channel++; !c.live {
+	c.channel++
+	if !c.live {
 		return
 	}
 	c.counts["paths lost"]++
-	if c.live = false; c.producer != nil {
+	c.live = false
+	if c.producer != nil {
 		c.producer.pathLost()
 	}
 	for _, entry := range c.groups {

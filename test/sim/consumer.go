@@ -54,7 +54,8 @@ func (c *client) startConsumer(s *consumer) *consumer {
 	s.workers, s.workTime = pick(c.world, 4, s.window, s.window), pick(c.world, ms, 20*ms, 700*ms)
 	c.consumers = append(c.consumers, s)
 	s.regroup(0)
-	if c.reportSoon(); c.queue.restless && c.oneIn(2) {
+	c.reportSoon()
+	if c.queue.restless && c.oneIn(2) {
 		s.keepChanging()
 	}
 	return s
@@ -65,7 +66,8 @@ func (s *consumer) interest(generation uint64) wire.Interest {
 	interest := wire.Interest{App: s.app.name, AppFilter: s.app.selection.expression, Topic: s.wanted.topic, Filter: s.wanted.expression,
 		Priority: s.priority, Dead: s.letters, Generation: generation}
 	if s.domain.Exclusive && !s.letters {
-		if interest.Seat = s.seat; s.calm {
+		interest.Seat = s.seat
+		if s.calm {
 			interest.Topic, interest.Filter = "", ""
 		}
 	}
@@ -110,7 +112,8 @@ func (s *consumer) keepChanging() {
 }
 
 func (s *consumer) rest(resting bool) {
-	if s.resting = resting; resting {
+	s.resting = resting
+	if resting {
 		s.returnPrefetched()
 	}
 	s.current().touch()
@@ -120,7 +123,8 @@ func (s *consumer) rest(resting bool) {
 // settle ends a holding with a verdict.
 func (s *consumer) settle(h *holding, said verdict) {
 	s.letGo(h)
-	if h.group.say(h, said); said.Verdict == wire.Ack {
+	h.group.say(h, said)
+	if said.Verdict == wire.Ack {
 		h.group.record.Acked(h.message)
 	}
 	s.current().touch()

@@ -76,7 +76,8 @@ func (g *consumerGroup) deliver(parcel wire.Parcel, target wire.Target) {
 		h := &holding{group: g, message: decodeMessage(encoded), offset: offset, size: len(encoded), stamp: target.Stamp}
 		g.receivedMessages, g.receivedBytes = g.receivedMessages+1, g.receivedBytes+int64(h.size)
 		g.era.Stamped(g.interest, offset, target.Stamp)
-		if g.record.Delivered(h.message, offset); !g.wantsMessages() {
+		g.record.Delivered(h.message, offset)
+		if !g.wantsMessages() {
 			g.say(h, verdictOf(wire.Return))
 			continue
 		}
@@ -88,7 +89,8 @@ func (g *consumerGroup) deliver(parcel wire.Parcel, target wire.Target) {
 		s.counts.countIf(s.letters, "dead letters consumed")
 		s.held, s.heldBytes = append(s.held, h), s.heldBytes+h.size
 	}
-	if s.work(); !g.wantsMessages() {
+	s.work()
+	if !g.wantsMessages() {
 		s.reportNow()
 	}
 }
@@ -131,7 +133,8 @@ func (g *consumerGroup) report(into *wire.Report, fresh bool) {
 	})
 	g.tell(into, g.unsent)
 	g.sent = append(g.sent, slices.DeleteFunc(g.unsent, func(j judged) bool { return j.Verdict == wire.Return || j.Verdict == wire.Try })...)
-	if g.unsent = nil; s.ended || g != s.current() && len(g.holdings()) == 0 {
+	g.unsent = nil
+	if s.ended || g != s.current() && len(g.holdings()) == 0 {
 		into.Removed, g.removedSeq = append(into.Removed, id), into.Seq
 	} else {
 		into.Demands = append(into.Demands, g.demand())
@@ -153,7 +156,8 @@ func (g *consumerGroup) repeat(into *wire.Report) {
 			claimed = append(claimed, j.offset)
 		}
 	}
-	if slices.Sort(claimed); len(claimed) > 0 {
+	slices.Sort(claimed)
+	if len(claimed) > 0 {
 		into.Settle(wire.Settlement{Group: g.entry.id, Verdict: wire.Claim, Offsets: wire.RangesOf(claimed...)})
 	}
 	g.consumer.counts["verdicts repeated"] += len(g.sent)
@@ -195,7 +199,8 @@ func (g *consumerGroup) confirmed(seq uint64, sent history.Moment) {
 		}
 		return j.seq <= seq
 	})
-	if g.record.Fence(sent); g.removedSeq != 0 && g.removedSeq <= seq {
+	g.record.Fence(sent)
+	if g.removedSeq != 0 && g.removedSeq <= seq {
 		g.forget()
 	}
 	g.consumer.work()
@@ -203,7 +208,8 @@ func (g *consumerGroup) confirmed(seq uint64, sent history.Moment) {
 
 func (g *consumerGroup) forget() {
 	s := g.consumer
-	if s.remove(g.entry); g != s.current() {
+	s.remove(g.entry)
+	if g != s.current() {
 		s.own = slices.DeleteFunc(s.own, func(other *consumerGroup) bool { return other == g })
 	}
 }

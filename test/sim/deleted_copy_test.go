@@ -28,7 +28,8 @@ func TestAPowerCutDoesNotBringADeletedCopyBack(t *testing.T) {
 		w.wait(30 * ms)
 		left.partFromNodes(500*ms, true, true)
 		left.cutPower(ms)
-		if w.wait(100 * ms); left.server.member(storyPartition) != nil {
+		w.wait(100 * ms)
+		if left.server.member(storyPartition) != nil {
 			w.history.Report(history.Lost, "%s has made its deleted copy again", left.name)
 		}
 	})

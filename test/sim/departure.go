@@ -18,7 +18,8 @@ func (c *client) leave(absence time.Duration) {
 	for _, s := range c.consumers {
 		s.stop()
 	}
-	if c.reportNow(); c.end != nil {
+	c.reportNow()
+	if c.end != nil {
 		c.end.Send(&wire.Close{Channel: c.channel})
 	}
 	c.depart(absence)

@@ -27,7 +27,8 @@ func TestADeposedPrimaryConfirmsNoAck(t *testing.T) {
 		p.put()
 		w.until("the consumer has acked", func() bool { return len(s.current().sent) > 0 })
 		s.moveTo(primary)
-		if w.wait(300 * ms); len(s.current().sent) == 0 {
+		w.wait(300 * ms)
+		if len(s.current().sent) == 0 {
 			w.history.Report(history.AckUndone, "%s has confirmed an ack that no log has", primary.name)
 		}
 	})

@@ -15,7 +15,8 @@ func (m *machine) stopDuringWrite() {
 	left := m.IntN(12)
 	m.trap = func(op memfs.Op) error {
 		if op.Writes() {
-			if left--; left < 0 {
+			left--
+			if left < 0 {
 				pick(m.world, m.cutPower, m.cutPower, m.kill)(m.spell())
 			}
 		}

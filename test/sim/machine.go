@@ -107,7 +107,8 @@ func (m *machine) join() {
 	join := m.joining()
 	if leader := m.leader(model.TopologyPartition); leader != nil {
 		// An older program would be refused, so its operator takes the latest.
-		if join.Level = leader.view.Level; join.Level > m.nextLevel {
+		join.Level = leader.view.Level
+		if join.Level > m.nextLevel {
 			m.nextLevel = join.Level
 		}
 	}
@@ -133,7 +134,8 @@ func (m *machine) kill(downFor time.Duration) {
 		return
 	}
 	m.log("FAULT %s is down for %v", m.name, downFor)
-	if m.server.die(); m.disk != nil {
+	m.server.die()
+	if m.disk != nil {
 		m.trap = nil
 		m.disk.Kill()
 	}

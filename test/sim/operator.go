@@ -82,7 +82,8 @@ func (d *desk) submit(op replica.Op) {
 
 // submitAndRepeat sometimes submits again later, as for a caller who has had no answer.
 func (d *desk) submitAndRepeat(op replica.Op) {
-	if d.submit(op); d.oneIn(3) {
+	d.submit(op)
+	if d.oneIn(3) {
 		d.world.after(d.spell()/4, func() { atPrimary(func(d *desk) { d.submit(op) })(d.world, d.queue) })
 	}
 }

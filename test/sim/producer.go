@@ -90,7 +90,8 @@ func (p *producer) padding() int {
 func (p *producer) send() {
 	for ; p.live && !p.putsStopped && p.inFlight < min(len(p.batches), wire.MaxBatchesInFlight); p.inFlight++ {
 		b := p.batches[p.inFlight]
-		if p.counts.countIf(b.seq != 0, "resends"); b.seq == 0 {
+		p.counts.countIf(b.seq != 0, "resends")
+		if b.seq == 0 {
 			p.lastSeq++
 			b.seq = p.lastSeq
 		}

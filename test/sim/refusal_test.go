@@ -9,7 +9,8 @@ import (
 )
 
 func (w *world) wantAdmitted(s *consumer) {
-	if w.wait(50 * ms); s.ended {
+	w.wait(50 * ms)
+	if s.ended {
 		w.history.Report(breach, "a consumer of app %s at %s is refused", s.app.name, s.name)
 	}
 }

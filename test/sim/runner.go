@@ -27,7 +27,8 @@ type runner struct {
 
 // post lets a little time pass before the turn, so that some turns have several events.
 func (r *runner) post(event func()) {
-	if r.inbox = append(r.inbox, event); len(r.inbox) == 1 {
+	r.inbox = append(r.inbox, event)
+	if len(r.inbox) == 1 {
 		r.server.after(r.server.lag(100*time.Microsecond), func() { r.turn(false) })
 	}
 }
@@ -37,18 +38,21 @@ func (r *runner) turn(tick bool) {
 	r.inbox = r.spare
 	r.core.Begin(s.clock())
 	for _, event := range events {
-		if event(); s.dead {
+		event()
+		if s.dead {
 			return
 		}
 	}
 	r.watch()
-	if r.spare = events[:0]; tick {
+	r.spare = events[:0]
+	if tick {
 		r.core.Tick()
 	}
 	if due := r.core.Flush(); !due.IsZero() {
 		r.wakeAt(s.now + max(due.Sub(s.clock()), 10*time.Microsecond))
 	}
-	if r.turns++; r.turns%turnsBetweenLooks == 0 {
+	r.turns++
+	if r.turns%turnsBetweenLooks == 0 {
 		r.look()
 	}
 	leading := r.core.Member() != nil && r.core.Member().Leading()
@@ -109,7 +113,8 @@ type worker struct {
 type job struct{ work, done func() }
 
 func (w *worker) Do(work, done func()) {
-	if w.jobs = append(w.jobs, job{work, done}); len(w.jobs) == 1 {
+	w.jobs = append(w.jobs, job{work, done})
+	if len(w.jobs) == 1 {
 		w.begin()
 	}
 }
@@ -129,7 +134,8 @@ func (w *worker) work() {
 	w.jobs[0].work()
 	s.after(s.lag(s.machine.diskTime/4), func() {
 		w.runner.post(w.jobs[0].done)
-		if w.jobs = w.jobs[1:]; len(w.jobs) > 0 {
+		w.jobs = w.jobs[1:]
+		if len(w.jobs) > 0 {
 			w.begin()
 		}
 	})

@@ -67,7 +67,8 @@ func (s *server) openNode() {
 	}
 	s.addPartitions()
 	state, _ := s.topology.loop.State()
-	if s.publish(state.CurrentView()); s.view.Version == 0 {
+	s.publish(state.CurrentView())
+	if s.view.Version == 0 {
 		for _, seed := range s.machine.seeds {
 			s.linkTo(seed)
 		}

@@ -24,7 +24,8 @@ func (s *server) accept(from *process, who auth.Member, timeout time.Duration) *
 	near, far := connect(from, s.process, timeout)
 	ss := &session{server: s, end: far, who: who, channels: map[wire.Channel]*partitionRunner{}}
 	far.handle, far.lost, far.tap, s.sessions = ss.handle, ss.lost, ss.overhearSent, append(s.sessions, ss)
-	if ss.tell(s.view); who.Role == auth.RoleNode {
+	ss.tell(s.view)
+	if who.Role == auth.RoleNode {
 		s.linkTo(model.Node{ID: model.NodeID(who.Node), Addr: who.Name})
 	}
 	return near

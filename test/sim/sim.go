@@ -71,7 +71,8 @@ func run(seed uint64, trace io.Writer, counts Counts, story func(*world)) (err e
 		}
 	}()
 	story(w)
-	if w.heal(); w.history.Broken() {
+	w.heal()
+	if w.history.Broken() {
 		return w.history.Err()
 	}
 	counts["seconds simulated"] += int(w.now.Seconds())

@@ -55,7 +55,8 @@ func (u *uplink) former() bool { return u.node != 0 && u.server.view.Former(u.no
 
 func (u *uplink) redial() {
 	u.server.after(u.backoff.next(u.server.world), func() {
-		if u.dial(); u.end == nil && !u.former() {
+		u.dial()
+		if u.end == nil && !u.former() {
 			u.redial()
 		}
 	})
@@ -113,7 +114,8 @@ func (s *server) Parents(id model.PartitionID) (parents []loop.Link) {
 			nodes = append(nodes, voter.Node())
 		}
 	}
-	if nodes = append(nodes, want.Primary); s.id != 0 {
+	nodes = append(nodes, want.Primary)
+	if s.id != 0 {
 		slices.Reverse(nodes)
 	}
 	for _, other := range slices.Concat(want.Leaving, want.Learners) {

@@ -76,7 +76,8 @@ func (r *runner) watch() {
 }
 
 func (m *watched) Apply(index uint64, entry []byte) (work.Units, error) {
-	if m.applied = index; index > m.witness.last {
+	m.applied = index
+	if index > m.witness.last {
 		m.witness.read(index, entry, m)
 	}
 	return m.Machine.Apply(index, entry)
@@ -84,7 +85,8 @@ func (m *watched) Apply(index uint64, entry []byte) (work.Units, error) {
 
 func (m *watched) Lead(leading bool) {
 	m.Machine.Lead(leading)
-	if m.term = 0; leading {
+	m.term = 0
+	if leading {
 		m.witness.lastTerm++
 		m.term, m.usedAt = m.witness.lastTerm, map[model.QueueID]time.Duration{}
 	}
@@ -139,7 +141,8 @@ func (w *witness) read(index uint64, entry []byte, first *watched) {
 	}
 	for _, q := range w.queues {
 		if state := w.state.Queue(q.ID); state != nil && q.ledger != nil {
-			if q.ledger.Changing = state.Busy(); state.Busy() {
+			q.ledger.Changing = state.Busy()
+			if state.Busy() {
 				w.counts["steps that left a queue busy"]++
 			} else {
 				q.ledger.Audit(holdingsOf(state))

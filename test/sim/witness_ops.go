@@ -20,7 +20,8 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 	switch op.Kind {
 	case replica.OpDeclare:
 		w.counts.countIf(op.Declared.Domain.Version > 0, "changes of settings")
-		if l.Configured(op.Declared.Domain); q.Domain.Mode == model.Priority {
+		l.Configured(op.Declared.Domain)
+		if q.Domain.Mode == model.Priority {
 			w.registered(q, replica.Op{Name: model.DefaultApp})
 		}
 	case replica.OpRegister:

@@ -67,7 +67,8 @@ func (w *world) runUntil(end time.Duration) {
 			w.history.Report(history.Stuck, "the run has taken %d events by %v", maxEvents, w.now)
 		}
 		e := w.events.pop()
-		switch w.now = e.at; {
+		w.now = e.at
+		switch {
 		case e.owner == nil:
 			e.action()
 		case e.owner.dead:

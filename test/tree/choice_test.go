@@ -169,7 +169,8 @@ func TestChoiceOfConsumer(t *testing.T) {
 		s := c.Consumer(c.Dial(left), "run", client.ConsumerOptions{Limit: 100})
 		var handled atomic.Int64
 		c.Check(s.Run(c.Ctx, 8, func(_ context.Context, d *client.Delivery) error {
-			if handled.Add(1); d.Offset == 7 {
+			handled.Add(1)
+			if d.Offset == 7 {
 				return errors.New("not now")
 			}
 			return nil

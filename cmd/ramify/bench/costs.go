@@ -24,7 +24,8 @@ type reading struct {
 
 func (s *site) read() (r reading, err error) {
 	r.at = time.Now()
-	if r.load, err = launch.UsageOf(os.Getpid()); errors.Is(err, errors.ErrUnsupported) {
+	r.load, err = launch.UsageOf(os.Getpid())
+	if errors.Is(err, errors.ErrUnsupported) {
 		return r, nil
 	} else if err != nil || s.cluster == nil {
 		return r, err
@@ -34,7 +35,8 @@ func (s *site) read() (r reading, err error) {
 		if err != nil {
 			return r, err
 		}
-		if r.brokers = append(r.brokers, usage); p == s.primary && p.Running() {
+		r.brokers = append(r.brokers, usage)
+		if p == s.primary && p.Running() {
 			r.primary = &usage
 		}
 	}

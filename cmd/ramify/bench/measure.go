@@ -177,7 +177,8 @@ func (j job) measureManyQueues(ctx context.Context, s *site, prefix string, repo
 	}
 	report.SetResult(result)
 	report.setCosts(before, after)
-	if report.Queues = j.Queues; s.cluster == nil {
+	report.Queues = j.Queues
+	if s.cluster == nil {
 		return nil
 	}
 

@@ -112,7 +112,8 @@ func newJob(o Options) (job, error) {
 		j.Queues = cmp.Or(o.Queues, defaultQueues)
 		j.consumers = j.Queues
 	}
-	if j.Connections = min(cmp.Or(o.Connections, w.connections, j.consumers), j.consumers); j.Connections > maxConnections {
+	j.Connections = min(cmp.Or(o.Connections, w.connections, j.consumers), j.consumers)
+	if j.Connections > maxConnections {
 		return job{}, fmt.Errorf("%d consumers cannot have a connection each: give --connections, up to %d", j.consumers, maxConnections)
 	}
 	if o.Token == "" {

@@ -50,7 +50,8 @@ func (d *demo) broadcast(ctx context.Context) error {
 	var copies uint64
 	branches, messages := 0, int(result.Messages)
 	for _, child := range tree.Children {
-		if copies += child.Link.Bodies; len(child.Groups) > 0 {
+		copies += child.Link.Bodies
+		if len(child.Groups) > 0 {
 			branches++
 		}
 	}

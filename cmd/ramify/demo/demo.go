@@ -155,7 +155,8 @@ func take(ctx context.Context, who string, consumer *client.Consumer, wanted []c
 		if want := wanted[taken].Body; string(delivery.Body) != string(want) {
 			return taken, fmt.Errorf("%s got %.40q in place of %q", who, delivery.Body, want)
 		}
-		if taken++; taken == len(wanted) {
+		taken++
+		if taken == len(wanted) {
 			return taken, delivery.AckWait(ctx)
 		}
 		delivery.Ack()

@@ -112,7 +112,8 @@ func reach(ctx context.Context, config client.Config, addrs []string) (findings 
 			defer cancel()
 			start := time.Now()
 			c, err := client.Dial(ctx, client.Config{Token: config.Token, Name: config.Name, Addrs: []string{way}})
-			if errs[i], took[i] = err, time.Since(start); err == nil {
+			errs[i], took[i] = err, time.Since(start)
+			if err == nil {
 				c.Close()
 			}
 		})

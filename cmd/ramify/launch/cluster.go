@@ -232,7 +232,8 @@ func (c *Cluster) WaitHealthy(ctx context.Context) error {
 	for {
 		status, err := c.Admin().Status(ctx)
 		if err == nil {
-			if last = status; status.Healthy && len(status.Nodes) >= len(c.Nodes) {
+			last = status
+			if status.Healthy && len(status.Nodes) >= len(c.Nodes) {
 				return nil
 			}
 		}

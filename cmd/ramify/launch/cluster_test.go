@@ -60,7 +60,8 @@ func TestProcessesComeBackWhereTheyWereAndEndAtClose(t *testing.T) {
 		t.Errorf("the primary is %v: %v", primary, err)
 	}
 
-	if cluster.Close(); node.Running() || proxy.Running() {
+	cluster.Close()
+	if node.Running() || proxy.Running() {
 		t.Error("a process outlived Close")
 	}
 }

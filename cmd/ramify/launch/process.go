@@ -102,7 +102,8 @@ func spawn(cmd *exec.Cmd) (*child, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			c.exitErr = cmd.Wait()
 			close(c.exited)
 		}

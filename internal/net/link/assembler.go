@@ -23,7 +23,8 @@ func (a *assembler) take(p []byte, limit int64, deliver func(wire.Frame) error) 
 	for len(p) > 0 {
 		if a.headerLen < wire.HeaderBytes {
 			n := copy(a.header[a.headerLen:], p)
-			if a.headerLen, p = a.headerLen+n, p[n:]; a.headerLen < wire.HeaderBytes {
+			a.headerLen, p = a.headerLen+n, p[n:]
+			if a.headerLen < wire.HeaderBytes {
 				return nil
 			}
 			size, limit := wire.FieldsSize(a.header), limit
@@ -39,12 +40,14 @@ func (a *assembler) take(p []byte, limit int64, deliver func(wire.Frame) error) 
 		if err := a.add(p[:n]); err != nil {
 			return err
 		}
-		if p = p[n:]; len(a.fields) < a.size {
+		p = p[n:]
+		if len(a.fields) < a.size {
 			return nil
 		}
 		a.charge.end()
 		f, err := wire.Decode(a.header, a.fields)
-		if a.headerLen, a.fields = 0, nil; f != nil {
+		a.headerLen, a.fields = 0, nil
+		if f != nil {
 			err = deliver(f)
 		}
 		if err != nil {

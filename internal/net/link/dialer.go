@@ -100,7 +100,8 @@ func (d *Dialer) connectTo(ctx context.Context, addr string) (transport.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	if err = checkAudience(d.Hello.Token, addr, conn); err == nil && d.Expect != nil {
+	err = checkAudience(d.Hello.Token, addr, conn)
+	if err == nil && d.Expect != nil {
 		peer, _ := conn.Peer()
 		err = d.Expect(addr, peer)
 	}

@@ -54,7 +54,8 @@ func (w *watchdog) begin(timeout time.Duration) {
 func (w *watchdog) stop() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.stopped = true; w.timer != nil {
+	w.stopped = true
+	if w.timer != nil {
 		w.timer.Stop()
 	}
 	return time.Since(w.lastTick) + time.Duration(w.silentTicks)*w.timeout/ticksInTimeout
@@ -103,7 +104,8 @@ func (w *watchdog) count() (heartbeat, suspect bool, err error) {
 		return false, false, fmt.Errorf("this process stood still for %v", stall.Round(time.Millisecond))
 	}
 	w.lastTick = time.Now()
-	if w.silentTicks++; w.read.Swap(false) {
+	w.silentTicks++
+	if w.read.Swap(false) {
 		w.silentTicks = 0
 	}
 	if w.silentTicks >= ticksInTimeout {
@@ -113,7 +115,8 @@ func (w *watchdog) count() (heartbeat, suspect bool, err error) {
 		return false, false, fmt.Errorf("data that was sent has not arrived for %v, though small packets do: the path's MTU may have fallen", w.timeout)
 	}
 	// A write during the tick counts as one at its start, which a heartbeat is.
-	if w.quietTicks++; w.wrote.Swap(false) {
+	w.quietTicks++
+	if w.wrote.Swap(false) {
 		w.quietTicks = 1
 	}
 	w.timer.Reset(w.timeout / ticksInTimeout)

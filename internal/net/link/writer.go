@@ -168,7 +168,8 @@ func (w *writer) write(frames *wire.Encoder) error {
 				continue
 			}
 			n := copy(buffer[filled:], piece)
-			if filled, piece = filled+n, piece[n:]; filled == gatherBytes {
+			filled, piece = filled+n, piece[n:]
+			if filled == gatherBytes {
 				if err := w.send(buffer[:]); err != nil {
 					return err
 				}

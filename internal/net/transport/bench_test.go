@@ -12,7 +12,8 @@ func BenchmarkThroughput(b *testing.B) {
 				client, server := pair(b, kind)
 				p, unread := make([]byte, size), int64(b.N)*int64(size)
 				received := receive(server, func(_ Lane, p []byte) error {
-					if unread -= int64(len(p)); unread == 0 {
+					unread -= int64(len(p))
+					if unread == 0 {
 						return errEnough
 					}
 					return nil

@@ -49,7 +49,8 @@ func TestLanesKeepTheirBytesInOrderBothWays(t *testing.T) {
 				if len(p) == 0 || !bytes.HasPrefix(rest[lane], p) {
 					return errors.New("received other bytes than were written")
 				}
-				if rest[lane] = rest[lane][len(p):]; len(rest[lane]) == 0 && finished.Add(1) == laneCount {
+				rest[lane] = rest[lane][len(p):]
+				if len(rest[lane]) == 0 && finished.Add(1) == laneCount {
 					return errEnough
 				}
 				return nil

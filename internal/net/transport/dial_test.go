@@ -98,7 +98,8 @@ func TestRaceGivesAHeadStartAndClosesTheLoser(t *testing.T) {
 			second, _ := Pipe()
 			got, err := race(t.Context(), []Attempt{
 				func(context.Context) (Conn, error) {
-					if time.Sleep(c.firstTakes); c.firstFails {
+					time.Sleep(c.firstTakes)
+					if c.firstFails {
 						first.Close()
 						return nil, errNothingListens
 					}

@@ -90,7 +90,8 @@ func (q *byteQueue) read(p []byte) (int, error) {
 			return 0, net.ErrClosed
 		case q.held != nil:
 			n := copy(p, q.held[q.start:q.end])
-			if q.start += n; q.start == q.end {
+			q.start += n
+			if q.start == q.end {
 				q.held.release()
 				q.held, q.start, q.end = nil, 0, 0
 				q.changed.Broadcast()

@@ -80,7 +80,8 @@ func (r *udpReader) ReadBatch(packets []ipv4.Message, _ int) (n int, err error) 
 	for ; n < len(packets) && r.runs != nil; n++ {
 		p, size := &packets[n], min(r.packetBytes, len(r.rest))
 		p.N, p.NN, p.Addr = copy(p.Buffers[0], r.rest[:size]), copy(p.OOB, r.control), r.from
-		if r.rest = r.rest[size:]; len(r.rest) == 0 {
+		r.rest = r.rest[size:]
+		if len(r.rest) == 0 {
 			r.nextRun()
 		}
 	}
@@ -112,7 +113,8 @@ func (r *udpReader) receive(fd uintptr) bool {
 		runs.headers[i].Namelen, runs.headers[i].Controllen = unix.SizeofSockaddrInet6, maxControlBytes
 	}
 	count, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, fd, uintptr(unsafe.Pointer(&runs.headers)), runsPerRead, 0, 0, 0)
-	if r.errno = errno; errno == 0 {
+	r.errno = errno
+	if errno == 0 {
 		r.runs, r.taken, r.count = runs, 0, int(count)
 		return true
 	}
@@ -132,7 +134,8 @@ func (r *udpReader) nextRun() {
 	header := &runs.headers[i]
 	r.rest, r.control = runs.data[i][:header.received], runs.controls[i][:header.Controllen]
 	r.packetBytes = packetBytesIn(r.control)
-	if clear(runs.senders[i][header.Namelen:]); runs.senders[i] != r.sender {
+	clear(runs.senders[i][header.Namelen:])
+	if runs.senders[i] != r.sender {
 		r.sender, r.from, r.unbroken = runs.senders[i], runs.senders[i].udpAddr(), 0
 	}
 }

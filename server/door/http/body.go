@@ -76,7 +76,8 @@ func (g *Gateway) readBody(x *exchange, most int) ([]byte, error) {
 		}
 		_ = control.SetReadDeadline(time.Now().Add(min(g.Limits.ReadStall, time.Until(end))))
 		n, err := x.r.Body.Read(body[len(body):cap(body)])
-		switch body = body[:len(body)+n]; {
+		body = body[:len(body)+n]
+		switch {
 		case len(body) > most:
 			return nil, tooLarge()
 		case errors.Is(err, io.EOF):

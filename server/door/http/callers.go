@@ -80,10 +80,12 @@ func (g *Gateway) findCaller(token string) (c *caller, isNew bool, err error) {
 func (g *Gateway) dismiss(c *caller) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if c.users--; c.users > 0 || g.callers[c.token] != c {
+	c.users--
+	if c.users > 0 || g.callers[c.token] != c {
 		return
 	}
-	if c.idleSince = time.Now(); c.idle != nil {
+	c.idleSince = time.Now()
+	if c.idle != nil {
 		c.idle.Reset(callerLife)
 		return
 	}
@@ -118,7 +120,8 @@ func (g *Gateway) dropCaller(c *caller) {
 		c.idle.Stop()
 	}
 	g.later(func() {
-		if <-c.dialled; c.client != nil {
+		<-c.dialled
+		if c.client != nil {
 			c.client.Close()
 		}
 	})

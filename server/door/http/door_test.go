@@ -175,7 +175,8 @@ func (d door) read(verb string, response *http.Response) (r reply) {
 	if err == nil {
 		err = d.description.check(described, response.Header.Get("Content-Type"), text)
 	}
-	if _ = json.Unmarshal(text, &r); err != nil || r.status != http.StatusOK && !slices.Contains(described.Codes, r.Error.Code) {
+	_ = json.Unmarshal(text, &r)
+	if err != nil || r.status != http.StatusOK && !slices.Contains(described.Codes, r.Error.Code) {
 		d.T.Errorf("%s answered %d %.300s, which is not as described: %v", verb, r.status, text, err)
 	}
 	d.description.shown.Store(r.Error.Code, true)

@@ -111,7 +111,8 @@ func (s *stream) follow(ctx context.Context, subscriber *client.Subscriber) {
 	})
 	var ended error
 	for event, err := range subscriber.Messages(ctx) {
-		if ended = err; err != nil {
+		ended = err
+		if err != nil {
 			break
 		}
 		if !s.sendEvent(event) {

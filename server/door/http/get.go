@@ -75,7 +75,8 @@ func (g *Gateway) get(x *exchange) error {
 func (g *Gateway) poll(ctx context.Context, p *poller, request *getRequest, room *reservation) ([]*lease, error) {
 	h, end := &handout{poller: p, unsettled: 1}, time.Now().Add(request.Wait.Duration)
 	if request.Consumer == "" && p.consumer.Exclusive() {
-		if h.hasTurn = p.awaitTurn(ctx, time.Until(end)); !h.hasTurn {
+		h.hasTurn = p.awaitTurn(ctx, time.Until(end))
+		if !h.hasTurn {
 			return nil, ctx.Err()
 		}
 	}
@@ -87,7 +88,8 @@ func (g *Gateway) poll(ctx context.Context, p *poller, request *getRequest, room
 	deliveries, err := p.consumer.Poll(ctx, request.Max, time.Until(end), room.admit)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch room.end(); {
+	room.end()
+	switch {
 	case err != nil:
 		return nil, cmp.Or(p.ended, err)
 	case len(deliveries) == 0:

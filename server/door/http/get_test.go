@@ -129,7 +129,8 @@ func (d door) collect(queue, options string, enough func(more int) bool) (number
 		r := d.post(queue+"/get", options)
 		for _, m := range r.Messages {
 			n, _ := strconv.Atoi(m.Body)
-			if numbers = append(numbers, n); m.Attempt != 1 {
+			numbers = append(numbers, n)
+			if m.Attempt != 1 {
 				d.T.Errorf("%d came as attempt %d", n, m.Attempt)
 			}
 		}

@@ -31,7 +31,8 @@ type handout struct {
 }
 
 func (h *handout) settleOne() {
-	if h.unsettled--; h.unsettled == 0 && h.hasTurn {
+	h.unsettled--
+	if h.unsettled == 0 && h.hasTurn {
 		<-h.poller.turn
 	}
 }
@@ -136,7 +137,8 @@ func (g *Gateway) handedOut(leases []*lease, arrived bool) {
 }
 
 func (g *Gateway) startLease(l *lease) {
-	if l.ends = time.Now().Add(l.length); l.timer != nil {
+	l.ends = time.Now().Add(l.length)
+	if l.timer != nil {
 		l.timer.Reset(l.length)
 		return
 	}

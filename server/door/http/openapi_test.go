@@ -102,7 +102,8 @@ func (d *description) match(s *schema, place string, value any) error {
 	case json.Number:
 		kind = "integer"
 	case string:
-		if kind = "string"; s.Enum != nil && !slices.Contains(s.Enum, value) {
+		kind = "string"
+		if s.Enum != nil && !slices.Contains(s.Enum, value) {
 			return fmt.Errorf("%s cannot be %q", place, value)
 		}
 	case []any:

@@ -59,7 +59,8 @@ func (g *Gateway) joinPoller(key pollerKey) (*poller, error) {
 		if isNew {
 			g.openPoller(p)
 		}
-		if <-p.opened; p.err == nil && (isNew || p.consumer.Err() == nil) {
+		<-p.opened
+		if p.err == nil && (isNew || p.consumer.Err() == nil) {
 			return p, nil
 		}
 		// One that was kicked between polls, or whose queue was removed, is replaced.
@@ -134,7 +135,8 @@ func (g *Gateway) dropPoller(p *poller) {
 	if p.gone {
 		return
 	}
-	if p.gone = true; p.consumer != nil {
+	p.gone = true
+	if p.consumer != nil {
 		p.ended = p.consumer.Err()
 	}
 	delete(g.pollers, p.key)

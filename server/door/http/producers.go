@@ -35,7 +35,8 @@ func (g *Gateway) takeSpare(c *caller, queue string, p *spareProducer) bool {
 	if at < 0 {
 		return false
 	}
-	if c.spare[queue] = slices.Delete(c.spare[queue], at, at+1); len(c.spare[queue]) == 0 {
+	c.spare[queue] = slices.Delete(c.spare[queue], at, at+1)
+	if len(c.spare[queue]) == 0 {
 		delete(c.spare, queue)
 	}
 	p.idle.Stop()

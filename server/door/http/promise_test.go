@@ -36,7 +36,8 @@ func TestTheRoutesAndTheirFieldsArePromised(t *testing.T) {
 
 // appendFields says of an answer's field whether it is always there, and of a request's whether it may be left out.
 func (d *description) appendFields(lines []string, place string, s *schema, isAnswer bool) []string {
-	if s = d.resolve(s); s.Items != nil {
+	s = d.resolve(s)
+	if s.Items != nil {
 		return d.appendFields(lines, place+"[]", s.Items, isAnswer)
 	}
 	for name, field := range s.Properties {

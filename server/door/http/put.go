@@ -81,7 +81,8 @@ func putAll(ctx context.Context, p *client.Producer, messages []client.Message) 
 	pending := make([]client.Pending, 0, len(messages))
 	for _, m := range messages {
 		put, err := p.PutAsync(ctx, m)
-		if failure = err; err != nil {
+		failure = err
+		if err != nil {
 			break
 		}
 		pending = append(pending, put)
@@ -102,7 +103,8 @@ func putAll(ctx context.Context, p *client.Producer, messages []client.Message) 
 	}
 	if failure != nil {
 		cause := problemOf(failure)
-		if outcome.Error = refuse(cause.Code, "messages[%d]: %s", len(outcome.Receipts), cause.Message); outcome.Unknown > 0 {
+		outcome.Error = refuse(cause.Code, "messages[%d]: %s", len(outcome.Receipts), cause.Message)
+		if outcome.Unknown > 0 {
 			outcome.Error.Code = codeUnknown
 		}
 	}

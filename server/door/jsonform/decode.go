@@ -62,7 +62,8 @@ func setField(m *client.Message, name, value []byte) (err error) {
 		text, err = stringField(name, value)
 		m.Trail = string(text)
 	case "urgent":
-		if m.Urgent = value[0] == 't'; !m.Urgent && value[0] != 'f' {
+		m.Urgent = value[0] == 't'
+		if !m.Urgent && value[0] != 'f' {
 			return errors.New(`"urgent" must be true or false`)
 		}
 	case "props":
@@ -71,7 +72,8 @@ func setField(m *client.Message, name, value []byte) (err error) {
 		if m.Body != nil {
 			return errors.New(`it has two bodies: give one "body" or one "body_base64"`)
 		}
-		if m.Body, err = stringField(name, value); err == nil && string(name) == "body_base64" {
+		m.Body, err = stringField(name, value)
+		if err == nil && string(name) == "body_base64" {
 			if m.Body, err = base64.StdEncoding.AppendDecode([]byte{}, m.Body); err != nil {
 				return fmt.Errorf(`"body_base64": %w`, err)
 			}

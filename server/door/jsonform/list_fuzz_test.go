@@ -15,7 +15,8 @@ func FuzzAListIsCutAsEncodingJSONCutsIt(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var objects [][]byte
 		var err error
-		if fuzzing.WithinMemory(t, len(text), func() { objects, err = SplitList(text, 100) }); err != nil {
+		fuzzing.WithinMemory(t, len(text), func() { objects, err = SplitList(text, 100) })
+		if err != nil {
 			return
 		} else if twin := new(struct{ Messages []json.RawMessage }); json.Unmarshal(text, twin) != nil ||
 			!slices.EqualFunc(objects, twin.Messages, func(got []byte, want json.RawMessage) bool { return bytes.Equal(got, want) }) {

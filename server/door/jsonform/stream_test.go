@@ -13,7 +13,8 @@ func TestAMessageInPiecesIsTheSameText(t *testing.T) {
 			m := client.Message{Topic: "a.b", Body: bytes.Repeat([]byte(unit), size)}
 			var written []byte
 			spill := func(out []byte) []byte {
-				if written = append(written, out...); len(out) > 7*pieceBytes {
+				written = append(written, out...)
+				if len(out) > 7*pieceBytes {
 					t.Errorf("a piece has %d bytes", len(out))
 				}
 				return out[:0]

@@ -43,7 +43,8 @@ func (d *Door) signIn(token string) (*account, error) {
 	}
 	a.users++
 	d.mu.Unlock()
-	if <-a.dialed; a.err != nil {
+	<-a.dialed
+	if a.err != nil {
 		return nil, a.err
 	}
 	return a, nil
@@ -52,7 +53,8 @@ func (d *Door) signIn(token string) (*account, error) {
 func (d *Door) signOut(a *account) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if a.users--; a.users == 0 {
+	a.users--
+	if a.users == 0 {
 		signal(a.unused)
 	}
 }
@@ -77,7 +79,8 @@ func (d *Door) keep(a *account) {
 	ctx, cancel := context.WithTimeout(life, d.Patience/2)
 	a.life = life
 	a.client, a.err = d.Dial(ctx, client.Config{Token: a.token, Name: "redis"})
-	if cancel(); a.err != nil {
+	cancel()
+	if a.err != nil {
 		d.forget(a, false)
 		close(a.dialed)
 		return

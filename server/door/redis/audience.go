@@ -42,7 +42,8 @@ func (a *audience) remove(c *conn, filters []string) {
 	defer a.mu.Unlock()
 	for _, filter := range filters {
 		s := a.subjects[filter]
-		if delete(s.conns, c); len(s.conns) == 0 {
+		delete(s.conns, c)
+		if len(s.conns) == 0 {
 			delete(a.subjects, filter)
 		}
 	}
@@ -94,7 +95,8 @@ func (a *audience) Receive(events []client.Event, matches []doorway.Match) {
 
 func (c *conn) push(e *encoding) {
 	// Nothing is encoded for a connection that has been cut off.
-	if c.door.makeRoom(); e.pieces[c.protocol()-2].bytes != nil || c.out.admits(0) {
+	c.door.makeRoom()
+	if e.pieces[c.protocol()-2].bytes != nil || c.out.admits(0) {
 		c.out.add(e.in(c.protocol()))
 	}
 }

@@ -89,11 +89,13 @@ func lower(word []byte) string { return strings.ToLower(string(word[:min(len(wor
 func (c *conn) run(args [][]byte) {
 	c.busy.Lock()
 	defer c.busy.Unlock()
-	if c.door.makeRoom(); c.out.hasEnded() {
+	c.door.makeRoom()
+	if c.out.hasEnded() {
 		return
 	}
 	if c.account == nil {
-		if c.tries++; c.tries > strangerCommands {
+		c.tries++
+		if c.tries > strangerCommands {
 			c.end(failure("NOAUTH %d commands came without a good token", strangerCommands))
 			return
 		}

@@ -107,7 +107,8 @@ func (d *Door) serve(socket net.Conn) {
 	c.discard(stream)
 	inputEnded()
 	<-c.life.Done()
-	if c.signOut(); c.seated {
+	c.signOut()
+	if c.seated {
 		d.connections.Free(1)
 	}
 }

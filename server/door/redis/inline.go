@@ -14,7 +14,8 @@ const (
 // splitInline reads a command as it is typed: words between spaces, which may end in a quoted part.
 func splitInline(line []byte) (args [][]byte, err error) {
 	for {
-		if line = bytes.TrimLeft(line, spaces); len(line) == 0 {
+		line = bytes.TrimLeft(line, spaces)
+		if len(line) == 0 {
 			return args, nil
 		}
 		end := bytes.IndexAny(line, spaces+`"'`)
@@ -22,7 +23,8 @@ func splitInline(line []byte) (args [][]byte, err error) {
 			return append(args, line), nil
 		}
 		word := line[:end:end]
-		if line = line[end:]; line[0] == '"' || line[0] == '\'' {
+		line = line[end:]
+		if line[0] == '"' || line[0] == '\'' {
 			if word, line, err = appendQuoted(word, line[0], line[1:]); err != nil {
 				return nil, err
 			}

@@ -139,7 +139,8 @@ func (o *outbox) end(last reply) bool {
 		return false
 	}
 	o.forget(o.held)
-	if o.ended, o.held = true, nil; last != nil {
+	o.ended, o.held = true, nil
+	if last != nil {
 		p := piece{bytes: last}
 		o.charge(p)
 		o.pieces, o.size = append(o.pieces, p), o.size+p.cost()
@@ -198,7 +199,8 @@ func (o *outbox) write(ctx context.Context, socket io.Writer, pieces []piece) (o
 			return outage, w.Flush()
 		}
 		_, _ = w.Write(answer)
-		if gathered += p.cost(); gathered >= gatherBytes || i == len(pieces)-1 {
+		gathered += p.cost()
+		if gathered >= gatherBytes || i == len(pieces)-1 {
 			o.written(pieces[first : i+1])
 			first, gathered = i+1, 0
 		}
@@ -236,7 +238,8 @@ func (o *outbox) written(pieces []piece) {
 		o.forget(pieces)
 		o.writing = o.writing[len(pieces):]
 	}
-	if clear(pieces); len(o.writing) == 0 {
+	clear(pieces)
+	if len(o.writing) == 0 {
 		o.writing = nil
 	}
 }

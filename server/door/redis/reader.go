@@ -64,7 +64,8 @@ func (r *reader) next() ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.source.inCommand = true; first[0] != '*' {
+	r.source.inCommand = true
+	if first[0] != '*' {
 		line, err := r.line()
 		if err != nil {
 			return nil, err

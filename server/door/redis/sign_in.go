@@ -35,7 +35,8 @@ func (c *conn) hello(args [][]byte) reply {
 		if err != nil {
 			return failure("ERR Protocol version is not an integer or out of range")
 		}
-		if wanted, args = protocol(n), args[1:]; n != 2 && n != 3 {
+		wanted, args = protocol(n), args[1:]
+		if n != 2 && n != 3 {
 			return failure("NOPROTO unsupported protocol version")
 		}
 	}
@@ -66,7 +67,8 @@ func (c *conn) hello(args [][]byte) reply {
 		c.awaitMessages()
 	}
 	// No message may come between the change of protocol and its reply.
-	if c.name = name; c.audience != nil {
+	c.name = name
+	if c.audience != nil {
 		c.audience.mu.Lock()
 		defer c.audience.mu.Unlock()
 	}

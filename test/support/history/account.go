@@ -87,7 +87,8 @@ func (a *account) move(offset uint64, to place) *standing {
 	if s.place != gone {
 		a.held--
 	}
-	if *s = (standing{place: to}); to != gone {
+	*s = (standing{place: to})
+	if to != gone {
 		a.held++
 	}
 	return s
@@ -192,7 +193,8 @@ func (l *Ledger) audit(a *account, h Holdings) {
 	for place, offsets := range [...]wire.Ranges{unsettled: h.Unsettled, dead: h.Dead} {
 		for offset := range offsets.Offsets {
 			s := &a.standings[offset]
-			if s.optional = false; int(s.place) != place || s.failures != h.Failures(offset) {
+			s.optional = false
+			if int(s.place) != place || s.failures != h.Failures(offset) {
 				q.report(Unaccounted, "offset %d is %v for app %s, and the broker holds it after %d failures (as dead: %v)",
 					offset, s, a.App, h.Failures(offset), h.Dead.Has(offset))
 			}

@@ -82,7 +82,8 @@ func (l *Ledger) Failed(app string, offsets wire.Ranges, how Failure, now int64)
 			q.report(Attempts, "offset %d is %v for app %s, and is charged for %+v, which is not among %+v", offset, s, app, how, causes)
 			continue
 		}
-		if causes[at].charged = true; how.Verdict == wire.Crash && !a.tried[offset] && l.alwaysSuspect(offset, s) {
+		causes[at].charged = true
+		if how.Verdict == wire.Crash && !a.tried[offset] && l.alwaysSuspect(offset, s) {
 			q.report(Attempts, "offset %d is %v for app %s, and is blamed for a crash without having been tried alone", offset, s, app)
 		}
 		wait := how.Wait

@@ -95,7 +95,8 @@ func (s *Subscriber) checkProducers() {
 				q.report(OutOfOrder, "%s got message %v after %v", s.name, m, Message{m.Producer, before.number})
 				continue
 			}
-			if latest[m.Producer] = (position{m.Number, i}); !found || before.stretch != i {
+			latest[m.Producer] = (position{m.Number, i})
+			if !found || before.stretch != i {
 				continue
 			}
 			between := q.byProducer[m.Producer][before.number+1 : m.Number]
@@ -154,7 +155,8 @@ func (q *Queue) checkOneOrder() {
 	}
 	for ; len(free) > 0; free = free[1:] {
 		for _, at := range followers[free[0]] {
-			if unsortedBefore[at]--; unsortedBefore[at] == 0 {
+			unsortedBefore[at]--
+			if unsortedBefore[at] == 0 {
 				free = append(free, at)
 			}
 		}

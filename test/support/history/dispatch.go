@@ -129,7 +129,8 @@ func (l *Ledger) checkRivals(a *account, d *Dispatch) {
 			continue
 		}
 		higher := g.Attended && g.Interest.Priority > to.Priority
-		switch top = top && !higher; {
+		top = top && !higher
+		switch {
 		case g.Held.Has(d.Offset):
 			q.report(Repeated, "offset %d is dispatched to app %s, which holds it", d.Offset, a.App)
 		case exclusive && g.Interest.Seat != to.Seat && len(g.Held) > 0:

@@ -82,7 +82,8 @@ func (l *Ledger) Registered(first Era, filter Filter, from uint64, now int64) {
 func (l *Ledger) Removed(app string) {
 	defer l.queue.lock()()
 	l.removed[app] = true
-	if l.accounts = slices.DeleteFunc(l.accounts, func(a *account) bool { return a.App == app }); len(l.accounts) == 0 {
+	l.accounts = slices.DeleteFunc(l.accounts, func(a *account) bool { return a.App == app })
+	if len(l.accounts) == 0 {
 		l.accounts = []*account{l.newAccount(Era{}, nil)}
 	}
 }

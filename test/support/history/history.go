@@ -105,7 +105,8 @@ func (h *History) report(rule Rule, format string, args ...any) {
 	if v.Counts == nil {
 		v.Counts = map[Rule]int{}
 	}
-	if v.Counts[rule]++; v.Counts[rule] <= keptPerRule {
+	v.Counts[rule]++
+	if v.Counts[rule] <= keptPerRule {
 		v.Violations = append(v.Violations, Violation{rule, fmt.Sprintf(format, args...)})
 	}
 }

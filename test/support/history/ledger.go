@@ -129,7 +129,8 @@ func (l *Ledger) Stored(m Message, offset uint64, traits Traits, now int64) {
 func (p *Producer) Duplicate(m Message, id string, original uint64, now int64) {
 	q, l := p.queue, p.queue.ledger
 	defer q.lock()()
-	if p.end(m, refused); original >= uint64(len(l.messages)) || id == "" || l.messages[original].ID != id {
+	p.end(m, refused)
+	if original >= uint64(len(l.messages)) || id == "" || l.messages[original].ID != id {
 		q.report(Lost, "message %v with the ID %q is taken for a duplicate of offset %d", m, id, original)
 		return
 	}

@@ -101,7 +101,8 @@ func (q *Queue) place(at int, offset uint64, source string) {
 	} else if other, used := q.byOffset[offset]; used && other != at {
 		q.report(StoredTwice, "offset %d holds message %v, and %s has %v there", offset, q.puts[other].Message, source, p.Message)
 	}
-	if q.byOffset[offset] = at; !p.taken {
+	q.byOffset[offset] = at
+	if !p.taken {
 		p.taken, p.offset = true, offset
 	}
 }

@@ -59,7 +59,8 @@ func (c *Consumer) Fence(at Moment) {
 func (c *Consumer) Delivered(m Message, offset uint64) {
 	q := c.app.queue
 	defer q.lock()()
-	if c.held++; c.window > 0 && c.held > c.window {
+	c.held++
+	if c.window > 0 && c.held > c.window {
 		q.report(OverWindow, "%s holds %d messages with %v, and its window is %d", c.name, c.held, m, c.window)
 	}
 	at, ok := q.find(m, c.name)
@@ -71,7 +72,8 @@ func (c *Consumer) Delivered(m Message, offset uint64) {
 		q.report(Unwanted, "%s got message %v, which does not match", c.name, m)
 	}
 	p := c.app.of(at)
-	if p.delivered = true; p.committed != 0 && p.committed < c.fence {
+	p.delivered = true
+	if p.committed != 0 && p.committed < c.fence {
 		q.report(AckUndone, "%s got message %v at offset %d after its ack was committed", c.name, m, offset)
 	}
 }
@@ -96,7 +98,8 @@ func (c *Consumer) Committed(m Message) {
 	q := c.app.queue
 	defer q.lock()()
 	if at, ok := q.find(m, c.name); ok && c.app.of(at).committed == 0 {
-		if c.app.of(at).committed = q.history.tick(); c.app.era != nil {
+		c.app.of(at).committed = q.history.tick()
+		if c.app.era != nil {
 			c.app.era.committed(q.puts[at].offset)
 		}
 	}

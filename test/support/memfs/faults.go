@@ -66,7 +66,8 @@ func (f *FS) SetHook(hook func(Op) error) {
 func (f *FS) SetCapacity(bytes int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.capacity = bytes; bytes == 0 {
+	f.capacity = bytes
+	if bytes == 0 {
 		f.capacity = defaultCapacity
 	}
 }

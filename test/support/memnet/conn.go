@@ -72,7 +72,8 @@ func (c *conn) Write(on transport.Lane, p []byte) error {
 	}
 	way := c.network.route(c.host, c.far.host)
 	var frames []byte
-	if frames, c.unfinished[on] = c.sift(way, append(c.unfinished[on], p...)); len(frames) > 0 {
+	frames, c.unfinished[on] = c.sift(way, append(c.unfinished[on], p...))
+	if len(frames) > 0 {
 		c.send(on, frames, way)
 	}
 	return nil

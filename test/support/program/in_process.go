@@ -21,7 +21,8 @@ type checkedRun struct{ m *testing.M }
 
 func (c checkedRun) Run() (exitCode int) {
 	opened := WatchDescriptors()
-	if exitCode = c.m.Run(); exitCode != 0 {
+	exitCode = c.m.Run()
+	if exitCode != 0 {
 		return exitCode
 	}
 	// Goroutines that are ending get time to, and close what they have.

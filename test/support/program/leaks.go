@@ -24,7 +24,8 @@ func RunAndFindLeaks(m interface{ Run() int }) (exitCode int) {
 	if err == nil {
 		// A test that fails may keep its logs there.
 		defer os.Remove(dir)
-		if exitCode = m.Run(); exitCode != 0 {
+		exitCode = m.Run()
+		if exitCode != 0 {
 			return exitCode
 		}
 		err = errors.Join(awaitChildren(exitPatience), expectEmpty(dir))

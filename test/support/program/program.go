@@ -55,7 +55,8 @@ func Main(m *testing.M, network *Network) {
 		fmt.Println("skipped with -short: what is tested runs in other processes, out of the race detector's sight")
 		os.Exit(0)
 	}
-	if Path = os.Getenv(pathVariable); Path == "" {
+	Path = os.Getenv(pathVariable)
+	if Path == "" {
 		os.Exit(buildAndRun(m, network))
 	}
 	if ErrNoNetwork = claimNamespaces(); ErrNoNetwork == nil {

@@ -100,7 +100,8 @@ func (c *Cluster) each(s *client.Consumer, count int, use func(*client.Delivery)
 			c.T.Fatalf("after %d of %d messages: %v", got, count, err)
 		}
 		use(d)
-		if got++; got == count {
+		got++
+		if got == count {
 			return
 		}
 	}

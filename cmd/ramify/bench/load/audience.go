@@ -37,12 +37,14 @@ func newAudience(plan Plan, consumers int) *audience {
 	if plan.Sharing == Everyone {
 		fanOut = consumers
 	}
-	if a.sampleSpacing = float64(min(max(fanOut, minSampleSpacing), maxSampleSpacing)); plan.Rate > 0 {
+	a.sampleSpacing = float64(min(max(fanOut, minSampleSpacing), maxSampleSpacing))
+	if plan.Rate > 0 {
 		a.sampleSpacing = math.Floor(float64(plan.Rate) * float64(fanOut) / pacedSamplesPerSecond)
 	}
 	for i := range a.tallies {
 		t := &Tally{size: plan.Size, sharing: plan.Sharing, audience: a, index: uint64(i)}
-		if t.drawSample(); plan.Sharing == Anyone {
+		t.drawSample()
+		if plan.Sharing == Anyone {
 			t.recent = new([recentLength]uint64)
 		}
 		a.tallies[i] = t

@@ -74,7 +74,8 @@ func TestAStreamCountsMoreHolesThanItRemembers(t *testing.T) {
 		s.see(2*n + 1)
 	}
 	var result Result
-	if s.addTo(&result, 20*maxHoles); result.Missing != 10*maxHoles || len(s.holes) > maxHoles {
+	s.addTo(&result, 20*maxHoles)
+	if result.Missing != 10*maxHoles || len(s.holes) > maxHoles {
 		t.Errorf("%d are missing, in %d remembered holes", result.Missing, len(s.holes))
 	}
 }

@@ -29,7 +29,8 @@ func (h *histogram) quantile(share float64) time.Duration {
 	}
 	rank := uint64(math.Ceil(share * float64(total)))
 	for i := range h.counts {
-		if passed += h.counts[i].Load(); passed >= rank {
+		passed += h.counts[i].Load()
+		if passed >= rank {
 			shift := max(i>>precisionBits-1, 0)
 			return time.Duration(uint64(i-shift<<precisionBits+1)<<shift - 1)
 		}

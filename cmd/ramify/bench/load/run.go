@@ -50,7 +50,8 @@ func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer
 	running.Wait()
 
 	result := a.result(messages)
-	if result.Elapsed = elapsed; errors.Is(err, errStalled) && result.Missing > 0 {
+	result.Elapsed = elapsed
+	if errors.Is(err, errStalled) && result.Missing > 0 {
 		err = nil
 	}
 	return result, err

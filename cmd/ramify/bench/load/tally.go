@@ -61,14 +61,16 @@ func (t *Tally) examine(body []byte) {
 		t.strays++
 		return
 	}
-	if t.untilSample--; t.untilSample < 0 {
+	t.untilSample--
+	if t.untilSample < 0 {
 		a.latencies.record(time.Since(a.start) - due)
 		t.drawSample()
 	}
 
 	switch t.sharing {
 	case Everyone:
-		if t.stream.see(seq); marked {
+		t.stream.see(seq)
+		if marked {
 			t.reached.Store(t.stream.next)
 			marked = a.marksPassed.Add(1)%consumers == 0
 		}
@@ -90,7 +92,8 @@ func (t *Tally) drawSample() { t.untilSample = int(rand.ExpFloat64() * t.audienc
 func (t *Tally) remember(seq uint64) {
 	count := t.reached.Load()
 	t.recent[count%recentLength] = seq
-	if t.reached.Store(count + 1); (count+1)%recentLength == 0 {
+	t.reached.Store(count + 1)
+	if (count+1)%recentLength == 0 {
 		t.audience.collect(t)
 	}
 }
