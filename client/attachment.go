@@ -43,8 +43,8 @@ type attachment struct {
 	lostAt time.Time
 
 	// These belong to one channel.
-	gate  *link.PutGate[sentBatch]
-	shelf wire.Shelf
+	gate       *link.PutGate[sentBatch]
+	batchCache wire.BatchCache
 	// putsStopped says that puts wait for the next channel, since the server is about to close this one.
 	putsStopped bool
 

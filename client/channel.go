@@ -42,7 +42,7 @@ func (a *attachment) closeChannel() {
 	a.client.mu.Lock()
 	delete(a.client.channels, a.channel)
 	a.client.mu.Unlock()
-	a.link, a.channel, a.live, a.gate, a.shelf = nil, 0, false, nil, wire.Shelf{}
+	a.link, a.channel, a.live, a.gate, a.batchCache = nil, 0, false, nil, wire.BatchCache{}
 	a.putsStopped = false
 }
 
@@ -99,7 +99,7 @@ func (a *attachment) answerStop() {
 }
 
 func (a *attachment) deliver(d *wire.Deliver) error {
-	if err := a.shelf.Complete(d); err != nil {
+	if err := a.batchCache.Complete(d); err != nil {
 		return err
 	}
 	if a.queue.Domain.Mode == model.Broadcast {

@@ -51,7 +51,7 @@ type ConsumerOptions struct {
 type Consumer struct {
 	attachment *attachment
 	opened     time.Time
-	seat       wire.Seat
+	consumerID wire.ConsumerID
 
 	// The attachment's mutex guards the rest.
 	options ConsumerOptions
@@ -88,7 +88,7 @@ func (c *Client) Consumer(ctx context.Context, queue string, options ConsumerOpt
 		return nil, err
 	}
 	s := &Consumer{attachment: a, options: options, opened: time.Now()}
-	s.seat = wire.Seat{Opened: doorway.SeniorityOf(ctx, s.opened).UnixNano(), Random: rand.Uint64()}
+	s.consumerID = wire.ConsumerID{Opened: doorway.SeniorityOf(ctx, s.opened).UnixNano(), Random: rand.Uint64()}
 	s.arrived.L = &a.mu
 
 	a.mu.Lock()

@@ -80,7 +80,7 @@ func (s *Consumer) interest(generation uint64) wire.Interest {
 	interest := wire.Interest{App: o.App, AppFilter: o.AppFilter, Topic: o.Topic, Filter: o.Filter, Priority: int32(o.Priority),
 		Dead: o.Dead, Generation: generation}
 	if s.attachment.queue.Domain.Exclusive && !o.Dead {
-		interest.Seat = s.seat
+		interest.ConsumerID = s.consumerID
 	}
 	return interest
 }

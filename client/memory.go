@@ -16,8 +16,8 @@ type accounts struct {
 func (c *Client) useBudget(memory *budget.Budget) {
 	c.memory = accounts{budget: memory, puts: memory.Account(budget.DoorsIn), deliveries: memory.Account(budget.DoorsOut)}
 	c.dialer.Memory.Copies = c.memory.deliveries
-	// A shelf would spend memory to spare a link that crosses no network. Nothing fits on this one.
-	c.dialer.Hello.ShelfBytes = 1
+	// A batch cache would spend memory to spare a link that crosses no network. Nothing fits on this one.
+	c.dialer.Hello.BatchCacheBytes = 1
 }
 
 // growth is the memory that a message needs when it is decoded, beside its encoded bytes.

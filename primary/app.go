@@ -60,7 +60,7 @@ type app struct {
 func newApp(q *storedQueue, state *replica.App) *app {
 	a := &app{queue: q, state: state, generation: state.Generation, seen: q.state.Next}
 	a.waiting.CopyFrom(a.pool())
-	a.turn = turn{seat: state.Attendance.Active, epoch: state.Attendance.Epoch}
+	a.turn = turn{consumerID: state.Attendance.Active, epoch: state.Attendance.Epoch}
 	a.grace.begin(q.partition.since, state.Attendance)
 	a.sifted = max(state.Sifted, a.oldest())
 	a.sieve = q.selectors.acquire(selectorKey{expression: state.Filter}, a.sifted)

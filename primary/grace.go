@@ -36,7 +36,7 @@ func (g *grace) begin(termStart time.Time, before replica.Attendance) {
 	if before.Attended {
 		g.pauseUntil, g.floorUntil, g.floor = termStart.Add(claimGrace), termStart.Add(standbyGrace), before.Top
 	}
-	if before.Consumers > 0 || before.Active != (wire.Seat{}) {
+	if before.Consumers > 0 || before.Active != (wire.ConsumerID{}) {
 		g.rollUntil, g.expected = termStart.Add(standbyGrace), before.Consumers
 	}
 }
@@ -109,18 +109,18 @@ func (a *app) attend(now time.Time) (due time.Time) {
 
 	if a.exclusive() {
 		active, best := a.contenders()
-		if active != nil || a.turn.seat == (wire.Seat{}) {
+		if active != nil || a.turn.consumerID == (wire.ConsumerID{}) {
 			g.rollUntil = time.Time{}
 		}
 		a.passTurn(best)
-	} else if a.turn.seat, a.turn.lane = (wire.Seat{}), nil; a.order == nil || present.Consumers >= g.expected {
+	} else if a.turn.consumerID, a.turn.lane = (wire.ConsumerID{}), nil; a.order == nil || present.Consumers >= g.expected {
 		g.rollUntil = time.Time{}
 	}
 	if a.order != nil && !g.rollUntil.IsZero() {
 		present.Consumers = max(present.Consumers, g.expected)
 	}
 
-	present.Active, present.Epoch = a.turn.seat, a.turn.epoch
+	present.Active, present.Epoch = a.turn.consumerID, a.turn.epoch
 	if present != g.logged {
 		a.add(replica.Op{Kind: replica.OpAttend, Attendance: present})
 		if present.Epoch != g.logged.Epoch {

@@ -44,7 +44,7 @@ func (a *app) stranded(interest wire.Interest, silence time.Duration, holding bo
 		return
 	}
 	a.grace.stranded(interest.Priority, silence, holding)
-	if a.exclusive() && interest.Seat == a.turn.seat || !a.exclusive() && a.order != nil && holding {
+	if a.exclusive() && interest.ConsumerID == a.turn.consumerID || !a.exclusive() && a.order != nil && holding {
 		a.grace.callRoll(silence)
 	}
 }
@@ -120,7 +120,7 @@ func (a *app) fail(op replica.Op) {
 // is taken from its holder, which is then the consumer's old path, or one that got it after the consumer did.
 func (a *app) claim(g *routing.Group, claimed wire.Ranges) {
 	wanted := claimed.Subtract(g.Holds(claimed))
-	if a.exclusive() && g.Class.Interest.Seat != a.turn.seat {
+	if a.exclusive() && g.Class.Interest.ConsumerID != a.turn.consumerID {
 		g.Recall(wanted)
 		return
 	}

@@ -25,8 +25,8 @@ type Log interface {
 
 // downwardStream is the frames from the parent that must keep their order.
 type downwardStream struct {
-	log   Log
-	shelf wire.Shelf
+	log        Log
+	batchCache wire.BatchCache
 	// held waits for the log to have the entry that the first frame needs. Its deliveries are bounded by credit.
 	held      []wire.ChannelFrame
 	heldSince time.Time
@@ -36,10 +36,10 @@ type downwardStream struct {
 func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
 	s := &r.stream
 	if d, ok := frame.(*wire.Deliver); ok && !d.FromLog {
-		if err := s.shelf.Complete(d); err != nil {
+		if err := s.batchCache.Complete(d); err != nil {
 			return err
 		}
-		r.memory.chargeShelf(s.shelf.Bytes())
+		r.memory.chargeCache(s.batchCache.Bytes())
 		if r.memory.overrunBy(d) {
 			r.Close(errNoMemory)
 			return nil

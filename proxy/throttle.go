@@ -19,8 +19,8 @@ var errNoMemory = model.Errorf(model.CodeUnavailable, "a node or proxy on the wa
 // throttle keeps a relay's stored messages within the process's budget. A relay must pass on what it is sent, in order,
 // so it acts earlier: it leaves in the log what it could read from there, and it withholds credit from its parent.
 type throttle struct {
-	budget *budget.Budget
-	shelf  *budget.Account
+	budget     *budget.Budget
+	batchCache *budget.Account
 	// size is that of the latest batch, and so the best guess for the next. It is 0 before the first.
 	size int
 	// waiting says that this batch is in the log, and has not been passed on for lack of room.
@@ -31,11 +31,11 @@ type throttle struct {
 }
 
 func newThrottle(memory *budget.Budget) throttle {
-	return throttle{budget: memory, shelf: memory.Account(budget.Shelves), sending: memory.Account(budget.Sending)}
+	return throttle{budget: memory, batchCache: memory.Account(budget.BatchCaches), sending: memory.Account(budget.Sending)}
 }
 
 func (t *throttle) close() {
-	t.chargeShelf(0)
+	t.chargeCache(0)
 	t.endWaiting()
 }
 
@@ -44,11 +44,11 @@ func (t *throttle) endWaiting() {
 	t.reserved, t.waiting = nil, false
 }
 
-func (t *throttle) chargeShelf(bytes int) {
-	if more := bytes - int(t.shelf.Holding()); more > 0 {
-		t.shelf.Add(more)
+func (t *throttle) chargeCache(bytes int) {
+	if more := bytes - int(t.batchCache.Holding()); more > 0 {
+		t.batchCache.Add(more)
 	} else {
-		t.shelf.Release(-more)
+		t.batchCache.Release(-more)
 	}
 }
 

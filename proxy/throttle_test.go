@@ -114,12 +114,12 @@ func TestARelayGivesOnlyTheCreditThatItHasMemoryFor(t *testing.T) {
 	}
 }
 
-func TestARelayThatIsOverrunEndsItsChannelsAndGivesItsShelfBack(t *testing.T) {
+func TestARelayThatIsOverrunEndsItsChannelsAndGivesItsCacheBack(t *testing.T) {
 	r := newRig(t)
 	kept := deliveryOf(0, mib)
 	kept.Keep = true
 	r.give(kept)
-	if used := r.budget.Used(budget.Shelves); used/mib != 1 {
+	if used := r.budget.Used(budget.BatchCaches); used/mib != 1 {
 		t.Fatalf("%d bytes are charged for the shelf", used)
 	}
 	giveBack := r.hold(64 * mib)

@@ -53,7 +53,7 @@ type Attendance struct {
 	// Consumers is their number, in an ordered domain.
 	Consumers int
 	// Active is the consumer whose turn it is in an exclusive domain, or none. Epoch is that of the latest turn.
-	Active wire.Seat
+	Active wire.ConsumerID
 	Epoch  uint64
 }
 

@@ -222,10 +222,10 @@ func (a Attendance) encode(e *wire.Encoder) {
 	e.Bool(a.Attended)
 	e.Int(int64(a.Top))
 	e.Count(a.Consumers)
-	e.Seat(a.Active)
+	e.ConsumerID(a.Active)
 	e.Uint(a.Epoch)
 }
 
 func decodeAttendance(d *wire.Decoder) Attendance {
-	return Attendance{d.Bool(), int32(d.Int()), d.UpTo(math.MaxInt), d.Seat(), d.Uint()}
+	return Attendance{d.Bool(), int32(d.Int()), d.UpTo(math.MaxInt), d.ConsumerID(), d.Uint()}
 }

@@ -34,21 +34,21 @@ type Branch struct {
 	// Memory, if set, is the link's account for unsent frames. Post must then be set too, and brings an event into the loop.
 	Memory *budget.Account
 	Post   func(event func())
-	// ShelfBytes is what the child may be told to keep.
-	ShelfBytes int
+	// BatchCacheBytes is what the child may be told to keep.
+	BatchCacheBytes int
 
 	credit   *PutCredit
 	children map[wire.Channel]*Child
 	// backedUp is the children that wait for the link to drain.
 	backedUp []*Child
 	// full is set from a delivery that leaves stallBacklog waiting, until that has drained.
-	full    bool
-	shelved int
+	full   bool
+	cached int
 }
 
 // NewBranch makes a branch whose puts draw on a partition's credit.
 func NewBranch(peer Peer, credit *PutCredit) *Branch {
-	return &Branch{peer: peer, ShelfBytes: wire.MaxShelfBytes, credit: credit, children: map[wire.Channel]*Child{}}
+	return &Branch{peer: peer, BatchCacheBytes: wire.MaxBatchCacheBytes, credit: credit, children: map[wire.Channel]*Child{}}
 }
 
 // Peer is the branch's link.

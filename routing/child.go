@@ -34,9 +34,9 @@ type Child struct {
 	// backedUp waits for the link to drain, or for memory. dropped says that a gap is owed when the link has drained.
 	backedUp, dropped bool
 
-	outbox []addressed
-	shelf  shelfMirror
-	puts   putAccount
+	outbox     []addressed
+	batchCache cacheMirror
+	puts       putAccount
 }
 
 // Counters is what has gone down a channel.

@@ -140,14 +140,14 @@ func TestAChildIsToldToKeepNoMoreThanItOffered(t *testing.T) {
 	hop := new(quietHop)
 	router := NewRoot(hop)
 	child, peer := attach(t, router, NewPutCredit(1), "a", "b")
-	child.Branch.ShelfBytes = 3 * mib
-	var shelf wire.Shelf
+	child.Branch.BatchCacheBytes = 3 * mib
+	var batchCache wire.BatchCache
 	for index := range uint64(10) {
 		source := sourceOf(index+1, 10_000)
 		hop.classes[0].Place(source, wire.Ranges{source.Batch}, wire.Stamp{})
 		router.Send(time.Unix(1, 0))
-		if err := shelf.Complete(peer.take()[0].(*wire.Deliver)); err != nil || shelf.Bytes() == 0 || shelf.Bytes() > 3*mib {
-			t.Fatalf("the shelf has %d bytes: %v", shelf.Bytes(), err)
+		if err := batchCache.Complete(peer.take()[0].(*wire.Deliver)); err != nil || batchCache.Bytes() == 0 || batchCache.Bytes() > 3*mib {
+			t.Fatalf("the shelf has %d bytes: %v", batchCache.Bytes(), err)
 		}
 	}
 }

@@ -103,7 +103,7 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 			frame.EntryBytes = size
 		}
 	default:
-		c.useShelf(&frame, wanted(source.Batch, targets))
+		c.useCache(&frame, wanted(source.Batch, targets))
 	}
 	c.Counters.Deliveries += deliveries
 	c.Counters.Bodies += uint64(frame.Carried.Len())

@@ -31,8 +31,8 @@ type Router struct {
 	awaited     int
 
 	sending []*Child
-	// shelving counts the children that keep something for this router.
-	shelving int
+	// caching counts the children that keep something for this router.
+	caching  int
 	lastSend time.Time
 	reserved reservation
 	stop     putStop

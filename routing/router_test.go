@@ -85,7 +85,7 @@ func sourceOf(index uint64, bodyBytes int) *Source {
 	return source
 }
 
-func TestAChildsShelfNeverMissesOrOverflows(t *testing.T) {
+func TestAChildsBatchCacheNeverMissesOrOverflows(t *testing.T) {
 	rng, hop, now := rand.New(rand.NewPCG(5, 6)), new(quietHop), time.Unix(1, 0)
 	router := NewRoot(hop)
 	child, peer := attach(t, router, NewPutCredit(1), "a", "b", "c")
@@ -93,12 +93,12 @@ func TestAChildsShelfNeverMissesOrOverflows(t *testing.T) {
 	for index := range uint64(30) {
 		sources = append(sources, sourceOf(index+1, 10_000))
 	}
-	var shelf wire.Shelf
+	var batchCache wire.BatchCache
 	forgotten := 0
 	receive := func() {
 		for _, frame := range peer.take() {
 			d := frame.(*wire.Deliver)
-			if err := shelf.Complete(d); err != nil {
+			if err := batchCache.Complete(d); err != nil {
 				t.Fatal(err)
 			}
 			forgotten += len(d.Forget)
@@ -127,8 +127,8 @@ func TestAChildsShelfNeverMissesOrOverflows(t *testing.T) {
 	}
 	router.Tidy(router.Tidy(now))
 	receive()
-	if child.Branch.shelved != 0 {
-		t.Fatalf("an idle child keeps %d bytes", child.Branch.shelved)
+	if child.Branch.cached != 0 {
+		t.Fatalf("an idle child keeps %d bytes", child.Branch.cached)
 	}
 }
 

@@ -33,8 +33,8 @@ func (s *Server) startBudget() {
 // It always has room for a message of the default largest size, in base64.
 func (c *Config) largestRequest() int { return int(max(c.memory()/4, 24<<20)) }
 
-// shelfBytes shares a quarter of the budget among the partitions whose parents may have this process keep messages.
-func (s *Server) shelfBytes() int {
+// batchCacheBytes shares a quarter of the budget among the partitions whose parents may have this process keep messages.
+func (s *Server) batchCacheBytes() int {
 	return int(s.budget.Limit()/4) / max(len(s.view.Load().Partitions)-1, usualCopies)
 }
 

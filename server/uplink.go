@@ -91,7 +91,7 @@ func (s *Server) expect(u *uplink, addr string, peer auth.Member) error {
 func (s *Server) keepLinked(ctx context.Context, u *uplink, dialer *link.Dialer) {
 	var backoff link.Backoff
 	for complained := ""; ctx.Err() == nil; {
-		dialer.Hello.ShelfBytes = s.shelfBytes()
+		dialer.Hello.BatchCacheBytes = s.batchCacheBytes()
 		l, err := dialer.Dial(ctx)
 		if err == nil {
 			since := time.Now()

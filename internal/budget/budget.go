@@ -35,8 +35,8 @@ const (
 	Receiving
 	// Sending is frames that links have yet to write.
 	Sending
-	// Shelves is messages that relays keep for their parents.
-	Shelves
+	// BatchCaches is messages that relays keep for their parents.
+	BatchCaches
 	// Windows is what QUIC's flow control allows beyond its initial windows.
 	Windows
 	// Calls is pages of messages that are being made, for a peek or a backup.

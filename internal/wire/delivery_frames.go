@@ -20,7 +20,7 @@ type Deliver struct {
 	FromLog bool
 	// EntryBytes, unless 0, is the size of that entry, for a child that must find room before it reads a large one.
 	EntryBytes int
-	// Keep tells the child to put the carried messages on its Shelf, after it has taken the Forget batches off.
+	// Keep tells the child to put the carried messages on its BatchCache, after it has taken the Forget batches off.
 	Keep   bool
 	Forget []uint64
 	// Carried is the messages whose bytes are in this frame, and Parcel covers them.

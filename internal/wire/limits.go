@@ -38,8 +38,8 @@ const (
 	MaxGroups = 1 << 17
 	// MaxHops is the length of the longest path from a primary to a client, in nodes and proxies below the primary.
 	MaxHops = 8
-	// MaxShelfBytes is what a parent may have a child keep for reuse, for each link and partition.
-	MaxShelfBytes = 16 << 20
+	// MaxBatchCacheBytes is what a parent may have a child keep for reuse, for each link and partition.
+	MaxBatchCacheBytes = 16 << 20
 	// MaxInterestBytes bounds the texts of an Interest before anything parses them.
 	MaxInterestBytes = 16 << 10
 )

@@ -20,8 +20,8 @@ type Hello struct {
 	Addr string `json:"addr,omitempty"`
 	// Level is the highest that a node knows.
 	Level model.Level `json:"level,omitempty"`
-	// ShelfBytes, unless 0, is what the dialler would keep for each partition, if that is less than MaxShelfBytes.
-	ShelfBytes int `json:"shelf_bytes,omitempty"`
+	// BatchCacheBytes, unless 0, is what the dialler would keep for each partition, if that is less than MaxBatchCacheBytes.
+	BatchCacheBytes int `json:"shelf_bytes,omitempty"`
 	// Timeout is the silence after which either end gives the link up.
 	Timeout time.Duration `json:"timeout_ns"`
 }

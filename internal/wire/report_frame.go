@@ -22,30 +22,30 @@ type Interest struct {
 	// Generation must be the app's present one. A seek ends it, and with it every group that was of it,
 	// so no holding, credit or verdict from before the seek can touch a message after it.
 	Generation uint64 `json:"generation,omitempty"`
-	// Seat is set in an exclusive domain, and keeps the consumer apart from all others up to the primary.
-	Seat Seat `json:"seat,omitzero"`
+	// ConsumerID is set in an exclusive domain, and keeps the consumer apart from all others up to the primary.
+	ConsumerID ConsumerID `json:"seat,omitzero"`
 }
 
-// Seat names one consumer for its life.
-type Seat struct {
+// ConsumerID names one consumer for its life.
+type ConsumerID struct {
 	// Opened is when the consumer was, in Unix nanoseconds by its own clock.
 	Opened int64  `json:"opened"`
 	Random uint64 `json:"random"`
 }
 
 // Before reports whether s is the older.
-func (s Seat) Before(other Seat) bool {
+func (s ConsumerID) Before(other ConsumerID) bool {
 	return s.Opened < other.Opened || s.Opened == other.Opened && s.Random < other.Random
 }
 
-// Seat writes a seat.
-func (e *Encoder) Seat(s Seat) {
+// ConsumerID writes a consumer ID.
+func (e *Encoder) ConsumerID(s ConsumerID) {
 	e.Int(s.Opened)
 	e.Uint(s.Random)
 }
 
-// Seat reads a seat.
-func (d *Decoder) Seat() Seat { return Seat{d.Int(), d.Uint()} }
+// ConsumerID reads a consumer ID.
+func (d *Decoder) ConsumerID() ConsumerID { return ConsumerID{d.Int(), d.Uint()} }
 
 // Size is the length of the Interest's texts, which MaxInterestBytes limits.
 func (i *Interest) Size() int { return len(i.App) + len(i.AppFilter) + len(i.Topic) + len(i.Filter) }
@@ -139,7 +139,7 @@ func (f *Report) encode(e *Encoder) {
 		e.Int(int64(g.Interest.Priority))
 		e.Bool(g.Interest.Dead)
 		e.Uint(g.Interest.Generation)
-		e.Seat(g.Interest.Seat)
+		e.ConsumerID(g.Interest.ConsumerID)
 	})
 	EncodeList(e, f.Demands, func(m Demand) {
 		e.Uint(uint64(m.Group))
@@ -162,7 +162,7 @@ func (f *Report) encode(e *Encoder) {
 func (f *Report) decode(d *Decoder) {
 	f.Channel, f.Seq = Channel(d.Uint()), d.Uint()
 	f.Added = DecodeList(d, func() NewGroup {
-		g := NewGroup{GroupID(d.Uint()), Interest{d.Text(), d.Text(), d.Text(), d.Text(), int32(d.Int()), d.Bool(), d.Uint(), d.Seat()}}
+		g := NewGroup{GroupID(d.Uint()), Interest{d.Text(), d.Text(), d.Text(), d.Text(), int32(d.Int()), d.Bool(), d.Uint(), d.ConsumerID()}}
 		d.Require(g.Interest.Size() <= MaxInterestBytes)
 		return g
 	})

@@ -25,17 +25,17 @@ func FuzzFrames(f *testing.F) {
 			t.Fatalf("%+v was passed on, and read as %+v, %v", frame, again, err)
 		}
 		if delivery, ok := frame.(*Deliver); ok {
-			shelveTwice(t, delivery)
+			cacheTwice(t, delivery)
 		}
 	})
 }
 
-// shelveTwice lets a delivery meet what it has left on the shelf itself.
-func shelveTwice(t *testing.T, received *Deliver) {
-	var shelf Shelf
+// cacheTwice lets a delivery meet what it has left in the batch cache itself.
+func cacheTwice(t *testing.T, received *Deliver) {
+	var batchCache BatchCache
 	for range 2 {
 		delivery := *received
-		if shelf.Complete(&delivery) != nil {
+		if batchCache.Complete(&delivery) != nil {
 			return
 		}
 		for _, target := range delivery.Targets {

@@ -91,7 +91,7 @@ func everyFrame() []Frame {
 		&Ask{4, 1000},
 		&Grant{4},
 		&Receipt{4, 5, Refused, 6, -7, 3, []Duplicate{{1, 9}}, []int{0, 5000}, refusal},
-		&Report{4, 2, []NewGroup{{1, Interest{"a", "b", "c", "d", -5, true, 6, Seat{7, 8}}}}, []Demand{{1, 2, 1, 1000, 1 << 40}},
+		&Report{4, 2, []NewGroup{{1, Interest{"a", "b", "c", "d", -5, true, 6, ConsumerID{7, 8}}}}, []Demand{{1, 2, 1, 1000, 1 << 40}},
 			[]Settlement{{1, Release, carried, -1, 2, "why"}}, []GroupID{8}},
 		&Deliver{Channel: 4, Index: 7, Term: 2, Time: 99, Batch: Range{10, 30}, EntryBytes: 300, Keep: true, Forget: []uint64{5},
 			Carried: carried, Parcel: testParcel(carried), Targets: []Target{{1, carried, Stamp{2, 4, true, 3, "why"}}}},

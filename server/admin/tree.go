@@ -24,7 +24,7 @@ type describeRequest struct {
 	Queue    model.Queue   `json:"queue"`
 	Patience time.Duration `json:"patience_ns"`
 	// Active has those of the consumers below whose turn it is, which only the primary knows.
-	Active []wire.Seat `json:"active,omitempty"`
+	Active []wire.ConsumerID `json:"active,omitempty"`
 }
 
 func (d *Desk) tree(ctx context.Context, named wire.Named) (client.Hop, error) {
@@ -51,7 +51,7 @@ func (d *Desk) describe(ctx context.Context, request describeRequest) (client.Ho
 		children = p.Children(request.Queue.ID)
 		switch {
 		case p.Primary() != nil:
-			hop.Role, request.Active = "primary", p.Primary().ActiveSeats(request.Queue.ID)
+			hop.Role, request.Active = "primary", p.Primary().ActiveConsumers(request.Queue.ID)
 		case p.Member() != nil:
 			hop.Role = "replica"
 		case d.Authority != nil:
@@ -90,8 +90,8 @@ func (r describeRequest) narrowTo(child loop.ChildView) describeRequest {
 	active := r.Active
 	r.Active = nil
 	for _, g := range child.Groups {
-		if slices.Contains(active, g.Interest.Seat) {
-			r.Active = append(r.Active, g.Interest.Seat)
+		if slices.Contains(active, g.Interest.ConsumerID) {
+			r.Active = append(r.Active, g.Interest.ConsumerID)
 		}
 	}
 	return r
@@ -108,7 +108,7 @@ func childHop(request describeRequest, child loop.ChildView) client.Hop {
 	for _, g := range child.Groups {
 		hop.Groups = append(hop.Groups, client.Group{ID: consumerID(queue, g.Mark), App: g.Interest.App, Topic: g.Interest.Topic, Filter: g.Interest.Filter,
 			Priority: int(g.Interest.Priority), Dead: g.Interest.Dead, Consumers: g.Consumers, Held: g.Held, Oldest: g.Oldest,
-			Full: g.Full && queue.Domain.Mode != model.Broadcast, Active: slices.Contains(request.Active, g.Interest.Seat)})
+			Full: g.Full && queue.Domain.Mode != model.Broadcast, Active: slices.Contains(request.Active, g.Interest.ConsumerID)})
 	}
 	return hop
 }

@@ -44,7 +44,7 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 		p.lastBranch++
 		b = &branch{Link: link, who: who, post: p.Post, rounds: &p.rounds, serial: p.lastBranch, since: p.now}
 		b.Branch = routing.NewBranch(b, p.credit)
-		b.Branch.Memory, b.Branch.ShelfBytes, b.Post = link.Memory(), link.ShelfBytes(), p.Post
+		b.Branch.Memory, b.Branch.BatchCacheBytes, b.Post = link.Memory(), link.BatchCacheBytes(), p.Post
 		if who.Role == auth.RoleNode {
 			b.HasEntry = func(index uint64) bool {
 				return p.primary != nil && p.member.HasBeenSent(model.NodeID(who.Node), index)

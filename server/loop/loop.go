@@ -46,9 +46,9 @@ type Link interface {
 	// Hold is Send for a frame of the data lane that may wait for Release, which returns how long to pause for this link.
 	Hold(wire.Frame)
 	Release() time.Duration
-	// Memory is the account of its unsent frames, or nil. ShelfBytes is what its far end keeps for one partition.
+	// Memory is the account of its unsent frames, or nil. BatchCacheBytes is what its far end keeps for one partition.
 	Memory() *budget.Account
-	ShelfBytes() int
+	BatchCacheBytes() int
 	// Call and Transport are for those who look into the loop, and not for the loop itself.
 	Call(context.Context, wire.Call) (json.RawMessage, error)
 	Transport() string

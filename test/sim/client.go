@@ -34,7 +34,7 @@ type client struct {
 	gate  *link.PutGate[sentBatch]
 	// putsStopped holds puts back for the next channel.
 	putsStopped bool
-	shelf       wire.Shelf
+	batchCache  wire.BatchCache
 
 	producer *producer
 	// consumers includes those that were refused, until they are replaced.
@@ -112,7 +112,7 @@ func (c *client) handleLive(frame wire.ChannelFrame) error {
 		c.putsStopped = true
 		c.answerStop()
 	case *wire.Deliver:
-		if err := c.shelf.Complete(f); err != nil {
+		if err := c.batchCache.Complete(f); err != nil {
 			return err
 		}
 		for _, target := range f.Targets {
@@ -160,7 +160,7 @@ func (c *client) opened(queue model.Queue) {
 		return
 	}
 	c.live, c.paths, c.reopen = true, c.paths+1, backoff{}
-	c.gate, c.shelf = link.NewPutGate[sentBatch](c.end, c.channel), wire.Shelf{}
+	c.gate, c.batchCache = link.NewPutGate[sentBatch](c.end, c.channel), wire.BatchCache{}
 	c.putsStopped = false
 	c.reportAfresh()
 	if c.producer != nil {

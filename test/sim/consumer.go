@@ -18,7 +18,7 @@ type consumer struct {
 	priority int32
 	// resting is the consumer's own pause, and not that of its process.
 	resting             bool
-	seat                wire.Seat
+	consumerID          wire.ConsumerID
 	window, windowBytes int
 
 	// own ends with the current group. Those before it wait for what they hold to be settled.
@@ -49,7 +49,7 @@ func (c *client) addLetterReader(a *app, wanted selection) {
 }
 
 func (c *client) startConsumer(s *consumer) *consumer {
-	s.client, s.seat = c, wire.Seat{Opened: epoch.Add(c.now).UnixNano(), Random: c.Uint64()}
+	s.client, s.consumerID = c, wire.ConsumerID{Opened: epoch.Add(c.now).UnixNano(), Random: c.Uint64()}
 	s.window, s.windowBytes = pick(c.world, 1, 3, 10, 100), pick(c.world, 400, 1<<20, 1<<20)
 	s.workers, s.workTime = pick(c.world, 4, s.window, s.window), pick(c.world, ms, 20*ms, 700*ms)
 	c.consumers = append(c.consumers, s)
@@ -66,7 +66,7 @@ func (s *consumer) interest(generation uint64) wire.Interest {
 	interest := wire.Interest{App: s.app.name, AppFilter: s.app.selection.expression, Topic: s.wanted.topic, Filter: s.wanted.expression,
 		Priority: s.priority, Dead: s.letters, Generation: generation}
 	if s.domain.Exclusive && !s.letters {
-		interest.Seat = s.seat
+		interest.ConsumerID = s.consumerID
 		if s.calm {
 			interest.Topic, interest.Filter = "", ""
 		}

@@ -114,7 +114,7 @@ func (e *end) Backlog() int {
 }
 
 func (e *end) Memory() *budget.Account { return nil }
-func (e *end) ShelfBytes() int         { return wire.MaxShelfBytes }
+func (e *end) BatchCacheBytes() int    { return wire.MaxBatchCacheBytes }
 
 func (e *end) WhenDrained(notify func()) {
 	e.owner.schedule(e.congestedUntil, e.owner, func() {

@@ -104,9 +104,9 @@ func (g Greeter) admit(l *Link, hello *wire.Hello) (Handler, error) {
 		return nil, &model.Error{Code: model.CodeVersion, Text: fmt.Sprintf(
 			"protocol version %d is not served; %s speaks version %d", hello.Version, g.Name, wire.Version)}
 	}
-	l.shelfBytes = wire.MaxShelfBytes
-	if hello.ShelfBytes > 0 {
-		l.shelfBytes = min(hello.ShelfBytes, wire.MaxShelfBytes)
+	l.batchCacheBytes = wire.MaxBatchCacheBytes
+	if hello.BatchCacheBytes > 0 {
+		l.batchCacheBytes = min(hello.BatchCacheBytes, wire.MaxBatchCacheBytes)
 	}
 	return g.Admit(l, hello)
 }

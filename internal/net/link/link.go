@@ -33,8 +33,8 @@ type Link struct {
 	watch   watchdog
 	pause   time.Duration
 	memory  Memory
-	// shelfBytes is from the Hello.
-	shelfBytes int
+	// batchCacheBytes is from the Hello.
+	batchCacheBytes int
 	// greeted lifts the limit on frames from a peer that is not yet known.
 	greeted atomic.Bool
 

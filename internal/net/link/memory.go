@@ -33,8 +33,8 @@ type Memory struct {
 // Memory is the account of the link's unsent frames, or nil.
 func (l *Link) Memory() *budget.Account { return l.memory.Unsent }
 
-// ShelfBytes is what the far end of an accepted link keeps for one partition. It is valid once the link is admitted.
-func (l *Link) ShelfBytes() int { return l.shelfBytes }
+// BatchCacheBytes is what the far end of an accepted link keeps for one partition. It is valid once the link is admitted.
+func (l *Link) BatchCacheBytes() int { return l.batchCacheBytes }
 
 // AwaitRoom holds a block in Memory.Copies, for the caller to drop. It is for a Handler, and blocks until there is room
 // or the link ends. Nothing is read meanwhile, and the far end is not blamed for that.

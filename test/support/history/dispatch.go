@@ -32,16 +32,16 @@ type Dispatch struct {
 
 // delivery is what no hop may change.
 type delivery struct {
-	offset uint64
-	stamp  wire.Stamp
-	dead   bool
-	seat   wire.Seat
+	offset     uint64
+	stamp      wire.Stamp
+	dead       bool
+	consumerID wire.ConsumerID
 }
 
 // turns is who has been served, and with what, for one app.
 type turns struct {
-	epoch uint64
-	seats map[uint64]wire.Seat
+	epoch       uint64
+	consumerIDs map[uint64]wire.ConsumerID
 	// heads has the message of each key that was last dispatched by one primary under the same settings.
 	heads          map[string]uint64
 	term, settings int
@@ -52,7 +52,7 @@ func (l *Ledger) Dispatched(d Dispatch) {
 	q, interest := l.queue, &d.To.Interest
 	defer q.lock()()
 	e := l.era(d.To.era(), nil)
-	e.sent[delivery{d.Offset, d.Stamp, interest.Dead, interest.Seat}] = true
+	e.sent[delivery{d.Offset, d.Stamp, interest.Dead, interest.ConsumerID}] = true
 	a := e.account()
 	if a == nil {
 		if d.Term != 0 {
@@ -76,7 +76,7 @@ func (l *Ledger) Dispatched(d Dispatch) {
 // Stamped records what a consumer with an interest was told of a message.
 func (a *App) Stamped(interest wire.Interest, offset uint64, stamp wire.Stamp) {
 	defer a.queue.lock()()
-	if !a.era.sent[delivery{offset, stamp, interest.Dead, interest.Seat}] {
+	if !a.era.sent[delivery{offset, stamp, interest.Dead, interest.ConsumerID}] {
 		a.queue.report(Invented, "a consumer with %+v got offset %d with %+v, which no primary sent", interest, offset, stamp)
 	}
 }
@@ -105,16 +105,16 @@ func (l *Ledger) checkStanding(a *account, d *Dispatch) (held bool) {
 }
 
 func (l *Ledger) checkEpoch(a *account, d *Dispatch) {
-	t, epoch, seat := &a.turns, d.Stamp.Epoch, d.To.Interest.Seat
-	if first, used := t.seats[epoch]; used && first != seat || seat == (wire.Seat{}) {
-		l.queue.report(TwoActive, "epoch %d of app %s is given to %v, and then to %v", epoch, a.App, first, seat)
+	t, epoch, consumerID := &a.turns, d.Stamp.Epoch, d.To.Interest.ConsumerID
+	if first, used := t.consumerIDs[epoch]; used && first != consumerID || consumerID == (wire.ConsumerID{}) {
+		l.queue.report(TwoActive, "epoch %d of app %s is given to %v, and then to %v", epoch, a.App, first, consumerID)
 	} else if d.Term != 0 && epoch < t.epoch {
 		l.queue.report(TwoActive, "the epoch of app %s falls from %d to %d", a.App, t.epoch, epoch)
 	}
-	if t.seats == nil {
-		t.seats = map[uint64]wire.Seat{}
+	if t.consumerIDs == nil {
+		t.consumerIDs = map[uint64]wire.ConsumerID{}
 	}
-	t.seats[epoch], t.epoch = seat, max(t.epoch, epoch)
+	t.consumerIDs[epoch], t.epoch = consumerID, max(t.epoch, epoch)
 }
 
 // checkRivals holds a dispatch against the app's other groups.
@@ -133,8 +133,8 @@ func (l *Ledger) checkRivals(a *account, d *Dispatch) {
 		switch {
 		case g.Held.Has(d.Offset):
 			q.report(Repeated, "offset %d is dispatched to app %s, which holds it", d.Offset, a.App)
-		case exclusive && g.Interest.Seat != to.Seat && len(g.Held) > 0:
-			q.report(TwoActive, "offset %d goes to %v of app %s, while %v holds %v", d.Offset, to.Seat, a.App, g.Interest.Seat, g.Held)
+		case exclusive && g.Interest.ConsumerID != to.ConsumerID && len(g.Held) > 0:
+			q.report(TwoActive, "offset %d goes to %v of app %s, while %v holds %v", d.Offset, to.ConsumerID, a.App, g.Interest.ConsumerID, g.Held)
 		case higher && !exclusive && !domain.Spill && g.Filter.matches(l.messages[d.Offset].Message):
 			q.report(Unwanted, "offset %d goes to priority %d of app %s, and %d wants it", d.Offset, to.Priority, a.App, g.Interest.Priority)
 		}

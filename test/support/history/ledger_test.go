@@ -46,7 +46,7 @@ func (b books) holds(generation uint64, failures uint32, unsettled ...uint64) {
 }
 
 func TestLedgers(t *testing.T) {
-	seat, rival := wire.Seat{Opened: 1}, wire.Seat{Opened: 2}
+	consumerID, rival := wire.ConsumerID{Opened: 1}, wire.ConsumerID{Opened: 2}
 	for _, c := range []struct {
 		name   string
 		rule   Rule
@@ -76,14 +76,14 @@ func TestLedgers(t *testing.T) {
 		{"a key is overtaken", KeyOrder, model.Domain{Ordered: true}, func(b books) { b.send(1, wire.Stamp{}, 0) }},
 		{"an urgent message is overtaken", Reordered, model.Domain{}, func(b books) { b.store(Traits{Urgent: true}, 0); b.send(0, wire.Stamp{}, 0) }},
 		{"an epoch is shared", TwoActive, model.Domain{Exclusive: true}, func(b books) {
-			for offset, seat := range []wire.Seat{seat, rival} {
-				b.group.Interest.Seat = seat
+			for offset, consumerID := range []wire.ConsumerID{consumerID, rival} {
+				b.group.Interest.ConsumerID = consumerID
 				b.send(uint64(offset), wire.Stamp{Epoch: 1}, 0)
 			}
 		}},
 		{"a turn starts before the last has ended", TwoActive, model.Domain{Exclusive: true}, func(b books) {
-			b.group.Interest.Seat = seat
-			b.send(1, wire.Stamp{Epoch: 2}, 0, &Group{Interest: wire.Interest{App: "a", Seat: rival}, Held: wire.RangesOf(0)})
+			b.group.Interest.ConsumerID = consumerID
+			b.send(1, wire.Stamp{Epoch: 2}, 0, &Group{Interest: wire.Interest{App: "a", ConsumerID: rival}, Held: wire.RangesOf(0)})
 		}},
 		{"a seek finds history gone", "", model.Domain{Retain: 1}, func(b books) { b.ack(0); b.Sought(first, 1, 0, 2); b.holds(1, 0, 1) }},
 		{"a seek misses what is kept", Lost, model.Domain{Retain: 2}, func(b books) { b.ack(0); b.Sought(first, 1, 0, 2); b.holds(1, 0, 1) }},

@@ -1,34 +1,34 @@
 package wire
 
-// ShelfOverhead is charged for each range that a child keeps, beside the messages' bytes.
-const ShelfOverhead = 128
+// BatchCacheOverhead is charged for each range that a child keeps, beside the messages' bytes.
+const BatchCacheOverhead = 128
 
-// Shelf keeps the messages that a parent has told its child to keep, so that apps which read the same messages
+// BatchCache keeps the messages that a parent has told its child to keep, so that apps which read the same messages
 // at different moments cost the link one copy. The parent alone decides what is on it, so there is never a miss.
 // The zero value is empty.
-type Shelf struct {
-	batches map[uint64]shelved
+type BatchCache struct {
+	batches map[uint64]cached
 	bytes   int
 }
 
-type shelved struct {
+type cached struct {
 	parcel  Parcel
 	offsets Ranges
 	bytes   int
 }
 
-// Bytes is the size of all that is on the shelf.
-func (s *Shelf) Bytes() int { return s.bytes }
+// Bytes is the size of all that is in the batch cache.
+func (s *BatchCache) Bytes() int { return s.bytes }
 
 // Complete follows the delivery's orders to keep and forget, and makes its Parcel cover all its targets.
 // It is not for a delivery that is FromLog.
-func (s *Shelf) Complete(d *Deliver) error {
+func (s *BatchCache) Complete(d *Deliver) error {
 	for _, index := range d.Forget {
 		s.bytes -= s.batches[index].bytes
 		delete(s.batches, index)
 	}
 	kept, found := s.batches[d.Index]
-	size := d.Parcel.Size(d.Carried) + ShelfOverhead*len(d.Carried)
+	size := d.Parcel.Size(d.Carried) + BatchCacheOverhead*len(d.Carried)
 	switch {
 	case found && len(d.Carried) == 0:
 		d.Parcel = kept.parcel
@@ -40,13 +40,13 @@ func (s *Shelf) Complete(d *Deliver) error {
 	}
 	if d.Keep {
 		s.bytes += size
-		if s.bytes > MaxShelfBytes {
+		if s.bytes > MaxBatchCacheBytes {
 			return ErrMalformed
 		}
 		if s.batches == nil {
-			s.batches = map[uint64]shelved{}
+			s.batches = map[uint64]cached{}
 		}
-		s.batches[d.Index] = shelved{d.Parcel, kept.offsets.Union(d.Carried), kept.bytes + size}
+		s.batches[d.Index] = cached{d.Parcel, kept.offsets.Union(d.Carried), kept.bytes + size}
 	}
 	return d.checkTargets()
 }
