@@ -30,7 +30,7 @@ func (a *applier) applySome(m *Member) bool {
 		}
 		a.budget.Spend(cost + work.Item)
 		m.applied, m.appliedTerm = entry.GetIndex(), entry.GetTerm()
-		m.janitor.grown += int64(len(entry.GetData())) + entryOverhead
+		m.checkpointer.grown += int64(len(entry.GetData())) + entryOverhead
 		if m.leadingTerm == 0 || entry.GetType() != pb.EntryNormal {
 			m.checkLeadership()
 		}
@@ -64,7 +64,7 @@ func (m *Member) applyEntry(entry *pb.Entry) (work.Units, error) {
 		m.notices.release(m.transmit)
 		m.appender.urgent = true
 		// A newcomer is about to ask for a checkpoint that names it.
-		m.janitor.wanted = m.janitor.wanted || m.leadingTerm != 0 && len(m.conf.Learners) > 0
+		m.checkpointer.wanted = m.checkpointer.wanted || m.leadingTerm != 0 && len(m.conf.Learners) > 0
 	case len(entry.GetData()) > 0:
 		return m.Machine.Apply(entry.GetIndex(), entry.GetData())
 	}

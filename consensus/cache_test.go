@@ -13,7 +13,7 @@ type statelessMachine struct{ Machine }
 // If the entries are compacted before Raft comes back for them, it asks for a checkpoint and for nothing else.
 func TestAMissPutsOffOnlyOneCheckpoint(t *testing.T) {
 	m := &Member{Config: Config{Machine: statelessMachine{}}, conf: &pb.ConfState{}, applied: 5}
-	m.janitor.saved = m.mark()
+	m.checkpointer.saved = m.mark()
 	c := cache{member: m, last: 5, catchingUp: true}
 	if _, err := c.Entries(2, 6, maxAppendBytes); !errors.Is(err, raft.ErrCompacted) {
 		t.Fatalf("entries that are not in memory gave %v", err)

@@ -80,7 +80,7 @@ func (m *Member) restore(checkpoint storage.Checkpoint) error {
 	delete(m.received, checkpoint.Index)
 	decoded.Install()
 	m.conf, m.applied, m.appliedTerm = conf, checkpoint.Index, checkpoint.Term
-	m.janitor.grown, m.janitor.saved = 0, m.mark()
+	m.checkpointer.grown, m.checkpointer.saved = 0, m.mark()
 	return nil
 }
 

@@ -39,7 +39,7 @@ func (m *Member) lead(term uint64) {
 	if m.leadingTerm != 0 {
 		m.leadingTerm, m.proposals = 0, nil
 		m.Machine.Lead(false)
-		m.poll.end(false)
+		m.quorumCheck.end(false)
 	}
 	m.leadingTerm = term
 	if term != 0 {
@@ -70,7 +70,7 @@ func (m *Member) LeaderUnreachable() {
 	// They ask in turn, so as not to split the vote.
 	rank := slices.Index(others, uint64(m.Self))
 	if m.node.ForgetLeader() == nil && rank >= 0 {
-		p.askFrom, p.askUntil = m.ticks+rank*askInTurnTicks, m.ticks+electionTicks
+		p.askFrom, p.askUntil = m.ticks+rank*askStaggerTicks, m.ticks+electionTicks
 	}
 }
 

@@ -77,7 +77,7 @@ type Decoded struct {
 type Worker interface{ Do(job, done func()) }
 
 // Workers keep a sync from waiting for a read, and either from waiting for a checkpoint.
-type Workers struct{ Writer, Reader, Janitor Worker }
+type Workers struct{ Writer, Reader, Maintenance Worker }
 
 // Config is what a member needs.
 type Config struct {
@@ -128,16 +128,16 @@ type Member struct {
 	// leadAfter must be applied before the machine leads again in hungTerm: it has forgotten its proposals up to there.
 	leadAfter, hungTerm uint64
 
-	appender  appender
-	janitor   janitor
-	scrubber  scrubber
-	placement placement
-	poll      poll
-	pulse     pulse
-	notices   commitNotices
-	applier   applier
-	freezing  []freezing
-	transfer  *transfer
+	appender     appender
+	checkpointer checkpointer
+	scrubber     scrubber
+	placement    placement
+	quorumCheck  quorumCheck
+	heartbeats   heartbeats
+	notices      commitNotices
+	applier      applier
+	freezing     []freezing
+	transfer     *transfer
 	// received has, by index, the checkpoints that have come whole and are yet to be installed.
 	received map[uint64]Decoded
 	// sending has the members that are being sent a checkpoint, or are fetching its entries.
@@ -270,13 +270,13 @@ func (m *Member) Tick(now time.Time) {
 		return
 	}
 	m.notices.release(m.transmit)
-	m.pulse.tick(m, now)
+	m.heartbeats.tick(m, now)
 	m.node.Tick()
 	m.placement.tick(m)
 	m.tickTransfer()
 	m.tickOffers()
 	m.appender.tick(m)
-	m.janitor.tick(m)
+	m.checkpointer.tick(m)
 	m.scrubber.tick(m)
 	m.cache.wakeAwaiting()
 }

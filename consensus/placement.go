@@ -18,10 +18,10 @@ const (
 	keepLogTicks = 30 * ticksInSecond
 	changeTicks  = 2 * ticksInSecond
 	// handOverTicks spaces attempts to hand the leadership over, since nothing is stored during one.
-	handOverTicks  = 5 * ticksInSecond
-	askInTurnTicks = 8
-	askEveryTicks  = 2
-	handBackTicks  = 3 * ticksInSecond
+	handOverTicks   = 5 * ticksInSecond
+	askStaggerTicks = 8
+	askEveryTicks   = 2
+	handBackTicks   = 3 * ticksInSecond
 )
 
 // placement moves the group towards where the topology wants it, one safe step at a time.

@@ -9,7 +9,7 @@ import (
 	"github.com/ramify-mq/ramify/storage"
 )
 
-// The cache is Raft's Storage. The janitor compacts the log meanwhile, which Raft allows for: any answer may be ErrCompacted.
+// The cache is Raft's Storage. The checkpointer compacts the log meanwhile, which Raft allows for: any answer may be ErrCompacted.
 var _ raft.Storage = (*cache)(nil)
 
 func (c *cache) InitialState() (*pb.HardState, *pb.ConfState, error) {
@@ -111,7 +111,7 @@ func (c *cache) Snapshot() (*pb.Snapshot, error) {
 		c.missed = false
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
-	saved, ok := c.member.janitor.offer(c.member)
+	saved, ok := c.member.checkpointer.offer(c.member)
 	if !ok {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}

@@ -17,7 +17,7 @@ func (m *Member) Flush() {
 	if len(m.proposals) > 0 && m.node.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(m.Self)), Entries: m.proposals}) == nil {
 		m.proposals = nil
 	}
-	m.poll.begin(m)
+	m.quorumCheck.begin(m)
 	m.drain()
 	m.appender.start(m)
 }
@@ -29,7 +29,7 @@ func (m *Member) EndTurn() (unfinished bool) {
 	if m.Absent() {
 		return false
 	}
-	m.janitor.makeIfWanted(m)
+	m.checkpointer.makeIfWanted(m)
 	m.takeFrozen()
 	m.applier.budget = work.NewBudget(m.TurnWork)
 	return len(m.applier.entries) > 0 || len(m.freezing) > 0
@@ -48,7 +48,7 @@ func (m *Member) drain() {
 
 func (m *Member) takeReady() {
 	ready := m.node.Ready()
-	m.poll.answered(m, ready.ReadStates)
+	m.quorumCheck.answered(m, ready.ReadStates)
 	for _, message := range ready.Messages {
 		switch message.GetTo() {
 		case raft.LocalAppendThread:
@@ -68,7 +68,7 @@ func (m *Member) send(message *pb.Message) {
 	switch {
 	case message.GetTo() == uint64(m.Self):
 		m.step(message)
-	case m.pulse.skips(message):
+	case m.heartbeats.skips(message):
 	case message.GetType() == pb.MsgSnap:
 		m.offerCheckpoint(message)
 	case m.PromptFollowers || !m.notices.hold(message):

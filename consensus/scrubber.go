@@ -28,7 +28,7 @@ func (s *scrubber) tick(m *Member) {
 		s.busy, s.dueAt = true, m.ticks+scrubTicks
 		m.Freeze(func(state Frozen) {
 			var live []uint64
-			m.Workers.Janitor.Do(func() { live = state.Live() }, func() { s.busy, s.unread = false, live })
+			m.Workers.Maintenance.Do(func() { live = state.Live() }, func() { s.busy, s.unread = false, live })
 		})
 	}
 }
@@ -37,7 +37,7 @@ func (s *scrubber) readSome(m *Member) {
 	s.busy = true
 	indexes, read, bytes := s.unread[:min(len(s.unread), scrubEntries)], 0, 0
 	var err error
-	m.Workers.Janitor.Do(func() {
+	m.Workers.Maintenance.Do(func() {
 		// One that is not found has been settled and dropped since.
 		err = m.Log.ReadEach(indexes, func(entry storage.Entry, _ bool) bool {
 			read, bytes = read+1, bytes+len(entry.Data)

@@ -88,7 +88,7 @@ func (m *Member) decodeTransfer() {
 	t.askedAt = -1
 	snapshot := &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: &t.first.Index, Term: &t.first.LogTerm}}
 	var err, diskErr error
-	m.Workers.Janitor.Do(func() {
+	m.Workers.Maintenance.Do(func() {
 		snapshot.Data, t.pieces = slices.Concat(t.pieces...), nil
 		var state []byte
 		if snapshot.Metadata.ConfState, state, err = decodeCheckpoint(snapshot.Data); err == nil {

@@ -67,7 +67,7 @@ func loopConfig[Core loop.Core](r *runner[Core], id model.PartitionID) loop.Conf
 	s := r.server
 	share := int(s.config.memory() / usualCopies)
 	config := loop.Config{Partition: id, Self: s.self.ID, Dir: s.dir, SegmentBytes: s.segmentBytes,
-		CacheBytes: share / 4, PutBytes: share / 8, Memory: s.budget, Surroundings: (*surroundings)(s), Post: r.post,
+		CacheBytes: share / 4, PutBytes: share / 8, Memory: s.budget, Process: (*surroundings)(s), Post: r.post,
 		Logger: s.logger.With(zap.Uint32("partition", uint32(id)))}
 	config.Sizes = cmp.Or(s.config.Sizes, loop.DefaultSizes)
 	if s.isNode() {

@@ -14,7 +14,7 @@ func (r *runner[Core]) workers() consensus.Workers {
 		r.server.running.Go(func() { w.run(r.server.life.Done()) })
 		return w
 	}
-	return consensus.Workers{Writer: timedWorker{start(), &r.syncs}, Reader: start(), Janitor: start()}
+	return consensus.Workers{Writer: timedWorker{start(), &r.syncs}, Reader: start(), Maintenance: start()}
 }
 
 // worker never makes its loop wait. The loop bounds its queue: it has one write, and one read for each app, at a time.

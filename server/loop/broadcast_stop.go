@@ -66,7 +66,7 @@ func (p *Partition) Tick() {
 	if p.now.Sub(p.stop.since) >= stoppedFor {
 		p.resumeBroadcasts()
 	}
-	p.group.Tick()
+	p.localCopy.Tick()
 }
 
 // takesNoProducers reports whether a queue's broadcasts are paused, here or above.

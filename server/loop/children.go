@@ -17,8 +17,8 @@ type branch struct {
 	who  auth.Member
 	post func(func())
 
-	rounds  *rounds
-	inRound bool
+	pacer   *pacer
+	waiting bool
 	// serial and since tell it from every other branch that the process has had, also before a restart.
 	serial uint64
 	since  time.Time
@@ -42,7 +42,7 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 	b := p.branches[link]
 	if b == nil {
 		p.lastBranch++
-		b = &branch{Link: link, who: who, post: p.Post, rounds: &p.rounds, serial: p.lastBranch, since: p.now}
+		b = &branch{Link: link, who: who, post: p.Post, pacer: &p.pacer, serial: p.lastBranch, since: p.now}
 		b.Branch = routing.NewBranch(b, p.credit)
 		b.Branch.Memory, b.Branch.BatchCacheBytes, b.Post = link.Memory(), link.BatchCacheBytes(), p.Post
 		if who.Role == auth.RoleNode {
@@ -108,7 +108,7 @@ const maxBacklog = 1 << 22
 var errBacklog = model.Errorf(model.CodeUnavailable, "consumers come and go faster than the queue can follow")
 
 func (b *branch) report(child *routing.Child, report *wire.Report) error {
-	s, hop := slotOf(child), child.Hop()
+	s, hop := scheduleOf(child), child.Hop()
 	items := 1 + len(report.Added) + len(report.Demands) + len(report.Settlements) + len(report.Removed)
 	if s.backlogItems+items > maxBacklog && len(s.backlog) > 0 {
 		return errBacklog
@@ -146,7 +146,7 @@ func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time
 	}
 	hop := child.Hop()
 	detach := hop.Router().Detach(child, verdict, silence)
-	slotOf(child).inOrder(func() bool {
+	scheduleOf(child).inOrder(func() bool {
 		done := detach()
 		if done {
 			hop.Wake()
@@ -155,4 +155,4 @@ func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time
 	})
 }
 
-func slotOf(child *routing.Child) *slot { return child.Slot.(*slot) }
+func scheduleOf(child *routing.Child) *scheduledHop { return child.Slot.(*scheduledHop) }

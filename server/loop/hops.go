@@ -20,9 +20,9 @@ const minShare = 64
 // One that needs more than its share goes on among the unfinished, which have a budget of their own, so however many
 // those are, a quiet queue does not wait for them.
 type hops struct {
-	byQueue           map[model.QueueID]*slot
-	woken, unfinished []*slot
-	timed             heap.Heap[*slot]
+	byQueue           map[model.QueueID]*scheduledHop
+	woken, unfinished []*scheduledHop
+	timed             heap.Heap[*scheduledHop]
 
 	turn work.Units
 	// budget is that of the hop which is at work, and forEvents what is left for the events of this turn.
@@ -30,10 +30,12 @@ type hops struct {
 	forEvents work.Units
 }
 
-func newHops(turn work.Units) hops { return hops{byQueue: map[model.QueueID]*slot{}, turn: turn} }
+func newHops(turn work.Units) hops {
+	return hops{byQueue: map[model.QueueID]*scheduledHop{}, turn: turn}
+}
 
 // slot is one queue in its loop.
-type slot struct {
+type scheduledHop struct {
 	hops  *hops
 	queue model.QueueID
 	hop   routing.Hop
@@ -50,18 +52,18 @@ type slot struct {
 	backlogItems int
 }
 
-func (h *hops) add(queue model.QueueID) *slot {
-	s := &slot{hops: h, queue: queue, timedAt: -1}
+func (h *hops) add(queue model.QueueID) *scheduledHop {
+	s := &scheduledHop{hops: h, queue: queue, timedAt: -1}
 	h.byQueue[queue] = s
 	return s
 }
 
-func (h *hops) all() []*slot {
+func (h *hops) all() []*scheduledHop {
 	return slices.SortedFunc(maps.Values(h.byQueue), byQueue)
 }
 
-func (h *hops) broadcasts() []*slot {
-	var found []*slot
+func (h *hops) broadcasts() []*scheduledHop {
+	var found []*scheduledHop
 	for _, s := range h.byQueue {
 		if !s.stored {
 			found = append(found, s)
@@ -71,32 +73,32 @@ func (h *hops) broadcasts() []*slot {
 	return found
 }
 
-func byQueue(a, b *slot) int { return cmp.Compare(a.queue, b.queue) }
+func byQueue(a, b *scheduledHop) int { return cmp.Compare(a.queue, b.queue) }
 
 // relaysBroadcast reports whether the hop is a broadcast's relay whose path to the primary is open.
-func (s *slot) relaysBroadcast() bool {
+func (s *scheduledHop) relaysBroadcast() bool {
 	relay, ok := s.hop.(*proxy.Relay)
 	return ok && !s.stored && relay.Live()
 }
 
-func (s *slot) Wake()   { s.join(&s.hops.woken) }
-func (s *slot) Resume() { s.join(&s.hops.unfinished) }
+func (s *scheduledHop) Wake()   { s.join(&s.hops.woken) }
+func (s *scheduledHop) Resume() { s.join(&s.hops.unfinished) }
 
-func (s *slot) join(list *[]*slot) {
+func (s *scheduledHop) join(list *[]*scheduledHop) {
 	if !s.listed && !s.left {
 		s.listed, *list = true, append(*list, s)
 	}
 }
 
-func (s *slot) Budget() *work.Budget { return &s.hops.budget }
+func (s *scheduledHop) Budget() *work.Budget { return &s.hops.budget }
 
-func (s *slot) Leave() {
+func (s *scheduledHop) Leave() {
 	s.left = true
 	delete(s.hops.byQueue, s.queue)
 	s.setDue(time.Time{})
 }
 
-func (s *slot) setDue(due time.Time) {
+func (s *scheduledHop) setDue(due time.Time) {
 	if due.Equal(s.due) {
 		return
 	}
@@ -120,7 +122,7 @@ func (h *hops) spend(event func()) {
 }
 
 // inOrder runs an event that may need several calls, after the earlier ones of its kind.
-func (s *slot) inOrder(event func() (done bool)) {
+func (s *scheduledHop) inOrder(event func() (done bool)) {
 	done := false
 	if len(s.backlog) == 0 {
 		s.hops.spend(func() { done = event() })
@@ -143,7 +145,7 @@ func (h *hops) flush(now time.Time) {
 }
 
 // flushSome shares a budget among the first of a list, and leaves there those that it does not reach.
-func (h *hops) flushSome(now time.Time, list *[]*slot, count int) {
+func (h *hops) flushSome(now time.Time, list *[]*scheduledHop, count int) {
 	reached := 0
 	for left := h.turn; reached < count && (left > 0 || reached == 0); reached++ {
 		s, share := (*list)[reached], max(left/work.Units(count-reached), h.turn/minShare, 1)
@@ -154,7 +156,7 @@ func (h *hops) flushSome(now time.Time, list *[]*slot, count int) {
 	*list = slices.Delete(*list, 0, reached)
 }
 
-func (s *slot) flush(now time.Time) {
+func (s *scheduledHop) flush(now time.Time) {
 	for first := true; len(s.backlog) > 0 && !s.left; first = false {
 		if !first && s.Budget().Spent() || !s.backlog[0]() {
 			s.Resume()
@@ -178,5 +180,5 @@ func (h *hops) due(now time.Time) time.Time {
 	return time.Time{}
 }
 
-func (s *slot) Before(other *slot) bool { return s.due.Before(other.due) }
-func (s *slot) SetPlace(index int)      { s.timedAt = index }
+func (s *scheduledHop) Before(other *scheduledHop) bool { return s.due.Before(other.due) }
+func (s *scheduledHop) SetPlace(index int)              { s.timedAt = index }

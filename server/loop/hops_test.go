@@ -14,24 +14,24 @@ import (
 // greedyHop has so much work to do, and spends all that it is allowed.
 type greedyHop struct {
 	routing.Hop
-	slot       *slot
+	scheduled  *scheduledHop
 	left, done work.Units
 }
 
 func (h *greedyHop) Flush(time.Time) time.Time {
-	spent := min(h.left, h.slot.Budget().Left())
-	h.slot.Budget().Spend(spent)
+	spent := min(h.left, h.scheduled.Budget().Left())
+	h.scheduled.Budget().Spend(spent)
 	h.left, h.done = h.left-spent, h.done+spent
 	if h.left > 0 {
-		h.slot.Resume()
+		h.scheduled.Resume()
 	}
 	return time.Time{}
 }
 
 func addGreedy(h *hops, left work.Units) *greedyHop {
-	hop := &greedyHop{slot: h.add(model.QueueID(len(h.byQueue))), left: left}
-	hop.slot.hop = hop
-	hop.slot.Wake()
+	hop := &greedyHop{scheduled: h.add(model.QueueID(len(h.byQueue))), left: left}
+	hop.scheduled.hop = hop
+	hop.scheduled.Wake()
 	return hop
 }
 
@@ -75,8 +75,8 @@ func TestAHopIsNotFlushedInTheMiddleOfAnEvent(t *testing.T) {
 		}
 	}
 	h.begin()
-	hop.slot.inOrder(event("long", 3))
-	hop.slot.inOrder(event("short", 1))
+	hop.scheduled.inOrder(event("long", 3))
+	hop.scheduled.inOrder(event("short", 1))
 	h.flush(time.Time{})
 	if hop.done > 0 {
 		t.Fatalf("the hop was flushed after %v", order)

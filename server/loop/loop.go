@@ -54,8 +54,8 @@ type Link interface {
 	Transport() string
 }
 
-// Surroundings is the rest of the process. None of its methods blocks.
-type Surroundings interface {
+// Process is the rest of the process. None of its methods blocks.
+type Process interface {
 	// Node is the link that this process dialled to a node, or nil.
 	Node(model.NodeID) Link
 	// Parents lists, best first, the links through which a process without a copy can reach a partition.
@@ -99,10 +99,10 @@ type Config struct {
 	// CacheBytes bounds the log's entries in memory, and PutBytes the puts that await a receipt.
 	CacheBytes, PutBytes int
 	// Memory is the process's budget for what it holds for others, or nil.
-	Memory       *budget.Budget
-	Surroundings Surroundings
-	Workers      consensus.Workers
-	Sizes        Sizes
+	Memory  *budget.Budget
+	Process Process
+	Workers consensus.Workers
+	Sizes   Sizes
 	// Post runs an event in a later turn. It may be called from any goroutine but the loop's.
 	Post   func(event func())
 	Logger *zap.Logger

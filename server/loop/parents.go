@@ -35,7 +35,7 @@ func (p *Partition) FromParent(link Link, frame wire.ChannelFrame) {
 		return true
 	}
 	// Stored messages must not go to consumers that have left, and credit bounds those that wait. A broadcast has no such bound.
-	if s := relay.Slot.(*slot); len(s.backlog) > 0 && s.stored {
+	if s := relay.Slot.(*scheduledHop); len(s.backlog) > 0 && s.stored {
 		s.inOrder(take)
 	} else {
 		take()
@@ -64,9 +64,9 @@ func (p *Partition) followLeader() {
 	// A new copy's first leader is no change, so a broadcast that flows keeps its path, though that may pass another node.
 	first := p.leader == 0
 	p.leader = leader
-	current := routing.Peer(p.Surroundings.Node(leader.Node()))
+	current := routing.Peer(p.Process.Node(leader.Node()))
 	p.abandon("the queue's primary has changed", func(relay *proxy.Relay) bool {
-		spared := first && relay.Slot.(*slot).relaysBroadcast()
+		spared := first && relay.Slot.(*scheduledHop).relaysBroadcast()
 		return relay.Parent() != current && !spared
 	})
 	for _, s := range p.hops.all() {
@@ -79,10 +79,10 @@ type uplinks Partition
 // parents has only the leader if this node has a copy, so that nodes never relay in a circle.
 func (p *uplinks) parents() []Link {
 	if p.member == nil || p.member.Absent() {
-		return p.Surroundings.Parents(p.Partition)
+		return p.Process.Parents(p.Partition)
 	}
 	if leader := p.member.Leader(); leader != 0 && leader != p.member.Self {
-		if link := p.Surroundings.Node(leader.Node()); link != nil {
+		if link := p.Process.Node(leader.Node()); link != nil {
 			return []Link{link}
 		}
 	}

@@ -18,7 +18,7 @@ import (
 
 // Partition is the loop of one partition's queues. With the leading copy their hops are roots, and otherwise relays.
 type Partition struct {
-	group
+	localCopy
 	// state is nil without a copy, and primary unless that copy leads.
 	state   *replica.State
 	primary *primary.Partition
@@ -31,7 +31,7 @@ type Partition struct {
 	hops     hops
 	credit   *routing.PutCredit
 	branches map[Link]*branch
-	rounds   rounds
+	pacer    pacer
 	stop     broadcastStop
 	// relays has each channel to a parent.
 	relays                  map[wire.Channel]*proxy.Relay
@@ -42,7 +42,7 @@ type Partition struct {
 func NewPartition(config Config) *Partition {
 	credit := routing.NewPutCredit(config.PutBytes)
 	credit.Memory = config.Memory.Account(budget.Puts)
-	p := &Partition{group: group{Config: config}, view: &model.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
+	p := &Partition{localCopy: localCopy{Config: config}, view: &model.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
 		peers: peers{dates: map[model.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
 	p.readyToHandOver = p.pauseBroadcasts
 	return p
@@ -50,7 +50,7 @@ func NewPartition(config Config) *Partition {
 
 // Begin starts a turn.
 func (p *Partition) Begin(now time.Time) {
-	p.group.Begin(now)
+	p.localCopy.Begin(now)
 	p.hops.begin()
 	if p.primary != nil {
 		p.primary.Begin(now)
@@ -116,7 +116,7 @@ func (p *Partition) Receive(f wire.PeerFrame) {
 	if message, ok := f.(*wire.Raft); ok {
 		p.peers.hear(p.now, message)
 	}
-	p.group.Receive(f)
+	p.localCopy.Receive(f)
 }
 
 // Flush ends a turn.
@@ -131,7 +131,7 @@ func (p *Partition) Flush() time.Time {
 		unfinished = p.primary.Flush(new(work.NewBudget(p.Sizes.Turn)))
 		p.member.Flush()
 	}
-	due := routing.Sooner(p.credit.Grant(p.now), p.rounds.flush(p.now))
+	due := routing.Sooner(p.credit.Grant(p.now), p.pacer.flush(p.now))
 	if p.member != nil && p.member.EndTurn() || unfinished {
 		return p.now
 	}

@@ -67,7 +67,7 @@ type host Partition
 
 // PutRefusal stops puts while any copy is short of room, since that one could not refuse them when they are replicated.
 func (p *host) PutRefusal() *model.Error {
-	if refusal := p.Surroundings.PutRefusal(); refusal != nil || p.now.Sub(p.peers.fullAt) > fullFor {
+	if refusal := p.Process.PutRefusal(); refusal != nil || p.now.Sub(p.peers.fullAt) > fullFor {
 		return refusal
 	}
 	node, _ := p.view.Node(p.peers.fullNode)
@@ -75,11 +75,11 @@ func (p *host) PutRefusal() *model.Error {
 }
 
 func (p *host) MakingRoom() bool {
-	return p.Surroundings.MakingRoom() || p.now.Sub(p.peers.makingRoomAt) <= fullFor
+	return p.Process.MakingRoom() || p.now.Sub(p.peers.makingRoomAt) <= fullFor
 }
 
 func (p *host) Date() primary.Date {
-	return p.peers.date(p.now, p.Surroundings.DateAt(p.now).Round(0), p.Self, p.member.Voters())
+	return p.peers.date(p.now, p.Process.DateAt(p.now).Round(0), p.Self, p.member.Voters())
 }
 
 // DiskFull is the refusal of a put for which a node has no room.

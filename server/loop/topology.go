@@ -12,7 +12,7 @@ import (
 
 // Topology is the loop of a node's copy of the topology.
 type Topology struct {
-	group
+	localCopy
 	state *topology.State
 	// founding is set on the first node, which proposes it if the cluster is yet to be founded.
 	founding *topology.Found
@@ -55,7 +55,7 @@ var ErrNotPrimary = model.Errorf(model.CodeUnavailable, "no primary was found; a
 // NewTopology makes a loop that knows nothing until it is opened. Publish is called in the loop with each new view.
 func NewTopology(config Config, founding *topology.Found, publish func(*model.View)) *Topology {
 	empty, _ := topology.Restore(nil)
-	return &Topology{group: group{Config: config}, state: empty, founding: founding, publish: publish, silences: silences{}}
+	return &Topology{localCopy: localCopy{Config: config}, state: empty, founding: founding, publish: publish, silences: silences{}}
 }
 
 // Open opens a copy, in the place of any that is open.
@@ -145,7 +145,7 @@ func (t *Topology) refuse(refusal *model.Error, done func(topology.Result)) {
 
 // Tick also notes which nodes are up.
 func (t *Topology) Tick() {
-	t.group.Tick()
+	t.localCopy.Tick()
 	t.silences.tick(t.state.CurrentView(), t.linkedTo, t.takingPart())
 	if !t.leading {
 		return
@@ -157,7 +157,7 @@ func (t *Topology) Tick() {
 }
 
 func (t *Topology) linkedTo(node model.NodeID) bool {
-	return node == t.Self || t.Surroundings.Node(node) != nil
+	return node == t.Self || t.Process.Node(node) != nil
 }
 
 // takingPart tells the nodes whose copies answer, which one with a hung disk does not. Only the leader can know.
@@ -181,7 +181,7 @@ func (t *Topology) raiseLevel() {
 	if t.raising {
 		return
 	}
-	if raise := topology.PlanRaise(t.state.CurrentView(), t.Surroundings.LevelOf); raise != nil {
+	if raise := topology.PlanRaise(t.state.CurrentView(), t.Process.LevelOf); raise != nil {
 		t.raising = true
 		t.proposeNow(topology.Command{Raise: raise}, func(topology.Result) { t.raising = false })
 	}

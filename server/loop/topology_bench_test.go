@@ -68,7 +68,7 @@ func largestTopology(b *testing.B, settledNodes int) []byte {
 
 // loneLeader runs the topology's loop of a node whose links are all up and lead nowhere. Its disk works between turns.
 type loneLeader struct {
-	Surroundings
+	Process
 	*testing.B
 	loop    *Topology
 	jobs    [][2]func()
@@ -95,8 +95,8 @@ func newLoneLeader(b *testing.B, checkpoint []byte) *loneLeader {
 	}
 	b.Cleanup(func() { dir.Close() })
 	l := &loneLeader{B: b}
-	config := Config{Self: topology.FirstNode, Dir: dir, SegmentBytes: 256 << 20, CacheBytes: 32 << 20, Surroundings: l,
-		Workers: consensus.Workers{Writer: l, Reader: l, Janitor: l}, Logger: zap.NewNop()}
+	config := Config{Self: topology.FirstNode, Dir: dir, SegmentBytes: 256 << 20, CacheBytes: 32 << 20, Process: l,
+		Workers: consensus.Workers{Writer: l, Reader: l, Maintenance: l}, Logger: zap.NewNop()}
 	l.loop = NewTopology(config, &topology.Found{Copies: 3}, func(*model.View) {})
 	if err := l.loop.Open(topology.CopyOn(topology.FirstNode)); err != nil {
 		b.Fatal(err)

@@ -94,12 +94,12 @@ func (r *runner) wakeAt(at time.Duration) {
 
 func (r *runner) config(partition model.PartitionID) loop.Config {
 	s := r.server
-	return loop.Config{Partition: partition, Self: s.id, Dir: s.dir, Surroundings: s, Post: r.post, Logger: s.logger(partition),
+	return loop.Config{Partition: partition, Self: s.id, Dir: s.dir, Process: s, Post: r.post, Logger: s.logger(partition),
 		SegmentBytes: s.shape.segmentBytes, CacheBytes: s.shape.cacheBytes, PutBytes: s.shape.putBytes, Sizes: s.shape.sizes,
 		Workers: consensus.Workers{
-			Writer:  &worker{runner: r, counted: "writes"},
-			Reader:  &worker{runner: r, counted: "cold reads"},
-			Janitor: &worker{runner: r, counted: "janitor's jobs"},
+			Writer:      &worker{runner: r, counted: "writes"},
+			Reader:      &worker{runner: r, counted: "cold reads"},
+			Maintenance: &worker{runner: r, counted: "maintenance jobs"},
 		}}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/ramify-mq/ramify/topology"
 )
 
-// server is a node or a proxy. It wires the real loops together as package server does, and is their Surroundings.
+// server is a node or a proxy. It wires the real loops together as package server does, and is their Process.
 type server struct {
 	*process
 	machine *machine

@@ -32,12 +32,12 @@ func TestHeartbeatsFollowTheClockAndSlowDownAtRest(t *testing.T) {
 	m := loneLeader(t)
 	beats := func(ticksAt ...int) (at []int) {
 		for _, ms := range ticksAt {
-			m.pulse.tick(m, time.UnixMilli(int64(ms)))
-			if !m.pulse.skips(&pb.Message{Type: pb.MsgHeartbeat.Enum()}) {
+			m.heartbeats.tick(m, time.UnixMilli(int64(ms)))
+			if !m.heartbeats.skips(&pb.Message{Type: pb.MsgHeartbeat.Enum()}) {
 				at = append(at, ms)
 			}
-			if m.pulse.skips(&pb.Message{Type: pb.MsgHeartbeat.Enum(), Context: []byte{1}}) {
-				t.Fatal("a heartbeat of a poll was skipped")
+			if m.heartbeats.skips(&pb.Message{Type: pb.MsgHeartbeat.Enum(), Context: []byte{1}}) {
+				t.Fatal("a heartbeat of a quorum check was skipped")
 			}
 		}
 		return at

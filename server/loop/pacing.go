@@ -12,11 +12,11 @@ const (
 	longestPause  = 50 * time.Millisecond
 )
 
-// rounds writes a partition's broadcasts to all its links together. A write costs about the same whether it has one
+// pacer writes a partition's broadcasts to all its links together. A write costs about the same whether it has one
 // small message or a hundred, so a hop that wrote each batch at once to many links would do little else, and fall behind.
 // After a round it therefore pauses for as long as the links say, and what comes meanwhile shares the next.
 // A broadcast that finds the hop at rest, or that goes to few links, is never held.
-type rounds struct {
+type pacer struct {
 	waiting []*branch
 	next    time.Time
 }
@@ -28,13 +28,13 @@ func (b *branch) Send(f wire.Frame) {
 		return
 	}
 	b.Hold(f)
-	if !b.inRound {
-		b.inRound, b.rounds.waiting = true, append(b.rounds.waiting, b)
+	if !b.waiting {
+		b.waiting, b.pacer.waiting = true, append(b.pacer.waiting, b)
 	}
 }
 
 // flush returns when it must be called again, or the zero time.
-func (r *rounds) flush(now time.Time) time.Time {
+func (r *pacer) flush(now time.Time) time.Time {
 	if len(r.waiting) == 0 {
 		return time.Time{}
 	}
@@ -44,7 +44,7 @@ func (r *rounds) flush(now time.Time) time.Time {
 	var pause time.Duration
 	for _, b := range r.waiting {
 		pause += b.Release()
-		b.inRound = false
+		b.waiting = false
 	}
 	clear(r.waiting)
 	r.waiting = r.waiting[:0]

@@ -22,12 +22,12 @@ func (l *countingLink) Release() time.Duration {
 	return pauseOfALink
 }
 
-func TestBroadcastsToManyLinksShareRounds(t *testing.T) {
+func TestBroadcastsToManyLinksArePaced(t *testing.T) {
 	for links, pause := range map[int]time.Duration{1: 0, 9: 0, 30: 30 * pauseOfALink, 1000: longestPause} {
-		var r rounds
+		var r pacer
 		branches := make([]*branch, links)
 		for i := range branches {
-			branches[i] = &branch{Link: &countingLink{}, rounds: &r}
+			branches[i] = &branch{Link: &countingLink{}, pacer: &r}
 		}
 		start := time.Unix(1, 0)
 		turn := func(at time.Duration, f wire.Frame, wantWritten int) time.Time {
@@ -51,7 +51,7 @@ func TestBroadcastsToManyLinksShareRounds(t *testing.T) {
 		}
 		turn(1, stored, 2)
 		if due := turn(pause-1, broadcast, 2); !due.Equal(start.Add(pause)) {
-			t.Fatalf("%d links: the next round is due after %v, not %v", links, due.Sub(start), pause)
+			t.Fatalf("%d links: the next write is due after %v, not %v", links, due.Sub(start), pause)
 		}
 		turn(pause, broadcast, 4)
 	}

@@ -6,25 +6,27 @@ import (
 	"go.etcd.io/raft/v3"
 )
 
-// poll asks a majority, with a round of heartbeats, whether this member still leads. One is under way at a time,
+// quorumCheck asks a majority, with a round of heartbeats, whether this member still leads. One is under way at a time,
 // and all who ask meanwhile share the next. It rests on no lease and no clock.
-type poll struct {
+type quorumCheck struct {
 	number      uint64
 	asked, next []func(leading bool)
 }
 
 // WhenStillLeading calls done, in order: with true once a majority has shown that no other member led when it was
 // called, or with false when the leadership ends. It writes nothing, and is for a machine that was told to lead.
-func (m *Member) WhenStillLeading(done func(leading bool)) { m.poll.next = append(m.poll.next, done) }
+func (m *Member) WhenStillLeading(done func(leading bool)) {
+	m.quorumCheck.next = append(m.quorumCheck.next, done)
+}
 
-func (p *poll) begin(m *Member) {
+func (p *quorumCheck) begin(m *Member) {
 	if len(p.asked) == 0 && len(p.next) > 0 {
 		p.number, p.asked, p.next = p.number+1, p.next, nil
 		m.node.ReadIndex(binary.BigEndian.AppendUint64(nil, p.number))
 	}
 }
 
-func (p *poll) answered(m *Member, answers []raft.ReadState) {
+func (p *quorumCheck) answered(m *Member, answers []raft.ReadState) {
 	for _, answer := range answers {
 		if binary.BigEndian.Uint64(answer.RequestCtx) == p.number {
 			p.end(true)
@@ -33,7 +35,7 @@ func (p *poll) answered(m *Member, answers []raft.ReadState) {
 	}
 }
 
-func (p *poll) end(leading bool) {
+func (p *quorumCheck) end(leading bool) {
 	asked := p.asked
 	p.asked = nil
 	if !leading {

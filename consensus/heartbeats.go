@@ -17,20 +17,20 @@ const (
 	restingBeatEvery = 2 * beatEvery
 )
 
-// pulse chooses, among the heartbeats that Raft offers at every tick, those that go out. It goes by the clock and not
+// heartbeats chooses, among the heartbeats that Raft offers at every tick, those that go out. It goes by the clock and not
 // by a count of ticks, so all of a node's groups beat at the same moment, and their heartbeats share packets.
-type pulse struct {
+type heartbeats struct {
 	last time.Time
 	due  bool
 }
 
-func (p *pulse) tick(m *Member, now time.Time) {
+func (p *heartbeats) tick(m *Member, now time.Time) {
 	crossed := func(period time.Duration) bool { return !now.Truncate(period).Equal(p.last.Truncate(period)) }
 	p.due = crossed(restingBeatEvery) || crossed(beatEvery) && !m.atRest()
 	p.last = now
 }
 
-func (p *pulse) skips(message *pb.Message) bool {
+func (p *heartbeats) skips(message *pb.Message) bool {
 	return !p.due && message.GetType() == pb.MsgHeartbeat && len(message.GetContext()) == 0
 }
 

@@ -19,8 +19,8 @@ const (
 	offerTicks = ticksInSecond / 2
 )
 
-// janitor makes checkpoints, and after each frees the part of the log that neither it nor another member needs.
-type janitor struct {
+// checkpointer makes checkpoints, and after each frees the part of the log that neither it nor another member needs.
+type checkpointer struct {
 	busy bool
 	// saved is the checkpoint on the disk.
 	saved mark
@@ -37,7 +37,7 @@ type janitor struct {
 	failed bool
 }
 
-func (j *janitor) tick(m *Member) {
+func (j *checkpointer) tick(m *Member) {
 	// Checkpoints may take a fifth of what is written, and no more, however large the state is.
 	full := j.grown >= max(m.CheckpointBytes, 4*j.lastBytes)
 	pause := idleCheckpointTicks
@@ -51,20 +51,20 @@ func (j *janitor) tick(m *Member) {
 	}
 }
 
-func (j *janitor) makeIfWanted(m *Member) {
+func (j *checkpointer) makeIfWanted(m *Member) {
 	if j.wanted && j.saved.conf != m.conf && (!j.failed || m.ticks >= j.keepUntil) {
 		j.make(m)
 	}
 }
 
 // offer returns the checkpoint that a member can be sent. One that does not name the member would be ignored.
-func (j *janitor) offer(m *Member) (saved mark, ok bool) {
+func (j *checkpointer) offer(m *Member) (saved mark, ok bool) {
 	ok = !j.busy && j.saved.conf == m.conf
 	j.wanted = !ok
 	return j.saved, ok
 }
 
-func (j *janitor) make(m *Member) {
+func (j *checkpointer) make(m *Member) {
 	if j.busy || m.cache.floor > m.applied {
 		return
 	}
@@ -72,13 +72,13 @@ func (j *janitor) make(m *Member) {
 	below := min(m.applied+1, m.placement.oldestNeeded(m))
 	j.busy, j.grown, j.lastTick, j.deferred = true, 0, m.ticks, below <= m.applied
 	m.Freeze(func(state Frozen) {
-		c := &cleaning{at: at, state: state, below: below, seal: seal}
-		m.Workers.Janitor.Do(func() { c.err = c.run(m.Dir, m.Log) }, func() { j.finish(m, c) })
+		c := &checkpointJob{at: at, state: state, below: below, seal: seal}
+		m.Workers.Maintenance.Do(func() { c.err = c.run(m.Dir, m.Log) }, func() { j.finish(m, c) })
 	})
 }
 
-// cleaning is one job of the janitor's, outside the loop.
-type cleaning struct {
+// checkpointJob is one job of the checkpointer's, outside the loop.
+type checkpointJob struct {
 	at    mark
 	state Frozen
 	below uint64
@@ -90,7 +90,7 @@ type cleaning struct {
 	err        error
 }
 
-func (c *cleaning) run(dir *storage.Dir, log *storage.Log) error {
+func (c *checkpointJob) run(dir *storage.Dir, log *storage.Log) error {
 	// An earlier release may have logged the entry that raised the level, and stopped at it.
 	if err := dir.RaiseFormat(c.state.Level().Format()); err != nil {
 		return err
@@ -111,7 +111,7 @@ func (c *cleaning) run(dir *storage.Dir, log *storage.Log) error {
 	return log.Compact(c.below, c.live)
 }
 
-func (j *janitor) finish(m *Member, c *cleaning) {
+func (j *checkpointer) finish(m *Member, c *checkpointJob) {
 	j.busy, j.failed, j.lastBytes = false, !c.saved, int64(c.stateBytes)
 	if c.saved && c.at.index >= j.saved.index {
 		j.saved = c.at
