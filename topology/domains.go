@@ -3,30 +3,18 @@ package topology
 import (
 	"reflect"
 	"slices"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/settings"
 )
 
 // Modes lists the modes, which are also the names of the built-in domains.
 var Modes = []model.Mode{model.Broadcast, model.Fanout, model.Priority}
 
-// NewDomain has the default settings of a mode. They go into the log, so that a later version's defaults change nothing.
-func NewDomain(name string, mode model.Mode) model.Domain {
-	domain := model.Domain{Name: name, Mode: mode, MaxMessageSize: 16 << 20, IdleDelete: 30 * time.Minute}
-	if mode != model.Broadcast {
-		domain.MaxAttempts, domain.RetryDelay, domain.AckTimeout, domain.Dedup = 5, 5*time.Second, 30*time.Minute, 2*time.Minute
-	}
-	if mode == model.Fanout {
-		domain.Retain, domain.RetainBytes = 24*time.Hour, 1<<30
-	}
-	return domain
-}
-
 // BuiltInDomains are those that a cluster starts with.
 func BuiltInDomains() (domains []model.Domain) {
 	for _, mode := range Modes {
-		domains = append(domains, NewDomain(string(mode), mode))
+		domains = append(domains, settings.NewDomain(string(mode), mode))
 	}
 	return domains
 }

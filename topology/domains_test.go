@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/settings"
 )
 
 func founded(t *testing.T) (*State, func(Command) Result) {
@@ -27,7 +28,7 @@ func founded(t *testing.T) (*State, func(Command) Result) {
 
 func TestALateChangeOfADomainUndoesNoLaterOne(t *testing.T) {
 	s, apply := founded(t)
-	first := NewDomain("mail", model.Priority)
+	first := settings.NewDomain("mail", model.Priority)
 	made := apply(Command{PutDomain: &first}).Domain
 	if again := apply(Command{PutDomain: &first}); again.Error != nil || again.Domain.Version != made.Version {
 		t.Fatalf("a repeat gave %+v", again)
@@ -43,7 +44,7 @@ func TestALateChangeOfADomainUndoesNoLaterOne(t *testing.T) {
 func TestTheListsOfAppsCannotOutgrowAView(t *testing.T) {
 	_, apply := founded(t)
 	for i := range 3 {
-		domain := NewDomain(fmt.Sprint("d", i), model.Fanout)
+		domain := settings.NewDomain(fmt.Sprint("d", i), model.Fanout)
 		domain.Apps = []string{strings.Repeat("a", maxListedBytes*2/5)}
 		if refusal := apply(Command{PutDomain: &domain}).Error; (refusal != nil) != (i == 2) {
 			t.Fatalf("domain %d got %v", i, refusal)
@@ -70,7 +71,7 @@ func TestRetiringAQueueSparesItsSuccessor(t *testing.T) {
 
 func TestRecoveryBringsBackADomainThatOnlyAPartitionKnew(t *testing.T) {
 	s, _ := founded(t)
-	domain := NewDomain("mail", model.Priority)
+	domain := settings.NewDomain("mail", model.Priority)
 	domain.Version = 99
 	s.Recover(time.Now(), s.View.Nodes[0], nil, []model.Queue{{ID: 1, Name: "mail/q", Partition: 1, Domain: domain}}, func(model.QueueID) bool { return false })
 	if queue, _ := s.Queue("mail/q"); queue.Domain.Version != 99 {

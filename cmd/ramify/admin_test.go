@@ -40,7 +40,7 @@ func TestDomainsAreMadeListedAndRemoved(t *testing.T) {
 	u.contains(u.run("domain", "apply", "shop", "--json"), `"mode":"fanout"`)
 	u.start("domain", "apply", "shop", "--mode", "priority").exits(exitRefused, "mode")
 	u.run("put", "shop/orders", "x")
-	u.contains(squeezed(u.run("domain", "ls")), "shop fanout 1 max-message-size=16MiB retain=24h retain-bytes=1.0GiB max-attempts=5",
+	u.contains(squeezed(u.run("domain", "ls")), "shop fanout 1 max-message-size=16MiB retain=24h retain-bytes=1GiB max-attempts=5",
 		"broadcast broadcast 0 max-message-size=16MiB idle-delete=30m fanout")
 	u.start("domain", "rm", "shop", "--yes").exits(exitRefused, "queue")
 

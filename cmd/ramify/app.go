@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/settings"
 )
 
 func newAppCommand() *cobra.Command {
@@ -65,7 +66,7 @@ On a terminal it asks first if --max-lag, or the --from of a first app, would dr
 	flags.addFlags(cmd)
 	cmd.Flags().StringVar(&options.Filter, "filter", "", "hold for the app only what matches this `EXPRESSION`")
 	cmd.Flags().Var(position{&options.From}, "from", "start here")
-	cmd.Flags().Var(timeSetting(&options.MaxLag), "max-lag", "expire the app's messages at this age; none undoes it")
+	cmd.Flags().Var(settingFlag{settings.Setting{Field: "MaxLag", Kind: settings.Duration}, &options}, "max-lag", "expire the app's messages at this age; none undoes it")
 	return cmd
 }
 

@@ -11,7 +11,7 @@ import (
 func TestEverySettingIsGivenAndUndoneByItsFlag(t *testing.T) {
 	u, _ := withNode(t)
 	apply := func(flags string) *process { return u.start(strings.Fields("domain apply shop " + flags)...) }
-	const all = "apps=a,b max-messages=10 max-bytes=64MiB max-queues=3 max-domain-bytes=1.5GiB max-message-size=1.0KiB ttl=7d retain=36h " +
+	const all = "apps=a,b max-messages=10 max-bytes=64MiB max-queues=3 max-domain-bytes=1.5GiB max-message-size=1KiB ttl=7d retain=36h " +
 		"retain-bytes=10MiB max-attempts=2 retry-delay=500ms ack-timeout=1m30s spill=on ordered=on confirm=all dedup=1h idle-delete=10s"
 	apply("--mode fanout --" + strings.ReplaceAll(all, " ", " --")).exits(0)
 	u.contains(squeezed(u.run("domain", "ls")), "shop fanout 0 "+all)
@@ -19,7 +19,7 @@ func TestEverySettingIsGivenAndUndoneByItsFlag(t *testing.T) {
 	u.contains(squeezed(apply("--exclusive --spill=false").exits(0).stdout.String()), "ack-timeout 1m30s exclusive on ordered on")
 	undone := apply("--apps none --max-messages 0 --max-bytes none --max-queues off --max-domain-bytes 0 --ttl off --retain none " +
 		"--max-attempts 0 --retry-delay 0s --ack-timeout none --exclusive=off --ordered=false --confirm quorum --dedup 0 --idle-delete off").exits(0)
-	u.same(squeezed(undone.stdout.String()), "domain shop mode fanout queues 0 max-message-size 1.0KiB confirm quorum")
+	u.same(squeezed(undone.stdout.String()), "domain shop mode fanout queues 0 max-message-size 1KiB confirm quorum")
 
 	for _, flag := range []string{"--ttl=5", "--ttl=-1h", "--max-bytes=1,5GiB", "--max-messages=-1", "--max-queues=many", "--apps=a,,b", "--spill=maybe"} {
 		name, _, _ := strings.Cut(flag, "=")

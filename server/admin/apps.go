@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/settings"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
@@ -50,8 +51,8 @@ func checkNewApp(app wire.NewApp, queue string, domain *model.Domain) error {
 		return badName
 	case badFilter != nil:
 		return badFilter
-	case app.MaxLag != nil && (*app.MaxLag < 0 || *app.MaxLag > maxTimeSetting):
-		return model.Errorf(model.CodeInvalid, "--max-lag is from 0 to %s", model.FormatDuration(maxTimeSetting))
+	case app.MaxLag != nil && (*app.MaxLag < 0 || *app.MaxLag > settings.MaxDuration):
+		return model.Errorf(model.CodeInvalid, "--max-lag is from 0 to %s", model.FormatDuration(settings.MaxDuration))
 	case domain.Mode == model.Broadcast:
 		return model.Errorf(model.CodeInvalid, "%s is a broadcast queue, which stores nothing and has no apps", queue)
 	case domain.Mode == model.Priority && (app.App != model.DefaultApp || app.Filter != ""):

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/settings"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/topology"
 )
@@ -88,5 +89,5 @@ func domainToChange(view *model.View, name string, mode model.Mode) (model.Domai
 	case mode == "":
 		return domain, model.Errorf(model.CodeInvalid, "domain %s is new, so it needs a mode: priority, fanout or broadcast", name)
 	}
-	return topology.NewDomain(name, mode), nil
+	return settings.NewDomain(name, mode), nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ramify-mq/ramify/consensus"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/settings"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/storage"
 	"github.com/ramify-mq/ramify/test/support/memfs"
@@ -45,7 +46,7 @@ func largestTopology(b *testing.B, settledNodes int) []byte {
 		view.Partitions[i].Founders = nil
 	}
 	for n := range manyDomains {
-		domain := topology.NewDomain(fmt.Sprintf("domain-%05d", n), model.Fanout)
+		domain := settings.NewDomain(fmt.Sprintf("domain-%05d", n), model.Fanout)
 		domain.Apps = []string{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j"}
 		view.Domains = append(view.Domains, domain)
 	}
@@ -174,7 +175,7 @@ func BenchmarkTheLongestTurnOfTheTopology(b *testing.B) {
 		return topology.Command{Retire: retired[n*2000%manyQueues:][:2000]}
 	}))
 	run("change domains", atRest, propose(func(n int) topology.Command {
-		return topology.Command{PutDomain: new(topology.NewDomain(fmt.Sprintf("domain-%05d", n%manyDomains), model.Fanout))}
+		return topology.Command{PutDomain: new(settings.NewDomain(fmt.Sprintf("domain-%05d", n%manyDomains), model.Fanout))}
 	}))
 	run("revoke tokens while others expire", atRest, propose(func(n int) topology.Command {
 		change := &topology.TokenChange{Token: model.TokenRecord{ID: tokenID(manyRevoked + n%manyTokens)}, Now: noon.Add(time.Duration(25+n) * time.Hour)}

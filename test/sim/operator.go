@@ -162,7 +162,7 @@ func (d *desk) removeQueue() {
 func (w *world) changeSettings(q *queue) {
 	if leader := w.leader(model.TopologyPartition); leader != nil {
 		domain := q.latestDomain(leader.view)
-		pick(w, settings...)(w, &domain)
+		pick(w, settingDraws...)(w, &domain)
 		w.log("OPERATOR asks for %+v", domain)
 		w.propose(nil, topology.Command{PutDomain: &domain}, func(*server, topology.Result) {})
 	}

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/settings"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/test/support/history"
-	"github.com/ramify-mq/ramify/topology"
 )
 
 // maxMessageSize lets one message use up wire.FreePutBytes.
@@ -80,7 +80,7 @@ func decodeMessage(encoded []byte) history.Message {
 }
 
 func (w *world) addQueue(mode model.Mode) *queue {
-	domain := topology.NewDomain(w.newName(string(mode)), mode)
+	domain := settings.NewDomain(w.newName(string(mode)), mode)
 	// The delay doubles up to twenty times, and must still end within healPatience.
 	domain.MaxMessageSize, domain.RetryDelay = maxMessageSize, 20*time.Microsecond
 	var apps []*app

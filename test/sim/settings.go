@@ -18,8 +18,8 @@ type habits struct {
 	restless bool
 }
 
-// settings each draw one thing about a domain. Their times fit into a run.
-var settings = []func(*world, *model.Domain){
+// settingDraws each draw one thing about a domain. Their times fit into a run.
+var settingDraws = []func(*world, *model.Domain){
 	func(w *world, d *model.Domain) { d.MaxAttempts = pick(w, 0, 1, 2, 3, 5) },
 	func(w *world, d *model.Domain) { d.RetryDelay = pick(w, 0, 20*time.Microsecond, 2*ms) },
 	func(w *world, d *model.Domain) { d.Ordered = !d.Ordered },
@@ -34,7 +34,7 @@ var settings = []func(*world, *model.Domain){
 }
 
 func (w *world) drawSettings(q *queue) {
-	for _, draw := range settings {
+	for _, draw := range settingDraws {
 		if w.oneIn(3) {
 			draw(w, &q.Domain)
 		}

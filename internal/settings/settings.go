@@ -1,0 +1,169 @@
+// Package settings is the one table of a domain's settings.
+package settings
+
+import (
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Kind says how a setting's value is written.
+type Kind int
+
+// The kinds. A value of the first four is a number, in which 0 means none or off, and 1 means on.
+const (
+	Count Kind = iota
+	Size
+	Duration
+	Switch
+	// Apps and Confirm each have one setting, with code of its own.
+	Apps
+	Confirm
+)
+
+// Setting describes one setting of a domain. Its flag, range check, default and display all come from here.
+type Setting struct {
+	Flag string
+	// Field is the name of its field in model.Domain, and in the client's Domain and DomainSettings.
+	Field string
+	Kind  Kind
+	// Default is its value in a new domain, and FanoutDefault in one whose mode is Fanout, if that is another.
+	Default, FanoutDefault int64
+	// Most is its greatest value. 0 means the greatest of its kind.
+	Most int64
+	// InBroadcast says that it also applies to a broadcast, which is neither stored nor settled.
+	InBroadcast bool
+	Help        string
+}
+
+const (
+	// MaxDuration and maxNumber leave room to add a setting to a time or a count.
+	MaxDuration = 3650 * 24 * time.Hour
+	maxNumber   = 1 << 60
+)
+
+// All lists what "ramify domain apply" can set beside the mode. To add one, give it a row here, a field in each of the
+// three structs that Setting.Field names, and a row in docs/domains.md. Tests fail until all of those agree.
+// Domains are in the log, so a new field also needs a new model.Level.
+var All = []Setting{
+	{Flag: "apps", Field: "Apps", Kind: Apps,
+		Help: "register these apps `A,B` in every queue, and refuse any other"},
+	{Flag: "max-messages", Field: "MaxMessages", Kind: Count,
+		Help: "refuse a put to a queue that holds so many messages, unsettled or dead"},
+	{Flag: "max-bytes", Field: "MaxBytes", Kind: Size,
+		Help: "refuse a put that would take a queue's unsettled and dead messages beyond this size"},
+	{Flag: "max-queues", Field: "MaxQueues", Kind: Count, InBroadcast: true,
+		Help: "refuse to make more queues than this"},
+	{Flag: "max-domain-bytes", Field: "MaxDomainBytes", Kind: Size,
+		Help: "refuse puts while all its queues together hold this much"},
+	{Flag: "max-message-size", Field: "MaxMessageSize", Kind: Size, Default: 16 << 20, Most: wire.MaxBodyBytes, InBroadcast: true,
+		Help: "the largest body, up to 64MiB"},
+	{Flag: "ttl", Field: "TTL", Kind: Duration,
+		Help: "expire a message that is still unsettled or dead at this age"},
+	{Flag: "retain", Field: "Retain", Kind: Duration, FanoutDefault: int64(24 * time.Hour),
+		Help: "keep settled messages up to this age, for replay"},
+	{Flag: "retain-bytes", Field: "RetainBytes", Kind: Size, FanoutDefault: 1 << 30,
+		Help: "keep this much of the settled messages of each queue"},
+	{Flag: "max-attempts", Field: "MaxAttempts", Kind: Count, Default: 5, Most: 1_000_000,
+		Help: "a message is dead after so many attempts; 0 is no limit"},
+	{Flag: "retry-delay", Field: "RetryDelay", Kind: Duration, Default: int64(5 * time.Second),
+		Help: "the wait after a first release; it doubles with each attempt"},
+	{Flag: "ack-timeout", Field: "AckTimeout", Kind: Duration, Default: int64(30 * time.Minute),
+		Help: "how long an application may keep a message"},
+	{Flag: "spill", Field: "Spill", Kind: Switch,
+		Help: "when the top priority is full, go on to the next"},
+	{Flag: "exclusive", Field: "Exclusive", Kind: Switch,
+		Help: "give each app one active consumer"},
+	{Flag: "ordered", Field: "Ordered", Kind: Switch,
+		Help: "deliver the messages of each key one at a time, in order"},
+	{Flag: "confirm", Field: "ConfirmAll", Kind: Confirm,
+		Help: "give a receipt when a `quorum|all` of the copies have synced the message (default quorum)"},
+	{Flag: "dedup", Field: "Dedup", Kind: Duration, Default: int64(2 * time.Minute),
+		Help: "how long a message's ID is remembered"},
+	{Flag: "idle-delete", Field: "IdleDelete", Kind: Duration, Default: int64(30 * time.Minute), InBroadcast: true,
+		Help: "delete a queue that is empty, unused and without apps for this long"},
+}
+
+// NewDomain has the default settings of a mode. They go into the log, so that a later version's defaults change nothing.
+func NewDomain(name string, mode model.Mode) model.Domain {
+	domain := model.Domain{Name: name, Mode: mode}
+	for _, s := range All {
+		switch {
+		case mode == model.Fanout && s.FanoutDefault != 0:
+			s.Set(&domain, s.FanoutDefault)
+		case s.Default != 0 && (mode != model.Broadcast || s.InBroadcast):
+			s.Set(&domain, s.Default)
+		}
+	}
+	return domain
+}
+
+// IsNumber reports whether Get, Set and Format can be used.
+func (s Setting) IsNumber() bool { return s.Kind <= Switch }
+
+func (s Setting) in(structure any) reflect.Value {
+	return reflect.ValueOf(structure).Elem().FieldByName(s.Field)
+}
+
+// Get reads the setting through a pointer to a struct that has its field. given is false if that field is a nil pointer.
+func (s Setting) Get(structure any) (value int64, given bool) {
+	switch field := reflect.Indirect(s.in(structure)); {
+	case !field.IsValid():
+		return 0, false
+	case field.IsZero():
+		return 0, true
+	case field.CanInt():
+		return field.Int(), true
+	}
+	return 1, true
+}
+
+// Set writes the setting through a pointer to a struct that has its field. A field that is a pointer gets a new value.
+func (s Setting) Set(structure any, value int64) {
+	field := s.in(structure)
+	if field.Kind() == reflect.Pointer {
+		field.Set(reflect.New(field.Type().Elem()))
+		field = field.Elem()
+	}
+	if field.CanInt() {
+		field.SetInt(value)
+	} else {
+		field.SetBool(value != 0)
+	}
+}
+
+// Format writes a value as its flag would take it.
+func (s Setting) Format(value int64) string {
+	switch {
+	case s.Kind == Duration:
+		return model.FormatDuration(time.Duration(value))
+	case s.Kind == Size && value > 0:
+		return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(value)))
+	case s.Kind == Switch && value != 0:
+		return "on"
+	}
+	return strconv.FormatInt(value, 10)
+}
+
+// Check refuses a value that is out of range.
+func (s Setting) Check(value int64) error {
+	most := int64(maxNumber)
+	if s.Most != 0 {
+		most = s.Most
+	} else if s.Kind == Duration {
+		most = int64(MaxDuration)
+	}
+	switch {
+	case value >= 0 && value <= most:
+		return nil
+	case s.Kind == Size:
+		return model.Errorf(model.CodeInvalid, "--%s is at most %s (%d bytes) and not negative, so it cannot be %d", s.Flag, humanize.IBytes(uint64(most)), most, value)
+	}
+	return model.Errorf(model.CodeInvalid, "--%s is from 0 to %s, not %s", s.Flag, s.Format(most), s.Format(value))
+}
