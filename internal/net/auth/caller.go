@@ -1,0 +1,51 @@
+package auth
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/model"
+)
+
+// These are the reasons for which a view ends a token.
+var (
+	ErrRevoked       = model.Errorf(model.CodeUnauthorized, "the token has been revoked: make another with `ramify invite`")
+	ErrExpiredInView = model.Errorf(model.CodeUnauthorized, "the token expired: make another with `ramify invite`")
+)
+
+// Caller is an authenticated peer: who it is, and what it may do.
+type Caller struct {
+	Role Role
+	// Token and its ID are empty for a node that showed its certificate.
+	Token, ID string
+	Grants    model.Grants
+	// Expires is zero for a token that never expires.
+	Expires time.Time
+}
+
+// HolderOf is the caller who showed a token. The token must have been verified.
+func HolderOf(token Token, text string) Caller {
+	return Caller{Role: token.Role, Token: text, ID: token.ID, Grants: model.Grants{Put: token.Put, Get: token.Get}, Expires: token.Expires}
+}
+
+// EndedIn says why a view has ended the caller's token, or returns nil. It reads no clock.
+func (c Caller) EndedIn(view *model.View) error {
+	switch {
+	case view.IsRevoked(c.ID):
+		return ErrRevoked
+	case view.HasExpired(c.Expires):
+		return ErrExpiredInView
+	}
+	return nil
+}
+
+// IsNode reports whether the caller is a member node, and not just the holder of a token that could start one.
+func (c Caller) IsNode() bool { return c.Role == RoleNode && c.Token == "" }
+
+// RefuseGet says why the caller may not read the queue with that whole name, or returns nil.
+// An admin may read any queue. So may a node or a proxy, which checks its own clients.
+func (c Caller) RefuseGet(queue, secret string) *model.Error {
+	if c.Role != RoleClient {
+		return nil
+	}
+	return c.Grants.RefuseGet(queue, secret)
+}
