@@ -1,0 +1,256 @@
+package transcript
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+var (
+	verdicts = []string{wire.Ack: "ack", wire.Release: "release", wire.Return: "return", wire.Crash: "crash",
+		wire.Strand: "strand", wire.Claim: "claim", wire.Reject: "reject", wire.Try: "try"}
+	outcomes = []string{wire.Stored: "stored", wire.Refused: "refused", wire.Resend: "resend", wire.Unknown: "unknown"}
+)
+
+// ampleBytes is the credit in bytes of a demand that names none. Format leaves out any credit of half as much or more.
+const ampleBytes = 1 << 40
+
+// Format writes a frame of a channel on one line, without the channel and without fields that are zero.
+// The test of this package has an example of each kind.
+func Format(frame wire.Frame) string {
+	name, options := describe(frame)
+	text := name + formatOptions(options)
+	switch f := frame.(type) {
+	case *wire.Put:
+		text += bodies(f.Batch)
+	case *wire.Receipt:
+		text = name + " " + outcomes[f.Outcome] + formatOptions(options)
+	case *wire.Recall:
+		text += fmt.Sprintf(" g%d %s", f.Group, Offsets(f.Offsets))
+	case *wire.Deliver:
+		text += formatDeliver(f)
+	case *wire.Confirm:
+		for _, r := range f.Refusals {
+			text += fmt.Sprintf(" | refuse g%d%s", r.Group, formatOptions(refusalOptions(&r)))
+		}
+	case *wire.Report:
+		text += formatReport(f)
+	}
+	return text
+}
+
+// formatDeliver writes the messages that the frame carries, and then who gets which.
+func formatDeliver(f *wire.Deliver) (text string) {
+	if len(f.Carried) > 0 {
+		text = " " + Offsets(f.Carried)
+	}
+	for _, encoded := range f.Parcel.Messages(f.Carried) {
+		text += bodies(encoded)
+	}
+	for _, t := range f.Targets {
+		text += fmt.Sprintf(" | g%d %s%s", t.Group, Offsets(t.Offsets), formatOptions(stampOptions(&t.Stamp)))
+	}
+	return text
+}
+
+func formatReport(f *wire.Report) (text string) {
+	for _, g := range f.Added {
+		text += fmt.Sprintf(" | add g%d%s", g.Group, formatOptions(interestOptions(&g.Interest)))
+	}
+	for _, d := range f.Demands {
+		if d.Bytes >= ampleBytes/2 {
+			d.Bytes = 0
+		}
+		text += fmt.Sprintf(" | demand g%d consumers=%d weight=%d messages=%d%s",
+			d.Group, d.Consumers, d.Weight, d.Messages, formatOptions([]option{{"bytes", &d.Bytes}}))
+	}
+	for _, s := range f.Settlements {
+		text += fmt.Sprintf(" | %s g%d", verdicts[s.Verdict], s.Group)
+		if len(s.Offsets) > 0 {
+			text += " " + Offsets(s.Offsets)
+		}
+		text += formatOptions(settlementOptions(&s))
+	}
+	for _, g := range f.Removed {
+		text += fmt.Sprintf(" | remove g%d", g)
+	}
+	return text
+}
+
+// Frame takes the rest of the line as a frame on that channel, in the form that Format writes.
+// A demand has one consumer, a weight of one and ample bytes unless it says otherwise.
+func (l *Line) Frame(on wire.Channel) wire.ChannelFrame {
+	head := l.clause()
+	frame := head.blankFrame(on)
+	_, options := describe(frame)
+	head.options(options)
+	switch f := frame.(type) {
+	case *wire.Put:
+		f.Batch, f.Count = head.batch()
+	case *wire.Receipt:
+		f.Outcome = wire.Outcome(head.oneOf(outcomes))
+	case *wire.Recall:
+		f.Group = head.Group()
+		head.Scan(&f.Offsets)
+	case *wire.Deliver:
+		head.carried(f)
+	}
+	head.end()
+	for l.More() {
+		clause := l.clause()
+		clause.addTo(frame)
+		clause.end()
+	}
+	return frame
+}
+
+func (l *Line) end() {
+	if l.More() {
+		l.Fatalf("%q is no part of the frame", l.words)
+	}
+}
+
+func (l *Line) blankFrame(on wire.Channel) wire.ChannelFrame {
+	frames := []wire.ChannelFrame{
+		&wire.Open{Channel: on}, &wire.Opened{Channel: on}, &wire.Close{Channel: on}, &wire.Closed{Channel: on},
+		&wire.Put{Channel: on}, &wire.Ask{Channel: on}, &wire.Grant{Channel: on}, &wire.Receipt{Channel: on},
+		&wire.Report{Channel: on}, &wire.Deliver{Channel: on}, &wire.Recall{Channel: on}, &wire.Confirm{Channel: on},
+		&wire.Gap{Channel: on}, &wire.StopPuts{Channel: on}, &wire.PutsStopped{Channel: on},
+	}
+	names := make([]string, len(frames))
+	for i, frame := range frames {
+		names[i], _ = describe(frame)
+	}
+	return frames[l.oneOf(names)]
+}
+
+// oneOf takes the next word, and returns its index among the names.
+func (l *Line) oneOf(names []string) int {
+	word := l.Next()
+	i := slices.Index(names, word)
+	if i < 0 {
+		l.Fatalf("%q is not one of %q", word, names)
+	}
+	return i
+}
+
+// Group takes the next word as a group, such as g1.
+func (l *Line) Group() (group wire.GroupID) {
+	l.parse(strings.TrimPrefix(l.Next(), "g"), &group)
+	return group
+}
+
+// Interest takes the options that describe what a group wants.
+func (l *Line) Interest() (interest wire.Interest) {
+	l.options(interestOptions(&interest))
+	return interest
+}
+
+// carried reads the offsets and the messages of a delivery.
+func (l *Line) carried(f *wire.Deliver) {
+	if !l.More() {
+		return
+	}
+	l.Scan(&f.Carried)
+	batch, _ := l.batch()
+	var err error
+	if f.Parcel, err = wire.NewParcel(f.Carried, batch); err != nil {
+		l.Fatalf("a delivery needs one message for each offset")
+	}
+	f.Batch = wire.Range{First: f.Carried[0].First, End: f.Carried[len(f.Carried)-1].End}
+}
+
+// addTo reads one element of a frame's lists.
+func (l *Line) addTo(frame wire.Frame) {
+	switch f := frame.(type) {
+	case *wire.Deliver:
+		t := wire.Target{Group: l.Group()}
+		l.Scan(&t.Offsets)
+		l.options(stampOptions(&t.Stamp))
+		f.Targets = append(f.Targets, t)
+	case *wire.Confirm:
+		l.oneOf([]string{"refuse"})
+		r := wire.Refusal{Group: l.Group()}
+		l.options(refusalOptions(&r))
+		f.Refusals = append(f.Refusals, r)
+	case *wire.Report:
+		l.addToReport(f)
+	}
+}
+
+func (l *Line) addToReport(f *wire.Report) {
+	switch {
+	case l.Flag("add"):
+		f.Added = append(f.Added, wire.NewGroup{Group: l.Group(), Interest: l.Interest()})
+	case l.Flag("remove"):
+		f.Removed = append(f.Removed, l.Group())
+	case l.Flag("demand"):
+		d := wire.Demand{Group: l.Group(), Consumers: 1, Weight: 1, Bytes: ampleBytes}
+		l.options([]option{{"consumers", &d.Consumers}, {"weight", &d.Weight}, {"messages", &d.Messages}, {"bytes", &d.Bytes}})
+		f.Demands = append(f.Demands, d)
+	default:
+		s := wire.Settlement{Verdict: wire.Verdict(l.oneOf(verdicts)), Group: l.Group()}
+		l.options(settlementOptions(&s))
+		if l.More() {
+			l.Scan(&s.Offsets)
+		}
+		f.Settlements = append(f.Settlements, s)
+	}
+}
+
+// describe returns a frame's name, and those of its fields that are written as options.
+func describe(frame wire.Frame) (name string, options []option) {
+	switch f := frame.(type) {
+	case *wire.Open:
+		return "open", []option{{"queue", &f.Queue}, {"again", &f.Again}}
+	case *wire.Opened:
+		return "opened", []option{{"hops", &f.Hops}, {"generation", &f.Queue.Generation}}
+	case *wire.Close:
+		return "close", nil
+	case *wire.Closed:
+		return "closed", []option{{"error", &f.Error}}
+	case *wire.Put:
+		return "put", []option{{"tag", &f.Tag}, {"producer", &f.Producer}, {"seq", &f.Seq}, {"granted", &f.Granted}}
+	case *wire.Ask:
+		return "ask", []option{{"cost", &f.Cost}}
+	case *wire.Grant:
+		return "grant", nil
+	case *wire.Receipt:
+		return "receipt", []option{{"tag", &f.Tag}, {"offset", &f.Offset}, {"count", &f.Count},
+			{"duplicates", &f.Duplicates}, {"matched", &f.Matched}, {"error", &f.Error}}
+	case *wire.Report:
+		return "report", []option{{"seq", &f.Seq}}
+	case *wire.Deliver:
+		return "deliver", []option{{"from-log", &f.FromLog}, {"keep", &f.Keep}, {"forget", &f.Forget}}
+	case *wire.Recall:
+		return "recall", nil
+	case *wire.Confirm:
+		return "confirm", []option{{"seq", &f.Seq}}
+	case *wire.Gap:
+		return "gap", nil
+	case *wire.StopPuts:
+		return "stop-puts", nil
+	case *wire.PutsStopped:
+		return "puts-stopped", nil
+	}
+	return fmt.Sprintf("%T", frame), nil
+}
+
+func interestOptions(i *wire.Interest) []option {
+	return []option{{"app", &i.App}, {"app-filter", &i.AppFilter}, {"topic", &i.Topic}, {"filter", &i.Filter},
+		{"priority", &i.Priority}, {"dead", &i.Dead}, {"generation", &i.Generation}, {"consumer", &i.ConsumerID}}
+}
+
+func stampOptions(s *wire.Stamp) []option {
+	return []option{{"failures", &s.Failures}, {"charges", &s.Charges}, {"suspect", &s.Suspect}, {"epoch", &s.Epoch}, {"reason", &s.Reason}}
+}
+
+func settlementOptions(s *wire.Settlement) []option {
+	return []option{{"wait", &s.Wait}, {"charges", &s.Charges}, {"reason", &s.Reason}}
+}
+
+func refusalOptions(r *wire.Refusal) []option {
+	return []option{{"error", &r.Error}, {"generation", &r.Generation}}
+}
