@@ -12,7 +12,7 @@ import (
 // hungTicks is how long one write and sync may take.
 const hungTicks = 4 * ticksInSecond
 
-// appender writes to the log: at once when it is idle, and with one sync for all that came during the last.
+// appender writes to the log. It writes at once when it is idle, and all that arrives during a write shares the next sync.
 type appender struct {
 	waiting []*pb.Message
 	busy    bool
@@ -29,7 +29,8 @@ type appender struct {
 
 // WhenRemembered calls done, in order, once a restart would apply all that has been applied. It needs a Flush.
 func (m *Member) WhenRemembered(done func()) {
-	m.appender.urgent, m.appender.remembering = true, append(m.appender.remembering, done)
+	m.appender.urgent = true
+	m.appender.remembering = append(m.appender.remembering, done)
 }
 
 func (a *appender) add(m *Member, message *pb.Message) {
@@ -40,7 +41,7 @@ func (a *appender) add(m *Member, message *pb.Message) {
 	a.waiting = append(a.waiting, message)
 }
 
-// hung is never true of a lone voter, for whom nobody could stand in.
+// hung reports whether a write has taken too long. It is never true of a lone voter, for whom nobody could stand in.
 func (a *appender) hung(m *Member) bool {
 	return a.busy && m.ticks-a.since > hungTicks && len(m.conf.Voters) > 1
 }
@@ -64,7 +65,10 @@ func (a *appender) start(m *Member) {
 		}
 		return
 	}
-	a.busy, a.since, a.urgent, a.written = true, m.ticks, false, a.hard
+	a.busy = true
+	a.since = m.ticks
+	a.urgent = false
+	a.written = a.hard
 	var err error
 	m.Workers.Writer.Do(func() { err = m.write(writes) }, func() {
 		a.busy = false
@@ -91,18 +95,21 @@ type write struct {
 	hard       storage.HardState
 }
 
+// gather turns the waiting messages into as few writes as it can.
 func (a *appender) gather() (messages []*pb.Message, writes []write) {
 	for _, message := range a.waiting {
 		if message.Term != nil {
 			a.hard = storage.HardState{Term: message.GetTerm(), Vote: message.GetVote(), Commit: message.GetCommit()}
 		}
-		entries, last := storageEntries(message.GetEntries()), len(writes)-1
+		entries := storageEntries(message.GetEntries())
+		last := len(writes) - 1
 		switch snapshot := message.GetSnapshot(); {
 		case snapshot != nil:
 			writes = append(writes, write{checkpointOf(snapshot), entries, a.hard})
 		case len(entries) == 0:
 		case last >= 0 && len(writes[last].entries) > 0 && entries[0].Index == writes[last].entries[len(writes[last].entries)-1].Index+1:
-			writes[last].entries, writes[last].hard = append(writes[last].entries, entries...), a.hard
+			writes[last].entries = append(writes[last].entries, entries...)
+			writes[last].hard = a.hard
 		default:
 			writes = append(writes, write{nil, entries, a.hard})
 		}
@@ -127,8 +134,8 @@ func (m *Member) write(writes []write) error {
 	return writeAll(m.Log, writes)
 }
 
-// raiseFormatFor goes by the entries themselves, since a follower may be sent them before its view has the new level.
-// It reads none once the directory has the latest format.
+// raiseFormatFor raises the directory's format to what the entries need. It reads the entries themselves, since a follower
+// may be sent them before its view has the new level.
 func (m *Member) raiseFormatFor(entries []storage.Entry) error {
 	if m.Dir.Format() == storage.FormatVersion {
 		return nil

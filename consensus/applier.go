@@ -18,7 +18,7 @@ type applier struct {
 	budget  work.Budget
 }
 
-// applySome reports whether it has applied any.
+// applySome applies entries until the budget is spent, and reports whether it has applied any.
 func (a *applier) applySome(m *Member) bool {
 	count := 0
 	for ; count < len(a.entries) && !a.budget.Spent(); count++ {
@@ -39,10 +39,11 @@ func (a *applier) applySome(m *Member) bool {
 	return count > 0
 }
 
-// skipAll is for a checkpoint that Raft has accepted. That has what these entries would do, and later members than theirs.
+// skipAll drops the waiting entries when Raft has accepted a checkpoint, which has their effects and a later list of members.
 func (a *applier) skipAll(m *Member) { a.acknowledge(m, len(a.entries)) }
 
-// acknowledge tells Raft at once, since it reads again what it believes to be unapplied, and the cache may let that go.
+// acknowledge tells Raft that the first entries are applied. It must not wait: Raft reads again what it believes
+// to be unapplied, and the cache may have let that go.
 func (a *applier) acknowledge(m *Member, count int) {
 	if count == 0 {
 		return

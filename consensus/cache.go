@@ -42,7 +42,8 @@ type cache struct {
 func sizeOf(entry *pb.Entry) int { return len(entry.GetData()) + entryOverhead }
 
 func (c *cache) open(m *Member) error {
-	c.member, c.cold = m, map[uint64]*pb.Entry{}
+	c.member = m
+	c.cold = map[uint64]*pb.Entry{}
 	_, last := m.Log.Bounds()
 	for c.last = m.Log.HardState().Commit; c.last < last; {
 		entries, err := m.Log.ReadRange(c.last+1, last+1, maxApplyBytes)
@@ -69,12 +70,15 @@ func (c *cache) append(entries []*pb.Entry) {
 	for _, entry := range entries {
 		c.tailBytes += sizeOf(entry)
 	}
-	c.tail, c.last = append(c.tail, entries...), entries[len(entries)-1].GetIndex()
+	c.tail = append(c.tail, entries...)
+	c.last = entries[len(entries)-1].GetIndex()
 	c.wakeAwaiting()
 }
 
 func (c *cache) reset(index, term uint64) {
-	c.tail, c.tailBytes, c.last, c.floor, c.floorTerm = nil, 0, index, index, term
+	c.tail, c.tailBytes = nil, 0
+	c.last = index
+	c.floor, c.floorTerm = index, term
 }
 
 func (c *cache) wakeAwaiting() {
@@ -87,7 +91,8 @@ func (c *cache) wakeAwaiting() {
 
 func (c *cache) dropFirst() {
 	c.tailBytes -= sizeOf(c.tail[0])
-	c.tail[0], c.tail = nil, c.tail[1:]
+	c.tail[0] = nil
+	c.tail = c.tail[1:]
 }
 
 // forget frees the entries that a compaction has dropped, up to the first that is live.
@@ -127,7 +132,8 @@ func (c *cache) entry(index uint64) *pb.Entry {
 func (c *cache) addCold(entries []storage.Entry) {
 	for _, entry := range raftEntries(entries) {
 		if index := entry.GetIndex(); c.entry(index) == nil {
-			c.cold[index], c.coldOrder = entry, append(c.coldOrder, index)
+			c.cold[index] = entry
+			c.coldOrder = append(c.coldOrder, index)
 			c.coldBytes += sizeOf(entry)
 		}
 	}
@@ -167,7 +173,8 @@ func (m *Member) Await(indexes []uint64, wake func()) {
 func readEntries(log *storage.Log, indexes []uint64, maxBytes int) (entries []storage.Entry, err error) {
 	err = log.ReadEach(indexes, func(entry storage.Entry, found bool) bool {
 		if found {
-			entries, maxBytes = append(entries, entry), maxBytes-len(entry.Data)
+			entries = append(entries, entry)
+			maxBytes -= len(entry.Data)
 		}
 		return found && maxBytes > 0
 	})

@@ -12,7 +12,9 @@ import (
 	"github.com/ramify-mq/ramify/storage"
 )
 
-// checkpoint: | voters | learners | outgoing voters | next learners | auto-leave | size | the machine's state |
+// checkpointHead encodes all that comes before the machine's state in a checkpoint:
+//
+//	| voters | learners | outgoing voters | next learners | auto-leave | size | the machine's state |
 func checkpointHead(conf *pb.ConfState, stateBytes int) []byte {
 	var e wire.Encoder
 	for _, ids := range [][]uint64{conf.Voters, conf.Learners, conf.VotersOutgoing, conf.LearnersNext} {
@@ -35,7 +37,8 @@ func (c *byteCounter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// streamCheckpoint returns the size of the state. That comes before it, so it is encoded twice, which is cheaper than keeping it.
+// streamCheckpoint writes a checkpoint, and returns the size of its state. The size is written before the state, so the state
+// is encoded twice, which is cheaper than keeping it in memory.
 func streamCheckpoint(w io.Writer, conf *pb.ConfState, state Frozen) (size int, err error) {
 	var counted byteCounter
 	if err := state.WriteCheckpoint(&counted); err != nil {
@@ -65,7 +68,8 @@ func checkpointOf(snapshot *pb.Snapshot) *storage.Checkpoint {
 	return &storage.Checkpoint{Index: snapshot.GetMetadata().GetIndex(), Term: snapshot.GetMetadata().GetTerm(), Data: snapshot.GetData()}
 }
 
-// restore decodes the checkpoint in the loop only while the member is being opened. One from a peer has been decoded beside it.
+// restore makes a checkpoint the machine's state. One from a peer has already been decoded outside the loop,
+// so this decodes only while the member is being opened.
 func (m *Member) restore(checkpoint storage.Checkpoint) error {
 	conf, state, err := decodeCheckpoint(checkpoint.Data)
 	if err != nil {
@@ -79,8 +83,10 @@ func (m *Member) restore(checkpoint storage.Checkpoint) error {
 	}
 	delete(m.received, checkpoint.Index)
 	decoded.Install()
-	m.conf, m.applied, m.appliedTerm = conf, checkpoint.Index, checkpoint.Term
-	m.checkpointer.grown, m.checkpointer.saved = 0, m.mark()
+	m.conf = conf
+	m.applied, m.appliedTerm = checkpoint.Index, checkpoint.Term
+	m.checkpointer.grown = 0
+	m.checkpointer.saved = m.mark()
 	return nil
 }
 

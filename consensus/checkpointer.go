@@ -37,47 +37,51 @@ type checkpointer struct {
 	failed bool
 }
 
-func (j *checkpointer) tick(m *Member) {
+func (c *checkpointer) tick(m *Member) {
 	// Checkpoints may take a fifth of what is written, and no more, however large the state is.
-	full := j.grown >= max(m.CheckpointBytes, 4*j.lastBytes)
+	full := c.grown >= max(m.CheckpointBytes, 4*c.lastBytes)
 	pause := idleCheckpointTicks
 	if m.DiskFull() {
 		pause = fullCheckpointTicks
 	}
-	idle := (j.grown > 0 || j.deferred) && m.ticks-j.lastTick >= pause*int(1+j.lastBytes>>20)
+	idle := (c.grown > 0 || c.deferred) && m.ticks-c.lastTick >= pause*int(1+c.lastBytes>>20)
 	// While a checkpoint is being sent, it must stay, and none of the log may go anyway.
-	if (full || idle) && len(m.sending) == 0 && m.ticks >= j.keepUntil {
-		j.make(m)
+	if (full || idle) && len(m.sending) == 0 && m.ticks >= c.keepUntil {
+		c.begin(m)
 	}
 }
 
-func (j *checkpointer) makeIfWanted(m *Member) {
-	if j.wanted && j.saved.conf != m.conf && (!j.failed || m.ticks >= j.keepUntil) {
-		j.make(m)
+func (c *checkpointer) makeIfWanted(m *Member) {
+	if c.wanted && c.saved.conf != m.conf && (!c.failed || m.ticks >= c.keepUntil) {
+		c.begin(m)
 	}
 }
 
 // offer returns the checkpoint that a member can be sent. One that does not name the member would be ignored.
-func (j *checkpointer) offer(m *Member) (saved mark, ok bool) {
-	ok = !j.busy && j.saved.conf == m.conf
-	j.wanted = !ok
-	return j.saved, ok
+func (c *checkpointer) offer(m *Member) (saved mark, ok bool) {
+	ok = !c.busy && c.saved.conf == m.conf
+	c.wanted = !ok
+	return c.saved, ok
 }
 
-func (j *checkpointer) make(m *Member) {
-	if j.busy || m.cache.floor > m.applied {
+func (c *checkpointer) begin(m *Member) {
+	if c.busy || m.cache.floor > m.applied {
 		return
 	}
-	at, seal := m.mark(), m.DiskFull()
+	at := m.mark()
+	seal := m.DiskFull()
 	below := min(m.applied+1, m.placement.oldestNeeded(m))
-	j.busy, j.grown, j.lastTick, j.deferred = true, 0, m.ticks, below <= m.applied
+	c.busy = true
+	c.grown = 0
+	c.lastTick = m.ticks
+	c.deferred = below <= m.applied
 	m.Freeze(func(state Frozen) {
-		c := &checkpointJob{at: at, state: state, below: below, seal: seal}
-		m.Workers.Maintenance.Do(func() { c.err = c.run(m.Dir, m.Log) }, func() { j.finish(m, c) })
+		job := &checkpointJob{at: at, state: state, below: below, seal: seal}
+		m.Workers.Maintenance.Do(func() { job.err = job.run(m.Dir, m.Log) }, func() { c.finish(m, job) })
 	})
 }
 
-// checkpointJob is one job of the checkpointer's, outside the loop.
+// checkpointJob saves a checkpoint and then compacts the log, outside the loop.
 type checkpointJob struct {
 	at    mark
 	state Frozen
@@ -90,42 +94,46 @@ type checkpointJob struct {
 	err        error
 }
 
-func (c *checkpointJob) run(dir *storage.Dir, log *storage.Log) error {
+func (job *checkpointJob) run(dir *storage.Dir, log *storage.Log) error {
 	// An earlier release may have logged the entry that raised the level, and stopped at it.
-	if err := dir.RaiseFormat(c.state.Level().Format()); err != nil {
+	if err := dir.RaiseFormat(job.state.Level().Format()); err != nil {
 		return err
 	}
-	err := log.SaveCheckpoint(c.at.index, c.at.term, func(w io.Writer) (err error) {
-		c.stateBytes, err = streamCheckpoint(w, c.at.conf, c.state)
+	err := log.SaveCheckpoint(job.at.index, job.at.term, func(w io.Writer) (err error) {
+		job.stateBytes, err = streamCheckpoint(w, job.at.conf, job.state)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	c.saved, c.live = true, c.state.Live()
-	if c.seal {
+	job.saved = true
+	job.live = job.state.Live()
+	if job.seal {
 		if err := log.Seal(); err != nil {
 			return err
 		}
 	}
-	return log.Compact(c.below, c.live)
+	return log.Compact(job.below, job.live)
 }
 
-func (j *checkpointer) finish(m *Member, c *checkpointJob) {
-	j.busy, j.failed, j.lastBytes = false, !c.saved, int64(c.stateBytes)
-	if c.saved && c.at.index >= j.saved.index {
-		j.saved = c.at
+func (c *checkpointer) finish(m *Member, job *checkpointJob) {
+	c.busy = false
+	c.failed = !job.saved
+	c.lastBytes = int64(job.stateBytes)
+	if job.saved && job.at.index >= c.saved.index {
+		c.saved = job.at
 	}
-	if j.wanted && (c.err != nil || j.saved.conf == m.conf) {
-		j.wanted, j.keepUntil = false, m.ticks+offerTicks
+	if c.wanted && (job.err != nil || c.saved.conf == m.conf) {
+		c.wanted = false
+		c.keepUntil = m.ticks + offerTicks
 	}
 	switch {
-	case errors.Is(c.err, storage.ErrDiskFull):
-		j.deferred = true
-		m.Logger.Warn("no room for a checkpoint", zap.Error(c.err))
-	case c.err != nil:
-		m.fail(fmt.Errorf("making a checkpoint: %w", c.err))
+	case errors.Is(job.err, storage.ErrDiskFull):
+		c.deferred = true
+		m.Logger.Warn("no room for a checkpoint", zap.Error(job.err))
+	case job.err != nil:
+		m.fail(fmt.Errorf("making a checkpoint: %w", job.err))
 	default:
-		m.cache.forget(c.live)
+		m.cache.forget(job.live)
 	}
 }

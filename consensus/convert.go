@@ -33,8 +33,8 @@ func storageEntries(entries []*pb.Entry) []storage.Entry {
 	return converted
 }
 
-// frameOf puts heartbeats and votes on the lane that overtakes appends. That is safe: Raft takes messages in any order,
-// and a heartbeat commits no more than its receiver has confirmed.
+// frameOf makes the frame for a Raft message. Heartbeats and votes go on the control lane, and so overtake appends.
+// That is safe: Raft takes messages in any order, and a heartbeat commits no more than its receiver has confirmed.
 func frameOf(partition model.PartitionID, m *pb.Message) *wire.Raft {
 	f := &wire.Raft{
 		Route:   wire.Route{Partition: partition, From: model.CopyID(m.GetFrom()), To: model.CopyID(m.GetTo())},

@@ -116,7 +116,7 @@ func TestTheFormatRisesBeforeACheckpointOfWhatAnEarlierReleaseLogged(t *testing.
 	g, ids := newRisingGroup(t)
 	g.members[ids[0]].Machine = &risingMachine{state: ofLevel2}
 	g.pass(15 * time.Second)
-	g.members[ids[0]].checkpointer.make(g.members[ids[0]])
+	g.members[ids[0]].checkpointer.begin(g.members[ids[0]])
 	g.pass(time.Second)
 	g.wantFormat(t, 2, ids[0])
 }

@@ -24,14 +24,14 @@ type heartbeats struct {
 	due  bool
 }
 
-func (p *heartbeats) tick(m *Member, now time.Time) {
-	crossed := func(period time.Duration) bool { return !now.Truncate(period).Equal(p.last.Truncate(period)) }
-	p.due = crossed(restingBeatEvery) || crossed(beatEvery) && !m.atRest()
-	p.last = now
+func (h *heartbeats) tick(m *Member, now time.Time) {
+	crossed := func(period time.Duration) bool { return !now.Truncate(period).Equal(h.last.Truncate(period)) }
+	h.due = crossed(restingBeatEvery) || crossed(beatEvery) && !m.atRest()
+	h.last = now
 }
 
-func (p *heartbeats) skips(message *pb.Message) bool {
-	return !p.due && message.GetType() == pb.MsgHeartbeat && len(message.GetContext()) == 0
+func (h *heartbeats) skips(message *pb.Message) bool {
+	return !h.due && message.GetType() == pb.MsgHeartbeat && len(message.GetContext()) == 0
 }
 
 func (m *Member) atRest() bool {

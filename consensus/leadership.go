@@ -37,7 +37,8 @@ func (m *Member) lead(term uint64) {
 		return
 	}
 	if m.leadingTerm != 0 {
-		m.leadingTerm, m.proposals = 0, nil
+		m.leadingTerm = 0
+		m.proposals = nil
 		m.Machine.Lead(false)
 		m.quorumCheck.end(false)
 	}
@@ -52,7 +53,8 @@ func (m *Member) lead(term uint64) {
 func (m *Member) Retire() (busy bool) {
 	p := &m.placement
 	if !p.retiring {
-		p.retiring, p.nextHandOver = true, 0
+		p.retiring = true
+		p.nextHandOver = 0
 	}
 	if m.Leader() != m.Self {
 		return false
@@ -62,19 +64,21 @@ func (m *Member) Retire() (busy bool) {
 	return p.successor(m, copies) != 0
 }
 
-// LeaderUnreachable spares the group the wait for an election timeout, if the other voters have lost the leader too.
-// If they have not, they refuse the pre-vote, and the leader's next heartbeat puts this member right.
+// LeaderUnreachable starts an election early, because the link to the leader is down. If the other voters still hear
+// the leader, they refuse the pre-vote, and its next heartbeat puts this member right.
 func (m *Member) LeaderUnreachable() {
-	p, leader := &m.placement, m.Leader()
+	p := &m.placement
+	leader := m.Leader()
 	others := slices.DeleteFunc(slices.Sorted(slices.Values(m.conf.Voters)), func(id uint64) bool { return id == uint64(leader) })
-	// They ask in turn, so as not to split the vote.
+	// The voters campaign one after another, so as not to split the vote.
 	rank := slices.Index(others, uint64(m.Self))
 	if m.node.ForgetLeader() == nil && rank >= 0 {
 		p.askFrom, p.askUntil = m.ticks+rank*askStaggerTicks, m.ticks+electionTicks
 	}
 }
 
-// seekLeadership spares a group that has no leader the wait for an election. With PreVote it disturbs no live one.
+// seekLeadership campaigns without waiting for the election timeout, when the group is starting or has lost its link to the leader.
+// Thanks to PreVote this disturbs no live leader.
 func (p *placement) seekLeadership(m *Member, status raft.BasicStatus) {
 	alone := len(m.conf.Voters) == 1
 	starting := p.want.Primary == m.Self.Node() && m.ticks < 5*ticksInSecond

@@ -1,5 +1,7 @@
 // Package consensus is one member of a Raft group: etcd's Raft, on a storage.Log. It knows no queues.
 // One loop owns a Member. Nothing here blocks after Open or reads a clock; the disk is reached through Workers.
+//
+// Start with Member.Flush in ready.go, which hands Raft's output to the appender, the applier and the network.
 package consensus
 
 import (
@@ -30,7 +32,7 @@ const (
 	maxInflightBytes = 8 << 20
 	maxInflightCount = 1024
 	maxApplyBytes    = 4 << 20
-	// replayWork is any amount, since a member that is being opened holds nothing up.
+	// replayWork is the budget of each step of a replay. Any amount will do, since a member that is being opened holds nothing up.
 	replayWork = 100 * work.Millisecond
 	// maxUncommittedBytes is above what put credit lets in. Proposals beyond it wait here.
 	maxUncommittedBytes = 256 << 20
@@ -76,7 +78,8 @@ type Decoded struct {
 // Worker runs jobs away from the loop, one at a time and in order, and then each one's done in the loop.
 type Worker interface{ Do(job, done func()) }
 
-// Workers keep a sync from waiting for a read, and either from waiting for a checkpoint.
+// Workers do the disk work: Writer appends, Reader reads entries back, and Maintenance makes checkpoints and scrubs.
+// They are separate so that a sync never waits for a read, nor either for a checkpoint.
 type Workers struct{ Writer, Reader, Maintenance Worker }
 
 // Config is what a member needs.
@@ -125,7 +128,8 @@ type Member struct {
 	// leadingTerm is the term in which the machine was told to lead, or 0.
 	leadingTerm uint64
 	proposals   []*pb.Entry
-	// leadAfter must be applied before the machine leads again in hungTerm: it has forgotten its proposals up to there.
+	// A leader whose disk hung in hungTerm has forgotten its proposals up to the index leadAfter.
+	// The machine leads again in that term only when those are applied.
 	leadAfter, hungTerm uint64
 
 	appender     appender

@@ -15,7 +15,7 @@ import (
 // offerPatience is how long a member that is being sent a checkpoint may be silent, before its leader starts over.
 const offerPatience = 5 * ticksInSecond
 
-// offer is the sender's side of a transfer.
+// offer is the sender's side of a checkpoint's transfer.
 type offer struct {
 	heardAt int
 	// pieces is nil until the checkpoint has been read once.
@@ -25,7 +25,8 @@ type offer struct {
 // offerCheckpoint sends Raft's snapshot message with the first piece of the checkpoint. The member asks for the others.
 // Raft waits for a report even if nothing could be sent. That comes after offerPatience.
 func (m *Member) offerCheckpoint(message *pb.Message) {
-	frame, o := frameOf(m.Partition, message), &offer{heardAt: m.ticks}
+	frame := frameOf(m.Partition, message)
+	o := &offer{heardAt: m.ticks}
 	m.sending[message.GetTo()] = o
 	pieceBytes := m.PieceBytes(frame.To)
 	var pieces *storage.CheckpointPieces
@@ -44,7 +45,8 @@ func (m *Member) offerCheckpoint(message *pb.Message) {
 			if pieces.Size > int64(len(frame.Checkpoint)) {
 				frame.CheckpointSize = pieces.Size
 			}
-			o.pieces, o.heardAt = pieces, m.ticks
+			o.pieces = pieces
+			o.heardAt = m.ticks
 			m.Send(frame)
 		}
 	})

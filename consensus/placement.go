@@ -93,7 +93,8 @@ func (p *placement) tick(m *Member) {
 	}
 }
 
-// propose ends a joint step if there are no changes. Raft turns a change into an empty entry while another is under way.
+// propose proposes a change of members, or with no changes the end of a joint step.
+// Raft turns a change into an empty entry while another is under way.
 func (p *placement) propose(m *Member, changes []*pb.ConfChangeSingle) {
 	if m.ticks >= p.nextChange && m.node.ProposeConfChange(&pb.ConfChangeV2{Changes: changes}) == nil {
 		p.nextChange = m.ticks + changeTicks

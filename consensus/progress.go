@@ -27,9 +27,11 @@ type CopyStatus struct {
 
 // Copies lists the group's members. Only a leader knows how far they are.
 func (m *Member) Copies() (copies []CopyStatus) {
-	p, commit := &m.placement, m.node.BasicStatus().GetCommit()
+	p := &m.placement
+	commit := m.node.BasicStatus().GetCommit()
 	m.node.WithProgress(func(id uint64, kind raft.ProgressType, progress tracker.Progress) {
-		self, present := id == uint64(m.Self), p.present(m, id)
+		self := id == uint64(m.Self)
+		present := p.present(m, id)
 		behind := commit - min(commit, progress.Match)
 		if progress.Match == 0 && !present {
 			behind = 0

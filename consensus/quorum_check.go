@@ -6,7 +6,7 @@ import (
 	"go.etcd.io/raft/v3"
 )
 
-// quorumCheck asks a majority, with a round of heartbeats, whether this member still leads. One is under way at a time,
+// quorumCheck asks a majority, with heartbeats, whether this member still leads. One check is under way at a time,
 // and all who ask meanwhile share the next. It rests on no lease and no clock.
 type quorumCheck struct {
 	number      uint64
@@ -19,27 +19,29 @@ func (m *Member) WhenStillLeading(done func(leading bool)) {
 	m.quorumCheck.next = append(m.quorumCheck.next, done)
 }
 
-func (p *quorumCheck) begin(m *Member) {
-	if len(p.asked) == 0 && len(p.next) > 0 {
-		p.number, p.asked, p.next = p.number+1, p.next, nil
-		m.node.ReadIndex(binary.BigEndian.AppendUint64(nil, p.number))
+func (q *quorumCheck) begin(m *Member) {
+	if len(q.asked) == 0 && len(q.next) > 0 {
+		q.number++
+		q.asked, q.next = q.next, nil
+		m.node.ReadIndex(binary.BigEndian.AppendUint64(nil, q.number))
 	}
 }
 
-func (p *quorumCheck) answered(m *Member, answers []raft.ReadState) {
+func (q *quorumCheck) answered(m *Member, answers []raft.ReadState) {
 	for _, answer := range answers {
-		if binary.BigEndian.Uint64(answer.RequestCtx) == p.number {
-			p.end(true)
-			p.begin(m)
+		if binary.BigEndian.Uint64(answer.RequestCtx) == q.number {
+			q.end(true)
+			q.begin(m)
 		}
 	}
 }
 
-func (p *quorumCheck) end(leading bool) {
-	asked := p.asked
-	p.asked = nil
+func (q *quorumCheck) end(leading bool) {
+	asked := q.asked
+	q.asked = nil
 	if !leading {
-		asked, p.next = append(asked, p.next...), nil
+		asked = append(asked, q.next...)
+		q.next = nil
 	}
 	for _, done := range asked {
 		done(leading)

@@ -91,7 +91,8 @@ func (c *cache) readAhead(from uint64) {
 		return
 	}
 	m := c.member
-	c.catchingUp, m.placement.lagging = true, true
+	c.catchingUp = true
+	m.placement.lagging = true
 	var entries []storage.Entry
 	var err error
 	end = min(end, from+catchUpBytes/entryOverhead)

@@ -25,29 +25,37 @@ func (s *scrubber) tick(m *Member) {
 	case len(s.unread) > 0:
 		s.readSome(m)
 	case m.ticks >= s.dueAt:
-		s.busy, s.dueAt = true, m.ticks+scrubTicks
+		s.busy = true
+		s.dueAt = m.ticks + scrubTicks
 		m.Freeze(func(state Frozen) {
 			var live []uint64
-			m.Workers.Maintenance.Do(func() { live = state.Live() }, func() { s.busy, s.unread = false, live })
+			m.Workers.Maintenance.Do(func() { live = state.Live() }, func() {
+				s.busy = false
+				s.unread = live
+			})
 		})
 	}
 }
 
 func (s *scrubber) readSome(m *Member) {
 	s.busy = true
-	indexes, read, bytes := s.unread[:min(len(s.unread), scrubEntries)], 0, 0
+	indexes := s.unread[:min(len(s.unread), scrubEntries)]
+	read := 0
+	bytes := 0
 	var err error
 	m.Workers.Maintenance.Do(func() {
 		// One that is not found has been settled and dropped since.
 		err = m.Log.ReadEach(indexes, func(entry storage.Entry, _ bool) bool {
-			read, bytes = read+1, bytes+len(entry.Data)
+			read++
+			bytes += len(entry.Data)
 			return bytes < scrubBytes
 		})
 	}, func() {
 		if err != nil {
 			m.fail(err)
 		}
-		s.busy, s.unread = false, s.unread[read:]
+		s.busy = false
+		s.unread = s.unread[read:]
 		if len(s.unread) == 0 {
 			s.unread = nil
 		}

@@ -6,12 +6,11 @@ import (
 	"slices"
 
 	pb "go.etcd.io/raft/v3/raftpb"
+	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/storage"
-
-	"go.uber.org/zap"
 )
 
 const (
@@ -56,7 +55,8 @@ func (m *Member) fetch() {
 	case len(t.missing) > 0:
 		m.Send(&wire.Fetch{Route: m.routeTo(t.first.From), Indexes: t.missing[:min(len(t.missing), fetchEntries)]})
 	default:
-		m.transfer, m.received[t.first.Index] = nil, t.decoded
+		m.transfer = nil
+		m.received[t.first.Index] = t.decoded
 		m.step(t.snapshot)
 	}
 }
@@ -79,7 +79,8 @@ func (m *Member) takePiece(f *wire.FetchedPiece) {
 		m.transfer = nil
 		return
 	}
-	t.pieces, t.lacking = append(t.pieces, f.Data), t.lacking-int64(len(f.Data))
+	t.pieces = append(t.pieces, f.Data)
+	t.lacking -= int64(len(f.Data))
 	m.fetch()
 }
 
@@ -89,7 +90,8 @@ func (m *Member) decodeTransfer() {
 	snapshot := &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: &t.first.Index, Term: &t.first.LogTerm}}
 	var err, diskErr error
 	m.Workers.Maintenance.Do(func() {
-		snapshot.Data, t.pieces = slices.Concat(t.pieces...), nil
+		snapshot.Data = slices.Concat(t.pieces...)
+		t.pieces = nil
 		var state []byte
 		if snapshot.Metadata.ConfState, state, err = decodeCheckpoint(snapshot.Data); err == nil {
 			t.decoded, err = m.Machine.Decode(state)

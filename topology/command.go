@@ -136,7 +136,7 @@ func (s *State) apply(c *Command) (result Result) {
 
 var errStarting = model.Errorf(model.CodeUnavailable, "the cluster is starting, or waits for all its founders to join")
 
-// placed takes a leader's word that its group has exactly these members.
+// placed ends a partition's move, when its leader reports that the group has exactly the wanted members.
 func (s *State) placed(reported *model.Partition) {
 	p, ok := s.View.Partition(reported.ID)
 	if !ok || !p.Moving() || !slices.Equal(p.Voters, reported.Voters) || !slices.Equal(p.Learners, reported.Learners) {

@@ -24,8 +24,11 @@ type Frozen struct {
 func (s *State) Freeze() *Frozen {
 	f := &Frozen{copy: s.stored, queues: s.index.queues.Copy()}
 	c := &f.copy
-	c.Queues, c.Keys, c.Tokens = nil, maps.Clone(c.Keys), maps.Clone(c.Tokens)
-	c.RevokedUntil, c.Changes = maps.Clone(c.RevokedUntil), slices.Clone(c.Changes)
+	c.Queues = nil
+	c.Keys = maps.Clone(c.Keys)
+	c.Tokens = maps.Clone(c.Tokens)
+	c.RevokedUntil = maps.Clone(c.RevokedUntil)
+	c.Changes = slices.Clone(c.Changes)
 	return f
 }
 

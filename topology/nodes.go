@@ -25,8 +25,8 @@ type Move struct {
 	HTTP string       `json:"http,omitempty"`
 }
 
-// join takes a newcomer at a member's address for that member, wiped: nothing else can be listening there.
-// It has forgotten its votes, so it gets a new ID, and Plan moves the old one's copies.
+// join adds a node. A newcomer at a member's address is taken to be that member with a wiped disk, since nothing else can be
+// listening there. It has forgotten its votes, so it gets a new ID, and Plan moves the old one's copies.
 func (s *State) join(j *Join) (model.Node, *model.Error) {
 	var replaced model.Node
 	for _, node := range s.View.Nodes {
@@ -90,7 +90,7 @@ func (s *State) nodeNamed(name string) (int, *model.Error) {
 	return at, nil
 }
 
-// drain never lowers the number of copies that vote.
+// drain marks a node as draining, so that Plan moves its copies away. It refuses if that would lower the number of copies that vote.
 func (s *State) drain(name string) *model.Error {
 	at, err := s.nodeNamed(name)
 	if err != nil || s.View.Nodes[at].Draining {
@@ -149,7 +149,9 @@ func (s *State) renew(r *Renew) (model.CopyID, *model.Error) {
 		return list
 	}
 	if slices.Contains(p.Voters, r.Damaged) || slices.Contains(p.Learners, r.Damaged) {
-		p.Voters, p.Learners, p.Leaving = replace(p.Voters), replace(p.Learners), append(slices.Clone(p.Leaving), r.Damaged)
+		p.Voters = replace(p.Voters)
+		p.Learners = replace(p.Learners)
+		p.Leaving = append(slices.Clone(p.Leaving), r.Damaged)
 		s.replacePartition(p)
 	}
 	return p.CopyOn(r.Damaged.Node()), nil

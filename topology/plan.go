@@ -127,7 +127,7 @@ func (p *planner) emptiestWithout(partition *model.Partition, limit int) (nodes 
 	return nodes
 }
 
-// newCopy takes its serial from the version that the plan will have, which no other plan has.
+// newCopy names a new copy on a node. Its serial is the version that the plan's view will have, so no other plan uses it.
 func (p *planner) newCopy(node model.NodeID) model.CopyID {
 	return model.NewCopyID(node, uint32(p.view.Version+1))
 }
@@ -219,7 +219,8 @@ func (p *planner) promote(partition *model.Partition, id model.CopyID) {
 func (p *planner) dismiss(partition *model.Partition, id model.CopyID) {
 	partition.Voters, partition.Learners = without(partition.Voters, id), without(partition.Learners, id)
 	if partition.ID == model.TopologyPartition && p.isMember(id.Node()) {
-		partition.Learners, partition.Demoting = with(partition.Learners, id), true
+		partition.Learners = with(partition.Learners, id)
+		partition.Demoting = true
 		return
 	}
 	// In front, it stays its node's present copy even if a damaged one is leaving too.

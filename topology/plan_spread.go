@@ -80,7 +80,8 @@ func (p *planner) spreadPrimaries() {
 			if idlest != 0 && primariesOn[partition.Primary]-primariesOn[idlest] >= 2 {
 				primariesOn[partition.Primary]--
 				primariesOn[idlest]++
-				partition.Primary, moved = idlest, true
+				partition.Primary = idlest
+				moved = true
 			}
 		}
 	}

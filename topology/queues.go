@@ -7,7 +7,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 )
 
-// openQueue gives a new queue to the partition that has the fewest.
+// openQueue returns the queue that has a name, and makes it if there is none. A new one goes to the partition that has the fewest.
 func (s *State) openQueue(name string) (model.Queue, *model.Error) {
 	queue, exists := s.Queue(name)
 	switch {
@@ -32,7 +32,7 @@ func (s *State) openQueue(name string) (model.Queue, *model.Error) {
 	return queue, nil
 }
 
-// removeQueue spares a queue that has taken the name since.
+// removeQueue removes a queue, and lists it for its partition to drop. It spares a later queue that has taken the name.
 func (s *State) removeQueue(queue Listed) *model.Error {
 	at, exists := s.Queues[queue.Name]
 	if !exists || at.ID != queue.ID {
@@ -47,6 +47,7 @@ func (s *State) removeQueue(queue Listed) *model.Error {
 	return nil
 }
 
+// dropped forgets a removed queue once its partition has dropped it.
 func (s *State) dropped(id model.QueueID) {
 	if at := slices.IndexFunc(s.View.Deleted, func(l model.Location) bool { return l.ID == id }); at >= 0 {
 		s.change(func(v *model.View) { v.Deleted = slices.Delete(slices.Clone(v.Deleted), at, at+1) })
@@ -59,11 +60,11 @@ type Listed struct {
 	Name string        `json:"name"`
 }
 
-// retire frees the names of queues that their partitions have deleted by themselves.
-// A new view makes servers forget what those meant, which nobody needs for a reply queue:
-// its name is never used again.
+// retire frees the names of queues that their partitions have deleted by themselves. It then publishes a new view, which makes
+// servers forget what the names meant. A reply queue needs no new view, since its name is never used again.
 func (s *State) retire(queues []Listed) {
-	reusable, gone := false, map[model.QueueID]bool{}
+	reusable := false
+	gone := map[model.QueueID]bool{}
 	for _, queue := range queues {
 		if at, exists := s.Queues[queue.Name]; exists && at.ID == queue.ID {
 			delete(s.Queues, queue.Name)

@@ -65,10 +65,12 @@ func (s *State) Recover(now time.Time, self model.Node, kept map[model.Partition
 	}
 	s.Keys = map[model.NodeID][]byte{self.ID: s.Keys[self.ID]}
 	s.change(func(v *model.View) {
-		v.Era, v.Version = max(v.Era+1, now.UnixMilli()), v.Version+recoveryLeap
+		v.Era = max(v.Era+1, now.UnixMilli())
+		v.Version += recoveryLeap
 		v.LastNode = s.UnusedNode(now)
 		self.Draining = false
-		v.Nodes, v.Founders = []model.Node{self}, 0
+		v.Nodes = []model.Node{self}
+		v.Founders = 0
 		partitions := make([]model.Partition, len(v.Partitions))
 		for i := range partitions {
 			id := model.PartitionID(i)

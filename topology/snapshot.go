@@ -30,7 +30,7 @@ type Snapshot struct {
 	indexes
 }
 
-// Snapshot takes constant time.
+// Snapshot returns the topology as it is now, in constant time.
 func (s *State) Snapshot() *Snapshot {
 	return &Snapshot{s.View, s.LastQueue, indexes{s.index.queues.Copy(), s.index.queuesOf.Copy(), s.index.tokens.Copy()}}
 }

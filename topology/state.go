@@ -1,7 +1,8 @@
 // Package topology is the replicated state of the cluster as a whole: its nodes, its domains, where each partition
 // should be and which one has each queue. It publishes a model.View, to which each partition's leader moves its group.
 //
-// It is a part of the broker and no API for other programs.
+// Start with Command, which lists every change, and Plan, which decides where copies go.
+// The package is a part of the broker and no API for other programs.
 package topology
 
 import (
@@ -37,11 +38,11 @@ type State struct {
 	// queuesIn counts the queues of each partition.
 	queuesIn map[model.PartitionID]int
 	index    indexes
-	// sweptThrough is a time by which no remembered revocation's token had expired. It only spares a look at them all.
+	// sweptThrough is a time by which no remembered revocation's token had expired. It saves looking at them all again.
 	sweptThrough time.Time
 }
 
-// stored is what a checkpoint has, as JSON. It grows as a Command does.
+// stored is what a checkpoint has, as JSON. A later version may add fields, under the same rules as for Command.
 type stored struct {
 	// View is replaced, never changed, so that others may keep it.
 	View      *model.View               `json:"view"`

@@ -10,8 +10,8 @@ import (
 const (
 	// maxTokens bounds the tokens that work.
 	maxTokens = 10_000
-	// maxRemembered bounds those and the revoked ones together, so that a view fits a frame. It is held against
-	// new tokens, and so never stands in the way of revoking one that is listed.
+	// maxRemembered bounds working and revoked tokens together, so that a view fits a frame. It is checked when a token
+	// is made, so a listed token can always be revoked.
 	maxRemembered = 100_000
 	// manyRevoked is the number of revocations from which those of expired tokens are forgotten.
 	manyRevoked = 10_000

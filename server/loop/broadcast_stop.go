@@ -25,7 +25,8 @@ type broadcastStop struct {
 	final bool
 }
 
-// StopBroadcasts comes before Close. It is to be called until it reports that no producer waits for a receipt, or that patience has run out.
+// StopBroadcasts pauses broadcasts for good, before Close. Call it until it reports true, which it does when no producer
+// waits for a receipt or stopPatience has passed.
 func (p *Partition) StopBroadcasts() (done bool) {
 	if !p.stop.final {
 		p.stop = broadcastStop{since: p.now, final: true}
@@ -33,7 +34,7 @@ func (p *Partition) StopBroadcasts() (done bool) {
 	return p.pauseBroadcasts()
 }
 
-// pauseBroadcasts is the same before a hand-over. The pause ends with the term.
+// pauseBroadcasts tells producers to stop, and reports whether they have or stopPatience has passed. The pause ends with the term.
 func (p *Partition) pauseBroadcasts() (done bool) {
 	if p.stop.since.IsZero() {
 		p.stop.since = p.now

@@ -10,7 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
-// branch is a link from below, and who is at its far end.
+// branch is a link from below, together with the identity of the process at its far end.
 type branch struct {
 	Link
 	*routing.Branch
@@ -19,7 +19,7 @@ type branch struct {
 
 	pacer   *pacer
 	waiting bool
-	// serial and since tell it from every other branch that the process has had, also before a restart.
+	// serial and since distinguish the branch from every other that the process has had, even before a restart.
 	serial uint64
 	since  time.Time
 }
@@ -44,7 +44,9 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 		p.lastBranch++
 		b = &branch{Link: link, who: who, post: p.Post, pacer: &p.pacer, serial: p.lastBranch, since: p.now}
 		b.Branch = routing.NewBranch(b, p.credit)
-		b.Branch.Memory, b.Branch.BatchCacheBytes, b.Post = link.Memory(), link.BatchCacheBytes(), p.Post
+		b.Branch.Memory = link.Memory()
+		b.Branch.BatchCacheBytes = link.BatchCacheBytes()
+		b.Post = p.Post
 		if who.Role == auth.RoleNode {
 			b.HasEntry = func(index uint64) bool {
 				return p.primary != nil && p.member.HasBeenSent(model.NodeID(who.Node), index)
@@ -59,11 +61,13 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 		if p.primary != nil {
 			p.hops.spend(func() { s.hop = p.primary.Open(queue, s) })
 		} else {
-			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*ownLog)(p), p.Memory)
+			s.hop = proxy.NewRelay(queue, s, &p.uplinks, (*ownLog)(&p.localCopy), p.Memory)
 		}
 	}
 	child := s.hop.Router().Attach(b.Branch, channel)
-	child.Slot, child.Traffic, child.Client = s, p.traffic.Of(queue.Domain.Name), !b.isHop()
+	child.Slot = s
+	child.Traffic = p.traffic.Of(queue.Domain.Name)
+	child.Client = !b.isHop()
 	s.hop.Attached(child)
 	s.Wake()
 }
@@ -107,6 +111,7 @@ const maxBacklog = 1 << 22
 
 var errBacklog = model.Errorf(model.CodeUnavailable, "consumers come and go faster than the queue can follow")
 
+// report applies a child's report after those that wait at its hop. It fails if too much waits there.
 func (b *branch) report(child *routing.Child, report *wire.Report) error {
 	s, hop := scheduleOf(child), child.Hop()
 	items := 1 + len(report.Added) + len(report.Demands) + len(report.Settlements) + len(report.Removed)
@@ -138,7 +143,8 @@ func (p *Partition) ChildLost(link Link, silence time.Duration) {
 	}
 }
 
-// detach passes a client's verdict on a client. A hop's consumers are not to blame, and may outlive it.
+// detach ends a child's channel. If the child is a client, its messages get the verdict given. If it is a hop, they are
+// stranded instead: its consumers are not to blame, and may come back by another path to claim them.
 func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time.Duration) {
 	verdict := clients
 	if b.isHop() {

@@ -16,9 +16,9 @@ import (
 // minShare is the least part of a budget that one hop gets, as a fraction.
 const minShare = 64
 
-// hops flushes only the queues that something has happened to, so an idle one costs a turn nothing. They share a budget.
-// One that needs more than its share goes on among the unfinished, which have a budget of their own, so however many
-// those are, a quiet queue does not wait for them.
+// hops schedules the queues of a partition. It flushes only those that something has happened to, so an idle queue costs
+// a turn nothing. The woken queues share a budget of work. One that needs more than its share joins the unfinished, which share
+// a second budget, so a quiet queue never waits behind busy ones.
 type hops struct {
 	byQueue           map[model.QueueID]*scheduledHop
 	woken, unfinished []*scheduledHop
@@ -34,14 +34,14 @@ func newHops(turn work.Units) hops {
 	return hops{byQueue: map[model.QueueID]*scheduledHop{}, turn: turn}
 }
 
-// slot is one queue in its loop.
+// scheduledHop is one queue's hop, with its place in the schedule.
 type scheduledHop struct {
 	hops  *hops
 	queue model.QueueID
 	hop   routing.Hop
 	// stored says that the queue is no broadcast.
 	stored bool
-	// listed says that it is among the woken or the unfinished.
+	// listed says that it is among the woken or the unfinished, and left that the hop has closed.
 	listed, left bool
 	due          time.Time
 	// timedAt is its place in hops.timed, or -1.
@@ -86,7 +86,8 @@ func (s *scheduledHop) Resume() { s.join(&s.hops.unfinished) }
 
 func (s *scheduledHop) join(list *[]*scheduledHop) {
 	if !s.listed && !s.left {
-		s.listed, *list = true, append(*list, s)
+		s.listed = true
+		*list = append(*list, s)
 	}
 }
 
@@ -113,7 +114,7 @@ func (s *scheduledHop) setDue(due time.Time) {
 
 func (h *hops) begin() { h.forEvents = h.turn }
 
-// spend runs an event with what is left for those, and at least the least share.
+// spend runs an event with half of the budget that is left for events, but no less than the minimum share.
 func (h *hops) spend(event func()) {
 	allowed := max(h.forEvents/2, h.turn/minShare, 1)
 	h.budget = work.NewBudget(allowed)
@@ -121,7 +122,7 @@ func (h *hops) spend(event func()) {
 	h.forEvents -= allowed - h.budget.Left()
 }
 
-// inOrder runs an event that may need several calls, after the earlier ones of its kind.
+// inOrder runs an event that may need several calls to finish. It waits behind the hop's backlog, if there is one.
 func (s *scheduledHop) inOrder(event func() (done bool)) {
 	done := false
 	if len(s.backlog) == 0 {
@@ -144,12 +145,14 @@ func (h *hops) flush(now time.Time) {
 	h.flushSome(now, &h.unfinished, unfinished)
 }
 
-// flushSome shares a budget among the first of a list, and leaves there those that it does not reach.
+// flushSome flushes the first count hops of a list, which share one budget. Those that it does not reach stay in the list.
 func (h *hops) flushSome(now time.Time, list *[]*scheduledHop, count int) {
 	reached := 0
 	for left := h.turn; reached < count && (left > 0 || reached == 0); reached++ {
-		s, share := (*list)[reached], max(left/work.Units(count-reached), h.turn/minShare, 1)
-		s.listed, h.budget = false, work.NewBudget(share)
+		s := (*list)[reached]
+		share := max(left/work.Units(count-reached), h.turn/minShare, 1)
+		s.listed = false
+		h.budget = work.NewBudget(share)
 		s.flush(now)
 		left -= share - h.budget.Left() + work.Microsecond
 	}
@@ -162,7 +165,8 @@ func (s *scheduledHop) flush(now time.Time) {
 			s.Resume()
 			return
 		}
-		s.backlog[0], s.backlog = nil, s.backlog[1:]
+		s.backlog[0] = nil
+		s.backlog = s.backlog[1:]
 	}
 	if !s.left {
 		s.backlog = nil

@@ -19,7 +19,7 @@ func logName(partition model.PartitionID, id model.CopyID) string {
 	return fmt.Sprintf(logNameFormat, partition, id.Serial())
 }
 
-// group is the part that both kinds of loop share: one copy of a Raft group, if this process has one.
+// localCopy is this process's copy of a Raft group, if it has one. Both kinds of loop are built on it.
 type localCopy struct {
 	Config
 	now    time.Time
@@ -27,13 +27,13 @@ type localCopy struct {
 	member *consensus.Member
 	// placedAt spaces the reports that the group is in place.
 	placedAt time.Time
-	// readyToHandOver is nil if nothing need be finished first.
+	// readyToHandOver reports whether the leadership may be handed over now. It is nil if that is always so.
 	readyToHandOver func() bool
 }
 
 func (c *localCopy) Begin(now time.Time) { c.now = now }
 
-// open reads the disk, and holds up this loop alone while it does.
+// open opens a copy. It reads the disk, which holds up this loop and no other.
 func (c *localCopy) open(id model.CopyID, founders []model.CopyID, machine consensus.Machine) error {
 	log, err := c.Dir.OpenLog(logName(c.Partition, id), storage.Options{SegmentBytes: c.SegmentBytes})
 	if err != nil {
@@ -60,7 +60,8 @@ func (c *localCopy) open(id model.CopyID, founders []model.CopyID, machine conse
 
 func (c *localCopy) send(f wire.PeerFrame) bool {
 	if message, ok := f.(*wire.Raft); ok {
-		message.DiskFull, message.MakingRoom = c.Process.PutRefusal() != nil, c.Process.MakingRoom()
+		message.DiskFull = c.Process.PutRefusal() != nil
+		message.MakingRoom = c.Process.MakingRoom()
 		message.Date = c.Process.DateAt(c.now).UnixNano()
 	}
 	link := c.Process.Node(f.Via().To.Node())
@@ -75,7 +76,7 @@ func (c *localCopy) send(f wire.PeerFrame) bool {
 	return true
 }
 
-// pieceBytes is all that fits a frame for a node of level 1, which asks for no second piece.
+// pieceBytes is how much of a checkpoint one frame carries. A node of level 1 never asks for a second piece, so it gets all that fits.
 func (c *localCopy) pieceBytes(to model.CopyID) int {
 	if c.Process.LevelOf(to.Node()) < model.Level2 {
 		return wire.MaxBatchBytes

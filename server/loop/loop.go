@@ -1,8 +1,10 @@
-// Package loop is what one goroutine owns: a partition's Raft member, its state and the hops of its queues,
-// or the topology's member and state. Inside it everything is a direct call.
+// Package loop is the part of the broker that one goroutine owns: a partition's Raft member, its state and the hops
+// of its queues, or else the topology's member and state. Inside a loop everything is a direct call.
 //
-// A turn is Begin, any number of events, and Flush; that is where batching comes from. Nothing here starts a goroutine
-// or reads a clock, and the network and the disk are reached through interfaces, so a simulation can run it.
+// A turn is Begin, any number of events, and Flush. Output waits for Flush, which is where batching comes from. Nothing here
+// starts a goroutine or reads a clock, and the network and the disk are reached through interfaces, so a simulation can run it.
+//
+// Start with Partition.Flush. Frames from below arrive in children.go, and frames from above in parents.go.
 package loop
 
 import (
@@ -38,7 +40,7 @@ type Core interface {
 	Close()
 }
 
-// Link is a link. Unlike a routing.Peer, it may call WhenDrained's notify from any goroutine.
+// Link is a connection to another process. Unlike a routing.Peer, it may call WhenDrained's notify from any goroutine.
 type Link interface {
 	routing.Peer
 	// SendSoon is Send for a frame of the control lane that may wait a moment for others.
@@ -46,15 +48,16 @@ type Link interface {
 	// Hold is Send for a frame of the data lane that may wait for Release, which returns how long to pause for this link.
 	Hold(wire.Frame)
 	Release() time.Duration
-	// Memory is the account of its unsent frames, or nil. BatchCacheBytes is what its far end keeps for one partition.
+	// Memory is the account that is charged for unsent frames, or nil.
+	// BatchCacheBytes is the size of the batch cache that the far end keeps for each partition.
 	Memory() *budget.Account
 	BatchCacheBytes() int
-	// Call and Transport are for those who look into the loop, and not for the loop itself.
+	// Call and Transport serve diagnosis, which finds links in a ChildView. The loop itself never calls them.
 	Call(context.Context, wire.Call) (json.RawMessage, error)
 	Transport() string
 }
 
-// Process is the rest of the process. None of its methods blocks.
+// Process is what a loop needs from the node or proxy in which it runs. None of its methods blocks.
 type Process interface {
 	// Node is the link that this process dialled to a node, or nil.
 	Node(model.NodeID) Link

@@ -21,12 +21,12 @@ func PartitionOf(channel wire.Channel) model.PartitionID {
 
 // FromParent takes a frame of a relay's channel. One that breaks the protocol costs the parent its link.
 func (p *Partition) FromParent(link Link, frame wire.ChannelFrame) {
-	relay := p.relays[frame.On()]
+	relay := p.uplinks.relays[frame.On()]
 	if relay == nil || relay.Parent() != routing.Peer(link) {
 		return
 	}
 	take := func() bool {
-		if p.relays[frame.On()] == relay {
+		if p.uplinks.relays[frame.On()] == relay {
 			if err := relay.FromParent(p.now, frame); err != nil {
 				link.Fail(err)
 			}
@@ -47,9 +47,10 @@ func (p *Partition) ParentLost(link Link, reason string) {
 	p.abandon(reason, func(relay *proxy.Relay) bool { return relay.Parent() == routing.Peer(link) })
 }
 
+// abandon tells the relays that lost selects that their parent is gone.
 func (p *Partition) abandon(reason string, lost func(*proxy.Relay) bool) {
-	for _, channel := range slices.Sorted(maps.Keys(p.relays)) {
-		if relay := p.relays[channel]; lost(relay) {
+	for _, channel := range slices.Sorted(maps.Keys(p.uplinks.relays)) {
+		if relay := p.uplinks.relays[channel]; lost(relay) {
 			relay.ParentLost(p.now, reason)
 		}
 	}
@@ -74,52 +75,58 @@ func (p *Partition) followLeader() {
 	}
 }
 
-type uplinks Partition
+// uplinks has the channels that a partition's relays have opened to their parents.
+type uplinks struct {
+	local       *localCopy
+	relays      map[wire.Channel]*proxy.Relay
+	lastChannel uint64
+}
 
-// parents has only the leader if this node has a copy, so that nodes never relay in a circle.
-func (p *uplinks) parents() []Link {
-	if p.member == nil || p.member.Absent() {
-		return p.Process.Parents(p.Partition)
+// parents lists the links through which a relay may attach, best first. A node with a copy attaches only to the leader,
+// so that nodes never relay in a circle.
+func (u *uplinks) parents() []Link {
+	if u.local.member == nil || u.local.member.Absent() {
+		return u.local.Process.Parents(u.local.Partition)
 	}
-	if leader := p.member.Leader(); leader != 0 && leader != p.member.Self {
-		if link := p.Process.Node(leader.Node()); link != nil {
+	if leader := u.local.member.Leader(); leader != 0 && leader != u.local.member.Self {
+		if link := u.local.Process.Node(leader.Node()); link != nil {
 			return []Link{link}
 		}
 	}
 	return nil
 }
 
-func (p *uplinks) Choices() int { return len(p.parents()) }
+func (u *uplinks) Choices() int { return len(u.parents()) }
 
-func (p *uplinks) Open(relay *proxy.Relay, rank int) (routing.Peer, wire.Channel, bool) {
-	parents := p.parents()
+func (u *uplinks) Open(relay *proxy.Relay, rank int) (routing.Peer, wire.Channel, bool) {
+	parents := u.parents()
 	if len(parents) == 0 {
 		return nil, 0, false
 	}
-	p.lastChannel++
-	channel := wire.Channel(p.lastChannel<<partitionBits | uint64(p.Partition))
-	p.relays[channel] = relay
+	u.lastChannel++
+	channel := wire.Channel(u.lastChannel<<partitionBits | uint64(u.local.Partition))
+	u.relays[channel] = relay
 	return parents[rank%len(parents)], channel, true
 }
 
-func (p *uplinks) Closed(channel wire.Channel) { delete(p.relays, channel) }
+func (u *uplinks) Closed(channel wire.Channel) { delete(u.relays, channel) }
 
 // ownLog lets a relay fill deliveries from this node's copy. Without one it finds nothing, and the relay gives up.
-type ownLog Partition
+type ownLog localCopy
 
-func (p *ownLog) Batch(index, term uint64) ([]byte, bool) {
-	if p.member == nil {
+func (l *ownLog) Batch(index, term uint64) ([]byte, bool) {
+	if l.member == nil {
 		return nil, false
 	}
-	found, entry, ok := p.member.Entry(index)
+	found, entry, ok := l.member.Entry(index)
 	if !ok || found != term {
 		return nil, false
 	}
 	return replica.BatchOf(entry)
 }
 
-func (p *ownLog) Await(indexes []uint64, wake func()) {
-	if p.member != nil {
-		p.member.Await(indexes, wake)
+func (l *ownLog) Await(indexes []uint64, wake func()) {
+	if l.member != nil {
+		l.member.Await(indexes, wake)
 	}
 }

@@ -33,9 +33,9 @@ type Partition struct {
 	branches map[Link]*branch
 	pacer    pacer
 	stop     broadcastStop
-	// relays has each channel to a parent.
-	relays                  map[wire.Channel]*proxy.Relay
-	lastChannel, lastBranch uint64
+	uplinks  uplinks
+	// lastBranch is the serial number of the newest branch.
+	lastBranch uint64
 }
 
 // NewPartition makes a loop that has no copy until a view gives it one.
@@ -43,7 +43,8 @@ func NewPartition(config Config) *Partition {
 	credit := routing.NewPutCredit(config.PutBytes)
 	credit.Memory = config.Memory.Account(budget.Puts)
 	p := &Partition{localCopy: localCopy{Config: config}, view: &model.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
-		peers: peers{dates: map[model.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
+		peers: peers{dates: map[model.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{}}
+	p.uplinks = uplinks{local: &p.localCopy, relays: map[wire.Channel]*proxy.Relay{}}
 	p.readyToHandOver = p.pauseBroadcasts
 	return p
 }
@@ -60,7 +61,7 @@ func (p *Partition) Begin(now time.Time) {
 // Primary is nil unless this copy leads.
 func (p *Partition) Primary() *primary.Partition { return p.primary }
 
-// Traffic is for reading, in the loop.
+// Traffic has the counters of each domain. It may be read only in the loop.
 func (p *Partition) Traffic() tally.Book { return p.traffic }
 
 // SetView opens the copy that a node should have, and deletes those that it should not.
@@ -152,7 +153,7 @@ func (p *Partition) closeHops(reason string) {
 	}
 }
 
-// closeHopsOfCopy is for when this node gains or loses its copy. It spares the broadcasts that flow, since they read no log.
+// closeHopsOfCopy closes the hops when this node gains or loses its copy. It spares relays of live broadcasts, which read no log.
 func (p *Partition) closeHopsOfCopy(reason string) {
 	for _, s := range p.hops.all() {
 		if !s.relaysBroadcast() {
@@ -161,6 +162,7 @@ func (p *Partition) closeHopsOfCopy(reason string) {
 	}
 }
 
+// partitionMachine is the partition as its Raft member sees it.
 type partitionMachine Partition
 
 func (p *partitionMachine) Apply(index uint64, entry []byte) (work.Units, error) {

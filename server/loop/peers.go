@@ -13,7 +13,7 @@ import (
 const (
 	// fullFor is how long a copy counts as full after it has said so, which it does with every heartbeat.
 	fullFor = 500 * time.Millisecond
-	// dateFor is how long a node's word on the date counts.
+	// dateFor is how long the date that a node has sent is used.
 	dateFor = 3 * time.Second
 	// Clocks agree if they are within agreeWithin of the median. This host's own is taken for it within ownWithin.
 	agreeWithin = time.Second
@@ -42,7 +42,8 @@ func (ps *peers) hear(now time.Time, message *wire.Raft) {
 	}
 }
 
-// date takes the earlier of two middle clocks, so that one wrong clock makes nothing look older than it is.
+// date is the median of the voters' wall clocks. Of two middle clocks it takes the earlier, so that one wrong clock
+// makes nothing look older than it is.
 func (ps *peers) date(now, own time.Time, self model.NodeID, voters []uint64) primary.Date {
 	maps.DeleteFunc(ps.dates, func(_ model.NodeID, heard heardDate) bool { return now.Sub(heard.at) > dateFor })
 	dates := []time.Time{own}

@@ -133,7 +133,7 @@ func (t *Topology) check(command *topology.Command) *model.Error {
 	return topology.CheckDrain(t.state.CurrentView(), command.DrainNode, t.liveness())
 }
 
-// refuse first makes sure that this node still leads, since to one that is cut off all the others seem down.
+// refuse answers a command with a refusal, after a quorum check: to a leader that is cut off, all the other nodes seem down.
 func (t *Topology) refuse(refusal *model.Error, done func(topology.Result)) {
 	t.member.WhenStillLeading(func(leading bool) {
 		if !leading {
@@ -160,7 +160,8 @@ func (t *Topology) linkedTo(node model.NodeID) bool {
 	return node == t.Self || t.Process.Node(node) != nil
 }
 
-// takingPart tells the nodes whose copies answer, which one with a hung disk does not. Only the leader can know.
+// takingPart returns a test of whether a node's copy answers, which one with a hung disk does not.
+// Only the leader knows, so elsewhere every node passes.
 func (t *Topology) takingPart() func(model.NodeID) bool {
 	if !t.leading {
 		return func(model.NodeID) bool { return true }
@@ -221,8 +222,9 @@ func (t *Topology) Flush() time.Time {
 	return time.Time{}
 }
 
-// actOn is for a view that no restart can take back. A node that deleted a copy, and then came back with the view
-// before, would make it again under the same ID: empty, and free to vote against all that it had promised.
+// actOn publishes a view, and deletes the copies that it no longer has. The view must be one that no restart can take back.
+// A node that deleted a copy, and then came back with the view before, would make it again under the same ID: empty,
+// and free to vote against all that it had promised.
 func (t *Topology) actOn(view *model.View) {
 	if t.want.CopyOn(t.Self) == t.member.Self && view == t.view {
 		t.removeFormerLogs(view.Version)
@@ -237,6 +239,7 @@ func (t *Topology) Close() {
 	}
 }
 
+// topologyMachine is the topology as its Raft member sees it.
 type topologyMachine Topology
 
 func (t *topologyMachine) Apply(_ uint64, entry []byte) (work.Units, error) {
@@ -256,7 +259,8 @@ func (t *topologyMachine) Lead(leading bool) {
 	for _, q := range t.queued {
 		q.done(topology.Result{Error: ErrNotPrimary})
 	}
-	t.leading, t.planned = leading, nil
+	t.leading = leading
+	t.planned = nil
 	t.queued, t.waiting, t.inFlight = nil, nil, 0
 }
 

@@ -21,7 +21,7 @@ type account struct {
 	// maxLag is the app's present one, and leastLag the lowest that it has had.
 	maxLag, leastLag int64
 	expired          uint64
-	turns            turns
+	served           served
 }
 
 type place uint8
@@ -57,7 +57,7 @@ func (l *Ledger) newAccount(e Era, filter Filter) *account {
 	return a
 }
 
-// account returns nil if the app is not registered.
+// account is the account of an app, or nil if the app is not registered.
 func (l *Ledger) account(app string) *account {
 	if at := slices.IndexFunc(l.accounts, func(a *account) bool { return a.App == app }); at >= 0 {
 		return l.accounts[at]
@@ -127,7 +127,7 @@ func (l *Ledger) LagLimited(app string, lag time.Duration) {
 	a.maxLag, a.leastLag = limit(lag), min(a.leastLag, limit(lag))
 }
 
-// mayExpire allows for a limit that was raised while the expiry was being committed.
+// mayExpire reports whether a message is old enough to expire. It allows for a limit that was raised while the expiry was being committed.
 func (l *Ledger) mayExpire(a *account, offset uint64, now int64) bool {
 	return now-l.messages[offset].time > min(a.leastLag, l.least(offset, func(d *model.Domain) int64 { return limit(d.TTL) }))
 }

@@ -56,7 +56,9 @@ func (s *Subscriber) Received(m Message) {
 		s.got = append(s.got, make([]bool, missing)...)
 	}
 	last := &s.stretches[len(s.stretches)-1]
-	s.got[at], q.puts[at].taken, last.puts = true, true, append(last.puts, at)
+	s.got[at] = true
+	q.puts[at].taken = true
+	last.puts = append(last.puts, at)
 }
 
 // Closed ends the stream. Nothing is owed after the last message that it has.

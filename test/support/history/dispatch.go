@@ -38,8 +38,8 @@ type delivery struct {
 	consumerID wire.ConsumerID
 }
 
-// turns is who has been served, and with what, for one app.
-type turns struct {
+// served is which consumers of an app have been served, and with what.
+type served struct {
 	epoch       uint64
 	consumerIDs map[uint64]wire.ConsumerID
 	// heads has the message of each key that was last dispatched by one primary under the same settings.
@@ -83,7 +83,8 @@ func (a *App) Stamped(interest wire.Interest, offset uint64, stamp wire.Stamp) {
 
 func (l *Ledger) checkStanding(a *account, d *Dispatch) (held bool) {
 	q, s, domain := l.queue, &a.standings[d.Offset], l.domain()
-	letter, age := d.To.Interest.Dead, d.Now-l.messages[d.Offset].time
+	letter := d.To.Interest.Dead
+	age := d.Now - l.messages[d.Offset].time
 	switch {
 	case s.place == gone || letter != (s.place == dead):
 		q.report(Returned, "offset %d is %v for app %s, and is dispatched (as dead: %v)", d.Offset, s, a.App, letter)
@@ -105,7 +106,7 @@ func (l *Ledger) checkStanding(a *account, d *Dispatch) (held bool) {
 }
 
 func (l *Ledger) checkEpoch(a *account, d *Dispatch) {
-	t, epoch, consumerID := &a.turns, d.Stamp.Epoch, d.To.Interest.ConsumerID
+	t, epoch, consumerID := &a.served, d.Stamp.Epoch, d.To.Interest.ConsumerID
 	if first, used := t.consumerIDs[epoch]; used && first != consumerID || consumerID == (wire.ConsumerID{}) {
 		l.queue.report(TwoActive, "epoch %d of app %s is given to %v, and then to %v", epoch, a.App, first, consumerID)
 	} else if d.Term != 0 && epoch < t.epoch {
@@ -114,13 +115,15 @@ func (l *Ledger) checkEpoch(a *account, d *Dispatch) {
 	if t.consumerIDs == nil {
 		t.consumerIDs = map[uint64]wire.ConsumerID{}
 	}
-	t.consumerIDs[epoch], t.epoch = consumerID, max(t.epoch, epoch)
+	t.consumerIDs[epoch] = consumerID
+	t.epoch = max(t.epoch, epoch)
 }
 
 // checkRivals holds a dispatch against the app's other groups.
 func (l *Ledger) checkRivals(a *account, d *Dispatch) {
 	q, domain, to := l.queue, l.domain(), &d.To.Interest
-	exclusive, top := domain.Exclusive && !to.Dead, true
+	exclusive := domain.Exclusive && !to.Dead
+	top := true
 	if exclusive != (d.Stamp.Epoch != 0) {
 		q.report(TwoActive, "offset %d goes to app %s with epoch %d (exclusive: %v)", d.Offset, a.App, d.Stamp.Epoch, exclusive)
 	}
@@ -144,7 +147,7 @@ func (l *Ledger) checkRivals(a *account, d *Dispatch) {
 	}
 }
 
-// checkUrgency knows that an urgent message waits only if it has never been dispatched.
+// checkUrgency finds an urgent message that a dispatch has overtaken. Only one that has never been dispatched is known to be waiting.
 func (l *Ledger) checkUrgency(a *account, d *Dispatch) {
 	for _, offset := range l.urgent {
 		s, m := &a.standings[offset], l.messages[offset].Message
@@ -158,7 +161,7 @@ func (l *Ledger) checkUrgency(a *account, d *Dispatch) {
 func (a *account) inLine(offset uint64) uint64 { return max(2*offset+1, 2*a.standings[offset].behind) }
 
 func (l *Ledger) checkKey(a *account, d *Dispatch) {
-	key, t := l.messages[d.Offset].Key, &a.turns
+	key, t := l.messages[d.Offset].Key, &a.served
 	if key == "" {
 		return
 	}

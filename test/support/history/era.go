@@ -24,7 +24,8 @@ func (l *Ledger) era(name Era, filter Filter) *era {
 	e := l.eras[name]
 	if e == nil {
 		e = &era{Era: name, ledger: l, sent: map[delivery]bool{}, causes: map[uint64][]cause{}, tried: map[uint64]bool{}}
-		e.app, l.eras[name] = &App{queue: l.queue, name: name.App, era: e}, e
+		e.app = &App{queue: l.queue, name: name.App, era: e}
+		l.eras[name] = e
 	}
 	if filter != nil {
 		e.app.filter = filter

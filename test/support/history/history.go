@@ -2,6 +2,7 @@
 // chaos test both record into it. It is safe for concurrent use, and its time and memory are linear in the events.
 // The simulation also sees into the brokers, and keeps a Ledger, which is for a few thousand messages.
 //
+// Start with Queue, to which producers, apps and subscribers are added.
 // Record an intention (Put, Acked) before acting on it, and an observation after making it. A record that comes
 // late can then hide a fault, and never invents one.
 package history

@@ -71,7 +71,8 @@ func (h *History) Broadcast(name string) *Queue { return h.add(&Queue{name: name
 func (h *History) add(q *Queue) *Queue {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	q.history, h.queues = h, append(h.queues, q)
+	q.history = h
+	h.queues = append(h.queues, q)
 	return q
 }
 
