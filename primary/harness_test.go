@@ -25,8 +25,10 @@ type bench struct {
 	// cold makes every entry one that must be read. inMemory has those that were, for one turn.
 	cold     bool
 	inMemory map[uint64]bool
-	// later has the work of the disk, for the next turn.
+	// later has the work of the disk and the quorum checks, for the next turn.
 	later []func()
+	// While noQuorum is set, nothing commits and nothing in later is done.
+	noQuorum bool
 
 	date       Date
 	dateSetAt  time.Time
@@ -39,16 +41,19 @@ type bench struct {
 
 var noon = time.Date(2030, 1, 2, 12, 0, 0, 0, time.UTC)
 
-func newBench(t testing.TB, sizes Sizes) *bench {
+func newBench(t testing.TB, sizes Sizes) *bench { return newBenchAt(t, sizes, noon) }
+
+func newBenchAt(t testing.TB, sizes Sizes, date time.Time) *bench {
 	b := &bench{TB: t, now: time.Unix(5, 0), budget: 4 * work.Millisecond, credit: routing.NewPutCredit(1 << 30)}
-	b.setDate(noon)
+	b.setDate(date)
 	b.lead(replica.NewState(), sizes)
 	return b
 }
 
 // lead starts a term.
 func (b *bench) lead(state *replica.State, sizes Sizes) {
-	b.entries, b.slots, b.later = b.entries[:b.applied], nil, nil
+	b.entries = b.entries[:b.applied]
+	b.slots, b.later, b.noQuorum = nil, nil, false
 	b.Partition = New(b.now, Config{Log: (*benchLog)(b), Host: (*benchHost)(b), State: state, Book: tally.Book{}, Sizes: sizes})
 	b.Raise(model.LatestLevel)
 	b.turns(2)
@@ -77,22 +82,28 @@ func (b *bench) check(err error) {
 func (b *bench) turns(count int) {
 	for range count {
 		b.Begin(b.now)
-		b.inMemory = map[uint64]bool{}
-		later := b.later
-		b.later = nil
-		for _, done := range later {
-			done()
-		}
-		for _, entry := range b.entries[b.applied:] {
-			b.applied++
-			applied, err := b.state.Apply(uint64(b.applied), entry)
-			b.check(err)
-			b.Applied(applied)
+		if !b.noQuorum {
+			b.commit()
 		}
 		for _, s := range b.slots {
 			s.flush(b)
 		}
 		b.Flush(new(work.NewBudget(b.budget)))
+	}
+}
+
+func (b *bench) commit() {
+	b.inMemory = map[uint64]bool{}
+	later := b.later
+	b.later = nil
+	for _, done := range later {
+		done()
+	}
+	for _, entry := range b.entries[b.applied:] {
+		b.applied++
+		applied, err := b.state.Apply(uint64(b.applied), entry)
+		b.check(err)
+		b.Applied(applied)
 	}
 }
 

@@ -14,7 +14,7 @@ var (
 	outcomes = []string{wire.Stored: "stored", wire.Refused: "refused", wire.Resend: "resend", wire.Unknown: "unknown"}
 )
 
-// ampleBytes is the credit in bytes of a demand that names none. Format leaves out any credit of half as much or more.
+// ampleBytes is the credit in bytes of a demand that names none. Format leaves out any credit of a gibibyte or more.
 const ampleBytes = 1 << 40
 
 // Format writes a frame of a channel on one line, without the channel and without fields that are zero.
@@ -60,7 +60,7 @@ func formatReport(f *wire.Report) (text string) {
 		text += fmt.Sprintf(" | add g%d%s", g.Group, formatOptions(interestOptions(&g.Interest)))
 	}
 	for _, d := range f.Demands {
-		if d.Bytes >= ampleBytes/2 {
+		if d.Bytes >= 1<<30 {
 			d.Bytes = 0
 		}
 		text += fmt.Sprintf(" | demand g%d consumers=%d weight=%d messages=%d%s",
