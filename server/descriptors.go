@@ -45,7 +45,7 @@ func (s *Server) reserveDescriptors(view *model.View) {
 func (s *Server) startDescriptors() {
 	s.descriptors = descriptors.NewTable(descriptors.Limit())
 	s.reserveDescriptors(s.view.Load())
-	if s.descriptors.ClientPlaces() == 0 {
+	if s.descriptors.ClientSlots() == 0 {
 		s.logger.Warn("the limit on file descriptors leaves none for clients over TLS, HTTP, Redis or a Unix socket: raise ulimit -n",
 			zap.Int("limit", descriptors.Limit()))
 	}

@@ -61,7 +61,7 @@ func (q *quota) free(places int)     { q.taken.Free(places) }
 type quotas struct {
 	clients, members, consumers quota
 	// greeting has the connections between their handshake and their admission. ungreeted only spaces its warnings.
-	greeting  *transport.Lobby
+	greeting  *transport.HandshakeLimiter
 	ungreeted quota
 	// sockets only spaces the warnings of refusals for lack of descriptors.
 	sockets quota

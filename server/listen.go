@@ -28,7 +28,7 @@ func (s *Server) listen(resetKey [32]byte) error {
 	}}
 	s.startBudget()
 	s.startDescriptors()
-	s.quotas.greeting = transport.NewLobby(s.config.orDefaults().MaxHandshakes)
+	s.quotas.greeting = transport.NewHandshakeLimiter(s.config.orDefaults().MaxHandshakes)
 	wanted := cmp.Or(s.config.Listen, DefaultListen)
 	listener, err := s.config.Network.Listen(wanted, conf, resetKey)
 	if err != nil {

@@ -44,7 +44,7 @@ const (
 	end
 )
 
-// Record is one record.
+// Record is one checksummed piece of a backup, which belongs to one partition.
 type Record struct {
 	Kind      Kind
 	Partition model.PartitionID
@@ -91,7 +91,7 @@ func checksum(header, data []byte) uint32 {
 	return crc32.Update(crc32.Checksum(header, castagnoli), castagnoli, data)
 }
 
-// Close says that the backup is whole.
+// Close writes the final record, without which a reader takes the backup to be cut short.
 func (w *Writer) Close() error { return w.Write(Record{Kind: end, Data: w.sum.Sum(nil)}) }
 
 // Read gives each record to use. It returns nil only after it has seen that the file is whole.
@@ -122,6 +122,7 @@ func Read(file io.Reader, use func(Record) error) error {
 	}
 }
 
+// readMagic reads the first line. Its errors tell a file that is cut short from one of a later format, and from a foreign one.
 func readMagic(in io.Reader) error {
 	found, latest := make([]byte, len(magic(1))), model.LatestLevel.Format()
 	n, err := io.ReadFull(in, found)

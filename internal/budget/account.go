@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// RetryEvery is how often somebody who waits for room, and is not told of it, should look again.
+// RetryEvery is how often to look for room again, for a caller that polls and does not use WhenAdmits.
 const RetryEvery = 5 * time.Millisecond
 
 // Block is a piece of memory that is charged once, for as long as any account holds it. Its holders all have one Use.
@@ -30,7 +30,8 @@ func (b *Block) Size() int {
 // Held reports whether an account holds the block, so that another holder would cost nothing.
 func (b *Block) Held() bool { return b != nil && b.holders.Load() > 0 }
 
-// Account is one holder's part of a budget. Its owner gives back all that it has added or held, also after Close.
+// Account counts the memory that one holder, such as a link, has charged to a budget.
+// Its owner must give back all that it has added or held, even after Close.
 type Account struct {
 	budget *Budget
 	use    Use
@@ -40,7 +41,7 @@ type Account struct {
 	upload
 }
 
-// Account opens an account that is never judged to be behind, and needs no Close.
+// Account opens a plain account. Unlike a Reader it is never judged slow or evicted, and needs no Close.
 func (b *Budget) Account(use Use) *Account {
 	if b == nil {
 		return nil
@@ -137,7 +138,7 @@ func (a *Account) Accepts(block *Block) bool {
 	return a.fits(block)
 }
 
-// fits is for what has entered the process already, and so may use all of the limit.
+// fits reports whether there is room for a block that is in the process already, and so may use all of the limit.
 func (a *Account) fits(block *Block) bool { return a.fitsBelow(a.budget.limit, block) }
 
 func (a *Account) fitsBelow(mark int64, block *Block) bool {

@@ -19,7 +19,7 @@ import (
 	"sync/atomic"
 )
 
-// Small is the most that counts as a small thing. A producer's usual batch is one.
+// Small is the size up to which a block counts as small. A producer's usual batch is small.
 const Small = 256 << 10
 
 // PropBytes is about what a message's property costs once it is decoded, beside its text.
@@ -29,7 +29,7 @@ const PropBytes = 96
 type Use int
 
 const (
-	// Puts have credit, and no receipt yet.
+	// Puts is batches that have been given credit, and have no receipt yet.
 	Puts Use = iota
 	// Receiving is frames that links have begun to read.
 	Receiving
@@ -48,7 +48,7 @@ const (
 	// Leases is the HTTP door's records of what its workers hold.
 	Leases
 
-	// Uses is their number.
+	// Uses is the number of uses.
 	Uses
 )
 
@@ -61,14 +61,14 @@ type Budget struct {
 	limit int64
 	// used has the bytes of each Use, and large the part of those that is in large Blocks.
 	used, large [Uses]atomic.Int64
-	// taking makes one step of a look for room and the taking of it.
+	// taking is held from checking for room until taking it, so that two accounts cannot both take the last of it.
 	taking sync.Mutex
 
 	// share is what a reader that is behind may hold once half the limit is in use.
 	share atomic.Int64
-	// wanted and urgent say that room was lacking since the last Review, for something that can wait and that cannot.
+	// These record that room was lacking since the last Review: wanted for a block that can wait, and urgent for one that cannot.
 	wanted, urgent atomic.Bool
-	// queued says that a large thing has waited since the last Review, behind the one that its Use may always have.
+	// queued records that, since the last Review, a large block has had to wait because its Use held another.
 	queued    [Uses]atomic.Bool
 	evictions atomic.Int64
 	// freed is signalled when a large Block is given back.
@@ -76,11 +76,11 @@ type Budget struct {
 
 	mu      sync.Mutex
 	readers map[*Account]struct{}
-	// waiters is oldest first.
+	// waiters is the callers of WhenAdmits that have yet to be notified, oldest first.
 	waiters []waiter
 }
 
-// New makes a budget of so many bytes. Somebody must Run it.
+// New makes a budget with a limit in bytes. It notifies no waiter and evicts no reader unless Run is running.
 func New(limit int64) *Budget {
 	b := &Budget{limit: limit, readers: map[*Account]struct{}{}, freed: make(chan struct{}, 1)}
 	b.share.Store(limit / 2)
@@ -136,7 +136,7 @@ func (b *Budget) Admits(use Use, size int) bool {
 	return false
 }
 
-// admitsBelow is Admits for something that cannot wait long, and so has a higher mark.
+// admitsBelow is Admits for a block that cannot wait long, and so may fill the budget up to a higher mark.
 func (b *Budget) admitsBelow(mark int64, use Use, size int) bool {
 	total := b.Total()
 	if total >= b.highMark() {
@@ -148,7 +148,7 @@ func (b *Budget) admitsBelow(mark int64, use Use, size int) bool {
 func (b *Budget) highMark() int64   { return b.limit / 4 * 3 }
 func (b *Budget) urgentMark() int64 { return b.limit / 8 * 7 }
 
-// guarantees reports whether a use has so little that it may have more, whatever the others have.
+// guarantees reports whether a block fits in what each use may always have: one large block, and an eighth of the limit in small ones.
 func (b *Budget) guarantees(use Use, size int) bool {
 	large := b.large[use].Load()
 	if size > Small {

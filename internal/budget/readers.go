@@ -16,15 +16,15 @@ const (
 	// are about to be lost to readers that keep up.
 	stalledReviews = 20
 	hurriedReviews = 3
-	// slowReviews is how long a reader must have been behind for that to be remembered.
+	// slowReviews is the lag from which a reader counts as slow, even while it holds nothing.
 	slowReviews = 10
 	// worthEvicting is the least that a reader must hold to be evicted. Its connection alone costs about as much.
 	worthEvicting = 64 << 10
-	// watchedWrite is the largest write to a reader whose progress must be seen. One has to finish within its patience.
+	// watchedWrite is the size of the writes to a reader that may soon be evicted, which must be seen to make progress.
 	watchedWrite = 16 << 10
 )
 
-// reader is what an Account knows of the pace at which its memory is taken off its hands.
+// reader is the part of an Account that follows how fast the far end reads what is held for it.
 type reader struct {
 	reviewed bool
 	evict    func()
@@ -39,14 +39,15 @@ type reader struct {
 	busy bool
 }
 
-// Reader opens an account for what waits until somebody outside the process reads it. It must be closed.
-// evict must make its owner give everything back soon, without blocking. It is nil for a reader that is never evicted.
-func (b *Budget) Reader(use Use, evict func()) *Account { return b.Account(use).enrol(evict) }
+// Reader opens an account for data that waits until a peer reads it. It must be closed. The budget calls evict to end a stalled reader,
+// which must then give everything back soon, without blocking. With a nil evict the reader is never ended.
+func (b *Budget) Reader(use Use, evict func()) *Account { return b.Account(use).register(evict) }
 
-func (a *Account) enrol(evict func()) *Account {
+func (a *Account) register(evict func()) *Account {
 	if a != nil {
 		b := a.budget
-		a.reviewed, a.evict = true, evict
+		a.reviewed = true
+		a.evict = evict
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.readers[a] = struct{}{}
@@ -71,8 +72,8 @@ func (a *Account) Moved() {
 	}
 }
 
-// Portion is how many of so many bytes to write to a reader before Moved is called. Nothing is seen of a write until it ends,
-// so it is short for a reader that could otherwise be taken to have stopped.
+// Portion returns how much of size to write before the next call of Moved.
+// Progress shows only when a write ends, so a reader that risks eviction gets short writes.
 func (a *Account) Portion(size int) int {
 	if size > watchedWrite && a != nil && a.evict != nil && (a.lag.Load() > 0 || a.budget.Tight()) {
 		return watchedWrite
@@ -80,7 +81,7 @@ func (a *Account) Portion(size int) int {
 	return size
 }
 
-// Excuse says whether what the account holds is waiting for this process. If so, its reader is neither behind nor stalled.
+// Excuse says whether the account's data is held up by this process and not by its reader. If so, the reader is not judged slow.
 func (a *Account) Excuse(excused bool) {
 	if a != nil {
 		a.excused.Store(excused)
@@ -99,7 +100,7 @@ func (a *Account) Behind(block *Block) bool {
 
 func (a *Account) wasSlow() bool { return a.lag.Load() >= slowReviews }
 
-// waiter wants to hear when its account admits a block.
+// waiter is a call of WhenAdmits that has not been answered.
 type waiter struct {
 	account *Account
 	block   *Block
@@ -166,7 +167,7 @@ func (b *Budget) patience() int64 {
 	return 0
 }
 
-// review reports whether the reader is behind.
+// review updates the reader's lag and idle counts, and reports whether it is behind.
 func (a *Account) review() bool {
 	released := a.released.Load()
 	added := a.added.Load()
@@ -193,17 +194,17 @@ func (a *Account) review() bool {
 	return a.busy && (a.lag.Load() > 0 || a.idle.Load() > 0)
 }
 
-// candidate is an account that may be evicted, with figures that stay the same while it is sorted.
+// candidate is an account that may be evicted, with a copy of its counters, which must not change during a sort.
 type candidate struct {
 	account       *Account
 	holding, lead int64
 }
 
-// evictSome begins with those that hold most, and stops when it expects to be an eighth of the limit below the high mark.
+// evictSome evicts stalled readers, largest first, until it expects to be an eighth of the limit below the high mark.
 // Shared blocks may free less than that, and the next review then goes on.
 //
-// It spares those that together hold less than an eighth of the excess, which is then somebody else's doing,
-// unless one may have the large thing that others of its use wait behind.
+// Readers that together hold less than an eighth of the excess are not its cause, and are spared.
+// The exception is a reader that may hold the large block behind which others of its use are waiting.
 func (b *Budget) evictSome(stalled []candidate) {
 	var queued [Uses]bool
 	for use := range Uses {

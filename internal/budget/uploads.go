@@ -10,18 +10,18 @@ import (
 // SlowestUpload is the rate, in bytes a second, that an upload must keep up if others need its memory.
 const SlowestUpload = 256 << 10
 
-// maxLead lets an upload fall 10 s behind that rate. A quick start earns it no more.
+// maxLead bounds an upload's lead, and is what it starts with. So it may stall for 10 s, however fast it was before.
 const maxLead = 10 * SlowestUpload
 
-// upload is what an Account knows of the pace at which a frame arrives.
+// upload is the part of an Account that follows how fast a large frame arrives.
 type upload struct {
 	isUpload bool
-	// lead is the bytes by which the upload is ahead of SlowestUpload. Each review takes its part.
+	// lead is the bytes by which the upload is ahead of SlowestUpload. Arrived raises it, and each review lowers it.
 	lead atomic.Int64
 }
 
-// NextSize is how large a buffer to make for the bytes that have arrived of a whole that was only announced. It is at most
-// Small or four times those bytes, and all the copying from one size to the next comes to a third of the whole.
+// NextSize returns the size of the next buffer for a frame that has arrived in part. Its announced size is not trusted:
+// the buffer is at most Small or four times what has arrived. All the copying between sizes comes to a third of the whole.
 func NextSize(arrived, whole int) int {
 	size := whole
 	for size > Small && (size+3)/4 >= arrived {
@@ -35,7 +35,7 @@ func (b *Budget) Upload(evict func()) *Account {
 	a := b.Account(Receiving)
 	a.isUpload = true
 	a.lead.Store(maxLead)
-	return a.enrol(evict)
+	return a.register(evict)
 }
 
 // Arrived counts bytes of an upload.
@@ -58,9 +58,9 @@ func (a *Account) reviewPace() (tooSlow bool) {
 	return next == 0
 }
 
-// MakeRoom reports whether an upload of so many bytes in all may take more memory, which it may while the other uploads hold
-// less than ceiling. To get there it evicts those that are slower, or as fast and larger than that whole, slowest first.
-// Equals do not evict each other, or none of them might ever finish.
+// MakeRoom reports whether an upload of whole bytes may take more memory, which it may while the other uploads hold less than ceiling.
+// To get there it evicts uploads that are slower, or as fast and larger, slowest first.
+// Equal uploads do not evict each other, or none of them might ever finish.
 func (a *Account) MakeRoom(whole int, ceiling int64) bool {
 	b := a.budget
 	if b.Used(Receiving) < ceiling || b.Admits(Receiving, whole) {

@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// Listen enters the sockets of a TCP or Unix listener in the table, until they are closed. While no newcomer can be
-// given a place it holds one socket, and the others wait in the kernel, where they cost no descriptor.
+// Listen wraps a TCP or Unix listener, so that each socket that it accepts has a slot in the table until it is closed.
+// While no slot is free it holds one socket, and the others wait in the kernel, where they cost no descriptor.
 func (t *Table) Listen(inner net.Listener) net.Listener {
 	if t == nil {
 		return inner
@@ -15,8 +15,8 @@ func (t *Table) Listen(inner net.Listener) net.Listener {
 	return &listener{Listener: inner, table: t, closed: make(chan struct{})}
 }
 
-// Admit says who has greeted on a socket, or on TLS over one, which then keeps its place. An error is a refusal, to be
-// passed on to the far end. A socket that was admitted before, or that is in no table, is not refused.
+// Admit records what kind of peer has authenticated on a socket, or on TLS over one, so that the socket keeps its slot.
+// An error is a refusal, to be passed on to the peer. A socket that was admitted before, or that is in no table, is not refused.
 func Admit(conn net.Conn, kind Kind) error {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
@@ -59,11 +59,11 @@ func (l *listener) Close() error {
 type (
 	tcpSocket struct {
 		*net.TCPConn
-		*place
+		*slot
 	}
 	unixSocket struct {
 		*net.UnixConn
-		*place
+		*slot
 	}
 )
 

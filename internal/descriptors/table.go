@@ -1,7 +1,8 @@
-// Package descriptors shares a process's file descriptors, so that no crowd of connections can take those that storage
-// and peers need. Each accepted socket is a newcomer until it has shown who it is, and is then admitted or refused.
+// Package descriptors shares a process's file descriptors, so that no crowd of connections can take those that storage and peers need.
+// Each accepted socket takes a slot in a [Table].
+// It is pending until its peer has authenticated, and [Admit] then keeps or refuses it. The descriptors are divided like this:
 //
-//	| reserved | for newcomers | for admins | for proxies | for anybody |
+//	| reserved | for pending sockets | for admins | for proxies | for anybody |
 package descriptors
 
 import (
@@ -15,24 +16,24 @@ import (
 type Kind int
 
 const (
-	newcomer Kind = iota
+	pending Kind = iota
 	// Client is the first to be refused, or closed.
 	Client
-	// Admin has a few places that clients cannot take.
+	// Admin has a few slots that clients cannot take.
 	Admin
-	// Proxy, or a node that is joining, has a few too. When those are gone it takes a client's.
+	// Proxy, which is also a node that is joining, has a few slots of its own too. When those are gone it takes a client's.
 	Proxy
-	// Node is a member of the cluster, which the reserve provides for.
+	// Node is a member of the cluster. It is never refused, since its descriptor is one of those that are reserved.
 	Node
 )
 
 const (
-	// sparePlaces are kept for admins, and as many again for proxies.
-	sparePlaces = 8
-	// An eighth of the descriptors, within these bounds, are kept for newcomers.
-	minNewcomers, maxNewcomers = 8, 256
-	// newcomerPatience is how long a newcomer is sure of its place. It matters only when there is no other for the next.
-	newcomerPatience = 500 * time.Millisecond
+	// spareSlots are kept for admins, and as many again for proxies.
+	spareSlots = 8
+	// An eighth of the descriptors, within these bounds, are kept for pending sockets.
+	minPending, maxPending = 8, 256
+	// pendingGrace is how long a pending socket is sure of its slot. After that it is closed if a new one finds no other.
+	pendingGrace = 500 * time.Millisecond
 )
 
 // Table counts the sockets that a process has accepted. It is safe to share. A nil Table limits nothing.
@@ -41,14 +42,14 @@ type Table struct {
 
 	mu       sync.Mutex
 	reserved int
-	// places has each kind's *place, oldest first.
-	places [Node + 1]list.List
-	// freed, if somebody waits for a place, is closed when one may have come free.
+	// slots has each kind's *slot, oldest first.
+	slots [Node + 1]list.List
+	// freed, if somebody waits for a slot, is closed when one may have come free.
 	freed chan struct{}
 }
 
-// place is one socket in the table.
-type place struct {
+// slot is one socket in the table.
+type slot struct {
 	table       *Table
 	closeSocket func() error
 	since       time.Time
@@ -57,11 +58,11 @@ type place struct {
 	element *list.Element
 }
 
-// NewTable shares so many descriptors.
+// NewTable makes a table for a process that may have limit descriptors.
 func NewTable(limit int) *Table { return &Table{limit: limit} }
 
-// Reserve keeps descriptors for what is not an accepted socket, and for nodes, in place of the last such number.
-// If clients have some of them, it closes the newest, and returns how many.
+// Reserve sets how many descriptors are kept for files, dialled sockets and other nodes.
+// If clients are using some of those, it closes the newest, and returns how many it closed.
 func (t *Table) Reserve(descriptors int) (closed int) {
 	t.mu.Lock()
 	t.reserved = descriptors
@@ -71,61 +72,61 @@ func (t *Table) Reserve(descriptors int) (closed int) {
 	return len(surplus)
 }
 
-// ClientPlaces is the number of clients that can be admitted while nobody else is.
-func (t *Table) ClientPlaces() int {
+// ClientSlots is the number of clients that can be admitted while nobody else is.
+func (t *Table) ClientSlots() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return max(t.room()-2*sparePlaces, 0)
+	return max(t.room()-2*spareSlots, 0)
 }
 
-func (t *Table) newcomerPlaces() int { return min(max(t.limit/8, minNewcomers), maxNewcomers) }
+func (t *Table) pendingSlots() int { return min(max(t.limit/8, minPending), maxPending) }
 
-// room is the places of clients, admins and proxies together.
-func (t *Table) room() int { return max(t.limit-t.reserved-t.newcomerPlaces(), 0) }
+// room is the number of slots for clients, admins and proxies together.
+func (t *Table) room() int { return max(t.limit-t.reserved-t.pendingSlots(), 0) }
 
 func (t *Table) admitted() int {
-	return t.places[Client].Len() + t.places[Admin].Len() + t.places[Proxy].Len()
+	return t.slots[Client].Len() + t.slots[Admin].Len() + t.slots[Proxy].Len()
 }
 
-// removeSurplus also frees those of the admins' spare places that others have taken.
-func (t *Table) removeSurplus() (surplus []*place) {
+// removeSurplus removes the newest sockets, clients first, until the rest fit and the admins have their spare slots.
+func (t *Table) removeSurplus() (surplus []*slot) {
 	for {
-		newest := t.places[Client].Back()
+		newest := t.slots[Client].Back()
 		switch admitted := t.admitted(); {
-		case newest != nil && admitted-min(t.places[Admin].Len(), sparePlaces) > t.room()-sparePlaces:
+		case newest != nil && admitted-min(t.slots[Admin].Len(), spareSlots) > t.room()-spareSlots:
 		case admitted <= t.room():
 			return surplus
-		case t.places[Admin].Len() > 0:
-			newest = t.places[Admin].Back()
+		case t.slots[Admin].Len() > 0:
+			newest = t.slots[Admin].Back()
 		default:
-			newest = t.places[Proxy].Back()
+			newest = t.slots[Proxy].Back()
 		}
-		p := newest.Value.(*place)
+		p := newest.Value.(*slot)
 		p.remove()
 		surplus = append(surplus, p)
 	}
 }
 
-func closeAll(places []*place) {
-	for _, p := range places {
+func closeAll(slots []*slot) {
+	for _, p := range slots {
 		_ = p.closeSocket()
 	}
 }
 
-// enter gives a socket a newcomer's place. If there is none, it waits until one is free or the oldest newcomer has had
-// its time, and closes that. It returns nil if stop is closed first.
-func (t *Table) enter(closeSocket func() error, stop <-chan struct{}) *place {
+// enter gives a new socket a pending slot. If there is none, it waits until one is free,
+// or until the grace of the oldest pending socket is over, and closes that. It returns nil if stop is closed first.
+func (t *Table) enter(closeSocket func() error, stop <-chan struct{}) *slot {
 	for {
 		t.mu.Lock()
-		newcomers := &t.places[newcomer]
-		if newcomers.Len() < t.newcomerPlaces()+max(t.room()-t.admitted(), 0) {
-			p := &place{table: t, closeSocket: closeSocket, since: time.Now()}
-			p.element = newcomers.PushBack(p)
+		waiting := &t.slots[pending]
+		if waiting.Len() < t.pendingSlots()+max(t.room()-t.admitted(), 0) {
+			p := &slot{table: t, closeSocket: closeSocket, since: time.Now()}
+			p.element = waiting.PushBack(p)
 			t.mu.Unlock()
 			return p
 		}
-		oldest := newcomers.Front().Value.(*place)
-		left := newcomerPatience - time.Since(oldest.since)
+		oldest := waiting.Front().Value.(*slot)
+		left := pendingGrace - time.Since(oldest.since)
 		if left <= 0 {
 			oldest.remove()
 			t.mu.Unlock()
@@ -146,11 +147,11 @@ func (t *Table) enter(closeSocket func() error, stop <-chan struct{}) *place {
 	}
 }
 
-// remove is called under the table's mutex.
-func (p *place) remove() {
+// remove frees the slot, and wakes whoever waits for one. The caller holds the table's mutex.
+func (p *slot) remove() {
 	t := p.table
 	if p.element != nil {
-		t.places[p.kind].Remove(p.element)
+		t.slots[p.kind].Remove(p.element)
 		p.element = nil
 	}
 	if t.freed != nil {
@@ -159,7 +160,7 @@ func (p *place) remove() {
 	}
 }
 
-func (p *place) close() error {
+func (p *slot) close() error {
 	err := p.closeSocket()
 	p.table.mu.Lock()
 	defer p.table.mu.Unlock()
@@ -167,13 +168,13 @@ func (p *place) close() error {
 	return err
 }
 
-func (p *place) admit(kind Kind) error {
+func (p *slot) admit(kind Kind) error {
 	t := p.table
-	var surplus []*place
+	var surplus []*slot
 	defer func() { closeAll(surplus) }()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if p.element == nil || p.kind != newcomer {
+	if p.element == nil || p.kind != pending {
 		return nil
 	}
 	if !t.hasRoomFor(kind) {
@@ -182,7 +183,8 @@ func (p *place) admit(kind Kind) error {
 			"Raise it with ulimit -n, or LimitNOFILE in a systemd unit, or use another node or proxy", t.limit, t.reserved)
 	}
 	p.remove()
-	p.kind, p.element = kind, t.places[kind].PushBack(p)
+	p.kind = kind
+	p.element = t.slots[kind].PushBack(p)
 	if kind == Proxy {
 		surplus = t.removeSurplus()
 	}
@@ -193,11 +195,11 @@ func (t *Table) hasRoomFor(kind Kind) bool {
 	free := t.room() - t.admitted()
 	switch kind {
 	case Client:
-		return free > 2*sparePlaces
+		return free > 2*spareSlots
 	case Admin:
-		return free > sparePlaces || free > 0 && t.places[Admin].Len() < sparePlaces
+		return free > spareSlots || free > 0 && t.slots[Admin].Len() < spareSlots
 	case Proxy:
-		return t.places[Proxy].Len() < t.room()-sparePlaces
+		return t.slots[Proxy].Len() < t.room()-spareSlots
 	}
 	return true
 }

@@ -7,27 +7,27 @@ import (
 	"time"
 )
 
-// crowd has a table of 256 descriptors, of which 140 are reserved. That leaves 32 for newcomers, and 68 for clients.
+// crowd has a table of 256 descriptors, of which 140 are reserved. That leaves 32 for pending sockets, and 68 for clients.
 type crowd struct {
 	*Table
 	// open has the sockets that the table has not closed.
-	open map[*place]bool
+	open map[*slot]bool
 }
 
 func newCrowd() *crowd {
-	c := &crowd{NewTable(256), map[*place]bool{}}
+	c := &crowd{NewTable(256), map[*slot]bool{}}
 	c.Reserve(140)
 	return c
 }
 
-func (c *crowd) connect() (p *place) {
+func (c *crowd) connect() (p *slot) {
 	p = c.enter(func() error { delete(c.open, p); return nil }, nil)
 	c.open[p] = true
 	return p
 }
 
 // fill admits up to so many of a kind.
-func (c *crowd) fill(kind Kind, most int) (admitted []*place, refusal error) {
+func (c *crowd) fill(kind Kind, most int) (admitted []*slot, refusal error) {
 	for range most {
 		p := c.connect()
 		if refusal = p.admit(kind); refusal != nil {
@@ -42,17 +42,17 @@ func (c *crowd) fill(kind Kind, most int) (admitted []*place, refusal error) {
 func TestClientsLeaveRoomForEverybodyElse(t *testing.T) {
 	c := newCrowd()
 	clients, refusal := c.fill(Client, 300)
-	if len(clients) != 68 || c.ClientPlaces() != 68 || !strings.Contains(refusal.Error(), "the limit is 256") {
+	if len(clients) != 68 || c.ClientSlots() != 68 || !strings.Contains(refusal.Error(), "the limit is 256") {
 		t.Fatalf("%d clients were admitted, and then: %v", len(clients), refusal)
 	}
-	proxies, _ := c.fill(Proxy, sparePlaces+2)
+	proxies, _ := c.fill(Proxy, spareSlots+2)
 	admins, _ := c.fill(Admin, 300)
 	nodes, _ := c.fill(Node, 4)
-	if len(proxies) != sparePlaces+2 || len(admins) != sparePlaces || len(nodes) != 4 {
+	if len(proxies) != spareSlots+2 || len(admins) != spareSlots || len(nodes) != 4 {
 		t.Errorf("beside them there is room for %d proxies, %d admins and %d nodes", len(proxies), len(admins), len(nodes))
 	}
 	if c.open[clients[67]] || c.open[clients[66]] || !c.open[clients[65]] {
-		t.Error("the two proxies beyond the spare places should have those of the two newest clients")
+		t.Error("the two proxies beyond the spare slots should have those of the two newest clients")
 	}
 	for p := range c.open {
 		_ = p.close()
@@ -66,8 +66,8 @@ func TestNeitherAdminsNorProxiesKeepTheOthersOut(t *testing.T) {
 	for crowding, other := range map[Kind]Kind{Admin: Proxy, Proxy: Admin} {
 		c := newCrowd()
 		first, _ := c.fill(crowding, 300)
-		second, _ := c.fill(other, sparePlaces)
-		if len(first) != 76 || len(second) != sparePlaces || len(c.open) != 84 {
+		second, _ := c.fill(other, spareSlots)
+		if len(first) != 76 || len(second) != spareSlots || len(c.open) != 84 {
 			t.Errorf("%d of kind %d and %d of kind %d were admitted, and %d are open", len(first), crowding, len(second), other, len(c.open))
 		}
 	}
@@ -96,7 +96,7 @@ func TestSilentConnectionsMakeWayAndNeverPassTheirRoom(t *testing.T) {
 			t.Fatal("they should use all that is free")
 		}
 		next := c.connect()
-		if time.Since(began) != newcomerPatience || c.open[first] || len(c.open) != 256-140 || next.admit(Client) != nil {
+		if time.Since(began) != pendingGrace || c.open[first] || len(c.open) != 256-140 || next.admit(Client) != nil {
 			t.Fatalf("the next came in after %v, and %d are open", time.Since(began), len(c.open))
 		}
 	})

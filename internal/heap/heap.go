@@ -1,5 +1,5 @@
-// Package heap is a priority queue whose items know their places. Unlike container/heap, it needs no adapter
-// for each type of item, and allocates nothing for one.
+// Package heap is a priority queue that tells each item its index, so that the item can be moved or removed later.
+// Unlike container/heap, it needs no adapter for each type of item, and allocates nothing for one.
 package heap
 
 // Item is what a Heap holds.
@@ -24,7 +24,8 @@ func (h *Heap[T]) Remove(index int) T {
 	items, last := *h, len(*h)-1
 	item := items[index]
 	items[index] = items[last]
-	items[last], *h = none, items[:last]
+	items[last] = none
+	*h = items[:last]
 	if index < last {
 		h.Fix(index)
 	}

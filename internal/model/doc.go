@@ -1,3 +1,3 @@
-// Package model is what the parts of Ramify talk about: queues, domains, the view of a cluster, tokens and errors.
-// It knows no frames and no files.
+// Package model has the types that all parts of Ramify share: [Queue], [Domain],
+// the [View] of a cluster, tokens and [Error]. It knows no frames and no files.
 package model

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Domain is the mode and the settings that some queues share. A limit or a time of 0 is none.
+// Domain is the mode and the settings that some queues share. A limit or a duration of 0 means that there is none.
 type Domain struct {
 	Name string `json:"name"`
 	Mode Mode   `json:"mode"`
@@ -30,7 +30,7 @@ type Domain struct {
 	MaxAttempts int `json:"max_attempts,omitempty"`
 	// RetryDelay is the wait after a message's first release. It doubles with each attempt.
 	RetryDelay time.Duration `json:"retry_delay_ns"`
-	// AckTimeout is how long an application may keep a message that it has taken. Its client sees to that.
+	// AckTimeout is how long an application may keep a message unsettled. The client library enforces it.
 	AckTimeout time.Duration `json:"ack_timeout_ns,omitempty"`
 
 	Spill     bool `json:"spill,omitempty"`
@@ -51,7 +51,7 @@ type Position struct {
 	// Now is the place of the next message to be stored.
 	Now    bool    `json:"now,omitempty"`
 	Offset *uint64 `json:"offset,omitempty"`
-	// Time is the first message that was stored then or later, and Ago such a time by the primary's clock.
+	// Time selects the first message that was stored then or later. Ago does the same, counting back from the primary's clock.
 	Time time.Time     `json:"time,omitzero"`
 	Ago  time.Duration `json:"ago_ns,omitempty"`
 }

@@ -20,7 +20,7 @@ const (
 	CodeNotFound     Code = "not_found"
 	// CodeConflict is a request at odds with what exists, such as another mode or another app filter.
 	CodeConflict Code = "conflict"
-	// CodeLimit is a table of the broker that is full.
+	// CodeLimit means that one of the broker's limits has been reached, such as that on connections.
 	CodeLimit    Code = "limit"
 	CodeDiskFull Code = "disk_full"
 	// CodeQueueFull is a put beyond a limit of its domain.
@@ -32,7 +32,7 @@ const (
 	CodeVersion Code = "version"
 	// CodeUnavailable asks to try again, here or elsewhere.
 	CodeUnavailable Code = "unavailable"
-	// CodeUnfounded does too. It comes from an empty node that waits for its peers, to found a cluster with them.
+	// CodeUnfounded also asks to try again. It comes from an empty node that waits for its peers, to found a cluster with them.
 	CodeUnfounded Code = "unfounded"
 )
 
@@ -49,7 +49,7 @@ func Errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Text: fmt.Sprintf(format, args...)}
 }
 
-// AsError gives err the form in which it crosses a link. An error without a code is taken to be passing.
+// AsError gives err the form in which it crosses a link. An error without a code is taken to be temporary.
 func AsError(err error) *Error {
 	if err == nil {
 		return nil

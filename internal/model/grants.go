@@ -14,7 +14,7 @@ type Grants struct {
 	Get []string `json:"get,omitempty"`
 }
 
-// Everywhere reports whether no domain is withheld.
+// Everywhere reports whether the token may use every domain.
 func (g Grants) Everywhere() bool { return len(g.Put)+len(g.Get) == 0 }
 
 // Tidy checks the names, and returns them sorted and each once.

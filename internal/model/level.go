@@ -13,7 +13,7 @@ const (
 	LatestLevel = Level2
 )
 
-// Number is the level as people are told it.
+// Number is the level as it is shown to people, for whom 0 is 1.
 func (l Level) Number() int { return max(int(l), 1) }
 
 // Format is the first format of a data directory or a backup that may hold records of the level.

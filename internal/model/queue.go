@@ -35,7 +35,7 @@ type Queue struct {
 
 const maxNameLen = 128
 
-// CheckName holds the name of a domain, queue, app, node or proxy against the rule for names.
+// CheckName returns an error unless name is valid for a domain, queue, app, node or proxy. The error says which, in the word of.
 func CheckName(of, name string) error {
 	bad := func(r rune) bool {
 		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
@@ -47,8 +47,8 @@ func CheckName(of, name string) error {
 	return nil
 }
 
-// CheckNewName is the further rule for a domain, a queue within its domain, or an app that does not exist yet.
-// Those that were made before this rule keep their names, so no log entry is held against it.
+// CheckNewName is a further check for a domain, a queue within its domain, or an app that is about to be made.
+// Older ones keep their names, so it must not be applied to log entries.
 func CheckNewName(of, name string) error {
 	if name == "." || name == ".." {
 		return Errorf(CodeInvalid, "%q cannot be the name of a new %s, since in a URL it stands for a directory: choose another", name, of)

@@ -24,7 +24,7 @@ type Revocation struct {
 	Text string `json:"text,omitempty"`
 }
 
-// IsRevoked reports whether the token with that ID is.
+// IsRevoked reports whether the token with that ID has been revoked.
 func (v *View) IsRevoked(token string) bool {
 	_, found := slices.BinarySearch(v.Revoked, token)
 	return found

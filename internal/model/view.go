@@ -17,7 +17,7 @@ type CopyID uint64
 // NewCopyID makes the ID of a copy on a node from a serial number that is never given out twice.
 func NewCopyID(node NodeID, serial uint32) CopyID { return CopyID(serial)<<32 | CopyID(node) }
 
-// Node is where the copy is.
+// Node returns the node that holds the copy.
 func (c CopyID) Node() NodeID { return NodeID(c) }
 
 // Serial tells the copy from others that its node has had.
@@ -29,17 +29,18 @@ type PartitionID uint32
 // TopologyPartition is the group that holds the topology, and no queues.
 const TopologyPartition PartitionID = 0
 
-// Founding tells a cluster from others that were founded with the same key. Its first node draws it at random, and a recovery
-// or a restore keeps it. It is 0 for a cluster that was founded at level 1.
+// Founding is a random number that tells a cluster from others that were founded with the same key.
+// A recovery or a restore keeps it. It is 0 for a cluster that was founded at level 1.
 type Founding uint64
 
-// View is the cluster as the topology wants it. It never changes once published. A client is sent only the founding and the nodes.
+// View is a snapshot of the topology: the cluster's nodes and domains, and where each partition should be.
+// It never changes once published. A client is sent only the founding and the nodes.
 type View struct {
 	Founding Founding `json:"founding,omitempty"`
 	// Era rises with each recovery or restore, after which a version may be given out again.
 	Era     int64  `json:"era,omitempty"`
 	Version uint64 `json:"version"`
-	// Level is the one that every member is known to have.
+	// Level is the cluster's level, which every member is known to support.
 	Level Level `json:"level,omitempty"`
 	// Copies is the number of copies that a partition has when there are enough nodes.
 	Copies int    `json:"copies,omitempty"`
@@ -52,7 +53,7 @@ type View struct {
 	Partitions []Partition `json:"partitions,omitempty"`
 	// Domains is sorted by name.
 	Domains []Domain `json:"domains,omitempty"`
-	// Deleted is the queues that have lost their names, until their partitions have dropped them.
+	// Deleted lists the queues that have been removed by name, and whose partitions have yet to drop their data.
 	Deleted []Location `json:"deleted,omitempty"`
 	// Revoked is the IDs of the revoked tokens, sorted.
 	Revoked []string `json:"revoked,omitempty"`
@@ -61,7 +62,7 @@ type View struct {
 	ExpiredThrough time.Time `json:"expired_through,omitzero"`
 }
 
-// Location is where a queue is.
+// Location is a queue's ID and the partition that holds it.
 type Location struct {
 	ID        QueueID     `json:"id"`
 	Partition PartitionID `json:"partition"`
@@ -78,7 +79,7 @@ type Node struct {
 	Draining bool `json:"draining,omitempty"`
 }
 
-// Partition is where a Raft group should be. Its leader moves it there.
+// Partition says which copies a Raft group should have. The group's leader changes its membership to match.
 type Partition struct {
 	ID PartitionID `json:"id"`
 	// Primary is the node that leads whenever it is able to.
@@ -121,10 +122,10 @@ func (v *View) After(other *View) bool {
 
 // Node finds a node by its ID.
 func (v *View) Node(id NodeID) (Node, bool) {
-	return find(v.Nodes, func(n Node) bool { return n.ID == id })
+	return v.findNode(func(n Node) bool { return n.ID == id })
 }
 
-// Former reports whether a node has been a member and is not. One that is newer than the view is neither.
+// Former reports whether a node has been removed from the cluster. It is false for a node that joined after this view.
 func (v *View) Former(id NodeID) bool {
 	_, member := v.Node(id)
 	return !member && id <= v.LastNode
@@ -132,7 +133,7 @@ func (v *View) Former(id NodeID) bool {
 
 // NodeNamed finds a node by its name.
 func (v *View) NodeNamed(name string) (Node, bool) {
-	return find(v.Nodes, func(n Node) bool { return n.Name == name })
+	return v.findNode(func(n Node) bool { return n.Name == name })
 }
 
 // Domain finds a domain by its name.
@@ -164,9 +165,9 @@ func (v *View) Addrs() (addrs []string) {
 	return addrs
 }
 
-func find(list []Node, wanted func(Node) bool) (found Node, ok bool) {
-	if i := slices.IndexFunc(list, wanted); i >= 0 {
-		return list[i], true
+func (v *View) findNode(wanted func(Node) bool) (Node, bool) {
+	if i := slices.IndexFunc(v.Nodes, wanted); i >= 0 {
+		return v.Nodes[i], true
 	}
-	return found, false
+	return Node{}, false
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// A page has the runs of so many offsets, which bounds what one change moves or copies.
+// pageOffsets is how many offsets one page of a Map covers, which bounds what one change moves or copies.
 const pageOffsets = 1 << 10
 
 // Map gives each offset a value, which for most is the zero value. Neighbours with equal values cost one entry.
@@ -139,7 +139,7 @@ func (p *page[V]) set(set Run[V]) {
 	p.runs = slices.Replace(p.runs, first, end, replacing...)
 }
 
-// Encode writes the map. Each value is given with the one before it in its page, so that it can be written as a step.
+// Encode writes the map. The function value is also given the previous value of the page, so that it can write a difference.
 //
 //	map:  | count | { size | page } |
 //	page: | first offset | count | { distance from the run before | length | value } |

@@ -1,5 +1,5 @@
-// Package offsets keeps large sets of a queue's offsets. They go in and come out as ranges, which is how
-// they travel, and are held as compressed bitmaps, so that a set with many holes stays small and quick.
+// Package offsets keeps large sets of a queue's offsets ([Set]), and values for them ([Map]). Offsets go in and come out as ranges,
+// which is how they travel. A set is a compressed bitmap, so that one with many holes stays small and quick.
 package offsets
 
 import (
@@ -21,13 +21,13 @@ func Below(end uint64) wire.Ranges { return wire.Ranges{}.Append(wire.Range{End:
 // From is the offsets from first on.
 func From(first uint64) wire.Range { return wire.Range{First: first, End: math.MaxUint64} }
 
-// Short ranges are cheaper one offset at a time than through the bitmap's operations on ranges.
+// shortRange is the length up to which it is cheaper to add or remove one offset at a time than a whole range.
 const shortRange = 32
 
-// The end of a run that has grown so long is searched for.
+// longRun is the length at which collect stops walking a run, and searches for its end.
 const longRun = 256
 
-// A bitmap keeps so many consecutive offsets together, in whichever of its forms they were added.
+// containerOffsets is how many consecutive offsets a Roaring bitmap keeps in one container.
 const containerOffsets = 1 << 16
 
 // Set is a set of offsets. The zero value is empty. Only CopyFrom may copy it.
@@ -37,7 +37,7 @@ type Set struct {
 	shared bool
 }
 
-// own must come before any change in place.
+// own gives the set a bitmap of its own, if it shares one. It must come before any change in place.
 func (s *Set) own() {
 	if s.shared {
 		s.bits, s.shared = *s.bits.Clone(), false
@@ -144,7 +144,8 @@ func (s *Set) Among(offsets wire.Ranges) (found wire.Ranges) {
 			offsets = offsets[sort.Search(len(offsets), func(i int) bool { return offsets[i].End > next }):]
 			continue
 		}
-		found, offsets = s.collect(found, it, math.MaxInt, offsets[0]), offsets[1:]
+		found = s.collect(found, it, math.MaxInt, offsets[0])
+		offsets = offsets[1:]
 	}
 	return found
 }
@@ -179,13 +180,15 @@ func (s *Set) Next(from uint64) (offset uint64, found bool) {
 	return it.PeekNext(), true
 }
 
-// collect walks a short run, and leaps to the end of a long one.
+// collect appends to found the iterator's offsets within a range, at most limit of them.
 func (s *Set) collect(found wire.Ranges, it roaring64.IntPeekable64, limit int, within wire.Range) wire.Ranges {
 	for it.AdvanceIfNeeded(within.First); limit > 0 && it.HasNext() && it.PeekNext() < within.End; {
-		found, limit = found.Add(it.Next()), limit-1
+		found = found.Add(it.Next())
+		limit--
 		if run := &found[len(found)-1]; run.Len() == longRun {
 			further := s.runFrom(run.End, min(uint64(limit), within.End-run.End))
-			run.End, limit = run.End+further, limit-int(further)
+			run.End += further
+			limit -= int(further)
 			it.AdvanceIfNeeded(run.End)
 		}
 	}

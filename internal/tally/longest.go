@@ -18,7 +18,7 @@ type longestOfMinute struct {
 
 func minuteOf(now time.Time) int64 { return now.Unix() / 60 }
 
-// Observe writes nothing unless it is given a new record.
+// Observe records a duration. It writes to shared memory only if that is the longest of its minute.
 func (l *Longest) Observe(now time.Time, took time.Duration) {
 	minute := minuteOf(now)
 	for slot := &l.minutes[minute&1]; ; {
@@ -32,7 +32,7 @@ func (l *Longest) Observe(now time.Time, took time.Duration) {
 	}
 }
 
-// Recent is 0 if nothing was observed in that time.
+// Recent returns the longest duration of this minute and the last, or 0 if there was none.
 func (l *Longest) Recent(now time.Time) (longest time.Duration) {
 	for i := range l.minutes {
 		if record := l.minutes[i].Load(); record != nil && record.minute >= minuteOf(now)-1 {

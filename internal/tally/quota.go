@@ -2,7 +2,7 @@ package tally
 
 import "sync/atomic"
 
-// Quota is an amount that goroutines share. Nobody waits for it.
+// Quota is a limited amount, such as a number of connections, that goroutines take from and give back. Taking never blocks.
 type Quota struct {
 	// Limit is set before the first use.
 	Limit int64
@@ -12,7 +12,7 @@ type Quota struct {
 // Take takes all of the amount, or reports false and takes none.
 func (q *Quota) Take(amount int) bool { return q.TakeWithin(q.Limit, amount) }
 
-// TakeWithin is for takers that have limits of their own.
+// TakeWithin is Take with another limit than the quota's own.
 func (q *Quota) TakeWithin(limit int64, amount int) bool {
 	for taken := q.taken.Load(); taken+int64(amount) <= limit; taken = q.taken.Load() {
 		if q.taken.CompareAndSwap(taken, taken+int64(amount)) {

@@ -9,7 +9,7 @@ import (
 // WorstApps is how many apps a survey names for each of backlog, age and dead letters.
 const WorstApps = 50
 
-// Stock is what some queues have at one moment.
+// Stock is the gauges of some queues: how much they hold at one moment.
 type Stock struct {
 	Queues, Consumers int
 	// Backlog, Held and Dead count a message once for each app, and Oldest is the age of the oldest in the backlog.
@@ -18,13 +18,13 @@ type Stock struct {
 	Bytes               int64
 }
 
-// Add adds another's.
+// Add adds the gauges of other queues.
 func (s *Stock) Add(o Stock) {
 	s.Queues, s.Consumers, s.Bytes = s.Queues+o.Queues, s.Consumers+o.Consumers, s.Bytes+o.Bytes
 	s.Backlog, s.Held, s.Dead, s.Oldest = s.Backlog+o.Backlog, s.Held+o.Held, s.Dead+o.Dead, max(s.Oldest, o.Oldest)
 }
 
-// App is one app's share of a queue.
+// App is the gauges of one app of one queue.
 type App struct {
 	Queue, Name string
 	Stock
@@ -50,7 +50,7 @@ func (s *Survey) Of(domain string) *Stock {
 	return stock
 }
 
-// Consider offers an app for Worst.
+// Consider makes an app a candidate for Worst, unless nothing waits for it.
 func (s *Survey) Consider(app App) {
 	if app.Backlog+app.Dead == 0 {
 		return
@@ -67,8 +67,8 @@ var measures = []func(*App) int64{
 	func(a *App) int64 { return int64(a.Dead) },
 }
 
-// Worst returns the WorstApps with the most backlog, as many more with the oldest messages, and as many more with the
-// most dead letters. Names break ties, so that equals do not take turns from one scrape to the next.
+// Worst returns the WorstApps with the most backlog, as many more with the oldest messages, and as many more with the most dead letters.
+// Names break ties, so that the choice does not change from one scrape to the next.
 func (s *Survey) Worst() []App {
 	if len(s.apps) <= len(measures)*WorstApps {
 		return s.apps

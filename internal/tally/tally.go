@@ -1,5 +1,5 @@
-// Package tally is the plain counters behind the metrics. One loop owns each, and a scrape reads them in that loop,
-// so the path of a message takes no lock and no atomic operation for them.
+// Package tally has the counters behind the metrics. One loop owns each [Traffic] and [Durations], and a scrape reads them in that loop,
+// so the path of a message takes no lock and no atomic operation for them. [Quota] and [Longest] are shared.
 package tally
 
 import (
@@ -31,10 +31,10 @@ func (t *Traffic) Add(o *Traffic) {
 	t.Delivered, t.SentBytes, t.Dropped = t.Delivered+o.Delivered, t.SentBytes+o.SentBytes, t.Dropped+o.Dropped
 }
 
-// Book has the traffic of each domain.
+// Book has the traffic counters of each domain, by its name.
 type Book map[string]*Traffic
 
-// Of returns a domain's counters, which stay its own for ever.
+// Of returns a domain's counters, which the caller may keep. Domains beyond maxDomains share those of Other.
 func (b Book) Of(domain string) *Traffic {
 	if t := b[domain]; t != nil {
 		return t
@@ -58,7 +58,7 @@ type Durations struct {
 	Sum     time.Duration
 }
 
-// Observe counts one.
+// Observe counts a duration in its bucket.
 func (d *Durations) Observe(took time.Duration) {
 	bucket, _ := slices.BinarySearch(Bounds[:], took)
 	d.Buckets[bucket]++
@@ -71,4 +71,13 @@ func (d *Durations) Add(o *Durations) {
 		d.Buckets[i] += count
 	}
 	d.Sum += o.Sum
+}
+
+// Redis is what a Redis door counts.
+type Redis struct {
+	// Connections counts only those that have authenticated.
+	Connections, Subscriptions int
+	UnsentBytes                int64
+	// ClosedAtGap and ClosedAsSlow count the connections that the door has ended since it opened.
+	ClosedAtGap, ClosedAsSlow int64
 }

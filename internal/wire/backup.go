@@ -8,14 +8,14 @@ const (
 	MethodBackupEntries = "backup.entries"
 )
 
-// StateQuery asks for a page of a group's state. ID is 0 to take a new copy of the state, and then names that.
+// StateQuery asks for a page of a Raft group's state. An ID of 0 takes a new snapshot, whose ID the later queries repeat.
 type StateQuery struct {
 	Partition model.PartitionID `json:"partition"`
 	ID        uint64            `json:"id,omitempty"`
 	Skip      int               `json:"skip,omitempty"`
 }
 
-// StatePage answers a StateQuery. If the copy that was named is gone, it is the first page of a new one.
+// StatePage answers a StateQuery. If the snapshot that was named is gone, it is the first page of a new one.
 type StatePage struct {
 	ID   uint64 `json:"id"`
 	Size int    `json:"size"`
@@ -24,7 +24,7 @@ type StatePage struct {
 	Era int64 `json:"era,omitempty"`
 	// Level is the one that is needed to read the state.
 	Level model.Level `json:"level,omitempty"`
-	// Partitions is set for the topology, and counts that too.
+	// Partitions is set in the topology's pages. It is the number of partitions, including the topology's own.
 	Partitions int `json:"partitions,omitempty"`
 	// LastEntry is the last entry that the state needs, and EntryBytes about the size of them all.
 	LastEntry  uint64 `json:"last_entry,omitempty"`
@@ -38,7 +38,7 @@ type EntriesQuery struct {
 	After     uint64            `json:"after"`
 	Through   uint64            `json:"through"`
 	Skip      int               `json:"skip,omitempty"`
-	// Taken is the first query's Through. That rises when entries which are yet to be read are replaced by a pack.
+	// Taken is the first query's Through. Later ones have a higher Through if unread entries have been replaced by a pack.
 	Taken uint64 `json:"taken,omitempty"`
 }
 

@@ -3,9 +3,8 @@ package wire
 // BatchCacheOverhead is charged for each range that a child keeps, beside the messages' bytes.
 const BatchCacheOverhead = 128
 
-// BatchCache keeps the messages that a parent has told its child to keep, so that apps which read the same messages
-// at different moments cost the link one copy. The parent alone decides what is on it, so there is never a miss.
-// The zero value is empty.
+// BatchCache keeps the messages that a parent has told its child to keep, so that apps which read the same messages at different
+// moments cost the link one copy. The parent alone decides what is in it, so there is never a miss. The zero value is empty.
 type BatchCache struct {
 	batches map[uint64]cached
 	bytes   int
@@ -18,16 +17,16 @@ type cached struct {
 }
 
 // Bytes is the size of all that is in the batch cache.
-func (s *BatchCache) Bytes() int { return s.bytes }
+func (c *BatchCache) Bytes() int { return c.bytes }
 
 // Complete follows the delivery's orders to keep and forget, and makes its Parcel cover all its targets.
 // It is not for a delivery that is FromLog.
-func (s *BatchCache) Complete(d *Deliver) error {
+func (c *BatchCache) Complete(d *Deliver) error {
 	for _, index := range d.Forget {
-		s.bytes -= s.batches[index].bytes
-		delete(s.batches, index)
+		c.bytes -= c.batches[index].bytes
+		delete(c.batches, index)
 	}
-	kept, found := s.batches[d.Index]
+	kept, found := c.batches[d.Index]
 	size := d.Parcel.Size(d.Carried) + BatchCacheOverhead*len(d.Carried)
 	switch {
 	case found && len(d.Carried) == 0:
@@ -39,14 +38,14 @@ func (s *BatchCache) Complete(d *Deliver) error {
 		d.Parcel = kept.parcel.merge(d.Parcel)
 	}
 	if d.Keep {
-		s.bytes += size
-		if s.bytes > MaxBatchCacheBytes {
+		c.bytes += size
+		if c.bytes > MaxBatchCacheBytes {
 			return ErrMalformed
 		}
-		if s.batches == nil {
-			s.batches = map[uint64]cached{}
+		if c.batches == nil {
+			c.batches = map[uint64]cached{}
 		}
-		s.batches[d.Index] = cached{d.Parcel, kept.offsets.Union(d.Carried), kept.bytes + size}
+		c.batches[d.Index] = cached{d.Parcel, kept.offsets.Union(d.Carried), kept.bytes + size}
 	}
 	return d.checkTargets()
 }

@@ -22,7 +22,7 @@ const (
 	MaxCensusListBytes = 8 << 20
 )
 
-// CensusQuery is about one kind of subject.
+// CensusQuery asks how many subscribers some subjects of one kind have, or which subjects have any.
 type CensusQuery struct {
 	// Queue is the whole name of the queue that has this ID and partition.
 	Queue     string            `msgpack:"queue"`
@@ -33,9 +33,9 @@ type CensusQuery struct {
 	Names []string `msgpack:"names"`
 }
 
-// Census is what the primary knows of the whole tree.
+// Census answers a CensusQuery, with what the primary knows of the whole tree.
 type Census struct {
-	// Wait, unless 0, stands for the rest. Subscribers may be on their way back, so the caller is to ask again after it.
+	// Wait, unless 0, replaces the answer: subscribers may still be reconnecting, so the caller is to ask again after that time.
 	Wait time.Duration `msgpack:"wait_ns"`
 	// Subscribers has a count for each name of the query. Subjects counts those of the kind that have a subscriber.
 	Subscribers []int `msgpack:"subscribers"`

@@ -9,7 +9,7 @@ import (
 // ErrMalformed is bytes that break the protocol. It closes the link that they came on.
 var ErrMalformed = errors.New("malformed frame")
 
-// CheckMessage holds a message against the limits of the protocol and the rules of the domain.
+// CheckMessage returns an error if a message breaks a limit of the protocol or a rule of the domain.
 func CheckMessage(d *model.Domain, m *Message) error {
 	switch {
 	case m.Urgent && d.Mode == model.Broadcast:

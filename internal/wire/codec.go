@@ -8,7 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 )
 
-// Payloads of this size and more are queued by reference: many links then share one copy.
+// borrowFrom is the size from which an Encoder refers to a payload and does not copy it, so that many links share one copy.
 const borrowFrom = 256
 
 // Encoder builds frames, log entries and checkpoints from varints and sized fields.
@@ -118,7 +118,7 @@ func (e *Encoder) Reset() {
 	}
 }
 
-// Decoder reads what an Encoder wrote. After the first fault every read gives zero, and Err tells.
+// Decoder reads what an Encoder wrote. After the first malformed field every read gives zero, and Err reports it.
 // The bytes that it returns are views into its input.
 type Decoder struct {
 	rest   []byte

@@ -20,7 +20,7 @@ type Deliver struct {
 	FromLog bool
 	// EntryBytes, unless 0, is the size of that entry, for a child that must find room before it reads a large one.
 	EntryBytes int
-	// Keep tells the child to put the carried messages on its BatchCache, after it has taken the Forget batches off.
+	// Keep tells the child to add the carried messages to its BatchCache, after it has dropped the batches in Forget.
 	Keep   bool
 	Forget []uint64
 	// Carried is the messages whose bytes are in this frame, and Parcel covers them.
@@ -38,7 +38,7 @@ type Target struct {
 	Stamp
 }
 
-// Stamp is what the primary says of some messages. Every hop passes it on unchanged.
+// Stamp is the delivery state that the primary attaches to some messages. Every hop passes it on unchanged.
 type Stamp struct {
 	// Failures counts the attempts that they have already cost.
 	Failures uint32

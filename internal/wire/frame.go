@@ -109,8 +109,8 @@ func FieldsSize(header [HeaderBytes]byte) int64 { return int64(binary.LittleEndi
 // maxPlainFrame is ample for a frame that has no payload and no list.
 const maxPlainFrame = 64 << 10
 
-// LimitFromBelow is the largest FieldsSize that a client or a proxy has reason to send up. A list can be some sixty times
-// as large in memory as in its frame, so one of a kind that it may not send at all must be refused before it is decoded.
+// LimitFromBelow is the largest FieldsSize that is accepted from a client or a proxy for the header's kind of frame.
+// A decoded list can be some sixty times as large as its frame, so a large frame of a kind that they never send is refused undecoded.
 func LimitFromBelow(header [HeaderBytes]byte) int64 {
 	switch kind := frameKind(header[4]); {
 	case kind == kindPut || blankFrames[kind] == nil:

@@ -1,5 +1,5 @@
-// Package wire is Ramify's protocol: frames, batches, the view of the cluster and the table of errors.
-// It does no I/O. docs/protocol.md describes the conversation that the frames make.
+// Package wire is Ramify's protocol: its frames, the batches of messages in them, and their codecs. It does no I/O.
+// Start reading at [Frame] and [Message]. docs/protocol.md describes the conversation that the frames make.
 package wire
 
 import (
@@ -42,6 +42,9 @@ const (
 	MaxBatchCacheBytes = 16 << 20
 	// MaxInterestBytes bounds the texts of an Interest before anything parses them.
 	MaxInterestBytes = 16 << 10
+	// MaxWindow and MaxWindowBytes are the largest window that a consumer may ask for.
+	MaxWindow      = 1 << 20
+	MaxWindowBytes = 1 << 30
 )
 
 // Limits of a producer.

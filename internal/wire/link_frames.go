@@ -43,6 +43,9 @@ func (w *Welcome) Refusal() *model.Error {
 	return w.Error
 }
 
+// View is the frame that carries a model.View.
+type View model.View
+
 // Heartbeat shows that an idle link is alive.
 type Heartbeat struct{}
 
@@ -53,10 +56,10 @@ var heartbeatPadding [48]byte
 // It lets the receiver tell a lane that has stalled from one that is idle.
 type Progress struct{ Sent uint64 }
 
-// Reach tells a proxy where the links of its parent lead, before the first View and whenever that changes.
-// A node sends none, and counts as the zero value.
+// Reach tells a proxy how its parent is connected to the nodes, so that it can choose among parents and avoid cycles.
+// It comes before the first View and whenever that changes. A node sends none, and counts as the zero value.
 type Reach struct {
-	// Lost says that they lead to no node.
+	// Lost says that none of the sender's links leads to a node.
 	Lost bool `msgpack:"lost"`
 	// Hops counts the proxies on the shortest way to a node, the sender included.
 	Hops uint8 `msgpack:"hops"`
@@ -99,7 +102,7 @@ type ChangeID uint64
 // RememberedChanges is how many ChangeIDs one Raft group keeps.
 const RememberedChanges = 4096
 
-// Check holds a call against maxCallBytes.
+// Check returns an error if the call is larger than maxCallBytes.
 func (c *Call) Check() *model.Error {
 	if size := len(c.Method) + len(c.Token) + len(c.Body); size > maxCallBytes {
 		return model.Errorf(model.CodeTooLarge, "the request has %d bytes; the limit is %s", size, formatBytes(maxCallBytes))
@@ -147,3 +150,7 @@ func (f *Answer) encode(e *Encoder) {
 }
 
 func (f *Answer) decode(d *Decoder) { *f = Answer{d.Uint(), d.Error(), d.Sized()} }
+
+func (*View) kind() frameKind     { return kindView }
+func (v *View) encode(e *Encoder) { EncodeJSON(e, v) }
+func (v *View) decode(d *Decoder) { DecodeJSON(d, v) }

@@ -82,7 +82,7 @@ func (m *Message) Decode(batch []byte) (rest []byte, ok bool) {
 	return rest, ok
 }
 
-// Check holds m against the limits of the protocol and against its domain's limit for a body, which is measured uncompressed.
+// Check returns an error if m breaks a limit of the protocol, or if its body, uncompressed, is larger than maxBody.
 func (m *Message) Check(maxBody int) error {
 	switch size := m.BodySize(); {
 	case size < 0:

@@ -52,12 +52,12 @@ type OwnReplyQueue struct {
 // QueueQuery asks for the state of a queue.
 type QueueQuery struct {
 	Name string `json:"name"`
-	// Latest has the primary make sure that it still is one, for an answer that a change will be built on.
+	// Latest has the primary confirm that it still leads before it answers, for an answer that a change will be built on.
 	Latest bool `json:"latest,omitempty"`
 }
 
-// Aim is the body of a call that changes a queue or an app. It names them by their IDs, the messages by their offsets
-// and a seek by the generation that it ends, so that a repeat, or a copy that arrives late, harms nothing that came after it.
+// Aim is the body of a call that changes a queue or an app: the exact target of the change. It names them by their IDs,
+// messages by their offsets and a seek by the generation that it ends, so that a repeated or late call harms nothing that came after it.
 type Aim struct {
 	model.Location
 	Name string `json:"name"`
@@ -87,7 +87,8 @@ type Stopwatch struct {
 	Ended time.Time `json:"ended"`
 }
 
-// Against returns how far that clock is ahead of the caller's, and by how much that may be wrong: half the time on the way.
+// Against compares the answerer's clock with the caller's, given when the caller asked and was answered.
+// It returns how far the first is ahead, and by how much that may be wrong, which is half the time on the network.
 func (s Stopwatch) Against(asked, answered time.Time) (ahead, doubt time.Duration) {
 	doubt = max(answered.Sub(asked)-s.Ended.Sub(s.Began), 0) / 2
 	return s.Began.Sub(asked) - doubt, doubt

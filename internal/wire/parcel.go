@@ -113,7 +113,8 @@ func (p Parcel) Fit(offsets Ranges, budget int64) (count int) {
 			if size >= budget {
 				return count + sort.Search(messages, func(i int) bool { return int64(bounds[i]-bounds[0]) >= budget })
 			}
-			count, budget = count+messages, budget-size
+			count += messages
+			budget -= size
 		}
 	}
 	return count

@@ -10,13 +10,13 @@ import (
 // ProducerID is chosen at random by a client. A producer takes its Successor after a refusal, and a new one after a long rest.
 type ProducerID [2]uint64
 
-// epochBits are the last of an ID.
+// epochBits is how many of an ID's lowest bits count its predecessors.
 const epochBits = 24
 
-// Successor is the ID after this one. A partition remembers only the latest of a lineage, so refusals cost it no memory.
+// Successor is the next ID of the same lineage. A partition remembers only the latest of each, so refusals cost it no memory.
 func (id ProducerID) Successor() ProducerID { return ProducerID{id[0], id[1] + 1} }
 
-// Lineage is the first of the IDs that have this one among their successors, and epoch how many of them come before it.
+// Lineage returns the ID from which this one descends by calls of Successor, and the number of those calls.
 func (id ProducerID) Lineage() (first ProducerID, epoch uint64) {
 	epoch = id[1] % (1 << epochBits)
 	return ProducerID{id[0], id[1] - epoch}, epoch
@@ -55,8 +55,8 @@ type Outcome uint8
 const (
 	// Stored is a batch that a majority has synced, or a broadcast that was sent.
 	Stored Outcome = iota
-	// Refused is a batch that is not stored and never will be, like all of its producer's behind it,
-	// but for its first Count messages, which are stored.
+	// Refused is a batch of which only the first Count messages are stored.
+	// The rest never will be, nor will the later batches of the same ProducerID.
 	Refused
 	// Resend is a batch that came after a hole. The producer sends all that is unconfirmed again.
 	Resend

@@ -43,11 +43,11 @@ type Raft struct {
 	CheckpointSize int64
 	// Date is the sender's wall clock in Unix nanoseconds, or 0.
 	Date int64
-	// MakingRoom says that the sender's disk is full, and that history is giving way on it.
+	// MakingRoom says that the sender's disk is full, and that it is discarding retained messages to free space.
 	MakingRoom bool
 }
 
-// CheckpointPiece names one, counted from 0, of the checkpoint at an index.
+// CheckpointPiece is one piece, numbered from 0, of the checkpoint at a log index.
 type CheckpointPiece struct {
 	Index  uint64 `msgpack:"index"`
 	Number int    `msgpack:"number"`
@@ -55,13 +55,13 @@ type CheckpointPiece struct {
 	Data []byte `msgpack:"data"`
 }
 
-// FetchPiece asks for a piece of a checkpoint. With a negative number it only says that its sender is still at work on that.
+// FetchPiece asks for a piece of a checkpoint. With a negative number it only says that its sender is still receiving that one.
 type FetchPiece struct {
 	Route
 	CheckpointPiece
 }
 
-// FetchedPiece answers it.
+// FetchedPiece answers a FetchPiece.
 type FetchedPiece struct {
 	Route
 	CheckpointPiece
@@ -73,7 +73,7 @@ type Fetch struct {
 	Indexes []uint64
 }
 
-// Fetched has the first of the entries that were asked for, or none if the very first is gone.
+// Fetched answers a Fetch with the first few of its entries, or with none if the very first is gone.
 type Fetched struct {
 	Route
 	Entries []Entry

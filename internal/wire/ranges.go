@@ -84,7 +84,8 @@ func (rs Ranges) Union(other Ranges) Ranges {
 		if len(rs) == 0 || len(other) > 0 && other[0].First < rs[0].First {
 			rs, other = other, rs
 		}
-		all, rs = all.Append(rs[0]), rs[1:]
+		all = all.Append(rs[0])
+		rs = rs[1:]
 	}
 	return all
 }

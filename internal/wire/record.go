@@ -35,8 +35,8 @@ func DecodeRecord[T any](d *Decoder, v *T) {
 	d.Require(wellFormed(encoded) && msgpack.Unmarshal(encoded, v) == nil)
 }
 
-// DecodeStoredRecord reads a record of a log entry or a checkpoint, all of which must be known.
-// It leaves it to the decoder to tell of bytes that are malformed. Its own error is for what a later version has written.
+// DecodeStoredRecord reads a record of a log entry or a checkpoint. It returns an error only for an unknown field,
+// which a later version must have written. Malformed bytes fail the decoder, as with any other read.
 func DecodeStoredRecord[T any](d *Decoder, v *T) error {
 	encoded := d.Sized()
 	if !wellFormed(encoded) {
@@ -56,8 +56,8 @@ func DecodeStoredRecord[T any](d *Decoder, v *T) error {
 	return nil
 }
 
-// wellFormed must hold before msgpack decodes anything: it recurses without limit to skip a field,
-// and allocates a list or a string by the length that is declared.
+// wellFormed reports whether encoded is exactly one value of bounded depth. It must be checked before msgpack decodes anything,
+// because msgpack recurses without limit to skip a field, and allocates a list or a string by its declared length.
 func wellFormed(encoded []byte) bool {
 	rest := bytes.NewReader(encoded)
 	return skipValue(msgpack.NewDecoder(rest), rest, maxRecordDepth) && rest.Len() == 0

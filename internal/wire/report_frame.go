@@ -28,20 +28,20 @@ type Interest struct {
 
 // ConsumerID names one consumer for its life.
 type ConsumerID struct {
-	// Opened is when the consumer was, in Unix nanoseconds by its own clock.
+	// Opened is when the consumer was opened, in Unix nanoseconds by its own clock.
 	Opened int64  `json:"opened"`
 	Random uint64 `json:"random"`
 }
 
-// Before reports whether s is the older.
-func (s ConsumerID) Before(other ConsumerID) bool {
-	return s.Opened < other.Opened || s.Opened == other.Opened && s.Random < other.Random
+// Before reports whether this consumer is older than the other.
+func (id ConsumerID) Before(other ConsumerID) bool {
+	return id.Opened < other.Opened || id.Opened == other.Opened && id.Random < other.Random
 }
 
 // ConsumerID writes a consumer ID.
-func (e *Encoder) ConsumerID(s ConsumerID) {
-	e.Int(s.Opened)
-	e.Uint(s.Random)
+func (e *Encoder) ConsumerID(id ConsumerID) {
+	e.Int(id.Opened)
+	e.Uint(id.Random)
 }
 
 // ConsumerID reads a consumer ID.
@@ -82,12 +82,12 @@ type Demand struct {
 // MaxCredit bounds the totals of a Demand, so that sums of them cannot overflow.
 const MaxCredit = 1 << 61
 
-// Verdict is what a child says of messages.
+// Verdict is what a child reports about messages that were delivered to it.
 type Verdict uint8
 
 // The verdicts.
 const (
-	// Ack is done with them.
+	// Ack says that they have been processed.
 	Ack Verdict = iota
 	// Release asks for another attempt after a delay.
 	Release
@@ -112,10 +112,9 @@ type Settlement struct {
 	Group   GroupID
 	Verdict Verdict
 	Offsets Ranges
-	// Wait is for Release the delay, negative for the domain's own; for Strand, how long the hop has been silent.
+	// Wait is the delay of a Release, or negative for the domain's own. In a Strand it is how long the hop has been silent.
 	Wait time.Duration
-	// Charges and Reason are for Release and Reject. The first repeats the delivery's, so that a verdict which is
-	// sent again counts once.
+	// Charges and Reason are for Release and Reject. Charges repeats the delivery's Stamp, so that a resent verdict counts once.
 	Charges uint32
 	Reason  string
 }

@@ -85,7 +85,8 @@ func unescape(literal string) string {
 		} else if c == '\\' && len(literal) >= 2 {
 			c, size = literal[1], 2
 		}
-		name, literal = append(name, c), literal[size:]
+		name = append(name, c)
+		literal = literal[size:]
 	}
 	return string(name)
 }

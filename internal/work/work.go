@@ -16,8 +16,8 @@ const (
 // Items is the cost of so many of them.
 func Items(count int) Units { return Units(count) * Item }
 
-// Budget is the work that is left for now. Whoever has one does a small step, spends its cost, and stops when it is spent.
-// So the last step may overdraw it, and there is always room for one.
+// Budget is the work that may still be done. Its holder does a small step, spends the cost, and stops once the budget is spent.
+// So a budget that is not spent always allows one more step, which may overdraw it.
 type Budget struct{ left Units }
 
 // NewBudget allows so much work.
@@ -32,5 +32,5 @@ func (b *Budget) Spend(cost Units) { b.left -= cost }
 // Spent reports whether it is time to stop.
 func (b *Budget) Spent() bool { return b.left <= 0 }
 
-// Left is negative if the budget is overdrawn.
+// Left returns the work that remains, which is negative if the budget is overdrawn.
 func (b *Budget) Left() Units { return b.left }

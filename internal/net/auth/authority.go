@@ -29,11 +29,12 @@ var noExpiry = time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC)
 type Authority struct {
 	trust *Trust
 	key   ed25519.PrivateKey
-	// lifetime is 0 for certificateLifetime.
+	// lifetime is how long a proxy's certificate lasts, or 0 for certificateLifetime.
 	lifetime time.Duration
 }
 
-// NewAuthority makes the CA of a new cluster. It is valid at any time, since a clock that was wrong now could never be made up for.
+// NewAuthority makes the CA of a new cluster. Its certificate is valid at all times:
+// it cannot be replaced, so dates from a wrong clock could never be corrected.
 func NewAuthority(now time.Time) (*Authority, error) {
 	public, key, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
@@ -92,13 +93,13 @@ func UnmarshalAuthority(data []byte) (*Authority, error) {
 // Trust returns the public half of the authority.
 func (a *Authority) Trust() *Trust { return a.trust }
 
-// WithLifetime returns the same authority, whose certificates for proxies last that long unless it is 0.
+// WithLifetime returns a copy of the authority that gives proxies' certificates another lifetime. 0 means the default.
 func (a *Authority) WithLifetime(lifetime time.Duration) *Authority {
 	return &Authority{trust: a.trust, key: a.key, lifetime: lifetime}
 }
 
 // Certify returns a certificate, in DER, which says that the holder of key is m. A proxy's lasts for certificateLifetime.
-// A node's is valid whenever the CA's is: a node holds the CA's key, so an end would take nothing from it, and only let a wrong clock cut it off.
+// A node's lasts as long as the CA's: a node holds the CA's key, so an expiry would add no safety, and a wrong clock could cut it off.
 func (a *Authority) Certify(m Member, key ed25519.PublicKey, now time.Time) ([]byte, error) {
 	if err := m.check(); err != nil {
 		return nil, err

@@ -36,11 +36,11 @@ func NewIdentity(trust *Trust, key ed25519.PrivateKey, certDER []byte) (*Identit
 	return id, nil
 }
 
-// UseClock sets the clock by which the member judges its own certificate and others'. It is for before the identity is shared.
+// UseClock sets the clock by which certificates are judged, its own and others'. Call it before the identity is shared.
 func (id *Identity) UseClock(now func() time.Time) { id.now = now }
 
-// Renew replaces the certificate for later handshakes. It must be of the same cluster and for the same key.
-// One that is valid now is not given up for one that is not.
+// Renew replaces the certificate for later handshakes.
+// The new one must be of the same cluster and for the same key, and must be valid now if the current one is.
 func (id *Identity) Renew(certDER []byte) error {
 	if len(certDER) > maxCredentialBytes {
 		return fmt.Errorf("the member's certificate is damaged: more than %d bytes", maxCredentialBytes)

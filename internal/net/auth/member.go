@@ -10,12 +10,12 @@ import (
 
 const maxNameBytes = 255
 
-// Member is what a certificate names.
+// Member is the node or proxy that a certificate names.
 type Member struct {
 	Role Role // RoleNode or RoleProxy
 	Name string
 	Node uint32 // 0 for a proxy, and for a node that has yet to join
-	// Founding is that of a node's cluster, since the same key can found another in which the same numbers are used.
+	// Founding is a node's model.Founding. The same key can found a second cluster, whose nodes have the same numbers.
 	Founding uint64
 }
 

@@ -36,7 +36,7 @@ type Token struct {
 	Put, Get []string
 }
 
-// claims has short names because people paste tokens.
+// claims is the payload of a token, which is a JWT. Its names are short because people paste tokens.
 type claims struct {
 	jwt.RegisteredClaims
 	Role        Role     `json:"r"`
@@ -54,7 +54,7 @@ func (c *claims) token() Token {
 	return t
 }
 
-// AuthorityMark follows a founder's token, and is followed by the cluster's authority. Only the token is ever sent.
+// AuthorityMark separates a founder's token from the cluster's CA and key, which follow it. Only the token is ever sent.
 const AuthorityMark = "~"
 
 // WithoutAuthority returns the part of a token's text that may be sent.
@@ -70,14 +70,14 @@ func IsTokenID(text string) bool {
 	return len(text) == 2*tokenIDBytes && strings.Trim(text, "0123456789abcdef") == ""
 }
 
-// TokenID is the ID of the cluster's token for a purpose. It lets a node name a token that it has not seen.
+// TokenID derives a token's ID from the cluster and a purpose, so that a node can name a token that it has never seen.
 func (t *Trust) TokenID(purpose string) string {
 	sum := sha256.Sum256([]byte(t.fingerprint + purpose))
 	return hex.EncodeToString(sum[:tokenIDBytes])
 }
 
-// Sign returns a token's text, and the token as that has it: with the cluster's fingerprint, a random ID unless it
-// has one, and its expiry rounded up to a second.
+// Sign returns a token's text, and the token as it was signed: with the cluster's fingerprint,
+// a random ID unless it had one, and its expiry rounded up to a second.
 func (a *Authority) Sign(t Token) (string, Token, error) {
 	if _, err := ParseRole(string(t.Role)); err != nil {
 		return "", Token{}, err

@@ -60,7 +60,8 @@ func UnmarshalTrust(data []byte) (*Trust, error) {
 // Fingerprint names the cluster: the SHA-256 of the certificate, in URL-safe base64.
 func (t *Trust) Fingerprint() string { return t.fingerprint }
 
-// Made is when the cluster's CA was. Its subject has that, unless it is of the first release, whose validity began a day before.
+// Made returns when the cluster's CA was created. The certificate's subject records that.
+// One of the first release has no such record, and became valid a day before it was made.
 func (t *Trust) Made() time.Time {
 	if seconds, err := strconv.ParseInt(t.cert.Subject.SerialNumber, 10, 64); err == nil {
 		return time.Unix(seconds, 0).UTC()
@@ -84,7 +85,8 @@ func decodePEM(data []byte, types ...string) ([][]byte, error) {
 		if block == nil || block.Type != want {
 			return nil, fmt.Errorf("no %s block", want)
 		}
-		contents, data = append(contents, block.Bytes), rest
+		contents = append(contents, block.Bytes)
+		data = rest
 	}
 	if len(bytes.TrimSpace(data)) > 0 {
 		return nil, errors.New("more follows the last block")

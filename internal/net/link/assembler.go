@@ -9,21 +9,23 @@ import (
 
 // assembler cuts one lane's bytes into frames. Each frame gets memory of its own, which its messages then keep.
 type assembler struct {
-	// fromBelow holds each kind of frame to what a client or a proxy has reason to send.
+	// fromBelow is set if the peer is a client or a proxy, whose frames have the smaller limits of wire.LimitFromBelow.
 	fromBelow bool
 	header    [wire.HeaderBytes]byte
 	headerLen int
-	// fields is what has arrived of size bytes. Its capacity is what has been charged.
+	// fields is what has arrived of the current frame, which will have size bytes. Its capacity is charged to the budget.
 	fields []byte
 	size   int
 	charge frameCharge
 }
 
+// take consumes the lane's next bytes, and calls deliver for each frame that they complete. A frame above limit is an error.
 func (a *assembler) take(p []byte, limit int64, deliver func(wire.Frame) error) error {
 	for len(p) > 0 {
 		if a.headerLen < wire.HeaderBytes {
 			n := copy(a.header[a.headerLen:], p)
-			a.headerLen, p = a.headerLen+n, p[n:]
+			a.headerLen += n
+			p = p[n:]
 			if a.headerLen < wire.HeaderBytes {
 				return nil
 			}

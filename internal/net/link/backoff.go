@@ -34,18 +34,16 @@ func (b *Backoff) Next() time.Duration {
 func (b *Backoff) Wait(ctx context.Context) bool { return sleep(ctx, b.Next()) }
 
 func sleep(ctx context.Context, pause time.Duration) bool {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(pause):
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// busyPause is the pause after a busy server's refusal, for a caller that has been refused for so long. The longer that is,
-// the larger the crowd, and the more widely it must spread. A caller with a deadline keeps time for several more attempts.
+// busyPause is the random pause after a busy server's refusal. The longer a caller has been refused,
+// the larger the crowd must be, and the more widely it is spread. A caller with a deadline keeps time for several more attempts.
 func busyPause(ctx context.Context, refusedFor time.Duration) time.Duration {
 	span := min(max(refusedFor, shortestBusySpan), longestBusySpan)
 	if deadline, ok := ctx.Deadline(); ok {
@@ -55,9 +53,8 @@ func busyPause(ctx context.Context, refusedFor time.Duration) time.Duration {
 }
 
 // Retry repeats an attempt until it succeeds, with a Backoff, or a longer pause after [transport.ErrBusy].
-// It tells each failure to again, and gives up when that
-// says no or ctx ends. An attempt that ctx cut short says nothing of why the others failed, so its error is returned
-// only if it was the first, or is the far end's own answer.
+// It calls again with each failure, and gives up when that returns false or ctx ends. It then returns the last error,
+// but passes over that of an attempt which ctx cut short, unless it was the first or is the far end's own answer.
 func Retry[T any](ctx context.Context, attempt func(context.Context) (T, error), again func(error) bool) (T, error) {
 	var backoff Backoff
 	var last error
@@ -82,7 +79,7 @@ func Retry[T any](ctx context.Context, attempt func(context.Context) (T, error),
 	}
 }
 
-// ended waits for a context whose deadline has passed: a socket that was given that deadline may notice it first.
+// ended reports whether ctx has ended. If its deadline has passed it waits for that, since a socket may notice the deadline first.
 func ended(ctx context.Context) bool {
 	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
 		<-ctx.Done()

@@ -24,7 +24,8 @@ func (l *Link) Call(ctx context.Context, call wire.Call) (json.RawMessage, error
 		c.waiting = map[uint64]chan *wire.Answer{}
 	}
 	c.lastID++
-	call.ID, c.waiting[c.lastID] = c.lastID, answered
+	call.ID = c.lastID
+	c.waiting[c.lastID] = answered
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()

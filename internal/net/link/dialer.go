@@ -19,12 +19,12 @@ const (
 	nextAddrAfter = 400 * time.Millisecond
 )
 
-// DialFunc opens a connection. Tests and doors put one in the place of transport.Dial.
+// DialFunc opens a connection. It is transport.Dial, but for connections in memory.
 type DialFunc func(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error)
 
 type dialFuncKey struct{}
 
-// WithDialFunc makes a client that is dialled under ctx use dial, for life. It keeps that choice out of the client's API.
+// WithDialFunc makes a client that is dialled under ctx use dial for all its connections, without an option in the client's API.
 func WithDialFunc(ctx context.Context, dial DialFunc) context.Context {
 	return context.WithValue(ctx, dialFuncKey{}, dial)
 }
@@ -37,7 +37,7 @@ func DialFuncOf(ctx context.Context) DialFunc {
 
 // Dialer makes links to whichever of some addresses answers. One goroutine uses it at a time.
 type Dialer struct {
-	// Addrs is asked afresh for each attempt.
+	// Addrs returns the addresses to try. It is called for each attempt, since they may change.
 	Addrs  func() []string
 	TLS    *tls.Config
 	Hello  wire.Hello
@@ -45,18 +45,18 @@ type Dialer struct {
 	Memory Memory
 	// DialFunc is transport.Dial if it is nil.
 	DialFunc DialFunc
-	// Expect, if it is set, may refuse the far end before that is told anything. Peer is zero without a certificate.
-	// Calls for different addresses may overlap.
+	// Expect, if it is set, may refuse the far end before the Hello is sent.
+	// Without a certificate, peer is zero. Calls for different addresses may overlap.
 	Expect func(addr string, peer auth.Member) error
 
-	// turn is the position of the address to try first. It moves past one that was used, which has since failed.
-	turn int
-	// wary is set when the last connection or attempt may have been lost to a path that drops large packets.
-	// Nothing shows that for certain: either end may be the one to give up. Small segments cost little.
-	wary bool
+	// firstAddr is the index of the address to try first. It is the one after the last that connected, since that link has ended.
+	firstAddr int
+	// smallSegments asks for small TCP segments, because the last connection or attempt may have been lost to a path that drops large packets.
+	// Nothing shows that for certain, and small segments cost little.
+	smallSegments bool
 }
 
-// Dial tries each address once.
+// Dial tries each address once, and greets the first that connects.
 func (d *Dialer) Dial(ctx context.Context) (*Link, error) {
 	conn, err := d.connect(ctx)
 	if err != nil {
@@ -73,20 +73,20 @@ func (d *Dialer) connect(ctx context.Context) (transport.Conn, error) {
 	attempts, conns := make([]transport.Attempt, len(addrs)), make([]transport.Conn, len(addrs))
 	for i := range attempts {
 		attempts[i] = func(ctx context.Context) (_ transport.Conn, err error) {
-			conns[i], err = d.connectTo(ctx, addrs[(d.turn+i)%len(addrs)])
+			conns[i], err = d.connectTo(ctx, addrs[(d.firstAddr+i)%len(addrs)])
 			return conns[i], err
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	if d.wary {
+	if d.smallSegments {
 		ctx = transport.WithSmallSegments(ctx)
 	}
 	conn, err := transport.Race(ctx, attempts, nextAddrAfter)
 	// A prompt refusal shows that the server was the trouble, and not the path.
-	d.wary = err == nil || ended(ctx)
+	d.smallSegments = err == nil || ended(ctx)
 	if err == nil {
-		d.turn = (d.turn + slices.Index(conns, conn) + 1) % len(addrs)
+		d.firstAddr = (d.firstAddr + slices.Index(conns, conn) + 1) % len(addrs)
 	}
 	return conn, err
 }
@@ -100,7 +100,7 @@ func (d *Dialer) connectTo(ctx context.Context, addr string) (transport.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	err = checkAudience(d.Hello.Token, addr, conn)
+	err = checkTokenRecipient(d.Hello.Token, addr, conn)
 	if err == nil && d.Expect != nil {
 		peer, _ := conn.Peer()
 		err = d.Expect(addr, peer)
@@ -112,9 +112,9 @@ func (d *Dialer) connectTo(ctx context.Context, addr string) (transport.Conn, er
 	return conn, nil
 }
 
-// checkAudience keeps a node's token from all but nodes, since whoever has it can join and is given the cluster's key.
-// A door's connection in memory leads to the process that has the token already.
-func checkAudience(token, addr string, conn transport.Conn) error {
+// checkTokenRecipient refuses to send a node's token to anything but a node, since whoever has it can join and is given the cluster's key.
+// A connection in memory is exempt: it leads to the process that has the token already.
+func checkTokenRecipient(token, addr string, conn transport.Conn) error {
 	peer, certified := conn.Peer()
 	if peer.Role == auth.RoleNode || !certified && conn.Kind() == transport.KindMemory {
 		return nil

@@ -54,9 +54,9 @@ func greet(ctx context.Context, conn transport.Conn, hello wire.Hello, memory Me
 
 // Greeter is the accepting side of links.
 type Greeter struct {
-	// Name is told to the dialler.
+	// Name is this side's name, which is sent in the Welcome.
 	Name string
-	// Memory is for one link.
+	// Memory is where the accepted link charges its buffers. It must not be shared with another link.
 	Memory Memory
 	// Admit decides on a Hello, and gives the handler of the frames after it. It must not send.
 	Admit func(*Link, *wire.Hello) (Handler, error)

@@ -75,7 +75,7 @@ func TestANodesTokenIsNotSentToAFarEndThatShowsNoCertificate(t *testing.T) {
 			t.Fatal(err)
 		}
 		near, _ := transport.Pipe()
-		if err := checkAudience(token, "unix://s", unixLike{near}); (err != nil) != (role == auth.RoleNode) {
+		if err := checkTokenRecipient(token, "unix://s", unixLike{near}); (err != nil) != (role == auth.RoleNode) {
 			t.Errorf("a token for the role %s gave %v", role, err)
 		}
 	}

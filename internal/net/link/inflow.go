@@ -2,9 +2,9 @@ package link
 
 import "sync/atomic"
 
-// owedTicks is how long bytes must be known to be missing. The news of them can take three ticks to come,
-// so a stalled lane still ends its link within the timeout.
-const owedTicks = ticksInTimeout - 3
+// missingTicksLimit is for how many ticks bytes must be known to be missing before a lane counts as stalled.
+// The Progress that reveals them can take three ticks to come, so the link still ends within its timeout.
+const missingTicksLimit = ticksInTimeout - 3
 
 // inflow finds out that one incoming lane has stalled while the other is still heard. That happens when a path starts to
 // lose large packets and passes small ones, as after its MTU was lowered: QUIC then resends the large ones for ever.
@@ -32,5 +32,5 @@ func (in *inflow) tick() (stalled bool) {
 	if in.sent.Load() > received {
 		in.missingTicks++
 	}
-	return in.stillTicks >= ticksInTimeout && in.missingTicks >= owedTicks
+	return in.stillTicks >= ticksInTimeout && in.missingTicks >= missingTicksLimit
 }

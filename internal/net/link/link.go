@@ -1,5 +1,6 @@
-// Package link carries frames over a connection: the greeting, heartbeats, a writer that gathers, calls,
-// and dialling again after a failure. Clients, proxies and nodes all use it.
+// Package link carries frames over a connection, for clients, proxies and nodes alike.
+// A [Dialer] or a [Greeter] makes a [Link] by exchanging Hello and Welcome. The link then has a writer for each lane, an assembler
+// that cuts each lane's bytes into frames, and a watchdog that sends heartbeats and ends it after a silence. Start reading at link.go.
 package link
 
 import (
@@ -33,9 +34,9 @@ type Link struct {
 	watch   watchdog
 	pause   time.Duration
 	memory  Memory
-	// batchCacheBytes is from the Hello.
+	// batchCacheBytes is the size of the batch cache that the dialler offered in its Hello.
 	batchCacheBytes int
-	// greeted lifts the limit on frames from a peer that is not yet known.
+	// greeted is set when the greeting has succeeded. Until then a frame may have only wire.MaxHelloFrame bytes.
 	greeted atomic.Bool
 
 	failOnce sync.Once
@@ -112,15 +113,15 @@ func (l *Link) SendSoon(f wire.Frame) {
 	}
 }
 
-// Hold is Send for a frame of the data lane that need not go until Release. It goes sooner with a frame that is sent,
-// or when enough waits to be worth a write.
+// Hold queues a frame on the data lane without starting a write.
+// It leaves at Release, or sooner if another frame is sent or enough are waiting to be worth a write.
 func (l *Link) Hold(f wire.Frame) {
 	l.watch.sent()
 	l.writers[transport.Data].queue(f, worthAWriteBytes)
 }
 
-// Release sends what is held. It returns how long the caller should pause for that write, so that its like
-// take a modest share of this process's cores.
+// Release starts the write of the frames that Hold queued. It returns how long the caller should pause
+// on account of that write, so that such writes take only a modest share of this process's cores.
 func (l *Link) Release() time.Duration {
 	l.writers[transport.Data].signal()
 	return l.pause
@@ -145,7 +146,8 @@ func (l *Link) Fail(reason error) {
 		if reason == nil {
 			reason = errClosed
 		}
-		l.err, l.silence = reason, l.watch.stop()
+		l.err = reason
+		l.silence = l.watch.stop()
 		close(l.failed)
 		l.conn.Close()
 	})

@@ -25,15 +25,15 @@ type Memory struct {
 	Evict func(reason error)
 	// Unsent is charged for frames until they are written.
 	Unsent *budget.Account
-	// Copies stands in for Budget at a client whose server is this very process. Such a link waits for room before
-	// it reads a frame, since many of its like may be sent the same message at once.
+	// Copies replaces Budget at a client that runs inside its server's process.
+	// Such a link waits for room before it reads a frame, since many of these clients may be sent the same message at once.
 	Copies *budget.Account
 }
 
 // Memory is the account of the link's unsent frames, or nil.
 func (l *Link) Memory() *budget.Account { return l.memory.Unsent }
 
-// BatchCacheBytes is what the far end of an accepted link keeps for one partition. It is valid once the link is admitted.
+// BatchCacheBytes is the size of the far end's batch cache for each partition. It is valid once an accepted link is admitted.
 func (l *Link) BatchCacheBytes() int { return l.batchCacheBytes }
 
 // AwaitRoom holds a block in Memory.Copies, for the caller to drop. It is for a Handler, and blocks until there is room
@@ -62,9 +62,8 @@ type frameCharge struct {
 	block   *budget.Block
 }
 
-// grow comes before memory is allocated for a frame, of which so much has arrived, and says how much to allocate.
-// A link to another process never waits here: its heartbeats, or a node's Raft messages, may be behind the frame.
-// Credit keeps honest senders within the budget.
+// grow charges a larger buffer for a frame that has arrived in part, and returns the size to allocate. A link to another process
+// never waits here, since its heartbeats or Raft messages may be behind the frame. Credit keeps honest senders within the budget.
 func (c *frameCharge) grow(arrived, whole int) (size int, err error) {
 	if c.link == nil || whole <= freeFrameBytes {
 		return whole, nil
@@ -98,7 +97,7 @@ func (c *frameCharge) grow(arrived, whole int) (size int, err error) {
 	return size, nil
 }
 
-// end leaves the frame to be charged by whoever keeps it.
+// end gives the charge back when the frame is complete. Whoever keeps the frame then charges it to an account of its own.
 func (c *frameCharge) end() {
 	if c.account != nil {
 		c.account.Drop(c.block)
@@ -113,7 +112,7 @@ type unsentCharge struct {
 	blocks []*budget.Block
 }
 
-// add charges a frame of a size, of which so much was borrowed. What a delivery borrows is charged once for all links.
+// add charges a queued frame of size bytes. The payload that a Deliver borrows is charged once, however many links send it.
 func (c *unsentCharge) add(account *budget.Account, f wire.Frame, size, borrowed int) {
 	if account == nil {
 		return

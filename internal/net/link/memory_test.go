@@ -171,7 +171,7 @@ func TestWithoutRoomTheSlowestUploadEnds(t *testing.T) {
 			memory.Review()
 		}
 		if !beginUpload(t, memory, 300<<10, mib, false).arrived.Load() {
-			t.Error("the newcomer's put did not arrive")
+			t.Error("the new link's put did not arrive")
 		}
 		if slow, large := slower.eviction(), larger.eviction(); !errors.Is(slow, errStalledUpload) || large != nil {
 			t.Errorf("the slower ended with %v, and the larger with %v", slow, large)

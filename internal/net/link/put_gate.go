@@ -32,7 +32,8 @@ func NewPutGate[T any](parent Sender, channel wire.Channel) *PutGate[T] {
 // Put takes a put, and fills in its channel, tag and kind of credit.
 func (g *PutGate[T]) Put(put wire.Put, owner T) {
 	g.lastTag++
-	put.Channel, put.Tag, put.Granted = g.channel, g.lastTag, put.Cost() > g.free
+	put.Channel, put.Tag = g.channel, g.lastTag
+	put.Granted = put.Cost() > g.free
 	entry := gated[T]{owner: owner}
 	if put.Granted {
 		g.parent.Send(&wire.Ask{Channel: g.channel, Cost: put.Cost()})

@@ -15,11 +15,10 @@ const maxRedials = 128
 // ErrRedialQueued says why a dialler has made no attempt yet.
 var ErrRedialQueued = errors.New("waiting to reconnect, behind other clients of this process that lost the same servers")
 
-// redialQueue gives places to the diallers that have lost the same servers, in the order in which they came.
-// It holds each dialler at most once.
+// redialQueue lets the diallers that have lost the same servers try again in order of arrival, maxRedials at a time.
 type redialQueue struct {
-	places chan struct{}
-	// members counts those that hold a place or wait for one. The mutex of redialQueues guards it.
+	slots chan struct{}
+	// members counts those that hold a slot or wait for one. The mutex of redialQueues guards it.
 	members int
 }
 
@@ -35,7 +34,7 @@ func joinRedialQueue(servers string) (q *redialQueue, leave func()) {
 	defer all.Unlock()
 	q = all.byServers[servers]
 	if q == nil {
-		q = &redialQueue{places: make(chan struct{}, maxRedials)}
+		q = &redialQueue{slots: make(chan struct{}, maxRedials)}
 		all.byServers[servers] = q
 	}
 	q.members++
@@ -49,16 +48,16 @@ func joinRedialQueue(servers string) (q *redialQueue, leave func()) {
 	}
 }
 
-// enter takes a place, and reports false if ctx ends first. It calls queued if it has to wait.
+// enter takes a slot, and reports false if ctx ends first. It calls queued if it has to wait.
 func (q *redialQueue) enter(ctx context.Context, queued func()) bool {
 	select {
-	case q.places <- struct{}{}:
+	case q.slots <- struct{}{}:
 		return true
 	default:
 		queued()
 	}
 	select {
-	case q.places <- struct{}{}:
+	case q.slots <- struct{}{}:
 		return true
 	case <-ctx.Done():
 		return false
@@ -68,21 +67,21 @@ func (q *redialQueue) enter(ctx context.Context, queued func()) bool {
 // Redial is Retry of Dial, for a dialler that has lost its link to the cluster with that fingerprint.
 //
 // When a server goes, all its clients in this process lose their links together. If thousands dialled at once, they
-// would share the processors until each gave up, and run out of descriptors. So each needs a place in a queue, for one
+// would share the processors until each gave up, and run out of descriptors. So each needs a slot in a queue, for one
 // attempt and the pause after it, which also keeps a crowd from spending the processors on a server that is still down.
 // If the first attempt has to wait, again is told ErrRedialQueued, and its answer is ignored.
 func (d *Dialer) Redial(ctx context.Context, fingerprint string, again func(error) bool) (*Link, error) {
 	q, leave := joinRedialQueue(fingerprint + " " + strings.Join(slices.Sorted(slices.Values(d.Addrs())), " "))
 	defer leave()
-	freePlace := func() {}
-	defer func() { freePlace() }()
+	freeSlot := func() {}
+	defer func() { freeSlot() }()
 	queued := func() { again(ErrRedialQueued) }
 	return Retry(ctx, func(ctx context.Context) (*Link, error) {
-		freePlace()
+		freeSlot()
 		if !q.enter(ctx, queued) {
 			return nil, ctx.Err()
 		}
-		freePlace = sync.OnceFunc(func() { <-q.places })
+		freeSlot = sync.OnceFunc(func() { <-q.slots })
 		// From now on, the last attempt's failure says more.
 		queued = func() {}
 		return d.Dial(ctx)

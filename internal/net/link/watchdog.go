@@ -41,16 +41,18 @@ type watchdog struct {
 
 func (w *watchdog) init(l *Link) { w.link, w.lastTick = l, time.Now() }
 
+// begin starts the ticks, once the greeting has set the link's timeout.
 func (w *watchdog) begin(timeout time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.stopped {
-		w.timeout, w.lastTick = min(max(timeout, MinTimeout), MaxTimeout), time.Now()
+		w.timeout = min(max(timeout, MinTimeout), MaxTimeout)
+		w.lastTick = time.Now()
 		w.timer = time.AfterFunc(w.timeout/ticksInTimeout, w.tick)
 	}
 }
 
-// stop returns how long the far end has not been heard, or has not heard from this stalled process.
+// stop ends the ticks. It returns for how long the far end has not been heard, or has not heard from this stalled process.
 func (w *watchdog) stop() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -94,6 +96,8 @@ func (w *watchdog) tick() {
 	}
 }
 
+// count advances the watchdog by one tick. It says whether a heartbeat is due,
+// whether the far end has been silent long enough to ask its host if it is gone, and why the link must end, if it must.
 func (w *watchdog) count() (heartbeat, suspect bool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

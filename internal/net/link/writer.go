@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// gatherBytes is the size of the largest write that is copied together, and so what a link that is blocked pins.
+	// gatherBytes is the size of the buffer in which small frames are joined for one write. A blocked writer keeps one.
 	gatherBytes = 64 << 10
 	// maxWriteBytes bounds a write straight from a payload, so that the backlog is seen to fall.
 	maxWriteBytes = 256 << 10
-	// worthAWriteBytes ends the holding of frames: beside copying so much, the cost of a write is small.
+	// worthAWriteBytes is how much may be held before it is written unasked. Beside copying so much, a write costs little.
 	worthAWriteBytes = gatherBytes
 	// soon is how long SendSoon waits.
 	soon = 2 * time.Millisecond
@@ -38,7 +38,7 @@ type writer struct {
 	backlog atomic.Int64
 	// sent counts the bytes that were given to the connection.
 	sent atomic.Uint64
-	// progressDue is raised by each tick of the watchdog. reported is the count in the last Progress, and belongs to run.
+	// progressDue is set by each tick of the watchdog. reported is the count in the last Progress frame, and belongs to run.
 	progressDue atomic.Bool
 	reported    uint64
 
@@ -50,13 +50,16 @@ type writer struct {
 }
 
 func (w *writer) init(l *Link, lane transport.Lane) {
-	w.link, w.lane, w.wake, w.limit = l, lane, make(chan struct{}, 1), maxControlBacklog
+	w.link = l
+	w.lane = lane
+	w.wake = make(chan struct{}, 1)
+	w.limit = maxControlBacklog
 	if lane == transport.Data {
 		w.limit = maxDataBacklog
 	}
 }
 
-// pauseAfterWrite is a few times the processor time of a small write and its acknowledgement, spread over the cores.
+// pauseAfterWrite is the pause that Release asks for: a few times the processor time of a small write, divided by the cores.
 func pauseAfterWrite(transportKind string) time.Duration {
 	pause := 80 * time.Microsecond
 	if transportKind == transport.KindQUIC {
@@ -65,7 +68,7 @@ func pauseAfterWrite(transportKind string) time.Duration {
 	return pause / time.Duration(runtime.GOMAXPROCS(0))
 }
 
-// queue starts a write if more than holdBytes then wait. It reports whether the frame is the only one that does.
+// queue encodes a frame, and starts a write if more than holdBytes are then waiting. It reports whether nothing waited before.
 func (w *writer) queue(f wire.Frame, holdBytes int) (first bool) {
 	w.mu.Lock()
 	if w.ended {
@@ -100,6 +103,7 @@ func (w *writer) signal() {
 	}
 }
 
+// run is the lane's goroutine. It swaps the waiting frames for an empty encoder and writes them, until the link ends.
 func (w *writer) run() {
 	var writing wire.Encoder
 	var charge unsentCharge
@@ -168,7 +172,8 @@ func (w *writer) write(frames *wire.Encoder) error {
 				continue
 			}
 			n := copy(buffer[filled:], piece)
-			filled, piece = filled+n, piece[n:]
+			filled += n
+			piece = piece[n:]
 			if filled == gatherBytes {
 				if err := w.send(buffer[:]); err != nil {
 					return err

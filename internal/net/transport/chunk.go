@@ -7,14 +7,14 @@ import (
 	"io"
 )
 
-// On a single stream the lanes take turns in chunks:
+// On a single stream the two lanes are interleaved in chunks:
 //
 //	| lane: 1 byte | length: 3 bytes, big-endian, 1 to maxChunkBytes | payload |
 const (
 	chunkHeaderBytes = 4
 	maxChunkBytes    = 64 << 10
 
-	// idleReadBytes is the buffer in which a connection waits.
+	// idleReadBytes is the size of the small buffer that an idle connection reads into.
 	idleReadBytes = 2 << 10
 )
 
@@ -45,11 +45,13 @@ func (c *chunkParser) feed(p []byte, handle func(Lane, []byte) error) error {
 			if err := handle(c.lane, p[:n:n]); err != nil {
 				return err
 			}
-			c.owed, p = c.owed-n, p[n:]
+			c.owed -= n
+			p = p[n:]
 			continue
 		}
 		n := copy(c.header[c.headerRead:], p)
-		c.headerRead, p = c.headerRead+n, p[n:]
+		c.headerRead += n
+		p = p[n:]
 		if c.headerRead == chunkHeaderBytes {
 			c.headerRead = 0
 			c.lane, c.owed = c.header.get()

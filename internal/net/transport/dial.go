@@ -13,7 +13,7 @@ import (
 const (
 	// headStart is how long one way to a server is tried alone before the next joins it.
 	headStart = 300 * time.Millisecond
-	// answeredHeadStart is QUIC's once the server has answered over UDP. It ends, since a firewall may pass only some packets.
+	// answeredHeadStart is how long QUIC is tried alone once the server has answered over UDP. A firewall may pass only some packets.
 	answeredHeadStart = 3 * time.Second
 )
 
@@ -69,28 +69,28 @@ func (a address) attemptAt(ip netip.Addr, conf *tls.Config) Attempt {
 // A server that says it is busy is not asked again the other way.
 func dialEither(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn, error) {
 	var answered atomic.Bool
-	quicsTurn, endTurn := context.WithTimeout(ctx, answeredHeadStart)
-	defer endTurn()
+	quicAlone, allowTLS := context.WithTimeout(ctx, answeredHeadStart)
+	defer allowTLS()
 	overQUIC := func(ctx context.Context) (Conn, error) {
 		conn, err := dialQUIC(ctx, server, conf, func() { answered.Store(true) })
 		if err != nil && !isBusy(err) {
-			endTurn()
+			allowTLS()
 		}
 		return conn, err
 	}
-	giveWay := func(ctx context.Context) {
+	waitForQUIC := func(ctx context.Context) {
 		if answered.Load() {
 			select {
-			case <-quicsTurn.Done():
+			case <-quicAlone.Done():
 			case <-ctx.Done():
 			}
 		}
 	}
 	overTLS := func(ctx context.Context) (Conn, error) {
-		giveWay(ctx)
+		waitForQUIC(ctx)
 		conn, err := dialTLS(ctx, server, conf)
 		if err == nil || isBusy(err) {
-			giveWay(ctx)
+			waitForQUIC(ctx)
 		}
 		return conn, err
 	}

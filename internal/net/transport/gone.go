@@ -14,8 +14,8 @@ const goneTimeout = 50 * time.Millisecond
 // probing has the servers whose hosts are being asked, each with a function that waits for the answer.
 var probing sync.Map
 
-// Gone lets a process's connections to one server share a question. When that server is merely overloaded they all
-// ask at once, and a socket for each would add to the load.
+// Gone probes the server's UDP port. A process's connections to one server share a probe:
+// when that server is merely overloaded they all ask at once, and a socket for each would add to the load.
 func (c *dialledQUICConn) Gone() bool {
 	ask := func() bool {
 		ctx, cancel := context.WithTimeout(context.Background(), goneTimeout)

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// handshakesPerCore is about a quarter of a second's work.
+	// handshakesPerCore is how many key exchanges may be under way for each core, which is about a quarter of a second's work.
 	handshakesPerCore = 256
-	// longestPlace is how long one handshake can keep others out, however slow its client is.
-	longestPlace = time.Second
+	// maxSlotTime is how long one handshake can keep its slot, however slow its client is.
+	maxSlotTime = time.Second
 
 	// alertBusy is TLS's user_canceled, which ends a handshake for a reason that is no failure of the protocol.
 	alertBusy = tls.AlertError(90)
@@ -29,32 +29,32 @@ var ErrBusy = errors.New("the server turned the connection away: it is busy with
 // handshakeGate lets only as many handshakes start as the server can finish soon, so that the rest can be turned away
 // before a key is exchanged. Were a whole crowd let in, each handshake would get so small a share of the processors that
 // its client gave up and began again. A listener's QUIC and TLS share one gate, as they share the processors.
-type handshakeGate struct{ places chan struct{} }
+type handshakeGate struct{ slots chan struct{} }
 
 func newHandshakeGate() handshakeGate {
 	return handshakeGate{make(chan struct{}, handshakesPerCore*runtime.GOMAXPROCS(0))}
 }
 
-// enter takes a place until leave is called or longestPlace has passed, or reports that there is none.
+// enter takes a slot until leave is called or maxSlotTime has passed, or reports that there is none.
 // Leave may be called any number of times.
 func (g handshakeGate) enter() (leave func(), ok bool) {
 	select {
-	case g.places <- struct{}{}:
+	case g.slots <- struct{}{}:
 	default:
 		return nil, false
 	}
-	free := sync.OnceFunc(func() { <-g.places })
-	expiry := time.AfterFunc(longestPlace, free)
+	free := sync.OnceFunc(func() { <-g.slots })
+	expiry := time.AfterFunc(maxSlotTime, free)
 	return func() {
 		expiry.Stop()
 		free()
 	}, true
 }
 
-func (g handshakeGate) halfFull() bool { return len(g.places) >= cap(g.places)/2 }
+func (g handshakeGate) halfFull() bool { return len(g.slots) >= cap(g.slots)/2 }
 
 // guardTCP returns a copy of conf whose handshakes pass the gate once their first message has come,
-// so that a silent connection takes no place.
+// so that a silent connection takes no slot.
 func (g handshakeGate) guardTCP(conf *tls.Config) *tls.Config {
 	choose := conf.GetConfigForClient
 	conf = conf.Clone()

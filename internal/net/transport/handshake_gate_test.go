@@ -12,10 +12,10 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/auth"
 )
 
-// takePlaces takes places that do not expire.
-func takePlaces(g handshakeGate, count int) {
+// takeSlots takes slots that do not expire.
+func takeSlots(g handshakeGate, count int) {
 	for range count {
-		g.places <- struct{}{}
+		g.slots <- struct{}{}
 	}
 }
 
@@ -23,29 +23,29 @@ func TestAPlaceAtTheGateEndsOnceWhenItIsLeftOrTooOld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := handshakeGate{make(chan struct{}, 1)}
 		leaveSlow, _ := gate.enter()
-		time.Sleep(longestPlace - time.Millisecond)
+		time.Sleep(maxSlotTime - time.Millisecond)
 		if _, ok := gate.enter(); ok {
 			t.Fatal("a full gate let one in")
 		}
 		time.Sleep(2 * time.Millisecond)
 		leaveNext, ok := gate.enter()
 		if !ok {
-			t.Fatal("a slow handshake kept its place")
+			t.Fatal("a slow handshake kept its slot")
 		}
 		leaveSlow()
-		if len(gate.places) != 1 {
-			t.Fatal("the slow handshake freed another's place")
+		if len(gate.slots) != 1 {
+			t.Fatal("the slow handshake freed another's slot")
 		}
 		leaveNext()
-		if len(gate.places) != 0 {
-			t.Fatal("a finished handshake kept its place")
+		if len(gate.slots) != 0 {
+			t.Fatal("a finished handshake kept its slot")
 		}
 	})
 }
 
 func TestAFullGateSaysBusyEitherWayUntilThereIsRoom(t *testing.T) {
 	for _, scheme := range []string{quicScheme, tlsScheme, ""} {
-		// With so few pending places, a refusal that kept one would soon show.
+		// With so few pending slots, a refusal that kept one would soon show.
 		l := must(Listen("127.0.0.1:0", serverTLS(), resetKey, Limits{Pending: 8}))
 		t.Cleanup(func() { l.Close() })
 		dial := func() error {
@@ -56,15 +56,15 @@ func TestAFullGateSaysBusyEitherWayUntilThereIsRoom(t *testing.T) {
 			return err
 		}
 		gate := l.(*listener).gate
-		takePlaces(gate, cap(gate.places))
+		takeSlots(gate, cap(gate.slots))
 		for range 8 {
 			if err := dial(); !isBusy(err) {
 				t.Fatalf("%q: got %v", scheme, err)
 			}
 		}
-		// A late packet of a refused QUIC dial may take this place for a while.
-		<-gate.places
-		eventually(t, "a dial gets the free place", func() bool { return dial() == nil })
+		// A late packet of a refused QUIC dial may take this slot for a while.
+		<-gate.slots
+		eventually(t, "a dial gets the free slot", func() bool { return dial() == nil })
 	}
 }
 
@@ -73,7 +73,7 @@ func TestBareAddressDoesNotTryTLSOnAServerThatIsBusyOverQUIC(t *testing.T) {
 	check(t, err)
 	l := newListener(tcp.Addr().String(), roomy)
 	defer l.Close()
-	takePlaces(l.gate, cap(l.gate.places))
+	takeSlots(l.gate, cap(l.gate.slots))
 	check(t, l.serveQUIC(udp, serverTLS(), resetKey))
 	// This TLS passes no gate, so a dial that tried it would succeed.
 	conf := serverTLS()
@@ -91,7 +91,7 @@ func TestBareAddressDoesNotTryTLSOnAServerThatIsBusyOverQUIC(t *testing.T) {
 
 func TestUnprovenAddressesCanTakeOnlyHalfOfTheGate(t *testing.T) {
 	l := listen(t, "127.0.0.1:0").(*listener)
-	takePlaces(l.gate, cap(l.gate.places)/2)
+	takeSlots(l.gate, cap(l.gate.slots)/2)
 	server := must(net.ResolveUDPAddr("udp", l.Addr()))
 
 	// The test passes a client's first packet on, and shows it no answer.

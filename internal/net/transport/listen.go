@@ -23,7 +23,7 @@ const (
 // Limits bounds a listener.
 type Limits struct {
 	// Pending bounds, for each protocol, the connections that are in their handshake or waiting for Accept.
-	// Beyond it QUIC refuses new ones, and TLS does as a Lobby does.
+	// Beyond it QUIC refuses new ones, and TLS follows the rule of a HandshakeLimiter.
 	Pending int
 	// Memory, if set, is charged for QUIC's windows.
 	Memory *budget.Budget
@@ -129,12 +129,15 @@ func (l *listener) serveStreams(socket net.Listener, handshake func(context.Cont
 		<-l.ctx.Done()
 		socket.Close()
 	})
-	pending := NewLobby(l.limits.Pending)
+	pending := NewHandshakeLimiter(l.limits.Pending)
 	l.running.Go(func() {
 		for l.ctx.Err() == nil {
 			accepted, err := socket.Accept()
 			if err != nil {
-				l.pause()
+				select {
+				case <-time.After(acceptPause):
+				case <-l.ctx.Done():
+				}
 				continue
 			}
 			ctx, cancel := context.WithCancel(l.ctx)
@@ -153,11 +156,4 @@ func (l *listener) serveStreams(socket net.Listener, handshake func(context.Cont
 			})
 		}
 	})
-}
-
-func (l *listener) pause() {
-	select {
-	case <-time.After(acceptPause):
-	case <-l.ctx.Done():
-	}
 }

@@ -59,7 +59,7 @@ func TestQUICRefusesBeyondThePendingLimitUntilAccept(t *testing.T) {
 	eventually(t, "there is room again", dial)
 }
 
-func TestFailedHandshakesGiveUpTheirPlaces(t *testing.T) {
+func TestFailedHandshakesGiveUpTheirSlots(t *testing.T) {
 	l := must(Listen("127.0.0.1:0", serverTLS(), resetKey, Limits{Pending: 1}))
 	defer l.Close()
 	for _, scheme := range []string{quicScheme, tlsScheme} {
@@ -168,7 +168,7 @@ func TestTLSClosesAConnectionBeyondThePendingLimitAtOnce(t *testing.T) {
 	defer silent.Close()
 	if c, err := Dial(t.Context(), tlsScheme+l.Addr(), clientTLS(nil)); err == nil {
 		c.Close()
-		// Only a stall that made the silent one a dawdler lets a second in, and then in its place.
+		// Only a stall that made the silent one outstay its grace lets a second in, and then in its slot.
 		check(t, silent.SetReadDeadline(time.Now().Add(time.Second)))
 		if _, err := silent.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 			t.Fatalf("two connections had one place: %v", err)

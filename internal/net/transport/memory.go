@@ -14,7 +14,7 @@ func Pipe() (Conn, Conn) {
 	return newStreamConn(&memoryStream{in: back, out: there}, peer), newStreamConn(&memoryStream{in: there, out: back}, peer)
 }
 
-// Dismissal ends a Pipe whose far end said why it was closing.
+// Dismissal is the error with which a Pipe ends when its far end has said why it closed.
 type Dismissal string
 
 func (d Dismissal) Error() string { return string(d) }
@@ -24,8 +24,8 @@ func (d Dismissal) Error() string { return string(d) }
 func ExplainClose(conn Conn, reason string) {
 	if c, ok := conn.(*streamConn); ok {
 		if stream, ok := c.stream.(*memoryStream); ok {
-			stream.in.explain(Dismissal(reason))
-			stream.out.explain(Dismissal(reason))
+			stream.in.change(func(q *byteQueue) { q.dismissal = Dismissal(reason) })
+			stream.out.change(func(q *byteQueue) { q.dismissal = Dismissal(reason) })
 		}
 	}
 }
@@ -37,8 +37,8 @@ func (s *memoryStream) Read(p []byte) (int, error) { return s.in.read(p) }
 func (s *memoryStream) writeChunk(header, payload []byte) error { return s.out.write(header, payload) }
 
 func (s *memoryStream) Close() error {
-	s.in.closeReader()
-	s.out.closeWriter()
+	s.in.change(func(q *byteQueue) { q.readerClosed = true })
+	s.out.change(func(q *byteQueue) { q.writerClosed = true })
 	return nil
 }
 
@@ -104,22 +104,10 @@ func (q *byteQueue) read(p []byte) (int, error) {
 	}
 }
 
-func (q *byteQueue) explain(dismissal error) {
+// change applies an edit under the lock, and wakes the reader and the writer to look at it.
+func (q *byteQueue) change(edit func(*byteQueue)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.dismissal = dismissal
-}
-
-func (q *byteQueue) closeReader() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.readerClosed = true
-	q.changed.Broadcast()
-}
-
-func (q *byteQueue) closeWriter() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.writerClosed = true
+	edit(q)
 	q.changed.Broadcast()
 }

@@ -41,8 +41,8 @@ func quicConfig() *quic.Config {
 	}
 }
 
-// newQUICTransport keeps every method of the socket in sight: without them quic-go sends one packet for a system call.
-// It calls answered when the first packet comes.
+// newQUICTransport runs QUIC on a socket, and calls answered when the first packet comes.
+// The socket's wrapper must keep all its methods, or quic-go sends only one packet for each system call.
 func newQUICTransport(socket *net.UDPConn, answered func()) *quic.Transport {
 	silenceBufferWarning()
 	return &quic.Transport{Conn: packetConn(socket, sync.OnceFunc(answered))}
@@ -57,9 +57,9 @@ var silenceBufferWarning = sync.OnceFunc(func() {
 	}
 })
 
-// quicConn sends each lane on a one-way stream. Both ends open theirs in the order of the lanes, and QUIC delivers new
-// streams in that order whichever is written first, so streams need no label and nobody waits for one to appear.
-// The streams have quic-go's default priority, so they take turns packet by packet, and neither can starve the other.
+// quicConn sends each lane on a one-way stream. Both ends open theirs in the order of the lanes,
+// and QUIC delivers new streams in that order whichever is written first, so streams need no label and nobody waits for one to appear.
+// The streams have quic-go's default priority, so they alternate packet by packet, and neither can starve the other.
 type quicConn struct {
 	peerInfo
 	conn  *quic.Conn

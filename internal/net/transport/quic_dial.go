@@ -17,7 +17,7 @@ type dialledQUICConn struct {
 	freeSocket func()
 }
 
-// dialQUIC calls answered when the first packet comes.
+// dialQUIC connects from a new socket. It calls answered when the server's first packet comes.
 func dialQUIC(ctx context.Context, server netip.AddrPort, conf *tls.Config, answered func()) (Conn, error) {
 	socket, err := bindUDPFor(server.Addr())
 	if err != nil {
@@ -36,7 +36,7 @@ func dialQUIC(ctx context.Context, server netip.AddrPort, conf *tls.Config, answ
 	return &dialledQUICConn{quicConn: conn, server: server, freeSocket: freeSocket}, nil
 }
 
-// bindUDPFor opens no port to the network when the server is on loopback.
+// bindUDPFor opens a socket from which to dial a server. For one on loopback, it opens no port to the network.
 func bindUDPFor(server netip.Addr) (*net.UDPConn, error) {
 	network, local := "udp4", net.IPv4(127, 0, 0, 1)
 	if server.Is6() {

@@ -13,15 +13,15 @@ const (
 	// maxAcceptedWindow is all that a connection has use for. quic-go renews a window only when a quarter of it has been read,
 	// so half as much again as a lane's window is what leaves room for Control.
 	maxAcceptedWindow = maxLaneWindow * 3 / 2
-	// windowParts divides the budget into the most that windows may take. They never shrink, so they must leave room.
+	// All windows together may take 1/windowParts of the budget. They never shrink, so they must leave room.
 	windowParts = 8
-	// shareParts divides what the other windows have left of that into the most that one may take.
+	// One window may take 1/shareParts of what the others have left of that.
 	shareParts = 4
 )
 
 // window is how far an accepted connection's flow control has grown.
 type window struct {
-	// exempt is for a node or a proxy, which carries Raft or many clients. There are few such connections.
+	// exempt lets the window of a node or a proxy grow without a charge. It carries Raft or many clients, and there are few.
 	exempt  bool
 	charged int64
 }

@@ -34,7 +34,7 @@ type quicServer struct {
 	open      map[*quic.Conn]*window
 }
 
-// releaseKey finds, in a connection's context, the function that gives up its places in pending and at the gate.
+// releaseKey finds, in a connection's context, the function that gives up its slots in pending and at the gate.
 type releaseKey struct{}
 
 var errTooManyPending = errors.New("too many unfinished handshakes")
@@ -57,7 +57,7 @@ func (l *listener) serveQUIC(socket *net.UDPConn, conf *tls.Config, resetKey qui
 	}
 	s.endpoint.ConnectionIDLength = connectionIDBytes
 	s.endpoint.ConnContext = s.reserve
-	// Under pressure a client must first prove its address, so that forged ones cannot take every place.
+	// Under pressure a client must first prove its address, so that forged ones cannot take every slot.
 	s.endpoint.VerifySourceAddress = func(net.Addr) bool { return len(s.pending) >= cap(s.pending)/2 || l.gate.halfFull() }
 	var err error
 	if s.incoming, err = s.endpoint.Listen(conf, s.acceptingConfig()); err != nil {
@@ -73,6 +73,7 @@ func (l *listener) serveQUIC(socket *net.UDPConn, conf *tls.Config, resetKey qui
 	return nil
 }
 
+// reserve takes the slots that a new connection needs for its handshake, or refuses the connection.
 func (s *quicServer) reserve(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
 	select {
 	case s.pending <- struct{}{}:
@@ -92,7 +93,7 @@ func (s *quicServer) reserve(ctx context.Context, _ *quic.ClientInfo) (context.C
 	return context.WithValue(ctx, releaseKey{}, release), nil
 }
 
-// acceptAll does nothing else, because quic-go refuses connections once 32 are waiting for it.
+// acceptAll hands each new connection to a goroutine at once, because quic-go refuses more when 32 are waiting.
 func (s *quicServer) acceptAll() {
 	for {
 		conn, err := s.incoming.Accept(context.Background())

@@ -8,7 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/auth"
 )
 
-// Attempt is one way to a server.
+// Attempt dials a server in one way: at one address, or over one transport.
 type Attempt func(context.Context) (Conn, error)
 
 // Race starts each attempt when an earlier one fails or the last has had its head start. It returns the first
@@ -44,7 +44,8 @@ func race(ctx context.Context, attempts []Attempt, headStart time.Duration, fina
 		var startNext <-chan time.Time
 		if len(attempts) > 0 {
 			try := attempts[0]
-			attempts, startNext = attempts[1:], time.After(headStart)
+			attempts = attempts[1:]
+			startNext = time.After(headStart)
 			running++
 			go func() {
 				conn, err := try(ctx)
@@ -64,8 +65,8 @@ func race(ctx context.Context, attempts []Attempt, headStart time.Duration, fina
 	return nil, failure
 }
 
-// moreTelling prefers another cluster to any other reason, then a busy server, which the caller must not hurry back to,
-// and otherwise the first.
+// moreTelling chooses which of two failures to report: a server of another cluster,
+// then a busy server, which the caller must not hurry back to, and otherwise the earlier.
 func moreTelling(earlier, later error) error {
 	if earlier == nil || isForeign(later) || isBusy(later) && !isForeign(earlier) {
 		return later

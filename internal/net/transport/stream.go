@@ -21,22 +21,22 @@ type streamConn struct {
 	stream byteStream
 	close  func() error
 
-	// turn is held for one chunk. Unlike a mutex, a channel goes to the waiting lane before its holder can take it again.
-	turn   chan struct{}
-	header chunkHeader // guarded by turn
+	// writeLock is held for one chunk. Unlike a mutex, a channel goes to the waiting lane before its holder can take it again.
+	writeLock chan struct{}
+	header    chunkHeader // guarded by writeLock
 }
 
 func newStreamConn(stream byteStream, peer peerInfo) *streamConn {
-	return &streamConn{peerInfo: peer, stream: stream, close: sync.OnceValue(stream.Close), turn: make(chan struct{}, 1)}
+	return &streamConn{peerInfo: peer, stream: stream, close: sync.OnceValue(stream.Close), writeLock: make(chan struct{}, 1)}
 }
 
 func (c *streamConn) Write(lane Lane, p []byte) error {
 	for len(p) > 0 {
 		n := min(len(p), maxChunkBytes)
-		c.turn <- struct{}{}
+		c.writeLock <- struct{}{}
 		c.header.set(lane, n)
 		err := c.stream.writeChunk(c.header[:], p[:n])
-		<-c.turn
+		<-c.writeLock
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,8 @@
-// Package transport carries two lanes of bytes over QUIC, TLS on TCP, a Unix socket or memory, behind one interface.
+// Package transport carries two lanes of bytes over QUIC, TLS on TCP, a Unix socket or memory,
+// behind one interface, [Conn]. Start reading there, and then at [Dial] and [Listen].
 //
-// QUIC gives each lane a stream. The others have one stream, on which the lanes take turns in chunks. Nothing here
-// knows frames, redials, or judges whether a silent peer is alive.
+// QUIC gives each lane a stream. The others have one stream, on which the lanes are interleaved in chunks.
+// Nothing here knows frames, redials, or judges whether a silent peer is alive.
 package transport
 
 import (

@@ -20,11 +20,11 @@ const (
 	// maxControlBytes is what quic-go has room for beside each packet.
 	maxControlBytes = 128
 
-	// packetsPerTurn is well below the 256 that quic-go queues for a connection before it drops them.
-	packetsPerTurn = 96
+	// packetsPerYield is how many of one sender's packets are read before other goroutines get to run. quic-go queues only 256.
+	packetsPerYield = 96
 )
 
-// udpReader cuts the runs that the kernel has kept whole into packets. One goroutine uses it.
+// udpReader reads runs, which are packets of one sender that the kernel has joined, and cuts them up. One goroutine uses it.
 type udpReader struct {
 	raw   syscall.RawConn
 	heard func()
@@ -32,7 +32,7 @@ type udpReader struct {
 	call  func(fd uintptr) bool
 	errno syscall.Errno
 
-	// runs is borrowed only while packets wait in it, so an idle socket stays small. The first taken are used up.
+	// runs is borrowed only while packets wait in it, so an idle socket stays small. It has count runs, of which taken are begun.
 	runs         *udpRuns
 	taken, count int
 	// rest, packetBytes and control belong to the run that is being cut.
@@ -79,7 +79,9 @@ func (r *udpReader) ReadBatch(packets []ipv4.Message, _ int) (n int, err error) 
 	}
 	for ; n < len(packets) && r.runs != nil; n++ {
 		p, size := &packets[n], min(r.packetBytes, len(r.rest))
-		p.N, p.NN, p.Addr = copy(p.Buffers[0], r.rest[:size]), copy(p.OOB, r.control), r.from
+		p.N = copy(p.Buffers[0], r.rest[:size])
+		p.NN = copy(p.OOB, r.control)
+		p.Addr = r.from
 		r.rest = r.rest[size:]
 		if len(r.rest) == 0 {
 			r.nextRun()
@@ -90,7 +92,7 @@ func (r *udpReader) ReadBatch(packets []ipv4.Message, _ int) (n int, err error) 
 }
 
 func (r *udpReader) read() error {
-	if r.unbroken >= packetsPerTurn {
+	if r.unbroken >= packetsPerYield {
 		r.unbroken = 0
 		runtime.Gosched()
 	}

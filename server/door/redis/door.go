@@ -67,7 +67,7 @@ type Config struct {
 type Door struct {
 	Config
 	listener net.Listener
-	lobby    *transport.Lobby
+	lobby    *transport.HandshakeLimiter
 	// life ends at Close, and admitting at Drain too.
 	life, admitting     context.Context
 	stop, stopAdmitting context.CancelFunc
@@ -86,7 +86,7 @@ type Door struct {
 
 // Serve takes the listener over.
 func Serve(listener net.Listener, config Config) *Door {
-	d := &Door{Config: config, listener: listener, lobby: transport.NewLobby(config.Strangers),
+	d := &Door{Config: config, listener: listener, lobby: transport.NewHandshakeLimiter(config.Strangers),
 		accounts: map[string]*account{}, conns: map[*conn]struct{}{}}
 	// A crowd that is cut off at once must not fill the log.
 	d.Logger = config.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
