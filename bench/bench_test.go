@@ -54,8 +54,8 @@ func TestARatioIsOfMediansAndToTheBetterPeer(t *testing.T) {
 		"wide": scoring(900, 100, 300), "wide --transport tls": scoring(500, 590, 9000),
 		"wide on NATS": scoring(100, 100, 800), "wide on Redis": scoring(200, 200, 200),
 	})),
-		"| 300 (100 to 900) | Redis 200<br>NATS 100 (100 to 800) | 1.50× | ≥ 1× | yes |",
-		"| 590 (500 to 9000) | Redis | 2.95× | ≥ 3× | **no** |")
+		"| 300 (100 to 900) | Redis 200<br>NATS 100 (100 to 800) | 1.50× |\n",
+		"| 590 (500 to 9000) | Redis | 2.95× |\n")
 }
 
 func TestOnlyAPeerThatIsAheadIsSaidToWin(t *testing.T) {
@@ -74,13 +74,15 @@ func TestANarrowWinIsNotRoundedAway(t *testing.T) {
 
 func TestLessIsBetterForATime(t *testing.T) {
 	contains(t, workloadsTable(oneGroup("latency", map[string][]run{
-		"latency": scoring(2), "latency on RabbitMQ": scoring(1), "crowd --rate 1000": scoring(6),
-	})), "| 2× | ≤ 1× | **no** |", "- `latency` (median, ms): RabbitMQ by 2×\n", "| ≤ 5 | **no** |", "| ≤ 25 | yes |")
+		"latency": scoring(2), "latency on RabbitMQ": scoring(1), "latency on JetStream syncing": scoring(4),
+	})), "| 2× |\n", "- `latency` (median, ms): RabbitMQ by 2×\n")
 }
 
-func TestNoTargetIsMetWithoutItsPeerOrWithAFaultyRun(t *testing.T) {
-	contains(t, workloadsTable(oneGroup("wide", map[string][]run{"wide": scoring(900), "wide on NATS": scoring(1)})), "| ≥ 1× |  |")
+func TestThereIsNoRatioWithoutItsPeer(t *testing.T) {
+	contains(t, workloadsTable(oneGroup("crowd", map[string][]run{"crowd": scoring(900)})), "| 900 |  |  |\n")
+}
 
+func TestAFaultyRunIsMarkedAndReported(t *testing.T) {
 	for flaw, spoil := range map[string]func(*run){
 		"faulty deliveries": func(r *run) { r.Gaps = 1 },
 		"a run failed":      func(r *run) { *r = run{Failure: "it broke"} },
@@ -88,7 +90,7 @@ func TestNoTargetIsMetWithoutItsPeerOrWithAFaultyRun(t *testing.T) {
 		runs := scoring(900, 900, 900)
 		spoil(&runs[1])
 		saved := oneGroup("crowd", map[string][]run{"crowd": runs, "crowd on NATS": scoring(1)})
-		contains(t, workloadsTable(saved), "900 **"+flaw+"** | NATS 1 | 900× | ≥ 20× | **no** |")
+		contains(t, workloadsTable(saved), "900 **"+flaw+"** | NATS 1 | 900× |\n")
 		if err := saved.faults(); err == nil || !strings.Contains(err.Error(), "crowd, round 2") {
 			t.Errorf("with %s, got %v", flaw, err)
 		}

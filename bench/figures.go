@@ -109,17 +109,3 @@ func commas(n int) string {
 	}
 	return text
 }
-
-// verdict is empty unless every sample has figures. A flaw in any keeps a target from being met.
-func verdict(met bool, samples ...sample) string {
-	for _, s := range samples {
-		if len(s.values) == 0 && s.flaw == "" {
-			return ""
-		}
-		met = met && s.flaw == ""
-	}
-	if met {
-		return "yes"
-	}
-	return "**no**"
-}

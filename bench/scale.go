@@ -15,18 +15,14 @@ type series struct {
 	workload, consumers string
 	rate                int
 	counts              []int
-	// The others are compared with the count base. Costs may grow by so much up to the count bounded.
-	base, bounded int
+	// base is the count that the others are compared with.
+	base int
 }
 
-const (
-	scaleConnections = 50
-	maxCostGrowth    = 1.5
-	maxDiskGrowth    = 1.2
-)
+const scaleConnections = 50
 
 var (
-	subscriberSeries = series{workload: "crowd", consumers: "subscribers", rate: 50, counts: []int{50, 5000, 50_000}, base: 50, bounded: 5000}
+	subscriberSeries = series{workload: "crowd", consumers: "subscribers", rate: 50, counts: []int{50, 5000, 50_000}, base: 50}
 	appSeries        = series{workload: "apps", consumers: "apps", rate: 100, counts: []int{1, 5, 50, 500}, base: 5}
 )
 
@@ -70,29 +66,21 @@ func scaleTable(saved results) string {
 	cpu := func(r run) float64 { return valueOf(r.PrimaryCPUMicrosPerMessage) }
 	wire := func(r run) float64 { return float64(r.PrimaryWireBytes) / float64(r.Messages) }
 	disk := func(r run) float64 { return valueOf(r.DiskBytesPerMessage) }
-	t := newGrid("load", "consumers", "median, ms", "primary's CPU, µs", "ratio", "primary's bytes sent", "ratio", "disk, bytes on 3 nodes", "target", "met")
+	t := newGrid("load", "consumers", "median, ms", "primary's CPU, µs", "ratio", "primary's bytes sent", "ratio", "disk, bytes on 3 nodes")
 	for _, s := range []series{subscriberSeries, appSeries} {
 		for _, count := range s.counts {
-			of := func(figure func(run) float64, base int) (sample, float64) {
+			of := func(figure func(run) float64) (sample, float64) {
 				here := saved.sample(s.trialName(count), figure)
-				return here, here.median() / saved.sample(s.trialName(base), figure).median()
+				return here, here.median() / saved.sample(s.trialName(s.base), figure).median()
 			}
-			cpuHere, cpuRatio := of(cpu, s.base)
-			wireHere, wireRatio := of(wire, s.base)
-			var onDisk, target, met string
+			cpuHere, cpuRatio := of(cpu)
+			wireHere, wireRatio := of(wire)
+			var onDisk string
 			if s.workload == "apps" {
-				diskHere, diskRatio := of(disk, 1)
-				onDisk = diskHere.String()
-				if count == 50 {
-					target = fmt.Sprintf("disk ≤ %v× one app's: %s", maxDiskGrowth, times(diskRatio))
-					met = verdict(diskRatio <= maxDiskGrowth, diskHere)
-				}
-			}
-			if count == s.bounded {
-				target, met = fmt.Sprintf("both ≤ %v×", maxCostGrowth), verdict(max(cpuRatio, wireRatio) <= maxCostGrowth, cpuHere, wireHere)
+				onDisk = saved.sample(s.trialName(count), disk).String()
 			}
 			t.add(fmt.Sprintf("`%s --rate %d`", s.workload, s.rate), commas(count), number(saved.sample(s.trialName(count), medianMillis.of).median()),
-				cpuHere.String(), times(cpuRatio), wireHere.String(), times(wireRatio), onDisk, target, met)
+				cpuHere.String(), times(cpuRatio), wireHere.String(), times(wireRatio), onDisk)
 		}
 	}
 	return t.String()
