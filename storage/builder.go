@@ -12,7 +12,7 @@ type builder struct {
 	open   *segmentWriter // nil between segments
 }
 
-// add begins a new segment when e does not ascend, or would pass limit bytes.
+// add appends an entry. It first begins a new segment if e does not ascend, or would take the open one past limit bytes.
 func (b *builder) add(l *Log, e Entry, limit int64) (err error) {
 	if b.open != nil && (e.Index <= b.open.last || b.open.overflows(len(e.Data), limit)) {
 		if err := b.seal(); err != nil {
@@ -43,7 +43,8 @@ func (b *builder) seal() error {
 		return nil
 	}
 	s, err := b.open.seal()
-	b.sealed, b.open = append(b.sealed, s), nil
+	b.sealed = append(b.sealed, s)
+	b.open = nil
 	return err
 }
 

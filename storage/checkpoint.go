@@ -66,18 +66,17 @@ func (l *Log) removeCheckpoint(ref checkpointRef) error {
 // SaveCheckpoint atomically and durably replaces the checkpoint by what write
 // writes, unless the index is older than the current one's. It must be committed and synced.
 func (l *Log) SaveCheckpoint(index, term uint64, write func(io.Writer) error) error {
-	cp := Checkpoint{Index: index, Term: term}
 	l.maintenanceMu.Lock()
 	defer l.maintenanceMu.Unlock()
 	if err := l.writable(); err != nil {
 		return err
 	}
 	v := l.currentView()
-	if cp.Index < v.manifest.checkpoint.index {
+	if index < v.manifest.checkpoint.index {
 		return nil
 	}
-	if !v.hasSynced(cp) {
-		return fmt.Errorf("checkpoint of %s: the log has no synced entry %d of term %d", l.dir, cp.Index, cp.Term)
+	if !v.hasSynced(index, term) {
+		return fmt.Errorf("checkpoint of %s: the log has no synced entry %d of term %d", l.dir, index, term)
 	}
 	ref, err := l.writeCheckpoint(index, term, write)
 	if err != nil {
@@ -86,7 +85,7 @@ func (l *Log) SaveCheckpoint(index, term uint64, write func(io.Writer) error) er
 	obsolete := ref
 	err = l.amendManifest(func(v view, next *manifest) bool {
 		// The writer may have installed a newer one in the meantime.
-		if cp.Index < next.checkpoint.index || !v.hasSynced(cp) {
+		if index < next.checkpoint.index || !v.hasSynced(index, term) {
 			return false
 		}
 		obsolete, next.checkpoint = next.checkpoint, ref
@@ -100,9 +99,9 @@ func (l *Log) SaveCheckpoint(index, term uint64, write func(io.Writer) error) er
 	return l.maintenanceError(err)
 }
 
-func (v *view) hasSynced(cp Checkpoint) bool {
-	term, ok := v.term(cp.Index)
-	return ok && term == cp.Term && cp.Index <= v.syncedLast
+func (v *view) hasSynced(index, term uint64) bool {
+	found, ok := v.term(index)
+	return ok && found == term && index <= v.syncedLast
 }
 
 // amendManifest stores and publishes a manifest with the same active segment,
@@ -124,8 +123,8 @@ func (l *Log) amendManifest(amend func(v view, next *manifest) bool) error {
 	return nil
 }
 
-// maintenanceError fails the log unless err says nothing against what it will
-// write next. A file that found no room is thrown away, never written again.
+// maintenanceError returns the error of a checkpoint or a compaction, and makes it the log's lasting failure unless later
+// writes are still safe. They are after a full disk, since a file that found no room is thrown away and never written again.
 func (l *Log) maintenanceError(err error) error {
 	err = markDiskFull(err)
 	if errors.Is(err, ErrDiskFull) || errors.Is(err, ErrClosed) || isCorrupt(err) {

@@ -15,7 +15,7 @@ type CheckpointPieces struct {
 	sums []uint32
 }
 
-// CheckpointPieces reads and checks the whole checkpoint, and keeps none of it.
+// CheckpointPieces prepares to read the checkpoint in pieces of a size. It checks the whole file, and keeps only checksums.
 func (l *Log) CheckpointPieces(pieceBytes int) (*CheckpointPieces, error) {
 	return readView(l, func(v *view) (*CheckpointPieces, error) {
 		ref := v.manifest.checkpoint
@@ -26,7 +26,8 @@ func (l *Log) CheckpointPieces(pieceBytes int) (*CheckpointPieces, error) {
 			if err != nil {
 				return nil, err
 			}
-			c.sums, whole = append(c.sums, checksum(piece)), extendChecksum(whole, piece)
+			c.sums = append(c.sums, checksum(piece))
+			whole = extendChecksum(whole, piece)
 		}
 		header, err := c.readAt(0, frameHeaderBytes)
 		if err == nil && !bytes.Equal(header, frameHeaderOf(c.Size, whole)) {
@@ -36,7 +37,7 @@ func (l *Log) CheckpointPieces(pieceBytes int) (*CheckpointPieces, error) {
 	})
 }
 
-// Piece reads one, counted from 0. It returns ErrNotFound beyond the last, and once the log has another checkpoint.
+// Piece reads the piece with a number, from 0. It returns ErrNotFound beyond the last, and once the log has another checkpoint.
 func (c *CheckpointPieces) Piece(number int) ([]byte, error) {
 	return readView(c.log, func(v *view) ([]byte, error) {
 		if v.manifest.checkpoint.id != c.id || number < 0 || number >= len(c.sums) {

@@ -40,7 +40,7 @@ func (l *Log) Compact(below uint64, live []uint64) error {
 	return l.maintenanceError(err)
 }
 
-// replacedByInstall says whether err concerns a file that is gone for a reason.
+// replacedByInstall reports whether err is about a segment that an Install has deleted meanwhile, which is no damage.
 func (l *Log) replacedByInstall(candidates []segment, err error) bool {
 	gone := segmentsNotIn(candidates, l.currentView().manifest.sealed)
 	return slices.ContainsFunc(gone, func(s segment) bool { return damagedPath(err) == segmentPath(l.dir, s.id) })
@@ -118,7 +118,7 @@ func (l *Log) planRewrites(segments []segment, live []uint64) ([][]segment, erro
 	return groups, nil
 }
 
-// estimateLive reads only the index, and takes a block's entries to be of one size.
+// estimateLive estimates the bytes of a segment's live entries from its index alone, taking a block's entries to be of one size.
 func (l *Log) estimateLive(s segment, live []uint64) (liveEstimate, error) {
 	if known := l.estimates[s.id]; known.entries == len(live) {
 		return known, nil

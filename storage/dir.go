@@ -80,16 +80,19 @@ func (d *Dir) checkOurs() error {
 	return nil
 }
 
+// load reads the catalog, or writes that of a new directory, and finishes the removals of logs that a crash interrupted.
 func (d *Dir) load() error {
 	data, err := readWithSpare(d.fs, d.join(formatName), func(path string, data []byte) error {
 		_, _, err := decodeCatalog(path, data)
 		return err
 	})
-	if _, noSpare := d.fs.Size(sparePath(d.join(formatName))); errors.Is(err, fs.ErrNotExist) && noSpare == nil {
+	_, spareErr := d.fs.Size(sparePath(d.join(formatName)))
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && spareErr == nil:
 		err = damageIfLost(d.join(formatName), err)
-	} else if errors.Is(err, fs.ErrNotExist) {
+	case errors.Is(err, fs.ErrNotExist):
 		err = d.storeFormat(firstFormat, catalog{})
-	} else if err == nil {
+	case err == nil:
 		var format int
 		d.catalog, format, err = decodeCatalog(d.join(formatName), data)
 		d.format.Store(int64(format))
@@ -134,7 +137,7 @@ func (d *Dir) RaiseFormat(format int) error {
 
 func (d *Dir) storeCatalog(c catalog) error { return d.storeFormat(d.Format(), c) }
 
-// storeFormat counts a format as durable only once the spare has it too, since a damaged FORMAT is mended from that.
+// storeFormat replaces FORMAT and then its spare. A format is durable only once both name it, since either can mend the other.
 func (d *Dir) storeFormat(format int, c catalog) error {
 	path, text := d.join(formatName), c.encode(format)
 	if err := writeSyncedFile(d.fs, draftPath(path), text); err != nil {
@@ -150,13 +153,6 @@ func (d *Dir) storeFormat(format int, c catalog) error {
 	}
 	d.format.Store(int64(format))
 	return nil
-}
-
-func (d *Dir) enlist(it item) error {
-	if d.catalog[it] {
-		return nil
-	}
-	return d.storeCatalog(d.catalog.with(it))
 }
 
 // checkWrite says whether name may be written now. The caller holds mu.
@@ -181,17 +177,17 @@ func (d *Dir) ReadFile(name string) ([]byte, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	var payload []byte
 	data, err := readWithSpare(d.fs, d.join(name), func(path string, data []byte) error {
 		_, err := unframe(path, data)
 		return err
 	})
 	if err == nil {
-		payload = data[frameHeaderBytes:]
-	} else if d.catalog[item{fileItem, name}] {
+		return data[frameHeaderBytes:], nil
+	}
+	if d.catalog[item{fileItem, name}] {
 		err = damageIfLost(d.join(name), err)
 	}
-	return payload, err
+	return nil, err
 }
 
 // WriteFile atomically and durably replaces a small checksummed file that only
@@ -205,7 +201,10 @@ func (d *Dir) WriteFile(name string, data []byte) error {
 	if err := replaceFile(d.fs, sparePath(d.join(name)), frameHeader(data), data); err != nil {
 		return markDiskFull(err)
 	}
-	return markDiskFull(d.enlist(item{fileItem, name}))
+	if listed := (item{fileItem, name}); !d.catalog[listed] {
+		return markDiskFull(d.storeCatalog(d.catalog.with(listed)))
+	}
+	return nil
 }
 
 // WritePlainFile is WriteFile without the checksum, for other programs to read.

@@ -5,14 +5,14 @@ import (
 	"slices"
 )
 
-// layer is a segment that may overlap others. The higher rank wins an index.
+// layer is a segment that may overlap others. Where two have the same index, the entry of the higher rank counts.
 type layer struct {
 	*cursor
 	rank int
 }
 
-// flatten turns segments of which the later win into ascending, disjoint ones.
-// Only those that overlap are rewritten.
+// flatten turns segments that may overlap, of which the later override the earlier,
+// into ascending, disjoint ones. Only those that overlap are rewritten.
 func (l *Log) flatten(segments []segment) ([]segment, error) {
 	layers := make([]layer, len(segments))
 	for rank, s := range segments {

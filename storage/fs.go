@@ -33,7 +33,7 @@ type FS interface {
 	Lock(path string) (io.Closer, error)
 	// FreeBytes returns the space left for this process under dir.
 	FreeBytes(dir string) (int64, error)
-	// Hold takes space under dir, in no file that has a name, until it is closed or the process ends.
+	// Hold takes up disk space under dir, in a file without a name, until it is closed or the process ends.
 	Hold(dir string, bytes int64) (io.Closer, error)
 }
 
@@ -68,7 +68,7 @@ func readWholeFile(fsys FS, path string) ([]byte, error) {
 	return data, readAt(file, data, 0)
 }
 
-// createSyncedFile leaves either what fill has written, synced, or as far as it can no file.
+// createSyncedFile creates a file, has fill write it, and syncs it. After a failure it tries to remove the file.
 func createSyncedFile(fsys FS, path string, fill func(File) error) (err error) {
 	file, err := fsys.Create(path)
 	if err != nil {

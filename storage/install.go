@@ -14,8 +14,7 @@ type adoption struct {
 	last uint64 // the highest index; zero when there is none
 }
 
-// overtakenBy says that the log has itself committed all that was adopted, so
-// the transfer has been abandoned or has no need of it.
+// overtakenBy reports whether the log has itself committed all that was adopted, which is then no longer needed.
 func (a *adoption) overtakenBy(commit uint64) bool { return a.last != 0 && a.last <= commit }
 
 func (l *Log) dropAdopted() error {
@@ -70,7 +69,7 @@ func (l *Log) adopt(entries []Entry) error {
 	return nil
 }
 
-// holds says whether the winning entry at e's index in layers equals e.
+// holds reports whether the last of layers that has an entry at e's index has exactly e.
 func (l *Log) holds(layers []segment, e Entry) (bool, error) {
 	for _, s := range slices.Backward(layers) {
 		if e.Index < s.first || e.Index > s.last {

@@ -126,7 +126,7 @@ func (f osFS) Hold(dir string, bytes int64) (io.Closer, error) {
 	return file, nil
 }
 
-// fill writes noise, since a file system that compresses would give zeros no space.
+// fill takes up space by writing random bytes, since a file system that compresses would give zeros none.
 func (f osFile) fill(size int64) (err error) {
 	noise := make([]byte, min(size, 1<<20))
 	rand.Read(noise)

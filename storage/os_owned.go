@@ -26,7 +26,7 @@ func OwnedLike(dir string) FS {
 	return osFS{ownedDir{root, int(owner.Uid), int(owner.Gid)}}
 }
 
-// ownedDir changes only what is in one directory, on behalf of its owner. The collector closes root.
+// ownedDir changes only what is in one directory, on behalf of its owner. The garbage collector closes root.
 type ownedDir struct {
 	root        *os.Root
 	user, group int

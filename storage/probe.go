@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	probeName   = ".sync-probe"
-	probeBytes  = 4 << 10
-	probeRounds = 9
+	probeName    = ".sync-probe"
+	probeBytes   = 4 << 10
+	probeSamples = 9
 )
 
 // SyncTime is the median time that a small write and its sync take in a directory, by the caller's clock.
@@ -22,17 +22,17 @@ func SyncTime(fsys FS, dir string, now func() time.Time) (median time.Duration, 
 	}
 	defer func() { err = errors.Join(err, file.Close(), removeIfPresent(fsys, path)) }()
 	var times []time.Duration
-	for round := range int64(probeRounds) {
+	for sample := range int64(probeSamples) {
 		start := now()
-		if _, err := file.WriteAt(make([]byte, probeBytes), round*probeBytes); err != nil {
+		if _, err := file.WriteAt(make([]byte, probeBytes), sample*probeBytes); err != nil {
 			return 0, err
 		}
 		if err := file.Sync(); err != nil {
 			return 0, err
 		}
-		// A very slow disk has shown that after one round.
+		// A very slow disk has shown that after one sample.
 		times = append(times, now().Sub(start))
-		if times[round] > 100*time.Millisecond {
+		if times[sample] > 100*time.Millisecond {
 			break
 		}
 	}

@@ -52,11 +52,11 @@ func (l *Log) recoverActive(m *manifest) (err error) {
 	if size == synced {
 		return nil
 	}
-	return l.active.settle()
+	return l.active.cutTornTail()
 }
 
-// replay applies records up to the first that is unsound. An index record ends
-// it too: that is a seal which the manifest never heard of.
+// replay applies the active segment's records, up to the first that fails its check.
+// An index record ends it too: the segment was being sealed, and the crash came before the manifest said so.
 func (l *Log) replay(path string, size int64) error {
 	w := l.active
 	reader := bufio.NewReaderSize(io.NewSectionReader(w.file, w.written, size-w.written), copyReadAhead)
@@ -92,10 +92,10 @@ func (l *Log) replay(path string, size int64) error {
 	return nil
 }
 
-// settle ends the file at the last sound record and makes it durable. What was
+// cutTornTail ends the file at the last sound record and makes it durable. What was
 // not known to be synced is written again, because after a failed sync the
 // kernel may show data that it no longer means to write.
-func (w *segmentWriter) settle() error {
+func (w *segmentWriter) cutTornTail() error {
 	if err := w.file.Truncate(w.written); err != nil {
 		return err
 	}
@@ -106,9 +106,8 @@ func (w *segmentWriter) settle() error {
 	return w.syncAndMark()
 }
 
-// changedAfterWriting judges rest, the end of a file from offset on, which may
-// or may not have been synced. It is true if the first record is all there but
-// wrong in a way that no lost write explains. Noise is taken for a torn write.
+// changedAfterWriting tells corruption from a torn write in rest, the end of a file from offset on, which may not have been synced.
+// It is true if the first record is all there, but wrong in a way that no lost write explains. Random bytes count as a torn write.
 func changedAfterWriting(rest []byte, offset int64) bool {
 	if _, sound := decodeRecord(rest); sound {
 		return false

@@ -47,7 +47,7 @@ func (r *Reserve) Refill(dir string) (room bool, err error) {
 // Free is the room that the last Refill found, or -1 if it failed. It does not wait for the disk.
 func (r *Reserve) Free() int64 { return r.free.Load() }
 
-// Spent reports, without waiting for the disk, whether writes are living on the reserve.
+// Spent reports whether a write has needed the reserved space, which has not been taken back since. It does not wait for the disk.
 func (r *Reserve) Spent() bool { return r.spent.Load() }
 
 // Release gives the space up.
@@ -60,7 +60,7 @@ func (r *Reserve) Release() {
 	}
 }
 
-// retry is for operations that may be repeated, which a sync may not.
+// retry runs an operation, and if the disk is full gives up the reserve and runs it again. A sync must not be repeated like that.
 func (r *Reserve) retry(operation func() error) error {
 	if err := operation(); !errors.Is(markDiskFull(err), ErrDiskFull) {
 		return err

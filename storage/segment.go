@@ -3,6 +3,7 @@ package storage
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"sort"
 )
 
@@ -100,13 +101,7 @@ func segmentsNotIn(segments, kept []segment) []segment {
 	for _, s := range kept {
 		used[s.id] = true
 	}
-	var unused []segment
-	for _, s := range segments {
-		if !used[s.id] {
-			unused = append(unused, s)
-		}
-	}
-	return unused
+	return slices.DeleteFunc(slices.Clone(segments), func(s segment) bool { return used[s.id] })
 }
 
 func totalSize(segments []segment) (size int64) {

@@ -30,8 +30,8 @@ type segmentCache struct {
 
 	mu     sync.Mutex     // never held during I/O
 	recent []*openSegment // least recent first
-	// evictions lets acquire notice that the file it was opening may have
-	// been deleted, which a cached descriptor would keep on the disk.
+	// evictions counts the calls of evict. By it acquire notices that the file which it was opening
+	// may have been deleted, and does not cache a descriptor that would keep its space in use.
 	evictions uint64
 	closed    bool
 }

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 )
 
-// A small file says who a node is and what it holds, which no peer can tell it. So each has a spare,
-// which is written second and read only if the file itself is damaged.
+// sparePath names the spare copy of a small file, which is written second and used only if the file itself is damaged.
+// These files say who a node is and what it holds, which no peer could tell it.
 func sparePath(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".spare")
 }

@@ -19,12 +19,12 @@ type untouched struct {
 	FS
 	// mu guards the overlays too.
 	mu sync.Mutex
-	// changed has nil for a file that was removed.
+	// changed has each file that has been opened or changed, and nil for one that was removed.
 	changed map[string]*overlay
 	dirs    map[string]bool
 }
 
-// overlay is a file that begins with the first kept bytes of the real one at a path, under some patches.
+// overlay is a file as it appears after changes: the first kept bytes of the real file at path, with patches written over them.
 type overlay struct {
 	fs         *untouched
 	path       string
@@ -160,7 +160,8 @@ func (h *overlayHandle) ReadAt(into []byte, at int64) (n int, err error) {
 func (h *overlayHandle) WriteAt(data []byte, at int64) (int, error) {
 	h.fs.mu.Lock()
 	defer h.fs.mu.Unlock()
-	h.patches, h.size = append(h.patches, patch{at, slices.Clone(data)}), max(h.size, at+int64(len(data)))
+	h.patches = append(h.patches, patch{at, slices.Clone(data)})
+	h.size = max(h.size, at+int64(len(data)))
 	return len(data), nil
 }
 

@@ -16,7 +16,7 @@ import (
 // maxAnswerBytes bounds what is read in answer to a question.
 const maxAnswerBytes = 256
 
-// adminFlags is what every command that manages a cluster takes.
+// adminFlags is the flags of a command that manages a cluster, with the steps that such commands share: connect, confirm, change.
 type adminFlags struct {
 	connection
 	yes, json bool
@@ -27,7 +27,7 @@ func (a *adminFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask before destroying anything")
 }
 
-// acceptYes is for a command that never asks, so that a script may give --yes to all that it manages a cluster with.
+// acceptYes gives a hidden --yes to a command that never asks, so that a script may pass it to every management command.
 func acceptYes(cmd *cobra.Command) {
 	cmd.Flags().BoolP("yes", "y", false, "")
 	cmd.Flags().Lookup("yes").Hidden = true
@@ -51,34 +51,52 @@ func (a *adminFlags) call(ctx context.Context, request func(context.Context, cli
 	return request(ctx, c.Admin())
 }
 
-// runFunc is the whole of a command.
-type runFunc = func(*cobra.Command, []string) error
-
-// showOfCluster shows one view.
-func showOfCluster[View any](flags *adminFlags, ask func(client.Admin, context.Context) (View, error), draw func(View) string) runFunc {
-	return func(cmd *cobra.Command, _ []string) error {
-		return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
-			view, err := ask(admin, ctx)
-			if err != nil {
-				return err
-			}
-			return show(view, flags.json, draw)
-		})
-	}
-}
-
-// showOfQueue shows one view of the queue that the command is given.
-func showOfQueue[View any](flags *adminFlags, ask func(client.Admin, context.Context, string) (View, error), draw func(View) string) runFunc {
-	return func(cmd *cobra.Command, args []string) error {
-		queue, err := queueArgument(args[0])
+// showView connects, asks for a view of the cluster, and prints it.
+func showView[View any](ctx context.Context, flags *adminFlags, ask func(client.Admin, context.Context) (View, error), draw func(View) string) error {
+	return flags.call(ctx, func(ctx context.Context, admin client.Admin) error {
+		view, err := ask(admin, ctx)
 		if err != nil {
 			return err
 		}
-		return showOfCluster(flags, func(admin client.Admin, ctx context.Context) (View, error) { return ask(admin, ctx, queue) }, draw)(cmd, nil)
-	}
+		return show(view, flags.json, draw)
+	})
 }
 
-// change is call for a request that the cluster may act on although its answer is lost.
+// newClusterView completes a command that takes no argument and shows a view of the cluster.
+func newClusterView[View any](ask func(client.Admin, context.Context) (View, error), draw func(View) string, cmd *cobra.Command) *cobra.Command {
+	var flags adminFlags
+	flags.addViewFlags(cmd)
+	cmd.Args = arguments()
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return showView(cmd.Context(), &flags, ask, draw) }
+	return cmd
+}
+
+// newQueueView completes a command that shows a view of the queue that its argument names.
+func newQueueView[View any](ask func(client.Admin, context.Context, string) (View, error), draw func(View) string, cmd *cobra.Command) *cobra.Command {
+	var flags adminFlags
+	flags.addViewFlags(cmd)
+	cmd.Args = arguments("QUEUE")
+	cmd.RunE = onQueue(func(cmd *cobra.Command, queue string) error {
+		return showView(cmd.Context(), &flags, func(admin client.Admin, ctx context.Context) (View, error) { return ask(admin, ctx, queue) }, draw)
+	})
+	return cmd
+}
+
+// newRemoveCommand completes a command that removes the domain or the node that its argument names.
+func newRemoveCommand(kind string, remove func(client.Admin, context.Context, string) error, cmd *cobra.Command) *cobra.Command {
+	var flags adminFlags
+	flags.addFlags(cmd)
+	cmd.Args = arguments("NAME")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := checkName(kind, args[0]); err != nil {
+			return err
+		}
+		return flags.remove(cmd.Context(), kind+" "+args[0], func(ctx context.Context, admin client.Admin) error { return remove(admin, ctx, args[0]) })
+	}
+	return cmd
+}
+
+// change makes a request that changes the cluster. If no answer comes, its error says that the change may still be made.
 func (a *adminFlags) change(ctx context.Context, request func(context.Context, client.Admin) error) error {
 	return a.call(ctx, func(ctx context.Context, admin client.Admin) error {
 		err := request(ctx, admin)
@@ -89,7 +107,7 @@ func (a *adminFlags) change(ctx context.Context, request func(context.Context, c
 	})
 }
 
-// act is change for a request that has nothing to show but that it is done.
+// act makes a change that returns nothing, and prints done if it succeeds.
 func (a *adminFlags) act(ctx context.Context, done string, request func(context.Context, client.Admin) error) error {
 	err := a.change(ctx, request)
 	if err == nil {

@@ -17,8 +17,8 @@ const (
 	countPatience = 2 * time.Second
 )
 
-// confirmLosses is confirm for a change that is often harmless, such as a seek. It asks only if find finds that messages
-// would be dropped, and only on a terminal. A script has spelled out what it wants, and goes on without --yes.
+// confirmLosses asks before a change that is often harmless, such as a seek. It asks only on a terminal,
+// and only if find reports that messages would be dropped. A script has spelled out what it wants, and goes on without --yes.
 func (a *adminFlags) confirmLosses(ctx context.Context, action string, find func(context.Context, *losses) error) error {
 	if a.yes || !isTerminal(os.Stdin) {
 		return nil
@@ -41,7 +41,7 @@ func (a *adminFlags) confirmLosses(ctx context.Context, action string, find func
 	return a.confirm(ctx, action)
 }
 
-// losses lists what a change would drop.
+// losses collects a line for each set of messages that a change would drop, for the question that precedes it.
 type losses struct {
 	client     *client.Client
 	countUntil time.Time
@@ -92,7 +92,7 @@ func (l *losses) addCount(ctx context.Context, queue client.QueueInfo, which cli
 	return err
 }
 
-// count counts the messages of a peek before an offset. Total is how many the whole peek has.
+// count counts the messages that a peek would show before an offset, out of total in all. It is not exact if time runs out.
 func (l *losses) count(ctx context.Context, queue client.QueueInfo, which client.PeekOptions, total int, before uint64) (count int, exact bool, err error) {
 	if total == 0 || before >= queue.NextOffset {
 		return total, true, nil
@@ -114,7 +114,7 @@ func (l *losses) count(ctx context.Context, queue client.QueueInfo, which client
 	return count, true, nil
 }
 
-// addUnclaimed adds what a fan-out queue with no app keeps before an offset.
+// addUnclaimed adds the messages before an offset that a fan-out queue with no app keeps for its first.
 func (l *losses) addUnclaimed(queue client.QueueInfo, before uint64, remark string) {
 	if before > queue.OldestOffset {
 		l.add("%s that %s keeps for its first app%s", counted(before-queue.OldestOffset, "message"), queue.Name, remark)

@@ -16,7 +16,7 @@ func findApp(queue client.QueueInfo, name string) (app client.AppInfo, found boo
 	return queue.Apps[at], true
 }
 
-// findSeekLosses finds what is unsettled before the position. A seek that will be refused is left to say why.
+// findSeekLosses finds the unsettled messages that a seek would skip. It leaves an unknown app for the seek itself to refuse.
 func findSeekLosses(ctx context.Context, found *losses, queueName, appName string, to client.Position) error {
 	queue, err := found.client.Admin().Queue(ctx, queueName)
 	app, exists := findApp(queue, appName)

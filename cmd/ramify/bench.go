@@ -74,10 +74,13 @@ func describeWorkloads() string {
 	return rows.String()
 }
 
-// complete reads no RAMIFY_* variable, so that a shell which is set up for a real cluster cannot load it by accident.
+// complete turns the flags into options. It reads no RAMIFY_* variable,
+// so that a shell which is set up for a real cluster cannot put load on it by accident.
 func (b *benchFlags) complete() (err error) {
 	o := &b.options
-	o.Duration, o.Size, o.Servers = time.Duration(b.duration), int(b.size), splitList(b.servers)
+	o.Duration = time.Duration(b.duration)
+	o.Size = int(b.size)
+	o.Servers = splitList(b.servers)
 	if o.Token, err = expandToken(b.token); err != nil {
 		return err
 	}

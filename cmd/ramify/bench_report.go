@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
@@ -46,15 +45,10 @@ func describeBenchSetting(r bench.Report) string {
 	if r.Queues > 0 {
 		consumers = counted(r.Queues, "queue")
 	}
-	facts := []string{sizeText(r.Size) + " bodies", consumers + " on " + counted(r.Connections, "connection")}
-	switch {
-	case r.Proxies == 1:
-		facts = append(facts, "behind 1 proxy")
-	case r.Proxies > 1:
-		facts = append(facts, fmt.Sprintf("behind %d proxies", r.Proxies))
-	}
-	if r.Transport != "" {
-		facts = append(facts, "over "+r.Transport)
-	}
-	return r.Workload + ": " + strings.Join(facts, ", ")
+	return r.Workload + ": " + joinNotes(
+		sizeText(r.Size)+" bodies",
+		consumers+" on "+counted(r.Connections, "connection"),
+		textIf(r.Proxies == 1, "behind 1 proxy"),
+		textIf(r.Proxies > 1, fmt.Sprintf("behind %d proxies", r.Proxies)),
+		textIf(r.Transport != "", "over "+r.Transport))
 }

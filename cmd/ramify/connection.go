@@ -27,24 +27,25 @@ const (
 type connection struct {
 	token, servers string
 	timeout        positiveDuration
-	// command labels the client in a tree.
+	// command is the command's name, from which the client gets the name that "ramify tree" shows.
 	command string
 }
 
 func (c *connection) addFlags(cmd *cobra.Command) {
-	c.timeout, c.command = positiveDuration(defaultTimeout), cmd.Name()
+	c.timeout = positiveDuration(defaultTimeout)
+	c.command = cmd.Name()
 	flags := cmd.Flags()
 	flags.StringVar(&c.token, "token", "", "a `TOKEN`, or @FILE (default $RAMIFY_TOKEN, or the admin.token of a server started here)")
 	flags.StringVar(&c.servers, "server", "", "use only these `ADDR,...` (default $RAMIFY_SERVER, or the token's)")
 	flags.Var(&c.timeout, "timeout", "how long to try to reach the cluster")
 }
 
-// patience bounds connecting and the first request together.
+// patience applies --timeout to ctx. It covers connecting and the first request together.
 func (c *connection) patience(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, time.Duration(c.timeout))
 }
 
-// dial keeps trying until ctx ends.
+// dial connects to the cluster, and keeps trying until ctx ends.
 func (c *connection) dial(ctx context.Context) (*client.Client, error) {
 	config, err := c.config()
 	if err != nil {
@@ -72,7 +73,8 @@ func dialAndOpen[Opened any](ctx context.Context, to *connection, open func(cont
 	return c, opened, err
 }
 
-// warnOfAnotherCluster tells of the one outage that waiting seldom ends: a node that was started again on an empty directory.
+// warnOfAnotherCluster prints a warning if the client's token is refused while it reconnects,
+// as it is by a node that was started again on an empty directory. Unlike other outages, that seldom ends by itself.
 func warnOfAnotherCluster(c *client.Client) {
 	for {
 		select {

@@ -63,7 +63,7 @@ func printConsoleAddress(ctx context.Context, admin client.Admin) error {
 	return err
 }
 
-// consoleAdvice is empty if a browser on the machine here can open the address.
+// consoleAdvice says how to reach the console, if a browser on this machine, named here, cannot simply open its address.
 func consoleAdvice(ticket client.ConsoleTicket, here string) string {
 	address, err := url.Parse(ticket.URL)
 	switch {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,18 +15,13 @@ func newConsumerCommand() *cobra.Command {
 }
 
 func newConsumerListCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newQueueView(client.Admin.Consumers, drawConsumers, &cobra.Command{
 		Use:   "ls QUEUE",
 		Short: "List a queue's consumers or subscribers, and what each holds",
 		Long: `List a queue's consumers or subscribers, wherever they are in its tree. OLDEST OFFSET is the lowest that one holds.
 The subscribers of one client that want the same share a line and an ID.`,
 		Example: "  ramify consumer ls jobs\n  ramify consumer ls fanout/orders --json",
-		Args:    arguments("QUEUE"),
-		RunE:    showOfQueue(&flags, client.Admin.Consumers, drawConsumers),
-	}
-	flags.addViewFlags(cmd)
-	return cmd
+	})
 }
 
 func drawConsumers(consumers []client.ConsumerInfo) string {
@@ -43,20 +37,14 @@ func drawConsumers(consumers []client.ConsumerInfo) string {
 }
 
 func consumerNotes(c client.ConsumerInfo) string {
-	var notes []string
-	note := func(applies bool, text string) {
-		if applies {
-			notes = append(notes, text)
-		}
-	}
-	note(c.Consumers == 0, "takes no more")
-	note(c.Consumers > 1, commas(c.Consumers)+" of them")
-	note(c.Active, "active")
-	note(c.Full, "window full")
-	note(c.Dead, "dead letters")
-	note(c.Topic != "", "topic "+c.Topic)
-	note(c.Filter != "", "filter "+c.Filter)
-	return strings.Join(notes, ", ")
+	return joinNotes(
+		textIf(c.Consumers == 0, "takes no more"),
+		textIf(c.Consumers > 1, commas(c.Consumers)+" of them"),
+		textIf(c.Active, "active"),
+		textIf(c.Full, "window full"),
+		textIf(c.Dead, "dead letters"),
+		textIf(c.Topic != "", "topic "+c.Topic),
+		textIf(c.Filter != "", "filter "+c.Filter))
 }
 
 func newConsumerKickCommand() *cobra.Command {

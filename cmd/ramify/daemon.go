@@ -16,8 +16,7 @@ import (
 	"github.com/ramify-mq/ramify/server"
 )
 
-// daemonFlags is what serve and proxy share. No flag has a default value, so that a restarted node can tell
-// what was not said.
+// daemonFlags is the flags that serve and proxy share. None has a default value, so that a restarted node can tell which were left out.
 type daemonFlags struct {
 	config server.Config
 	// typed names the flags of the command line, without those that variables have set.
@@ -74,7 +73,7 @@ func (d *daemonFlags) run(ctx context.Context, role string, start func(context.C
 	if err != nil {
 		return startFailure(ctx, err)
 	}
-	// A node that repeats its last start has the limit of that.
+	// A node that repeats its last start has only now read the --memory of that.
 	limitCollector(running.Memory(), config.MemoryUnlessSet)
 	config.Logger.Info("serving", zap.String("name", running.Name()), zap.String("addr", running.Addr()), zap.String("http", running.HTTP()),
 		zap.String("redis", running.Redis()))
@@ -93,12 +92,14 @@ func (d *daemonFlags) run(ctx context.Context, role string, start func(context.C
 func (d *daemonFlags) complete() (config server.Config, err error) {
 	config = d.config
 	config.HTTPUnlessSet = server.HTTPDefault
-	config.Memory, config.Logger = int64(d.memory), newLogger(os.Stderr, isTerminal(os.Stderr), d.level)
+	config.Memory = int64(d.memory)
+	config.Logger = newLogger(os.Stderr, isTerminal(os.Stderr), d.level)
 	config.MemoryUnlessSet = containerMemory(config.Logger)
 	config.Join, err = expandToken(d.join)
 	return config, err
 }
 
+// startFailure gives a failed start its exit code. One that a signal interrupted is no failure.
 func startFailure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return nil

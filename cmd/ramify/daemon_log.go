@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// logLevel is a flag's value. The zero value is info.
+// logLevel is the value of --log-level. The zero value is info.
 type logLevel zapcore.Level
 
 func (l *logLevel) Type() string   { return "level" }

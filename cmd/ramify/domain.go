@@ -61,26 +61,16 @@ On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would d
 }
 
 func newDomainListCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newClusterView(client.Admin.Domains, drawDomains, &cobra.Command{
 		Use:     "ls",
 		Short:   "List the domains, with each setting that is not off",
 		Example: "  ramify domain ls\n  ramify domain ls --json",
-		Args:    arguments(),
-		RunE:    showOfCluster(&flags, client.Admin.Domains, drawDomains),
-	}
-	flags.addViewFlags(cmd)
-	return cmd
+	})
 }
 
 func drawDomain(domain client.Domain) string {
 	facts := table{{"domain", domain.Name}, {"mode", string(domain.Mode)}, {"queues", commas(domain.Queues)}}
-	for _, setting := range settingTexts(domain) {
-		if setting[1] != "" {
-			facts.add(setting...)
-		}
-	}
-	return facts.String()
+	return append(facts, settingTexts(domain)...).String()
 }
 
 func drawDomains(domains []client.Domain) string {
@@ -88,9 +78,7 @@ func drawDomains(domains []client.Domain) string {
 	for _, domain := range domains {
 		var set []string
 		for _, setting := range settingTexts(domain) {
-			if setting[1] != "" {
-				set = append(set, strings.Join(setting, "="))
-			}
+			set = append(set, strings.Join(setting, "="))
 		}
 		rows.add(domain.Name, string(domain.Mode), commas(domain.Queues), strings.Join(set, " "))
 	}
@@ -98,19 +86,9 @@ func drawDomains(domains []client.Domain) string {
 }
 
 func newDomainRemoveCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newRemoveCommand("domain", client.Admin.RemoveDomain, &cobra.Command{
 		Use:     "rm NAME",
 		Short:   "Remove a domain that has no queue",
 		Example: "  ramify domain rm orders --yes",
-		Args:    arguments("NAME"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := checkName("domain", args[0]); err != nil {
-				return err
-			}
-			return flags.remove(cmd.Context(), "domain "+args[0], func(ctx context.Context, admin client.Admin) error { return admin.RemoveDomain(ctx, args[0]) })
-		},
-	}
-	flags.addFlags(cmd)
-	return cmd
+	})
 }

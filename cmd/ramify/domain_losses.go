@@ -49,7 +49,7 @@ func findApplyLosses(ctx context.Context, found *losses, settings client.DomainS
 	return nil
 }
 
-// historyOf is the most messages that a queue can be keeping only for replay.
+// historyOf is an upper bound on the settled messages that a queue keeps only for replay.
 func historyOf(queue client.QueueInfo) int64 {
 	if len(queue.Apps) == 0 {
 		return 0

@@ -98,7 +98,7 @@ func parseSetting(kind settings.Kind, text string) (int64, error) {
 	return 0, nil
 }
 
-// settingTexts has a row of each setting's flag and its value, which is empty for one that is off.
+// settingTexts returns a row of flag and value for each setting that is not off.
 func settingTexts(d client.Domain) (rows table) {
 	for _, s := range settings.All {
 		var text string
@@ -111,7 +111,9 @@ func settingTexts(d client.Domain) (rows table) {
 			value, _ := s.Get(&d)
 			text = textIf(value > 0, s.Format(value))
 		}
-		rows = append(rows, []string{s.Flag, text})
+		if text != "" {
+			rows.add(s.Flag, text)
+		}
 	}
 	return rows
 }

@@ -13,17 +13,12 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 )
 
-// positiveDuration is a flag's value, and 0 only if the flag was not given.
+// positiveDuration is the value of a flag that takes a length of time. It is 0 only if the flag was not given.
 type positiveDuration time.Duration
 
 func (d *positiveDuration) Type() string { return "D" }
 
-func (d *positiveDuration) String() string {
-	if *d == 0 {
-		return ""
-	}
-	return time.Duration(*d).String()
-}
+func (d *positiveDuration) String() string { return textIf(*d != 0, time.Duration(*d).String()) }
 
 func (d *positiveDuration) Set(text string) error {
 	parsed, ok := model.ParseDuration(text)
@@ -34,17 +29,12 @@ func (d *positiveDuration) Set(text string) error {
 	return nil
 }
 
-// positiveCount is a flag's value, and 0 only if the flag was not given.
+// positiveCount is the value of a flag that takes a number. It is 0 only if the flag was not given.
 type positiveCount int
 
 func (n *positiveCount) Type() string { return "N" }
 
-func (n *positiveCount) String() string {
-	if *n == 0 {
-		return ""
-	}
-	return strconv.Itoa(int(*n))
-}
+func (n *positiveCount) String() string { return textIf(*n != 0, strconv.Itoa(int(*n))) }
 
 func (n *positiveCount) Set(text string) error {
 	parsed, err := strconv.Atoi(text)
@@ -55,17 +45,12 @@ func (n *positiveCount) Set(text string) error {
 	return nil
 }
 
-// byteSize is a flag's value, and 0 only if the flag was not given.
+// byteSize is the value of a flag that takes a size, such as 512MiB. It is 0 only if the flag was not given.
 type byteSize int64
 
 func (s *byteSize) Type() string { return "SIZE" }
 
-func (s *byteSize) String() string {
-	if *s == 0 {
-		return ""
-	}
-	return humanize.IBytes(uint64(*s))
-}
+func (s *byteSize) String() string { return textIf(*s != 0, sizeText(*s)) }
 
 func (s *byteSize) Set(text string) error {
 	parsed, err := humanize.ParseBytes(text)
@@ -80,7 +65,7 @@ func (s *byteSize) Set(text string) error {
 const positionHelp = `A POSITION is oldest, now, an offset, a time such as 2026-03-04T05:00:00Z (local if it has no zone),
 or a duration ago such as 1h or 7d.`
 
-// position is a flag's value.
+// position is the value of a flag that takes a POSITION.
 type position struct{ *client.Position }
 
 func (position) Type() string { return "POSITION" }
@@ -90,7 +75,7 @@ func (p position) Set(text string) (err error) {
 	return err
 }
 
-// appName is a flag's value. An empty one is a slip, and must not mean every app.
+// appName is the value of --app. It refuses an empty name, which would otherwise mean every app.
 type appName string
 
 func (a *appName) Type() string   { return "string" }

@@ -22,6 +22,7 @@ import (
 // fileWindow is the default window when the output is a file. It lets one sync cover enough lines to cost little.
 const fileWindow = 10_000
 
+// getFlags is the flags of get and reply.
 type getFlags struct {
 	connection
 	options     client.ConsumerOptions
@@ -29,7 +30,7 @@ type getFlags struct {
 	idle        positiveDuration
 	json, noAck bool
 	ackOnWrite  bool
-	// holder is set with --no-ack.
+	// holder keeps the printed messages of --no-ack, and is otherwise nil.
 	holder *holder
 	// exec is the command for each message. With replies, its output answers the message.
 	exec    string
@@ -62,7 +63,7 @@ acked, and exits 0 when its acks are committed.`,
   ramify get mail --dead --json --idle 1s
   ramify get jobs --no-ack --idle 1s     # look, and give everything back`,
 		Args: arguments("QUEUE"),
-		RunE: get.run,
+		RunE: onQueue(get.run),
 	}
 	get.addChoosingFlags(cmd)
 	flags := cmd.Flags()
@@ -88,11 +89,7 @@ func (g *getFlags) addChoosingFlags(cmd *cobra.Command) {
 	flags.Var(&g.idle, "idle", "end after this long, while connected, without a message")
 }
 
-func (g *getFlags) run(cmd *cobra.Command, args []string) error {
-	queue, err := queueArgument(args[0])
-	if err != nil {
-		return err
-	}
+func (g *getFlags) run(cmd *cobra.Command, queue string) error {
 	if err := g.complete(cmd); err != nil {
 		return err
 	}
@@ -100,7 +97,7 @@ func (g *getFlags) run(cmd *cobra.Command, args []string) error {
 		fmt.Fprintln(os.Stderr, "note: > is an ordinary word in a topic pattern; # matches any number of words")
 	}
 	// A closed pipe must be an error of the write, so that the consumer can still close cleanly.
-	// To ignore the signal would do that too, but commands would inherit it.
+	// Ignoring the signal would do that too, but the commands of --exec would inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	ctx, stop := untilHangUp(cmd.Context())
@@ -155,6 +152,7 @@ func (g *getFlags) print(ctx context.Context, from jobStream, to output) error {
 	return printStream(ctx, from, to, newPrinter(), time.Duration(g.idle))
 }
 
+// complete checks the flags against each other, and derives the consumer's window and limit from them.
 func (g *getFlags) complete(cmd *cobra.Command) error {
 	given, options := cmd.Flags().Changed, &g.options
 	switch {
@@ -195,6 +193,7 @@ func (g *getFlags) complete(cmd *cobra.Command) error {
 	return nil
 }
 
+// attach opens a consumer or, if the queue turns out to be a broadcast, a subscriber.
 func (g *getFlags) attach(ctx context.Context, c *client.Client, queue string) (jobStream, error) {
 	consumer, err := c.Consumer(ctx, queue, g.options)
 	if !errors.Is(err, client.ErrWrongMode) {

@@ -30,7 +30,7 @@ var (
 // environment is the variables of a command.
 type environment []string
 
-// newEnvironment has our own variables, but for those about the message of a get --exec that we run under.
+// newEnvironment copies this process's variables, without any that describe the message of an outer get --exec.
 func newEnvironment(queue, app string) environment {
 	env := environment(slices.DeleteFunc(os.Environ(), messageVariable.MatchString))
 	env.set("RAMIFY_QUEUE", queue)
@@ -38,7 +38,7 @@ func newEnvironment(queue, app string) environment {
 	return slices.Clip(env)
 }
 
-// set leaves out a value that is empty.
+// set adds a variable, unless its value is empty.
 func (env *environment) set(name, value string) {
 	if value != "" {
 		env.setEvenIfEmpty(name, value)
@@ -60,7 +60,7 @@ func (env environment) usable() (kept environment, unset []string) {
 	return kept, unset
 }
 
-// with adds a message. One of a broadcast has no attempt, and no offset.
+// with adds the variables that describe a message. A broadcast has no attempt and no offset.
 func (env environment) with(m jsonform.Stored) environment {
 	if m.Attempt > 0 {
 		env.set("RAMIFY_OFFSET", strconv.FormatUint(m.Offset, 10))

@@ -26,6 +26,7 @@ type job struct {
 	delivery *client.Delivery
 }
 
+// jobStream is a stream whose messages can be printed, or given to a command.
 type jobStream interface {
 	stream
 	// acks reports whether its messages are gone from the queue once they are dealt with.
@@ -62,7 +63,7 @@ type worker struct {
 	stop context.CancelCauseFunc
 
 	mu sync.Mutex
-	// worked is true from the end of a job until wasBusy is called.
+	// working is true during a job, and worked from then until wasBusy is called.
 	working, worked bool
 }
 
@@ -106,7 +107,7 @@ func (w *worker) wasBusy() bool {
 	return busy
 }
 
-// stopUnlessWorking does not cut short a job that has begun.
+// stopUnlessWorking ends the work, unless that would cut short a job that has begun.
 func (w *worker) stopUnlessWorking() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -121,7 +122,8 @@ func (w *worker) setWorking(working bool) {
 	w.working, w.worked = working, true
 }
 
-// do stops the command when ctx ends, which it does at a signal and when the message has been taken away.
+// do runs one job, and returns what is to become of its message.
+// The command is stopped when ctx ends, which it does at a signal and when the broker has taken the message away.
 func (w *worker) do(ctx context.Context, j job) verdict {
 	w.setWorking(true)
 	defer w.stopIfOutputIsClosed()
@@ -177,6 +179,7 @@ func (w *worker) checkOutput(ctx context.Context, j job, result commandResult) e
 	return nil
 }
 
+// judge turns the way in which a command ended into a verdict. It ends the work if no later job could succeed.
 func (w *worker) judge(ctx context.Context, result commandResult, err error) verdict {
 	switch {
 	case err != nil:

@@ -47,21 +47,16 @@ func (h *holder) hold(d *client.Delivery) error {
 	return nil
 }
 
-// keepExtending returns when ctx ends.
+// keepExtending extends the ack timeouts of the held messages again and again, until ctx ends.
 func (h *holder) keepExtending(ctx context.Context) {
-	for pause := shortestExtendPause; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+	for wait := shortestExtendPause; pause(ctx, wait); {
 		began := time.Now()
 		h.extend()
-		pause = max(extendPauseFactor*time.Since(began), shortestExtendPause)
+		wait = max(extendPauseFactor*time.Since(began), shortestExtendPause)
 	}
 }
 
-// extend also forgets the messages that have been taken away, so that the window bounds the list.
+// extend extends each ack timeout once. It forgets the messages that have been taken away, so that the window bounds the list.
 func (h *holder) extend() {
 	h.mu.Lock()
 	defer h.mu.Unlock()

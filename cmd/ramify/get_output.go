@@ -24,10 +24,10 @@ type printer interface {
 	wasBusy() bool
 }
 
-// output is standard output, with what can be known of the fate of a line that is written to it.
+// output is standard output, and the kind of file that it is, which decides when a printed line is safe to ack.
 type output struct {
 	file *os.File
-	// pipe is nil unless it is one. isRegular says that it is a file on a disk.
+	// pipe is nil unless the output is a pipe. isRegular says that it is a file on a disk.
 	pipe      *pipe.Pipe
 	isRegular bool
 }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// pageBytes is what may gather while a write is under way. One line may exceed it.
+	// pageBytes is how much text may gather while a write is under way. One line may exceed it.
 	pageBytes = 64 << 10
 	// syncedPageBytes takes its place when each page costs a sync.
 	syncedPageBytes = 4 << 20
@@ -31,10 +31,11 @@ type pagePrinter struct {
 	next    page
 	// finished says that no line will be added, and abandoned that none will be written.
 	finished, abandoned bool
-	// writing is true while a page is out, and wrote from then until wasBusy is called.
+	// writing is true while a page is being written, and wrote from then until wasBusy is called.
 	writing, wrote bool
 }
 
+// page is the lines that are written together.
 type page struct {
 	text  []byte
 	lines []pageLine
@@ -105,7 +106,7 @@ func (p *pagePrinter) writeAll() error {
 	if p.sync != nil {
 		write = p.writeAndSync
 	}
-	for p.turn(&current) {
+	for p.nextPage(&current) {
 		if err := write(current); err != nil {
 			return err
 		}
@@ -113,8 +114,8 @@ func (p *pagePrinter) writeAll() error {
 	return nil
 }
 
-// turn swaps a page that has been written for the next, and reports false if there will be none.
-func (p *pagePrinter) turn(current *page) bool {
+// nextPage swaps a page that has been written for the next, and reports false if there will be none.
+func (p *pagePrinter) nextPage(current *page) bool {
 	clear(current.lines)
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -18,7 +18,7 @@ import (
 type pipePrinter struct {
 	output io.Writer
 	pipe   *pipe.Pipe
-	// waiting ends at abandon.
+	// waiting is the context of each wait for the reader. It ends at abandon.
 	waiting     context.Context
 	stopWaiting context.CancelFunc
 	text        []byte

@@ -22,7 +22,7 @@ const (
 // stream is a consumer or a subscriber.
 type stream interface {
 	Live() bool
-	// copyTo returns nil at its limit, or when the printer takes no more.
+	// copyTo prints the messages. It returns nil at the limit of -n, or when the printer takes no more.
 	copyTo(ctx context.Context, out printer) error
 }
 
@@ -50,7 +50,8 @@ func (s consumerStream) copyTo(ctx context.Context, out printer) error {
 		}
 		var full error
 		if s.holder != nil {
-			toAck, full = nil, s.holder.hold(d)
+			toAck = nil
+			full = s.holder.hold(d)
 		}
 		if !out.add(line, toAck) || full != nil {
 			return full

@@ -18,7 +18,7 @@ const (
 	tokensPattern = "*.token"
 )
 
-// ignoreTokensInGit adds to the directory's .gitignore, which may be the user's own.
+// ignoreTokensInGit adds a line for token files to the directory's .gitignore, which may be the user's own.
 func ignoreTokensInGit(dir string) error {
 	path := filepath.Join(dir, gitIgnoreFile)
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND|syscall.O_NOFOLLOW, 0o644)

@@ -56,7 +56,7 @@ The tokens are added to a .gitignore in the same directory.`,
 	return cmd
 }
 
-// writeTokens replaces none: they may be the only keys to a running cluster.
+// writeTokens writes the files, unless any of them exists: those may be the only keys to a running cluster.
 func writeTokens(dir string, files map[string]string) error {
 	paths := slices.Sorted(maps.Keys(files))
 	for _, path := range paths {

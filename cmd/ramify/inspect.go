@@ -56,7 +56,7 @@ Given a backup's file, it checks that this is whole.`,
 	return cmd
 }
 
-// backupInspection is shown only of a backup that is whole.
+// backupInspection is what inspect prints for a backup. One that is not whole gives an error instead.
 type backupInspection struct {
 	Whole bool `json:"whole"`
 }

@@ -34,7 +34,8 @@ an admin may also manage the cluster.
 			if _, err := auth.ParseRole(args[0]); err != nil {
 				return exitError{exitUsage, err}
 			}
-			invitation.Role, invitation.Expires = args[0], time.Duration(expires)
+			invitation.Role = args[0]
+			invitation.Expires = time.Duration(expires)
 			if err := checkGrants(invitation); err != nil {
 				return exitError{exitUsage, err}
 			}

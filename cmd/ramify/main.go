@@ -1,4 +1,5 @@
-// Command ramify is the broker, its proxy, and the tools that use and manage them. See docs/commands.md.
+// Command ramify is the broker, its proxy, and the tools that use and manage them. Each command has a file of its name,
+// and newRootCommand lists them all. admin.go has what the management commands share. See docs/commands.md.
 package main
 
 import (
@@ -59,10 +60,10 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
-// plainWords rewrites what libraries say in their own terms.
+// plainWords rewrites parts of libraries' error messages that would mean little to a user.
 var plainWords = strings.NewReplacer("\n\t", "\n  ", context.DeadlineExceeded.Error(), "the time ran out", context.Canceled.Error(), "it was interrupted")
 
-// execute returns the exit code. A command's context ends at the first SIGINT or SIGTERM; the second ends the process.
+// execute runs a command, and returns the exit code. The first SIGINT or SIGTERM ends its context, and the second the process.
 func execute(root *cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

@@ -26,8 +26,8 @@ func containerMemory(logger *zap.Logger) int64 {
 	return max(int64(min(limit, math.MaxInt64))/4*3, server.MinMemory)
 }
 
-// limitCollector has Go's collector keep to the memory that was given, or else to the container's, unless GOMEMLIMIT says otherwise.
-// That belongs to the whole process, so a server inside another program leaves it alone.
+// limitCollector sets the memory limit of Go's collector from --memory or, without that and GOMEMLIMIT, from the container's.
+// The limit is the whole process's, so it is set here and not by package server, which may run inside another program.
 func limitCollector(given, ofContainer int64) {
 	memory := given
 	if memory == 0 && os.Getenv("GOMEMLIMIT") == "" {

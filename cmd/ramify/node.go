@@ -16,16 +16,11 @@ func newNodeCommand() *cobra.Command {
 }
 
 func newNodeListCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newClusterView(listNodes, drawNodes, &cobra.Command{
 		Use:     "ls",
 		Short:   "List the nodes",
 		Example: "  ramify node ls\n  ramify node ls --json",
-		Args:    arguments(),
-		RunE:    showOfCluster(&flags, listNodes, drawNodes),
-	}
-	flags.addViewFlags(cmd)
-	return cmd
+	})
 }
 
 func listNodes(admin client.Admin, ctx context.Context) ([]client.NodeStatus, error) {
@@ -122,21 +117,11 @@ func drainProgress(status client.Status, name string) string {
 }
 
 func newNodeRemoveCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newRemoveCommand("node", client.Admin.RemoveNode, &cobra.Command{
 		Use:   "rm NAME",
 		Short: "Remove a node that is drained",
 		Long: `Remove a node that is drained, and revoke its admin.token. The command must use another token than that.
 If the node is running it stops. Erase its data directory, which still has the cluster's key.`,
 		Example: "  ramify node rm node-2 --yes",
-		Args:    arguments("NAME"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := checkName("node", args[0]); err != nil {
-				return err
-			}
-			return flags.remove(cmd.Context(), "node "+args[0], func(ctx context.Context, admin client.Admin) error { return admin.RemoveNode(ctx, args[0]) })
-		},
-	}
-	flags.addFlags(cmd)
-	return cmd
+	})
 }

@@ -32,7 +32,7 @@ no consumer waits for it, no attempt is counted, and no queue or app is made.
   ramify peek fanout/orders --from 1h --filter 'total > 100' --json
   ramify peek fanout/orders --dead --app audit --json     # each with its reason`,
 		Args: arguments("QUEUE"),
-		RunE: peek.run,
+		RunE: onQueue(peek.run),
 	}
 	peek.addFlags(cmd)
 	flags := cmd.Flags()
@@ -47,12 +47,8 @@ no consumer waits for it, no attempt is counted, and no queue or app is made.
 	return cmd
 }
 
-func (p *peekFlags) run(cmd *cobra.Command, args []string) error {
-	queue, err := queueArgument(args[0])
-	switch {
-	case err != nil:
-		return err
-	case p.options.Limit < 0:
+func (p *peekFlags) run(cmd *cobra.Command, queue string) error {
+	if p.options.Limit < 0 {
 		return usageErrorf("-n may not be negative")
 	}
 	signal.Ignore(syscall.SIGPIPE)
@@ -81,7 +77,7 @@ type peekStream struct {
 	*peekFlags
 	client *client.Client
 	queue  string
-	// none is -n 0, which to the client would be no limit.
+	// none is set by -n 0, which asks for no message. To the client, a limit of 0 would mean all.
 	none bool
 }
 

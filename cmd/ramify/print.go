@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -17,7 +18,7 @@ import (
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-// printable spells out, as Go would, whatever in a user's text could act on a terminal or break a table.
+// printable escapes, as Go would, any character of a user's text that could act on a terminal or break a table.
 func printable(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {
@@ -86,6 +87,11 @@ func counted[N integer](n N, noun string) string {
 		return "1 " + noun
 	}
 	return commas(n) + " " + noun + "s"
+}
+
+// joinNotes joins the notes that are not empty with commas.
+func joinNotes(notes ...string) string {
+	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), ", ")
 }
 
 func textIf(wanted bool, text string) string {

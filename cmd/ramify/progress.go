@@ -17,7 +17,7 @@ func newByteBar(what string, total int64) *progressbar.ProgressBar {
 
 const progressInterval = 500 * time.Millisecond
 
-// putProgress keeps a count on the terminal, unless somebody is typing there.
+// putProgress shows a running count of put messages on the terminal, unless somebody is typing there.
 type putProgress struct {
 	enabled, shown bool
 	last           time.Time
@@ -50,7 +50,8 @@ func (p *stageProgress) show(stage string, done float64) {
 	const steps = 1000
 	if stage != p.stage {
 		p.clear()
-		p.stage, p.bar = stage, progressbar.NewOptions(steps, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(stage),
+		p.stage = stage
+		p.bar = progressbar.NewOptions(steps, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(stage),
 			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true))
 	}

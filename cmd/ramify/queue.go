@@ -17,16 +17,11 @@ func newQueueCommand() *cobra.Command {
 }
 
 func newQueueListCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newClusterView(client.Admin.Queues, drawQueues, &cobra.Command{
 		Use:     "ls",
 		Short:   "List the queues",
 		Example: "  ramify queue ls\n  ramify queue ls --json",
-		Args:    arguments(),
-		RunE:    showOfCluster(&flags, client.Admin.Queues, drawQueues),
-	}
-	flags.addViewFlags(cmd)
-	return cmd
+	})
 }
 
 func drawQueues(queues []client.QueueInfo) string {
@@ -38,7 +33,9 @@ func drawQueues(queues []client.QueueInfo) string {
 		}
 		lag, dead, expired := 0, 0, queue.Expired
 		for _, app := range queue.Apps {
-			lag, dead, expired = max(lag, app.Lag), dead+app.Dead, expired+app.Expired
+			lag = max(lag, app.Lag)
+			dead += app.Dead
+			expired += app.Expired
 		}
 		rows.add(queue.Name, string(queue.Mode), queue.Primary, commas(queue.Messages), sizeText(queue.Bytes),
 			commas(lag), commas(dead), commas(expired), commas(len(queue.Apps)), commas(queue.Consumers))
@@ -47,19 +44,14 @@ func drawQueues(queues []client.QueueInfo) string {
 }
 
 func newQueueInfoCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newQueueView(client.Admin.Queue, drawQueue, &cobra.Command{
 		Use:   "info QUEUE",
 		Short: "Describe a queue and its apps",
 		Long: `Describe a queue. For each app, ready messages wait for a consumer, held ones are with one,
 delayed ones wait after a release, and the lag is all of those. Dead letters wait for an operator,
 and expired messages grew older than the domain's --ttl or the app's --max-lag.`,
 		Example: "  ramify queue info jobs\n  ramify queue info fanout/orders --json",
-		Args:    arguments("QUEUE"),
-		RunE:    showOfQueue(&flags, client.Admin.Queue, drawQueue),
-	}
-	flags.addViewFlags(cmd)
-	return cmd
+	})
 }
 
 func drawQueue(queue client.QueueInfo) string {

@@ -18,17 +18,13 @@ func newQueuePurgeCommand() *cobra.Command {
 		Short:   "Drop every unsettled message, held or not; or the dead letters",
 		Example: "  ramify queue purge jobs\n  ramify queue purge fanout/orders --app audit --dead --yes",
 		Args:    arguments("QUEUE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			queue, err := queueArgument(args[0])
-			if err != nil {
-				return err
-			}
+		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
 			what := textIf(purge.Dead, "the dead letters of ") + textIf(purge.App != "", "app "+purge.App+" of ") + queue
 			if err := flags.confirm(cmd.Context(), "purge "+what); err != nil {
 				return err
 			}
 			return flags.act(cmd.Context(), what+" purged", func(ctx context.Context, admin client.Admin) error { return admin.Purge(ctx, queue, purge) })
-		},
+		}),
 	}
 	flags.addFlags(cmd)
 	cmd.Flags().Var((*appName)(&purge.App), "app", "purge this `APP` alone")
@@ -44,11 +40,7 @@ func newQueueRedriveCommand() *cobra.Command {
 		Short:   "Deliver the dead letters again, with all their attempts",
 		Example: "  ramify queue redrive jobs\n  ramify queue redrive fanout/orders --app audit",
 		Args:    arguments("QUEUE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			queue, err := queueArgument(args[0])
-			if err != nil {
-				return err
-			}
+		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
 			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
 				before, err := admin.Queue(ctx, queue)
 				if err == nil {
@@ -66,7 +58,7 @@ func newQueueRedriveCommand() *cobra.Command {
 				fmt.Fprintf(os.Stderr, "%s of %s%s redriven\n", counted(dead, "dead letter"), textIf(app != "", "app "+app+" of "), queue)
 				return nil
 			})
-		},
+		}),
 	}
 	flags.addFlags(cmd)
 	cmd.Flags().Var((*appName)(&app), "app", "redrive for this `APP` alone")
@@ -81,13 +73,9 @@ func newQueueRemoveCommand() *cobra.Command {
 		Long:    "Remove a queue with its messages and apps. Its producers and consumers end with an error. Whoever then opens the name makes a new queue.",
 		Example: "  ramify queue rm jobs --yes",
 		Args:    arguments("QUEUE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			queue, err := queueArgument(args[0])
-			if err != nil {
-				return err
-			}
+		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
 			return flags.remove(cmd.Context(), "queue "+queue, func(ctx context.Context, admin client.Admin) error { return admin.RemoveQueue(ctx, queue) })
-		},
+		}),
 	}
 	flags.addFlags(cmd)
 	return cmd

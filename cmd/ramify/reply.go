@@ -24,7 +24,7 @@ the request goes back at no cost, and reply exits 1.`,
   ramify reply resize --filter 'megapixels <= 20' --exec 'convert - -resize 50% -'
   ramify reply broadcast/roll-call --exec hostname`,
 		Args: arguments("QUEUE"),
-		RunE: get.run,
+		RunE: onQueue(get.run),
 	}
 	get.addChoosingFlags(cmd)
 	cmd.Flags().StringVar(&get.exec, "exec", "", "the shell `CMD`, with the request's body on its standard input and the rest in RAMIFY_* variables")
@@ -32,6 +32,7 @@ the request goes back at no cost, and reply exits 1.`,
 	return cmd
 }
 
+// answer runs the command for a request, and sends its output as the reply.
 func (w *worker) answer(ctx context.Context, j job) verdict {
 	if !j.IsRequest() {
 		return verdict{reject, "it is not a request, so there is nobody to reply to: use ramify request, not ramify put"}
@@ -60,7 +61,7 @@ func (w *worker) answer(ctx context.Context, j job) verdict {
 	}
 }
 
-// replyBuffer fails when it has more than any message may have, which ends the command as a closed pipe does.
+// replyBuffer collects a command's output. A write beyond the largest message fails, which ends the command as a closed pipe does.
 type replyBuffer struct {
 	body []byte
 	err  error

@@ -63,7 +63,7 @@ func restore(ctx context.Context, path, data string) (server.Restoration, error)
 	return restoration, ignoreDataInGit(data)
 }
 
-// watchedFile shows what is read, and ends with its context.
+// watchedFile is a file whose reads advance a progress bar, and fail once its context has ended.
 type watchedFile struct {
 	ctx context.Context
 	io.ReadSeeker

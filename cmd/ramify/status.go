@@ -37,7 +37,7 @@ With --wait it waits for that, even for a server that is still starting, and fai
 			if wait > 0 {
 				return awaitHealth(cmd.Context(), &flags, time.Duration(wait))
 			}
-			return showOfCluster(&flags, client.Admin.Status, drawStatus)(cmd, nil)
+			return showView(cmd.Context(), &flags, client.Admin.Status, drawStatus)
 		},
 	}
 	flags.addViewFlags(cmd)
@@ -79,7 +79,7 @@ func isTokenYetToCome(err error) bool {
 		exitCodeOf(err) == exitUsage && errors.Is(err, fs.ErrNotExist)
 }
 
-// pause reports false if ctx ended first.
+// pause sleeps, and reports false if ctx ended first.
 func pause(ctx context.Context, length time.Duration) bool {
 	select {
 	case <-time.After(length):
@@ -112,16 +112,14 @@ func partitionRow(name string, partition client.PartitionStatus) []string {
 	var copies []string
 	for _, c := range partition.Copies {
 		switch {
-		case partition.Primary == "":
+		case partition.Primary == "" || c.Voting && c.CaughtUp:
 			copies = append(copies, c.Node)
 		case !c.Voting:
 			copies = append(copies, c.Node+" (not voting)")
-		case !c.CaughtUp && c.Behind > 0:
+		case c.Behind > 0:
 			copies = append(copies, fmt.Sprintf("%s (%s behind)", c.Node, commas(c.Behind)))
-		case !c.CaughtUp:
-			copies = append(copies, c.Node+" (not heard from)")
 		default:
-			copies = append(copies, c.Node)
+			copies = append(copies, c.Node+" (not heard from)")
 		}
 	}
 	return []string{name, cmp.Or(partition.Primary, "none"), describeHealth(partition.Healthy), strings.Join(copies, ", ")}

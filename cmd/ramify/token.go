@@ -17,17 +17,12 @@ func newTokenCommand() *cobra.Command {
 }
 
 func newTokenListCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newClusterView(client.Admin.Tokens, drawTokens, &cobra.Command{
 		Use:     "ls",
 		Short:   "List the tokens that work",
 		Long:    "List the tokens that are neither expired nor revoked, oldest first. The tokens themselves are never shown.",
 		Example: "  ramify token ls\n  ramify token ls --json",
-		Args:    arguments(),
-		RunE:    showOfCluster(&flags, client.Admin.Tokens, drawTokens),
-	}
-	flags.addViewFlags(cmd)
-	return cmd
+	})
 }
 
 func drawTokens(tokens []client.TokenInfo) string {

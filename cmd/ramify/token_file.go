@@ -43,7 +43,7 @@ func expandToken(typed string) (string, error) {
 	return token, nil
 }
 
-// errEmptyTokenFile must not pass for "no token": a node with none to join with would found a cluster of its own.
+// errEmptyTokenFile keeps an empty file from passing for no token, with which a node would found a cluster of its own.
 var errEmptyTokenFile = errors.New("the file is empty")
 
 func readTokenFile(path string) (string, error) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,8 +12,7 @@ import (
 const maxDrawnGroups = 8
 
 func newTreeCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newQueueView(client.Admin.Tree, drawTree, &cobra.Command{
 		Use:   "tree QUEUE",
 		Short: "Draw a queue's tree, from its primary down to its clients",
 		Long: `Draw a queue's tree, with what has gone down the link to each hop since it attached.
@@ -23,11 +21,7 @@ DELIVERIES counts a message once for each app or subscriber that got it, and PER
 BODIES and BYTES count the copies that were sent for those; a replica needs none, because it has its log. DROPPED counts
 the deliveries of a broadcast that the link was too slow for.`,
 		Example: "  ramify tree fanout/orders\n  ramify tree jobs --json",
-		Args:    arguments("QUEUE"),
-		RunE:    showOfQueue(&flags, client.Admin.Tree, drawTree),
-	}
-	flags.addViewFlags(cmd)
-	return cmd
+	})
 }
 
 func drawTree(primary client.Hop) string {
@@ -36,7 +30,7 @@ func drawTree(primary client.Hop) string {
 	return rows.String()
 }
 
-// addHopRows puts branch before the hop's name, and trunk before all that is below it.
+// addHopRows adds the rows of a hop and all below it. Branch is the drawing before its name, and trunk that before its children.
 func addHopRows(rows *table, hop client.Hop, branch, trunk string) {
 	notes := describeConsumers(hop)
 	if link := hop.Link; link != nil {
@@ -76,7 +70,7 @@ func describeConsumers(hop client.Hop) []string {
 	return notes
 }
 
-// countConsumers asks the children of a hop without groups: the primary has no parent to know them.
+// countConsumers sums a hop's groups. Only a parent knows those, so for the primary it sums the children's.
 func countConsumers(hop client.Hop) (total int) {
 	for _, group := range hop.Groups {
 		total += group.Consumers
@@ -90,27 +84,12 @@ func countConsumers(hop client.Hop) (total int) {
 }
 
 func describeGroup(group client.Group) string {
-	var facts []string
-	if group.App != "" {
-		facts = append(facts, "app "+group.App)
-	}
-	if group.Priority != 0 {
-		facts = append(facts, fmt.Sprintf("priority %d", group.Priority))
-	}
-	if group.Active {
-		facts = append(facts, "active")
-	}
-	if group.Held > 0 {
-		facts = append(facts, commas(group.Held)+" held")
-	}
-	if group.Topic != "" {
-		facts = append(facts, "topic "+group.Topic)
-	}
-	if group.Filter != "" {
-		facts = append(facts, "filter "+group.Filter)
-	}
-	if len(facts) == 0 {
-		return commas(group.Consumers)
-	}
-	return fmt.Sprintf("%s (%s)", commas(group.Consumers), strings.Join(facts, ", "))
+	facts := joinNotes(
+		textIf(group.App != "", "app "+group.App),
+		textIf(group.Priority != 0, fmt.Sprintf("priority %d", group.Priority)),
+		textIf(group.Active, "active"),
+		textIf(group.Held > 0, commas(group.Held)+" held"),
+		textIf(group.Topic != "", "topic "+group.Topic),
+		textIf(group.Filter != "", "filter "+group.Filter))
+	return commas(group.Consumers) + textIf(facts != "", " ("+facts+")")
 }

@@ -57,6 +57,17 @@ func queueArgument(typed string) (string, error) {
 	return name, nil
 }
 
+// onQueue makes the RunE of a command whose argument is a queue. It gives run the queue's whole name.
+func onQueue(run func(cmd *cobra.Command, queue string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		queue, err := queueArgument(args[0])
+		if err != nil {
+			return err
+		}
+		return run(cmd, queue)
+	}
+}
+
 // checkName checks an argument that names a domain, an app or a node.
 func checkName(kind, name string) error {
 	if err := model.CheckName(kind, name); err != nil {
@@ -72,8 +83,8 @@ func requireFlags(cmd *cobra.Command, names ...string) {
 	}
 }
 
-// neverEmpty are the flags for which an empty value, such as an unset variable makes, must not pass for the default:
-// that could be an admin's token, another cluster, every domain, or a command that acks without doing anything.
+// neverEmpty lists the flags that refuse an empty value, such as an unset shell variable makes.
+// Taken for the default, it could mean an admin's token, another cluster, every domain, or a command that acks without doing anything.
 var neverEmpty = []string{"token", "server", "join", "upstream", "data", "out", "file", "id", "exec", "topic-from", "key-from", "props", "put", "get"}
 
 // checkFlags finds a flag that is missing or empty.
@@ -105,7 +116,7 @@ func isEmpty(flag *pflag.Flag) bool {
 	return len(splitList(text)) == 0
 }
 
-// explainFlagError rewrites what pflag says in Go's terms.
+// explainFlagError rewrites pflag's errors, which speak of Go's types and functions, for a user.
 func explainFlagError(_ *cobra.Command, err error) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		cause := invalid.Unwrap()

@@ -39,7 +39,8 @@ func newVersionCommand() *cobra.Command {
 func thisVersion() buildVersion {
 	v := buildVersion{Version: "(devel)", StorageFormat: storage.FormatVersion, Protocol: wire.Version, Go: runtime.Version()}
 	if build, ok := debug.ReadBuildInfo(); ok {
-		v.Version, v.Commit = cmp.Or(build.Main.Version, v.Version), commitOf(build)
+		v.Version = cmp.Or(build.Main.Version, v.Version)
+		v.Commit = commitOf(build)
 	}
 	return v
 }
@@ -47,8 +48,7 @@ func thisVersion() buildVersion {
 // pseudoVersion is the end of a version that Go made up for a commit without a tag: its time and the start of its hash.
 var pseudoVersion = regexp.MustCompile(`[-.]\d{14}-([0-9a-f]{12})$`)
 
-// commitOf is empty if the build recorded no commit. One that was made from a module, and not in a checkout,
-// has it only in its version.
+// commitOf returns the commit that the build recorded, if any. A build from a module, and not a checkout, has it only in its version.
 func commitOf(build *debug.BuildInfo) string {
 	for _, setting := range build.Settings {
 		if setting.Key == "vcs.revision" {

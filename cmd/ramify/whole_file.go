@@ -9,8 +9,7 @@ import (
 	"github.com/ramify-mq/ramify/storage"
 )
 
-// writeWhole gives a file its name only when all of it is on the disk, so a failure leaves what was there.
-// Only its owner can read it.
+// writeWhole writes a file atomically: it gets its name only when all of it is on the disk. Only its owner can read it.
 func writeWhole(path string, write func(*os.File) error) (size int64, err error) {
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {

@@ -11,18 +11,13 @@ import (
 )
 
 func newWhyCommand() *cobra.Command {
-	var flags adminFlags
-	cmd := &cobra.Command{
+	return newQueueView(client.Admin.Why, drawWhy, &cobra.Command{
 		Use:   "why QUEUE",
 		Short: "Say why a queue's messages wait, who holds the oldest, and what to do",
 		Long: `Say, for each app, why its messages wait, how old the oldest is, who holds it, and what to do.
 It also says when the whole queue has stopped, or refuses puts. Any node that is up can answer.`,
 		Example: "  ramify why jobs\n  ramify why fanout/orders --json",
-		Args:    arguments("QUEUE"),
-		RunE:    showOfQueue(&flags, client.Admin.Why, drawWhy),
-	}
-	flags.addViewFlags(cmd)
-	return cmd
+	})
 }
 
 func drawWhy(why client.Why) string {

@@ -15,10 +15,10 @@ const watchedBatches = 1024
 // Producer is Ramify's side of load.Producer.
 type Producer struct {
 	producer *client.Producer
-	// envelopes has, if each message is for one subscriber, the topic and properties that match each.
+	// envelopes has the topics and properties that the messages take in rotation. It has one empty one, unless address was called.
 	envelopes []client.Message
 
-	// owed takes each batch once, and is nil before the first put. Newest is the last that it took.
+	// owed passes each batch to watch, which times its receipt. It is nil before the first put. newest is the last batch passed.
 	owed   chan owedReceipt
 	newest owedReceipt
 	// pause belongs to watch until watched is closed.
@@ -87,7 +87,7 @@ func (p *Producer) Flush(ctx context.Context) error {
 	return p.producer.Flush(ctx)
 }
 
-// longestPause is for after the run.
+// longestPause is the longest wait for a receipt. It may be called only after the run.
 func (p *Producer) longestPause() time.Duration {
 	if p.watched != nil {
 		<-p.watched
@@ -95,7 +95,7 @@ func (p *Producer) longestPause() time.Duration {
 	return p.pause.Longest
 }
 
-// address makes message n match the interestOf subscriber n, modulo their number, and no other.
+// address makes message n match subscriber n, modulo their number, and no other. See interestOf.
 func (p *Producer) address(subscribers int) {
 	p.envelopes = make([]client.Message, subscribers)
 	for i := range p.envelopes {

@@ -1,5 +1,5 @@
-// Package bench measures Ramify through its public client, on real processes. Its subpackage load has all that
-// does not depend on the broker.
+// Package bench measures Ramify through its public client, on real processes.
+// Start reading at [Run] and [Workloads]. Its subpackage load has all that does not depend on the broker.
 package bench
 
 import (
@@ -23,7 +23,7 @@ func Run(ctx context.Context, options Options) (Report, error) {
 		return Report{}, err
 	}
 	if j.Token != "" {
-		return j.run(ctx, &site{token: j.Token, entrances: j.Servers})
+		return j.run(ctx, &target{token: j.Token, consumerAddrs: j.Servers})
 	}
 
 	j.Progress("starting a cluster", 0)
@@ -34,7 +34,8 @@ func Run(ctx context.Context, options Options) (Report, error) {
 	defer os.RemoveAll(dir)
 	config, scheme := launch.Config{Binary: j.Binary, Dir: dir, Nodes: nodes, Flags: j.Flags, Place: j.Place}, "quic://"
 	if j.Transport == "tls" {
-		config.Flags, scheme = append([]string{"--transport", "tls"}, j.Flags...), "tls://"
+		config.Flags = append([]string{"--transport", "tls"}, j.Flags...)
+		scheme = "tls://"
 	}
 	cluster, err := launch.Start(ctx, config)
 	if err != nil {
@@ -42,7 +43,7 @@ func Run(ctx context.Context, options Options) (Report, error) {
 	}
 	defer cluster.Close()
 
-	s := &site{cluster: cluster, token: cluster.AdminToken, scheme: scheme}
+	s := &target{cluster: cluster, token: cluster.AdminToken, scheme: scheme}
 	for i := range j.Proxies {
 		var config launch.ProxyConfig
 		if j.Transport == "unix" {
@@ -52,16 +53,16 @@ func Run(ctx context.Context, options Options) (Report, error) {
 		if err != nil {
 			return Report{}, err
 		}
-		entrance := scheme + proxy.Addr
+		addr := scheme + proxy.Addr
 		if config.Socket != "" {
-			entrance = "unix://" + config.Socket
+			addr = "unix://" + config.Socket
 		}
-		s.entrances = append(s.entrances, entrance)
+		s.consumerAddrs = append(s.consumerAddrs, addr)
 	}
 	return j.run(ctx, s)
 }
 
-func (j job) run(ctx context.Context, s *site) (Report, error) {
+func (j job) run(ctx context.Context, s *target) (Report, error) {
 	defer s.close()
 	// The name is new, so that runs on one cluster never see each other's messages.
 	queue := fmt.Sprintf("%s/bench-%s", j.workload.mode, strings.ToLower(rand.Text()[:8]))

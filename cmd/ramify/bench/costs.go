@@ -11,8 +11,9 @@ import (
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
-// reading is what the processes have used up to a moment. For a cluster that was already running it has only load.
-type reading struct {
+// usageSample is the resources that the processes have used up to a moment.
+// load is this process's, and is all that is known with a cluster that was already running.
+type usageSample struct {
 	at   time.Time
 	load launch.Usage
 	// brokers has the nodes, and then the proxies.
@@ -22,7 +23,7 @@ type reading struct {
 	diskBytes int64
 }
 
-func (s *site) read() (r reading, err error) {
+func (s *target) sampleUsage() (r usageSample, err error) {
 	r.at = time.Now()
 	r.load, err = launch.UsageOf(os.Getpid())
 	if errors.Is(err, errors.ErrUnsupported) {
@@ -67,8 +68,8 @@ func sizeOfFiles(dir string) (size int64, err error) {
 	return size, err
 }
 
-// setCosts follows SetResult.
-func (r *Report) setCosts(before, after reading) {
+// setCosts fills in the CPU, memory and disk that were used between two samples. SetResult must come first.
+func (r *Report) setCosts(before, after usageSample) {
 	r.LoadCPUSeconds = rounded((after.load.CPU - before.load.CPU).Seconds())
 	if after.brokers == nil {
 		return
@@ -83,7 +84,7 @@ func (r *Report) setCosts(before, after reading) {
 	}
 }
 
-// spent sums over some processes.
+// spent sums the CPU time that some processes used between two samples, and their peaks of memory.
 func spent(before, after []launch.Usage) (cpuSeconds float64, peakRSSBytes int64) {
 	var cpu time.Duration
 	for i, usage := range after {
@@ -93,8 +94,8 @@ func spent(before, after []launch.Usage) (cpuSeconds float64, peakRSSBytes int64
 	return rounded(cpu.Seconds()), peakRSSBytes
 }
 
-// setIdleCosts takes the worst node's figures, since every node has a copy of every queue.
-func (r *Report) setIdleCosts(empty, filled, rested reading) {
+// setIdleCosts fills in what idle queues cost. It takes the worst node's figures, since every node has a copy of every queue.
+func (r *Report) setIdleCosts(empty, filled, rested usageSample) {
 	if rested.brokers == nil {
 		return
 	}
@@ -108,7 +109,7 @@ func (r *Report) setIdleCosts(empty, filled, rested reading) {
 	r.IdleBytesPerQueue = new(growth / int64(r.Queues))
 }
 
-// setTraffic follows SetResult. The queue is new, so its links have counted nothing but the run.
+// setTraffic fills in what the primary sent, from its links' counters, which are new with the queue. SetResult must come first.
 func (r *Report) setTraffic(primary client.Hop) {
 	var bytes, bodies uint64
 	for _, child := range primary.Children {

@@ -17,7 +17,7 @@ const (
 	callPatience = 30 * time.Second
 )
 
-func (j job) measureQueue(ctx context.Context, s *site, queue string, report *Report) error {
+func (j job) measureQueue(ctx context.Context, s *target, queue string, report *Report) error {
 	opening, cancel := context.WithTimeout(ctx, callPatience)
 	defer cancel()
 	if err := s.findPrimary(opening, queue); err != nil {
@@ -56,8 +56,8 @@ func (j job) measureQueue(ctx context.Context, s *site, queue string, report *Re
 	return s.close()
 }
 
-func (j job) runTimed(ctx context.Context, s *site, producer *Producer, consumers []load.Consumer, report *Report) error {
-	before, err := s.read()
+func (j job) runTimed(ctx context.Context, s *target, producer *Producer, consumers []load.Consumer, report *Report) error {
+	before, err := s.sampleUsage()
 	if err != nil {
 		return err
 	}
@@ -66,10 +66,11 @@ func (j job) runTimed(ctx context.Context, s *site, producer *Producer, consumer
 		j.Progress("measuring", min(elapsed.Seconds()/j.Duration.Seconds(), 1))
 	}
 	var driven load.Producer = producer
-	var fault *saboteur
+	var fault *primaryKiller
 	if j.workload.endsPrimary {
-		fault = j.newSaboteur(producer, s.primary)
-		driven, report.Signal = fault, fault.signal
+		fault = j.newPrimaryKiller(producer, s.primary)
+		driven = fault
+		report.Signal = fault.signal
 	}
 	result, err := load.Run(ctx, plan, driven, consumers)
 	if fault != nil {
@@ -78,7 +79,7 @@ func (j job) runTimed(ctx context.Context, s *site, producer *Producer, consumer
 	if err != nil {
 		return err
 	}
-	after, err := s.read()
+	after, err := s.sampleUsage()
 	if err != nil {
 		return err
 	}
@@ -91,7 +92,7 @@ func (j job) runTimed(ctx context.Context, s *site, producer *Producer, consumer
 	return nil
 }
 
-func (j job) attach(ctx context.Context, s *site, queue string) ([]load.Consumer, error) {
+func (j job) attach(ctx context.Context, s *target, queue string) ([]load.Consumer, error) {
 	clients, err := s.dialConsumers(ctx, j.Connections, j.Progress)
 	if err != nil {
 		return nil, err
@@ -116,8 +117,8 @@ func (j job) attach(ctx context.Context, s *site, queue string) ([]load.Consumer
 	})
 }
 
-// saboteur is a producer that ends the primary a fifth of the way through a paced run.
-type saboteur struct {
+// primaryKiller is a producer that ends the primary a fifth of the way through a paced run.
+type primaryKiller struct {
 	load.Producer
 	at     uint64
 	signal string
@@ -126,8 +127,8 @@ type saboteur struct {
 	ended chan error
 }
 
-func (j job) newSaboteur(producer load.Producer, primary *launch.Process) *saboteur {
-	s := &saboteur{Producer: producer, at: uint64(j.Duration.Seconds() * float64(j.Rate) / 5), signal: "SIGTERM", end: primary.Terminate}
+func (j job) newPrimaryKiller(producer load.Producer, primary *launch.Process) *primaryKiller {
+	s := &primaryKiller{Producer: producer, at: uint64(j.Duration.Seconds() * float64(j.Rate) / 5), signal: "SIGTERM", end: primary.Terminate}
 	if !j.Graceful {
 		s.signal, s.end = "SIGKILL", func() error {
 			primary.Kill()
@@ -137,7 +138,7 @@ func (j job) newSaboteur(producer load.Producer, primary *launch.Process) *sabot
 	return s
 }
 
-func (s *saboteur) Put(ctx context.Context, seq uint64, body []byte) error {
+func (s *primaryKiller) Put(ctx context.Context, seq uint64, body []byte) error {
 	if seq == s.at {
 		s.ended = make(chan error, 1)
 		go func() { s.ended <- s.end() }()
@@ -145,19 +146,19 @@ func (s *saboteur) Put(ctx context.Context, seq uint64, body []byte) error {
 	return s.Producer.Put(ctx, seq, body)
 }
 
-func (s *saboteur) wait() error {
+func (s *primaryKiller) wait() error {
 	if s.ended == nil {
 		return nil
 	}
 	return <-s.ended
 }
 
-func (j job) measureManyQueues(ctx context.Context, s *site, prefix string, report *Report) error {
+func (j job) measureManyQueues(ctx context.Context, s *target, prefix string, report *Report) error {
 	clients, err := s.dialConsumers(ctx, j.Connections, j.Progress)
 	if err != nil {
 		return err
 	}
-	before, err := s.read()
+	before, err := s.sampleUsage()
 	if err != nil {
 		return err
 	}
@@ -171,7 +172,7 @@ func (j job) measureManyQueues(ctx context.Context, s *site, prefix string, repo
 	if err = errors.Join(err, s.close()); err != nil {
 		return err
 	}
-	after, err := s.read()
+	after, err := s.sampleUsage()
 	if err != nil {
 		return err
 	}
@@ -192,7 +193,7 @@ func (j job) measureManyQueues(ctx context.Context, s *site, prefix string, repo
 			step()
 		}
 	}
-	rested, err := s.read()
+	rested, err := s.sampleUsage()
 	if err == nil {
 		report.setIdleCosts(before, after, rested)
 	}

@@ -52,8 +52,7 @@ type Options struct {
 	// Flags and Place are those of launch.Config, for that cluster.
 	Flags []string
 	Place func(name string) launch.Place
-	// Around, if not nil, is called when the consumers of a workload with one queue are attached to that cluster.
-	// It calls timed once, which is the run.
+	// Around, if not nil, wraps the timed part of a workload with one queue, once its consumers are attached. It must call timed once.
 	Around func(cluster *launch.Cluster, primary *launch.Process, timed func() error) error
 	// Token, if given, is that of a running cluster, which is used in place of a new one. Servers are its addresses,
 	// over which the connections are spread.
@@ -106,7 +105,9 @@ func newJob(o Options) (job, error) {
 	}
 
 	j := job{Options: o, workload: w, consumers: cmp.Or(o.Subscribers, o.Apps, w.consumers)}
-	j.Duration, j.Rate, j.Size = cmp.Or(o.Duration, defaultDuration), cmp.Or(o.Rate, w.rate), cmp.Or(o.Size, w.size)
+	j.Duration = cmp.Or(o.Duration, defaultDuration)
+	j.Rate = cmp.Or(o.Rate, w.rate)
+	j.Size = cmp.Or(o.Size, w.size)
 	j.Window = cmp.Or(o.Window, min(w.window, max(defaultWindowBytes/j.Size, 2)))
 	if w.manyQueues {
 		j.Queues = cmp.Or(o.Queues, defaultQueues)

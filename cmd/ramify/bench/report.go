@@ -60,7 +60,8 @@ type Report struct {
 // SetResult fills in what the load counted.
 func (r *Report) SetResult(result load.Result) {
 	seconds := result.Elapsed.Seconds()
-	r.Messages, r.Deliveries, r.Faults, r.ElapsedSeconds = result.Messages, result.Deliveries, result.Faults, rounded(seconds)
+	r.Messages, r.Deliveries, r.Faults = result.Messages, result.Deliveries, result.Faults
+	r.ElapsedSeconds = rounded(seconds)
 	r.MessagesPerSecond, r.DeliveriesPerSecond = rounded(float64(r.Messages)/seconds), rounded(float64(r.Deliveries)/seconds)
 	r.P50Millis, r.P99Millis = millis(result.P50), millis(result.P99)
 }

@@ -81,7 +81,7 @@ func (d *demo) play(ctx context.Context, scene func(context.Context) error) erro
 	return scene(ctx)
 }
 
-// keep puts the program on the reader's path by a link, since under "go run" it is nowhere that they would look.
+// keep prints commands to try, and waits for ctx to end. It links the program into dir, since after "go run" it is on no PATH.
 func (d *demo) keep(ctx context.Context, dir string) error {
 	if err := os.Symlink(d.Binary, filepath.Join(dir, "ramify")); err != nil {
 		return err
@@ -109,8 +109,8 @@ func (d *demo) close() {
 	d.cluster.Close()
 }
 
-// dial connects a client to a process. Its name is what a tree shows. Its heartbeats wait their turn behind the
-// whole crowd, which on a slow machine takes longer than the default timeout.
+// dial connects a client to a process, under the name that a tree shows.
+// Its timeout is long, because on a slow machine its heartbeats can wait behind the crowd's messages for longer than the default.
 func (d *demo) dial(ctx context.Context, name string, at *launch.Process) (*client.Client, error) {
 	c, err := client.Dial(ctx, client.Config{Token: d.cluster.AdminToken, Addrs: []string{at.Addr}, Name: name, Timeout: scenePatience})
 	if err == nil {

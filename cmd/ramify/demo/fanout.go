@@ -18,7 +18,7 @@ type order struct {
 	total  int
 }
 
-// app is a reader of the orders. Wants is the demo's own reading of the filter, to check the broker's against.
+// app is a reader of the orders. wants repeats its filter in Go, so that the broker's choice can be checked.
 type app struct {
 	name, filter string
 	wants        func(order) bool
@@ -65,7 +65,7 @@ func (d *demo) fanOut(ctx context.Context) (err error) {
 	return d.countCopies(ctx, deliveries, wantedBelow)
 }
 
-// makeOrders also notes what each app expects, and counts the orders that anyone below each proxy wants.
+// makeOrders makes the orders, notes which each app expects, and counts those that are wanted below each proxy.
 func makeOrders(apps []*app) (orders []client.Message, wantedBelow [proxies]int) {
 	regions := []string{"eu", "us", "asia", "us", "latam"}
 	for i := range orderCount {
@@ -76,7 +76,8 @@ func makeOrders(apps []*app) (orders []client.Message, wantedBelow [proxies]int)
 		var below [proxies]int
 		for _, a := range apps {
 			if a.wants(o) {
-				a.expected, below[a.proxy] = append(a.expected, m), 1
+				a.expected = append(a.expected, m)
+				below[a.proxy] = 1
 			}
 		}
 		for proxy := range below {

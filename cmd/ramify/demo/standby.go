@@ -13,7 +13,7 @@ const (
 	paymentCount, beforeLeave = 1000, 600
 )
 
-// standby has the active consumer leave with work in hand.
+// standby shows a standby taking over from an active consumer that leaves with messages unsettled.
 func (d *demo) standby(ctx context.Context) error {
 	d.heading(ctx, "3. Priority: a standby takes over when the active consumer leaves.")
 	active, err := d.consumer(ctx, "active", d.cluster.Proxies[0], paymentsQueue, client.ConsumerOptions{Priority: 10})

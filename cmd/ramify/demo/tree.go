@@ -6,8 +6,7 @@ import (
 	"github.com/ramify-mq/ramify/client"
 )
 
-// draw puts branch before the hop's name, and trunk before all that is below it. It leaves out the branches
-// that have no consumer.
+// draw prints a hop and all below it that has consumers. Branch is the drawing before its name, and trunk that before its children.
 func (d *demo) draw(hop client.Hop, branch, trunk string) {
 	role := hop.Role
 	if role == "client" {

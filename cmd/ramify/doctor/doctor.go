@@ -58,8 +58,8 @@ func Host(data string) []Finding {
 	return findings
 }
 
-// Cluster examines the ways to some addresses and, if there is one, every node. It dials the other nodes too, unless the
-// configuration names its own addresses. The error is that of a cluster which could not be asked, and comes with what was found.
+// Cluster tries to connect to some addresses and, if any works, asks for a checkup of every node. It dials the other nodes too,
+// unless the configuration names its own addresses. If the cluster could not be asked, it returns an error beside what it found.
 func Cluster(ctx context.Context, config client.Config, addrs []string) ([]Finding, error) {
 	findings, reached, err := reach(ctx, config, addrs)
 	if len(reached) == 0 {
@@ -94,7 +94,7 @@ func bare(addr string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(addr, "quic://"), "tls://")
 }
 
-// reach tries each address over each transport. It returns the ways that work, and the error of one that does not.
+// reach dials each address over each transport. It returns those that work, with their schemes, and the error of one that does not.
 func reach(ctx context.Context, config client.Config, addrs []string) (findings []Finding, reached []string, err error) {
 	var ways []string
 	for _, addr := range addrs {

@@ -58,7 +58,7 @@ type ProxyConfig struct {
 type Cluster struct {
 	// Nodes and Proxies are in the order of their first start, running or not.
 	Nodes, Proxies []*Process
-	// AdminToken is no node's own, which would end if that node were wiped or removed. AdminTokenFile has it.
+	// AdminToken is an invited token, and not a node's own, which would be revoked with that node. AdminTokenFile holds it.
 	AdminToken, AdminTokenFile string
 
 	config Config

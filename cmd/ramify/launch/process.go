@@ -2,12 +2,14 @@ package launch
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -56,29 +58,23 @@ type Usage struct {
 }
 
 func (p *Process) start(ctx context.Context, args []string) error {
-	log, err := os.OpenFile(p.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
 	stdout, childStdout, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	command := slices.Concat(p.place.Wrapper, []string{p.binary}, args)
 	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = childStdout, log, childAttributes()
+	cmd.Stdout = childStdout
 	// The user's variables are for their own servers, whose cluster this one must not join.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "RAMIFY_") && !strings.HasPrefix(variable, "RAMIFY_TEST_")
 	})
-	started, err := spawn(cmd)
+	err = p.spawn(cmd)
 	childStdout.Close()
 	if err != nil {
 		stdout.Close()
 		return fmt.Errorf("starting %s: %w", p.Name, err)
 	}
-	p.child = started
 
 	addr, err := awaitReady(ctx, stdout)
 	if err == nil && p.Addr != "" && addr != p.Addr {
@@ -94,7 +90,15 @@ func (p *Process) start(ctx context.Context, args []string) error {
 	return nil
 }
 
-func spawn(cmd *exec.Cmd) (*child, error) {
+// spawn starts cmd as the process's child. Its standard error goes to the log, and so does its output unless cmd has a place for that.
+func (p *Process) spawn(cmd *exec.Cmd) error {
+	log, err := os.OpenFile(p.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](cmd.Stdout, log), log
+	cmd.SysProcAttr = childAttributes()
 	c := &child{cmd: cmd, exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {
@@ -108,7 +112,24 @@ func spawn(cmd *exec.Cmd) (*child, error) {
 			close(c.exited)
 		}
 	}()
-	return c, <-started
+	if err := <-started; err != nil {
+		return err
+	}
+	p.child = c
+	return nil
+}
+
+// StartProgram runs a program that is not ramify, in dir and with more variables, and does not wait until it is ready.
+// All its output goes to name.log there. It cannot be restarted.
+func StartProgram(name, dir string, variables []string, program string, args ...string) (*Process, error) {
+	p := &Process{Name: name, LogFile: filepath.Join(dir, name+".log")}
+	cmd := exec.Command(program, args...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), variables...)
+	if err := p.spawn(cmd); err != nil {
+		return nil, fmt.Errorf("starting %s: %w", name, err)
+	}
+	return p, nil
 }
 
 // awaitReady reads "ready node NAME on HOST:PORT", and then drains and closes stdout in the background.

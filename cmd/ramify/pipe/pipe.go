@@ -1,8 +1,8 @@
 //go:build linux || darwin
 
-// Package pipe tells the writer of a pipe whether its reader has taken what was written, and whether the reader has gone.
+// Package pipe tells the writer of a pipe whether its reader has taken what was written, and whether the reader has gone ([Pipe]).
 // A write that succeeds says neither: it only means that the kernel had room.
-// It also has a reader that takes nothing from such a writer until it has dealt with it.
+// [Reader] is for the other end, as in "ramify get | ramify put": it leaves data in the pipe until that has been dealt with.
 package pipe
 
 import (

@@ -56,7 +56,7 @@ func (g *guard) check() error {
 	return nil
 }
 
-// release says that the command has ended, so that its ID may be another's. The next check reports a failure.
+// release tells the guard that the command has ended, since its ID may now be reused. The next check reports a failure.
 func (g *guard) release() { _, _ = g.input.WriteString("\n") }
 
 func (g *guard) close() {

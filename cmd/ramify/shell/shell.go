@@ -1,6 +1,7 @@
 //go:build linux || darwin
 
-// Package shell runs a user's command with /bin/sh, stops it gracefully, and sees that it never outlives this process.
+// Package shell runs a user's command with /bin/sh, stops it gracefully,
+// and sees that it never outlives this process. Start reading at [Runner].
 package shell
 
 import (
@@ -19,7 +20,7 @@ import (
 const (
 	// StopPatience is how long a command has between SIGTERM and SIGKILL.
 	StopPatience = 5 * time.Second
-	// sharedSignalDelay is how much later a signal for every process of a service may be seen here than in the command.
+	// sharedSignalDelay is how long to wait for our own SIGTERM after a command has died of one. A service manager signals both.
 	sharedSignalDelay = 100 * time.Millisecond
 
 	shellPath = "/bin/sh"
@@ -34,7 +35,7 @@ func Check(command string) error {
 	return err
 }
 
-// Runner runs one command, one time after another.
+// Runner runs the same command any number of times, one run after another.
 type Runner struct {
 	script string
 	guard  *guard
@@ -56,7 +57,7 @@ func NewRunner(command string) (*Runner, error) {
 	return &Runner{scriptOf(command, firstExtraDescriptor+len(inherited)), guard, inherited}, nil
 }
 
-// Close may be called when no Run is under way.
+// Close ends the guard process. No Run may be under way.
 func (r *Runner) Close() {
 	r.guard.close()
 	closeAll(r.inherited)

@@ -21,7 +21,7 @@ import (
 // at the root.
 type FS struct {
 	*disk
-	// boundTo is the only life in which this FS works, or zero for all.
+	// boundTo is the only life of the disk in which this FS works, or zero for all. A life lasts until a Kill or a Crash.
 	boundTo int
 }
 
@@ -231,7 +231,8 @@ func (f *FS) Lock(name string) (lock io.Closer, err error) {
 		}
 		f.locks[n] = true
 		h := f.newHandle(name, n)
-		h.holdsLock, lock = true, h
+		h.holdsLock = true
+		lock = h
 		return nil
 	})
 	return lock, err

@@ -94,7 +94,7 @@ func (n *node) sync() {
 	n.changes = nil
 }
 
-// survival returns a judge of which of a node's unsynced changes outlive a
+// survival returns a function that decides, for each unsynced change of a node, whether it outlives a
 // crash. Some nodes lose none, some all, and some a part.
 func survival(rng *rand.Rand) func() bool {
 	if rng == nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// windowBytes may be on their way in one lane before its writer blocks.
+// windowBytes is how much may be in flight in one lane before its writer blocks.
 const windowBytes = 256 << 10
 
 // conn is one end of a connection. As on QUIC, its lanes are independent, and either may overtake the other.
@@ -72,15 +72,15 @@ func (c *conn) Write(on transport.Lane, p []byte) error {
 	}
 	way := c.network.route(c.host, c.far.host)
 	var frames []byte
-	frames, c.unfinished[on] = c.sift(way, append(c.unfinished[on], p...))
+	frames, c.unfinished[on] = c.wholeFrames(way, append(c.unfinished[on], p...))
 	if len(frames) > 0 {
 		c.send(on, frames, way)
 	}
 	return nil
 }
 
-// sift splits a stream into the whole frames that are not dropped, and the rest.
-func (c *conn) sift(way route, stream []byte) (kept, rest []byte) {
+// wholeFrames splits a stream into the whole frames that are not dropped, and the rest.
+func (c *conn) wholeFrames(way route, stream []byte) (kept, rest []byte) {
 	kept = stream[:0]
 	for len(stream) >= wire.HeaderBytes {
 		size := wire.HeaderBytes + int(wire.FieldsSize([wire.HeaderBytes]byte(stream)))
@@ -114,7 +114,8 @@ func (c *conn) loses(way route, encoded []byte) bool {
 func (c *conn) send(on transport.Lane, frames []byte, way route) {
 	jitter := time.Duration(rand.N(2)) * latency
 	l := &c.far.incoming[on]
-	l.packets, l.bytes = append(l.packets, packet{frames, time.Now().Add(latency + jitter + way.delay)}), l.bytes+len(frames)
+	l.packets = append(l.packets, packet{frames, time.Now().Add(latency + jitter + way.delay)})
+	l.bytes += len(frames)
 	if len(l.packets) == 1 {
 		c.far.wakeReader()
 	}
@@ -173,7 +174,8 @@ func (c *conn) next() (on transport.Lane, frames []byte, wait time.Duration, err
 		if first.frames == nil {
 			return 0, nil, 0, io.EOF
 		}
-		l.packets[0], l.packets, l.bytes = packet{}, l.packets[1:], l.bytes-len(first.frames)
+		l.packets[0], l.packets = packet{}, l.packets[1:]
+		l.bytes -= len(first.frames)
 		c.far.writable.Broadcast()
 		return transport.Lane(i), first.frames, 0, nil
 	}

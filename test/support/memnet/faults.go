@@ -88,7 +88,7 @@ func (n *Network) Drop(from, to string, lose func(wire.Frame) bool) Heal {
 	return n.add(&fault{from, to, func(r *route) { r.drops = append(r.drops, lose) }})
 }
 
-// Watch shows look each frame as it is sent, on the terms of Drop.
+// Watch calls look with each frame as it is sent. The calls come one at a time, and may not use the network.
 func (n *Network) Watch(from, to string, look func(wire.Frame)) Heal {
 	return n.Drop(from, to, func(f wire.Frame) bool {
 		look(f)

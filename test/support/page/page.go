@@ -42,7 +42,8 @@ func Read(t *testing.T, path string) Page {
 		case isFence && open == nil:
 			open = &Block{Place: fmt.Sprintf("%s:%d", path, i+1), Language: language}
 		case isFence:
-			p.Blocks, open = append(p.Blocks, *open), nil
+			p.Blocks = append(p.Blocks, *open)
+			open = nil
 		case open != nil:
 			open.Text += line + "\n"
 		default:

@@ -59,7 +59,8 @@ func Main(m *testing.M, network *Network) {
 	if Path == "" {
 		os.Exit(buildAndRun(m, network))
 	}
-	if ErrNoNetwork = claimNamespaces(); ErrNoNetwork == nil {
+	ErrNoNetwork = claimNamespaces()
+	if ErrNoNetwork == nil {
 		ErrNoNetwork = network.SetUp()
 	}
 	if ErrNoNetwork != nil {
@@ -80,7 +81,8 @@ func buildAndRun(m *testing.M, network *Network) (exitCode int) {
 		return 1
 	}
 	if network != nil {
-		if ErrNoNetwork = repeatInNamespaces(pathVariable+"="+Path, network.Tools); ErrNoNetwork == nil {
+		ErrNoNetwork = repeatInNamespaces(pathVariable+"="+Path, network.Tools)
+		if ErrNoNetwork == nil {
 			return 0
 		}
 		if exit, ran := errors.AsType[*exec.ExitError](ErrNoNetwork); ran && exit.ExitCode() != exitNoNetwork {

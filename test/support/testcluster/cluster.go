@@ -28,7 +28,7 @@ type Cluster struct {
 	// Ctx ends when the test has run out of patience.
 	Ctx   context.Context
 	Nodes []*Node
-	// Token is an admin's. It is no node's own, which would end with that node.
+	// Token is an invited admin's token, and not a node's own, which would be revoked with that node.
 	Token string
 	Admin client.Admin
 
@@ -81,7 +81,7 @@ func (s Site) Empty(t testing.TB) *Cluster {
 	return c
 }
 
-// From is Ctx for a client that the test dials by itself, from a host of the site.
+// From returns Ctx in a form that makes a client which is dialled under it connect from a host of the site.
 func (c *Cluster) From(host string) context.Context { return c.site.dialFrom(c.Ctx, host) }
 
 // In is the same cluster for a subtest, which then owns the clients that it dials.
@@ -139,7 +139,9 @@ func (n *Node) Start() {
 func (c *Cluster) AddProxy(name string, upstream ...string) *Proxy {
 	c.T.Helper()
 	p := &Proxy{cluster: c, Config: server.ProxyConfig{Upstream: upstream, Config: c.site.configOn(c.T, name)}}
-	p.Config.Name, p.Config.Join, p.Config.Logger = name, c.Invite("proxy"), c.logger(name)
+	p.Config.Name = name
+	p.Config.Join = c.Invite("proxy")
+	p.Config.Logger = c.logger(name)
 	p.Start()
 	c.T.Cleanup(func() { c.closeServer(p.Server) })
 	return p

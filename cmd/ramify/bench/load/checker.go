@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// maxHoles bounds what a stream remembers. A latecomer to a forgotten hole counts as missing and as a duplicate.
+// maxHoles bounds the holes that a stream remembers. A late message of a forgotten hole counts as missing and as a duplicate.
 const maxHoles = 256
 
 // stream checks that one consumer sees 0, 1, 2 and so on.
@@ -46,7 +46,7 @@ func (s *stream) seeLate(n uint64) {
 	s.holes = slices.Replace(s.holes, i, i+1, slices.DeleteFunc(rest, func(h hole) bool { return h.first == h.end })...)
 }
 
-// addTo closes the account of a stream that should have had so many numbers.
+// addTo adds the stream's counts to a result, given how many numbers it should have seen.
 func (s *stream) addTo(result *Result, expected uint64) {
 	seen := s.next - s.skipped
 	if s.next > expected {
@@ -78,7 +78,7 @@ func (l *ledger) see(n uint64) {
 	l.distinct++
 }
 
-// addTo closes the account of a ledger that should have had so many numbers.
+// addTo adds the ledger's counts to a result, given how many numbers it should have seen.
 func (l *ledger) addTo(result *Result, expected uint64) {
 	var strays uint64
 	for word, below := int(expected/64), expected%64; word < len(l.seen); word, below = word+1, 0 {

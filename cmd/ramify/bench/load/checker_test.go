@@ -37,7 +37,7 @@ func TestTheCheckerNamesEachFault(t *testing.T) {
 		// A tally has one path for deliveries that it times, and another for the rest.
 		for _, untilSample := range []int{0, 100} {
 			t.Run(test.name, func(t *testing.T) {
-				a := newAudience(Plan{Sharing: test.sharing, Size: MinSize, Rate: 1}, len(test.received))
+				a := newReceivers(Plan{Sharing: test.sharing, Size: MinSize, Rate: 1}, len(test.received))
 				bodies := newBodyMaker(MinSize)
 				for i, received := range test.received {
 					a.tallies[i].untilSample = untilSample
@@ -58,7 +58,7 @@ func TestTheCheckerNamesEachFault(t *testing.T) {
 }
 
 func TestGapsAndBodiesOfAnotherLengthAreFaults(t *testing.T) {
-	a := newAudience(Plan{Size: 32}, 1)
+	a := newReceivers(Plan{Size: 32}, 1)
 	a.tallies[0].untilSample = 100
 	a.tallies[0].Delivered(nil)
 	a.tallies[0].Delivered(newBodyMaker(32).next(0, false, 0)[:31])
@@ -82,7 +82,7 @@ func TestAStreamCountsMoreHolesThanItRemembers(t *testing.T) {
 
 func TestADeliveryAllocatesNothing(t *testing.T) {
 	for _, sharing := range []Sharing{Everyone, Anyone, Addressed} {
-		tally, bodies, seq := newAudience(Plan{Sharing: sharing, Size: MinSize}, 1).tallies[0], newBodyMaker(MinSize), uint64(0)
+		tally, bodies, seq := newReceivers(Plan{Sharing: sharing, Size: MinSize}, 1).tallies[0], newBodyMaker(MinSize), uint64(0)
 		if allocations := testing.AllocsPerRun(10_000, func() {
 			tally.Delivered(bodies.next(seq, false, 0))
 			seq++
@@ -94,7 +94,7 @@ func TestADeliveryAllocatesNothing(t *testing.T) {
 
 func TestSamplingFavoursNoPlaceInABatch(t *testing.T) {
 	const batch, messages = minSampleSpacing, 20_000 * minSampleSpacing
-	a, bodies := newAudience(Plan{Size: MinSize}, 1), newBodyMaker(MinSize)
+	a, bodies := newReceivers(Plan{Size: MinSize}, 1), newBodyMaker(MinSize)
 	for seq := range uint64(messages) {
 		var due time.Duration
 		if seq%batch == 0 {

@@ -1,4 +1,4 @@
-// Package load puts numbered messages through a broker, checks every delivery and times a sample of them.
+// Package load puts numbered messages through a broker, checks every delivery and times a sample of them. Start reading at [Run].
 // It knows no broker: an adapter supplies a Producer and Consumers, so that all brokers face the same load.
 package load
 

@@ -20,13 +20,13 @@ func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer runtime.KeepAlive(ballast(len(consumers)))
-	a := newAudience(plan, len(consumers))
+	r := newReceivers(plan, len(consumers))
 	var starting, running sync.WaitGroup
 	starting.Add(len(consumers))
 	for i, consume := range consumers {
 		running.Go(func() {
 			starting.Done()
-			err := consume(ctx, a.tallies[i])
+			err := consume(ctx, r.tallies[i])
 			stop(fmt.Errorf("consumer %d ended: %w", i, cmp.Or(err, errors.New("it was closed"))))
 		})
 	}
@@ -34,13 +34,13 @@ func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer
 	bodies := newBodyMaker(plan.Size)
 
 	began := time.Now()
-	running.Go(func() { stop(watch(ctx, plan, a)) })
-	messages, err := produce(ctx, plan, a, producer, bodies)
+	running.Go(func() { stop(watch(ctx, plan, r)) })
+	messages, err := produce(ctx, plan, r, producer, bodies)
 	if err == nil {
 		err = producer.Flush(ctx)
 	}
 	if err == nil {
-		_, err = a.await(ctx, messages)
+		_, err = r.await(ctx, messages)
 	}
 	elapsed := time.Since(began)
 	if err != nil {
@@ -49,7 +49,7 @@ func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer
 	stop(nil)
 	running.Wait()
 
-	result := a.result(messages)
+	result := r.result(messages)
 	result.Elapsed = elapsed
 	if errors.Is(err, errStalled) && result.Missing > 0 {
 		err = nil
@@ -57,32 +57,32 @@ func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer
 	return result, err
 }
 
-func produce(ctx context.Context, plan Plan, a *audience, producer Producer, bodies *bodyMaker) (messages uint64, err error) {
-	var turns schedule = newWindow(plan, a)
+func produce(ctx context.Context, plan Plan, r *receivers, producer Producer, bodies *bodyMaker) (messages uint64, err error) {
+	var pacing schedule = newWindow(plan, r)
 	if plan.Rate > 0 {
 		alarm, err := newAlarm()
 		if err != nil {
 			return 0, err
 		}
 		defer alarm.close()
-		turns = newPace(plan, a.start, alarm)
+		pacing = newPace(plan, r.start, alarm)
 	}
 	for seq := uint64(0); ; seq++ {
-		turn, err := turns.await(ctx, seq)
+		permit, err := pacing.await(ctx, seq)
 		if err == nil {
-			err = producer.Put(ctx, seq, bodies.next(seq, turn.marked || turn.last, turn.due))
+			err = producer.Put(ctx, seq, bodies.next(seq, permit.marked || permit.last, permit.due))
 		}
 		if err != nil {
 			return seq, err
 		}
-		if turn.last {
+		if permit.last {
 			return seq + 1, nil
 		}
 	}
 }
 
 // watch shows progress until ctx ends, or until there has been none for too long.
-func watch(ctx context.Context, plan Plan, a *audience) error {
+func watch(ctx context.Context, plan Plan, r *receivers) error {
 	patience := cmp.Or(plan.Patience, defaultPatience)
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
@@ -93,7 +93,7 @@ func watch(ctx context.Context, plan Plan, a *audience) error {
 			return nil
 		case <-ticker.C:
 		}
-		if now := a.reachedInSum(); now != deliveries {
+		if now := r.reachedInSum(); now != deliveries {
 			deliveries, moved = now, time.Now()
 		}
 		if plan.Progress != nil {

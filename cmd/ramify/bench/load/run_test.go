@@ -152,9 +152,9 @@ func TestALatePacedMessageKeepsTheTimeWhenItWasDue(t *testing.T) {
 	p := newPace(Plan{Rate: 4, Duration: 2 * time.Second}, time.Now(), nil)
 	p.start = p.start.Add(-time.Hour)
 	for seq := range uint64(8) {
-		turn, err := p.await(t.Context(), seq)
-		if want := p.first + time.Duration(seq)*time.Second/4; err != nil || turn.due != want || turn.last != (seq == 7) {
-			t.Errorf("message %d: got %+v and %v, want it due at %v", seq, turn, err, want)
+		permit, err := p.await(t.Context(), seq)
+		if want := p.first + time.Duration(seq)*time.Second/4; err != nil || permit.due != want || permit.last != (seq == 7) {
+			t.Errorf("message %d: got %+v and %v, want it due at %v", seq, permit, err, want)
 		}
 	}
 }
@@ -166,8 +166,8 @@ func TestAPacedMessageIsNotPutBeforeItIsDue(t *testing.T) {
 	}
 	defer alarm.close()
 	p := newPace(Plan{Rate: 100, Duration: time.Second}, time.Now(), alarm)
-	if turn, err := p.await(t.Context(), 2); err != nil || time.Since(p.start) < turn.due {
-		t.Errorf("got %+v and %v after %v", turn, err, time.Since(p.start))
+	if permit, err := p.await(t.Context(), 2); err != nil || time.Since(p.start) < permit.due {
+		t.Errorf("got %+v and %v after %v", permit, err, time.Since(p.start))
 	}
 }
 

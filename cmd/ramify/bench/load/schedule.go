@@ -10,56 +10,56 @@ const (
 	marksPerWindow = 8
 	// A paced run needs marks only to show that it is alive.
 	pacedMarksPerSecond = 4
-	// lookAgain bounds the cost of a nudge that never comes, as when the marked message was lost.
+	// lookAgain is how long the producer waits to be woken before it looks by itself, since a marked message may be lost.
 	lookAgain = 5 * time.Millisecond
 )
 
-// turn is leave to put one message.
-type turn struct {
+// permit allows one message to be put, and says when it was due, whether it is marked (see markBit), and whether it is the last.
+type permit struct {
 	due          time.Duration
 	marked, last bool
 }
 
-// schedule says when each message may be put. It is asked about 0, 1, 2 and so on, until a turn is the last.
+// schedule says when each message may be put. It is asked about 0, 1, 2 and so on, until a permit is the last.
 type schedule interface {
-	await(ctx context.Context, seq uint64) (turn, error)
+	await(ctx context.Context, seq uint64) (permit, error)
 }
 
 // window is the schedule of a saturating run.
 type window struct {
-	audience       *audience
+	receivers      *receivers
 	size, markStep uint64
 	end            time.Duration
 	// limit is the first sequence number that may not be put yet.
 	limit uint64
 }
 
-func newWindow(plan Plan, a *audience) *window {
+func newWindow(plan Plan, r *receivers) *window {
 	size := uint64(plan.Window)
-	return &window{audience: a, size: size, markStep: max(size/marksPerWindow, 1), end: time.Since(a.start) + plan.Duration, limit: size}
+	return &window{receivers: r, size: size, markStep: max(size/marksPerWindow, 1), end: time.Since(r.start) + plan.Duration, limit: size}
 }
 
-func (w *window) await(ctx context.Context, seq uint64) (turn, error) {
+func (w *window) await(ctx context.Context, seq uint64) (permit, error) {
 	if seq >= w.limit {
 		// Looking costs a pass over the consumers, so it waits for room for a whole step.
-		received, err := w.audience.await(ctx, seq+w.markStep-w.size)
+		received, err := w.receivers.await(ctx, seq+w.markStep-w.size)
 		if err != nil {
-			return turn{}, err
+			return permit{}, err
 		}
 		w.limit = received + w.size
 	}
-	now := time.Since(w.audience.start)
-	return turn{due: now, marked: (seq+1)%w.markStep == 0, last: now >= w.end || seq+1 == maxMessages}, nil
+	now := time.Since(w.receivers.start)
+	return permit{due: now, marked: (seq+1)%w.markStep == 0, last: now >= w.end || seq+1 == maxMessages}, nil
 }
 
 // await blocks until so many messages have been received by all, and returns how many have.
-func (a *audience) await(ctx context.Context, messages uint64) (uint64, error) {
+func (r *receivers) await(ctx context.Context, messages uint64) (uint64, error) {
 	for {
-		if received := a.receivedByAll(); received >= messages {
+		if received := r.receivedByAll(); received >= messages {
 			return received, nil
 		}
 		select {
-		case <-a.nudged:
+		case <-r.nudged:
 		case <-time.After(lookAgain):
 		case <-ctx.Done():
 			return 0, ctx.Err()
@@ -82,12 +82,12 @@ func newPace(plan Plan, start time.Time, alarm *alarm) *pace {
 		total: min(max(uint64(plan.Duration.Seconds()*float64(rate)), 1), maxMessages), markStep: max(rate/pacedMarksPerSecond, 1)}
 }
 
-func (p *pace) await(ctx context.Context, seq uint64) (turn, error) {
+func (p *pace) await(ctx context.Context, seq uint64) (permit, error) {
 	due := p.first + time.Duration(seq*uint64(time.Second)/p.rate)
 	if early := due - time.Since(p.start); early > 0 {
 		if err := p.alarm.sleep(early); err != nil {
-			return turn{}, err
+			return permit{}, err
 		}
 	}
-	return turn{due: due, marked: (seq+1)%p.markStep == 0, last: seq+1 == p.total}, ctx.Err()
+	return permit{due: due, marked: (seq+1)%p.markStep == 0, last: seq+1 == p.total}, ctx.Err()
 }

@@ -37,12 +37,16 @@ func Sweep(ctx context.Context, plan Plan, queues int, visit Visit) (Result, err
 		defer mu.Unlock()
 		if !bytes.Equal(sent, received) {
 			result.Strays++
-		} else if result.Deliveries++; plan.Progress != nil {
+			return nil
+		}
+		result.Deliveries++
+		if plan.Progress != nil {
 			plan.Progress(time.Since(began), result.Deliveries)
 		}
 		return nil
 	})
-	result.Elapsed, result.Missing = time.Since(began), result.Messages-result.Deliveries
+	result.Elapsed = time.Since(began)
+	result.Missing = result.Messages - result.Deliveries
 	result.P50, result.P99 = latencies.quantile(0.5), latencies.quantile(0.99)
 	return result, err
 }

@@ -13,8 +13,8 @@ const (
 	cacheLineBytes = 64
 )
 
-// Tally is the account of one consumer. Only that consumer's loop may call it. Nearly every delivery touches
-// nothing that another consumer does, reads no clock and allocates nothing.
+// Tally checks and counts the deliveries of one consumer. Only that consumer's loop may call it.
+// Nearly every delivery touches nothing that another consumer does, reads no clock and allocates nothing.
 type Tally struct {
 	size    int
 	sharing Sharing
@@ -25,11 +25,11 @@ type Tally struct {
 	// reached is how far the consumer has said that it has come. With Everyone it moves only at a mark.
 	reached atomic.Uint64
 	// recent is a ring of what came, with Anyone. Those from collected up to reached are not in the ledger yet,
-	// and the audience's mutex guards collected.
+	// and the mutex of receivers guards collected.
 	recent    *[recentLength]uint64
 	collected uint64
 
-	audience     *audience
+	receivers    *receivers
 	index        uint64
 	gaps, strays uint64
 	_            [cacheLineBytes]byte
@@ -54,16 +54,16 @@ func (t *Tally) examine(body []byte) {
 		t.strays++
 		return
 	}
-	a := t.audience
+	r := t.receivers
 	seq, marked, due := readBody(body)
-	consumers := uint64(len(a.tallies))
+	consumers := uint64(len(r.tallies))
 	if seq >= maxMessages || t.sharing == Addressed && seq%consumers != t.index {
 		t.strays++
 		return
 	}
 	t.untilSample--
 	if t.untilSample < 0 {
-		a.latencies.record(time.Since(a.start) - due)
+		r.latencies.record(time.Since(r.start) - due)
 		t.drawSample()
 	}
 
@@ -72,7 +72,7 @@ func (t *Tally) examine(body []byte) {
 		t.stream.see(seq)
 		if marked {
 			t.reached.Store(t.stream.next)
-			marked = a.marksPassed.Add(1)%consumers == 0
+			marked = r.marksPassed.Add(1)%consumers == 0
 		}
 	case Addressed:
 		t.stream.see(seq / consumers)
@@ -81,19 +81,19 @@ func (t *Tally) examine(body []byte) {
 		t.remember(seq)
 	}
 	if marked {
-		a.nudge()
+		r.nudge()
 	}
 }
 
 // drawSample draws from a geometric distribution, so every delivery has the same chance of being timed,
 // whatever its place in a batch or in the run.
-func (t *Tally) drawSample() { t.untilSample = int(rand.ExpFloat64() * t.audience.sampleSpacing) }
+func (t *Tally) drawSample() { t.untilSample = int(rand.ExpFloat64() * t.receivers.sampleSpacing) }
 
 func (t *Tally) remember(seq uint64) {
 	count := t.reached.Load()
 	t.recent[count%recentLength] = seq
 	t.reached.Store(count + 1)
 	if (count+1)%recentLength == 0 {
-		t.audience.collect(t)
+		t.receivers.collect(t)
 	}
 }

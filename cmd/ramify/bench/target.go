@@ -10,16 +10,16 @@ import (
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
-// parallelDials keeps a thousand handshakes from timing each other out.
+// parallelDials bounds the dials under way, so that a thousand handshakes do not time each other out.
 const parallelDials = 16
 
-// site is the cluster under test, and the connections to it.
-type site struct {
+// target is the cluster under test, and the connections to it.
+type target struct {
 	token string
-	// entrances are the addresses over which consumers are spread. Without any, they connect as the producer does.
-	entrances []string
+	// consumerAddrs are the addresses over which consumers are spread. Without any, they connect as the producer does.
+	consumerAddrs []string
 
-	// cluster is nil for one that was already running. Scheme is that of its nodes, and primary that of the queue.
+	// cluster is nil if it was already running. scheme goes before its nodes' addresses, and primary is the queue's.
 	cluster *launch.Cluster
 	scheme  string
 	primary *launch.Process
@@ -29,7 +29,7 @@ type site struct {
 }
 
 // findPrimary makes the queue, to learn where it is.
-func (s *site) findPrimary(ctx context.Context, queue string) error {
+func (s *target) findPrimary(ctx context.Context, queue string) error {
 	if s.cluster == nil {
 		return nil
 	}
@@ -46,9 +46,9 @@ func (s *site) findPrimary(ctx context.Context, queue string) error {
 }
 
 // dialProducer prefers the primary: that is the shortest path, and in a failover the worst place to be.
-func (s *site) dialProducer(ctx context.Context) (*client.Client, error) {
+func (s *target) dialProducer(ctx context.Context) (*client.Client, error) {
 	if s.cluster == nil {
-		return s.dial(ctx, s.entrances)
+		return s.dial(ctx, s.consumerAddrs)
 	}
 	addrs := launch.Addrs(startingAt(s.cluster.Nodes, max(slices.Index(s.cluster.Nodes, s.primary), 0)))
 	for i := range addrs {
@@ -57,21 +57,21 @@ func (s *site) dialProducer(ctx context.Context) (*client.Client, error) {
 	return s.dial(ctx, addrs)
 }
 
-func (s *site) dialConsumers(ctx context.Context, connections int, progress func(string, float64)) ([]*client.Client, error) {
+func (s *target) dialConsumers(ctx context.Context, connections int, progress func(string, float64)) ([]*client.Client, error) {
 	clients := make([]*client.Client, connections)
 	step := counting("connecting", connections, progress)
 	return clients, load.Each(ctx, connections, parallelDials, func(ctx context.Context, i int) (err error) {
 		defer step()
-		if len(s.entrances) == 0 {
+		if len(s.consumerAddrs) == 0 {
 			clients[i], err = s.dialProducer(ctx)
 		} else {
-			clients[i], err = s.dial(ctx, startingAt(s.entrances, i%len(s.entrances)))
+			clients[i], err = s.dial(ctx, startingAt(s.consumerAddrs, i%len(s.consumerAddrs)))
 		}
 		return err
 	})
 }
 
-func (s *site) dial(ctx context.Context, addrs []string) (*client.Client, error) {
+func (s *target) dial(ctx context.Context, addrs []string) (*client.Client, error) {
 	c, err := client.Dial(ctx, client.Config{Token: s.token, Addrs: addrs, Name: "bench"})
 	if err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (s *site) dial(ctx context.Context, addrs []string) (*client.Client, error)
 }
 
 // close ends every connection, and returns an error if any ack was not committed.
-func (s *site) close() (err error) {
+func (s *target) close() (err error) {
 	var closing sync.WaitGroup
 	var first sync.Once
 	for _, c := range s.clients {

@@ -14,8 +14,8 @@ const (
 	minSampleSpacing, maxSampleSpacing = 32, 1024
 )
 
-// audience is the tallies of a run, and the little that they share.
-type audience struct {
+// receivers is the receiving side of a run: a Tally for each consumer, and the little that they share.
+type receivers struct {
 	sharing Sharing
 	tallies []*Tally
 	// start is what the times in bodies count from.
@@ -23,7 +23,7 @@ type audience struct {
 	sampleSpacing float64
 	latencies     histogram
 
-	// marksPassed counts deliveries of marked messages, so that only one in each round of consumers wakes the producer.
+	// marksPassed counts deliveries of marked messages, so that the producer is woken once for each, and not by every consumer.
 	marksPassed atomic.Uint64
 	nudged      chan struct{}
 
@@ -31,86 +31,86 @@ type audience struct {
 	ledger ledger
 }
 
-func newAudience(plan Plan, consumers int) *audience {
-	a := &audience{sharing: plan.Sharing, tallies: make([]*Tally, consumers), start: time.Now(), nudged: make(chan struct{}, 1)}
+func newReceivers(plan Plan, consumers int) *receivers {
+	r := &receivers{sharing: plan.Sharing, tallies: make([]*Tally, consumers), start: time.Now(), nudged: make(chan struct{}, 1)}
 	fanOut := 1
 	if plan.Sharing == Everyone {
 		fanOut = consumers
 	}
-	a.sampleSpacing = float64(min(max(fanOut, minSampleSpacing), maxSampleSpacing))
+	r.sampleSpacing = float64(min(max(fanOut, minSampleSpacing), maxSampleSpacing))
 	if plan.Rate > 0 {
-		a.sampleSpacing = math.Floor(float64(plan.Rate) * float64(fanOut) / pacedSamplesPerSecond)
+		r.sampleSpacing = math.Floor(float64(plan.Rate) * float64(fanOut) / pacedSamplesPerSecond)
 	}
-	for i := range a.tallies {
-		t := &Tally{size: plan.Size, sharing: plan.Sharing, audience: a, index: uint64(i)}
+	for i := range r.tallies {
+		t := &Tally{size: plan.Size, sharing: plan.Sharing, receivers: r, index: uint64(i)}
 		t.drawSample()
 		if plan.Sharing == Anyone {
 			t.recent = new([recentLength]uint64)
 		}
-		a.tallies[i] = t
+		r.tallies[i] = t
 	}
-	return a
+	return r
 }
 
-func (a *audience) nudge() {
+func (r *receivers) nudge() {
 	select {
-	case a.nudged <- struct{}{}:
+	case r.nudged <- struct{}{}:
 	default:
 	}
 }
 
 // collect brings the ledger up to date with some tallies, and returns the number of different messages in it.
-func (a *audience) collect(tallies ...*Tally) uint64 {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (r *receivers) collect(tallies ...*Tally) uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, t := range tallies {
 		for reached := t.reached.Load(); t.collected < reached; t.collected++ {
-			a.ledger.see(t.recent[t.collected%recentLength])
+			r.ledger.see(t.recent[t.collected%recentLength])
 		}
 	}
-	return a.ledger.distinct
+	return r.ledger.distinct
 }
 
 // receivedByAll counts the messages that no consumer still waits for. It may lag, by less than the space between marks.
-func (a *audience) receivedByAll() uint64 {
-	switch a.sharing {
+func (r *receivers) receivedByAll() uint64 {
+	switch r.sharing {
 	case Anyone:
-		return a.collect(a.tallies...)
+		return r.collect(r.tallies...)
 	case Addressed:
-		return a.reachedInSum()
+		return r.reachedInSum()
 	}
 	slowest := uint64(math.MaxUint64)
-	for _, t := range a.tallies {
+	for _, t := range r.tallies {
 		slowest = min(slowest, t.reached.Load())
 	}
 	return slowest
 }
 
 // reachedInSum is a rough count of deliveries, for showing progress and noticing that there is none.
-func (a *audience) reachedInSum() (sum uint64) {
-	for _, t := range a.tallies {
+func (r *receivers) reachedInSum() (sum uint64) {
+	for _, t := range r.tallies {
 		sum += t.reached.Load()
 	}
 	return sum
 }
 
-// result closes the accounts. Every consumer must have returned.
-func (a *audience) result(messages uint64) Result {
-	result := Result{Messages: messages, P50: a.latencies.quantile(0.5), P99: a.latencies.quantile(0.99)}
-	consumers := uint64(len(a.tallies))
-	for _, t := range a.tallies {
+// result sums the tallies, given how many messages were put. Every consumer must have returned.
+func (r *receivers) result(messages uint64) Result {
+	result := Result{Messages: messages, P50: r.latencies.quantile(0.5), P99: r.latencies.quantile(0.99)}
+	consumers := uint64(len(r.tallies))
+	for _, t := range r.tallies {
 		result.Gaps += t.gaps
 		result.Strays += t.strays
-		switch a.sharing {
+		switch r.sharing {
 		case Everyone:
 			t.stream.addTo(&result, messages)
 		case Addressed:
 			t.stream.addTo(&result, (messages+consumers-1-t.index)/consumers)
 		}
 	}
-	if a.sharing == Anyone {
-		a.collect(a.tallies...)
-		a.ledger.addTo(&result, messages)
+	if r.sharing == Anyone {
+		r.collect(r.tallies...)
+		r.ledger.addTo(&result, messages)
 	}
 	return result
 }
