@@ -15,13 +15,14 @@ func newAppCommand() *cobra.Command {
 	return newGroupCommand("app", "Add, move and remove the apps that read a queue", newAppAddCommand(), newAppSeekCommand(), newAppRemoveCommand())
 }
 
-// appArguments returns a queue's whole name and an app's.
-func appArguments(args []string) (queue, app string, err error) {
-	if err := checkName("app", args[1]); err != nil {
-		return "", "", err
+// onApp makes the RunE of a command whose first arguments are a queue and an app. It gives run the queue's whole name.
+func onApp(run func(cmd *cobra.Command, queue, app string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := checkName("app", args[1]); err != nil {
+			return err
+		}
+		return onQueue(func(cmd *cobra.Command, queue string) error { return run(cmd, queue, args[1]) })(cmd, args)
 	}
-	queue, err = queueArgument(args[0])
-	return queue, args[1], err
 }
 
 func newAppAddCommand() *cobra.Command {
@@ -38,12 +39,8 @@ On a terminal it asks first if --max-lag, or the --from of a first app, would dr
 		Example: `  ramify app add fanout/orders audit --filter 'total > 100'
   ramify app add fanout/orders dashboard --from now --max-lag 10m`,
 		Args: arguments("QUEUE", "APP"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			queue, app, err := appArguments(args)
-			if err != nil {
-				return err
-			}
-			err = flags.confirmLosses(cmd.Context(), "set up app "+app+" of "+queue, func(ctx context.Context, found *losses) error {
+		RunE: onApp(func(cmd *cobra.Command, queue, app string) error {
+			err := flags.confirmLosses(cmd.Context(), "set up app "+app+" of "+queue, func(ctx context.Context, found *losses) error {
 				return findAddLosses(ctx, found, queue, app, options)
 			})
 			if err != nil {
@@ -61,7 +58,7 @@ On a terminal it asks first if --max-lag, or the --from of a first app, would dr
 				}
 				return nil
 			})
-		},
+		}),
 	}
 	flags.addFlags(cmd)
 	cmd.Flags().StringVar(&options.Filter, "filter", "", "hold for the app only what matches this `EXPRESSION`")
@@ -82,16 +79,13 @@ On a terminal it asks first if it would skip any, and says how many.
 ` + positionHelp,
 		Example: "  ramify app seek fanout/orders audit oldest\n  ramify app seek fanout/orders audit 1h\n  ramify app seek jobs default 1200",
 		Args:    arguments("QUEUE", "APP", "POSITION"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			queue, app, err := appArguments(args)
-			if err != nil {
-				return err
-			}
-			to, err := client.ParsePosition(args[2])
+		RunE: onApp(func(cmd *cobra.Command, queue, app string) error {
+			typed := cmd.Flags().Arg(2)
+			to, err := client.ParsePosition(typed)
 			if err != nil {
 				return exitError{exitUsage, err}
 			}
-			err = flags.confirmLosses(cmd.Context(), "move app "+app+" of "+queue+" to "+printable(args[2]), func(ctx context.Context, found *losses) error {
+			err = flags.confirmLosses(cmd.Context(), "move app "+app+" of "+queue+" to "+printable(typed), func(ctx context.Context, found *losses) error {
 				return findSeekLosses(ctx, found, queue, app, to)
 			})
 			if err != nil {
@@ -107,10 +101,10 @@ On a terminal it asks first if it would skip any, and says how many.
 				if moved, found := findApp(info, app); found {
 					effect = ", and has " + counted(moved.Lag, "message") + " to settle"
 				}
-				fmt.Fprintf(os.Stderr, "app %s of %s moved to %s%s\n", app, queue, printable(args[2]), effect)
+				fmt.Fprintf(os.Stderr, "app %s of %s moved to %s%s\n", app, queue, printable(typed), effect)
 				return nil
 			})
-		},
+		}),
 	}
 	flags.addFlags(cmd)
 	return cmd
@@ -124,15 +118,11 @@ func newAppRemoveCommand() *cobra.Command {
 		Long:    "Remove an app of a fan-out queue, with its unsettled messages and dead letters. Its consumers end with an error.",
 		Example: "  ramify app rm fanout/orders audit --yes",
 		Args:    arguments("QUEUE", "APP"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			queue, app, err := appArguments(args)
-			if err != nil {
-				return err
-			}
+		RunE: onApp(func(cmd *cobra.Command, queue, app string) error {
 			return flags.remove(cmd.Context(), "app "+app+" of "+queue, func(ctx context.Context, admin client.Admin) error {
 				return admin.RemoveApp(ctx, queue, app)
 			})
-		},
+		}),
 	}
 	flags.addFlags(cmd)
 	return cmd

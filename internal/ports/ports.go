@@ -15,7 +15,7 @@ import (
 )
 
 // A server listens on one port for UDP and TCP, and by default for HTTP on the TCP port 1000 above. So bands of
-// 1000 ports take turns: 20000 to 20999 are for servers, 21000 to 21999 for their HTTP, and so on up to 29999.
+// 1000 ports alternate: 20000 to 20999 are for servers, 21000 to 21999 for their HTTP, and so on up to 29999.
 const (
 	first     = 20000
 	httpAbove = 1000

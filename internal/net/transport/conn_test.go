@@ -135,9 +135,9 @@ func TestUnreadDataLeavesRoomForControlOverQUIC(t *testing.T) {
 
 func TestConnectionCanStillWriteAfterItsHandlerFails(t *testing.T) {
 	overEach(t, kinds, func(t *testing.T, client, server Conn) {
-		for _, turn := range [][2]Conn{{client, server}, {server, client}} {
-			check(t, turn[0].Write(Control, []byte("no")))
-			if err := await(t, receive(turn[1], func(Lane, []byte) error { return errEnough })); !errors.Is(err, errEnough) {
+		for _, ends := range [][2]Conn{{client, server}, {server, client}} {
+			check(t, ends[0].Write(Control, []byte("no")))
+			if err := await(t, receive(ends[1], func(Lane, []byte) error { return errEnough })); !errors.Is(err, errEnough) {
 				t.Fatal(err)
 			}
 		}
