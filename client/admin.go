@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -13,6 +14,17 @@ type Admin struct{ client *Client }
 
 // Admin returns the calls that manage the cluster.
 func (c *Client) Admin() Admin { return Admin{c} }
+
+// call sends a request until it is answered, and decodes the answer.
+func call[Answer any](ctx context.Context, c *Client, method string, request any) (Answer, error) {
+	return driver.Call[Answer](ctx, c.conn, method, request)
+}
+
+// command is a call whose answer says nothing.
+func command(ctx context.Context, c *Client, method string, request any) error {
+	_, err := call[struct{}](ctx, c, method, request)
+	return err
+}
 
 // DrainNode starts to move a node's copies to other nodes, and does not wait for them; Status shows how many are left.
 // It also works for a node that is down. It is refused if too few of the other nodes are up to take the copies.

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/ramify-mq/ramify/internal/backupfile"
+	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -56,10 +57,10 @@ type backup struct {
 }
 
 // errOtherEra keeps the entries of one history from being taken for another's, or for dropped.
-var errOtherEra = refusal(model.CodeConflict, "the cluster was recovered or restored during the backup: start it again")
+var errOtherEra = leaf.Refusal(model.CodeConflict, "the cluster was recovered or restored during the backup: start it again")
 
 // errLevelRose keeps a backup from holding what the format in its first line lacks.
-var errLevelRose = refusal(model.CodeConflict, "the cluster finished an upgrade during the backup: start it again")
+var errLevelRose = leaf.Refusal(model.CodeConflict, "the cluster finished an upgrade during the backup: start it again")
 
 // admit refuses a page that does not fit the topology's state.
 func (b *backup) admit(era int64, level model.Level) error {
@@ -90,7 +91,7 @@ func (b *backup) copyState(ctx context.Context, id model.PartitionID) (page wire
 		if page.ID != query.ID {
 			pages, query.ID, query.Skip, restarts = nil, page.ID, 0, restarts+1
 			if restarts > maxStateRestarts {
-				return page, unreachable(nil, "the primary of partition %d keeps changing, or too many backups run at once", id)
+				return page, leaf.Unreachable(nil, "the primary of partition %d keeps changing, or too many backups run at once", id)
 			}
 		}
 		pages, query.Skip = append(pages, page.Data), query.Skip+len(page.Data)

@@ -3,15 +3,13 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/link"
@@ -19,14 +17,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-const (
-	defaultTimeout = 5 * time.Second
-	dialPatience   = 10 * time.Second
-	// closePatience bounds a Close that cannot reach the primary.
-	closePatience = 10 * time.Second
-	// pathPatience is how long a server may leave every queue without a path before another is tried.
-	pathPatience = 3 * time.Second
-)
+const defaultTimeout = 5 * time.Second
 
 // Config says how to reach a cluster.
 type Config struct {
@@ -47,30 +38,10 @@ type Config struct {
 // Client is one connection to a cluster, which all its producers, consumers and subscribers share. It is restored after any
 // failure, until Close.
 type Client struct {
-	timeout time.Duration
-	token   auth.Token
-	dialer  link.Dialer
-	stop    context.CancelFunc
-	stopped chan struct{}
-	// unhelpful is a link on which a call has long found no primary.
-	unhelpful atomic.Pointer[link.Link]
-	// inbox and producers serve requests and replies.
-	inbox     inbox
-	producers producerPool
-	memory    accounts
-
-	// mu is taken last: it may be taken under an attachment's, and never the other way round.
-	mu sync.RWMutex
-	// link is nil between connections, and relinked is closed when it changes.
-	link     *link.Link
-	relinked chan struct{}
-	// err is final, and outage lasts until the next link.
-	err, outage error
-	// addrs is what to dial. Unless the user gave them, the cluster's nodes are added to the token's.
-	addrs, tokenAddrs []string
-	attachments       map[string]*attachment
-	channels          map[wire.Channel]*attachment
-	lastChannel       wire.Channel
+	_    extensible
+	conn *driver.Conn
+	// tokenID is that of the token that it was dialled with.
+	tokenID string
 }
 
 // Dial connects. It keeps trying until ctx ends, or for 10 s if ctx has no deadline, and then returns ErrUnreachable.
@@ -78,96 +49,74 @@ type Client struct {
 // give ErrLimit. Once Dial has returned, ctx has no effect.
 func Dial(ctx context.Context, config Config) (*Client, error) {
 	if strings.HasPrefix(config.Token, "@") {
-		return nil, refusal(model.CodeUnauthorized, "the token starts with @, which names a file only to the ramify command: give the file's text")
+		return nil, leaf.Refusal(model.CodeUnauthorized, "the token starts with @, which names a file only to the ramify command: give the file's text")
 	}
 	token, err := auth.ParseToken(config.Token)
 	if err != nil {
-		return nil, refusal(model.CodeUnauthorized, "%v", err)
+		return nil, leaf.Refusal(model.CodeUnauthorized, "%v", err)
 	}
-	c := &Client{token: token, timeout: cmp.Or(config.Timeout, defaultTimeout), addrs: slices.Clone(config.Addrs),
-		stopped: make(chan struct{}), relinked: make(chan struct{}),
-		attachments: map[string]*attachment{}, channels: map[wire.Channel]*attachment{}}
-	c.inbox = inbox{client: c, turn: make(chan struct{}, 1)}
-	c.producers = producerPool{client: c, byQueue: map[string]*pooledProducer{}}
-	if c.timeout < link.MinTimeout || c.timeout > link.MaxTimeout {
-		return nil, refusal(model.CodeInvalid, "a timeout of %v is out of range: choose from %v to %v", c.timeout, link.MinTimeout, link.MaxTimeout)
-	}
-	if len(c.addrs) == 0 {
-		c.addrs, c.tokenAddrs = token.Addrs, token.Addrs
-	}
-	for _, addr := range c.addrs {
-		if err := transport.CheckAddr(addr); err != nil {
-			return nil, refusal(model.CodeInvalid, "%v", err)
-		}
-	}
-	if config.Name != "" {
-		if err := model.CheckName("client", config.Name); err != nil {
-			return nil, publicError(err)
-		}
-	}
-	c.dialer = link.Dialer{Addrs: c.currentAddrs, TLS: auth.ClientTLS(token.Fingerprint, nil), Handle: c.handle, DialFunc: link.DialFuncOf(ctx),
-		Hello: wire.Hello{Token: strings.TrimSpace(config.Token), Name: config.Name, Timeout: c.timeout}}
-	if memory := doorway.BudgetOf(ctx); memory != nil {
-		c.useBudget(memory)
-	}
-
-	if err := c.connect(ctx); err != nil {
+	if err := config.check(token); err != nil {
 		return nil, err
 	}
-	life, stop := context.WithCancel(context.Background())
-	c.stop = stop
-	go c.stayConnected(life)
-	return c, nil
-}
-
-func (c *Client) allAttachments() []*attachment {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Collect(maps.Values(c.attachments))
-}
-
-// end fails all that is open. The first reason stays.
-func (c *Client) end(reason error) {
-	c.mu.Lock()
-	c.err = cmp.Or(c.err, reason)
-	reason = c.err
-	close(c.relinked)
-	c.relinked = make(chan struct{})
-	c.mu.Unlock()
-	for _, a := range c.allAttachments() {
-		a.mu.Lock()
-		a.fail(reason)
-		a.mu.Unlock()
+	conn, err := driver.Dial(ctx, config.forDriver(ctx, token))
+	if err != nil {
+		return nil, err
 	}
+	return &Client{conn: conn, tokenID: token.ID}, nil
 }
+
+func (c Config) check(token auth.Token) error {
+	if c.Timeout != 0 && (c.Timeout < link.MinTimeout || c.Timeout > link.MaxTimeout) {
+		return leaf.Refusal(model.CodeInvalid, "a timeout of %v is out of range: choose from %v to %v", c.Timeout, link.MinTimeout, link.MaxTimeout)
+	}
+	for _, addr := range c.addrs(token) {
+		if err := transport.CheckAddr(addr); err != nil {
+			return leaf.Refusal(model.CodeInvalid, "%v", err)
+		}
+	}
+	if c.Name != "" {
+		if err := model.CheckName("client", c.Name); err != nil {
+			return leaf.FromModel(err)
+		}
+	}
+	return nil
+}
+
+func (c Config) addrs(token auth.Token) []string {
+	if len(c.Addrs) == 0 {
+		return token.Addrs
+	}
+	return slices.Clone(c.Addrs)
+}
+
+func (c Config) forDriver(ctx context.Context, token auth.Token) driver.Config {
+	hello := wire.Hello{Token: strings.TrimSpace(c.Token), Name: c.Name, Timeout: cmp.Or(c.Timeout, defaultTimeout)}
+	config := driver.Config{
+		Dialer:     link.Dialer{TLS: auth.ClientTLS(token.Fingerprint, nil), Hello: hello, DialFunc: link.DialFuncOf(ctx)},
+		Addrs:      c.addrs(token),
+		LearnAddrs: len(c.Addrs) == 0,
+		Cluster:    token.Fingerprint,
+		Budget:     doorway.BudgetOf(ctx),
+	}
+	if token.Role == auth.RoleClient {
+		config.Grants = &model.Grants{Put: token.Put, Get: token.Get}
+	}
+	return config
+}
+
+// Outage says why the client's latest attempt to reconnect failed, or that it is still waiting behind many other clients
+// of this process to make its first. It is nil once an attempt succeeds. It does not block.
+// The client goes on trying whatever the reason: ErrUnreachable, ErrLimit from a full server, or ErrUnauthorized
+// when the server at its address now belongs to another cluster.
+func (c *Client) Outage() error { return c.conn.Outage() }
 
 // Err is nil until the client has ended for good. Then it is ErrClosed, or a refusal such as ErrUnauthorized for a revoked token.
-func (c *Client) Err() error {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.err
-}
+func (c *Client) Err() error { return c.conn.Err() }
 
 // Close closes every producer, consumer and subscriber, and then the connection. Like their own Close, it waits
 // until puts and acks are committed, for 10 s at most, and returns an error if any is not. Requests that are waiting end,
 // and their reply queue is removed. Close may be called again, and from a handler.
-func (c *Client) Close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
-	defer cancel()
-	c.inbox.close(ctx)
-	var waits []awaitClose
-	for _, a := range c.allAttachments() {
-		waits = append(waits, a.beginClosingAll()...)
-	}
-	var errs []error
-	for _, wait := range waits {
-		errs = append(errs, wait(ctx))
-	}
-	c.end(ErrClosed)
-	c.stop()
-	<-c.stopped
-	return errors.Join(errs...)
-}
+func (c *Client) Close() error { return c.conn.Close() }
 
 // Done is closed when the client has ended for good: it was closed, or its token is no longer accepted.
-func (c *Client) Done() <-chan struct{} { return c.stopped }
+func (c *Client) Done() <-chan struct{} { return c.conn.Done() }

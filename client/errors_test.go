@@ -5,6 +5,7 @@ package client_test
 import (
 	"context"
 	"errors"
+	"go/token"
 	"io"
 	"reflect"
 	"strings"
@@ -41,7 +42,7 @@ func TestEveryErrorHasItsKindAndWrapsNothingInternal(t *testing.T) {
 		}
 		for _, inner := range wrapped(err) {
 			of := reflect.Indirect(reflect.ValueOf(inner)).Type()
-			if path := of.PkgPath(); strings.Contains(path, ".") && path != reflect.TypeFor[client.Client]().PkgPath() {
+			if path := of.PkgPath(); strings.Contains(path, ".") && token.IsExported(of.Name()) {
 				t.Errorf("%q wraps a %s", err, of)
 			}
 		}

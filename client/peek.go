@@ -6,6 +6,8 @@ import (
 	"iter"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -50,7 +52,7 @@ func (c *Client) Peek(ctx context.Context, queue string, options PeekOptions) it
 	return func(yield func(*Peeked, error) bool) {
 		name, _, err := model.ParseQueueName(queue)
 		if err != nil {
-			yield(nil, publicError(err))
+			yield(nil, leaf.FromModel(err))
 			return
 		}
 		ask := wire.Peek{Queue: queue, From: options.From.at, App: options.App, Dead: options.Dead,
@@ -94,7 +96,7 @@ func (c *Client) peekPage(ctx context.Context, ask *wire.Peek, timeout time.Dura
 	ask.Cursor = &page.Cursor
 	pieces, err := wire.DecodePeekPieces(page.Pieces)
 	if err != nil {
-		return nil, unreadable(wire.MethodQueuePeek, err)
+		return nil, driver.Unreadable(wire.MethodQueuePeek, err)
 	}
 	return pieces, nil
 }
@@ -102,7 +104,10 @@ func (c *Client) peekPage(ctx context.Context, ask *wire.Peek, timeout time.Dura
 func peeked(queue string, last wire.PeekPiece, encoded []byte) *Peeked {
 	m := &Peeked{Offset: last.Offset, Time: time.Unix(0, last.Time), Attempts: int(last.Failures), Reason: last.Reason}
 	// Such a message is a dead letter sooner or later, and must not hide the ones behind it.
-	if err := m.decode(encoded, storedAt{queue, m.Offset, m.Time}); err != nil {
+	var decoded driver.Message
+	err := decoded.Decode(encoded, driver.Origin{Queue: queue, Offset: m.Offset, Time: m.Time})
+	m.fill(&decoded)
+	if err != nil {
 		m.Reason = fmt.Sprint("its body cannot be read: ", err)
 	}
 	return m

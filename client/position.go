@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/model"
 )
 
@@ -66,7 +67,7 @@ func ParsePosition(text string) (Position, error) {
 			return AtTime(t), nil
 		}
 	}
-	return Position{}, refusal(model.CodeInvalid,
+	return Position{}, leaf.Refusal(model.CodeInvalid,
 		"%.80q is not a position: give oldest, now, an offset, a time such as 2026-03-04T05:00:00Z, or a duration ago such as 1h", text)
 }
 

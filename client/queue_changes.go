@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -19,7 +20,7 @@ func (a Admin) aim(ctx context.Context, queue, app string) (wire.Aim, Mode, erro
 	}
 	at := slices.IndexFunc(info.Apps, func(known AppInfo) bool { return known.Name == app })
 	if at < 0 {
-		return target, info.Mode, refusal(model.CodeNotFound, "queue %s has no app %.140q: see \"ramify queue info\"", info.Name, app)
+		return target, info.Mode, leaf.Refusal(model.CodeNotFound, "queue %s has no app %.140q: see \"ramify queue info\"", info.Name, app)
 	}
 	target.App, target.Generation = info.Apps[at].ID, info.Apps[at].Generation
 	return target, info.Mode, nil
@@ -32,7 +33,7 @@ func (a Admin) change(ctx context.Context, method, queue, app string, complete f
 	case err != nil:
 		return err
 	case mode == Broadcast:
-		return refusal(model.CodeInvalid, "%s is a broadcast queue, which stores nothing and has no apps", target.Name)
+		return leaf.Refusal(model.CodeInvalid, "%s is a broadcast queue, which stores nothing and has no apps", target.Name)
 	case complete != nil:
 		complete(&target)
 	}
@@ -69,13 +70,7 @@ func (a Admin) RemoveQueue(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	for _, open := range a.client.allAttachments() {
-		open.mu.Lock()
-		if open.queue.ID == target.ID {
-			open.removed()
-		}
-		open.mu.Unlock()
-	}
+	a.client.conn.QueueRemoved(target.ID)
 	return nil
 }
 
@@ -104,7 +99,7 @@ func (a Admin) AddApp(ctx context.Context, queue, app string, options AppOptions
 // they hold. A position in discarded history gives ErrConflict, with the oldest that is kept.
 func (a Admin) SeekApp(ctx context.Context, queue, app string, to Position) error {
 	if err := model.CheckName("app", app); err != nil {
-		return publicError(err)
+		return leaf.FromModel(err)
 	}
 	return a.change(ctx, wire.MethodAppSeek, queue, app, func(t *wire.Aim) { t.To = to.at })
 }
@@ -112,7 +107,7 @@ func (a Admin) SeekApp(ctx context.Context, queue, app string, to Position) erro
 // RemoveApp removes an app of a fan-out queue, with all that is held for it. Its consumers end with an error.
 func (a Admin) RemoveApp(ctx context.Context, queue, app string) error {
 	if err := model.CheckName("app", app); err != nil {
-		return publicError(err)
+		return leaf.FromModel(err)
 	}
 	return a.change(ctx, wire.MethodAppRm, queue, app, nil)
 }

@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"time"
+
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 )
 
 // Receipt says that a message is stored: synced on a majority of its queue's copies. For a broadcast it says
@@ -22,36 +24,16 @@ type Receipt struct {
 	Duplicate bool
 }
 
+func receiptOf(r driver.Receipt, err error) (Receipt, error) {
+	return Receipt{Offset: r.Offset, Time: r.Time, Subscribers: r.Subscribers, Broadcast: r.Broadcast, Duplicate: r.Duplicate}, err
+}
+
 // Pending is a put whose outcome is yet to come. It may be copied, waited for any number of times, or dropped.
 // The one that PutAsync returns with an error is not to be used.
-type Pending struct {
-	batch    *batch
-	position int
-}
+type Pending struct{ inner driver.Pending }
 
 // Wait blocks until the put's outcome is known. If ctx ends first the put goes on, and the error is ErrOutcomeUnknown.
-func (p Pending) Wait(ctx context.Context) (Receipt, error) {
-	b := p.batch
-	select {
-	case <-b.done:
-	default:
-		select {
-		case <-b.done:
-		case <-ctx.Done():
-			return Receipt{}, unknown(ctx.Err(), "no receipt came: %v", inPlainWords(ctx.Err()))
-		}
-	}
-	if b.err != nil && p.position >= b.receipt.Count {
-		return Receipt{}, b.err
-	}
-	receipt := Receipt{Time: time.Unix(0, b.receipt.Time)}
-	if p.position < len(b.receipt.Matched) {
-		receipt.Subscribers, receipt.Broadcast = b.receipt.Matched[p.position], true
-	} else {
-		receipt.Offset, receipt.Duplicate = b.receipt.OffsetAt(p.position)
-	}
-	return receipt, nil
-}
+func (p Pending) Wait(ctx context.Context) (Receipt, error) { return receiptOf(p.inner.Wait(ctx)) }
 
 // Done is closed when Wait would no longer block.
-func (p Pending) Done() <-chan struct{} { return p.batch.done }
+func (p Pending) Done() <-chan struct{} { return p.inner.Done() }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 )
 
 // Request puts a message in a queue of any mode, and returns the first reply. It waits through any failover.
@@ -29,40 +29,29 @@ func (c *Client) Request(ctx context.Context, queue string, request Message) (re
 // with no error, after as many replies as there were subscribers.
 func (c *Client) Replies(ctx context.Context, queue string, request Message) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
-		if err := c.gatherReplies(ctx, queue, request, yield); err != nil {
+		err := c.conn.Replies(ctx, queue, request.forDriver(), func(received driver.Message) bool {
+			var reply Message
+			reply.fill(&received)
+			return yield(reply, nil)
+		})
+		if err != nil {
 			yield(Message{}, err)
 		}
 	}
 }
 
-func (c *Client) gatherReplies(ctx context.Context, queue string, request Message, yield func(Message, error) bool) error {
-	name, _, err := model.ParseQueueName(queue)
-	if err != nil {
-		return publicError(err)
-	}
-	if err := c.checkGrant(name, toPut); err != nil {
-		return err
-	}
-	replies, err := c.inbox.expect(ctx)
-	if err != nil {
-		return err
-	}
-	defer replies.end()
-	request.route = &route{text: replies.address}
-	receipt, err := c.producers.put(ctx, name, request)
-	switch {
-	case err != nil:
-		return err
-	case receipt.Duplicate:
-		return refusal(model.CodeConflict, "%s has already had a message with the ID %.100q, so this request was not stored", name, request.ID)
-	case receipt.Broadcast && receipt.Subscribers == 0:
-		return newFailure("the request reached nobody: no subscriber of "+name+" matches it", ErrRefused, ErrNoSubscribers)
-	}
-	for got := 0; !receipt.Broadcast || got < receipt.Subscribers; got++ {
-		reply, err := replies.next(ctx)
-		if err != nil || !yield(reply, nil) {
-			return err
-		}
-	}
-	return nil
+// Reply sends a message to whoever made the request, and waits until it is stored. It does not settle the delivery:
+// ack after it, so that a crash between the two loses nothing. The reply's ID and Urgent are ignored.
+//
+// If ctx ends first the error is that of [Producer.Put].
+// A requester that has gone is no error. A message that is not a request gives ErrInvalid.
+func (d *Delivery) Reply(ctx context.Context, reply Message) error {
+	return d.handle.Reply(ctx, d.replyTo, reply.forDriver())
+}
+
+// Reply sends a message to whoever made the request, and waits until it is stored.
+// If ctx ends first the error is that of [Producer.Put].
+// A requester that has gone is no error. A gap, or a message that is not a request, gives ErrInvalid.
+func (e *Event) Reply(ctx context.Context, reply Message) error {
+	return e.replyTo.ReplyToBroadcast(ctx, reply.forDriver())
 }

@@ -64,7 +64,7 @@ func (a Admin) Tokens(ctx context.Context) ([]TokenInfo, error) {
 		tokens = append(tokens, page...)
 	}
 	for i := range tokens {
-		tokens[i].Own = tokens[i].ID == a.client.token.ID
+		tokens[i].Own = tokens[i].ID == a.client.tokenID
 	}
 	slices.SortFunc(tokens, func(a, b TokenInfo) int { return cmp.Or(a.Issued.Compare(b.Issued), cmp.Compare(a.ID, b.ID)) })
 	return tokens, nil

@@ -25,9 +25,12 @@ const (
 type Backoff struct{ pause time.Duration }
 
 // Next is the pause before the next attempt.
-func (b *Backoff) Next() time.Duration {
+func (b *Backoff) Next() time.Duration { return b.NextFrom(rand.Uint64()) }
+
+// NextFrom is Next for a caller that has its own source of chance.
+func (b *Backoff) NextFrom(random uint64) time.Duration {
 	b.pause = min(max(2*b.pause, firstPause), longestPause)
-	return b.pause/2 + rand.N(b.pause/2)
+	return b.pause/2 + time.Duration(random%uint64(b.pause/2))
 }
 
 // Wait pauses, and reports false if ctx ended first.

@@ -1,0 +1,182 @@
+package leaf
+
+import (
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// channel is all that lasts only as long as one path to the primary. It is zero while none is open or opening.
+type channel struct {
+	link Link
+	id   wire.Channel
+	// live is set once the primary has answered the Open.
+	live       bool
+	gate       *link.PutGate[sentBatch]
+	batchCache wire.BatchCache
+	// putsStopped makes puts wait for the next channel, since the server is about to close this one.
+	putsStopped bool
+}
+
+// answerStop tells a server that has stopped the puts when the last receipt has come.
+func (c *channel) answerStop() {
+	if c.putsStopped && c.gate.Idle() {
+		c.link.Send(&wire.PutsStopped{Channel: c.id})
+	}
+}
+
+// Open asks for a channel, unless there is one or the host has no link. The host calls it at the start, and with each new link.
+func (a *Attachment) Open() {
+	if a.channel.link != nil || a.err != nil {
+		return
+	}
+	l, id := a.host.NewChannel()
+	if l == nil {
+		return
+	}
+	a.channel = channel{link: l, id: id}
+	a.outage.waitOn(l, a.host.Now())
+	l.Send(&wire.Open{Channel: id, Queue: a.name, Secret: a.secret, Again: !a.mayMakeQueue()})
+}
+
+// mayMakeQueue reports whether an Open may make the queue if it does not exist. It must not bring back one that somebody
+// has removed, nor make the reply queue of another client.
+func (a *Attachment) mayMakeQueue() bool {
+	if model.IsReplyQueue(a.name) && a.secret == "" {
+		return false
+	}
+	return a.queue.ID == 0 || a.mayHaveIdled()
+}
+
+func (a *Attachment) closeChannel() {
+	if c := &a.channel; c.link != nil {
+		c.link.Send(&wire.Close{Channel: c.id})
+		a.host.ChannelClosed(c.id)
+		*c = channel{}
+	}
+}
+
+// Handle takes a frame from the server, and ignores one of an earlier channel. After an error the host must close the link.
+func (a *Attachment) Handle(frame wire.ChannelFrame) error {
+	c := &a.channel
+	if c.link == nil || frame.On() != c.id {
+		return nil
+	}
+	switch f := frame.(type) {
+	case *wire.Opened:
+		a.opened(f.Queue)
+		return nil
+	case *wire.Closed:
+		a.closed(f.Error)
+		return nil
+	}
+	if !c.live {
+		return wire.ErrMalformed
+	}
+	switch f := frame.(type) {
+	case *wire.Grant:
+		c.gate.Grant()
+	case *wire.Receipt:
+		if sent, ok := c.gate.Receipt(f); ok {
+			sent.producer.answered(sent, f)
+			c.answerStop()
+		}
+	case *wire.StopPuts:
+		c.putsStopped = true
+		c.answerStop()
+	case *wire.Deliver:
+		return a.deliver(f)
+	case *wire.Recall:
+		if g, ok := a.reporter.groups[f.Group].(*consumerGroup); ok {
+			g.recall(f.Offsets)
+		}
+	case *wire.Confirm:
+		a.reporter.confirmed(f)
+	case *wire.Gap:
+		for s := range a.subscriptions {
+			s.subscriber.Gap(Gap{Reason: f.Reason, Live: s.live, Loss: true})
+		}
+	}
+	return nil
+}
+
+func (a *Attachment) deliver(d *wire.Deliver) error {
+	if err := a.channel.batchCache.Complete(d); err != nil {
+		return err
+	}
+	if a.queue.Domain.Mode == model.Broadcast {
+		a.host.Broadcast(d)
+		return nil
+	}
+	for _, target := range d.Targets {
+		if g, ok := a.reporter.groups[target.Group].(*consumerGroup); ok {
+			g.deliver(d, target)
+		}
+	}
+	return nil
+}
+
+// opened makes the channel live. On a channel that is live already, the frame brings new settings of the domain.
+func (a *Attachment) opened(queue model.Queue) {
+	c := &a.channel
+	switch {
+	case c.live:
+		a.queue.Domain = queue.Domain
+		a.followDomain()
+		a.reporter.sendNow()
+		return
+	case a.queue.ID == 0:
+	case a.queue.ID != queue.ID && !a.mayHaveIdled():
+		a.QueueRemoved()
+		return
+	case a.queue.ID != queue.ID:
+		for _, p := range a.producers {
+			p.giveUp(p.everSent(), Unknown(nil, "%s was deleted while this client was cut off", a.name))
+		}
+		a.voidGroups()
+	case a.queue.Generation != queue.Generation:
+		a.voidGroups()
+	}
+	a.queue = queue
+	a.followDomain()
+	a.outage = outage{}
+	c.live = true
+	c.gate = link.NewPutGate[sentBatch](c.link, c.id)
+	a.reporter.sendAfresh()
+	for _, p := range a.producers {
+		p.resend()
+	}
+	a.host.Changed()
+}
+
+// voidGroups makes every consumer start afresh, because the offsets that it knows may have been given to other messages.
+func (a *Attachment) voidGroups() {
+	for s := range a.attachedConsumers {
+		for _, g := range s.groups {
+			g.replace(0)
+		}
+	}
+}
+
+// followDomain applies the domain's settings to the consumers: whether it is exclusive, and its ack timeout.
+func (a *Attachment) followDomain() {
+	for s := range a.attachedConsumers {
+		s.followInterest()
+		s.timeOutAcks(a.host.Now())
+	}
+}
+
+// closed follows the server's end of the channel. A path that was live is replaced at once, and one that never was after a pause.
+func (a *Attachment) closed(reason *model.Error) {
+	switch {
+	case model.Final(reason):
+		a.End(FromModel(reason))
+	case a.channel.live:
+		a.pathLost(reason.Text, 0)
+		a.Open()
+	default:
+		a.closeChannel()
+		a.outage.lastAnswer = reason.Text
+		a.outage.reopenAt = a.alarm.set(a.host.Now() + a.outage.backoff.NextFrom(a.host.Random()))
+	}
+}

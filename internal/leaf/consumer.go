@@ -1,0 +1,190 @@
+package leaf
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// ConsumerHandler hears what happens to a Consumer.
+type ConsumerHandler interface {
+	// Arrived says that messages have been prefetched.
+	Arrived(*Slab)
+	// Drained says that none of a slab's messages is prefetched any more. Only a polled consumer says it.
+	Drained(*Slab)
+	// Wake says that those who wait for a message should look again, although none has arrived.
+	Wake()
+	// TakenAway says that a holding has ended without the application's verdict. The cause is an ErrNotHeld.
+	TakenAway(h *Holding, cause error)
+}
+
+// Consumer receives messages of a queue that stores them, up to its window, and gives them to an application to settle.
+type Consumer struct {
+	attachment *Attachment
+	reporter   *reporter
+	handler    ConsumerHandler
+	id         wire.ConsumerID
+	options    ConsumerOptions
+	// accepted is the last interest that the primary admitted, or nil.
+	accepted *wire.Interest
+	// groups ends with the current one. Those before it wait for what they hold to be settled.
+	groups []*consumerGroup
+
+	paused, closed bool
+	failure        error
+	// taken counts the messages that the application has been given.
+	taken int
+
+	holdings holdings
+	trial    trial
+	acks     ackWatch
+	polls    polls
+}
+
+// NewConsumer adds a consumer. The primary hears of it at Announce, or with the next report.
+// The ID decides which consumer of an exclusive domain is the active one.
+func (a *Attachment) NewConsumer(options ConsumerOptions, id wire.ConsumerID, handler ConsumerHandler) (*Consumer, error) {
+	if err := options.Complete(); err != nil {
+		return nil, err
+	}
+	if a.queue.Domain.Mode == model.Broadcast {
+		return nil, NewError(a.name+" is a broadcast queue, and has no apps, priorities or acks: listen to it", ErrRefused, ErrWrongMode)
+	}
+	s := &Consumer{attachment: a, reporter: &a.reporter, handler: handler, id: id, options: options, acks: ackWatch{askedAt: a.host.Now()}}
+	if err := a.CheckRoom(s.interestOf(&options, 0)); err != nil {
+		return nil, err
+	}
+	s.regroup(0)
+	a.consumers = append(a.consumers, s)
+	return s, nil
+}
+
+// Err is ErrClosed from Close on, and before that the Failure.
+func (s *Consumer) Err() error {
+	if s.closed {
+		return ErrClosed
+	}
+	return s.failure
+}
+
+// Failure is the refusal that has ended the consumer or its attachment, or nil.
+func (s *Consumer) Failure() error { return s.failure }
+
+// Attached reports whether the attachment still speaks for the consumer to the primary.
+func (s *Consumer) Attached() bool { return s.reporter.groups[s.current().id] != nil }
+
+// Group is the ID under which the primary knows the consumer's present interest.
+func (s *Consumer) Group() wire.GroupID { return s.current().id }
+
+// AtLimit reports whether the application has taken all the messages that the options allow.
+func (s *Consumer) AtLimit() bool { return s.options.Limit > 0 && s.taken >= s.options.Limit }
+
+// Held counts the messages that are prefetched, or taken and not yet settled.
+func (s *Consumer) Held() int { return s.holdings.messages }
+
+// Prefetched counts the messages that are held and not yet taken.
+func (s *Consumer) Prefetched() int { return s.holdings.prefetched }
+
+// Available counts the messages that the application could take in a row. To ask shows that it does not hang.
+func (s *Consumer) Available() int {
+	s.endHang()
+	if s.holdings.suspects > 0 {
+		return s.beforeTrial()
+	}
+	return s.holdings.prefetched
+}
+
+// Take gives the application the next message, and starts its ack timeout. It returns nil if there is none that it may have now.
+func (s *Consumer) Take() *Holding {
+	s.endHang()
+	h := s.next()
+	if h == nil {
+		return nil
+	}
+	h.leavePrefetch()
+	h.state = taken
+	s.taken++
+	if s.options.Polled {
+		s.polls.asked--
+	} else {
+		s.startAckTimeout(h)
+	}
+	if s.taken == s.options.Limit {
+		s.handler.Wake()
+	}
+	return h
+}
+
+// Unconfirmed reports whether an ack, a release or a reject has yet to be committed.
+func (s *Consumer) Unconfirmed() bool {
+	return slices.ContainsFunc(s.groups, func(g *consumerGroup) bool { return g.verdicts.unconfirmed() })
+}
+
+// Close gives back all that is not settled, and returns the report that says so. Verdicts are still repeated until Detach.
+func (s *Consumer) Close() (seq uint64) {
+	seq = s.reporter.nextSeq()
+	s.closed = true
+	s.dropHoldings()
+	s.touchGroups()
+	s.reporter.sendNow()
+	return seq
+}
+
+// Detach removes a closed consumer from its attachment, whatever is still unconfirmed.
+func (s *Consumer) Detach() {
+	for _, g := range s.groups {
+		s.reporter.abandon(g.id)
+	}
+	a := s.attachment
+	a.consumers = slices.DeleteFunc(a.consumers, func(other *Consumer) bool { return other == s })
+}
+
+func (s *Consumer) current() *consumerGroup { return s.groups[len(s.groups)-1] }
+
+func (s *Consumer) touchGroups() {
+	for _, g := range s.groups {
+		g.touch()
+	}
+}
+
+// reportDemand tells the primary at once how much room the consumer has, along with all else that is to be reported.
+func (s *Consumer) reportDemand() {
+	s.current().touch()
+	s.reporter.sendNow()
+}
+
+func (s *Consumer) tick(now time.Duration) {
+	alarm := &s.attachment.alarm
+	if alarm.due(&s.acks.checkAt, now) {
+		s.timeOutAcks(now)
+	}
+	if alarm.due(&s.polls.surplusUntil, now) {
+		s.returnSurplus()
+	}
+}
+
+func (s *Consumer) fail(reason error) {
+	s.failure = reason
+	s.dropHoldings()
+}
+
+// dropHoldings ends every holding without a verdict.
+func (s *Consumer) dropHoldings() {
+	for _, g := range s.groups {
+		g.dropHoldings()
+	}
+	s.holdings.unread = nil
+	s.acks.checkAt = 0
+	s.handler.Wake()
+}
+
+// returnPrefetched gives back what the application has not taken, and leaves the report to its caller.
+// Only the current group has such messages.
+func (s *Consumer) returnPrefetched() {
+	for h := s.holdings.first(); h != nil; h = s.holdings.first() {
+		h.drop(lost)
+		h.say(Verdict{Kind: wire.Return})
+	}
+}

@@ -1,0 +1,246 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+const (
+	defaultBatchBytes  = 128 << 10
+	defaultBufferBytes = 8 << 20
+)
+
+// ProducerOptions tunes a Producer. The first four are those of client.ProducerOptions.
+type ProducerOptions struct {
+	BatchBytes, BufferBytes int
+	StopAtFailure, Compress bool
+	OnLostPath              leaf.OnLostPath
+	// NoFlush is for a user that reads every outcome from its Pending. Flush then reports no failure, and Close does not wait.
+	NoFlush bool
+}
+
+// Producer puts messages in one queue, in the order of its calls.
+type Producer struct {
+	attachment *attachment
+	options    ProducerOptions
+
+	// The attachment's mutex guards the rest.
+	core     *leaf.Producer
+	memory   putMemory
+	failures failures
+	// closed is set when a close begins.
+	closed awaitClose
+	// props is scratch space for encoding.
+	props wire.Props
+}
+
+// Producer opens a queue for putting, and makes it if it is new. It blocks until the queue's primary answers or ctx ends.
+func (c *Conn) Producer(ctx context.Context, queue string, options ProducerOptions) (*Producer, error) {
+	if options.BatchBytes < 0 || options.BatchBytes > 1<<20 || options.BufferBytes < 0 {
+		return nil, leaf.Refusal(model.CodeInvalid, "BatchBytes is from 0 to 1 MiB, and BufferBytes may not be negative")
+	}
+	options.BatchBytes = cmp.Or(options.BatchBytes, defaultBatchBytes)
+	options.BufferBytes = cmp.Or(options.BufferBytes, defaultBufferBytes)
+	return attach(ctx, c, queue, "", toPut, func(a *attachment) (*Producer, error) {
+		p := &Producer{attachment: a, options: options, memory: putMemory{account: c.memory.puts}}
+		p.core = a.core.NewProducer(leaf.ProducerOptions{BatchBytes: options.BatchBytes, StopAtFailure: options.StopAtFailure, OnLostPath: options.OnLostPath}, p.finished)
+		a.closers[p] = struct{}{}
+		return p, nil
+	})
+}
+
+// MaxMessageSize is the largest body that the queue's domain takes.
+func (p *Producer) MaxMessageSize() int {
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
+	return p.attachment.core.Queue().Domain.MaxMessageSize
+}
+
+// Err is why the producer takes no more puts, or nil.
+func (p *Producer) Err() error {
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
+	return p.core.Err()
+}
+
+// Put is PutAsync, and waits for the outcome.
+func (p *Producer) Put(ctx context.Context, m *Message) (Receipt, error) {
+	if err := ctx.Err(); err != nil {
+		return Receipt{}, leaf.Unreachable(err, "the put to %s was not begun: %v", p.attachment.name, err)
+	}
+	pending, err := p.PutAsync(ctx, m)
+	if err != nil {
+		return Receipt{}, err
+	}
+	return pending.Wait(ctx)
+}
+
+// PutAsync copies a message into the producer's buffer, and waits only for room there. After an error the message was not taken.
+func (p *Producer) PutAsync(ctx context.Context, m *Message) (Pending, error) {
+	encoded := wire.Message{Topic: []byte(m.Topic), Key: []byte(m.Key), ID: []byte(m.ID), Body: m.Body, Urgent: m.Urgent}
+	if m.ReplyTo != nil {
+		encoded.ReplyTo = []byte(m.ReplyTo.text)
+	}
+	if p.options.Compress && len(m.Body) <= wire.MaxBodyBytes {
+		encoded.Body, encoded.Compressed = wire.Compress(m.Body)
+	}
+	a := p.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := p.awaitRoom(ctx, len(encoded.Body)); err != nil {
+		return Pending{}, err
+	}
+	domain := &a.core.Queue().Domain
+	var err error
+	p.props, err = encodeProps(p.props[:0], m.Props)
+	encoded.Props = p.props
+	if err == nil && m.Trail != "" {
+		err = m.followTrail(&encoded, a.name, domain.Dedup)
+	}
+	if err == nil {
+		err = checkMessage(domain, &encoded)
+	}
+	if err != nil {
+		p.core.Refuse(err)
+		return Pending{}, err
+	}
+	pending := p.track(p.core.Add(&encoded))
+	p.core.Send()
+	return pending, nil
+}
+
+// PutTogether is PutAsync for messages that have only a topic, properties and a body. It takes all of them or none.
+// Up to 4,096 messages in 1 MiB make one batch, so that no other message comes between them.
+func (p *Producer) PutTogether(ctx context.Context, messages []Message) ([]Pending, error) {
+	encoded := make([]wire.Message, len(messages))
+	size := 0
+	for i, m := range messages {
+		props, err := encodeProps(nil, m.Props)
+		if err != nil {
+			return nil, err
+		}
+		encoded[i] = wire.Message{Topic: []byte(m.Topic), Props: props, Body: m.Body}
+		size += len(m.Body)
+	}
+	a := p.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := p.awaitRoom(ctx, size); err != nil {
+		return nil, err
+	}
+	for i := range encoded {
+		if err := checkMessage(&a.core.Queue().Domain, &encoded[i]); err != nil {
+			return nil, err
+		}
+	}
+	pending := make([]Pending, 0, len(encoded))
+	p.core.AddTogether(encoded, func(b *leaf.Batch, position int) { pending = append(pending, p.track(b, position)) })
+	p.core.Send()
+	return pending, nil
+}
+
+func checkMessage(domain *model.Domain, m *wire.Message) error {
+	if err := wire.CheckMessage(domain, m); err != nil {
+		return leaf.FromModel(err)
+	}
+	return nil
+}
+
+// awaitRoom returns why the producer takes no put, or nil. It releases the attachment's mutex while it waits.
+func (p *Producer) awaitRoom(ctx context.Context, size int) error {
+	a := p.attachment
+	for p.core.Err() == nil && p.core.Bytes() > 0 && !p.hasRoomFor(size) {
+		oldest := doneOf(p.core.Batches()[0])
+		a.mu.Unlock()
+		finished := awaitDone(ctx, oldest)
+		a.mu.Lock()
+		if !finished {
+			return leaf.Unreachable(ctx.Err(), "the buffer for %s stayed full: %v", a.name, leaf.InPlainWords(ctx.Err()))
+		}
+	}
+	return p.core.Err()
+}
+
+func (p *Producer) hasRoomFor(size int) bool {
+	return p.core.Bytes()+size <= p.options.BufferBytes && p.attachment.conn.config.Budget.Admits(budget.DoorsIn, size)
+}
+
+// track follows a message that has just been added to a batch.
+func (p *Producer) track(b *leaf.Batch, position int) Pending {
+	if position == 0 {
+		b.Tag = make(chan struct{})
+	}
+	p.memory.charge(b)
+	return Pending{b, position}
+}
+
+// finished is told by the core of each batch that has its outcome.
+func (p *Producer) finished(b *leaf.Batch) {
+	if b.Err != nil && !p.options.NoFlush {
+		p.failures.add(b.Err, b.Count-b.Receipt.Count)
+	}
+	p.memory.release(b)
+	close(doneOf(b))
+}
+
+// Resume lets a producer that has stopped at a failure take puts again, and reports whether it now does.
+// A partition remembers each producer for a while, so to open a new one after each refusal would make its state grow.
+func (p *Producer) Resume() bool {
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
+	if !p.core.Resume() {
+		return false
+	}
+	p.failures = failures{}
+	return true
+}
+
+// Flush waits for the outcome of every put so far, and reports every failure since the last Flush.
+func (p *Producer) Flush(ctx context.Context) error {
+	a := p.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// Batches finish in order, so it is enough to wait for the last.
+	if batches := p.core.Batches(); len(batches) > 0 {
+		last := doneOf(batches[len(batches)-1])
+		a.mu.Unlock()
+		finished := awaitDone(ctx, last)
+		a.mu.Lock()
+		if !finished {
+			return errors.Join(p.failures.take(), leaf.Unknown(ctx.Err(), "some puts to %s have no receipt yet: %v", a.name, leaf.InPlainWords(ctx.Err())))
+		}
+	}
+	return p.failures.take()
+}
+
+// Close is Flush, for 10 s at most, after which the producer takes no more. Puts that are still unconfirmed end as unknown.
+func (p *Producer) Close() error { return p.attachment.closeUser(p, closePatience) }
+
+// Abandon is Close without the wait.
+func (p *Producer) Abandon() { _ = p.attachment.closeUser(p, 0) }
+
+func (p *Producer) beginClosing() awaitClose {
+	if p.closed == nil {
+		p.closed = shared(p.finishClosing)
+		p.core.Close()
+	}
+	return p.closed
+}
+
+func (p *Producer) finishClosing(ctx context.Context) (err error) {
+	if !p.options.NoFlush {
+		err = p.Flush(ctx)
+	}
+	a := p.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p.core.Detach()
+	a.remove(p)
+	return err
+}

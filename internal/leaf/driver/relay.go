@@ -1,0 +1,247 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Relay follows many filters of a broadcast in one order, for a door that passes messages on to subscribers of its own.
+type Relay struct {
+	attachment *attachment
+	receiver   Receiver
+
+	// The attachment's mutex guards the rest.
+	byFilter map[string]*relayed
+	// matches is those of the frame that is being read.
+	matches []Match
+	closed  bool
+}
+
+// Receiver is called by the reader of the connection, one call at a time. It must not block, nor call the connection.
+type Receiver interface {
+	// Receive gives messages in their order, and which of them each filter matches. It may keep only the events.
+	Receive(events []Event, matches []Match)
+	// Lost says that the filter's subscribers may miss messages from here on.
+	Lost(filter string, reason error)
+}
+
+// Match is the events that one filter matches, as ascending indexes.
+type Match struct {
+	Filter  string
+	Indexes []int
+}
+
+// SubscriptionID names those subscribers of a Relay that have one filter. It is never 0, and is not used again once they have all left.
+type SubscriptionID uint64
+
+// Relay opens a broadcast queue, and makes it if it is new. It blocks until the queue's primary answers or ctx ends.
+func (c *Conn) Relay(ctx context.Context, queue string, receiver Receiver) (*Relay, error) {
+	return attach(ctx, c, queue, "", toGet, func(a *attachment) (*Relay, error) {
+		if err := a.checkBroadcast(); err != nil {
+			return nil, err
+		}
+		a.relays++
+		return &Relay{attachment: a, receiver: receiver, byFilter: map[string]*relayed{}}, nil
+	})
+}
+
+// Join adds a subscriber for each filter, and blocks until the primary counts them or ctx ends. After an error none has been added.
+func (r *Relay) Join(ctx context.Context, filters []string) (ids []SubscriptionID, err error) {
+	a := r.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := r.failure(); err != nil {
+		return nil, err
+	}
+	var joined []*relayed
+	var seq uint64
+	for _, filter := range filters {
+		var s *relayed
+		s, err = r.subscription(filter)
+		if err != nil {
+			break
+		}
+		seq = s.core.Join()
+		joined = append(joined, s)
+		ids = append(ids, SubscriptionID(s.core.ID()))
+	}
+	if err == nil && !a.await(ctx, seq) {
+		err = a.notReached(ctx)
+	}
+	if at := slices.IndexFunc(joined, func(s *relayed) bool { return s.core.Err() != nil }); at >= 0 {
+		err = joined[at].core.Err()
+	}
+	if err != nil {
+		r.leave(joined)
+		return nil, err
+	}
+	return ids, nil
+}
+
+// subscription returns that of a filter, and makes it if there is none.
+func (r *Relay) subscription(filter string) (*relayed, error) {
+	if s := r.byFilter[filter]; s != nil {
+		return s, nil
+	}
+	interest := wire.Interest{Filter: filter}
+	if err := r.attachment.core.CheckRoom(interest); err != nil {
+		return nil, err
+	}
+	s := &relayed{relay: r, filter: filter}
+	s.core = r.attachment.core.Subscribe(interest, s)
+	s.core.EveryLoss = true
+	r.byFilter[filter] = s
+	return s, nil
+}
+
+// CatchUp blocks until the receiver has all that was broadcast for some filters before the call, or ctx ends.
+// A receipt can overtake its message. So without this, a subscriber that joins others of its filter may get a message
+// from before it came, and one that leaves may miss a message that it was counted for.
+func (r *Relay) CatchUp(ctx context.Context, filters []string) {
+	a := r.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var seq uint64
+	for _, filter := range filters {
+		if s := r.byFilter[filter]; s != nil && ctx.Err() == nil {
+			seq = s.core.Touch()
+		}
+	}
+	a.await(ctx, seq)
+}
+
+// Leave takes a subscriber off each subscription, and blocks until the primary no longer counts them or ctx ends.
+func (r *Relay) Leave(ctx context.Context, ids []SubscriptionID) {
+	a := r.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var left []*relayed
+	for _, id := range ids {
+		if s, ok := a.core.Subscriber(wire.GroupID(id)).(*relayed); ok {
+			left = append(left, s)
+		}
+	}
+	seq := r.leave(left)
+	if ctx.Err() == nil {
+		a.await(ctx, seq)
+	}
+}
+
+// leave takes a subscriber off each subscription that has not ended, and returns the report that says so.
+func (r *Relay) leave(subscriptions []*relayed) (seq uint64) {
+	for _, s := range subscriptions {
+		if s.core.Err() != nil || s.core.Members() == 0 {
+			continue
+		}
+		seq = s.core.Leave()
+		if s.core.Members() == 0 {
+			delete(r.byFilter, s.filter)
+		}
+	}
+	r.attachment.core.Expect(seq)
+	return seq
+}
+
+// Err is why the relay has ended, or nil.
+func (r *Relay) Err() error {
+	r.attachment.mu.Lock()
+	defer r.attachment.mu.Unlock()
+	return r.failure()
+}
+
+func (r *Relay) failure() error {
+	if r.closed {
+		return leaf.ErrClosed
+	}
+	return r.attachment.core.Err()
+}
+
+// Close takes every subscriber off. It does not block, and the receiver is not called after it.
+func (r *Relay) Close() error {
+	a := r.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if r.closed {
+		return nil
+	}
+	r.closed = true
+	var seq uint64
+	for _, s := range r.byFilter {
+		for s.core.Members() > 0 {
+			seq = s.core.Leave()
+		}
+	}
+	clear(r.byFilter)
+	a.core.Expect(seq)
+	a.relays--
+	a.leave()
+	return nil
+}
+
+// relayed is a relay's subscription to one filter, and its leaf.Subscriber.
+type relayed struct {
+	relay  *Relay
+	filter string
+	core   *leaf.Subscription
+}
+
+// heard reports whether what comes for the subscription goes to the receiver. Messages may come after the last subscriber
+// has left, and those would be heard twice if the filter has a new subscription by then.
+func (s *relayed) heard() bool {
+	present := s.relay.byFilter[s.filter]
+	return !s.relay.closed && (present == nil || present == s)
+}
+
+func (s *relayed) lose(reason error) {
+	if s.heard() {
+		s.relay.receiver.Lost(s.filter, reason)
+	}
+}
+
+func (s *relayed) Gap(gap leaf.Gap) {
+	if gap.Loss {
+		s.lose(errors.New(gap.Reason))
+	}
+}
+
+func (s *relayed) Ended(reason error) {
+	if s.core.Members() > 0 {
+		s.lose(reason)
+		delete(s.relay.byFilter, s.filter)
+	}
+}
+
+// relay gives each of an attachment's relays its share of a frame.
+func relay(core *leaf.Attachment, d *wire.Deliver, c *Conn) {
+	frame := decodeFrame(d, c, assign[Event])
+	var relays []*Relay
+	for _, target := range d.Targets {
+		s, ok := core.Subscriber(target.Group).(*relayed)
+		if !ok || !s.heard() {
+			continue
+		}
+		indexes := make([]int, 0, target.Offsets.Len())
+		for _, r := range target.Offsets {
+			first := frame.indexOf(r)
+			for at := first; at < first+r.Len(); at++ {
+				if gap := frame.events[at].Gap; gap != nil {
+					s.lose(errors.New(gap.Reason))
+				} else {
+					indexes = append(indexes, at)
+				}
+			}
+		}
+		if s.relay.matches == nil {
+			relays = append(relays, s.relay)
+		}
+		s.relay.matches = append(s.relay.matches, Match{Filter: s.filter, Indexes: indexes})
+	}
+	for _, r := range relays {
+		r.receiver.Receive(frame.events, r.matches)
+		r.matches = nil
+	}
+}

@@ -1,0 +1,150 @@
+package leaf
+
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Holding is a message that a consumer has been sent. It is held until it is settled or taken away.
+type Holding struct {
+	Offset uint64
+	// Encoded is the message, as a view into its frame. From Take on it belongs to the application, which may clear it.
+	Encoded []byte
+	Slab    *Slab
+	// Tag is for the consumer's owner.
+	Tag any
+
+	// takenAt is when the ack timeout began to run.
+	takenAt     time.Duration
+	size, index int32
+	state       holdingState
+}
+
+type holdingState uint8
+
+const (
+	prefetched holdingState = iota
+	taken
+	acked
+	// judged is released or rejected.
+	judged
+	// lost is any other end of a holding.
+	lost
+)
+
+// Index is the holding's place in its slab.
+func (h *Holding) Index() int { return int(h.index) }
+
+// Held reports whether the holding has yet to end.
+func (h *Holding) Held() bool { return h.state <= taken }
+
+// Acked reports whether it ended with the application's ack.
+func (h *Holding) Acked() bool { return h.state == acked }
+
+// Judged reports whether it ended with the application's ack, release or reject, which the primary commits to its log.
+func (h *Holding) Judged() bool { return h.state == acked || h.state == judged }
+
+// VerdictSeq is a report that is no earlier than the one with the holding's verdict.
+func (h *Holding) VerdictSeq() uint64 { return h.Slab.group.verdicts.lastVerdictSeq }
+
+// Committed reports whether the primary has confirmed what the holding's group said up to that report.
+// [Attachment.Confirmed] does not tell, because the report may have gone without a group that ended first.
+func (h *Holding) Committed(seq uint64) bool { return h.Slab.group.verdicts.confirmedSeq >= seq }
+
+// Void reports whether the holding's offset has lost its meaning, as after a seek. No verdict on it will be committed.
+func (h *Holding) Void() bool { return h.Slab.group.void }
+
+// Extend starts the ack timeout again, and reports whether the message is still held.
+func (h *Holding) Extend() bool {
+	h.takenAt = h.Slab.consumer.attachment.host.Now()
+	return h.Held()
+}
+
+// Settle ends the holding with the application's verdict. It does nothing if the holding has ended.
+func (h *Holding) Settle(verdict Verdict) {
+	if !h.Held() {
+		return
+	}
+	s, g := h.Slab.consumer, h.Slab.group
+	room := &s.holdings
+	// Otherwise an earlier verdict has touched the only group since the last report.
+	if room.freedMessages == 0 || len(s.groups) > 1 {
+		g.touch()
+		s.current().touch()
+	}
+	if h == s.trial.suspect {
+		s.trial.seq = g.touch()
+	}
+	h.say(verdict)
+	state := lost
+	if isLogged(verdict.Kind) {
+		state = judged
+		g.verdicts.lastVerdictSeq = s.reporter.nextSeq()
+	}
+	if verdict.Kind == wire.Ack {
+		state = acked
+	}
+	h.drop(state)
+	room.freedMessages++
+	room.freedBytes += int(h.size)
+	// Once a quarter of the window is free, the credit does not wait for a commit, or the consumer could run out of work.
+	if 4*room.freedMessages >= s.options.Window || 4*room.freedBytes >= s.options.WindowBytes {
+		s.reporter.sendNow()
+	} else {
+		s.reporter.sendSoon()
+	}
+}
+
+// Discard rejects a message that has been taken and cannot be read, as if the application had never been given it.
+// It reports false for a dead letter, which the application must get all the same, or nobody could ever remove it.
+func (h *Holding) Discard(reason string) bool {
+	s := h.Slab.consumer
+	if s.options.Dead {
+		return false
+	}
+	s.taken--
+	h.Settle(Verdict{Kind: wire.Reject, Reason: reason})
+	return true
+}
+
+// say notes a verdict for the group's next report.
+func (h *Holding) say(verdict Verdict) {
+	h.Slab.group.verdicts.add(h.Offset, verdict, h.Slab.Charges)
+}
+
+func (h *Holding) leavePrefetch() {
+	s := h.Slab.consumer
+	s.holdings.prefetched--
+	h.Slab.prefetched--
+	if h.Slab.prefetched == 0 && s.options.Polled {
+		s.handler.Drained(h.Slab)
+	}
+}
+
+// drop ends the holding, and frees its part of the window.
+func (h *Holding) drop(state holdingState) {
+	slab, s := h.Slab, h.Slab.consumer
+	if h.state == prefetched {
+		h.leavePrefetch()
+		// Nobody will read the message, and its slab may live on for the others.
+		h.Encoded = nil
+	}
+	h.state = state
+	if slab.Suspect {
+		s.holdings.suspects--
+	}
+	s.holdings.messages--
+	s.holdings.bytes -= int(h.size)
+	slab.unsettled--
+	if slab.unsettled == 0 {
+		slab.group.removeSlab(slab)
+	}
+	s.wakeTrial()
+}
+
+// takeAway ends the holding against the application's will.
+func (h *Holding) takeAway(cause error) {
+	h.Slab.consumer.handler.TakenAway(h, cause)
+	h.drop(lost)
+}

@@ -1,0 +1,286 @@
+package leaf
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// eagerBatches is how many batches may be on their way before one that is not full waits for more messages.
+const eagerBatches = 2
+
+// OnLostPath is what a producer does when the path of its broadcast fails while puts have no receipts.
+// Puts to a queue that stores its messages are always sent again.
+type OnLostPath int
+
+const (
+	// Continue ends the puts that were sent as unknown, and sends the others on the next path.
+	Continue OnLostPath = iota
+	// Stop ends the puts that were sent as unknown, and the producer with them. The others are never sent.
+	Stop
+	// Repeat sends them all again. The same primary recognises one that it has broadcast and drops it, and its receipt
+	// then counts no subscribers. A new primary broadcasts it.
+	Repeat
+)
+
+// ProducerOptions tunes a Producer.
+type ProducerOptions struct {
+	// BatchBytes is the size at which a batch is full.
+	BatchBytes int
+	// StopAtFailure refuses every put after one that failed, so that the queue never has a hole in the producer's order.
+	StopAtFailure bool
+	OnLostPath    OnLostPath
+}
+
+// Producer sends batches until each has an outcome. The primary stores a batch only if its number follows the last that it has
+// of the producer's ID, so a batch can be resent freely and is never stored twice or out of order.
+type Producer struct {
+	attachment *Attachment
+	options    ProducerOptions
+	finished   func(*Batch)
+	// err is why the producer takes no more. It is the same as stop while that is only an earlier put's failure.
+	err, stop error
+
+	id      wire.ProducerID
+	lastSeq uint64
+	// batches has those without an outcome, oldest first. The first inFlight are on the present channel.
+	batches  []*Batch
+	inFlight int
+	bytes    int
+	// resends rises whenever the producer starts again from its oldest batch. Receipts for earlier sendings are then ignored,
+	// so that one lost put causes one resend.
+	resends uint64
+	// sizeHint is the size of the last batch, and so a good guess for the next.
+	sizeHint int
+}
+
+// NewProducer adds a producer. finished is told each batch that has its outcome, in their order.
+func (a *Attachment) NewProducer(options ProducerOptions, finished func(*Batch)) *Producer {
+	p := &Producer{attachment: a, options: options, finished: finished}
+	p.renumber(p.randomID())
+	a.producers = append(a.producers, p)
+	return p
+}
+
+// Err is why nothing more may be added, or nil.
+func (p *Producer) Err() error { return p.err }
+
+// Batches lists those without an outcome, oldest first. The list is valid until the next call that changes the attachment.
+func (p *Producer) Batches() []*Batch { return p.batches }
+
+// Bytes is the size of those batches.
+func (p *Producer) Bytes() int { return p.bytes }
+
+// Add encodes a message that the caller has checked, and returns its batch and its position there. Send must follow.
+func (p *Producer) Add(m *wire.Message) (b *Batch, position int) {
+	return p.add(m, p.options.BatchBytes)
+}
+
+// AddTogether is Add for messages that share their batch with no others, however small the producer's batches are.
+func (p *Producer) AddTogether(messages []wire.Message, added func(b *Batch, position int)) {
+	p.seal()
+	for i := range messages {
+		added(p.add(&messages[i], fullOfBodies))
+	}
+	p.seal()
+}
+
+// seal makes the next message begin a batch.
+func (p *Producer) seal() {
+	if len(p.batches) > 0 {
+		p.batches[len(p.batches)-1].sealed = true
+	}
+}
+
+func (p *Producer) add(m *wire.Message, maxBytes int) (b *Batch, position int) {
+	if len(p.batches) > 0 {
+		b = p.batches[len(p.batches)-1]
+	}
+	if b == nil || b.sealed || len(b.data)+len(m.Body) > maxBytes {
+		b = p.beginBatch()
+	}
+	before := len(b.data)
+	b.append(m, maxBytes)
+	p.bytes += len(b.data) - before
+	return b, b.Count - 1
+}
+
+func (p *Producer) beginBatch() *Batch {
+	a := p.attachment
+	p.seal()
+	b := &Batch{deadline: a.alarm.set(a.host.Now() + wire.PutDeadline)}
+	if len(p.batches) > 0 {
+		b.data = make([]byte, 0, p.sizeHint)
+	}
+	p.batches = append(p.batches, b)
+	return b
+}
+
+// Send sends the batches that may go now. The others go when receipts come, or a path.
+func (p *Producer) Send() {
+	c := &p.attachment.channel
+	for c.live && !c.putsStopped && p.inFlight < min(len(p.batches), wire.MaxBatchesInFlight) {
+		b := p.batches[p.inFlight]
+		if !b.sealed && p.inFlight >= eagerBatches {
+			return
+		}
+		b.sealed = true
+		if b.seq == 0 {
+			p.lastSeq++
+			b.seq = p.lastSeq
+			p.sizeHint = min(len(b.data), p.options.BatchBytes) + len(b.data)/b.Count%4096
+		}
+		p.inFlight++
+		c.gate.Put(wire.Put{Producer: p.id, Seq: b.seq, Count: b.Count, Batch: b.data}, sentBatch{p, b, p.resends})
+	}
+}
+
+// rewind makes Send start again from the oldest batch.
+func (p *Producer) rewind() {
+	p.inFlight = 0
+	p.resends++
+}
+
+func (p *Producer) resend() {
+	p.rewind()
+	p.Send()
+}
+
+func (p *Producer) randomID() wire.ProducerID {
+	return wire.ProducerID{p.attachment.host.Random(), p.attachment.host.Random()}
+}
+
+// renumber takes a new ID. No batch that remains may have been stored under the old one.
+func (p *Producer) renumber(id wire.ProducerID) {
+	p.id = id
+	p.lastSeq = 0
+	for _, b := range p.batches {
+		b.seq = 0
+	}
+	p.rewind()
+}
+
+// everSent counts the batches that the primary may have seen.
+func (p *Producer) everSent() int {
+	if unsent := slices.IndexFunc(p.batches, func(b *Batch) bool { return b.seq == 0 }); unsent >= 0 {
+		return unsent
+	}
+	return len(p.batches)
+}
+
+func (p *Producer) answered(sent sentBatch, receipt *wire.Receipt) {
+	if sent.resends != p.resends {
+		return
+	}
+	switch {
+	case sent.batch != p.batches[0]:
+		// Receipts come in order, so an earlier put was lost on its way.
+		p.rewind()
+	case receipt.Outcome == wire.Stored:
+		p.succeed(*receipt)
+	case receipt.Outcome == wire.Resend:
+		// All before this batch are confirmed, so the partition has forgotten the producer, which has long been idle.
+		p.renumber(p.randomID())
+	case receipt.Outcome == wire.Refused:
+		sent.batch.Receipt = *receipt
+		p.finish(len(p.batches), FromModel(receipt.Error))
+		p.renumber(p.id.Successor())
+	case p.options.OnLostPath == Repeat && receipt.Error == nil:
+		// The primary has broadcast this batch before, and no longer knows to how many.
+		p.succeed(wire.Receipt{Matched: make([]int, sent.batch.Count)})
+	case receipt.Error != nil:
+		p.giveUp(len(p.batches), Unknown(nil, "%s", receipt.Error.Text))
+	default:
+		p.giveUp(len(p.batches), Unknown(nil, "the primary no longer remembers this put"))
+	}
+	p.Send()
+}
+
+// succeed gives the oldest batch its receipt.
+func (p *Producer) succeed(receipt wire.Receipt) {
+	p.batches[0].Receipt = receipt
+	p.finish(1, nil)
+	p.inFlight--
+}
+
+// finish gives the oldest batches their outcome.
+func (p *Producer) finish(count int, err error) {
+	for _, b := range p.batches[:count] {
+		if err != nil {
+			p.Refuse(err)
+		}
+		p.bytes -= len(b.data)
+		b.Err = err
+		p.finished(b)
+		b.data = nil
+	}
+	clear(p.batches[:count])
+	p.batches = p.batches[count:]
+}
+
+// giveUp ends batches that may or may not be stored. The next number of the old ID is then in doubt, so it takes a new one.
+func (p *Producer) giveUp(count int, err error) {
+	p.finish(count, err)
+	p.renumber(p.randomID())
+}
+
+// pathLost ends the broadcasts that may have gone out, which are never sent twice. The producer keeps its ID,
+// so that one of them which arrives late cannot overtake those that follow.
+func (p *Producer) pathLost(reason string) {
+	sent := p.everSent()
+	if p.attachment.queue.Domain.Mode != model.Broadcast || sent == 0 || p.options.OnLostPath == Repeat {
+		return
+	}
+	p.finish(sent, Unknown(nil, "the broadcast may have gone out when %s", reason))
+	switch {
+	case p.options.StopAtFailure:
+		p.finish(len(p.batches), p.err)
+	case p.options.OnLostPath == Stop:
+		p.fail(Unreachable(nil, "the broadcast was not sent, since %s", reason))
+	}
+}
+
+// expire stops resending while the primary still remembers the producer, and so would recognise a repeat.
+func (p *Producer) expire(now time.Duration) {
+	a := p.attachment
+	if len(p.batches) > 0 && a.alarm.due(&p.batches[0].deadline, now) {
+		p.giveUp(len(p.batches), Unknown(nil, "no receipt came from %s in %v", a.name, wire.PutDeadline))
+	}
+}
+
+// Refuse notes that a put has failed, which stops a producer with StopAtFailure. The caller tells it of those that it did not Add.
+func (p *Producer) Refuse(failure error) {
+	if p.options.StopAtFailure && p.err == nil {
+		p.stop = NewError("the producer has stopped, because an earlier put failed: "+failure.Error(), ErrRefused)
+		p.err = p.stop
+	}
+}
+
+// Resume lets a producer that has stopped at a failure take puts again. It reports false if the producer has ended,
+// or still has batches without an outcome.
+func (p *Producer) Resume() bool {
+	if len(p.batches) > 0 || !errors.Is(p.err, p.stop) {
+		return false
+	}
+	p.err, p.stop = nil, nil
+	return true
+}
+
+// Close makes the producer take no more. It goes on sending what it has, until Detach.
+func (p *Producer) Close() { p.err = ErrClosed }
+
+// Detach ends the batches that have no outcome, and removes the producer from its attachment.
+func (p *Producer) Detach() {
+	p.fail(ErrClosed)
+	a := p.attachment
+	a.producers = slices.DeleteFunc(a.producers, func(other *Producer) bool { return other == p })
+}
+
+func (p *Producer) fail(reason error) {
+	p.err = reason
+	p.finish(p.everSent(), Unknown(nil, "no receipt came before the producer ended: %v", reason))
+	p.giveUp(len(p.batches), reason)
+}
