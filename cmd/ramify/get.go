@@ -16,6 +16,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/shell"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -112,7 +113,7 @@ func (g *getFlags) run(cmd *cobra.Command, queue string) error {
 	}
 
 	c, from, err := dialAndOpen(ctx, &g.connection, func(ctx context.Context, c *client.Client) (jobStream, error) {
-		return g.attach(ctx, c, queue)
+		return g.attach(driver.WithKeeps(ctx, to.inPipe.has), c, queue)
 	})
 	if err != nil {
 		if ctx.Err() != nil {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/shell"
-	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
@@ -126,6 +125,7 @@ func (w *worker) setWorking(working bool) {
 // The command is stopped when ctx ends, which it does at a signal and when the broker has taken the message away.
 func (w *worker) do(ctx context.Context, j job) verdict {
 	w.setWorking(true)
+	w.output.inPipe.clear()
 	defer w.stopIfOutputIsClosed()
 	defer w.setWorking(false)
 	w.stopIfOutputIsClosed()
@@ -171,7 +171,7 @@ func (w *worker) checkOutput(ctx context.Context, j job, result commandResult) e
 	case !result.Success() || w.output.pipe == nil || w.ackOnWrite:
 		return nil
 	}
-	doorway.HandOn(j.delivery)
+	w.output.inPipe.set(j.delivery.Offset)
 	// A signal ends the wait, and the exit code then counts: the work is done, and the reader can still take the output.
 	if err := w.output.pipe.AwaitEmpty(ctx); ctx.Err() == nil {
 		return err

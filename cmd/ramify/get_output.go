@@ -30,6 +30,7 @@ type output struct {
 	// pipe is nil unless the output is a pipe. isRegular says that it is a file on a disk.
 	pipe      *pipe.Pipe
 	isRegular bool
+	inPipe    *inPipe
 }
 
 func openOutput() (output, error) {
@@ -41,7 +42,7 @@ func openOutput() (output, error) {
 	if err != nil {
 		return output{}, fmt.Errorf("cannot examine standard output: %w", err)
 	}
-	return output{file: os.Stdout, pipe: to, isRegular: info.Mode().IsRegular()}, nil
+	return output{file: os.Stdout, pipe: to, isRegular: info.Mode().IsRegular(), inPipe: new(inPipe)}, nil
 }
 
 func (o output) close() {
@@ -57,7 +58,7 @@ func (o output) plainPrinter() printer { return newPagePrinter(o.file, nil) }
 func (o output) safePrinter() printer {
 	switch {
 	case o.pipe != nil:
-		return newPipePrinter(o.file, o.pipe)
+		return newPipePrinter(o.file, o.pipe, o.inPipe)
 	case o.isRegular:
 		return newPagePrinter(o.file, o.sync)
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/pipe"
-	"github.com/ramify-mq/ramify/internal/doorway"
 )
 
 // pipePrinter acks each message when the reader of a pipe has taken it. The pipe never has more than one message,
@@ -18,6 +17,7 @@ import (
 type pipePrinter struct {
 	output io.Writer
 	pipe   *pipe.Pipe
+	inPipe *inPipe
 	// waiting is the context of each wait for the reader. It ends at abandon.
 	waiting     context.Context
 	stopWaiting context.CancelFunc
@@ -30,15 +30,15 @@ type pipePrinter struct {
 	writing, wrote atomic.Bool
 }
 
-func newPipePrinter(output io.Writer, to *pipe.Pipe) *pipePrinter {
-	p := &pipePrinter{output: output, pipe: to, finished: make(chan struct{})}
+func newPipePrinter(output io.Writer, to *pipe.Pipe, waiting *inPipe) *pipePrinter {
+	p := &pipePrinter{output: output, pipe: to, inPipe: waiting, finished: make(chan struct{})}
 	p.waiting, p.stopWaiting = context.WithCancel(context.Background())
 	return p
 }
 
 func (p *pipePrinter) add(line []byte, toAck *client.Delivery) bool {
 	p.writing.Store(true)
-	doorway.HandOn(toAck)
+	p.inPipe.set(toAck.Offset)
 	p.err = p.handOver(line)
 	p.wrote.Store(true)
 	p.writing.Store(false)
