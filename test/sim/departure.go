@@ -4,7 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func (c *client) crash() {
@@ -12,15 +13,14 @@ func (c *client) crash() {
 	c.depart(0)
 }
 
-// leave closes the client cleanly, although the link may lose its last words.
+// leave closes the client cleanly, although the link may lose its last frames.
 func (c *client) leave(absence time.Duration) {
 	c.log("%s leaves", c.name)
 	for _, s := range c.consumers {
-		s.stop()
+		s.close()
 	}
-	c.reportNow()
-	if c.end != nil {
-		c.end.Send(&wire.Close{Channel: c.channel})
+	if c.attachment != nil {
+		c.attachment.End(leaf.ErrClosed)
 	}
 	c.depart(absence)
 }
@@ -32,15 +32,31 @@ func (c *client) queueRemoved() {
 	c.leave(c.between(0, 100*ms))
 }
 
+// followQueue is called when another queue has taken the name of the client's, and reports whether the client goes on with it.
+// The core decides whether its users survive that. A client whose messages are named in the old queue's history leaves instead.
+func (c *client) followQueue(id model.QueueID) bool {
+	if !c.queue.deleted || c.queue.Domain.IdleDelete == 0 || c.producer != nil && len(c.producer.pending) > 0 {
+		c.queueRemoved()
+		return false
+	}
+	c.counts["clients that went on with a new queue"]++
+	c.queue = c.everyQueue[id-1]
+	if c.producer != nil {
+		c.producer.record = c.queue.record.Producer()
+	}
+	return true
+}
+
 // depart replaces the client, after a while, with a new one that does the same work on the queue that then has the name.
 func (c *client) depart(absence time.Duration) {
 	c.die()
 	c.clients = slices.DeleteFunc(c.clients, func(other *client) bool { return other == c })
 	if c.producer != nil {
-		c.producer.finish(len(c.producer.batches), c.producer.record.Unknown)
+		for _, put := range c.producer.pending {
+			c.producer.record.Unknown(put.message)
+		}
 	}
-	subscribers := c.subscribers()
-	for _, s := range subscribers {
+	for _, s := range c.subscribers {
 		s.record.Closed()
 	}
 	c.away++
@@ -53,7 +69,7 @@ func (c *client) depart(absence time.Duration) {
 		for _, s := range c.consumers {
 			s.succeedAt(heir)
 		}
-		for range subscribers {
+		for range c.subscribers {
 			heir.addSubscriber(pick(c.world, selections...))
 		}
 	})
@@ -61,9 +77,11 @@ func (c *client) depart(absence time.Duration) {
 
 // replaceGroup closes a consumer or a subscriber, and starts one like it.
 func (c *client) replaceGroup() {
-	if subscribers := c.subscribers(); len(subscribers) > 0 {
-		pick(c.world, subscribers...).replace()
-	} else if len(c.consumers) > 0 {
+	switch {
+	case !c.opened():
+	case len(c.subscribers) > 0:
+		pick(c.world, c.subscribers...).replace()
+	case len(c.consumers) > 0:
 		pick(c.world, c.consumers...).replace()
 	}
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"testing"
 
+	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/test/support/history"
 )
@@ -15,7 +16,7 @@ func TestADeposedPrimaryConfirmsNoAck(t *testing.T) {
 		attach := func(m *machine, wanted selection) *consumer {
 			c := w.addClient(q)
 			c.via, c.timeout = m, healPatience
-			return c.startConsumer(&consumer{app: q.apps[0], wanted: wanted})
+			return c.newConsumer(q.apps[0], wanted, leaf.ConsumerOptions{}).start()
 		}
 		// With a consumer that stays, the old primary has no change of attendance to log.
 		attach(primary, nothing)
@@ -25,10 +26,10 @@ func TestADeposedPrimaryConfirmsNoAck(t *testing.T) {
 		w.until("the old primary wakes", primary.server.awake)
 		s.end.hold(controlLane, healPatience)
 		p.put()
-		w.until("the consumer has acked", func() bool { return len(s.current().sent) > 0 })
+		w.until("the consumer has acked", func() bool { return len(s.acks) > 0 })
 		s.moveTo(primary)
 		w.wait(300 * ms)
-		if len(s.current().sent) == 0 {
+		if len(s.acks) == 0 {
 			w.history.Report(history.AckUndone, "%s has confirmed an ack that no log has", primary.name)
 		}
 	})

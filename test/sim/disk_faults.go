@@ -88,7 +88,9 @@ func (w *world) takeSnapshot() bool {
 			if m.id == id && !m.running() && !w.damaged && w.othersHave(m, promised) {
 				m.log("FAULT %s goes back to its snapshot", m.name)
 				m.useDisk(disk)
-				m.topologySerial, w.wentBack, w.damaged = serial, m, true
+				m.topologySerial = serial
+				w.wentBack = m
+				w.damaged = true
 				w.counts["older directories"]++
 			}
 		})

@@ -29,8 +29,8 @@ type end struct {
 	timeout time.Duration
 	handle  func(wire.Frame)
 	lost    func(silence time.Duration)
-	// tap, if set, sees all that is sent.
-	tap func(wire.Frame)
+	// observe, if set, sees all that is sent.
+	observe func(wire.Frame)
 
 	closed bool
 	// lanes are those that this end sends on.
@@ -60,8 +60,8 @@ func (e *end) Hold(f wire.Frame)      { e.Send(f) }
 func (e *end) Release() time.Duration { return 0 }
 
 func (e *end) Send(f wire.Frame) {
-	if e.tap != nil {
-		e.tap(f)
+	if e.observe != nil {
+		e.observe(f)
 	}
 	if e.closed {
 		return
@@ -100,7 +100,7 @@ func (e *end) hold(lane int, length time.Duration) {
 	e.lanes[lane].free = max(e.lanes[lane].free, e.owner.now+length)
 }
 
-// congest is a far end that reads slowly. It stands for the megabytes that a run cannot afford to send.
+// congest makes the far end a slow reader for a while. It stands for the megabytes that a run cannot afford to send.
 func (e *end) congest(length time.Duration) {
 	e.hold(dataLane, length)
 	e.congestedUntil = max(e.congestedUntil, e.owner.now+length)
@@ -131,7 +131,7 @@ func (e *end) hearNothingFor(length time.Duration) {
 	}
 }
 
-// Fail is how a process blames the far end. Nobody in a simulation deserves that.
+// Fail is how a process ends a link whose far end has broken the protocol. In a simulation that is always a bug.
 func (e *end) Fail(reason error) {
 	e.owner.history.Report(breach, "%s ended its link with %s: %v", e.owner.name, e.far.owner.name, reason)
 }
@@ -143,7 +143,8 @@ func (e *end) close(silence time.Duration) {
 	}
 	p := e.owner
 	p.log("%s loses its link with %s", p.name, e.far.owner.name)
-	e.closed, p.ends = true, slices.DeleteFunc(p.ends, func(other *end) bool { return other == e })
+	e.closed = true
+	p.ends = slices.DeleteFunc(p.ends, func(other *end) bool { return other == e })
 	for i := range e.lanes {
 		e.lanes[i].last = p.now + p.between(0, pick(p.world, 0, p.shape.latency, e.timeout))
 	}

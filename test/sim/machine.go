@@ -60,7 +60,9 @@ func (w *world) addNode() {
 }
 
 func (m *machine) emptyDisk() {
-	m.id, m.topologySerial, m.key = 0, 0, fmt.Append(nil, m.Uint64())
+	m.id = 0
+	m.topologySerial = 0
+	m.key = fmt.Append(nil, m.Uint64())
 	m.useDisk(memfs.New())
 }
 
@@ -114,7 +116,8 @@ func (m *machine) join() {
 	}
 	m.propose(nil, topology.Command{Join: join}, func(leader *server, result topology.Result) {
 		if result.Error == nil && m.disk == disk {
-			m.id, m.seeds = result.Node.ID, leader.view.Nodes
+			m.id = result.Node.ID
+			m.seeds = leader.view.Nodes
 		}
 	})
 }

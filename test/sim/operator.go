@@ -15,17 +15,17 @@ import (
 type chore func(*world, *queue)
 
 var chores = []chore{
-	atPrimary((*desk).seek), atPrimary((*desk).seek),
-	atPrimary(func(d *desk) { d.order(replica.OpPurge, (*history.Ledger).Purged) }),
-	atPrimary(func(d *desk) { d.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead) }),
-	atPrimary(func(d *desk) { d.order(replica.OpRedrive, (*history.Ledger).Redriven) }),
-	atPrimary((*desk).addOrRemoveApp),
-	atPrimary((*desk).limitLag),
-	atPrimary((*desk).removeQueue),
+	atPrimary((*adminCall).seek), atPrimary((*adminCall).seek),
+	atPrimary(func(call *adminCall) { call.order(replica.OpPurge, (*history.Ledger).Purged) }),
+	atPrimary(func(call *adminCall) { call.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead) }),
+	atPrimary(func(call *adminCall) { call.order(replica.OpRedrive, (*history.Ledger).Redriven) }),
+	atPrimary((*adminCall).addOrRemoveApp),
+	atPrimary((*adminCall).limitLag),
+	atPrimary((*adminCall).removeQueue),
 	(*world).changeSettings, (*world).changeSettings,
 }
 
-// hireOperator draws a part of all the chores, or none, since a run with few kinds goes deeper into each.
+// hireOperator gives a queue an operator with some of the chores, or none, since a run with few kinds goes deeper into each.
 func (w *world) hireOperator(q *queue) {
 	var own []chore
 	for _, i := range w.Perm(len(chores))[:pick(w, 0, 2, 4, len(chores))] {
@@ -36,7 +36,9 @@ func (w *world) hireOperator(q *queue) {
 	}
 	if q.Domain.IdleDelete > 0 && w.oneIn(4) {
 		if !w.oneIn(4) {
-			q.ids, q.Domain.Retain, q.Domain.RetainBytes = 0, 0, 0
+			q.ids = 0
+			q.Domain.Retain = 0
+			q.Domain.RetainBytes = 0
 		}
 		w.after(w.between(time.Second, stormLength/2), func() { w.sendClientsAway(w.queueNamed(q.Name)) })
 	}
@@ -51,15 +53,15 @@ func (w *world) keepOperating(name string, own []chore, every time.Duration) {
 	})
 }
 
-// desk is an operator's call in the loop of a primary, which may have been deposed. It does what package admin would.
-type desk struct {
+// adminCall is an operator's call in the loop of a primary, which may have been deposed. It does what package admin would.
+type adminCall struct {
 	*server
 	primary *primary.Partition
 	queue   *queue
 	state   *replica.Queue
 }
 
-func atPrimary(do func(*desk)) chore {
+func atPrimary(do func(*adminCall)) chore {
 	return func(w *world, q *queue) {
 		s := w.leader(q.Partition)
 		if s == nil {
@@ -68,44 +70,46 @@ func atPrimary(do func(*desk)) chore {
 		p := s.partition(q.Partition)
 		p.post(func() {
 			if primary := p.loop.Primary(); primary != nil && primary.State().Queue(q.ID) != nil {
-				do(&desk{s, primary, q, primary.State().Queue(q.ID)})
+				do(&adminCall{s, primary, q, primary.State().Queue(q.ID)})
 			}
 		})
 	}
 }
 
-func (d *desk) submit(op replica.Op) {
-	op.Queue = d.queue.ID
-	d.log("OPERATOR at %s: %+v", d.name, op)
-	d.primary.Submit(op, func(bool) {})
+func (call *adminCall) submit(op replica.Op) {
+	op.Queue = call.queue.ID
+	call.log("OPERATOR at %s: %+v", call.name, op)
+	call.primary.Submit(op, func(bool) {})
 }
 
 // submitAndRepeat sometimes submits again later, as for a caller who has had no answer.
-func (d *desk) submitAndRepeat(op replica.Op) {
-	d.submit(op)
-	if d.oneIn(3) {
-		d.world.after(d.spell()/4, func() { atPrimary(func(d *desk) { d.submit(op) })(d.world, d.queue) })
+func (call *adminCall) submitAndRepeat(op replica.Op) {
+	call.submit(op)
+	if call.oneIn(3) {
+		call.world.after(call.spell()/4, func() { atPrimary(func(call *adminCall) { call.submit(op) })(call.world, call.queue) })
 	}
 }
 
-// someApp may be nil.
-func (d *desk) someApp() *replica.App { return d.state.AppNamed(pick(d.world, d.queue.apps...).name) }
+// someApp draws one of the queue's apps, and returns nil if that one is not registered.
+func (call *adminCall) someApp() *replica.App {
+	return call.state.AppNamed(pick(call.world, call.queue.apps...).name)
+}
 
-func (d *desk) somewhere() (offset uint64, ok bool) {
-	position := pick(d.world, model.Position{}, model.Position{Now: true}, model.Position{Ago: d.between(ms, 2000*ms)},
-		model.Position{Offset: new(d.state.Next - min(d.state.Next, d.Uint64N(30)))})
-	offset, refusal, _ := d.primary.Locate(d.state, position, nil)
+func (call *adminCall) somewhere() (offset uint64, ok bool) {
+	position := pick(call.world, model.Position{}, model.Position{Now: true}, model.Position{Ago: call.between(ms, 2000*ms)},
+		model.Position{Offset: new(call.state.Next - min(call.state.Next, call.Uint64N(30)))})
+	offset, refusal, _ := call.primary.Locate(call.state, position, nil)
 	return offset, refusal == nil
 }
 
-func (d *desk) seek() {
-	app := d.someApp()
-	from, ok := d.somewhere()
+func (call *adminCall) seek() {
+	app := call.someApp()
+	from, ok := call.somewhere()
 	if app == nil || !ok {
 		return
 	}
 	op := replica.Op{Kind: replica.OpSeek, App: app.ID, Generation: app.Generation, From: from}
-	d.submitAndRepeat(op)
+	call.submitAndRepeat(op)
 }
 
 // order is a purge or a redrive, as the operator meant it.
@@ -116,17 +120,17 @@ type order struct {
 	done    bool
 }
 
-func (d *desk) order(kind replica.OpKind, record func(*history.Ledger, string, uint64)) {
-	o := &order{record: record, through: d.state.Next}
-	op := replica.Op{Kind: kind, Through: o.through, Change: wire.ChangeID(len(d.orders) + 1)}
-	if app := d.someApp(); app != nil && d.oneIn(2) {
+func (call *adminCall) order(kind replica.OpKind, record func(*history.Ledger, string, uint64)) {
+	o := &order{record: record, through: call.state.Next}
+	op := replica.Op{Kind: kind, Through: o.through, Change: wire.ChangeID(len(call.orders) + 1)}
+	if app := call.someApp(); app != nil && call.oneIn(2) {
 		o.app, op.App = app.Name, app.ID
 	}
-	d.orders = append(d.orders, o)
-	d.submitAndRepeat(op)
+	call.orders = append(call.orders, o)
+	call.submitAndRepeat(op)
 }
 
-// happened is told once for each app.
+// happened tells the ledger of the order once, although the log has an operation for each app.
 func (o *order) happened(l *history.Ledger) {
 	if !o.done {
 		o.done = true
@@ -134,28 +138,28 @@ func (o *order) happened(l *history.Ledger) {
 	}
 }
 
-func (d *desk) someLag() time.Duration { return pick(d.world, 0, 0, 500*ms, 2000*ms) }
+func (call *adminCall) someLag() time.Duration { return pick(call.world, 0, 0, 500*ms, 2000*ms) }
 
-func (d *desk) addOrRemoveApp() {
-	a := pick(d.world, d.queue.apps...)
-	switch from, ok := d.somewhere(); {
-	case d.queue.Domain.Mode != model.Fanout:
-	case d.state.AppNamed(a.name) != nil:
-		d.submit(replica.Op{Kind: replica.OpUnregister, App: d.state.AppNamed(a.name).ID})
+func (call *adminCall) addOrRemoveApp() {
+	a := pick(call.world, call.queue.apps...)
+	switch from, ok := call.somewhere(); {
+	case call.queue.Domain.Mode != model.Fanout:
+	case call.state.AppNamed(a.name) != nil:
+		call.submit(replica.Op{Kind: replica.OpUnregister, App: call.state.AppNamed(a.name).ID})
 	case ok:
-		d.submit(replica.Op{Kind: replica.OpRegister, Name: a.name, Filter: a.selection.expression, From: from, MaxLag: new(d.someLag())})
+		call.submit(replica.Op{Kind: replica.OpRegister, Name: a.name, Filter: a.selection.expression, From: from, MaxLag: new(call.someLag())})
 	}
 }
 
-func (d *desk) limitLag() {
-	if app := d.someApp(); app != nil {
-		d.submit(replica.Op{Kind: replica.OpRegister, Name: app.Name, Filter: app.Filter, MaxLag: new(d.someLag())})
+func (call *adminCall) limitLag() {
+	if app := call.someApp(); app != nil {
+		call.submit(replica.Op{Kind: replica.OpRegister, Name: app.Name, Filter: app.Filter, MaxLag: new(call.someLag())})
 	}
 }
 
-func (d *desk) removeQueue() {
-	if d.oneIn(3) {
-		d.submit(replica.Op{Kind: replica.OpDelete})
+func (call *adminCall) removeQueue() {
+	if call.oneIn(3) {
+		call.submit(replica.Op{Kind: replica.OpDelete})
 	}
 }
 
@@ -176,17 +180,17 @@ func (w *world) sendClientsAway(q *queue) {
 			c.after(w.between(0, 100*ms), func() { c.leave(absence) })
 		}
 	}
-	w.after(200*ms, func() { atPrimary((*desk).clear)(w, q) })
+	w.after(200*ms, func() { atPrimary((*adminCall).clear)(w, q) })
 }
 
-func (d *desk) clear() {
-	if !d.oneIn(3) {
-		d.order(replica.OpPurge, (*history.Ledger).Purged)
-		d.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead)
+func (call *adminCall) clear() {
+	if !call.oneIn(3) {
+		call.order(replica.OpPurge, (*history.Ledger).Purged)
+		call.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead)
 	}
-	for _, app := range d.state.Apps {
-		if d.queue.Domain.Mode == model.Fanout && !d.oneIn(4) {
-			d.submit(replica.Op{Kind: replica.OpUnregister, App: app.ID})
+	for _, app := range call.state.Apps {
+		if call.queue.Domain.Mode == model.Fanout && !call.oneIn(4) {
+			call.submit(replica.Op{Kind: replica.OpUnregister, App: app.ID})
 		}
 	}
 }

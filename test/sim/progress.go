@@ -45,17 +45,8 @@ func (w *world) unfinishedWork() string {
 		return "a client is away"
 	}
 	for _, c := range w.clients {
-		switch {
-		case !c.live || c.queue.deleted:
-			return c.name + " has no path to " + c.queue.Name
-		case c.domain.Version < c.queue.latestDomain(w.leader(model.TopologyPartition).view).Version:
-			return c.name + " has not been told the latest settings"
-		case slices.ContainsFunc(c.consumers, func(s *consumer) bool { return s.ended }):
-			return c.name + " has a consumer that is refused"
-		case c.producer != nil && len(c.producer.batches) > 0:
-			return c.name + " has puts without a receipt"
-		case slices.ContainsFunc(c.groups, (*reported).busy) || c.confirmedSeq != c.sentSeq():
-			return c.name + " waits for a Confirm"
+		if waiting := c.unfinished(); waiting != "" {
+			return c.name + " " + waiting
 		}
 	}
 	for _, q := range w.queues {
@@ -72,6 +63,25 @@ func (w *world) unfinishedWork() string {
 				return fmt.Sprintf("%s has not drained: %+v", q.Name, app)
 			}
 		}
+	}
+	return ""
+}
+
+// unfinished says what the client still waits for, or nothing.
+func (c *client) unfinished() string {
+	switch {
+	case !c.live() || c.queue.deleted:
+		return "has no path to " + c.queue.Name
+	case c.attachment.Queue().Domain.Version < c.queue.latestDomain(c.leader(model.TopologyPartition).view).Version:
+		return "has not been told the latest settings"
+	case slices.ContainsFunc(c.consumers, func(s *consumer) bool { return s.ended }):
+		return "has a consumer that is refused"
+	case c.producer != nil && len(c.producer.pending) > 0:
+		return "has puts without a receipt"
+	case slices.ContainsFunc(c.subscribers, func(s *subscriber) bool { return !s.core.Live() }):
+		return "has a subscriber that is not live"
+	case slices.ContainsFunc(c.consumers, (*consumer).busy) || len(c.closing) > 0 || c.attachment.Confirmed() < c.observer.lastSeq:
+		return "waits for a Confirm"
 	}
 	return ""
 }

@@ -60,13 +60,13 @@ func filterOf(interest wire.Interest) history.Filter {
 	return nothing.matches
 }
 
-func encodeMessage(batch []byte, m history.Message, traits history.Traits) []byte {
-	message := wire.Message{
+// newMessage makes a message whose body has its name, and whose topic and property n follow from its number.
+func newMessage(m history.Message, traits history.Traits) *wire.Message {
+	return &wire.Message{
 		Topic: []byte{'t', '.', '0' + byte(m.Number%3)}, Key: []byte(traits.Key), ID: []byte(traits.ID), Urgent: traits.Urgent,
 		Props: wire.AppendProp(nil, "n", wire.Value{Kind: wire.KindInt, Int: int64(m.Number)}),
 		Body:  append([]byte(m.String()), bytes.Repeat([]byte{' '}, traits.Size)...),
 	}
-	return message.Append(batch)
 }
 
 // decodeMessage names bytes that are no message as one that was never put.
@@ -82,7 +82,8 @@ func decodeMessage(encoded []byte) history.Message {
 func (w *world) addQueue(mode model.Mode) *queue {
 	domain := settings.NewDomain(w.newName(string(mode)), mode)
 	// The delay doubles up to twenty times, and must still end within healPatience.
-	domain.MaxMessageSize, domain.RetryDelay = maxMessageSize, 20*time.Microsecond
+	domain.MaxMessageSize = maxMessageSize
+	domain.RetryDelay = 20 * time.Microsecond
 	var apps []*app
 	switch mode {
 	case model.Priority:

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/replica"
 )
@@ -23,7 +24,7 @@ func TestARefusalDoesNotPassToALaterConsumer(t *testing.T) {
 		frozen := w.clientAt(second, q).addIdler(q.apps[0])
 		w.wait(100 * ms)
 		frozen.pause(time.Second)
-		atPrimary(func(d *desk) { d.submit(replica.Op{Kind: replica.OpUnregister, App: d.state.Apps[0].ID}) })(w, q)
+		atPrimary(func(d *adminCall) { d.submit(replica.Op{Kind: replica.OpUnregister, App: d.state.Apps[0].ID}) })(w, q)
 		w.wait(100 * ms)
 		w.wantAdmitted(w.clientAt(primary, q).addIdler(q.apps[0]))
 		w.wantAdmitted(w.clientAt(second, q).addIdler(q.apps[0]))
@@ -39,7 +40,7 @@ func TestADeposedPrimaryRefusesNoConsumerOfItsSuccessorsApp(t *testing.T) {
 		w.wait(3 * time.Second)
 		w.clientAt(second, q).addIdler(q.apps[0])
 		w.until("the app is registered", func() bool { return q.ledger.Has(q.apps[0].name) })
-		reader := stale.startConsumer(&consumer{app: q.apps[0], letters: true})
+		reader := stale.addLetterReader(q.apps[0], selection{})
 		w.until("the old primary wakes", primary.server.awake)
 		w.wantAdmitted(reader)
 	})
@@ -52,9 +53,9 @@ func TestConsumersThatWaitForTheirAppAreAdmittedTogether(t *testing.T) {
 		low, high := w.clientAt(primary, q), w.clientAt(primary, q)
 		low.addProducer().putAndWait(4)
 		w.hangDisks(100 * ms)
-		low.startConsumer(&consumer{app: q.apps[0]})
+		low.newConsumer(q.apps[0], selection{}, leaf.ConsumerOptions{}).start()
 		w.wait(20 * ms)
-		high.startConsumer(&consumer{app: q.apps[0], priority: 1})
+		high.newConsumer(q.apps[0], selection{}, leaf.ConsumerOptions{Priority: 1}).start()
 		w.wait(200 * ms)
 	})
 }

@@ -5,7 +5,9 @@ import (
 	"testing/cryptotest"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/test/support/history"
 )
@@ -68,14 +70,14 @@ func (w *world) roles() (primary, second, third *machine) {
 func (w *world) clientAt(m *machine, q *queue) *client {
 	c := w.addClient(q)
 	c.via, c.timeout = m, time.Minute
-	w.until("the client is live", func() bool { return c.live })
+	w.until("the client is live", func() bool { return c.live() })
 	return c
 }
 
 func (p *producer) putAndWait(batches int) {
 	for range batches {
 		p.put()
-		p.until("the put has its outcome", func() bool { return len(p.batches) == 0 })
+		p.until("the put has its outcome", func() bool { return len(p.pending) == 0 })
 	}
 }
 
@@ -92,23 +94,29 @@ func (c *client) moveTo(m *machine) {
 
 // addIdler adds a consumer that keeps what it gets until the story settles it.
 func (c *client) addIdler(a *app) *consumer {
-	s := c.startConsumer(&consumer{app: a})
-	s.workers, s.window, s.windowBytes = 0, 100, 1<<20
-	s.rest(false)
-	return s
+	s := c.newConsumer(a, selection{}, leaf.ConsumerOptions{})
+	s.workers = 0
+	s.options.Window, s.options.WindowBytes = 100, 1<<20
+	return s.start()
 }
 
 // putAndHold has a producer put at least so many messages, and waits until the consumer holds them.
 func (s *consumer) putAndHold(count int) {
 	s.addProducer().putAndWait(count)
-	s.until("the consumer holds the messages", func() bool { return len(s.held) >= count })
+	s.until("the consumer holds the messages", func() bool { return s.core.Held() >= count })
 }
 
-func (s *consumer) judgeAll(said verdict) {
-	for len(s.held) > 0 {
-		s.settle(s.held[0], said)
+func (s *consumer) judgeAll(verdict wire.Verdict) {
+	for h := s.core.Take(); h != nil; h = s.core.Take() {
+		s.settle(h, leaf.Verdict{Kind: verdict})
 	}
-	s.reportNow()
+	s.attachment.Report()
+}
+
+// setPausedNow tells the primary at once, even while an earlier report is unconfirmed.
+func (s *consumer) setPausedNow(paused bool) {
+	s.setPaused(paused)
+	s.attachment.Report()
 }
 
 // hangDisks keeps anything from being committed for a while.

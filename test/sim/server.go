@@ -12,7 +12,7 @@ import (
 	"github.com/ramify-mq/ramify/topology"
 )
 
-// server is a node or a proxy. It wires the real loops together as package server does, and is their Process.
+// server is a node or a proxy. It wires the real loops together as package server does, and is their loop.Process.
 type server struct {
 	*process
 	machine *machine
@@ -29,7 +29,7 @@ type server struct {
 	runners    []*runner
 	uplinks    []*uplink
 	sessions   []*session
-	taps       []*tappedChannel
+	observed   []*observedChannel
 }
 
 type topologyRunner struct {
@@ -45,7 +45,8 @@ type partitionRunner struct {
 func startServer(m *machine) *server {
 	s := &server{process: &process{world: m.world, name: m.name}, machine: m, id: m.id, view: new(model.View)}
 	s.bootedAt = time.Unix(int64(m.IntN(1e6)), 0)
-	m.server, m.level = s, m.nextLevel
+	m.server = s
+	m.level = m.nextLevel
 	s.log("%s starts with the ID %d", s.name, s.id)
 	return s
 }
@@ -91,7 +92,8 @@ func (s *server) openTopology() (err error) {
 	t.server = s
 	t.loop = loop.NewTopology(t.config(model.TopologyPartition), founding, s.publish)
 	err = t.loop.Open(model.NewCopyID(s.id, s.machine.topologySerial))
-	t.core, s.runners = t.loop, append(s.runners, &t.runner)
+	t.core = t.loop
+	s.runners = append(s.runners, &t.runner)
 	return err
 }
 
@@ -99,7 +101,9 @@ func (s *server) addPartitions() {
 	for _, id := range s.shape.partitions {
 		p := &partitionRunner{runner: runner{server: s}}
 		p.loop = loop.NewPartition(p.config(id))
-		p.core, s.partitions, s.runners = p.loop, append(s.partitions, p), append(s.runners, &p.runner)
+		p.core = p.loop
+		s.partitions = append(s.partitions, p)
+		s.runners = append(s.runners, &p.runner)
 	}
 }
 

@@ -15,15 +15,16 @@ type session struct {
 	end      *end
 	who      auth.Member
 	channels map[wire.Channel]*partitionRunner
-	// crashed has a client's taps once its link is lost. A loop may still be busy with what came before the loss.
-	crashed []*tappedChannel
+	// crashed has a client's observed channels once its link is lost. A loop may still be busy with what came before the loss.
+	crashed []*observedChannel
 }
 
 // accept returns the dialler's end of a new link.
 func (s *server) accept(from *process, who auth.Member, timeout time.Duration) *end {
 	near, far := connect(from, s.process, timeout)
 	ss := &session{server: s, end: far, who: who, channels: map[wire.Channel]*partitionRunner{}}
-	far.handle, far.lost, far.tap, s.sessions = ss.handle, ss.lost, ss.overhearSent, append(s.sessions, ss)
+	far.handle, far.lost, far.observe = ss.handle, ss.lost, ss.observeSent
+	s.sessions = append(s.sessions, ss)
 	ss.tell(s.view)
 	if who.Role == auth.RoleNode {
 		s.linkTo(model.Node{ID: model.NodeID(who.Node), Addr: who.Name})
@@ -50,7 +51,7 @@ func (ss *session) handle(frame wire.Frame) {
 	case wire.ChannelFrame:
 		if p := ss.channels[f.On()]; p != nil {
 			p.post(func() {
-				ss.overhear(f)
+				ss.observe(f)
 				p.loop.FromChild(ss.end, f)
 			})
 		}
@@ -71,7 +72,7 @@ func (ss *session) lost(silence time.Duration) {
 	s.sessions = slices.DeleteFunc(s.sessions, func(other *session) bool { return other == ss })
 	for _, p := range s.partitions {
 		p.post(func() {
-			ss.overhearLoss(p.loop.Partition)
+			ss.observeLoss(p.loop.Partition)
 			p.loop.ChildLost(ss.end, silence)
 		})
 	}

@@ -22,6 +22,7 @@ type habits struct {
 var settingDraws = []func(*world, *model.Domain){
 	func(w *world, d *model.Domain) { d.MaxAttempts = pick(w, 0, 1, 2, 3, 5) },
 	func(w *world, d *model.Domain) { d.RetryDelay = pick(w, 0, 20*time.Microsecond, 2*ms) },
+	func(w *world, d *model.Domain) { d.AckTimeout = pick(w, 0, 500*ms, time.Minute) },
 	func(w *world, d *model.Domain) { d.Ordered = !d.Ordered },
 	func(w *world, d *model.Domain) { d.Exclusive = !d.Exclusive },
 	func(w *world, d *model.Domain) { d.Spill = !d.Spill },
@@ -39,7 +40,8 @@ func (w *world) drawSettings(q *queue) {
 			draw(w, &q.Domain)
 		}
 	}
-	q.Domain.ConfirmAll, q.Domain.IdleDelete = w.oneIn(6), pick(w, 0, 300*ms, 1000*ms)
+	q.Domain.ConfirmAll = w.oneIn(6)
+	q.Domain.IdleDelete = pick(w, 0, 300*ms, 1000*ms)
 	*q.habits = habits{keys: pick(w, 1, 3, 20), ids: pick(w, 0, 0, 10, 100), urgent: w.oneIn(2), stubborn: w.oneIn(2),
 		poisonings: pick(w, 0, 0, 12), restless: w.oneIn(2)}
 	w.log("%s has %+v, and %+v", q.Name, q.Domain, *q.habits)

@@ -1,4 +1,4 @@
-// Package sim runs whole clusters on the real loop code, in one goroutine and in virtual time. A seed decides
+// Package sim runs whole clusters on the real code, in one goroutine and in virtual time. A seed decides
 // the cluster, its settings, its clients, its operator, every delay and every fault. A run ends by healing and demanding progress,
 // and package history judges what the clients saw, and what the brokers committed and dispatched.
 //
@@ -6,8 +6,9 @@
 //	go test ./test/sim -v -seeds 5000 -first 5001   a range, with counts of what happened
 //	go test ./test/sim -v -seed 17 -trace           one seed, with every frame and fault
 //
-// Real are the loops and all below them: consensus, storage, the state machines, the hops and the codec.
-// Models stand for the transports, package link, package server, package admin and package client.
+// The loops are real, with all below them: consensus, storage, the state machines, the hops and the codec. So is the
+// client core, package leaf, which host.go runs for a small application (app_*.go).
+// Models stand for the transports, package link, package server and package admin. Start reading at Run.
 package sim
 
 import (
@@ -138,11 +139,14 @@ func (w *world) heal() {
 	w.log("the faults are over")
 	w.calm = true
 	for _, m := range w.nodes {
-		m.trap, m.wrongBy = nil, 0
+		m.trap = nil
+		m.wrongBy = 0
 		m.upgrade()
 	}
 	for _, c := range w.clients {
-		c.after(0, c.followDomain)
+		if c.opened() {
+			c.after(0, c.act)
+		}
 	}
 	for _, q := range w.queues {
 		if q.Domain.Mode == model.Fanout {

@@ -39,7 +39,7 @@ func (c Counts) countFrame(frame wire.Frame) {
 		c["entries fetched for a transfer"] += len(f.Entries)
 	case *wire.Deliver:
 		c.countIf(f.FromLog, "deliveries filled from a log")
-		c.countIf(f.Index != 0 && !f.FromLog && len(f.Carried) == 0, "deliveries filled from a shelf")
+		c.countIf(f.Index != 0 && !f.FromLog && len(f.Carried) == 0, "deliveries filled from a batch cache")
 	case *wire.Recall:
 		c["recalls"]++
 	case *wire.Gap:

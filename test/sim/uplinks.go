@@ -72,7 +72,8 @@ func (u *uplink) dial() {
 		who.Role, who.Node = auth.RoleNode, uint32(s.id)
 	}
 	e := far.accept(s.process, who, hopTimeout)
-	u.end, u.backoff = e, backoff{}
+	u.end = e
+	u.backoff = backoff{}
 	e.handle = func(f wire.Frame) { s.fromParent(e, f) }
 	e.lost = func(time.Duration) {
 		u.end = nil

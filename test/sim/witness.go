@@ -56,7 +56,8 @@ type watched struct {
 	usedAt map[model.QueueID]time.Duration
 }
 
-// watch is for a loop that may just have opened a copy. That has applied what was committed, maybe as the first to do so.
+// watch puts the witness in front of a copy that the loop has just opened, if there is one. The copy has replayed its
+// committed entries by then, and may be the first to have applied some, so the witness reads those from its log.
 func (r *runner) watch() {
 	p, ok := r.core.(*loop.Partition)
 	if !ok || p.Member() == nil {
@@ -88,7 +89,8 @@ func (m *watched) Lead(leading bool) {
 	m.term = 0
 	if leading {
 		m.witness.lastTerm++
-		m.term, m.usedAt = m.witness.lastTerm, map[model.QueueID]time.Duration{}
+		m.term = m.witness.lastTerm
+		m.usedAt = map[model.QueueID]time.Duration{}
 	}
 }
 
@@ -102,7 +104,7 @@ func (s *server) primary(q *queue) *watched {
 	return nil
 }
 
-// judgedTerm is 0 for a primary that lacks some of the log.
+// judgedTerm is the term in which the ledger judges this primary. It is 0 for one that lacks some of the log.
 func (m *watched) judgedTerm() int {
 	if m.applied < m.witness.last {
 		return 0
@@ -110,10 +112,10 @@ func (m *watched) judgedTerm() int {
 	return m.term
 }
 
-// unused is how long the copy has led without a channel to a queue. Only the one that proposed an entry can be asked why.
+// unused is how long the copy has led without a channel to a queue. A copy that does not lead cannot know, and says for ever.
 func (m *watched) unused(q *queue) time.Duration {
 	switch usedAt, used := m.usedAt[q.ID]; {
-	case m.term != 0 && len(m.server.tapped(q)) > 0:
+	case m.term != 0 && len(m.server.observedChannels(q)) > 0:
 		return 0
 	case m.term != 0 && used:
 		return m.server.now - usedAt
@@ -124,7 +126,8 @@ func (m *watched) unused(q *queue) time.Duration {
 func (w *witness) read(index uint64, entry []byte, first *watched) {
 	head := wire.NewDecoder(entry)
 	head.Uint()
-	w.last, w.time = index, max(w.time, head.Int())
+	w.last = index
+	w.time = max(w.time, head.Int())
 	applied, err := w.state.Apply(index, entry)
 	if err != nil {
 		panic(err)

@@ -9,8 +9,8 @@ import (
 	"github.com/ramify-mq/ramify/test/support/history"
 )
 
-// readOp takes from an operation which messages the broker says that it was for, and the ledger asks why.
-// Of an operator's order it takes only that it has happened, and the ledger works out what it should do.
+// readOp tells the ledger which messages an operation has changed, and the ledger demands a cause for each.
+// Of an operator's order it tells only that it has happened, and the ledger works out what it should have done.
 func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 	l, app, changed := q.ledger, w.appNames[appKey{q.ID, op.App}], op.Offsets.Union(op.Dead)
 	if shown := op; w.trace != nil {

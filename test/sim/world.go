@@ -89,10 +89,11 @@ func (w *world) log(format string, args ...any) {
 
 // Rules that only a simulation can judge, since it sees into the brokers.
 const (
-	breach   history.Rule = "breach of the protocol"
-	misled   history.Rule = "a wrong clock has moved a partition's"
-	stopped  history.Rule = "a node stopped"
-	diverged history.Rule = "copies differ"
+	breach    history.Rule = "breach of the protocol"
+	unclaimed history.Rule = "held without a claim"
+	misled    history.Rule = "a wrong clock has moved a partition's"
+	stopped   history.Rule = "a node stopped"
+	diverged  history.Rule = "copies differ"
 )
 
 func (w *world) newName(kind string) string {

@@ -9,29 +9,29 @@ import (
 	"github.com/ramify-mq/ramify/test/support/history"
 )
 
-// tappedChannel follows, from the frames alone, what each group on a session's channel to a stored queue holds.
+// observedChannel follows, from the frames alone, what each group on a session's channel to a stored queue holds.
 // So the ledger hears of each dispatch by a primary, and of what a client held when its link was lost.
-type tappedChannel struct {
+type observedChannel struct {
 	session *session
 	channel wire.Channel
 	queue   *queue
-	groups  []*tappedGroup
+	groups  []*observedGroup
 }
 
-type tappedGroup struct {
+type observedGroup struct {
 	history.Group
 	id wire.GroupID
 	// given is the part of Held that was sent to it. The rest it has claimed, which the primary may deny.
 	given wire.Ranges
 }
 
-// tapped lists the server's channels to a queue.
-func (s *server) tapped(q *queue) []*tappedChannel {
-	return slices.DeleteFunc(slices.Clone(s.taps), func(t *tappedChannel) bool { return t.queue != q })
+// observedChannels lists the server's channels to a queue.
+func (s *server) observedChannels(q *queue) []*observedChannel {
+	return slices.DeleteFunc(slices.Clone(s.observed), func(t *observedChannel) bool { return t.queue != q })
 }
 
-func (ss *session) tap(channel wire.Channel) *tappedChannel {
-	for _, t := range ss.server.taps {
+func (ss *session) observedChannel(channel wire.Channel) *observedChannel {
+	for _, t := range ss.server.observed {
 		if t.session == ss && t.channel == channel {
 			return t
 		}
@@ -39,9 +39,9 @@ func (ss *session) tap(channel wire.Channel) *tappedChannel {
 	return nil
 }
 
-// overhear sees a frame just before its loop takes it from the child.
-func (ss *session) overhear(frame wire.ChannelFrame) {
-	t := ss.tap(frame.On())
+// observe sees a frame from the child, just before the loop takes it.
+func (ss *session) observe(frame wire.ChannelFrame) {
+	t := ss.observedChannel(frame.On())
 	if t == nil {
 		return
 	}
@@ -53,18 +53,18 @@ func (ss *session) overhear(frame wire.ChannelFrame) {
 	}
 }
 
-// overhearSent sees a frame that is meant for the child, whether or not the link still works.
-func (ss *session) overhearSent(frame wire.Frame) {
+// observeSent sees a frame that is meant for the child, whether or not the link still works.
+func (ss *session) observeSent(frame wire.Frame) {
 	on, ok := frame.(wire.ChannelFrame)
 	if !ok {
 		return
 	}
-	s, t := ss.server, ss.tap(on.On())
+	s, t := ss.server, ss.observedChannel(on.On())
 	if t == nil {
 		if f, opened := frame.(*wire.Opened); opened && f.Queue.Domain.Mode != model.Broadcast {
-			s.taps = append(s.taps, &tappedChannel{session: ss, channel: f.Channel, queue: s.everyQueue[f.Queue.ID-1]})
+			s.observed = append(s.observed, &observedChannel{session: ss, channel: f.Channel, queue: s.everyQueue[f.Queue.ID-1]})
 		} else if f, late := frame.(*wire.Deliver); late {
-			ss.overhearLate(f)
+			ss.observeLate(f)
 		}
 		return
 	}
@@ -89,9 +89,9 @@ func (ss *session) overhearSent(frame wire.Frame) {
 	}
 }
 
-// overhearLoss is told just before a partition's loop that the link is lost.
-func (ss *session) overhearLoss(partition model.PartitionID) {
-	for _, t := range slices.Clone(ss.server.taps) {
+// observeLoss is told that the link is lost, just before a partition's loop is.
+func (ss *session) observeLoss(partition model.PartitionID) {
+	for _, t := range slices.Clone(ss.server.observed) {
 		if t.session != ss || t.queue.Partition != partition {
 			continue
 		}
@@ -106,8 +106,9 @@ func (ss *session) overhearLoss(partition model.PartitionID) {
 	}
 }
 
-// overhearLate sees a delivery that a relay had before the loss of the client's link, and has only now got round to.
-func (ss *session) overhearLate(f *wire.Deliver) {
+// observeLate sees a delivery that a relay sends after the client's link was lost, before its loop has heard of the loss.
+// The relay may blame those messages for the crash too.
+func (ss *session) observeLate(f *wire.Deliver) {
 	for _, t := range ss.crashed {
 		for _, target := range f.Targets {
 			if g := t.group(target.Group); g != nil && t.channel == f.Channel {
@@ -117,38 +118,38 @@ func (ss *session) overhearLate(f *wire.Deliver) {
 	}
 }
 
-func (t *tappedChannel) mayBlame(g *tappedGroup, held wire.Ranges) {
+func (t *observedChannel) mayBlame(g *observedGroup, held wire.Ranges) {
 	for offset := range held.Offsets {
 		t.queue.era(g.Interest).Fails(offset, 0, history.Failure{Verdict: wire.Crash})
 	}
 }
 
-func (t *tappedChannel) end() {
+func (t *observedChannel) end() {
 	s := t.session.server
-	s.taps = slices.DeleteFunc(s.taps, func(other *tappedChannel) bool { return other == t })
+	s.observed = slices.DeleteFunc(s.observed, func(other *observedChannel) bool { return other == t })
 	if primary := s.primary(t.queue); primary != nil {
 		primary.usedAt[t.queue.ID] = s.now
 	}
 }
 
-func (t *tappedChannel) group(id wire.GroupID) *tappedGroup {
-	if at := slices.IndexFunc(t.groups, func(g *tappedGroup) bool { return g.id == id }); at >= 0 {
+func (t *observedChannel) group(id wire.GroupID) *observedGroup {
+	if at := slices.IndexFunc(t.groups, func(g *observedGroup) bool { return g.id == id }); at >= 0 {
 		return t.groups[at]
 	}
 	return nil
 }
 
-func (t *tappedChannel) remove(id wire.GroupID) {
-	t.groups = slices.DeleteFunc(t.groups, func(g *tappedGroup) bool { return g.id == id })
+func (t *observedChannel) remove(id wire.GroupID) {
+	t.groups = slices.DeleteFunc(t.groups, func(g *observedGroup) bool { return g.id == id })
 }
 
-func (g *tappedGroup) lose(offsets wire.Ranges) {
+func (g *observedGroup) lose(offsets wire.Ranges) {
 	g.Held, g.given = g.Held.Subtract(offsets), g.given.Subtract(offsets)
 }
 
-func (t *tappedChannel) report(f *wire.Report) {
+func (t *observedChannel) report(f *wire.Report) {
 	for _, added := range f.Added {
-		t.groups = append(t.groups, &tappedGroup{id: added.Group, Group: history.Group{Interest: added.Interest, Filter: filterOf(added.Interest)}})
+		t.groups = append(t.groups, &observedGroup{id: added.Group, Group: history.Group{Interest: added.Interest, Filter: filterOf(added.Interest)}})
 	}
 	for _, demand := range f.Demands {
 		if g := t.group(demand.Group); g != nil {
@@ -165,11 +166,11 @@ func (t *tappedChannel) report(f *wire.Report) {
 	}
 }
 
-func (t *tappedChannel) settle(g *tappedGroup, s wire.Settlement) {
+func (t *observedChannel) settle(g *observedGroup, s wire.Settlement) {
 	switch s.Verdict {
 	case wire.Try:
 	case wire.Claim:
-		for _, channel := range t.session.server.tapped(t.queue) {
+		for _, channel := range t.session.server.observedChannels(t.queue) {
 			for _, other := range channel.groups {
 				other.given = other.given.Subtract(s.Offsets)
 			}
@@ -183,14 +184,14 @@ func (t *tappedChannel) settle(g *tappedGroup, s wire.Settlement) {
 	}
 }
 
-func (t *tappedChannel) failed(g *tappedGroup, s wire.Settlement) {
+func (t *observedChannel) failed(g *observedGroup, s wire.Settlement) {
 	if primary := t.session.server.primary(t.queue); primary != nil && primary.judgedTerm() != 0 {
 		s.Offsets = s.Offsets.Subtract(s.Offsets.Subtract(g.given))
 		t.queue.ledger.Heard(primary.term, &g.Group, s)
 	}
 }
 
-func (t *tappedChannel) deliver(g *tappedGroup, target wire.Target) {
+func (t *observedChannel) deliver(g *observedGroup, target wire.Target) {
 	s := t.session.server
 	if g == nil {
 		s.history.Report(breach, "%s sends %v to a group that has been removed or refused", s.name, target.Offsets)
@@ -198,7 +199,7 @@ func (t *tappedChannel) deliver(g *tappedGroup, target wire.Target) {
 	}
 	if primary := s.primary(t.queue); primary != nil {
 		dispatch := history.Dispatch{Term: primary.judgedTerm(), Now: s.partition(t.queue.Partition).loop.Primary().Time().UnixNano(), Stamp: target.Stamp, To: &g.Group}
-		for _, channel := range s.tapped(t.queue) {
+		for _, channel := range s.observedChannels(t.queue) {
 			for _, other := range channel.groups {
 				dispatch.Groups = append(dispatch.Groups, &other.Group)
 			}

@@ -1,0 +1,50 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/history"
+)
+
+// subscriber is the part of an application that follows a broadcast, and records its messages and gaps.
+type subscriber struct {
+	*client
+	// core is nil until the queue has been opened.
+	core   *leaf.Subscription
+	record *history.Subscriber
+}
+
+func (c *client) addSubscriber(wanted selection) {
+	s := &subscriber{client: c, record: c.queue.record.Subscriber(c.newName(c.name+"/subscriber"), wanted.matches)}
+	c.subscribers = append(c.subscribers, s)
+	c.onceOpened(func() {
+		s.core = c.attachment.Subscribe(wire.Interest{Topic: wanted.topic, Filter: wanted.expression}, s)
+		c.attachment.Expect(s.core.Join())
+	})
+}
+
+func (s *subscriber) receive(parcel wire.Parcel, offsets wire.Ranges) {
+	for _, encoded := range parcel.Messages(offsets) {
+		s.counts["broadcasts received"]++
+		s.record.Received(decodeMessage(encoded))
+	}
+}
+
+func (s *subscriber) Gap(gap leaf.Gap) { s.record.Gap(gap.Live) }
+
+// Ended expects no end but that of the whole attachment, since every filter here is valid.
+func (s *subscriber) Ended(reason error) {
+	if s.attachment.Err() == nil {
+		s.history.Report(breach, "a subscriber at %s has ended: %v", s.name, reason)
+	}
+}
+
+// replace closes the subscriber, and starts another.
+func (s *subscriber) replace() {
+	s.subscribers = slices.DeleteFunc(s.subscribers, func(other *subscriber) bool { return other == s })
+	s.record.Closed()
+	s.core.Close()
+	s.addSubscriber(pick(s.world, selections...))
+}
