@@ -14,6 +14,8 @@ type subscriber struct {
 	// core is nil until the queue has been opened.
 	core   *leaf.Subscription
 	record *history.Subscriber
+	// toldLive is what the last gap said of the path.
+	toldLive bool
 }
 
 func (c *client) addSubscriber(wanted selection) {
@@ -32,7 +34,17 @@ func (s *subscriber) receive(parcel wire.Parcel, offsets wire.Ranges) {
 	}
 }
 
-func (s *subscriber) Gap(gap leaf.Gap) { s.record.Gap(gap.Live) }
+func (s *subscriber) Gap(gap leaf.Gap) {
+	s.toldLive = gap.Live
+	s.record.Gap(gap.Live)
+}
+
+// checkToldOfOutage demands a gap as soon as the path is lost, and not only when it is back, since a cache goes stale meanwhile.
+func (s *subscriber) checkToldOfOutage() {
+	if s.toldLive && !s.live() {
+		s.history.Report(history.Missed, "%s has lost its path, and a subscriber there has had no gap", s.name)
+	}
+}
 
 // Ended expects no end but that of the whole attachment, since every filter here is valid.
 func (s *subscriber) Ended(reason error) {

@@ -129,6 +129,9 @@ func (c *client) act() {
 	for _, s := range c.consumers {
 		s.act()
 	}
+	for _, s := range c.subscribers {
+		s.checkToldOfOutage()
+	}
 	c.closing = slices.DeleteFunc(c.closing, (*consumer).finishClosing)
 }
 
