@@ -29,21 +29,27 @@ type BackupOptions struct {
 func (a Admin) Backup(ctx context.Context, to io.Writer, options BackupOptions) error {
 	b := backup{client: a.client, to: to, progress: options.Progress}
 	topology, err := b.copyState(ctx, model.TopologyPartition)
-	var queries []wire.EntriesQuery
-	for id := model.PartitionID(1); err == nil && int(id) < topology.Partitions; id++ {
-		var state wire.StatePage
-		state, err = b.copyState(ctx, id)
-		queries, b.total = append(queries, wire.EntriesQuery{Partition: id, Through: state.LastEntry}), b.total+state.EntryBytes
-	}
-	for i := 0; err == nil && i < len(queries); i++ {
-		err = b.copyEntries(ctx, queries[i])
-	}
 	if err != nil {
 		return err
+	}
+	var queries []wire.EntriesQuery
+	for id := model.PartitionID(1); int(id) < topology.Partitions; id++ {
+		state, err := b.copyState(ctx, id)
+		if err != nil {
+			return err
+		}
+		queries = append(queries, wire.EntriesQuery{Partition: id, Through: state.LastEntry})
+		b.total += state.EntryBytes
+	}
+	for _, query := range queries {
+		if err := b.copyEntries(ctx, query); err != nil {
+			return err
+		}
 	}
 	return b.file.Close()
 }
 
+// backup is one run of Admin.Backup.
 type backup struct {
 	client *Client
 	to     io.Writer
@@ -56,10 +62,10 @@ type backup struct {
 	level model.Level
 }
 
-// errOtherEra keeps the entries of one history from being taken for another's, or for dropped.
+// errOtherEra ends a backup whose cluster has begun another history, in which the same entries may mean something else.
 var errOtherEra = leaf.Refusal(model.CodeConflict, "the cluster was recovered or restored during the backup: start it again")
 
-// errLevelRose keeps a backup from holding what the format in its first line lacks.
+// errLevelRose ends a backup that could otherwise hold records too new for the format that its first line names.
 var errLevelRose = leaf.Refusal(model.CodeConflict, "the cluster finished an upgrade during the backup: start it again")
 
 // admit refuses a page that does not fit the topology's state.
@@ -84,20 +90,26 @@ func (b *backup) step(bytes int) {
 func (b *backup) copyState(ctx context.Context, id model.PartitionID) (page wire.StatePage, err error) {
 	var pages [][]byte
 	query := wire.StateQuery{Partition: id}
-	for restarts := 0; query.ID == 0 || query.Skip < page.Size; b.step(0) {
-		if page, err = call[wire.StatePage](ctx, b.client, wire.MethodBackupState, query); err != nil {
+	for restarts := 0; query.ID == 0 || query.Skip < page.Size; {
+		page, err = call[wire.StatePage](ctx, b.client, wire.MethodBackupState, query)
+		if err != nil {
 			return page, err
 		}
 		if page.ID != query.ID {
-			pages, query.ID, query.Skip, restarts = nil, page.ID, 0, restarts+1
+			pages = nil
+			query = wire.StateQuery{Partition: id, ID: page.ID}
+			restarts++
 			if restarts > maxStateRestarts {
 				return page, leaf.Unreachable(nil, "the primary of partition %d keeps changing, or too many backups run at once", id)
 			}
 		}
-		pages, query.Skip = append(pages, page.Data), query.Skip+len(page.Data)
+		pages = append(pages, page.Data)
+		query.Skip += len(page.Data)
+		b.step(0)
 	}
 	if id == model.TopologyPartition {
-		b.era, b.level, b.file = page.Era, page.Level, backupfile.NewWriter(b.to, page.Level)
+		b.era, b.level = page.Era, page.Level
+		b.file = backupfile.NewWriter(b.to, page.Level)
 	} else if err := b.admit(page.Era, page.Level); err != nil {
 		return page, err
 	}

@@ -37,7 +37,8 @@ func (a Admin) Checkup(ctx context.Context) ([]NodeCheckup, error) {
 	ahead, doubt := got.Against(asked, time.Now())
 	for i := range got.Nodes {
 		if node := &got.Nodes[i]; node.Error == "" {
-			node.ClockAhead, node.ClockDoubt = node.ClockAhead+ahead, node.ClockDoubt+doubt
+			node.ClockAhead += ahead
+			node.ClockDoubt += doubt
 		}
 	}
 	return got.Nodes, err

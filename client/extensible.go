@@ -1,6 +1,6 @@
 package client
 
-// These take no room as the first field of a struct, and let a later version add fields without breaking a program.
+// These types take no room as the first field of a struct, and let a later version add fields without breaking a program.
 type (
 	// keyed rules out literals that do not name their fields.
 	keyed struct{}

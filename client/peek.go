@@ -82,7 +82,7 @@ func (c *Client) Peek(ctx context.Context, queue string, options PeekOptions) it
 	}
 }
 
-// peekPage moves the cursor on.
+// peekPage asks for the next page, and moves the cursor past it.
 func (c *Client) peekPage(ctx context.Context, ask *wire.Peek, timeout time.Duration) ([]wire.PeekPiece, error) {
 	if timeout > 0 {
 		var cancel context.CancelFunc
@@ -101,12 +101,13 @@ func (c *Client) peekPage(ctx context.Context, ask *wire.Peek, timeout time.Dura
 	return pieces, nil
 }
 
+// peeked decodes a message, given its last piece.
 func peeked(queue string, last wire.PeekPiece, encoded []byte) *Peeked {
 	m := &Peeked{Offset: last.Offset, Time: time.Unix(0, last.Time), Attempts: int(last.Failures), Reason: last.Reason}
-	// Such a message is a dead letter sooner or later, and must not hide the ones behind it.
 	var decoded driver.Message
 	err := decoded.Decode(encoded, driver.Origin{Queue: queue, Offset: m.Offset, Time: m.Time})
 	m.fill(&decoded)
+	// A message that cannot be read must not end the peek, or it would hide those behind it.
 	if err != nil {
 		m.Reason = fmt.Sprint("its body cannot be read: ", err)
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// aim fixes what a change is about, before the first of its attempts. An empty app is all of them.
+// aim looks up the queue, the app and the last offset that a change is about, so that a retry touches nothing that came later.
+// An empty app means all apps.
 func (a Admin) aim(ctx context.Context, queue, app string) (wire.Aim, Mode, error) {
 	info, err := call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.QueueQuery{Name: queue, Latest: true})
 	target := wire.Aim{Location: model.Location{ID: model.QueueID(info.ID), Partition: model.PartitionID(info.Partition)},
@@ -26,7 +27,7 @@ func (a Admin) aim(ctx context.Context, queue, app string) (wire.Aim, Mode, erro
 	return target, info.Mode, nil
 }
 
-// change aims a call at a queue that stores messages, and makes it. Complete may add to it.
+// change makes a call about a queue that stores messages. If complete is not nil, it adds to the request.
 func (a Admin) change(ctx context.Context, method, queue, app string, complete func(*wire.Aim)) error {
 	target, mode, err := a.aim(ctx, queue, app)
 	switch {

@@ -51,7 +51,7 @@ type Group struct {
 	Priority int    `json:"priority"`
 	// Dead says that they take dead letters.
 	Dead bool `json:"dead,omitempty"`
-	// Active marks, in an exclusive domain, the consumer whose turn it is.
+	// Active marks, in an exclusive domain, the one consumer that gets messages now.
 	Active bool `json:"active,omitempty"`
 	// Consumers leaves out those that are paused.
 	Consumers int `json:"consumers"`
