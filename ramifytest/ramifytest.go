@@ -33,7 +33,7 @@ type Broker struct {
 	t      testing.TB
 	data   string
 	listen string
-	node   *server.Server
+	node   *server.Node
 }
 
 // Start blocks until the broker can serve, and fails the test if it cannot. Brokers are independent of each other,

@@ -12,59 +12,58 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/server/ingress"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/membership"
 	"github.com/ramify-mq/ramify/storage"
 )
 
 // DefaultListen is where a node or a proxy listens unless it is told.
-const DefaultListen = "127.0.0.1:7420"
+const DefaultListen = membership.DefaultListen
 
 // MinMemory is the least that a server can be given.
 const MinMemory = 64 << 20
 
-const (
-	defaultMemory = 1 << 30
-	defaultCopies = 3
-)
+const defaultMemory = 1 << 30
 
 // Config is what nodes and proxies have in common. A field that is left empty has its default,
 // but a node that has run before keeps its Name, Listen and Advertise.
 type Config struct {
 	// Listen is a host and port for both QUIC and TLS. Port 0 picks a free one.
-	Listen string `json:"listen"`
+	Listen string
 	// Advertise is where others can reach this process, if that is not Listen.
-	Advertise string `json:"advertise,omitempty"`
-	Name      string `json:"name"`
+	Advertise string
+	Name      string
 	// Socket is the path of a Unix socket to listen on as well.
-	Socket string `json:"socket,omitempty"`
+	Socket string
 	// Transport is "quic" or "tls", to dial with that alone.
-	Transport string `json:"transport,omitempty"`
+	Transport string
 	// Memory sizes the caches and the budget for what is held for others. MemoryUnlessSet stands in for it, and is not remembered.
-	Memory          int64 `json:"memory,omitempty"`
-	MemoryUnlessSet int64 `json:"-"`
-	Limits
+	Memory          int64
+	MemoryUnlessSet int64
+	ingress.Limits
 	// HTTP is a host and port, HTTPOff or HTTPDefault. HTTPUnlessSet stands in for it, and is not remembered.
 	// With neither there is no HTTP listener.
-	HTTP          string `json:"http,omitempty"`
-	HTTPUnlessSet string `json:"-"`
+	HTTP          string
+	HTTPUnlessSet string
 	// Redis is a host and port. Empty or redisOff, there is no such listener.
-	Redis string `json:"redis,omitempty"`
+	Redis string
 	// TLSCert and TLSKey are PEM files for those two listeners, in place of the cluster's certificate.
-	TLSCert string `json:"tls_cert,omitempty"`
-	TLSKey  string `json:"tls_key,omitempty"`
+	TLSCert string
+	TLSKey  string
 	// HTTPOrigins may use the HTTP door from a browser. It is origins such as https://shop.example, or "*", or noOrigins.
-	HTTPOrigins []string `json:"http_origins,omitempty"`
+	HTTPOrigins []string
 	// Join is a token. Without one a new node founds a cluster.
-	Join string `json:"-"`
+	Join string
 	// JoinAt is asked before the addresses in the token, which may be out of date. A member looks there for nodes that have moved.
-	JoinAt []string    `json:"-"`
-	Logger *zap.Logger `json:"-"`
+	JoinAt []string
+	Logger *zap.Logger
 	// Network is nil but in tests.
-	Network Network `json:"-"`
+	Network Network
 	// Sizes is zero but in tests.
-	Sizes loop.Sizes `json:"-"`
+	Sizes loop.Sizes
 	// WallClock is nil but in tests, which make it wrong. Durations are measured without it.
-	WallClock func() time.Time `json:"-"`
+	WallClock func() time.Time
 }
 
 // NodeConfig is what a node needs.
@@ -142,6 +141,48 @@ func (c *Config) check() error {
 		return model.CheckName("server", c.Name)
 	}
 	return nil
+}
+
+// check also fills in the defaults.
+func (c *NodeConfig) check() error {
+	if err := c.Config.check(); err != nil {
+		return err
+	}
+	if c.Copies != 0 && c.Copies != 3 && c.Copies != 5 {
+		return invalid("--copies is 3 or 5, not %d", c.Copies)
+	}
+	if c.FS == nil {
+		c.FS = storage.OwnedLike(c.Data)
+	}
+	c.SegmentBytes = cmp.Or(c.SegmentBytes, storage.DefaultSegmentBytes)
+	return nil
+}
+
+// settings is the fields that a node remembers.
+func (c *Config) settings() membership.Settings {
+	return membership.Settings{Listen: c.Listen, Advertise: c.Advertise, Name: c.Name, Socket: c.Socket, Transport: c.Transport, Memory: c.Memory,
+		Limits: c.Limits, HTTP: c.HTTP, HTTPOrigins: c.HTTPOrigins, Redis: c.Redis, TLSCert: c.TLSCert, TLSKey: c.TLSKey}
+}
+
+// use is the reverse of settings.
+func (c *Config) use(s membership.Settings) {
+	c.Listen, c.Advertise, c.Name, c.Socket, c.Transport = s.Listen, s.Advertise, s.Name, s.Socket, s.Transport
+	c.Memory, c.Limits = s.Memory, s.Limits
+	c.HTTP, c.HTTPOrigins, c.Redis, c.TLSCert, c.TLSKey = s.HTTP, s.HTTPOrigins, s.Redis, s.TLSCert, s.TLSKey
+}
+
+// memory is what the process stays within.
+func (c *Config) memory() int64 { return cmp.Or(c.Memory, c.MemoryUnlessSet, defaultMemory) }
+
+// largestRequest bounds one request or command at a door, which is copied twice before it is stored.
+// It always has room for a message of the default largest size, in base64.
+func (c *Config) largestRequest() int { return int(max(c.memory()/4, 24<<20)) }
+
+func (c *Config) wallClock() time.Time {
+	if c.WallClock == nil {
+		return time.Now()
+	}
+	return c.WallClock()
 }
 
 // dial uses the chosen transport for an address that names none.

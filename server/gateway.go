@@ -36,13 +36,13 @@ func (s *Server) mountGateway(mux *http.ServeMux) {
 	limits.RequestBytes = s.config.largestRequest()
 	s.gateway = httpdoor.New(httpdoor.Config{Origins: s.config.origins(), Limits: limits, Memory: s.budget, Admit: s.admitHTTP,
 		Dial: func(ctx context.Context, token string) (*client.Client, error) {
-			if refusal := s.notServing.Load(); refusal != nil {
+			if refusal := s.proc.Gate.Refusal(); refusal != nil {
 				return nil, refusal
 			}
 			return s.DialLocal(ctx, client.Config{Token: token, Name: admin.HTTPClient})
 		}})
-	s.running.Go(func() {
-		<-s.life.Done()
+	s.proc.Go(func() {
+		<-s.proc.Context().Done()
 		s.gateway.Close()
 	})
 	mux.Handle(httpdoor.Path, s.gateway)

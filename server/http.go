@@ -35,7 +35,7 @@ const (
 )
 
 // HTTP is the URL of its HTTP listener, without a path, or "" if it has none.
-func (s *Server) HTTP() string { return s.self.HTTP }
+func (s *Server) HTTP() string { return s.proc.Self.HTTP }
 
 func (c *Config) checkHTTP() (err error) {
 	if c.HTTP != "" && c.HTTP != HTTPOff && c.HTTP != HTTPDefault && !isHostAndPort(c.HTTP) {
@@ -62,16 +62,6 @@ func isHostAndPort(addr string) bool {
 	return err == nil && badPort == nil
 }
 
-// loadUserCertificate does so once for both doors.
-func (s *Server) loadUserCertificate() (err error) {
-	if s.config.TLSCert != "" && s.userCertificate == nil {
-		if s.userCertificate, err = web.LoadCertificate(s.config.TLSCert, s.config.TLSKey); err != nil {
-			return invalid("--tls-cert and --tls-key: %v", err)
-		}
-	}
-	return nil
-}
-
 // listenHTTP runs before the process has joined, so that a probe can tell one that waits from one that is dead.
 func (s *Server) listenHTTP() (err error) {
 	wanted := cmp.Or(s.config.HTTP, s.config.HTTPUnlessSet, HTTPOff)
@@ -84,15 +74,18 @@ func (s *Server) listenHTTP() (err error) {
 	var listener net.Listener
 	if wanted == HTTPDefault {
 		if listener, err = listenAbove(s.config.Listen); err != nil {
-			s.logger.Warn("going on without HTTP, so without metrics, probes and the console: choose an address with --http", zap.Error(err))
+			s.proc.Logger.Warn("going on without HTTP, so without metrics, probes and the console: choose an address with --http", zap.Error(err))
 			return nil
 		}
-	} else if listener, err = net.Listen("tcp", wanted); err != nil {
-		return fmt.Errorf("--http: %w", err)
+	} else {
+		listener, err = net.Listen("tcp", wanted)
+		if err != nil {
+			return fmt.Errorf("--http: %w", err)
+		}
 	}
 
 	config := web.Config{Handler: s.routes(), Limits: web.DefaultLimits}
-	config.Log, _ = zap.NewStdLogAt(s.logger.Named("http"), zap.DebugLevel)
+	config.Log, _ = zap.NewStdLogAt(s.proc.Logger.Named("http"), zap.DebugLevel)
 	s.httpsOnly = s.userCertificate != nil || !web.OnLoopback(listener)
 	if s.httpsOnly {
 		if config.Certificate, err = s.httpCertificate(); err != nil {
@@ -101,7 +94,7 @@ func (s *Server) listenHTTP() (err error) {
 		}
 	}
 	s.httpAddr = listener.Addr().(*net.TCPAddr)
-	s.web = web.Serve(s.descriptors.Listen(listener), config, s.fail)
+	s.web = web.Serve(s.descriptors.Listen(listener), config, s.proc.Fail)
 	return nil
 }
 
@@ -123,7 +116,7 @@ func (s *Server) httpURL() string {
 	if err != nil || s.httpAddr.IP.IsLoopback() && !s.httpsOnly {
 		host = s.httpAddr.IP.String()
 	} else if s.httpAddr.IP.IsUnspecified() {
-		host, _, _ = net.SplitHostPort(s.self.Addr)
+		host, _, _ = net.SplitHostPort(s.proc.Self.Addr)
 	}
 	address := url.URL{Scheme: "http", Host: net.JoinHostPort(host, strconv.Itoa(s.httpAddr.Port))}
 	if s.httpsOnly {
@@ -147,7 +140,7 @@ func (s *Server) httpCertificate() (func(*tls.ClientHelloInfo) (*tls.Certificate
 	}
 	standIn, err := nobody.Certify(auth.Member{Role: auth.RoleProxy, Name: "starting"}, public, time.Now())
 	return func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		if conf := s.serverTLS.Load(); conf != nil {
+		if conf := s.proc.Gate.TLS(); conf != nil {
 			return conf.GetCertificate(hello)
 		}
 		return &tls.Certificate{Certificate: [][]byte{standIn}, PrivateKey: key}, nil
@@ -157,30 +150,11 @@ func (s *Server) httpCertificate() (func(*tls.ClientHelloInfo) (*tls.Certificate
 // whenServing keeps requests from a handler until the process has joined its cluster.
 func (s *Server) whenServing(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if refusal := s.notServing.Load(); refusal != nil {
+		if refusal := s.proc.Gate.Refusal(); refusal != nil {
 			w.Header().Set("Retry-After", "1")
 			http.Error(w, refusal.Text, http.StatusServiceUnavailable)
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
-}
-
-// writeCA leaves the cluster's certificate where the operator of an HTTP client can find it.
-func (s *Server) writeCA() {
-	if s.web == nil && s.redis == nil {
-		return
-	}
-	if err := s.dir.WritePlainFile(CAFile, s.identity.Trust().Marshal()); err != nil {
-		s.logger.Warn("the cluster's certificate was not written", zap.Error(err))
-	}
-}
-
-// CAOf returns the cluster's certificate, in PEM, from the node's token that Init made.
-func CAOf(foundersToken string) ([]byte, error) {
-	_, authority, err := splitJoin(foundersToken)
-	if authority == nil {
-		return nil, cmp.Or(err, invalid("the token is not one of a founder"))
-	}
-	return authority.Trust().Marshal(), nil
 }

@@ -7,30 +7,18 @@ import (
 	"net"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/server/process"
 )
-
-var errStarting = model.Errorf(model.CodeUnavailable, "the server is starting")
 
 // identityPatience is less than the silence after which a dialler gives UDP up.
 const identityPatience = 250 * time.Millisecond
 
+// listen opens all the listeners, and settles the advertised address.
 func (s *Server) listen(resetKey [32]byte) error {
-	conf := &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		// The cluster dials a node that has joined a moment before that has its identity. A refusal would send it to TLS for good.
-		ctx, cancel := context.WithTimeout(s.life, identityPatience)
-		defer cancel()
-		if !s.await(ctx, func() bool { return s.serverTLS.Load() != nil }) {
-			return nil, errStarting
-		}
-		return s.serverTLS.Load(), nil
-	}}
-	s.startBudget()
 	s.startDescriptors()
-	s.quotas.greeting = transport.NewHandshakeLimiter(s.config.orDefaults().MaxHandshakes)
 	wanted := cmp.Or(s.config.Listen, DefaultListen)
-	listener, err := s.config.Network.Listen(wanted, conf, resetKey)
+	listener, err := s.config.Network.Listen(wanted, &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: s.awaitIdentity}, resetKey)
 	if err != nil {
 		return err
 	}
@@ -38,10 +26,11 @@ func (s *Server) listen(resetKey [32]byte) error {
 	host, _, _ := net.SplitHostPort(wanted)
 	_, port, _ := net.SplitHostPort(listener.Addr())
 	s.config.Listen = net.JoinHostPort(host, port)
-	s.self.Addr = s.config.advertised()
+	s.proc.Self.Addr = s.config.advertised()
 
 	if s.config.Socket != "" {
-		if listener, err = transport.ListenUnix(s.config.Socket, s.listenerLimits()); err != nil {
+		listener, err := transport.ListenUnix(s.config.Socket, s.listenerLimits())
+		if err != nil {
 			return err
 		}
 		s.accept(listener)
@@ -53,22 +42,22 @@ func (s *Server) listen(resetKey [32]byte) error {
 	return s.listenRedis()
 }
 
+// awaitIdentity holds a handshake up for a moment. The cluster dials a node that has joined just before that has its identity,
+// and a refusal would send the dialler to TLS for good.
+func (s *Server) awaitIdentity(*tls.ClientHelloInfo) (*tls.Config, error) {
+	ctx, cancel := context.WithTimeout(s.proc.Context(), identityPatience)
+	defer cancel()
+	if !s.proc.Await(ctx, func() bool { return s.proc.Gate.TLS() != nil }) {
+		return nil, process.ErrStarting
+	}
+	return s.proc.Gate.TLS(), nil
+}
+
 func (s *Server) listenerLimits() transport.Limits {
-	return transport.Limits{Pending: s.config.orDefaults().MaxHandshakes, Memory: s.budget, Descriptors: s.descriptors}
+	return transport.Limits{Pending: s.config.OrDefaults().MaxHandshakes, Memory: s.budget, Descriptors: s.descriptors}
 }
 
 func (s *Server) accept(listener transport.Listener) {
 	s.listeners = append(s.listeners, listener)
-	s.running.Go(func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				if s.life.Err() == nil {
-					s.fail(err)
-				}
-				return
-			}
-			s.running.Go(func() { s.runSession(conn) })
-		}
-	})
+	s.ingress.Serve(listener)
 }

@@ -1,180 +1,230 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/server/admin"
+	"github.com/ramify-mq/ramify/server/controller"
+	"github.com/ramify-mq/ramify/server/disk"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/membership"
+	"github.com/ramify-mq/ramify/server/metrics"
+	"github.com/ramify-mq/ramify/server/offline"
+	"github.com/ramify-mq/ramify/server/process"
 	"github.com/ramify-mq/ramify/storage"
-	"github.com/ramify-mq/ramify/topology"
 )
 
 const (
-	minReserve = 64 << 10
+	// reservedSegments is held back on the disk, and puts stop when less than as much again is free.
+	// Acks, checkpoints and compaction live on that.
+	reservedSegments = 2
+	minReserve       = 64 << 10
 	// settlePatience bounds a new node's wait for the cluster to take it in, before it says that it is ready anyway.
 	settlePatience = 5 * time.Second
 )
 
+// Node is a running server that stores copies of partitions, and of the topology.
+type Node struct {
+	*Server
+	dir        *storage.Dir
+	reserve    *storage.Reserve
+	store      *membership.Store
+	disk       *disk.Monitor
+	copies     *membership.Copies
+	adminToken *membership.AdminToken
+}
+
 // StartNode founds a cluster, joins one or comes back to its own, and returns when the node can serve.
-func StartNode(ctx context.Context, config NodeConfig) (*Server, error) {
+func StartNode(ctx context.Context, config NodeConfig) (*Node, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	if config.Copies != 0 && config.Copies != 3 && config.Copies != 5 {
-		return nil, invalid("--copies is 3 or 5, not %d", config.Copies)
-	}
-	join, authority, err := splitJoin(config.Join)
+	join, authority, err := membership.SplitJoin(config.Join)
 	if err != nil {
 		return nil, err
 	}
 	config.Join = join
-	s := newServer(config.Config)
-	if err := s.startNode(ctx, config, authority); err != nil {
-		s.Close()
+	n := new(Node)
+	n.reserve = storage.NewReserve(config.FS, max(reservedSegments*config.SegmentBytes, minReserve))
+	n.dir, err = storage.OpenDir(n.reserve, config.Data)
+	if err != nil {
 		return nil, err
 	}
-	return s, nil
+	if err := n.recall(&config); err != nil {
+		n.closeData(config.Logger)
+		return nil, err
+	}
+	n.Server = newServer(config.Config, n, nil)
+	if err := n.start(ctx, config, authority); err != nil {
+		n.Close()
+		return nil, err
+	}
+	return n, nil
 }
 
-// startNode is given an authority with a founder's token.
-func (s *Server) startNode(ctx context.Context, config NodeConfig, authority *auth.Authority) (err error) {
-	if config.FS == nil {
-		config.FS = storage.OwnedLike(config.Data)
-	}
-	s.segmentBytes = cmp.Or(config.SegmentBytes, storage.DefaultSegmentBytes)
-	s.reserve = storage.NewReserve(config.FS, max(reservedSegments*s.segmentBytes, minReserve))
-	if s.dir, err = storage.OpenDir(s.reserve, config.Data); err != nil {
+// recall reads the node's record, and completes the configuration from its last start.
+func (n *Node) recall(config *NodeConfig) (err error) {
+	n.store, err = membership.Open(n.dir)
+	if err != nil {
 		return err
 	}
-	if s.record, err = openRecord(s.dir); err != nil {
+	record := n.store.Get()
+	settings, err := record.Complete(membership.Start{Settings: config.settings(), Data: config.Data, Join: config.Join, JoinAt: config.JoinAt,
+		Copies: config.Copies, Repeat: config.Repeat, NameIsVariable: config.NameIsVariable}, config.Logger)
+	config.use(settings)
+	return err
+}
+
+// start is given an authority with a founder's token.
+func (n *Node) start(ctx context.Context, config NodeConfig, authority *auth.Authority) error {
+	record := n.store.Get()
+	isNew := record.ID == 0
+	if err := n.listen(sha256.Sum256(append([]byte("reset key "), record.Key...))); err != nil {
 		return err
 	}
-	record := new(s.record.snapshot())
-	isNew, isRestored := record.ID == 0, record.isJustRestored()
-	if isRestored {
-		record.Config.Name = cmp.Or(config.Name, record.Config.Name)
-	}
-	if err := record.agreeWith(config); err != nil {
+	if err := n.identify(ctx, config, authority); err != nil {
 		return err
 	}
-	if err := s.followLastStart(record, config.Repeat); err != nil {
+	control := controller.New(n.proc, n.loops, n.calls)
+	n.disk = disk.Watch(n.proc, n.reserve, config.Data, n.hasHistory)
+	n.copies = membership.NewCopies(n.proc, n.loops, n.calls, n.store)
+	n.adminToken = membership.NewAdminToken(n.proc, n.loops, n.calls, n.dir)
+	n.calls.Handle(control.Methods())
+	n.calls.Handle(membership.Methods(n.proc, n.calls))
+	n.startAdmin(admin.Config{Controller: control, Disk: n.describeDisk, SyncTime: n.disk.SyncTime})
+	n.configureLoops(n.disk, n.copies)
+	n.loops.Template.Dir = n.dir
+	n.loops.Template.SegmentBytes = config.SegmentBytes
+	n.loops.Template.Sizes.Primary.TrimBytes = config.SegmentBytes
+
+	view := n.copies.Open()
+	seeds := n.store.Get().Seeds
+	n.mesh.LinkTo(seeds)
+	// The file of an earlier run is still good, so a full disk need not keep the node from starting.
+	if err := n.adminToken.Refresh(view); err != nil && (view.Version == 0 || !errors.Is(err, storage.ErrDiskFull)) {
 		return err
 	}
-	if err := s.listen(sha256.Sum256(append([]byte("reset key "), record.Key...))); err != nil {
+	n.writeCA()
+	n.serve()
+	membership.AnnounceAddr(n.proc, n.calls)
+	n.mesh.StartSeeking(seeds)
+	control.Start()
+	return n.settle(ctx, isNew)
+}
+
+// identify makes the process a member, and records that with what the next start may repeat.
+func (n *Node) identify(ctx context.Context, config NodeConfig, authority *auth.Authority) error {
+	record := n.store.Get()
+	isRestored := record.IsJustRestored()
+	record.Settings = n.config.settings()
+	// If the same command line comes without its variables, they have been taken away, so they are not to be repeated.
+	if config.OnlyVariables {
+		record.Settings = membership.Settings{Name: n.config.Name, Listen: n.config.Listen, Advertise: n.config.Advertise}
+	}
+	var err error
+	if record.ID == 0 {
+		err = n.newcomer().Enrol(ctx, &record, config.Copies, authority)
+	} else if isRestored {
+		err = offline.NameRestored(n.dir, record.TopologyCopy(), record.Settings.Name)
+	}
+	if err != nil {
 		return err
 	}
-	if isNew {
-		if err := s.enrol(ctx, record, config.Copies, authority); err != nil {
-			return err
-		}
-	}
-	if isRestored {
-		if err := loop.NameRestored(s.dir, record.topologyCopy(), s.config.Name); err != nil {
-			return err
-		}
-	}
-	record.Config = s.toRemember(config)
-	if err := s.record.update(func(r *nodeRecord) { *r = *record }); err != nil {
+	if err := n.store.Update(func(r *membership.Record) { *r = record }); err != nil {
 		return err
 	}
-	if err := s.assume(record, config.CertificateLifetime); err != nil {
-		return err
-	}
-	s.watchDisk(config.Data)
-	if err := s.openLoops(record); err != nil {
-		return err
-	}
-	s.writeCA()
-	s.serve()
-	s.running.Go(s.announceAddr)
-	s.running.Go(s.seekNodes)
-	s.every(time.Second, func() { s.desk.FinishRemovals(s.life) })
-	s.every(time.Second, func() { s.desk.ForgetRetired(s.life) })
-	s.every(time.Second, func() { s.desk.WeighDomains(s.life) })
-	s.every(time.Second, func() { s.desk.RevokeFormerNodes(s.life) })
-	s.every(30*time.Second, func() { s.desk.AdoptStrays(s.life) })
-	if isNew || len(s.view.Load().Nodes) <= 1 {
-		s.awaitHealth(ctx)
+	n.proc.Self.HTTP = n.httpURL()
+	return record.Assume(n.proc, config.CertificateLifetime)
+}
+
+// settle lets the copies and primaries of a new or lone node come to rest, so that what is started next meets no hand-over.
+// Any other node waits a moment for its links, since one that is no longer a member hears so from the first that it reaches.
+func (n *Node) settle(ctx context.Context, isNew bool) error {
+	if isNew || len(n.proc.View().Nodes) <= 1 {
+		waiting, cancel := context.WithTimeout(ctx, settlePatience)
+		defer cancel()
+		n.proc.Await(waiting, func() bool {
+			status, err := n.admin.Status(waiting)
+			return err == nil && status.Healthy && n.adminToken.Recorded()
+		})
 	} else {
-		// A node that is no longer a member hears so from the first that it reaches.
-		s.awaitLinks(ctx, 0)
+		n.mesh.AwaitLinks(ctx, 0)
 	}
 	select {
-	case err := <-s.failed:
+	case err := <-n.Failed():
 		return err
 	default:
 		return ctx.Err()
 	}
 }
 
-func (s *Server) openLoops(record *nodeRecord) (err error) {
-	var founding *topology.Found
-	if record.ID == topology.FirstNode {
-		founding = &topology.Found{Founding: record.Founding, Copies: record.Copies, Founders: record.Founders, Level: model.LatestLevel, Domains: topology.BuiltInDomains(),
-			First: topology.Join{Name: s.self.Name, Addr: s.self.Addr, Key: record.publicKey()}}
-		if record.Founders > 0 {
-			for _, token := range initialTokens(s.desk.Trust) {
-				founding.Tokens = append(founding.Tokens, admin.RecordOf(token, string(token.Role)+".token of init"))
-			}
-		}
+// AdminToken is the one in the node's data directory.
+func (n *Node) AdminToken() string { return n.adminToken.Text() }
+
+// Methods lists the calls that it answers.
+func (n *Node) Methods() []string { return n.calls.Methods() }
+
+func (n *Node) follow(view *model.View) {
+	if view.Former(n.proc.Self.ID) {
+		n.proc.Fail(process.ErrFormerMember(n.Name()))
 	}
-	r := newRunner[*loop.Topology](s)
-	r.core = loop.NewTopology(loopConfig(r, model.TopologyPartition), founding, s.publish)
-	s.topology = r
-	var damage error = &storage.CorruptError{Path: "the topology", Reason: "that was found in an earlier run"}
-	if !record.TopologyDamaged {
-		damage = r.core.Open(record.topologyCopy())
+	n.copies.Place(view)
+	if err := n.store.Update(func(r *membership.Record) { r.Seeds = view.Nodes }); err != nil {
+		n.proc.Logger.Warn("the list of nodes was not saved", zap.Error(err))
 	}
-	if damage != nil {
-		s.copyFailed(model.TopologyPartition, record.topologyCopy(), damage)
-	} else {
-		state, _ := r.core.State()
-		s.publish(state.CurrentView())
+	if err := n.adminToken.Refresh(view); err != nil {
+		n.proc.Logger.Warn("the token file was not updated", zap.Error(err))
 	}
-	view := s.view.Load()
-	s.placeCopies(view)
-	s.running.Go(r.run)
-	for _, seed := range record.Seeds {
-		s.linkToNode(seed, false)
-	}
-	// The file of an earlier run is still good, so a full disk need not keep the node from starting.
-	err = s.writeAdminToken(view)
-	if view.Version > 0 && errors.Is(err, storage.ErrDiskFull) {
-		return nil
-	}
-	return err
 }
 
-// announceAddr tells the topology where the node listens and serves HTTP, whenever the view says otherwise.
-// The view that a node starts with may be old, so one look would not do.
-func (s *Server) announceAddr() {
-	s.await(s.life, func() bool {
-		_, known := s.view.Load().Node(s.self.ID)
-		return known
-	})
-	announce := func() {
-		if known, ok := s.view.Load().Node(s.self.ID); ok && (known.Addr != s.self.Addr || known.HTTP != s.self.HTTP) {
-			if _, err := s.insist(topology.Command{Move: &topology.Move{Node: s.self.ID, Addr: s.self.Addr, HTTP: s.self.HTTP}}); model.Final(err) {
-				s.fail(err)
-			}
-		}
+func (n *Node) unready(ctx context.Context) string {
+	if up, all := n.mesh.Count(); up == 0 && all > 0 && n.loops.ViewIfLeading() == nil {
+		return "the node has no link to the others"
 	}
-	announce()
-	s.every(time.Second, announce)
+	if !n.admin.HasCaughtUp(ctx) {
+		return "the node's copies have yet to catch up with their primaries"
+	}
+	return ""
 }
 
-// awaitHealth lets copies and primaries settle, so that what is started next meets no hand-over.
-func (s *Server) awaitHealth(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, settlePatience)
-	defer cancel()
-	s.await(ctx, func() bool {
-		status, err := s.desk.Status(ctx)
-		return err == nil && status.Healthy && s.adminToken.recorded.Load()
-	})
+func (n *Node) hasHistory() bool {
+	return n.loops.Any(func(p *loop.Partition) bool { return p.HistoryBytes() > 0 })
+}
+
+func (n *Node) describeDisk() admin.Disk {
+	described := admin.Disk{Free: n.disk.Free(), Full: n.disk.PutRefusal() != nil}
+	for _, c := range n.store.Get().Contradicted {
+		described.Contradicted = append(described.Contradicted, c.Partition)
+	}
+	return described
+}
+
+func (n *Node) measure(m *metrics.Snapshot) {
+	m.Disk = &metrics.Disk{Free: n.reserve.Free(), Full: n.disk.PutRefusal() != nil}
+}
+
+// writeCA leaves the cluster's certificate where the operator of an HTTP or Redis client can find it.
+func (n *Node) writeCA() {
+	if n.web == nil && n.redis == nil {
+		return
+	}
+	if err := n.dir.WritePlainFile(CAFile, n.proc.Trust().Marshal()); err != nil {
+		n.proc.Logger.Warn("the cluster's certificate was not written", zap.Error(err))
+	}
+}
+
+func (n *Node) release() { n.closeData(n.proc.Logger) }
+
+func (n *Node) closeData(logger *zap.Logger) {
+	if err := n.dir.Close(); err != nil {
+		logger.Warn("closing the data directory", zap.Error(err))
+	}
+	n.reserve.Release()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/server/ingress"
 	"github.com/ramify-mq/ramify/server/web"
 )
 
@@ -39,7 +40,7 @@ func serveProfile(w http.ResponseWriter, r *http.Request) {
 // forAdmins asks this process alone, and so works when the cluster does not.
 func (s *Server) forAdmins(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), callPatience)
+		ctx, cancel := context.WithTimeout(r.Context(), ingress.CallPatience)
 		defer cancel()
 		admitted, err := s.DialLocal(ctx, client.Config{Token: web.Bearer(r), Name: "profiles"})
 		if err == nil {

@@ -39,8 +39,8 @@ func (s *Server) listenRedis() error {
 	if err != nil {
 		return fmt.Errorf("--redis: %w", err)
 	}
-	limits := s.config.orDefaults()
-	config := redis.Config{Dial: s.DialLocal, Limits: redis.DefaultLimits, Logger: s.logger.Named("redis")}
+	limits := s.config.OrDefaults()
+	config := redis.Config{Dial: s.DialLocal, Limits: redis.DefaultLimits, Logger: s.proc.Logger.Named("redis")}
 	config.Connections, config.Strangers, config.Subscriptions = limits.MaxConnections, limits.MaxHandshakes, limits.MaxConsumers
 	config.Memory, config.CommandBytes = s.budget, min(config.CommandBytes, s.config.largestRequest())
 	if s.userCertificate != nil || !web.OnLoopback(listener) {

@@ -1,118 +1,162 @@
-// Package server wires a node or a proxy together: listeners, links and loops. It decides nothing.
+// Package server wires a node or a proxy together from the packages beneath it, and decides nothing itself.
+// Start with newServer, which makes the parts that both have, and then StartNode or StartProxy.
 package server
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/descriptors"
 	"github.com/ramify-mq/ramify/internal/model"
-	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/transport"
-	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/server/admin"
+	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/console"
+	"github.com/ramify-mq/ramify/server/disk"
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
 	"github.com/ramify-mq/ramify/server/door/redis"
+	"github.com/ramify-mq/ramify/server/ingress"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/membership"
+	"github.com/ramify-mq/ramify/server/mesh"
+	"github.com/ramify-mq/ramify/server/metrics"
+	"github.com/ramify-mq/ramify/server/process"
+	"github.com/ramify-mq/ramify/server/runner"
 	"github.com/ramify-mq/ramify/server/web"
-	"github.com/ramify-mq/ramify/storage"
 )
 
-// Server is a running node or proxy.
+// Server is the part that a running Node and Proxy have in common.
 type Server struct {
 	config Config
-	logger *zap.Logger
-	// clockIsReal says that the wall clock is the one that time.Now reads beside the steady one.
-	clockIsReal bool
-	// self has the ID 0 on a proxy.
-	self     model.Node
-	identity *auth.Identity
-	desk     *admin.Desk
-	// serverTLS is nil until the process has its identity, which it may need its address to get.
-	serverTLS atomic.Pointer[tls.Config]
-	listeners []transport.Listener
-	// notServing answers every greeting until the server is ready.
-	notServing atomic.Pointer[model.Error]
+	role   role
 
-	// servingSince is nil until links are admitted. Handshakes read it before that.
-	servingSince atomic.Pointer[time.Time]
-
-	local     *localListener
-	readiness readiness
-	// These are set if it has an HTTP listener.
-	web             *web.Server
-	console         *console.Console
-	gateway         *httpdoor.Gateway
-	httpAddr        *net.TCPAddr
-	httpsOnly       bool
-	userCertificate *web.CertificateFiles
-	// certificateTrouble is what is wrong with userCertificate.
-	certificateTrouble atomic.Pointer[string]
-	// redis is nil without that listener.
-	redis *redis.Door
-
-	// These are set on a node only.
-	dir     *storage.Dir
-	reserve *storage.Reserve
-	record  *keptRecord
-	// repairs has, as a topology.Renew, each damaged copy that is being replaced.
-	repairs      sync.Map
-	segmentBytes int64
-	topology     *runner[*loop.Topology]
-	adminToken   adminToken
-	disk         disk
-
-	view        atomic.Pointer[model.View]
-	viewChanged chan struct{}
-	partitions  partitions
-	uplinks     uplinks
-	routing     upstreamRoutes
-	sessions    sessions
-	directory   directory
-	quotas      quotas
-	longestTurn tally.Longest
-	// These two are set before anything listens.
-	descriptors *descriptors.Table
+	proc        *process.Process
 	budget      *budget.Budget
+	descriptors *descriptors.Table
+	loops       *runner.Loops
+	mesh        *mesh.Mesh
+	calls       *calls.Router
+	ingress     *ingress.Ingress
+	admin       *admin.Service
 
-	life      context.Context
-	stop      context.CancelFunc
-	running   sync.WaitGroup
-	failed    chan error
+	listeners []transport.Listener
+	local     *localListener
+	// These are set if it has an HTTP listener.
+	web       *web.Server
+	console   *console.Console
+	gateway   *httpdoor.Gateway
+	httpAddr  *net.TCPAddr
+	httpsOnly bool
+	// redis is nil without that listener, and userCertificate without --tls-cert.
+	redis           *redis.Door
+	userCertificate *web.CertificateFiles
+
+	stopping  atomic.Bool
 	closeOnce sync.Once
 }
 
-func newServer(config Config) *Server {
-	s := &Server{config: config, logger: config.Logger, viewChanged: make(chan struct{}, 1), failed: make(chan error, 1)}
-	s.life, s.stop = context.WithCancel(context.Background())
-	s.local, s.readiness.asking = newLocalListener(), make(chan struct{}, 1)
+// role is where a node and a proxy differ once they run.
+type role interface {
+	// descriptorsFor is the file descriptors that it needs in a view, beside those that every process does.
+	descriptorsFor(*model.View) int
+	// follow is called with each new view, from one goroutine.
+	follow(*model.View)
+	// unready says why it should be given no clients, or is empty.
+	unready(context.Context) string
+	// measure adds its own figures to the metrics.
+	measure(*metrics.Snapshot)
+	// release is called when all goroutines have ended.
+	release()
+}
+
+// newServer makes the parts, and listens to nothing yet. The upstream is a proxy's.
+func newServer(config Config, role role, upstream []string) *Server {
+	s := &Server{config: config, role: role, proc: process.New(config.Logger), local: newLocalListener()}
 	if config.Network == nil {
 		s.config.Network = realNetwork{s}
 	}
-	if config.WallClock == nil {
-		s.config.WallClock, s.clockIsReal = time.Now, true
-	}
-	s.view.Store(&model.View{})
-	s.routing.init()
-	s.notServing.Store(errStarting)
+	// What is held for others gets three eighths of the memory. The log's caches have a quarter,
+	// and the state, the connections themselves and the collector need the rest.
+	s.budget = budget.New(config.memory() / 8 * 3)
+	s.proc.Go(func() { s.budget.Run(s.proc.Context()) })
+
+	s.loops = runner.New(s.proc)
+	s.mesh = mesh.New(s.proc, mesh.Config{Loops: s.loops, Budget: s.budget, Dial: s.config.dial,
+		Token: config.Join, JoinAt: config.JoinAt, Upstream: upstream, WallClock: config.wallClock})
+	s.calls = calls.New(s.proc, s.loops, s.mesh)
+	s.ingress = ingress.New(s.proc, ingress.Config{Loops: s.loops, Calls: s.calls, Uplinks: s.mesh, Budget: s.budget, Limits: config.Limits})
+	s.proc.Clock = s.mesh.Clock
+	s.mesh.Children = s.ingress
+	s.mesh.Answer = s.calls.AnswerParent
+	s.calls.Handle(s.mesh.Methods())
 	return s
 }
 
-func (s *Server) isNode() bool { return s.dir != nil }
+// startAdmin completes a configuration that has only what a node adds.
+func (s *Server) startAdmin(config admin.Config) {
+	config.Loops, config.Calls = s.loops, s.calls
+	config.LevelOf = s.ingress.LevelOf
+	config.WallClock = s.config.wallClock
+	config.ConsoleTicket = s.consoleTicket
+	config.CertificateTrouble = s.watchUserCertificate()
+	s.admin = admin.New(s.proc, config)
+	s.calls.Handle(s.admin.Methods())
+	s.calls.HandleParents(s.admin.MethodsForParents())
+}
+
+// loopProcess gathers the parts that make up a loop.Process. A proxy has no Monitor and no Copies, which only a copy asks for.
+type loopProcess struct {
+	*mesh.Mesh
+	*ingress.Ingress
+	*disk.Monitor
+	*membership.Copies
+	// wallClock is nil for the real one, which a turn's time already has a reading of.
+	wallClock func() time.Time
+}
+
+func (p *loopProcess) DateAt(now time.Time) time.Time {
+	if p.wallClock == nil {
+		return now
+	}
+	return p.wallClock()
+}
+
+// configureLoops gives a quarter of the memory to caches and at most an eighth to puts, which also draw on the budget.
+func (s *Server) configureLoops(monitor *disk.Monitor, copies *membership.Copies) {
+	share := int(s.config.memory() / runner.UsualCopies)
+	s.loops.Template = loop.Config{Self: s.proc.Self.ID, CacheBytes: share / 4, PutBytes: share / 8, Memory: s.budget,
+		Sizes: cmp.Or(s.config.Sizes, loop.DefaultSizes), Process: &loopProcess{s.mesh, s.ingress, monitor, copies, s.config.WallClock}}
+}
+
+func (s *Server) newcomer() membership.Newcomer {
+	return membership.Newcomer{Process: s.proc, Dial: s.config.dial, Token: s.config.Join, JoinAt: s.config.JoinAt}
+}
+
+// serve starts to admit links and to follow views.
+func (s *Server) serve() {
+	s.proc.Gate.Open(s.proc.Identity)
+	s.proc.On(s.proc.ViewChanged(), s.followView)
+}
+
+func (s *Server) followView() {
+	view := s.proc.View()
+	s.ingress.ForgetQueues()
+	s.reserveDescriptors(view)
+	s.mesh.Follow(view)
+	s.ingress.Tell(view)
+	s.role.follow(view)
+}
 
 // Name is the node's or the proxy's name.
-func (s *Server) Name() string { return s.self.Name }
+func (s *Server) Name() string { return s.proc.Self.Name }
 
 // Addr is the address that it advertises.
-func (s *Server) Addr() string { return s.self.Addr }
+func (s *Server) Addr() string { return s.proc.Self.Addr }
 
 // Memory is the limit that it was given, now or in an earlier run, or 0.
 func (s *Server) Memory() int64 { return s.config.Memory }
@@ -121,50 +165,4 @@ func (s *Server) Memory() int64 { return s.config.Memory }
 func (s *Server) Budget() *budget.Budget { return s.budget }
 
 // Failed delivers the reason if the server cannot go on. It must then be closed.
-func (s *Server) Failed() <-chan error { return s.failed }
-
-func (s *Server) fail(reason error) {
-	select {
-	case s.failed <- reason:
-	default:
-	}
-}
-
-func (s *Server) serve() {
-	s.servingSince.Store(new(time.Now()))
-	s.serverTLS.Store(auth.ServerTLS(s.identity))
-	s.notServing.Store(nil)
-	s.running.Go(s.followViews)
-	s.watchUserCertificate()
-}
-
-// every calls work at each interval until the server stops.
-func (s *Server) every(interval time.Duration, work func()) {
-	s.running.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				work()
-			case <-s.life.Done():
-				return
-			}
-		}
-	})
-}
-
-// await polls, ever less often, until done, and reports false if ctx ended or the server failed first.
-func (s *Server) await(ctx context.Context, done func() bool) bool {
-	for since := time.Now(); !done(); {
-		select {
-		case <-time.After(min(5*time.Millisecond+time.Since(since)/8, 50*time.Millisecond)):
-		case <-ctx.Done():
-			return false
-		case reason := <-s.failed:
-			s.fail(reason)
-			return false
-		}
-	}
-	return true
-}
+func (s *Server) Failed() <-chan error { return s.proc.Failed() }

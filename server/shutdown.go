@@ -3,8 +3,6 @@ package server
 import (
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/ramify-mq/ramify/server/loop"
 )
 
@@ -16,42 +14,35 @@ const (
 
 // Shutdown hands a node's primaries to others, and then closes. Clients move to other servers by themselves.
 func (s *Server) Shutdown() {
-	s.readiness.stopping.Store(true)
-	for deadline := time.Now().Add(handOverPatience); s.topology != nil && time.Now().Before(deadline); time.Sleep(shutdownPoll) {
-		busy := false
-		_ = s.topology.call(func(t *loop.Topology) { busy = t.Retire() })
-		for _, r := range s.partitions.all() {
-			_ = r.call(func(p *loop.Partition) { busy = p.Retire() || busy })
-		}
-		if !busy {
-			break
-		}
+	s.stopping.Store(true)
+	if s.proc.IsNode() {
+		s.handOver()
 	}
 	s.drainDoors()
-	s.stopBroadcasts()
+	// The producers that broadcast through this server get their receipts first. Each loop bounds that wait.
+	for s.loops.Any(func(p *loop.Partition) bool { return !p.StopBroadcasts() }) {
+		time.Sleep(shutdownPoll)
+	}
 	s.Close()
 }
 
-// stopBroadcasts waits until the producers that broadcast through this server have their receipts. Each loop bounds that wait.
-func (s *Server) stopBroadcasts() {
-	for {
-		done := true
-		for _, r := range s.partitions.all() {
-			_ = r.call(func(p *loop.Partition) { done = p.StopBroadcasts() && done })
-		}
-		if done {
+func (s *Server) handOver() {
+	for deadline := time.Now().Add(handOverPatience); time.Now().Before(deadline); time.Sleep(shutdownPoll) {
+		topologyBusy := false
+		_ = s.loops.Topology.Call(func(t *loop.Topology) { topologyBusy = t.Retire() })
+		partitionsBusy := s.loops.Any((*loop.Partition).Retire)
+		if !topologyBusy && !partitionsBusy {
 			return
 		}
-		time.Sleep(shutdownPoll)
 	}
 }
 
 // Close stops at once, and returns when every goroutine has ended and the data directory is free.
 func (s *Server) Close() {
 	s.closeOnce.Do(func() {
-		s.partitions.close()
-		s.uplinks.close()
-		s.stop()
+		s.loops.Close()
+		s.mesh.Close()
+		s.proc.Stop()
 		for _, listener := range s.listeners {
 			listener.Close()
 		}
@@ -61,12 +52,7 @@ func (s *Server) Close() {
 		if s.redis != nil {
 			s.redis.Close()
 		}
-		s.running.Wait()
-		if s.dir != nil {
-			if err := s.dir.Close(); err != nil {
-				s.logger.Warn("closing the data directory", zap.Error(err))
-			}
-			s.reserve.Release()
-		}
+		s.proc.Wait()
+		s.role.release()
 	})
 }

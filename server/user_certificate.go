@@ -1,12 +1,12 @@
 package server
 
 import (
-	"context"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/ramify-mq/ramify/server/admin"
+	"github.com/ramify-mq/ramify/server/web"
 )
 
 const (
@@ -16,55 +16,41 @@ const (
 	remindEvery = time.Hour
 )
 
-// CertificateTrouble is as it was at the last look, since a disk that hangs must not hold up an answer.
-func (s *surroundings) CertificateTrouble() string {
-	if trouble := s.certificateTrouble.Load(); trouble != nil {
-		return *trouble
+// loadUserCertificate reads the files of --tls-cert, once for all doors.
+func (s *Server) loadUserCertificate() (err error) {
+	if s.config.TLSCert == "" || s.userCertificate != nil {
+		return nil
 	}
-	return ""
+	s.userCertificate, err = web.LoadCertificate(s.config.TLSCert, s.config.TLSKey)
+	if err != nil {
+		return invalid("--tls-cert and --tls-key: %v", err)
+	}
+	return nil
 }
 
-// watchUserCertificate looks at the files of --tls-cert whether or not anybody connects.
-func (s *Server) watchUserCertificate() {
+// watchUserCertificate looks at the files of --tls-cert whether or not anybody connects. The function that it returns
+// gives the trouble that was last found, since a disk that hangs must not hold up an answer.
+func (s *Server) watchUserCertificate() (lastTrouble func() string) {
 	if s.userCertificate == nil {
-		return
+		return func() string { return "" }
 	}
-	var previous, logged string
+	var confirmed atomic.Pointer[string]
+	confirmed.Store(new(""))
+	var previous string
 	var loggedAt time.Time
-	s.every(certificateLookEvery, func() {
-		trouble := s.userCertificate.Trouble(s.now())
+	s.proc.Every(certificateLookEvery, func() {
+		trouble := s.userCertificate.Trouble(s.proc.Now())
 		if trouble != previous {
 			previous = trouble
 			return
 		}
-		s.certificateTrouble.Store(&trouble)
-		switch {
+		switch logged := *confirmed.Swap(&trouble); {
 		case trouble != "" && (trouble != logged || time.Since(loggedAt) > remindEvery):
-			s.logger.Warn("--tls-cert needs attention", zap.String("trouble", "it "+trouble))
+			s.proc.Logger.Warn("--tls-cert needs attention", zap.String("trouble", "it "+trouble))
 			loggedAt = time.Now()
 		case trouble == "" && logged != "":
-			s.logger.Info("--tls-cert is good again")
+			s.proc.Logger.Info("--tls-cert is good again")
 		}
-		logged = trouble
 	})
-	if !s.isNode() {
-		s.reportUserCertificate()
-	}
-}
-
-// reportUserCertificate keeps a node told of a proxy's trouble, for status.
-func (s *Server) reportUserCertificate() {
-	var reported string
-	var reportedAt time.Time
-	s.every(certificateLookEvery, func() {
-		trouble := (*surroundings)(s).CertificateTrouble()
-		if trouble == reported && (trouble == "" || time.Since(reportedAt) < admin.ReportEvery) {
-			return
-		}
-		ctx, cancel := context.WithTimeout(s.life, admin.ReportEvery)
-		defer cancel()
-		// A report that is lost is repeated, or else expires.
-		_ = s.desk.ReportCertificate(ctx, trouble)
-		reported, reportedAt = trouble, time.Now()
-	})
+	return func() string { return *confirmed.Load() }
 }

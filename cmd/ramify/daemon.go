@@ -14,6 +14,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/ingress"
 )
 
 // daemonFlags is the flags that serve and proxy share. None has a default value, so that a restarted node can tell which were left out.
@@ -50,13 +51,13 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	addLimitFlags(cmd, &d.config.Limits)
 }
 
-func addLimitFlags(cmd *cobra.Command, limits *server.Limits) {
+func addLimitFlags(cmd *cobra.Command, limits *ingress.Limits) {
 	add := func(limit *int, name, usage string, byDefault int) {
 		cmd.Flags().Var((*positiveCount)(limit), name, usage+" (default "+strconv.Itoa(byDefault)+")")
 	}
-	add(&limits.MaxConnections, "max-connections", "the most connections of clients", server.DefaultMaxConnections)
-	add(&limits.MaxConsumers, "max-consumers", "the most consumers and subscriptions of those clients", server.DefaultMaxConsumers)
-	add(&limits.MaxHandshakes, "max-handshakes", "the most connections that have yet to show a token", server.DefaultMaxHandshakes)
+	add(&limits.MaxConnections, "max-connections", "the most connections of clients", ingress.DefaultMaxConnections)
+	add(&limits.MaxConsumers, "max-consumers", "the most consumers and subscriptions of those clients", ingress.DefaultMaxConsumers)
+	add(&limits.MaxHandshakes, "max-handshakes", "the most connections that have yet to show a token", ingress.DefaultMaxHandshakes)
 }
 
 // run serves until ctx ends or the server fails. The role is "node" or "proxy".

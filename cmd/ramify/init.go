@@ -14,6 +14,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/membership"
 )
 
 func newInitCommand() *cobra.Command {
@@ -34,11 +35,11 @@ The tokens are added to a .gitignore in the same directory.`,
   ramify serve --listen 0.0.0.0:7420 --join @tokens/node.token     # on each of the three`,
 		Args: arguments(),
 		RunE: func(*cobra.Command, []string) error {
-			tokens, err := server.Init(peers)
+			tokens, err := membership.Init(peers)
 			if err != nil {
 				return exitError{exitUsage, err}
 			}
-			ca, err := server.CAOf(tokens[auth.RoleNode])
+			ca, err := membership.CAOf(tokens[auth.RoleNode])
 			if err != nil {
 				return err
 			}

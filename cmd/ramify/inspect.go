@@ -12,8 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/internal/model"
-	"github.com/ramify-mq/ramify/server"
-	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/storage"
 )
 
@@ -33,7 +32,7 @@ Given a backup's file, it checks that this is whole.`,
 				return checkBackup(args[0], asJSON)
 			}
 			bar := newByteBar("checking", 0)
-			found, err := server.Inspect(storage.OwnedLike(args[0]), args[0], func(partition model.PartitionID, done, total int64) error {
+			found, err := offline.Inspect(storage.OwnedLike(args[0]), args[0], func(partition model.PartitionID, done, total int64) error {
 				if bar.GetMax64() != total+1 {
 					bar.Describe(fmt.Sprint("checking partition ", partition))
 					bar.ChangeMax64(total + 1)
@@ -67,13 +66,13 @@ func checkBackup(path string, asJSON bool) error {
 		return err
 	}
 	defer file.Close()
-	if _, err = loop.ReadBackup(file); err != nil {
+	if _, err = offline.ReadBackup(file); err != nil {
 		return err
 	}
 	return show(backupInspection{Whole: true}, asJSON, func(backupInspection) string { return printable(path) + " is a whole backup.\n" })
 }
 
-func drawInspection(found server.Inspection) string {
+func drawInspection(found offline.Inspection) string {
 	copies, queues := table{{"PARTITION", "TERM", "LAST ENTRY", "ON DISK", "STATE"}}, table{}
 	for _, c := range found.Copies {
 		name, state := strconv.Itoa(int(c.Partition)), cmp.Or(c.Damage, "whole")

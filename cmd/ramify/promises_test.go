@@ -20,9 +20,8 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 	"github.com/ramify-mq/ramify/cmd/ramify/doctor"
-	"github.com/ramify-mq/ramify/server"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
-	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/test/support/listing"
 )
 
@@ -39,10 +38,10 @@ var views = map[string]reflect.Type{
 	"tree":           reflect.TypeFor[client.Hop](),
 	"why":            reflect.TypeFor[client.Why](),
 	"doctor":         reflect.TypeFor[[]doctor.Finding](),
-	"inspect":        reflect.TypeFor[server.Inspection](),
+	"inspect":        reflect.TypeFor[offline.Inspection](),
 	"inspect backup": reflect.TypeFor[backupInspection](),
-	"restore":        reflect.TypeFor[server.Restoration](),
-	"recover":        reflect.TypeFor[loop.Recovery](),
+	"restore":        reflect.TypeFor[offline.Restoration](),
+	"recover":        reflect.TypeFor[offline.Recovery](),
 	"bench":          reflect.TypeFor[bench.Report](),
 	"version":        reflect.TypeFor[buildVersion](),
 }

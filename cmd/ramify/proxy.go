@@ -28,7 +28,11 @@ It prints one line on standard output when it can serve, and logs to standard er
 				return usageErrorf("a proxy needs --join, with a token from `ramify invite proxy`")
 			}
 			return daemon.run(cmd.Context(), "proxy", func(ctx context.Context, config server.Config) (*server.Server, error) {
-				return server.StartProxy(ctx, server.ProxyConfig{Config: config, Upstream: splitList(upstream)})
+				running, err := server.StartProxy(ctx, server.ProxyConfig{Config: config, Upstream: splitList(upstream)})
+				if err != nil {
+					return nil, err
+				}
+				return running.Server, nil
 			})
 		},
 	}

@@ -7,8 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ramify-mq/ramify/server"
-	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/offline"
 )
 
 func newRecoverCommand() *cobra.Command {
@@ -29,7 +28,7 @@ before they join again. Their admin.token files are revoked, and other tokens st
 			if err := flags.confirm(cmd.Context(), "give up every other node of the cluster"); err != nil {
 				return err
 			}
-			recovery, err := server.Recover(nil, data)
+			recovery, err := offline.Recover(nil, data)
 			if err != nil {
 				return err
 			}
@@ -44,7 +43,7 @@ before they join again. Their admin.token files are revoked, and other tokens st
 	return cmd
 }
 
-func drawRecovery(r loop.Recovery) string {
+func drawRecovery(r offline.Recovery) string {
 	text := fmt.Sprintf("Node %s is now a cluster of one. Start it, and let new nodes join.\n", r.Node)
 	list := func(heading string, names []string) {
 		if len(names) > 0 {

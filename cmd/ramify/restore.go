@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/offline"
 )
 
 func newRestoreCommand() *cobra.Command {
@@ -44,19 +44,19 @@ The admin.token of each other node is revoked.`,
 	return cmd
 }
 
-func restore(ctx context.Context, path, data string) (server.Restoration, error) {
+func restore(ctx context.Context, path, data string) (offline.Restoration, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return server.Restoration{}, exitError{exitUsage, err}
+		return offline.Restoration{}, exitError{exitUsage, err}
 	}
 	defer file.Close()
 	size, err := file.Seek(0, io.SeekEnd)
 	if err != nil {
-		return server.Restoration{}, exitError{exitUsage, fmt.Errorf("a backup is read twice, so it must be a regular file: %w", err)}
+		return offline.Restoration{}, exitError{exitUsage, fmt.Errorf("a backup is read twice, so it must be a regular file: %w", err)}
 	}
 	bar := newByteBar("checking and restoring", 2*size)
 	defer bar.Close()
-	restoration, err := server.Restore(nil, data, watchedFile{ctx, io.NewSectionReader(file, 0, size), bar})
+	restoration, err := offline.Restore(nil, data, watchedFile{ctx, io.NewSectionReader(file, 0, size), bar})
 	if err != nil {
 		return restoration, err
 	}
@@ -79,7 +79,7 @@ func (f watchedFile) Read(into []byte) (int, error) {
 	return n, err
 }
 
-func drawRestoration(r server.Restoration) string {
+func drawRestoration(r offline.Restoration) string {
 	return printableLines(fmt.Sprintf("Restored %s with %s, as node %s, unless its first start gives another --name.\n"+
 		"Existing tokens look for a node at %s. Start it there: \"ramify serve --listen %s\" with the same --data.\n"+
 		"To reach it anywhere else, give clients --server.\n",

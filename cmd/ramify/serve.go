@@ -49,7 +49,7 @@ SIGINT or SIGTERM hands its work to the other nodes and ends it.`,
 				if err := ignoreDataInGit(node.Data); err != nil {
 					config.Logger.Warn("the data directory has no .gitignore", zap.Error(err))
 				}
-				return running, nil
+				return running.Server, nil
 			})
 		},
 	}

@@ -6,11 +6,14 @@ import (
 	"strings"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/settings"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/runner"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -22,12 +25,12 @@ type registration struct {
 }
 
 // addApp makes no queue for an app that its domain would refuse.
-func (d *Desk) addApp(ctx context.Context, caller Caller, app wire.NewApp) (added bool, err error) {
+func (s queueService) addApp(ctx context.Context, origin rpc.Origin, app wire.NewApp) (added bool, err error) {
 	name, domainName, err := model.ParseQueueName(app.Queue)
 	if err != nil {
 		return false, err
 	}
-	found, err := d.lookUp(ctx, lookUp{Domain: domainName})
+	found, err := s.Calls.LookUp(ctx, calls.Query{Domain: domainName})
 	if err != nil {
 		return false, err
 	}
@@ -37,11 +40,11 @@ func (d *Desk) addApp(ctx context.Context, caller Caller, app wire.NewApp) (adde
 		}
 	}
 	// A queue that exists is opened too, so that a late copy of this call does not make it again, or reach its successor.
-	opened, err := d.Propose(ctx, topology.Command{OpenQueue: name, Change: caller.change})
+	opened, err := s.Calls.Propose(ctx, topology.Command{OpenQueue: name, Change: origin.Change})
 	if err != nil {
 		return false, err
 	}
-	return Ask[bool](ctx, d.primaryOfNamed(opened.Queue.Partition), methodRegister, registration{app, opened.Queue, caller.change})
+	return rpc.Ask[bool](ctx, s.Calls.PrimaryOfNamed(opened.Queue.Partition), methodRegister, registration{app, opened.Queue, origin.Change})
 }
 
 func checkNewApp(app wire.NewApp, queue string, domain *model.Domain) error {
@@ -65,17 +68,19 @@ func checkNewApp(app wire.NewApp, queue string, domain *model.Domain) error {
 }
 
 // registerHere looks at the state before and after its operation, since a consumer may register the same name in between.
-func (d *Desk) registerHere(ctx context.Context, r registration) (bool, error) {
+func (s queueService) registerHere(ctx context.Context, r registration) (bool, error) {
 	var added, repeated bool
 	register := replica.Op{Kind: replica.OpRegister, Name: r.App, MaxLag: r.MaxLag, Change: r.Change}
-	err := d.submit(ctx, r.Declared, replica.Op{Kind: replica.OpDeclare, Declared: &r.Declared})
+	err := s.submit(ctx, r.Declared, replica.Op{Kind: replica.OpDeclare, Declared: &r.Declared})
 	if err == nil {
-		err = d.lookAt(ctx, r.Declared, func(p *primary.Partition, queue *replica.Queue, wake func()) (bool, error) {
-			if repeated = p.State().Made(r.Change); repeated {
+		err = s.lookAt(ctx, r.Declared, func(p *primary.Partition, queue *replica.Queue, wake func()) (bool, error) {
+			repeated = p.State().Made(r.Change)
+			if repeated {
 				return false, nil
 			}
 			from, refusal, waiting := p.Locate(queue, r.From, wake)
-			register.From, added = from, queue.AppNamed(r.App) == nil
+			register.From = from
+			added = queue.AppNamed(r.App) == nil
 			if added && refusal != nil {
 				return false, refusal
 			}
@@ -88,10 +93,10 @@ func (d *Desk) registerHere(ctx context.Context, r registration) (bool, error) {
 		})
 	}
 	if err == nil && !repeated {
-		err = d.submit(ctx, r.Declared, register)
+		err = s.submit(ctx, r.Declared, register)
 	}
 	if err == nil && !repeated {
-		err = d.lookAt(ctx, r.Declared, func(_ *primary.Partition, queue *replica.Queue, _ func()) (bool, error) {
+		err = s.lookAt(ctx, r.Declared, func(_ *primary.Partition, queue *replica.Queue, _ func()) (bool, error) {
 			return false, conflict(queue, register)
 		})
 	}
@@ -102,14 +107,14 @@ func (d *Desk) registerHere(ctx context.Context, r registration) (bool, error) {
 }
 
 // submit logs an operation on a queue.
-func (d *Desk) submit(ctx context.Context, queue model.Queue, op replica.Op) error {
+func (s queueService) submit(ctx context.Context, queue model.Queue, op replica.Op) error {
 	op.Queue = queue.ID
-	return d.inPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) { p.Primary().Submit(op, asPrimary(done)) })
+	return s.Loops.InPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) { p.Primary().Submit(op, runner.AsPrimary(done)) })
 }
 
 // lookAt is readInPrimary for a queue that has been declared.
-func (d *Desk) lookAt(ctx context.Context, queue model.Queue, look func(*primary.Partition, *replica.Queue, func()) (waiting bool, err error)) error {
-	return d.readInPrimary(ctx, queue.Partition, func(p *loop.Partition, wake func()) (bool, error) {
+func (s queueService) lookAt(ctx context.Context, queue model.Queue, look func(*primary.Partition, *replica.Queue, func()) (waiting bool, err error)) error {
+	return s.Loops.ReadInPrimary(ctx, queue.Partition, func(p *loop.Partition, wake func()) (bool, error) {
 		state := p.Primary().State().Queue(queue.ID)
 		if state == nil {
 			return false, model.Errorf(model.CodeUnavailable, "queue %s has just been removed", queue.Name)

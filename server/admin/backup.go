@@ -9,6 +9,7 @@ import (
 
 	"github.com/ramify-mq/ramify/consensus"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/server/loop"
@@ -18,29 +19,37 @@ import (
 
 const backupPageEntries = 4096
 
-// passOnBackup hands a primary's answer back unread.
-func passOnBackup(method string) handler {
-	return func(ctx context.Context, d *Desk, _ Caller, body json.RawMessage) (json.RawMessage, error) {
-		query, err := readRequest[wire.StateQuery](body)
-		if _, known := d.Host.View().Partition(query.Partition); err == nil && !known {
-			err = loop.ErrNotPrimary
-		}
+// backupService hands out the pages of backups.
+type backupService struct {
+	*base
+	states keptStates
+}
+
+// passOn gives a query to the leader of its group as that method, and hands the answer back unread.
+func (s *backupService) passOn(method string) rpc.Method {
+	return rpc.Method{Run: func(ctx context.Context, _ rpc.Origin, body json.RawMessage) (json.RawMessage, error) {
+		query, err := rpc.ReadRequest[wire.StateQuery](body)
 		if err != nil {
 			return nil, err
 		}
-		return d.primaryOf(query.Partition)(ctx, wire.Call{Method: method, Body: body})
-	}
+		if _, known := s.proc.View().Partition(query.Partition); !known {
+			return nil, loop.ErrNotPrimary
+		}
+		return s.Calls.PrimaryOf(query.Partition)(ctx, wire.Call{Method: method, Body: body})
+	}}
 }
 
-func (d *Desk) stateHere(ctx context.Context, query wire.StateQuery) (state wire.StatePage, err error) {
-	state, kept := d.states.find(query.ID)
+func (s *backupService) stateHere(ctx context.Context, query wire.StateQuery) (state wire.StatePage, err error) {
+	state, kept := s.states.find(query.ID)
 	if !kept {
-		if state, err = d.takeState(ctx, query.Partition); err != nil {
+		if state, err = s.takeState(ctx, query.Partition); err != nil {
 			return state, err
 		}
-		state.ID, state.Size, query.Skip = rand.Uint64()|1, len(state.Data), 0
+		state.ID = rand.Uint64() | 1
+		state.Size = len(state.Data)
+		query.Skip = 0
 		if state.Size > pageBytes {
-			d.states.keep(state)
+			s.states.keep(state)
 		}
 	}
 	state.Data = state.Data[min(max(query.Skip, 0), state.Size):]
@@ -49,7 +58,7 @@ func (d *Desk) stateHere(ctx context.Context, query wire.StateQuery) (state wire
 }
 
 // takeState has the loop freeze a group's state, and encodes that outside it.
-func (d *Desk) takeState(ctx context.Context, id model.PartitionID) (page wire.StatePage, err error) {
+func (s *backupService) takeState(ctx context.Context, id model.PartitionID) (page wire.StatePage, err error) {
 	frozen := make(chan consensus.Frozen, 1)
 	var view *model.View
 	freeze := func(member *consensus.Member, currentView func() *model.View) {
@@ -67,9 +76,9 @@ func (d *Desk) takeState(ctx context.Context, id model.PartitionID) (page wire.S
 		})
 	}
 	if id == model.TopologyPartition {
-		err = d.Host.InTopology(func(t *loop.Topology) { freeze(t.Member(), t.CurrentView) })
+		err = s.Loops.Topology.Call(func(t *loop.Topology) { freeze(t.Member(), t.CurrentView) })
 	} else {
-		err = d.Host.InPartition(id, func(p *loop.Partition) { freeze(p.Member(), d.Host.View) })
+		err = s.Loops.InPartition(id, func(p *loop.Partition) { freeze(p.Member(), s.proc.View) })
 	}
 	if err != nil {
 		return page, err
@@ -79,38 +88,38 @@ func (d *Desk) takeState(ctx context.Context, id model.PartitionID) (page wire.S
 		if !leading {
 			return page, loop.ErrNotPrimary
 		}
-		return d.pageOf(state, view)
+		return s.pageOf(state, view)
 	case <-ctx.Done():
 		return page, ctx.Err()
 	}
 }
 
-func (d *Desk) pageOf(state consensus.Frozen, view *model.View) (page wire.StatePage, err error) {
+func (s *backupService) pageOf(state consensus.Frozen, view *model.View) (page wire.StatePage, err error) {
 	var encoded bytes.Buffer
 	if err := state.WriteCheckpoint(&encoded); err != nil {
 		return page, err
 	}
-	page.Data, page.Era, page.Level = encoded.Bytes(), view.Era, state.Level()
+	page = wire.StatePage{Data: encoded.Bytes(), Era: view.Era, Level: state.Level()}
 	if partition, ok := state.(*replica.Frozen); ok {
 		page.LastEntry, page.EntryBytes = partition.Extent()
 		return page, nil
 	}
 	page.Partitions = len(view.Partitions)
-	page.Data, err = json.Marshal(wire.BackupTopology{Node: d.Self.ID, Authority: d.Authority.Marshal(), State: page.Data})
+	page.Data, err = json.Marshal(wire.BackupTopology{Node: s.proc.Self.ID, Authority: s.proc.Authority.Marshal(), State: page.Data})
 	return page, err
 }
 
 // entriesHere first makes sure that this is the primary, since a former one would take what it never had for dropped.
-func (d *Desk) entriesHere(ctx context.Context, query wire.EntriesQuery) (wire.EntriesPage, error) {
+func (s *backupService) entriesHere(ctx context.Context, query wire.EntriesQuery) (wire.EntriesPage, error) {
 	page := entriesPage{next: query}
-	err := d.confirmPrimary(ctx, query.Partition)
+	err := s.Loops.ConfirmPrimary(ctx, query.Partition)
 	if err == nil {
-		err = d.readInPrimary(ctx, query.Partition, page.fill)
+		err = s.Loops.ReadInPrimary(ctx, query.Partition, page.fill)
 	}
 	if err != nil {
 		return wire.EntriesPage{}, err
 	}
-	return wire.EntriesPage{Pieces: wire.EncodeEntryPieces(page.pieces), Next: page.next, Era: d.Host.View().Era, Level: page.level}, nil
+	return wire.EntriesPage{Pieces: wire.EncodeEntryPieces(page.pieces), Next: page.next, Era: s.proc.View().Era, Level: page.level}, nil
 }
 
 type entriesPage struct {
@@ -141,7 +150,8 @@ func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ e
 			piece.Skip = min(max(next.Skip, 0), piece.Size)
 		}
 		piece.Bytes = entry[piece.Skip:min(piece.Size, piece.Skip+room)]
-		page.pieces, room = append(page.pieces, piece), room-len(piece.Bytes)
+		page.pieces = append(page.pieces, piece)
+		room -= len(piece.Bytes)
 		next.After, next.Skip = batch.Index, 0
 		if piece.Skip+len(piece.Bytes) < piece.Size {
 			next.After, next.Skip = batch.Index-1, piece.Skip+len(piece.Bytes)

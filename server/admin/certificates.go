@@ -10,12 +10,13 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 const (
-	// ReportEvery is how often a proxy repeats the trouble with its --tls-cert. A node forgets a report after three such periods.
-	ReportEvery = 5 * time.Second
+	// reportEvery is how often a proxy repeats the trouble with its --tls-cert. A node forgets a report after three such periods.
+	reportEvery = 5 * time.Second
 	// maxReports bounds the proxies whose trouble one node keeps.
 	maxReports = 100
 	// maxTroubleRunes bounds the text of one.
@@ -60,7 +61,7 @@ func (r *proxyReports) add(report certificateReport) {
 }
 
 func (r *proxyReports) forgetOld() {
-	maps.DeleteFunc(r.byName, func(_ string, report datedReport) bool { return time.Since(report.at) > 3*ReportEvery })
+	maps.DeleteFunc(r.byName, func(_ string, report datedReport) bool { return time.Since(report.at) > 3*reportEvery })
 }
 
 func (r *proxyReports) all() (reports []certificateReport) {
@@ -73,38 +74,44 @@ func (r *proxyReports) all() (reports []certificateReport) {
 	return reports
 }
 
-// ReportCertificate tells a node what is wrong with this proxy's --tls-cert, or with "" that nothing is.
-func (d *Desk) ReportCertificate(ctx context.Context, trouble string) error {
-	_, err := Ask[struct{}](ctx, d.upward, methodReportCertificate, certificateReport{d.Self.Name, trouble})
-	return err
+// ReportCertificate starts to keep a node told of what is wrong with this proxy's --tls-cert, for status.
+func (s *healthService) ReportCertificate() {
+	var reported string
+	var reportedAt time.Time
+	s.proc.Every(time.Second, func() {
+		trouble := s.CertificateTrouble()
+		if trouble == reported && (trouble == "" || time.Since(reportedAt) < reportEvery) {
+			return
+		}
+		ctx, cancel := context.WithTimeout(s.proc.Context(), reportEvery)
+		defer cancel()
+		// A report that is lost is repeated, or else expires.
+		_ = rpc.Tell(ctx, s.Calls.Upward, methodReportCertificate, certificateReport{s.proc.Self.Name, trouble})
+		reported, reportedAt = trouble, time.Now()
+	})
 }
 
-func (d *Desk) takeReport(_ context.Context, report certificateReport) (struct{}, error) {
+func (s *healthService) takeReport(_ context.Context, report certificateReport) (struct{}, error) {
 	if err := model.CheckName("proxy", report.Name); err != nil {
 		return struct{}{}, err
 	}
 	report.Trouble = fmt.Sprintf("%.*s", maxTroubleRunes, report.Trouble)
-	d.reports.add(report)
+	s.reports.add(report)
 	return struct{}{}, nil
 }
 
-func (d *Desk) certificatesHere() certificatesAnswer {
-	return certificatesAnswer{Own: d.Host.CertificateTrouble(), Proxies: d.reports.all()}
+func (s *healthService) certificatesHere() certificatesAnswer {
+	return certificatesAnswer{Own: s.CertificateTrouble(), Proxies: s.reports.all()}
 }
 
 // certificateWarnings asks every node. One that does not answer, or is of an earlier release, is left out.
-func (d *Desk) certificateWarnings(ctx context.Context, view *model.View) (warnings []client.Warning) {
-	answers := make([]certificatesAnswer, len(view.Nodes))
-	var asking sync.WaitGroup
-	for i, node := range view.Nodes {
-		asking.Go(func() {
-			if body, err := d.callNode(ctx, node.ID, wire.Call{Method: methodCertificates}); err == nil {
-				wire.DecodeRecord(wire.NewDecoder(body), &answers[i])
-			}
-		})
-	}
-	asking.Wait()
-
+func (s *healthService) certificateWarnings(ctx context.Context, view *model.View) (warnings []client.Warning) {
+	answers := eachNode(view, func(node model.Node) (answer certificatesAnswer) {
+		if body, err := s.Calls.Node(node.ID)(ctx, wire.Call{Method: methodCertificates}); err == nil {
+			wire.DecodeRecord(wire.NewDecoder(body), &answer)
+		}
+		return answer
+	})
 	troubles := map[string]string{}
 	for i, answer := range answers {
 		if answer.Own != "" {

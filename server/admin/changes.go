@@ -5,48 +5,60 @@ import (
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/runner"
 )
-
-// queueChange is a wire.Aim on its way to a primary, with what is to be done to it.
-type queueChange struct {
-	wire.Aim
-	Kind   replica.OpKind `json:"kind"`
-	Change wire.ChangeID  `json:"change,omitempty"`
-}
 
 var changeKinds = []replica.OpKind{replica.OpPurge, replica.OpPurgeDead, replica.OpRedrive, replica.OpSeek, replica.OpUnregister, replica.OpDelete}
 
-// changeQueue makes the method that logs one kind of operation.
-func changeQueue(kind replica.OpKind) handler {
-	return typedFor(func(d *Desk, ctx context.Context, caller Caller, target wire.Aim) (struct{}, error) {
-		change := queueChange{target, kind, caller.change}
+// change makes the method that logs one kind of operation.
+func (s queueService) change(kind replica.OpKind) func(context.Context, rpc.Origin, wire.Aim) (struct{}, error) {
+	return func(ctx context.Context, origin rpc.Origin, target wire.Aim) (struct{}, error) {
+		change := calls.QueueChange{Aim: target, Kind: kind, Change: origin.Change}
 		if kind == replica.OpPurge && target.Dead {
 			change.Kind = replica.OpPurgeDead
 		}
-		return d.askToChange(ctx, change)
-	})
+		return struct{}{}, s.Calls.ChangeQueue(ctx, change)
+	}
 }
 
-func (d *Desk) askToChange(ctx context.Context, change queueChange) (struct{}, error) {
-	return Ask[struct{}](ctx, d.primaryOfNamed(change.Partition), methodChange, change)
+func (s queueService) remove(ctx context.Context, target wire.Aim) (struct{}, error) {
+	return struct{}{}, s.Controller.RemoveQueue(ctx, target)
+}
+
+// removeReplyQueue is the one removal that a client may ask for. The secret is its right to.
+// It takes no ID from the caller, since that could be any queue's.
+func (s queueService) removeReplyQueue(ctx context.Context, origin rpc.Origin, named wire.OwnReplyQueue) (struct{}, error) {
+	if !model.IsReplyQueue(named.Name) {
+		return struct{}{}, model.Errorf(model.CodeForbidden, "%.300q is not a reply queue, so only an admin may remove it", named.Name)
+	}
+	if refusal := origin.RefuseGet(named.Name, named.Secret); refusal != nil {
+		return struct{}{}, refusal
+	}
+	queue, err := s.Calls.FindQueue(ctx, named.Name)
+	if err != nil {
+		return struct{}{}, err
+	}
+	return s.remove(ctx, wire.Aim{Location: model.Location{ID: queue.ID, Partition: queue.Partition}, Name: queue.Name})
 }
 
 // changeHere logs even what can have no effect, since only a commit shows that the state which says so is the latest.
-func (d *Desk) changeHere(ctx context.Context, c queueChange) (struct{}, error) {
+func (s queueService) changeHere(ctx context.Context, c calls.QueueChange) (struct{}, error) {
 	if !slices.Contains(changeKinds, c.Kind) {
-		return struct{}{}, model.Errorf(model.CodeVersion, "node %s does not know the change of kind %d: upgrade it", d.Self.Name, c.Kind)
+		return struct{}{}, model.Errorf(model.CodeVersion, "node %s does not know the change of kind %d: upgrade it", s.proc.Self.Name, c.Kind)
 	}
-	return struct{}{}, d.tryInPrimary(ctx, c.Partition, func(p *loop.Partition, wake func(), done func(error)) {
+	return struct{}{}, s.Loops.TryInPrimary(ctx, c.Partition, func(p *loop.Partition, wake func(), done func(error)) {
 		op := replica.Op{Kind: c.Kind, Queue: c.ID, App: replica.AppID(c.App), Generation: c.Generation, Through: c.Through, Change: c.Change}
 		switch refusal, waiting := completeChange(p.Primary(), &op, c.To, wake); {
 		case refusal != nil:
 			done(refusal)
 		case !waiting:
-			p.Primary().Submit(op, asPrimary(done))
+			p.Primary().Submit(op, runner.AsPrimary(done))
 		}
 	})
 }

@@ -2,12 +2,14 @@ package admin
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/calls"
 )
 
 // checkup has the clocks of its nodes against that of its own Stopwatch.
@@ -16,37 +18,33 @@ type checkup struct {
 	wire.Stopwatch
 }
 
-func (d *Desk) checkup(ctx context.Context) (checkup, error) {
-	nodes := d.Host.View().Nodes
-	if len(nodes) == 0 {
-		return checkup{}, d.errNoView()
+func (s *healthService) checkup(ctx context.Context) (checkup, error) {
+	view := s.proc.View()
+	if len(view.Nodes) == 0 {
+		return checkup{}, s.proc.ErrNoView()
 	}
-	all := checkup{make([]client.NodeCheckup, len(nodes)), wire.Stopwatch{Began: time.Now()}}
-	var asking sync.WaitGroup
-	for i, node := range nodes {
-		asking.Go(func() {
-			asked, found := time.Now(), &all.Nodes[i]
-			if own, err := Ask[checkup](ctx, d.node(node.ID), methodCheckup, struct{}{}); err != nil || len(own.Nodes) != 1 {
-				found.Error = "node " + d.Self.Name + " gets no answer from it"
-			} else {
-				*found = own.Nodes[0]
-				found.ClockAhead, found.ClockDoubt = own.Against(asked, time.Now())
-			}
-			found.Name, found.Addr = node.Name, node.Addr
-		})
-	}
-	asking.Wait()
-	all.Ended = time.Now()
-	return all, nil
+	began := time.Now()
+	nodes := eachNode(view, func(node model.Node) (found client.NodeCheckup) {
+		asked := time.Now()
+		if own, err := rpc.Ask[checkup](ctx, s.Calls.Node(node.ID), methodCheckup, struct{}{}); err != nil || len(own.Nodes) != 1 {
+			found.Error = "node " + s.proc.Self.Name + " gets no answer from it"
+		} else {
+			found = own.Nodes[0]
+			found.ClockAhead, found.ClockDoubt = own.Against(asked, time.Now())
+		}
+		found.Name, found.Addr = node.Name, node.Addr
+		return found
+	})
+	return checkup{nodes, wire.Stopwatch{Began: began, Ended: time.Now()}}, nil
 }
 
-func (d *Desk) checkupHere(ctx context.Context) (checkup, error) {
+func (s *healthService) checkupHere(ctx context.Context) (checkup, error) {
 	began := time.Now()
-	own := client.NodeCheckup{FreeBytes: d.Host.Disk().Free, SocketBuffer: transport.BufferLimit()}
-	ctx, cancel := context.WithTimeout(ctx, nodePatience*3/4)
+	own := client.NodeCheckup{FreeBytes: s.Disk().Free, SocketBuffer: transport.BufferLimit()}
+	ctx, cancel := context.WithTimeout(ctx, calls.NodePatience*3/4)
 	defer cancel()
 	var err error
-	if own.SyncTime, err = d.Host.SyncTime(ctx); err != nil {
+	if own.SyncTime, err = s.SyncTime(ctx); err != nil {
 		own.DiskError = err.Error()
 	}
 	return checkup{[]client.NodeCheckup{own}, wire.Stopwatch{Began: began, Ended: time.Now()}}, nil

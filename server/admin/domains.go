@@ -6,13 +6,17 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/settings"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/runner"
 	"github.com/ramify-mq/ramify/topology"
 )
 
-func (d *Desk) domains(ctx context.Context) (domains []client.Domain, err error) {
-	found, err := d.lookUp(ctx, lookUp{AllDomains: true})
+func (s domainService) list(ctx context.Context) (domains []client.Domain, err error) {
+	found, err := s.Calls.LookUp(ctx, calls.Query{AllDomains: true})
 	if err != nil {
 		return nil, err
 	}
@@ -22,10 +26,10 @@ func (d *Desk) domains(ctx context.Context) (domains []client.Domain, err error)
 	return domains, nil
 }
 
-// applyDomain works the new settings out here, so that the topology's log holds outcomes, and no rule that a later
+// apply works the new settings out here, so that the topology's log holds outcomes, and no rule that a later
 // version might change. If another change gets in between, the caller is asked to try again.
-func (d *Desk) applyDomain(ctx context.Context, caller Caller, settings client.DomainSettings) (client.Domain, error) {
-	found, err := d.lookUp(ctx, lookUp{Domain: settings.Name})
+func (s domainService) apply(ctx context.Context, origin rpc.Origin, settings client.DomainSettings) (client.Domain, error) {
+	found, err := s.Calls.LookUp(ctx, calls.Query{Domain: settings.Name})
 	if err != nil {
 		return client.Domain{}, err
 	}
@@ -36,16 +40,19 @@ func (d *Desk) applyDomain(ctx context.Context, caller Caller, settings client.D
 	if err != nil {
 		return client.Domain{}, err
 	}
-	result, err := d.Propose(ctx, topology.Command{PutDomain: &domain, Change: caller.change})
+	result, err := s.Calls.Propose(ctx, topology.Command{PutDomain: &domain, Change: origin.Change})
 	if err != nil {
 		return client.Domain{}, err
 	}
-	d.putInForce(ctx, found.View, result.Domain)
+	s.putInForce(ctx, found.View, result.Domain)
 	if settings.MaxDomainBytes != nil {
-		// The next weighing makes up for one that fails.
-		_, _ = Ask[struct{}](ctx, d.primaryOf(model.TopologyPartition), methodWeigh, struct{}{})
+		s.Controller.EnforceQuotas(ctx)
 	}
 	return describeDomain(result.Domain, result.Queues), nil
+}
+
+func (s domainService) remove(ctx context.Context, origin rpc.Origin, named wire.Named) (struct{}, error) {
+	return s.proposeNamed(ctx, "domain", named.Name, topology.Command{RemoveDomain: named.Name, Change: origin.Change})
 }
 
 // configuration is a domain on its way to the primary of a partition.
@@ -55,18 +62,18 @@ type configuration struct {
 }
 
 // putInForce does not wait long for a partition, since one that it misses takes the settings from the view.
-func (d *Desk) putInForce(ctx context.Context, view *model.View, domain model.Domain) {
-	ctx, cancel := context.WithTimeout(ctx, nodePatience)
+func (s domainService) putInForce(ctx context.Context, view *model.View, domain model.Domain) {
+	ctx, cancel := context.WithTimeout(ctx, calls.NodePatience)
 	defer cancel()
-	eachPartition(view, func(id model.PartitionID) {
-		_, _ = Ask[struct{}](ctx, d.primaryOf(id), methodConfigure, configuration{id, domain})
+	runner.EachPartition(view, func(p model.Partition) {
+		_ = rpc.Tell(ctx, s.Calls.PrimaryOf(p.ID), methodConfigure, configuration{p.ID, domain})
 	})
 }
 
-func (d *Desk) configureHere(ctx context.Context, c configuration) (struct{}, error) {
-	return struct{}{}, d.inPrimary(ctx, c.Partition, func(p *loop.Partition, done func(error)) {
+func (s domainService) configureHere(ctx context.Context, c configuration) (struct{}, error) {
+	return struct{}{}, s.Loops.InPrimary(ctx, c.Partition, func(p *loop.Partition, done func(error)) {
 		p.Primary().Configure(c.Domain)
-		p.Primary().WhenConfigured(c.Domain.Name, asPrimary(done))
+		p.Primary().WhenConfigured(c.Domain.Name, runner.AsPrimary(done))
 	})
 }
 

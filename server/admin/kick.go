@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/loop"
 )
@@ -28,15 +29,15 @@ type kickRequest struct {
 	Patience time.Duration `json:"patience_ns"`
 }
 
-func (d *Desk) kick(ctx context.Context, id wire.Named) (struct{}, error) {
+func (s treeService) kick(ctx context.Context, id wire.Named) (struct{}, error) {
 	request := kickRequest{Patience: treePatience}
 	if _, err := fmt.Sscanf(id.Name, consumerIDFormat, &request.Partition, &request.ID, &request.Mark); err != nil {
 		return struct{}{}, model.Errorf(model.CodeInvalid, "%.100q is not a consumer's ID: see \"ramify consumer ls QUEUE\"", id.Name)
 	}
 	var kicked bool
 	var err error
-	if _, known := d.Host.View().Partition(request.Partition); known && request.Partition != model.TopologyPartition {
-		kicked, err = Ask[bool](ctx, d.primaryOf(request.Partition), methodKickTop, request)
+	if _, known := s.proc.View().Partition(request.Partition); known && request.Partition != model.TopologyPartition {
+		kicked, err = rpc.Ask[bool](ctx, s.Calls.PrimaryOf(request.Partition), methodKickTop, request)
 	}
 	if err == nil && !kicked {
 		err = model.Errorf(model.CodeNotFound, "there is no consumer %.100s: an ID ends when its consumer reconnects, so see \"ramify consumer ls QUEUE\" again", id.Name)
@@ -44,18 +45,18 @@ func (d *Desk) kick(ctx context.Context, id wire.Named) (struct{}, error) {
 	return struct{}{}, err
 }
 
-func (d *Desk) kickHere(ctx context.Context, request kickRequest) (bool, error) {
-	if err := d.inPrimary(ctx, request.Partition, func(_ *loop.Partition, done func(error)) { done(nil) }); err != nil {
+func (s treeService) kickHere(ctx context.Context, request kickRequest) (bool, error) {
+	if err := s.Loops.LookInPrimary(ctx, request.Partition, func(*loop.Partition) {}); err != nil {
 		return false, err
 	}
-	return d.kickBelow(ctx, request)
+	return s.kickBelow(ctx, request)
 }
 
 // kickBelow fails only if the consumer was not found and some hop did not answer.
-func (d *Desk) kickBelow(ctx context.Context, request kickRequest) (bool, error) {
+func (s treeService) kickBelow(ctx context.Context, request kickRequest) (bool, error) {
 	var kicked, silent atomic.Bool
 	var children []loop.ChildView
-	err := d.Host.InPartition(request.Partition, func(p *loop.Partition) {
+	err := s.Loops.InPartition(request.Partition, func(p *loop.Partition) {
 		kicked.Store(p.Kick(request.ID, request.Mark))
 		if !kicked.Load() {
 			children = p.Children(request.ID)
@@ -71,7 +72,7 @@ func (d *Desk) kickBelow(ctx context.Context, request kickRequest) (bool, error)
 	for _, child := range children {
 		if child.IsHop {
 			asking.Go(func() {
-				if found, err := Ask[bool](ctx, child.Link.Call, methodKickBelow, request); found {
+				if found, err := rpc.Ask[bool](ctx, child.Link.Call, methodKickBelow, request); found {
 					kicked.Store(true)
 				} else if err != nil {
 					silent.Store(true)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
@@ -26,35 +27,35 @@ type peekAt struct {
 }
 
 // passOnPeek hands the primary's answer back unread, since reading a page costs more than all the rest.
-func passOnPeek(ctx context.Context, d *Desk, caller Caller, body json.RawMessage) (json.RawMessage, error) {
-	ask, err := readRequest[wire.Peek](body)
+func (s queueService) passOnPeek(ctx context.Context, origin rpc.Origin, body json.RawMessage) (json.RawMessage, error) {
+	ask, err := rpc.ReadRequest[wire.Peek](body)
 	if err == nil {
 		ask.Queue, _, err = model.ParseQueueName(ask.Queue)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if refusal := caller.RefuseGet(ask.Queue, ""); refusal != nil {
+	if refusal := origin.RefuseGet(ask.Queue, ""); refusal != nil {
 		return nil, refusal
 	}
-	at, err := d.placeOfPeek(ctx, ask)
+	at, err := s.placeOfPeek(ctx, ask)
 	if err == nil {
 		body, err = json.Marshal(peekAt{ask, at})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return d.primaryOfNamed(at.Partition)(ctx, wire.Call{Method: methodPeek, Body: body})
+	return s.Calls.PrimaryOfNamed(at.Partition)(ctx, wire.Call{Method: methodPeek, Body: body})
 }
 
-func (d *Desk) placeOfPeek(ctx context.Context, ask wire.Peek) (model.Location, error) {
+func (s queueService) placeOfPeek(ctx context.Context, ask wire.Peek) (model.Location, error) {
 	if ask.Limit < 0 || ask.Cursor != nil && ask.Cursor.Skip < 0 {
 		return model.Location{}, model.Errorf(model.CodeInvalid, "a peek cannot have a negative limit")
 	}
 	if ask.Cursor != nil {
 		return ask.Cursor.Location, nil
 	}
-	queue, err := d.findQueue(ctx, ask.Queue)
+	queue, err := s.Calls.FindQueue(ctx, ask.Queue)
 	switch {
 	case queue.Domain.Mode == model.Broadcast:
 		err = model.Errorf(model.CodeInvalid, "%s is a broadcast queue, and stores nothing to peek at: use get", queue.Name)
@@ -73,14 +74,14 @@ type look struct {
 }
 
 // peekHere leaves all but the finding of messages to its own goroutine.
-func (d *Desk) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, error) {
+func (s queueService) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, error) {
 	matching, err := filter.Compile(ask.Topic, ask.Filter)
 	if err == nil && ask.Cursor == nil {
-		err = d.confirmPrimary(ctx, ask.At.Partition)
+		err = s.Loops.ConfirmPrimary(ctx, ask.At.Partition)
 	}
 	var found look
 	if err == nil {
-		err = d.readInPrimary(ctx, ask.At.Partition, func(p *loop.Partition, wake func()) (bool, error) {
+		err = s.Loops.ReadInPrimary(ctx, ask.At.Partition, func(p *loop.Partition, wake func()) (bool, error) {
 			return found.take(p.Primary(), ask, wake)
 		})
 	}
@@ -148,7 +149,8 @@ func (l *look) page(limit int, wanted func(*wire.Message) bool) wire.PeekPage {
 		}
 		end := min(piece.Size, piece.Skip+room)
 		piece.Bytes = sight.Encoded[piece.Skip:end]
-		pieces, room = append(pieces, piece), room-len(piece.Bytes)-len(piece.Reason)-pieceOverhead
+		pieces = append(pieces, piece)
+		room -= len(piece.Bytes) + len(piece.Reason) + pieceOverhead
 		if end < piece.Size {
 			after.Next, after.Skip = sight.Offset, end
 			break

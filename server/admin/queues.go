@@ -9,52 +9,39 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/loop"
 )
 
 const queuesInPage = 1000
 
-func (d *Desk) findQueue(ctx context.Context, name string) (model.Queue, error) {
-	name, _, err := model.ParseQueueName(name)
-	if err != nil {
-		return model.Queue{}, err
-	}
-	found, err := d.lookUp(ctx, lookUp{Queue: name})
-	if err != nil {
-		return model.Queue{}, err
-	}
-	if len(found.Queues) == 0 {
-		return model.Queue{}, model.Errorf(model.CodeNotFound, "there is no queue %s: a queue is made by its first put or get", name)
-	}
-	return found.Queues[0], nil
-}
-
-func (d *Desk) queueInfo(ctx context.Context, query wire.QueueQuery) (client.QueueInfo, error) {
-	queue, err := d.findQueue(ctx, query.Name)
+func (s queueService) info(ctx context.Context, query wire.QueueQuery) (client.QueueInfo, error) {
+	queue, err := s.Calls.FindQueue(ctx, query.Name)
 	if err != nil {
 		return client.QueueInfo{}, err
 	}
-	infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(queue.Partition), methodCensus, censusOf{[]model.Queue{queue}, query.Latest})
+	infos, err := rpc.Ask[[]client.QueueInfo](ctx, s.Calls.PrimaryOf(queue.Partition), methodCensus, censusOf{[]model.Queue{queue}, query.Latest})
 	if err != nil {
 		return client.QueueInfo{}, err
 	}
 	return infos[0], nil
 }
 
-// queues is the page after a name.
-func (d *Desk) queues(ctx context.Context, after wire.Named) ([]client.QueueInfo, error) {
-	found, err := d.lookUp(ctx, lookUp{Queue: after.Name, Limit: queuesInPage})
+// list returns the page of queues that comes after a name.
+func (s queueService) list(ctx context.Context, after wire.Named) ([]client.QueueInfo, error) {
+	found, err := s.Calls.LookUp(ctx, calls.Query{Queue: after.Name, Limit: queuesInPage})
 	if err != nil {
 		return nil, err
 	}
-	return d.censusOfAll(ctx, found.Queues), nil
+	return s.censusOfAll(ctx, found.Queues), nil
 }
 
 // censusOfAll describes queues of any partitions, by name.
-func (d *Desk) censusOfAll(ctx context.Context, all []model.Queue) []client.QueueInfo {
+func (s queueService) censusOfAll(ctx context.Context, all []model.Queue) []client.QueueInfo {
 	byPartition := map[model.PartitionID][]model.Queue{}
 	for _, queue := range all {
 		byPartition[queue.Partition] = append(byPartition[queue.Partition], queue)
@@ -64,7 +51,7 @@ func (d *Desk) censusOfAll(ctx context.Context, all []model.Queue) []client.Queu
 	var asking sync.WaitGroup
 	for partition, queues := range byPartition {
 		asking.Go(func() {
-			infos, err := Ask[[]client.QueueInfo](ctx, d.primaryOf(partition), methodCensus, censusOf{Queues: queues})
+			infos, err := rpc.Ask[[]client.QueueInfo](ctx, s.Calls.PrimaryOf(partition), methodCensus, censusOf{Queues: queues})
 			for i := 0; err != nil && i < len(queues); i++ {
 				infos = append(infos, bareInfo(queues[i]))
 			}
@@ -88,26 +75,27 @@ type censusOf struct {
 	Latest bool          `json:"latest,omitempty"`
 }
 
-func (d *Desk) censusHere(ctx context.Context, of censusOf) (infos []client.QueueInfo, err error) {
+func (s queueService) censusHere(ctx context.Context, of censusOf) (infos []client.QueueInfo, err error) {
 	queues := of.Queues
 	if len(queues) == 0 {
 		return nil, nil
 	}
 	if of.Latest {
-		if err := d.confirmPrimary(ctx, queues[0].Partition); err != nil {
+		if err := s.Loops.ConfirmPrimary(ctx, queues[0].Partition); err != nil {
 			return nil, err
 		}
 	}
 	// Each turn of the loop counts some of them. For one queue alone, the time of its oldest message is read from disk if need be.
 	var counted []client.QueueInfo
 	for err == nil && len(counted) < len(queues) {
-		err = d.readInPrimary(ctx, queues[0].Partition, func(p *loop.Partition, wake func()) (waiting bool, _ error) {
+		err = s.Loops.ReadInPrimary(ctx, queues[0].Partition, func(p *loop.Partition, wake func()) (waiting bool, _ error) {
 			if len(queues) == 1 {
-				return p.Primary().WithPacks(wake, func(packs replica.Packs) { counted = []client.QueueInfo{d.census(p, queues[0], packs)} }), nil
+				return p.Primary().WithPacks(wake, func(packs replica.Packs) { counted = []client.QueueInfo{s.census(p, queues[0], packs)} }), nil
 			}
 			for apps := 0; apps < censusApps && len(counted) < len(queues); {
-				info := d.census(p, queues[len(counted)], primary.NoPacks)
-				counted, apps = append(counted, info), apps+1+len(info.Apps)
+				info := s.census(p, queues[len(counted)], primary.NoPacks)
+				counted = append(counted, info)
+				apps += 1 + len(info.Apps)
 			}
 			return false, nil
 		})
@@ -121,9 +109,9 @@ func (d *Desk) censusHere(ctx context.Context, of censusOf) (infos []client.Queu
 // censusApps is the queues and apps after which a census leaves the loop to others.
 const censusApps = 2000
 
-func (d *Desk) census(p *loop.Partition, queue model.Queue, packs replica.Packs) client.QueueInfo {
+func (s queueService) census(p *loop.Partition, queue model.Queue, packs replica.Packs) client.QueueInfo {
 	info := bareInfo(queue)
-	info.Primary = d.Self.Name
+	info.Primary = s.proc.Self.Name
 	info.Consumers = p.Consumers(queue.ID)
 	state, apps := p.Primary().Census(queue.ID)
 	if state != nil {

@@ -4,14 +4,27 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/consensus"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
+	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/topology"
 )
 
+// healthService says how the cluster and its hosts are doing.
+type healthService struct {
+	*base
+	reports proxyReports
+	// probing has a value while HasCaughtUp asks the cluster, so that a crowd of probes makes one call at a time.
+	probing  chan struct{}
+	caughtUp atomic.Bool
+}
+
+// groupStatus is what the leader of a Raft group knows of it.
 type groupStatus struct {
 	Leader   model.NodeID           `json:"leader"`
 	Copies   []consensus.CopyStatus `json:"copies"`
@@ -19,13 +32,13 @@ type groupStatus struct {
 }
 
 // Status describes the cluster from the latest view, or from this node's if the topology has no leader.
-func (d *Desk) Status(ctx context.Context) (client.Status, error) {
-	view := d.Host.View()
-	if latest, err := d.lookUp(ctx, lookUp{}); err == nil {
+func (s *healthService) Status(ctx context.Context) (client.Status, error) {
+	view := s.proc.View()
+	if latest, err := s.Calls.LookUp(ctx, calls.Query{}); err == nil {
 		view = latest.View
 	}
 	if len(view.Partitions) == 0 {
-		return client.Status{}, d.errNoView()
+		return client.Status{}, s.proc.ErrNoView()
 	}
 	groups := make([]client.PartitionStatus, len(view.Partitions))
 	warnings := make([][]client.Warning, len(groups))
@@ -33,13 +46,13 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 	var clocks []clockOffset
 	var certificates []client.Warning
 	var asking sync.WaitGroup
-	asking.Go(func() { certificates = d.certificateWarnings(ctx, view) })
-	asking.Go(func() { clocks = d.clockOffsets(ctx, view) })
-	asking.Go(func() { disks = d.disks(ctx, view) })
+	asking.Go(func() { certificates = s.certificateWarnings(ctx, view) })
+	asking.Go(func() { clocks = s.clockOffsets(ctx, view) })
+	asking.Go(func() { disks = s.disks(ctx, view) })
 	for i, want := range view.Partitions {
 		asking.Go(func() {
 			// Without an answer the group has no primary, and that is its status.
-			group, _ := Ask[groupStatus](ctx, d.primaryOf(want.ID), methodGroupStatus, want.ID)
+			group, _ := rpc.Ask[groupStatus](ctx, s.Calls.PrimaryOf(want.ID), methodGroupStatus, want.ID)
 			groups[i], warnings[i] = partitionStatus(view, want, group), group.Warnings
 		})
 	}
@@ -49,11 +62,11 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 	// The plan is the one for nodes that are all up, so what waits for a node counts as yet to be done.
 	status.Healthy = len(groups) > 1 && topology.Plan(view, nil) == nil && !slices.ContainsFunc(groups, func(p client.PartitionStatus) bool { return !p.Healthy })
 	for _, node := range view.Nodes {
-		n := client.NodeStatus{Name: node.Name, Addr: node.Addr, Draining: node.Draining, Up: node.ID == d.Self.ID || d.Host.Node(node.ID) != nil}
+		n := client.NodeStatus{Name: node.Name, Addr: node.Addr, Draining: node.Draining, Up: s.Calls.Reaches(node.ID)}
 		// A node that has just started knows its own before the topology does.
 		n.HTTP = node.HTTP
-		if node.ID == d.Self.ID {
-			n.HTTP = d.Self.HTTP
+		if node.ID == s.proc.Self.ID {
+			n.HTTP = s.proc.Self.HTTP
 		}
 		for i, p := range status.Partitions {
 			if p.Primary == node.Name {
@@ -71,12 +84,8 @@ func (d *Desk) Status(ctx context.Context) (client.Status, error) {
 			status.Warnings = append(status.Warnings, warning)
 		}
 	}
-	status.Warnings = append(status.Warnings, slices.Concat(d.oldNodes(view), wrongClocks(clocks), certificates)...)
+	status.Warnings = append(status.Warnings, slices.Concat(s.oldNodes(view), wrongClocks(clocks), certificates)...)
 	return status, nil
-}
-
-func (d *Desk) errNoView() error {
-	return model.Errorf(model.CodeUnavailable, "node %s has not yet heard from the cluster", d.Self.Name)
 }
 
 func nodeName(view *model.View, id model.NodeID) string {
@@ -101,17 +110,17 @@ func partitionStatus(view *model.View, want model.Partition, group groupStatus) 
 	return status
 }
 
-func (d *Desk) groupStatusHere(ctx context.Context, id model.PartitionID) (status groupStatus, err error) {
-	err = d.inMember(id, func(member *consensus.Member) {
+func (s *healthService) groupStatusHere(ctx context.Context, id model.PartitionID) (status groupStatus, err error) {
+	err = s.Loops.InMember(id, func(member *consensus.Member) {
 		if member.Leading() {
-			status = groupStatus{Leader: d.Self.ID, Copies: member.Copies()}
+			status = groupStatus{Leader: s.proc.Self.ID, Copies: member.Copies()}
 		}
 	})
 	if err == nil && status.Leader == 0 {
 		err = loop.ErrNotPrimary
 	}
 	if err == nil && id != model.TopologyPartition {
-		status.Warnings = d.partitionWarnings(ctx, id)
+		status.Warnings = s.partitionWarnings(ctx, id)
 	}
 	return status, err
 }

@@ -4,40 +4,50 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/routing/filter"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/runner"
 )
 
-// passOnCensus checks the caller's right to subscribe, and gives the query to the queue's primary as that method.
-func passOnCensus(method string) handler {
-	return func(ctx context.Context, d *Desk, caller Caller, body json.RawMessage) (json.RawMessage, error) {
-		query, err := readRecord[wire.CensusQuery](body)
+// subscriberService counts and lists the subscribers of broadcast queues.
+type subscriberService struct {
+	*base
+	// listing is held while a list of subjects is made.
+	listing sync.Mutex
+}
+
+// passOn checks the caller's right to subscribe, and gives the query to the queue's primary as that method.
+func (s *subscriberService) passOn(method string) rpc.Method {
+	return rpc.Method{Run: func(ctx context.Context, origin rpc.Origin, body json.RawMessage) (json.RawMessage, error) {
+		query, err := rpc.ReadRecord[wire.CensusQuery](body)
 		if err != nil {
 			return nil, err
 		}
-		if refusal := caller.RefuseGet(query.Queue, ""); refusal != nil {
+		if refusal := origin.RefuseGet(query.Queue, ""); refusal != nil {
 			return nil, refusal
 		}
-		return d.primaryOfNamed(query.Partition)(ctx, wire.Call{Method: method, Body: body})
-	}
+		return s.Calls.PrimaryOfNamed(query.Partition)(ctx, wire.Call{Method: method, Body: body})
+	}}
 }
 
 // readCensus reads only when a majority has shown that this is still the primary: a deposed one misses the latest subscribers.
-func (d *Desk) readCensus(ctx context.Context, query wire.CensusQuery, read func(*primary.Partition, wire.CensusQuery) wire.Census) (wire.Census, error) {
+func (s *subscriberService) readCensus(ctx context.Context, query wire.CensusQuery, read func(*primary.Partition, wire.CensusQuery) wire.Census) (wire.Census, error) {
 	if query.Kind >= wire.SubjectKinds {
-		return wire.Census{}, model.Errorf(model.CodeVersion, "node %s does not know this kind of subscription: it is older than its client", d.Self.Name)
+		return wire.Census{}, model.Errorf(model.CodeVersion, "node %s does not know this kind of subscription: it is older than its client", s.proc.Self.Name)
 	}
 	var census wire.Census
-	err := d.inPrimary(ctx, query.Partition, func(p *loop.Partition, done func(error)) {
+	err := s.Loops.InPrimary(ctx, query.Partition, func(p *loop.Partition, done func(error)) {
 		p.Member().WhenStillLeading(func(still bool) {
 			if still {
 				census = read(p.Primary(), query)
 			}
-			asPrimary(done)(still)
+			runner.AsPrimary(done)(still)
 		})
 	})
 	if err != nil {
@@ -46,12 +56,12 @@ func (d *Desk) readCensus(ctx context.Context, query wire.CensusQuery, read func
 	return census, nil
 }
 
-func (d *Desk) countSubscribersHere(ctx context.Context, query wire.CensusQuery) (wire.Census, error) {
-	return d.readCensus(ctx, query, (*primary.Partition).CountSubscribers)
+func (s *subscriberService) countHere(ctx context.Context, query wire.CensusQuery) (wire.Census, error) {
+	return s.readCensus(ctx, query, (*primary.Partition).CountSubscribers)
 }
 
 // listSubjectsHere matches the names beside the loop. It makes one list at a time, which bounds the memory and the cores that lists take.
-func (d *Desk) listSubjectsHere(ctx context.Context, query wire.CensusQuery) (wire.Census, error) {
+func (s *subscriberService) listSubjectsHere(ctx context.Context, query wire.CensusQuery) (wire.Census, error) {
 	var glob string
 	if len(query.Names) > 0 {
 		glob = wire.Subject{Kind: wire.PatternSubject, Name: query.Names[0]}.Filter()
@@ -60,12 +70,12 @@ func (d *Desk) listSubjectsHere(ctx context.Context, query wire.CensusQuery) (wi
 	if err != nil {
 		return wire.Census{}, err
 	}
-	d.listing.Lock()
-	defer d.listing.Unlock()
+	s.listing.Lock()
+	defer s.listing.Unlock()
 	if ctx.Err() != nil {
 		return wire.Census{}, ctx.Err()
 	}
-	census, err := d.readCensus(ctx, query, (*primary.Partition).ListSubjects)
+	census, err := s.readCensus(ctx, query, (*primary.Partition).ListSubjects)
 	if err != nil {
 		return wire.Census{}, err
 	}

@@ -10,33 +10,35 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/loop"
 )
 
 // Each hop gives its children less time than it has, so that a silent one costs the tree only its own branch.
 const (
-	treePatience = nodePatience * 3 / 4
+	treePatience = calls.NodePatience * 3 / 4
 	hopAllowance = treePatience / (wire.MaxHops + 2)
 )
 
 type describeRequest struct {
 	Queue    model.Queue   `json:"queue"`
 	Patience time.Duration `json:"patience_ns"`
-	// Active has those of the consumers below whose turn it is, which only the primary knows.
+	// Active has those of the exclusive consumers below that are active, which only the primary knows.
 	Active []wire.ConsumerID `json:"active,omitempty"`
 }
 
-func (d *Desk) tree(ctx context.Context, named wire.Named) (client.Hop, error) {
-	queue, err := d.findQueue(ctx, named.Name)
+func (s treeService) tree(ctx context.Context, named wire.Named) (client.Hop, error) {
+	queue, err := s.Calls.FindQueue(ctx, named.Name)
 	if err != nil {
 		return client.Hop{}, err
 	}
-	return Ask[client.Hop](ctx, d.primaryOf(queue.Partition), methodDescribeTop, queue)
+	return rpc.Ask[client.Hop](ctx, s.Calls.PrimaryOf(queue.Partition), methodDescribeTop, queue)
 }
 
-func (d *Desk) treeHere(ctx context.Context, queue model.Queue) (client.Hop, error) {
-	hop, err := d.describe(ctx, describeRequest{Queue: queue, Patience: treePatience})
+func (s treeService) treeHere(ctx context.Context, queue model.Queue) (client.Hop, error) {
+	hop, err := s.describe(ctx, describeRequest{Queue: queue, Patience: treePatience})
 	if err == nil && hop.Role != "primary" {
 		err = loop.ErrNotPrimary
 	}
@@ -44,17 +46,18 @@ func (d *Desk) treeHere(ctx context.Context, queue model.Queue) (client.Hop, err
 }
 
 // describe is this process's hop of a queue, and all that is below it.
-func (d *Desk) describe(ctx context.Context, request describeRequest) (client.Hop, error) {
-	hop := client.Hop{Name: d.Self.Name, Role: "proxy"}
+func (s treeService) describe(ctx context.Context, request describeRequest) (client.Hop, error) {
+	hop := client.Hop{Name: s.proc.Self.Name, Role: "proxy"}
 	var children []loop.ChildView
-	err := d.Host.InPartition(request.Queue.Partition, func(p *loop.Partition) {
+	err := s.Loops.InPartition(request.Queue.Partition, func(p *loop.Partition) {
 		children = p.Children(request.Queue.ID)
 		switch {
 		case p.Primary() != nil:
-			hop.Role, request.Active = "primary", p.Primary().ActiveConsumers(request.Queue.ID)
+			hop.Role = "primary"
+			request.Active = p.Primary().ActiveConsumers(request.Queue.ID)
 		case p.Member() != nil:
 			hop.Role = "replica"
-		case d.Authority != nil:
+		case s.proc.IsNode():
 			hop.Role = "node"
 		}
 	})
@@ -74,7 +77,7 @@ func (d *Desk) describe(ctx context.Context, request describeRequest) (client.Ho
 			continue
 		}
 		asking.Go(func() {
-			if answer, err := Ask[client.Hop](ctx, child.Link.Call, methodDescribe, request); err != nil {
+			if answer, err := rpc.Ask[client.Hop](ctx, child.Link.Call, methodDescribe, request); err != nil {
 				below.Error = "it did not answer: " + err.Error()
 			} else {
 				below.Role, below.Children = answer.Role, answer.Children

@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/server/loop"
@@ -34,23 +34,20 @@ type Disk struct {
 	Contradicted []model.PartitionID `json:"contradicted,omitempty"`
 }
 
-func (d *Desk) diskHere(context.Context) (Disk, error) { return d.Host.Disk(), nil }
+func (s *healthService) diskHere(context.Context) (Disk, error) { return s.Disk(), nil }
 
 // disks asks every node. One that does not answer is left out.
-func (d *Desk) disks(ctx context.Context, view *model.View) map[string]Disk {
+func (s *healthService) disks(ctx context.Context, view *model.View) map[string]Disk {
 	disks := map[string]Disk{}
-	var mu sync.Mutex
-	var asking sync.WaitGroup
-	for _, node := range view.Nodes {
-		asking.Go(func() {
-			if disk, err := Ask[Disk](ctx, d.node(node.ID), methodDisk, struct{}{}); err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				disks[node.Name] = disk
-			}
-		})
+	answers := eachNode(view, func(node model.Node) *Disk {
+		answer, _ := rpc.Ask[*Disk](ctx, s.Calls.Node(node.ID), methodDisk, struct{}{})
+		return answer
+	})
+	for i, answer := range answers {
+		if answer != nil {
+			disks[view.Nodes[i].Name] = *answer
+		}
 	}
-	asking.Wait()
 	return disks
 }
 
@@ -62,18 +59,19 @@ type abandoned struct {
 }
 
 // partitionWarnings looks at some of the queues in each turn of the loop. It has none once this node is not the primary.
-func (d *Desk) partitionWarnings(ctx context.Context, id model.PartitionID) []client.Warning {
+func (s *healthService) partitionWarnings(ctx context.Context, id model.PartitionID) []client.Warning {
 	var warnings []client.Warning
 	var found []abandoned
 	for next, more := model.QueueID(0), true; more; {
-		err := d.inPrimary(ctx, id, func(p *loop.Partition, done func(error)) {
+		err := s.Loops.LookInPrimary(ctx, id, func(p *loop.Partition) {
 			rest := p.Primary().State().QueuesFrom(next)
 			for apps := 0; apps < censusApps && len(rest) > 0; rest = rest[1:] {
 				found = appendAbandoned(found, p.Primary(), rest[0])
-				next, apps = rest[0].ID+1, apps+1+len(rest[0].Apps)
+				next = rest[0].ID + 1
+				apps += 1 + len(rest[0].Apps)
 			}
-			warnings, more = historyTrimmed(p.Primary()), len(rest) > 0
-			done(nil)
+			warnings = historyTrimmed(p.Primary())
+			more = len(rest) > 0
 		})
 		if err != nil {
 			return nil
@@ -121,7 +119,8 @@ func clusterWarnings(status *client.Status, disks map[string]Disk) (warnings []c
 		}
 		for _, c := range p.Copies {
 			if p.Primary != "" && !c.CaughtUp {
-				lagging[c.Node], behind[c.Node] = lagging[c.Node]+1, behind[c.Node]+c.Behind
+				lagging[c.Node]++
+				behind[c.Node] += c.Behind
 			}
 		}
 	}
@@ -160,10 +159,10 @@ func clusterWarnings(status *client.Status, disks map[string]Disk) (warnings []c
 }
 
 // oldNodes names the nodes that keep the cluster from the level of this one.
-func (d *Desk) oldNodes(view *model.View) (warnings []client.Warning) {
+func (s *healthService) oldNodes(view *model.View) (warnings []client.Warning) {
 	for _, node := range view.Nodes {
-		if level := d.Host.LevelOf(node.ID); level != 0 && level < model.LatestLevel {
-			warnings = append(warnings, client.Warning{Kind: client.WarnOldNode, Remedy: "restart it with the release that " + d.Self.Name + " runs",
+		if level := s.LevelOf(node.ID); level != 0 && level < model.LatestLevel {
+			warnings = append(warnings, client.Warning{Kind: client.WarnOldNode, Remedy: "restart it with the release that " + s.proc.Self.Name + " runs",
 				Detail: fmt.Sprintf("node %s runs an earlier release, which keeps the cluster at level %d of %d", node.Name, level, model.LatestLevel)})
 		}
 	}

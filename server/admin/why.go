@@ -10,6 +10,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
@@ -25,13 +26,13 @@ type appFacts struct {
 	maxLag  time.Duration
 }
 
-func (d *Desk) why(ctx context.Context, named wire.Named) (client.Why, error) {
-	queue, err := d.findQueueAnyhow(ctx, named.Name)
+func (s treeService) why(ctx context.Context, named wire.Named) (client.Why, error) {
+	queue, err := s.findQueueAnyhow(ctx, named.Name)
 	if err != nil {
 		return client.Why{}, err
 	}
-	why, err := Ask[client.Why](ctx, d.primaryOf(queue.Partition), methodWhy, queue)
-	voters, down := d.votersOf(queue.Partition)
+	why, err := rpc.Ask[client.Why](ctx, s.Calls.PrimaryOf(queue.Partition), methodWhy, queue)
+	voters, down := s.votersOf(queue.Partition)
 	switch {
 	case err != nil && 2*len(down) >= voters && len(down) > 0:
 		return client.Why{Queue: queue.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{{Cause: client.CauseNoMajority,
@@ -46,11 +47,11 @@ func (d *Desk) why(ctx context.Context, named wire.Named) (client.Why, error) {
 }
 
 // findQueueAnyhow makes do with what this node knows, when the topology has no majority either.
-func (d *Desk) findQueueAnyhow(ctx context.Context, name string) (model.Queue, error) {
-	queue, err := d.findQueue(ctx, name)
+func (s treeService) findQueueAnyhow(ctx context.Context, name string) (model.Queue, error) {
+	queue, err := s.Calls.FindQueue(ctx, name)
 	if err != nil && !model.Final(err) {
 		name, _, _ = model.ParseQueueName(name)
-		if own, known := d.knownQueue(name); known {
+		if own, known := s.Calls.KnownQueue(name); known {
 			return own, nil
 		}
 	}
@@ -58,33 +59,33 @@ func (d *Desk) findQueueAnyhow(ctx context.Context, name string) (model.Queue, e
 }
 
 // votersOf counts a partition's voters, and names those to which this node has no link.
-func (d *Desk) votersOf(id model.PartitionID) (voters int, down []string) {
-	view := d.Host.View()
+func (s treeService) votersOf(id model.PartitionID) (voters int, down []string) {
+	view := s.proc.View()
 	partition, _ := view.Partition(id)
 	for _, voter := range partition.Voters {
-		if node := voter.Node(); node != d.Self.ID && d.Host.Node(node) == nil {
+		if node := voter.Node(); !s.Calls.Reaches(node) {
 			down = append(down, nodeName(view, node))
 		}
 	}
 	return len(partition.Voters), down
 }
 
-func (d *Desk) whyHere(ctx context.Context, queue model.Queue) (client.Why, error) {
-	if err := d.confirmPrimary(ctx, queue.Partition); err != nil {
+func (s treeService) whyHere(ctx context.Context, queue model.Queue) (client.Why, error) {
+	if err := s.Loops.ConfirmPrimary(ctx, queue.Partition); err != nil {
 		return client.Why{}, err
 	}
-	why := client.Why{Queue: queue.Name, Primary: d.Self.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{}}
+	why := client.Why{Queue: queue.Name, Primary: s.proc.Self.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{}}
 	var apps []appFacts
 	for after, more := replica.AppID(0), true; more; {
-		err := d.inPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) {
+		err := s.Loops.LookInPrimary(ctx, queue.Partition, func(p *loop.Partition) {
 			facts := factsAfter(p.Primary(), queue.ID, after)
-			apps, more = append(apps, facts...), len(facts) == explainedInTurn
+			apps = append(apps, facts...)
+			more = len(facts) == explainedInTurn
 			if more {
 				after = facts[len(facts)-1].id
 			} else {
 				why.Causes = queueCauses(p, queue)
 			}
-			done(nil)
 		})
 		if err != nil {
 			return client.Why{}, err
@@ -93,7 +94,7 @@ func (d *Desk) whyHere(ctx context.Context, queue model.Queue) (client.Why, erro
 	byApp := map[string][]client.ConsumerInfo{}
 	if slices.ContainsFunc(apps, func(app appFacts) bool { return app.why.Lag > 0 }) {
 		// The nodes' patience with each other must also cover the rest of this call.
-		tree, err := d.describe(ctx, describeRequest{Queue: queue, Patience: treePatience * 2 / 3})
+		tree, err := s.describe(ctx, describeRequest{Queue: queue, Patience: treePatience * 2 / 3})
 		if err != nil {
 			return client.Why{}, err
 		}

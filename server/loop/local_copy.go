@@ -13,10 +13,12 @@ import (
 	"github.com/ramify-mq/ramify/storage"
 )
 
-const logNameFormat = "p%d-%d"
+// LogNameFormat has the partition and the serial number of a copy.
+const LogNameFormat = "p%d-%d"
 
-func logName(partition model.PartitionID, id model.CopyID) string {
-	return fmt.Sprintf(logNameFormat, partition, id.Serial())
+// LogName is the name of a copy's log in the data directory.
+func LogName(partition model.PartitionID, id model.CopyID) string {
+	return fmt.Sprintf(LogNameFormat, partition, id.Serial())
 }
 
 // localCopy is this process's copy of a Raft group, if it has one. Both kinds of loop are built on it.
@@ -35,7 +37,7 @@ func (c *localCopy) Begin(now time.Time) { c.now = now }
 
 // open opens a copy. It reads the disk, which holds up this loop and no other.
 func (c *localCopy) open(id model.CopyID, founders []model.CopyID, machine consensus.Machine) error {
-	log, err := c.Dir.OpenLog(logName(c.Partition, id), storage.Options{SegmentBytes: c.SegmentBytes})
+	log, err := c.Dir.OpenLog(LogName(c.Partition, id), storage.Options{SegmentBytes: c.SegmentBytes})
 	if err != nil {
 		return err
 	}
@@ -131,7 +133,7 @@ func (c *localCopy) removeFormerLogs(version uint64) {
 		for _, name := range names {
 			var partition model.PartitionID
 			var serial uint32
-			_, unnamed := fmt.Sscanf(name, logNameFormat, &partition, &serial)
+			_, unnamed := fmt.Sscanf(name, LogNameFormat, &partition, &serial)
 			id := model.NewCopyID(c.Self, serial)
 			former := unnamed == nil && partition == c.Partition && uint64(serial) <= version && !slices.Contains(wanted, id)
 			if former && err == nil && !c.Process.Contradicted(partition, id) {

@@ -12,7 +12,6 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/server/admin"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
@@ -105,10 +104,10 @@ func isForbidden(err error) bool {
 
 func TestEveryCallIsAllowedToItsRolesAndGrantsAlone(t *testing.T) {
 	t.Parallel()
-	if listed := slices.Sorted(maps.Keys(callers)); !slices.Equal(listed, admin.Methods()) {
-		t.Fatalf("every method needs a row in callers, which has\n%v, and the methods are\n%v", listed, admin.Methods())
-	}
 	simulate(t, 1, func(t *testing.T, w *world) {
+		if listed, methods := slices.Sorted(maps.Keys(callers)), w.Nodes[0].Methods(); !slices.Equal(listed, methods) {
+			t.Fatalf("every method needs a row in callers, which has\n%v, and the methods are\n%v", listed, methods)
+		}
 		w.Put(w.Producer(w.Dial(), queue), 0, 1)
 		w.atEveryDoor(func(holder, token, addr string) {
 			raw := w.dialRaw(token, addr)

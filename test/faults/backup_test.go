@@ -9,6 +9,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
@@ -50,14 +51,14 @@ func TestABackupUnderLoadAndThroughAFailoverHasAllThatWasConfirmedAndIsStillUnse
 
 		disk := memfs.New()
 		disk.SetCapacity(large)
-		_, full := server.Restore(disk.Process(), dataDir, bytes.NewReader(file.Bytes()))
+		_, full := offline.Restore(disk.Process(), dataDir, bytes.NewReader(file.Bytes()))
 		disk.SetCapacity(1 << 40)
 		config := w.Nodes[0].Config
 		config.FS, config.Join, config.Name = disk.Process(), "", ""
 		if _, err := server.StartNode(w.Ctx, config); full == nil || err == nil || !strings.Contains(err.Error(), "did not finish") {
 			t.Fatalf("a restore on a small disk gave %v, and a start on that %v", full, err)
 		}
-		Must(server.Restore(disk.Process(), dataDir, bytes.NewReader(file.Bytes())))(t)
+		Must(offline.Restore(disk.Process(), dataDir, bytes.NewReader(file.Bytes())))(t)
 		w.Nodes = w.Nodes[:1]
 		w.disks[host(w.Nodes[0])], w.Nodes[0].Config = disk, config
 		w.start(w.Nodes[0])
@@ -83,7 +84,7 @@ func (w *world) restore(file []byte) {
 	node, disk := w.Nodes[0], memfs.New()
 	w.kill(node)
 	w.pass(time.Second)
-	Must(server.Restore(disk.Process(), dataDir, bytes.NewReader(file)))(w.T)
+	Must(offline.Restore(disk.Process(), dataDir, bytes.NewReader(file)))(w.T)
 	w.disks[host(node)] = disk
 	w.start(node)
 }

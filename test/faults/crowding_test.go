@@ -14,10 +14,11 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/ingress"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-func limitedTo(limits server.Limits) tuning {
+func limitedTo(limits ingress.Limits) tuning {
 	return func(config *server.NodeConfig) { config.Limits = limits }
 }
 
@@ -40,7 +41,7 @@ func TestAFullNodeRefusesClientsAndAdmitsMembersAndAdmins(t *testing.T) {
 		w.pass(everyTimeout)
 		w.Check(usurper.Close())
 		w.Put(p, 0, 1)
-	}, limitedTo(server.Limits{MaxConnections: 2}))
+	}, limitedTo(ingress.Limits{MaxConnections: 2}))
 }
 
 func TestTheLimitOnConsumersRefusesOnlyNewOnesAndFreesEveryPlace(t *testing.T) {
@@ -76,7 +77,7 @@ func TestTheLimitOnConsumersRefusesOnlyNewOnesAndFreesEveryPlace(t *testing.T) {
 		w.Put(w.Producer(at, queue), 0, 1)
 		w.want(s, 0, 1).Ack()
 		expectFull()
-	}, limitedTo(server.Limits{MaxConsumers: 2}))
+	}, limitedTo(ingress.Limits{MaxConsumers: 2}))
 }
 
 func TestConnectionsThatShowNoTokenAreFewAndMakeWay(t *testing.T) {
@@ -96,7 +97,7 @@ func TestConnectionsThatShowNoTokenAreFewAndMakeWay(t *testing.T) {
 		if evicted, timedOut := <-ends, <-ends; refused != 0 || evicted > 3*time.Second || timedOut != 5*time.Second {
 			t.Errorf("the silent connections ended after %v, %v and %v", refused, evicted, timedOut)
 		}
-	}, limitedTo(server.Limits{MaxHandshakes: 2}))
+	}, limitedTo(ingress.Limits{MaxHandshakes: 2}))
 }
 
 func TestACrowdThatIsRefusedIsLoggedOnce(t *testing.T) {
@@ -110,7 +111,7 @@ func TestACrowdThatIsRefusedIsLoggedOnce(t *testing.T) {
 		if logged := warnings.FilterMessageSnippet("refused").All(); len(logged) != 1 {
 			t.Errorf("the log has %v", logged)
 		}
-	}, limitedTo(server.Limits{MaxConnections: 1}), func(config *server.NodeConfig) { config.Logger = zap.New(core) })
+	}, limitedTo(ingress.Limits{MaxConnections: 1}), func(config *server.NodeConfig) { config.Logger = zap.New(core) })
 }
 
 // It counts the process's goroutines, and so runs alone.

@@ -151,7 +151,7 @@ func TestSlowlyADamagedLoneNodeHasAllItsDataOrStopsAndNamesTheFile(t *testing.T)
 		damaged := contents(w.disk(node), file)
 		started, reason := server.StartNode(w.Ctx, node.Config)
 		if reason == nil {
-			node.Server = started
+			node.Node = started
 			reason = w.awaitFailure(node)
 			node.Close()
 		}

@@ -153,7 +153,7 @@ func TestSlowlyAFirstStartCanBeRepeatedWhateverBefallsAnyWrite(t *testing.T) {
 	slow(t)
 	atEveryWrite(t, sized(9, 1), func(t *testing.T, write int, befall mishap) bool {
 		network, disk := memnet.New(), memfs.New()
-		start := func() (*server.Server, error) {
+		start := func() (*server.Node, error) {
 			return server.StartNode(t.Context(), server.NodeConfig{Data: dataDir, FS: disk.Process(),
 				Config: server.Config{Listen: "node:0", Network: network.Host("node")}})
 		}

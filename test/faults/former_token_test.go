@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
@@ -33,7 +33,7 @@ func (w *world) restoreAs(choose func(source string) string, running ...*Node) s
 	w.Check(w.Admin.Backup(w.Ctx, &file, client.BackupOptions{}))
 	w.kill(running...)
 	restored, disk := w.Nodes[0], memfs.New()
-	restoration, err := server.Restore(disk.Process(), dataDir, bytes.NewReader(file.Bytes()))
+	restoration, err := offline.Restore(disk.Process(), dataDir, bytes.NewReader(file.Bytes()))
 	w.Check(err)
 	w.disks[host(restored)], restored.Config.Name = disk, choose(restoration.Node)
 	w.start(restored)

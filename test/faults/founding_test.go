@@ -13,6 +13,7 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/membership"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	"github.com/ramify-mq/ramify/test/support/memnet"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
@@ -79,14 +80,14 @@ var peerHosts = []string{"peer-1", "peer-2", "peer-3"}
 type unattended struct {
 	*world
 	tokens  map[auth.Role]string
-	running map[string]*server.Server
+	running map[string]*server.Node
 }
 
 func simulateInit(t *testing.T, test func(*testing.T, *unattended)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{net: memnet.New(), disks: map[string]*memfs.FS{}}
-		u := &unattended{world: w, tokens: Must(server.Init(addrsOf(peerHosts)))(t), running: map[string]*server.Server{}}
+		u := &unattended{world: w, tokens: Must(membership.Init(addrsOf(peerHosts)))(t), running: map[string]*server.Node{}}
 		w.Cluster = Site{Network: func(host string) server.Network { return w.net.Host(host) }}.Empty(t)
 		w.Token = u.tokens[auth.RoleAdmin]
 		test(t, u)
@@ -95,7 +96,7 @@ func simulateInit(t *testing.T, test func(*testing.T, *unattended)) {
 
 // serve starts nodes together, on the disks that their hosts have.
 func (u *unattended) serve(ctx context.Context, joinAt []string, hosts ...string) error {
-	nodes, errs := make([]*server.Server, len(hosts)), make([]error, len(hosts))
+	nodes, errs := make([]*server.Node, len(hosts)), make([]error, len(hosts))
 	var starting sync.WaitGroup
 	for i, host := range hosts {
 		if u.disks[host] == nil {
@@ -153,7 +154,7 @@ func TestPeersFoundNothingWhileOneOfThemIsToldOfANodeThatDoesNotAnswer(t *testin
 	simulateInit(t, func(t *testing.T, u *unattended) {
 		ctx, cancel := context.WithTimeout(u.Ctx, everyTimeout)
 		defer cancel()
-		told := &unattended{world: &world{Cluster: u.Cluster, net: u.net, disks: map[string]*memfs.FS{}}, tokens: u.tokens, running: map[string]*server.Server{}}
+		told := &unattended{world: &world{Cluster: u.Cluster, net: u.net, disks: map[string]*memfs.FS{}}, tokens: u.tokens, running: map[string]*server.Node{}}
 		var waiting sync.WaitGroup
 		waiting.Go(func() { _ = told.serve(ctx, []string{addrOf("elsewhere")}, "peer-3") })
 		_ = u.serve(ctx, nil, "peer-1", "peer-2")

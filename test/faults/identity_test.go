@@ -33,7 +33,7 @@ func TestANodesTokenIsNeverSentToAProxy(t *testing.T) {
 				shown.Store(true)
 			}
 		})()
-		join := func() (*server.Server, error) {
+		join := func() (*server.Node, error) {
 			return server.StartNode(w.Ctx, server.NodeConfig{Data: dataDir, FS: memfs.New(), Config: server.Config{
 				Listen: "newcomer:0", Join: token, JoinAt: []string{proxy.Addr()}, Network: w.net.Host("newcomer")}})
 		}

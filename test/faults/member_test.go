@@ -10,6 +10,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
@@ -80,7 +81,7 @@ func TestASurvivorThatWasBehindRefusesMembersAndForgetsQueuesThatItNeverKnew(t *
 			w.Check(p.Close())
 		}
 		w.kill(w.nodesBut(survivor)...)
-		Must(server.Recover(w.disk(survivor).Process(), dataDir))(t)
+		Must(offline.Recover(w.disk(survivor).Process(), dataDir))(t)
 		w.start(survivor)
 
 		w.Put(w.Producer(at, "late-2"), 5, 6)

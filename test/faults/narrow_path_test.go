@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/internal/net/transport"
-	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/ingress"
 )
 
 // narrowBytes is the largest datagram or segment that a narrowed path carries.
@@ -58,7 +58,7 @@ func newNarrowPath(t *testing.T, kind string) *narrowPath {
 }
 
 func (*narrowPath) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
-	return transport.Listen(hostport, conf, resetKey, transport.Limits{Pending: server.DefaultMaxHandshakes})
+	return transport.Listen(hostport, conf, resetKey, transport.Limits{Pending: ingress.DefaultMaxHandshakes})
 }
 
 func (p *narrowPath) Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
@@ -23,7 +24,7 @@ func TestARestoredNodeIsNoneOfTheOldOnes(t *testing.T) {
 		w.kill(w.Nodes...)
 
 		disk := memfs.New()
-		name := Must(server.Restore(disk.Process(), dataDir, bytes.NewReader(file.Bytes())))(t).Node
+		name := Must(offline.Restore(disk.Process(), dataDir, bytes.NewReader(file.Bytes())))(t).Node
 		restored := w.Nodes[0]
 		if restored.Name() == name {
 			restored = w.Nodes[1]

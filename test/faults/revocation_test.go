@@ -13,6 +13,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/offline"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
@@ -115,7 +116,7 @@ func TestARevocationReachesWhoeverWasAwayAndOutlivesRestartsAndRecovery(t *testi
 		started := make(chan error)
 		go func(ctx context.Context) {
 			var err error
-			proxy.Server, err = server.StartProxy(ctx, proxy.Config)
+			proxy.Proxy, err = server.StartProxy(ctx, proxy.Config)
 			started <- err
 		}(w.Ctx)
 		w.expectError(errorOf(client.Dial(link.WithDialFunc(context.Background(), w.net.Host("visitor").Dial),
@@ -129,7 +130,7 @@ func TestARevocationReachesWhoeverWasAwayAndOutlivesRestartsAndRecovery(t *testi
 		w.start(survivor)
 		w.expectError(w.tryDial(token, survivor.Addr()), client.ErrUnauthorized, "revoked")
 		w.kill(survivor)
-		Must(server.Recover(w.disk(survivor).Process(), dataDir))(t)
+		Must(offline.Recover(w.disk(survivor).Process(), dataDir))(t)
 		w.start(survivor)
 		w.expectError(w.tryDial(token, survivor.Addr()), client.ErrUnauthorized, "revoked")
 		w.Check(w.tryDial(kept, survivor.Addr()))

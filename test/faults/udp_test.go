@@ -13,6 +13,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/ingress"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
@@ -31,7 +32,7 @@ type firewall struct {
 }
 
 func (firewalled) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
-	listener, err := transport.Listen("127.0.0.1:0", conf, resetKey, transport.Limits{Pending: server.DefaultMaxHandshakes})
+	listener, err := transport.Listen("127.0.0.1:0", conf, resetKey, transport.Limits{Pending: ingress.DefaultMaxHandshakes})
 	if err != nil {
 		return nil, err
 	}

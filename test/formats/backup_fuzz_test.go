@@ -12,7 +12,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/backupfile"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/test/support/fuzzing"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
@@ -56,7 +56,7 @@ func TestABackupWithALaterVersionsStateIsRefusedAndNotCalledDamaged(t *testing.T
 	for partition, state := range []string{`{"later":1}`, string(rune(model.LatestLevel + 1))} {
 		disk := memfs.New()
 		file := backup.with(t, partition, backupfile.Record{Kind: backupfile.State, Partition: model.PartitionID(partition), Data: []byte(state)})
-		if _, err := server.Restore(disk, dataDir, file); !errors.Is(err, wire.ErrLaterVersion) || errors.Is(err, backupfile.ErrDamaged) || len(disk.Files()) > 0 {
+		if _, err := offline.Restore(disk, dataDir, file); !errors.Is(err, wire.ErrLaterVersion) || errors.Is(err, backupfile.ErrDamaged) || len(disk.Files()) > 0 {
 			t.Errorf("got %v, and the files %v", err, disk.Files())
 		}
 	}
@@ -72,7 +72,7 @@ func FuzzRestore(f *testing.F) {
 		file := backup.with(t, int(at)%len(backup.records), backupfile.Record{Kind: backupfile.Kind(kind), Partition: model.PartitionID(partition), Data: data})
 		fuzzing.WithinMemory(t, file.Len(), func() {
 			disk := memfs.New()
-			if _, err := server.Restore(disk, dataDir, file); err == nil {
+			if _, err := offline.Restore(disk, dataDir, file); err == nil {
 				wantWhole(t, disk)
 			}
 		})

@@ -14,6 +14,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/storage"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
@@ -21,7 +22,7 @@ import (
 
 func restored(t *testing.T, recording, name string) *memfs.FS {
 	disk := memfs.New()
-	Must(server.Restore(disk, dataDir, bytes.NewReader(Must(os.ReadFile(path.Join(recording, name)))(t))))(t)
+	Must(offline.Restore(disk, dataDir, bytes.NewReader(Must(os.ReadFile(path.Join(recording, name)))(t))))(t)
 	return disk
 }
 
@@ -86,9 +87,9 @@ func TestFormat1OpensOnARealDiskFortyYearsLater(t *testing.T) {
 	})
 }
 
-func wantWhole(t *testing.T, disk storage.FS) server.Inspection {
+func wantWhole(t *testing.T, disk storage.FS) offline.Inspection {
 	t.Helper()
-	found := Must(server.Inspect(disk, dataDir, func(model.PartitionID, int64, int64) error { return nil }))(t)
+	found := Must(offline.Inspect(disk, dataDir, func(model.PartitionID, int64, int64) error { return nil }))(t)
 	if !found.Whole {
 		t.Fatalf("%+v", found)
 	}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/test/support/listing"
+	"github.com/ramify-mq/ramify/test/support/memfs"
 )
 
 func TestCallsAndCodesKeepTheirNames(t *testing.T) {
@@ -21,20 +21,17 @@ func TestCallsAndCodesKeepTheirNames(t *testing.T) {
 	for _, code := range readSource(t, "internal/model").constants(t, "Code") {
 		lines = append(lines, "code "+constant.StringVal(code.Val()))
 	}
-	desk := readSource(t, "server/admin")
-	for _, file := range desk.files {
-		for node := range ast.Preorder(file) {
-			switch node := node.(type) {
-			case *ast.KeyValueExpr:
-				lines = append(lines, desk.describeCall(node.Key, node.Value)...)
-			case *ast.CaseClause:
-				if len(node.List) == 1 && len(node.Body) == 1 {
-					lines = append(lines, desk.describeCall(node.List[0], node.Body[0])...)
+	for _, name := range []string{"admin", "calls", "controller", "membership", "mesh"} {
+		methods := readSource(t, "server/"+name)
+		for _, file := range methods.files {
+			for node := range ast.Preorder(file) {
+				if row, ok := node.(*ast.KeyValueExpr); ok {
+					lines = append(lines, methods.describeCall(row.Key, row.Value)...)
 				}
 			}
 		}
 	}
-	for _, method := range admin.Methods() {
+	for _, method := range start(t, memfs.New(), dataDir).Nodes[0].Methods() {
 		if !slices.Contains(lines, "call "+method) {
 			t.Errorf("the request and the answer of %s were not found", method)
 		}
@@ -53,27 +50,13 @@ func (s *source) describeCall(method ast.Expr, handler ast.Node) []string {
 		id, _ := node.(*ast.Ident)
 		switch of := s.Instances[id].TypeArgs; {
 		case id == nil:
-		case id.Name == "typed" || id.Name == "typedFor" || id.Name == "records":
+		case id.Name == "Typed" || id.Name == "TypedFor" || id.Name == "Records":
 			return describeJSON(describeJSON([]string{call}, call+" request", of.At(0), nil), call+" answer", of.At(1), nil)
-		case id.Name == "plain" || id.Name == "record":
+		case id.Name == "Plain" || id.Name == "Record":
 			return describeJSON([]string{call}, call+" answer", of.At(0), nil)
 		case strings.HasPrefix(id.Name, "passOn"):
 			// Its bodies are those of the call to a partition that it becomes.
 			return []string{call}
-		case s.handlerMaker(id.Name) != nil:
-			return s.describeCall(method, s.handlerMaker(id.Name))
-		}
-	}
-	return nil
-}
-
-// handlerMaker finds the body of the function of that name, if it returns a handler.
-func (s *source) handlerMaker(name string) *ast.BlockStmt {
-	for _, file := range s.files {
-		for _, declared := range file.Decls {
-			if f, ok := declared.(*ast.FuncDecl); ok && f.Name.Name == name && f.Type.Results != nil && types.ExprString(f.Type.Results.List[0].Type) == "handler" {
-				return f.Body
-			}
 		}
 	}
 	return nil
@@ -83,7 +66,7 @@ func TestStoredJSONKeepsItsNames(t *testing.T) {
 	t.Parallel()
 	var lines []string
 	for as, at := range map[string][2]string{
-		"node":                {"server", "nodeRecord"},
+		"node":                {"server/membership", "Record"},
 		"topology_entry":      {"topology", "Command"},
 		"topology_checkpoint": {"topology", "stored"},
 		"backup_topology":     {"internal/wire", "BackupTopology"},

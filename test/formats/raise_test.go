@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
@@ -53,7 +53,7 @@ func TestARecoveryNamesFormat2ForARiseThatTheFirstReleaseLogged(t *testing.T) {
 		Must(file.WriteAt(Must(os.ReadFile(path.Join(format1, wholeLog, "FORMAT")))(t), 0))(t)
 		file.Close()
 		wantFormat(t, disk, 1)
-		Must(server.Recover(disk, dataDir))(t)
+		Must(offline.Recover(disk, dataDir))(t)
 		wantFormat(t, disk, 2)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/membership"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
@@ -61,7 +62,7 @@ func TestANodeThatWaitsForItsPeersIsAliveAndNotReady(t *testing.T) {
 	silent := Must(net.Listen("tcp", anyPort))(t)
 	defer silent.Close()
 	config := server.NodeConfig{Data: t.TempDir(), Config: server.Config{Listen: ports.For(t), HTTP: ports.For(t), Transport: "tls"}}
-	config.Join = Must(server.Init([]string{config.Listen, silent.Addr().String(), ports.For(t)}))(t)[auth.RoleNode]
+	config.Join = Must(membership.Init([]string{config.Listen, silent.Addr().String(), ports.For(t)}))(t)[auth.RoleNode]
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	ended := make(chan error)
 	go func() {
@@ -80,7 +81,7 @@ func TestANodeThatWaitsForItsPeersIsAliveAndNotReady(t *testing.T) {
 func TestProfilesAreForAdminsAlone(t *testing.T) {
 	t.Parallel()
 	c := Start(t, 1, withHTTP)
-	foreign := Must(server.Init([]string{"a:1", "b:1", "c:1"}))(t)[auth.RoleAdmin]
+	foreign := Must(membership.Init([]string{"a:1", "b:1", "c:1"}))(t)[auth.RoleAdmin]
 	for _, url := range []string{c.Nodes[0].HTTP(), addProxy(c, "edge").HTTP()} {
 		url += "/debug/pprof/"
 		for _, token := range []string{"", "guess", foreign, c.Token[:len(c.Token)-4]} {

@@ -15,6 +15,8 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/membership"
+	"github.com/ramify-mq/ramify/server/offline"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
@@ -165,7 +167,7 @@ func TestASurvivorRecoversAlone(t *testing.T) {
 		n.Close()
 	}
 
-	recovery := Must(server.Recover(nil, survivor.Config.Data))(t)
+	recovery := Must(offline.Recover(nil, survivor.Config.Data))(t)
 	if !slices.Equal(recovery.MayHaveLost, []string{"strict/q"}) || len(recovery.Removed) != 2 || len(recovery.Emptied) != 0 {
 		t.Fatalf("got %+v", recovery)
 	}
@@ -194,8 +196,8 @@ func TestPeersFoundAClusterOnlyWhenAllHaveMetAndAWipedOneRejoins(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
 	peers := []string{ports.For(t), ports.For(t), ports.For(t)}
-	tokens := Must(server.Init(peers))(t)
-	data, nodes := []string{t.TempDir(), t.TempDir(), t.TempDir()}, make([]*server.Server, 3)
+	tokens := Must(membership.Init(peers))(t)
+	data, nodes := []string{t.TempDir(), t.TempDir(), t.TempDir()}, make([]*server.Node, 3)
 	start := func(ctx context.Context, i int) (err error) {
 		nodes[i], err = server.StartNode(ctx, server.NodeConfig{Data: data[i], Config: server.Config{Listen: peers[i], Join: tokens[auth.RoleNode]}})
 		if err == nil {

@@ -38,14 +38,14 @@ type Cluster struct {
 
 // Node is a node that can be stopped and started again.
 type Node struct {
-	*server.Server
+	*server.Node
 	Config  server.NodeConfig
 	cluster *Cluster
 }
 
 // Proxy is a proxy that can be stopped and started again.
 type Proxy struct {
-	*server.Server
+	*server.Proxy
 	Config  server.ProxyConfig
 	cluster *Cluster
 }
@@ -131,7 +131,7 @@ func (c *Cluster) closeServer(s *server.Server) {
 // Start starts a node that is stopped.
 func (n *Node) Start() {
 	n.cluster.T.Helper()
-	n.Server = Must(server.StartNode(n.cluster.Ctx, n.Config))(n.cluster.T)
+	n.Node = Must(server.StartNode(n.cluster.Ctx, n.Config))(n.cluster.T)
 	n.Config.Listen = n.Addr()
 }
 
@@ -150,7 +150,7 @@ func (c *Cluster) AddProxy(name string, upstream ...string) *Proxy {
 // Start starts a proxy that is stopped.
 func (p *Proxy) Start() {
 	p.cluster.T.Helper()
-	p.Server = Must(server.StartProxy(p.cluster.Ctx, p.Config))(p.cluster.T)
+	p.Proxy = Must(server.StartProxy(p.cluster.Ctx, p.Config))(p.cluster.T)
 	p.Config.Listen = p.Addr()
 }
 

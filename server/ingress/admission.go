@@ -1,0 +1,98 @@
+package ingress
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/descriptors"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/process"
+)
+
+var (
+	errNoRevocations = model.Errorf(model.CodeUnavailable, "the node has yet to hear from its cluster which tokens are revoked")
+	errEvicted       = model.Errorf(model.CodeLimit, "the client had stopped reading, and others needed the memory that waited for it: raise --memory to be more patient")
+)
+
+// admit knows a node by its certificate, and everybody else by a token. That includes a proxy,
+// whose certificate would outlast the revocation of the token that it got it with.
+func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
+	member, certified := conn.Peer()
+	if certified && member.Role == auth.RoleNode {
+		if err := ss.admitNode(member, hello); err != nil {
+			return err
+		}
+		return descriptors.Admit(transport.SocketOf(conn), descriptors.Node)
+	}
+	caller, err := ss.proc.Authenticate(hello.Token)
+	switch {
+	case err != nil:
+		return err
+	case certified && caller.Role != member.Role:
+		return model.Errorf(model.CodeUnauthorized, "proxy %s showed a token for the role %s", member.Name, caller.Role)
+	case ss.proc.View().LastNode < ss.proc.Self.ID:
+		return errNoRevocations
+	}
+	ss.slot, err = ss.ingress.quotas.takeSlot(caller.Role)
+	if err != nil {
+		return err
+	}
+	if err := ss.ingress.quotas.keepDescriptor(conn, caller.Role); err != nil {
+		return err
+	}
+	if model.CheckName("client", hello.Name) != nil {
+		hello.Name = ""
+	}
+	ss.who = auth.Member{Role: caller.Role, Name: cmp.Or(member.Name, hello.Name, conn.RemoteAddr(), conn.Kind())}
+	ss.caller = caller
+	if !caller.Expires.IsZero() {
+		ss.expiry = time.AfterFunc(caller.Expires.Sub(ss.proc.Now()), func() { ss.dismiss(auth.ErrTokenExpired) })
+	}
+	return nil
+}
+
+func (ss *session) admitNode(member auth.Member, hello *wire.Hello) error {
+	id := model.NodeID(member.Node)
+	if model.Founding(member.Founding) != ss.proc.Founding() {
+		return process.ErrOtherFounding
+	}
+	if ss.proc.View().Former(id) {
+		return process.ErrFormerMember(member.Name)
+	}
+	ss.who = member
+	ss.caller = auth.Caller{Role: member.Role}
+	ss.level = model.Level(hello.Level.Number())
+	if ss.proc.IsNode() && transport.CheckAddr(hello.Addr) == nil {
+		ss.ingress.config.Uplinks.Seen(model.Node{ID: id, Addr: hello.Addr})
+	}
+	return nil
+}
+
+// dismiss ends a link at no cost to its consumers. The holder of a token that is no longer good hears why when it dials again.
+func (ss *session) dismiss(reason error) {
+	ss.dismissed.Store(true)
+	ss.link.Dismiss(reason)
+}
+
+// linkMemory says where a link is charged, and whether it may be evicted. Its Unsent must be closed.
+func (ss *session) linkMemory(conn transport.Conn) link.Memory {
+	memory := link.Memory{Budget: ss.ingress.config.Budget}
+	member, _ := conn.Peer()
+	switch {
+	case member.Role == auth.RoleNode || member.Role == auth.RoleProxy:
+		// It carries Raft, or has clients that keep up behind it. If it stops, its short timeout ends it.
+		memory.Unsent = memory.Budget.Reader(budget.Sending, nil)
+	case conn.Kind() == transport.KindMemory:
+		// A door judges each of its own clients.
+		memory.Unsent = memory.Budget.Account(budget.Sending)
+	default:
+		memory.Unsent = memory.Budget.Reader(budget.Sending, func() { ss.dismiss(errEvicted) })
+		memory.Evict = ss.dismiss
+	}
+	return memory
+}

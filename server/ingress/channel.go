@@ -1,0 +1,184 @@
+package ingress
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/process"
+	"github.com/ramify-mq/ramify/server/runner"
+)
+
+const refusalsInFrame = 1024
+
+// channel is what a session knows of one of its channels. The session's mutex guards it.
+type channel struct {
+	// loop is nil while the queue is looked up.
+	loop *runner.Partition
+	// endLookUp is set meanwhile. A look-up ends with its channel, so the limit on channels is one on look-ups too.
+	endLookUp context.CancelFunc
+	// noPut and noGet say why the token does not allow that, or are nil.
+	noPut, noGet *model.Error
+	// groups has those of a client that count against MaxConsumers.
+	groups map[wire.GroupID]struct{}
+	// returning is set until the first report of a client that has had the queue open before.
+	returning bool
+}
+
+// grant decides what a caller may do on a channel, and takes the secret out of the frame.
+// Nobody but its owner makes a reply queue, so for others the frame becomes one that makes no queue.
+func grant(caller auth.Caller, f *wire.Open, queue string) (*channel, error) {
+	c := &channel{noPut: caller.Grants.RefusePut(queue), noGet: caller.RefuseGet(queue, f.Secret), returning: f.Again}
+	switch {
+	case caller.Role == auth.RoleNode && !caller.IsNode():
+		return nil, model.Errorf(model.CodeForbidden, "a node token only starts a node: use one made by \"ramify invite client\"")
+	case c.noPut != nil && c.noGet != nil:
+		return nil, model.Errorf(model.CodeForbidden, "%v; and %v", c.noPut, c.noGet)
+	case c.noGet != nil && f.Secret != "":
+		return nil, c.noGet
+	}
+	f.Again = f.Again || c.noGet != nil && model.IsReplyQueue(queue)
+	f.Secret = ""
+	return c, nil
+}
+
+func (ss *session) open(f *wire.Open) error {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if _, used := ss.channels[f.Channel]; used {
+		return wire.ErrMalformed
+	}
+	name, _, badName := model.ParseQueueName(f.Queue)
+	queue, known := ss.ingress.directory.find(name)
+	c, forbidden := grant(ss.caller, f, name)
+	switch {
+	case badName != nil:
+		ss.refuse(f, badName)
+	case forbidden != nil:
+		ss.refuse(f, forbidden)
+	case len(ss.channels) >= wire.MaxChannels:
+		ss.refuse(f, model.Errorf(model.CodeLimit, "this link has %d queues open, which is the limit", wire.MaxChannels))
+	case known:
+		ss.channels[f.Channel] = c
+		ss.attach(f.Channel, queue)
+	default:
+		ctx, cancel := context.WithTimeout(ss.ctx, CallPatience)
+		c.endLookUp = cancel
+		ss.channels[f.Channel] = c
+		ss.proc.Go(func() {
+			defer cancel()
+			ss.lookUp(ctx, f, c)
+		})
+	}
+	return nil
+}
+
+func (ss *session) refuse(f *wire.Open, reason error) {
+	ss.link.Send(&wire.Closed{Channel: f.Channel, Error: model.AsError(reason)})
+}
+
+func (ss *session) lookUp(ctx context.Context, f *wire.Open, c *channel) {
+	queue, err := ss.ingress.config.Calls.OpenQueue(ctx, *f)
+	if err == nil {
+		ss.ingress.directory.add(queue)
+	}
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	c.endLookUp = nil
+	switch {
+	case ss.channels[f.Channel] != c:
+		// The channel has been closed meanwhile.
+	case err == nil:
+		ss.attach(f.Channel, queue)
+	case model.AsError(err).Code == model.CodeUnauthorized:
+		// The token that was refused is a proxy's, and the client can go on elsewhere.
+		ss.refuse(f, process.ErrStopping)
+	default:
+		ss.refuse(f, err)
+	}
+}
+
+// attach posts under the mutex, so that the loop hears of the channel before it hears of its end.
+func (ss *session) attach(channel wire.Channel, queue model.Queue) {
+	if r := ss.ingress.config.Loops.Partition(queue.Partition); r != nil {
+		ss.channels[channel].loop = r
+		ss.loops[r] = struct{}{}
+		r.Post(func() { r.Core.Attach(ss.link, ss.who, channel, queue) })
+	}
+}
+
+// screen answers what the token or a limit does not allow, and reports whether the frame is to go on to the loop.
+// A channel's puts are all refused or none is, so its receipts keep their order.
+func (ss *session) screen(c *channel, frame wire.ChannelFrame) bool {
+	switch f := frame.(type) {
+	case *wire.Ask:
+		if c.noPut != nil {
+			// The put is dropped as it comes, so it needs no credit.
+			ss.link.Send(&wire.Grant{Channel: f.Channel})
+		}
+		return c.noPut == nil
+	case *wire.Put:
+		if c.noPut != nil {
+			ss.link.Send(&wire.Receipt{Channel: f.Channel, Tag: f.Tag, Outcome: wire.Refused, Error: c.noPut})
+		}
+		return c.noPut == nil
+	case *wire.Report:
+		// A node or a proxy has screened its own clients.
+		isClient := ss.who.Role != auth.RoleNode && ss.who.Role != auth.RoleProxy
+		if len(f.Added)+len(f.Removed) > 0 && isClient {
+			for part := range slices.Chunk(c.screenGroups(f, ss.ingress.quotas), refusalsInFrame) {
+				ss.link.Send(&wire.Confirm{Channel: f.Channel, Refusals: part})
+			}
+		}
+	case *wire.Close:
+		if c.endLookUp != nil {
+			c.endLookUp()
+		}
+		ss.ingress.quotas.consumers.free(len(c.groups))
+		delete(ss.channels, f.Channel)
+	}
+	return true
+}
+
+// screenGroups counts a report's new groups, and takes out those that the token or the limit refuses.
+// The loop ignores all that is said of a group that it does not know.
+func (c *channel) screenGroups(report *wire.Report, qs *quotas) (refused []wire.Refusal) {
+	newcomer := !c.returning && !c.retiresGroup(report)
+	refusal := c.noGet
+	report.Added = slices.DeleteFunc(report.Added, func(added wire.NewGroup) bool {
+		if c.has(added.Group) {
+			return false
+		}
+		if refusal == nil {
+			refusal = qs.takeConsumer(newcomer)
+		}
+		if refusal != nil {
+			refused = append(refused, wire.Refusal{Group: added.Group, Error: refusal})
+			return true
+		}
+		if c.groups == nil {
+			c.groups = map[wire.GroupID]struct{}{}
+		}
+		c.groups[added.Group] = struct{}{}
+		return false
+	})
+	before := len(c.groups)
+	for _, id := range report.Removed {
+		delete(c.groups, id)
+	}
+	qs.consumers.free(before - len(c.groups))
+	c.returning = false
+	return refused
+}
+
+func (c *channel) has(group wire.GroupID) bool {
+	_, ok := c.groups[group]
+	return ok
+}
+
+func (c *channel) retiresGroup(report *wire.Report) bool {
+	return slices.ContainsFunc(report.Removed, c.has) ||
+		slices.ContainsFunc(report.Demands, func(d wire.Demand) bool { return d.Consumers == 0 && c.has(d.Group) })
+}

@@ -1,0 +1,216 @@
+package ingress
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/transport"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/process"
+	"github.com/ramify-mq/ramify/server/runner"
+)
+
+// CallPatience bounds the answer to a call, and the look-up of a queue.
+const CallPatience = 8 * time.Second
+
+const (
+	// maxCalls bounds the unanswered calls of one link.
+	maxCalls = 4096
+	// pageMemory is about what it takes to make one page of a peek or a backup: its messages, and two copies as JSON.
+	pageMemory = 4 << 20
+)
+
+// pagedMethods answer with a page of messages or names.
+var pagedMethods = []string{wire.MethodQueuePeek, wire.MethodBackupState, wire.MethodBackupEntries, wire.MethodListSubjects}
+
+// session is a link that was dialled from below.
+type session struct {
+	ingress *Ingress
+	proc    *process.Process
+	ctx     context.Context
+	link    *link.Link
+
+	// These are set when the link is admitted.
+	who    auth.Member
+	caller auth.Caller
+	expiry *time.Timer
+	// level is the one that a node has shown.
+	level model.Level
+	// slot is the quota that the link has a slot in, or nil.
+	slot *quota
+
+	// dismissed says that the link was ended with its token, or for the memory that it held.
+	dismissed atomic.Bool
+
+	mu sync.Mutex
+	// channels is nil once the link has ended.
+	channels map[wire.Channel]*channel
+	// loops has each loop that the link has ever had a channel in.
+	loops      map[*runner.Partition]struct{}
+	unanswered int
+}
+
+func (in *Ingress) newSession() *session {
+	return &session{ingress: in, proc: in.proc, channels: map[wire.Channel]*channel{}, loops: map[*runner.Partition]struct{}{}}
+}
+
+// run greets a connection, and returns when its link has ended.
+func (ss *session) run(conn transport.Conn) {
+	ctx, cancel := context.WithCancel(ss.proc.Context())
+	defer cancel()
+	ss.ctx = ctx
+	greeted, ok := ss.ingress.quotas.beginHandshake(cancel)
+	if !ok {
+		conn.Close()
+		return
+	}
+	defer greeted()
+	greeter := link.Greeter{Memory: ss.linkMemory(conn)}
+	defer greeter.Memory.Unsent.Close()
+	// The name may be read only once the gate is open.
+	refusal := ss.proc.Gate.Refusal()
+	if refusal == nil {
+		greeter.Name = ss.proc.Self.Name
+	}
+	greeter.Admit = func(l *link.Link, hello *wire.Hello) (link.Handler, error) {
+		ss.link = l
+		if refusal != nil {
+			return nil, refusal
+		}
+		err := ss.admit(conn, hello)
+		// The quotas log their own refusals, which come in crowds.
+		if err != nil && model.AsError(err).Code != model.CodeLimit {
+			ss.proc.Logger.Warn("refused a link", zap.String("from", conn.RemoteAddr()), zap.Error(err))
+		}
+		return ss.handle, err
+	}
+	greeter.Admitted = func(*link.Link) {
+		greeted()
+		ss.ingress.add(ss)
+	}
+	l := greeter.Accept(conn)
+	context.AfterFunc(ctx, l.Close)
+
+	if err := l.Wait(); errors.Is(err, wire.ErrMalformed) || model.Final(err) {
+		ss.proc.Logger.Warn("closed a link", zap.String("from", l.RemoteAddr()), zap.Error(err))
+	}
+	ss.ingress.remove(ss)
+	ss.release(l)
+}
+
+// release gives back all that an ended link held, and tells its loops.
+func (ss *session) release(l *link.Link) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if ss.expiry != nil {
+		ss.expiry.Stop()
+	}
+	if ss.slot != nil {
+		ss.slot.free(1)
+	}
+	for id, c := range ss.channels {
+		ss.ingress.quotas.consumers.free(len(c.groups))
+		// The consumers of a link that was dismissed have not crashed, so their channels are closed in good order.
+		if r := c.loop; r != nil && ss.dismissed.Load() {
+			r.Post(func() { r.Core.FromChild(l, &wire.Close{Channel: id}) })
+		}
+	}
+	ss.channels = nil
+	// Nor have the consumers of a server that is stopping.
+	if ss.proc.Context().Err() != nil {
+		return
+	}
+	for r := range ss.loops {
+		r.Post(func() { r.Core.ChildLost(l, l.Silence()) })
+	}
+}
+
+func (ss *session) fromNode() bool { return ss.who.Node != 0 }
+
+func (ss *session) handle(l *link.Link, frame wire.Frame) error {
+	switch f := frame.(type) {
+	case *wire.Open:
+		return ss.open(f)
+	case wire.ChannelFrame:
+		ss.mu.Lock()
+		var r *runner.Partition
+		if c := ss.channels[f.On()]; c != nil && ss.screen(c, f) {
+			r = c.loop
+		}
+		ss.mu.Unlock()
+		if r != nil {
+			r.Post(func() { r.Core.FromChild(l, f) })
+		}
+	case wire.PeerFrame:
+		return ss.fromPeer(f)
+	case *wire.Call:
+		ss.answer(f)
+	default:
+		return wire.ErrMalformed
+	}
+	return nil
+}
+
+func (ss *session) fromPeer(f wire.PeerFrame) error {
+	route := f.Via()
+	if !ss.fromNode() || !ss.proc.IsNode() || route.From.Node() != model.NodeID(ss.who.Node) {
+		return model.Errorf(model.CodeForbidden, "only a node may speak for its own copy of a partition")
+	}
+	loops := ss.ingress.config.Loops
+	if route.Partition == model.TopologyPartition {
+		loops.Topology.Post(func() { loops.Topology.Core.Receive(f) })
+	} else if r := loops.Find(route.Partition); r != nil {
+		r.Post(func() { r.Core.Receive(f) })
+	}
+	return nil
+}
+
+// answer gives each call a goroutine, so that a slow one holds up no other frame.
+func (ss *session) answer(call *wire.Call) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	var refusal *model.Error
+	if ss.unanswered >= maxCalls {
+		refusal = model.Errorf(model.CodeUnavailable, "this link has %d calls unanswered", maxCalls)
+	} else if !ss.fromNode() {
+		refusal = call.Check()
+	}
+	if refusal != nil {
+		ss.link.Send(&wire.Answer{ID: call.ID, Error: refusal})
+		return
+	}
+	ss.unanswered++
+	ss.proc.Go(func() {
+		ctx, cancel := context.WithTimeout(ss.ctx, CallPatience)
+		defer cancel()
+		body, err := ss.answerWithinBudget(ctx, call)
+		ss.link.Send(&wire.Answer{ID: call.ID, Body: body, Error: model.AsError(err)})
+		ss.mu.Lock()
+		defer ss.mu.Unlock()
+		ss.unanswered--
+	})
+}
+
+// answerWithinBudget has a call for a page of messages wait for memory. A node's call has already waited where it came in.
+func (ss *session) answerWithinBudget(ctx context.Context, call *wire.Call) (json.RawMessage, error) {
+	if slices.Contains(pagedMethods, call.Method) && !ss.fromNode() {
+		account := ss.ingress.config.Budget.Account(budget.Calls)
+		page := budget.NewBlock(pageMemory)
+		if account.Await(ctx, page) != nil {
+			return nil, model.Errorf(model.CodeUnavailable, "%s has no memory for another page of messages now: try again, or raise --memory", ss.proc.Self.Name)
+		}
+		defer account.Drop(page)
+	}
+	return ss.ingress.config.Calls.Answer(ctx, ss.caller, call)
+}
