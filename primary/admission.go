@@ -12,15 +12,15 @@ import (
 	"github.com/ramify-mq/ramify/routing/filter"
 )
 
-// ClassAdded admits a class, refuses it, or first registers its app.
+// ClassAdded admits a class or refuses it. If its app is not in the state, the answer waits for a round.
 func (q *storedQueue) ClassAdded(class *routing.Class) {
 	interest := class.Interest
-	q.Budget().Spend(admissionWork(interest) + work.Units(len(q.lanes)))
+	q.Budget().Spend(admissionWork(interest) + work.Units(len(q.routes)))
 	if err := q.checkInterest(interest); err != nil {
 		class.Refuse(model.AsError(err))
 		return
 	}
-	q.partition.used(q.id)
+	q.partition.sweeper.used(q.id)
 	if q.state.Domain.Mode != model.Fanout || q.state.AppNamed(interest.App) != nil {
 		q.admit(class)
 		return
@@ -29,8 +29,8 @@ func (q *storedQueue) ClassAdded(class *routing.Class) {
 		appFilter, _ := AppFilter(nil, interest.AppFilter) // checkInterest has passed it.
 		q.add(replica.Op{Kind: replica.OpRegister, Name: interest.App, Filter: appFilter})
 	} else {
-		// A consumer of a later generation has seen the app. Only a round can tell whether that has been removed since,
-		// or this primary deposed.
+		// A consumer of a later generation has seen the app, so either that has been removed or this primary has been deposed.
+		// A round tells which.
 		q.add(replica.Op{Kind: replica.OpBarrier})
 	}
 	q.candidates = append(q.candidates, candidate{class, q.round})
@@ -41,7 +41,7 @@ func admissionWork(interest wire.Interest) work.Units {
 	return 5*work.Microsecond + work.Items(2*interest.Size())
 }
 
-// candidate is a class whose app was not in the state, and the round after which it is refused if that is still so.
+// candidate is a class whose app was not in the state. It is refused if the app is still missing when its round is applied.
 type candidate struct {
 	class *routing.Class
 	round uint64
@@ -77,7 +77,7 @@ func (q *storedQueue) checkInterest(interest wire.Interest) error {
 }
 
 // AppFilter returns the stored form of an app filter that a user has written. app is nil if it is new.
-// The very text that an app has stored names that filter, whatever the text would mean for a new app.
+// The text that an existing app has stored is always accepted as it is, even if a new app could not have it.
 func AppFilter(app *replica.App, written string) (string, error) {
 	if app != nil && app.Accepts(written) {
 		return written, nil
@@ -97,7 +97,7 @@ func (q *storedQueue) notAllowed(app string) *model.Error {
 // admitCandidates answers the classes whose app has been registered since, or whose round has passed.
 func (q *storedQueue) admitCandidates() {
 	q.candidates = slices.DeleteFunc(q.candidates, func(c candidate) bool {
-		due := q.state.AppNamed(c.class.Interest.App) != nil || c.round <= q.partition.appliedRound
+		due := q.state.AppNamed(c.class.Interest.App) != nil || c.round <= q.partition.rounds.applied
 		if due {
 			q.admit(c.class)
 			q.revisit()
@@ -124,10 +124,8 @@ func (q *storedQueue) admit(class *routing.Class) {
 		class.Refuse(q.state.FilterConflict(state, interest.AppFilter))
 	case interest.Generation != state.Generation:
 		class.RefuseWith(moved(state))
-	case interest.Dead:
-		q.lanes[class] = q.appsByID[state.ID].deadLetters().addLane(class)
 	default:
-		q.lanes[class] = q.appsByID[state.ID].addLane(class)
+		q.appsByID[state.ID].addRoute(class)
 	}
 }
 
@@ -141,40 +139,40 @@ func (q *storedQueue) followApps() {
 	for _, a := range q.apps {
 		switch state := q.state.App(a.state.ID); {
 		case state == nil:
-			a.refuseAll(wire.Refusal{Error: model.Errorf(model.CodeNotFound, "app %s of %s has been removed", a.state.Name, q.state.Name)})
-		case state.Generation != a.generation:
-			a.refuseAll(moved(state))
+			a.endConsumers(wire.Refusal{Error: model.Errorf(model.CodeNotFound, "app %s of %s has been removed", a.state.Name, q.state.Name)})
+		case state.Generation != a.log.generation:
+			a.endConsumers(moved(state))
 		default:
 			continue
 		}
-		q.selectors.release(a.sieve)
+		q.selectors.release(a.filterScan.selector)
 	}
 	q.apps, q.appsByID = nil, make(map[replica.AppID]*app, len(q.state.Apps))
 	for _, state := range q.state.Apps {
 		a := before[state.ID]
-		if sought := a != nil && a.generation != state.Generation; a == nil || sought {
+		if sought := a != nil && a.log.generation != state.Generation; a == nil || sought {
 			a = newApp(q, state)
 			if sought {
-				a.grace.restart(q.partition.now)
+				a.attendance.restartAfterSeek(q.partition.now)
 			}
 		}
-		q.apps, q.appsByID[state.ID] = append(q.apps, a), a
+		q.apps = append(q.apps, a)
+		q.appsByID[state.ID] = a
 	}
 	q.revisit()
 }
 
 func (q *storedQueue) ClassRemoved(class *routing.Class) {
-	if l := q.lanes[class]; l != nil {
-		delete(q.lanes, class)
-		l.app.removeLane(l)
+	if r := q.routes[class]; r != nil {
+		r.table.remove(r)
 	}
-	q.Budget().Spend(work.Units(len(q.lanes) + len(q.candidates)))
+	q.Budget().Spend(work.Units(len(q.routes) + len(q.candidates)))
 	q.candidates = slices.DeleteFunc(q.candidates, func(c candidate) bool { return c.class == class })
 }
 
 func (q *storedQueue) Settled(g *routing.Group, s wire.Settlement, stray wire.Ranges) {
-	if l := q.lanes[g.Class]; l != nil {
-		l.app.settle(g, s, stray)
+	if r := q.routes[g.Class]; r != nil {
+		r.owner.settle(g, s, stray)
 	} else if s.Verdict == wire.Claim {
 		g.Recall(stray)
 	}

@@ -1,274 +1,212 @@
 package primary
 
 import (
-	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/model"
-	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 )
 
-// app is where each of an app's unsettled messages is, in one generation. It is in exactly one place: waiting,
-// held by one group, delayed, or named by an operation that is being committed.
-// Another of these does the same for the app's dead letters, from when somebody asks for them.
+// app delivers the unsettled messages of one generation of an app. A message passes through its parts in this order:
+// the app filter scan, the key order, the route table and the dispatcher. settle.go has what the app does with verdicts.
 type app struct {
-	queue      *storedQueue
-	state      *replica.App
-	generation uint64
-	dead       bool
-	letters    *app
-
-	// waiting lacks what the queue has stored from the offset seen on, until catchUp.
-	waiting offsets.Set
-	seen    uint64
-	delays  delays
+	pool
+	// seen is the offset from which the pool lacks what the queue has stored. A put thus costs nothing for each app,
+	// but catchUp must come before any use of the pool.
+	seen uint64
 	// restored is the offset below which the delays and redrives in the log have been taken up, or none when all have.
 	restored uint64
-	// redelivered has the messages that came back in this term, on which an old holder has no claim.
-	redelivered offsets.Set
-	// tried has the held suspects that an application has been given.
-	tried offsets.Set
-	// expired is the offset below which expiry has been logged.
-	expired uint64
-
-	// sieve is the app's own filter, or nil. All that waits below sifted matches it.
-	sieve  *selector
-	sifted uint64
-	// order is nil unless the domain is ordered.
-	order *keyOrder
-
-	// lanes descend by priority. All that waits below sorted, and that no key blocks, is in the lanes that should get it.
-	lanes  []*lane
-	sorted uint64
-	clock  routing.Clock
-
-	grace  grace
-	turn   turn
-	reader reader
-	// ackRound and ackOp say where this app's acks gather.
-	ackRound uint64
-	ackOp    int
-	// holdRound holds dispatch back until it is applied: so that a crashed consumer's messages keep their place,
-	// and so that no epoch is used before it is in the log.
+	// holdRound stops dispatch until that round is applied. This keeps a crashed consumer's messages ahead of newer ones,
+	// and keeps an epoch from being used before it is in the log.
 	holdRound uint64
+
+	filterScan appFilterScan
+	// order is nil unless the domain is ordered.
+	order      *keyOrder
+	attendance attendance
+	// dead is nil until a consumer asks for the dead letters.
+	dead *deadLetters
 }
 
 func newApp(q *storedQueue, state *replica.App) *app {
-	a := &app{queue: q, state: state, generation: state.Generation, seen: q.state.Next}
-	a.waiting.CopyFrom(a.pool())
-	a.turn = turn{consumerID: state.Attendance.Active, epoch: state.Attendance.Epoch}
-	a.grace.begin(q.partition.since, state.Attendance)
-	a.sifted = max(state.Sifted, a.oldest())
-	a.sieve = q.selectors.acquire(selectorKey{expression: state.Filter}, a.sifted)
+	a := &app{seen: q.state.Next}
+	a.init(appLog{queue: q, state: state, generation: state.Generation}, state.Unsettled(), a.stamp)
+	a.attendance = newAttendance(&a.routes, q.partition.since, state.Attendance)
+	a.filterScan.cursor = max(state.FilteredTo, q.oldestUnsettled(state))
+	a.filterScan.selector = q.selectors.acquire(selectorKey{expression: state.Filter}, a.filterScan.cursor)
 	a.configure()
 	a.restore()
 	return a
 }
 
-func (a *app) deadLetters() *app {
-	if a.letters == nil {
-		a.letters = &app{queue: a.queue, state: a.state, generation: a.generation, dead: true, restored: none}
-		a.letters.waiting.CopyFrom(a.letters.pool())
-	}
-	return a.letters
-}
-
-// pool is the state's unsettled messages or, for that side, its dead letters.
-func (a *app) pool() *offsets.Set {
-	if a.dead {
-		return &a.state.Dead
-	}
-	return a.state.Unsettled()
-}
-
-// sides yields the app, and its dead letters if they have been asked for.
-func (a *app) sides(yield func(*app) bool) {
-	if yield(a) && a.letters != nil {
-		yield(a.letters)
-	}
-}
-
-func (a *app) domain() *model.Domain { return &a.queue.state.Domain }
-
 // configure follows the domain's settings.
 func (a *app) configure() {
 	if ordered := a.domain().Ordered; !ordered {
 		a.order = nil
+		a.routes.blocked = nil
 	} else if a.order == nil {
 		a.catchUp()
-		a.order, a.restored = newKeyOrder(a.state), 0
+		a.order = newKeyOrder(a.state)
+		a.routes.blocked = &a.order.blocked
+		a.restored = 0
 	}
-	a.unsort()
-}
-
-// refuseAll ends the app's consumers. What their groups hold or say from then on means nothing.
-func (a *app) refuseAll(refusal wire.Refusal) {
-	for side := range a.sides {
-		lanes := side.lanes
-		side.lanes = nil
-		for _, l := range slices.Backward(lanes) {
-			for _, g := range l.class.Groups() {
-				side.putBack(g.Holds(wire.Ranges{offsets.Everything}))
-			}
-			delete(a.queue.lanes, l.class)
-			side.removeLane(l)
-			l.class.RefuseWith(refusal)
-		}
+	// An ordered domain may have urgent messages from before it was ordered. They must not overtake their keys.
+	a.routes.urgentFirst = a.order == nil
+	a.routes.exclusive = a.domain().Exclusive
+	a.routes.reset()
+	if a.dead != nil {
+		a.dead.routes.reset()
 	}
 }
 
-// oldest is the lowest offset that the app may still need. Any message that is unsettled may become a dead letter.
+// addRoute admits a class, to the app's messages or to its dead letters.
+func (a *app) addRoute(class *routing.Class) {
+	if !class.Interest.Dead {
+		a.routes.add(a, class, a.queue.oldestUnsettled(a.state))
+		return
+	}
+	if a.dead == nil {
+		a.dead = newDeadLetters(a)
+	}
+	a.dead.routes.add(a.dead, class, a.dead.oldest())
+}
+
+func (a *app) consumersArrived(priority int32) { a.attendance.grace.arrived(priority) }
+
+// endConsumers refuses all the app's consumers, and those of its dead letters.
+func (a *app) endConsumers(refusal wire.Refusal) {
+	a.catchUp()
+	a.refuseAll(refusal)
+	if a.dead != nil {
+		a.dead.refuseAll(refusal)
+	}
+}
+
+// oldest is the lowest offset that the app, or a reader of its dead letters, may still need.
 func (a *app) oldest() uint64 {
-	oldest := a.queue.state.Next
-	if !a.state.Unsettled().Empty() {
-		oldest = a.state.Unsettled().Min()
+	if a.dead != nil {
+		return a.dead.oldest()
 	}
-	if a.dead && !a.pool().Empty() {
-		oldest = min(oldest, a.pool().Min())
-	}
-	return oldest
+	return a.queue.oldestUnsettled(a.state)
 }
 
-func (a *app) add(op replica.Op) {
-	op.App, op.Generation = a.state.ID, a.generation
-	a.queue.add(op)
-}
-
-// catchUp takes up what the queue has stored since the app was last looked at. It must come before any use of waiting.
+// catchUp takes up what the queue has stored since the app was last looked at.
 func (a *app) catchUp() {
-	if next := a.queue.state.Next; !a.dead && a.seen < next {
-		a.stored(a.pool().Among(wire.Ranges{{First: a.seen, End: next}}))
+	if next := a.queue.state.Next; a.seen < next {
+		a.add(a.state.Unsettled().Among(wire.Ranges{{First: a.seen, End: next}}))
 		a.seen = next
 	}
 }
 
-func (a *app) stored(added wire.Ranges) {
-	a.waiting.Add(added)
+func (a *app) add(messages wire.Ranges) {
+	a.waiting.Add(messages)
 	if a.order != nil {
-		a.order.add(added)
+		a.order.add(messages)
 	}
 }
 
-// flush is the app's turn. Each part of it takes one step even if the budget is spent, so that none starves another.
+// flush does the app's work for one turn, and returns when it next has some that no event will announce.
+// Each part takes one step even if the budget is spent, so that none starves another.
 func (a *app) flush(now time.Time) (due time.Time) {
-	a.queue.Budget().Spend(work.Items(2 + 3*len(a.lanes)))
-	a.reader.resume(a.queue.partition)
+	a.beginFlush()
 	a.catchUp()
-	if !a.dead {
-		due = a.attend(now)
+	due = a.attendance.grace.tick(now)
+	if newEpoch := a.attendance.update(&a.log); newEpoch {
+		a.holdRound = a.queue.round
 	}
-	if !a.restore() {
+	if restored := a.restore(); !restored {
 		a.queue.revisit()
 		return due
 	}
 	due = routing.Sooner(due, a.endDelays())
-	a.sift()
-	a.readKeys()
-	a.sortMore()
+	a.filterScan.step(&a.pool)
+	if a.order != nil {
+		a.order.readMore(&a.pool)
+	}
+	a.routes.assignMore(a.filterScan.cursor)
 	a.expire()
-	if !a.grace.paused() && a.holdRound <= a.queue.partition.appliedRound {
-		a.dispatch(now)
+	if grace := &a.attendance.grace; !grace.paused() && a.holdRound <= a.queue.partition.rounds.applied {
+		a.dispatcher.run(grace.lowestPriority())
 	}
 	return due
 }
 
-// expire does not wait for the partition's sweep, so that nothing is delivered after its time:
-// not even a message that comes back while its expiry is being committed.
-func (a *app) expire() {
-	p := a.queue.partition
-	if len(a.lanes) == 0 {
-		return
+// restore takes up some of the delays and redrives that earlier terms have logged, and reports whether none is left.
+func (a *app) restore() (done bool) {
+	if a.restored == none || a.state.Untried() {
+		a.restored = none
+		return true
 	}
-	through := a.queue.state.ExpiredBelow(a.state, p.time, p.packs(a.queue.Budget()))
-	if through == 0 {
-		return
+	part := wire.Range{First: a.restored, End: none}
+	budget := a.queue.Budget()
+	for run := range a.state.Retries(wire.Ranges{part}) {
+		budget.Spend(work.Items(5))
+		if budget.Spent() {
+			part.End = run.End
+			break
+		}
 	}
-	a.withdrawBelow(through)
-	if through > a.expired {
-		a.expired = through
-		a.add(replica.Op{Kind: replica.OpExpire, Through: through})
-	}
-}
-
-// putBack makes messages wait again, unless they have been settled meanwhile.
-func (a *app) putBack(returned wire.Ranges) {
-	a.catchUp()
-	returned = a.pool().Among(returned)
-	a.waiting.Add(returned)
-	a.redelivered.Add(returned)
-	a.tried.Remove(returned)
-	a.sortLate(returned)
-}
-
-// withdraw stops messages from waiting, and returns those that did.
-func (a *app) withdraw(wanted wire.Ranges) wire.Ranges {
-	a.catchUp()
-	taken := a.waiting.Take(wanted)
-	a.takeFromLanes(taken)
-	return taken
-}
-
-// withdrawBelow is withdraw for all before an offset, however many runs that is.
-func (a *app) withdrawBelow(end uint64) {
-	if !a.waiting.Empty() && a.waiting.Min() < end {
-		gone := wire.Ranges{{First: a.waiting.Min(), End: end}}
-		a.waiting.Remove(gone)
-		a.takeFromLanes(gone)
-	}
-}
-
-// forget is for messages that have left the pool. One may wait, if another holder gave it back while its ack was being committed.
-func (a *app) forget(gone wire.Ranges) {
-	a.withdraw(gone)
-	a.delays.remove(gone)
-	a.redelivered.Remove(gone)
-	a.tried.Remove(gone)
+	delayed := a.delays.addRetries(a.state, a.waiting.Among(wire.Ranges{part}), a.queue.partition.time)
+	a.withdraw(delayed)
 	if a.order != nil {
-		a.sortLate(a.waiting.Among(a.order.remove(gone)))
+		a.order.setAside(a.state, wire.Ranges{part})
 	}
+	a.restored = part.End
+	return a.restored == none
 }
 
-// applied follows an operation on the app. The state may be ahead, by the other operations of the same entry.
+func (a *app) stamp(_ uint64, retry replica.Retry) wire.Stamp {
+	stamp := wire.Stamp{Failures: retry.Failures, Charges: retry.Charges(), Suspect: retry.Suspect(a.domain())}
+	if a.routes.exclusive {
+		stamp.Epoch = a.attendance.tenure.epoch
+	}
+	return stamp
+}
+
+// applied follows an operation on the app. The state may be ahead of it, by the other operations of the same entry.
 func (a *app) applied(op replica.Op) {
 	a.catchUp()
 	switch op.Kind {
 	case replica.OpFail:
-		a.putBack(op.Offsets.Subtract(a.delayRetries(op.Offsets)))
-		a.forget(op.Dead)
-		if a.letters != nil {
-			a.letters.putBack(op.Dead)
-		}
-		return
-	case replica.OpSettle, replica.OpSift:
-		a.forget(op.Offsets)
+		delayed := a.delays.addRetries(a.state, op.Offsets, a.queue.partition.time)
+		a.putBack(op.Offsets.Subtract(delayed))
+		a.ended(op.Dead)
+	case replica.OpSettle, replica.OpFilterOut:
+		a.ended(op.Offsets)
 	case replica.OpPurge, replica.OpExpire:
-		a.forget(op.Offsets)
+		a.ended(op.Offsets)
 		a.revoke(op.Offsets, nil)
 	case replica.OpRedrive:
-		a.revive(op.Dead)
+		a.redriven(op.Dead)
 	}
-	if a.letters != nil {
-		a.letters.forget(op.Dead)
-		a.letters.revoke(op.Dead, nil)
+	if a.dead != nil {
+		a.dead.applied(op)
 	}
 }
 
-// revive takes dead letters back. They may be older than anything that the selectors remember.
-func (a *app) revive(letters wire.Ranges) {
-	letters = a.pool().Among(letters)
+// ended forgets messages that are no longer unsettled, and lets the next of each of their keys go.
+func (a *app) ended(gone wire.Ranges) {
+	a.forget(gone)
+	if a.order != nil {
+		unblocked := a.order.remove(gone)
+		a.routes.assignLate(a.waiting.Among(unblocked))
+	}
+}
+
+// redriven takes dead letters back. They may be older than anything that the selectors remember.
+func (a *app) redriven(letters wire.Ranges) {
+	letters = a.members.Among(letters)
 	if len(letters) == 0 {
 		return
 	}
-	a.stored(letters)
+	a.add(letters)
 	if a.order != nil {
 		a.order.setAside(a.state, letters)
 	}
-	for _, l := range a.lanes {
-		a.queue.selectors.cover(l.selector, letters[0].First)
+	for _, r := range a.routes.list {
+		a.queue.selectors.cover(r.selector, letters[0].First)
 	}
-	a.unsort()
+	a.routes.reset()
 }

@@ -12,6 +12,7 @@ import (
 // A broadcast queue remembers at least this many of its latest producers, and at most twice as many.
 const rememberedProducers = 1 << 14
 
+// broadcaster is what a broadcast queue remembers of a producer. After a refusal, all its puts are refused.
 type broadcaster struct {
 	lastSeq uint64
 	refusal *model.Error
@@ -24,14 +25,14 @@ type broadcastPut struct {
 	// date is when it came.
 	date    int64
 	refusal *model.Error
-	// vouched says that a majority has shown this to be the primary, since the put came.
-	vouched bool
+	// quorumChecked says that a majority has shown this to be the primary, since the put came.
+	quorumChecked bool
 	// receipt is nil until the put is decided.
 	receipt *wire.Receipt
 }
 
-// Put sends at once a batch that follows its producer's last. Any other waits until this is known to be the primary:
-// the batches between may have gone through a successor, and the subscribers here would miss them without a gap.
+// Put sends a batch at once if it follows its producer's last. Any other batch waits for a quorum check, because the
+// batches between may have gone through a new primary, and the subscribers here would then miss them without a gap.
 func (q *broadcastQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket) error {
 	_, err := wire.CheckBatch(&q.queue.Domain, put.Batch, put.Count)
 	if errors.Is(err, wire.ErrMalformed) {
@@ -41,9 +42,9 @@ func (q *broadcastQueue) Put(now time.Time, put *wire.Put, ticket routing.Ticket
 	p := &broadcastPut{Put: put, ticket: ticket, date: q.partition.date().UnixNano(), refusal: model.AsError(err)}
 	q.puts = append(q.puts, p)
 	q.partition.log.WhenStillLeading(func(leading bool) {
-		// Otherwise the term has ended, and with it the queue.
+		// If it is not leading, the term has ended, and with it the queue.
 		if leading {
-			p.vouched = true
+			p.quorumChecked = true
 			q.Wake()
 		}
 	})
@@ -71,15 +72,18 @@ func (q *broadcastQueue) sendDecided(now time.Time) {
 		}
 		p.receipt.Matched = q.broadcast(now, p.date)
 	}
-	for ; q.sent > 0 && q.puts[0].vouched; q.sent, q.decided = q.sent-1, q.decided-1 {
+	for q.sent > 0 && q.puts[0].quorumChecked {
 		q.puts[0].ticket.Answer(*q.puts[0].receipt)
-		q.puts[0], q.puts = nil, q.puts[1:]
+		q.puts[0] = nil
+		q.puts = q.puts[1:]
+		q.sent--
+		q.decided--
 	}
 }
 
 func (q *broadcastQueue) mayDecide(p *broadcastPut) bool {
 	producer, known := q.producers[p.Producer]
-	return p.vouched || known && p.Seq == producer.lastSeq+1
+	return p.quorumChecked || known && p.Seq == producer.lastSeq+1
 }
 
 func (q *broadcastQueue) decide(p *broadcastPut) (receipt *wire.Receipt) {
@@ -101,7 +105,8 @@ func (q *broadcastQueue) decide(p *broadcastPut) (receipt *wire.Receipt) {
 		receipt = &wire.Receipt{Outcome: wire.Unknown}
 	default:
 		producer.lastSeq = p.Seq
-		q.traffic.Put, q.traffic.PutBytes = q.traffic.Put+uint64(p.Count), q.traffic.PutBytes+uint64(len(p.Batch))
+		q.traffic.Put += uint64(p.Count)
+		q.traffic.PutBytes += uint64(len(p.Batch))
 		receipt = &wire.Receipt{Time: p.date}
 	}
 	q.producers[p.Producer] = producer

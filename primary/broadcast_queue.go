@@ -14,27 +14,29 @@ import (
 )
 
 // broadcastQueue is the root of a queue that stores nothing. It gives all subscribers one order.
-// No commit tells it that it has been deposed, so its receipts and its confirms wait for a majority's word.
+// No commit tells it that it has been deposed, so its receipts and its confirms wait for a quorum check.
 type broadcastQueue struct {
 	routing.Slot
-	partition *Partition
-	queue     model.Queue
-	router    *routing.Router
-	traffic   *tally.Traffic
-	audiences map[*routing.Class]*audience
-	// everything has the audiences without a filter, and filtered the others.
-	everything []*audience
-	filtered   filter.Index[*audience]
+	partition     *Partition
+	queue         model.Queue
+	router        *routing.Router
+	traffic       *tally.Traffic
+	subscriptions map[*routing.Class]*subscription
+	// everything has the subscriptions without a filter, and filtered the others.
+	everything []*subscription
+	filtered   filter.Index[*subscription]
 
-	rosters [wire.SubjectKinds]roster
+	subjects [wire.SubjectKinds]subjectTable
 	// isNew says that no earlier primary has had the queue, so no subscriber is on its way from one.
 	isNew bool
 	// strandedUntil ends the wait for the subscribers of a lost hop. The queue stays open until then, to remember it.
 	strandedUntil time.Time
 
-	// A put that was given up on an old path may still arrive after its producer's later ones, and must not go out.
+	// producers has the last sequence number of each producer, since a put that was given up on an old path may still
+	// arrive after later ones, and must not go out. When the map is full it becomes olderProducers.
 	producers, olderProducers map[wire.ProducerID]broadcaster
-	// puts has those that await their receipts, in order. The first few have gone out or been refused, and more are decided.
+	// puts has those that await their receipts, in order. Of these, the first decided have an outcome,
+	// and the first sent have also gone out, if they ever will.
 	puts          []*broadcastPut
 	sent, decided int
 	// matching is the work on the next put to go out, or nil.
@@ -42,41 +44,45 @@ type broadcastQueue struct {
 	lastBarrier uint64
 }
 
-type audience struct {
+// subscription is a class of subscribers.
+type subscription struct {
 	class *routing.Class
-	// subject is nil unless a roster has the class.
+	// subject is nil unless the class wants exactly one subject, and so is in a subjectTable.
 	subject *wire.Subject
 	// found is the messages of the present batch that match.
 	found wire.Ranges
 }
 
-// matching is a put whose messages are being held against the filters.
+// matching is the progress of testing one put's messages against the filters, which may take several turns.
 type matching struct {
 	parcel wire.Parcel
 	// next is the first message that is not finished. matched counts the subscribers of each.
 	next    uint64
 	matched []int
-	// reached has the audiences that have found something.
-	reached []*audience
+	// reached has the subscriptions that have found something.
+	reached []*subscription
 }
 
 func newBroadcastQueue(p *Partition, queue model.Queue, slot routing.Slot) *broadcastQueue {
-	p.used(queue.ID)
+	p.sweeper.used(queue.ID)
 	state := p.state.Queue(queue.ID)
 	if state == nil || state.Predates(&queue.Domain) {
-		p.add(replica.Op{Kind: replica.OpDeclare, Queue: queue.ID, Declared: new(queue)})
+		p.rounds.add(replica.Op{Kind: replica.OpDeclare, Queue: queue.ID, Declared: new(queue)})
 	} else {
 		queue.Domain = state.Domain
 	}
 	q := &broadcastQueue{Slot: slot, partition: p, queue: queue, traffic: p.book.Of(queue.Domain.Name), isNew: state == nil,
-		audiences: map[*routing.Class]*audience{}, producers: map[wire.ProducerID]broadcaster{}}
+		subscriptions: map[*routing.Class]*subscription{}, producers: map[wire.ProducerID]broadcaster{}}
 	q.router = routing.NewRoot(q)
 	return q
 }
 
 func (q *broadcastQueue) domain() *model.Domain { return &q.queue.Domain }
 
-func (q *broadcastQueue) reshape() {
+// inUse is always true, since a broadcast queue closes with its last child.
+func (q *broadcastQueue) inUse() bool { return true }
+
+func (q *broadcastQueue) reconfigure() {
 	domain := q.partition.state.Queue(q.queue.ID).Domain
 	if domain.Version <= q.queue.Domain.Version {
 		return
@@ -104,10 +110,10 @@ func (q *broadcastQueue) ClassAdded(class *routing.Class) {
 		class.Refuse(model.AsError(err))
 		return
 	}
-	a := &audience{class: class, subject: subjectOf(interest)}
-	q.audiences[class] = a
+	a := &subscription{class: class, subject: subjectOf(interest)}
+	q.subscriptions[class] = a
 	if a.subject != nil {
-		q.rosters[a.subject.Kind].add(a.subject.Name, class)
+		q.subjects[a.subject.Kind].add(a.subject.Name, class)
 	}
 	if compiled.MatchesAll() {
 		q.everything = append(q.everything, a)
@@ -117,24 +123,24 @@ func (q *broadcastQueue) ClassAdded(class *routing.Class) {
 }
 
 func (q *broadcastQueue) ClassRemoved(class *routing.Class) {
-	if a := q.audiences[class]; a != nil {
-		delete(q.audiences, class)
+	if a := q.subscriptions[class]; a != nil {
+		delete(q.subscriptions, class)
 		q.filtered.Remove(a)
-		q.everything = slices.DeleteFunc(q.everything, func(other *audience) bool { return other == a })
+		q.everything = slices.DeleteFunc(q.everything, func(other *subscription) bool { return other == a })
 		if a.subject != nil {
-			q.rosters[a.subject.Kind].remove(a.subject.Name, class)
+			q.subjects[a.subject.Kind].remove(a.subject.Name, class)
 		}
 	}
 }
 
 // Settled only notes the loss of a hop, since a subscriber holds nothing.
 func (q *broadcastQueue) Settled(g *routing.Group, s wire.Settlement, _ wire.Ranges) {
-	if a := q.audiences[g.Class]; s.Verdict == wire.Strand && a != nil && a.subject != nil {
+	if a := q.subscriptions[g.Class]; s.Verdict == wire.Strand && a != nil && a.subject != nil {
 		q.strandedUntil = q.partition.now.Add(returnGrace)
 	}
 }
 
-// match goes on with a checked batch, and reports whether all its messages have met all the filters.
+// match tests more of a checked batch against the filters, and reports whether it has finished.
 func (q *broadcastQueue) match(put *wire.Put) (done bool) {
 	all := wire.Range{End: uint64(put.Count)}
 	if q.matching == nil {
@@ -145,14 +151,15 @@ func (q *broadcastQueue) match(put *wire.Put) (done bool) {
 		return true
 	}
 	var m wire.Message
-	at, budget := q.matching, q.Budget()
+	at := q.matching
+	budget := q.Budget()
 	for position, encoded := range at.parcel.Messages(wire.Ranges{{First: at.next, End: all.End}}) {
 		m.Decode(encoded)
-		audiences, done := q.filtered.Match(&m, budget)
+		subscriptions, done := q.filtered.Match(&m, budget)
 		if !done {
 			return false
 		}
-		for _, a := range audiences {
+		for _, a := range subscriptions {
 			if a.found == nil {
 				at.reached = append(at.reached, a)
 			}
@@ -160,7 +167,7 @@ func (q *broadcastQueue) match(put *wire.Put) (done bool) {
 			at.matched[position] += a.class.Consumers
 		}
 		at.next = position + 1
-		budget.Spend(work.Units(decodeWork + sortWork*len(audiences)))
+		budget.Spend(work.Units(decodeWork + assignWork*len(subscriptions)))
 		if budget.Spent() {
 			break
 		}
@@ -177,11 +184,13 @@ func (q *broadcastQueue) broadcast(now time.Time, date int64) []int {
 	unfiltered, groups := 0, 0
 	for _, a := range q.everything {
 		a.class.Spread(source, all)
-		unfiltered, groups = unfiltered+a.class.Consumers, groups+len(a.class.Groups())
+		unfiltered += a.class.Consumers
+		groups += len(a.class.Groups())
 	}
 	for _, a := range at.reached {
 		a.class.Spread(source, a.found)
-		a.found, groups = nil, groups+len(a.class.Groups())
+		a.found = nil
+		groups += len(a.class.Groups())
 	}
 	q.router.Send(now)
 	q.Budget().Spend(work.Items(3 * (1 + groups)))
@@ -192,6 +201,7 @@ func (q *broadcastQueue) broadcast(now time.Time, date int64) []int {
 }
 
 func (q *broadcastQueue) Flush(now time.Time) time.Time {
+	// Changes of credit mean nothing to a broadcast, but the router keeps them until they are read.
 	for range q.router.Changed {
 	}
 	q.sendDecided(now)

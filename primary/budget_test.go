@@ -14,7 +14,7 @@ import (
 	"github.com/ramify-mq/ramify/replica"
 )
 
-// A step may overdraw its budget by one pass over the lanes, or one filter on one message.
+// A step may overdraw its budget by one pass over the routes, or one filter on one message.
 const mostInATurn = 15 * work.Millisecond
 
 func rangeFilters(count int) (interests []wire.Interest) {
@@ -80,7 +80,7 @@ func TestCostlyFiltersOnOneMessageTakeATurnEach(t *testing.T) {
 	}
 }
 
-func TestThousandsOfAppsTakeTurns(t *testing.T) {
+func TestThousandsOfAppsAreServedInBoundedTurns(t *testing.T) {
 	const apps = 3000
 	b := newBench(t, DefaultSizes)
 	hop := b.open(model.Domain{Mode: model.Fanout})

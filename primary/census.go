@@ -12,7 +12,7 @@ import (
 
 // AppCensus counts an app's messages and consumers.
 type AppCensus struct {
-	// Lag is all that is unsettled. Beside the three parts, it has the messages whose verdicts are being committed.
+	// Lag is all that is unsettled. Beside the three parts that follow, it includes the messages whose verdicts are being committed.
 	Lag, Ready, Held, Delayed int
 	Dead, Consumers           int
 }
@@ -35,7 +35,8 @@ func (p *Partition) Census(id model.QueueID) (state *replica.Queue, apps []AppCe
 	return state, apps
 }
 
-// served returns nil for an app whose queue is not open, or was opened in the middle of an operation and waits for its end.
+// served finds the app that delivers for a state's. It returns nil if the queue is not open,
+// or was opened in the middle of an operation and is waiting for its end.
 func (p *Partition) served(id model.QueueID, state *replica.App) *app {
 	if q := p.queues[id]; q != nil {
 		return q.appsByID[state.ID]
@@ -43,10 +44,12 @@ func (p *Partition) served(id model.QueueID, state *replica.App) *app {
 	return nil
 }
 
+// delayedAt counts the messages that the state says are delayed, and returns when the first is due.
 func delayedAt(now time.Time, state *replica.App) (delayed int, next time.Time) {
 	for run := range state.Retries(wire.Ranges{offsets.Everything}) {
 		if run.Value.Due > now.UnixNano() {
-			delayed, next = delayed+run.Len(), routing.Sooner(next, time.Unix(0, run.Value.Due))
+			delayed += run.Len()
+			next = routing.Sooner(next, time.Unix(0, run.Value.Due))
 		}
 	}
 	return delayed, next
@@ -55,10 +58,7 @@ func delayedAt(now time.Time, state *replica.App) (delayed int, next time.Time) 
 func (a *app) count(census *AppCensus) {
 	a.catchUp()
 	census.Ready, census.Delayed = a.waiting.Len(), a.delays.messages.Len()
-	for _, l := range a.lanes {
-		census.Consumers += l.class.Consumers
-		census.Held += l.held()
-	}
-	// In the middle of a seek, what it has skipped still seems to wait.
+	census.Consumers, census.Held = a.routes.count()
+	// In the middle of a seek, the messages that it has skipped are still in the waiting set.
 	census.Ready = min(census.Ready, census.Lag)
 }

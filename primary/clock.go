@@ -20,31 +20,32 @@ type Date struct {
 }
 
 const (
-	// The partition's date is corrected when it has been off by more than maxError for correctAfter.
-	// One that is behind this host's own clock is corrected from maxOwnError on, so that new messages do not look older than they are.
+	// The partition's date is corrected when it has been off by more than maxError for correctAfter. If it is behind
+	// this host's own clock, the smaller maxOwnError applies, so that new messages do not look older than they are.
 	maxError     = time.Second
 	maxOwnError  = 10 * time.Millisecond
 	correctAfter = 3 * time.Second
 	checkEvery   = 500 * time.Millisecond
 )
 
+// clock is the partition's clock during one term.
 type clock struct {
 	// The partition's time was start at the steady time began.
 	began, start time.Time
-	// ahead is how far that is ahead of the date, by the latest correction that was proposed.
+	// ahead is how far the partition's time is ahead of the date, by the latest correction that was proposed.
 	ahead time.Duration
 	// offSince is when the date was first found to be off, or the zero time.
 	offSince, nextCheck time.Time
 }
 
-// startClock counts the time since the partition's last entry, and never as negative.
+// startClock sets the clock by the date, so that the time without a primary counts. It always starts after the last entry.
 func startClock(now time.Time, state *replica.State, date Date) clock {
 	latest, ahead := state.Clock()
 	start := date.Time.Round(0).Add(ahead)
 	if !start.After(latest) {
 		start = latest.Add(1)
 	}
-	// What is off at the start of a term has been so for long enough.
+	// A date that is off at the start of a term is corrected at once.
 	return clock{began: now, start: start, ahead: ahead, offSince: now.Add(-correctAfter)}
 }
 
@@ -54,9 +55,10 @@ func (c *clock) steady(at int64) time.Time {
 	return c.began.Add(time.Duration(at - c.start.UnixNano()))
 }
 
-// correct reports whether it has changed how far the clock is ahead.
+// correct compares the partition's date with the hosts', and reports whether it has changed ahead.
 func (c *clock) correct(now time.Time, date Date) bool {
-	off, tolerated := c.at(now).Sub(date.Time)-c.ahead, maxError
+	off := c.at(now).Sub(date.Time) - c.ahead
+	tolerated := maxError
 	if date.Own && off < 0 {
 		tolerated = maxOwnError
 	}
@@ -66,7 +68,8 @@ func (c *clock) correct(now time.Time, date Date) bool {
 	case c.offSince.IsZero():
 		c.offSince = now
 	case now.Sub(c.offSince) >= correctAfter:
-		c.ahead, c.offSince = c.ahead+off, time.Time{}
+		c.ahead += off
+		c.offSince = time.Time{}
 		return true
 	}
 	return false
@@ -85,6 +88,6 @@ func (p *Partition) checkDate() {
 	}
 	c.nextCheck = p.now.Add(checkEvery)
 	if c.correct(p.now, p.host.Date()) {
-		p.add(replica.Op{Kind: replica.OpClock, OpRecord: replica.OpRecord{Ahead: c.ahead}})
+		p.rounds.add(replica.Op{Kind: replica.OpClock, OpRecord: replica.OpRecord{Ahead: c.ahead}})
 	}
 }

@@ -9,12 +9,13 @@ import (
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/replica"
 )
 
-// delays is the messages that wait for a time.
+// delays has the messages that may not be delivered before some time.
 type delays struct {
 	messages offsets.Set
-	// due may still name messages that have gone.
+	// due is ordered by that time. It may still name messages that have been removed.
 	due heap.Heap[delay]
 }
 
@@ -30,59 +31,33 @@ func (d *delays) remove(gone wire.Ranges) {
 	}
 }
 
-// delayRetries delays those of some messages that the log says are not due yet, and returns them.
-func (a *app) delayRetries(messages wire.Ranges) (delayed wire.Ranges) {
-	for run := range a.state.Retries(messages) {
-		if run.Value.Due > a.queue.partition.time.UnixNano() {
-			a.delays.add(run.Range, run.Value.Due)
+// addRetries delays those of some messages whose retry the state says is not due yet, and returns them.
+func (d *delays) addRetries(state *replica.App, messages wire.Ranges, now time.Time) (delayed wire.Ranges) {
+	for run := range state.Retries(messages) {
+		if run.Value.Due > now.UnixNano() {
+			d.add(run.Range, run.Value.Due)
 			delayed = delayed.Append(run.Range)
 		}
 	}
 	return delayed
 }
 
-// restore takes up a part of the delays and redrives that the log has, and reports whether none is left.
-func (a *app) restore() (done bool) {
-	if a.restored == none || a.state.Untried() {
-		a.restored = none
-		return true
-	}
-	part, budget := wire.Range{First: a.restored, End: none}, a.queue.Budget()
-	for run := range a.state.Retries(wire.Ranges{part}) {
-		budget.Spend(work.Items(5))
-		if budget.Spent() {
-			part.End = run.End
-			break
-		}
-	}
-	a.withdraw(a.delayRetries(a.waiting.Among(wire.Ranges{part})))
-	if a.order != nil {
-		a.order.setAside(a.state, wire.Ranges{part})
-	}
-	a.restored = part.End
-	return a.restored == none
-}
-
-// endDelays makes the messages that are due wait again, and returns when the next is, in steady time.
-func (a *app) endDelays() time.Time {
-	d, p, budget := &a.delays, a.queue.partition, a.queue.Budget()
+// takeDue removes and returns the messages whose delay is over, as far as the budget goes.
+func (d *delays) takeDue(now time.Time, budget *work.Budget) wire.Ranges {
 	var runs []wire.Range
-	for len(d.due) > 0 && d.due[0].due <= p.time.UnixNano() && (len(runs) == 0 || !budget.Spent()) {
+	for len(d.due) > 0 && d.due[0].due <= now.UnixNano() && (len(runs) == 0 || !budget.Spent()) {
 		runs = append(runs, d.due.Remove(0).messages)
 		budget.Spend(work.Microsecond)
 	}
-	if len(runs) > 0 {
-		slices.SortFunc(runs, func(a, b wire.Range) int { return cmp.Compare(a.First, b.First) })
-		var due wire.Ranges
-		for _, run := range runs {
-			due = due.Append(run)
-		}
-		a.putBack(d.messages.Take(due))
+	if len(runs) == 0 {
+		return nil
 	}
-	if len(d.due) == 0 {
-		return time.Time{}
+	slices.SortFunc(runs, func(a, b wire.Range) int { return cmp.Compare(a.First, b.First) })
+	var due wire.Ranges
+	for _, run := range runs {
+		due = due.Append(run)
 	}
-	return p.clock.steady(d.due[0].due)
+	return d.messages.Take(due)
 }
 
 type delay struct {

@@ -1,94 +1,119 @@
 package primary
 
 import (
+	"math"
 	"slices"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 )
 
-// dispatchBytes bounds what one priority of an app is given in one turn, so that no app or queue keeps the loop to itself.
+// dispatchBytes bounds what one priority of a pool is given in one turn, so that no app or queue keeps the loop to itself.
 const dispatchBytes = 1 << 20
 
-// dispatch gives each lane's messages to its groups. No ordinary one goes while an urgent one could, or is not yet sorted.
-func (a *app) dispatch(now time.Time) {
-	if a.heedsUrgency() {
-		done := a.dispatchAs(urgent)
-		a.queue.router.Send(now)
-		if !done || a.queue.state.Urgent.Max() >= a.sorted {
+// anyPriority is the lowest priority that there is.
+const anyPriority = math.MinInt32
+
+// dispatcher gives the messages that are assigned to routes to the groups that have credit, oldest first.
+type dispatcher struct {
+	queue  *storedQueue
+	state  *replica.App
+	routes *routeTable
+	stamp  stamper
+	reader reader
+}
+
+// stamper returns what a delivery says of a message with that history.
+type stamper func(offset uint64, retry replica.Retry) wire.Stamp
+
+// run serves the routes of the lowest priority given and above. No ordinary message goes while an urgent one could,
+// or while an urgent one has yet to be assigned.
+func (d *dispatcher) run(lowest int32) {
+	if d.routes.hasUrgent() {
+		done := d.serve(urgent, lowest)
+		d.queue.router.Send(d.queue.partition.now)
+		if !done || d.queue.state.Urgent.Max() >= d.routes.assigned {
 			return
 		}
 	}
-	a.dispatchAs(ordinary)
+	d.serve(ordinary, lowest)
 }
 
-// dispatchAs reports whether every lane is now full or empty. Priorities compete here only if the domain spills:
-// otherwise sorting has settled that.
-func (a *app) dispatchAs(urgency urgency) (done bool) {
+// serve goes down the priorities, and reports whether every route is now full or empty. If the domain spills, a message
+// is assigned at several priorities, so a lower one must wait until the higher ones have taken all that they can.
+func (d *dispatcher) serve(urgency urgency, lowest int32) (done bool) {
 	done = true
-	for rest := a.lanes; len(rest) > 0 && a.grace.admits(rest[0].priority()) && (done || !a.domain().Spill); {
+	spills := d.queue.state.Domain.Spill
+	for rest := d.routes.list; len(rest) > 0 && rest[0].priority() >= lowest && (done || !spills); {
 		equals := 1
 		for equals < len(rest) && rest[equals].priority() == rest[0].priority() {
 			equals++
 		}
-		done = a.dispatchAmong(rest[:equals], urgency) && done
+		if !d.serveEquals(rest[:equals], urgency) {
+			done = false
+		}
 		rest = rest[equals:]
 	}
 	return done
 }
 
-func (a *app) dispatchAmong(equals []*lane, urgency urgency) (done bool) {
-	idle := func(l *lane) bool { return l.class.Next() == nil || l.ready[urgency].Empty() }
-	var hungry []*lane
-	for _, l := range equals {
-		if !idle(l) {
-			hungry = append(hungry, l)
+// serveEquals serves the routes of one priority. It reports false if it has stopped for the budget or for the disk.
+func (d *dispatcher) serveEquals(equals []*route, urgency urgency) (done bool) {
+	idle := func(r *route) bool { return r.class.Next() == nil || r.ready[urgency].Empty() }
+	var takers []*route
+	for _, r := range equals {
+		if !idle(r) {
+			takers = append(takers, r)
 		}
 	}
-	q, rivals := a.queue, equals
-	if a.domain().Spill {
-		rivals = a.lanes
+	q := d.queue
+	// rivals has every route that the same messages may be assigned to.
+	rivals := equals
+	if q.state.Domain.Spill {
+		rivals = d.routes.list
 	}
-	for bytes := 0; len(hungry) > 0; hungry = slices.DeleteFunc(hungry, idle) {
+	for bytes := 0; len(takers) > 0; takers = slices.DeleteFunc(takers, idle) {
 		if bytes >= dispatchBytes || bytes > 0 && q.Budget().Spent() {
 			q.revisit()
 			return false
 		}
-		l, first, weight := nextLane(hungry, urgency)
-		ready, batch := &l.ready[urgency], q.state.BatchAt(first)
-		opened := q.partition.open(batch, q.Budget())
-		if opened == nil && !l.class.Next().Reserve(batch.Bytes()) {
-			continue
-		}
+		r, first, weight := nextRoute(takers, urgency)
+		ready := &r.ready[urgency]
+		g := r.class.Next()
+		batch := q.state.BatchAt(first)
+		opened := q.partition.batches.open(batch, q.Budget())
 		if opened == nil {
-			q.load(&a.reader, first, q.batchesOf(ready))
+			if reserved := g.Reserve(batch.Bytes()); !reserved {
+				continue
+			}
+			q.reads.request(&d.reader, first, q.batchesOf(ready))
 			return false
 		}
-		source, g := q.partition.sourceAt(opened, batch, first), l.class.Next()
-		share, stamp := a.alike(ready.First(g.Share(ready.Len(), weight), source.Batch))
+		source := opened.sourceAt(q.partition.state, batch, first)
+		share, stamp := d.alike(ready.First(g.Share(ready.Len(), weight), source.Batch))
 		given := g.Give(source, share, stamp)
-		a.waiting.Remove(given)
+		d.routes.waiting.Remove(given)
 		for _, rival := range rivals {
 			rival.ready[urgency].Remove(given)
 		}
 		bytes += source.Parcel.Size(given) + 256
-		q.Budget().Spend(2*work.Microsecond + work.Items(len(hungry)+len(given)) + work.Units(len(rivals)*(10+given.Len())))
+		q.Budget().Spend(2*work.Microsecond + work.Items(len(takers)+len(given)) + work.Units(len(rivals)*(10+given.Len())))
 	}
 	return true
 }
 
-// nextLane finds the oldest message that can go, the lane whose turn it is among those that want it, and their weight.
-func nextLane(hungry []*lane, urgency urgency) (best *lane, first uint64, weight int) {
-	for _, l := range hungry {
-		switch oldest := l.ready[urgency].Min(); {
+// nextRoute finds the oldest message that can go. Of the routes that want it, it returns the one whose next group
+// has been served least, and the weight of them all.
+func nextRoute(takers []*route, urgency urgency) (best *route, first uint64, weight int) {
+	for _, r := range takers {
+		switch oldest := r.ready[urgency].Min(); {
 		case best == nil || oldest < first:
-			best, first, weight = l, oldest, l.class.Room.Weight
+			best, first, weight = r, oldest, r.class.Room.Weight
 		case oldest == first:
-			weight += l.class.Room.Weight
-			if l.class.Next().Before(best.class.Next()) {
-				best = l
+			weight += r.class.Room.Weight
+			if r.class.Next().Before(best.class.Next()) {
+				best = r
 			}
 		}
 	}
@@ -96,28 +121,17 @@ func nextLane(hungry []*lane, urgency urgency) (best *lane, first uint64, weight
 }
 
 // alike returns as many of the first messages as have the same stamp, and that stamp.
-func (a *app) alike(messages wire.Ranges) (alike wire.Ranges, stamp wire.Stamp) {
-	if a.state.Untried() {
-		return messages, a.stamp(0, replica.Retry{})
+func (d *dispatcher) alike(messages wire.Ranges) (alike wire.Ranges, stamp wire.Stamp) {
+	if d.state.Untried() {
+		return messages, d.stamp(0, replica.Retry{})
 	}
-	for run := range a.state.Retries(messages) {
-		own := a.stamp(run.First, run.Value)
+	for run := range d.state.Retries(messages) {
+		own := d.stamp(run.First, run.Value)
 		if len(alike) > 0 && own != stamp {
 			break
 		}
-		alike, stamp = alike.Append(run.Range), own
+		alike = alike.Append(run.Range)
+		stamp = own
 	}
 	return alike, stamp
-}
-
-func (a *app) stamp(offset uint64, retry replica.Retry) wire.Stamp {
-	if a.dead {
-		// A dead letter shows the attempt that it died of.
-		return wire.Stamp{Failures: retry.Failures - 1, Reason: a.state.Reason(offset)}
-	}
-	stamp := wire.Stamp{Failures: retry.Failures, Charges: retry.Charges(), Suspect: retry.Suspect(a.domain())}
-	if a.exclusive() {
-		stamp.Epoch = a.turn.epoch
-	}
-	return stamp
 }

@@ -10,36 +10,36 @@ import (
 	"github.com/ramify-mq/ramify/replica"
 )
 
-// Explanation sorts an app's unsettled messages by why each is still there.
+// Explanation counts an app's unsettled messages by the reason why each is still there.
 type Explanation struct {
 	Held, Delayed int
 	// NextDue is how long it is until the first delay ends.
 	NextDue time.Duration
-	// Unattended have no consumer at all, and Paused says that there are some which count as absent.
+	// Unattended messages have no consumer at all. Paused says that there are consumers, but that all are paused.
 	Unattended int
 	Paused     bool
-	// Awaiting wait for consumers that were cut off, and Handover for an exclusive domain's last holder.
+	// Awaiting messages wait for consumers that were cut off, and Handover ones for a tenure to end.
 	Awaiting, Handover int
-	// Unread have not been looked at yet. Blocked are behind another of their key, and BeyondLookAhead behind too many of those.
+	// Unread messages have not been looked at yet. Blocked ones are behind another of their key.
+	// Those BeyondLookAhead will not be looked at until some of the messages before them are settled.
 	Unread, Blocked, BeyondLookAhead int
-	// Blocker is what the oldest blocked message is behind, and BlockerKey its key if that is in memory.
+	// Blocker is the message that the oldest blocked one waits for, and BlockerKey its key if that is in memory.
 	Blocker    uint64
 	BlockerKey string
-	// Unmatched are wanted by none of the consumers, and NoRoom only by those that are full.
+	// Unmatched messages are wanted by no consumer, and NoRoom ones only by consumers that are full.
 	Unmatched, NoRoom int
 }
 
 // Explain looks at one app of a queue.
 func (p *Partition) Explain(id model.QueueID, state *replica.App) (e Explanation) {
-	// In the middle of an operation, the app's picture of the queue is out of date.
+	// In the middle of an operation, the app has not followed the state yet.
 	if p.state.Queue(id).Busy() {
 		return Explanation{Unread: state.Unsettled().Len()}
 	}
 	a := p.served(id, state)
 	if a == nil {
 		delayed, next := delayedAt(p.time, state)
-		e.Delayed, e.NextDue, e.Unattended = delayed, max(next.Sub(p.time), 0), state.Unsettled().Len()-delayed
-		return e
+		return Explanation{Delayed: delayed, NextDue: max(next.Sub(p.time), 0), Unattended: state.Unsettled().Len() - delayed}
 	}
 	a.catchUp()
 	e.Delayed = a.delays.messages.Len()
@@ -47,14 +47,17 @@ func (p *Partition) Explain(id model.QueueID, state *replica.App) (e Explanation
 		e.NextDue = max(time.Unix(0, a.delays.due[0].due).Sub(p.time), 0)
 	}
 	attended, served, admitted := false, false, false
-	for _, l := range a.lanes {
-		e.Held += l.held()
-		attended, served, admitted = attended || l.attended, served || l.serving(), admitted || l.attended && a.grace.admits(l.priority())
+	for _, r := range a.routes.list {
+		e.Held += r.held()
+		attended = attended || r.attended
+		served = served || r.serving()
+		admitted = admitted || r.attended && a.attendance.grace.admits(r.priority())
 	}
 	switch waiting := a.waiting.Len(); {
 	case !attended:
-		e.Unattended, e.Paused = waiting, len(a.lanes) > 0
-	case a.grace.paused() || !admitted:
+		e.Unattended = waiting
+		e.Paused = len(a.routes.list) > 0
+	case a.attendance.grace.paused() || !admitted:
 		e.Awaiting = waiting
 	case !served:
 		e.Handover = waiting
@@ -68,7 +71,8 @@ func (a *app) explainWaiting(e *Explanation) {
 	var rest offsets.Set
 	rest.CopyFrom(&a.waiting)
 	if o := a.order; o != nil {
-		if unread := rest.TakeAll(&o.unread); len(o.links) >= lookAhead {
+		unread := rest.TakeAll(&o.unread)
+		if len(o.links) >= lookAhead {
 			e.BeyondLookAhead = unread
 		} else {
 			e.Unread = unread
@@ -82,31 +86,25 @@ func (a *app) explainWaiting(e *Explanation) {
 			e.BlockerKey = a.queue.keyAt(e.Blocker)
 		}
 	}
-	for _, l := range a.lanes {
-		count := rest.TakeAll(&l.ready[urgent]) + rest.TakeAll(&l.ready[ordinary])
+	for _, r := range a.routes.list {
+		count := rest.TakeAll(&r.ready[urgent]) + rest.TakeAll(&r.ready[ordinary])
 		switch {
-		case !a.grace.admits(l.priority()):
+		case !a.attendance.grace.admits(r.priority()):
 			e.Awaiting += count
-		case l.class.Next() == nil:
+		case r.class.Next() == nil:
 			e.NoRoom += count
 		default:
 			e.Unread += count
 		}
 	}
-	e.Unread += rest.Take(wire.Ranges{offsets.From(a.sorted)}).Len()
+	e.Unread += rest.Take(wire.Ranges{offsets.From(a.routes.assigned)}).Len()
 	e.Unmatched = rest.Len()
 }
 
-func (o *keyOrder) firstOfKey(offset uint64) uint64 {
-	for link, linked := o.links[offset]; linked && link.before != none; link, linked = o.links[offset] {
-		offset = link.before
-	}
-	return offset
-}
-
+// keyAt returns the key of a message, or "" if its batch is not in memory.
 func (q *storedQueue) keyAt(offset uint64) string {
 	var m wire.Message
-	if opened := q.partition.open(q.state.BatchAt(offset), new(work.Unlimited())); opened != nil {
+	if opened := q.partition.batches.open(q.state.BatchAt(offset), new(work.Unlimited())); opened != nil {
 		for _, encoded := range opened.Parcel.Messages(wire.RangesOf(offset)) {
 			m.Decode(encoded)
 		}
@@ -117,5 +115,5 @@ func (q *storedQueue) keyAt(offset uint64) string {
 // Attended reports whether any consumer of an app is attached.
 func (p *Partition) Attended(id model.QueueID, state *replica.App) bool {
 	a := p.served(id, state)
-	return a != nil && len(a.lanes) > 0
+	return a != nil && len(a.routes.list) > 0
 }

@@ -157,7 +157,7 @@ func (l *benchLog) Process(indexes []uint64, process func(map[uint64][]byte) err
 
 type benchHost bench
 
-func (h *benchHost) PutRefusal() *model.Error { return nil }
+func (h *benchHost) FullDisk() (string, bool) { return "", false }
 func (h *benchHost) MakingRoom() bool         { return h.makingRoom }
 
 func (h *benchHost) Date() Date {

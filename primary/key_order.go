@@ -11,22 +11,26 @@ import (
 	"github.com/ramify-mq/ramify/replica"
 )
 
-// lookAhead is the number of an app's unsettled messages with a key beyond which no further batch is looked at.
+// lookAhead bounds the memory of key order. When so many of an app's unsettled messages have a known key, no further batch is read.
 const lookAhead = 100_000
 
-// none is no offset.
+// none stands where there is no offset.
 const none = ^uint64(0)
 
 // Keys are told apart by a hash. Two that collide are ordered as one, which breaks no promise of order.
 var keySeed = maphash.MakeSeed()
 
-// keyOrder lets only the first unsettled message of each key go. It is rebuilt from the log in each term.
+// keyOrder lets only the first unsettled message of each key go. It links the messages of each key into a list.
+// None of this is in the replicated state: each primary reads the keys from the log again.
 type keyOrder struct {
-	// unread has the messages whose keys are not known yet. They are blocked too, like all that are behind another.
-	unread, blocked offsets.Set
-	// redriven has those that become unread when all before them are read, so that each term finds the same order. It ascends.
+	// unread has the messages whose keys are not known yet.
+	unread offsets.Set
+	// blocked has the messages that may not go: those behind another of their key, and those whose keys are not known yet.
+	blocked offsets.Set
+	// redriven has former dead letters, ascending by their place. They join unread only when all before that place
+	// have been read, so that every primary finds the same order.
 	redriven []*redrive
-	// linked has the offsets of links.
+	// linked has the same offsets as links.
 	linked offsets.Set
 	links  map[uint64]keyLink
 	// last has the newest message of each key.
@@ -37,7 +41,7 @@ type keyOrder struct {
 // keyLink is a message's place among the unsettled ones of its key.
 type keyLink struct{ key, before, after uint64 }
 
-// redrive is messages whose place is just before an offset.
+// redrive is redriven messages. Among their keys, they come just before the offset behind.
 type redrive struct {
 	behind   uint64
 	messages offsets.Set
@@ -71,7 +75,7 @@ func (o *keyOrder) setAside(state *replica.App, messages wire.Ranges) {
 	}
 }
 
-// anyUnread first takes in the redriven messages whose turn it is.
+// anyUnread reports whether there is a key to read. It first moves to unread the redriven messages whose place has been reached.
 func (o *keyOrder) anyUnread() bool {
 	for len(o.redriven) > 0 && (o.unread.Empty() || o.unread.Min() >= o.redriven[0].behind) {
 		o.unread.AddAll(&o.redriven[0].messages)
@@ -90,8 +94,17 @@ func (o *keyOrder) link(offset, key uint64) (first bool) {
 	} else {
 		before = none
 	}
-	o.links[offset], o.last[key] = keyLink{key, before, none}, offset
+	o.links[offset] = keyLink{key, before, none}
+	o.last[key] = offset
 	return !found
+}
+
+// firstOfKey returns the oldest unsettled message that has the same key as this one.
+func (o *keyOrder) firstOfKey(offset uint64) uint64 {
+	for link, linked := o.links[offset]; linked && link.before != none; link, linked = o.links[offset] {
+		offset = link.before
+	}
+	return offset
 }
 
 // remove takes messages out from anywhere in their keys' order, and returns those that it has unblocked.
@@ -127,22 +140,23 @@ func (o *keyOrder) remove(gone wire.Ranges) wire.Ranges {
 	return o.blocked.Take(wire.RangesOf(firsts...))
 }
 
-// readKeys looks further ahead by a bounded step, if anybody is there to take what it finds.
-func (a *app) readKeys() {
-	o, q := a.order, a.queue
-	if o == nil || len(a.lanes) == 0 {
+// readMore reads keys as far as the budget goes, and assigns the messages that turn out not to be blocked.
+// It does nothing for an app without consumers.
+func (o *keyOrder) readMore(p *pool) {
+	if len(p.routes.list) == 0 {
 		return
 	}
-	o.reader.resume(q.partition)
+	q := p.queue
+	o.reader.resume(&q.partition.batches)
 	for batches := 0; o.anyUnread() && len(o.links) < lookAhead; batches++ {
 		if batches > 0 && q.Budget().Spent() {
 			q.revisit()
 			return
 		}
 		batch := q.state.BatchAt(o.unread.Min())
-		opened := q.partition.open(batch, q.Budget())
+		opened := q.partition.batches.open(batch, q.Budget())
 		if opened == nil {
-			q.load(&o.reader, batch.Offset, q.batchesOf(&o.unread))
+			q.reads.request(&o.reader, batch.Offset, q.batchesOf(&o.unread))
 			return
 		}
 		unread := o.unread.Take(wire.Ranges{o.inOrder(batch.Offsets())})
@@ -159,12 +173,12 @@ func (a *app) readKeys() {
 		}
 		o.linked.Add(linked)
 		o.blocked.Remove(free)
-		a.sortLate(a.waiting.Among(free))
+		p.routes.assignLate(p.waiting.Among(free))
 		q.Budget().Spend(work.Microsecond + work.Items(3*unread.Len()))
 	}
 }
 
-// inOrder ends a batch where redriven messages come between its own, as they can in a pack.
+// inOrder cuts a batch short at the place of the next redriven messages. That place can be in the middle of a pack.
 func (o *keyOrder) inOrder(batch wire.Range) wire.Range {
 	if len(o.redriven) > 0 {
 		batch.End = min(batch.End, o.redriven[0].behind)

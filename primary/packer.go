@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// In a partition with so many small batches, a queue's are packed when it has crowdedPackFrom of them.
+	// A partition with crowdedBatches small batches is crowded. It packs a queue's as soon as there are crowdedPackFrom.
 	crowdedBatches  = 1 << 16
 	crowdedPackFrom = 64
 	// minRun is the fewest batches that are worth writing again.
@@ -21,89 +21,100 @@ const (
 
 // packer merges runs of small batches into packs, so that the state does not grow with the number of puts.
 type packer struct {
-	// due has the queues that the sweep has found, and listed the same.
-	due    []model.QueueID
-	listed map[model.QueueID]bool
+	partition *Partition
+	// due has the queues that the sweep has found worth packing. isDue has the same queues.
+	due   []model.QueueID
+	isDue map[model.QueueID]bool
 	// packedTo is where the search goes on in each queue. Each thorough sweep clears it, so that small packs are merged too.
 	packedTo map[model.QueueID]uint64
-	// small is the number of small batches that the last sweep has found.
-	small int
-	// Packs are made while reading is set, and then unapplied counts them.
+	// smallBatches is the number that the last sweep has found in the whole partition.
+	smallBatches int
+	// reading is set while packs are being made outside the loop. After that, unapplied counts those that are being committed.
 	reading   bool
 	unapplied int
 }
 
-// packFrom is the number of small batches from which a queue's are packed.
-func (p *Partition) packFrom() int {
-	if p.packer.small >= crowdedBatches {
-		return min(crowdedPackFrom, p.sizes.PackFrom)
+// threshold is the number of small batches from which a queue's are packed.
+func (k *packer) threshold() int {
+	if k.smallBatches >= crowdedBatches {
+		return min(crowdedPackFrom, k.partition.sizes.PackFrom)
 	}
-	return p.sizes.PackFrom
+	return k.partition.sizes.PackFrom
 }
 
-// considerPacking is the sweep's look at a queue. It waits until the rise to level 2 is applied: that is proposed
-// with the next round of operations, which a pack could overtake.
-func (p *Partition) considerPacking(q *replica.Queue) {
-	k := &p.packer
-	if p.state.Level() < model.Level2 || q.SmallBatches() < p.packFrom() || k.listed[q.ID] {
+// setSmallBatches takes the count of a whole sweep. If that lowers the threshold, the queues are worth another look.
+func (k *packer) setSmallBatches(count int) {
+	before := k.threshold()
+	k.smallBatches = count
+	if k.threshold() < before {
+		k.partition.sweeper.wake()
+	}
+}
+
+// consider lists a queue if it is worth packing. Packs need level 2, and it is not enough that the rise has been
+// added to a round: a pack is proposed outside the rounds, and could overtake it.
+func (k *packer) consider(q *replica.Queue) {
+	p := k.partition
+	if p.state.Level() < model.Level2 || q.SmallBatches() < k.threshold() || k.isDue[q.ID] {
 		return
 	}
-	if k.listed == nil {
-		k.listed, k.packedTo = map[model.QueueID]bool{}, map[model.QueueID]uint64{}
-	}
-	k.due, k.listed[q.ID] = append(k.due, q.ID), true
-	// The next sweep may find that its newest batches are old enough.
+	k.due = append(k.due, q.ID)
+	k.isDue[q.ID] = true
+	// Its newest batches may be too young to pack now, and old enough at the next sweep.
 	if last := q.BatchAt(q.Next - 1); last != nil && last.LastTime() >= p.time.Add(-p.sizes.PackAfter).UnixNano() {
-		p.sweeper.stir()
+		p.sweeper.wake()
 	}
 }
 
-// pack starts on the next runs, once the last have been applied. On a full disk there is no room for a second copy of anything.
-func (p *Partition) pack(budget *work.Budget) (unfinished bool) {
-	k := &p.packer
-	if len(k.due) == 0 || k.reading || k.unapplied > 0 || p.host.MakingRoom() || p.host.PutRefusal() != nil {
+// flush starts on the next runs, once the last packs are applied. It does nothing while a disk is full, since a pack is a second copy.
+func (k *packer) flush(budget *work.Budget) (unfinished bool) {
+	if len(k.due) == 0 || k.reading || k.unapplied > 0 || k.partition.shortOfDisk() {
 		return false
 	}
 	var runs []replica.Run
 	var indexes []uint64
 	for bytes, more := 0, true; more; more = len(k.due) > 0 && bytes < packingBytes && len(indexes) < packingBatches && !budget.Spent() {
-		run := p.nextRun()
+		run := k.nextRun()
 		budget.Spend(work.Items(1 + len(run.Batches)/4))
-		if len(run.Batches) < min(minRun, p.sizes.PackFrom) {
+		if len(run.Batches) < min(minRun, k.partition.sizes.PackFrom) {
 			continue
 		}
 		runs = append(runs, run)
 		for _, b := range run.Batches {
-			indexes, bytes = append(indexes, b.Index), bytes+b.Bytes()
+			indexes = append(indexes, b.Index)
+			bytes += b.Bytes()
 		}
 	}
 	if len(runs) == 0 {
 		return len(k.due) > 0
 	}
-	p.makePacks(runs, indexes)
+	k.makePacks(runs, indexes)
 	return false
 }
 
-// nextRun takes one from the first queue that is due, which then goes behind the others unless it has no more.
-func (p *Partition) nextRun() replica.Run {
-	k := &p.packer
+// nextRun takes a run from the first queue that is due. That queue then goes behind the others, unless it has no more.
+func (k *packer) nextRun() replica.Run {
+	p := k.partition
 	id := k.due[0]
 	k.due = k.due[1:]
 	if q := p.state.Queue(id); q != nil {
 		run, next := q.NextRun(k.packedTo[id], p.time.Add(-p.sizes.PackAfter))
-		if run.Full || len(run.Batches) >= p.packFrom() {
-			k.due, k.packedTo[id] = append(k.due, id), next
+		if run.Full || len(run.Batches) >= k.threshold() {
+			k.due = append(k.due, id)
+			k.packedTo[id] = next
 			return run
 		}
 	}
-	delete(k.listed, id)
+	delete(k.isDue, id)
 	return replica.Run{}
 }
 
-func (p *Partition) makePacks(runs []replica.Run, indexes []uint64) {
+// makePacks encodes the packs outside the loop, and then proposes them.
+func (k *packer) makePacks(runs []replica.Run, indexes []uint64) {
 	var packs [][]byte
+	p := k.partition
 	now := p.time
-	p.packer.reading = true
+	k.reading = true
 	p.log.Process(indexes, func(entries map[uint64][]byte) error {
 		for _, run := range runs {
 			// A run that has lost an entry is being settled, and needs no pack.
@@ -121,7 +132,8 @@ func (p *Partition) makePacks(runs []replica.Run, indexes []uint64) {
 		if p.closed {
 			return
 		}
-		p.packer.reading, p.packer.unapplied = false, len(packs)
+		k.reading = false
+		k.unapplied = len(packs)
 		for _, pack := range packs {
 			p.log.Propose(pack)
 		}

@@ -1,6 +1,10 @@
 // Package primary is the root of the trees of one partition's queues: it admits puts, chooses consumers,
 // and logs their verdicts. It exists for one term of leadership, and rebuilds all that it knows from
-// the replicated state and from what its children report.
+// the replicated state and from what its children report. It does no I/O and reads no clock.
+//
+// The rules of delivery are in testdata/transcripts, as inputs and the frames that follow. In the code, start with
+// [Partition], which the loop drives. It has a storedQueue or a broadcastQueue for each open queue. A storedQueue has
+// an app for each of its apps, and app.flush shows the way of a message from the log to a consumer.
 //
 // It is a part of the broker and no API for other programs.
 package primary
@@ -35,25 +39,25 @@ type Log interface {
 
 // Host is what the primary's loop knows of the nodes that have the partition's copies.
 type Host interface {
-	// PutRefusal says why no put can be stored now, or is nil.
-	PutRefusal() *model.Error
-	// MakingRoom reports whether a disk is full and history is giving way on it. Puts wait meanwhile.
+	// FullDisk names a node whose disk has no room for puts, if there is one.
+	FullDisk() (node string, full bool)
+	// MakingRoom reports whether a disk is full, and history is being dropped to make room on it. Puts wait meanwhile.
 	MakingRoom() bool
 	Date() Date
 }
 
-// Sizes has the sizes of a primary's steps. Only tests, which want to meet many of them, use others than DefaultSizes.
+// Sizes has the sizes of a primary's steps. Tests make them small, to meet many. All others use DefaultSizes.
 type Sizes struct {
 	// Step is the allowance of one entry, for operations on many messages.
 	Step int
 	// A queue's small batches are packed when it has PackFrom of them, as far as they are older than PackAfter.
 	PackFrom  int
 	PackAfter time.Duration
-	// TrimBytes is the least history that gives way at a time. Less than a segment may free nothing.
+	// TrimBytes is the least history that is dropped at a time for a full disk. Less than a segment may free nothing.
 	TrimBytes int64
 }
 
-// DefaultSizes pack nothing that consumers are about to settle.
+// DefaultSizes has the sizes for production. They leave consumers time to settle a batch before it is packed.
 var DefaultSizes = Sizes{Step: replica.DefaultStepSize, PackFrom: 4096, PackAfter: time.Second, TrimBytes: 32 << 20}
 
 // Config is what a primary needs.
@@ -62,7 +66,7 @@ type Config struct {
 	Host Host
 	// State must have every entry of the terms before this one.
 	State *replica.State
-	// Book outlives the term.
+	// Book has the traffic counters, which outlive the term.
 	Book  tally.Book
 	Sizes Sizes
 }
@@ -75,9 +79,11 @@ type Partition struct {
 	book  tally.Book
 	sizes Sizes
 
-	// since is when the term began, and now is the present turn, in steady time. time is that turn by the partition's clock.
-	since, now, time time.Time
-	clock            clock
+	// since is when the term began and now is when the present turn did, by the loop's steady clock.
+	since, now time.Time
+	// time is now by the partition's clock.
+	time  time.Time
+	clock clock
 	// level is the state's, or the higher one that has been proposed.
 	level  model.Level
 	closed bool
@@ -88,10 +94,10 @@ type Partition struct {
 	// cutOffUntil ends the wait for the subscribers of broadcasts that were closed within this term, and will open again.
 	cutOffUntil time.Time
 
-	puts
-	rounds
+	puts     puts
+	rounds   rounds
 	settings settings
-	opened   openedBatches
+	batches  openedBatches
 	sweeper  sweeper
 	packer   packer
 }
@@ -99,11 +105,17 @@ type Partition struct {
 // New starts a term.
 func New(now time.Time, config Config) *Partition {
 	p := &Partition{log: config.Log, host: config.Host, state: config.State, book: config.Book, sizes: config.Sizes,
-		since: now, clock: startClock(now, config.State, config.Host.Date()), level: config.State.Level(), sweeper: newSweeper(now),
+		since: now, clock: startClock(now, config.State, config.Host.Date()), level: config.State.Level(),
 		roots: map[model.QueueID]root{}, queues: map[model.QueueID]*storedQueue{}}
+	p.puts = puts{partition: p}
+	p.rounds = rounds{partition: p, isBusy: map[*replica.Queue]bool{}}
+	p.settings = settings{partition: p, domains: map[string]*model.Domain{}}
+	p.batches = openedBatches{log: p.log}
+	p.sweeper = newSweeper(p, now)
+	p.packer = packer{partition: p, isDue: map[model.QueueID]bool{}, packedTo: map[model.QueueID]uint64{}}
 	p.Begin(now)
 	for _, q := range p.state.Queues() {
-		p.noteIfBusy(q)
+		p.rounds.noteIfBusy(q)
 	}
 	return p
 }
@@ -111,24 +123,25 @@ func New(now time.Time, config Config) *Partition {
 // Begin starts a turn.
 func (p *Partition) Begin(now time.Time) { p.now, p.time = now, p.clock.at(now) }
 
-// State is for reading, until the next turn.
+// State is the replicated state. The caller may read it until the next turn, and must not change it.
 func (p *Partition) State() *replica.State { return p.state }
 
 // Raise takes the partition to the cluster's level.
 func (p *Partition) Raise(level model.Level) {
 	if level.Number() > p.level.Number() {
 		p.level = level
-		p.add(replica.Op{Kind: replica.OpLevel, OpRecord: replica.OpRecord{Level: level, StepSize: p.sizes.Step}})
+		p.rounds.add(replica.Op{Kind: replica.OpLevel, OpRecord: replica.OpRecord{Level: level, StepSize: p.sizes.Step}})
 	}
 }
 
 // root is the primary's hop of one queue.
 type root interface {
 	routing.Hop
+	// inUse reports whether the queue's children keep it from being deleted as idle.
 	inUse() bool
 	domain() *model.Domain
-	// reshape follows what an entry has done to the queue's settings or its list of apps.
-	reshape()
+	// reconfigure follows what an entry has done to the queue's settings or its list of apps.
+	reconfigure()
 }
 
 // rootSlot takes a queue out of its partition's tables when it ends.
@@ -141,7 +154,7 @@ type rootSlot struct {
 func (s rootSlot) Leave() {
 	delete(s.partition.roots, s.id)
 	delete(s.partition.queues, s.id)
-	s.partition.sweeper.stir()
+	s.partition.sweeper.wake()
 	s.Slot.Leave()
 }
 
@@ -166,49 +179,46 @@ func (p *Partition) Open(queue model.Queue, slot routing.Slot) routing.Hop {
 
 // Applied takes the result of each entry of this term, and returns about what that has cost.
 func (p *Partition) Applied(applied replica.Applied) work.Units {
-	p.sweeper.stir()
+	p.sweeper.wake()
 	p.count(&applied)
 	switch {
 	case applied.Receipt != nil:
-		p.answerPut(applied)
+		p.puts.applied(applied)
 		return work.Microsecond
 	case applied.Packed:
 		p.packer.unapplied--
 		return 0
 	}
-	p.unapplied--
-	if p.unapplied == 0 {
-		p.endRound()
-	}
+	p.rounds.entryApplied()
 	cost := p.follow(applied.Ops)
-	p.answerSubmitted()
+	p.rounds.answerSubmitted()
 	return cost
 }
 
 // follow brings the open queues up to date with an entry's operations.
 func (p *Partition) follow(ops []replica.Op) (cost work.Units) {
-	var reshaped []model.QueueID
+	var reconfigured []model.QueueID
 	for _, op := range ops {
 		switch root := p.roots[op.Queue]; {
 		case root == nil:
 		case p.state.Deleted(op.Queue):
 			root.Close(model.Errorf(model.CodeNotFound, "the queue has been removed"))
-		case reshapes(op.Kind):
-			reshaped = append(reshaped, op.Queue)
+		case reconfigures(op.Kind):
+			reconfigured = append(reconfigured, op.Queue)
 		case p.queues[op.Queue] != nil:
 			p.queues[op.Queue].applied(op)
 			cost += work.Microsecond + work.Items(4*(len(op.Offsets)+len(op.Dead)))
 		}
 	}
-	slices.Sort(reshaped)
-	for _, id := range slices.Compact(reshaped) {
-		p.roots[id].reshape()
+	slices.Sort(reconfigured)
+	for _, id := range slices.Compact(reconfigured) {
+		p.roots[id].reconfigure()
 		cost += work.Items(len(p.state.Queue(id).Apps) + len(p.roots[id].Router().Children()))
 	}
 	return cost
 }
 
-func reshapes(kind replica.OpKind) bool {
+func reconfigures(kind replica.OpKind) bool {
 	return kind == replica.OpDeclare || kind == replica.OpRegister || kind == replica.OpUnregister || kind == replica.OpSeek
 }
 
@@ -216,21 +226,25 @@ func reshapes(kind replica.OpKind) bool {
 // It reports whether the budget has left work for the next turn.
 func (p *Partition) Flush(budget *work.Budget) (unfinished bool) {
 	p.checkDate()
-	p.withheld.release(p)
-	unfinished = p.proposeWaitingPuts(budget)
-	unfinished = p.configureMore(budget) || unfinished
-	unfinished = p.sweep(budget) || unfinished
-	unfinished = p.pack(budget) || unfinished
-	p.makeRoom()
-	p.proposeRound()
-	p.opened.trim()
+	unfinished = p.puts.flush(budget)
+	unfinished = p.settings.flush(budget) || unfinished
+	unfinished = p.sweeper.flush(budget) || unfinished
+	unfinished = p.packer.flush(budget) || unfinished
+	p.sweeper.makeRoom()
+	p.rounds.propose()
+	p.batches.endTurn()
 	return unfinished
 }
 
-// Close ends the term. The puts in flight may yet be stored by the next primary, which their resends will find out.
+func (p *Partition) shortOfDisk() bool {
+	_, full := p.host.FullDisk()
+	return full || p.host.MakingRoom()
+}
+
+// Close ends the term. The next primary may yet store the puts in flight, and their producers learn that when they resend.
 func (p *Partition) Close() {
 	p.closed = true
-	p.cancelPuts()
-	p.answerSubmitted()
-	p.answerConfigured()
+	p.puts.cancel()
+	p.rounds.answerSubmitted()
+	p.settings.answerWaiting()
 }

@@ -1,7 +1,9 @@
 package primary
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -11,24 +13,26 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
-// puts is those that the partition has taken and not answered. Their credit bounds them.
+// puts takes the puts to stored queues through the log, and answers them. The credit for puts bounds how many it has.
 type puts struct {
-	// waiting has those that are held back while a disk is making room, in order.
-	waiting []waitingPut
-	// tickets has those that are proposed and not yet applied, in order.
+	partition *Partition
+	// waiting has the puts that are held back while a disk is making room, in order.
+	waiting []checkedPut
+	// tickets has the puts that are proposed and not yet applied, in order.
 	tickets  []routing.Ticket
 	withheld withheldReceipts
-	// fullDomains names those whose queues, in all partitions together, hold more than they may.
+	// fullDomains names the domains whose queues, in all partitions together, hold more than they may.
 	fullDomains []string
 }
 
-type waitingPut struct {
+type checkedPut struct {
 	queue  *replica.Queue
 	put    replica.Put
 	ticket routing.Ticket
 }
 
-// Put proposes every put, even one that cannot be stored: only the log's order can tell a refusal from a repeat.
+// Put checks a batch and proposes it. It proposes even one that must be refused, since only the order of the log
+// can tell whether it is a repeat of a batch that was stored.
 func (q *storedQueue) Put(_ time.Time, put *wire.Put, ticket routing.Ticket) error {
 	plain, err := false, wire.ErrMalformed
 	if q.state != nil {
@@ -38,60 +42,85 @@ func (q *storedQueue) Put(_ time.Time, put *wire.Put, ticket routing.Ticket) err
 		ticket.Cancel()
 		return err
 	}
-	p, checked := q.partition, waitingPut{q.state, replica.Put{Queue: q.id, Producer: put.Producer, Seq: put.Seq, Count: put.Count,
-		Marked: !plain, Refusal: model.AsError(err), Batch: put.Batch}, ticket}
-	if len(p.waiting) > 0 || p.host.MakingRoom() {
-		p.waiting = append(p.waiting, checked)
-	} else {
-		p.proposePut(checked)
-	}
+	entry := replica.Put{Queue: q.id, Producer: put.Producer, Seq: put.Seq, Count: put.Count,
+		Marked: !plain, Refusal: model.AsError(err), Batch: put.Batch}
+	q.partition.puts.add(checkedPut{q.state, entry, ticket})
 	return nil
 }
 
-func (p *Partition) proposePut(w waitingPut) {
-	if w.put.Refusal == nil {
-		w.put.Refusal = p.refusalFor(w.queue)
+func (ps *puts) add(c checkedPut) {
+	if len(ps.waiting) > 0 || ps.partition.host.MakingRoom() {
+		ps.waiting = append(ps.waiting, c)
+	} else {
+		ps.propose(c)
 	}
-	if w.put.Refusal != nil || p.state.Decided(w.queue, w.put.Producer, w.put.Seq) {
-		w.put.Batch = nil
-	}
-	p.tickets = append(p.tickets, w.ticket)
-	p.log.Propose(replica.EncodePut(p.time, w.put))
 }
 
-func (p *Partition) proposeWaitingPuts(budget *work.Budget) (unfinished bool) {
-	if len(p.waiting) == 0 || p.host.MakingRoom() {
+func (ps *puts) propose(c checkedPut) {
+	p := ps.partition
+	if c.put.Refusal == nil {
+		c.put.Refusal = ps.sharedLimit(c.queue).Refusal()
+	}
+	if c.put.Refusal != nil || p.state.Decided(c.queue, c.put.Producer, c.put.Seq) {
+		c.put.Batch = nil
+	}
+	ps.tickets = append(ps.tickets, c.ticket)
+	p.log.Propose(replica.EncodePut(p.time, c.put))
+}
+
+// flush sends the withheld receipts that are due, and proposes the waiting puts once the disk has room.
+func (ps *puts) flush(budget *work.Budget) (unfinished bool) {
+	ps.withheld.release(ps.partition)
+	if len(ps.waiting) == 0 || ps.partition.host.MakingRoom() {
 		return false
 	}
-	for more := true; more; more = len(p.waiting) > 0 && !budget.Spent() {
-		p.proposePut(p.waiting[0])
-		budget.Spend(work.Microsecond + work.Units(len(p.waiting[0].put.Batch)/4))
-		p.waiting[0], p.waiting = waitingPut{}, p.waiting[1:]
+	for more := true; more; more = len(ps.waiting) > 0 && !budget.Spent() {
+		ps.propose(ps.waiting[0])
+		budget.Spend(work.Microsecond + work.Units(len(ps.waiting[0].put.Batch)/4))
+		ps.waiting[0] = checkedPut{}
+		ps.waiting = ps.waiting[1:]
 	}
-	return len(p.waiting) > 0
+	return len(ps.waiting) > 0
 }
 
-func (p *Partition) answerPut(applied replica.Applied) {
-	p.withheld.answer(p.tickets[0], applied, p.confirmsAll(applied.Queue))
-	p.tickets[0], p.tickets = routing.Ticket{}, p.tickets[1:]
+// applied answers the oldest put that was proposed.
+func (ps *puts) applied(applied replica.Applied) {
+	p := ps.partition
+	ps.withheld.answer(ps.tickets[0], applied, p.confirmsAll(applied.Queue))
+	ps.tickets[0] = routing.Ticket{}
+	ps.tickets = ps.tickets[1:]
 	if q := p.queues[applied.Queue]; q != nil {
 		q.Wake()
 	}
 }
 
-// confirmsAll does not wait for a new setting to be committed, so that none of the puts after it escapes it.
-func (p *Partition) confirmsAll(id model.QueueID) bool {
-	q := p.queues[id]
-	return q != nil && p.settings.latest(q.domain()).ConfirmAll
-}
-
-func (p *Partition) cancelPuts() {
-	for _, w := range p.waiting {
-		w.ticket.Cancel()
+func (ps *puts) cancel() {
+	for _, c := range ps.waiting {
+		c.ticket.Cancel()
 	}
-	for _, ticket := range p.tickets {
+	for _, ticket := range ps.tickets {
 		ticket.Cancel()
 	}
-	p.waiting, p.tickets = nil, nil
-	p.withheld.cancel()
+	ps.waiting, ps.tickets = nil, nil
+	ps.withheld.cancel()
+}
+
+// sharedLimit returns the limit that stops all puts to a queue and that only a primary can see: that of the queue's
+// whole domain, or of a disk. It returns nil if there is none. The queue's own limits are met when a put is applied.
+func (ps *puts) sharedLimit(q *replica.Queue) *replica.NoRoom {
+	if q.Domain.MaxDomainBytes > 0 && slices.Contains(ps.fullDomains, q.Domain.Name) {
+		return q.DomainFull()
+	}
+	if node, full := ps.partition.host.FullDisk(); full {
+		return &replica.NoRoom{Limit: replica.DiskLimit, Node: node}
+	}
+	return nil
+}
+
+// SetFullDomains names the domains whose queues, in all partitions together, hold more than they may.
+func (p *Partition) SetFullDomains(names []string) { p.puts.fullDomains = names }
+
+// NoRoom says why a put to a queue would be refused now, or is nil.
+func (p *Partition) NoRoom(q *replica.Queue) *replica.NoRoom {
+	return cmp.Or(p.puts.sharedLimit(q), q.Full())
 }

@@ -14,7 +14,7 @@ import (
 const (
 	// maxIdleSelectors are remembered, so that a consumer which reconnects does not read the backlog again.
 	maxIdleSelectors = 8
-	// forgetEvery is the offsets after which a cohort's selectors forget their matches that are settled.
+	// forgetEvery is the number of offsets after which a cohort's selectors forget their matches that are settled.
 	forgetEvery = 1 << 16
 	// decodeWork is what it costs to read a message's fields.
 	decodeWork = 30
@@ -29,7 +29,7 @@ type selector struct {
 	// matches is right for every offset from first up to the cursor.
 	first   uint64
 	matches offsets.Set
-	// cohort is nil while it has no user, and stoppedAt is then its cursor. position is its place among the members.
+	// cohort is nil while the selector has no user, and stoppedAt is then its cursor. position is its index in the cohort.
 	cohort    *cohort
 	position  int
 	stoppedAt uint64
@@ -46,14 +46,15 @@ func (s *selector) cursor() uint64 {
 
 type selectorKey struct{ topic, expression string }
 
-// selectors is all those of a queue.
+// selectors has all the selectors of a queue, and moves them through its backlog.
 type selectors struct {
 	queue *storedQueue
 	byKey map[selectorKey]*selector
 	idle  []*selector
-	// cohorts descend by cursor after each scan. turns counts those that were given to the ones that are behind.
+	// cohorts descend by cursor after each merge.
 	cohorts []*cohort
-	turns   int
+	// rotation chooses which of the cohorts that are behind goes next.
+	rotation int
 }
 
 // acquire returns a selector that covers the offsets from first on, or nil if all messages match.
@@ -121,8 +122,8 @@ func (ss *selectors) cohortAt(cursor uint64) *cohort {
 	return ss.cohorts[len(ss.cohorts)-1]
 }
 
-// scan moves the selectors on, with half of the queue's budget. The foremost go first, so that none that is far behind
-// holds up one that is at the end, and the others take turns. It reports whether any could go further.
+// scan moves the selectors on, with half of the queue's budget, and reports whether any could go further.
+// The foremost cohort goes first, so that a new filter on an old backlog does not delay new messages. The others go in rotation.
 func (ss *selectors) scan() (unfinished bool) {
 	if len(ss.cohorts) == 0 {
 		return false
@@ -131,7 +132,8 @@ func (ss *selectors) scan() (unfinished bool) {
 	if len(ss.cohorts) == 0 {
 		return false
 	}
-	q, behind := ss.queue, ss.cohorts[1:]
+	q := ss.queue
+	behind := ss.cohorts[1:]
 	allowed := q.Budget().Left() / 2
 	budget := work.NewBudget(allowed / work.Units(min(len(ss.cohorts), 2)))
 	spent := budget.Left()
@@ -139,10 +141,10 @@ func (ss *selectors) scan() (unfinished bool) {
 	spent -= budget.Left()
 
 	budget = work.NewBudget(allowed - spent)
-	for turns := 0; turns < len(behind) && (turns == 0 || !budget.Spent()); turns++ {
-		ss.turns++
-		at := ss.turns % len(behind)
-		// It stops where it meets the one before it, so that they can go on together.
+	for visits := 0; visits < len(behind) && (visits == 0 || !budget.Spent()); visits++ {
+		ss.rotation++
+		at := ss.rotation % len(behind)
+		// A cohort stops when it reaches the one ahead of it, so that the two can be merged.
 		end := ss.cohorts[at].cursor
 		if end <= behind[at].cursor {
 			end = q.state.Next
@@ -174,7 +176,7 @@ func (ss *selectors) merge() {
 	ss.cohorts = slices.DeleteFunc(ss.cohorts, func(c *cohort) bool { return len(c.members) == 0 })
 }
 
-// cohort is selectors that stand at one place in the backlog, and read on together.
+// cohort is the selectors that have reached the same offset. They share an index, and so read each message only once.
 type cohort struct {
 	members []*selector
 	index   filter.Index[*selector]
@@ -187,21 +189,24 @@ type cohort struct {
 }
 
 func (c *cohort) add(s *selector) {
-	s.cohort, s.position, c.members = c, len(c.members), append(c.members, s)
+	s.cohort, s.position = c, len(c.members)
+	c.members = append(c.members, s)
 	c.index.Add(s, s.filter)
 }
 
 func (c *cohort) remove(s *selector) {
 	last := c.members[len(c.members)-1]
-	c.members[s.position], last.position = last, s.position
+	c.members[s.position] = last
+	last.position = s.position
 	c.members = slices.Delete(c.members, len(c.members)-1, len(c.members))
 	c.index.Remove(s)
-	s.cohort, s.stoppedAt = nil, c.cursor
+	s.cohort = nil
+	s.stoppedAt = c.cursor
 }
 
 // advance reads up to end, as far as the budget goes and the batches are in memory.
 func (c *cohort) advance(q *storedQueue, end uint64, budget *work.Budget) {
-	c.reader.resume(q.partition)
+	c.reader.resume(&q.partition.batches)
 	before := c.cursor
 	for more := c.cursor < end; more; more = c.cursor < end && !budget.Spent() {
 		batch := q.state.BatchAt(c.cursor)
@@ -209,9 +214,9 @@ func (c *cohort) advance(q *storedQueue, end uint64, budget *work.Budget) {
 			c.skipTo(batch, end)
 			continue
 		}
-		opened := q.partition.open(batch, budget)
+		opened := q.partition.batches.open(batch, budget)
 		if opened == nil {
-			q.load(&c.reader, c.cursor, q.state.BatchAt)
+			q.reads.request(&c.reader, c.cursor, q.state.BatchAt)
 			break
 		}
 		c.test(opened.Parcel, wire.Range{First: c.cursor, End: min(batch.Offsets().End, end)}, budget)
@@ -253,7 +258,7 @@ func (c *cohort) test(parcel wire.Parcel, messages wire.Range, budget *work.Budg
 			s.found = s.found.Add(offset)
 		}
 		c.cursor = offset + 1
-		budget.Spend(work.Units(decodeWork + sortWork*len(matching)))
+		budget.Spend(work.Units(decodeWork + assignWork*len(matching)))
 		if budget.Spent() {
 			return
 		}
@@ -264,9 +269,7 @@ func (c *cohort) test(parcel wire.Parcel, messages wire.Range, budget *work.Budg
 func (c *cohort) forgetSettled(q *storedQueue, budget *work.Budget) {
 	needed := c.cursor
 	for _, a := range q.apps {
-		for side := range a.sides {
-			needed = min(needed, side.oldest())
-		}
+		needed = min(needed, a.oldest())
 	}
 	for _, s := range c.members {
 		if !s.matches.Empty() && s.matches.Min() < needed {

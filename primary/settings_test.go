@@ -36,10 +36,10 @@ func TestManyQueuesGetNewSettingsOverSeveralRounds(t *testing.T) {
 	b.turns(3)
 	domain.Version, domain.Apps = 2, []string{"audit"}
 	b.Configure(domain)
-	done, before := false, b.appliedRound
+	done, before := false, b.rounds.applied
 	b.WhenConfigured("d", func(applied bool) { done = applied })
 	b.until("the call is answered", func() bool { return done })
-	if b.appliedRound-before < 3 || slices.ContainsFunc(b.state.Queues(), func(q *replica.Queue) bool { return q.AppNamed("audit") == nil }) {
-		t.Fatalf("it was answered after %d rounds, or before every queue had its app", b.appliedRound-before)
+	if b.rounds.applied-before < 3 || slices.ContainsFunc(b.state.Queues(), func(q *replica.Queue) bool { return q.AppNamed("audit") == nil }) {
+		t.Fatalf("it was answered after %d rounds, or before every queue had its app", b.rounds.applied-before)
 	}
 }

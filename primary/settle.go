@@ -4,34 +4,32 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 )
 
-const (
-	// maxDelay keeps a due time from overflowing.
-	maxDelay = 10 * 365 * 24 * time.Hour
-	// letterDelay is the least that a dead letter waits after a release that names no delay, or a reject.
-	letterDelay = time.Second
-)
+// maxDelay keeps a due time from overflowing.
+const maxDelay = 10 * 365 * 24 * time.Hour
 
+// settle acts on a verdict. The settlement has the offsets that the group held, and stray the others that it named.
 func (a *app) settle(g *routing.Group, s wire.Settlement, stray wire.Ranges) {
+	a.catchUp()
 	switch s.Verdict {
 	case wire.Ack:
-		// The work is done, so an ack counts even if it comes late, over a new path, or for a message that has died since.
-		late := a.pool().Among(stray)
-		a.revoke(late.Subtract(a.withdraw(late)).Subtract(a.delays.messages.Take(late)), g)
-		a.ack(s.Offsets.Union(late).Union(a.state.Dead.Among(stray)).Union(a.state.Unsettled().Among(stray)))
+		a.ack(g, s.Offsets, stray)
 	case wire.Claim:
-		a.claim(g, stray)
+		if a.attendance.mayHold(g.Class) {
+			a.claim(g, stray)
+		} else {
+			g.Recall(stray.Subtract(g.Holds(stray)))
+		}
 	case wire.Try:
 		a.tried.Add(s.Offsets)
 	case wire.Return:
 		a.putBack(s.Offsets)
 	case wire.Strand:
 		a.putBack(s.Offsets)
-		a.stranded(g.Class.Interest, s.Wait, len(s.Offsets) > 0)
+		a.attendance.stranded(g.Class, s.Wait, len(s.Offsets) > 0)
 	case wire.Release, wire.Reject:
 		a.release(s)
 	case wire.Crash:
@@ -39,37 +37,13 @@ func (a *app) settle(g *routing.Group, s wire.Settlement, stray wire.Ranges) {
 	}
 }
 
-func (a *app) stranded(interest wire.Interest, silence time.Duration, holding bool) {
-	if a.dead {
-		return
-	}
-	a.grace.stranded(interest.Priority, silence, holding)
-	if a.exclusive() && interest.ConsumerID == a.turn.consumerID || !a.exclusive() && a.order != nil && holding {
-		a.grace.callRoll(silence)
-	}
-}
-
-func (a *app) ack(done wire.Ranges) {
-	p := a.queue.partition
-	switch {
-	case len(done) == 0:
-	case a.ackRound > p.proposedRound:
-		p.ops[a.ackOp].Offsets = p.ops[a.ackOp].Offsets.Union(done)
-	default:
-		a.add(replica.Op{Kind: replica.OpSettle, Offsets: done})
-		a.ackRound, a.ackOp = a.queue.round, len(p.ops)-1
-	}
-}
-
-// release charges the attempt that the verdict names. One that has been charged already is a repeat, and costs nothing.
+// release charges the attempt that a release or a reject names. If that attempt has been charged already,
+// the verdict is a repeat, and the message goes back at no cost.
 func (a *app) release(s wire.Settlement) {
 	op := replica.Op{Kind: replica.OpFail, Wait: min(s.Wait, maxDelay), Reason: s.Reason}
 	if s.Verdict == wire.Reject {
-		op.Cause, op.Wait = replica.Rejected, -1
-	}
-	if a.dead {
-		a.keepDead(s.Offsets, op.Wait)
-		return
+		op.Cause = replica.Rejected
+		op.Wait = -1
 	}
 	for run := range a.state.Retries(s.Offsets) {
 		if run.Value.Charges() == s.Charges {
@@ -77,77 +51,33 @@ func (a *app) release(s wire.Settlement) {
 		}
 	}
 	a.putBack(s.Offsets.Subtract(op.Offsets))
-	a.fail(op)
+	a.charge(op)
 }
 
-// keepDead logs nothing: a dead letter that its reader cannot deal with stays as it is, and is offered again later.
-func (a *app) keepDead(letters wire.Ranges, wait time.Duration) {
-	if wait < 0 {
-		wait = max(a.domain().RetryDelay, letterDelay)
-	}
-	for _, r := range a.pool().Among(letters) {
-		a.delays.add(r, a.queue.partition.time.Add(wait).UnixNano())
-	}
-}
-
-// crashed blames the suspect that the consumer's application had, alone. If it had none, it blames all but the suspects.
+// crashed decides which of a vanished consumer's messages pay an attempt for the crash. The others go back at no cost.
+//
+// A message that keeps crashing its consumers must become a dead letter, but its neighbours must not. So a message that
+// has been in a crash and is running out of attempts becomes a suspect. A client gives its application a suspect only
+// when the application has no other message, and tells the primary first, with a Try. If such a try was under way, that
+// suspect alone is charged. If not, no suspect can have been the cause, and all the other messages are charged.
 func (a *app) crashed(held wire.Ranges) {
-	if a.dead {
-		a.putBack(held)
-		return
-	}
-	blamed := a.tried.Among(held)
-	if len(blamed) == 0 {
+	charged := a.tried.Among(held)
+	if len(charged) == 0 {
 		for run := range a.state.Retries(held) {
 			if !run.Value.Suspect(a.domain()) {
-				blamed = blamed.Append(run.Range)
+				charged = charged.Append(run.Range)
 			}
 		}
 	}
-	a.putBack(held.Subtract(blamed))
-	a.fail(replica.Op{Kind: replica.OpFail, Offsets: blamed, Cause: replica.Crashed, Reason: "its consumer crashed or was cut off"})
+	a.putBack(held.Subtract(charged))
+	a.charge(replica.Op{Kind: replica.OpFail, Offsets: charged, Cause: replica.Crashed, Reason: "its consumer crashed or was cut off"})
 	a.holdRound = a.queue.round
 }
 
-func (a *app) fail(op replica.Op) {
+// charge logs a failed attempt. When that is applied, the messages wait again, are delayed, or are dead.
+func (a *app) charge(op replica.Op) {
 	if len(op.Offsets) > 0 {
 		a.tried.Remove(op.Offsets)
-		a.add(op)
+		a.log.add(op)
 	}
-}
-
-// claim restores a consumer's holdings on its new path. A message that has been delivered only once in this term
-// is taken from its holder, which is then the consumer's old path, or one that got it after the consumer did.
-func (a *app) claim(g *routing.Group, claimed wire.Ranges) {
-	wanted := claimed.Subtract(g.Holds(claimed))
-	if a.exclusive() && g.Class.Interest.ConsumerID != a.turn.consumerID {
-		g.Recall(wanted)
-		return
-	}
-	won := a.withdraw(wanted)
-	a.redelivered.Remove(won)
-	others := wanted.Subtract(won)
-	won = won.Union(a.revoke(others.Subtract(a.redelivered.Among(others)), g))
-	g.Hold(won)
-	g.Recall(wanted.Subtract(won))
-}
-
-// revoke takes messages from whichever other groups hold them, and returns those that were held.
-func (a *app) revoke(wanted wire.Ranges, except *routing.Group) (taken wire.Ranges) {
-	if len(wanted) == 0 {
-		return nil
-	}
-	for _, l := range a.lanes {
-		a.queue.Budget().Spend(work.Items(len(l.class.Groups())))
-		for _, g := range l.class.Groups() {
-			if g == except {
-				continue
-			}
-			if held := g.Revoke(wanted); len(held) > 0 {
-				a.tried.Remove(held)
-				taken = taken.Union(held)
-			}
-		}
-	}
-	return taken
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
-// linger keeps a queue's place in its backlog, and its wait for lost consumers, after its last child has gone.
+// linger is how long a queue stays open after its last child has gone. It keeps its place in its backlog meanwhile,
+// and goes on waiting for lost consumers.
 const linger = 30 * time.Second
 
 // storedQueue is the root of a priority or fan-out queue.
@@ -17,8 +18,8 @@ type storedQueue struct {
 	routing.Slot
 	partition *Partition
 	id        model.QueueID
-	// state is nil until the queue's declaration is applied, and its pending operations from before it was opened:
-	// they may be verdicts of a former term, which a consumer would otherwise claim and give again.
+	// state is nil until the queue's declaration is applied, and all operations that were pending when it was opened.
+	// Those may be verdicts from an earlier term, and a consumer could otherwise claim their messages and give them again.
 	state *replica.Queue
 	// declared is the queue as it was opened.
 	declared model.Queue
@@ -31,26 +32,27 @@ type storedQueue struct {
 	// apps is in the order of state.Apps.
 	apps       []*app
 	appsByID   map[replica.AppID]*app
-	lanes      map[*routing.Class]*lane
+	routes     map[*routing.Class]*route
 	selectors  selectors
 	candidates []candidate
-	// reads has those that wait for the disk. The first is under way.
-	reads []read
+	reads      diskReads
 
-	// The apps take turns. unvisited counts those, from nextApp on, that have had none since something last happened.
+	// The apps are flushed in rotation. unvisited counts those, from nextApp on, that have not been since something last happened.
 	nextApp, unvisited int
-	// due is when an app next needs a turn without that, or the zero time.
+	// due is when an app next needs a flush even if nothing happens, or the zero time.
 	due       time.Time
 	idleSince time.Time
 }
 
 func newStoredQueue(p *Partition, queue model.Queue, slot routing.Slot) *storedQueue {
-	q := &storedQueue{Slot: slot, partition: p, id: queue.ID, declared: queue, lanes: map[*routing.Class]*lane{}}
-	q.router, q.selectors.queue = routing.NewRoot(q), q
+	q := &storedQueue{Slot: slot, partition: p, id: queue.ID, declared: queue, routes: map[*routing.Class]*route{}}
+	q.router = routing.NewRoot(q)
+	q.selectors.queue = q
+	q.reads.queue = q
 	if state := p.state.Queue(queue.ID); state == nil || state.Predates(&queue.Domain) {
 		q.add(replica.Op{Kind: replica.OpDeclare, Declared: &queue})
 	}
-	q.reshape()
+	q.reconfigure()
 	return q
 }
 
@@ -63,18 +65,31 @@ func (q *storedQueue) domain() *model.Domain {
 	return &q.state.Domain
 }
 
-// Wake gives every app a turn.
+// inUse counts only the consumer of a reply queue, since that is its owner. For any other queue, every channel counts.
+func (q *storedQueue) inUse() bool {
+	return len(q.routes) > 0 || len(q.router.Children()) > 0 && !model.IsReplyQueue(q.declared.Name)
+}
+
+// oldestUnsettled is the lowest offset that an app has yet to settle, or the queue's next offset.
+func (q *storedQueue) oldestUnsettled(state *replica.App) uint64 {
+	if state.Unsettled().Empty() {
+		return q.state.Next
+	}
+	return state.Unsettled().Min()
+}
+
+// Wake asks the loop for a Flush, which will visit every app.
 func (q *storedQueue) Wake() {
-	q.unvisited = len(q.apps)
+	q.revisit()
 	q.Slot.Wake()
 }
 
-// revisit is Wake for an app that has work left.
+// revisit has every app visited again. An app calls it when it leaves work undone.
 func (q *storedQueue) revisit() { q.unvisited = len(q.apps) }
 
 func (q *storedQueue) Attached(c *routing.Child) {
 	if !model.IsReplyQueue(q.declared.Name) {
-		q.partition.used(q.id)
+		q.partition.sweeper.used(q.id)
 	}
 	if q.state != nil {
 		c.Send(&wire.Opened{Channel: c.Channel(), Queue: q.state.Queue})
@@ -83,19 +98,20 @@ func (q *storedQueue) Attached(c *routing.Child) {
 
 func (q *storedQueue) add(op replica.Op) {
 	op.Queue = q.id
-	q.round = q.partition.add(op)
+	q.round = q.partition.rounds.add(op)
 }
 
 // applied follows an operation on an app's messages.
 func (q *storedQueue) applied(op replica.Op) {
 	q.Wake()
-	if a := q.appsByID[op.App]; a != nil && a.generation == a.state.Generation {
+	if a := q.appsByID[op.App]; a != nil && a.log.generation == a.state.Generation {
 		a.applied(op)
 	}
 }
 
-func (q *storedQueue) reshape() {
-	fresh, state := q.state == nil, q.partition.state.Queue(q.id)
+func (q *storedQueue) reconfigure() {
+	fresh := q.state == nil
+	state := q.partition.state.Queue(q.id)
 	if fresh && (state == nil || state.Busy()) {
 		return
 	}
@@ -109,10 +125,7 @@ func (q *storedQueue) reshape() {
 	for _, a := range q.apps {
 		a.configure()
 		if !q.state.Domain.Allows(a.state.Name) {
-			a.refuseAll(wire.Refusal{Error: q.notAllowed(a.state.Name)})
-		}
-		if a.letters != nil {
-			a.letters.unsort()
+			a.endConsumers(wire.Refusal{Error: q.notAllowed(a.state.Name)})
 		}
 	}
 	for _, c := range q.router.Children() {
@@ -121,18 +134,18 @@ func (q *storedQueue) reshape() {
 }
 
 func (q *storedQueue) Flush(now time.Time) time.Time {
-	q.partition.sweeper.stir()
+	q.partition.sweeper.wake()
 	if q.state == nil {
-		q.reshape()
+		q.reconfigure()
 	}
-	// The end of each step wakes it.
+	// Consumers must see an operation of many steps as one change. The end of each step wakes the queue.
 	if q.state != nil && q.state.Busy() {
 		return time.Time{}
 	}
 	q.admitCandidates()
 	for class := range q.router.Changed {
-		if l := q.lanes[class]; l != nil {
-			l.app.laneChanged(l)
+		if r := q.routes[class]; r != nil {
+			r.refresh()
 		}
 	}
 	unscanned := q.selectors.scan()
@@ -141,15 +154,16 @@ func (q *storedQueue) Flush(now time.Time) time.Time {
 		q.Resume()
 	}
 	q.router.Send(now)
-	// A report that changes nothing needs a round too, since a deposed primary sees nothing in an ack of its successor's message.
-	if q.router.NeedsBarrier() && q.round <= q.partition.proposedRound {
+	// Even a report that changes nothing is confirmed only after a round. A deposed primary would find nothing to do
+	// for the ack of a message that its successor has stored, and must not confirm that ack.
+	if q.router.NeedsBarrier() && q.round <= q.partition.rounds.proposed {
 		q.add(replica.Op{Kind: replica.OpBarrier})
 	}
 	q.router.Await(q.round)
-	q.router.Pass(q.partition.appliedRound)
+	q.router.Pass(q.partition.rounds.applied)
 
 	switch {
-	case len(q.router.Children()) > 0 || q.round > q.partition.appliedRound:
+	case len(q.router.Children()) > 0 || q.round > q.partition.rounds.applied:
 		q.idleSince = time.Time{}
 		return routing.Sooner(q.due, q.router.Tidy(now))
 	case q.idleSince.IsZero():
@@ -161,7 +175,7 @@ func (q *storedQueue) Flush(now time.Time) time.Time {
 	return routing.Sooner(q.due, q.idleSince.Add(linger))
 }
 
-// visitApps gives each app at most one turn, and goes on where the budget ended the last time.
+// visitApps flushes each app at most once. It starts where the budget ran out the last time.
 func (q *storedQueue) visitApps(now time.Time) {
 	if !q.due.IsZero() && !now.Before(q.due) {
 		q.due = time.Time{}
@@ -170,9 +184,11 @@ func (q *storedQueue) visitApps(now time.Time) {
 	for visits := 0; visits < len(q.apps) && q.unvisited > 0 && (visits == 0 || !q.Budget().Spent()); visits++ {
 		q.nextApp %= len(q.apps)
 		a := q.apps[q.nextApp]
-		q.nextApp, q.unvisited = q.nextApp+1, q.unvisited-1
-		for side := range a.sides {
-			q.due = routing.Sooner(q.due, side.flush(now))
+		q.nextApp++
+		q.unvisited--
+		q.due = routing.Sooner(q.due, a.flush(now))
+		if a.dead != nil {
+			q.due = routing.Sooner(q.due, a.dead.flush())
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 // surveyStep is the queues and apps that a survey looks at between two pauses.
 const surveyStep = 128
 
-// Survey adds the partition's queues. Its work grows with the queues and apps, and not with their messages.
-// Other turns may run during a pause, which reports whether to go on.
+// Survey adds the partition's queues to the counts for metrics. Its work grows with the queues and apps, and not with their messages.
+// It calls pause at intervals. Other turns may run during that call, which reports whether to go on.
 func (p *Partition) Survey(survey *tally.Survey, pause func() bool) {
 	work := 0
 	goOn := func(done int) bool {
@@ -60,9 +60,7 @@ func (p *Partition) stockOf(queue *replica.Queue, state *replica.App) tally.Stoc
 		stock.Oldest = p.Age(queue, state.Unsettled().Min(), NoPacks)
 	}
 	if a := p.served(queue.ID, state); a != nil {
-		for _, l := range a.lanes {
-			stock.Consumers, stock.Held = stock.Consumers+l.class.Consumers, stock.Held+l.held()
-		}
+		stock.Consumers, stock.Held = a.routes.count()
 	}
 	return stock
 }

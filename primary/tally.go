@@ -6,12 +6,13 @@ import (
 	"github.com/ramify-mq/ramify/replica"
 )
 
-// count enters what an entry did in the book. It goes by the result, so a resent put or a repeated ack counts once.
+// count adds what an entry did to the traffic counters. It goes by the result, so a resent put or a repeated ack counts once.
 func (p *Partition) count(applied *replica.Applied) {
 	if queue := p.state.Queue(applied.Queue); applied.Receipt != nil && queue != nil {
 		traffic := p.book.Of(queue.Domain.Name)
 		if applied.Stored.Len() > 0 {
-			traffic.Put, traffic.PutBytes = traffic.Put+uint64(applied.Stored.Len()), traffic.PutBytes+uint64(applied.Bytes)
+			traffic.Put += uint64(applied.Stored.Len())
+			traffic.PutBytes += uint64(applied.Bytes)
 		}
 		if applied.Receipt.Outcome == wire.Refused {
 			traffic.Refused += uint64(max(applied.Offered-applied.Receipt.Count, 0))

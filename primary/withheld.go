@@ -13,7 +13,8 @@ import (
 // maxWithheld bounds a partition's withheld receipts. Beyond it they keep their credit, and so stop further puts.
 const maxWithheld = 1 << 18
 
-// withheldReceipts is those that wait for every copy, and those behind them: a queue's receipts keep their order.
+// withheldReceipts has the receipts that wait until every voting copy has synced their batch, in a domain that asks for that.
+// Later receipts of the same queue wait behind them, since a queue's receipts keep their order.
 type withheldReceipts struct {
 	byQueue map[model.QueueID][]withheld
 	count   int
@@ -25,6 +26,14 @@ type withheld struct {
 	index   uint64
 }
 
+// confirmsAll reports whether a queue's receipts wait for every copy. A new setting counts before it is committed,
+// so that no put which comes after it escapes it.
+func (p *Partition) confirmsAll(id model.QueueID) bool {
+	q := p.queues[id]
+	return q != nil && p.settings.latest(q.domain()).ConfirmAll
+}
+
+// answer sends a receipt, or withholds it.
 func (w *withheldReceipts) answer(ticket routing.Ticket, applied replica.Applied, confirmAll bool) {
 	if !confirmAll && len(w.byQueue[applied.Queue]) == 0 {
 		ticket.Answer(*applied.Receipt)
@@ -46,7 +55,8 @@ func (w *withheldReceipts) release(p *Partition) {
 	}
 	synced := p.log.SyncedByAll()
 	for _, id := range slices.Sorted(maps.Keys(w.byQueue)) {
-		waiting, confirmAll := w.byQueue[id], p.confirmsAll(id)
+		waiting := w.byQueue[id]
+		confirmAll := p.confirmsAll(id)
 		for ; len(waiting) > 0 && (waiting[0].index <= synced || !confirmAll); waiting = waiting[1:] {
 			waiting[0].ticket.Answer(*waiting[0].receipt)
 			w.count--

@@ -12,7 +12,8 @@ import (
 const (
 	// entryPatience is how long a replica waits for an entry that its primary believes it has.
 	entryPatience = 3 * time.Second
-	readAhead     = 64
+	// readAhead is the number of held frames whose entries are read together.
+	readAhead = 64
 )
 
 // Log is a replica's own copy of the partition's log.
@@ -23,16 +24,18 @@ type Log interface {
 	Await(indexes []uint64, wake func())
 }
 
-// downwardStream is the frames from the parent that must keep their order.
+// downwardStream keeps the order of the frames from the parent, when one of them has to wait for the disk.
 type downwardStream struct {
 	log        Log
 	batchCache wire.BatchCache
-	// held waits for the log to have the entry that the first frame needs. Its deliveries are bounded by credit.
+	// held has the frames that wait, because the first needs an entry that is not in memory. Credit bounds their number.
 	held      []wire.ChannelFrame
 	heldSince time.Time
-	awaiting  bool
+	// awaiting is set while the log is reading entries for them.
+	awaiting bool
 }
 
+// receive forwards a frame, or holds it if it cannot go yet.
 func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
 	s := &r.stream
 	if d, ok := frame.(*wire.Deliver); ok && !d.FromLog {
@@ -58,7 +61,9 @@ func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
 func (r *Relay) resume(now time.Time) time.Time {
 	s := &r.stream
 	for len(s.held) > 0 && !r.memory.stillWaits() && r.forward(now, s.held[0]) {
-		s.held[0], s.held, s.heldSince = nil, s.held[1:], now
+		s.held[0] = nil
+		s.held = s.held[1:]
+		s.heldSince = now
 	}
 	if len(s.held) == 0 {
 		r.memory.endWaiting()
@@ -87,7 +92,7 @@ func (r *Relay) resume(now time.Time) time.Time {
 	return due
 }
 
-// forward reports false if the frame needs an entry that is not in memory, or must wait for room there.
+// forward passes a frame down. It reports false if the frame needs an entry that is not in memory, or must wait for room there.
 func (r *Relay) forward(now time.Time, frame wire.ChannelFrame) bool {
 	switch f := frame.(type) {
 	case *wire.Deliver:
@@ -117,7 +122,7 @@ func (r *Relay) deliver(now time.Time, d *wire.Deliver) bool {
 	source := &routing.Source{Index: d.Index, Term: d.Term, Time: d.Time, Batch: d.Batch, Parcel: d.Parcel}
 	if d.FromLog && !r.fill(source) {
 		r.memory.beforeRead(d.EntryBytes)
-		// Nobody may want it any more, and then its entry may be gone for good.
+		// If all its groups have been removed, the delivery is dropped, since its entry may be gone for good.
 		return !r.wanted(d)
 	}
 	if !r.memory.admits(source, d.FromLog) {
@@ -141,6 +146,7 @@ func (r *Relay) deliver(now time.Time, d *wire.Deliver) bool {
 	return true
 }
 
+// fill takes a source's messages from the replica's own log, and reports whether they were in memory.
 func (r *Relay) fill(source *routing.Source) bool {
 	batch, ok := r.stream.log.Batch(source.Index, source.Term)
 	if !ok {

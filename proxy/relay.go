@@ -2,7 +2,10 @@
 // Proxies run it, and so do nodes for the queues whose primary is elsewhere.
 //
 // A relay lasts as long as its channel to its parent. When that breaks it closes its children's channels
-// and forgets everything; they open new ones and report afresh. So it has no state to reconcile, ever.
+// and forgets everything; they open new ones and report afresh. So it never has state to reconcile.
+//
+// Its rules are in testdata/transcripts, as inputs and the frames that follow. In the code, start with [Relay].
+// upward.go has the reports, downward.go the deliveries, and reach.go the ranking of a proxy's parents.
 //
 // It is a part of the broker and no API for other programs.
 package proxy
@@ -17,41 +20,16 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
-const (
-	// openPatience is how long one parent has to find the primary before the next is asked.
-	openPatience = 2 * time.Second
-	reopenPause  = 20 * time.Millisecond
-)
-
-// anyDomain takes all that the protocol allows. The rules of a queue's own domain are for its primary to apply.
+// anyDomain allows all that the protocol does. A relay checks puts against it, and leaves the rules of the real domain to the primary.
 var anyDomain = model.Domain{MaxMessageSize: wire.MaxBodyBytes}
-
-// Uplinks is a loop's links to possible parents.
-type Uplinks interface {
-	// Open gives a new channel to the parent of that rank in order of preference, or false if there is none.
-	// The channel's frames then go to r.
-	Open(r *Relay, rank int) (routing.Peer, wire.Channel, bool)
-	// Choices is the number of parents.
-	Choices() int
-	// Closed says that a channel has ended.
-	Closed(wire.Channel)
-}
 
 // Relay is one queue at an inner hop.
 type Relay struct {
 	routing.Slot
-	queue   model.Queue
-	router  *routing.Router
-	uplinks Uplinks
+	queue  model.Queue
+	router *routing.Router
 
-	// parent is nil between attempts.
-	parent  routing.Peer
-	channel wire.Channel
-	rank    int
-	// refused is set when the parent of that rank has turned the relay away once.
-	refused bool
-	// due is when to try again, or to give up the present attempt.
-	due time.Time
+	uplink uplink
 	// opened is the parent's answer, and nil until the path is live.
 	opened *wire.Opened
 	ended  bool
@@ -66,7 +44,7 @@ type Relay struct {
 
 // NewRelay makes a relay, which looks for a parent at its first flush.
 func NewRelay(queue model.Queue, slot routing.Slot, uplinks Uplinks, log Log, memory *budget.Budget) *Relay {
-	r := &Relay{Slot: slot, queue: queue, uplinks: uplinks, stream: downwardStream{log: log}, memory: newThrottle(memory)}
+	r := &Relay{Slot: slot, queue: queue, uplink: uplink{choices: uplinks}, stream: downwardStream{log: log}, memory: newThrottle(memory)}
 	r.demand.mostBytes = memory.Limit() / creditParts
 	r.router = routing.NewRelay(r)
 	return r
@@ -76,7 +54,7 @@ func NewRelay(queue model.Queue, slot routing.Slot, uplinks Uplinks, log Log, me
 func (r *Relay) Router() *routing.Router { return r.router }
 
 // Parent is the link that the relay's channel is on, or nil.
-func (r *Relay) Parent() routing.Peer { return r.parent }
+func (r *Relay) Parent() routing.Peer { return r.uplink.parent }
 
 // Live reports whether the whole path to the primary is open.
 func (r *Relay) Live() bool { return r.opened != nil }
@@ -142,7 +120,7 @@ func (r *Relay) open(f *wire.Opened) {
 	default:
 		r.opened = f
 		if r.puts == nil {
-			r.puts = link.NewPutGate[routing.Ticket](r.parent, r.channel)
+			r.puts = link.NewPutGate[routing.Ticket](r.uplink.parent, r.uplink.channel)
 		}
 		for _, c := range r.router.Children() {
 			r.Attached(c)
@@ -156,13 +134,7 @@ func (r *Relay) ParentLost(now time.Time, reason string) {
 		r.Close(&model.Error{Code: model.CodeUnavailable, Text: reason})
 		return
 	}
-	r.leaveParent()
-	// A node that has just become the primary turns away all who waited on it, and is the best one to ask again.
-	r.refused = !r.refused
-	if !r.refused {
-		r.rank++
-	}
-	r.due = now.Add(reopenPause)
+	r.uplink.turnedAway(now)
 	r.Wake()
 }
 
@@ -175,7 +147,7 @@ func (r *Relay) Flush(now time.Time) time.Time {
 			return time.Time{}
 		}
 		due = routing.Sooner(due, r.throttle(now))
-		r.report()
+		r.demand.report(r.router, &r.uplink)
 		r.answerStop()
 	}
 	switch {
@@ -183,7 +155,7 @@ func (r *Relay) Flush(now time.Time) time.Time {
 		r.Close(nil)
 		return time.Time{}
 	case r.opened == nil:
-		return r.seekParent(now)
+		return r.uplink.seek(now, r)
 	}
 	return routing.Sooner(due, r.router.Tidy(now))
 }
@@ -191,48 +163,17 @@ func (r *Relay) Flush(now time.Time) time.Time {
 func (r *Relay) answerStop() {
 	if r.owesStop && r.router.PutsStopped() {
 		r.owesStop = false
-		r.parent.Send(&wire.PutsStopped{Channel: r.channel})
+		r.uplink.parent.Send(&wire.PutsStopped{Channel: r.uplink.channel})
 	}
 }
 
-func (r *Relay) seekParent(now time.Time) time.Time {
-	if now.Before(r.due) {
-		return r.due
-	}
-	if r.parent != nil && r.uplinks.Choices() < 2 {
-		r.due = now.Add(openPatience)
-		return r.due
-	}
-	if r.parent != nil {
-		r.leaveParent()
-		r.rank, r.refused = r.rank+1, false
-	}
-	parent, channel, ok := r.uplinks.Open(r, r.rank)
-	if !ok {
-		// When parents come back, the best is asked first.
-		r.rank, r.refused = 0, false
-		return now.Add(reopenPause)
-	}
-	r.parent, r.channel, r.due = parent, channel, now.Add(openPatience)
-	parent.Send(&wire.Open{Channel: channel, Queue: r.queue.Name})
-	return r.due
-}
-
-func (r *Relay) leaveParent() {
-	if r.parent != nil {
-		r.parent.Send(&wire.Close{Channel: r.channel})
-		r.uplinks.Closed(r.channel)
-		r.parent = nil
-	}
-}
-
-// Close ends the relay.
+// Close ends the relay, with its channel to its parent and those of its children.
 func (r *Relay) Close(reason *model.Error) {
 	if r.ended {
 		return
 	}
 	r.ended = true
-	r.leaveParent()
+	r.uplink.close()
 	r.router.Close(reason)
 	r.memory.close()
 	if r.puts != nil {

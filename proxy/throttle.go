@@ -11,7 +11,7 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
-// creditParts divides the budget into the most that one class may have on its way here, however large its consumers' windows.
+// creditParts bounds the credit of one class to that fraction of the memory budget, however large its consumers' windows are.
 const creditParts = 8
 
 var errNoMemory = model.Errorf(model.CodeUnavailable, "a node or proxy on the way was sent more than its --memory has room for")
@@ -25,7 +25,7 @@ type throttle struct {
 	size int
 	// waiting says that this batch is in the log, and has not been passed on for lack of room.
 	waiting bool
-	// reserved is held in sending from the end of that wait until the batch has been read.
+	// reserved is the room for that batch. It is charged to sending from the end of the wait until the batch has been read.
 	reserved *budget.Block
 	sending  *budget.Account
 }
@@ -41,7 +41,8 @@ func (t *throttle) close() {
 
 func (t *throttle) endWaiting() {
 	t.sending.Drop(t.reserved)
-	t.reserved, t.waiting = nil, false
+	t.reserved = nil
+	t.waiting = false
 }
 
 func (t *throttle) chargeCache(bytes int) {
@@ -63,21 +64,24 @@ func (t *throttle) admits(source *routing.Source, fromLog bool) bool {
 	return !t.waiting
 }
 
-// beforeRead has a large entry that is not in memory wait for room there.
+// beforeRead makes the read of a large entry wait until there is room for it.
 func (t *throttle) beforeRead(size int) {
 	if size > budget.Small && t.reserved == nil {
-		t.size, t.waiting = size, true
+		t.size = size
+		t.waiting = true
 	}
 }
 
-// stillWaits takes the room if there is some now, so that of many relays only those read that can pass their entries on.
+// stillWaits reports whether a batch must go on waiting for room. If there is room now, it reserves it,
+// so that many relays do not all read their entries when there is room for only one.
 func (t *throttle) stillWaits() bool {
 	if !t.waiting {
 		return false
 	}
 	block := budget.NewBlock(t.size)
 	if t.sending.TryHold(block) {
-		t.reserved, t.waiting = block, false
+		t.reserved = block
+		t.waiting = false
 	}
 	return t.waiting
 }

@@ -35,7 +35,7 @@ func (s *sink) Send(frame wire.Frame) {
 	}
 }
 
-// rig is a relay with one consumer whose window is 1 GiB, and all that surrounds it. Its budget is 64 MiB.
+// rig is a relay with one consumer whose window is 1 GiB, and the loop around it. Its budget is 64 MiB.
 type rig struct {
 	*Relay
 	t             *testing.T
@@ -120,7 +120,7 @@ func TestARelayThatIsOverrunEndsItsChannelsAndGivesItsCacheBack(t *testing.T) {
 	kept.Keep = true
 	r.give(kept)
 	if used := r.budget.Used(budget.BatchCaches); used/mib != 1 {
-		t.Fatalf("%d bytes are charged for the shelf", used)
+		t.Fatalf("%d bytes are charged for the batch cache", used)
 	}
 	giveBack := r.hold(64 * mib)
 	r.give(deliveryOf(1, mib))

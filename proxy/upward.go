@@ -20,6 +20,7 @@ type upwardDemand struct {
 	next wire.Report
 }
 
+// upwardGroup is one class of the relay, as a group of its parent. Credit is a total, so it counts all that it has received.
 type upwardGroup struct {
 	class *routing.Class
 	// reported is the last demand that was sent.
@@ -31,11 +32,13 @@ type upwardGroup struct {
 func (r *Relay) ClassAdded(class *routing.Class) {
 	d := &r.demand
 	if d.byClass == nil {
-		d.byClass, d.byID = map[*routing.Class]*upwardGroup{}, map[wire.GroupID]*upwardGroup{}
+		d.byClass = map[*routing.Class]*upwardGroup{}
+		d.byID = map[wire.GroupID]*upwardGroup{}
 	}
 	d.lastID++
 	g := &upwardGroup{class: class, reported: wire.Demand{Group: d.lastID}}
-	d.byClass[class], d.byID[d.lastID] = g, g
+	d.byClass[class] = g
+	d.byID[d.lastID] = g
 	d.next.Added = append(d.next.Added, wire.NewGroup{Group: d.lastID, Interest: class.Interest})
 }
 
@@ -69,7 +72,7 @@ func (r *Relay) Settled(g *routing.Group, s wire.Settlement, stray wire.Ranges) 
 	}
 }
 
-// giveBack returns messages that no child has room for, together with the credit that says so.
+// giveBack returns messages that no child has room for. The same report lowers the credit, so that they are not sent again at once.
 func (d *upwardDemand) giveBack(g *upwardGroup, offsets wire.Ranges) {
 	d.next.Settle(wire.Settlement{Group: g.reported.Group, Verdict: wire.Return, Offsets: offsets})
 	d.update(g)
@@ -93,10 +96,10 @@ func (d *upwardDemand) offer(g *upwardGroup) routing.Room {
 }
 
 func (d *upwardDemand) update(g *upwardGroup) {
-	class, room := g.class, d.offer(g)
+	room := d.offer(g)
 	demand := wire.Demand{
 		Group:     g.reported.Group,
-		Consumers: min(class.Consumers, math.MaxInt32),
+		Consumers: min(g.class.Consumers, math.MaxInt32),
 		Weight:    min(room.Weight, math.MaxInt32),
 		Messages:  min(g.receivedMessages+room.Messages, wire.MaxCredit),
 		Bytes:     min(g.receivedBytes+room.Bytes, wire.MaxCredit),
@@ -107,22 +110,22 @@ func (d *upwardDemand) update(g *upwardGroup) {
 	}
 }
 
-func (r *Relay) report() {
-	d := &r.demand
-	for class := range r.router.Changed {
+// report sends the parent all that has gathered in this turn.
+func (d *upwardDemand) report(router *routing.Router, up *uplink) {
+	for class := range router.Changed {
 		d.update(d.byClass[class])
 	}
-	if r.router.NeedsBarrier() {
+	if router.NeedsBarrier() {
 		d.lastSeq++
 		d.next.Seq = d.lastSeq
-		r.router.Await(d.lastSeq)
+		router.Await(d.lastSeq)
 	}
 	if d.next.Empty() {
 		return
 	}
-	d.next.Channel = r.channel
+	d.next.Channel = up.channel
 	for _, part := range d.next.Split() {
-		r.parent.Send(part)
+		up.parent.Send(part)
 	}
 	d.next = wire.Report{}
 }

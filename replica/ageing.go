@@ -8,7 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/work"
 )
 
-// What time has done to a queue is found out here, by its primary, and takes effect only through the log.
+// The primary uses this file to find what has expired or lain idle. Nothing here changes the state: that takes an entry in the log.
 
 // ExpiredBelow returns the offset below which an app's messages are too old, or 0 if it has none that is.
 func (q *Queue) ExpiredBelow(app *App, now time.Time, packs Packs) uint64 {
@@ -30,8 +30,8 @@ func (q *Queue) ExpiredBelow(app *App, now time.Time, packs Packs) uint64 {
 	return 0
 }
 
-// Chores appends the operations that are due for the queue. Only a thorough look finds old message IDs.
-func (q *Queue) Chores(ops []Op, now time.Time, thorough bool, packs Packs) []Op {
+// Chores returns the operations that time has made due for the queue. Old message IDs count only if thorough is set.
+func (q *Queue) Chores(now time.Time, thorough bool, packs Packs) (ops []Op) {
 	for _, app := range q.Holders() {
 		if through := q.ExpiredBelow(app, now, packs); through > 0 {
 			ops = append(ops, Op{Kind: OpExpire, Queue: q.ID, App: app.ID, Through: through})
@@ -43,7 +43,7 @@ func (q *Queue) Chores(ops []Op, now time.Time, thorough bool, packs Packs) []Op
 	return ops
 }
 
-// ChoresWork is about what Chores costs, and what the operations that it gives may.
+// ChoresWork estimates the cost of Chores, and of the operations that it may return.
 func (q *Queue) ChoresWork() work.Units {
 	items := 2 + len(q.Apps)
 	if q.Domain.TTL > 0 {
@@ -60,7 +60,7 @@ func (q *Queue) historyIsDue(now int64) bool {
 	return oldest != nil && q.retentionEnded(oldest, now)
 }
 
-// Ages reports whether time alone can give the queue a chore that is not for a thorough look.
+// Ages reports whether time alone can expire some of the queue's messages or history.
 func (q *Queue) Ages() bool {
 	limited := func(app *App) bool { return app.MaxLag > 0 }
 	return q.Messages > 0 && (q.Domain.TTL > 0 || q.history.bytes > 0 || slices.ContainsFunc(q.Apps, limited))

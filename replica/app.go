@@ -14,13 +14,13 @@ import (
 // MaxApps is the number of apps that one queue may have.
 const MaxApps = 10_000
 
-// fewApps are found by name sooner in their list than in a map.
+// fewApps is the number up to which searching the list for a name is quicker than a map.
 const fewApps = 8
 
 // AppID names an app within its queue. It is never given out twice.
 type AppID uint64
 
-// App is one reader's place in a queue. The queue holds a message for it while that is unsettled or dead, never both.
+// App is one app's progress in a queue. The queue holds a message for the app while it is unsettled or dead. It is never both.
 type App struct {
 	ID           AppID
 	Name, Filter string
@@ -31,8 +31,8 @@ type App struct {
 	Expired uint64
 
 	Dead offsets.Set
-	// Sifted is the offset below which all that is unsettled matches Filter.
-	Sifted     uint64
+	// FilteredTo is the offset below which every unsettled message matches Filter.
+	FilteredTo uint64
 	Attendance Attendance
 
 	// queue is the one whose new messages are held for the app. It is nil while the app is being added or removed.
@@ -52,12 +52,12 @@ type Attendance struct {
 	Top int32
 	// Consumers is their number, in an ordered domain.
 	Consumers int
-	// Active is the consumer whose turn it is in an exclusive domain, or none. Epoch is that of the latest turn.
+	// Active is the consumer that has the tenure in an exclusive domain, or the zero ID. Epoch is that of the latest tenure.
 	Active wire.ConsumerID
 	Epoch  uint64
 }
 
-// Unsettled is the messages that the app has yet to settle. It is valid until the next Apply.
+// Unsettled returns the messages that the app has yet to settle. After the next Apply the set may lack new ones, until this is called again.
 func (a *App) Unsettled() *offsets.Set {
 	if a.queue != nil && a.seen < a.queue.Next {
 		a.unsettled.Add(wire.Ranges{{First: a.seen, End: a.queue.Next}})
@@ -111,7 +111,8 @@ func (q *Queue) AppNamed(name string) *App {
 	return nil
 }
 
-// Holders is the apps or, while there is none, the stand-in that keeps messages for the first.
+// Holders lists the apps that messages are held for. A fan-out queue without apps has a stand-in instead,
+// which keeps the messages until the first app is registered.
 func (q *Queue) Holders() []*App {
 	if len(q.Apps) > 0 {
 		return q.Apps
@@ -124,10 +125,10 @@ func (q *Queue) newApp(name, filter string) *App {
 	return &App{ID: q.lastApp, Name: name, Filter: filter, Generation: q.generation}
 }
 
-// follow holds all for an app that the queue stores from now on.
+// follow makes every message that the queue stores from now on unsettled for the app.
 func (a *App) follow(q *Queue) { a.queue, a.seen = q, q.Next }
 
-// unfollow leaves an app with what is held for it now.
+// unfollow ends that. The app keeps the messages that have been stored so far.
 func (a *App) unfollow() {
 	a.Unsettled()
 	a.queue = nil

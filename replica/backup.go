@@ -14,7 +14,7 @@ import (
 // A backup takes the state, and then the entries that are still kept, in the order of the log. An entry that has gone
 // meanwhile was either dropped, and is not needed, or replaced by a pack, which the backup then takes too.
 
-// Extent is the last entry that holds a kept message, and the size of all that is kept.
+// Extent returns the last entry that holds a kept message, and the size of all that is kept.
 func (s *State) Extent() (last uint64, bytes int64) {
 	for _, q := range s.order {
 		bytes += q.Bytes
@@ -25,7 +25,7 @@ func (s *State) Extent() (last uint64, bytes int64) {
 	return last, bytes
 }
 
-// within yields the batches whose entries come after one, up to another. That may fall meanwhile.
+// within yields the batches whose entries are after one index and not beyond another. The caller may lower through between batches.
 func (s *State) within(after uint64, through *uint64) iter.Seq[*Batch] {
 	wanted := func(page *batchPage) bool { return page.highIndex > after && page.lowIndex <= *through }
 	return func(yield func(*Batch) bool) {
@@ -39,7 +39,7 @@ func (s *State) within(after uint64, through *uint64) iter.Seq[*Batch] {
 	}
 }
 
-// LastNeeded is the last entry that a backup needs, whose state had entries up to taken, and that has read up to after.
+// LastNeeded returns the last entry that a backup needs. The backup's state was taken at the entry taken, and it has read up to after.
 func (s *State) LastNeeded(after, taken uint64) uint64 {
 	last := taken
 	for b := range s.within(max(after, taken), new(uint64(math.MaxUint64))) {
@@ -50,13 +50,14 @@ func (s *State) LastNeeded(after, taken uint64) uint64 {
 	return last
 }
 
-// NeededAfter lists, in the order of the log and once for each entry, the first batch after an entry that such a backup
-// may need, and those within so many entries of it.
+// NeededAfter lists the next batches that such a backup may need: the first after an entry, and those within span entries of it.
+// They are in the order of the log, with one batch for each entry.
 func (s *State) NeededAfter(after, taken uint64, span int) (batches []Batch) {
 	through := uint64(math.MaxUint64)
 	for b := range s.within(after, &through) {
 		if b.firstPut() <= taken {
-			batches, through = append(batches, *b), min(through, b.Index+uint64(span))
+			batches = append(batches, *b)
+			through = min(through, b.Index+uint64(span))
 		}
 	}
 	batches = slices.DeleteFunc(batches, func(b Batch) bool { return b.Index > through })
@@ -64,7 +65,7 @@ func (s *State) NeededAfter(after, taken uint64, span int) (batches []Batch) {
 	return slices.CompactFunc(batches, func(a, b Batch) bool { return a.Index == b.Index })
 }
 
-// AdoptPack is for a restore, which has met an entry that is later than its state. It does nothing unless that is a pack.
+// AdoptPack applies an entry of a backup that is later than the backup's state, if the entry is a pack.
 // A state that was taken before its partition rose to level 2 rises here, since a checkpoint of level 1 has no room for a pack.
 func (s *State) AdoptPack(index uint64, data []byte) {
 	e, err := decodeEntry(data)
@@ -77,7 +78,7 @@ func (s *State) AdoptPack(index uint64, data []byte) {
 	s.queues[e.pack.Queue].applyPack(index, e.pack.offsets())
 }
 
-// Finish does all that is pending, in a state that no other copy shares any more.
+// Finish completes all pending operations at once. It is only for a state that no other copy has to agree with any more.
 func (s *State) Finish() {
 	for _, q := range s.order {
 		q.resume(&step{now: s.now})
@@ -104,8 +105,8 @@ func (s *State) KeepOnly(copied func(index uint64) bool) {
 	}
 }
 
-// NextGeneration is for a state that may lack entries which were confirmed, and so may give their offsets out again.
-// Being a time, the generation also differs from that of an earlier restore of the same backup.
+// NextGeneration raises every queue's generation. A restored state may lack entries that were confirmed, and so may give
+// their offsets out again. The generation is at least the date, so it also differs from that of an earlier restore of the same backup.
 func (s *State) NextGeneration(now time.Time) {
 	for _, q := range s.order {
 		q.Generation = max(q.Generation+1, uint64(now.UnixMilli()))

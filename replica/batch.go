@@ -29,7 +29,7 @@ type origin struct {
 	firstPut, lastReplaced uint64
 }
 
-// Offsets is the batch's messages.
+// Offsets is the range of the batch's messages.
 func (b *Batch) Offsets() wire.Range {
 	return wire.Range{First: b.Offset, End: b.Offset + uint64(b.count)}
 }
@@ -55,7 +55,8 @@ func (b *Batch) firstPut() uint64 {
 	return b.Index
 }
 
-// backlogPart is exact for one app, with the bytes shared evenly among the messages. For several it may be too high.
+// backlogPart estimates how much of the batch is held for some app, as if all its messages had the same size.
+// The count is exact for one app. For several it may be too high.
 func (b *Batch) backlogPart() (messages, bytes int64) {
 	messages = int64(min(b.holds, b.count))
 	return messages, int64(b.bytes) * messages / int64(b.count)
@@ -71,7 +72,7 @@ type Contents struct {
 	Whole bool
 }
 
-// Piece is consecutive messages that were stored at one time.
+// Piece is a range of messages that were stored at one time.
 type Piece struct {
 	wire.Range
 	// Index is the entry in which the first was put. It names the piece, also when that entry is gone.

@@ -11,7 +11,7 @@ import (
 // pageBatches bounds what one change of a list moves or copies.
 const pageBatches = 128
 
-// batchList is a queue's kept batches. They ascend by offset and by time. The zero value is empty.
+// batchList has a queue's kept batches, in pages. They ascend by offset and by time. The zero value is empty.
 type batchList struct {
 	// pages ascend, and none is empty.
 	pages []*batchPage
@@ -31,7 +31,7 @@ type batchPage struct {
 
 func (p *batchPage) last() *Batch { return &p.batches[len(p.batches)-1] }
 
-// note enters a batch that is new or has changed.
+// note adds a new or changed batch to the page's summary.
 func (p *batchPage) note(b *Batch) {
 	p.lowIndex, p.highIndex = min(p.lowIndex, b.Index), max(p.highIndex, b.Index)
 	if b.holds == 0 {
@@ -48,7 +48,8 @@ func (l *batchList) freeze() batchList {
 // ownPage returns a page that may be changed.
 func (l *batchList) ownPage(at int) *batchPage {
 	if page := *l.pages[at]; page.freezes != l.freezes {
-		page.batches, page.freezes = slices.Clone(page.batches), l.freezes
+		page.batches = slices.Clone(page.batches)
+		page.freezes = l.freezes
 		l.pages[at] = new(page)
 	}
 	return l.pages[at]
@@ -70,7 +71,7 @@ func (l *batchList) len() (count int) {
 	return count
 }
 
-// search finds the page and the place in it of the first batch that has reached something which all later ones have too.
+// search finds the first batch for which reached is true, by its page and its place there. It must be true for all later ones too.
 func (l *batchList) search(reached func(*Batch) bool) (page, place int) {
 	page = sort.Search(len(l.pages), func(i int) bool { return reached(l.pages[i].last()) })
 	if page == len(l.pages) {
@@ -80,7 +81,7 @@ func (l *batchList) search(reached func(*Batch) bool) (page, place int) {
 	return page, sort.Search(len(batches), func(i int) bool { return reached(&batches[i]) })
 }
 
-// first is search for one batch, or nil.
+// first returns the batch that search finds, or nil.
 func (l *batchList) first(reached func(*Batch) bool) *Batch {
 	if page, place := l.search(reached); page < len(l.pages) {
 		return &l.pages[page].batches[place]
@@ -92,7 +93,7 @@ func reaches(offset uint64) func(*Batch) bool {
 	return func(b *Batch) bool { return b.Offsets().End > offset }
 }
 
-// from yields the batches that have this offset or a later one, but for the pages that wanted refuses. That may be nil.
+// from yields the batches that have this offset or a later one. It skips the pages that wanted refuses, unless wanted is nil.
 func (l *batchList) from(offset uint64, wanted func(*batchPage) bool) iter.Seq[*Batch] {
 	return func(yield func(*Batch) bool) {
 		page, place := l.search(reaches(offset))
@@ -123,7 +124,8 @@ func (l *batchList) firstSettled(offset uint64) *Batch {
 func (l *batchList) edit(offsets wire.Range, visit func(*Batch) (keep bool)) (visits int) {
 	at, place := l.search(reaches(offsets.First))
 	for ; at < len(l.pages) && l.pages[at].batches[place].Offset < offsets.End; place = 0 {
-		page, kept := l.ownPage(at), place
+		page := l.ownPage(at)
+		kept := place
 		for ; place < len(page.batches) && page.batches[place].Offset < offsets.End; place++ {
 			b := &page.batches[place]
 			if b.holds == 0 {

@@ -44,10 +44,10 @@ type packedBatch struct {
 	FirstPut, LastReplaced uint64
 }
 
-// spillBytes is about the most of a checkpoint that waits to be written, beside one app.
+// spillBytes is how much of a checkpoint is gathered before it is written. One large app may exceed it.
 const spillBytes = 32 << 10
 
-// checkpointWriter keeps its first error.
+// checkpointWriter streams a checkpoint. It keeps its first error, so that the code which writes need not check each step.
 type checkpointWriter struct {
 	wire.Encoder
 	out   io.Writer
@@ -55,14 +55,14 @@ type checkpointWriter struct {
 	err   error
 }
 
-// spill passes on what has gathered.
+// spill writes what has gathered, if that is at least so many bytes.
 func (w *checkpointWriter) spill(atLeast int) {
 	if w.Len() >= atLeast {
 		w.err = cmp.Or(w.err, w.Drain(w.out))
 	}
 }
 
-// writeList is wire.EncodeList for a list of any length.
+// writeList writes a list as wire.EncodeList does, but spills between elements, so the list may have any length.
 func writeList[T any](w *checkpointWriter, list []T, element func(T)) {
 	w.Count(len(list))
 	for _, item := range list {
@@ -111,7 +111,8 @@ func domainsOf(queues []*Queue) (domains []*model.Domain, places map[domainVersi
 	places = map[domainVersion]int{}
 	for _, q := range queues {
 		if _, listed := places[versionOf(&q.Domain)]; !listed {
-			places[versionOf(&q.Domain)], domains = len(domains), append(domains, &q.Domain)
+			places[versionOf(&q.Domain)] = len(domains)
+			domains = append(domains, &q.Domain)
 		}
 	}
 	return domains, places
@@ -162,7 +163,7 @@ func (w *checkpointWriter) queue(q *Queue, domain int) {
 	}
 }
 
-// batches returns what is left to say of the packs among them.
+// batches writes a queue's batches. It returns the origins of the packs among them, which go in the queue's record.
 func (w *checkpointWriter) batches(q *Queue) (packs []packedBatch) {
 	var parts []*Batch
 	w.Count(q.batches.len())
@@ -222,7 +223,7 @@ func (w *checkpointWriter) app(a *App) {
 	w.Uint(a.Expired)
 	a.Unsettled().Encode(&w.Encoder)
 	a.Dead.Encode(&w.Encoder)
-	w.Uint(a.Sifted)
+	w.Uint(a.FilteredTo)
 	a.Attendance.encode(&w.Encoder)
 	a.retries.Encode(&w.Encoder, func(e *wire.Encoder, before, r Retry) {
 		e.Uint(uint64(r.Failures))

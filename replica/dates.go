@@ -7,7 +7,7 @@ import (
 )
 
 // A partition has a clock of its own, which never steps. Ages and delays are measured on it, and each entry has its time.
-// It starts as the date, and parts from that when the hosts' clocks are set: see package primary.
+// It starts as the date, and comes to differ from the date when the hosts' clocks are set: see package primary.
 
 // maxCorrections bounds the list. A message that is older than all of them is dated by the oldest.
 const maxCorrections = 256
@@ -29,7 +29,7 @@ func (ds dates) corrected(from int64, ahead time.Duration) dates {
 	return append(slices.Clone(ds[max(len(ds)+1-maxCorrections, 0):]), correction{from, ahead})
 }
 
-// Date is the date that a time of the partition's clock is shown as. A correction changes none that has passed.
+// Date converts a time of the partition's clock to the date that users see. A correction never changes the date of an earlier time.
 func (s *State) Date(time int64) int64 {
 	for i, c := range slices.Backward(s.dates) {
 		if i == 0 || c.From <= time {
@@ -39,7 +39,7 @@ func (s *State) Date(time int64) int64 {
 	return time
 }
 
-// timeOf is the partition's time at a date. Of a date that has come twice, it takes the later.
+// timeOf converts a date to the partition's time. If a correction has made the date come twice, it takes the later.
 func (s *State) timeOf(date time.Time) int64 {
 	until := int64(math.MaxInt64)
 	for i, c := range slices.Backward(s.dates) {
@@ -51,7 +51,7 @@ func (s *State) timeOf(date time.Time) int64 {
 	return nanoseconds(date)
 }
 
-// nanoseconds is UnixNano, but takes a time beyond that range for its first or last.
+// nanoseconds is like UnixNano, but clamps a time that is out of range.
 func nanoseconds(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
 
 // Clock returns the latest time of any entry, and how far the partition's clock is ahead of the date.

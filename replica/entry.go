@@ -57,7 +57,7 @@ func decodePut(d *wire.Decoder) Put {
 	return put
 }
 
-// entry is a decoded one, with the field of its kind.
+// entry is a decoded entry. Of put, ops and pack, only the one of its kind is set.
 type entry struct {
 	kind uint64
 	time int64
@@ -71,7 +71,8 @@ func decodeEntry(data []byte) (e entry, err error) {
 	e.kind = d.Uint()
 	switch e.kind {
 	case entryPut:
-		e.time, e.put = d.Int(), decodePut(d)
+		e.time = d.Int()
+		e.put = decodePut(d)
 	case entryPack:
 		e.time = d.Int()
 		if e.pack, err = decodePack(d); err != nil {

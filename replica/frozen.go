@@ -11,8 +11,8 @@ import (
 )
 
 // Frozen is the state as it was after one entry, for a checkpoint that is written outside the loop.
-// It takes a few queues in each turn, and a queue that is about to change just before that. What is large in a queue
-// it shares with the state, which copies such a part when it next changes it.
+// It copies a few queues in each turn, and any queue that is about to change just before the change. The large parts
+// of a queue are shared with the live state, which copies such a part when it next changes it.
 type Frozen struct {
 	live *State
 	// copy has the queues that are taken: those below next, and those in early.
@@ -30,7 +30,7 @@ func (s *State) Freeze() *Frozen {
 	return f
 }
 
-// takeEarly also notes a queue that is about to be made, which the copy must not have.
+// takeEarly copies a queue that is about to change. If the queue is about to be made, it notes that the copy must not have it.
 func (f *Frozen) takeEarly(id model.QueueID) {
 	if id < f.next || f.early[id] {
 		return

@@ -5,7 +5,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// history is the batches that are kept for replay alone.
+// history counts the batches that every app has settled, and that are kept only for replay.
 type history struct {
 	bytes int64
 	// purged has the messages of kept batches that may not be replayed.
@@ -17,7 +17,7 @@ type history struct {
 // HistoryBytes is the size of the batches that are kept for replay alone.
 func (q *Queue) HistoryBytes() int64 { return q.history.bytes }
 
-// HistoryBytes sums that of the queues.
+// HistoryBytes is the size of the history of all the queues.
 func (s *State) HistoryBytes() (bytes int64) {
 	for _, q := range s.order {
 		bytes += q.history.bytes
@@ -35,13 +35,13 @@ func (q *Queue) exceedsRetainBytes() bool {
 	return q.Domain.RetainBytes > 0 && q.history.bytes > q.Domain.RetainBytes
 }
 
-// retentionEnded is for the oldest settled batch. A pack stays until that is true of its last message.
+// retentionEnded reports whether the oldest settled batch may be dropped. A pack stays until that is true of its last message.
 func (q *Queue) retentionEnded(b *Batch, now int64) bool {
 	tooMuch := q.exceedsRetainBytes() && (!b.Packed() || q.history.bytes-int64(b.bytes) >= q.Domain.RetainBytes)
 	return !q.keepsHistory() || tooMuch || q.Domain.Retain > 0 && now-b.LastTime() > int64(q.Domain.Retain)
 }
 
-// trim drops history, oldest first, while retention has ended for it or the operation's Bytes are not made up.
+// trim drops history, oldest first: all whose retention has ended, and at least the operation's Bytes.
 func (q *Queue) trim(op *Op, s *step) (done bool) {
 	for from := uint64(0); q.history.bytes > 0; {
 		b := q.batches.firstSettled(from)
@@ -54,19 +54,20 @@ func (q *Queue) trim(op *Op, s *step) (done bool) {
 		if op.Bytes > 0 && from == 0 {
 			s.report(*op)
 		}
-		from, op.Bytes = b.Offsets().End, max(op.Bytes-int64(b.bytes), 0)
+		from = b.Offsets().End
+		op.Bytes = max(op.Bytes-int64(b.bytes), 0)
 		q.drop(b.Offsets())
 		s.spend(1)
 	}
 	return true
 }
 
-// trimExcess follows whatever may have added to the history.
+// trimExcess keeps the history within its limit on bytes. It is a stage of each operation that may add to the history.
 func (q *Queue) trimExcess(op *Op, s *step) (done bool) {
 	return !q.exceedsRetainBytes() || q.trim(op, s)
 }
 
-// Kept is the messages of a range that a seek, a new app or a peek can reach. Without retention they are only those
+// Kept returns the messages of a range that a seek, a new app or a peek can reach. Without retention they are only those
 // that are held for some app, although their settled neighbours are still on disk.
 func (q *Queue) Kept(within wire.Range) wire.Ranges { return q.kept(within, new(step)) }
 

@@ -15,7 +15,7 @@ func hashID(id []byte) idHash {
 	return idHash(sum[:])
 }
 
-// messageIDs is the IDs that producers have lately given to a queue's messages.
+// messageIDs has the IDs that producers have lately given to a queue's messages, to find duplicates by.
 type messageIDs struct {
 	offsets map[idHash]uint64
 	// order is oldest first.
@@ -32,7 +32,8 @@ func (ids *messageIDs) remember(id rememberedID) {
 	if ids.offsets == nil {
 		ids.offsets = map[idHash]uint64{}
 	}
-	ids.offsets[id.hash], ids.order = id.offset, append(ids.order, id)
+	ids.offsets[id.hash] = id.offset
+	ids.order = append(ids.order, id)
 }
 
 func (ids *messageIDs) anyUntil(time int64) bool {
@@ -46,7 +47,7 @@ func (ids *messageIDs) forget(until int64) (forgotten int) {
 	}
 	forgotten = sort.Search(len(ids.order), func(i int) bool { return ids.order[i].time > until })
 	if kept := ids.order[forgotten:]; len(kept) < forgotten {
-		// To start again with the few is quicker, and gives the memory of the many back.
+		// When most are forgotten, it is quicker to build the map again, and that frees their memory too.
 		*ids = messageIDs{}
 		for _, id := range kept {
 			ids.remember(id)
@@ -67,7 +68,7 @@ func (ids *messageIDs) forgetOldest() {
 	}
 }
 
-// limitIDs makes room at the cost of the queue that has most, so that a busy queue shortens no quiet one's memory.
+// limitIDs keeps the partition within maxIDs. It takes from the queue that has most, so that a busy queue does not make a quiet one forget.
 func (s *State) limitIDs() {
 	for s.ids > maxIDs {
 		var most *Queue

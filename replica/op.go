@@ -50,8 +50,8 @@ const (
 	OpSeek
 	// OpSettle ends Offsets, unsettled or dead.
 	OpSettle
-	// OpSift ends the Offsets that an App's filter does not match, and says that none is left below Through.
-	OpSift
+	// OpFilterOut ends the Offsets that an App's filter does not match, and says that none is left below Through.
+	OpFilterOut
 	// OpFail charges Offsets an attempt. Those that do not die of it, for its Cause and Reason,
 	// are due again after Wait or, if that is negative, the domain's delay.
 	OpFail
@@ -116,14 +116,15 @@ type OpRecord struct {
 	Bytes    int64         `msgpack:"bytes"`
 }
 
-// reportFor starts the account of what the operation does to an app in one step.
+// reportFor returns the element of Applied.Ops for what the operation does to an app in one step, as yet without messages.
 func (op *Op) reportFor(app *App) Op {
 	did := *op
-	did.App, did.Offsets = app.ID, nil
+	did.App = app.ID
+	did.Offsets = nil
 	return did
 }
 
-// note adds to such an account some messages that come after all in it.
+// note adds messages to such a report. They must come after all that it has.
 func (op *Op) note(unsettled, dead wire.Ranges) {
 	extend := func(all, more wire.Ranges) wire.Ranges {
 		if len(all) == 0 {
@@ -134,7 +135,8 @@ func (op *Op) note(unsettled, dead wire.Ranges) {
 		}
 		return all
 	}
-	op.Offsets, op.Dead = extend(op.Offsets, unsettled), extend(op.Dead, dead)
+	op.Offsets = extend(op.Offsets, unsettled)
+	op.Dead = extend(op.Dead, dead)
 }
 
 func (op *Op) encode(e *wire.Encoder) {
@@ -163,7 +165,7 @@ func (op *Op) encode(e *wire.Encoder) {
 		e.Uint(op.From)
 	case OpSettle:
 		e.Ranges(op.Offsets)
-	case OpSift:
+	case OpFilterOut:
 		e.Ranges(op.Offsets)
 		e.Uint(op.Through)
 	case OpFail:
@@ -178,7 +180,7 @@ func (op *Op) encode(e *wire.Encoder) {
 	}
 }
 
-// decodeOp leaves it to the decoder to tell of bytes that are missing. Its own error is for what a later version has written.
+// decodeOp reads an operation. It returns an error for what a later version has written. Malformed bytes fail the decoder instead.
 func decodeOp(d *wire.Decoder) (op Op, err error) {
 	op = Op{Kind: OpKind(d.UpTo(math.MaxUint8)), Queue: model.QueueID(d.Uint()), App: AppID(d.Uint()), Generation: d.Uint()}
 	switch op.Kind {
@@ -200,7 +202,7 @@ func decodeOp(d *wire.Decoder) (op Op, err error) {
 		op.From = d.Uint()
 	case OpSettle:
 		op.Offsets = d.Ranges(math.MaxInt)
-	case OpSift:
+	case OpFilterOut:
 		op.Offsets, op.Through = d.Ranges(math.MaxInt), d.Uint()
 	case OpFail:
 		op.Offsets, op.Wait, op.Cause, op.Reason = d.Ranges(math.MaxInt), time.Duration(d.Int()), Cause(d.UpTo(int(Rejected))), d.Text()

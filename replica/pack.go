@@ -29,18 +29,19 @@ func (b *Batch) small() bool {
 // SmallBatches counts the batches that packing could merge.
 func (q *Queue) SmallBatches() int { return q.smallBatches }
 
-// Run is consecutive batches of a queue that should become one pack. They are copies, which may leave the loop.
+// Run has consecutive batches of a queue that should become one pack. They are copies, which may leave the loop.
 type Run struct {
 	Queue   model.QueueID
 	Batches []Batch
-	// Full says that the run has ended by itself, and not at the time that it was asked to stop at.
+	// Full says that the run cannot grow. Otherwise it has stopped at a batch that is too young, or at the queue's end.
 	Full bool
 }
 
 // NextRun returns the small batches that follow an offset and were stored before a time, as far as one pack can take them.
 // The search goes on from next.
 func (q *Queue) NextRun(from uint64, before time.Time) (run Run, next uint64) {
-	run.Queue, next = q.ID, from
+	run.Queue = q.ID
+	next = from
 	var bytes int64
 	for b := range q.Batches(from) {
 		bytes += int64(b.bytes)
@@ -56,20 +57,21 @@ func (q *Queue) NextRun(from uint64, before time.Time) (run Run, next uint64) {
 			run.Full = true
 			return run, next
 		}
-		run.Batches, next = append(run.Batches, *b), b.Offsets().End
+		run.Batches = append(run.Batches, *b)
+		next = b.Offsets().End
 	}
 	return run, next
 }
 
 // tooMuchHistory reports whether a pack from one batch to another would be too large a part of the history to drop at once.
-// A backlog must be packed however little is retained, so its size is no reason, nor the span of what is too old to retain.
+// A backlog must be packed however little is retained. So unsettled bytes do not count, nor does a span of time that is too old to retain.
 func (q *Queue) tooMuchHistory(first, last *Batch, bytes, now int64) bool {
 	retain, retainBytes := int64(q.Domain.Retain), q.Domain.RetainBytes
 	return retainBytes > 0 && last.holds == 0 && bytes > retainBytes/packsInRetention ||
 		retain > 0 && now-last.LastTime() <= retain && last.LastTime()-first.Time > retain/packsInRetention
 }
 
-// pack is such an entry, decoded.
+// pack is the decoded entry of a pack.
 type pack struct {
 	packRecord
 	messages []byte
@@ -159,8 +161,11 @@ func (q *Queue) applyPack(index uint64, packed wire.Range) (replaced int) {
 			merged = append(merged, Batch{Index: index, Offset: b.Offset, Time: b.Time, origin: &origin{firstPut: b.firstPut()}})
 		}
 		m := &merged[len(merged)-1]
-		m.count, m.bytes, m.holds = m.count+b.count, m.bytes+b.bytes, m.holds+b.holds
-		m.origin.lastTime, m.origin.lastReplaced = b.LastTime(), max(m.origin.lastReplaced, b.Index)
+		m.count += b.count
+		m.bytes += b.bytes
+		m.holds += b.holds
+		m.origin.lastTime = b.LastTime()
+		m.origin.lastReplaced = max(m.origin.lastReplaced, b.Index)
 	}
 	for _, m := range merged {
 		replaced += q.batches.edit(m.Offsets(), func(b *Batch) bool {

@@ -14,8 +14,8 @@ const clockAllowance = time.Minute
 // Packs gives the contents of a pack, or nil if they are not in memory. The state has only a pack's first and last time.
 type Packs func(*Batch) *Contents
 
-// storedFrom is the offset before which all was stored before a time, and from which nothing that is kept was.
-// If that is within a pack that is not in memory, it is the pack's first.
+// storedFrom returns the offset of the first kept message that was stored at a time or later, or Next.
+// If that message is in a pack that is not in memory, it returns the pack's first offset.
 func (q *Queue) storedFrom(time int64, packs Packs) uint64 {
 	b := q.batches.first(func(b *Batch) bool { return b.LastTime() >= time })
 	if b == nil {
@@ -75,8 +75,10 @@ func (s *State) Locate(q *Queue, position model.Position, now time.Time, packs P
 	return q.storedFrom(at, packs), nil
 }
 
+// discarded refuses a position in history that is no longer kept, and names the next offset that is.
 func (s *State) discarded(q *Queue, what string, next uint64, packs Packs) *model.Error {
-	kept, after := fmt.Sprintf("nothing is kept before offset %d, the next to be stored", next), " after it"
+	kept := fmt.Sprintf("nothing is kept before offset %d, the next to be stored", next)
+	after := " after it"
 	if next == q.FirstKept(0) {
 		after = ""
 	}

@@ -8,17 +8,19 @@ import (
 // maxProducers bounds the producers that one partition remembers.
 const maxProducers = 1 << 20
 
-// ownProducers may be remembered by each queue even then, from level 2 on, so that no queue locks the others' out.
+// ownProducers is how many each queue may remember even when its partition has reached maxProducers, from level 2 on.
+// One queue thus cannot lock the producers of the others out.
 const ownProducers = 256
 
-// producer is what makes a resend harmless.
+// producer is what a queue remembers of one producer, so that a resent batch is not stored twice and gets its first receipt again.
 type producer struct {
-	// epoch is what its ID has above its key. An ID of the same key and a lower epoch has ended.
-	epoch   uint64
+	// epoch counts the successors that its ID is from the first of its lineage. An ID with a lower epoch has ended.
+	epoch uint64
+	// freezes is the table's count when this record was made or copied.
 	freezes int
 	// next is the one sequence number that can be stored.
 	next uint64
-	// refusal has ended the producer at next.
+	// refusal, unless nil, answers the batch numbered next and all later ones.
 	refusal *model.Error
 	// part is what was stored of the batch that was refused.
 	part     storedBatch
@@ -27,6 +29,7 @@ type producer struct {
 	stored []storedBatch
 }
 
+// storedBatch is what the receipt of a batch said.
 type storedBatch struct {
 	offset uint64
 	time   int64
@@ -39,7 +42,7 @@ func (b storedBatch) receipt() *wire.Receipt {
 	return &wire.Receipt{Offset: b.offset, Time: b.time, Duplicates: b.duplicates}
 }
 
-// keyOf is where a queue has a producer, or would, and the epoch of its ID.
+// keyOf returns the key under which a queue keeps a producer, and the epoch of its ID.
 func (s *State) keyOf(q *Queue, id wire.ProducerID) (key wire.ProducerID, epoch uint64) {
 	if s.level < model.Level2 || q.producers.get(id) != nil {
 		return id, 0
@@ -58,6 +61,7 @@ func (s *State) hasRoomForProducer(q *Queue) bool {
 	return s.producers < maxProducers || s.level >= model.Level2 && q.producers.count < ownProducers
 }
 
+// applyPut stores a batch if it is its producer's next, and in any case makes its receipt.
 func (s *State) applyPut(index uint64, q *Queue, put Put) Applied {
 	key, epoch := s.keyOf(q, put.Producer)
 	switch known := q.producers.get(key); {
@@ -71,8 +75,7 @@ func (s *State) applyPut(index uint64, q *Queue, put Put) Applied {
 		q.producers.set(key, &producer{epoch: epoch, next: 1, lastSeen: s.now})
 	case !s.hasRoomForProducer(q):
 		// Nothing records a refusal here, so a copy of this batch on another path could still be stored.
-		return answer(wire.Unknown, model.Errorf(model.CodeLimit,
-			"the partition of %s has seen %d producers in %v: use a producer for more than one message", q.Name, maxProducers, wire.ProducerMemory))
+		return answer(wire.Unknown, tooManyProducers(q.Name))
 	default:
 		q.producers.set(key, &producer{epoch: epoch, next: 1, lastSeen: s.now})
 		s.producers++
@@ -91,9 +94,10 @@ func (s *State) applyPut(index uint64, q *Queue, put Put) Applied {
 	case put.Seq > p.next || len(put.Batch) == 0:
 		return answer(wire.Resend, nil)
 	}
-	outcome, stored, refusal := s.admit(q, index, put)
-	if refusal != nil {
-		p.refusal, p.part = refusal, outcome
+	outcome, stored, noRoom := s.admit(q, index, put)
+	if noRoom != nil {
+		p.refusal = noRoom.Refusal()
+		p.part = outcome
 		return Applied{Receipt: p.refuse(put.Seq), Stored: stored}
 	}
 	p.next++

@@ -13,7 +13,7 @@ import (
 // sweepSlack is how long a shard's oldest producer stays beyond wire.ProducerMemory, so that no shard is swept more often.
 const sweepSlack = time.Minute
 
-// producers is those that a queue has lately seen. Each is under its ID's Lineage or, if it was first seen at level 1,
+// producers has the producers that a queue has lately seen. Each is under its ID's Lineage or, if it was first seen at level 1,
 // under its whole ID. There may be a million, so they are in shards, which are copied and swept one at a time.
 type producers struct {
 	// shards ascend by number, and none is empty.
@@ -36,12 +36,12 @@ func (ps *producers) freeze() producers {
 	return producers{shards: slices.Clone(ps.shards), count: ps.count}
 }
 
-// placeOf goes by bits that are random, and the same in all of a lineage.
+// placeOf finds a key's shard, by bits that are random and are the same for all the IDs of a lineage.
 func (ps *producers) placeOf(key wire.ProducerID) (place int, found bool) {
 	return slices.BinarySearchFunc(ps.shards, uint8(key[0]), func(shard producerShard, number uint8) int { return cmp.Compare(shard.number, number) })
 }
 
-// get returns nil for an unknown key.
+// get finds a producer, or returns nil.
 func (ps *producers) get(key wire.ProducerID) *producer {
 	if place, found := ps.placeOf(key); found {
 		return ps.shards[place].byKey[key]
@@ -64,15 +64,18 @@ func (ps *producers) set(key wire.ProducerID, p *producer) {
 	}
 	shard := &ps.shards[place]
 	if shard.freezes != ps.freezes {
-		shard.byKey, shard.freezes = maps.Clone(shard.byKey), ps.freezes
+		shard.byKey = maps.Clone(shard.byKey)
+		shard.freezes = ps.freezes
 	}
 	if shard.byKey[key] == nil {
 		ps.count++
 	}
-	shard.byKey[key], shard.seenSince, p.freezes = p, min(shard.seenSince, p.lastSeen), ps.freezes
+	shard.byKey[key] = p
+	shard.seenSince = min(shard.seenSince, p.lastSeen)
+	p.freezes = ps.freezes
 }
 
-// toChange returns a producer that no frozen copy has.
+// toChange returns a producer that may be changed. If a frozen copy shares the record, it makes a new one.
 func (ps *producers) toChange(key wire.ProducerID) *producer {
 	p := ps.get(key)
 	if p.freezes != ps.freezes {
@@ -88,8 +91,8 @@ func (ps *producers) mayBeOverdue(now int64) bool {
 	return slices.ContainsFunc(ps.shards, func(shard producerShard) bool { return now-shard.seenSince > int64(wire.ProducerMemory+sweepSlack) })
 }
 
-// forget drops those that have long been idle, from as many shards as the entry's allowance lasts for. A copy that was
-// restored has another seenSince, so that only spares a look, and decides nothing.
+// forget drops the producers that have long been idle, from as many shards as the entry's allowance lasts for.
+// seenSince differs between copies, since it is not in a checkpoint. So it may only save a look at a shard, and never decide what is dropped.
 func (ps *producers) forget(s *step) (forgotten int) {
 	idleBefore := s.now - int64(wire.ProducerMemory)
 	overdueBefore := idleBefore

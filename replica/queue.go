@@ -22,10 +22,11 @@ type Queue struct {
 	// Urgent has the urgent messages of the kept batches.
 	Urgent offsets.Set
 
-	// appsByName is nil while there are few.
+	// appsByName is nil while there are few apps.
 	appsByName map[string]*App
-	standIn    []*App
-	lastApp    AppID
+	// standIn has one element while a fan-out queue has no app: see Holders.
+	standIn []*App
+	lastApp AppID
 	// generation is the latest that any app has had.
 	generation uint64
 
@@ -56,10 +57,11 @@ func newQueue(declared model.Queue) *Queue {
 	return q
 }
 
-// configure takes new settings at once. What they ask of the messages follows as operations, which share one allowance.
+// configure takes new settings at once. Registering their apps and trimming the history follow as operations, which share one allowance.
 func (q *Queue) configure(domain model.Domain, s *step) {
 	q.Domain = domain
-	p, wasBusy := &q.pending, q.Busy()
+	p := &q.pending
+	wasBusy := q.Busy()
 	for _, name := range domain.Apps {
 		if wasBusy || q.AppNamed(name) == nil {
 			p.ops = append(p.ops, Op{Kind: OpRegister, Queue: q.ID, Name: name})
@@ -77,9 +79,10 @@ func (q *Queue) Batches(from uint64) iter.Seq[*Batch] { return q.batches.from(fr
 // BatchAt returns the first kept batch that has this offset or a later one, or nil.
 func (q *Queue) BatchAt(offset uint64) *Batch { return q.batches.first(reaches(offset)) }
 
-// store costs the same for any number of apps, since each takes up new offsets when it is next looked at.
+// store appends a batch. It costs the same for any number of apps, since each takes up new offsets when it is next looked at.
 func (q *Queue) store(b Batch) wire.Range {
-	b.Offset, b.holds = q.Next, b.count*uint32(len(q.Holders()))
+	b.Offset = q.Next
+	b.holds = b.count * uint32(len(q.Holders()))
 	q.batches.append(b)
 	q.Next = b.Offsets().End
 	q.count(&b, 1)
@@ -89,10 +92,13 @@ func (q *Queue) store(b Batch) wire.Range {
 // count adds a batch to the queue's sums or, with a sign of -1, takes it out.
 func (q *Queue) count(b *Batch, sign int64) {
 	messages, bytes := b.backlogPart()
-	q.backlogBound, q.backlogBytes = q.backlogBound+sign*messages, q.backlogBytes+sign*bytes
-	q.Messages, q.Bytes = q.Messages+sign*int64(b.count), q.Bytes+sign*int64(b.bytes)
+	q.backlogBound += sign * messages
+	q.backlogBytes += sign * bytes
+	q.Messages += sign * int64(b.count)
+	q.Bytes += sign * int64(b.bytes)
 	if b.Packed() {
-		q.packedBound, q.packedBytes = q.packedBound+sign*messages, q.packedBytes+sign*bytes
+		q.packedBound += sign * messages
+		q.packedBytes += sign * bytes
 	}
 	if b.holds == 0 {
 		q.history.bytes += sign * int64(b.bytes)

@@ -68,7 +68,7 @@ func (l *randomLog) put() []byte {
 
 func (l *randomLog) op(q *Queue) Op {
 	somewhere := func() uint64 { return q.Next - l.Uint64N(min(q.Next, 80)+1) }
-	op := Op{Queue: 1, Kind: oneOf(l, OpSettle, OpSettle, OpSettle, OpSettle, OpSift, OpFail, OpFail, OpFail, OpRegister, OpUnregister, OpPurge,
+	op := Op{Queue: 1, Kind: oneOf(l, OpSettle, OpSettle, OpSettle, OpSettle, OpFilterOut, OpFail, OpFail, OpFail, OpRegister, OpUnregister, OpPurge,
 		OpPurgeDead, OpRedrive, OpExpire, OpSeek, OpSweep, OpDeclare, OpConfigure),
 		Name: oneOf(l, "a", "b", "c"), From: somewhere(), Through: somewhere(), Wait: -1, Cause: oneOf(l, Released, Crashed, Rejected), Reason: oneOf(l, "x", "y")}
 	if len(q.Apps) > 0 && (l.IntN(3) > 0 || op.Kind >= OpSeek) {

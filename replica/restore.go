@@ -52,12 +52,14 @@ func (r *checkpointReader) state(s *State) {
 	if layout > uint64(model.LatestLevel) {
 		r.stopAt(fmt.Errorf("it has layout %d, %w", layout, wire.ErrLaterVersion))
 	}
-	r.level, s.now = model.Level(layout), r.Int()
+	r.level = model.Level(layout)
+	s.now = r.Int()
 	if r.level >= model.Level2 {
 		var record stateRecord
 		r.stopAt(wire.DecodeStoredRecord(r.Decoder, &record))
 		r.Require(0 <= record.StepSize && record.StepSize <= maxStepSize)
-		s.level, s.stepSize, s.dates, s.trimmedAt = r.level, record.StepSize, record.Dates, record.TrimmedAt
+		s.level = r.level
+		s.stepSize, s.dates, s.trimmedAt = record.StepSize, record.Dates, record.TrimmedAt
 	}
 	s.deleted.Decode(r.Decoder)
 	for range r.elements {
@@ -100,7 +102,8 @@ func (r *checkpointReader) queue(domains []model.Domain) *Queue {
 	var id rememberedID
 	for range r.elements {
 		r.Require(copy(id.hash[:], r.Sized()) == len(id.hash))
-		id.offset, id.time = id.offset+r.Uint(), id.time+r.Int()
+		id.offset += r.Uint()
+		id.time += r.Int()
 		q.ids.remember(id)
 	}
 	if r.level >= model.Level2 {
@@ -178,7 +181,7 @@ func (r *checkpointReader) app() *App {
 	a := &App{ID: AppID(r.Uint()), Name: r.Text(), Filter: r.Text(), Generation: r.Uint(), MaxLag: time.Duration(r.Int()), Expired: r.Uint()}
 	a.unsettled.Decode(r.Decoder)
 	a.Dead.Decode(r.Decoder)
-	a.Sifted, a.Attendance = r.Uint(), decodeAttendance(r.Decoder)
+	a.FilteredTo, a.Attendance = r.Uint(), decodeAttendance(r.Decoder)
 	a.retries.Decode(r.Decoder, func(d *wire.Decoder, before Retry) Retry {
 		return Retry{uint32(d.UpTo(math.MaxInt32)), uint32(d.Uint()), d.Uint(), d.Bool(), before.Due + d.Int(), reasonID(d.Uint())}
 	})

@@ -1,8 +1,6 @@
 package replica
 
 import (
-	"cmp"
-	"fmt"
 	"iter"
 	"math"
 	"slices"
@@ -20,14 +18,13 @@ const (
 	// maxReasonBytes bounds the different reasons of one app's dead letters, each with reasonOverhead.
 	maxReasonBytes = 4 << 20
 	reasonOverhead = 64
-	reasonNotKept  = "the reason was not kept, because this app's dead letters have 4 MiB of different ones"
 )
 
-// Retry is the past of a message that has cost an attempt. The zero value is that of any other.
+// Retry is the record of a message's failed attempts. A message that has had none has the zero value.
 type Retry struct {
 	// Failures counts the attempts since the last redrive, and forgiven those before it.
 	Failures, forgiven uint32
-	// Behind, unless 0, is the queue's next offset at the last redrive. Among its key the message comes just before that.
+	// Behind, unless 0, is the queue's next offset at the last redrive. In key order, the message comes just before that offset.
 	Behind uint64
 	// Crashed says that a consumer has crashed with it.
 	Crashed bool
@@ -39,7 +36,8 @@ type Retry struct {
 // Charges names the present attempt. A redrive does not lower it, so no verdict from before one fits an attempt after it.
 func (r Retry) Charges() uint32 { return r.forgiven + r.Failures }
 
-// Suspect reports whether the message must be tried alone: its consumer has crashed, and its end is near.
+// Suspect reports whether the message may be what crashes its consumers, and so must be tried alone.
+// That is so when a consumer has crashed with it, and it has either failed often or has at most two attempts left.
 func (r Retry) Suspect(domain *model.Domain) bool {
 	return r.Crashed && (r.Failures >= suspectAfter || domain.MaxAttempts > 0 && int(r.Failures) >= domain.MaxAttempts-2)
 }
@@ -49,10 +47,10 @@ func backoff(domain *model.Domain, failures uint32) time.Duration {
 	return max(domain.RetryDelay, min(min(domain.RetryDelay, maxRetryDelay)<<min(failures, 20), maxRetryDelay))
 }
 
-// Retry is the past of one message.
+// Retry returns the record of one message.
 func (a *App) Retry(offset uint64) Retry { return a.retries.At(offset) }
 
-// Retries cuts messages into runs that have the same past.
+// Retries cuts messages into runs that have the same record.
 func (a *App) Retries(messages wire.Ranges) iter.Seq[offsets.Run[Retry]] {
 	return a.retries.Runs(messages)
 }
@@ -69,10 +67,8 @@ func (a *App) fail(op *Op, messages wire.Ranges, domain *model.Domain, s *step) 
 	for _, run := range runs {
 		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32), forgiven: run.Value.forgiven, Behind: run.Value.Behind}
 		switch {
-		case op.Cause == Rejected:
-			retry.reason = a.reasons.add(cmp.Or(op.Reason, "rejected"), run.Len())
-		case domain.MaxAttempts > 0 && int(retry.Failures) >= domain.MaxAttempts:
-			retry.reason = a.reasons.add(fmt.Sprintf("out of attempts (%d): %s", retry.Failures, cmp.Or(op.Reason, "released")), run.Len())
+		case op.Cause == Rejected, domain.MaxAttempts > 0 && int(retry.Failures) >= domain.MaxAttempts:
+			retry.reason = a.reasons.add(deathReason(op, retry.Failures), run.Len())
 		default:
 			retry.Crashed = run.Value.Crashed || op.Cause == Crashed
 			if op.Wait > 0 {
@@ -104,7 +100,7 @@ func (a *App) redrive(letters wire.Ranges, behind uint64, s *step) {
 	s.spend(len(runs))
 }
 
-// forgetRetries counts the runs that it has looked at.
+// forgetRetries drops the records of some messages, and returns the number of runs that it has looked at.
 func (a *App) forgetRetries(messages wire.Ranges) (runs int) {
 	if a.retries.Empty() {
 		return 0
@@ -156,7 +152,8 @@ func (rs *reasons) put(id reasonID, r reason) {
 	if _, known := rs.byID[id]; !known {
 		rs.bytes += len(r.text) + reasonOverhead
 	}
-	rs.byID[id], rs.byText[r.text] = r, id
+	rs.byID[id] = r
+	rs.byText[r.text] = id
 }
 
 func (rs *reasons) remove(id reasonID, messages int) {

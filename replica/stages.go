@@ -8,7 +8,8 @@ import (
 // A stage is a part of an operation on a queue. It is called until it reports that it is done.
 type stage func(*Queue, *Op, *step) (done bool)
 
-// stagesOf has what each operation on a queue does. What it does to the end must never change: see docs/storage-format.md.
+// stagesOf has the stages of each operation on a queue. Their effect is a part of the storage format, and must never change:
+// see docs/storage-format.md.
 var stagesOf = [opKinds][]stage{
 	OpSweep:      {(*Queue).trim},
 	OpTrim:       {(*Queue).trim},
@@ -20,7 +21,7 @@ var stagesOf = [opKinds][]stage{
 	OpExpire:     {(*Queue).changeBelow},
 	OpSeek:       {(*Queue).rewind, (*Queue).skip, (*Queue).trimExcess, (*Queue).nextGeneration},
 	OpSettle:     {(*Queue).changeNamed, (*Queue).trimExcess},
-	OpSift:       {(*Queue).changeNamed, (*Queue).trimExcess},
+	OpFilterOut:  {(*Queue).changeNamed, (*Queue).trimExcess},
 	OpFail:       {(*Queue).changeNamed},
 	OpAttend:     {(*Queue).attend},
 }
@@ -39,6 +40,7 @@ func (q *Queue) nextKept(from uint64) (offset uint64, found bool) {
 	return 0, false
 }
 
+// prepareApp makes the app of a registration, as the outsider, unless the name is taken or the queue has too many.
 func (q *Queue) prepareApp(op *Op, _ *step) bool {
 	if q.AppNamed(op.Name) == nil && len(q.Apps) < MaxApps {
 		q.pending.outsider = q.newApp(op.Name, op.Filter)
@@ -46,7 +48,8 @@ func (q *Queue) prepareApp(op *Op, _ *step) bool {
 	return true
 }
 
-// fillApp ends at the queue's last message, so that the app joins in the same step and misses none.
+// fillApp makes the kept messages unsettled for the new app. It ends only at the queue's last message,
+// so that the app joins in the same step and misses none.
 func (q *Queue) fillApp(op *Op, s *step) bool {
 	app := q.pending.outsider
 	return app == nil || q.eachSlice(offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
@@ -56,7 +59,7 @@ func (q *Queue) fillApp(op *Op, s *step) bool {
 	})
 }
 
-// addApp leaves the stand-in, if there was one, as the outsider.
+// addApp puts the new app among the queue's. If there was a stand-in, that becomes the outsider, to be released next.
 func (q *Queue) addApp(op *Op, s *step) bool {
 	if newcomer := q.pending.outsider; newcomer != nil {
 		q.pending.outsider = nil
@@ -82,6 +85,7 @@ func (q *Queue) removeApp(op *Op, s *step) bool {
 	return true
 }
 
+// releaseOutsider lets go of all that was held for an app or a stand-in that has left.
 func (q *Queue) releaseOutsider(_ *Op, s *step) bool {
 	app := q.pending.outsider
 	return app == nil || q.eachSlice(offsets.Everything, s, app.nextHeld, func(slice wire.Ranges) {
@@ -89,7 +93,7 @@ func (q *Queue) releaseOutsider(_ *Op, s *step) bool {
 	})
 }
 
-// markPurged keeps all that a purge of the whole queue will end from apps that come later, and from seeks.
+// markPurged marks the messages that a purge of the whole queue will end, so that no seek and no later app can reach them.
 func (q *Queue) markPurged(op *Op, s *step) bool {
 	return op.App != 0 || q.eachApp(op, s, func(app *App) bool {
 		return q.eachSlice(wire.Range{End: op.Through}, s, app.Unsettled().Next, func(slice wire.Ranges) {
@@ -100,7 +104,7 @@ func (q *Queue) markPurged(op *Op, s *step) bool {
 	})
 }
 
-// changeBelow is for the operations that take what is below Through.
+// changeBelow applies an operation to the messages below its Through.
 func (q *Queue) changeBelow(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		next := app.Dead.Next
@@ -117,7 +121,7 @@ func (q *Queue) changeBelow(op *Op, s *step) bool {
 	})
 }
 
-// changeNamed is for the operations that name their Offsets. It leaves there those that it has yet to reach.
+// changeNamed applies an operation to the messages in its Offsets. It removes from that list those that it has done.
 func (q *Queue) changeNamed(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		did := op.reportFor(app)
@@ -129,7 +133,7 @@ func (q *Queue) changeNamed(op *Op, s *step) bool {
 		}
 		s.report(did)
 		if len(op.Offsets) == 0 {
-			app.Sifted = max(app.Sifted, op.Through)
+			app.FilteredTo = max(app.FilteredTo, op.Through)
 		}
 		return len(op.Offsets) == 0
 	})
@@ -186,7 +190,7 @@ func (q *Queue) skip(op *Op, s *step) bool {
 func (q *Queue) nextGeneration(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		q.generation++
-		app.Generation, app.Sifted = q.generation, op.From
+		app.Generation, app.FilteredTo = q.generation, op.From
 		s.report(*op)
 		return true
 	})

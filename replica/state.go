@@ -1,6 +1,9 @@
 // Package replica is the replicated state of one partition: its queues' offsets, what each app has not settled,
 // attempts, and producers' sequences. Every copy applies the same entries and so holds the same state.
-// The messages themselves stay in the log; who holds which is the primary's to know.
+// The messages themselves stay in the log, and only the primary knows who holds which.
+//
+// Start with [State.Apply]. entry.go and op.go say what an entry can have, producer.go applies a put, stages.go applies
+// the operations, and checkpoint.go has the layout of the whole state.
 //
 // It is a part of the broker and no API for other programs.
 package replica
@@ -29,7 +32,7 @@ type State struct {
 	// now is the latest time of any entry, so that stored times never fall, whatever the primaries' clocks do.
 	now   int64
 	dates dates
-	// trimmedAt is when history last gave way before its retention had ended, or 0.
+	// trimmedAt is when history was last dropped before its retention had ended, or 0.
 	trimmedAt int64
 	// producers and ids are sums over the queues.
 	producers, ids int
@@ -37,7 +40,7 @@ type State struct {
 	deleted offsets.Set
 	// retired has the names of the queues that were deleted for being idle, until the topology has forgotten them.
 	retired map[model.QueueID]string
-	// changes has the latest that operators have made, oldest first.
+	// changes has the IDs of the operators' latest changes, oldest first, so that a repeat of one does nothing.
 	changes []wire.ChangeID
 	// freezing has the frozen copies that have yet to take some of the queues.
 	freezing []*Frozen
@@ -54,8 +57,8 @@ type Applied struct {
 	Offered, Bytes int
 	// Packed says that the entry was a pack of Queue.
 	Packed bool
-	// Ops has those that may have changed something, each for one queue and at most one app, with the offsets that it changed.
-	// One that takes several steps is among those of each.
+	// Ops has the operations that may have changed something, each for one queue and at most one app, with the offsets
+	// that it changed. An operation that takes several steps is listed again for each entry that goes on with it.
 	Ops []Op
 	// Work is about what the entry cost.
 	Work work.Units
@@ -69,7 +72,7 @@ func NewState() *State {
 // Level is the one whose rules the partition follows.
 func (s *State) Level() model.Level { return s.level }
 
-// TrimmedAt is when history last gave way to a full disk, by the partition's clock. It is the zero time if none ever did.
+// TrimmedAt is when history was last dropped for a full disk, by the partition's clock. It is the zero time if none ever was.
 func (s *State) TrimmedAt() time.Time {
 	if s.trimmedAt == 0 {
 		return time.Time{}
@@ -93,7 +96,7 @@ func (s *State) placeOf(id model.QueueID) int {
 	return sort.Search(len(s.order), func(i int) bool { return s.order[i].ID >= id })
 }
 
-// toChange finds a queue that is about to be changed, or returns nil.
+// toChange finds a queue that is about to be changed, or returns nil. Any frozen copy that lacks the queue takes it first.
 func (s *State) toChange(id model.QueueID) *Queue {
 	for _, frozen := range s.freezing {
 		frozen.takeEarly(id)
@@ -128,7 +131,7 @@ func (s *State) Apply(index uint64, data []byte) (applied Applied, err error) {
 
 func (s *State) put(index uint64, put Put) (applied Applied) {
 	if q := s.toChange(put.Queue); q == nil {
-		applied = answer(wire.Refused, model.Errorf(model.CodeNotFound, "the queue no longer exists"))
+		applied = answer(wire.Refused, errQueueGone)
 	} else {
 		summarized := q.backlog.known
 		applied = s.applyPut(index, q, put)
@@ -140,7 +143,8 @@ func (s *State) put(index uint64, put Put) (applied Applied) {
 		applied.Work += work.Items(4 * put.Count)
 	}
 	applied.Receipt.Time = s.dateOf(applied.Receipt.Time)
-	applied.Queue, applied.Offered, applied.Bytes = put.Queue, put.Count, len(put.Batch)
+	applied.Queue = put.Queue
+	applied.Offered, applied.Bytes = put.Count, len(put.Batch)
 	return applied
 }
 
@@ -152,7 +156,7 @@ func (s *State) dateOf(stored int64) int64 {
 	return s.Date(stored)
 }
 
-// applyOps is given the partition's time before the entry.
+// applyOps applies the operations of one entry. before is the partition's time before that entry.
 func (s *State) applyOps(ops []Op, before int64) Applied {
 	step := &step{now: s.now, size: s.stepSize, done: make([]Op, 0, len(ops))}
 	var tidying work.Units
@@ -243,14 +247,16 @@ func (s *State) forgetOld(id model.QueueID, step *step) work.Units {
 		return 0
 	}
 	ids := q.ids.forget(s.now - int64(q.Domain.Dedup))
-	s.producers, s.ids = s.producers-q.producers.forget(step), s.ids-ids
+	s.ids -= ids
+	s.producers -= q.producers.forget(step)
 	return work.Items(ids)
 }
 
 func (s *State) add(q *Queue) {
 	s.queues[q.ID] = q
 	s.order = slices.Insert(s.order, s.placeOf(q.ID), q)
-	s.producers, s.ids = s.producers+q.producers.count, s.ids+len(q.ids.order)
+	s.producers += q.producers.count
+	s.ids += len(q.ids.order)
 }
 
 // Predates reports whether the queue has older settings of a domain.
@@ -261,7 +267,8 @@ func (q *Queue) Predates(domain *model.Domain) bool {
 func (s *State) delete(id model.QueueID) {
 	s.deleted.Add(wire.RangesOf(uint64(id)))
 	if q := s.queues[id]; q != nil {
-		s.producers, s.ids = s.producers-q.producers.count, s.ids-len(q.ids.order)
+		s.producers -= q.producers.count
+		s.ids -= len(q.ids.order)
 		s.order = slices.Delete(s.order, s.placeOf(id), s.placeOf(id)+1)
 		delete(s.queues, id)
 	}

@@ -32,7 +32,7 @@ func busyLog() (entries [][]byte) {
 	domain.Version, domain.RetainBytes = 1, 4
 	do(Op{Kind: OpFail, App: 1, Offsets: some, Wait: -1}, Op{Kind: OpFail, App: 2, Offsets: some, Cause: Rejected, Reason: "why"},
 		Op{Kind: OpAttend, App: 1, Attendance: Attendance{true, 1, 2, wire.ConsumerID{Opened: 3}, 4}}, Op{Kind: OpRegister, Name: "a", MaxLag: new(time.Hour), Change: 7},
-		Op{Kind: OpSift, App: 2, Offsets: wire.RangesOf(0), Through: 1}, Op{Kind: OpRedrive, Through: 2}, Op{Kind: OpSettle, App: 1, Offsets: some},
+		Op{Kind: OpFilterOut, App: 2, Offsets: wire.RangesOf(0), Through: 1}, Op{Kind: OpRedrive, Through: 2}, Op{Kind: OpSettle, App: 1, Offsets: some},
 		Op{Kind: OpPurge, Through: 4}, Op{Kind: OpPurgeDead, Through: 3}, Op{Kind: OpSeek, App: 1, From: 4}, Op{Kind: OpExpire, Through: 6},
 		Op{Kind: OpConfigure, Declared: &model.Queue{Domain: domain}}, Op{Kind: OpSweep}, Op{Kind: OpBarrier}, Op{Kind: OpUnregister, App: 2},
 		Op{Kind: OpForget, Queue: 2}, Op{Kind: OpDelete})
@@ -94,7 +94,7 @@ func wantRestorable(t *testing.T, s *State) {
 	}
 	for _, q := range s.Queues() {
 		q.Kept(offsets.Everything)
-		q.Chores(nil, time.Unix(1e6, 0), true, noPacks)
+		q.Chores(time.Unix(1e6, 0), true, noPacks)
 		_ = q.Full()
 	}
 }

@@ -24,7 +24,7 @@ const DefaultStepSize = 1 << 15
 // maxStepSize keeps a slice's offsets from overflowing.
 const maxStepSize = 1 << 30
 
-// step is the applying of one entry.
+// step is the progress of applying one entry.
 type step struct {
 	now int64
 	// size is the allowance, or 0 for no limit. spent counts against it.
@@ -50,11 +50,11 @@ func (s *step) spend(items int) { s.spent += items }
 func (s *step) over() bool      { return s.spent >= s.limit }
 func (s *step) report(op Op)    { s.done = append(s.done, op) }
 
-// pending is a queue's operations that are committed and not finished, oldest first, and how far the first has got.
+// pending has a queue's operations that are committed and not finished, oldest first, and how far the first has got.
 type pending struct {
 	ops []Op
 	progress
-	// outsider is the app that the operation is adding or removing, while that is not among the queue's.
+	// outsider is the app that the operation is adding or removing, during the stages in which it is not in Queue.Apps.
 	outsider *App
 }
 
@@ -90,15 +90,18 @@ func (q *Queue) begin(op Op, s *step) {
 // resume goes on with the pending operations.
 func (q *Queue) resume(s *step) {
 	p := &q.pending
-	for s.allow(); q.Busy() && !s.over() && q.advance(&p.ops[0], s); s.spend(1) {
-		p.ops[0], p.ops = Op{}, p.ops[1:]
+	s.allow()
+	for q.Busy() && !s.over() && q.advance(&p.ops[0], s) {
+		p.ops[0] = Op{}
+		p.ops = p.ops[1:]
+		s.spend(1)
 	}
 	if !q.Busy() {
 		p.ops = nil
 	}
 }
 
-// advance reports whether the operation is finished.
+// advance runs an operation's stages as far as the allowance goes, and reports whether it is finished.
 func (q *Queue) advance(op *Op, s *step) bool {
 	p := &q.pending
 	q.backlog = backlogSummary{}
@@ -117,7 +120,7 @@ func (q *Queue) advance(op *Op, s *step) bool {
 	return true
 }
 
-// accepts refuses an operation on an app that has gone, or has moved on to another generation.
+// accepts reports false for an operation on an app that has gone, or has moved on to another generation.
 func (q *Queue) accepts(op *Op) bool {
 	if !op.Kind.namesApp() || op.Kind.forAllApps() && op.App == 0 {
 		return true
@@ -128,7 +131,8 @@ func (q *Queue) accepts(op *Op) bool {
 
 // eachApp visits the apps that an operation is for, each until its visit reports that it is done.
 func (q *Queue) eachApp(op *Op, s *step, visit func(*App) (done bool)) (done bool) {
-	apps, p := q.Holders(), &q.pending
+	apps := q.Holders()
+	p := &q.pending
 	if op.App != 0 {
 		place, found := q.placeOf(op.App)
 		if !found {
@@ -145,7 +149,7 @@ func (q *Queue) eachApp(op *Op, s *step, visit func(*App) (done bool)) (done boo
 	return true
 }
 
-// eachSlice gives change the offsets of a range, a slice at a time, and leaps over those in which next finds nothing.
+// eachSlice gives change the offsets of a range, a slice at a time, and skips those in which next finds nothing.
 func (q *Queue) eachSlice(within wire.Range, s *step, next func(from uint64) (uint64, bool), change func(slice wire.Ranges)) (done bool) {
 	for p := &q.pending; ; {
 		first, found := next(max(p.Offset, within.First))

@@ -70,7 +70,7 @@ func TestAnOperationInStepsEndsAsItWouldAtOnce(t *testing.T) {
 func describe(q *Queue) string {
 	text := fmt.Sprintln(q.Kept(offsets.Everything), q.Messages, q.BacklogBytes(), q.HistoryBytes(), q.Expired, q.Urgent.All())
 	for _, a := range q.Holders() {
-		text += fmt.Sprintln(a.ID, a.Name, a.Generation, a.Expired, a.Sifted, a.Unsettled().All(), a.Dead.All())
+		text += fmt.Sprintln(a.ID, a.Name, a.Generation, a.Expired, a.FilteredTo, a.Unsettled().All(), a.Dead.All())
 		for offset := range a.Unsettled().All().Union(a.Dead.All()).Offsets {
 			r := a.Retry(offset)
 			text += fmt.Sprint(r.Failures, r.Charges(), r.Behind, r.Due, a.Reason(offset), "; ")

@@ -9,7 +9,7 @@ import (
 // cacheLife is how long after a queue's last delivery its children are told to empty their batch caches.
 const cacheLife = 10 * time.Second
 
-// cacheMirror is what a parent knows of a child's wire.BatchCache.
+// cacheMirror is the parent's record of what is in a child's wire.BatchCache. The parent decides what is kept, so it is exact.
 type cacheMirror struct {
 	batches map[uint64]cachedBatch
 	// order has the index of each batch, oldest first.
@@ -53,7 +53,8 @@ func (c *Child) useCache(frame *wire.Deliver, wanted wire.Ranges) {
 }
 
 func (c *Child) forgetOldest() (index uint64) {
-	index, c.batchCache.order = c.batchCache.order[0], c.batchCache.order[1:]
+	index = c.batchCache.order[0]
+	c.batchCache.order = c.batchCache.order[1:]
 	c.Branch.cached -= c.batchCache.batches[index].bytes
 	delete(c.batchCache.batches, index)
 	if len(c.batchCache.order) == 0 {
@@ -90,7 +91,7 @@ func (r *Router) emptyCaches(now time.Time) time.Time {
 	return time.Time{}
 }
 
-// Sooner returns the earlier of two times, of which the zero time is never.
+// Sooner returns the earlier of two times. The zero time stands for never.
 func Sooner(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

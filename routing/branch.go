@@ -34,15 +34,16 @@ type Branch struct {
 	// Memory, if set, is the link's account for unsent frames. Post must then be set too, and brings an event into the loop.
 	Memory *budget.Account
 	Post   func(event func())
-	// BatchCacheBytes is what the child may be told to keep.
+	// BatchCacheBytes bounds what all the link's channels together may be told to keep.
 	BatchCacheBytes int
 
 	credit   *PutCredit
 	children map[wire.Channel]*Child
-	// backedUp is the children that wait for the link to drain.
+	// backedUp has the children that wait for the link to drain.
 	backedUp []*Child
-	// full is set from a delivery that leaves stallBacklog waiting, until that has drained.
-	full   bool
+	// full is set when a delivery brings the link's backlog to stallBacklog, and cleared when the link has drained.
+	full bool
+	// cached is the part of BatchCacheBytes that is in use.
 	cached int
 }
 
@@ -74,8 +75,9 @@ func (b *Branch) awaitDrain(c *Child) {
 
 func (b *Branch) drained() {
 	children := b.backedUp
-	b.backedUp, b.full = nil, false
-	// The first has just filled the link. If it went first again, the others might never have a turn.
+	b.backedUp = nil
+	b.full = false
+	// The first child has just filled the link. If it went first again, the others might never be served.
 	for _, c := range children[1:] {
 		c.drained()
 	}

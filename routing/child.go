@@ -15,12 +15,13 @@ import (
 type Child struct {
 	Branch   *Branch
 	Counters Counters
-	// Slot is that of its hop, for the loop to find it by.
+	// Slot is the place of the child's hop in the loop. Only the loop uses it.
 	Slot Slot
-	// Traffic, if set, is that of the queue's domain. Client says that the channel ends at consumers, and not at a hop.
+	// Traffic, if set, has the counters of the queue's domain.
 	Traffic *tally.Traffic
-	Client  bool
-	meter   meter
+	// Client says that the channel ends at consumers, and not at a hop.
+	Client bool
+	meter  meter
 
 	router   *Router
 	channel  wire.Channel
@@ -31,8 +32,10 @@ type Child struct {
 	apps map[string]int
 	// reported and confirmed are the numbers of the last reports that have come, and been confirmed.
 	reported, confirmed uint64
-	// backedUp waits for the link to drain, or for memory. dropped says that a gap is owed when the link has drained.
-	backedUp, dropped bool
+	// backedUp is set while the channel waits for its link to drain, or for memory.
+	backedUp bool
+	// dropped says that broadcasts have been dropped, so that a Gap must be sent when the link has drained.
+	dropped bool
 
 	outbox     []addressed
 	batchCache cacheMirror
@@ -98,7 +101,8 @@ func (c *Child) refuse(group wire.GroupID, refusal wire.Refusal) {
 
 func (c *Child) addGroup(g *Group) {
 	if c.groups == nil {
-		c.groups, c.apps = map[wire.GroupID]*Group{}, map[string]int{}
+		c.groups = map[wire.GroupID]*Group{}
+		c.apps = map[string]int{}
 	}
 	c.groups[g.id] = g
 	c.apps[g.Class.Interest.App]++

@@ -9,7 +9,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// Class is all the groups at a hop that want the same. To the hop's parent it is one group.
+// Class is the set of a hop's groups that have the same interest. To the hop's parent it is one group.
 type Class struct {
 	Interest wire.Interest
 	// Consumers and Room are sums over the groups. Arrivals counts every consumer that ever joined.
@@ -19,17 +19,20 @@ type Class struct {
 	// Clock may be replaced in ClassAdded. Classes that share one share evenly with each other.
 	Clock *Clock
 
-	router  *Router
-	groups  []*Group
-	open    heap.Heap[*Group]
+	router *Router
+	groups []*Group
+	// open has the groups that have room, with the next to be served on top.
+	open heap.Heap[*Group]
+	// changed says that the class is in the router's list of changed ones.
 	changed bool
 	refusal wire.Refusal
 	// held is, at a relay, all that the groups hold.
 	held offsets.Set
 }
 
-// Clock is the virtual time of even sharing: the pass of the group that was served last.
-// The group with the lowest pass is served next, and its pass rises by the messages for each of its consumers.
+// Clock is the virtual time by which groups share evenly, as in stride scheduling. Each group has a pass, and the one
+// with the lowest is served next. Its pass then rises by the number of messages that each of its consumers got.
+// The clock is the pass of the group that was served last, and a group that has been absent or full starts again from there.
 type Clock struct{ now float64 }
 
 // Groups lists the class's groups. The list is valid until one is added or removed.
@@ -61,7 +64,7 @@ func (c *Class) Holders(wanted wire.Ranges) iter.Seq2[*Group, wire.Ranges] {
 	}
 }
 
-// Next is the group whose turn it is, or nil if none has room.
+// Next returns the group to be served next, or nil if none has room.
 func (c *Class) Next() *Group {
 	if len(c.open) == 0 {
 		return nil
@@ -69,7 +72,7 @@ func (c *Class) Next() *Group {
 	return c.open[0]
 }
 
-// Before reports whether it is g's turn before other's.
+// Before reports whether g is to be served before other.
 func (g *Group) Before(other *Group) bool {
 	return g.pass < other.pass || g.pass == other.pass && g.serial < other.serial
 }
@@ -77,7 +80,7 @@ func (g *Group) Before(other *Group) bool {
 // SetPlace is for the heap of the groups that have room.
 func (g *Group) SetPlace(index int) { g.heapAt = index }
 
-// Share is the most that the group should get in one turn, of a burst that is for consumers of that weight.
+// Share is the most that the group should be given at once, out of a burst of messages for consumers of that total weight.
 // It never exceeds an even part, so a burst is spread over all that are idle.
 func (g *Group) Share(burst, weight int) int {
 	room := g.room()
@@ -120,7 +123,7 @@ func (c *Class) Place(source *Source, offsets wire.Ranges, stamp wire.Stamp) (le
 }
 
 // Spread sends messages of a broadcast to every group of the class that the primary has confirmed.
-// What comes before that was sent before the group was known, and its subscribers may have had it on another path.
+// A message that comes before the confirm was sent before the primary knew the group, whose subscribers may have had it on another path.
 func (c *Class) Spread(source *Source, offsets wire.Ranges) {
 	count := offsets.Len()
 	for _, g := range c.groups {

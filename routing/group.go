@@ -8,7 +8,7 @@ import (
 // maxRoom keeps the sum of many groups' room from overflowing.
 const maxRoom = 1 << 36
 
-// Group is the consumers on one channel that want the same.
+// Group stands for the consumers on one channel that have the same interest.
 type Group struct {
 	Child *Child
 	Class *Class
@@ -31,7 +31,7 @@ type Group struct {
 	heapAt int
 }
 
-// Room is what some consumers can take now.
+// Room is how much some consumers can take now.
 type Room struct {
 	// Weight is the number of them that are not full.
 	Weight          int
@@ -114,7 +114,8 @@ func (g *Group) room() Room {
 
 // refresh brings the class's sums and heap up to date with the group.
 func (g *Group) refresh() {
-	class, room := g.Class, g.room()
+	class := g.Class
+	room := g.room()
 	open := room.Weight > 0 && (class.router.relay || !g.Child.backedUp)
 	if g.Child.backedUp {
 		room = Room{}

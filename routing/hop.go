@@ -17,8 +17,8 @@ type Hop interface {
 	ClassAdded(*Class)
 	// ClassRemoved comes after the settlements of the class's last group.
 	ClassRemoved(*Class)
-	// Settled is given the offsets that the group held, and now, unless the verdict is Try, no longer does.
-	// Stray is the others that the verdict named, which for a Claim is all of them.
+	// Settled takes a verdict. The settlement has the named offsets that the group held. It holds them no longer,
+	// unless the verdict is Try. stray has the other named offsets, and for a Claim all of them.
 	Settled(g *Group, s wire.Settlement, stray wire.Ranges)
 
 	// Attached answers a new child with Opened, now or when the path is live.

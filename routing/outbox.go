@@ -37,7 +37,7 @@ func (s *Source) memory() *budget.Block {
 	return s.block
 }
 
-// addressed is messages that wait for Router.Send.
+// addressed has messages for one group that wait for Router.Send.
 type addressed struct {
 	source     *Source
 	target     wire.Target
@@ -64,8 +64,10 @@ func (r *Router) Send(now time.Time) {
 		// A group is given ascending offsets, and batches ascend with their index, so this keeps its order.
 		slices.SortStableFunc(c.outbox, func(a, b addressed) int { return cmp.Compare(a.source.Index, b.source.Index) })
 		for rest := c.outbox; len(rest) > 0; {
-			source, ranges, deliveries := rest[0].source, 0, 0
-			for targets = targets[:0]; len(rest) > 0 && rest[0].source == source && ranges < maxFrameRanges; rest = rest[1:] {
+			source := rest[0].source
+			ranges, deliveries := 0, 0
+			targets = targets[:0]
+			for ; len(rest) > 0 && rest[0].source == source && ranges < maxFrameRanges; rest = rest[1:] {
 				targets = append(targets, rest[0].target)
 				ranges += 4 + len(rest[0].target.Offsets) + len(rest[0].target.Reason)/16
 				deliveries += rest[0].deliveries
@@ -79,8 +81,10 @@ func (r *Router) Send(now time.Time) {
 	r.sending = r.sending[:0]
 }
 
+// deliver sends one frame, with only the bytes that the child lacks. It drops a broadcast for a link that is too far behind.
 func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64) {
-	peer, broadcast := c.Branch.peer, source.Index == 0
+	peer := c.Branch.peer
+	broadcast := source.Index == 0
 	if broadcast && (c.dropped || peer.Backlog() >= dropBacklog || !c.Branch.Memory.Accepts(source.memory())) {
 		if !c.dropped {
 			c.dropped = true
@@ -123,7 +127,7 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 	}
 }
 
-// wanted is the union of the targets' offsets.
+// wanted returns the union of the targets' offsets. It marks them in a bitmap of the batch, since there may be very many targets.
 func wanted(batch wire.Range, targets []wire.Target) (all wire.Ranges) {
 	if len(targets) == 1 {
 		return targets[0].Offsets
@@ -143,7 +147,8 @@ func wanted(batch wire.Range, targets []wire.Target) (all wire.Ranges) {
 			skip := bits.TrailingZeros64(word)
 			width := bits.TrailingZeros64(^(word >> skip))
 			all = all.Append(wire.Range{First: at + uint64(skip), End: at + uint64(skip+width)})
-			at, word = at+uint64(skip+width), word>>(skip+width)
+			at += uint64(skip + width)
+			word >>= skip + width
 		}
 	}
 	return all

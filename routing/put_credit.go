@@ -25,7 +25,7 @@ const memoryPatience = time.Second
 var errUnusedGrant = model.Errorf(model.CodeLimit, "a put did not arrive, and its credit kept other producers waiting")
 
 // PutCredit is the memory that one partition of one process lends to puts, from their grant to their receipt.
-// When it is all lent, asks wait in line, and so a slow disk pushes back to the producers of that partition alone.
+// When it is all lent, asks wait in order, and so a slow disk pushes back to the producers of that partition alone.
 type PutCredit struct {
 	// Memory, if set, is charged all that is lent.
 	Memory *budget.Account
@@ -33,7 +33,7 @@ type PutCredit struct {
 	// granted is the part of lent that was asked for.
 	limit, lent, granted int
 	waiting              []*Child
-	// shortSince is when the first in line began to wait for memory, or the zero time.
+	// shortSince is when the oldest ask began to wait for memory, or the zero time.
 	shortSince time.Time
 	// holders has each channel with a grant that it has not used.
 	holders []*Child
@@ -44,8 +44,8 @@ type putAccount struct {
 	// costs has each ask that no put has used, oldest first. The first few are granted.
 	costs   []*budget.Block
 	granted int
-	// blamedSince is when others began to wait for its oldest grant, or the zero time.
-	blamedSince time.Time
+	// awaitedSince is when others began to wait for its oldest grant, or the zero time.
+	awaitedSince time.Time
 	// free is the part of wire.FreePutBytes that is in use.
 	free int
 }
@@ -66,14 +66,14 @@ func (c *Child) Ask(ask *wire.Ask) error {
 
 // Grant answers the asks for which there is credit, oldest first. It returns when to call it again, or the zero time.
 func (p *PutCredit) Grant(now time.Time) time.Time {
-	for ; len(p.waiting) > 0; p.waiting[0], p.waiting = nil, p.waiting[1:] {
+	for len(p.waiting) > 0 {
 		c := p.waiting[0]
 		cost := c.puts.costs[c.puts.granted]
 		if p.granted > 0 && p.lent+cost.Size() > p.limit {
-			return p.blame(now)
+			return p.failSlowHolders(now)
 		}
 		if !p.takeMemory(now, cost) {
-			return Sooner(p.blame(now), now.Add(budget.RetryEvery))
+			return Sooner(p.failSlowHolders(now), now.Add(budget.RetryEvery))
 		}
 		p.lent += cost.Size()
 		p.granted += cost.Size()
@@ -82,11 +82,14 @@ func (p *PutCredit) Grant(now time.Time) time.Time {
 			p.holders = append(p.holders, c)
 		}
 		c.Send(&wire.Grant{Channel: c.channel})
+		p.waiting[0] = nil
+		p.waiting = p.waiting[1:]
 	}
 	return time.Time{}
 }
 
-// takeMemory lets every partition have one put, whatever the others hold: a small one at once, and a large one in the end.
+// takeMemory charges a grant to the process's budget, and reports whether it could. A partition that has granted nothing
+// may exceed the budget by one put, whatever the others hold: by a small one at once, and by a large one after memoryPatience.
 func (p *PutCredit) takeMemory(now time.Time, cost *budget.Block) bool {
 	if !p.Memory.TryHold(cost) {
 		if p.shortSince.IsZero() {
@@ -107,12 +110,13 @@ func (p *PutCredit) takeBack(grant *budget.Block) {
 	p.Memory.Drop(grant)
 }
 
-func (p *PutCredit) blame(now time.Time) (next time.Time) {
+// failSlowHolders ends the links that have left a grant unused for too long while others wait. It returns when the next is due.
+func (p *PutCredit) failSlowHolders(now time.Time) (next time.Time) {
 	for _, c := range p.holders {
-		if c.puts.blamedSince.IsZero() {
-			c.puts.blamedSince = now
+		if c.puts.awaitedSince.IsZero() {
+			c.puts.awaitedSince = now
 		}
-		if due := c.puts.blamedSince.Add(grantPatience + time.Duration(c.puts.costs[0].Size()/slowestUpload)*time.Second); now.Before(due) {
+		if due := c.puts.awaitedSince.Add(grantPatience + time.Duration(c.puts.costs[0].Size()/slowestUpload)*time.Second); now.Before(due) {
 			next = Sooner(next, due)
 		} else {
 			c.Branch.peer.Fail(errUnusedGrant)
@@ -124,7 +128,9 @@ func (p *PutCredit) blame(now time.Time) (next time.Time) {
 // use takes a channel's oldest grant.
 func (p *PutCredit) use(c *Child) {
 	account := &c.puts
-	account.costs, account.granted, account.blamedSince = account.costs[1:], account.granted-1, time.Time{}
+	account.costs = account.costs[1:]
+	account.granted--
+	account.awaitedSince = time.Time{}
 	if account.granted == 0 {
 		at := slices.Index(p.holders, c)
 		p.holders = slices.Delete(p.holders, at, at+1)
@@ -137,7 +143,8 @@ func (p *PutCredit) closeAccount(c *Child) {
 		p.use(c)
 	}
 	if len(c.puts.costs) > 0 {
-		p.waiting, c.puts.costs = slices.DeleteFunc(p.waiting, func(asker *Child) bool { return asker == c }), nil
+		p.waiting = slices.DeleteFunc(p.waiting, func(asker *Child) bool { return asker == c })
+		c.puts.costs = nil
 	}
 }
 
@@ -152,7 +159,9 @@ type Ticket struct {
 
 // Admit charges a put to the channel's credit. An error is a breach of the protocol.
 func (c *Child) Admit(put *wire.Put) (Ticket, error) {
-	account, credit, cost := &c.puts, c.Branch.credit, put.Cost()
+	account := &c.puts
+	credit := c.Branch.credit
+	cost := put.Cost()
 	ticket := Ticket{child: c, tag: put.Tag}
 	switch {
 	case put.Granted && account.granted > 0 && account.costs[0].Size() == cost:

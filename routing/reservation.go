@@ -18,10 +18,11 @@ type reservation struct {
 	ends time.Time
 }
 
-// Reserve comes before a batch is read from disk for the group, and reports whether there is memory to send it.
+// Reserve takes memory for a batch that is about to be read from disk for the group, and reports whether there is enough.
 // If not, the group has no room until its hop is woken. The reservation ends with the router's next Give.
 func (g *Group) Reserve(size int) bool {
-	r, c := &g.Class.router.reserved, g.Child
+	r := &g.Class.router.reserved
+	c := g.Child
 	if size <= budget.Small || r.block != nil || c.Branch.Memory == nil {
 		return true
 	}
@@ -29,8 +30,9 @@ func (g *Group) Reserve(size int) bool {
 	if !c.admits(block) {
 		return false
 	}
-	// The link is not to blame for the time that the disk takes.
-	r.account, r.block = c.Branch.Memory.Sibling(), block
+	// The memory has an account of its own, so that a slow disk does not count against the link.
+	r.account = c.Branch.Memory.Sibling()
+	r.block = block
 	r.account.Hold(block)
 	return true
 }
@@ -42,7 +44,7 @@ func (r *reservation) end() {
 	}
 }
 
-// expire returns when to call it again, or the zero time.
+// expire ends a reservation that has not been used in time. It returns when to call it again, or the zero time.
 func (r *reservation) expire(now time.Time) time.Time {
 	switch {
 	case r.block == nil:

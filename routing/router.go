@@ -2,6 +2,10 @@
 // and builds the frames that go down. The primary and every relay use the same code, so the result does not
 // depend on the shape of the tree. It does no I/O and reads no clock; one loop owns all of it.
 //
+// Start with [Hop], which is what a primary or a relay implements, and [Router.Apply], which takes a child's report.
+// A [Router] has a [Child] for each channel, a [Group] for each interest on a channel, and a [Class] for all the groups
+// with one interest. [Group.Give] addresses messages, and [Router.Send] makes the frames. [PutCredit] is for the way up.
+//
 // It is a part of the broker and no API for other programs.
 package routing
 
@@ -16,22 +20,23 @@ import (
 	"github.com/ramify-mq/ramify/internal/work"
 )
 
-// Router is the children of one hop of one queue.
+// Router has the children of one hop of one queue, with their groups and classes.
 type Router struct {
 	owner Hop
-	// relay places what its parent has sent even on a link that is backed up, since sending it back would reorder it.
+	// relay is set at an inner hop. That places messages even on a link that is backed up, since returning them would reorder them.
 	relay    bool
 	children []*Child
 	classes  map[wire.Interest]*Class
 	changed  []*Class
 	serial   uint64
 
-	// unconfirmed is oldest first. Those from awaited on have no barrier yet.
+	// unconfirmed has the reports that have asked for a Confirm, oldest first. Those from the index awaited on have no barrier yet.
 	unconfirmed []unconfirmed
 	awaited     int
 
+	// sending has the children that have been addressed since the last Send.
 	sending []*Child
-	// caching counts the children that keep something for this router.
+	// caching counts the children that have something in their batch cache.
 	caching  int
 	lastSend time.Time
 	reserved reservation
@@ -56,7 +61,7 @@ func NewRelay(owner Hop) *Router {
 // Children lists the open channels. The list is valid until one is attached or detached.
 func (r *Router) Children() []*Child { return r.children }
 
-// Consumers counts those in all the tree below.
+// Consumers counts the consumers in the whole tree below.
 func (r *Router) Consumers() (count int) {
 	for _, class := range r.classes {
 		count += class.Consumers
@@ -72,8 +77,8 @@ func (r *Router) Attach(branch *Branch, channel wire.Channel) *Child {
 	return c
 }
 
-// Detach removes a channel, and passes a verdict on what its groups hold. It returns what does that,
-// which is to be called until it reports that it is done.
+// Detach returns a function that removes a channel, and passes a verdict on what its groups hold.
+// The function stops when the owner's budget is spent, so it must be called until it reports that it is done.
 func (r *Router) Detach(c *Child, verdict wire.Verdict, silence time.Duration) func() (done bool) {
 	var left []wire.GroupID
 	return func() bool {
@@ -109,7 +114,8 @@ func takeSome[T any](r *Router, list []T, handle func(T)) (rest []T) {
 
 func (r *Router) dropChild(c *Child) {
 	last := r.children[len(r.children)-1]
-	r.children[c.position], last.position = last, c.position
+	r.children[c.position] = last
+	last.position = c.position
 	r.children[len(r.children)-1] = nil
 	r.children = r.children[:len(r.children)-1]
 	c.close()
@@ -196,6 +202,7 @@ func (r *Router) add(c *Child, added wire.NewGroup) {
 	}
 }
 
+// settle ends the holding of the messages that a verdict names, unless it is a Try or a Claim, and tells the owner.
 func (r *Router) settle(g *Group, s wire.Settlement) {
 	named := s.Offsets
 	switch {
@@ -221,7 +228,8 @@ func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
 	g.Child.removeGroup(g)
 	class := g.Class
 	last := class.groups[len(class.groups)-1]
-	class.groups[g.position], last.position = last, g.position
+	class.groups[g.position] = last
+	last.position = g.position
 	class.groups[len(class.groups)-1] = nil
 	class.groups = class.groups[:len(class.groups)-1]
 	if len(class.groups) == 0 {
@@ -259,7 +267,8 @@ func (r *Router) Changed(yield func(*Class) bool) {
 // NeedsBarrier reports whether a child has asked for a Confirm since the last Await.
 func (r *Router) NeedsBarrier() bool { return r.awaited < len(r.unconfirmed) }
 
-// Await holds the reports that came since the last call until a barrier is passed. Barriers never fall.
+// Await gives a barrier to the reports that have come since the last call, and they are confirmed when it is passed.
+// A barrier is a number of the hop's choosing, such as that of a round. It must not be lower than an earlier one.
 func (r *Router) Await(barrier uint64) {
 	for ; r.awaited < len(r.unconfirmed); r.awaited++ {
 		r.unconfirmed[r.awaited].barrier = barrier
@@ -278,5 +287,6 @@ func (r *Router) Pass(barrier uint64) {
 			u.child.Send(&wire.Confirm{Channel: u.child.channel, Seq: u.seq})
 		}
 	}
-	r.unconfirmed, r.awaited = slices.Delete(r.unconfirmed, 0, passed), r.awaited-passed
+	r.unconfirmed = slices.Delete(r.unconfirmed, 0, passed)
+	r.awaited -= passed
 }

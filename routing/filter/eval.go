@@ -52,6 +52,7 @@ func (e *expr) termsOf(op operator) []*expr {
 	return []*expr{e}
 }
 
+// truth is the result of a condition, in three-valued logic. A comparison with a missing property is unknown.
 type truth uint8
 
 const (

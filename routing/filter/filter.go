@@ -1,6 +1,9 @@
 // Package filter decides which messages a consumer wants, by topic pattern and by expression. It reads messages as
 // they are encoded and allocates nothing for them. docs/filters.md describes the language.
 //
+// Start with [Compile], which leads to lexer.go, parser.go and resolve.go, and [Filter.Match], which leads to eval.go.
+// An [Index] finds the matches among many filters without testing them all.
+//
 // It is a part of the broker and no API for other programs.
 package filter
 

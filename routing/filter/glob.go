@@ -27,7 +27,7 @@ func (s *byteSet) addRange(from, to byte) {
 	}
 }
 
-// compileGlob accepts every text, as Redis does.
+// compileGlob parses a pattern. As in Redis, every text is a valid one.
 func compileGlob(pattern string) *glob {
 	var g glob
 	var piece globPiece

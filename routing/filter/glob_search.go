@@ -3,7 +3,7 @@ package filter
 import "bytes"
 
 const (
-	// nearOffsets are tried one by one, which for most texts is all of them, and cheaper than making a table.
+	// nearOffsets is how many places are tried one by one. For most texts that is all of them, and cheaper than making a table.
 	nearOffsets = 256
 	// windowOffsets is how many places one bit-parallel search judges.
 	windowOffsets = 16 << 10
@@ -35,12 +35,15 @@ func (p *globPiece) findAmong(text []byte, offsets int) int {
 	var missed [windowOffsets / wordBits]uint64
 	for first := 0; first < len(p.text); first += wordBits {
 		size := min(len(p.text)-first, wordBits)
-		accepted, last := p.acceptedBy(first, size), first+size == len(p.text)
+		accepted := p.acceptedBy(first, size)
+		last := first+size == len(p.text)
 		// Bit i says that the text so far ends with the first i+1 bytes of this part.
 		var matched uint64
 		for i, c := range text[first : first+offsets+size-1] {
 			matched = (matched<<1 | 1) & accepted[c]
-			switch offset, whole := uint(i-size+1), matched&(1<<(uint(size-1)%wordBits)) != 0; {
+			offset := uint(i - size + 1)
+			whole := matched&(1<<(uint(size-1)%wordBits)) != 0
+			switch {
 			case last && whole && missed[offset/wordBits]&(1<<(offset%wordBits)) == 0:
 				return int(offset)
 			case !last && !whole && i >= size-1:

@@ -44,7 +44,7 @@ type placement[T comparable] struct {
 	position int
 }
 
-// node has a child or a placement, unless it is the root.
+// node is a node of the trie. Each but the root has a child or a placement, or it is pruned.
 type node[T comparable] struct {
 	id         uint64
 	parent     *node[T]
@@ -74,7 +74,8 @@ func (x *Index[T]) Add(id T, f *Filter) {
 		x.entries, x.edges, x.root = map[T]*entry[T]{}, map[edge]*node[T]{}, &node[T]{}
 	}
 	e := &entry[T]{id: id, filter: f, position: len(x.all)}
-	x.entries[id], x.all = e, append(x.all, e)
+	x.entries[id] = e
+	x.all = append(x.all, e)
 	x.place(e, x.root, f.plan())
 }
 
@@ -110,12 +111,16 @@ func (x *Index[T]) Remove(id T) {
 	}
 	delete(x.entries, id)
 	newest := x.all[len(x.all)-1]
-	x.all[e.position], newest.position = newest, e.position
-	x.all, e.position = slices.Delete(x.all, len(x.all)-1, len(x.all)), -1
+	x.all[e.position] = newest
+	newest.position = e.position
+	x.all = slices.Delete(x.all, len(x.all)-1, len(x.all))
+	e.position = -1
 	for _, p := range e.placements {
-		n, last := p.node, len(p.node.placements)-1
+		n := p.node
+		last := len(n.placements) - 1
 		moved := n.placements[last]
-		n.placements[p.position], moved.position = moved, p.position
+		n.placements[p.position] = moved
+		moved.position = p.position
 		n.placements = slices.Delete(n.placements, last, last+1)
 		x.prune(n)
 	}

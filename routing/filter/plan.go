@@ -36,7 +36,7 @@ type fact struct {
 	text      string
 }
 
-// step is facts of which at least one holds for every message that a filter matches. It is never empty.
+// step is a list of facts, of which at least one holds for every message that a filter matches. It is never empty.
 type step []fact
 
 // plan returns the steps under which f is filed. They are necessary for a match, and need not be sufficient.
@@ -79,7 +79,7 @@ func (f *Filter) plan() []step {
 	return steps
 }
 
-// requires returns facts without one of which e cannot be true, or nil if it knows of none.
+// requires returns facts of which at least one must hold for e to be true, or nil if it knows of none.
 func (e *expr) requires() step {
 	switch e.op {
 	case opEqual:

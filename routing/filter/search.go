@@ -15,7 +15,7 @@ const trieStepCost = 30
 type search[T comparable] struct {
 	begun bool
 	steps int
-	// nominated may match. The first few have been tested, and those that do are in matches.
+	// nominated has the filters that may match. The first few have been tested, and those of them that match are in matches.
 	nominated []*entry[T]
 	tested    int
 	matches   []T
@@ -24,7 +24,7 @@ type search[T comparable] struct {
 // Searching reports whether Match has stopped in the middle of a message.
 func (x *Index[T]) Searching() bool { return x.search.begun }
 
-// Abandon gives that message up.
+// Abandon gives up the message that Match has stopped in.
 func (x *Index[T]) Abandon() {
 	clear(x.search.nominated)
 	x.search.begun = false
@@ -80,9 +80,11 @@ func (x *Index[T]) walkTopic(topic []byte) *node[T] {
 	for left := wordsOf(topic); left.more && reached != nil && x.search.steps <= maxTrieSteps; {
 		var word []byte
 		word, left = left.cut()
-		n, list := reached, x.clock%2
+		n := reached
+		list := x.clock % 2
 		x.clock++
-		for reached = nil; n != nil; n = n.unlink(list) {
+		reached = nil
+		for ; n != nil; n = n.unlink(list) {
 			x.search.steps++
 			if n.fact.kind == factAnyWords {
 				reached = x.reach(n, reached)
@@ -98,13 +100,15 @@ func (x *Index[T]) walkTopic(topic []byte) *node[T] {
 func (x *Index[T]) reach(n, list *node[T]) *node[T] {
 	for ; n != nil && n.reachedAt != x.clock; n = x.child(n, factAnyWords, nil) {
 		n.reachedAt = x.clock
-		n.nextReached[x.clock%2], list = list, n
+		n.nextReached[x.clock%2] = list
+		list = n
 	}
 	return list
 }
 
 func (n *node[T]) unlink(list uint64) (next *node[T]) {
-	next, n.nextReached[list] = n.nextReached[list], nil
+	next = n.nextReached[list]
+	n.nextReached[list] = nil
 	return next
 }
 

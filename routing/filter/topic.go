@@ -31,7 +31,8 @@ func parseTopicPattern(text string) (topicPattern, error) {
 		if word != anyWords || previous != anyWords {
 			pattern = append(pattern, word)
 		}
-		offset, previous = offset+len(word)+1, word
+		offset += len(word) + 1
+		previous = word
 	}
 	if len(pattern) == 1 && pattern[0] == anyWords {
 		return nil, nil
@@ -55,8 +56,8 @@ func (w words) cut() (first []byte, others words) {
 	return w.rest[:dot], words{rest: w.rest[dot+1:], more: true}
 }
 
-// match goes back only to the latest #, which can take whatever an earlier one could have. The work is thus bounded
-// by the product of the two counts of words.
+// match reports whether a topic fits the pattern. It backtracks only to the latest #, which can take whatever an earlier
+// one could have. The work is thus bounded by the product of the two counts of words.
 func (p topicPattern) match(topic []byte) bool {
 	at, left := 0, wordsOf(topic)
 	retryAt, retryLeft := -1, words{}

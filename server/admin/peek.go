@@ -68,7 +68,7 @@ func (s queueService) placeOfPeek(ctx context.Context, ask wire.Peek) (model.Loc
 // look is what one turn of the loop has found for a peek.
 type look struct {
 	cursor    wire.PeekCursor
-	sights    []primary.Sight
+	sights    []primary.Peeked
 	next      uint64
 	appFilter string
 }
@@ -125,7 +125,7 @@ func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (waiting bool
 		}
 		l.appFilter = app.Filter
 	}
-	l.sights, l.next, waiting = p.Look(queue, app, ask.Dead, wire.Range{First: l.cursor.Next, End: l.cursor.End}, wake)
+	l.sights, l.next, waiting = p.Peek(queue, app, ask.Dead, wire.Range{First: l.cursor.Next, End: l.cursor.End}, wake)
 	return waiting, nil
 }
 

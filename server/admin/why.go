@@ -122,10 +122,9 @@ func queueCauses(p *loop.Partition, queue model.Queue) []client.Cause {
 	if state == nil || queue.Domain.Mode == model.Broadcast {
 		return causes
 	}
-	if refusal := p.Primary().PutRefusal(state); refusal != nil {
-		cut := max(strings.LastIndex(refusal.Text, ": "), 0)
-		causes = append(causes, client.Cause{Cause: client.CauseFull, Detail: "puts are refused: " + refusal.Text[:cut],
-			Remedy: strings.TrimPrefix(refusal.Text[cut:], ": ")})
+	if noRoom := p.Primary().NoRoom(state); noRoom != nil {
+		problem, remedy := noRoom.Advice()
+		causes = append(causes, client.Cause{Cause: client.CauseFull, Detail: "puts are refused: " + problem, Remedy: remedy})
 	}
 	if kept := state.KeptMessages(); len(state.Apps) == 0 && kept > 0 {
 		causes = append(causes, client.Cause{Cause: client.CauseNoConsumer, Messages: int(kept), Detail: "the queue has no app, and keeps its messages for the first",

@@ -8,6 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
+	"github.com/ramify-mq/ramify/replica"
 )
 
 const (
@@ -66,13 +67,16 @@ func (ps *peers) date(now, own time.Time, self model.NodeID, voters []uint64) pr
 // host is the loop as its primary sees it.
 type host Partition
 
-// PutRefusal stops puts while any copy is short of room, since that one could not refuse them when they are replicated.
-func (p *host) PutRefusal() *model.Error {
-	if refusal := p.Process.PutRefusal(); refusal != nil || p.now.Sub(p.peers.fullAt) > fullFor {
-		return refusal
+// FullDisk stops puts while any copy is short of room, since that one could not refuse them when they are replicated.
+func (p *host) FullDisk() (name string, full bool) {
+	id := p.peers.fullNode
+	if p.Process.PutRefusal() != nil {
+		id = p.Self
+	} else if p.now.Sub(p.peers.fullAt) > fullFor {
+		return "", false
 	}
-	node, _ := p.view.Node(p.peers.fullNode)
-	return DiskFull(node.Name)
+	node, _ := p.view.Node(id)
+	return node.Name, true
 }
 
 func (p *host) MakingRoom() bool {
@@ -85,5 +89,5 @@ func (p *host) Date() primary.Date {
 
 // DiskFull is the refusal of a put for which a node has no room.
 func DiskFull(node string) *model.Error {
-	return model.Errorf(model.CodeDiskFull, "the disk of node %s is full: consume messages, or make room there", node)
+	return (&replica.NoRoom{Limit: replica.DiskLimit, Node: node}).Refusal()
 }

@@ -153,7 +153,7 @@ func summarize(state *replica.State) string {
 			q.Queue, q.Next, q.Kept(offsets.Everything), q.Messages, q.Bytes, q.BacklogBytes(), q.Expired, q.Urgent.All())
 		for _, a := range q.Apps {
 			fmt.Fprintf(&text, "  %s: generation %d, max lag %v, expired %d, unsettled %v, dead %v, sifted %d, %+v, retries %v\n", a.Name, a.Generation,
-				a.MaxLag, a.Expired, a.Unsettled().All(), a.Dead.All(), a.Sifted, a.Attendance, slices.Collect(a.Retries(a.Unsettled().All().Union(a.Dead.All()))))
+				a.MaxLag, a.Expired, a.Unsettled().All(), a.Dead.All(), a.FilteredTo, a.Attendance, slices.Collect(a.Retries(a.Unsettled().All().Union(a.Dead.All()))))
 		}
 	}
 	return text.String()

@@ -34,7 +34,7 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 		l.Sought(history.Era{App: app, Generation: op.Generation}, w.generation(q, op.App), op.From, w.time)
 	case replica.OpSettle:
 		l.Acked(app, changed)
-	case replica.OpSift:
+	case replica.OpFilterOut:
 		l.Skipped(app, changed)
 	case replica.OpExpire:
 		w.counts["messages expired"] += changed.Len()

@@ -7,34 +7,34 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
-// roster is the subjects of one kind that have subscribers, by name. The zero value is ready.
-type roster struct {
-	entries map[string]*rosterEntry
+// subjectTable has the subjects of one kind that have subscribers, by name. The zero value is ready.
+type subjectTable struct {
+	entries map[string]*subjectEntry
 	// names is in no order. It is a list so that one quick copy can take it out of the loop.
 	names []string
 }
 
-type rosterEntry struct {
+type subjectEntry struct {
 	// classes has two only for the empty name, whose filter differs between releases.
 	classes []*routing.Class
-	// position is the name's place in the roster's list.
+	// position is the name's place in the subjectTable's list.
 	position int
 }
 
-func (r *roster) add(name string, class *routing.Class) {
+func (r *subjectTable) add(name string, class *routing.Class) {
 	if r.entries == nil {
-		r.entries = map[string]*rosterEntry{}
+		r.entries = map[string]*subjectEntry{}
 	}
 	entry := r.entries[name]
 	if entry == nil {
-		entry = &rosterEntry{position: len(r.names)}
+		entry = &subjectEntry{position: len(r.names)}
 		r.entries[name] = entry
 		r.names = append(r.names, name)
 	}
 	entry.classes = append(entry.classes, class)
 }
 
-func (r *roster) remove(name string, class *routing.Class) {
+func (r *subjectTable) remove(name string, class *routing.Class) {
 	entry := r.entries[name]
 	entry.classes = slices.DeleteFunc(entry.classes, func(other *routing.Class) bool { return other == class })
 	if len(entry.classes) > 0 {
@@ -48,7 +48,7 @@ func (r *roster) remove(name string, class *routing.Class) {
 	delete(r.entries, name)
 }
 
-func (r *roster) subscribers(name string) (count int) {
+func (r *subjectTable) subscribers(name string) (count int) {
 	if entry := r.entries[name]; entry != nil {
 		for _, class := range entry.classes {
 			count += class.Consumers
