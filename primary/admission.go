@@ -147,7 +147,8 @@ func (q *storedQueue) followApps() {
 		}
 		q.selectors.release(a.filterScan.selector)
 	}
-	q.apps, q.appsByID = nil, make(map[replica.AppID]*app, len(q.state.Apps))
+	q.apps = nil
+	q.appsByID = make(map[replica.AppID]*app, len(q.state.Apps))
 	for _, state := range q.state.Apps {
 		a := before[state.ID]
 		if sought := a != nil && a.log.generation != state.Generation; a == nil || sought {

@@ -19,7 +19,8 @@ type AppCensus struct {
 
 // Census counts the apps of a stored queue, in their order. The state is nil if the queue has never been opened here.
 func (p *Partition) Census(id model.QueueID) (state *replica.Queue, apps []AppCensus) {
-	if state = p.state.Queue(id); state == nil {
+	state = p.state.Queue(id)
+	if state == nil {
 		return nil, nil
 	}
 	for _, s := range state.Apps {

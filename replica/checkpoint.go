@@ -18,7 +18,7 @@ import (
 //	          | last generation of an app | expired | urgent | purged | dropped time |
 //	          | apps | stand-ins | batches | { index | positions stored } | producers | { ID's hash | offset | time } |
 //	          | [queueRecord | pending operations | outsiders] |
-//	app:      | ID | name | filter | generation | max lag | expired | unsettled | dead | sifted | attendance |
+//	app:      | ID | name | filter | generation | max lag | expired | unsettled | dead | filtered to | attendance |
 //	          | retries | last reason | { reason | text | messages } |
 //	retry:    | failures | forgiven | behind | crashed | due | reason |   in an offsets.Map, with the due time as a step
 //	batch:    | index | offset | time | count | bytes | holds |   the first three as steps from the batch before

@@ -75,7 +75,8 @@ func decodeEntry(data []byte) (e entry, err error) {
 		e.put = decodePut(d)
 	case entryPack:
 		e.time = d.Int()
-		if e.pack, err = decodePack(d); err != nil {
+		e.pack, err = decodePack(d)
+		if err != nil {
 			return e, err
 		}
 	case entryOps:

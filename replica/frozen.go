@@ -97,7 +97,8 @@ func (q *Queue) freeze() *Queue {
 
 func (a *App) freeze(queue *Queue) *App {
 	frozen := *a
-	frozen.queue, frozen.retries = queue, a.retries.Freeze()
+	frozen.queue = queue
+	frozen.retries = a.retries.Freeze()
 	frozen.unsettled.CopyFrom(&a.unsettled)
 	frozen.Dead.CopyFrom(&a.Dead)
 	frozen.reasons = reasons{byID: maps.Clone(a.reasons.byID), last: a.reasons.last}

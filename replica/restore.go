@@ -138,7 +138,8 @@ func (r *checkpointReader) batches(q *Queue) {
 
 func (r *checkpointReader) producers(q *Queue) {
 	for range r.elements {
-		key, p := r.Producer(), new(producer)
+		key := r.Producer()
+		p := new(producer)
 		if r.level >= model.Level2 {
 			p.epoch = r.Uint()
 		}

@@ -190,7 +190,8 @@ func (q *Queue) skip(op *Op, s *step) bool {
 func (q *Queue) nextGeneration(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		q.generation++
-		app.Generation, app.FilteredTo = q.generation, op.From
+		app.Generation = q.generation
+		app.FilteredTo = op.From
 		s.report(*op)
 		return true
 	})

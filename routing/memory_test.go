@@ -147,7 +147,7 @@ func TestAChildIsToldToKeepNoMoreThanItOffered(t *testing.T) {
 		hop.classes[0].Place(source, wire.Ranges{source.Batch}, wire.Stamp{})
 		router.Send(time.Unix(1, 0))
 		if err := batchCache.Complete(peer.take()[0].(*wire.Deliver)); err != nil || batchCache.Bytes() == 0 || batchCache.Bytes() > 3*mib {
-			t.Fatalf("the shelf has %d bytes: %v", batchCache.Bytes(), err)
+			t.Fatalf("the batch cache has %d bytes: %v", batchCache.Bytes(), err)
 		}
 	}
 }

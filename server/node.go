@@ -199,7 +199,7 @@ func (n *Node) hasHistory() bool {
 }
 
 func (n *Node) describeDisk() admin.Disk {
-	described := admin.Disk{Free: n.disk.Free(), Full: n.disk.PutRefusal() != nil}
+	described := admin.Disk{Free: n.disk.Free(), Full: n.disk.Full()}
 	for _, c := range n.store.Get().Contradicted {
 		described.Contradicted = append(described.Contradicted, c.Partition)
 	}
@@ -207,7 +207,7 @@ func (n *Node) describeDisk() admin.Disk {
 }
 
 func (n *Node) measure(m *metrics.Snapshot) {
-	m.Disk = &metrics.Disk{Free: n.reserve.Free(), Full: n.disk.PutRefusal() != nil}
+	m.Disk = &metrics.Disk{Free: n.reserve.Free(), Full: n.disk.Full()}
 }
 
 // writeCA leaves the cluster's certificate where the operator of an HTTP or Redis client can find it.

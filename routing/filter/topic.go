@@ -71,7 +71,8 @@ func (p topicPattern) match(topic []byte) bool {
 			}
 			retryAt, retryLeft = at, others
 		case at < len(p) && (p[at] == oneWord || p[at] == string(word)):
-			at, left = at+1, others
+			at++
+			left = others
 		case retryAt >= 0:
 			at, left = retryAt, retryLeft
 			_, retryLeft = left.cut()

@@ -10,8 +10,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ramify-mq/ramify/internal/model"
-	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/server/process"
 	"github.com/ramify-mq/ramify/storage"
 )
@@ -37,8 +35,8 @@ type Monitor struct {
 	// probing has a value while the sync time is measured.
 	probing chan struct{}
 	free    atomic.Int64
-	// refusal answers puts while the disk is nearly full, and no history can give way.
-	refusal atomic.Pointer[model.Error]
+	// full is set while the disk is nearly full, and no history can give way. Puts are then refused.
+	full atomic.Bool
 	// makingRoom is set while it is nearly full, and history is giving way.
 	makingRoom atomic.Bool
 	// spentSeen says that the last look knew of writes that live on the reserve.
@@ -69,16 +67,16 @@ func (m *Monitor) look() {
 	switch {
 	case room:
 		m.makingRoom.Store(false)
-		if m.refusal.Swap(nil) != nil {
+		if m.full.Swap(false) {
 			m.proc.Logger.Info("the disk has room again")
 		}
 	case time.Since(m.historyAt) < freeingTakes && time.Since(m.roomAt) < roomPatience:
-		m.refusal.Store(nil)
+		m.full.Store(false)
 		if !m.makingRoom.Swap(true) {
 			m.proc.Logger.Warn("the disk is nearly full, so history that is kept for replay gives way")
 		}
 	default:
-		if m.refusal.Swap(loop.DiskFull(m.proc.Self.Name)) == nil {
+		if !m.full.Swap(true) {
 			m.proc.Logger.Warn("the disk is nearly full, so puts are refused", zap.Error(err))
 		}
 		m.makingRoom.Store(false)
@@ -89,8 +87,11 @@ func (m *Monitor) look() {
 // Free is in bytes.
 func (m *Monitor) Free() int64 { return m.free.Load() }
 
-// PutRefusal says why no put can be stored now, or is nil.
-func (m *Monitor) PutRefusal() *model.Error { return m.refusal.Load() }
+// FullDisk names this node, and reports whether its disk has no room for puts.
+func (m *Monitor) FullDisk() (node string, full bool) { return m.proc.Self.Name, m.full.Load() }
+
+// Full reports whether the disk has no room for puts.
+func (m *Monitor) Full() bool { return m.full.Load() }
 
 // MakingRoom reports whether puts should wait. They also do until the next look, if a write has found the disk full since the last.
 func (m *Monitor) MakingRoom() bool {

@@ -47,7 +47,10 @@ func (c *localCopy) open(id model.CopyID, founders []model.CopyID, machine conse
 		PromptFollowers: c.Partition == model.TopologyPartition,
 		Failed:          func(err error) { c.Process.Failed(c.Partition, id, err) },
 		TurnWork:        c.Sizes.Turn, PieceBytes: c.pieceBytes, Send: c.send, ReadyToHandOver: c.readyToHandOver,
-		DiskFull: func() bool { return c.Process.MakingRoom() || c.Process.PutRefusal() != nil },
+		DiskFull: func() bool {
+			_, full := c.Process.FullDisk()
+			return full || c.Process.MakingRoom()
+		},
 	})
 	if err != nil {
 		log.Close()
@@ -62,7 +65,7 @@ func (c *localCopy) open(id model.CopyID, founders []model.CopyID, machine conse
 
 func (c *localCopy) send(f wire.PeerFrame) bool {
 	if message, ok := f.(*wire.Raft); ok {
-		message.DiskFull = c.Process.PutRefusal() != nil
+		_, message.DiskFull = c.Process.FullDisk()
 		message.MakingRoom = c.Process.MakingRoom()
 		message.Date = c.Process.DateAt(c.now).UnixNano()
 	}

@@ -67,8 +67,8 @@ type Process interface {
 	LevelOf(model.NodeID) model.Level
 	// DateAt is what this host's wall clock shows at a turn's time. It may be wrong and may step, which that time never does.
 	DateAt(now time.Time) time.Time
-	// PutRefusal says why no put can be stored here now, or is nil.
-	PutRefusal() *model.Error
+	// FullDisk names this node, and reports whether its disk has no room for puts.
+	FullDisk() (node string, full bool)
 	// MakingRoom reports whether the disk is full and history is giving way on it, so that puts should wait.
 	MakingRoom() bool
 	// Placed tells the topology that a group is where it should be.

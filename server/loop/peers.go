@@ -8,7 +8,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
-	"github.com/ramify-mq/ramify/replica"
 )
 
 const (
@@ -69,13 +68,10 @@ type host Partition
 
 // FullDisk stops puts while any copy is short of room, since that one could not refuse them when they are replicated.
 func (p *host) FullDisk() (name string, full bool) {
-	id := p.peers.fullNode
-	if p.Process.PutRefusal() != nil {
-		id = p.Self
-	} else if p.now.Sub(p.peers.fullAt) > fullFor {
-		return "", false
+	if own, full := p.Process.FullDisk(); full || p.now.Sub(p.peers.fullAt) > fullFor {
+		return own, full
 	}
-	node, _ := p.view.Node(id)
+	node, _ := p.view.Node(p.peers.fullNode)
 	return node.Name, true
 }
 
@@ -85,9 +81,4 @@ func (p *host) MakingRoom() bool {
 
 func (p *host) Date() primary.Date {
 	return p.peers.date(p.now, p.Process.DateAt(p.now).Round(0), p.Self, p.member.Voters())
-}
-
-// DiskFull is the refusal of a put for which a node has no room.
-func DiskFull(node string) *model.Error {
-	return (&replica.NoRoom{Limit: replica.DiskLimit, Node: node}).Refusal()
 }

@@ -83,7 +83,7 @@ func (idleLink) SendSoon(wire.Frame) {}
 
 func (*loneLeader) Node(model.NodeID) Link           { return idleLink{} }
 func (*loneLeader) LevelOf(model.NodeID) model.Level { return model.LatestLevel }
-func (*loneLeader) PutRefusal() *model.Error         { return nil }
+func (*loneLeader) FullDisk() (string, bool)         { return "", false }
 func (*loneLeader) Placed(model.Partition)           {}
 func (l *loneLeader) Do(job, done func())            { l.jobs = append(l.jobs, [2]func(){job, done}) }
 

@@ -219,11 +219,8 @@ func (s *server) DateAt(time.Time) time.Time {
 	return epoch.Add(s.now + s.machine.skew + s.machine.wrongBy)
 }
 
-func (s *server) PutRefusal() *model.Error {
-	if s.now < s.machine.fullUntil && !s.MakingRoom() {
-		return model.Errorf(model.CodeDiskFull, "the disk of %s is full", s.name)
-	}
-	return nil
+func (s *server) FullDisk() (node string, full bool) {
+	return s.name, s.now < s.machine.fullUntil && !s.MakingRoom()
 }
 
 func (s *server) MakingRoom() bool { return s.now < s.machine.makingRoomUntil }
