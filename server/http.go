@@ -107,7 +107,7 @@ func listenAbove(hostport string) (net.Listener, error) {
 	return net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port+httpPortAbove)))
 }
 
-// httpURL is for when the advertised address is settled: a listener on every interface goes by its host.
+// httpURL is the URL of the HTTP listener, or empty. It needs the advertised address, whose host stands for a listener on every interface.
 func (s *Server) httpURL() string {
 	if s.web == nil {
 		return ""

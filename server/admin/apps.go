@@ -24,7 +24,7 @@ type registration struct {
 	Change   wire.ChangeID `json:"change,omitempty"`
 }
 
-// addApp makes no queue for an app that its domain would refuse.
+// addApp registers an app, and makes its queue if need be. It checks the app first, so that a refusal leaves no queue behind.
 func (s queueService) addApp(ctx context.Context, origin rpc.Origin, app wire.NewApp) (added bool, err error) {
 	name, domainName, err := model.ParseQueueName(app.Queue)
 	if err != nil {
@@ -112,7 +112,7 @@ func (s queueService) submit(ctx context.Context, queue model.Queue, op replica.
 	return s.Loops.InPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) { p.Primary().Submit(op, runner.AsPrimary(done)) })
 }
 
-// lookAt is readInPrimary for a queue that has been declared.
+// lookAt is ReadInPrimary for a queue that has been declared.
 func (s queueService) lookAt(ctx context.Context, queue model.Queue, look func(*primary.Partition, *replica.Queue, func()) (waiting bool, err error)) error {
 	return s.Loops.ReadInPrimary(ctx, queue.Partition, func(p *loop.Partition, wake func()) (bool, error) {
 		state := p.Primary().State().Queue(queue.ID)
@@ -123,6 +123,7 @@ func (s queueService) lookAt(ctx context.Context, queue model.Queue, look func(*
 	})
 }
 
+// conflict says why a queue cannot take a registration, or returns nil.
 func conflict(queue *replica.Queue, register replica.Op) error {
 	switch app := queue.AppNamed(register.Name); {
 	case app == nil && len(queue.Apps) >= replica.MaxApps:

@@ -63,7 +63,8 @@ func (s queueService) changeHere(ctx context.Context, c calls.QueueChange) (stru
 	})
 }
 
-// completeChange passes what is aimed at a queue, an app or a generation that is gone: that is a repeat, or as good as one.
+// completeChange checks an operation, and fills in where a seek leads. It accepts one that is aimed at a queue, an app
+// or a generation that is gone, since that is a retry, or has no more effect than one.
 func completeChange(p *primary.Partition, op *replica.Op, to model.Position, wake func()) (refusal *model.Error, waiting bool) {
 	queue := p.State().Queue(op.Queue)
 	if queue == nil {

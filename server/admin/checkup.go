@@ -12,7 +12,7 @@ import (
 	"github.com/ramify-mq/ramify/server/calls"
 )
 
-// checkup has the clocks of its nodes against that of its own Stopwatch.
+// checkup is what "ramify doctor" learns of the nodes. Their clocks are given relative to the one that its Stopwatch was read from.
 type checkup struct {
 	Nodes []client.NodeCheckup `json:"nodes"`
 	wire.Stopwatch

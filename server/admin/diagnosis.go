@@ -17,7 +17,7 @@ const maxNamedFilters = 3
 // HTTPClient is the name under which the HTTP door consumes for its callers.
 const HTTPClient = "http"
 
-// diagnosis words why one app's messages wait, and what to do.
+// diagnosis puts into words why one app's messages wait, and what to do about it.
 type diagnosis struct {
 	queue model.Queue
 	appFacts
@@ -71,7 +71,7 @@ func (g diagnosis) conclude() client.AppWhy {
 	return why
 }
 
-// command is safe to paste into a shell, since it has only names and numbers.
+// command quotes a command line about the queue. It is safe to paste into a shell, since it has only names and numbers.
 func (g diagnosis) command(verb, format string, args ...any) string {
 	return `"` + strings.TrimSpace(fmt.Sprintf("ramify %s %s ", verb, g.queue.Name)+fmt.Sprintf(format, args...)) + `"`
 }

@@ -61,7 +61,7 @@ type configuration struct {
 	Domain    model.Domain      `json:"domain"`
 }
 
-// putInForce does not wait long for a partition, since one that it misses takes the settings from the view.
+// putInForce gives new settings to every primary. It does not wait long, since one that it misses takes them from the view.
 func (s domainService) putInForce(ctx context.Context, view *model.View, domain model.Domain) {
 	ctx, cancel := context.WithTimeout(ctx, calls.NodePatience)
 	defer cancel()

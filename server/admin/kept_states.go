@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// A state of more than a page is kept for its reader, for so long after each page, and with no more than so many others.
+	// stateLife is how long a state of more than a page is kept after its reader has fetched one.
 	stateLife = 30 * time.Second
+	// maxStates bounds the states that are kept. The one that was read longest ago gives way.
 	maxStates = 4
 )
 

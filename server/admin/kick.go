@@ -52,7 +52,7 @@ func (s treeService) kickHere(ctx context.Context, request kickRequest) (bool, e
 	return s.kickBelow(ctx, request)
 }
 
-// kickBelow fails only if the consumer was not found and some hop did not answer.
+// kickBelow looks for the consumer at this hop, and then at all below it. It fails only if the consumer was not found and some hop did not answer.
 func (s treeService) kickBelow(ctx context.Context, request kickRequest) (bool, error) {
 	var kicked, silent atomic.Bool
 	var children []loop.ChildView

@@ -73,7 +73,7 @@ type look struct {
 	appFilter string
 }
 
-// peekHere leaves all but the finding of messages to its own goroutine.
+// peekHere makes one page. The loop only finds the messages; they are filtered and encoded outside it.
 func (s queueService) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, error) {
 	matching, err := filter.Compile(ask.Topic, ask.Filter)
 	if err == nil && ask.Cursor == nil {

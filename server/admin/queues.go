@@ -65,6 +65,7 @@ func (s queueService) censusOfAll(ctx context.Context, all []model.Queue) []clie
 	return page
 }
 
+// bareInfo describes a queue as far as the topology knows it.
 func bareInfo(queue model.Queue) client.QueueInfo {
 	return client.QueueInfo{ID: uint64(queue.ID), Name: queue.Name, Mode: client.Mode(queue.Domain.Mode), Partition: int(queue.Partition), Apps: []client.AppInfo{}}
 }
@@ -106,7 +107,7 @@ func (s queueService) censusHere(ctx context.Context, of censusOf) (infos []clie
 	return counted, nil
 }
 
-// censusApps is the queues and apps after which a census leaves the loop to others.
+// censusApps is how many queues and apps a census counts in one turn of the loop.
 const censusApps = 2000
 
 func (s queueService) census(p *loop.Partition, queue model.Queue, packs replica.Packs) client.QueueInfo {

@@ -71,7 +71,8 @@ func (s treeService) describe(ctx context.Context, request describeRequest) (cli
 	hop.Children = make([]client.Hop, len(children))
 	var asking sync.WaitGroup
 	for i, child := range children {
-		below, request := &hop.Children[i], request.narrowTo(child)
+		below := &hop.Children[i]
+		request := request.narrowTo(child)
 		*below = childHop(request, child)
 		if !child.IsHop {
 			continue

@@ -169,10 +169,10 @@ func (s *healthService) oldNodes(view *model.View) (warnings []client.Warning) {
 	return warnings
 }
 
-// trimmedFor is how long the loss of history to a full disk is told.
+// trimmedFor is how long status warns of history that was lost to a full disk.
 const trimmedFor = time.Hour
 
-// historyTrimmed has the same text for every partition, so that it is told once.
+// historyTrimmed warns of history that a full disk has cost. Its text is the same for every partition, so that status shows it once.
 func historyTrimmed(p *primary.Partition) []client.Warning {
 	if at := p.State().TrimmedAt(); at.IsZero() || p.Time().Sub(at) > trimmedFor {
 		return nil

@@ -46,7 +46,7 @@ func (s treeService) why(ctx context.Context, named wire.Named) (client.Why, err
 	return why, err
 }
 
-// findQueueAnyhow makes do with what this node knows, when the topology has no majority either.
+// findQueueAnyhow falls back on this node's copy of the topology when that has no majority either.
 func (s treeService) findQueueAnyhow(ctx context.Context, name string) (model.Queue, error) {
 	queue, err := s.Calls.FindQueue(ctx, name)
 	if err != nil && !model.Final(err) {
@@ -111,7 +111,7 @@ func (s treeService) whyHere(ctx context.Context, queue model.Queue) (client.Why
 	return why, nil
 }
 
-// queueCauses has those that are of no one app.
+// queueCauses lists the causes that concern the whole queue, and not one app.
 func queueCauses(p *loop.Partition, queue model.Queue) []client.Cause {
 	causes := []client.Cause{}
 	state := p.Primary().State().Queue(queue.ID)
@@ -137,7 +137,7 @@ func queueCauses(p *loop.Partition, queue model.Queue) []client.Cause {
 	return causes
 }
 
-// explainedInTurn is the apps after which a diagnosis leaves the loop to others.
+// explainedInTurn is how many apps a diagnosis looks at in one turn of the loop.
 const explainedInTurn = 256
 
 func factsAfter(p *primary.Partition, queue model.QueueID, after replica.AppID) (apps []appFacts) {

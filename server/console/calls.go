@@ -28,7 +28,7 @@ type problem struct {
 	Error string `json:"error"`
 }
 
-// No call has a body: its arguments are in the query, and its secret is in the Authorization header.
+// addCalls registers the JSON calls. No call has a body: its arguments are in the query, and its secret is in the Authorization header.
 func (c *Console) addCalls() {
 	c.mux.HandleFunc("POST "+apiPath+"sign-in", c.signIn)
 	c.mux.HandleFunc("POST "+apiPath+"sign-out", func(w http.ResponseWriter, r *http.Request) {

@@ -33,7 +33,7 @@ type Dial func(ctx context.Context, token string) (*client.Client, error)
 type Console struct {
 	mux      *http.ServeMux
 	sessions *sessions
-	// peeks has a place for each page of messages that is being read.
+	// peeks has a slot for each page of messages that is being read.
 	peeks chan struct{}
 }
 

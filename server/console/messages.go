@@ -88,7 +88,8 @@ func (c *Console) messages(ctx context.Context, connected *client.Client, query 
 			page.Next = m.Offset
 			return page, nil
 		}
-		page.Messages, read = append(page.Messages, describe(m)), read+len(m.Body)
+		page.Messages = append(page.Messages, describe(m))
+		read += len(m.Body)
 	}
 	return page, nil
 }

@@ -31,12 +31,13 @@ type digest [sha256.Size]byte
 
 func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }
 
+// ticket lets one browser sign in with a token that it never sees.
 type ticket struct {
 	token              string
 	ends, tokenExpires time.Time
 }
 
-// A session's secret travels in a header that the page adds. A cookie would go to every other port of the host as well.
+// session is one browser that has signed in. Its secret travels in a header that the page adds. A cookie would go to every other port of the host as well.
 type session struct {
 	client *client.Client
 	// ends moves on with each use, up to latest. The timer fires then.
@@ -70,7 +71,7 @@ func firstToEnd[T ticket | *session](table map[digest]T, ends func(T) time.Time)
 	return first
 }
 
-// sooner takes a zero limit for none.
+// sooner returns the earlier of two times. A zero limit is no limit.
 func sooner(t, limit time.Time) time.Time {
 	if !limit.IsZero() && limit.Before(t) {
 		return limit
@@ -143,7 +144,7 @@ func (s *sessions) signOut(secret string) {
 	s.drop(digestOf(secret))
 }
 
-// drop needs mu.
+// drop ends a session. The caller holds the mutex.
 func (s *sessions) drop(key digest) {
 	if open := s.open[key]; open != nil {
 		delete(s.open, key)

@@ -43,7 +43,6 @@ func (d *directory) add(queue model.Queue) {
 	d.latest[queue.Name] = listing{queue, time.Now()}
 }
 
-// clear is for a new view, which the removal of a queue makes.
 func (d *directory) clear() {
 	d.mu.Lock()
 	defer d.mu.Unlock()

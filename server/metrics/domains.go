@@ -11,6 +11,7 @@ type domain struct {
 	stock   tally.Stock
 }
 
+// byLabel sums the figures of a snapshot by the label that each domain has.
 func (c *collector) byLabel(snapshot *Snapshot) map[string]*domain {
 	domains := map[string]*domain{}
 	of := func(name string) *domain {

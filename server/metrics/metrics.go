@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// MaxDomains have a label of their own, in the order in which the process met them. The rest share tally.Other.
+	// MaxDomains is how many domains have a label of their own, in the order in which the process met them. The rest share tally.Other.
 	MaxDomains = 100
 
 	maxScrapes     = 8

@@ -45,7 +45,8 @@ func (f *CertificateFiles) reread() {
 		return
 	}
 	pair, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
-	f.read, f.failure = time.Now(), err
+	f.read = time.Now()
+	f.failure = err
 	switch {
 	case err != nil:
 	case isValid(f.current, f.read) && !isValid(&pair, f.read):

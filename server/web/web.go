@@ -18,7 +18,7 @@ import (
 
 // Limits bounds a listener. A handler that streams or waits moves its own deadlines with an [http.ResponseController].
 type Limits struct {
-	// Connections are served. A sixteenth as many again are told that they are too many, and the rest are closed.
+	// Connections is how many are served at once. A sixteenth as many again are told that they are too many, and the rest are closed.
 	Connections int
 	HeaderBytes int
 	// Header bounds the handshake and a request's header, Exchange its body and its answer, and Idle the wait for the next.
