@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/model"
@@ -96,7 +95,6 @@ func (c Config) forDriver(ctx context.Context, token auth.Token) driver.Config {
 		Addrs:      c.addrs(token),
 		LearnAddrs: len(c.Addrs) == 0,
 		Cluster:    token.Fingerprint,
-		Budget:     doorway.BudgetOf(ctx),
 	}
 	if token.Role == auth.RoleClient {
 		config.Grants = &model.Grants{Put: token.Put, Get: token.Get}

@@ -3,8 +3,6 @@ package client
 import (
 	"context"
 
-	"github.com/ramify-mq/ramify/internal/doorway"
-	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
 )
 
@@ -37,7 +35,7 @@ type Producer struct {
 // or until ctx ends, which gives ErrUnreachable.
 func (c *Client) Producer(ctx context.Context, queue string, options ProducerOptions) (*Producer, error) {
 	inner, err := c.conn.Producer(ctx, queue, driver.ProducerOptions{BatchBytes: options.BatchBytes, BufferBytes: options.BufferBytes,
-		StopAtFailure: options.StopAtFailure, Compress: options.Compress, OnLostPath: leaf.OnLostPath(doorway.OnLostPathOf(ctx))})
+		StopAtFailure: options.StopAtFailure, Compress: options.Compress})
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
 )
 
@@ -66,7 +65,7 @@ type Subscriber struct {
 // the subscriber, or until ctx ends, which gives ErrUnreachable. The subscriber gets what is put from then on.
 // A queue of another mode gives ErrWrongMode.
 func (c *Client) Listen(ctx context.Context, queue string, options ListenOptions) (*Subscriber, error) {
-	wanted := driver.ListenOptions{Topic: options.Topic, Filter: options.Filter, BufferBytes: options.BufferBytes, Account: doorway.AccountOf(ctx)}
+	wanted := driver.ListenOptions{Topic: options.Topic, Filter: options.Filter, BufferBytes: options.BufferBytes}
 	inner, err := driver.ListenAs(ctx, c.conn, queue, wanted, (*Event).fill)
 	if err != nil {
 		return nil, err

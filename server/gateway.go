@@ -1,14 +1,10 @@
 package server
 
 import (
-	"context"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/server/admin"
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
 )
 
@@ -34,13 +30,13 @@ func (c *Config) checkOrigins() error {
 func (s *Server) mountGateway(mux *http.ServeMux) {
 	limits := httpdoor.DefaultLimits
 	limits.RequestBytes = s.config.largestRequest()
-	s.gateway = httpdoor.New(httpdoor.Config{Origins: s.config.origins(), Limits: limits, Memory: s.budget, Admit: s.admitHTTP,
-		Dial: func(ctx context.Context, token string) (*client.Client, error) {
-			if refusal := s.proc.Gate.Refusal(); refusal != nil {
-				return nil, refusal
-			}
-			return s.DialLocal(ctx, client.Config{Token: token, Name: admin.HTTPClient})
-		}})
+	ready := func() error {
+		if refusal := s.proc.Gate.Refusal(); refusal != nil {
+			return refusal
+		}
+		return nil
+	}
+	s.gateway = httpdoor.New(httpdoor.Config{Broker: s.doors, Ready: ready, Admit: s.admitHTTP, Origins: s.config.origins(), Limits: limits, Memory: s.budget})
 	s.proc.Go(func() {
 		<-s.proc.Context().Done()
 		s.gateway.Close()
@@ -48,19 +44,7 @@ func (s *Server) mountGateway(mux *http.ServeMux) {
 	mux.Handle(httpdoor.Path, s.gateway)
 }
 
-// drainDoors answers what has come in through them, while there still is a way up.
-func (s *Server) drainDoors() {
-	var draining sync.WaitGroup
-	if s.redis != nil {
-		draining.Go(func() { s.redis.Drain(drainPatience) })
-	}
-	if s.web != nil {
-		draining.Go(s.drainHTTP)
-	}
-	draining.Wait()
-}
-
-// drainHTTP lets puts and settles finish. Then it closes the gateway's clients, so that leased messages go to others at once.
+// drainHTTP lets puts and settles finish. Then it closes the gateway's pollers, so that leased messages go to others at once.
 func (s *Server) drainHTTP() {
 	s.gateway.Stop()
 	s.web.Drain(drainPatience)

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/net/transport"
@@ -19,12 +19,11 @@ var errStopped = model.Errorf("stopped", "the server has stopped")
 // DialLocal makes a client of this very process, over memory. Its token is checked like any other's, and config.Addrs
 // is ignored. The caller closes it; it fails for good once the server has closed.
 func (s *Server) DialLocal(ctx context.Context, config client.Config) (*client.Client, error) {
-	config.Addrs = []string{doorway.LocalAddr}
-	ctx = doorway.WithBudget(ctx, s.budget)
+	config.Addrs = []string{driver.LocalAddr}
 	return client.Dial(link.WithDialFunc(ctx, s.local.dial), config)
 }
 
-// localListener accepts the connections of DialLocal.
+// localListener accepts connections that this very process dials, over memory.
 type localListener struct {
 	conns  chan transport.Conn
 	closed chan struct{}

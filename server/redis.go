@@ -40,12 +40,15 @@ func (s *Server) listenRedis() error {
 		return fmt.Errorf("--redis: %w", err)
 	}
 	limits := s.config.OrDefaults()
-	config := redis.Config{Dial: s.DialLocal, Limits: redis.DefaultLimits, Logger: s.proc.Logger.Named("redis")}
-	config.Connections, config.Strangers, config.Subscriptions = limits.MaxConnections, limits.MaxHandshakes, limits.MaxConsumers
-	config.Memory, config.CommandBytes = s.budget, min(config.CommandBytes, s.config.largestRequest())
+	config := redis.Config{Broker: s.doors, Memory: s.budget, Limits: redis.DefaultLimits, Logger: s.proc.Logger.Named("redis")}
+	config.Connections = limits.MaxConnections
+	config.Strangers = limits.MaxHandshakes
+	config.Subscriptions = limits.MaxConsumers
+	config.CommandBytes = min(config.CommandBytes, s.config.largestRequest())
 	if s.userCertificate != nil || !web.OnLoopback(listener) {
 		config.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-		if config.TLS.GetCertificate, err = s.httpCertificate(); err != nil {
+		config.TLS.GetCertificate, err = s.httpCertificate()
+		if err != nil {
 			listener.Close()
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 )
 
 // routes is all that the HTTP listener serves. It is called before the process has joined, so what needs a cluster
-// goes behind whenServing. A handler acts for its caller through DialLocal, and so has no rights of its own.
+// goes behind whenServing. A handler acts for its caller with that caller's token, and so has no rights of its own.
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+web.HealthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })

@@ -18,6 +18,7 @@ import (
 	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/console"
 	"github.com/ramify-mq/ramify/server/disk"
+	"github.com/ramify-mq/ramify/server/door"
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
 	"github.com/ramify-mq/ramify/server/door/redis"
 	"github.com/ramify-mq/ramify/server/ingress"
@@ -43,6 +44,7 @@ type Server struct {
 	calls       *calls.Router
 	ingress     *ingress.Ingress
 	admin       *admin.Service
+	doors       *door.Broker
 
 	listeners []transport.Listener
 	local     *localListener
@@ -94,6 +96,7 @@ func newServer(config Config, role role, upstream []string) *Server {
 	s.mesh.Children = s.ingress
 	s.mesh.Answer = s.calls.AnswerParent
 	s.calls.Handle(s.mesh.Methods())
+	s.startDoors()
 	return s
 }
 
@@ -149,6 +152,7 @@ func (s *Server) followView() {
 	s.reserveDescriptors(view)
 	s.mesh.Follow(view)
 	s.ingress.Tell(view)
+	s.doors.Review(view)
 	s.role.follow(view)
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
@@ -61,7 +62,7 @@ func (env environment) usable() (kept environment, unset []string) {
 }
 
 // with adds the variables that describe a message. A broadcast has no attempt and no offset.
-func (env environment) with(m jsonform.Stored) environment {
+func (env environment) with(m lines.Stored) environment {
 	if m.Attempt > 0 {
 		env.set("RAMIFY_OFFSET", strconv.FormatUint(m.Offset, 10))
 		env.set("RAMIFY_ATTEMPT", strconv.Itoa(m.Attempt))

@@ -13,13 +13,13 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 	"github.com/ramify-mq/ramify/cmd/ramify/shell"
-	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 // job is a message to run a command for.
 type job struct {
-	jsonform.Stored
+	lines.Stored
 	reply func(context.Context, client.Message) error
 	// delivery is nil in a broadcast.
 	delivery *client.Delivery
@@ -207,7 +207,7 @@ func (s consumerStream) feed(ctx context.Context, w *worker) error {
 		return nil
 	}
 	return s.Run(ctx, 1, func(holding context.Context, d *client.Delivery) error {
-		v := w.do(holding, job{jsonform.Delivered(d), d.Reply, d})
+		v := w.do(holding, job{lines.Delivered(d), d.Reply, d})
 		if holding.Err() != nil && ctx.Err() == nil {
 			warn("message %d was taken away before its command ended: %v", d.Offset, context.Cause(holding))
 			d.Return()
@@ -242,7 +242,7 @@ func (s subscriberStream) feed(ctx context.Context, w *worker) error {
 			fmt.Fprintln(os.Stderr, printable(event.Gap.String()))
 			continue
 		}
-		if v := w.do(ctx, job{jsonform.Stored{Message: &event.Message, Time: event.Time}, event.Reply, nil}); v.reason != "" {
+		if v := w.do(ctx, job{lines.Stored{Message: &event.Message, Time: event.Time}, event.Reply, nil}); v.reason != "" {
 			warn("a message failed, and a broadcast is not tried again: %s", v.reason)
 		}
 		left--

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 const (
@@ -39,7 +39,7 @@ func (h *holder) hold(d *client.Delivery) error {
 	if !h.wantsAll {
 		return nil
 	}
-	h.scratch = jsonform.AppendDelivery(h.scratch[:0], d)
+	h.scratch = lines.AppendStored(h.scratch[:0], lines.Delivered(d))
 	h.bytes += len(h.scratch)
 	if len(h.held) >= wire.MaxWindow || h.bytes >= wire.MaxWindowBytes {
 		return errHoldsNoMore

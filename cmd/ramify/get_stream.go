@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/server/door/jsonform"
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 )
 
 const (
@@ -45,7 +45,7 @@ func (s consumerStream) copyTo(ctx context.Context, out printer) error {
 		}
 		line, toAck := d.Body, d
 		if s.json {
-			scratch = jsonform.AppendDelivery(scratch[:0], d)
+			scratch = lines.AppendStored(scratch[:0], lines.Delivered(d))
 			line = scratch
 		}
 		var full error
@@ -79,7 +79,7 @@ func (s subscriberStream) copyTo(ctx context.Context, out printer) error {
 		line := event.Body
 		switch {
 		case s.json:
-			scratch = jsonform.AppendEvent(scratch[:0], event)
+			scratch = lines.AppendEvent(scratch[:0], event)
 			line = scratch
 		case event.Gap != nil:
 			fmt.Fprintln(os.Stderr, printable(event.Gap.String()))

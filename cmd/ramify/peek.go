@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/server/door/jsonform"
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 )
 
 type peekFlags struct {
@@ -95,11 +95,11 @@ func (s peekStream) copyTo(ctx context.Context, out printer) error {
 		}
 		line := m.Body
 		if s.json {
-			stored := jsonform.Stored{Message: &m.Message, Offset: m.Offset, Time: m.Time, Reason: m.Reason}
+			stored := lines.Stored{Message: &m.Message, Offset: m.Offset, Time: m.Time, Reason: m.Reason}
 			if s.options.Dead {
 				stored.Attempt = m.Attempts
 			}
-			scratch = jsonform.AppendStored(scratch[:0], stored)
+			scratch = lines.AppendStored(scratch[:0], stored)
 			line = scratch
 		}
 		if !out.add(line, nil) {

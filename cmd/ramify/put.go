@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 	"github.com/ramify-mq/ramify/cmd/ramify/pipe"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
@@ -115,11 +116,11 @@ func (p *putFlags) withRemedy(err error, maxMessageSize int) error {
 	switch {
 	case ownObject:
 		return fmt.Errorf("%w: to put JSON objects of your own, use --fields", err)
-	case errors.Is(err, jsonform.ErrTooLong):
+	case errors.Is(err, lines.ErrTooLong):
 		return fmt.Errorf("the message is too large for its domain's limit of %s: split it, or raise --max-message-size", sizeText(maxMessageSize))
-	case errors.Is(err, jsonform.ErrNotLines):
+	case errors.Is(err, lines.ErrNotLines):
 		return fmt.Errorf("%w. To put it whole, as one message, use --file", err)
-	case errors.Is(err, jsonform.ErrTooManyFields):
+	case errors.Is(err, lines.ErrTooManyFields):
 		return fmt.Errorf("%w: name those that filters need with --props, as in --props id,user.name. The body keeps all", err)
 	}
 	return err

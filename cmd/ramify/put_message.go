@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/server/door/jsonform"
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 )
 
 // messageFlags is what put and request say of a message, beside its body.
@@ -27,7 +27,7 @@ func (m *messageFlags) addMessageFlags(flags *pflag.FlagSet) {
 }
 
 func (m *messageFlags) props() (client.Props, error) {
-	props, err := jsonform.ParseProps(m.typedProps)
+	props, err := lines.ParseProps(m.typedProps)
 	if err != nil {
 		return nil, exitError{exitUsage, err}
 	}
@@ -44,9 +44,9 @@ func (p *putFlags) parser() (parseFunc, error) {
 	}
 	parse := func(text []byte) (client.Message, error) { return client.Message{Body: text}, nil }
 	if p.fields {
-		parse = (&jsonform.Fields{TopicFrom: splitList(p.topicFrom), KeyFrom: p.keyFrom, Keep: splitList(p.keep)}).Parse
+		parse = (&lines.Fields{TopicFrom: splitList(p.topicFrom), KeyFrom: p.keyFrom, Keep: splitList(p.keep)}).Parse
 	} else if p.json {
-		parse = jsonform.ParseMessage
+		parse = lines.ParseMessage
 	}
 	count, trail := 0, os.Getenv(trailVariable)
 	return func(text []byte) (client.Message, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
@@ -19,15 +20,15 @@ type source interface {
 func (p *putFlags) source(input io.Reader, isWhole bool, limit int) source {
 	isJSON := p.json || p.fields
 	if p.json {
-		limit = jsonform.MaxJSONBytes(limit)
+		limit = lines.MaxJSONBytes(limit)
 	}
 	switch {
 	case isWhole:
 		return &wholeSource{input: input, limit: limit, isJSON: isJSON}
 	case isJSON:
-		return jsonform.NewObjects(input, limit)
+		return lines.NewObjects(input, limit)
 	}
-	return jsonform.NewReader(input, limit)
+	return lines.NewReader(input, limit)
 }
 
 // wholeSource is a BODY or a --file, which is one message, byte for byte. JSON that is not just one object is read as standard input would be.
@@ -37,7 +38,7 @@ type wholeSource struct {
 	isJSON bool
 	taken  bool
 	// objects takes over if it is set.
-	objects *jsonform.Objects
+	objects *lines.Objects
 }
 
 func (w *wholeSource) Number() int {
@@ -69,10 +70,10 @@ func (w *wholeSource) Next() ([]byte, error) {
 		if !fits {
 			rest = io.MultiReader(rest, w.input)
 		}
-		w.objects = jsonform.NewObjects(rest, w.limit)
+		w.objects = lines.NewObjects(rest, w.limit)
 		return w.objects.Next()
 	case !fits:
-		return nil, jsonform.ErrTooLong
+		return nil, lines.ErrTooLong
 	}
 	return text, nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/server/door/jsonform"
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 )
 
 type requestFlags struct {
@@ -92,7 +92,7 @@ func (r *requestFlags) print(reply client.Message) error {
 	// Most commands end their output with a line end, and a second would be a blank line.
 	line := bytes.TrimSuffix(reply.Body, []byte("\n"))
 	if r.json {
-		line = jsonform.AppendEvent(nil, &client.Event{Message: reply, Time: time.Now()})
+		line = lines.AppendEvent(nil, &client.Event{Message: reply, Time: time.Now()})
 	}
 	_, err := fmt.Printf("%s\n", line)
 	return err

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 	"github.com/ramify-mq/ramify/internal/net/auth"
-	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 const adminTokenFile = "admin.token"
@@ -52,10 +52,10 @@ func readTokenFile(path string) (string, error) {
 		return "", fmt.Errorf("cannot read the token: %w", err)
 	}
 	defer file.Close()
-	line, err := jsonform.NewReader(file, auth.MaxTokenBytes).Next()
+	line, err := lines.NewReader(file, auth.MaxTokenBytes).Next()
 	if errors.Is(err, io.EOF) {
 		err = errEmptyTokenFile
-	} else if errors.Is(err, jsonform.ErrTooLong) {
+	} else if errors.Is(err, lines.ErrTooLong) {
 		err = auth.ErrTokenMalformed
 	}
 	if err != nil {

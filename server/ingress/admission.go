@@ -19,9 +19,27 @@ var (
 	errEvicted       = model.Errorf(model.CodeLimit, "the client had stopped reading, and others needed the memory that waited for it: raise --memory to be more patient")
 )
 
+// Authenticate returns the holder of a token that is good. Links and doors both check their tokens here.
+func (in *Ingress) Authenticate(token string) (auth.Caller, error) {
+	if refusal := in.proc.Gate.Refusal(); refusal != nil {
+		return auth.Caller{}, refusal
+	}
+	caller, err := in.proc.Authenticate(token)
+	if err == nil && in.proc.View().LastNode < in.proc.Self.ID {
+		return auth.Caller{}, errNoRevocations
+	}
+	return caller, err
+}
+
 // admit knows a node by its certificate, and everybody else by a token. That includes a proxy,
 // whose certificate would outlast the revocation of the token that it got it with.
 func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
+	if ss.doorAt != nil {
+		// The doors' consumers count like a client's. Their calls carry each user's token, like a proxy's.
+		ss.who = auth.Member{Role: auth.RoleClient}
+		ss.caller = auth.Caller{Role: auth.RoleProxy}
+		return nil
+	}
 	member, certified := conn.Peer()
 	if certified && member.Role == auth.RoleNode {
 		if err := ss.admitNode(member, hello); err != nil {
@@ -29,14 +47,12 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 		}
 		return descriptors.Admit(transport.SocketOf(conn), descriptors.Node)
 	}
-	caller, err := ss.proc.Authenticate(hello.Token)
+	caller, err := ss.ingress.Authenticate(hello.Token)
 	switch {
 	case err != nil:
 		return err
 	case certified && caller.Role != member.Role:
 		return model.Errorf(model.CodeUnauthorized, "proxy %s showed a token for the role %s", member.Name, caller.Role)
-	case ss.proc.View().LastNode < ss.proc.Self.ID:
-		return errNoRevocations
 	}
 	ss.slot, err = ss.ingress.quotas.takeSlot(caller.Role)
 	if err != nil {

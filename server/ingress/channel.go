@@ -30,10 +30,11 @@ type channel struct {
 // grant decides what a caller may do on a channel, and takes the secret out of the frame.
 // Nobody but its owner makes a reply queue, so for others the frame becomes one that makes no queue.
 func grant(caller auth.Caller, f *wire.Open, queue string) (*channel, error) {
+	if refusal := caller.RefuseQueues(); refusal != nil {
+		return nil, refusal
+	}
 	c := &channel{noPut: caller.Grants.RefusePut(queue), noGet: caller.RefuseGet(queue, f.Secret), returning: f.Again}
 	switch {
-	case caller.Role == auth.RoleNode && !caller.IsNode():
-		return nil, model.Errorf(model.CodeForbidden, "a node token only starts a node: use one made by \"ramify invite client\"")
 	case c.noPut != nil && c.noGet != nil:
 		return nil, model.Errorf(model.CodeForbidden, "%v; and %v", c.noPut, c.noGet)
 	case c.noGet != nil && f.Secret != "":
@@ -102,10 +103,14 @@ func (ss *session) lookUp(ctx context.Context, f *wire.Open, c *channel) {
 
 // attach posts under the mutex, so that the loop hears of the channel before it hears of its end.
 func (ss *session) attach(channel wire.Channel, queue model.Queue) {
+	who := ss.who
+	if ss.doorAt != nil {
+		who.Name = ss.doorAt(queue.Name)
+	}
 	if r := ss.ingress.config.Loops.Partition(queue.Partition); r != nil {
 		ss.channels[channel].loop = r
 		ss.loops[r] = struct{}{}
-		r.Post(func() { r.Core.Attach(ss.link, ss.who, channel, queue) })
+		r.Post(func() { r.Core.Attach(ss.link, who, channel, queue) })
 	}
 }
 

@@ -64,7 +64,15 @@ func New(proc *process.Process, config Config) *Ingress {
 }
 
 // Serve starts to serve a listener's connections. The caller closes the listener once the process has stopped.
-func (in *Ingress) Serve(listener transport.Listener) {
+func (in *Ingress) Serve(listener transport.Listener) { in.serve(listener, nil) }
+
+// ServeDoors is Serve for a listener that only this process's doors can dial. They check each user's token themselves,
+// so their link shows none and may use every queue. doorAt gives the client's name under which they appear at a queue.
+func (in *Ingress) ServeDoors(listener transport.Listener, doorAt func(queue string) string) {
+	in.serve(listener, doorAt)
+}
+
+func (in *Ingress) serve(listener transport.Listener, doorAt func(queue string) string) {
 	in.proc.Go(func() {
 		for {
 			conn, err := listener.Accept()
@@ -74,7 +82,9 @@ func (in *Ingress) Serve(listener transport.Listener) {
 				}
 				return
 			}
-			in.proc.Go(func() { in.newSession().run(conn) })
+			ss := in.newSession()
+			ss.doorAt = doorAt
+			in.proc.Go(func() { ss.run(conn) })
 		}
 	})
 }

@@ -41,6 +41,9 @@ type session struct {
 	ctx     context.Context
 	link    *link.Link
 
+	// doorAt is set only for the link of this process's doors: see ServeDoors.
+	doorAt func(queue string) string
+
 	// These are set when the link is admitted.
 	who    auth.Member
 	caller auth.Caller

@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/doorway"
-	"github.com/ramify-mq/ramify/server/admin"
+	"github.com/ramify-mq/ramify/internal/leaf"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
@@ -30,8 +29,8 @@ func (r *rig) awaitCause(queue, cause string, messages int) (found client.Cause)
 
 func TestWhyDoesNotBlameTheWindowOfAPollerBetweenPolls(t *testing.T) {
 	r := start(t, 1)
-	door := r.DialWith(client.Config{Token: r.Token, Name: admin.HTTPClient})
-	poller := Must(doorway.OpenPoller[*client.Delivery](r.Ctx, door, "jobs", client.ConsumerOptions{}))(t)
+	token := Must(r.Nodes[0].Doors().Admit(r.Ctx, r.Token, Patience))(t)
+	poller := Must(token.Poller(r.Ctx, "jobs", leaf.ConsumerOptions{}, time.Time{}))(t)
 	r.Put(r.Producer(r.at, "jobs"), 0, 5)
 	r.awaitCause("jobs", client.CauseNotAsking, 5)
 	Must(poller.Poll(r.Ctx, 1, time.Minute, func(int, int) bool { return true }))(t)

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/server/door/jsonform"
+	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 	"github.com/ramify-mq/ramify/test/support/program"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
@@ -70,7 +70,7 @@ func (s site) command(input []byte, args ...string) error {
 	return errors.New(string(exit.Stderr))
 }
 
-func jsonOf(m client.Message) []byte { return jsonform.AppendEvent(nil, &client.Event{Message: m}) }
+func jsonOf(m client.Message) []byte { return lines.AppendEvent(nil, &client.Event{Message: m}) }
 
 // open returns when the answer's header has come.
 func (s site) open(method, path string, body []byte) (io.ReadCloser, error) {

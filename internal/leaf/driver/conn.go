@@ -65,7 +65,7 @@ func Dial(ctx context.Context, config Config) (*Conn, error) {
 	c := &Conn{config: config, stopped: make(chan struct{}), relinked: make(chan struct{}),
 		attachments: map[string]*attachment{}, channels: map[wire.Channel]*attachment{}}
 	c.inbox = inbox{conn: c, making: make(chan struct{}, 1)}
-	c.producers = producerPool{conn: c, byQueue: map[string]*pooledProducer{}}
+	c.producers = producerPool{lendable: map[poolKey][]*PooledProducer{}}
 	c.config.Dialer.Addrs = c.addrs
 	c.config.Dialer.Handle = c.handle
 	if config.Budget != nil {

@@ -53,7 +53,7 @@ func (c *Conn) Replies(ctx context.Context, queue string, request Message, yield
 	}
 	defer replies.end()
 	request.ReplyTo = &ReplyTo{text: replies.address}
-	receipt, err := c.producers.put(ctx, name, &request)
+	receipt, err := c.put(ctx, name, &request)
 	switch {
 	case err != nil:
 		return err
@@ -105,7 +105,7 @@ func (r *ReplyTo) send(ctx context.Context, c *Conn, mark string, reply Message)
 	// Requests share the queue, so a reply's own ID could only hide the reply to another, and its urgency reorder it.
 	reply.ID = ""
 	reply.Urgent = false
-	_, err := c.producers.put(ctx, queue, &reply)
+	_, err := c.put(ctx, queue, &reply)
 	if errors.Is(err, leaf.ErrNotFound) || errors.Is(err, errQueueRemoved) {
 		return nil
 	}

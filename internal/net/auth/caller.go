@@ -41,6 +41,14 @@ func (c Caller) EndedIn(view *model.View) error {
 // IsNode reports whether the caller is a member node, and not just the holder of a token that could start one.
 func (c Caller) IsNode() bool { return c.Role == RoleNode && c.Token == "" }
 
+// RefuseQueues says why the caller may use no queue at all, or returns nil.
+func (c Caller) RefuseQueues() *model.Error {
+	if c.Role == RoleNode && !c.IsNode() {
+		return model.Errorf(model.CodeForbidden, "a node token only starts a node: use one made by \"ramify invite client\"")
+	}
+	return nil
+}
+
 // RefuseGet says why the caller may not read the queue with that whole name, or returns nil.
 // An admin may read any queue. So may a node or a proxy, which checks its own clients.
 func (c Caller) RefuseGet(queue, secret string) *model.Error {

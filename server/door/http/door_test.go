@@ -47,6 +47,7 @@ func TestTheDoor(t *testing.T) {
 		"a new poller waits for what is held":        aNewPollerWaitsForWhatIsHeld,
 		"a standby waits for a worker that pauses":   aStandbyWaitsForAWorkerThatPauses,
 		"a poller that is in use is not replaced":    aPollerInUseIsNotReplaced,
+		"a token that ends takes only its own":       aTokenThatEndsTakesOnlyItsOwn,
 		"a token that ends says so":                  aTokenThatEndsSaysSo,
 		"an outage is told in plain words":           anOutageIsToldInPlainWords,
 		"a reader is never told to give up for now":  aReaderIsAskedToComeBack,
@@ -102,9 +103,7 @@ func (d door) atNewProxy(name string, origins ...string) door {
 func (d door) limited(change func(*httpdoor.Limits)) door { return d.within(d.proxy.Budget(), change) }
 
 func (d door) within(memory *budget.Budget, change func(*httpdoor.Limits)) door {
-	config := httpdoor.Config{Memory: memory, Limits: httpdoor.DefaultLimits, Dial: func(ctx context.Context, token string) (*client.Client, error) {
-		return d.proxy.DialLocal(ctx, client.Config{Token: token})
-	}}
+	config := httpdoor.Config{Memory: memory, Limits: httpdoor.DefaultLimits, Broker: d.proxy.Doors()}
 	change(&config.Limits)
 	g := httpdoor.New(config)
 	listener := httptest.NewServer(g)

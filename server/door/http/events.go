@@ -1,21 +1,21 @@
 package httpdoor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/url"
 	"sync"
 	"time"
 
-	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 	"github.com/ramify-mq/ramify/server/web"
 )
 
 const (
-	// keepAliveEvery keeps what lies between from closing a quiet stream, and finds out a caller that has vanished.
+	// keepAliveEvery keeps HTTP proxies from closing a quiet stream, and finds out a caller that has vanished.
 	keepAliveEvery = 5 * time.Second
 	// eventID makes a reader that reconnects by itself send Last-Event-ID, so that it can be given a gap. Some readers
 	// remember an ID only if its event has data, and some forget it at a new stream's first event that has none.
@@ -27,17 +27,17 @@ const (
 	liveEvent = "event: live\n" + eventID + "data: {\"live\":true}\n\n"
 )
 
-func listenOptions(rawQuery string) (client.ListenOptions, error) {
+func listenOptions(rawQuery string) (driver.ListenOptions, error) {
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil {
-		return client.ListenOptions{}, refuse(codeInvalid, "the query must be percent-encoded, with %%25 for %% and %%3B for a semicolon: %.100s", err.Error())
+		return driver.ListenOptions{}, door.Refuse(door.CodeInvalid, "the query must be percent-encoded, with %%25 for %% and %%3B for a semicolon: %.100s", err.Error())
 	}
 	for name, values := range query {
 		if name != "topic" && name != "filter" || len(values) > 1 {
-			return client.ListenOptions{}, refuse(codeInvalid, "%.80q is not expected: the query takes one topic and one filter, percent-encoded", name)
+			return driver.ListenOptions{}, door.Refuse(door.CodeInvalid, "%.80q is not expected: the query takes one topic and one filter, percent-encoded", name)
 		}
 	}
-	return client.ListenOptions{Topic: query.Get("topic"), Filter: query.Get("filter")}, nil
+	return driver.ListenOptions{Topic: query.Get("topic"), Filter: query.Get("filter")}, nil
 }
 
 func (g *Gateway) events(x *exchange) error {
@@ -46,7 +46,7 @@ func (g *Gateway) events(x *exchange) error {
 		return err
 	}
 	if x.unread {
-		return refuse(codeInvalid, "this route takes no body: give the topic and the filter in the query")
+		return door.Refuse(door.CodeInvalid, "this route takes no body: give the topic and the filter in the query")
 	}
 	ctx, end, err := g.beginWaiting(x)
 	if err != nil {
@@ -54,43 +54,47 @@ func (g *Gateway) events(x *exchange) error {
 	}
 	defer end()
 	options.BufferBytes = streamBytes
+	options.Account = x.unsent
 	patient, cancel := context.WithTimeout(ctx, g.Limits.Patience)
-	subscriber, err := x.caller.client.Listen(doorway.WithAccount(patient, x.unsent), x.queue, options)
+	subscriber, err := x.token.Listen(patient, x.queue, options)
 	cancel()
-	if errors.Is(err, client.ErrWrongMode) {
-		return refuse(codeWrongMode, "%s stores its messages, and only a broadcast has events: take them with POST .../get", x.queue)
-	} else if err != nil {
+	if errors.Is(err, leaf.ErrWrongMode) {
+		return door.Refuse(door.CodeWrongMode, "%s stores its messages, and only a broadcast has events: take them with POST .../get", x.queue)
+	}
+	if err != nil {
 		return err
 	}
 	defer subscriber.Close()
 
-	s := g.beginStream(x, opening)
+	s := x.beginStream(opening)
 	if x.r.Header.Get("Last-Event-ID") != "" {
 		s.sendGap("the stream was reopened", true)
 	}
 	s.send([]byte(liveEvent))
-	s.follow(ctx, subscriber)
+	if ended := s.follow(ctx, subscriber); ended != nil {
+		s.sendGap(g.explain(x, ended).Error(), false)
+	}
 	return nil
 }
 
-// askToComeBack refuses a standard reader for now, with a stream that has one gap. At any status but 200 it would give up for good.
-func (g *Gateway) askToComeBack(x *exchange, why *problem) {
+// askToComeBack refuses a standard reader of events for now, by a stream with just one gap in it.
+// Such a reader gives up for good at any status but 200.
+func (x *exchange) askToComeBack(why *door.Problem) {
 	// The request's memory account, if it had one, is closed by now.
 	x.unsent = nil
-	g.beginStream(x, retrySoon).sendGap(why.Message, false)
+	x.beginStream(retrySoon).sendGap(why.Message, false)
 }
 
-func (g *Gateway) beginStream(x *exchange, first string) *stream {
+func (x *exchange) beginStream(first string) *stream {
 	x.w.Header().Set("Content-Type", web.EventStreamType)
 	x.w.Header().Set("X-Accel-Buffering", "no")
-	s := &stream{gateway: g, exchange: x, written: make(chan struct{}, 1)}
+	s := &stream{exchange: x, written: make(chan struct{}, 1)}
 	s.send([]byte(first))
 	return s
 }
 
 // stream is written by one goroutine and flushed by another, so that events which come together leave together.
 type stream struct {
-	gateway  *Gateway
 	exchange *exchange
 	written  chan struct{}
 
@@ -100,7 +104,8 @@ type stream struct {
 	out []byte
 }
 
-func (s *stream) follow(ctx context.Context, subscriber *client.Subscriber) {
+// follow sends events until the subscription ends, and returns why it did. It returns nil if the caller can be sent no more.
+func (s *stream) follow(ctx context.Context, subscriber *driver.Subscriber[driver.Event]) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var flushing sync.WaitGroup
 	defer flushing.Wait()
@@ -109,17 +114,15 @@ func (s *stream) follow(ctx context.Context, subscriber *client.Subscriber) {
 		defer cancel()
 		s.keepFlushed(ctx)
 	})
-	var ended error
 	for event, err := range subscriber.Messages(ctx) {
-		ended = err
 		if err != nil {
-			break
+			return err
 		}
 		if !s.sendEvent(event) {
-			return
+			return nil
 		}
 	}
-	s.sendGap(s.gateway.explain(s.exchange, cmp.Or(ended, client.ErrClosed)).Error(), false)
+	return leaf.ErrClosed
 }
 
 func (s *stream) keepFlushed(ctx context.Context) {
@@ -132,13 +135,14 @@ func (s *stream) keepFlushed(ctx context.Context) {
 		case <-ticker.C:
 			s.send([]byte(":\n\n"))
 		case <-s.written:
-			if !s.try(func() error { return s.gateway.flush(s.exchange) }) {
+			if !s.try(s.exchange.flush) {
 				return
 			}
 		}
 	}
 }
 
+// try writes under the mutex, unless an earlier write has failed. It reports whether the stream is still whole.
 func (s *stream) try(write func() error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -148,25 +152,25 @@ func (s *stream) try(write func() error) bool {
 
 func (s *stream) send(text []byte) bool {
 	defer s.flushSoon()
-	return s.try(func() error { return s.gateway.write(s.exchange, text) })
+	return s.try(func() error { return s.exchange.write(text) })
 }
 
 // sendEvent keeps the lock from the first piece to the last, so that no comment comes between them.
-func (s *stream) sendEvent(event *client.Event) bool {
+func (s *stream) sendEvent(event *driver.Event) bool {
 	defer s.flushSoon()
 	return s.try(func() (err error) {
 		out := s.out[:0]
 		if event.Gap != nil {
 			out = append(out, "event: gap\n"+eventID...)
 		}
-		out = append(jsonform.StreamEvent(append(out, "data: "...), event, s.gateway.spill(s.exchange, &err)), "\n\n"...)
+		out = append(jsonform.AppendEvent(append(out, "data: "...), event, s.exchange.spill(&err)), "\n\n"...)
 		if cap(out) <= writeChunk {
 			s.out = out
 		}
 		if err != nil {
 			return err
 		}
-		return s.gateway.write(s.exchange, out)
+		return s.exchange.write(out)
 	})
 }
 
@@ -178,5 +182,5 @@ func (s *stream) flushSoon() {
 }
 
 func (s *stream) sendGap(reason string, live bool) {
-	s.sendEvent(&client.Event{Gap: &client.Gap{Reason: reason, Live: live}})
+	s.sendEvent(&driver.Event{Gap: &driver.Gap{Reason: reason, Live: live}})
 }

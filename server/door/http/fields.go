@@ -10,11 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
-// fields is those that a request may have. encoding/json would take a name in any case and the last of two,
-// change text that it cannot read, and word its errors in Go's terms.
+// fields is the fields that a request may have, by name. They are read by hand because encoding/json would take a name
+// in any case, take the last of two, change text that it cannot read, and word its errors in Go's terms.
 type fields map[string]field
 
 // field reads a valid JSON value, and reports whether it is of the kind that is wanted.
@@ -26,7 +27,7 @@ type field struct {
 func text(into *string) field {
 	return field{"a string", func(value []byte) bool {
 		if value[0] == '"' {
-			*into = jsonform.Unquote(value)
+			*into = jsonform.Text(value)
 		}
 		return value[0] == '"'
 	}}
@@ -60,7 +61,7 @@ func (d *duration) field() field {
 			return false
 		}
 		var err error
-		d.Duration, err = time.ParseDuration(jsonform.Unquote(value))
+		d.Duration, err = time.ParseDuration(jsonform.Text(value))
 		d.given = true
 		return err == nil
 	}}
@@ -68,14 +69,14 @@ func (d *duration) field() field {
 
 func (d duration) check(field string, least, most time.Duration) error {
 	if d.given && (d.Duration < least || d.Duration > most) {
-		return refuse(codeInvalid, "a %q of %v is out of range: choose from %v to %v", field, d.Duration, least, most)
+		return door.Refuse(door.CodeInvalid, "a %q of %v is out of range: choose from %v to %v", field, d.Duration, least, most)
 	}
 	return nil
 }
 
-// readFields leaves a field as it is if it is absent or null, and all if there is no body.
-func (g *Gateway) readFields(x *exchange, most int, known fields) error {
-	body, err := g.readBody(x, most)
+// readFields reads a body of at most so many bytes. A field that is absent or null keeps its value, and the body may be empty.
+func (x *exchange) readFields(most int, known fields) error {
+	body, err := x.readBody(most)
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
@@ -83,37 +84,40 @@ func (g *Gateway) readFields(x *exchange, most int, known fields) error {
 		return err
 	}
 	var seen []string
-	for name, value := range jsonform.Members(body) {
+	for quoted, value := range jsonform.Members(body) {
+		name := jsonform.Text(quoted)
 		switch f, ok := known[name]; {
 		case !ok:
-			return refuse(codeInvalid, "the request has no field %.80q, only %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+			return door.Refuse(door.CodeInvalid, "the request has no field %.80q, only %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 		case slices.Contains(seen, name):
-			return refuse(codeInvalid, "%q is given twice", name)
+			return door.Refuse(door.CodeInvalid, "%q is given twice", name)
 		case value[0] != 'n' && !f.read(value):
-			return refuse(codeInvalid, "%q must be %s, not %.40s", name, f.wanted, value)
+			return door.Refuse(door.CodeInvalid, "%q must be %s, not %.40s", name, f.wanted, value)
 		}
 		seen = append(seen, name)
 	}
 	return nil
 }
 
-// checkJSON holds that a body is one JSON object, and otherwise says where it is not.
+// checkJSON returns nil if a body is one JSON object, and otherwise says where the fault is.
 func checkJSON(body []byte) error {
-	if start := bytes.TrimLeft(body, " \t\r\n"); len(start) == 0 {
-		return refuse(codeInvalid, "the request has no body: send a JSON object")
-	} else if !bytes.HasPrefix(start, []byte("{")) {
-		return refuse(codeInvalid, "the request's body must be a JSON object in UTF-8, and it starts with %.20q", start)
+	start := bytes.TrimLeft(body, jsonform.Space)
+	if len(start) == 0 {
+		return door.Refuse(door.CodeInvalid, "the request has no body: send a JSON object")
+	}
+	if !bytes.HasPrefix(start, []byte("{")) {
+		return door.Refuse(door.CodeInvalid, "the request's body must be a JSON object in UTF-8, and it starts with %.20q", start)
 	}
 	if json.Valid(body) {
 		if err := jsonform.CheckText(body); err != nil {
-			return refuse(codeInvalid, "the request cannot be read: %v", err)
+			return door.Refuse(door.CodeInvalid, "the request cannot be read: %v", err)
 		}
 		return nil
 	}
 	// Unlike a decoder, Unmarshal finds the fault without a copy of the body.
 	syntax, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(struct{})))
 	if syntax == nil || strings.Contains(syntax.Error(), "unexpected end") {
-		return refuse(codeInvalid, "the request's JSON ends too soon: a quote, a bracket or a brace is not closed")
+		return door.Refuse(door.CodeInvalid, "the request's JSON ends too soon: a quote, a bracket or a brace is not closed")
 	}
-	return refuse(codeInvalid, "the request is not valid JSON from byte %d on, where it has %.20q", syntax.Offset, body[max(syntax.Offset-1, 0):])
+	return door.Refuse(door.CodeInvalid, "the request is not valid JSON from byte %d on, where it has %.20q", syntax.Offset, body[max(syntax.Offset-1, 0):])
 }

@@ -1,19 +1,21 @@
 // Package httpdoor is the HTTP door: put, get, settle and events, as docs/openapi.yaml describes them.
-// It acts for each caller through a client dialled with the caller's token, and so has no rights and no broker logic.
+// It acts for each caller through that caller's [door.Token], and so has no rights of its own.
+// Start at Gateway.serve, which admits a request, and then read the file that is named after its route.
 package httpdoor
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/tally"
+	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/web"
 )
 
@@ -22,7 +24,9 @@ const Path = "/v1/"
 
 // Config is what a Gateway needs.
 type Config struct {
-	Dial func(ctx context.Context, token string) (*client.Client, error)
+	Broker *door.Broker
+	// Ready, if set, returns why the server takes no request yet, or nil.
+	Ready func() error
 	// Admit, if set, sees each request whose token is good. After an error, its connection is told so and closed.
 	Admit func(*http.Request) error
 	// Origins have passed CheckOrigin.
@@ -36,43 +40,15 @@ type Config struct {
 type Gateway struct {
 	Config
 	mux *http.ServeMux
-	// stopping ends polls and streams.
+	// stopping ends polls and streams. closed also refuses all other requests.
 	stopping context.Context
 	stop     context.CancelFunc
+	closed   atomic.Bool
 	// waiting counts the polls and streams.
 	waiting tally.Quota
-	// bodies is charged for requests, and leased for the records of leases.
-	bodies, leased *budget.Account
-	// background closes what is no longer needed.
-	background sync.WaitGroup
-	closeOnce  sync.Once
-
-	// mu guards the tables and all that is in them. Nothing waits for the network under it.
-	mu      sync.Mutex
-	closed  bool
-	callers map[string]*caller
-	pollers map[pollerKey]*poller
-	leases  map[string]*lease
-	// reservedLeases are about to be granted.
-	reservedLeases int
-	// spareProducers counts those of all callers.
-	spareProducers int
-}
-
-// exchange is one request whose token is good.
-type exchange struct {
-	w      http.ResponseWriter
-	r      *http.Request
-	caller *caller
-	queue  string
-	// charged is its part of Gateway.bodies.
-	charged *budget.Block
-	// unsent is charged for the messages of a poll or a stream, until they are written. It is nil for other requests.
-	unsent *budget.Account
-	// evicted is set when others have needed that memory. Nothing more is written then.
-	evicted atomic.Bool
-	// unread is set while a part of the request's body may be still to come.
-	unread bool
+	// bodies is charged for the bodies of requests.
+	bodies  *budget.Account
+	pollers *pollerTable
 }
 
 // Route is a method and a path, in the form of [http.ServeMux] and of OpenAPI.
@@ -93,28 +69,32 @@ var Routes = []Route{
 
 // New makes a Gateway, which must be closed.
 func New(config Config) *Gateway {
-	g := &Gateway{Config: config, mux: http.NewServeMux(),
-		callers: map[string]*caller{}, pollers: map[pollerKey]*poller{}, leases: map[string]*lease{}}
+	g := &Gateway{Config: config, mux: http.NewServeMux(), bodies: config.Memory.Account(budget.DoorsIn)}
 	g.waiting.Limit = int64(config.Limits.Waiting)
-	g.bodies, g.leased = g.Memory.Account(budget.DoorsIn), g.Memory.Account(budget.Leases)
 	g.stopping, g.stop = context.WithCancel(context.Background())
+	g.pollers = newPollerTable(g.stopping, config.Limits, config.Memory)
 	for _, route := range Routes {
 		g.handle(route.Path, func(x *exchange) error { return g.serve(route, x) })
 	}
 	g.handle(Path, func(*exchange) error {
-		return refuse(codeNotFound, "there is no such route: use %squeues/DOMAIN/NAME/ with put, get, settle or events", Path)
+		return door.Refuse(door.CodeNotFound, "there is no such route: use %squeues/DOMAIN/NAME/ with put, get, settle or events", Path)
 	})
 	return g
 }
 
+func (g *Gateway) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
+	return &exchange{config: &g.Config, w: w, r: r, body: door.Charge{Account: g.bodies}, unread: r.ContentLength != 0}
+}
+
 func (g *Gateway) handle(pattern string, serve func(*exchange) error) {
 	g.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{w: w, r: r, queue: r.PathValue("domain") + "/" + r.PathValue("name"), unread: r.ContentLength != 0}
-		defer g.release(x)
-		// A deadline that has passed cannot be moved, and each write sets its own.
+		x := g.newExchange(w, r)
+		x.queue = r.PathValue("domain") + "/" + r.PathValue("name")
+		defer x.body.Release()
+		// A deadline that has passed cannot be moved, so this one outlasts the longest wait. Each write then sets its own.
 		x.allowWriting(2 * maxWait)
 		if err := serve(x); err != nil {
-			g.fail(x, err)
+			x.fail(err)
 		}
 	})
 }
@@ -124,7 +104,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case g.answerBrowser(w, r):
 	case IsStray(r):
-		g.fail(&exchange{w: w, r: r, unread: r.ContentLength != 0}, errStray(r.URL.EscapedPath()))
+		g.newExchange(w, r).fail(errStray(r.URL.EscapedPath()))
 	default:
 		g.mux.ServeHTTP(w, r)
 	}
@@ -140,97 +120,96 @@ func IsStray(r *http.Request) bool {
 
 func errStray(given string) error {
 	if strings.Contains(given, "/./") || strings.Contains(given, "/../") {
-		return refuse(codeNotFound, "there is no route %.200q: if a domain or a queue is named . or .., write each dot as %%2E", given)
+		return door.Refuse(door.CodeNotFound, "there is no route %.200q: if a domain or a queue is named . or .., write each dot as %%2E", given)
 	}
-	return refuse(codeNotFound, "there is no route %.200q: look for a doubled slash, as after an address that ends in one", given)
+	return door.Refuse(door.CodeNotFound, "there is no route %.200q: look for a doubled slash, as after an address that ends in one", given)
 }
 
-func (g *Gateway) serve(route Route, x *exchange) (err error) {
+func (g *Gateway) serve(route Route, x *exchange) error {
 	if x.r.Method != route.Method {
 		x.w.Header().Set("Allow", route.Method)
-		return refuse(codeWrongMethod, "this route takes %s", route.Method)
+		return door.Refuse(codeWrongMethod, "this route takes %s", route.Method)
 	}
 	if route.Method == http.MethodPost && x.r.URL.RawQuery != "" {
-		return refuse(codeInvalid, "this route takes no query: give its fields in the body, as JSON")
+		return door.Refuse(door.CodeInvalid, "this route takes no query: give its fields in the body, as JSON")
 	}
-	token := web.Bearer(x.r)
-	if token == "" {
-		return refuse(codeUnauthorized, "a token is needed: send \"Authorization: Bearer TOKEN\", with one from `ramify invite client`")
-	}
-	if x.caller, err = g.admit(token); err != nil {
+	if err := g.admit(x); err != nil {
 		return err
-	}
-	defer g.dismiss(x.caller)
-	if g.Admit != nil {
-		if err := g.Admit(x.r); err != nil {
-			x.w.Header().Set("Connection", "close")
-			return refuse(codeUnavailable, "%v", err)
-		}
 	}
 	return g.explain(x, route.serve(g, x))
 }
 
-// patience is for a call that is finished even if its caller goes.
+// admit sets the exchange's token, or says why the request is not served.
+func (g *Gateway) admit(x *exchange) (err error) {
+	text := web.Bearer(x.r)
+	if text == "" {
+		return door.Refuse(door.CodeUnauthorized, "a token is needed: send \"Authorization: Bearer TOKEN\", with one from `ramify invite client`")
+	}
+	if g.closed.Load() {
+		return door.ErrStopping
+	}
+	if g.Ready != nil {
+		if err := g.Ready(); err != nil {
+			return err
+		}
+	}
+	x.token, err = g.Broker.Admit(x.r.Context(), text, g.Limits.Patience)
+	if err != nil || g.Admit == nil {
+		return err
+	}
+	if err := g.Admit(x.r); err != nil {
+		x.w.Header().Set("Connection", "close")
+		return door.Refuse(door.CodeUnavailable, "%v", err)
+	}
+	return nil
+}
+
+// explain replaces an error that says only that a request was cut short with the reason why it was.
+func (g *Gateway) explain(x *exchange, err error) error {
+	if !errors.Is(err, leaf.ErrClosed) && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	if ended := x.token.Err(); errors.Is(ended, leaf.ErrRefused) {
+		return ended
+	}
+	if g.stopping.Err() != nil {
+		return door.ErrStopping
+	}
+	return door.ErrInterrupted
+}
+
+// patience bounds a call that is finished even if its caller goes.
 func (g *Gateway) patience() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), g.Limits.Patience)
 }
 
-// beginWaiting admits a poll or a stream. Its context ends when the caller goes, or the gateway stops.
+// beginWaiting admits a poll or a stream. Its context ends when the caller goes, its token ends, or the gateway stops.
 func (g *Gateway) beginWaiting(x *exchange) (_ context.Context, end func(), err error) {
 	if !g.waiting.Take(1) {
-		return nil, nil, refuse(codeLimit, "%d polls and event streams are open here, which is the limit: use another proxy", g.Limits.Waiting)
+		return nil, nil, door.Refuse(door.CodeLimit, "%d polls and event streams are open here, which is the limit: use another proxy", g.Limits.Waiting)
 	}
 	ctx, cancel := context.WithCancel(x.r.Context())
-	forget := context.AfterFunc(g.stopping, cancel)
+	forgetStop := context.AfterFunc(g.stopping, cancel)
+	forgetToken := context.AfterFunc(x.token.Context(), cancel)
 	// A ResponseWriter must not be used once its handler has returned, and an eviction may come just then.
 	var over sync.Once
 	x.unsent = g.Memory.Reader(budget.DoorsOut, func() { over.Do(x.evict) })
 	return ctx, func() {
 		over.Do(func() {})
 		x.unsent.Close()
-		forget()
+		forgetStop()
+		forgetToken()
 		cancel()
 		g.waiting.Free(1)
 	}, nil
 }
 
-// allowWriting gives the caller some time to take what is written next.
-func (x *exchange) allowWriting(patience time.Duration) {
-	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(patience))
-	if x.evicted.Load() {
-		x.evict()
-	}
-}
-
-// evict fails the write that is under way, and all after it.
-func (x *exchange) evict() {
-	x.evicted.Store(true)
-	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Unix(1, 0))
-}
-
-// later runs work in the background, and is called under the mutex. A closed gateway has none left to do.
-func (g *Gateway) later(work func()) {
-	if !g.closed {
-		g.background.Go(work)
-	}
-}
-
 // Stop ends polls and event streams, now and from now on. Puts and settles go on.
 func (g *Gateway) Stop() { g.stop() }
 
-// Close gives every leased message back at no cost, and closes the clients.
+// Close refuses all further requests, and gives every leased message back at no cost. It waits until the broker knows.
 func (g *Gateway) Close() {
 	g.Stop()
-	g.closeOnce.Do(func() {
-		g.mu.Lock()
-		for _, l := range g.leases {
-			g.endLease(l)
-		}
-		for _, c := range g.callers {
-			g.dropCaller(c)
-		}
-		g.closed = true
-		g.mu.Unlock()
-		g.background.Wait()
-	})
+	g.closed.Store(true)
+	g.pollers.close()
 }

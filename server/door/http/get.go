@@ -6,7 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
@@ -24,23 +25,20 @@ func (r *getRequest) fields() fields {
 
 func (r *getRequest) check() error {
 	if r.Max < 1 || r.Max > maxGetMessages {
-		return refuse(codeInvalid, `a "max" of %d is out of range: choose from 1 to %d`, r.Max, maxGetMessages)
+		return door.Refuse(door.CodeInvalid, `a "max" of %d is out of range: choose from 1 to %d`, r.Max, maxGetMessages)
 	}
 	if len(r.Consumer) > maxConsumerName {
-		return refuse(codeInvalid, `"consumer" is longer than %d bytes, which is the limit`, maxConsumerName)
+		return door.Refuse(door.CodeInvalid, `"consumer" is longer than %d bytes, which is the limit`, maxConsumerName)
 	}
 	return cmp.Or(r.Wait.check("wait", 0, maxWait), r.Lease.check("lease", minLease, maxLease))
 }
 
 func (g *Gateway) get(x *exchange) error {
 	request := getRequest{Max: 1, Wait: duration{Duration: defaultWait}, Lease: duration{Duration: defaultLease}}
-	if err := g.readFields(x, maxOptionsBytes, request.fields()); err != nil {
+	if err := x.readFields(maxOptionsBytes, request.fields()); err != nil {
 		return err
 	}
-	g.mu.Lock()
-	err := cmp.Or(request.check(), g.roomForLease())
-	g.mu.Unlock()
-	if err != nil {
+	if err := cmp.Or(request.check(), g.pollers.checkRoomForLease()); err != nil {
 		return err
 	}
 	ctx, end, err := g.beginWaiting(x)
@@ -48,69 +46,73 @@ func (g *Gateway) get(x *exchange) error {
 		return err
 	}
 	defer end()
-	p, err := g.joinPoller(pollerKey{x.caller, x.queue, request.wants})
-	if errors.Is(err, client.ErrWrongMode) {
-		return refuse(codeWrongMode, "%s is a broadcast, which keeps no message to get: follow it with GET .../events", x.queue)
-	} else if err != nil {
+	p, err := g.pollers.join(pollerKey{x.token, x.queue, request.wants})
+	if errors.Is(err, leaf.ErrWrongMode) {
+		return door.Refuse(door.CodeWrongMode, "%s is a broadcast, which keeps no message to get: follow it with GET .../events", x.queue)
+	}
+	if err != nil {
 		return err
 	}
-	defer g.leavePoller(p)
+	defer g.pollers.leave(p)
 
-	room := reservation{gateway: g, ctx: ctx, account: x.unsent}
+	room := reservation{table: g.pollers, ctx: ctx, account: x.unsent}
 	defer room.release()
-	leases, err := g.poll(ctx, p, &request, &room)
+	leases, err := g.pollers.poll(ctx, p, &request, &room)
 	if err != nil && g.stopping.Err() != nil {
-		return errStopping
-	} else if err != nil {
+		return door.ErrStopping
+	}
+	if err != nil {
 		return err
 	}
-	err = g.writeLeases(x, leases)
+	err = x.writeLeases(leases)
 	for _, l := range leases {
-		p.consumer.Forget(l.delivery)
+		l.delivery.Forget()
 	}
-	g.handedOut(leases, err == nil)
+	g.pollers.handedOut(leases, err == nil)
 	return nil
 }
 
-func (g *Gateway) poll(ctx context.Context, p *poller, request *getRequest, room *reservation) ([]*lease, error) {
-	h, end := &handout{poller: p, unsettled: 1}, time.Now().Add(request.Wait.Duration)
+// poll waits for messages, and returns a lease for each. The leases do not run until handedOut is called.
+func (t *pollerTable) poll(ctx context.Context, p *poller, request *getRequest, room *reservation) ([]*lease, error) {
+	h := &handout{poller: p, unsettled: 1}
+	end := time.Now().Add(request.Wait.Duration)
 	if request.Consumer == "" && p.consumer.Exclusive() {
-		h.hasTurn = p.awaitTurn(ctx, time.Until(end))
-		if !h.hasTurn {
+		h.hasTenure = p.awaitTenure(ctx, time.Until(end))
+		if !h.hasTenure {
 			return nil, ctx.Err()
 		}
 	}
-	defer func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		h.settleOne()
-	}()
 	deliveries, err := p.consumer.Poll(ctx, request.Max, time.Until(end), room.admit)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	room.end()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer h.settleOne()
+	t.reservedLeases -= room.leases
 	switch {
 	case err != nil:
 		return nil, cmp.Or(p.ended, err)
 	case len(deliveries) == 0:
 		return nil, room.refusal
 	}
-	return g.grant(h, deliveries, request.Lease.Duration)
+	return t.grant(h, deliveries, request.Lease.Duration)
 }
 
-func (g *Gateway) writeLeases(x *exchange, leases []*lease) error {
+// writeLeases writes the answer to a get: each message, with its lease as a last field.
+func (x *exchange) writeLeases(leases []*lease) error {
 	err := x.r.Context().Err()
 	x.w.Header().Set("Content-Type", "application/json")
-	out, spill := []byte(`{"messages":[`), g.spill(x, &err)
+	spill := x.spill(&err)
+	out := []byte(`{"messages":[`)
 	for i := 0; i < len(leases) && err == nil; i++ {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = jsonform.StreamDelivery(out, leases[i].delivery, spill)
-		out = spill(append(append(append(out[:len(out)-len("}")], `,"lease":"`...), leases[i].id...), `"}`...))
+		out = jsonform.AppendDelivery(out, leases[i].delivery, spill)
+		out = append(out[:len(out)-len("}")], `,"lease":"`...)
+		out = append(out, leases[i].id...)
+		out = spill(append(out, `"}`...))
 	}
 	if err != nil {
 		return err
 	}
-	return cmp.Or(g.write(x, append(out, "]}\n"...)), g.flush(x))
+	return cmp.Or(x.write(append(out, "]}\n"...)), x.flush())
 }

@@ -7,17 +7,22 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/server/door"
 )
+
+// domainsDelay, as the wait of a release, stands for the delay that the domain sets.
+const domainsDelay = -1
 
 // lease is a delivery that a caller has, and has not settled.
 type lease struct {
 	id       string
-	delivery *client.Delivery
+	delivery *driver.Delivery
 	handout  *handout
 	length   time.Duration
-	// timer is nil until the answer has been written: the time that takes is not the worker's.
+	// timer is nil until the answer has been written, since the time that writing takes is not the worker's.
 	timer *time.Timer
 	ends  time.Time
 }
@@ -25,32 +30,40 @@ type lease struct {
 // handout is what the leases of one answer share.
 type handout struct {
 	poller *poller
-	// unsettled counts the leases, and the request itself while it runs. With the last goes the poller's turn, if hasTurn.
+	// unsettled counts the leases, and the request itself while it runs. The last of them ends the tenure, if hasTenure.
 	unsettled int
-	hasTurn   bool
+	hasTenure bool
 }
 
 func (h *handout) settleOne() {
 	h.unsettled--
-	if h.unsettled == 0 && h.hasTurn {
-		<-h.poller.turn
+	if h.unsettled == 0 && h.hasTenure {
+		<-h.poller.tenure
 	}
 }
 
-func (g *Gateway) roomForLease() error {
-	if most := min(g.Limits.Leases, int(g.Memory.Limit()/leaseParts/leaseBytes)); len(g.leases)+g.reservedLeases >= most {
-		return refuse(codeLimit, "the leases here have reached the limit of %d messages: settle some, or use another proxy", most)
+func (t *pollerTable) checkRoomForLease() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.roomForLease()
+}
+
+// roomForLease returns why no lease can be granted now, or nil. It is called under the mutex.
+func (t *pollerTable) roomForLease() error {
+	most := min(t.limits.Leases, int(t.memory.Limit()/leaseParts/leaseBytes))
+	if len(t.leases)+t.reservedLeases >= most {
+		return door.Refuse(door.CodeLimit, "the leases here have reached the limit of %d messages: settle some, or use another proxy", most)
 	}
-	if g.stopping.Err() != nil {
-		return errStopping
+	if t.stopping.Err() != nil {
+		return door.ErrStopping
 	}
 	return nil
 }
 
 // reservation is the room that one poll has taken: for its leases, and for their messages until the answer is written.
-// It comes first, since a small message may expand to a large one.
+// The room is taken before a message is decoded, since a small one may expand to a large one.
 type reservation struct {
-	gateway *Gateway
+	table   *pollerTable
 	ctx     context.Context
 	account *budget.Account
 	blocks  []*budget.Block
@@ -58,44 +71,43 @@ type reservation struct {
 	refusal error
 }
 
-// admit refuses all after its first refusal, or a message would overtake the one before it.
+// admit takes the room for one message. After one refusal it refuses all, or a message would overtake the one before it.
 func (r *reservation) admit(size, growth int) bool {
 	if r.refusal == nil {
 		r.refusal = r.takeMemory(size, growth)
 	}
-	g := r.gateway
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	r.refusal = cmp.Or(r.refusal, g.roomForLease())
+	t := r.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r.refusal = cmp.Or(r.refusal, t.roomForLease())
 	if r.refusal != nil {
 		return false
 	}
 	r.leases++
-	g.reservedLeases++
+	t.reservedLeases++
 	return true
 }
 
-// takeMemory refuses no message that grows little, since it is in memory already. Only an answer's first waits for room.
+// takeMemory always takes a message that grows little, since that is in memory already.
+// Of the others, only the first message of an answer waits for room.
 func (r *reservation) takeMemory(size, growth int) error {
-	g, block, first := r.gateway, budget.NewBlock(size+growth), len(r.blocks) == 0
+	t := r.table
+	block := budget.NewBlock(size + growth)
 	switch {
 	case growth <= size:
 		r.account.Hold(block)
-	case first:
-		ctx, cancel := context.WithTimeout(r.ctx, g.Limits.Patience)
+	case len(r.blocks) == 0:
+		ctx, cancel := context.WithTimeout(r.ctx, t.limits.Patience)
 		defer cancel()
 		if r.account.Await(ctx, block) != nil {
-			return g.errNoMemory()
+			return errNoMemory(t.memory)
 		}
 	case !r.account.TryHold(block):
-		return g.errNoMemory()
+		return errNoMemory(t.memory)
 	}
 	r.blocks = append(r.blocks, block)
 	return nil
 }
-
-// end is called under the mutex, as grant is right after it.
-func (r *reservation) end() { r.gateway.reservedLeases -= r.leases }
 
 func (r *reservation) release() {
 	for _, block := range r.blocks {
@@ -103,64 +115,68 @@ func (r *reservation) release() {
 	}
 }
 
-// grant makes no lease that Close could have missed.
-func (g *Gateway) grant(h *handout, deliveries []*client.Delivery, length time.Duration) (leases []*lease, err error) {
-	if g.stopping.Err() != nil {
+// grant makes a lease of each delivery. It gives them back instead if the gateway has stopped or the poller has been dropped
+// meanwhile, as when its token ended. It is called under the mutex.
+func (t *pollerTable) grant(h *handout, deliveries []*driver.Delivery, length time.Duration) (leases []*lease, err error) {
+	if t.stopping.Err() != nil || h.poller.dropped {
 		for _, d := range deliveries {
 			d.Return()
 		}
-		return nil, errStopping
+		return nil, cmp.Or(h.poller.ended, leaf.ErrClosed)
 	}
 	for _, d := range deliveries {
 		l := &lease{id: rand.Text(), delivery: d, handout: h, length: length}
-		g.leases[l.id], leases = l, append(leases, l)
-		h.unsettled, h.poller.leases = h.unsettled+1, h.poller.leases+1
-		g.leased.Add(leaseBytes)
+		t.leases[l.id] = l
+		leases = append(leases, l)
+		h.unsettled++
+		h.poller.leases++
+		t.leaseRecords.Add(leaseBytes)
 	}
 	return leases, nil
 }
 
 // handedOut starts the leases of an answer, or gives their messages back at no cost if it did not get through.
-func (g *Gateway) handedOut(leases []*lease, arrived bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (t *pollerTable) handedOut(leases []*lease, arrived bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, l := range leases {
 		switch {
-		case g.leases[l.id] != l:
+		case t.leases[l.id] != l:
 		case arrived:
-			g.startLease(l)
+			t.startLease(l)
 		default:
 			l.delivery.Return()
-			g.endLease(l)
+			t.endLease(l)
 		}
 	}
 }
 
-func (g *Gateway) startLease(l *lease) {
+// startLease lets a lease run for its whole length from now. It is called under the mutex.
+func (t *pollerTable) startLease(l *lease) {
 	l.ends = time.Now().Add(l.length)
 	if l.timer != nil {
 		l.timer.Reset(l.length)
 		return
 	}
 	l.timer = time.AfterFunc(l.length, func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if g.leases[l.id] == l && !time.Now().Before(l.ends) {
-			l.delivery.ReleaseBecause(fmt.Sprintf("its lease of %v ran out", l.length))
-			g.endLease(l)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.leases[l.id] == l && !time.Now().Before(l.ends) {
+			l.delivery.Release(domainsDelay, fmt.Sprintf("its lease of %v ran out", l.length))
+			t.endLease(l)
 		}
 	})
 }
 
-// endLease comes after the verdict, since it may close the poller.
-func (g *Gateway) endLease(l *lease) {
+// endLease forgets a lease. Its verdict must be given first, since this may close the poller. It is called under the mutex.
+func (t *pollerTable) endLease(l *lease) {
 	if l.timer != nil {
 		l.timer.Stop()
 	}
-	delete(g.leases, l.id)
+	delete(t.leases, l.id)
 	p := l.handout.poller
 	p.leases--
-	g.leased.Release(leaseBytes)
+	t.leaseRecords.Release(leaseBytes)
 	l.handout.settleOne()
-	g.reviewPoller(p)
+	t.review(p)
 }

@@ -4,8 +4,8 @@ import "time"
 
 // Limits bounds a Gateway. docs/other-languages.md states them.
 type Limits struct {
-	// Tokens, Pollers, Leases and Waiting (polls and event streams) are counts for the whole gateway.
-	Tokens, Pollers, Leases, Waiting int
+	// Pollers, Leases and Waiting (polls and event streams) are counts for the whole gateway.
+	Pollers, Leases, Waiting int
 	// RequestBytes bounds the memory of one request.
 	RequestBytes int
 	// Patience is how long a request waits for the cluster.
@@ -20,7 +20,7 @@ type Limits struct {
 }
 
 // DefaultLimits leaves the listener some connections for requests that do not wait.
-var DefaultLimits = Limits{Tokens: 1024, Pollers: 4096, Leases: 100_000, Waiting: 3500, RequestBytes: 256 << 20,
+var DefaultLimits = Limits{Pollers: 4096, Leases: 100_000, Waiting: 3500, RequestBytes: 256 << 20,
 	Patience: 20 * time.Second, Linger: 15 * time.Second, Handover: time.Second,
 	ReadStall: 5 * time.Second, WriteStall: 10 * time.Second}
 
@@ -52,9 +52,6 @@ const (
 	minLease, defaultLease, maxLease = 100 * time.Millisecond, 30 * time.Second, 12 * time.Hour
 	maxDelay                         = 24 * time.Hour
 
-	// callerLife is how long an unused client stays, and producerLife an unused producer, which keeps its queue from being idle.
-	callerLife, producerLife = time.Minute, 10 * time.Second
-	// reviewEvery is how often a poller with leases is looked at.
-	reviewEvery       = time.Second
-	maxSpareProducers = 1024
+	// reviewEvery is how often a poller with leases is checked for having ended.
+	reviewEvery = time.Second
 )

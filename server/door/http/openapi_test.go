@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	doors "github.com/ramify-mq/ramify/server/door"
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
@@ -165,8 +166,8 @@ func (d *description) unshown() (missing []string) {
 		walk(name, s)
 	}
 	for code := range httpdoor.Statuses {
-		if _, shown := d.shown.Load(code); !shown {
-			missing = append(missing, code)
+		if _, shown := d.shown.Load(string(code)); !shown {
+			missing = append(missing, string(code))
 		}
 	}
 	return missing
@@ -174,7 +175,7 @@ func (d *description) unshown() (missing []string) {
 
 func TestTheDescriptionHasTheRoutesAndCodesOfTheServer(t *testing.T) {
 	d := readDescription(t)
-	statuses := map[string]int{}
+	statuses := map[doors.Code]int{}
 	for _, route := range httpdoor.Routes {
 		item := d.Paths[route.Path]
 		if (item.Get != nil) != (route.Method == "GET") || (item.Post != nil) != (route.Method == "POST") {
@@ -183,7 +184,7 @@ func TestTheDescriptionHasTheRoutesAndCodesOfTheServer(t *testing.T) {
 		for text := range d.operation(lastWord(route.Path)).Responses {
 			status := Must(strconv.Atoi(text))(t)
 			for _, code := range d.response(lastWord(route.Path), status).Codes {
-				statuses[code] = status
+				statuses[doors.Code(code)] = status
 			}
 		}
 	}
@@ -192,7 +193,7 @@ func TestTheDescriptionHasTheRoutesAndCodesOfTheServer(t *testing.T) {
 	}
 	manual := string(Must(os.ReadFile("../../../docs/other-languages.md"))(t))
 	for code := range httpdoor.Statuses {
-		if !strings.Contains(manual, "`"+code+"`") {
+		if !strings.Contains(manual, "`"+string(code)+"`") {
 			t.Errorf("the manual lacks the code %s", code)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/ramify-mq/ramify/server/door"
 )
 
 const anyOrigin = "*"
@@ -47,8 +49,7 @@ func (g *Gateway) answerBrowser(w http.ResponseWriter, r *http.Request) (answere
 		header.Set("Access-Control-Max-Age", "600")
 		w.WriteHeader(http.StatusNoContent)
 	default:
-		g.fail(&exchange{w: w, r: r, unread: r.ContentLength != 0},
-			refuse(codeForbidden, "pages from %.200q may not use this server: name the origin in --http-origins", origin))
+		g.newExchange(w, r).fail(door.Refuse(door.CodeForbidden, "pages from %.200q may not use this server: name the origin in --http-origins", origin))
 	}
 	return true
 }

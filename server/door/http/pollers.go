@@ -2,10 +2,13 @@ package httpdoor
 
 import (
 	"context"
+	"sync"
 	"time"
 
-	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/server/door"
 )
 
 // wants is the fields of a get that say who is asking.
@@ -18,8 +21,8 @@ type wants struct {
 }
 
 type pollerKey struct {
-	caller *caller
-	queue  string
+	token *door.Token
+	queue string
 	wants
 }
 
@@ -28,146 +31,203 @@ type poller struct {
 	key pollerKey
 	// opened is closed when consumer or err is set.
 	opened   chan struct{}
-	consumer doorway.Poller[*client.Delivery]
+	consumer *driver.Poller
 	err      error
-	// turn is full while an answer's leases are out, where only one worker may be active.
-	turn chan struct{}
-
+	// tenure is a lock for a domain in which only one worker may be active. It is held while an answer's leases are out.
+	tenure chan struct{}
 	// since is when its worker first polled, under this key or an earlier one.
 	since time.Time
-	// successor is a newer poller that it keeps from messages. It is nil if this one has had a get since that was opened.
-	successor *poller
-	// closed is closed when it has gone, and the broker knows.
+	// closed is closed when it has been dropped, and the broker knows.
 	closed chan struct{}
 
-	// It goes when it has no requests and no leases, and its last request is Limits.Linger ago, or with a successor Limits.Handover.
+	// The table's mutex guards the rest.
+
+	// successor is a newer poller that this one keeps from getting messages. It is nil if this one has had a get since.
+	successor *poller
+	// The poller is dropped when it has no requests and no leases, and its last request was longer ago than lingerOf says.
 	requests, leases int
 	lastRequest      time.Time
 	linger           *time.Timer
-	gone             bool
-	// ended is why the consumer had ended when the poller went. Once that is closed, it says only so.
+	// forgetToken stops the watch for the end of its token.
+	forgetToken func() bool
+	dropped     bool
+	// ended is why the consumer had ended before it was dropped, or nil. Once closed, the consumer no longer tells.
 	ended error
 }
 
-// joinPoller returns the poller with one more request, which leavePoller takes away.
-func (g *Gateway) joinPoller(key pollerKey) (*poller, error) {
+// pollerTable has a gateway's pollers and their leases. leases.go and succession.go have more of its methods.
+type pollerTable struct {
+	// stopping is the gateway's.
+	stopping context.Context
+	limits   Limits
+	memory   *budget.Budget
+	// leaseRecords is charged for each lease.
+	leaseRecords *budget.Account
+	// closing counts the pollers that are being closed in the background.
+	closing sync.WaitGroup
+
+	// mu guards the rest, and all pollers and leases. Nothing waits for the network under it.
+	mu      sync.Mutex
+	pollers map[pollerKey]*poller
+	leases  map[string]*lease
+	// reservedLeases are about to be granted.
+	reservedLeases int
+}
+
+func newPollerTable(stopping context.Context, limits Limits, memory *budget.Budget) *pollerTable {
+	return &pollerTable{stopping: stopping, limits: limits, memory: memory, leaseRecords: memory.Account(budget.Leases),
+		pollers: map[pollerKey]*poller{}, leases: map[string]*lease{}}
+}
+
+// join returns the key's poller with one more request, which leave takes away.
+func (t *pollerTable) join(key pollerKey) (*poller, error) {
 	for {
-		p, isNew, err := g.findPoller(key)
+		p, isNew, err := t.find(key)
 		if err != nil {
 			return nil, err
 		}
 		if isNew {
-			g.openPoller(p)
+			t.open(p)
 		}
 		<-p.opened
 		if p.err == nil && (isNew || p.consumer.Err() == nil) {
 			return p, nil
 		}
 		// One that was kicked between polls, or whose queue was removed, is replaced.
-		g.mu.Lock()
-		g.dropPoller(p)
-		g.mu.Unlock()
+		t.lockAndDrop(p)
 		if p.err != nil {
 			return nil, p.err
 		}
 	}
 }
 
-func (g *Gateway) openPoller(p *poller) {
+func (t *pollerTable) find(key pollerKey) (p *poller, isNew bool, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p = t.pollers[key]
+	switch {
+	case t.stopping.Err() != nil:
+		return nil, false, door.ErrStopping
+	case p != nil:
+		p.requests++
+		p.successor = nil
+		return p, false, nil
+	case len(t.pollers) >= t.limits.Pollers:
+		return nil, false, door.Refuse(door.CodeLimit, "there are %d pollers here, which is the limit: use another proxy", t.limits.Pollers)
+	}
+	p = &poller{key: key, requests: 1, since: t.seniority(key),
+		opened: make(chan struct{}), tenure: make(chan struct{}, 1), closed: make(chan struct{})}
+	p.forgetToken = context.AfterFunc(key.token.Context(), func() { t.lockAndDrop(p) })
+	t.pollers[key] = p
+	return p, true, nil
+}
+
+func (t *pollerTable) open(p *poller) {
 	defer close(p.opened)
-	ctx, cancel := context.WithTimeout(g.stopping, g.Limits.Patience)
+	ctx, cancel := context.WithTimeout(t.stopping, t.limits.Patience)
 	defer cancel()
 	key := p.key
-	options := client.ConsumerOptions{App: key.App, AppFilter: key.AppFilter, Topic: key.Topic, Filter: key.Filter,
+	defer context.AfterFunc(key.token.Context(), cancel)()
+	options := leaf.ConsumerOptions{App: key.App, AppFilter: key.AppFilter, Topic: key.Topic, Filter: key.Filter,
 		Priority: key.Priority, Dead: key.Dead, Window: pollerWindow}
-	p.consumer, p.err = doorway.OpenPoller[*client.Delivery](doorway.WithSeniority(ctx, p.since), key.caller.client, key.queue, options)
-	// Only a poller that the broker has admitted, and whose token therefore has the grant, may replace another.
-	if p.err == nil {
-		g.succeed(ctx, p)
+	consumer, err := key.token.Poller(ctx, key.queue, options, p.since)
+	t.mu.Lock()
+	p.consumer, p.err = consumer, err
+	t.mu.Unlock()
+	// Only a poller whose token has the grant, and which the broker has admitted, may replace another.
+	if err == nil {
+		t.succeed(ctx, p)
 	}
 }
 
-func (g *Gateway) findPoller(key pollerKey) (p *poller, isNew bool, err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if p = g.pollers[key]; p == nil {
-		if len(g.pollers) >= g.Limits.Pollers {
-			return nil, false, refuse(codeLimit, "there are %d pollers here, which is the limit: use another proxy", g.Limits.Pollers)
-		}
-		p, isNew = &poller{key: key, opened: make(chan struct{}), turn: make(chan struct{}, 1), closed: make(chan struct{}), since: g.seniority(key)}, true
-		g.pollers[key] = p
-		key.caller.users++
-	}
-	p.requests++
-	p.successor = nil
-	return p, isNew, nil
+func (t *pollerTable) leave(p *poller) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p.requests--
+	p.lastRequest = time.Now()
+	t.review(p)
 }
 
-func (g *Gateway) leavePoller(p *poller) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	p.requests, p.lastRequest = p.requests-1, time.Now()
-	g.reviewPoller(p)
-}
-
-// reviewPoller also finds one that was kicked or revoked, whose leases would keep their room and their turn until they ran out.
-func (g *Gateway) reviewPoller(p *poller) {
-	left := g.lingerOf(p) - time.Since(p.lastRequest)
+// review drops a poller whose time is up, or else sets the timer for the next review. It also drops one that was kicked,
+// whose leases would otherwise keep their room and their tenure until they ran out. It is called under the mutex.
+func (t *pollerTable) review(p *poller) {
+	left := t.lingerOf(p) - time.Since(p.lastRequest)
 	if p.leases > 0 {
 		left = reviewEvery
 	}
 	switch {
-	case p.gone || p.requests > 0 && p.leases == 0:
+	case p.dropped || p.requests > 0 && p.leases == 0:
 	case left <= 0 || p.consumer.Err() != nil:
-		g.dropPoller(p)
+		t.drop(p)
 	case p.linger != nil:
 		p.linger.Reset(left)
 	default:
 		p.linger = time.AfterFunc(left, func() {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			g.reviewPoller(p)
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.review(p)
 		})
 	}
 }
 
-func (g *Gateway) dropPoller(p *poller) {
-	if p.gone {
+func (t *pollerTable) lockAndDrop(p *poller) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.drop(p)
+}
+
+// drop ends a poller's leases and closes its consumer, which gives their messages back at no cost. It is called under the mutex.
+func (t *pollerTable) drop(p *poller) {
+	if p.dropped {
 		return
 	}
-	p.gone = true
+	p.dropped = true
+	p.successor = nil
+	p.forgetToken()
 	if p.consumer != nil {
 		p.ended = p.consumer.Err()
 	}
-	delete(g.pollers, p.key)
-	p.successor = nil
+	delete(t.pollers, p.key)
 	if p.leases > 0 {
-		for _, l := range g.leases {
+		for _, l := range t.leases {
 			if l.handout.poller == p {
-				g.endLease(l)
+				t.endLease(l)
 			}
 		}
 	}
-	g.later(func() {
+	t.closing.Go(func() {
+		<-p.opened
 		if p.consumer != nil {
 			p.consumer.Close()
 		}
 		close(p.closed)
-		g.dismiss(p.key.caller)
 	})
 }
 
-// awaitTurn is for workers that cannot be told apart. It reports false if the wait ends first.
-func (p *poller) awaitTurn(ctx context.Context, wait time.Duration) bool {
+// close drops every poller, and waits for their consumers to close. The gateway has stopped, so no new one is made.
+func (t *pollerTable) close() {
+	t.mu.Lock()
+	for _, l := range t.leases {
+		t.endLease(l)
+	}
+	for _, p := range t.pollers {
+		t.drop(p)
+	}
+	t.mu.Unlock()
+	t.closing.Wait()
+}
+
+// awaitTenure lets workers that cannot be told apart be active one at a time. It reports false if the wait ends first.
+func (p *poller) awaitTenure(ctx context.Context, wait time.Duration) bool {
 	select {
-	case p.turn <- struct{}{}:
+	case p.tenure <- struct{}{}:
 		return true
 	default:
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	select {
-	case p.turn <- struct{}{}:
+	case p.tenure <- struct{}{}:
 		return true
 	case <-ctx.Done():
 		return false

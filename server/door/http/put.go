@@ -6,9 +6,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
-	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
@@ -19,7 +20,7 @@ type receipt struct {
 	Subscribers *int      `json:"subscribers,omitempty"`
 }
 
-func receiptOf(r client.Receipt) receipt {
+func receiptOf(r driver.Receipt) receipt {
 	if r.Broadcast {
 		return receipt{Time: r.Time.UTC(), Subscribers: &r.Subscribers}
 	}
@@ -27,62 +28,65 @@ func receiptOf(r client.Receipt) receipt {
 }
 
 func (g *Gateway) put(x *exchange) error {
-	messages, err := g.readMessages(x)
+	messages, err := x.readMessages()
 	if err != nil {
 		return err
 	}
 	ctx, cancel := g.patience()
 	defer cancel()
 	for {
-		p, fresh, err := g.borrowProducer(ctx, x)
+		p, fresh, err := x.token.Borrow(ctx, x.queue, driver.ProducerOptions{StopAtFailure: true})
 		if err != nil {
 			return err
 		}
 		outcome := putAll(ctx, p, messages)
-		g.returnProducer(x, p, outcome.Error == nil || doorway.Resume(p))
-		// The queue may have been removed while a spare producer lay here, and is then made anew.
-		if fresh || outcome.Error == nil || outcome.Error.Code != codeNotFound || len(outcome.Receipts) > 0 {
-			g.answer(x, outcome)
+		p.Return()
+		// The queue may have been removed while the producer was idle. A fresh producer then makes it anew.
+		if fresh || outcome.Error == nil || outcome.Error.Code != door.CodeNotFound || len(outcome.Receipts) > 0 {
+			x.answer(outcome)
 			return nil
 		}
 	}
 }
 
 // readMessages reads them all before any is put, so that a malformed request stores nothing.
-func (g *Gateway) readMessages(x *exchange) ([]client.Message, error) {
-	body, err := g.readBody(x, maxPutBytes)
+func (x *exchange) readMessages() ([]driver.Message, error) {
+	body, err := x.readBody(maxPutBytes)
 	if err != nil {
 		return nil, err
 	}
 	objects, err := jsonform.SplitList(body, maxPutMessages)
 	if errors.Is(err, jsonform.ErrTooMany) {
-		return nil, refuse(codeTooLarge, "the request has more than %d messages, which is the limit", maxPutMessages)
-	} else if err != nil {
-		return nil, cmp.Or(checkJSON(body), error(refuse(codeInvalid, "the request cannot be read: %v", err)))
+		return nil, door.Refuse(door.CodeTooLarge, "the request has more than %d messages, which is the limit", maxPutMessages)
 	}
-	messages := make([]client.Message, len(objects))
+	if err != nil {
+		return nil, cmp.Or(checkJSON(body), error(door.Refuse(door.CodeInvalid, "the request cannot be read: %v", err)))
+	}
+	messages := make([]driver.Message, len(objects))
 	for i, object := range objects {
 		if object[0] != '{' {
-			return nil, refuse(codeInvalid, `messages[%d] must be an object such as {"body":"..."}, not %.40s`, i, object)
+			return nil, door.Refuse(door.CodeInvalid, `messages[%d] must be an object such as {"body":"..."}, not %.40s`, i, object)
 		}
-		if messages[i], err = jsonform.ParseMessage(object); err != nil {
-			return nil, refuse(codeInvalid, "messages[%d]: %v", i, err)
+		messages[i], err = jsonform.ParseMessage(object)
+		if err != nil {
+			return nil, door.Refuse(door.CodeInvalid, "messages[%d]: %v", i, err)
 		}
-		if err := g.charge(x, budget.PropBytes*len(messages[i].Props)); err != nil {
+		if err := x.charge(budget.PropBytes * len(messages[i].Props)); err != nil {
 			return nil, err
 		}
 	}
 	return messages, nil
 }
 
-// putAll needs a producer that stops at a failure. Then the messages are stored ones, unknown ones and refused ones, in that order.
-func putAll(ctx context.Context, p *client.Producer, messages []client.Message) answer {
+// putAll puts the messages and waits for their outcomes. Since the producer stops at a failure, the stored messages
+// come first, then any whose outcome is unknown, and then the refused ones.
+func putAll(ctx context.Context, p *driver.PooledProducer, messages []driver.Message) answer {
 	var failure error
-	pending := make([]client.Pending, 0, len(messages))
-	for _, m := range messages {
-		put, err := p.PutAsync(ctx, m)
-		failure = err
+	pending := make([]driver.Pending, 0, len(messages))
+	for i := range messages {
+		put, err := p.PutAsync(ctx, &messages[i])
 		if err != nil {
+			failure = err
 			break
 		}
 		pending = append(pending, put)
@@ -97,15 +101,15 @@ func putAll(ctx context.Context, p *client.Producer, messages []client.Message) 
 		case first:
 			failure = err
 		}
-		if err == nil || errors.Is(err, client.ErrOutcomeUnknown) {
+		if err == nil || errors.Is(err, leaf.ErrOutcomeUnknown) {
 			outcome.Unknown = i + 1 - len(outcome.Receipts)
 		}
 	}
 	if failure != nil {
-		cause := problemOf(failure)
-		outcome.Error = refuse(cause.Code, "messages[%d]: %s", len(outcome.Receipts), cause.Message)
+		cause := door.ProblemOf(failure)
+		outcome.Error = door.Refuse(cause.Code, "messages[%d]: %s", len(outcome.Receipts), cause.Message)
 		if outcome.Unknown > 0 {
-			outcome.Error.Code = codeUnknown
+			outcome.Error.Code = door.CodeUnknown
 		}
 	}
 	return outcome

@@ -62,6 +62,28 @@ func aTokenThatEndsSaysSo(t *testing.T, d door) {
 	}
 }
 
+func aTokenThatEndsTakesOnlyItsOwn(t *testing.T, d door) {
+	const q, news = "priority/neighbours", "broadcast/neighbours"
+	leaving := d.as(d.Invite("client"))
+	d.put(q, "a", "b")
+	lost := leaving.get(q, `{"lease":"12h"}`, "a")
+	kept := d.get(q, `{"lease":"12h"}`, "b")
+	ending, lasting := leaving.events(news+"/events"), d.events(news+"/events")
+	d.Check(d.Admin.RevokeToken(d.Ctx, leaving.token))
+
+	m, _ := ending.next()
+	expectReason(t, "the stream", m.Gap.Reason, "revoked")
+	d.put(news, "later")
+	if m, data := lasting.next(); m.Body != "later" {
+		t.Errorf("another token's stream got %s", data)
+	}
+	if again := d.get(q, "", "a"); again[0].Attempt != 1 {
+		t.Errorf("the revoked token's message came back as %+v", again)
+	}
+	d.settle("not_held", q, verdict("ack", lost...))
+	d.settle("", q, verdict("ack", kept...))
+}
+
 func anOutageIsToldInPlainWords(t *testing.T, d door) {
 	d.Cluster = Start(t, 1)
 	d = d.as(d.Invite("client")).atNewProxy("cut")

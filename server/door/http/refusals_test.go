@@ -129,14 +129,12 @@ func unfinishedRequestsAreRefused(t *testing.T, d door) {
 
 func tablesHaveLimits(t *testing.T, d door) {
 	const q = "priority/tables"
-	d = d.limited(func(l *httpdoor.Limits) { l.Tokens, l.Pollers, l.Leases = 1, 1, 2 })
+	d = d.limited(func(l *httpdoor.Limits) { l.Pollers, l.Leases = 1, 2 })
 	d.as(d.Token).put(q, "a", "b", "c")
-	d.Await("the idle token has made room", func() bool { return d.post(q+"/settle", "{}").status == http.StatusOK })
 	held := d.get(q, `{"max":3}`, "a b")
 	d.expect("limit", q+"/get", "")
 	d.settle("", q, verdict("ack", held...))
 	d.expect("limit", q+"/get", `{"priority":1}`)
-	d.as(d.Token).expect("limit", q+"/settle", "{}")
 	if m := d.get(q, "", "c"); m[0].Attempt != 1 {
 		t.Errorf("what there was no room for came as %+v", m)
 	}

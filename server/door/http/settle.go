@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
-	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/server/door"
 )
 
 type settleRequest struct {
@@ -22,81 +25,83 @@ func (r *settleRequest) fields() fields {
 
 func (r *settleRequest) check() error {
 	if len(r.Ack)+len(r.Release)+len(r.Reject)+len(r.Extend) > pollerWindow {
-		return refuse(codeTooLarge, "the request has more than %d leases, which is the limit", pollerWindow)
+		return door.Refuse(door.CodeTooLarge, "the request has more than %d leases, which is the limit", pollerWindow)
 	}
 	named := slices.Concat(r.Ack, r.Release, r.Reject, r.Extend)
 	slices.Sort(named)
 	for i := 1; i < len(named); i++ {
 		if named[i] == named[i-1] {
-			return refuse(codeInvalid, "lease %.40q is named twice", named[i])
+			return door.Refuse(door.CodeInvalid, "lease %.40q is named twice", named[i])
 		}
 	}
 	return cmp.Or(r.Delay.check("delay", 0, maxDelay), r.Lease.check("lease", minLease, maxLease))
 }
 
 func (r *settleRequest) release(l *lease) {
+	wait := time.Duration(domainsDelay)
 	if r.Delay.given {
-		l.handout.poller.consumer.ReleaseAfter(l.delivery, r.Delay.Duration, r.Reason)
-	} else {
-		l.delivery.ReleaseBecause(r.Reason)
+		wait = r.Delay.Duration
 	}
+	l.delivery.Release(wait, r.Reason)
 }
 
 func (g *Gateway) settle(x *exchange) error {
 	var request settleRequest
-	if err := g.readFields(x, maxSettleBytes, request.fields()); err != nil {
+	if err := x.readFields(maxSettleBytes, request.fields()); err != nil {
 		return err
 	}
 	if err := request.check(); err != nil {
 		return err
 	}
-	settled, notHeld := g.judge(x, &request)
+	settled, notHeld := g.pollers.judge(x, &request)
 
 	ctx, cancel := g.patience()
 	defer cancel()
 	var unknown error
 	for p, leases := range settled {
-		deliveries := make([]*client.Delivery, len(leases))
+		deliveries := make([]*driver.Delivery, len(leases))
 		for i, l := range leases {
 			deliveries[i] = l.delivery
 		}
 		for i, err := range p.consumer.Commit(ctx, deliveries) {
-			if errors.Is(err, client.ErrNotHeld) {
+			if errors.Is(err, leaf.ErrNotHeld) {
 				notHeld = append(notHeld, leases[i].id)
 			} else if err != nil {
 				unknown = err
 			}
 		}
-		g.leavePoller(p)
+		g.pollers.leave(p)
 	}
 	outcome := answer{NotHeld: notHeld}
 	if unknown != nil {
-		outcome.Error = problemOf(unknown)
+		outcome.Error = door.ProblemOf(unknown)
 	} else if len(notHeld) > 0 {
-		outcome.Error = refuse(codeNotHeld, "%d of the leases ran out, were settled before, are of another queue or server, "+
+		outcome.Error = door.Refuse(codeNotHeld, "%d of the leases ran out, were settled before, are of another queue or server, "+
 			"or are of a domain that this token may not get from; any others are done", len(notHeld))
 	}
-	g.answer(x, outcome)
+	x.answer(outcome)
 	return nil
 }
 
-// judge gives the verdicts. It returns the leases whose commit is to be awaited, under each poller that the request has joined.
-func (g *Gateway) judge(x *exchange, request *settleRequest) (settled map[*poller][]*lease, notHeld []string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+// judge gives the verdicts, and returns the leases whose commit is to be awaited, by poller.
+// The request has then joined each of those pollers, and must leave it.
+func (t *pollerTable) judge(x *exchange, request *settleRequest) (settled map[*poller][]*lease, notHeld []string) {
+	// Only its worker knows a lease's ID, and may have changed its token since. So any token that may read the queue will do.
+	granted := x.token.CheckGet(x.queue) == nil
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	settled, notHeld = map[*poller][]*lease{}, []string{}
-	// A lease's ID is a secret of its worker, which may have changed its token since.
-	granted := x.caller.grants.RefuseGet(x.queue, "") == nil
 	each := func(ids []string, use func(*poller, *lease)) {
 		for _, id := range ids {
-			l := g.leases[id]
-			if l == nil || l.handout.poller.key.queue != x.queue || !granted && l.handout.poller.key.caller != x.caller {
+			l := t.leases[id]
+			if l == nil || l.handout.poller.key.queue != x.queue || !granted {
 				notHeld = append(notHeld, id)
 				continue
 			}
 			p := l.handout.poller
 			if _, joined := settled[p]; !joined {
-				settled[p], p.requests = nil, p.requests+1
+				settled[p] = nil
+				p.requests++
 			}
 			use(p, l)
 		}
@@ -104,7 +109,7 @@ func (g *Gateway) judge(x *exchange, request *settleRequest) (settled map[*polle
 	end := func(ids []string, verdict func(*lease)) {
 		each(ids, func(p *poller, l *lease) {
 			verdict(l)
-			g.endLease(l)
+			t.endLease(l)
 			settled[p] = append(settled[p], l)
 		})
 	}
@@ -113,14 +118,14 @@ func (g *Gateway) judge(x *exchange, request *settleRequest) (settled map[*polle
 	end(request.Reject, func(l *lease) { l.delivery.Reject(cmp.Or(request.Reason, "it was rejected over HTTP")) })
 	each(request.Extend, func(_ *poller, l *lease) {
 		if !l.delivery.Extend() {
-			g.endLease(l)
+			t.endLease(l)
 			notHeld = append(notHeld, l.id)
 			return
 		}
 		if request.Lease.given {
 			l.length = request.Lease.Duration
 		}
-		g.startLease(l)
+		t.startLease(l)
 	})
 	return settled, notHeld
 }

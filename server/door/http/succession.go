@@ -17,12 +17,12 @@ func (k pollerKey) competesWith(other pollerKey) bool {
 	return k.queue == other.queue && k.Dead == other.Dead && cmp.Or(k.App, model.DefaultApp) == cmp.Or(other.App, model.DefaultApp)
 }
 
-// isSameWorker goes by the name alone.
+// isSameWorker reports whether two pollers of one app have the same consumer name. Their tokens may differ.
 func (k pollerKey) isSameWorker(other pollerKey) bool {
 	return k.Consumer != "" && k.Consumer == other.Consumer && k.competesWith(other)
 }
 
-// replaces reports whether an old poller keeps messages from a new one, and may be what that has left behind.
+// replaces reports whether an old poller keeps messages from a new one, and may have been left behind by the new one's worker.
 // A worker with another name is a standby, which is meant to wait.
 func (k pollerKey) replaces(old pollerKey, exclusive bool) bool {
 	if old.Priority == k.Priority {
@@ -33,9 +33,9 @@ func (k pollerKey) replaces(old pollerKey, exclusive bool) bool {
 
 // seniority is when a key's worker first polled. It keeps a worker that has changed ahead of the standbys that came after it.
 // It is called under the mutex.
-func (g *Gateway) seniority(key pollerKey) time.Time {
+func (t *pollerTable) seniority(key pollerKey) time.Time {
 	since := time.Now()
-	for _, old := range g.pollers {
+	for _, old := range t.pollers {
 		if key.isSameWorker(old.key) && old.since.Before(since) {
 			since = old.since
 		}
@@ -45,8 +45,8 @@ func (g *Gateway) seniority(key pollerKey) time.Time {
 
 // succeed makes a new poller the successor of those that it replaces. It waits for any that go at once,
 // so that even a get that does not wait finds the messages.
-func (g *Gateway) succeed(ctx context.Context, p *poller) {
-	for _, old := range g.markReplaced(p, p.consumer.Exclusive()) {
+func (t *pollerTable) succeed(ctx context.Context, p *poller) {
+	for _, old := range t.markReplaced(p, p.consumer.Exclusive()) {
 		select {
 		case <-old.closed:
 		case <-ctx.Done():
@@ -54,10 +54,11 @@ func (g *Gateway) succeed(ctx context.Context, p *poller) {
 	}
 }
 
-func (g *Gateway) markReplaced(p *poller, exclusive bool) (dropped []*poller) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, old := range g.pollers {
+// markReplaced returns the old pollers that it has dropped at once.
+func (t *pollerTable) markReplaced(p *poller, exclusive bool) (dropped []*poller) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, old := range t.pollers {
 		if old == p || !p.key.replaces(old.key, exclusive) {
 			continue
 		}
@@ -66,20 +67,20 @@ func (g *Gateway) markReplaced(p *poller, exclusive bool) (dropped []*poller) {
 		case old.requests > 0 || old.leases > 0:
 			// It is reviewed when those end.
 		case p.key.isSameWorker(old.key) && p.key.Priority == old.key.Priority:
-			g.dropPoller(old)
+			t.drop(old)
 			dropped = append(dropped, old)
 		default:
 			// This may be a live worker between two requests, which has Limits.Handover to show it.
-			g.reviewPoller(old)
+			t.review(old)
 		}
 	}
 	return dropped
 }
 
 // lingerOf is how long a poller that holds nothing keeps its place after its last request.
-func (g *Gateway) lingerOf(p *poller) time.Duration {
-	if p.successor != nil && !p.successor.gone {
-		return min(g.Limits.Handover, g.Limits.Linger)
+func (t *pollerTable) lingerOf(p *poller) time.Duration {
+	if p.successor != nil && !p.successor.dropped {
+		return min(t.limits.Handover, t.limits.Linger)
 	}
-	return g.Limits.Linger
+	return t.limits.Linger
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -14,33 +14,27 @@ var ErrGap = errors.New("it is a gap, not a message")
 
 var errTooManyProps = fmt.Errorf("the message has more than %d properties, which is the limit", wire.MaxProps)
 
-// MaxJSONBytes is the size of the longest JSON form of a message whose body has maxBody bytes.
-func MaxJSONBytes(maxBody int) int {
-	const longestEscape, namesAndNumbers = len(`\u0000`), 16 << 10
-	return longestEscape*(maxBody+wire.MaxTopicBytes+2*wire.MaxKeyBytes+wire.MaxPropsBytes+wire.MaxReasonBytes) + namesAndNumbers
-}
-
 // ParseMessage reads what AppendDelivery and AppendEvent write, and ignores the fields that only a broker sets.
-// It takes an object that Objects or SplitList has returned, or IsObject has passed.
+// It takes an object that SplitList has returned or IsObject has passed.
 // A null is as if the field were absent. The body may be a part of object.
-func ParseMessage(object []byte) (client.Message, error) {
-	var m client.Message
-	for quoted, value := range members(object) {
-		name, err := unquote(quoted)
+func ParseMessage(object []byte) (driver.Message, error) {
+	var m driver.Message
+	for quoted, value := range Members(object) {
+		name, err := Unquote(quoted)
 		if err == nil {
 			err = setField(&m, name, value)
 		}
 		if err != nil {
-			return client.Message{}, err
+			return driver.Message{}, err
 		}
 	}
 	if m.Body == nil && m.Topic == "" && m.Key == "" && m.Props == nil {
-		return client.Message{}, errors.New(`it has no "body"`)
+		return driver.Message{}, errors.New(`it has no "body"`)
 	}
 	return m, nil
 }
 
-func setField(m *client.Message, name, value []byte) (err error) {
+func setField(m *driver.Message, name, value []byte) (err error) {
 	if value[0] == 'n' {
 		return nil
 	}
@@ -84,7 +78,7 @@ func setField(m *client.Message, name, value []byte) (err error) {
 	return err
 }
 
-// UnknownFieldError is an object that is not the JSON form of a message. It may be meant for Fields.
+// UnknownFieldError is an object that is not the JSON form of a message.
 type UnknownFieldError struct{ Name string }
 
 func (e *UnknownFieldError) Error() string {
@@ -95,25 +89,25 @@ func stringField(name, value []byte) ([]byte, error) {
 	if value[0] != '"' {
 		return nil, fmt.Errorf("%q must be a string", name)
 	}
-	text, err := unquote(value)
+	text, err := Unquote(value)
 	if err != nil {
 		return nil, fmt.Errorf(`%q: %w, or give a body that is not text as "body_base64"`, name, err)
 	}
 	return text, nil
 }
 
-func parsePropsObject(object []byte) (client.Props, error) {
+func parsePropsObject(object []byte) (map[string]any, error) {
 	if object[0] != '{' {
 		return nil, errors.New(`"props" must be an object`)
 	}
-	props := client.Props{}
-	for quoted, value := range members(object) {
-		name, err := unquote(quoted)
+	props := map[string]any{}
+	for quoted, value := range Members(object) {
+		name, err := Unquote(quoted)
 		if err != nil {
 			return nil, err
 		}
-		if isScalar(value) {
-			props[string(name)], err = scalar(value)
+		if IsScalar(value) {
+			props[string(name)], err = Scalar(value)
 		} else if value[0] != 'n' {
 			props[string(name)], err = tagged(value)
 		}

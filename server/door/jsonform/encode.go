@@ -1,73 +1,55 @@
+// Package jsonform reads and writes a message as JSON, in the form that the HTTP door and the command line share.
+// Any bytes survive the round trip. Start at AppendDelivery and ParseMessage.
 package jsonform
 
 import (
 	"encoding/base64"
-	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
 
-	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 )
 
-// Stored is a message of a queue, delivered or only looked at. An Attempt, Epoch or Reason that is zero does not apply.
-type Stored struct {
-	*client.Message
-	Offset  uint64
-	Time    time.Time
-	Attempt int
-	Epoch   uint64
-	Reason  string
-}
+// pieceBytes is how much of a body is encoded at a time. It is a multiple of 3, so that base64 pads only the last piece.
+const pieceBytes = 12 << 10
 
-// Delivered is a delivery as it is written.
-func Delivered(d *client.Delivery) Stored {
-	return Stored{Message: &d.Message, Offset: d.Offset, Time: d.Time, Attempt: d.Attempt, Epoch: d.Epoch, Reason: d.Reason}
-}
+// Spill lets a writer pass on a large body's JSON, which may be six times the body's size, without holding all of it.
+// It is called between pieces with the text so far. It returns that text, or an empty one once it has written it out.
+// A nil Spill keeps everything.
+type Spill func(out []byte) []byte
 
-// AppendStored writes a stored message as a JSON object, with no line end in it or after it.
-func AppendStored(out []byte, s Stored) []byte {
-	out = strconv.AppendUint(append(out, `{"offset":`...), s.Offset, 10)
-	out = appendHeading(append(out, ','), s.Time, s.Message)
-	if s.Attempt > 0 {
-		out = strconv.AppendInt(append(out, `,"attempt":`...), int64(s.Attempt), 10)
+// AppendDelivery writes a stored message as a JSON object, with no line end in it or after it.
+// An Attempt, Epoch or Reason that is zero is left out.
+func AppendDelivery(out []byte, d *driver.Delivery, spill Spill) []byte {
+	out = strconv.AppendUint(append(out, `{"offset":`...), d.Offset, 10)
+	out = appendHeading(append(out, ','), d.Time, &d.Message)
+	if d.Attempt > 0 {
+		out = strconv.AppendInt(append(out, `,"attempt":`...), int64(d.Attempt), 10)
 	}
-	if s.Epoch > 0 {
-		out = strconv.AppendUint(append(out, `,"epoch":`...), s.Epoch, 10)
+	if d.Epoch > 0 {
+		out = strconv.AppendUint(append(out, `,"epoch":`...), d.Epoch, 10)
 	}
-	if s.Reason != "" {
-		out = appendQuoted(append(out, `,"reason":`...), s.Reason)
-	}
-	return append(appendBody(out, s.Body), '}')
+	out = appendTextField(out, `,"reason":`, d.Reason)
+	return append(appendBody(out, d.Body, spill), '}')
 }
-
-// AppendDelivery is AppendStored for a delivery.
-func AppendDelivery(out []byte, d *client.Delivery) []byte { return AppendStored(out, Delivered(d)) }
 
 // AppendEvent writes a message of a broadcast, or a gap, as a JSON object, with no line end in it or after it.
-func AppendEvent(out []byte, e *client.Event) []byte {
+func AppendEvent(out []byte, e *driver.Event, spill Spill) []byte {
 	if e.Gap != nil {
 		out = appendQuoted(append(out, `{"gap":{"reason":`...), e.Gap.Reason)
 		return append(strconv.AppendBool(append(out, `,"live":`...), e.Gap.Live), "}}"...)
 	}
 	out = appendHeading(append(out, '{'), e.Time, &e.Message)
-	return append(appendBody(out, e.Body), '}')
+	return append(appendBody(out, e.Body, spill), '}')
 }
 
-func appendHeading(out []byte, at time.Time, m *client.Message) []byte {
+func appendHeading(out []byte, at time.Time, m *driver.Message) []byte {
 	out = append(at.UTC().AppendFormat(append(out, `"time":"`...), time.RFC3339Nano), '"')
-	if m.Topic != "" {
-		out = appendQuoted(append(out, `,"topic":`...), m.Topic)
-	}
-	if m.Key != "" {
-		out = appendQuoted(append(out, `,"key":`...), m.Key)
-	}
-	if m.ID != "" {
-		out = appendQuoted(append(out, `,"id":`...), m.ID)
-	}
-	if m.Trail != "" {
-		out = appendQuoted(append(out, `,"trail":`...), m.Trail)
-	}
+	out = appendTextField(out, `,"topic":`, m.Topic)
+	out = appendTextField(out, `,"key":`, m.Key)
+	out = appendTextField(out, `,"id":`, m.ID)
+	out = appendTextField(out, `,"trail":`, m.Trail)
 	if m.Urgent {
 		out = append(out, `,"urgent":true`...)
 	}
@@ -77,28 +59,36 @@ func appendHeading(out []byte, at time.Time, m *client.Message) []byte {
 	return AppendProps(append(out, `,"props":`...), m.Props)
 }
 
-// AppendProps writes the properties of a message that was received as a JSON object.
-func AppendProps(out []byte, props client.Props) []byte {
-	if len(props) == 0 {
-		return append(out, "{}"...)
+// appendTextField writes nothing for an empty text.
+func appendTextField(out []byte, label, text string) []byte {
+	if text == "" {
+		return out
 	}
-	// The usual few names stay on the stack.
-	names := make([]string, 0, 16)
-	for name := range props {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	out = append(out, '{')
-	for _, name := range names {
-		out = append(appendProp(out, props, name), ',')
-	}
-	out[len(out)-1] = '}'
-	return out
+	return appendQuoted(append(out, label...), text)
 }
 
-func appendBody(out, body []byte) []byte {
-	if utf8.Valid(body) {
-		return appendQuoted(append(out, `,"body":`...), body)
+// appendBody writes a body as text if it is UTF-8, and otherwise in base64.
+func appendBody(out, body []byte, spill Spill) []byte {
+	isText := utf8.Valid(body)
+	if isText {
+		out = append(out, `,"body":"`...)
+	} else {
+		out = append(out, `,"body_base64":"`...)
 	}
-	return append(base64.StdEncoding.AppendEncode(append(out, `,"body_base64":"`...), body), '"')
+	for len(body) > 0 {
+		end := min(len(body), pieceBytes)
+		if isText {
+			for end < len(body) && !utf8.RuneStart(body[end]) {
+				end++
+			}
+			out = appendEscaped(out, body[:end])
+		} else {
+			out = base64.StdEncoding.AppendEncode(out, body[:end])
+		}
+		body = body[end:]
+		if spill != nil && len(body) > 0 {
+			out = spill(out)
+		}
+	}
+	return append(out, '"')
 }

@@ -19,8 +19,8 @@ func SplitList(text []byte, most int) (objects [][]byte, err error) {
 		return nil, errors.New("it is not a JSON object: " + form)
 	}
 	var list []byte
-	for quoted, value := range members(text) {
-		if name := Unquote(quoted); name != "messages" || list != nil {
+	for quoted, value := range Members(text) {
+		if name := Text(quoted); name != "messages" || list != nil {
 			return nil, fmt.Errorf("its field %.80q is not expected: %s", name, form)
 		}
 		list = value
@@ -28,13 +28,13 @@ func SplitList(text []byte, most int) (objects [][]byte, err error) {
 	if list == nil || list[0] != '[' {
 		return nil, errors.New(`it has no list of "messages": ` + form)
 	}
-	c := openCursor(list)
-	defer c.close()
-	for c.more() {
+	c := OpenCursor(list)
+	defer c.Close()
+	for c.More() {
 		if len(objects) == most {
 			return nil, ErrTooMany
 		}
-		objects = append(objects, c.value())
+		objects = append(objects, c.Value())
 	}
 	return objects, nil
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/test/support/fuzzing"
 )
 
@@ -27,7 +27,7 @@ func FuzzAListIsCutAsEncodingJSONCutsIt(f *testing.F) {
 				continue
 			}
 			if m, err := ParseMessage(object); err == nil {
-				line := AppendDelivery(nil, &client.Delivery{Message: m})
+				line := AppendDelivery(nil, &driver.Delivery{Message: m}, nil)
 				if again, err := ParseMessage(line); err != nil || spell(again) != spell(m) {
 					t.Fatalf("%s was written as %s, which gives %v", object, line, err)
 				}

@@ -7,52 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/ramify-mq/ramify/client"
 )
 
-// ParseProps reads properties typed as NAME=VALUE. A value that JSON would read as a number, a bool or a string is
-// that. Any other is the string that was typed, so 5 is a number, and 02134 and "5" with its quotes are strings.
-func ParseProps(typed []string) (client.Props, error) {
-	props := make(client.Props, len(typed))
-	for _, assignment := range typed {
-		name, text, found := strings.Cut(assignment, "=")
-		if !found || name == "" {
-			return nil, fmt.Errorf("%.80q is not a property: write NAME=VALUE", assignment)
-		}
-		if _, twice := props[name]; twice {
-			return nil, fmt.Errorf("property %.80q is given twice", name)
-		}
-		value := []byte(text)
-		if !jsontext.Value(value).IsValid(lenient) || strings.TrimSpace(text) != text || !isScalar(value) {
-			props[name] = text
-			continue
-		}
-		if !utf8.Valid(value) {
-			return nil, fmt.Errorf("property %.80q: %w", name, errNotUTF8)
-		}
-		var err error
-		if props[name], err = scalar(value); err != nil {
-			return nil, fmt.Errorf("property %.80q: %w", name, err)
-		}
-	}
-	return props, nil
-}
+// IsScalar reports whether a valid JSON value is a string, a number or a bool.
+func IsScalar(value []byte) bool { return value[0] != '{' && value[0] != '[' && value[0] != 'n' }
 
-// isScalar reports whether a valid JSON value is a string, a number or a bool.
-func isScalar(value []byte) bool { return value[0] != '{' && value[0] != '[' && value[0] != 'n' }
-
-// scalar makes a number with a point or an exponent a float, and any other an integer.
+// Scalar reads such a value. A number with a point or an exponent becomes a float, and any other an integer.
 // One that is beyond its type becomes the string of its digits, so that none of them is lost.
-func scalar(value []byte) (any, error) {
+func Scalar(value []byte) (any, error) {
 	switch value[0] {
 	case '"':
-		text, err := unquote(value)
+		text, err := Unquote(value)
 		return string(text), err
 	case 't', 'f':
 		return value[0] == 't', nil
@@ -81,10 +48,29 @@ func tagged(value []byte) (any, error) {
 	return nil, errors.New(`it must be a string, a number, a bool, {"base64":"..."} or {"float":"NaN"}`)
 }
 
+// AppendProps writes the properties of a message that was received as a JSON object, sorted by name.
+func AppendProps(out []byte, props map[string]any) []byte {
+	if len(props) == 0 {
+		return append(out, "{}"...)
+	}
+	// The usual few names stay on the stack.
+	names := make([]string, 0, 16)
+	for name := range props {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	out = append(out, '{')
+	for _, name := range names {
+		out = append(appendQuoted(out, name), ':')
+		out = append(appendProp(out, props[name]), ',')
+	}
+	out[len(out)-1] = '}'
+	return out
+}
+
 // appendProp takes the five types that a received message has, and writes null for any other.
-func appendProp(out []byte, props client.Props, name string) []byte {
-	out = append(appendQuoted(out, name), ':')
-	switch value := props[name].(type) {
+func appendProp(out []byte, value any) []byte {
+	switch value := value.(type) {
 	case bool:
 		return strconv.AppendBool(out, value)
 	case int64:

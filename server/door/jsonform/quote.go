@@ -18,8 +18,12 @@ const (
 )
 
 // appendQuoted writes a JSON string in which there is no control character.
-func appendQuoted[Text string | []byte](out []byte, text Text) []byte {
-	out = append(out, '"')
+func appendQuoted(out []byte, text string) []byte {
+	return append(appendEscaped(append(out, '"'), text), '"')
+}
+
+// appendEscaped writes the inside of such a string.
+func appendEscaped[Bytes string | []byte](out []byte, text Bytes) []byte {
 	plainFrom := 0
 	for at := 0; at < len(text); {
 		c := text[at]
@@ -43,5 +47,5 @@ func appendQuoted[Text string | []byte](out []byte, text Text) []byte {
 		at += size
 		plainFrom = at
 	}
-	return append(append(out, text[plainFrom:]...), '"')
+	return append(out, text[plainFrom:]...)
 }

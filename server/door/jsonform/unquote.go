@@ -11,13 +11,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-var errNotUTF8 = errors.New("it is not UTF-8, which JSON must be: convert it, for example with `iconv -f WINDOWS-1252 -t UTF-8`")
+// ErrNotUTF8 is a JSON text in another encoding.
+var ErrNotUTF8 = errors.New("it is not UTF-8, which JSON must be: convert it, for example with `iconv -f WINDOWS-1252 -t UTF-8`")
 
 // surrogates finds a pair or a lone surrogate in a JSON string. It also finds an escaped backslash, so that what follows one is no escape.
 var surrogates = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|\\ud[89a-f]..`)
 
-// unquote reads a valid JSON string of UTF-8. The result is a part of quoted if there is no escape.
-func unquote(quoted []byte) ([]byte, error) {
+// Unquote reads a valid JSON string of UTF-8. The result is a part of quoted if there is no escape.
+func Unquote(quoted []byte) ([]byte, error) {
 	inside := quoted[1 : len(quoted)-1]
 	if bytes.IndexByte(inside, '\\') < 0 {
 		return inside, nil
@@ -58,9 +59,9 @@ func unquoteStrayBytes(out, inside []byte) ([]byte, error) {
 	}
 }
 
-// Unquote reads a JSON string that CheckText has passed, with the bytes that are not UTF-8 as this package writes them.
-func Unquote(quoted []byte) string {
-	text, _ := unquote(quoted)
+// Text is Unquote for a string that CheckText has passed, which cannot fail.
+func Text(quoted []byte) string {
+	text, _ := Unquote(quoted)
 	return string(text)
 }
 
@@ -68,14 +69,14 @@ func Unquote(quoted []byte) string {
 // a surrogate pair that stands for no stray byte.
 func CheckText(object []byte) error {
 	if !utf8.Valid(object) {
-		return errNotUTF8
+		return ErrNotUTF8
 	}
-	c := openCursor(object)
-	defer c.close()
+	c := OpenCursor(object)
+	defer c.Close()
 	for c.StackDepth() > 0 {
 		if c.PeekKind() != '"' {
-			c.step()
-		} else if _, err := unquote(c.value()); err != nil {
+			c.Step()
+		} else if _, err := Unquote(c.Value()); err != nil {
 			return err
 		}
 	}

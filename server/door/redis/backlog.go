@@ -35,9 +35,9 @@ func (p piece) ownCost() int {
 	return p.cost()
 }
 
-// makeRoom comes before anything is added to an outbox. Patterns can multiply a message faster than the budget finds out
-// who has stopped reading. So when that is spent, and much of it here, this cuts off the connections that are
-// furthest behind, until an eighth of the door's part is free, so that the search is seldom made.
+// makeRoom is called before anything is added to an outbox. Patterns can multiply a message faster than the budget finds
+// out who has stopped reading. So when the budget is spent, and much of it by this door, makeRoom cuts off the connections
+// that are furthest behind. It frees an eighth of what the door holds, so that it seldom has to search.
 func (d *Door) makeRoom() {
 	if !d.overfull() {
 		return
@@ -85,7 +85,7 @@ func (c *conn) evict() {
 // openOutbox returns what to call when the connection has ended.
 func (c *conn) openOutbox() (closeOutbox func()) {
 	d, o := c.door, &c.out
-	o.limit, o.all, o.overflow, o.wake = d.OutgoingBytes, &d.unsent, c.tooSlow, make(chan struct{}, 1)
+	*o = outbox{limit: d.OutgoingBytes, all: &d.unsent, overflow: c.tooSlow, wake: make(chan struct{}, 1)}
 	o.account = d.Memory.Reader(budget.DoorsOut, c.evict)
 	return func() {
 		o.drop()

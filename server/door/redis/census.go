@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 
-	"github.com/ramify-mq/ramify/internal/doorway"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -20,12 +19,26 @@ type question struct {
 	outage error
 }
 
-// asker makes a reply from what the primary says.
-type asker func(context.Context, doorway.Tap) (reply, error)
+// asker makes a reply from what the primary says. It may run in another goroutine than the connection's reader.
+type asker func(context.Context, censusFunc) (reply, error)
 
-// ask starts a question whose reply has at most that size. It takes the right to subscribe.
+// censusFunc asks the primary about the subscribers at all doors.
+type censusFunc func(ctx context.Context, method string, query wire.CensusQuery) (wire.Census, error)
+
+// censusFunc returns the way to ask with the connection's token, which must have the right to subscribe.
+func (c *conn) censusFunc() (censusFunc, error) {
+	if err := c.needDispatcher(); err != nil {
+		return nil, err
+	}
+	token, relay := c.token, c.dispatcher.relay
+	return func(ctx context.Context, method string, query wire.CensusQuery) (wire.Census, error) {
+		return token.Census(ctx, relay, method, query)
+	}, nil
+}
+
+// ask starts a question whose reply has at most that size.
 func (c *conn) ask(size int, ask asker) piece {
-	audience, err := c.account.listeners(c.life)
+	take, err := c.censusFunc()
 	if err != nil {
 		return piece{bytes: c.refuse(err)}
 	}
@@ -35,17 +48,18 @@ func (c *conn) ask(size int, ask asker) piece {
 	c.questionSlots <- struct{}{}
 	q := &question{size: size, done: make(chan struct{})}
 	c.questions.Go(func() {
-		q.reply, q.outage = c.consult(audience.tap, ask)
+		q.reply, q.outage = c.consult(take, ask)
 		close(q.done)
 		<-c.questionSlots
 	})
 	return piece{question: q}
 }
 
-func (c *conn) consult(tap doorway.Tap, ask asker) (_ reply, outage error) {
+// consult returns the reply to a question, or the outage that leaves it without one.
+func (c *conn) consult(take censusFunc, ask asker) (_ reply, outage error) {
 	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
 	defer cancel()
-	answer, err := ask(ctx, tap)
+	answer, err := ask(ctx, take)
 	switch {
 	case err == nil:
 		return answer, nil
@@ -55,17 +69,17 @@ func (c *conn) consult(tap doorway.Tap, ask asker) (_ reply, outage error) {
 	return failureOf(err), nil
 }
 
-// list waits for its answer, whose size cannot be known before.
+// list is PUBSUB CHANNELS. Unlike other questions it holds up the commands behind it, since the size of its reply has no useful bound.
 func (k kind) list(c *conn, args [][]byte) reply {
 	if refusal := checkNames(args); refusal != nil {
 		return refusal
 	}
-	audience, err := c.account.listeners(c.life)
+	take, err := c.censusFunc()
 	if err != nil {
 		return c.refuse(err)
 	}
-	answer, outage := c.consult(audience.tap, func(ctx context.Context, tap doorway.Tap) (reply, error) {
-		census, err := tap.Census(ctx, wire.MethodListSubjects, k.query(texts(args)))
+	answer, outage := c.consult(take, func(ctx context.Context, take censusFunc) (reply, error) {
+		census, err := take(ctx, wire.MethodListSubjects, k.query(texts(args)))
 		list := reply{}.array(len(census.Names))
 		for _, name := range census.Names {
 			list = list.text(name)
@@ -83,15 +97,16 @@ func (k kind) countSubscribers(c *conn, args [][]byte) piece {
 		return piece{bytes: refusal}
 	}
 	const framing = len("$1024\r\n\r\n:2147483647\r\n")
-	names, size := texts(args), framing
+	names := texts(args)
+	size := framing
 	for _, name := range names {
 		size += len(name) + framing
 	}
-	return c.ask(size, func(ctx context.Context, tap doorway.Tap) (reply, error) {
+	return c.ask(size, func(ctx context.Context, take censusFunc) (reply, error) {
 		list := reply{}.array(2 * len(names))
 		for rest := names; len(rest) > 0; {
 			some := rest[:fitOneQuery(rest)]
-			census, err := tap.Census(ctx, wire.MethodCountSubscribers, k.query(some))
+			census, err := take(ctx, wire.MethodCountSubscribers, k.query(some))
 			if err != nil {
 				return nil, err
 			}
@@ -108,8 +123,8 @@ func (k kind) countSubscribers(c *conn, args [][]byte) piece {
 }
 
 func (c *conn) countPatterns([][]byte) piece {
-	return c.ask(len(":2147483647\r\n"), func(ctx context.Context, tap doorway.Tap) (reply, error) {
-		census, err := tap.Census(ctx, wire.MethodCountSubscribers, pattern.query(nil))
+	return c.ask(len(":2147483647\r\n"), func(ctx context.Context, take censusFunc) (reply, error) {
+		census, err := take(ctx, wire.MethodCountSubscribers, pattern.query(nil))
 		return reply{}.number(census.Subjects), err
 	})
 }

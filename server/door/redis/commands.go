@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 )
 
 const (
@@ -20,16 +20,17 @@ const (
 	many           = math.MaxInt
 )
 
-// command is given its arguments without its name. It has one of run, ask and message, unless it is a family.
+// command is a row of the table of commands. It has one of run, ask and message, unless it is a family.
+// Each of those is given the arguments without the command's name.
 type command struct {
 	// run returns nil if it has sent its reply itself, or has ended the connection.
 	run func(c *conn, args [][]byte) reply
 	// ask returns a reply that may be yet to come.
 	ask func(c *conn, args [][]byte) piece
 	// message gives what is to be published.
-	message     func(args [][]byte) client.Message
+	message     func(args [][]byte) driver.Message
 	least, most int
-	// open needs no token, and subscribers may send it in RESP2.
+	// open says that it needs no token, and subscribers that RESP2 allows it on a connection with subscriptions.
 	open, subscribers bool
 	inTransaction     treatment
 	// The members of a family are listed as "family|member".
@@ -93,7 +94,7 @@ func (c *conn) run(args [][]byte) {
 	if c.out.hasEnded() {
 		return
 	}
-	if c.account == nil {
+	if c.token == nil {
 		c.tries++
 		if c.tries > strangerCommands {
 			c.end(failure("NOAUTH %d commands came without a good token", strangerCommands))
@@ -127,17 +128,19 @@ func (c *conn) find(name string, args [][]byte) (_ *command, own [][]byte, refus
 	known = known && !strings.Contains(name, "|")
 	if known && cmd.family && len(args) > 0 {
 		member := lower(args[0])
-		if cmd, known = commands[name+"|"+member]; !known {
+		cmd, known = commands[name+"|"+member]
+		if !known {
 			return cmd, nil, failure("ERR unknown subcommand '%s' of '%s': Ramify has only Redis's publish and subscribe", member, name)
 		}
-		name, args = name+"|"+member, args[1:]
+		name += "|" + member
+		args = args[1:]
 	}
 	switch {
 	case !known:
 		refusal = failure("ERR unknown command '%s': Ramify has only Redis's publish and subscribe", name)
 	case len(args) < cmd.least || len(args) > cmd.most:
 		refusal = failure("ERR wrong number of arguments for '%s' command", name)
-	case c.account == nil && !cmd.open:
+	case c.token == nil && !cmd.open:
 		refusal = failure("NOAUTH Authentication required.")
 	case c.onlyListens() && !cmd.subscribers:
 		refusal = failure("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", name)

@@ -11,10 +11,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
-	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/door"
 )
 
 const (
@@ -25,12 +26,13 @@ const (
 	partingPatience = time.Second
 )
 
-// conn is one connection. Its reader runs the commands, and owns all that is not said to be shared.
+// conn is one connection. Its reader runs the commands, and owns every field that is not said to be shared.
+// A second goroutine writes what is in its outbox.
 type conn struct {
 	door *Door
 	id   int
 	peer net.Addr
-	// socket is only for its place among the descriptors.
+	// socket is kept only to claim its file descriptor. Reads and writes may go through TLS.
 	socket net.Conn
 	// life ends when the socket is to be closed.
 	life context.Context
@@ -46,35 +48,40 @@ type conn struct {
 	busy sync.Mutex
 	in   *reader
 	out  outbox
-	// resp3 is shared with the audience.
+	// resp3 is shared with the dispatcher.
 	resp3 atomic.Bool
 	name  string
 
-	// account is nil until a token is shown, and seated says that it has a place among the door's connections.
-	account       *account
-	leaveLobby    func()
-	stopFollowing func() bool
-	seated        bool
+	// token is nil until one is shown. forgetToken stops the watch for its end.
+	token       *door.Token
+	forgetToken func() bool
+	// hasSlot says that it counts among the door's connections. Until then it counts as a handshake.
+	hasSlot      bool
+	endHandshake func()
 	// tries counts the commands that came without a token.
 	tries int
+	// producer is nil until the first PUBLISH. It is shared with the token's other connections that have the same onLostPath.
+	producer *driver.PooledProducer
 	// lastPublish has its outcome when every PUBLISH so far has. It is the zero value before the first.
-	lastPublish client.Pending
-	onLostPath  doorway.OnLostPath
-	// questions counts the goroutines of PUBSUB, and each has a place in questionSlots.
+	lastPublish driver.Pending
+	onLostPath  leaf.OnLostPath
+	// questions counts the goroutines of PUBSUB, and each has one of questionSlots.
 	questions     sync.WaitGroup
 	questionSlots chan struct{}
 	// transaction is nil outside MULTI.
 	transaction *transaction
 
-	// audience has all of its subscriptions, by kind and name.
-	audience      *audience
-	subscriptions [wire.SubjectKinds]map[string]doorway.Line
-	// hits belongs to the audience, while it hands a batch out.
+	// dispatcher is nil until the first command that needs the right to subscribe.
+	dispatcher *dispatcher
+	// subscriptions is by kind and name.
+	subscriptions [wire.SubjectKinds]map[string]driver.SubscriptionID
+	// hits belongs to the dispatcher, while it hands a batch out.
 	hits []*encoding
 }
 
+// serve runs a connection until it has ended, and gives back all that it held.
 func (d *Door) serve(socket net.Conn) {
-	c := &conn{door: d, id: int(d.lastID.Add(1)), peer: socket.RemoteAddr(), socket: socket, onLostPath: doorway.Stop}
+	c := &conn{door: d, id: int(d.lastID.Add(1)), peer: socket.RemoteAddr(), socket: socket, onLostPath: leaf.Stop}
 	c.life, c.cut = context.WithCancel(d.life)
 	defer c.cut()
 	c.hearing, c.stopHearing = context.WithCancel(c.life)
@@ -85,11 +92,12 @@ func (d *Door) serve(socket net.Conn) {
 	c.noInput = noInput
 	context.AfterFunc(c.life, func() { socket.Close() })
 	var admitted bool
-	if c.leaveLobby, admitted = d.lobby.Enter(c.cut); !admitted {
+	c.endHandshake, admitted = d.handshakes.Enter(c.cut)
+	if !admitted {
 		d.Logger.Warn("refused at a limit: too many connections have yet to show a token", zap.Int("limit", d.Strangers))
 		return
 	}
-	defer c.leaveLobby()
+	defer c.endHandshake()
 
 	defer c.openOutbox()()
 	defer d.enlist(c)()
@@ -108,7 +116,7 @@ func (d *Door) serve(socket net.Conn) {
 	inputEnded()
 	<-c.life.Done()
 	c.signOut()
-	if c.seated {
+	if c.hasSlot {
 		d.connections.Free(1)
 	}
 }
@@ -162,6 +170,7 @@ func (c *conn) read() {
 	}
 }
 
+// discard reads and drops all further input. partingPatience says why.
 func (c *conn) discard(stream net.Conn) {
 	c.in.source.finish()
 	for rest := make([]byte, lineBytes); ; c.discarded.Store(true) {
@@ -171,6 +180,7 @@ func (c *conn) discard(stream net.Conn) {
 	}
 }
 
+// write sends the outbox. It then closes its side, and waits until the peer has closed the other or has stopped sending.
 func (c *conn) write(stream net.Conn) {
 	defer c.cut()
 	if outage := c.out.writeTo(c.life, stream); outage != nil {
@@ -216,9 +226,9 @@ func (c *conn) protocol() protocol {
 	return 2
 }
 
-// awaitEarlier keeps a command from overtaking those before it.
+// awaitEarlier waits until every PUBLISH and PUBSUB so far has its reply, so that the next command cannot overtake them.
 func (c *conn) awaitEarlier() {
-	if c.lastPublish != (client.Pending{}) {
+	if c.lastPublish != (driver.Pending{}) {
 		select {
 		case <-c.lastPublish.Done():
 		case <-c.life.Done():

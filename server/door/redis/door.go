@@ -1,7 +1,8 @@
-// Package redis serves Redis's publish and subscribe, in RESP2 and RESP3, as a user of package client.
-// docs/redis.md lists the commands, the limits and the differences from Redis.
+// Package redis is the Redis door: publish and subscribe, in RESP2 and RESP3. It acts for each connection through that
+// connection's [door.Token]. docs/redis.md lists the commands, the limits and the differences from Redis.
+// Start at Door.serve, which runs a connection, and at the table of commands.
 //
-// Locks are taken in this order: the client's own, an audience's, the door's, an outbox's.
+// Locks are taken in this order: the shared dispatcher's, the driver's own, a dispatcher's, the door's, an outbox's.
 package redis
 
 import (
@@ -16,18 +17,18 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/door"
 )
 
 // Queue is the broadcast whose topics are the channels.
 const Queue = "broadcast/redis"
 
 const (
-	// brokerPatience bounds a command's wait for the primary, but for that of a PUBLISH for its receipt.
+	// brokerPatience bounds a command's wait for the primary. A PUBLISH that has been sent waits longer for its receipt.
 	brokerPatience = 30 * time.Second
 	acceptPause    = 50 * time.Millisecond
 )
@@ -48,13 +49,13 @@ type Limits struct {
 	Patience time.Duration
 }
 
-// DefaultLimits is those of a node or a proxy that is given none.
+// DefaultLimits apply to a node or a proxy that is given no others.
 var DefaultLimits = Limits{Connections: 20_000, Strangers: 4096, Subscriptions: 1_000_000, OwnSubscriptions: 1 << 16,
 	CommandBytes: wire.MaxBodyBytes, OutgoingBytes: 32 << 20, SafeOutgoingBytes: 32 << 20, Patience: 10 * time.Second}
 
 // Config is what a door needs.
 type Config struct {
-	Dial func(context.Context, client.Config) (*client.Client, error)
+	Broker *door.Broker
 	// TLS is nil for plain TCP.
 	TLS    *tls.Config
 	Logger *zap.Logger
@@ -66,8 +67,8 @@ type Config struct {
 // Door is a listener and its connections.
 type Door struct {
 	Config
-	listener net.Listener
-	lobby    *transport.HandshakeLimiter
+	listener   net.Listener
+	handshakes *transport.HandshakeLimiter
 	// life ends at Close, and admitting at Drain too.
 	life, admitting     context.Context
 	stop, stopAdmitting context.CancelFunc
@@ -79,20 +80,22 @@ type Door struct {
 	unsent                            atomic.Int64
 	lastID, closedAtGap, closedAsSlow atomic.Int64
 
-	mu       sync.Mutex
-	accounts map[string]*account
-	conns    map[*conn]struct{}
+	dispatcher sharedDispatcher
+
+	mu    sync.Mutex
+	conns map[*conn]struct{}
 }
 
-// Serve takes the listener over.
+// Serve answers on the listener until the Door is closed, and then closes the listener too.
 func Serve(listener net.Listener, config Config) *Door {
-	d := &Door{Config: config, listener: listener, lobby: transport.NewHandshakeLimiter(config.Strangers),
-		accounts: map[string]*account{}, conns: map[*conn]struct{}{}}
+	d := &Door{Config: config, listener: listener, handshakes: transport.NewHandshakeLimiter(config.Strangers),
+		conns: map[*conn]struct{}{}}
 	// A crowd that is cut off at once must not fill the log.
 	d.Logger = config.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)
 	}))
-	d.connections.Limit, d.subscriptions.Limit = int64(d.Connections), int64(d.Subscriptions)
+	d.connections.Limit = int64(d.Connections)
+	d.subscriptions.Limit = int64(d.Subscriptions)
 	d.life, d.stop = context.WithCancel(context.Background())
 	d.admitting, d.stopAdmitting = context.WithCancel(d.life)
 	d.serving.Go(d.accept)
@@ -117,13 +120,13 @@ func (d *Door) accept() {
 // Addr is where it listens.
 func (d *Door) Addr() string { return d.listener.Addr().String() }
 
-// Counts is the door at this moment.
+// Counts is a snapshot of the door's counters.
 func (d *Door) Counts() *tally.Redis {
 	return &tally.Redis{Connections: d.connections.Taken(), Subscriptions: d.subscriptions.Taken(), UnsentBytes: d.unsent.Load(),
 		ClosedAtGap: d.closedAtGap.Load(), ClosedAsSlow: d.closedAsSlow.Load()}
 }
 
-// Drain closes each connection when it is quiet, or has had time to be, and the commands that have run are answered.
+// Drain takes no more connections, and closes each one at a quiet moment, once the commands that have run are answered.
 // After patience it closes the rest.
 func (d *Door) Drain(patience time.Duration) {
 	defer time.AfterFunc(patience, d.stop).Stop()

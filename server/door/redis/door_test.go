@@ -19,6 +19,8 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/server"
 	"github.com/ramify-mq/ramify/server/door/redis"
@@ -149,9 +151,18 @@ func grantsAndRevocation(t *testing.T, s site) {
 	publisher.send("PUBLISH", "grants", "y").expect(":1\r\n")
 	listener.expect(array("message", "grants", "y"))
 
+	bystander := signIn(t, addr, s.Token).join("subscribe", "grants", 1)
+	// A connection that changes its token keeps nothing of the old one's rights.
+	changing := signIn(t, addr, s.Token).send("PUBLISH", "grants.other", "x").expect(":0\r\n").join("subscribe", "grants.other", 1).join("unsubscribe", "grants.other", 0)
+	changing.send("AUTH", putter).expect("+OK\r\n").send("SUBSCRIBE", "grants").refused("NOPERM")
+	changing.send("AUTH", getter).expect("+OK\r\n").send("PUBLISH", "grants", "x").refused("NOPERM")
+
 	s.Check(errors.Join(s.Admin.RevokeToken(s.Ctx, putter), s.Admin.RevokeToken(s.Ctx, getter)))
 	listener.closed()
 	publisher.closed()
+	changing.closed()
+	signIn(t, addr, s.Token).send("PUBLISH", "grants", "z")
+	bystander.expect(array("message", "grants", "z"))
 	connect(t, addr).send("AUTH", putter).refused("WRONGPASS")
 }
 
@@ -296,7 +307,12 @@ func TestAProducerThatHasEndedIsReplaced(t *testing.T) {
 	c := testcluster.Start(t, 1)
 	door := serve(t, c.Nodes[0], nil)
 	publisher := signIn(t, door.Addr(), c.Token).send("PUBLISH", "news", "first").expect(":0\r\n")
-	c.Check(door.EndProducer(c.Token))
+	// The token's connections share this producer. Closing it stands for any final error.
+	token := testcluster.Must(door.Broker.Admit(c.Ctx, c.Token, time.Second))(t)
+	shared, _, err := token.Borrow(c.Ctx, redis.Queue, driver.ProducerOptions{OnLostPath: leaf.Stop})
+	c.Check(err)
+	c.Check(shared.Close())
+	shared.Return()
 	publisher.send("PUBLISH", "news", "second").expect(":0\r\n")
 }
 

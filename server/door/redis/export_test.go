@@ -12,13 +12,5 @@ func Commands() (names []string) {
 	return names
 }
 
-// EndProducer stands for any final error that ends a token's producer and not its client.
-func (d *Door) EndProducer(token string) error {
-	d.mu.Lock()
-	a := d.accounts[token]
-	d.mu.Unlock()
-	return a.stopping.Load().Close()
-}
-
 // PieceCost is what each reply that waits is counted as, at least.
 const PieceCost = pieceCost

@@ -2,7 +2,6 @@ package redis_test
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -12,8 +11,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/redis"
 	"github.com/ramify-mq/ramify/test/support/program"
 	"github.com/ramify-mq/ramify/test/support/testcluster"
@@ -30,7 +29,7 @@ func TestMain(m *testing.M) { program.InProcess(m) }
 
 // host is a node or a proxy.
 type host interface {
-	DialLocal(context.Context, client.Config) (*client.Client, error)
+	Doors() *door.Broker
 	Budget() *budget.Budget
 }
 
@@ -43,13 +42,13 @@ func serve(t *testing.T, at host, tune func(*redis.Limits)) *redis.Door {
 }
 
 func serveWithin(t *testing.T, at host, memory *budget.Budget, tune func(*redis.Limits)) *redis.Door {
-	config := redis.Config{Dial: at.DialLocal, Memory: memory, Logger: zap.NewNop(), Limits: redis.DefaultLimits}
+	config := redis.Config{Broker: at.Doors(), Memory: memory, Logger: zap.NewNop(), Limits: redis.DefaultLimits}
 	if tune != nil {
 		tune(&config.Limits)
 	}
-	door := redis.Serve(testcluster.Must(net.Listen("tcp", "127.0.0.1:0"))(t), config)
-	t.Cleanup(door.Close)
-	return door
+	served := redis.Serve(testcluster.Must(net.Listen("tcp", "127.0.0.1:0"))(t), config)
+	t.Cleanup(served.Close)
+	return served
 }
 
 func over(t *testing.T, conn net.Conn) *peer {

@@ -25,7 +25,8 @@ func splitInline(line []byte) (args [][]byte, err error) {
 		word := line[:end:end]
 		line = line[end:]
 		if line[0] == '"' || line[0] == '\'' {
-			if word, line, err = appendQuoted(word, line[0], line[1:]); err != nil {
+			word, line, err = appendQuoted(word, line[0], line[1:])
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -47,7 +48,8 @@ func appendQuoted(word []byte, quote byte, text []byte) (_, rest []byte, err err
 		case text[1] == quote:
 			c, size = quote, 2
 		}
-		word, text = append(word, c), text[size:]
+		word = append(word, c)
+		text = text[size:]
 	}
 	return nil, nil, errUnbalanced
 }

@@ -3,12 +3,12 @@ package redis
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/server/door"
 )
 
 // Redis has no reply for an outage: its clients know only a connection that closes. Many programs do not catch an error
@@ -25,12 +25,10 @@ const (
 // errQuiet is what the reader gives at that moment.
 var errQuiet = errors.New("no more input came")
 
-// faultsOfTheCaller are the errors that a new connection would meet again.
-var faultsOfTheCaller = []error{client.ErrInvalid, client.ErrBadFilter, client.ErrTooLarge, client.ErrQueueFull, client.ErrUnauthorized,
-	client.ErrForbidden, client.ErrLimit, client.ErrConflict, client.ErrWrongMode}
-
+// isOutage reports whether a command that has failed may succeed on a new connection.
 func isOutage(err error) bool {
-	return !slices.ContainsFunc(faultsOfTheCaller, func(fault error) bool { return errors.Is(err, fault) })
+	code := door.ProblemOf(err).Code
+	return code == door.CodeUnavailable || code == door.CodeUnknown || code == door.CodeNotFound || code == door.CodeKicked
 }
 
 // refuse returns the reply to a command that has failed. After an outage it ends the connection instead, and returns nil.
@@ -50,7 +48,7 @@ func (c *conn) noteOutage(err error) {
 }
 
 // lose closes a subscriber's connection, which is Redis's only way to tell of a gap. It gets no more messages meanwhile.
-// The audience's mutex is held.
+// The dispatcher's mutex is held.
 func (c *conn) lose(reason error) {
 	if c.hasGap() || c.out.hasEnded() {
 		return
@@ -87,7 +85,7 @@ func (c *conn) whenClosing(f func()) (forget func() bool) { return context.After
 
 // endIfAnswered is for a quiet moment. If replies are still to come, it waits for them instead, and more input may come meanwhile.
 func (c *conn) endIfAnswered() {
-	published := c.lastPublish == client.Pending{} || isDone(c.lastPublish.Done())
+	published := c.lastPublish == driver.Pending{} || isDone(c.lastPublish.Done())
 	if published && len(c.questionSlots) == 0 {
 		c.end(nil)
 	} else {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/server/door"
 )
 
 const (
@@ -47,7 +48,7 @@ type outbox struct {
 
 func (o *outbox) send(r reply) { o.add(piece{bytes: r}) }
 
-// add takes pieces that nothing may come between.
+// add appends pieces, with no other between them.
 func (o *outbox) add(pieces ...piece) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -96,7 +97,8 @@ func (o *outbox) dropLocked() {
 	o.forget(o.writing)
 	o.forget(o.pieces)
 	o.forget(o.held)
-	o.ended, o.writing, o.pieces, o.held = true, nil, nil, nil
+	o.ended = true
+	o.writing, o.pieces, o.held = nil, nil, nil
 }
 
 func (o *outbox) forget(pieces []piece) {
@@ -127,7 +129,9 @@ func (o *outbox) isHolding() bool {
 func (o *outbox) release() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.pieces, o.held, o.holding = append(o.pieces, o.held...), nil, false
+	o.pieces = append(o.pieces, o.held...)
+	o.held = nil
+	o.holding = false
 	signal(o.wake)
 }
 
@@ -139,11 +143,13 @@ func (o *outbox) end(last reply) bool {
 		return false
 	}
 	o.forget(o.held)
-	o.ended, o.held = true, nil
+	o.held = nil
+	o.ended = true
 	if last != nil {
 		p := piece{bytes: last}
 		o.charge(p)
-		o.pieces, o.size = append(o.pieces, p), o.size+p.cost()
+		o.pieces = append(o.pieces, p)
+		o.size += p.cost()
 	}
 	signal(o.wake)
 	return true
@@ -168,7 +174,8 @@ func (o *outbox) writeTo(ctx context.Context, socket io.Writer) (outage error) {
 			return nil
 		}
 		o.mu.Lock()
-		taken, o.pieces, ended = o.pieces, taken[:0], o.ended
+		taken, o.pieces = o.pieces, taken[:0]
+		ended = o.ended
 		o.writing = taken
 		o.mu.Unlock()
 		outage, err := o.write(ctx, socket, taken)
@@ -202,32 +209,24 @@ func (o *outbox) write(ctx context.Context, socket io.Writer, pieces []piece) (o
 		gathered += p.cost()
 		if gathered >= gatherBytes || i == len(pieces)-1 {
 			o.written(pieces[first : i+1])
-			first, gathered = i+1, 0
+			first = i + 1
+			gathered = 0
 		}
 	}
 	return nil, w.Flush()
 }
 
-// progress tells an account that its reader is taking bytes, also in the middle of a large message. Between writes
-// the reader is excused: what is left then waits for a receipt or for the primary.
+// progress tells an account when the client is taking bytes. Between writes the client is not blamed for what is unsent,
+// since that then waits for a receipt or for the primary.
 type progress struct {
 	socket  io.Writer
 	account *budget.Account
 }
 
-func (p progress) Write(bytes []byte) (written int, err error) {
+func (p progress) Write(bytes []byte) (int, error) {
 	p.account.Excuse(false)
 	defer p.account.Excuse(true)
-	for written < len(bytes) {
-		size := p.account.Portion(min(len(bytes)-written, budget.Small))
-		n, err := p.socket.Write(bytes[written:][:size])
-		written += n
-		if err != nil {
-			return written, err
-		}
-		p.account.Moved()
-	}
-	return written, nil
+	return door.Write(p.socket, p.account, bytes, budget.Small)
 }
 
 // written takes the first pieces of writing off it, unless they have been dropped.

@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"context"
 
-	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 )
 
 // piece is bytes, or else a command whose reply is yet to come: a PUBLISH or a question.
@@ -13,7 +13,7 @@ type piece struct {
 	bytes reply
 	// shared is nil if no other piece has the bytes.
 	shared   *budget.Block
-	publish  client.Pending
+	publish  driver.Pending
 	question *question
 }
 
@@ -26,7 +26,7 @@ func (p piece) cost() int {
 
 // isEmpty is true for a command that has sent its reply itself, or has ended the connection.
 func (p piece) isEmpty() bool {
-	return p.bytes == nil && p.question == nil && p.publish == client.Pending{}
+	return p.bytes == nil && p.question == nil && p.publish == driver.Pending{}
 }
 
 // await returns a piece's bytes, or the outage that leaves it without any. Before it waits, it flushes what came earlier.

@@ -2,18 +2,19 @@ package redis
 
 import (
 	"bytes"
+	"context"
 
-	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // message is what the arguments of a PUBLISH or an SPUBLISH stand for.
-func (k kind) message(args [][]byte) client.Message {
+func (k kind) message(args [][]byte) driver.Message {
 	if k == shard {
-		return client.Message{Props: client.Props{wire.ShardProperty: string(args[0])}, Body: args[1]}
+		return driver.Message{Props: map[string]any{wire.ShardProperty: string(args[0])}, Body: args[1]}
 	}
-	return client.Message{Topic: string(args[0]), Body: args[1]}
+	return driver.Message{Topic: string(args[0]), Body: args[1]}
 }
 
 // publish does not wait for the receipt, so a pipeline shares batches.
@@ -21,9 +22,10 @@ func (c *conn) publish(cmd *command, args [][]byte) piece {
 	if refusal := checkNames(args[:1]); refusal != nil {
 		return piece{bytes: refusal}
 	}
-	var pending client.Pending
-	err := c.withProducer(func(p *client.Producer) (err error) {
-		pending, err = p.PutAsync(c.life, cmd.message(args))
+	m := cmd.message(args)
+	var pending driver.Pending
+	err := c.withProducer(func(p *driver.PooledProducer) (err error) {
+		pending, err = p.PutAsync(c.life, &m)
 		return err
 	})
 	if err != nil {
@@ -33,10 +35,29 @@ func (c *conn) publish(cmd *command, args [][]byte) piece {
 	return piece{publish: pending}
 }
 
-// withProducer gives put the token's producer, and a new one if that has ended: the token's connections may outlive it by far.
-func (c *conn) withProducer(put func(*client.Producer) error) error {
-	for again := true; ; again = false {
-		p, err := c.account.producer(c.life, c.onLostPath)
+// needProducer sets c.producer, if the token may publish. It reports whether the producer was opened just now.
+func (c *conn) needProducer() (fresh bool, err error) {
+	if c.producer != nil {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
+	defer cancel()
+	c.producer, fresh, err = c.token.Borrow(ctx, Queue, driver.ProducerOptions{OnLostPath: c.onLostPath})
+	return fresh, err
+}
+
+func (c *conn) returnProducer() {
+	if c.producer != nil {
+		c.producer.Return()
+		c.producer = nil
+	}
+}
+
+// withProducer calls put with the connection's producer, and again with another if that has ended.
+// A connection may outlive many, since an outage or the removal of the queue ends one.
+func (c *conn) withProducer(put func(*driver.PooledProducer) error) error {
+	for {
+		fresh, err := c.needProducer()
 		if err != nil {
 			return err
 		}
@@ -44,17 +65,17 @@ func (c *conn) withProducer(put func(*client.Producer) error) error {
 		if err := c.lostPublish(); err != nil {
 			return err
 		}
-		err = put(p)
-		if err == nil || !again || p.Err() == nil {
+		err = put(c.producer)
+		if err == nil || fresh || c.producer.Err() == nil {
 			return err
 		}
-		c.account.retire(p, c.onLostPath)
+		c.returnProducer()
 	}
 }
 
 // lostPublish returns the outage that the latest PUBLISH has met, or nil. It does not wait.
 func (c *conn) lostPublish() error {
-	if c.lastPublish == (client.Pending{}) || !isDone(c.lastPublish.Done()) {
+	if c.lastPublish == (driver.Pending{}) || !isDone(c.lastPublish.Done()) {
 		return nil
 	}
 	if _, err := c.lastPublish.Wait(c.life); err != nil && isOutage(err) {
@@ -69,12 +90,21 @@ func (c *conn) lostPublish() error {
 func (c *conn) setInfo(args [][]byte) reply {
 	if lower(args[0]) == "lib-name" {
 		c.awaitEarlier()
-		c.onLostPath = doorway.Stop
+		c.returnProducer()
+		c.onLostPath = leaf.Stop
 		if bytes.HasPrefix(args[1], []byte("node-redis")) {
-			c.onLostPath = doorway.Repeat
+			c.onLostPath = leaf.Repeat
 		}
 	}
 	return okReply
+}
+
+// signal wakes whoever waits on a channel with room for one, without blocking.
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
 }
 
 func isDone(done <-chan struct{}) bool {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/door"
 )
 
 const (
@@ -37,18 +38,18 @@ type reader struct {
 	buffer *bufio.Reader
 	life   context.Context
 	// limit is Limits.CommandBytes.
-	limit   int
-	account *budget.Account
+	limit int
 	// size is what the present command has announced, and taken is the memory that it has so far.
 	size, taken int
-	// charged is nil until taken is more than freeBytes.
-	charged *budget.Block
+	// charged is empty until taken is more than freeBytes.
+	charged door.Charge
 	args    [][]byte
-	small   []byte
+	// small holds the arguments within the first freeBytes, and is used again for each command.
+	small []byte
 }
 
 func newReader(life context.Context, socket net.Conn, limits Limits, account *budget.Account) *reader {
-	r := &reader{life: life, limit: limits.CommandBytes, account: account,
+	r := &reader{life: life, limit: limits.CommandBytes, charged: door.Charge{Account: account},
 		source: source{Conn: socket, patience: limits.Patience, strangerUntil: time.Now().Add(limits.Patience)}}
 	r.buffer = bufio.NewReaderSize(&r.source, lineBytes)
 	return r
@@ -58,7 +59,8 @@ func newReader(life context.Context, socket net.Conn, limits Limits, account *bu
 func (r *reader) next() ([][]byte, error) {
 	r.release()
 	if !r.source.inTransaction {
-		r.source.inCommand, r.source.due = false, time.Time{}
+		r.source.inCommand = false
+		r.source.due = time.Time{}
 	}
 	first, err := r.buffer.Peek(1)
 	if err != nil {
@@ -93,10 +95,11 @@ func (r *reader) next() ([][]byte, error) {
 func (r *reader) release() {
 	clear(r.args)
 	if r.size > freeBytes {
-		r.account.Drop(r.charged)
+		r.charged.Release()
 		r.args = nil
 	}
-	r.args, r.small, r.size, r.taken, r.charged = r.args[:0], r.small[:0], 0, 0, nil
+	r.args, r.small = r.args[:0], r.small[:0]
+	r.size, r.taken = 0, 0
 }
 
 // announce holds a command to its limits. A length that is merely announced costs nothing.
@@ -121,34 +124,31 @@ func (r *reader) charge(more int) error {
 	if r.taken <= freeBytes {
 		return nil
 	}
-	// The old block goes first, or a command that is alone would be in its own way.
-	old := r.charged
-	r.account.Drop(old)
-	r.charged = nil
-	block := budget.NewBlock(r.taken)
-	if !r.account.TryHold(block) && !r.awaitRoom(block, old.Size()) {
+	if !r.resize(&r.charged, r.taken) {
 		return protocolError("the server's memory has had no room for this command: try again, or raise --memory")
 	}
-	r.charged = block
 	return nil
 }
 
-// awaitRoom pushes back, since nothing is read meanwhile. That time is not the client's.
-// What the command holds already stays charged.
-func (r *reader) awaitRoom(block *budget.Block, holding int) bool {
-	r.account.Add(holding)
-	defer r.account.Release(holding)
+// resize waits if the budget has no room, and reports false if none comes in time. Nothing is read meanwhile,
+// which slows the client down, so the command's time limit starts again afterwards.
+func (r *reader) resize(charge *door.Charge, size int) bool {
+	held := charge.Size()
+	if charge.Resize(size) {
+		return true
+	}
 	ctx, cancel := context.WithTimeout(r.life, r.source.patience)
 	defer cancel()
 	r.source.due = time.Time{}
-	return r.account.Await(ctx, block) == nil
+	return charge.Await(ctx, size, held)
 }
 
 func (r *reader) line() ([]byte, error) {
 	line, err := r.buffer.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
 		return nil, protocolError("a line is limited to 16 KiB")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return bytes.TrimSuffix(line[:len(line)-1], []byte("\r")), nil

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/leaf"
 )
 
 // protocol is 2 or 3.
@@ -55,12 +55,12 @@ func failure(format string, args ...any) reply {
 	return reply("-" + oneLine.Replace(fmt.Sprintf(format, args...)) + "\r\n")
 }
 
-// failureOf words an error of package client that is no outage.
+// failureOf words an error that is no outage.
 func failureOf(err error) reply {
 	switch {
-	case errors.Is(err, client.ErrUnauthorized):
+	case errors.Is(err, leaf.ErrUnauthorized):
 		return failure("WRONGPASS %v", err)
-	case errors.Is(err, client.ErrForbidden):
+	case errors.Is(err, leaf.ErrForbidden):
 		return failure("NOPERM %v", err)
 	}
 	return failure("ERR %v", err)

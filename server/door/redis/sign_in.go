@@ -10,7 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/descriptors"
 )
 
-// auth takes any user's name: the token says who that is.
+// auth ignores the user's name, since the token in the password says who that is.
 func (c *conn) auth(args [][]byte) reply {
 	if len(args) > 2 {
 		return errSyntax
@@ -35,7 +35,8 @@ func (c *conn) hello(args [][]byte) reply {
 		if err != nil {
 			return failure("ERR Protocol version is not an integer or out of range")
 		}
-		wanted, args = protocol(n), args[1:]
+		wanted = protocol(n)
+		args = args[1:]
 		if n != 2 && n != 3 {
 			return failure("NOPROTO unsupported protocol version")
 		}
@@ -60,17 +61,17 @@ func (c *conn) hello(args [][]byte) reply {
 			return refusal
 		}
 	}
-	if c.account == nil {
+	if c.token == nil {
 		return failure("NOAUTH send AUTH first, or HELLO %d AUTH default TOKEN", wanted)
 	}
 	if wanted != c.protocol() {
 		c.awaitMessages()
 	}
-	// No message may come between the change of protocol and its reply.
 	c.name = name
-	if c.audience != nil {
-		c.audience.mu.Lock()
-		defer c.audience.mu.Unlock()
+	// No message may come between the change of protocol and its reply.
+	if c.dispatcher != nil {
+		c.dispatcher.mu.Lock()
+		defer c.dispatcher.mu.Unlock()
 	}
 	c.resp3.Store(wanted == 3)
 	c.out.send(reply{}.pairs(wanted, 7).text("server").text("redis").text("version").text(version).text("proto").number(int(wanted)).
@@ -82,7 +83,7 @@ func (c *conn) reset([][]byte) reply {
 	c.endTransaction()
 	c.awaitEarlier()
 	c.dropSubscriptions(true)
-	if c.account != nil {
+	if c.token != nil {
 		c.signOut()
 		c.in.source.strangerUntil = time.Now().Add(c.door.Patience)
 	}
@@ -92,14 +93,14 @@ func (c *conn) reset([][]byte) reply {
 }
 
 // signIn returns nil, or a refusal that has changed nothing.
-func (c *conn) signIn(token string) reply {
-	if c.account != nil && c.account.token == token {
+func (c *conn) signIn(text string) reply {
+	token, err := c.door.Broker.Admit(c.life, text, c.door.Patience/2)
+	if err == nil && token == c.token {
 		return nil
 	}
 	if c.subscribed() > 0 {
 		return failure("ERR a connection cannot change its token while it has subscriptions")
 	}
-	a, err := c.door.signIn(token)
 	if err != nil && isOutage(err) {
 		c.noteOutage(err)
 		c.end(nil)
@@ -107,22 +108,23 @@ func (c *conn) signIn(token string) reply {
 	if err != nil {
 		return failureOf(err)
 	}
-	if full := c.takeSeat(); full != nil {
-		c.door.signOut(a)
+	if full := c.takeSlot(); full != nil {
 		c.end(full)
 		return full
 	}
 	c.signOut()
-	c.leaveLobby()
-	c.account, c.stopFollowing = a, context.AfterFunc(a.life, func() { c.end(nil) })
-	c.in.source.strangerUntil, c.tries = time.Time{}, 0
+	c.endHandshake()
+	c.token = token
+	c.forgetToken = context.AfterFunc(token.Context(), func() { c.end(nil) })
+	c.in.source.strangerUntil = time.Time{}
+	c.tries = 0
 	return nil
 }
 
-// takeSeat returns nil, or the refusal that Redis's clients know.
-func (c *conn) takeSeat() reply {
-	c.seated = c.seated || c.door.connections.Take(1)
-	if !c.seated {
+// takeSlot returns nil, or the refusal that Redis's clients know.
+func (c *conn) takeSlot() reply {
+	c.hasSlot = c.hasSlot || c.door.connections.Take(1)
+	if !c.hasSlot {
 		c.door.Logger.Warn("refused at a limit: too many connections", zap.Int("limit", c.door.Connections))
 		return failure("ERR max number of clients reached")
 	}
@@ -133,11 +135,14 @@ func (c *conn) takeSeat() reply {
 	return nil
 }
 
+// signOut gives back all that the connection has through its token. It has no subscriptions by then.
 func (c *conn) signOut() {
-	if c.account != nil {
-		c.awaitEarlier()
-		c.stopFollowing()
-		c.door.signOut(c.account)
-		c.account, c.audience = nil, nil
+	if c.token == nil {
+		return
 	}
+	c.awaitEarlier()
+	c.forgetToken()
+	c.returnProducer()
+	c.releaseDispatcher()
+	c.token = nil
 }

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -59,41 +59,40 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 			if c.subscribed()+len(names) >= c.door.OwnSubscriptions {
 				return failure("ERR a connection is limited to %d subscriptions", c.door.OwnSubscriptions)
 			}
-			fresh[name], names, filters = true, append(names, name), append(filters, k.filter(name))
+			fresh[name] = true
+			names = append(names, name)
+			filters = append(filters, k.filter(name))
 		}
 		replies = replies.push(c.protocol(), 3).text(k.word("subscribe")).bytes(arg).number(c.countFor(k) + len(names))
 	}
 	c.awaitEarlier()
-	if c.subscribed() == 0 {
-		var err error
-		if c.audience, err = c.account.listeners(c.life); err != nil {
-			return c.refuse(err)
-		}
+	if err := c.needDispatcher(); err != nil {
+		return c.refuse(err)
 	}
 	if !c.door.subscriptions.Take(len(names)) {
 		return failure("ERR the server has as many subscriptions as --max-consumers allows (%d)", c.door.Subscriptions)
 	}
 	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
-	c.audience.tap.CatchUp(ctx, filters)
+	c.dispatcher.relay.CatchUp(ctx, filters)
 	c.out.hold()
 	c.out.send(replies)
-	c.audience.add(c, k, names, filters)
-	lines, err := c.audience.tap.Join(ctx, filters)
+	c.dispatcher.add(c, k, names, filters)
+	ids, err := c.dispatcher.relay.Join(ctx, filters)
 	if err != nil && c.hasGap() {
 		// The connection is about to close. A client that has had its reply subscribes again, and one without may fail.
-		lines = make([]doorway.Line, len(names))
+		ids = make([]driver.SubscriptionID, len(names))
 	} else if err != nil {
 		c.end(c.refuse(err))
-		c.audience.remove(c, filters)
+		c.dispatcher.remove(c, filters)
 		c.door.subscriptions.Free(len(names))
 		return nil
 	}
 	if c.subscriptions[k] == nil {
-		c.subscriptions[k] = map[string]doorway.Line{}
+		c.subscriptions[k] = map[string]driver.SubscriptionID{}
 	}
 	for i, name := range names {
-		c.subscriptions[k][name] = lines[i]
+		c.subscriptions[k][name] = ids[i]
 	}
 	c.out.release()
 	return nil
@@ -118,7 +117,8 @@ func (k kind) unsubscribe(c *conn, args [][]byte) reply {
 	return replies
 }
 
-// awaitMessages keeps a command from overtaking the messages that were published before it, which a receipt can.
+// awaitMessages waits until the connection has been sent all that was published before now.
+// A receipt can overtake its message, so waiting for the receipts is not enough.
 func (c *conn) awaitMessages() {
 	if c.subscribed() == 0 {
 		return
@@ -132,7 +132,7 @@ func (c *conn) awaitMessages() {
 	c.awaitEarlier()
 	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
-	c.audience.tap.CatchUp(ctx, filters)
+	c.dispatcher.relay.CatchUp(ctx, filters)
 }
 
 func (c *conn) dropSubscriptions(wait bool) {
@@ -148,19 +148,21 @@ func (c *conn) dropSubscriptions(wait bool) {
 // departure is the subscriptions that one command ends.
 type departure struct {
 	filters []string
-	lines   []doorway.Line
+	ids     []driver.SubscriptionID
 }
 
 func (d *departure) take(c *conn, k kind, name string) {
-	if line, has := c.subscriptions[k][name]; has {
-		d.filters, d.lines = append(d.filters, k.filter(name)), append(d.lines, line)
+	if id, has := c.subscriptions[k][name]; has {
+		d.filters = append(d.filters, k.filter(name))
+		d.ids = append(d.ids, id)
 		delete(c.subscriptions[k], name)
 	}
 }
 
-// finish, if it waits, goes on listening until the primary knows, for the messages that are on their way.
+// finish ends the subscriptions. With wait it goes on listening until the primary knows, and so passes on the messages
+// that are on their way.
 func (d *departure) finish(c *conn, wait bool) {
-	if len(d.lines) == 0 {
+	if len(d.ids) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
@@ -168,8 +170,8 @@ func (d *departure) finish(c *conn, wait bool) {
 	if !wait {
 		cancel()
 	}
-	c.audience.tap.CatchUp(ctx, d.filters)
-	c.audience.tap.Leave(ctx, d.lines)
-	c.audience.remove(c, d.filters)
-	c.door.subscriptions.Free(len(d.lines))
+	c.dispatcher.relay.CatchUp(ctx, d.filters)
+	c.dispatcher.relay.Leave(ctx, d.ids)
+	c.dispatcher.remove(c, d.filters)
+	c.door.subscriptions.Free(len(d.ids))
 }

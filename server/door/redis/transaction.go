@@ -3,9 +3,8 @@ package redis
 import (
 	"bytes"
 
-	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/internal/budget"
-	"github.com/ramify-mq/ramify/internal/doorway"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/server/door"
 )
 
 const (
@@ -28,8 +27,8 @@ type transaction struct {
 type queued struct {
 	cmd  *command
 	args [][]byte
-	// charge is nil within the transaction's first freeBytes.
-	charge *budget.Block
+	// charge is empty within the transaction's first freeBytes.
+	charge door.Charge
 }
 
 func (c *conn) multi([][]byte) reply {
@@ -59,7 +58,7 @@ func (c *conn) abortTransaction() {
 		return
 	}
 	for _, q := range c.transaction.queued {
-		c.in.account.Drop(q.charge)
+		q.charge.Release()
 	}
 	*c.transaction = transaction{aborted: true}
 	c.in.source.inTransaction = false
@@ -89,14 +88,16 @@ func (c *conn) checkForTransaction(cmd *command, args [][]byte) reply {
 	if refusal := checkNames(args[:1]); refusal != nil {
 		return refusal
 	}
-	if _, err := c.account.producer(c.life, c.onLostPath); err != nil {
+	if _, err := c.needProducer(); err != nil {
 		return c.refuse(err)
 	}
 	return nil
 }
 
+// keep copies a command into the transaction, within the limits and the memory budget.
 func (c *conn) keep(cmd *command, args [][]byte) (refusal reply) {
-	t, size := c.transaction, queuedCost
+	t := c.transaction
+	size := queuedCost
 	for _, arg := range args {
 		size += len(arg) + argumentCost
 	}
@@ -104,15 +105,14 @@ func (c *conn) keep(cmd *command, args [][]byte) (refusal reply) {
 	if len(t.queued) == maxQueued || t.size > c.door.CommandBytes+freeBytes {
 		return failure("ERR a transaction is limited to %d commands and %d MiB here", maxQueued, c.door.CommandBytes>>20)
 	}
-	q := queued{cmd: cmd}
+	q := queued{cmd: cmd, charge: door.Charge{Account: c.in.charged.Account}}
 	for _, arg := range args {
 		q.args = append(q.args, bytes.Clone(arg))
 	}
 	if t.size > freeBytes {
 		// The command's own charge goes first, or it would be in its own way.
 		c.in.release()
-		q.charge = budget.NewBlock(size)
-		if !c.in.account.TryHold(q.charge) && !c.in.awaitRoom(q.charge, 0) {
+		if !c.in.resize(&q.charge, size) {
 			return failure("OOM the server's memory has had no room for this transaction: try again, or raise --memory")
 		}
 		c.in.source.inTransaction = true
@@ -135,7 +135,8 @@ func (c *conn) exec([][]byte) reply {
 	if err != nil {
 		return abortedBy(c.refuse(err))
 	}
-	pieces, size := []piece{{bytes: reply{}.array(len(t.queued))}}, 0
+	pieces := []piece{{bytes: reply{}.array(len(t.queued))}}
+	size := 0
 	for _, q := range t.queued {
 		var p piece
 		if q.cmd.message != nil {
@@ -143,7 +144,8 @@ func (c *conn) exec([][]byte) reply {
 		} else {
 			p = c.start(q.cmd, q.args)
 		}
-		pieces, size = append(pieces, p), size+p.cost()
+		pieces = append(pieces, p)
+		size += p.cost()
 		if !c.out.admits(size) {
 			return nil
 		}
@@ -152,8 +154,8 @@ func (c *conn) exec([][]byte) reply {
 	return nil
 }
 
-func (c *conn) publishTogether(commands []queued) (pending []client.Pending, err error) {
-	var messages []client.Message
+func (c *conn) publishTogether(commands []queued) (pending []driver.Pending, err error) {
+	var messages []driver.Message
 	for _, q := range commands {
 		if q.cmd.message != nil {
 			messages = append(messages, q.cmd.message(q.args))
@@ -162,8 +164,8 @@ func (c *conn) publishTogether(commands []queued) (pending []client.Pending, err
 	if len(messages) == 0 {
 		return nil, nil
 	}
-	err = c.withProducer(func(p *client.Producer) (err error) {
-		pending, err = doorway.PutTogether[client.Pending](c.life, p, messages)
+	err = c.withProducer(func(p *driver.PooledProducer) (err error) {
+		pending, err = p.PutTogether(c.life, messages)
 		return err
 	})
 	if err == nil {

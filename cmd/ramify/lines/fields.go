@@ -1,4 +1,4 @@
-package jsonform
+package lines
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 const (
@@ -37,7 +38,7 @@ type Fields struct {
 	sources []string
 
 	// The rest is of the object that is being read.
-	cursor    *cursor
+	cursor    *jsonform.Cursor
 	props     client.Props
 	propBytes int
 	// values has the JSON of each of sources.
@@ -56,9 +57,10 @@ func (f *Fields) Parse(object []byte) (client.Message, error) {
 	clear(f.props)
 	clear(f.values)
 	clear(f.parents)
-	f.propBytes, f.path = 0, f.path[:0]
-	f.cursor = openCursor(object)
-	defer f.cursor.close()
+	f.propBytes = 0
+	f.path = f.path[:0]
+	f.cursor = jsonform.OpenCursor(object)
+	defer f.cursor.Close()
 	if err := f.readMembers(len(f.Keep) == 0); err != nil {
 		return client.Message{}, err
 	}
@@ -66,7 +68,9 @@ func (f *Fields) Parse(object []byte) (client.Message, error) {
 }
 
 func (f *Fields) prepare() {
-	f.props, f.knownNames, f.parents = client.Props{}, map[string]string{}, map[string]bool{}
+	f.props = client.Props{}
+	f.knownNames = map[string]string{}
+	f.parents = map[string]bool{}
 	f.sources = slices.Clone(f.TopicFrom)
 	if f.KeyFrom != "" {
 		f.sources = append(f.sources, f.KeyFrom)
@@ -77,8 +81,8 @@ func (f *Fields) prepare() {
 // readMembers reads the rest of the object that the cursor is in, whose name and a dot are in path.
 func (f *Fields) readMembers(keepAll bool) error {
 	parentBytes := len(f.path)
-	for f.cursor.more() {
-		ownName, err := unquote(f.cursor.value())
+	for f.cursor.More() {
+		ownName, err := jsonform.Unquote(f.cursor.Value())
 		if err != nil {
 			return err
 		}
@@ -91,7 +95,7 @@ func (f *Fields) readMembers(keepAll bool) error {
 		if f.cursor.PeekKind() == '{' && (keep || isParent(name, f.Keep) || isParent(name, f.sources)) {
 			err = f.readObject(name, keep)
 		} else {
-			err = f.set(name, f.cursor.value(), keep)
+			err = f.set(name, f.cursor.Value(), keep)
 		}
 		if err != nil {
 			return err
@@ -110,9 +114,9 @@ func (f *Fields) readObject(name string, keep bool) error {
 	}
 	before := len(f.props)
 	f.path = append(f.path, '.')
-	f.cursor.step()
+	f.cursor.Step()
 	err = f.readMembers(keep)
-	f.cursor.step()
+	f.cursor.Step()
 	if len(f.props) != before || isParent(name, f.sources) {
 		f.parents[name] = true
 	}
@@ -139,11 +143,11 @@ func (f *Fields) set(name string, value []byte, keep bool) error {
 	if !keep {
 		return nil
 	}
-	if !isScalar(value) {
+	if !jsonform.IsScalar(value) {
 		delete(f.props, name)
 		return nil
 	}
-	prop, err := scalar(value)
+	prop, err := jsonform.Scalar(value)
 	if err != nil {
 		return fmt.Errorf("field %.80q: %w", name, err)
 	}
@@ -201,7 +205,7 @@ func (f *Fields) checkSize() error {
 	return nil
 }
 
-// wireValue takes what scalar returns.
+// wireValue takes what jsonform.Scalar returns.
 func wireValue(value any) wire.Value {
 	switch value := value.(type) {
 	case string:
@@ -241,10 +245,10 @@ func fieldText(name string, value []byte, use string) ([]byte, error) {
 	switch {
 	case value == nil:
 		return nil, fmt.Errorf("it has no field %.80q to make the %s from", name, use)
-	case !isScalar(value):
+	case !jsonform.IsScalar(value):
 		return nil, fmt.Errorf("field %.80q is null, an array or an object: the %s needs a string, a number or a bool", name, use)
 	case value[0] == '"':
-		return unquote(value)
+		return jsonform.Unquote(value)
 	}
 	return value, nil
 }

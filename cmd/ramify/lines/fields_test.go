@@ -1,4 +1,4 @@
-package jsonform
+package lines
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 func TestTypedPropertiesHaveTheTypesOfJSON(t *testing.T) {
@@ -43,7 +44,7 @@ func TestOddNumbersKeepTheirTypeOrTheirDigits(t *testing.T) {
 		"9007199254740993": "9007199254740993", "-0": "0", "-0.0": "-0.0", "1.0": "1.0", "1E2": "100.0", `"\\ud83d"`: `"\\ud83d"`,
 	} {
 		m, err := new(Fields).Parse([]byte(`{"n":"replaced","n":` + text + `}`))
-		if got := string(AppendProps(nil, m.Props)); err != nil || got != `{"n":`+want+`}` {
+		if got := string(jsonform.AppendProps(nil, m.Props)); err != nil || got != `{"n":`+want+`}` {
 			t.Errorf("%s: got %s, %v", text, got, err)
 		}
 	}
@@ -87,7 +88,7 @@ func TestNestedFieldsHaveDottedNames(t *testing.T) {
 			`{"a":1,"cut":"\ud83d","many":` + objectWithFields(300) + `,"long":"` + strings.Repeat("x", 1<<17) + `"}`, `  {"a":1}`},
 	} {
 		m, err := c.fields.Parse([]byte(c.object))
-		if got := m.Topic + " " + m.Key + " " + string(AppendProps(nil, m.Props)); err != nil || got != c.want || string(m.Body) != c.object {
+		if got := m.Topic + " " + m.Key + " " + string(jsonform.AppendProps(nil, m.Props)); err != nil || got != c.want || string(m.Body) != c.object {
 			t.Errorf("%s: got %s, %v", name, got, err)
 		}
 	}

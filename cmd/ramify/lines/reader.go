@@ -1,6 +1,4 @@
-// Package jsonform reads and writes messages as text: input as lines or as JSON objects, properties as they are typed,
-// the fields of an object, and the JSON form of a whole message.
-package jsonform
+package lines
 
 import (
 	"bufio"
@@ -10,6 +8,8 @@ import (
 	"io"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 // lineOverhead is what a line may have beside its content.
@@ -58,7 +58,7 @@ func (r *Reader) Next() ([]byte, error) {
 		case r.err != nil && !isLast:
 		case len(line) > r.limit:
 			r.err = r.tooLong()
-		case len(bytes.TrimLeft(line, jsonSpace)) > 0:
+		case len(bytes.TrimLeft(line, jsonform.Space)) > 0:
 			return line, nil
 		}
 	}

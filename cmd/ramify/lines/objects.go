@@ -1,4 +1,4 @@
-package jsonform
+package lines
 
 import (
 	"bufio"
@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
 // maxSpaceBytes bounds the indentation and blank lines that are read with one object, beyond its own limit.
@@ -40,7 +42,7 @@ func (o *Objects) Next() ([]byte, error) {
 			return nil, err
 		}
 		o.feed = lineFeed{text: text, last: '\n'}
-		o.decoder = jsontext.NewDecoder(&o.feed, lenient)
+		o.decoder = jsontext.NewDecoder(&o.feed, jsonform.Lenient)
 	}
 	for {
 		o.feed.stopAt = o.decoder.InputOffset() + int64(o.limit+maxSpaceBytes)
@@ -73,7 +75,7 @@ func (o *Objects) readObject() ([]byte, error) {
 	case len(object) > o.limit:
 		return nil, ErrTooLong
 	case !utf8.Valid(object):
-		return nil, errNotUTF8
+		return nil, jsonform.ErrNotUTF8
 	}
 	return object, err
 }
@@ -82,7 +84,7 @@ func (o *Objects) explainBetweenObjects(err error, inArray bool) error {
 	if _, isSyntax := errors.AsType[*jsontext.SyntacticError](err); !isSyntax || inArray {
 		return o.explain(err, "array")
 	}
-	rest := bytes.TrimLeft(o.decoder.UnreadBuffer(), jsonSpace)
+	rest := bytes.TrimLeft(o.decoder.UnreadBuffer(), jsonform.Space)
 	if bytes.HasPrefix(rest, []byte(",")) {
 		return errors.New("a comma follows the object: leave it out, or put all the objects between [ and ]")
 	}
@@ -115,6 +117,11 @@ func (o *Objects) textAround(offset int64) []byte {
 	return bytes.Join(bytes.Fields(unread[max(at-eachSide, 0):min(at+eachSide, len(unread))]), []byte(" "))
 }
 
+// notAnObject is given the text from the place where an object was expected.
+func notAnObject(text []byte) error {
+	return fmt.Errorf("%.40q is not a JSON object", bytes.TrimRight(bytes.TrimLeft(text, jsonform.Space+","), jsonform.Space))
+}
+
 // lineFeed gives a decoder at most a line at a time, so that line is the one which the decoder has come to.
 // A line ends with LF, CRLF or CR.
 type lineFeed struct {
@@ -135,7 +142,8 @@ func (f *lineFeed) Read(into []byte) (int, error) {
 		return 0, err
 	}
 	if f.last == '\n' || f.last == '\r' && next[0] != '\n' {
-		f.line, f.lineStart = f.line+1, f.fed
+		f.line++
+		f.lineStart = f.fed
 		f.skipMark()
 	}
 	piece, _ := f.text.Peek(min(f.text.Buffered(), len(into)))

@@ -1,0 +1,189 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+)
+
+// dispatcher hands the broadcast's messages to the connections that have subscribed, whatever their tokens.
+// The primary has matched each message already, so the dispatcher only encodes it, once for each subject and protocol.
+type dispatcher struct {
+	relay *driver.Relay
+	// users counts the connections that have it. The mutex of sharedDispatcher guards it.
+	users int
+
+	mu sync.Mutex
+	// subjects is keyed by filter.
+	subjects map[string]*subject
+}
+
+// sharedDispatcher lets a door's connections use one dispatcher, until that has ended or is no longer used.
+type sharedDispatcher struct {
+	mu      sync.Mutex
+	current *dispatcher
+}
+
+// acquire takes a dispatcher that has just been opened, and returns the one to use, which must be released.
+func (s *sharedDispatcher) acquire(opened *dispatcher) *dispatcher {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == nil || s.current.relay.Err() != nil {
+		s.current = opened
+	} else {
+		opened.relay.Close()
+	}
+	s.current.users++
+	return s.current
+}
+
+func (s *sharedDispatcher) release(d *dispatcher) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d.users--
+	if d.users == 0 {
+		d.relay.Close()
+	}
+}
+
+// needDispatcher sets c.dispatcher, if the token may subscribe. Each connection opens a relay with its own token,
+// which checks the grant, even though it then uses the shared one.
+func (c *conn) needDispatcher() (err error) {
+	if c.dispatcher != nil && (c.subscribed() > 0 || c.dispatcher.relay.Err() == nil) {
+		return nil
+	}
+	c.releaseDispatcher()
+	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
+	defer cancel()
+	opened := &dispatcher{subjects: map[string]*subject{}}
+	opened.relay, err = c.token.Relay(ctx, Queue, opened)
+	if err == nil {
+		c.dispatcher = c.door.dispatcher.acquire(opened)
+	}
+	return err
+}
+
+func (c *conn) releaseDispatcher() {
+	if c.dispatcher != nil {
+		c.door.dispatcher.release(c.dispatcher)
+		c.dispatcher = nil
+	}
+}
+
+// subject is a channel, a pattern or a shard channel that has subscribers.
+type subject struct {
+	kind  kind
+	name  string
+	conns map[*conn]struct{}
+}
+
+func (d *dispatcher) add(c *conn, k kind, names, filters []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i, filter := range filters {
+		if d.subjects[filter] == nil {
+			d.subjects[filter] = &subject{k, names[i], map[*conn]struct{}{}}
+		}
+		d.subjects[filter].conns[c] = struct{}{}
+	}
+}
+
+func (d *dispatcher) remove(c *conn, filters []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, filter := range filters {
+		s := d.subjects[filter]
+		delete(s.conns, c)
+		if len(s.conns) == 0 {
+			delete(d.subjects, filter)
+		}
+	}
+}
+
+// Lost closes the subject's connections.
+func (d *dispatcher) Lost(filter string, reason error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if s := d.subjects[filter]; s != nil {
+		for c := range s.conns {
+			c.lose(reason)
+		}
+	}
+}
+
+// Receive gives each connection its share of a batch.
+func (d *dispatcher) Receive(events []driver.Event, matches []driver.Match) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var reached []*conn
+	for _, match := range matches {
+		s := d.subjects[match.Filter]
+		if s == nil || len(match.Indexes) == 0 {
+			continue
+		}
+		e := &encoding{subject: s, events: events, indexes: match.Indexes}
+		for c := range s.conns {
+			if c.hasGap() {
+				continue
+			}
+			if len(matches) == 1 {
+				c.push(e)
+				continue
+			}
+			c.hits = append(c.hits, e)
+			if len(c.hits) == 1 {
+				reached = append(reached, c)
+			}
+		}
+	}
+	for _, c := range reached {
+		if len(c.hits) == 1 {
+			c.push(c.hits[0])
+		} else {
+			c.interleave()
+		}
+		clear(c.hits)
+		c.hits = c.hits[:0]
+	}
+}
+
+// push sends the messages of one subject.
+func (c *conn) push(e *encoding) {
+	c.door.makeRoom()
+	// Nothing is encoded for a connection that has been cut off.
+	if e.pieces[c.protocol()-2].bytes != nil || c.out.admits(0) {
+		c.out.add(e.in(c.protocol()))
+	}
+}
+
+// interleave sends the messages of several subjects in the order of their publishing.
+// As in Redis, a message goes to the subscription of its channel before those of patterns.
+func (c *conn) interleave() {
+	type push struct {
+		index int
+		kind  kind
+		piece
+	}
+	var pushes []push
+	size := 0
+	c.door.makeRoom()
+	for _, e := range c.hits {
+		// Many patterns can multiply a batch, so the limit is checked before each is encoded.
+		if !c.out.admits(size) {
+			return
+		}
+		all, start := e.in(c.protocol()), 0
+		for i, end := range e.ends {
+			pushes = append(pushes, push{e.indexes[i], e.subject.kind, piece{bytes: all.bytes[start:end], shared: all.shared}})
+			start = end
+		}
+		size += len(all.bytes) + len(e.ends)*pieceCost
+	}
+	slices.SortFunc(pushes, func(a, b push) int { return cmp.Or(a.index-b.index, cmp.Compare(a.kind, b.kind)) })
+	for _, p := range pushes {
+		c.out.add(p.piece)
+	}
+}

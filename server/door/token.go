@@ -1,0 +1,103 @@
+package door
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Token is a token that the server has accepted. All its users share one Token, at every door, and none needs to release it.
+type Token struct {
+	broker *Broker
+	caller auth.Caller
+	// life ends, with the reason as its cause, when the token is no longer good.
+	life context.Context
+	end  context.CancelCauseFunc
+	// expiry is nil if it never expires. The cache's mutex guards it.
+	expiry *time.Timer
+}
+
+// Context ends when the token expires or is revoked. The door must then close all that it has opened through the Token.
+func (t *Token) Context() context.Context { return t.life }
+
+// Err is why the token has ended, or nil.
+func (t *Token) Err() error { return context.Cause(t.life) }
+
+// CheckGet returns why the token may not read a queue now, or nil. No door takes the secret of a reply queue,
+// so a client's token may read none of those.
+func (t *Token) CheckGet(queue string) error {
+	return t.check(queue, func(name string) *model.Error { return t.caller.RefuseGet(name, "") })
+}
+
+func (t *Token) check(queue string, refuse func(wholeName string) *model.Error) error {
+	if err := t.Err(); err != nil {
+		return err
+	}
+	name, _, err := model.ParseQueueName(queue)
+	if err != nil {
+		return leaf.FromModel(err)
+	}
+	if refusal := cmp.Or(t.caller.RefuseQueues(), refuse(name)); refusal != nil {
+		return leaf.FromModel(refusal)
+	}
+	return nil
+}
+
+// Borrow is [driver.Conn.Borrow], if the token may put to the queue. No other token has the producer meanwhile.
+func (t *Token) Borrow(ctx context.Context, queue string, options driver.ProducerOptions) (p *driver.PooledProducer, fresh bool, err error) {
+	if err := t.check(queue, t.caller.Grants.RefusePut); err != nil {
+		return nil, false, err
+	}
+	conn, err := t.broker.connect(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	return conn.Borrow(ctx, t, queue, options)
+}
+
+// connectToGet, like Borrow, checks the grant first, since opening a queue makes it if it is new.
+func (t *Token) connectToGet(ctx context.Context, queue string) (*driver.Conn, error) {
+	if err := t.CheckGet(queue); err != nil {
+		return nil, err
+	}
+	return t.broker.connect(ctx)
+}
+
+// Poller is [driver.Conn.Poller], if the token may read the queue.
+func (t *Token) Poller(ctx context.Context, queue string, options leaf.ConsumerOptions, since time.Time) (*driver.Poller, error) {
+	conn, err := t.connectToGet(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	return conn.Poller(ctx, queue, options, since)
+}
+
+// Listen is [driver.Conn.Listen], if the token may read the queue.
+func (t *Token) Listen(ctx context.Context, queue string, options driver.ListenOptions) (*driver.Subscriber[driver.Event], error) {
+	conn, err := t.connectToGet(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	return conn.Listen(ctx, queue, options)
+}
+
+// Relay is [driver.Conn.Relay], if the token may read the queue. A door may share one relay among the tokens
+// that have each been allowed to open it.
+func (t *Token) Relay(ctx context.Context, queue string, receiver driver.Receiver) (*driver.Relay, error) {
+	conn, err := t.connectToGet(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	return conn.Relay(ctx, queue, receiver)
+}
+
+// Census is [driver.Relay.Census], asked in the token's name. The node that answers checks the token itself.
+func (t *Token) Census(ctx context.Context, relay *driver.Relay, method string, query wire.CensusQuery) (wire.Census, error) {
+	return relay.Census(ctx, method, t.caller.Token, query)
+}
