@@ -45,7 +45,7 @@ func (s *script) Do(l *transcript.Line) {
 	case l.Flag("queue"):
 		s.domain = model.Domain{Name: "d", Mode: model.Mode(l.Next()), MaxMessageSize: 1 << 20}
 		s.readSettings(l)
-		s.hop = s.bench.open(s.domain)
+		s.hop = s.open(s.domain)
 		if s.domain.Mode == model.Broadcast {
 			// It would close if it were flushed before it has a child.
 			return
@@ -62,7 +62,7 @@ func (s *script) Do(l *transcript.Line) {
 		s.hop.Close(model.Errorf(model.CodeUnavailable, "the primary has gone"))
 		s.Forget()
 		s.failOver(0)
-		s.hop = s.bench.open(s.domain)
+		s.hop = s.open(s.domain)
 	case l.Flag("lose-quorum"):
 		s.noQuorum = true
 	case l.Flag("regain-quorum"):
@@ -72,9 +72,9 @@ func (s *script) Do(l *transcript.Line) {
 	case operations[l.Peek()] != 0:
 		s.operate(operations[l.Next()], l)
 	default:
-		s.Children.Do(s.hop, s.bench.now, l)
+		s.Children.Do(s.hop, s.now, l)
 	}
-	s.credit.Grant(s.bench.now)
+	s.credit.Grant(s.now)
 	s.turns(10)
 }
 
