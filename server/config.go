@@ -58,11 +58,11 @@ type Config struct {
 	// JoinAt is asked before the addresses in the token, which may be out of date. A member looks there for nodes that have moved.
 	JoinAt []string
 	Logger *zap.Logger
-	// Network is nil but in tests.
+	// Network is set only in tests.
 	Network Network
-	// Sizes is zero but in tests.
+	// Sizes is set only in tests.
 	Sizes loop.Sizes
-	// WallClock is nil but in tests, which make it wrong. Durations are measured without it.
+	// WallClock is set only in tests, which make it wrong. Durations are measured without it.
 	WallClock func() time.Time
 }
 
@@ -77,9 +77,9 @@ type NodeConfig struct {
 	// Copies is 3 or 5, and counts when a cluster is founded.
 	Copies       int
 	SegmentBytes int64
-	// CertificateLifetime is 0 but in tests. It counts for the certificates that this node signs for proxies.
+	// CertificateLifetime is set only in tests. It counts for the certificates that this node signs for proxies.
 	CertificateLifetime time.Duration
-	// FS is nil but in tests.
+	// FS is set only in tests.
 	FS storage.FS
 }
 

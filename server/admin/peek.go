@@ -68,7 +68,7 @@ func (s queueService) placeOfPeek(ctx context.Context, ask wire.Peek) (model.Loc
 // look is what one turn of the loop has found for a peek.
 type look struct {
 	cursor    wire.PeekCursor
-	sights    []primary.Peeked
+	messages  []primary.Peeked
 	next      uint64
 	appFilter string
 }
@@ -125,7 +125,7 @@ func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (waiting bool
 		}
 		l.appFilter = app.Filter
 	}
-	l.sights, l.next, waiting = p.Peek(queue, app, ask.Dead, wire.Range{First: l.cursor.Next, End: l.cursor.End}, wake)
+	l.messages, l.next, waiting = p.Peek(queue, app, ask.Dead, wire.Range{First: l.cursor.Next, End: l.cursor.End}, wake)
 	return waiting, nil
 }
 
@@ -134,25 +134,25 @@ func (l *look) page(limit int, wanted func(*wire.Message) bool) wire.PeekPage {
 	var m wire.Message
 	after, room := l.cursor, pageBytes
 	after.Next, after.Skip = l.next, 0
-	for _, sight := range l.sights {
+	for _, peeked := range l.messages {
 		if room <= 0 || limit > 0 && len(pieces) == limit {
-			after.Next = sight.Offset
+			after.Next = peeked.Offset
 			break
 		}
-		m.Decode(sight.Encoded)
+		m.Decode(peeked.Encoded)
 		if !wanted(&m) {
 			continue
 		}
-		piece := wire.PeekPiece{Offset: sight.Offset, Time: sight.Time, Failures: sight.Failures, Reason: sight.Reason, Size: len(sight.Encoded)}
-		if sight.Offset == l.cursor.Next {
+		piece := wire.PeekPiece{Offset: peeked.Offset, Time: peeked.Time, Failures: peeked.Failures, Reason: peeked.Reason, Size: len(peeked.Encoded)}
+		if peeked.Offset == l.cursor.Next {
 			piece.Skip = min(l.cursor.Skip, piece.Size)
 		}
 		end := min(piece.Size, piece.Skip+room)
-		piece.Bytes = sight.Encoded[piece.Skip:end]
+		piece.Bytes = peeked.Encoded[piece.Skip:end]
 		pieces = append(pieces, piece)
 		room -= len(piece.Bytes) + len(piece.Reason) + pieceOverhead
 		if end < piece.Size {
-			after.Next, after.Skip = sight.Offset, end
+			after.Next, after.Skip = peeked.Offset, end
 			break
 		}
 	}

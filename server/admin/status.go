@@ -53,7 +53,8 @@ func (s *healthService) Status(ctx context.Context) (client.Status, error) {
 		asking.Go(func() {
 			// Without an answer the group has no primary, and that is its status.
 			group, _ := rpc.Ask[groupStatus](ctx, s.Calls.PrimaryOf(want.ID), methodGroupStatus, want.ID)
-			groups[i], warnings[i] = partitionStatus(view, want, group), group.Warnings
+			groups[i] = partitionStatus(view, want, group)
+			warnings[i] = group.Warnings
 		})
 	}
 	asking.Wait()

@@ -31,8 +31,8 @@ func TestPutsWaitWhileHistoryGivesWayAndAreThenRefused(t *testing.T) {
 			t.Helper()
 			time.Sleep(wait)
 			synctest.Wait()
-			if m.MakingRoom() != waiting || (m.PutRefusal() != nil) != refused {
-				t.Errorf("MakingRoom is %v, and the refusal %v", m.MakingRoom(), m.PutRefusal())
+			if m.MakingRoom() != waiting || m.Full() != refused {
+				t.Errorf("MakingRoom is %v, and Full %v", m.MakingRoom(), m.Full())
 			}
 		}
 		after(lookEvery, false, false)

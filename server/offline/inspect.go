@@ -71,8 +71,8 @@ func Inspect(fsys storage.FS, data string, progress func(partition model.Partiti
 	return found, err
 }
 
-// inspectLogs reads all that a node would need of each log in a directory. It tells progress of the bytes of each message
-// that it has checked, and of all that a copy keeps, and stops if that fails.
+// inspectLogs reads all that a node would need of each log in a directory. After each entry it gives progress the bytes
+// that it has checked and all that the copy keeps, and it stops if progress returns an error.
 func inspectLogs(dir *storage.Dir, self model.NodeID, progress func(partition model.PartitionID, done, total int64) error) (reports []CopyReport, err error) {
 	names, err := dir.Logs()
 	for i := 0; err == nil && i < len(names); i++ {

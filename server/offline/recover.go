@@ -25,7 +25,7 @@ type Recovery struct {
 	Emptied []string `json:"emptied"`
 }
 
-// Recover makes the stopped node of a data directory a cluster of one. FS is nil but in tests.
+// Recover makes the stopped node of a data directory a cluster of one. The file system is nil, except in tests.
 func Recover(fsys storage.FS, data string) (recovery Recovery, err error) {
 	if fsys == nil {
 		fsys = storage.OwnedLike(data)
@@ -57,7 +57,7 @@ func Recover(fsys storage.FS, data string) (recovery Recovery, err error) {
 	})
 }
 
-// recoverLogs makes a stopped node a cluster of one. It reads everything before it changes anything, and changes
+// recoverLogs rewrites the logs for a cluster of one. It reads everything before it changes anything, and changes
 // the topology last, so that it can be run again if it is interrupted. Closing dir closes the logs that it opens.
 func recoverLogs(now time.Time, dir *storage.Dir, topologyCopy model.CopyID, namer topology.TokenNamer) (Recovery, error) {
 	topologyLog, state, err := readTopology(dir, topologyCopy)

@@ -30,7 +30,7 @@ type Restoration struct {
 }
 
 // Restore makes an empty data directory a cluster of one, from a backup that it reads twice: it writes nothing
-// until it has found that whole. FS is nil but in tests.
+// until it has found that whole. The file system is nil, except in tests.
 func Restore(fsys storage.FS, data string, file io.ReadSeeker) (r Restoration, err error) {
 	backup, err := ReadBackup(file)
 	var authority *auth.Authority
@@ -142,7 +142,8 @@ func decodeBackup(states [][]byte) (b *Backup, err error) {
 	view := b.topology.CurrentView()
 	b.Founding = view.Founding
 	self, member := view.Node(top.Node)
-	b.Self, b.Addrs = self, view.Addrs()
+	b.Self = self
+	b.Addrs = view.Addrs()
 	if !member || len(view.Partitions) != len(states) {
 		return nil, fmt.Errorf("it has %d of %d partitions, or its node is no member", len(states), len(view.Partitions))
 	}
