@@ -2,7 +2,7 @@ package driver
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,11 +19,17 @@ type closer interface {
 type awaitClose func(context.Context) error
 
 // shared lets any number of goroutines wait for one close, and gives them all its result.
+// They wait on a channel, because a wait on a sync.Once would stop the clock of a test that runs under testing/synctest.
 func shared(await awaitClose) awaitClose {
-	var once sync.Once
+	var begun atomic.Bool
 	var err error
+	done := make(chan struct{})
 	return func(ctx context.Context) error {
-		once.Do(func() { err = await(ctx) })
+		if !begun.Swap(true) {
+			err = await(ctx)
+			close(done)
+		}
+		<-done
 		return err
 	}
 }
