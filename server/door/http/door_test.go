@@ -58,7 +58,7 @@ func TestTheDoor(t *testing.T) {
 		"alike pollers share":                        alikePollersShare,
 		"an exclusive domain has one worker":         anExclusiveDomainHasOneWorker,
 		"a kick and a revocation end polls":          aKickAndARevocationEndPolls,
-		"a revocation ends the wait for a turn":      aRevocationEndsTheWaitForATurn,
+		"a revocation ends the wait for tenure":      aRevocationEndsTheWaitForTenure,
 		"a server that stops gives back":             aServerThatStopsGivesBack,
 		"events are filtered":                        eventsAreFiltered,
 		"a stalled stream is cut off":                aStalledStreamIsCutOff,

@@ -183,7 +183,7 @@ func anExclusiveDomainHasOneWorker(t *testing.T, d door) {
 	second := d.background("solo/alike/get", "")
 	d.settle("", "solo/alike", verdict("ack", first...))
 	if r := <-second; r.bodies() != "b" {
-		t.Errorf("the next turn got %s", r.text)
+		t.Errorf("the next tenure got %s", r.text)
 	}
 
 	brief := d.limited(func(l *httpdoor.Limits) { l.Linger = time.Millisecond })
@@ -222,7 +222,7 @@ func aKickAndARevocationEndPolls(t *testing.T, d door) {
 	}
 }
 
-func aRevocationEndsTheWaitForATurn(t *testing.T, d door) {
+func aRevocationEndsTheWaitForTenure(t *testing.T, d door) {
 	const q = "turns/q"
 	d.domain(client.DomainSettings{Name: "turns", Mode: client.Priority, Exclusive: new(true)})
 	d = d.as(d.Invite("client"))
