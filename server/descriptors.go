@@ -1,15 +1,12 @@
 package server
 
 import (
-	"net/http"
-
 	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/descriptors"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server/membership"
 	"github.com/ramify-mq/ramify/server/runner"
-	"github.com/ramify-mq/ramify/server/web"
 )
 
 // What a process needs beside the connections of clients, admins and proxies.
@@ -55,7 +52,3 @@ func (s *Server) startDescriptors() {
 			zap.Int("limit", descriptors.Limit()))
 	}
 }
-
-// admitHTTP makes clients of the door's callers that have shown a token. Probes, scrapes and the console stay newcomers:
-// they are answered however many clients there are, and an idle one is closed when its descriptor is needed.
-func (s *Server) admitHTTP(r *http.Request) error { return s.ingress.KeepClientSocket(web.ConnOf(r)) }

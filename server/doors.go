@@ -37,8 +37,8 @@ func (s *Server) drainDoors() {
 	if s.redis != nil {
 		draining.Go(func() { s.redis.Drain(drainPatience) })
 	}
-	if s.web != nil {
-		draining.Go(s.drainHTTP)
+	if s.http != nil {
+		draining.Go(s.http.drain)
 	}
 	draining.Wait()
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
+	"github.com/ramify-mq/ramify/server/web"
 )
 
 // noOrigins, alone in Config.HTTPOrigins, allows no origin.
@@ -27,31 +28,37 @@ func (c *Config) checkOrigins() error {
 	return nil
 }
 
-func (s *Server) mountGateway(mux *http.ServeMux) {
+func (h *httpListener) mountGateway(mux *http.ServeMux) {
 	limits := httpdoor.DefaultLimits
-	limits.RequestBytes = s.config.largestRequest()
+	limits.RequestBytes = h.server.config.largestRequest()
 	ready := func() error {
-		if refusal := s.proc.Gate.Refusal(); refusal != nil {
+		if refusal := h.server.proc.Gate.Refusal(); refusal != nil {
 			return refusal
 		}
 		return nil
 	}
-	s.gateway = httpdoor.New(httpdoor.Config{Broker: s.doors, Ready: ready, Admit: s.admitHTTP, Origins: s.config.origins(), Limits: limits, Memory: s.budget})
-	s.proc.Go(func() {
-		<-s.proc.Context().Done()
-		s.gateway.Close()
+	h.gateway = httpdoor.New(httpdoor.Config{Broker: h.server.doors, Ready: ready, Admit: h.admit, Origins: h.server.config.origins(), Limits: limits, Memory: h.server.budget})
+	h.server.proc.Go(func() {
+		<-h.server.proc.Context().Done()
+		h.gateway.Close()
 	})
-	mux.Handle(httpdoor.Path, s.gateway)
+	mux.Handle(httpdoor.Path, h.gateway)
 }
 
-// drainHTTP lets puts and settles finish. Then it closes the gateway's pollers, so that leased messages go to others at once.
-func (s *Server) drainHTTP() {
-	s.gateway.Stop()
-	s.web.Drain(drainPatience)
+// admit makes clients of the door's callers that have shown a token. Probes, scrapes and the console stay newcomers:
+// they are answered however many clients there are, and an idle one is closed when its descriptor is needed.
+func (h *httpListener) admit(r *http.Request) error {
+	return h.server.ingress.KeepClientSocket(web.ConnOf(r))
+}
+
+// drain lets puts and settles finish. Then it closes the gateway's pollers, so that leased messages go to others at once.
+func (h *httpListener) drain() {
+	h.gateway.Stop()
+	h.web.Drain(drainPatience)
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		s.gateway.Close()
+		h.gateway.Close()
 	}()
 	select {
 	case <-closed:

@@ -15,6 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/server/console"
+	httpdoor "github.com/ramify-mq/ramify/server/door/http"
 	"github.com/ramify-mq/ramify/server/web"
 )
 
@@ -33,6 +35,16 @@ const (
 	// drainPatience bounds a shutdown's wait for HTTP requests and Redis commands.
 	drainPatience = time.Second
 )
+
+// httpListener is a server's HTTP listener, with the handlers that have to be closed. All that it serves is in routes.go.
+type httpListener struct {
+	server    *Server
+	addr      *net.TCPAddr
+	httpsOnly bool
+	web       *web.Server
+	console   *console.Console
+	gateway   *httpdoor.Gateway
+}
 
 // HTTP is the URL of its HTTP listener, without a path, or "" if it has none.
 func (s *Server) HTTP() string { return s.proc.Self.HTTP }
@@ -84,17 +96,17 @@ func (s *Server) listenHTTP() (err error) {
 		}
 	}
 
-	config := web.Config{Handler: s.routes(), Limits: web.DefaultLimits}
+	h := &httpListener{server: s, addr: listener.Addr().(*net.TCPAddr), httpsOnly: s.userCertificate != nil || !web.OnLoopback(listener)}
+	config := web.Config{Handler: h.routes(), Limits: web.DefaultLimits}
 	config.Log, _ = zap.NewStdLogAt(s.proc.Logger.Named("http"), zap.DebugLevel)
-	s.httpsOnly = s.userCertificate != nil || !web.OnLoopback(listener)
-	if s.httpsOnly {
+	if h.httpsOnly {
 		if config.Certificate, err = s.httpCertificate(); err != nil {
 			listener.Close()
 			return err
 		}
 	}
-	s.httpAddr = listener.Addr().(*net.TCPAddr)
-	s.web = web.Serve(s.descriptors.Listen(listener), config, s.proc.Fail)
+	h.web = web.Serve(s.descriptors.Listen(listener), config, s.proc.Fail)
+	s.http = h
 	return nil
 }
 
@@ -107,19 +119,19 @@ func listenAbove(hostport string) (net.Listener, error) {
 	return net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port+httpPortAbove)))
 }
 
-// httpURL is the URL of the HTTP listener, or empty. It needs the advertised address, whose host stands for a listener on every interface.
-func (s *Server) httpURL() string {
-	if s.web == nil {
+// url is empty for a nil listener. It needs the advertised address, whose host stands for a listener on every interface.
+func (h *httpListener) url() string {
+	if h == nil {
 		return ""
 	}
-	host, _, err := net.SplitHostPort(s.config.HTTP)
-	if err != nil || s.httpAddr.IP.IsLoopback() && !s.httpsOnly {
-		host = s.httpAddr.IP.String()
-	} else if s.httpAddr.IP.IsUnspecified() {
-		host, _, _ = net.SplitHostPort(s.proc.Self.Addr)
+	host, _, err := net.SplitHostPort(h.server.config.HTTP)
+	if err != nil || h.addr.IP.IsLoopback() && !h.httpsOnly {
+		host = h.addr.IP.String()
+	} else if h.addr.IP.IsUnspecified() {
+		host, _, _ = net.SplitHostPort(h.server.proc.Self.Addr)
 	}
-	address := url.URL{Scheme: "http", Host: net.JoinHostPort(host, strconv.Itoa(s.httpAddr.Port))}
-	if s.httpsOnly {
+	address := url.URL{Scheme: "http", Host: net.JoinHostPort(host, strconv.Itoa(h.addr.Port))}
+	if h.httpsOnly {
 		address.Scheme = "https"
 	}
 	return address.String()
@@ -148,9 +160,9 @@ func (s *Server) httpCertificate() (func(*tls.ClientHelloInfo) (*tls.Certificate
 }
 
 // whenServing keeps requests from a handler until the process has joined its cluster.
-func (s *Server) whenServing(next http.Handler) http.Handler {
+func (h *httpListener) whenServing(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if refusal := s.proc.Gate.Refusal(); refusal != nil {
+		if refusal := h.server.proc.Gate.Refusal(); refusal != nil {
 			w.Header().Set("Retry-After", "1")
 			http.Error(w, refusal.Text, http.StatusServiceUnavailable)
 			return

@@ -140,7 +140,7 @@ func (n *Node) identify(ctx context.Context, config NodeConfig, authority *auth.
 	if err := n.store.Update(func(r *membership.Record) { *r = record }); err != nil {
 		return err
 	}
-	n.proc.Self.HTTP = n.httpURL()
+	n.proc.Self.HTTP = n.http.url()
 	return record.Assume(n.proc, config.CertificateLifetime)
 }
 
@@ -212,7 +212,7 @@ func (n *Node) measure(m *metrics.Snapshot) {
 
 // writeCA leaves the cluster's certificate where the operator of an HTTP or Redis client can find it.
 func (n *Node) writeCA() {
-	if n.web == nil && n.redis == nil {
+	if n.http == nil && n.redis == nil {
 		return
 	}
 	if err := n.dir.WritePlainFile(CAFile, n.proc.Trust().Marshal()); err != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/ramify-mq/ramify/server/process"
 )
 
-func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {
-	if reason := s.whyUnready(r.Context()); reason != "" {
+func (h *httpListener) serveReadiness(w http.ResponseWriter, r *http.Request) {
+	if reason := h.server.whyUnready(r.Context()); reason != "" {
 		http.Error(w, reason, http.StatusServiceUnavailable)
 		return
 	}
@@ -34,7 +34,7 @@ func (s *Server) whyUnready(ctx context.Context) string {
 // snapshot gathers the metrics of all parts.
 func (s *Server) snapshot() *metrics.Snapshot {
 	m := &metrics.Snapshot{Name: s.Name(), Role: string(s.proc.Identity.Member().Role), Ready: s.whyUnready(s.proc.Context()) == "",
-		Traffic: tally.Book{}, Connections: map[metrics.Connection]int{}, HTTPConnections: s.web.Connections(), Memory: s.budget,
+		Traffic: tally.Book{}, Connections: map[metrics.Connection]int{}, HTTPConnections: s.http.web.Connections(), Memory: s.budget,
 		Expiries: map[string]time.Time{"cluster": s.proc.Identity.Expires()}}
 	s.ingress.Links(func(role auth.Role, kind string) {
 		m.Connections[metrics.Connection{Role: string(role), Transport: kind}]++

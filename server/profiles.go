@@ -38,11 +38,11 @@ func serveProfile(w http.ResponseWriter, r *http.Request) {
 }
 
 // forAdmins asks this process alone, and so works when the cluster does not.
-func (s *Server) forAdmins(next http.HandlerFunc) http.HandlerFunc {
+func (h *httpListener) forAdmins(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), ingress.CallPatience)
 		defer cancel()
-		admitted, err := s.DialLocal(ctx, client.Config{Token: web.Bearer(r), Name: "profiles"})
+		admitted, err := h.server.DialLocal(ctx, client.Config{Token: web.Bearer(r), Name: "profiles"})
 		if err == nil {
 			admitted.Close()
 		}

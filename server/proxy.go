@@ -53,7 +53,7 @@ func (p *Proxy) start(ctx context.Context, token auth.Token) error {
 	}
 	host, port, _ := net.SplitHostPort(p.Addr())
 	p.proc.Self.Name = cmp.Or(p.config.Name, "proxy-"+host[:min(len(host), 100)]+":"+port)
-	p.proc.Self.HTTP = p.httpURL()
+	p.proc.Self.HTTP = p.http.url()
 	if err := p.newcomer().JoinAsProxy(ctx, token, p.upstream, p.calls.Upward); err != nil {
 		return err
 	}

@@ -11,17 +11,17 @@ import (
 
 // routes is all that the HTTP listener serves. It is called before the process has joined, so what needs a cluster
 // goes behind whenServing. A handler acts for its caller with that caller's token, and so has no rights of its own.
-func (s *Server) routes() http.Handler {
+func (h *httpListener) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+web.HealthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.Handle("GET /readyz", s.whenServing(http.HandlerFunc(s.serveReadiness)))
-	s.mountConsole(mux)
-	s.mountGateway(mux)
-	mux.Handle("GET /metrics", s.whenServing(metrics.Handler(s.snapshot)))
-	mux.Handle("GET "+profilesPath, s.whenServing(s.forAdmins(serveProfile)))
+	mux.Handle("GET /readyz", h.whenServing(http.HandlerFunc(h.serveReadiness)))
+	h.mountConsole(mux)
+	h.mountGateway(mux)
+	mux.Handle("GET /metrics", h.whenServing(metrics.Handler(h.server.snapshot)))
+	mux.Handle("GET "+profilesPath, h.whenServing(h.forAdmins(serveProfile)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if httpdoor.IsStray(r) {
-			s.gateway.ServeHTTP(w, r)
+			h.gateway.ServeHTTP(w, r)
 		} else {
 			mux.ServeHTTP(w, r)
 		}

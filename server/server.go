@@ -5,7 +5,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,10 +15,8 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/server/calls"
-	"github.com/ramify-mq/ramify/server/console"
 	"github.com/ramify-mq/ramify/server/disk"
 	"github.com/ramify-mq/ramify/server/door"
-	httpdoor "github.com/ramify-mq/ramify/server/door/http"
 	"github.com/ramify-mq/ramify/server/door/redis"
 	"github.com/ramify-mq/ramify/server/ingress"
 	"github.com/ramify-mq/ramify/server/loop"
@@ -48,13 +45,8 @@ type Server struct {
 
 	listeners []transport.Listener
 	local     *localListener
-	// These are set if it has an HTTP listener.
-	web       *web.Server
-	console   *console.Console
-	gateway   *httpdoor.Gateway
-	httpAddr  *net.TCPAddr
-	httpsOnly bool
-	// redis is nil without that listener, and userCertificate without --tls-cert.
+	// Each of these is nil without its flag.
+	http            *httpListener
 	redis           *redis.Door
 	userCertificate *web.CertificateFiles
 

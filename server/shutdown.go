@@ -46,8 +46,8 @@ func (s *Server) Close() {
 		for _, listener := range s.listeners {
 			listener.Close()
 		}
-		if s.web != nil {
-			s.web.Close()
+		if s.http != nil {
+			s.http.web.Close()
 		}
 		if s.redis != nil {
 			s.redis.Close()
