@@ -171,6 +171,7 @@ func (q *storedQueue) ClassRemoved(class *routing.Class) {
 	q.candidates = slices.DeleteFunc(q.candidates, func(c candidate) bool { return c.class == class })
 }
 
+// Settled takes a verdict from the router, and gives it to the group's app or its dead letters. See app.settle for the rest.
 func (q *storedQueue) Settled(g *routing.Group, s wire.Settlement, stray wire.Ranges) {
 	if r := q.routes[g.Class]; r != nil {
 		r.owner.settle(g, s, stray)

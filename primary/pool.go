@@ -182,6 +182,7 @@ func (l *appLog) add(op replica.Op) {
 	l.queue.add(op)
 }
 
+// ack adds messages to the app's OpSettle in the next round.
 func (l *appLog) ack(done wire.Ranges) {
 	rounds := &l.queue.partition.rounds
 	switch {

@@ -83,7 +83,7 @@ func (ps *puts) flush(budget *work.Budget) (unfinished bool) {
 	return len(ps.waiting) > 0
 }
 
-// applied answers the oldest put that was proposed.
+// applied answers the oldest put that was proposed, and wakes its queue, whose next Flush delivers the new messages.
 func (ps *puts) applied(applied replica.Applied) {
 	p := ps.partition
 	ps.withheld.answer(ps.tickets[0], applied, p.confirmsAll(applied.Queue))

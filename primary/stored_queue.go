@@ -26,7 +26,7 @@ type storedQueue struct {
 	// version is that of the settings which the apps and the children have been given.
 	version uint64
 	router  *routing.Router
-	// round is the last one that has an operation of this queue. A report is confirmed when it is applied.
+	// round is the last one that has an operation of this queue. A report is confirmed when that round is applied.
 	round uint64
 
 	// apps is in the order of state.Apps.
@@ -133,6 +133,7 @@ func (q *storedQueue) reconfigure() {
 	}
 }
 
+// Flush delivers the messages that can go now, and confirms the reports whose round has been applied.
 func (q *storedQueue) Flush(now time.Time) time.Time {
 	q.partition.sweeper.wake()
 	if q.state == nil {

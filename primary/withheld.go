@@ -33,7 +33,7 @@ func (p *Partition) confirmsAll(id model.QueueID) bool {
 	return q != nil && p.settings.latest(q.domain()).ConfirmAll
 }
 
-// answer sends a receipt, or withholds it.
+// answer sends a receipt, or withholds it. Every put that is applied comes through here, and most are answered at once.
 func (w *withheldReceipts) answer(ticket routing.Ticket, applied replica.Applied, confirmAll bool) {
 	if !confirmAll && len(w.byQueue[applied.Queue]) == 0 {
 		ticket.Answer(*applied.Receipt)

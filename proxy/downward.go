@@ -133,6 +133,7 @@ func (r *Relay) deliver(now time.Time, d *wire.Deliver) bool {
 		switch {
 		case up == nil:
 		case d.Index == 0:
+			// A delivery that names no entry of the log is a broadcast.
 			up.class.Spread(source, t.Offsets)
 		default:
 			up.receivedMessages += int64(t.Offsets.Len())

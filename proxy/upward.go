@@ -51,7 +51,7 @@ func (r *Relay) ClassRemoved(class *routing.Class) {
 	d.next.Removed = append(d.next.Removed, id)
 }
 
-// Settled passes a verdict up.
+// Settled adds a child's verdict to the report that the next Flush sends up.
 func (r *Relay) Settled(g *routing.Group, s wire.Settlement, stray wire.Ranges) {
 	switch s.Verdict {
 	case wire.Claim:
@@ -115,6 +115,7 @@ func (d *upwardDemand) report(router *routing.Router, up *uplink) {
 	for class := range router.Changed {
 		d.update(d.byClass[class])
 	}
+	// The children's reports wait for the parent to confirm this one. Relay.forward then confirms them with Router.Pass.
 	if router.NeedsBarrier() {
 		d.lastSeq++
 		d.next.Seq = d.lastSeq

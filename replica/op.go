@@ -48,7 +48,7 @@ const (
 
 	// OpSeek moves an App to the offset From, and starts its next generation.
 	OpSeek
-	// OpSettle ends Offsets, unsettled or dead.
+	// OpSettle is an ack. It ends Offsets, unsettled or dead.
 	OpSettle
 	// OpFilterOut ends the Offsets that an App's filter does not match, and says that none is left below Through.
 	OpFilterOut

@@ -17,8 +17,9 @@ type Hop interface {
 	ClassAdded(*Class)
 	// ClassRemoved comes after the settlements of the class's last group.
 	ClassRemoved(*Class)
-	// Settled takes a verdict. The settlement has the named offsets that the group held. It holds them no longer,
-	// unless the verdict is Try. stray has the other named offsets, and for a Claim all of them.
+	// Settled takes a verdict, whose offsets the router has split in two. s.Offsets has those that the group held, and it
+	// holds them no longer unless the verdict is Try. stray has those that it did not hold, such as messages that were
+	// delivered over an earlier channel. For a Claim, all the offsets are in stray.
 	Settled(g *Group, s wire.Settlement, stray wire.Ranges)
 
 	// Attached answers a new child with Opened, now or when the path is live.

@@ -9,6 +9,7 @@ import (
 )
 
 // startDoors makes what the doors share. It connects to the ingress when a door first needs it.
+// It starts no door: listenRedis and mountGateway do that.
 func (s *Server) startDoors() {
 	listener := newLocalListener()
 	s.doors = door.NewBroker(door.Config{Authenticate: s.ingress.Authenticate, Now: s.proc.Now, Dial: listener.dial, Memory: s.budget})
@@ -20,7 +21,8 @@ func (s *Server) startDoors() {
 	})
 }
 
-// doorAt names the doors' consumers of a queue for an operator. They share one attachment, so the name goes by the queue.
+// doorAt returns the client name that an operator sees for the doors' consumers of a queue. All doors share one attachment
+// to each queue, so the server cannot tell which door a consumer came by. It takes every queue but Redis's to be the HTTP door's.
 func doorAt(queue string) string {
 	if queue == redis.Queue {
 		return "redis"

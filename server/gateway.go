@@ -28,6 +28,7 @@ func (c *Config) checkOrigins() error {
 	return nil
 }
 
+// mountGateway makes the HTTP door, whose type is called Gateway, and adds it to the HTTP listener's routes.
 func (h *httpListener) mountGateway(mux *http.ServeMux) {
 	limits := httpdoor.DefaultLimits
 	limits.RequestBytes = h.server.config.largestRequest()

@@ -68,7 +68,8 @@ func (h *Holding) Settle(verdict Verdict) {
 	}
 	s, g := h.Slab.consumer, h.Slab.group
 	room := &s.holdings
-	// Otherwise an earlier verdict has touched the only group since the last report.
+	// The next report must include this group for its verdict, and the current group for its credit. That is already
+	// arranged if they are the same group and an earlier verdict has freed room since the last report.
 	if room.freedMessages == 0 || len(s.groups) > 1 {
 		g.touch()
 		s.current().touch()

@@ -41,7 +41,8 @@ type Producer struct {
 	attachment *Attachment
 	options    ProducerOptions
 	finished   func(*Batch)
-	// err is why the producer takes no more. It is the same as stop while that is only an earlier put's failure.
+	// err is why the producer takes no more puts. stop is the error that StopAtFailure gave it, if any.
+	// Resume can clear err only while it is that error.
 	err, stop error
 
 	id      wire.ProducerID

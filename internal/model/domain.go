@@ -6,6 +6,7 @@ import (
 )
 
 // Domain is the mode and the settings that some queues share. A limit or a duration of 0 means that there is none.
+// The comment of settings.All says how to add a setting.
 type Domain struct {
 	Name string `json:"name"`
 	Mode Mode   `json:"mode"`

@@ -16,7 +16,7 @@ import (
 // Kind says how a setting's value is written.
 type Kind int
 
-// The kinds. A value of the first four is a number, in which 0 means none or off, and 1 means on.
+// The kinds. The value of a Count, a Size or a Duration is a number, and 0 means none. That of a Switch is 0 for off or 1 for on.
 const (
 	Count Kind = iota
 	Size
@@ -30,7 +30,8 @@ const (
 // Setting describes one setting of a domain. Its flag, range check, default and display all come from here.
 type Setting struct {
 	Flag string
-	// Field is the name of its field in model.Domain, and in the client's Domain and DomainSettings.
+	// Field is the name of its field in model.Domain. The client's Domain and DomainSettings use the same name,
+	// except that they call ConfirmAll Confirm.
 	Field string
 	Kind  Kind
 	// Default is its value in a new domain, and FanoutDefault in one whose mode is Fanout, if that is another.
@@ -48,9 +49,17 @@ const (
 	maxNumber   = 1 << 60
 )
 
-// All lists what "ramify domain apply" can set beside the mode. To add one, give it a row here, a field in each of the
-// three structs that Setting.Field names, and a row in docs/domains.md. Tests fail until all of those agree.
-// Domains are in the log, so a new field also needs a new model.Level.
+// All lists what "ramify domain apply" can set beside the mode. To add a setting:
+//
+//  1. Give it a row here, a field in each of model.Domain, client.Domain and client.DomainSettings, and a row in
+//     docs/domains.md. Tests fail until those agree, and the fields must be in the order of this table.
+//  2. Read the field where it takes effect, which is usually package primary, replica or leaf. A change reaches all three.
+//  3. If it conflicts with a mode or with another setting, refuse that in checkSense, in server/admin/settings.go.
+//     The refusal there also lists by name the settings that are InBroadcast.
+//  4. Domains are in the logs, and an older node stops at a field that it does not know. So add a model.Level, as
+//     docs/storage-format.md describes, and tag the field of model.Domain omitempty. Until the cluster has that level,
+//     the field must stay zero, even if it has a default. Nothing in this table ensures that.
+//  5. Record the new flag and fields, as "The promises" in CONTRIBUTING.md describes.
 var All = []Setting{
 	{Flag: "apps", Field: "Apps", Kind: Apps,
 		Help: "register these apps `A,B` in every queue, and refuse any other"},

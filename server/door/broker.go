@@ -5,6 +5,8 @@
 // its grants before each use of a queue, and has a context that ends when it expires or is revoked.
 // Behind all tokens is one connection to the server, in memory, with one attachment for each queue.
 // The server trusts that connection with every queue, so it never leaves this package.
+//
+// "Adding a door" in docs/architecture.md lists the places that a new door must be wired into.
 package door
 
 import (

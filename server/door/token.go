@@ -49,7 +49,8 @@ func (t *Token) check(queue string, refuse func(wholeName string) *model.Error) 
 	return nil
 }
 
-// Borrow is [driver.Conn.Borrow], if the token may put to the queue. No other token has the producer meanwhile.
+// Borrow is how a door puts. It lends a producer, as [driver.Conn.Borrow] does, if the token may put to the queue.
+// No other token has the producer meanwhile.
 func (t *Token) Borrow(ctx context.Context, queue string, options driver.ProducerOptions) (p *driver.PooledProducer, fresh bool, err error) {
 	if err := t.check(queue, t.caller.Grants.RefusePut); err != nil {
 		return nil, false, err
@@ -69,7 +70,7 @@ func (t *Token) connectToGet(ctx context.Context, queue string) (*driver.Conn, e
 	return t.broker.connect(ctx)
 }
 
-// Poller is [driver.Conn.Poller], if the token may read the queue.
+// Poller is how a door consumes stored messages. It is [driver.Conn.Poller], if the token may read the queue.
 func (t *Token) Poller(ctx context.Context, queue string, options leaf.ConsumerOptions, since time.Time) (*driver.Poller, error) {
 	conn, err := t.connectToGet(ctx, queue)
 	if err != nil {

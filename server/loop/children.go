@@ -106,26 +106,26 @@ func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
 	}
 }
 
-// maxBacklog bounds the items of reports that wait at one hop.
-const maxBacklog = 1 << 22
+// maxDeferredItems bounds the items of reports that wait at one hop.
+const maxDeferredItems = 1 << 22
 
-var errBacklog = model.Errorf(model.CodeUnavailable, "consumers come and go faster than the queue can follow")
+var errTooManyDeferred = model.Errorf(model.CodeUnavailable, "consumers come and go faster than the queue can follow")
 
 // report applies a child's report after those that wait at its hop. It fails if too much waits there.
 func (b *branch) report(child *routing.Child, report *wire.Report) error {
 	s, hop := scheduleOf(child), child.Hop()
 	items := 1 + len(report.Added) + len(report.Demands) + len(report.Settlements) + len(report.Removed)
-	if s.backlogItems+items > maxBacklog && len(s.backlog) > 0 {
-		return errBacklog
+	if s.deferredItems+items > maxDeferredItems && len(s.deferred) > 0 {
+		return errTooManyDeferred
 	}
-	s.backlogItems += items
+	s.deferredItems += items
 	s.inOrder(func() bool {
 		done, err := hop.Router().Apply(child, report)
 		if err != nil {
 			b.Fail(err)
 		}
 		if done {
-			s.backlogItems -= items
+			s.deferredItems -= items
 			hop.Wake()
 		}
 		return done

@@ -39,17 +39,17 @@ type scheduledHop struct {
 	hops  *hops
 	queue model.QueueID
 	hop   routing.Hop
-	// stored says that the queue is no broadcast.
+	// stored says that the queue stores its messages, and so is not a broadcast.
 	stored bool
 	// listed says that it is among the woken or the unfinished, and left that the hop has closed.
 	listed, left bool
 	due          time.Time
 	// timedAt is its place in hops.timed, or -1.
 	timedAt int
-	// backlog has the events that a budget has cut short, and those behind them. The hop is not flushed before their end.
-	backlog []func() (done bool)
-	// backlogItems is the size of the reports among them.
-	backlogItems int
+	// deferred has the events that a budget has cut short, and those behind them. The hop is not flushed before their end.
+	deferred []func() (done bool)
+	// deferredItems is the size of the reports among them.
+	deferredItems int
 }
 
 func (h *hops) add(queue model.QueueID) *scheduledHop {
@@ -122,14 +122,14 @@ func (h *hops) spend(event func()) {
 	h.forEvents -= allowed - h.budget.Left()
 }
 
-// inOrder runs an event that may need several calls to finish. It waits behind the hop's backlog, if there is one.
+// inOrder runs an event that may need several calls to finish. It waits behind the hop's deferred events, if there are any.
 func (s *scheduledHop) inOrder(event func() (done bool)) {
 	done := false
-	if len(s.backlog) == 0 {
+	if len(s.deferred) == 0 {
 		s.hops.spend(func() { done = event() })
 	}
 	if !done {
-		s.backlog = append(s.backlog, event)
+		s.deferred = append(s.deferred, event)
 		s.Resume()
 	}
 }
@@ -160,16 +160,16 @@ func (h *hops) flushSome(now time.Time, list *[]*scheduledHop, count int) {
 }
 
 func (s *scheduledHop) flush(now time.Time) {
-	for first := true; len(s.backlog) > 0 && !s.left; first = false {
-		if !first && s.Budget().Spent() || !s.backlog[0]() {
+	for first := true; len(s.deferred) > 0 && !s.left; first = false {
+		if !first && s.Budget().Spent() || !s.deferred[0]() {
 			s.Resume()
 			return
 		}
-		s.backlog[0] = nil
-		s.backlog = s.backlog[1:]
+		s.deferred[0] = nil
+		s.deferred = s.deferred[1:]
 	}
 	if !s.left {
-		s.backlog = nil
+		s.deferred = nil
 		s.setDue(s.hop.Flush(now))
 	}
 }

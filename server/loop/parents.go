@@ -34,8 +34,9 @@ func (p *Partition) FromParent(link Link, frame wire.ChannelFrame) {
 		}
 		return true
 	}
-	// Stored messages must not go to consumers that have left, and credit bounds those that wait. A broadcast has no such bound.
-	if s := relay.Slot.(*scheduledHop); len(s.backlog) > 0 && s.stored {
+	// A deferred report may say that a consumer has left, so the frames of a stored queue wait behind it. Credit bounds
+	// how many can wait. A broadcast has no such bound, so its frames go at once.
+	if s := relay.Slot.(*scheduledHop); len(s.deferred) > 0 && s.stored {
 		s.inOrder(take)
 	} else {
 		take()

@@ -120,7 +120,8 @@ func (p *Partition) Receive(f wire.PeerFrame) {
 	p.localCopy.Receive(f)
 }
 
-// Flush ends a turn.
+// Flush ends a turn. Raft goes first, so that the hops see what has just been committed. The hops then deliver and report,
+// and the primary proposes the operations that they have added. Raft is flushed again to send that proposal in this turn.
 func (p *Partition) Flush() time.Time {
 	if p.member != nil {
 		p.member.Flush()
@@ -165,6 +166,7 @@ func (p *Partition) closeHopsOfCopy(reason string) {
 // partitionMachine is the partition as its Raft member sees it.
 type partitionMachine Partition
 
+// Apply gives a committed entry to the state. On the leader it then tells the primary, which is how a put gets its receipt.
 func (p *partitionMachine) Apply(index uint64, entry []byte) (work.Units, error) {
 	applied, err := p.state.Apply(index, entry)
 	if err != nil || p.primary == nil {

@@ -1,6 +1,8 @@
 // Package mesh keeps the links that a process dials: one to every other node or, on a proxy with --upstream, one to each of those.
 // Raft messages, calls and the channels of relays go out on them. The package chooses a parent for each partition (parents.go),
 // finds nodes that have moved (seek.go), and compares clocks (clock.go). Start with uplink.go, which is the life of one link.
+//
+// A parent's frames, such as receipts and deliveries, come back on the same links. uplink.handle passes them to the loops.
 package mesh
 
 import (

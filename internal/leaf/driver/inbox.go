@@ -17,6 +17,7 @@ import (
 const removalPatience = 2 * time.Second
 
 // inbox gives a connection its reply queue: one at the first request, and another if the broker deletes that.
+// It serves only requests and their replies. Consumers take their messages in take.go.
 type inbox struct {
 	conn *Conn
 	// making has a value while somebody makes a queue. It is a lock that a context can give up waiting for.

@@ -10,6 +10,7 @@ import (
 )
 
 // Relay follows many filters of a broadcast in one order, for a door that passes messages on to subscribers of its own.
+// It is a part of a client, and has nothing to do with proxy.Relay, which is a hop of a queue's tree.
 type Relay struct {
 	attachment *attachment
 	receiver   Receiver
