@@ -58,9 +58,6 @@ func New(host Host, name, secret string, timeout time.Duration) *Attachment {
 	return a
 }
 
-// Name is the queue's whole name.
-func (a *Attachment) Name() string { return a.name }
-
 // Queue is what the primary last said of the queue. Its ID is 0 until the first channel has opened.
 func (a *Attachment) Queue() *model.Queue { return &a.queue }
 

@@ -73,10 +73,10 @@ func (s *Consumer) Err() error {
 func (s *Consumer) Failure() error { return s.failure }
 
 // Attached reports whether the attachment still speaks for the consumer to the primary.
-func (s *Consumer) Attached() bool { return s.reporter.groups[s.current().id] != nil }
-
-// Group is the ID under which the primary knows the consumer's present interest.
-func (s *Consumer) Group() wire.GroupID { return s.current().id }
+// An earlier group may have verdicts on their way after the current one has been refused.
+func (s *Consumer) Attached() bool {
+	return slices.ContainsFunc(s.groups, func(g *consumerGroup) bool { return s.reporter.groups[g.id] != nil })
+}
 
 // AtLimit reports whether the application has taken all the messages that the options allow.
 func (s *Consumer) AtLimit() bool { return s.options.Limit > 0 && s.taken >= s.options.Limit }

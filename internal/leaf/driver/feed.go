@@ -121,6 +121,10 @@ func (f *feed[E]) Gap(gap leaf.Gap) {
 func (f *feed[E]) Ended(reason error) {
 	f.live.Store(false)
 	delete(f.owner.byInterest, f.interest)
+	// The connection's Close must pass these subscribers by, or it would hide the reason from those that have yet to read it.
+	for s := range f.subscribers {
+		delete(f.owner.attachment.closers, s)
+	}
 	f.mu.Lock()
 	f.err = reason
 	f.mu.Unlock()
