@@ -36,6 +36,8 @@ type Branch struct {
 	Post   func(event func())
 	// BatchCacheBytes bounds what all the link's channels together may be told to keep.
 	BatchCacheBytes int
+	// DropBacklog takes the place of dropBacklog, if it is more.
+	DropBacklog int
 
 	credit   *PutCredit
 	children map[wire.Channel]*Child

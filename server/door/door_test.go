@@ -3,6 +3,7 @@ package door_test
 import (
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -149,5 +150,35 @@ func TestATokenEndsWhenTheServerSaysThatItHasExpired(t *testing.T) {
 	}
 	if err := token.CheckGet("jobs"); !errors.Is(err, leaf.ErrUnauthorized) || checks.Load() != 3 {
 		t.Errorf("after %d checks the token gives %v", checks.Load(), err)
+	}
+}
+
+// pausingReceiver holds up the reader of the doors' connection, as a busy processor would, until it is closed.
+type pausingReceiver chan struct{}
+
+func (r pausingReceiver) Receive([]driver.Event, []driver.Match) { <-r }
+func (pausingReceiver) Lost(string, error)                       {}
+
+func TestLargeMessagesForOneTokenCostAnotherNoGap(t *testing.T) {
+	const large, small = "broadcast/large", "broadcast/small"
+	s := start(t)
+	paused := make(pausingReceiver)
+	resume := sync.OnceFunc(func() { close(paused) })
+	defer resume()
+	relay := Must(s.admit(anyClient).Relay(s.Ctx, large, paused))(t)
+	Must(relay.Join(s.Ctx, []string{""}))(t)
+	bystander := Must(s.admit(anyClient).Listen(s.Ctx, small, driver.ListenOptions{}))(t)
+
+	producer := s.Producer(s.Dial(), large)
+	for _, size := range []int{1, 9 << 20, 9 << 20} {
+		Must(producer.Put(s.Ctx, client.Message{Body: make([]byte, size)}))(t)
+	}
+	Must(s.Producer(s.Dial(), small).Put(s.Ctx, client.Message{Body: []byte("x")}))(t)
+	resume()
+	for event, err := range bystander.Messages(s.Ctx) {
+		if err != nil || event.Gap != nil {
+			t.Fatalf("the bystander got %+v and %v", event, err)
+		}
+		break
 	}
 }

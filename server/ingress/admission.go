@@ -14,6 +14,10 @@ import (
 	"github.com/ramify-mq/ramify/server/process"
 )
 
+// maxDoorBacklog bounds what may wait for the doors before broadcasts to them are dropped. All their users share one link,
+// so with a client's limit a few large messages for one user would give all the others a gap.
+const maxDoorBacklog = 256 << 20
+
 var (
 	errNoRevocations = model.Errorf(model.CodeUnavailable, "the node has yet to hear from its cluster which tokens are revoked")
 	errEvicted       = model.Errorf(model.CodeLimit, "the client had stopped reading, and others needed the memory that waited for it: raise --memory to be more patient")
@@ -106,6 +110,9 @@ func (ss *session) linkMemory(conn transport.Conn) link.Memory {
 	case conn.Kind() == transport.KindMemory:
 		// A door judges each of its own clients.
 		memory.Unsent = memory.Budget.Account(budget.Sending)
+		if ss.doorAt != nil {
+			memory.DropBacklog = int(min(memory.Budget.Limit()/4, maxDoorBacklog))
+		}
 	default:
 		memory.Unsent = memory.Budget.Reader(budget.Sending, func() { ss.dismiss(errEvicted) })
 		memory.Evict = ss.dismiss

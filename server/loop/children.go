@@ -46,6 +46,7 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 		b.Branch = routing.NewBranch(b, p.credit)
 		b.Branch.Memory = link.Memory()
 		b.Branch.BatchCacheBytes = link.BatchCacheBytes()
+		b.Branch.DropBacklog = link.DropBacklog()
 		b.Post = p.Post
 		if who.Role == auth.RoleNode {
 			b.HasEntry = func(index uint64) bool {

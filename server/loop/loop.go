@@ -52,6 +52,8 @@ type Link interface {
 	// BatchCacheBytes is the size of the batch cache that the far end keeps for each partition.
 	Memory() *budget.Account
 	BatchCacheBytes() int
+	// DropBacklog is for [routing.Branch.DropBacklog].
+	DropBacklog() int
 	// Call and Transport serve diagnosis, which finds links in a ChildView. The loop itself never calls them.
 	Call(context.Context, wire.Call) (json.RawMessage, error)
 	Transport() string

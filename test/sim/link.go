@@ -114,6 +114,7 @@ func (e *end) Backlog() int {
 }
 
 func (e *end) Memory() *budget.Account { return nil }
+func (e *end) DropBacklog() int        { return 0 }
 func (e *end) BatchCacheBytes() int    { return wire.MaxBatchCacheBytes }
 
 func (e *end) WhenDrained(notify func()) {

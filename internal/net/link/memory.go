@@ -25,6 +25,8 @@ type Memory struct {
 	Evict func(reason error)
 	// Unsent is charged for frames until they are written.
 	Unsent *budget.Account
+	// DropBacklog, if it is more than the usual, is the backlog at which broadcasts to the link are dropped.
+	DropBacklog int
 	// Copies replaces Budget at a client that runs inside its server's process.
 	// Such a link waits for room before it reads a frame, since many of these clients may be sent the same message at once.
 	Copies *budget.Account
@@ -32,6 +34,9 @@ type Memory struct {
 
 // Memory is the account of the link's unsent frames, or nil.
 func (l *Link) Memory() *budget.Account { return l.memory.Unsent }
+
+// DropBacklog is [Memory.DropBacklog].
+func (l *Link) DropBacklog() int { return l.memory.DropBacklog }
 
 // BatchCacheBytes is the size of the far end's batch cache for each partition. It is valid once an accepted link is admitted.
 func (l *Link) BatchCacheBytes() int { return l.batchCacheBytes }
