@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
@@ -88,14 +89,32 @@ func (c *change) checkSense() {
 	}
 	for _, s := range settings.All {
 		if value, _ := s.Get(&c.Domain); value > 0 && c.Mode == model.Broadcast && !s.InBroadcast {
-			c.refuse("--%s makes no sense for domain %s, since a broadcast is neither stored nor settled: "+
-				"it takes --max-queues, --max-message-size and --idle-delete", s.Flag, c.Name)
+			c.refuse("%s makes no sense for domain %s, since a broadcast is neither stored nor settled: it takes only %s",
+				typedAs(s), c.Name, broadcastFlags())
 		}
 	}
 	if c.Spill && c.Exclusive {
 		c.refuse("domain %s cannot have both --spill and --exclusive, since one active consumer leaves nobody to spill to: "+
 			"turn one off, as with --spill=false", c.Name)
 	}
+}
+
+// typedAs is how a setting that is on was typed, without a number.
+func typedAs(s settings.Setting) string {
+	if s.Kind == settings.Confirm {
+		return "--confirm all"
+	}
+	return "--" + s.Flag
+}
+
+func broadcastFlags() string {
+	var flags []string
+	for _, s := range settings.All {
+		if s.InBroadcast {
+			flags = append(flags, typedAs(s))
+		}
+	}
+	return strings.Join(flags, ", ")
 }
 
 func describeDomain(d model.Domain, queues int) client.Domain {
