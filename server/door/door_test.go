@@ -52,8 +52,8 @@ func TestWhatATokenMayNotDoMakesNoQueue(t *testing.T) {
 		_, _, putting := token.Borrow(s.Ctx, "jobs", driver.ProducerOptions{})
 		_, polling := token.Poller(s.Ctx, "jobs", leaf.ConsumerOptions{}, time.Time{})
 		_, listening := token.Listen(s.Ctx, "broadcast/news", driver.ListenOptions{})
-		_, relaying := token.Relay(s.Ctx, "broadcast/news", nil)
-		for i, err := range []error{putting, polling, listening, relaying} {
+		_, multiplexing := token.Multiplexer(s.Ctx, "broadcast/news", nil)
+		for i, err := range []error{putting, polling, listening, multiplexing} {
 			if !errors.Is(err, leaf.ErrForbidden) {
 				t.Errorf("use %d with the %s's token gave %v", i, role, err)
 			}
@@ -165,8 +165,8 @@ func TestLargeMessagesForOneTokenCostAnotherNoGap(t *testing.T) {
 	paused := make(pausingReceiver)
 	resume := sync.OnceFunc(func() { close(paused) })
 	defer resume()
-	relay := Must(s.admit(anyClient).Relay(s.Ctx, large, paused))(t)
-	Must(relay.Join(s.Ctx, []string{""}))(t)
+	multiplexer := Must(s.admit(anyClient).Multiplexer(s.Ctx, large, paused))(t)
+	Must(multiplexer.Join(s.Ctx, []string{""}))(t)
 	bystander := Must(s.admit(anyClient).Listen(s.Ctx, small, driver.ListenOptions{}))(t)
 
 	producer := s.Producer(s.Dial(), large)

@@ -88,17 +88,17 @@ func (t *Token) Listen(ctx context.Context, queue string, options driver.ListenO
 	return conn.Listen(ctx, queue, options)
 }
 
-// Relay is [driver.Conn.Relay], if the token may read the queue. A door may share one relay among the tokens
+// Multiplexer is [driver.Conn.Multiplexer], if the token may read the queue. A door may share one multiplexer among the tokens
 // that have each been allowed to open it.
-func (t *Token) Relay(ctx context.Context, queue string, receiver driver.Receiver) (*driver.Relay, error) {
+func (t *Token) Multiplexer(ctx context.Context, queue string, receiver driver.Receiver) (*driver.Multiplexer, error) {
 	conn, err := t.connectToGet(ctx, queue)
 	if err != nil {
 		return nil, err
 	}
-	return conn.Relay(ctx, queue, receiver)
+	return conn.Multiplexer(ctx, queue, receiver)
 }
 
-// Census is [driver.Relay.Census], asked in the token's name. The node that answers checks the token itself.
-func (t *Token) Census(ctx context.Context, relay *driver.Relay, method string, query wire.CensusQuery) (wire.Census, error) {
-	return relay.Census(ctx, method, t.caller.Token, query)
+// Census is [driver.Multiplexer.Census], asked in the token's name. The node that answers checks the token itself.
+func (t *Token) Census(ctx context.Context, multiplexer *driver.Multiplexer, method string, query wire.CensusQuery) (wire.Census, error) {
+	return multiplexer.Census(ctx, method, t.caller.Token, query)
 }

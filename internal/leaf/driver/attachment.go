@@ -28,8 +28,8 @@ type attachment struct {
 	users   int
 	closers map[closer]struct{}
 	// feeds is nil until the first Listen.
-	feeds  interface{ broadcast(*wire.Deliver) }
-	relays int
+	feeds        interface{ broadcast(*wire.Deliver) }
+	multiplexers int
 }
 
 type waiter struct {

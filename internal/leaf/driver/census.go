@@ -12,7 +12,7 @@ import (
 // Census makes one of the calls about the queue's subscribers in the whole tree. The query need not name the queue.
 // The token is that of whoever asks, if the connection acts for others. Census blocks until ctx ends, or until the primary
 // answers and expects no more subscribers back from a failure.
-func (r *Relay) Census(ctx context.Context, method, token string, query wire.CensusQuery) (wire.Census, error) {
+func (r *Multiplexer) Census(ctx context.Context, method, token string, query wire.CensusQuery) (wire.Census, error) {
 	for {
 		census, err := r.askPrimary(ctx, method, token, query)
 		if err != nil || census.Wait == 0 {
@@ -26,7 +26,7 @@ func (r *Relay) Census(ctx context.Context, method, token string, query wire.Cen
 	}
 }
 
-func (r *Relay) askPrimary(ctx context.Context, method, token string, query wire.CensusQuery) (census wire.Census, err error) {
+func (r *Multiplexer) askPrimary(ctx context.Context, method, token string, query wire.CensusQuery) (census wire.Census, err error) {
 	a := r.attachment
 	a.mu.Lock()
 	query.Queue = a.name

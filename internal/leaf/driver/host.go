@@ -67,8 +67,8 @@ func (h *host) Changed() {
 }
 
 func (h *host) Broadcast(d *wire.Deliver) {
-	if h.relays > 0 {
-		relay(h.core, d, h.conn)
+	if h.multiplexers > 0 {
+		multiplexer(h.core, d, h.conn)
 	}
 	if h.feeds != nil {
 		h.feeds.broadcast(d)

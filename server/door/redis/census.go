@@ -30,9 +30,9 @@ func (c *conn) censusFunc() (censusFunc, error) {
 	if err := c.needDispatcher(); err != nil {
 		return nil, err
 	}
-	token, relay := c.token, c.dispatcher.relay
+	token, multiplexer := c.token, c.dispatcher.multiplexer
 	return func(ctx context.Context, method string, query wire.CensusQuery) (wire.Census, error) {
-		return token.Census(ctx, relay, method, query)
+		return token.Census(ctx, multiplexer, method, query)
 	}, nil
 }
 

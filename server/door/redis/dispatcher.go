@@ -12,7 +12,7 @@ import (
 // dispatcher hands the broadcast's messages to the connections that have subscribed, whatever their tokens.
 // The primary has matched each message already, so the dispatcher only encodes it, once for each subject and protocol.
 type dispatcher struct {
-	relay *driver.Relay
+	multiplexer *driver.Multiplexer
 	// users counts the connections that have it. The mutex of sharedDispatcher guards it.
 	users int
 
@@ -31,10 +31,10 @@ type sharedDispatcher struct {
 func (s *sharedDispatcher) acquire(opened *dispatcher) *dispatcher {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.current == nil || s.current.relay.Err() != nil {
+	if s.current == nil || s.current.multiplexer.Err() != nil {
 		s.current = opened
 	} else {
-		opened.relay.Close()
+		opened.multiplexer.Close()
 	}
 	s.current.users++
 	return s.current
@@ -45,21 +45,21 @@ func (s *sharedDispatcher) release(d *dispatcher) {
 	defer s.mu.Unlock()
 	d.users--
 	if d.users == 0 {
-		d.relay.Close()
+		d.multiplexer.Close()
 	}
 }
 
-// needDispatcher sets c.dispatcher, if the token may subscribe. Each connection opens a relay with its own token,
+// needDispatcher sets c.dispatcher, if the token may subscribe. Each connection opens a multiplexer with its own token,
 // which checks the grant, even though it then uses the shared one.
 func (c *conn) needDispatcher() (err error) {
-	if c.dispatcher != nil && (c.subscribed() > 0 || c.dispatcher.relay.Err() == nil) {
+	if c.dispatcher != nil && (c.subscribed() > 0 || c.dispatcher.multiplexer.Err() == nil) {
 		return nil
 	}
 	c.releaseDispatcher()
 	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
 	defer cancel()
 	opened := &dispatcher{subjects: map[string]*subject{}}
-	opened.relay, err = c.token.Relay(ctx, Queue, opened)
+	opened.multiplexer, err = c.token.Multiplexer(ctx, Queue, opened)
 	if err == nil {
 		c.dispatcher = c.door.dispatcher.acquire(opened)
 	}

@@ -74,11 +74,11 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 	}
 	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
-	c.dispatcher.relay.CatchUp(ctx, filters)
+	c.dispatcher.multiplexer.CatchUp(ctx, filters)
 	c.out.hold()
 	c.out.send(replies)
 	c.dispatcher.add(c, k, names, filters)
-	ids, err := c.dispatcher.relay.Join(ctx, filters)
+	ids, err := c.dispatcher.multiplexer.Join(ctx, filters)
 	if err != nil && c.hasGap() {
 		// The connection is about to close. A client that has had its reply subscribes again, and one without may fail.
 		ids = make([]driver.SubscriptionID, len(names))
@@ -132,7 +132,7 @@ func (c *conn) awaitMessages() {
 	c.awaitEarlier()
 	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
-	c.dispatcher.relay.CatchUp(ctx, filters)
+	c.dispatcher.multiplexer.CatchUp(ctx, filters)
 }
 
 func (c *conn) dropSubscriptions(wait bool) {
@@ -170,8 +170,8 @@ func (d *departure) finish(c *conn, wait bool) {
 	if !wait {
 		cancel()
 	}
-	c.dispatcher.relay.CatchUp(ctx, d.filters)
-	c.dispatcher.relay.Leave(ctx, d.ids)
+	c.dispatcher.multiplexer.CatchUp(ctx, d.filters)
+	c.dispatcher.multiplexer.Leave(ctx, d.ids)
 	c.dispatcher.remove(c, d.filters)
 	c.door.subscriptions.Free(len(d.ids))
 }

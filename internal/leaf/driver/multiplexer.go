@@ -9,14 +9,13 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// Relay follows many filters of a broadcast in one order, for a door that passes messages on to subscribers of its own.
-// It is a part of a client, and has nothing to do with proxy.Relay, which is a hop of a queue's tree.
-type Relay struct {
+// Multiplexer follows many filters of a broadcast in one order, for a door that passes messages on to subscribers of its own.
+type Multiplexer struct {
 	attachment *attachment
 	receiver   Receiver
 
 	// The attachment's mutex guards the rest.
-	byFilter map[string]*relayed
+	byFilter map[string]*sharedSubscription
 	// matches is those of the frame that is being read.
 	matches []Match
 	closed  bool
@@ -36,32 +35,32 @@ type Match struct {
 	Indexes []int
 }
 
-// SubscriptionID names those subscribers of a Relay that have one filter. It is never 0, and is not used again once they have all left.
+// SubscriptionID names those subscribers of a Multiplexer that have one filter. It is never 0, and is not used again once they have all left.
 type SubscriptionID uint64
 
-// Relay opens a broadcast queue, and makes it if it is new. It blocks until the queue's primary answers or ctx ends.
-func (c *Conn) Relay(ctx context.Context, queue string, receiver Receiver) (*Relay, error) {
-	return attach(ctx, c, queue, "", toGet, func(a *attachment) (*Relay, error) {
+// Multiplexer opens a broadcast queue, and makes it if it is new. It blocks until the queue's primary answers or ctx ends.
+func (c *Conn) Multiplexer(ctx context.Context, queue string, receiver Receiver) (*Multiplexer, error) {
+	return attach(ctx, c, queue, "", toGet, func(a *attachment) (*Multiplexer, error) {
 		if err := a.checkBroadcast(); err != nil {
 			return nil, err
 		}
-		a.relays++
-		return &Relay{attachment: a, receiver: receiver, byFilter: map[string]*relayed{}}, nil
+		a.multiplexers++
+		return &Multiplexer{attachment: a, receiver: receiver, byFilter: map[string]*sharedSubscription{}}, nil
 	})
 }
 
 // Join adds a subscriber for each filter, and blocks until the primary counts them or ctx ends. After an error none has been added.
-func (r *Relay) Join(ctx context.Context, filters []string) (ids []SubscriptionID, err error) {
+func (r *Multiplexer) Join(ctx context.Context, filters []string) (ids []SubscriptionID, err error) {
 	a := r.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err := r.failure(); err != nil {
 		return nil, err
 	}
-	var joined []*relayed
+	var joined []*sharedSubscription
 	var seq uint64
 	for _, filter := range filters {
-		var s *relayed
+		var s *sharedSubscription
 		s, err = r.subscription(filter)
 		if err != nil {
 			break
@@ -73,7 +72,7 @@ func (r *Relay) Join(ctx context.Context, filters []string) (ids []SubscriptionI
 	if err == nil && !a.await(ctx, seq) {
 		err = a.notReached(ctx)
 	}
-	if at := slices.IndexFunc(joined, func(s *relayed) bool { return s.core.Err() != nil }); at >= 0 {
+	if at := slices.IndexFunc(joined, func(s *sharedSubscription) bool { return s.core.Err() != nil }); at >= 0 {
 		err = joined[at].core.Err()
 	}
 	if err != nil {
@@ -84,7 +83,7 @@ func (r *Relay) Join(ctx context.Context, filters []string) (ids []SubscriptionI
 }
 
 // subscription returns that of a filter, and makes it if there is none.
-func (r *Relay) subscription(filter string) (*relayed, error) {
+func (r *Multiplexer) subscription(filter string) (*sharedSubscription, error) {
 	if s := r.byFilter[filter]; s != nil {
 		return s, nil
 	}
@@ -92,7 +91,7 @@ func (r *Relay) subscription(filter string) (*relayed, error) {
 	if err := r.attachment.core.CheckRoom(interest); err != nil {
 		return nil, err
 	}
-	s := &relayed{relay: r, filter: filter}
+	s := &sharedSubscription{multiplexer: r, filter: filter}
 	s.core = r.attachment.core.Subscribe(interest, s)
 	s.core.EveryLoss = true
 	r.byFilter[filter] = s
@@ -102,7 +101,7 @@ func (r *Relay) subscription(filter string) (*relayed, error) {
 // CatchUp blocks until the receiver has all that was broadcast for some filters before the call, or ctx ends.
 // A receipt can overtake its message. So without this, a subscriber that joins others of its filter may get a message
 // from before it came, and one that leaves may miss a message that it was counted for.
-func (r *Relay) CatchUp(ctx context.Context, filters []string) {
+func (r *Multiplexer) CatchUp(ctx context.Context, filters []string) {
 	a := r.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -116,13 +115,13 @@ func (r *Relay) CatchUp(ctx context.Context, filters []string) {
 }
 
 // Leave takes a subscriber off each subscription, and blocks until the primary no longer counts them or ctx ends.
-func (r *Relay) Leave(ctx context.Context, ids []SubscriptionID) {
+func (r *Multiplexer) Leave(ctx context.Context, ids []SubscriptionID) {
 	a := r.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	var left []*relayed
+	var left []*sharedSubscription
 	for _, id := range ids {
-		if s, ok := a.core.Subscriber(wire.GroupID(id)).(*relayed); ok {
+		if s, ok := a.core.Subscriber(wire.GroupID(id)).(*sharedSubscription); ok {
 			left = append(left, s)
 		}
 	}
@@ -133,7 +132,7 @@ func (r *Relay) Leave(ctx context.Context, ids []SubscriptionID) {
 }
 
 // leave takes a subscriber off each subscription that has not ended, and returns the report that says so.
-func (r *Relay) leave(subscriptions []*relayed) (seq uint64) {
+func (r *Multiplexer) leave(subscriptions []*sharedSubscription) (seq uint64) {
 	for _, s := range subscriptions {
 		if s.core.Err() != nil || s.core.Members() == 0 {
 			continue
@@ -147,14 +146,14 @@ func (r *Relay) leave(subscriptions []*relayed) (seq uint64) {
 	return seq
 }
 
-// Err is why the relay has ended, or nil.
-func (r *Relay) Err() error {
+// Err is why the multiplexer has ended, or nil.
+func (r *Multiplexer) Err() error {
 	r.attachment.mu.Lock()
 	defer r.attachment.mu.Unlock()
 	return r.failure()
 }
 
-func (r *Relay) failure() error {
+func (r *Multiplexer) failure() error {
 	if r.closed {
 		return leaf.ErrClosed
 	}
@@ -162,7 +161,7 @@ func (r *Relay) failure() error {
 }
 
 // Close takes every subscriber off. It does not block, and the receiver is not called after it.
-func (r *Relay) Close() error {
+func (r *Multiplexer) Close() error {
 	a := r.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -178,50 +177,50 @@ func (r *Relay) Close() error {
 	}
 	clear(r.byFilter)
 	a.core.Expect(seq)
-	a.relays--
+	a.multiplexers--
 	a.leave()
 	return nil
 }
 
-// relayed is a relay's subscription to one filter, and its leaf.Subscriber.
-type relayed struct {
-	relay  *Relay
-	filter string
-	core   *leaf.Subscription
+// sharedSubscription is a multiplexer's subscription to one filter, and its leaf.Subscriber.
+type sharedSubscription struct {
+	multiplexer *Multiplexer
+	filter      string
+	core        *leaf.Subscription
 }
 
 // heard reports whether what comes for the subscription goes to the receiver. Messages may come after the last subscriber
 // has left, and those would be heard twice if the filter has a new subscription by then.
-func (s *relayed) heard() bool {
-	present := s.relay.byFilter[s.filter]
-	return !s.relay.closed && (present == nil || present == s)
+func (s *sharedSubscription) heard() bool {
+	present := s.multiplexer.byFilter[s.filter]
+	return !s.multiplexer.closed && (present == nil || present == s)
 }
 
-func (s *relayed) lose(reason error) {
+func (s *sharedSubscription) lose(reason error) {
 	if s.heard() {
-		s.relay.receiver.Lost(s.filter, reason)
+		s.multiplexer.receiver.Lost(s.filter, reason)
 	}
 }
 
-func (s *relayed) Gap(gap leaf.Gap) {
+func (s *sharedSubscription) Gap(gap leaf.Gap) {
 	if gap.Loss {
 		s.lose(errors.New(gap.Reason))
 	}
 }
 
-func (s *relayed) Ended(reason error) {
+func (s *sharedSubscription) Ended(reason error) {
 	if s.core.Members() > 0 {
 		s.lose(reason)
-		delete(s.relay.byFilter, s.filter)
+		delete(s.multiplexer.byFilter, s.filter)
 	}
 }
 
-// relay gives each of an attachment's relays its share of a frame.
-func relay(core *leaf.Attachment, d *wire.Deliver, c *Conn) {
+// multiplex gives each of an attachment's multiplexers its share of a frame.
+func multiplexer(core *leaf.Attachment, d *wire.Deliver, c *Conn) {
 	frame := decodeFrame(d, c, assign[Event])
-	var relays []*Relay
+	var multiplexers []*Multiplexer
 	for _, target := range d.Targets {
-		s, ok := core.Subscriber(target.Group).(*relayed)
+		s, ok := core.Subscriber(target.Group).(*sharedSubscription)
 		if !ok || !s.heard() {
 			continue
 		}
@@ -236,12 +235,12 @@ func relay(core *leaf.Attachment, d *wire.Deliver, c *Conn) {
 				}
 			}
 		}
-		if s.relay.matches == nil {
-			relays = append(relays, s.relay)
+		if s.multiplexer.matches == nil {
+			multiplexers = append(multiplexers, s.multiplexer)
 		}
-		s.relay.matches = append(s.relay.matches, Match{Filter: s.filter, Indexes: indexes})
+		s.multiplexer.matches = append(s.multiplexer.matches, Match{Filter: s.filter, Indexes: indexes})
 	}
-	for _, r := range relays {
+	for _, r := range multiplexers {
 		r.receiver.Receive(frame.events, r.matches)
 		r.matches = nil
 	}
