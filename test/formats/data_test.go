@@ -55,21 +55,18 @@ func openWhole(t *testing.T, recording, form string, format int, history string)
 }
 
 func TestFormat1OpensWhole(t *testing.T) {
-	t.Parallel()
 	for _, form := range []string{wholeLog, compacted, backupFile} {
 		t.Run(form, func(t *testing.T) { openWhole(t, format1, form, 1, format1) })
 	}
 }
 
 func TestFormat2OpensWhole(t *testing.T) {
-	t.Parallel()
 	for form, history := range map[string]string{wholeLog: format2, compacted: format2, backupFile: format2, raised: format1} {
 		t.Run(form, func(t *testing.T) { openWhole(t, format2, form, 2, history) })
 	}
 }
 
 func TestFormat1OpensOnARealDiskFortyYearsLater(t *testing.T) {
-	t.Parallel()
 	data := t.TempDir()
 	if err := os.CopyFS(data, os.DirFS(path.Join(format1, compacted))); err != nil {
 		t.Fatal(err)

@@ -17,7 +17,6 @@ import (
 )
 
 func TestAFounderNamesFormat2BeforeItRecordsItsFounding(t *testing.T) {
-	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		disk := memfs.New()
 		var writes atomic.Int64
@@ -45,7 +44,6 @@ func TestAFounderNamesFormat2BeforeItRecordsItsFounding(t *testing.T) {
 
 // A node of the first release that is sent the rise logs it, and stops when it comes to apply it.
 func TestARecoveryNamesFormat2ForARiseThatTheFirstReleaseLogged(t *testing.T) {
-	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(2 * recordingTakes)
 		disk := inMemory(t, format2, raised)

@@ -3,6 +3,8 @@
 // say how to add to them. Nothing under testdata is ever changed or removed.
 //
 // The nodes run in synctest bubbles, whose clocks all start at the same moment, so no recording ages.
+// Tests that start a node are not parallel. They would have one cluster's key and addresses, so their clients would share a queue
+// for redialling, and no channel may be shared between bubbles.
 package formats
 
 import (
