@@ -57,16 +57,13 @@ func reserve(port int) (*Reservation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkUnused(port); err != nil {
+	// A program may listen without a reservation.
+	err = cmp.Or(tryBind(syscall.SOCK_DGRAM, port), tryBind(syscall.SOCK_STREAM, port), tryBind(syscall.SOCK_STREAM, port+httpAbove))
+	if err != nil {
 		lock.Close()
 		return nil, err
 	}
 	return &Reservation{Port: port, Addr: addrOf(port), lock: lock}, nil
-}
-
-// checkUnused looks for programs that listen without a reservation.
-func checkUnused(port int) error {
-	return cmp.Or(tryBind(syscall.SOCK_DGRAM, port), tryBind(syscall.SOCK_STREAM, port), tryBind(syscall.SOCK_STREAM, port+httpAbove))
 }
 
 // tryBind binds a socket and closes it. It holds off forks meanwhile, which rules out package net: a child would keep

@@ -1,5 +1,7 @@
 package wire
 
+import "slices"
+
 // BatchCacheOverhead is charged for each range that a child keeps, beside the messages' bytes.
 const BatchCacheOverhead = 128
 
@@ -47,5 +49,8 @@ func (c *BatchCache) Complete(d *Deliver) error {
 		}
 		c.batches[d.Index] = cached{d.Parcel, kept.offsets.Union(d.Carried), kept.bytes + size}
 	}
-	return d.checkTargets()
+	if slices.ContainsFunc(d.Targets, func(t Target) bool { return !d.Parcel.covers(t.Offsets) }) {
+		return ErrMalformed
+	}
+	return nil
 }

@@ -44,6 +44,17 @@ type Closed struct {
 	Error *model.Error
 }
 
+// StopPuts says that the channel of a broadcast is about to be closed on purpose. A broadcast is never sent twice, so one
+// that had no receipt by then would end as unknown. The child keeps all further puts for its next channel.
+type StopPuts struct {
+	Channel `msgpack:"channel"`
+}
+
+// PutsStopped answers StopPuts, once every producer at or below the child has the receipts for all that it has sent.
+type PutsStopped struct {
+	Channel `msgpack:"channel"`
+}
+
 func (*Open) kind() frameKind     { return kindOpen }
 func (f *Open) encode(e *Encoder) { EncodeJSON(e, f) }
 func (f *Open) decode(d *Decoder) { DecodeJSON(d, f) }
@@ -67,3 +78,11 @@ func (f *Closed) decode(d *Decoder) {
 	f.Channel, f.Error = Channel(d.Uint()), d.Error()
 	d.Require(f.Error != nil)
 }
+
+func (*StopPuts) kind() frameKind     { return kindStopPuts }
+func (f *StopPuts) encode(e *Encoder) { EncodeRecord(e, f) }
+func (f *StopPuts) decode(d *Decoder) { DecodeRecord(d, f) }
+
+func (*PutsStopped) kind() frameKind     { return kindPutsStopped }
+func (f *PutsStopped) encode(e *Encoder) { EncodeRecord(e, f) }
+func (f *PutsStopped) decode(d *Decoder) { DecodeRecord(d, f) }

@@ -3,10 +3,14 @@ package wire
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"io"
 
 	"github.com/ramify-mq/ramify/internal/model"
 )
+
+// ErrMalformed is bytes that break the protocol. It closes the link that they came on.
+var ErrMalformed = errors.New("malformed frame")
 
 // borrowFrom is the size from which an Encoder refers to a payload and does not copy it, so that many links share one copy.
 const borrowFrom = 256
@@ -231,4 +235,18 @@ func EncodeJSON[T any](e *Encoder, v *T) {
 // DecodeJSON reads what EncodeJSON wrote, and ignores fields that it does not know.
 func DecodeJSON[T any](d *Decoder, v *T) {
 	d.Require(json.Unmarshal(d.Sized(), v) == nil)
+}
+
+func appendSized[T string | []byte](b []byte, value T) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(value))), value...)
+}
+
+// cutSized caps the value's capacity, so that appending to a view never writes into its neighbour.
+func cutSized(b []byte) (value, rest []byte, ok bool) {
+	size, n := binary.Uvarint(b)
+	if n <= 0 || size > uint64(len(b)-n) {
+		return nil, nil, false
+	}
+	end := n + int(size)
+	return b[n:end:end], b[end:], true
 }

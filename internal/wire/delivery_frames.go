@@ -53,16 +53,6 @@ type Stamp struct {
 	Reason string
 }
 
-// checkTargets makes sure that the Parcel has every message that a target names.
-func (f *Deliver) checkTargets() error {
-	for _, t := range f.Targets {
-		if !f.Parcel.covers(t.Offsets) {
-			return ErrMalformed
-		}
-	}
-	return nil
-}
-
 // Recall takes messages away from a group. A client answers with a Return of those that it still held.
 type Recall struct {
 	Channel

@@ -102,16 +102,71 @@ func (m *Message) Check(maxBody int) error {
 	return m.Props.check()
 }
 
-func appendSized[T string | []byte](b []byte, value T) []byte {
-	return append(binary.AppendUvarint(b, uint64(len(value))), value...)
+// CheckMessage returns an error if a message breaks a limit of the protocol or a rule of the domain.
+func CheckMessage(d *model.Domain, m *Message) error {
+	switch {
+	case m.Urgent && d.Mode == model.Broadcast:
+		return model.Errorf(model.CodeInvalid, "a broadcast cannot be urgent, since no message waits in domain %s", d.Name)
+	case m.Urgent && d.Ordered:
+		return model.Errorf(model.CodeInvalid, "domain %s is ordered, so no message may go before another: put it without --urgent", d.Name)
+	}
+	return m.Check(d.MaxMessageSize)
 }
 
-// cutSized caps the value's capacity, so that appending to a view never writes into its neighbour.
-func cutSized(b []byte) (value, rest []byte, ok bool) {
-	size, n := binary.Uvarint(b)
-	if n <= 0 || size > uint64(len(b)-n) {
-		return nil, nil, false
+// CheckBatch makes sure that a batch is count well-formed messages that the domain takes, or returns ErrMalformed or an Error.
+// A batch is plain if none of its messages has an ID or is urgent.
+func CheckBatch(d *model.Domain, batch []byte, count int) (plain bool, err error) {
+	var m Message
+	plain, bodyBytes := true, 0
+	for range count {
+		var ok bool
+		if batch, ok = m.Decode(batch); !ok {
+			return false, ErrMalformed
+		}
+		if err == nil {
+			err = CheckMessage(d, &m)
+		}
+		// A client undoes a whole batch of a broadcast at once, so compression must not make a batch mean more than one can hold.
+		bodyBytes += m.BodySize()
+		if bodyBytes > MaxBatchBytes {
+			return false, ErrMalformed
+		}
+		plain = plain && !m.Urgent && len(m.ID) == 0
 	}
-	end := n + int(size)
-	return b[n:end:end], b[end:], true
+	if len(batch) > 0 || count == 0 {
+		return false, ErrMalformed
+	}
+	return plain, err
+}
+
+// Extension is a message's rarer fields. A reader skips a tag that it does not know, and ignores the rest from any damage on.
+//
+//	field: | tag: 1 | size: uvarint | bytes |
+type Extension []byte
+
+// ExtensionTag names a field of an Extension.
+type ExtensionTag byte
+
+const (
+	// TagEarlierQueues has a hash of the name of each queue that has stored the message before, 8 bytes for each.
+	TagEarlierQueues ExtensionTag = iota + 1
+	// TagShownID is the ID that receivers see, in a message that was put back under another.
+	TagShownID
+)
+
+// With adds a field.
+func (e Extension) With(tag ExtensionTag, value []byte) Extension {
+	return appendSized(append(e, byte(tag)), value)
+}
+
+// Get returns a field, or nil.
+func (e Extension) Get(tag ExtensionTag) []byte {
+	for len(e) > 0 {
+		value, rest, ok := cutSized(e[1:])
+		if !ok || ExtensionTag(e[0]) == tag {
+			return value
+		}
+		e = rest
+	}
+	return nil
 }

@@ -62,10 +62,7 @@ type FetchPiece struct {
 }
 
 // FetchedPiece answers a FetchPiece.
-type FetchedPiece struct {
-	Route
-	CheckpointPiece
-}
+type FetchedPiece FetchPiece
 
 // Fetch asks for committed entries that a checkpoint refers to.
 type Fetch struct {

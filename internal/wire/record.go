@@ -2,6 +2,9 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -46,14 +49,33 @@ func DecodeStoredRecord[T any](d *Decoder, v *T) error {
 	decoder := msgpack.NewDecoder(bytes.NewReader(encoded))
 	decoder.DisallowUnknownFields(true)
 	err := decoder.Decode(v)
-	if err != nil {
-		// The package has no type for this error.
-		if field, unknown := strings.CutPrefix(err.Error(), "msgpack: unknown field "); unknown {
-			return fmt.Errorf("it has the field %.100s, %w", field, ErrLaterVersion)
-		}
+	later := unknownField("msgpack", err)
+	d.Require(err == nil || later != nil)
+	return later
+}
+
+// RecordBytes is a record by itself, as in the body of an Answer.
+func RecordBytes[T any](v *T) []byte {
+	var e Encoder
+	EncodeRecord(&e, v)
+	return e.Bytes()
+}
+
+// RecordAsBody makes the body of a Call from a record. A Call is JSON, so that is a string in base64.
+func RecordAsBody[T any](v *T) json.RawMessage {
+	body, _ := json.Marshal(RecordBytes(v)) // Bytes always have a form in JSON.
+	return body
+}
+
+// RecordOfBody undoes RecordAsBody.
+func RecordOfBody[T any](body json.RawMessage) (v T, err error) {
+	var encoded []byte
+	if err := json.Unmarshal(body, &encoded); err != nil {
+		return v, err
 	}
-	d.Require(err == nil)
-	return nil
+	d := NewDecoder(encoded)
+	DecodeRecord(d, &v)
+	return v, d.Err()
 }
 
 // wellFormed reports whether encoded is exactly one value of bounded depth. It must be checked before msgpack decodes anything,
@@ -97,4 +119,30 @@ func skipValue(d *msgpack.Decoder, rest *bytes.Reader, depth int) bool {
 		}
 	}
 	return true
+}
+
+// ErrLaterVersion ends the error for a part of a log entry or a checkpoint that is not known here. A frame may have
+// fields that are ignored, but a copy that ignored any of its log would differ from the others.
+var ErrLaterVersion = errors.New("which only a later version of Ramify knows: upgrade this node")
+
+// UnmarshalStored reads the JSON of a log entry or a checkpoint, all of which must be known.
+func UnmarshalStored[T any](text []byte, v *T) error {
+	d := json.NewDecoder(bytes.NewReader(text))
+	d.DisallowUnknownFields()
+	err := d.Decode(v)
+	if err == nil && d.InputOffset() < int64(len(text)) {
+		return ErrMalformed
+	}
+	return cmp.Or(unknownField("json", err), err)
+}
+
+// unknownField returns an ErrLaterVersion if err is a codec's complaint of an unknown field, and otherwise nil.
+// Neither codec has a type for that error.
+func unknownField(codec string, err error) error {
+	if err != nil {
+		if field, unknown := strings.CutPrefix(err.Error(), codec+": unknown field "); unknown {
+			return fmt.Errorf("it has the field %.100s, %w", field, ErrLaterVersion)
+		}
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -101,8 +100,7 @@ func (g Greeter) Accept(conn transport.Conn) *Link {
 func (g Greeter) admit(l *Link, hello *wire.Hello) (Handler, error) {
 	// A later version speaks ours once it has read the Welcome.
 	if hello.Version < 1 {
-		return nil, &model.Error{Code: model.CodeVersion, Text: fmt.Sprintf(
-			"protocol version %d is not served; %s speaks version %d", hello.Version, g.Name, wire.Version)}
+		return nil, model.Errorf(model.CodeVersion, "protocol version %d is not served; %s speaks version %d", hello.Version, g.Name, wire.Version)
 	}
 	l.batchCacheBytes = wire.MaxBatchCacheBytes
 	if hello.BatchCacheBytes > 0 {

@@ -4,9 +4,16 @@
 package link
 
 import (
+	"cmp"
+	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/net/transport"
@@ -30,7 +37,6 @@ type Handler func(*Link, wire.Frame) error
 type Link struct {
 	conn    transport.Conn
 	writers [2]writer
-	calls   calls
 	watch   watchdog
 	pause   time.Duration
 	memory  Memory
@@ -38,6 +44,9 @@ type Link struct {
 	batchCacheBytes int
 	// greeted is set when the greeting has succeeded. Until then a frame may have only wire.MaxHelloFrame bytes.
 	greeted atomic.Bool
+	// calls has a chan *wire.Answer under the ID of each call that this side has made and that is not yet answered.
+	calls    sync.Map
+	lastCall atomic.Uint64
 
 	failOnce sync.Once
 	failed   chan struct{}
@@ -49,9 +58,10 @@ type Link struct {
 
 func start(conn transport.Conn, fromBelow bool, memory Memory, handle Handler) *Link {
 	l := &Link{conn: conn, memory: memory, pause: pauseAfterWrite(conn.Kind()), failed: make(chan struct{})}
-	l.watch.init(l)
-	for lane := range l.writers {
-		l.writers[lane].init(l, transport.Lane(lane))
+	l.watch = watchdog{link: l, lastTick: time.Now()}
+	l.writers = [2]writer{
+		transport.Control: {link: l, lane: transport.Control, limit: maxControlBacklog, wake: make(chan struct{}, 1)},
+		transport.Data:    {link: l, lane: transport.Data, limit: maxDataBacklog, wake: make(chan struct{}, 1)},
 	}
 	for lane := range l.writers {
 		l.running.Go(l.writers[lane].run)
@@ -75,7 +85,9 @@ func (l *Link) receive(fromBelow bool, handle Handler) error {
 			case *wire.Progress:
 				l.watch.lanes[lane.Other()].sent.Store(f.Sent)
 			case *wire.Answer:
-				l.calls.answer(f)
+				if answered, ok := l.calls.LoadAndDelete(f.ID); ok {
+					answered.(chan *wire.Answer) <- f
+				}
 			default:
 				return handle(l, f)
 			}
@@ -132,7 +144,13 @@ func (l *Link) Backlog() int { return int(l.writers[transport.Data].backlog.Load
 
 // WhenDrained calls notify once, from any goroutine, when the data lane has written all that waits now.
 // It is never called if the link ends first.
-func (l *Link) WhenDrained(notify func()) { l.writers[transport.Data].whenDrained(notify) }
+func (l *Link) WhenDrained(notify func()) {
+	w := &l.writers[transport.Data]
+	w.mu.Lock()
+	w.drained = append(w.drained, notify)
+	w.mu.Unlock()
+	w.signal()
+}
 
 // Transport names the kind of connection.
 func (l *Link) Transport() string { return l.conn.Kind() }
@@ -143,10 +161,7 @@ func (l *Link) RemoteAddr() string { return l.conn.RemoteAddr() }
 // Fail ends the link for a reason. Frames that wait are dropped.
 func (l *Link) Fail(reason error) {
 	l.failOnce.Do(func() {
-		if reason == nil {
-			reason = errClosed
-		}
-		l.err = reason
+		l.err = cmp.Or(reason, errClosed)
 		l.silence = l.watch.stop()
 		close(l.failed)
 		l.conn.Close()
@@ -170,3 +185,48 @@ func (l *Link) Wait() error {
 
 // Silence is for how long the two ends had been out of touch when the link ended. It is valid after Wait.
 func (l *Link) Silence() time.Duration { return l.silence }
+
+// Call sends a call under an ID of the link's own, and waits for its answer, the link's end or ctx.
+func (l *Link) Call(ctx context.Context, call wire.Call) (json.RawMessage, error) {
+	answered := make(chan *wire.Answer, 1)
+	call.ID = l.lastCall.Add(1)
+	l.calls.Store(call.ID, answered)
+	defer l.calls.Delete(call.ID)
+	l.Send(&call)
+	select {
+	case answer := <-answered:
+		if answer.Error != nil {
+			return nil, answer.Error
+		}
+		return answer.Body, nil
+	case <-l.failed:
+		return nil, endedError{l}
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// closedByPeer has the errors by which the transports say that the far end closed the connection.
+var closedByPeer = []error{io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe, syscall.ECONNRESET, syscall.EPIPE}
+
+// Ending says why a link that this side dialled has ended, in words for a user. It is valid once the link has ended.
+func (l *Link) Ending() string {
+	if dismissal, ok := errors.AsType[transport.Dismissal](l.err); ok {
+		return dismissal.Error()
+	}
+	// A door's callers know nothing of its connection in memory.
+	server := "the server"
+	if l.Transport() != transport.KindMemory {
+		server += " at " + l.RemoteAddr()
+	}
+	if slices.ContainsFunc(closedByPeer, func(closed error) bool { return errors.Is(l.err, closed) }) {
+		return server + " closed the connection"
+	}
+	return fmt.Sprintf("the connection to %s was lost: %v", server, l.err)
+}
+
+// endedError is the failure of a call whose link has ended.
+type endedError struct{ link *Link }
+
+func (e endedError) Error() string { return e.link.Ending() }
+func (e endedError) Unwrap() error { return e.link.err }

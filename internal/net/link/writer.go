@@ -1,6 +1,8 @@
 package link
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"runtime"
 	"sync"
@@ -27,7 +29,7 @@ const (
 
 var errNotReading = errors.New("the far end does not read what it asks for")
 
-var gatherBuffers = sync.Pool{New: func() any { return new([gatherBytes]byte) }}
+var gatherBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, gatherBytes) }}
 
 // writer sends one lane's frames: at once when it is idle, and all together if they came during its last write.
 type writer struct {
@@ -47,16 +49,6 @@ type writer struct {
 	charge  unsentCharge
 	drained []func()
 	ended   bool
-}
-
-func (w *writer) init(l *Link, lane transport.Lane) {
-	w.link = l
-	w.lane = lane
-	w.wake = make(chan struct{}, 1)
-	w.limit = maxControlBacklog
-	if lane == transport.Data {
-		w.limit = maxDataBacklog
-	}
 }
 
 // pauseAfterWrite is the pause that Release asks for: a few times the processor time of a small write, divided by the cores.
@@ -89,13 +81,6 @@ func (w *writer) queue(f wire.Frame, holdBytes int) (first bool) {
 	return before == 0
 }
 
-func (w *writer) whenDrained(notify func()) {
-	w.mu.Lock()
-	w.drained = append(w.drained, notify)
-	w.mu.Unlock()
-	w.signal()
-}
-
 func (w *writer) signal() {
 	select {
 	case w.wake <- struct{}{}:
@@ -125,8 +110,7 @@ func (w *writer) run() {
 		w.mu.Unlock()
 
 		w.addProgress(&writing)
-		err := w.write(&writing)
-		writing.Reset()
+		err := w.drain(&writing)
 		charge.release(w.link.memory.Unsent)
 		if err != nil {
 			w.link.Fail(err)
@@ -155,55 +139,35 @@ func (w *writer) addProgress(frames *wire.Encoder) {
 	w.backlog.Add(int64(frames.Len() - before))
 }
 
-func (w *writer) write(frames *wire.Encoder) error {
+// drain writes frames, and empties them. Small pieces are gathered, and a large payload is written from where it is.
+func (w *writer) drain(frames *wire.Encoder) error {
 	if frames.Len() == 0 {
 		return nil
 	}
-	buffer := gatherBuffers.Get().(*[gatherBytes]byte)
+	buffer := gatherBuffers.Get().(*bufio.Writer)
 	defer gatherBuffers.Put(buffer)
-	filled := 0
-	for piece := range frames.Pieces {
-		for len(piece) > 0 {
-			if whole := min(len(piece), maxWriteBytes) / gatherBytes * gatherBytes; filled == 0 && whole > 0 {
-				if err := w.send(piece[:whole]); err != nil {
-					return err
-				}
-				piece = piece[whole:]
-				continue
-			}
-			n := copy(buffer[filled:], piece)
-			filled += n
-			piece = piece[n:]
-			if filled == gatherBytes {
-				if err := w.send(buffer[:]); err != nil {
-					return err
-				}
-				filled = 0
-			}
-		}
-	}
-	if filled == 0 {
-		return nil
-	}
-	return w.send(buffer[:filled])
+	buffer.Reset(w)
+	defer buffer.Reset(nil)
+	return cmp.Or(frames.Drain(buffer), buffer.Flush())
 }
 
-func (w *writer) send(p []byte) error {
+// Write gives p to the connection, and counts each portion as it goes.
+func (w *writer) Write(p []byte) (written int, err error) {
 	unsent := w.link.memory.Unsent
-	for len(p) > 0 {
-		n := unsent.Portion(len(p))
+	for written < len(p) {
+		n := unsent.Portion(min(len(p)-written, maxWriteBytes))
 		w.sent.Add(uint64(n))
-		err := w.link.conn.Write(w.lane, p[:n])
+		err := w.link.conn.Write(w.lane, p[written:written+n])
 		w.backlog.Add(-int64(n))
 		w.link.watch.wrote.Store(true)
 		if err != nil {
-			return err
+			return written, err
 		}
 		// Heartbeats may pass while the data lane is stuck.
 		if w.lane == transport.Data || w.link.Backlog() == 0 {
 			unsent.Moved()
 		}
-		p = p[n:]
+		written += n
 	}
-	return nil
+	return written, nil
 }

@@ -95,7 +95,7 @@ func TypedFor[Request, Answer any](run func(context.Context, Origin, Request) (A
 // Record makes a method that takes no request, and whose answer is a record.
 func Record[Answer any](run func() Answer) Method {
 	return Method{Run: func(context.Context, Origin, json.RawMessage) (json.RawMessage, error) {
-		return encodeRecord(run()), nil
+		return wire.RecordBytes(new(run())), nil
 	}}
 }
 
@@ -110,14 +110,8 @@ func Records[Request, Answer any](run func(context.Context, Request) (Answer, er
 		if err != nil {
 			return nil, err
 		}
-		return encodeRecord(answer), nil
+		return wire.RecordBytes(&answer), nil
 	}}
-}
-
-func encodeRecord[Answer any](answer Answer) json.RawMessage {
-	var e wire.Encoder
-	wire.EncodeRecord(&e, &answer)
-	return e.Bytes()
 }
 
 // ReadRequest decodes a request that is JSON.

@@ -2,11 +2,6 @@
 
 package transport
 
-import (
-	"errors"
-	"syscall"
-)
+import "syscall"
 
-func isRefused(err error) bool { return errors.Is(err, syscall.ECONNREFUSED) }
-
-func isInUse(err error) bool { return errors.Is(err, syscall.EADDRINUSE) }
+const errRefused, errInUse = syscall.ECONNREFUSED, syscall.EADDRINUSE

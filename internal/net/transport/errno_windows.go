@@ -1,11 +1,5 @@
 package transport
 
-import (
-	"errors"
+import "golang.org/x/sys/windows"
 
-	"golang.org/x/sys/windows"
-)
-
-func isRefused(err error) bool { return errors.Is(err, windows.WSAECONNREFUSED) }
-
-func isInUse(err error) bool { return errors.Is(err, windows.WSAEADDRINUSE) }
+const errRefused, errInUse = windows.WSAECONNREFUSED, windows.WSAEADDRINUSE

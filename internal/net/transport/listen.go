@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -37,7 +38,7 @@ type Limits struct {
 // their next packet. A key of zeros is no secret, and turns that off. Listeners on one host may share a key.
 func Listen(hostport string, conf *tls.Config, resetKey [32]byte, limits Limits) (Listener, error) {
 	tcp, udp, err := bindBoth(hostport)
-	if isInUse(err) {
+	if errors.Is(err, errInUse) {
 		return nil, fmt.Errorf("cannot listen on %s: the port is in use: stop the process that has it, or choose another (%w)", hostport, err)
 	}
 	if err != nil {

@@ -32,10 +32,6 @@ func ExplainClose(conn Conn, reason string) {
 
 type memoryStream struct{ in, out *byteQueue }
 
-func (s *memoryStream) Read(p []byte) (int, error) { return s.in.read(p) }
-
-func (s *memoryStream) writeChunk(header, payload []byte) error { return s.out.write(header, payload) }
-
 func (s *memoryStream) Close() error {
 	s.in.change(func(q *byteQueue) { q.readerClosed = true })
 	s.out.change(func(q *byteQueue) { q.writerClosed = true })
@@ -59,7 +55,8 @@ func newByteQueue() *byteQueue {
 	return q
 }
 
-func (q *byteQueue) write(header, payload []byte) error {
+func (s *memoryStream) writeChunk(header, payload []byte) error {
+	q := s.out
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for {
@@ -81,7 +78,8 @@ func (q *byteQueue) write(header, payload []byte) error {
 	}
 }
 
-func (q *byteQueue) read(p []byte) (int, error) {
+func (s *memoryStream) Read(p []byte) (int, error) {
+	q := s.in
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for {

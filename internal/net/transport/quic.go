@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -82,10 +84,8 @@ func newQUICConn(conn *quic.Conn) (*quicConn, error) {
 }
 
 func (c *quicConn) Write(lane Lane, p []byte) error {
-	if _, err := c.lanes[lane].Write(p); err != nil {
-		return plainQUICError(err)
-	}
-	return nil
+	_, err := c.lanes[lane].Write(p)
+	return plainQUICError(err)
 }
 
 func (c *quicConn) Receive(handle func(Lane, []byte) error) error {
@@ -133,19 +133,17 @@ func readWaiting(lane Lane, stream *quic.ReceiveStream, handle func(Lane, []byte
 			return err
 		}
 	}
-	if readErr != nil {
-		return plainQUICError(readErr)
-	}
-	return nil
+	return plainQUICError(readErr)
 }
-
-func (c *quicConn) Gone() bool { return false }
 
 func (c *quicConn) Close() error { return c.conn.CloseWithError(0, "") }
 
 // plainQUICError reports a deliberate close as the other transports do. quic-go's own errors all match net.ErrClosed,
 // which here means only that this end closed.
 func plainQUICError(err error) error {
+	if err == nil {
+		return nil
+	}
 	closed, deliberate := errors.AsType[*quic.ApplicationError](err)
 	// Around the end of the handshake, QUIC disguises a deliberate close as this.
 	closedEarly := &quic.TransportError{Remote: true, ErrorCode: quic.ApplicationErrorErrorCode}
@@ -158,4 +156,18 @@ func plainQUICError(err error) error {
 		return errors.New(err.Error())
 	}
 	return err
+}
+
+// WantedBufferBytes is what quic-go asks for each way of a UDP socket. With less, packets are lost in a burst.
+const WantedBufferBytes = 7 << 20
+
+// BufferLimit is the largest socket buffer that this host gives an unprivileged process, or 0 if that is not known.
+func BufferLimit() int64 {
+	read := func(name string) int64 {
+		// Only Linux has these files, and an error leaves 0.
+		text, _ := os.ReadFile("/proc/sys/net/core/" + name)
+		limit, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+		return limit
+	}
+	return min(read("rmem_max"), read("wmem_max"))
 }

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/netip"
 	"sync"
@@ -36,7 +37,7 @@ func dialTLS(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn
 		dialer.Control = limitSegments
 	}
 	socket, err := dialer.DialContext(ctx, "tcp", server.String())
-	if isRefused(err) {
+	if errors.Is(err, errRefused) {
 		return nil, errNothingListens
 	}
 	if err != nil {
@@ -121,3 +122,18 @@ func (s *gatheringSocket) flush() error {
 	s.gathered = nil
 	return err
 }
+
+// smallSegmentBytes fits, with its headers, in the 1280 bytes that every IPv6 path carries. QUIC starts at the same size.
+const smallSegmentBytes = 1200
+
+type smallSegmentsKey struct{}
+
+// WithSmallSegments makes a TCP connection that is dialled under ctx use small segments, in both directions.
+// It then works on a path that loses large packets without a word, where Linux would resend them for ever.
+// A new QUIC connection needs no such help, since it tries each larger size before it relies on it.
+func WithSmallSegments(ctx context.Context) context.Context {
+	return context.WithValue(ctx, smallSegmentsKey{}, true)
+}
+
+// WantsSmallSegments reports whether ctx comes from WithSmallSegments.
+func WantsSmallSegments(ctx context.Context) bool { return ctx.Value(smallSegmentsKey{}) != nil }

@@ -66,10 +66,6 @@ var spareRuns = sync.Pool{New: func() any {
 	return r
 }}
 
-func (r *udpReader) init(raw syscall.RawConn, heard func()) {
-	r.raw, r.heard, r.call = raw, heard, r.receive
-}
-
 // ReadBatch waits for a packet, and gives as many as there are. A packet that is too large for its buffer is cut short.
 func (r *udpReader) ReadBatch(packets []ipv4.Message, _ int) (n int, err error) {
 	if r.runs == nil {

@@ -69,7 +69,7 @@ func removeStaleSocket(path string) error {
 	case err == nil:
 		live.Close()
 		return errors.New("it is in use: stop the process that listens there, or choose another path")
-	case !isRefused(err):
+	case !errors.Is(err, errRefused):
 		return fmt.Errorf("it may be in use: %w", err)
 	}
 	return os.Remove(path)
@@ -78,7 +78,7 @@ func removeStaleSocket(path string) error {
 func dialUnix(ctx context.Context, path string) (Conn, error) {
 	dialer := net.Dialer{Timeout: handshakeTimeout}
 	socket, err := dialer.DialContext(ctx, "unix", path)
-	if isRefused(err) || errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, errRefused) || errors.Is(err, fs.ErrNotExist) {
 		return nil, errNothingListens
 	}
 	if err != nil {
