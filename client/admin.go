@@ -26,6 +26,19 @@ func command(ctx context.Context, c *Client, method string, request any) error {
 	return err
 }
 
+// list gathers the pages of a listing, each of which begins after the key of the last item so far.
+// With an error it returns those that it has.
+func list[Item any](ctx context.Context, c *Client, method string, key func(Item) string) ([]Item, error) {
+	all := []Item{}
+	for after := ""; ; after = key(all[len(all)-1]) {
+		page, err := call[[]Item](ctx, c, method, wire.Named{Name: after})
+		if err != nil || len(page) == 0 {
+			return all, err
+		}
+		all = append(all, page...)
+	}
+}
+
 // DrainNode starts to move a node's copies to other nodes, and does not wait for them; Status shows how many are left.
 // It also works for a node that is down. It is refused if too few of the other nodes are up to take the copies.
 func (a Admin) DrainNode(ctx context.Context, name string) error {

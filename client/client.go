@@ -18,6 +18,14 @@ import (
 
 const defaultTimeout = 5 * time.Second
 
+// These types take no room as the first field of a struct, and let a later version add fields without breaking a program.
+type (
+	// keyed rules out literals that do not name their fields.
+	keyed struct{}
+	// extensible also rules out ==, so that a slice or a function can be added.
+	extensible [0]func()
+)
+
 // Config says how to reach a cluster.
 type Config struct {
 	_ extensible
@@ -54,52 +62,38 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, leaf.Refusal(model.CodeUnauthorized, "%v", err)
 	}
-	if err := config.check(token); err != nil {
+	if len(config.Addrs) > 0 {
+		token.Addrs = slices.Clone(config.Addrs)
+	}
+	if err := config.check(token.Addrs); err != nil {
 		return nil, err
 	}
-	conn, err := driver.Dial(ctx, config.forDriver(ctx, token))
+	hello := wire.Hello{Token: strings.TrimSpace(config.Token), Name: config.Name, Timeout: cmp.Or(config.Timeout, defaultTimeout)}
+	dialer := link.Dialer{TLS: auth.ClientTLS(token.Fingerprint, nil), Hello: hello, DialFunc: link.DialFuncOf(ctx)}
+	var grants *model.Grants
+	if token.Role == auth.RoleClient {
+		grants = &model.Grants{Put: token.Put, Get: token.Get}
+	}
+	conn, err := driver.Dial(ctx, driver.Config{Dialer: dialer, Addrs: token.Addrs, LearnAddrs: len(config.Addrs) == 0, Cluster: token.Fingerprint, Grants: grants})
 	if err != nil {
 		return nil, err
 	}
 	return &Client{conn: conn, tokenID: token.ID}, nil
 }
 
-func (c Config) check(token auth.Token) error {
+func (c Config) check(addrs []string) error {
 	if c.Timeout != 0 && (c.Timeout < link.MinTimeout || c.Timeout > link.MaxTimeout) {
 		return leaf.Refusal(model.CodeInvalid, "a timeout of %v is out of range: choose from %v to %v", c.Timeout, link.MinTimeout, link.MaxTimeout)
 	}
-	for _, addr := range c.addrs(token) {
+	for _, addr := range addrs {
 		if err := transport.CheckAddr(addr); err != nil {
 			return leaf.Refusal(model.CodeInvalid, "%v", err)
 		}
 	}
-	if c.Name != "" {
-		if err := model.CheckName("client", c.Name); err != nil {
-			return leaf.FromModel(err)
-		}
+	if c.Name == "" {
+		return nil
 	}
-	return nil
-}
-
-func (c Config) addrs(token auth.Token) []string {
-	if len(c.Addrs) == 0 {
-		return token.Addrs
-	}
-	return slices.Clone(c.Addrs)
-}
-
-func (c Config) forDriver(ctx context.Context, token auth.Token) driver.Config {
-	hello := wire.Hello{Token: strings.TrimSpace(c.Token), Name: c.Name, Timeout: cmp.Or(c.Timeout, defaultTimeout)}
-	config := driver.Config{
-		Dialer:     link.Dialer{TLS: auth.ClientTLS(token.Fingerprint, nil), Hello: hello, DialFunc: link.DialFuncOf(ctx)},
-		Addrs:      c.addrs(token),
-		LearnAddrs: len(c.Addrs) == 0,
-		Cluster:    token.Fingerprint,
-	}
-	if token.Role == auth.RoleClient {
-		config.Grants = &model.Grants{Put: token.Put, Get: token.Get}
-	}
-	return config
+	return leaf.FromModel(model.CheckName("client", c.Name))
 }
 
 // Outage says why the client's latest attempt to reconnect failed, or that it is still waiting behind many other clients

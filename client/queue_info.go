@@ -61,14 +61,7 @@ type AppInfo struct {
 
 // Queues lists every queue, by name.
 func (a Admin) Queues(ctx context.Context) ([]QueueInfo, error) {
-	all := []QueueInfo{}
-	for after := ""; ; after = all[len(all)-1].Name {
-		page, err := call[[]QueueInfo](ctx, a.client, wire.MethodQueues, wire.Named{Name: after})
-		if err != nil || len(page) == 0 {
-			return all, err
-		}
-		all = append(all, page...)
-	}
+	return list(ctx, a.client, wire.MethodQueues, func(q QueueInfo) string { return q.Name })
 }
 
 // Queue describes a queue. It does not make one.

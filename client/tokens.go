@@ -52,16 +52,9 @@ type TokenInfo struct {
 
 // Tokens lists the tokens that are neither expired nor revoked, oldest first.
 func (a Admin) Tokens(ctx context.Context) ([]TokenInfo, error) {
-	tokens := []TokenInfo{}
-	for after := ""; ; after = tokens[len(tokens)-1].ID {
-		page, err := call[[]TokenInfo](ctx, a.client, wire.MethodTokens, wire.Named{Name: after})
-		if err != nil {
-			return nil, err
-		}
-		if len(page) == 0 {
-			break
-		}
-		tokens = append(tokens, page...)
+	tokens, err := list(ctx, a.client, wire.MethodTokens, func(t TokenInfo) string { return t.ID })
+	if err != nil {
+		return nil, err
 	}
 	for i := range tokens {
 		tokens[i].Own = tokens[i].ID == a.client.tokenID
@@ -78,4 +71,22 @@ func (a Admin) RevokeToken(ctx context.Context, idOrText string) error {
 		revocation = model.Revocation{ID: idOrText}
 	}
 	return command(ctx, a.client, wire.MethodTokenRevoke, revocation)
+}
+
+// ConsoleTicket lets a browser into the web console of one node or proxy.
+type ConsoleTicket struct {
+	_ extensible
+
+	// URL signs in once, within 5 minutes. It holds no token, but the session has the rights of the caller's and ends with it.
+	URL string `json:"url"`
+	// Server is the name of the node or proxy, and Machine the host name of its machine, which is whose loopback URL may mean.
+	Server  string `json:"server"`
+	Machine string `json:"machine"`
+	// ClusterCertificate says that it serves HTTPS with a certificate of the cluster's own, which no browser accepts.
+	ClusterCertificate bool `json:"cluster_certificate"`
+}
+
+// ConsoleTicket asks the node or proxy that the client is connected to. One that serves no HTTP gives ErrNotFound.
+func (a Admin) ConsoleTicket(ctx context.Context) (ConsoleTicket, error) {
+	return call[ConsoleTicket](ctx, a.client, wire.MethodConsoleTicket, struct{}{})
 }

@@ -23,13 +23,6 @@ type ackWatch struct {
 // Waiting is given 1 when somebody begins to wait for a message, and -1 afterwards. An application that waits does not hang.
 func (s *Consumer) Waiting(delta int) { s.acks.waiting += delta }
 
-func (s *Consumer) startAckTimeout(h *Holding) {
-	now := s.attachment.host.Now()
-	h.takenAt = now
-	s.acks.askedAt = now
-	s.watchAck(h, now)
-}
-
 // watchAck makes sure that the consumer is checked when a message times out.
 func (s *Consumer) watchAck(h *Holding, now time.Duration) {
 	limit := s.attachment.queue.Domain.AckTimeout

@@ -54,7 +54,8 @@ type Attachment struct {
 // New makes an attachment, which does nothing until Open. The secret is empty but for the client's own reply queue.
 func New(host Host, name, secret string, timeout time.Duration) *Attachment {
 	a := &Attachment{host: host, name: name, secret: secret, timeout: timeout, alarm: alarm{host: host}}
-	a.reporter = reporter{host: host, channel: &a.channel}
+	a.reporter = reporter{host: host, channel: &a.channel,
+		groups: map[wire.GroupID]group{}, changed: map[wire.GroupID]bool{}, unconfirmed: map[wire.GroupID]uint64{}}
 	return a
 }
 
@@ -91,9 +92,11 @@ func (a *Attachment) CheckRoom(interest wire.Interest) error {
 // Tick does all that is due by now.
 func (a *Attachment) Tick() {
 	now := a.host.Now()
-	if a.err != nil || !a.alarm.ring(now) {
+	if a.err != nil || a.alarm.at == 0 || now < a.alarm.at {
 		return
 	}
+	// The alarm is set again by asking due about every deadline.
+	a.alarm.at = 0
 	if a.alarm.due(&a.outage.reopenAt, now) {
 		a.Open()
 	}
@@ -104,7 +107,12 @@ func (a *Attachment) Tick() {
 		p.expire(now)
 	}
 	for s := range a.attachedConsumers {
-		s.tick(now)
+		if a.alarm.due(&s.acks.checkAt, now) {
+			s.timeOutAcks(now)
+		}
+		if a.alarm.due(&s.polls.surplusUntil, now) {
+			s.returnSurplus()
+		}
 	}
 }
 
@@ -133,4 +141,37 @@ func (a *Attachment) attachedConsumers(yield func(*Consumer) bool) {
 			return
 		}
 	}
+}
+
+// minTickGap is the least time for which a tick sets the alarm again. Each tick looks at every user of the attachment,
+// so deadlines that lie close together must share one.
+const minTickGap = 10 * time.Millisecond
+
+// alarm has the host call Tick by the earliest of an attachment's deadlines. A deadline of 0 is none.
+// To clear or postpone a deadline costs nothing, since the alarm then merely rings too early.
+type alarm struct {
+	host Host
+	at   time.Duration
+}
+
+// set makes sure that the alarm rings no later than a deadline, and returns that deadline.
+func (a *alarm) set(deadline time.Duration) time.Duration {
+	if a.at == 0 || deadline < a.at {
+		a.at = deadline
+		a.host.WakeAt(deadline)
+	}
+	return deadline
+}
+
+// due reports whether a deadline has come, and then clears it. It sets the alarm for one that has not.
+func (a *alarm) due(deadline *time.Duration, now time.Duration) bool {
+	switch {
+	case *deadline == 0:
+		return false
+	case *deadline > now:
+		a.set(max(*deadline, now+minTickGap))
+		return false
+	}
+	*deadline = 0
+	return true
 }

@@ -109,7 +109,9 @@ func (s *Consumer) Take() *Holding {
 	if s.options.Polled {
 		s.polls.asked--
 	} else {
-		s.startAckTimeout(h)
+		h.takenAt = s.attachment.host.Now()
+		s.acks.askedAt = h.takenAt
+		s.watchAck(h, h.takenAt)
 	}
 	if s.taken == s.options.Limit {
 		s.handler.Wake()
@@ -155,16 +157,6 @@ func (s *Consumer) reportDemand() {
 	s.reporter.sendNow()
 }
 
-func (s *Consumer) tick(now time.Duration) {
-	alarm := &s.attachment.alarm
-	if alarm.due(&s.acks.checkAt, now) {
-		s.timeOutAcks(now)
-	}
-	if alarm.due(&s.polls.surplusUntil, now) {
-		s.returnSurplus()
-	}
-}
-
 func (s *Consumer) fail(reason error) {
 	s.failure = reason
 	s.dropHoldings()
@@ -186,5 +178,43 @@ func (s *Consumer) returnPrefetched() {
 	for h := s.holdings.first(); h != nil; h = s.holdings.first() {
 		h.drop(lost)
 		h.say(Verdict{Kind: wire.Return})
+	}
+}
+
+// surplusLife is how long messages that came too late for one poll are kept for the next. To give them back at once
+// would let others that are still on their way overtake them.
+const surplusLife = 500 * time.Millisecond
+
+// polls is the state of a polled consumer.
+type polls struct {
+	// asked is the number of messages that the running polls still have room for.
+	asked int
+	// surplusUntil is when what is prefetched goes back, unless a poll is running.
+	surplusUntil time.Duration
+}
+
+// Ask changes the number of messages that a polled consumer wants, and returns the report that says so. Each Take lowers it by one.
+func (s *Consumer) Ask(more int) (seq uint64) {
+	s.polls.asked += more
+	if s.holdings.prefetched > 0 {
+		s.keepSurplus()
+		s.handler.Wake()
+	}
+	if more != 0 && s.Err() == nil {
+		seq = s.current().touch()
+		s.reporter.sendNow()
+	}
+	return seq
+}
+
+func (s *Consumer) keepSurplus() {
+	a := s.attachment
+	s.polls.surplusUntil = a.alarm.set(a.host.Now() + surplusLife)
+}
+
+func (s *Consumer) returnSurplus() {
+	if s.polls.asked == 0 && s.holdings.prefetched > 0 && s.Err() == nil {
+		s.returnPrefetched()
+		s.reportDemand()
 	}
 }

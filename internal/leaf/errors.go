@@ -79,8 +79,11 @@ func Unknown(cause error, format string, args ...any) error {
 	return NewError("the outcome is unknown: "+fmt.Sprintf(format, args...), ErrOutcomeUnknown, cause)
 }
 
-// FromModel turns an error of the protocol into a refusal or, if trying again may help, into an ErrUnreachable.
+// FromModel turns an error of the protocol into a refusal or, if trying again may help, into an ErrUnreachable. Nil stays nil.
 func FromModel(err error) error {
+	if err == nil {
+		return nil
+	}
 	coded := model.AsError(err)
 	if !model.Final(coded) {
 		return Unreachable(nil, "%s", coded.Text)

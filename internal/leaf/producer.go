@@ -35,6 +35,43 @@ type ProducerOptions struct {
 	OnLostPath    OnLostPath
 }
 
+// fullOfBodies is the size of its bodies, uncompressed, at which a batch is full whatever its own size.
+// It leaves room for the largest message.
+const fullOfBodies = wire.MaxBatchBytes - wire.MaxBodyBytes
+
+// Batch is the messages that a producer sends in one put.
+type Batch struct {
+	// Tag is for the producer's owner.
+	Tag any
+	// Count is the number of messages.
+	Count int
+	// Receipt and Err are the outcome, and never change once the batch has finished.
+	// The first Receipt.Count messages are stored even if there is an error.
+	Receipt wire.Receipt
+	Err     error
+
+	data []byte
+	// bodyBytes is the size of the bodies before compression.
+	bodyBytes int
+	// sealed says that the batch takes no more messages.
+	sealed bool
+	// seq is 0 until the batch is first sent under the producer's present ID.
+	seq uint64
+	// deadline is when the producer gives up.
+	deadline time.Duration
+}
+
+// Size is the bytes of the encoded messages. They are freed once the owner has been told the outcome.
+func (b *Batch) Size() int { return len(b.data) }
+
+// sentBatch is one sending of a batch, which a receipt answers.
+type sentBatch struct {
+	producer *Producer
+	batch    *Batch
+	// resends is the producer's count at the time.
+	resends uint64
+}
+
 // Producer sends batches until each has an outcome. The primary stores a batch only if its number follows the last that it has
 // of the producer's ID, so a batch can be resent freely and is never stored twice or out of order.
 type Producer struct {
@@ -96,28 +133,26 @@ func (p *Producer) seal() {
 	}
 }
 
+// add encodes a message onto the last batch or a new one, and seals that batch if it is full.
 func (p *Producer) add(m *wire.Message, maxBytes int) (b *Batch, position int) {
 	if len(p.batches) > 0 {
 		b = p.batches[len(p.batches)-1]
 	}
 	if b == nil || b.sealed || len(b.data)+len(m.Body) > maxBytes {
-		b = p.beginBatch()
+		p.seal()
+		b = &Batch{deadline: p.attachment.alarm.set(p.attachment.host.Now() + wire.PutDeadline)}
+		if len(p.batches) > 0 {
+			b.data = make([]byte, 0, p.sizeHint)
+		}
+		p.batches = append(p.batches, b)
 	}
 	before := len(b.data)
-	b.append(m, maxBytes)
+	b.data = m.Append(b.data)
+	b.Count++
+	b.bodyBytes += m.BodySize()
+	b.sealed = b.Count == wire.MaxBatchMessages || len(b.data) >= maxBytes || b.bodyBytes >= fullOfBodies
 	p.bytes += len(b.data) - before
 	return b, b.Count - 1
-}
-
-func (p *Producer) beginBatch() *Batch {
-	a := p.attachment
-	p.seal()
-	b := &Batch{deadline: a.alarm.set(a.host.Now() + wire.PutDeadline)}
-	if len(p.batches) > 0 {
-		b.data = make([]byte, 0, p.sizeHint)
-	}
-	p.batches = append(p.batches, b)
-	return b
 }
 
 // Send sends the batches that may go now. The others go when receipts come, or a path.
@@ -143,11 +178,6 @@ func (p *Producer) Send() {
 func (p *Producer) rewind() {
 	p.inFlight = 0
 	p.resends++
-}
-
-func (p *Producer) resend() {
-	p.rewind()
-	p.Send()
 }
 
 func (p *Producer) randomID() wire.ProducerID {

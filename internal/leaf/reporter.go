@@ -49,11 +49,6 @@ func sortedIDs[V any](buffer []wire.GroupID, groups map[wire.GroupID]V) []wire.G
 }
 
 func (r *reporter) add(g group) wire.GroupID {
-	if r.groups == nil {
-		r.groups = map[wire.GroupID]group{}
-		r.changed = map[wire.GroupID]bool{}
-		r.unconfirmed = map[wire.GroupID]uint64{}
-	}
 	r.lastGroup++
 	r.groups[r.lastGroup] = g
 	r.changed[r.lastGroup] = true

@@ -21,11 +21,12 @@ type Subscriber interface {
 // Subscription is the group of some subscribers, its members, that want the same messages of a broadcast.
 // It ends when the primary has confirmed that its last member has left, and messages may come until then.
 type Subscription struct {
+	// ID names the group in frames. It is never 0, and the attachment never uses it again.
+	ID wire.GroupID
 	// EveryLoss asks for a gap whenever a path is lost. Otherwise there is none if the subscription had not become live on that path.
 	EveryLoss bool
 
 	reporter   *reporter
-	id         wire.GroupID
 	interest   wire.Interest
 	subscriber Subscriber
 	members    int
@@ -38,7 +39,7 @@ type Subscription struct {
 // Subscribe makes a subscription, which its first member must Join at once. The caller has asked CheckRoom.
 func (a *Attachment) Subscribe(interest wire.Interest, subscriber Subscriber) *Subscription {
 	s := &Subscription{reporter: &a.reporter, interest: interest, subscriber: subscriber}
-	s.id = a.reporter.add(s)
+	s.ID = a.reporter.add(s)
 	return s
 }
 
@@ -58,9 +59,6 @@ func (a *Attachment) subscriptions(yield func(*Subscription) bool) {
 	}
 }
 
-// ID names the group in frames. It is never 0, and the attachment never uses it again.
-func (s *Subscription) ID() wire.GroupID { return s.id }
-
 // Members counts those that have joined and not left.
 func (s *Subscription) Members() int { return s.members }
 
@@ -72,7 +70,7 @@ func (s *Subscription) Err() error { return s.err }
 
 // Touch has the subscription reported again, and returns that report's number for [Attachment.Expect].
 // The confirmation comes behind all that the primary broadcast before it had the report.
-func (s *Subscription) Touch() (seq uint64) { return s.reporter.touch(s.id) }
+func (s *Subscription) Touch() (seq uint64) { return s.reporter.touch(s.ID) }
 
 // Join adds a member, and returns the report that counts it.
 func (s *Subscription) Join() (seq uint64) {
@@ -91,7 +89,7 @@ func (s *Subscription) Leave() (seq uint64) {
 func (s *Subscription) Close() {
 	s.members = 0
 	s.Touch()
-	s.reporter.abandon(s.id)
+	s.reporter.abandon(s.ID)
 }
 
 func (s *Subscription) report(into *wire.Report, fresh bool) {
@@ -99,18 +97,18 @@ func (s *Subscription) report(into *wire.Report, fresh bool) {
 	case s.members > 0:
 		if fresh {
 			s.introducedSeq = into.Seq
-			into.Added = append(into.Added, wire.NewGroup{Group: s.id, Interest: s.interest})
+			into.Added = append(into.Added, wire.NewGroup{Group: s.ID, Interest: s.interest})
 		}
-		into.Demands = append(into.Demands, wire.Demand{Group: s.id, Consumers: s.members})
+		into.Demands = append(into.Demands, wire.Demand{Group: s.ID, Consumers: s.members})
 	case !fresh:
-		into.Removed = append(into.Removed, s.id)
+		into.Removed = append(into.Removed, s.ID)
 	}
 }
 
 func (s *Subscription) confirmed(seq uint64) {
 	switch {
 	case s.members == 0 && seq >= s.leftSeq:
-		s.reporter.remove(s.id)
+		s.reporter.remove(s.ID)
 	case !s.live && seq >= s.introducedSeq:
 		s.live = true
 		s.subscriber.Gap(Gap{Reason: "the path to the primary is live again", Live: true})

@@ -2,8 +2,9 @@ package driver
 
 import (
 	"context"
-	"slices"
+	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
@@ -22,19 +23,14 @@ type attachment struct {
 	mu    sync.Mutex
 	core  *leaf.Attachment
 	timer *time.Timer
-	// waiters has those who wait for a report to be confirmed. The report 0 stands for the queue becoming known.
-	waiters []waiter
+	// waiters has a channel for each report whose confirmation somebody waits for. The report 0 stands for the queue becoming known.
+	waiters map[uint64]chan struct{}
 	// users counts all who have joined. closers has those of them that the connection's Close must close.
 	users   int
 	closers map[closer]struct{}
 	// feeds is nil until the first Listen.
 	feeds        interface{ broadcast(*wire.Deliver) }
 	multiplexers int
-}
-
-type waiter struct {
-	seq  uint64
-	done chan struct{}
 }
 
 // purpose is what a queue is opened for.
@@ -45,11 +41,8 @@ const toPut, toGet purpose = true, false
 // checkGrant returns a queue's whole name, if the grants allow the purpose. The secret is that of the connection's own reply queue.
 func (c *Conn) checkGrant(queue, secret string, use purpose) (name string, err error) {
 	name, _, err = model.ParseQueueName(queue)
-	if err != nil {
-		return "", leaf.FromModel(err)
-	}
-	if c.config.Grants == nil {
-		return name, nil
+	if err != nil || c.config.Grants == nil {
+		return name, leaf.FromModel(err)
 	}
 	refused := c.config.Grants.RefusePut(name)
 	if use == toGet {
@@ -117,8 +110,8 @@ func (c *Conn) lockAttachment(name, secret string) (*attachment, error) {
 }
 
 func newAttachment(c *Conn, name, secret string) *attachment {
-	a := &attachment{conn: c, name: name, born: time.Now(), closers: map[closer]struct{}{}}
-	a.core = leaf.New((*host)(a), name, secret, c.timeout())
+	a := &attachment{conn: c, name: name, born: time.Now(), waiters: map[uint64]chan struct{}{}, closers: map[closer]struct{}{}}
+	a.core = leaf.New(a, name, secret, c.timeout())
 	return a
 }
 
@@ -145,18 +138,17 @@ func (a *attachment) await(ctx context.Context, seq uint64) bool {
 }
 
 func (a *attachment) wait(ctx context.Context, seq uint64) {
-	at := slices.IndexFunc(a.waiters, func(w waiter) bool { return w.seq == seq })
-	if at < 0 {
-		at = len(a.waiters)
-		a.waiters = append(a.waiters, waiter{seq, make(chan struct{})})
+	if a.waiters[seq] == nil {
+		a.waiters[seq] = make(chan struct{})
 	}
-	done := a.waiters[at].done
+	a.awaitUnlocked(ctx, a.waiters[seq])
+}
+
+// awaitUnlocked is awaitDone, and releases the mutex meanwhile.
+func (a *attachment) awaitUnlocked(ctx context.Context, done <-chan struct{}) bool {
 	a.mu.Unlock()
 	defer a.mu.Lock()
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
+	return awaitDone(ctx, done)
 }
 
 // notReached is the error for a wait for the primary that ctx has ended.
@@ -169,4 +161,124 @@ func (a *attachment) notReached(ctx context.Context) error {
 		said = " (the server last said: " + said + ")"
 	}
 	return leaf.Unreachable(ctx.Err(), "the primary of %s cannot be reached; a majority of its copies may be down%s: %v", a.name, said, leaf.InPlainWords(ctx.Err()))
+}
+
+// closePatience bounds a Close that cannot reach the primary.
+const closePatience = 10 * time.Second
+
+// closer is a user of an attachment. It closes in two steps, so that a connection can wait for all its users at once.
+type closer interface {
+	// beginClosing is called with the attachment's mutex held, and may be called again.
+	beginClosing() awaitClose
+}
+
+// awaitClose waits until a close that has begun is confirmed. It is called without the attachment's mutex.
+type awaitClose func(context.Context) error
+
+// shared lets any number of goroutines wait for one close, and gives them all its result.
+// They wait on a channel, because a wait on a sync.Once would stop the clock of a test that runs under testing/synctest.
+func shared(await awaitClose) awaitClose {
+	var begun atomic.Bool
+	var err error
+	done := make(chan struct{})
+	return func(ctx context.Context) error {
+		if !begun.Swap(true) {
+			err = await(ctx)
+			close(done)
+		}
+		<-done
+		return err
+	}
+}
+
+// beginClosingAll starts to close every user, and returns what waits for each.
+func (a *attachment) beginClosingAll() (waits []awaitClose) {
+	for user := range a.closers {
+		// A consumer that the primary has refused has nothing more to wait for, and keeps that refusal as its error.
+		if s, ok := user.(*Consumer); ok && !s.core.Attached() {
+			continue
+		}
+		waits = append(waits, user.beginClosing())
+	}
+	return waits
+}
+
+// closeUser closes one user of the attachment, and waits so long for the primary to confirm what it has said.
+func (a *attachment) closeUser(user closer, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	a.mu.Lock()
+	wait := user.beginClosing()
+	a.mu.Unlock()
+	return wait(ctx)
+}
+
+// remove ends a user's share in the attachment.
+func (a *attachment) remove(user closer) {
+	delete(a.closers, user)
+	a.leave()
+}
+
+// The rest makes an attachment its core's leaf.Host. The core calls these methods with the mutex held.
+
+func (a *attachment) Now() time.Duration { return time.Since(a.born) }
+
+func (a *attachment) Random() uint64 { return rand.Uint64() }
+
+func (a *attachment) WakeAt(at time.Duration) {
+	if a.timer != nil {
+		a.timer.Reset(at - a.Now())
+		return
+	}
+	a.timer = time.AfterFunc(at-a.Now(), func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.core.Tick()
+	})
+}
+
+func (a *attachment) NewChannel() (leaf.Link, wire.Channel) {
+	c := a.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.link == nil {
+		return nil, 0
+	}
+	c.lastChannel++
+	c.channels[c.lastChannel] = a
+	return c.link, c.lastChannel
+}
+
+func (a *attachment) ChannelClosed(channel wire.Channel) {
+	a.conn.mu.Lock()
+	defer a.conn.mu.Unlock()
+	delete(a.conn.channels, channel)
+}
+
+func (a *attachment) Changed() {
+	ended := a.core.Err() != nil
+	for seq, done := range a.waiters {
+		if ended || seq <= a.core.Confirmed() {
+			close(done)
+			delete(a.waiters, seq)
+		}
+	}
+	if !ended {
+		return
+	}
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+	a.conn.mu.Lock()
+	defer a.conn.mu.Unlock()
+	delete(a.conn.attachments, a.name)
+}
+
+func (a *attachment) Broadcast(d *wire.Deliver) {
+	if a.multiplexers > 0 {
+		a.multiplex(d)
+	}
+	if a.feeds != nil {
+		a.feeds.broadcast(d)
+	}
 }

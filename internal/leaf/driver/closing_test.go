@@ -12,7 +12,7 @@ import (
 )
 
 // linkedHost is a host whose link leads nowhere. The test plays the server.
-type linkedHost struct{ *host }
+type linkedHost struct{ *attachment }
 
 func (linkedHost) NewChannel() (leaf.Link, wire.Channel) {
 	return &transcript.Link{Lines: new([]string)}, 1
@@ -21,7 +21,7 @@ func (linkedHost) NewChannel() (leaf.Link, wire.Channel) {
 // liveAttachment has a live path and one user, which stands for a producer that stays.
 func liveAttachment(t *testing.T, mode model.Mode) *attachment {
 	a := newAttachment(new(Conn), "q", "")
-	a.core = leaf.New(linkedHost{(*host)(a)}, a.name, "", time.Second)
+	a.core = leaf.New(linkedHost{a}, a.name, "", time.Second)
 	a.users++
 	a.core.Open()
 	receive(t, a, &wire.Opened{Channel: 1, Queue: model.Queue{ID: 1, Domain: model.Domain{Mode: mode}}})
@@ -56,7 +56,7 @@ func TestAKickedSubscriberKeepsItsErrorWhenTheConnectionCloses(t *testing.T) {
 	a.users++
 	a.closers[s] = struct{}{}
 
-	refuse(t, a, f.core.ID(), model.CodeKicked)
+	refuse(t, a, f.core.ID, model.CodeKicked)
 	if err := closeAll(t, a); err != nil {
 		t.Fatal(err)
 	}
@@ -70,7 +70,7 @@ func TestClosingTellsOfAnUnconfirmedAckFromBeforeAChangeThatWasRefused(t *testin
 	a := liveAttachment(t, model.Priority)
 	s := &Consumer{attachment: a}
 	var err error
-	s.core, err = a.core.NewConsumer(leaf.ConsumerOptions{}, wire.ConsumerID{}, (*consumerHandler)(s))
+	s.core, err = a.core.NewConsumer(leaf.ConsumerOptions{}, wire.ConsumerID{}, s)
 	if err != nil {
 		t.Fatal(err)
 	}

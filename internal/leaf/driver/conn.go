@@ -38,9 +38,10 @@ type Config struct {
 // Conn is one connection to a cluster. It is restored after any failure, with all that is open, until Close.
 type Conn struct {
 	config  Config
-	memory  accounts
 	stop    context.CancelFunc
 	stopped chan struct{}
+	// puts and deliveries are charged for the buffers. Without a budget both are nil, and nothing is counted.
+	puts, deliveries *budget.Account
 	// unhelpful is a link on which a call has long found no primary.
 	unhelpful atomic.Pointer[link.Link]
 	inbox     inbox
@@ -69,7 +70,10 @@ func Dial(ctx context.Context, config Config) (*Conn, error) {
 	c.config.Dialer.Addrs = c.addrs
 	c.config.Dialer.Handle = c.handle
 	if config.Budget != nil {
-		c.useBudget(config.Budget)
+		c.puts, c.deliveries = config.Budget.Account(budget.DoorsIn), config.Budget.Account(budget.DoorsOut)
+		c.config.Dialer.Memory.Copies = c.deliveries
+		// A batch cache would spend memory to spare a link that crosses no network. Nothing fits in one of this size.
+		c.config.Dialer.Hello.BatchCacheBytes = 1
 	}
 	if err := c.connect(ctx); err != nil {
 		return nil, err
@@ -87,7 +91,11 @@ func (c *Conn) timeout() time.Duration { return c.config.Dialer.Hello.Timeout }
 func (c *Conn) handle(l *link.Link, frame wire.Frame) error {
 	switch f := frame.(type) {
 	case *wire.View:
-		c.learnAddrs((*model.View)(f))
+		if c.config.LearnAddrs {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.learntAddrs = slices.DeleteFunc((*model.View)(f).Addrs(), func(addr string) bool { return slices.Contains(c.config.Addrs, addr) })
+		}
 	case wire.ChannelFrame:
 		c.mu.RLock()
 		a := c.channels[f.On()]
@@ -95,7 +103,7 @@ func (c *Conn) handle(l *link.Link, frame wire.Frame) error {
 		if a == nil {
 			return nil
 		}
-		if d, ok := f.(*wire.Deliver); ok && d.Index == 0 && c.memory.deliveries != nil {
+		if d, ok := f.(*wire.Deliver); ok && d.Index == 0 && c.deliveries != nil {
 			return a.handleWithinBudget(l, d)
 		}
 		return a.handle(f)

@@ -37,11 +37,11 @@ func (c *Conn) Consumer(ctx context.Context, queue string, options leaf.Consumer
 		options.Keeps = keeps
 	}
 	s := new(Consumer)
-	return s.open(ctx, c, queue, "", options, time.Time{}, (*consumerHandler)(s))
+	return s.open(ctx, c, queue, "", &options, time.Time{}, s)
 }
 
-// open attaches a new consumer. Unless since is zero, the consumer counts as opened then.
-func (s *Consumer) open(ctx context.Context, c *Conn, queue, secret string, options leaf.ConsumerOptions, since time.Time, handler leaf.ConsumerHandler) (*Consumer, error) {
+// open completes the options, and attaches a new consumer. Unless since is zero, the consumer counts as opened then.
+func (s *Consumer) open(ctx context.Context, c *Conn, queue, secret string, options *leaf.ConsumerOptions, since time.Time, handler leaf.ConsumerHandler) (*Consumer, error) {
 	if err := options.Complete(); err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (s *Consumer) open(ctx context.Context, c *Conn, queue, secret string, opti
 		s.attachment = a
 		s.arrived.L = &a.mu
 		id := wire.ConsumerID{Opened: cmp.Or(since, time.Now()).UnixNano(), Random: rand.Uint64()}
-		s.core, err = a.core.NewConsumer(options, id, handler)
+		s.core, err = a.core.NewConsumer(*options, id, handler)
 		if err != nil {
 			return nil, err
 		}
@@ -124,8 +124,8 @@ func (s *Consumer) Live() bool {
 	return s.attachment.core.Live() && s.core.Err() == nil
 }
 
-// wake has all who wait for a message look again.
-func (s *Consumer) wake() {
+// lockAndWake has all who wait for a message look again.
+func (s *Consumer) lockAndWake() {
 	s.attachment.mu.Lock()
 	defer s.attachment.mu.Unlock()
 	s.arrived.Broadcast()
@@ -159,10 +159,8 @@ func (s *Consumer) finishClosing(ctx context.Context, seq uint64) (err error) {
 	return err
 }
 
-// consumerHandler is a Consumer in its role as a leaf.ConsumerHandler.
-type consumerHandler Consumer
-
-func (s *consumerHandler) Arrived(slab *leaf.Slab) {
+// Arrived is part of leaf.ConsumerHandler, whose methods only the core calls, with the attachment's mutex held.
+func (s *Consumer) Arrived(slab *leaf.Slab) {
 	if len(slab.Holdings) == 1 {
 		s.arrived.Signal()
 	} else {
@@ -170,12 +168,15 @@ func (s *consumerHandler) Arrived(slab *leaf.Slab) {
 	}
 }
 
-func (s *consumerHandler) Drained(*leaf.Slab) {}
+// Drained is part of leaf.ConsumerHandler.
+func (s *Consumer) Drained(*leaf.Slab) {}
 
-func (s *consumerHandler) Wake() { s.arrived.Broadcast() }
+// Wake is part of leaf.ConsumerHandler.
+func (s *Consumer) Wake() { s.arrived.Broadcast() }
 
-func (s *consumerHandler) TakenAway(h *leaf.Holding, cause error) {
+// TakenAway is part of leaf.ConsumerHandler.
+func (s *Consumer) TakenAway(h *leaf.Holding, cause error) {
 	if w, ok := h.Tag.(*worker); ok {
-		w.interrupt(cause)
+		w.cancel(cause)
 	}
 }

@@ -71,7 +71,7 @@ func BenchmarkHandOver(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			frame := &wire.Deliver{Batch: all[0], Carried: all, Parcel: parcel, Targets: []wire.Target{{Group: f.core.ID(), Offsets: all}}}
+			frame := &wire.Deliver{Batch: all[0], Carried: all, Parcel: parcel, Targets: []wire.Target{{Group: f.core.ID, Offsets: all}}}
 			b.ReportAllocs()
 			for b.Loop() {
 				served.Add(shape.subscribers)

@@ -7,16 +7,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// accounts is where a connection inside a server charges its buffers. Without a budget both are nil, and nothing is counted.
-type accounts struct{ puts, deliveries *budget.Account }
-
-func (c *Conn) useBudget(memory *budget.Budget) {
-	c.memory = accounts{puts: memory.Account(budget.DoorsIn), deliveries: memory.Account(budget.DoorsOut)}
-	c.config.Dialer.Memory.Copies = c.memory.deliveries
-	// A batch cache would spend memory to spare a link that crosses no network. Nothing fits in one of this size.
-	c.config.Dialer.Hello.BatchCacheBytes = 1
-}
-
 // growth is the memory that a message needs when it is decoded, beside its encoded bytes.
 func growth(encoded []byte) (size int) {
 	var m wire.Message
@@ -47,7 +37,7 @@ func (a *attachment) handleWithinBudget(l *link.Link, d *wire.Deliver) error {
 	if err := l.AwaitRoom(block); err != nil {
 		return err
 	}
-	defer a.conn.memory.deliveries.Drop(block)
+	defer a.conn.deliveries.Drop(block)
 	return a.handle(d)
 }
 

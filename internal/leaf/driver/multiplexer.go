@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -67,7 +69,7 @@ func (r *Multiplexer) Join(ctx context.Context, filters []string) (ids []Subscri
 		}
 		seq = s.core.Join()
 		joined = append(joined, s)
-		ids = append(ids, SubscriptionID(s.core.ID()))
+		ids = append(ids, SubscriptionID(s.core.ID))
 	}
 	if err == nil && !a.await(ctx, seq) {
 		err = a.notReached(ctx)
@@ -146,6 +148,49 @@ func (r *Multiplexer) leave(subscriptions []*sharedSubscription) (seq uint64) {
 	return seq
 }
 
+// Census makes one of the calls about the queue's subscribers in the whole tree. The query need not name the queue.
+// The token is that of whoever asks, if the connection acts for others. Census blocks until ctx ends, or until the primary
+// answers and expects no more subscribers back from a failure.
+func (r *Multiplexer) Census(ctx context.Context, method, token string, query wire.CensusQuery) (wire.Census, error) {
+	for {
+		census, err := r.askPrimary(ctx, method, token, query)
+		if err != nil || census.Wait == 0 {
+			return census, err
+		}
+		select {
+		case <-time.After(census.Wait):
+		case <-ctx.Done():
+			return wire.Census{}, leaf.Unreachable(ctx.Err(), "the subscribers of %s are still reconnecting", r.attachment.name)
+		}
+	}
+}
+
+func (r *Multiplexer) askPrimary(ctx context.Context, method, token string, query wire.CensusQuery) (census wire.Census, err error) {
+	a := r.attachment
+	a.mu.Lock()
+	query.Queue = a.name
+	query.ID = a.core.Queue().ID
+	query.Partition = a.core.Queue().Partition
+	err = r.failure()
+	a.mu.Unlock()
+	if err != nil {
+		return census, err
+	}
+	answer, err := a.conn.Exchange(ctx, wire.Call{Method: method, Token: token, Body: wire.RecordAsBody(&query)})
+	if leaf.CodeOf(err) == model.CodeVersion {
+		return census, leaf.Refusal(model.CodeConflict, "subscribers cannot be counted until every node is upgraded: %v", err)
+	}
+	if err != nil {
+		return census, err
+	}
+	decoder := wire.NewDecoder(answer)
+	wire.DecodeRecord(decoder, &census)
+	if decoder.Err() != nil {
+		return wire.Census{}, Unreadable(method, decoder.Err())
+	}
+	return census, nil
+}
+
 // Err is why the multiplexer has ended, or nil.
 func (r *Multiplexer) Err() error {
 	r.attachment.mu.Lock()
@@ -215,12 +260,12 @@ func (s *sharedSubscription) Ended(reason error) {
 	}
 }
 
-// multiplex gives each of an attachment's multiplexers its share of a frame.
-func multiplexer(core *leaf.Attachment, d *wire.Deliver, c *Conn) {
-	frame := decodeFrame(d, c, assign[Event])
+// multiplex gives each of the attachment's multiplexers its share of a frame.
+func (a *attachment) multiplex(d *wire.Deliver) {
+	frame := decodeFrame(d, a.conn, assign[Event])
 	var multiplexers []*Multiplexer
 	for _, target := range d.Targets {
-		s, ok := core.Subscriber(target.Group).(*sharedSubscription)
+		s, ok := a.core.Subscriber(target.Group).(*sharedSubscription)
 		if !ok || !s.heard() {
 			continue
 		}

@@ -22,7 +22,7 @@ const (
 // polls it counts as full, and so keeps its priority without holding what it was not asked for.
 // The domain's ack timeout does not apply to it, so its user must see that every delivery is settled.
 type Poller struct {
-	consumer    Consumer
+	Consumer
 	windowBytes int
 	// account is charged for each slab, from its arrival until the last of its messages has left a poll.
 	account *budget.Account
@@ -36,13 +36,11 @@ type Poller struct {
 // consumer is the active one, and the poller counts as opened at since, unless that is zero.
 func (c *Conn) Poller(ctx context.Context, queue string, options leaf.ConsumerOptions, since time.Time) (*Poller, error) {
 	options.Polled = true
-	if err := options.Complete(); err != nil {
+	p := &Poller{account: c.deliveries}
+	if _, err := p.open(ctx, c, queue, "", &options, since, p); err != nil {
 		return nil, err
 	}
-	p := &Poller{windowBytes: options.WindowBytes, account: c.memory.deliveries}
-	if _, err := p.consumer.open(ctx, c, queue, "", options, since, (*pollerHandler)(p)); err != nil {
-		return nil, err
-	}
+	p.windowBytes = options.WindowBytes
 	return p, nil
 }
 
@@ -63,7 +61,7 @@ func (p *Poller) Poll(ctx context.Context, most int, wait time.Duration, admit f
 	room := p.windowBytes
 	for i, h := range taken {
 		d := &deliveries[i]
-		d.Handle = Handle{&p.consumer, h}
+		d.Handle = Handle{&p.Consumer, h}
 		if err != nil || room <= 0 || !admit(len(h.Encoded), growth(h.Encoded)) {
 			d.Return()
 			d.Forget()
@@ -79,18 +77,17 @@ func (p *Poller) Poll(ctx context.Context, most int, wait time.Duration, admit f
 
 // gather asks the primary for a poll's messages, and takes them as they come.
 func (p *Poller) gather(ctx context.Context, most int, wait time.Duration) (taken []*leaf.Holding, err error) {
-	s := &p.consumer
-	a := s.attachment
-	defer context.AfterFunc(ctx, s.wake)()
-	timer := time.AfterFunc(wait, s.wake)
+	a := p.attachment
+	defer context.AfterFunc(ctx, p.lockAndWake)()
+	timer := time.AfterFunc(wait, p.lockAndWake)
 	defer timer.Stop()
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	p.polls++
-	seq := s.core.Ask(most)
+	seq := p.core.Ask(most)
 	defer func() {
-		s.core.Ask(len(taken) - most)
+		p.core.Ask(len(taken) - most)
 		p.polls--
 		p.dropDrained()
 	}()
@@ -98,18 +95,18 @@ func (p *Poller) gather(ctx context.Context, most int, wait time.Duration) (take
 	var latestEnd time.Time
 	awaitedPrimary := false
 	for len(taken) < most {
-		if err := cmp.Or(s.core.Err(), ctx.Err()); err != nil {
+		if err := cmp.Or(p.core.Err(), ctx.Err()); err != nil {
 			return taken, err
 		}
 		now := time.Now()
-		switch h := s.core.Take(); {
+		switch h := p.core.Take(); {
 		case h != nil:
 			taken = append(taken, h)
 			latestEnd = cmp.Or(latestEnd, now.Add(pollGather))
 			end = now.Add(min(pollGap, latestEnd.Sub(now)))
 		case now.Before(end):
 			timer.Reset(end.Sub(now))
-			s.arrived.Wait()
+			p.arrived.Wait()
 		case len(taken) == 0 && !awaitedPrimary && (!a.core.Live() || a.core.Confirmed() < seq):
 			if err := p.awaitPrimary(ctx, seq); err != nil {
 				return nil, err
@@ -126,16 +123,16 @@ func (p *Poller) gather(ctx context.Context, most int, wait time.Duration) (take
 // awaitPrimary waits until the primary has a poll's report, so that an outage is not taken for an empty queue.
 // It releases the attachment's mutex meanwhile.
 func (p *Poller) awaitPrimary(ctx context.Context, seq uint64) error {
-	a, core := p.consumer.attachment, p.consumer.core
+	a := p.attachment
 	if !a.core.Live() {
-		seq = core.Announce().Seq
+		seq = p.core.Announce().Seq
 	}
 	patient, cancel := context.WithTimeout(ctx, a.conn.timeout())
 	defer cancel()
-	if a.await(patient, seq) || core.Prefetched() > 0 {
+	if a.await(patient, seq) || p.core.Prefetched() > 0 {
 		return nil
 	}
-	return cmp.Or(core.Err(), a.notReached(patient))
+	return cmp.Or(p.core.Err(), a.notReached(patient))
 }
 
 func (p *Poller) dropDrained() {
@@ -148,8 +145,8 @@ func (p *Poller) dropDrained() {
 // Commit blocks until the acks, releases and rejects of some of the poller's deliveries are committed, and returns
 // for each what AckWait would: nil, ErrNotHeld or ErrOutcomeUnknown.
 func (p *Poller) Commit(ctx context.Context, settled []*Delivery) []error {
-	p.consumer.attachment.mu.Lock()
-	defer p.consumer.attachment.mu.Unlock()
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
 	// The reports are chosen before any wait, or the verdicts of others would keep moving them.
 	seqs := make([]uint64, len(settled))
 	for i, d := range settled {
@@ -167,39 +164,30 @@ func (p *Poller) Commit(ctx context.Context, settled []*Delivery) []error {
 
 // Exclusive reports whether the poller competes to be the one active consumer of its app.
 func (p *Poller) Exclusive() bool {
-	a := p.consumer.attachment
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.core.Queue().Domain.Exclusive && !p.consumer.core.Options().Dead
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
+	return p.attachment.core.Queue().Domain.Exclusive && !p.core.Options().Dead
 }
 
 // Err is why the poller has ended, or nil.
 func (p *Poller) Err() error {
-	p.consumer.attachment.mu.Lock()
-	defer p.consumer.attachment.mu.Unlock()
-	return p.consumer.core.Err()
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
+	return p.core.Err()
 }
 
-// Close is that of a Consumer.
-func (p *Poller) Close() error { return p.consumer.Close() }
-
-// pollerHandler is a Poller in its role as a leaf.ConsumerHandler.
-type pollerHandler Poller
-
-func (p *pollerHandler) Arrived(slab *leaf.Slab) {
+// Arrived charges the account for a slab. It is part of leaf.ConsumerHandler.
+func (p *Poller) Arrived(slab *leaf.Slab) {
 	block := budget.NewBlock(slab.Bytes)
 	slab.Tag = block
 	p.account.Hold(block)
 	p.Wake()
 }
 
-func (p *pollerHandler) Drained(slab *leaf.Slab) {
+// Drained gives that charge back, once no poll is running. It is part of leaf.ConsumerHandler.
+func (p *Poller) Drained(slab *leaf.Slab) {
 	p.drained = append(p.drained, slab.Tag.(*budget.Block))
 	if p.polls == 0 {
-		(*Poller)(p).dropDrained()
+		p.dropDrained()
 	}
 }
-
-func (p *pollerHandler) Wake() { p.consumer.arrived.Broadcast() }
-
-func (p *pollerHandler) TakenAway(*leaf.Holding, error) {}

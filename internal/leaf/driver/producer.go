@@ -48,7 +48,7 @@ func (c *Conn) Producer(ctx context.Context, queue string, options ProducerOptio
 	options.BatchBytes = cmp.Or(options.BatchBytes, defaultBatchBytes)
 	options.BufferBytes = cmp.Or(options.BufferBytes, defaultBufferBytes)
 	return attach(ctx, c, queue, "", toPut, func(a *attachment) (*Producer, error) {
-		p := &Producer{attachment: a, options: options, memory: putMemory{account: c.memory.puts}}
+		p := &Producer{attachment: a, options: options, memory: putMemory{account: c.puts}}
 		p.core = a.core.NewProducer(leaf.ProducerOptions{BatchBytes: options.BatchBytes, StopAtFailure: options.StopAtFailure, OnLostPath: options.OnLostPath}, p.finished)
 		a.closers[p] = struct{}{}
 		return p, nil
@@ -104,7 +104,7 @@ func (p *Producer) PutAsync(ctx context.Context, m *Message) (Pending, error) {
 		err = m.followTrail(&encoded, a.name, domain.Dedup)
 	}
 	if err == nil {
-		err = checkMessage(domain, &encoded)
+		err = leaf.FromModel(wire.CheckMessage(domain, &encoded))
 	}
 	if err != nil {
 		p.core.Refuse(err)
@@ -135,8 +135,8 @@ func (p *Producer) PutTogether(ctx context.Context, messages []Message) ([]Pendi
 		return nil, err
 	}
 	for i := range encoded {
-		if err := checkMessage(&a.core.Queue().Domain, &encoded[i]); err != nil {
-			return nil, err
+		if err := wire.CheckMessage(&a.core.Queue().Domain, &encoded[i]); err != nil {
+			return nil, leaf.FromModel(err)
 		}
 	}
 	pending := make([]Pending, 0, len(encoded))
@@ -145,22 +145,11 @@ func (p *Producer) PutTogether(ctx context.Context, messages []Message) ([]Pendi
 	return pending, nil
 }
 
-func checkMessage(domain *model.Domain, m *wire.Message) error {
-	if err := wire.CheckMessage(domain, m); err != nil {
-		return leaf.FromModel(err)
-	}
-	return nil
-}
-
 // awaitRoom returns why the producer takes no put, or nil. It releases the attachment's mutex while it waits.
 func (p *Producer) awaitRoom(ctx context.Context, size int) error {
 	a := p.attachment
 	for p.core.Err() == nil && p.core.Bytes() > 0 && !p.hasRoomFor(size) {
-		oldest := doneOf(p.core.Batches()[0])
-		a.mu.Unlock()
-		finished := awaitDone(ctx, oldest)
-		a.mu.Lock()
-		if !finished {
+		if !a.awaitUnlocked(ctx, doneOf(p.core.Batches()[0])) {
 			return leaf.Unreachable(ctx.Err(), "the buffer for %s stayed full: %v", a.name, leaf.InPlainWords(ctx.Err()))
 		}
 	}
@@ -207,23 +196,15 @@ func (p *Producer) Flush(ctx context.Context) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	// Batches finish in order, so it is enough to wait for the last.
-	if batches := p.core.Batches(); len(batches) > 0 {
-		last := doneOf(batches[len(batches)-1])
-		a.mu.Unlock()
-		finished := awaitDone(ctx, last)
-		a.mu.Lock()
-		if !finished {
-			return errors.Join(p.failures.take(), leaf.Unknown(ctx.Err(), "some puts to %s have no receipt yet: %v", a.name, leaf.InPlainWords(ctx.Err())))
-		}
+	batches := p.core.Batches()
+	if len(batches) > 0 && !a.awaitUnlocked(ctx, doneOf(batches[len(batches)-1])) {
+		return errors.Join(p.failures.take(), leaf.Unknown(ctx.Err(), "some puts to %s have no receipt yet: %v", a.name, leaf.InPlainWords(ctx.Err())))
 	}
 	return p.failures.take()
 }
 
 // Close is Flush, for 10 s at most, after which the producer takes no more. Puts that are still unconfirmed end as unknown.
 func (p *Producer) Close() error { return p.attachment.closeUser(p, closePatience) }
-
-// Abandon is Close without the wait.
-func (p *Producer) Abandon() { _ = p.attachment.closeUser(p, 0) }
 
 func (p *Producer) beginClosing() awaitClose {
 	if p.closed == nil {

@@ -47,6 +47,8 @@ type producerPool struct {
 	// lendable has the producers that may be lent now, and size counts them. One with StopAtFailure is missing while it is on loan.
 	lendable map[poolKey][]*PooledProducer
 	size     int
+	// retired has the producers that unlock will close.
+	retired []*PooledProducer
 }
 
 // Borrow returns a producer from the pool, or else opens a fresh one. Its options always have NoFlush.
@@ -72,10 +74,7 @@ func (c *Conn) Borrow(ctx context.Context, owner any, queue string, options Prod
 	if options.StopAtFailure {
 		return p, true, nil
 	}
-	p, spare := c.producers.share(p)
-	if spare != nil {
-		spare.Abandon()
-	}
+	p = c.producers.share(p)
 	return p, p.Producer == opened, nil
 }
 
@@ -87,8 +86,33 @@ func (p *PooledProducer) Return() {
 	} else {
 		usable = p.Err() == nil
 	}
-	if spare := p.attachment.conn.producers.takeBack(p, usable); spare != nil {
-		spare.Abandon()
+	pool := &p.attachment.conn.producers
+	pool.mu.Lock()
+	defer pool.unlock()
+	p.borrowers--
+	p.lastUsed = time.Now()
+	if !usable {
+		pool.retire(p)
+	} else if p.key.options.StopAtFailure {
+		pool.add(p)
+	}
+}
+
+// retire takes producers out of the pool for good.
+func (pool *producerPool) retire(producers ...*PooledProducer) {
+	for _, p := range producers {
+		pool.remove(p)
+	}
+	pool.retired = append(pool.retired, producers...)
+}
+
+// unlock releases the mutex, and then closes the retired producers without waiting for their receipts.
+func (pool *producerPool) unlock() {
+	retired := pool.retired
+	pool.retired = nil
+	pool.mu.Unlock()
+	for _, p := range retired {
+		_ = p.attachment.closeUser(p.Producer, 0)
 	}
 }
 
@@ -108,48 +132,28 @@ func (pool *producerPool) lend(key poolKey) *PooledProducer {
 	return p
 }
 
-// share adds a producer that has just been opened, unless another borrower was quicker. It returns the one to use, and any to close.
-func (pool *producerPool) share(opened *PooledProducer) (p, spare *PooledProducer) {
+// share adds a producer that has just been opened, unless another borrower was quicker. It returns the one to use.
+func (pool *producerPool) share(opened *PooledProducer) *PooledProducer {
 	pool.mu.Lock()
-	defer pool.mu.Unlock()
+	defer pool.unlock()
 	if alike := pool.lendable[opened.key]; len(alike) > 0 {
+		pool.retire(opened)
 		alike[0].borrowers++
-		return alike[0], opened
+		return alike[0]
 	}
-	return opened, pool.add(opened)
+	pool.add(opened)
+	return opened
 }
 
-// takeBack returns a producer to close, or nil.
-func (pool *producerPool) takeBack(p *PooledProducer, usable bool) (spare *PooledProducer) {
-	pool.mu.Lock()
-	defer pool.mu.Unlock()
-	p.borrowers--
-	p.lastUsed = time.Now()
-	switch {
-	case !usable:
-		pool.remove(p)
-		return p
-	case p.key.options.StopAtFailure:
-		return pool.add(p)
-	}
-	return nil
-}
-
-// add lists a producer. If the pool is full, it takes out the one that has been unused for longest, and returns that.
-func (pool *producerPool) add(p *PooledProducer) (oldest *PooledProducer) {
+// add lists a producer. If the pool is full, it retires the one that has been unused for longest.
+func (pool *producerPool) add(p *PooledProducer) {
 	if pool.size >= maxPooledProducers {
-		for _, unused := range pool.unusedSince(time.Now()) {
-			if oldest == nil || unused.lastUsed.Before(oldest.lastUsed) {
-				oldest = unused
-			}
+		if unused := pool.unusedSince(time.Now()); len(unused) > 0 {
+			pool.retire(slices.MinFunc(unused, func(a, b *PooledProducer) int { return a.lastUsed.Compare(b.lastUsed) }))
 		}
-	}
-	if oldest != nil {
-		pool.remove(oldest)
 	}
 	pool.lendable[p.key] = append(pool.lendable[p.key], p)
 	pool.size++
-	return oldest
 }
 
 // remove does nothing if the producer is not listed.
@@ -180,14 +184,8 @@ func (pool *producerPool) unusedSince(since time.Time) (unused []*PooledProducer
 // closeUnusedSince closes the producers that nobody has used since a time.
 func (pool *producerPool) closeUnusedSince(since time.Time) {
 	pool.mu.Lock()
-	unused := pool.unusedSince(since)
-	for _, p := range unused {
-		pool.remove(p)
-	}
-	pool.mu.Unlock()
-	for _, p := range unused {
-		p.Abandon()
-	}
+	defer pool.unlock()
+	pool.retire(pool.unusedSince(since)...)
 }
 
 // put puts a request or a reply through the pool.

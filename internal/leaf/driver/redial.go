@@ -85,15 +85,6 @@ func (c *Conn) addrs() []string {
 	return slices.Concat(c.config.Addrs, c.learntAddrs)
 }
 
-func (c *Conn) learnAddrs(view *model.View) {
-	if !c.config.LearnAddrs {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.learntAddrs = slices.DeleteFunc(view.Addrs(), func(addr string) bool { return slices.Contains(c.config.Addrs, addr) })
-}
-
 func (c *Conn) setLink(l *link.Link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

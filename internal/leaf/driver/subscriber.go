@@ -166,18 +166,12 @@ func (s *Subscriber[E]) Live() bool {
 }
 
 // Close ends the subscription. It does not block.
-func (s *Subscriber[E]) Close() error {
-	a := s.feed.owner.attachment
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	s.beginClosing()
-	return nil
-}
+func (s *Subscriber[E]) Close() error { return s.feed.owner.attachment.closeUser(s, 0) }
 
 func (s *Subscriber[E]) beginClosing() awaitClose {
 	if !s.closed.Swap(true) {
 		s.feed.remove(s)
 		s.feed.owner.attachment.remove(s)
 	}
-	return closedAlready
+	return func(context.Context) error { return nil }
 }

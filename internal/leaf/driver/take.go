@@ -15,7 +15,7 @@ import (
 // An error is final. The loop ends without one at Close and at the consumer's limit.
 func Messages[D any](ctx context.Context, s *Consumer, fill func(*D, Delivery)) iter.Seq2[*D, error] {
 	return func(yield func(*D, error) bool) {
-		defer context.AfterFunc(ctx, s.wake)()
+		defer context.AfterFunc(ctx, s.lockAndWake)()
 		for {
 			d, _, err := next(ctx, s, nil, fill)
 			if err != nil {
@@ -34,7 +34,7 @@ func Run[D any](ctx context.Context, s *Consumer, workers int, fill func(*D, Del
 	if workers < 1 {
 		return leaf.Refusal(model.CodeInvalid, "Run needs at least one worker, not %d", workers)
 	}
-	defer context.AfterFunc(ctx, s.wake)()
+	defer context.AfterFunc(ctx, s.lockAndWake)()
 	errs := make([]error, workers)
 	var running sync.WaitGroup
 	for i := range workers {
@@ -46,7 +46,8 @@ func Run[D any](ctx context.Context, s *Consumer, workers int, fill func(*D, Del
 
 func work[D any](ctx context.Context, s *Consumer, fill func(*D, Delivery), handler func(context.Context, *D) error) error {
 	var w worker
-	defer w.interrupt(nil)
+	w.handling, w.cancel = context.WithCancelCause(ctx)
+	defer func() { w.cancel(nil) }()
 	for {
 		d, handle, err := next(ctx, s, &w, fill)
 		if d == nil {
@@ -71,16 +72,10 @@ type worker struct {
 
 // begin makes the worker the one that is interrupted if the message is taken away.
 func (w *worker) begin(ctx context.Context, h *leaf.Holding) {
-	if w.handling == nil || w.handling.Err() != nil {
+	if w.handling.Err() != nil {
 		w.handling, w.cancel = context.WithCancelCause(ctx)
 	}
 	h.Tag = w
-}
-
-func (w *worker) interrupt(cause error) {
-	if w.cancel != nil {
-		w.cancel(cause)
-	}
 }
 
 // next waits for a message that can be read. It returns nil when there will be none. The worker may be nil.
@@ -137,5 +132,5 @@ func placeFor[D any](h *leaf.Holding) *D {
 	if slab.Tag == nil {
 		slab.Tag = make([]D, len(slab.Holdings))
 	}
-	return &slab.Tag.([]D)[h.Index()]
+	return &slab.Tag.([]D)[h.Index]
 }
