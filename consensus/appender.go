@@ -35,6 +35,8 @@ func (m *Member) WhenRemembered(done func()) {
 
 func (a *appender) add(m *Member, message *pb.Message) {
 	if snapshot := message.GetSnapshot(); snapshot != nil {
+		// The checkpoint has the effects of the entries that wait to be applied, and a later list of members.
+		m.applier.acknowledge(m, len(m.applier.entries))
 		m.cache.reset(snapshot.GetMetadata().GetIndex(), snapshot.GetMetadata().GetTerm())
 	}
 	m.cache.append(message.GetEntries())
@@ -52,8 +54,8 @@ func (a *appender) start(m *Member) {
 	if a.busy || m.err != nil {
 		return
 	}
-	messages, writes := a.gather()
-	remembering := a.remembering
+	writes := a.gather()
+	messages, remembering := a.waiting, a.remembering
 	a.waiting, a.remembering = nil, nil
 	if len(writes) == 0 {
 		m.remembered(remembering)
@@ -96,12 +98,12 @@ type write struct {
 }
 
 // gather turns the waiting messages into as few writes as it can.
-func (a *appender) gather() (messages []*pb.Message, writes []write) {
+func (a *appender) gather() (writes []write) {
 	for _, message := range a.waiting {
 		if message.Term != nil {
 			a.hard = storage.HardState{Term: message.GetTerm(), Vote: message.GetVote(), Commit: message.GetCommit()}
 		}
-		entries := storageEntries(message.GetEntries())
+		entries := convert(message.GetEntries(), storageEntry)
 		last := len(writes) - 1
 		switch snapshot := message.GetSnapshot(); {
 		case snapshot != nil:
@@ -121,32 +123,25 @@ func (a *appender) gather() (messages []*pb.Message, writes []write) {
 	case promised || a.urgent && a.hard != a.written:
 		writes = append(writes, write{hard: a.hard})
 	}
-	return a.waiting, writes
+	return writes
 }
 
-// write runs outside the loop.
+// write runs outside the loop. It first raises the directory's format to what the entries need. It reads the entries
+// themselves, since a follower may be sent them before its view has the new level.
 func (m *Member) write(writes []write) error {
+	var level model.Level
+	mayRise := m.Dir.Format() < storage.FormatVersion
 	for _, w := range writes {
-		if err := m.raiseFormatFor(w.entries); err != nil {
-			return err
+		for _, entry := range w.entries {
+			if mayRise && pb.EntryType(entry.Kind) == pb.EntryNormal {
+				level = max(level, m.Machine.EntryLevel(entry.Data))
+			}
 		}
+	}
+	if err := m.Dir.RaiseFormat(level.Format()); err != nil {
+		return err
 	}
 	return writeAll(m.Log, writes)
-}
-
-// raiseFormatFor raises the directory's format to what the entries need. It reads the entries themselves, since a follower
-// may be sent them before its view has the new level.
-func (m *Member) raiseFormatFor(entries []storage.Entry) error {
-	if m.Dir.Format() == storage.FormatVersion {
-		return nil
-	}
-	var level model.Level
-	for _, entry := range entries {
-		if pb.EntryType(entry.Kind) == pb.EntryNormal {
-			level = max(level, m.Machine.EntryLevel(entry.Data))
-		}
-	}
-	return m.Dir.RaiseFormat(level.Format())
 }
 
 func writeAll(log *storage.Log, writes []write) error {
@@ -182,9 +177,7 @@ func appendEntries(log *storage.Log, entries []storage.Entry, hard *storage.Hard
 func (m *Member) answer(messages []*pb.Message) {
 	for _, message := range messages {
 		if snapshot := message.GetSnapshot(); snapshot != nil && m.err == nil {
-			if err := m.restore(*checkpointOf(snapshot)); err != nil {
-				m.fail(err)
-			}
+			m.fail(m.restore(*checkpointOf(snapshot)))
 		}
 		if m.err != nil {
 			return

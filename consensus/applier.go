@@ -30,7 +30,7 @@ func (a *applier) applySome(m *Member) bool {
 		}
 		a.budget.Spend(cost + work.Item)
 		m.applied, m.appliedTerm = entry.GetIndex(), entry.GetTerm()
-		m.checkpointer.grown += int64(len(entry.GetData())) + entryOverhead
+		m.checkpointer.grown += int64(sizeOf(entry))
 		if m.leadingTerm == 0 || entry.GetType() != pb.EntryNormal {
 			m.checkLeadership()
 		}
@@ -38,9 +38,6 @@ func (a *applier) applySome(m *Member) bool {
 	a.acknowledge(m, count)
 	return count > 0
 }
-
-// skipAll drops the waiting entries when Raft has accepted a checkpoint, which has their effects and a later list of members.
-func (a *applier) skipAll(m *Member) { a.acknowledge(m, len(a.entries)) }
 
 // acknowledge tells Raft that the first entries are applied. It must not wait: Raft reads again what it believes
 // to be unapplied, and the cache may have let that go.

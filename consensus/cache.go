@@ -50,7 +50,7 @@ func (c *cache) open(m *Member) error {
 		if err != nil {
 			return err
 		}
-		c.append(raftEntries(entries))
+		c.append(convert(entries, raftEntry))
 	}
 	return nil
 }
@@ -130,7 +130,7 @@ func (c *cache) entry(index uint64) *pb.Entry {
 }
 
 func (c *cache) addCold(entries []storage.Entry) {
-	for _, entry := range raftEntries(entries) {
+	for _, entry := range convert(entries, raftEntry) {
 		if index := entry.GetIndex(); c.entry(index) == nil {
 			c.cold[index] = entry
 			c.coldOrder = append(c.coldOrder, index)
@@ -157,9 +157,7 @@ func (m *Member) Await(indexes []uint64, wake func()) {
 	var entries []storage.Entry
 	var err error
 	m.Workers.Reader.Do(func() { entries, err = readEntries(m.Log, indexes, 4*catchUpBytes) }, func() {
-		if err != nil {
-			m.fail(err)
-		}
+		m.fail(err)
 		c.addCold(entries)
 		if len(entries) == 0 {
 			c.awaiting = append(c.awaiting, wake)
@@ -198,9 +196,7 @@ func (m *Member) Process(indexes []uint64, process func(entries map[uint64][]byt
 			err = process(entries)
 		}
 	}, func() {
-		if err != nil {
-			m.fail(err)
-		}
+		m.fail(err)
 		done()
 	})
 }

@@ -57,13 +57,6 @@ func (c *checkpointer) makeIfWanted(m *Member) {
 	}
 }
 
-// offer returns the checkpoint that a member can be sent. One that does not name the member would be ignored.
-func (c *checkpointer) offer(m *Member) (saved mark, ok bool) {
-	ok = !c.busy && c.saved.conf == m.conf
-	c.wanted = !ok
-	return c.saved, ok
-}
-
 func (c *checkpointer) begin(m *Member) {
 	if c.busy || m.cache.floor > m.applied {
 		return

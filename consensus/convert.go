@@ -13,22 +13,14 @@ func raftEntry(e storage.Entry) *pb.Entry {
 	return &pb.Entry{Index: &e.Index, Term: &e.Term, Type: pb.EntryType(e.Kind).Enum(), Data: e.Data}
 }
 
-func raftEntries(entries []storage.Entry) []*pb.Entry {
-	converted := make([]*pb.Entry, len(entries))
-	for i, entry := range entries {
-		converted[i] = raftEntry(entry)
-	}
-	return converted
-}
-
 func storageEntry(e *pb.Entry) storage.Entry {
 	return storage.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Kind: uint8(e.GetType()), Data: e.GetData()}
 }
 
-func storageEntries(entries []*pb.Entry) []storage.Entry {
-	converted := make([]storage.Entry, len(entries))
-	for i, entry := range entries {
-		converted[i] = storageEntry(entry)
+func convert[From, To any](list []From, one func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, element := range list {
+		converted[i] = one(element)
 	}
 	return converted
 }

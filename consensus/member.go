@@ -151,6 +151,7 @@ type Member struct {
 // Open restores the machine from the log, and applies what is known to be committed. It reads the disk.
 func Open(config Config) (*Member, error) {
 	m := &Member{Config: config, sending: map[uint64]*offer{}, received: map[uint64]Decoded{}}
+	m.placement.peers = map[uint64]*peer{}
 	checkpoint, err := m.firstCheckpoint()
 	if err != nil {
 		return nil, err
@@ -180,10 +181,7 @@ func (m *Member) firstCheckpoint() (storage.Checkpoint, error) {
 	if _, last := m.Log.Bounds(); last > 0 || len(m.Founders) == 0 {
 		return m.Log.Checkpoint()
 	}
-	conf := &pb.ConfState{}
-	for _, founder := range m.Founders {
-		conf.Voters = append(conf.Voters, uint64(founder))
-	}
+	conf := &pb.ConfState{Voters: convert(m.Founders, func(id model.CopyID) uint64 { return uint64(id) })}
 	first := storage.Checkpoint{Index: 1, Term: 1, Data: encodeCheckpoint(conf, nil)}
 	return first, m.Log.Install(first, &storage.HardState{Term: 1, Commit: 1})
 }
@@ -204,8 +202,9 @@ func (m *Member) replay() error {
 	return m.err
 }
 
+// fail stops the member for an error, unless that is nil.
 func (m *Member) fail(err error) {
-	if m.err == nil {
+	if err != nil && m.err == nil {
 		m.err = err
 		m.lead(0)
 		m.Failed(err)

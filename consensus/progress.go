@@ -66,9 +66,6 @@ func (m *Member) SyncedByAll() uint64 {
 }
 
 func (p *placement) heard(m *Member, id uint64) {
-	if p.peers == nil {
-		p.peers = map[uint64]*peer{}
-	}
 	if p.peers[id] == nil {
 		p.peers[id] = &peer{movedAt: m.ticks}
 	}

@@ -55,7 +55,7 @@ func (c *cache) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 			m.fail(err)
 			return []*pb.Entry{{Index: &lo, Term: new(m.appliedTerm)}}, nil
 		}
-		return raftEntries(entries), nil
+		return convert(entries, raftEntry), nil
 	}
 	var entries []*pb.Entry
 	for index, size := lo, uint64(0); index < hi; index++ {
@@ -112,8 +112,11 @@ func (c *cache) Snapshot() (*pb.Snapshot, error) {
 		c.missed = false
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
-	saved, ok := c.member.checkpointer.offer(c.member)
-	if !ok {
+	checkpointer := &c.member.checkpointer
+	saved := checkpointer.saved
+	// A checkpoint that does not name the member would be ignored.
+	checkpointer.wanted = checkpointer.busy || saved.conf != c.member.conf
+	if checkpointer.wanted {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
 	return &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: &saved.index, Term: &saved.term, ConfState: saved.conf}}, nil

@@ -52,9 +52,6 @@ func (m *Member) takeReady() {
 	for _, message := range ready.Messages {
 		switch message.GetTo() {
 		case raft.LocalAppendThread:
-			if message.GetSnapshot() != nil {
-				m.applier.skipAll(m)
-			}
 			m.appender.add(m, message)
 		case raft.LocalApplyThread:
 			m.applier.entries = append(m.applier.entries, message.GetEntries()...)

@@ -1,8 +1,6 @@
 package consensus
 
-import (
-	"github.com/ramify-mq/ramify/storage"
-)
+import "github.com/ramify-mq/ramify/storage"
 
 const (
 	// scrubBytes are read in each tick, so a scrub takes about 10 MB/s of the disk.
@@ -51,9 +49,7 @@ func (s *scrubber) readSome(m *Member) {
 			return bytes < scrubBytes
 		})
 	}, func() {
-		if err != nil {
-			m.fail(err)
-		}
+		m.fail(err)
 		s.busy = false
 		s.unread = s.unread[read:]
 		if len(s.unread) == 0 {

@@ -128,13 +128,11 @@ func (m *Member) takeEntries(f *wire.Fetched) {
 		m.transfer = nil
 		return
 	}
-	entries := make([]storage.Entry, 0, len(f.Entries))
-	for i, entry := range f.Entries {
-		if i >= len(t.missing) || entry.Index != t.missing[i] {
-			return
-		}
-		entries = append(entries, storage.Entry(entry))
+	asked := t.missing[:min(len(t.missing), len(f.Entries))]
+	if !slices.EqualFunc(f.Entries, asked, func(entry wire.Entry, index uint64) bool { return entry.Index == index }) {
+		return
 	}
+	entries := convert(f.Entries, func(entry wire.Entry) storage.Entry { return storage.Entry(entry) })
 	t.askedAt = -1
 	var err error
 	m.Workers.Writer.Do(func() { err = m.Log.Adopt(entries) }, func() {

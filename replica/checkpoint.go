@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -118,16 +119,6 @@ func domainsOf(queues []*Queue) (domains []*model.Domain, places map[domainVersi
 	return domains, places
 }
 
-// sortedKeys allocates nothing for an empty map, as most of a queue's are. An iterator would, three times.
-func sortedKeys[K comparable, V any](m map[K]V, compare func(a, b K) int) []K {
-	keys := make([]K, 0, len(m))
-	for key := range m {
-		keys = append(keys, key)
-	}
-	slices.SortFunc(keys, compare)
-	return keys
-}
-
 func (w *checkpointWriter) queue(q *Queue, domain int) {
 	w.Uint(uint64(q.ID))
 	w.Text(q.Name)
@@ -191,7 +182,10 @@ func (w *checkpointWriter) batches(q *Queue) (packs []packedBatch) {
 }
 
 func (w *checkpointWriter) producers(ps *producers) {
-	keys := ps.keys()
+	keys := make([]wire.ProducerID, 0, ps.count)
+	for _, shard := range ps.shards {
+		keys = slices.AppendSeq(keys, maps.Keys(shard.byKey))
+	}
 	slices.SortFunc(keys, func(a, b wire.ProducerID) int { return slices.Compare(a[:], b[:]) })
 	writeList(w, keys, func(key wire.ProducerID) {
 		p := ps.get(key)
@@ -234,7 +228,10 @@ func (w *checkpointWriter) app(a *App) {
 		e.Uint(uint64(r.reason))
 	})
 	w.Uint(uint64(a.reasons.last))
-	writeList(w, sortedKeys(a.reasons.byID, cmp.Compare), func(id reasonID) {
+	// Most apps have no reasons, and for those this allocates nothing. slices.Sorted would, three times.
+	ids := slices.AppendSeq([]reasonID(nil), maps.Keys(a.reasons.byID))
+	slices.Sort(ids)
+	writeList(w, ids, func(id reasonID) {
 		w.Uint(uint64(id))
 		w.Text(a.reasons.byID[id].text)
 		w.Count(a.reasons.byID[id].messages)

@@ -51,10 +51,27 @@ func EncodePut(now time.Time, put Put) []byte {
 	return e.Bytes()
 }
 
-func decodePut(d *wire.Decoder) Put {
-	put := Put{model.QueueID(d.Uint()), d.Producer(), d.Uint(), d.UpTo(wire.MaxBatchMessages), d.Bool(), d.Error(), d.Sized()}
-	d.Require(put.Count > 0 || len(put.Batch) == 0)
-	return put
+// reader decodes an entry or a checkpoint. It tells what only a later version knows from bytes that are malformed.
+type reader struct {
+	wire.Decoder
+	// level is that of a checkpoint.
+	level model.Level
+	// later is the first thing that only a later version knows.
+	later error
+}
+
+// stopAt ends the reading if there is an error.
+func (r *reader) stopAt(err error) {
+	if err != nil && r.Err() == nil {
+		r.later = err
+		r.Require(false)
+	}
+}
+
+// finish requires that all has been read, and returns the first error.
+func (r *reader) finish() error {
+	r.End()
+	return cmp.Or(r.later, r.Err())
 }
 
 // entry is a decoded entry. Of put, ops and pack, only the one of its kind is set.
@@ -67,37 +84,23 @@ type entry struct {
 }
 
 func decodeEntry(data []byte) (e entry, err error) {
-	d := wire.NewDecoder(data)
-	e.kind = d.Uint()
+	r := reader{Decoder: *wire.NewDecoder(data)}
+	e.kind = r.Uint()
 	switch e.kind {
 	case entryPut:
-		e.time = d.Int()
-		e.put = decodePut(d)
+		e.time = r.Int()
+		e.put = Put{model.QueueID(r.Uint()), r.Producer(), r.Uint(), r.UpTo(wire.MaxBatchMessages), r.Bool(), r.Error(), r.Sized()}
+		r.Require(e.put.Count > 0 || len(e.put.Batch) == 0)
 	case entryPack:
-		e.time = d.Int()
-		e.pack, err = decodePack(d)
-		if err != nil {
-			return e, err
-		}
+		e.time = r.Int()
+		e.pack = r.pack()
 	case entryOps:
-		e.time = d.Int()
-		var unknown error
-		e.ops = wire.DecodeList(d, func() Op {
-			op, err := decodeOp(d)
-			if err != nil && d.Err() == nil {
-				unknown = err
-				d.Require(false)
-			}
-			return op
-		})
-		if unknown != nil {
-			return e, unknown
-		}
+		e.time = r.Int()
+		e.ops = wire.DecodeList(&r.Decoder, r.op)
 	default:
-		return e, cmp.Or(d.Err(), fmt.Errorf("it is of kind %d, %w", e.kind, wire.ErrLaterVersion))
+		r.stopAt(fmt.Errorf("it is of kind %d, %w", e.kind, wire.ErrLaterVersion))
 	}
-	d.End()
-	return e, d.Err()
+	return e, r.finish()
 }
 
 // EntryLevel is the level that is needed to read an entry, as far as this build knows it.

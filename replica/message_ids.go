@@ -1,7 +1,9 @@
 package replica
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"slices"
 	"sort"
 )
 
@@ -71,12 +73,8 @@ func (ids *messageIDs) forgetOldest() {
 // limitIDs keeps the partition within maxIDs. It takes from the queue that has most, so that a busy queue does not make a quiet one forget.
 func (s *State) limitIDs() {
 	for s.ids > maxIDs {
-		var most *Queue
-		for _, q := range s.order {
-			if most == nil || len(q.ids.order) > len(most.ids.order) || len(q.ids.order) == len(most.ids.order) && q.ID < most.ID {
-				most = q
-			}
-		}
+		// Of equals it takes the first, so every copy chooses alike.
+		most := slices.MaxFunc(s.order, func(a, b *Queue) int { return cmp.Compare(len(a.ids.order), len(b.ids.order)) })
 		most = s.toChange(most.ID)
 		for range len(most.ids.order)/32 + 1 {
 			most.ids.forgetOldest()

@@ -180,44 +180,44 @@ func (op *Op) encode(e *wire.Encoder) {
 	}
 }
 
-// decodeOp reads an operation. It returns an error for what a later version has written. Malformed bytes fail the decoder instead.
-func decodeOp(d *wire.Decoder) (op Op, err error) {
-	op = Op{Kind: OpKind(d.UpTo(math.MaxUint8)), Queue: model.QueueID(d.Uint()), App: AppID(d.Uint()), Generation: d.Uint()}
+func (r *reader) op() Op {
+	op := Op{Kind: OpKind(r.UpTo(math.MaxUint8)), Queue: model.QueueID(r.Uint()), App: AppID(r.Uint()), Generation: r.Uint()}
 	switch op.Kind {
 	case OpBarrier, OpSweep, OpDelete, OpRetire, OpForget, OpUnregister:
 	case OpDeclare, OpConfigure:
 		op.Declared = new(model.Queue)
-		err = wire.UnmarshalStored(d.Sized(), op.Declared)
-		d.Require(err != nil || op.Kind != OpDeclare || op.Declared.ID == op.Queue)
+		r.stopAt(wire.UnmarshalStored(r.Sized(), op.Declared))
+		r.Require(op.Kind != OpDeclare || op.Declared.ID == op.Queue)
 	case OpRegister:
-		op.Name, op.Filter, op.From, op.Change = d.Text(), d.Text(), d.Uint(), wire.ChangeID(d.Uint())
-		if d.Bool() {
-			op.MaxLag = new(time.Duration(d.Int()))
+		op.Name, op.Filter, op.From, op.Change = r.Text(), r.Text(), r.Uint(), wire.ChangeID(r.Uint())
+		if r.Bool() {
+			op.MaxLag = new(time.Duration(r.Int()))
 		}
 	case OpPurge, OpPurgeDead, OpRedrive:
-		op.Through, op.Change = d.Uint(), wire.ChangeID(d.Uint())
+		op.Through, op.Change = r.Uint(), wire.ChangeID(r.Uint())
 	case OpExpire:
-		op.Through = d.Uint()
+		op.Through = r.Uint()
 	case OpSeek:
-		op.From = d.Uint()
+		op.From = r.Uint()
 	case OpSettle:
-		op.Offsets = d.Ranges(math.MaxInt)
+		op.Offsets = r.Ranges(math.MaxInt)
 	case OpFilterOut:
-		op.Offsets, op.Through = d.Ranges(math.MaxInt), d.Uint()
+		op.Offsets, op.Through = r.Ranges(math.MaxInt), r.Uint()
 	case OpFail:
-		op.Offsets, op.Wait, op.Cause, op.Reason = d.Ranges(math.MaxInt), time.Duration(d.Int()), Cause(d.UpTo(int(Rejected))), d.Text()
+		op.Offsets, op.Wait, op.Cause, op.Reason = r.Ranges(math.MaxInt), time.Duration(r.Int()), Cause(r.UpTo(int(Rejected))), r.Text()
 	case OpAttend:
-		op.Attendance = decodeAttendance(d)
+		op.Attendance = r.attendance()
 	case OpLevel, OpClock, OpStep, OpTrim:
-		err = wire.DecodeStoredRecord(d, &op.OpRecord)
+		err := wire.DecodeStoredRecord(&r.Decoder, &op.OpRecord)
 		if op.Level > model.LatestLevel {
 			err = fmt.Errorf("it is of level %d, %w", op.Level, wire.ErrLaterVersion)
 		}
-		d.Require(err != nil || 0 <= op.StepSize && op.StepSize <= maxStepSize)
+		r.stopAt(err)
+		r.Require(0 <= op.StepSize && op.StepSize <= maxStepSize)
 	default:
-		err = fmt.Errorf("it has an operation of kind %d, %w", op.Kind, wire.ErrLaterVersion)
+		r.stopAt(fmt.Errorf("it has an operation of kind %d, %w", op.Kind, wire.ErrLaterVersion))
 	}
-	return op, err
+	return op
 }
 
 func (a Attendance) encode(e *wire.Encoder) {
@@ -228,6 +228,6 @@ func (a Attendance) encode(e *wire.Encoder) {
 	e.Uint(a.Epoch)
 }
 
-func decodeAttendance(d *wire.Decoder) Attendance {
-	return Attendance{d.Bool(), int32(d.Int()), d.UpTo(math.MaxInt), d.ConsumerID(), d.Uint()}
+func (r *reader) attendance() Attendance {
+	return Attendance{r.Bool(), int32(r.Int()), r.UpTo(math.MaxInt), r.ConsumerID(), r.Uint()}
 }

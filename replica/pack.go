@@ -115,16 +115,14 @@ func EncodePack(now time.Time, run Run, entries map[uint64][]byte) ([]byte, erro
 	return e.Bytes(), nil
 }
 
-func decodePack(d *wire.Decoder) (*pack, error) {
+func (r *reader) pack() *pack {
 	p := new(pack)
-	if err := wire.DecodeStoredRecord(d, &p.packRecord); err != nil {
-		return nil, err
-	}
-	p.messages = d.Sized()
-	d.Require(len(p.Counts) > 0 && len(p.Indexes) == len(p.Counts) && len(p.Times) == len(p.Counts) && p.First < 1<<62)
-	d.Require(!slices.ContainsFunc(p.Counts, func(count int) bool { return count < 1 || count > packMessages }))
-	d.Require(p.offsets().Len() <= packMessages)
-	return p, nil
+	r.stopAt(wire.DecodeStoredRecord(&r.Decoder, &p.packRecord))
+	p.messages = r.Sized()
+	r.Require(len(p.Counts) > 0 && len(p.Indexes) == len(p.Counts) && len(p.Times) == len(p.Counts) && p.First < 1<<62)
+	r.Require(!slices.ContainsFunc(p.Counts, func(count int) bool { return count < 1 || count > packMessages }))
+	r.Require(p.offsets().Len() <= packMessages)
+	return p
 }
 
 func (p *pack) offsets() wire.Range {

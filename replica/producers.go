@@ -49,14 +49,6 @@ func (ps *producers) get(key wire.ProducerID) *producer {
 	return nil
 }
 
-func (ps *producers) keys() []wire.ProducerID {
-	keys := make([]wire.ProducerID, 0, ps.count)
-	for _, shard := range ps.shards {
-		keys = slices.AppendSeq(keys, maps.Keys(shard.byKey))
-	}
-	return keys
-}
-
 func (ps *producers) set(key wire.ProducerID, p *producer) {
 	place, found := ps.placeOf(key)
 	if !found {

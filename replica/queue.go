@@ -109,29 +109,17 @@ func (q *Queue) count(b *Batch, sign int64) {
 }
 
 // overlap counts the offsets that a batch has of a range.
-func (b *Batch) overlap(r wire.Range) uint32 {
-	return uint32(min(r.End, b.Offsets().End) - max(r.First, b.Offset))
+func (b *Batch) overlap(r wire.Range) int {
+	return int(min(r.End, b.Offsets().End) - max(r.First, b.Offset))
 }
 
-// hold counts kept messages that are now held for one more app.
-func (q *Queue) hold(messages wire.Ranges, s *step) {
+// hold counts kept messages that are now held for one more app or, with a sign of -1, for one less.
+// It drops the batches that nothing keeps any more.
+func (q *Queue) hold(messages wire.Ranges, sign int, s *step) {
 	for _, r := range messages {
 		visits := q.batches.edit(r, func(b *Batch) bool {
 			q.count(b, -1)
-			b.holds += b.overlap(r)
-			q.count(b, 1)
-			return true
-		})
-		s.spend(1 + visits)
-	}
-}
-
-// release counts messages that are now held for one app less, and drops the batches that nothing keeps any more.
-func (q *Queue) release(messages wire.Ranges, s *step) {
-	for _, r := range messages {
-		visits := q.batches.edit(r, func(b *Batch) bool {
-			q.count(b, -1)
-			b.holds -= b.overlap(r)
+			b.holds += uint32(sign * b.overlap(r))
 			if b.holds == 0 && !q.worthKeeping(b) {
 				q.forget(b)
 				return false

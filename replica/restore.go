@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -16,37 +15,22 @@ func Restore(checkpoint []byte) (*State, error) {
 	if len(checkpoint) == 0 {
 		return s, nil
 	}
-	r := &checkpointReader{Decoder: wire.NewDecoder(checkpoint)}
+	r := reader{Decoder: *wire.NewDecoder(checkpoint)}
 	r.state(s)
-	if err := cmp.Or(r.later, r.Err()); err != nil {
+	if err := r.finish(); err != nil {
 		return nil, fmt.Errorf("the checkpoint cannot be read: %w", err)
 	}
 	return s, nil
 }
 
-type checkpointReader struct {
-	*wire.Decoder
-	level model.Level
-	// later is the first thing that only a later version knows.
-	later error
-}
-
-// stopAt ends the reading if there is an error.
-func (r *checkpointReader) stopAt(err error) {
-	if err != nil && r.Err() == nil {
-		r.later = err
-		r.Require(false)
-	}
-}
-
 // elements reads the length of a list, and yields once for each element while the decoder has not failed.
-func (r *checkpointReader) elements(yield func() bool) {
+func (r *reader) elements(yield func() bool) {
 	for count := r.Count(); count > 0 && r.Err() == nil && yield(); {
 		count--
 	}
 }
 
-func (r *checkpointReader) state(s *State) {
+func (r *reader) state(s *State) {
 	layout := r.Uint()
 	r.Require(layout != 0)
 	if layout > uint64(model.LatestLevel) {
@@ -56,18 +40,18 @@ func (r *checkpointReader) state(s *State) {
 	s.now = r.Int()
 	if r.level >= model.Level2 {
 		var record stateRecord
-		r.stopAt(wire.DecodeStoredRecord(r.Decoder, &record))
+		r.stopAt(wire.DecodeStoredRecord(&r.Decoder, &record))
 		r.Require(0 <= record.StepSize && record.StepSize <= maxStepSize)
 		s.level = r.level
 		s.stepSize, s.dates, s.trimmedAt = record.StepSize, record.Dates, record.TrimmedAt
 	}
-	s.deleted.Decode(r.Decoder)
+	s.deleted.Decode(&r.Decoder)
 	for range r.elements {
 		id := model.QueueID(r.Uint())
 		s.retired[id] = r.Text()
 	}
-	s.changes = wire.DecodeList(r.Decoder, func() wire.ChangeID { return wire.ChangeID(r.Uint()) })
-	domains := wire.DecodeList(r.Decoder, func() (domain model.Domain) {
+	s.changes = wire.DecodeList(&r.Decoder, func() wire.ChangeID { return wire.ChangeID(r.Uint()) })
+	domains := wire.DecodeList(&r.Decoder, func() (domain model.Domain) {
 		r.stopAt(wire.UnmarshalStored(r.Sized(), &domain))
 		return domain
 	})
@@ -76,10 +60,9 @@ func (r *checkpointReader) state(s *State) {
 		r.Require(len(s.QueuesFrom(q.ID)) == 0)
 		s.add(q)
 	}
-	r.End()
 }
 
-func (r *checkpointReader) queue(domains []model.Domain) *Queue {
+func (r *reader) queue(domains []model.Domain) *Queue {
 	q := &Queue{Queue: model.Queue{ID: model.QueueID(r.Uint()), Name: r.Text(), Partition: model.PartitionID(r.Uint()), Generation: r.Uint()}}
 	if place := r.Uint(); place < uint64(len(domains)) {
 		q.Domain = domains[place]
@@ -87,13 +70,13 @@ func (r *checkpointReader) queue(domains []model.Domain) *Queue {
 		r.Require(false)
 	}
 	q.Next, q.lastApp, q.generation, q.Expired = r.Uint(), AppID(r.Uint()), r.Uint(), r.Uint()
-	q.Urgent.Decode(r.Decoder)
-	q.history.purged.Decode(r.Decoder)
+	q.Urgent.Decode(&r.Decoder)
+	q.history.purged.Decode(&r.Decoder)
 	q.history.droppedTime = r.Int()
 	for range r.elements {
 		q.join(r.app())
 	}
-	q.standIn = wire.DecodeList(r.Decoder, r.app)
+	q.standIn = wire.DecodeList(&r.Decoder, r.app)
 	for _, standIn := range q.standIn {
 		standIn.follow(q)
 	}
@@ -112,7 +95,7 @@ func (r *checkpointReader) queue(domains []model.Domain) *Queue {
 	return q
 }
 
-func (r *checkpointReader) batches(q *Queue) {
+func (r *reader) batches(q *Queue) {
 	var b Batch
 	for range r.elements {
 		end := b.Offsets().End
@@ -136,7 +119,7 @@ func (r *checkpointReader) batches(q *Queue) {
 	}
 }
 
-func (r *checkpointReader) producers(q *Queue) {
+func (r *reader) producers(q *Queue) {
 	for range r.elements {
 		key := r.Producer()
 		p := new(producer)
@@ -144,18 +127,18 @@ func (r *checkpointReader) producers(q *Queue) {
 			p.epoch = r.Uint()
 		}
 		p.next, p.refusal, p.lastSeen, p.part = r.Uint(), r.Error(), r.Int(), r.outcome()
-		p.stored = wire.DecodeList(r.Decoder, r.outcome)
+		p.stored = wire.DecodeList(&r.Decoder, r.outcome)
 		q.producers.set(key, p)
 	}
 }
 
-func (r *checkpointReader) outcome() storedBatch {
+func (r *reader) outcome() storedBatch {
 	return storedBatch{r.Uint(), r.Int(), r.UpTo(wire.MaxBatchMessages), r.Duplicates()}
 }
 
-func (r *checkpointReader) packsAndPending(q *Queue) {
+func (r *reader) packsAndPending(q *Queue) {
 	var record queueRecord
-	r.stopAt(wire.DecodeStoredRecord(r.Decoder, &record))
+	r.stopAt(wire.DecodeStoredRecord(&r.Decoder, &record))
 	for _, p := range record.Packs {
 		b := q.BatchAt(p.Offset)
 		r.Require(b != nil && b.Offset == p.Offset)
@@ -167,23 +150,19 @@ func (r *checkpointReader) packsAndPending(q *Queue) {
 	}
 	r.Require(record.Progress.Stage >= 0 && record.Progress.App >= 0)
 	q.pending.progress = record.Progress
-	q.pending.ops = wire.DecodeList(r.Decoder, func() Op {
-		op, err := decodeOp(r.Decoder)
-		r.stopAt(err)
-		return op
-	})
+	q.pending.ops = wire.DecodeList(&r.Decoder, r.op)
 	if r.Bool() {
 		q.pending.outsider = r.app()
 	}
 	r.Require(q.Busy() || q.pending.progress == progress{} && q.pending.outsider == nil)
 }
 
-func (r *checkpointReader) app() *App {
+func (r *reader) app() *App {
 	a := &App{ID: AppID(r.Uint()), Name: r.Text(), Filter: r.Text(), Generation: r.Uint(), MaxLag: time.Duration(r.Int()), Expired: r.Uint()}
-	a.unsettled.Decode(r.Decoder)
-	a.Dead.Decode(r.Decoder)
-	a.FilteredTo, a.Attendance = r.Uint(), decodeAttendance(r.Decoder)
-	a.retries.Decode(r.Decoder, func(d *wire.Decoder, before Retry) Retry {
+	a.unsettled.Decode(&r.Decoder)
+	a.Dead.Decode(&r.Decoder)
+	a.FilteredTo, a.Attendance = r.Uint(), r.attendance()
+	a.retries.Decode(&r.Decoder, func(d *wire.Decoder, before Retry) Retry {
 		return Retry{uint32(d.UpTo(math.MaxInt32)), uint32(d.Uint()), d.Uint(), d.Bool(), before.Due + d.Int(), reasonID(d.Uint())}
 	})
 	a.reasons.last = reasonID(r.Uint())

@@ -66,10 +66,10 @@ func (a *App) fail(op *Op, messages wire.Ranges, domain *model.Domain, s *step) 
 	runs := slices.Collect(a.retries.Runs(a.Unsettled().Among(messages)))
 	for _, run := range runs {
 		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32), forgiven: run.Value.forgiven, Behind: run.Value.Behind}
-		switch {
-		case op.Cause == Rejected, domain.MaxAttempts > 0 && int(retry.Failures) >= domain.MaxAttempts:
+		if op.Cause == Rejected || domain.MaxAttempts > 0 && int(retry.Failures) >= domain.MaxAttempts {
 			retry.reason = a.reasons.add(deathReason(op, retry.Failures), run.Len())
-		default:
+			dead = dead.Append(run.Range)
+		} else {
 			retry.Crashed = run.Value.Crashed || op.Cause == Crashed
 			if op.Wait > 0 {
 				retry.Due = s.now + int64(op.Wait)
@@ -79,9 +79,6 @@ func (a *App) fail(op *Op, messages wire.Ranges, domain *model.Domain, s *step) 
 			again = again.Append(run.Range)
 		}
 		a.retries.Set(run.Range, retry)
-		if retry.reason != 0 {
-			dead = dead.Append(run.Range)
-		}
 	}
 	a.Unsettled().Remove(dead)
 	a.Dead.Add(dead)

@@ -29,7 +29,7 @@ var stagesOf = [opKinds][]stage{
 // settle lets go of messages that have been taken out of the app's sets.
 func (q *Queue) settle(app *App, taken wire.Ranges, s *step) {
 	s.spend(app.forgetRetries(taken))
-	q.release(taken, s)
+	q.hold(taken, -1, s)
 }
 
 // nextKept returns the first offset from one on that is in a kept batch.
@@ -55,7 +55,7 @@ func (q *Queue) fillApp(op *Op, s *step) bool {
 	return app == nil || q.eachSlice(offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
 		kept := q.kept(slice[0], s)
 		app.Unsettled().Add(kept)
-		q.hold(kept, s)
+		q.hold(kept, 1, s)
 	})
 }
 
@@ -89,7 +89,7 @@ func (q *Queue) removeApp(op *Op, s *step) bool {
 func (q *Queue) releaseOutsider(_ *Op, s *step) bool {
 	app := q.pending.outsider
 	return app == nil || q.eachSlice(offsets.Everything, s, app.nextHeld, func(slice wire.Ranges) {
-		q.release(app.Unsettled().Take(slice).Union(app.Dead.Take(slice)), s)
+		q.hold(app.Unsettled().Take(slice).Union(app.Dead.Take(slice)), -1, s)
 	})
 }
 
@@ -171,7 +171,7 @@ func (q *Queue) rewind(op *Op, s *step) bool {
 		return q.eachSlice(offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
 			held := app.Unsettled().Among(slice).Union(app.Dead.Take(slice))
 			kept := q.kept(slice[0], s).Union(held)
-			q.hold(kept.Subtract(held), s)
+			q.hold(kept.Subtract(held), 1, s)
 			app.Unsettled().Add(kept)
 			s.spend(len(held) + app.forgetRetries(slice))
 		})

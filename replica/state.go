@@ -142,18 +142,12 @@ func (s *State) put(index uint64, put Put) (applied Applied) {
 	if put.Marked {
 		applied.Work += work.Items(4 * put.Count)
 	}
-	applied.Receipt.Time = s.dateOf(applied.Receipt.Time)
+	if applied.Receipt.Time != 0 {
+		applied.Receipt.Time = s.Date(applied.Receipt.Time)
+	}
 	applied.Queue = put.Queue
 	applied.Offered, applied.Bytes = put.Count, len(put.Batch)
 	return applied
-}
-
-// dateOf is Date for a receipt, which may have no time.
-func (s *State) dateOf(stored int64) int64 {
-	if stored == 0 {
-		return 0
-	}
-	return s.Date(stored)
 }
 
 // applyOps applies the operations of one entry. before is the partition's time before that entry.
@@ -164,7 +158,9 @@ func (s *State) applyOps(ops []Op, before int64) Applied {
 		if op.Kind == OpBarrier || s.Made(op.Change) {
 			continue
 		}
-		s.remember(op.Change)
+		if op.Change != 0 {
+			s.changes = append(s.changes[max(len(s.changes)+1-wire.RememberedChanges, 0):], op.Change)
+		}
 		switch op.Kind {
 		case OpLevel:
 			if op.Level > s.level {
@@ -187,12 +183,6 @@ func (s *State) applyOps(ops []Op, before int64) Applied {
 // Made reports whether an operation with that Change has been applied.
 func (s *State) Made(change wire.ChangeID) bool {
 	return change != 0 && slices.Contains(s.changes, change)
-}
-
-func (s *State) remember(change wire.ChangeID) {
-	if change != 0 {
-		s.changes = append(s.changes[max(len(s.changes)+1-wire.RememberedChanges, 0):], change)
-	}
 }
 
 func (s *State) applyOp(op Op, step *step) {

@@ -18,18 +18,15 @@ func (l *Log) Append(entries []Entry, hs *HardState) error {
 	if err := l.writable(); err != nil {
 		return err
 	}
-	if err := l.checkAppend(entries); err != nil {
+	if err := l.makeWayFor(entries); err != nil {
 		return err
-	}
-	if len(entries) > 0 && entries[0].Index <= l.written.last {
-		if err := l.cutSuffix(entries[0].Index); err != nil {
-			return err
-		}
 	}
 	return l.fail(l.writeRecords(entries, hs))
 }
 
-func (l *Log) checkAppend(entries []Entry) error {
+// makeWayFor checks entries, and durably drops the suffix that they replace. Doing so through the
+// manifest keeps every segment ascending, and changes no byte under a reader.
+func (l *Log) makeWayFor(entries []Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
@@ -41,7 +38,15 @@ func (l *Log) checkAppend(entries []Entry) error {
 		return fmt.Errorf("append to %s: %d entries from %d to %d would leave a hole in a log that ends at %d",
 			l.dir, len(entries), first, last, l.written.last)
 	}
-	return nil
+	if first > l.written.last {
+		return nil
+	}
+	l.manifestMu.Lock()
+	defer l.manifestMu.Unlock()
+	if covered := l.currentView().manifest.checkpoint.index; first <= covered {
+		return fmt.Errorf("append to %s: entry %d cannot be replaced, the checkpoint is at %d", l.dir, first, covered)
+	}
+	return l.fail(l.roll(first - 1))
 }
 
 func checkEntries(entries []Entry) error {
@@ -161,17 +166,6 @@ func (l *Log) makeRoom(dataBytes int) error {
 	return l.roll(l.written.last)
 }
 
-// cutSuffix durably drops the entries from index on. Doing so through the
-// manifest keeps every segment ascending, and changes no byte under a reader.
-func (l *Log) cutSuffix(index uint64) error {
-	l.manifestMu.Lock()
-	defer l.manifestMu.Unlock()
-	if covered := l.currentView().manifest.checkpoint.index; index <= covered {
-		return fmt.Errorf("append to %s: entry %d cannot be replaced, the checkpoint is at %d", l.dir, index, covered)
-	}
-	return l.fail(l.roll(index - 1))
-}
-
 // roll ends the active segment and begins one that follows the index last.
 // The caller holds manifestMu.
 func (l *Log) roll(last uint64) error {
@@ -222,7 +216,7 @@ func (l *Log) beginActive(next *manifest) error {
 		return err
 	}
 	last := next.activeFirst - 1
-	l.written = tail{last: last, syncedLast: last, hard: next.hard, adoptedBytes: l.adopted.size()}
+	l.written = tail{last: last, syncedLast: last, hard: next.hard, adoptedBytes: totalSize(l.adopted.segments())}
 	l.publish(next)
 	return nil
 }

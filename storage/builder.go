@@ -56,8 +56,6 @@ func (b *builder) segments() []segment {
 	return append(slices.Clip(b.sealed), b.open.readable())
 }
 
-func (b *builder) size() int64 { return totalSize(b.segments()) }
-
 func (b *builder) close() error {
 	if b.open == nil {
 		return nil

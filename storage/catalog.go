@@ -2,7 +2,6 @@ package storage
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -54,18 +53,6 @@ func (c catalog) names(kind itemKind) []string {
 	}
 	slices.Sort(names)
 	return names
-}
-
-func (c catalog) with(it item) catalog {
-	next := maps.Clone(c)
-	next[it] = true
-	return next
-}
-
-func (c catalog) without(it item) catalog {
-	next := maps.Clone(c)
-	delete(next, it)
-	return next
 }
 
 func (c catalog) encode(format int) []byte {

@@ -23,7 +23,7 @@ func (l *Log) readCheckpoint(ref checkpointRef) (Checkpoint, error) {
 	path := checkpointPath(l.dir, ref.id)
 	data, err := readFramedFile(l.fs, path)
 	if err != nil {
-		return Checkpoint{}, damageIfLost(path, err)
+		return Checkpoint{}, err
 	}
 	if frameHeaderBytes+int64(len(data)) != ref.size {
 		return Checkpoint{}, corruptf(path, "it is not the checkpoint that the manifest names")

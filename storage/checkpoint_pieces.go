@@ -59,11 +59,6 @@ func (c *CheckpointPieces) read(number int) ([]byte, error) {
 }
 
 func (c *CheckpointPieces) readAt(offset, size int64) ([]byte, error) {
-	file, err := c.log.fs.Open(c.path())
-	if err != nil {
-		return nil, damageIfLost(c.path(), err)
-	}
-	defer file.Close()
-	data := make([]byte, size)
-	return data, damageIfLost(c.path(), readAt(file, data, offset))
+	data, err := readFileAt(c.log.fs, c.path(), offset, size)
+	return data, damageIfLost(c.path(), err)
 }

@@ -71,21 +71,24 @@ func frameHeaderOf(size int64, sum uint32) []byte {
 	return byteOrder.AppendUint32(header, sum)
 }
 
+// readFramedFile returns the payload of a file that must exist.
 func readFramedFile(fsys FS, path string) ([]byte, error) {
 	data, err := readWholeFile(fsys, path)
 	if err != nil {
+		return nil, damageIfLost(path, err)
+	}
+	if err := checkFrame(path, data); err != nil {
 		return nil, err
 	}
-	return unframe(path, data)
+	return data[frameHeaderBytes:], nil
 }
 
-func unframe(path string, data []byte) ([]byte, error) {
+func checkFrame(path string, data []byte) error {
 	if len(data) < frameHeaderBytes {
-		return nil, corruptf(path, "the file is cut short")
+		return corruptf(path, "the file is cut short")
 	}
-	payload := data[frameHeaderBytes:]
-	if string(data[:frameHeaderBytes]) != string(frameHeader(payload)) {
-		return nil, corruptf(path, "its length or checksum does not match its contents")
+	if string(data[:frameHeaderBytes]) != string(frameHeader(data[frameHeaderBytes:])) {
+		return corruptf(path, "its length or checksum does not match its contents")
 	}
-	return payload, nil
+	return nil
 }

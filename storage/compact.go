@@ -34,16 +34,14 @@ func (l *Log) Compact(below uint64, live []uint64) error {
 	m := l.currentView().manifest
 	candidates := m.sealed[:searchSegments(m.sealed, min(below, m.checkpoint.index+1))]
 	err := l.compact(candidates, live)
-	if isCorrupt(err) && l.replacedByInstall(candidates, err) {
-		return nil
+	if isCorrupt(err) {
+		// A segment that an Install has deleted meanwhile is no damage.
+		gone := segmentsNotIn(candidates, l.currentView().manifest.sealed)
+		if slices.ContainsFunc(gone, func(s segment) bool { return damagedPath(err) == segmentPath(l.dir, s.id) }) {
+			return nil
+		}
 	}
 	return l.maintenanceError(err)
-}
-
-// replacedByInstall reports whether err is about a segment that an Install has deleted meanwhile, which is no damage.
-func (l *Log) replacedByInstall(candidates []segment, err error) bool {
-	gone := segmentsNotIn(candidates, l.currentView().manifest.sealed)
-	return slices.ContainsFunc(gone, func(s segment) bool { return damagedPath(err) == segmentPath(l.dir, s.id) })
 }
 
 // liveIn returns the part of live from first to last.
@@ -54,16 +52,9 @@ func liveIn(live []uint64, first, last uint64) []uint64 {
 }
 
 func (l *Log) compact(candidates []segment, live []uint64) error {
-	var dead, holding []segment
-	for _, s := range candidates {
-		if len(liveIn(live, s.first, s.last)) == 0 {
-			dead = append(dead, s)
-		} else {
-			holding = append(holding, s)
-		}
-	}
+	holding := slices.DeleteFunc(slices.Clone(candidates), func(s segment) bool { return len(liveIn(live, s.first, s.last)) == 0 })
 	// Deleting comes first, since it makes the room that rewriting needs.
-	if len(dead) > 0 {
+	if dead := segmentsNotIn(candidates, holding); len(dead) > 0 {
 		if err := l.swapSegments(dead, &builder{}); err != nil {
 			return err
 		}
@@ -73,7 +64,12 @@ func (l *Log) compact(candidates []segment, live []uint64) error {
 		return err
 	}
 	for _, group := range groups {
-		if err := l.rewrite(group, live); err != nil {
+		var out builder
+		if err := l.copyLive(&out, group, live); err != nil {
+			_ = out.discard(l)
+			return err
+		}
+		if err := l.swapSegments(group, &out); err != nil {
 			return err
 		}
 	}
@@ -140,15 +136,6 @@ func (l *Log) estimateLive(s segment, live []uint64) (liveEstimate, error) {
 		estimate.bytes += (b.end - b.offset) * liveEntries / b.entries
 	}
 	return estimate, nil
-}
-
-func (l *Log) rewrite(group []segment, live []uint64) error {
-	var out builder
-	if err := l.copyLive(&out, group, live); err != nil {
-		_ = out.discard(l)
-		return err
-	}
-	return l.swapSegments(group, &out)
 }
 
 func (l *Log) copyLive(out *builder, group []segment, live []uint64) error {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -135,7 +136,13 @@ func (d *Dir) RaiseFormat(format int) error {
 	return markDiskFull(d.storeFormat(format, d.catalog))
 }
 
-func (d *Dir) storeCatalog(c catalog) error { return d.storeFormat(d.Format(), c) }
+// amendCatalog stores the catalog with some items listed (true) or struck off (false).
+func (d *Dir) amendCatalog(changes catalog) error {
+	next := maps.Clone(d.catalog)
+	maps.Copy(next, changes)
+	maps.DeleteFunc(next, func(_ item, listed bool) bool { return !listed })
+	return d.storeFormat(d.Format(), next)
+}
 
 // storeFormat replaces FORMAT and then its spare. A format is durable only once both name it, since either can mend the other.
 func (d *Dir) storeFormat(format int, c catalog) error {
@@ -160,10 +167,7 @@ func (d *Dir) checkWrite(name string) error {
 	if d.lock == nil {
 		return ErrClosed
 	}
-	if d.failure != nil {
-		return d.failure
-	}
-	return checkName(name)
+	return cmp.Or(d.failure, checkName(name))
 }
 
 // ReadFile returns what WriteFile stored. The error matches fs.ErrNotExist if
@@ -177,10 +181,7 @@ func (d *Dir) ReadFile(name string) ([]byte, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	data, err := readWithSpare(d.fs, d.join(name), func(path string, data []byte) error {
-		_, err := unframe(path, data)
-		return err
-	})
+	data, err := readWithSpare(d.fs, d.join(name), checkFrame)
 	if err == nil {
 		return data[frameHeaderBytes:], nil
 	}
@@ -202,7 +203,7 @@ func (d *Dir) WriteFile(name string, data []byte) error {
 		return markDiskFull(err)
 	}
 	if listed := (item{fileItem, name}); !d.catalog[listed] {
-		return markDiskFull(d.storeCatalog(d.catalog.with(listed)))
+		return markDiskFull(d.amendCatalog(catalog{listed: true}))
 	}
 	return nil
 }
@@ -218,11 +219,9 @@ func (d *Dir) replace(name string, parts ...[]byte) error {
 	if err := d.checkWrite(name); err != nil {
 		return err
 	}
-	for _, reserved := range []string{formatName, lockName, groupsName} {
-		// macOS ignores case in names.
-		if strings.EqualFold(name, reserved) {
-			return fmt.Errorf("the name %q is reserved in the data directory", name)
-		}
+	// macOS ignores case in names.
+	if strings.EqualFold(name, formatName) || strings.EqualFold(name, lockName) || strings.EqualFold(name, groupsName) {
+		return fmt.Errorf("the name %q is reserved in the data directory", name)
 	}
 	return markDiskFull(replaceFile(d.fs, d.join(name), parts...))
 }

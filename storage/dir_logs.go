@@ -77,7 +77,7 @@ func (d *Dir) addLog(name string) error {
 	if err != nil {
 		return err
 	}
-	return d.storeCatalog(d.catalog.without(removed).with(item{logItem, name}))
+	return d.amendCatalog(catalog{removed: false, {logItem, name}: true})
 }
 
 // RemoveLog deletes a closed log, damaged or not. A crash leaves it whole or
@@ -90,7 +90,7 @@ func (d *Dir) RemoveLog(name string) error {
 	}
 	listed, removed := item{logItem, name}, item{removedItem, name}
 	if d.catalog[listed] {
-		if err := d.storeCatalog(d.catalog.without(listed).with(removed)); err != nil {
+		if err := d.amendCatalog(catalog{listed: false, removed: true}); err != nil {
 			return markDiskFull(err)
 		}
 	}
@@ -100,7 +100,7 @@ func (d *Dir) RemoveLog(name string) error {
 	if err := d.deleteLogFiles(name); err != nil {
 		return markDiskFull(err)
 	}
-	return markDiskFull(d.storeCatalog(d.catalog.without(removed)))
+	return markDiskFull(d.amendCatalog(catalog{removed: false}))
 }
 
 func (d *Dir) deleteLogFiles(name string) error {

@@ -47,11 +47,21 @@ type File interface {
 	Sync() error
 }
 
-func readAt(file File, buf []byte, offset int64) error {
-	if n, err := file.ReadAt(buf, offset); n < len(buf) {
-		return err
+func readAt(file File, offset, size int64) ([]byte, error) {
+	data := make([]byte, size)
+	if n, err := file.ReadAt(data, offset); n < len(data) {
+		return nil, err
 	}
-	return nil
+	return data, nil
+}
+
+func readFileAt(fsys FS, path string, offset, size int64) ([]byte, error) {
+	file, err := fsys.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readAt(file, offset, size)
 }
 
 func readWholeFile(fsys FS, path string) ([]byte, error) {
@@ -59,13 +69,7 @@ func readWholeFile(fsys FS, path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := fsys.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data := make([]byte, size)
-	return data, readAt(file, data, 0)
+	return readFileAt(fsys, path, 0, size)
 }
 
 // createSyncedFile creates a file, has fill write it, and syncs it. After a failure it tries to remove the file.

@@ -64,7 +64,7 @@ func (l *Log) adopt(entries []Entry) error {
 	if err := l.adopted.flush(); err != nil {
 		return err
 	}
-	l.written.adoptedBytes = l.adopted.size()
+	l.written.adoptedBytes = totalSize(l.adopted.segments())
 	l.publish(nil)
 	return nil
 }

@@ -150,10 +150,6 @@ func (l *Log) writable() error {
 	return l.failed()
 }
 
-func (l *Log) newSegment() (*segmentWriter, error) {
-	return createSegment(l.fs, l.dir, l.lastFileID.Add(1))
-}
-
 // removeSegments deletes files that the durable manifest does not name. The
 // directory is not synced: a file that a crash brings back is swept at start-up.
 func (l *Log) removeSegments(segments []segment) error {

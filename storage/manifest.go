@@ -87,7 +87,7 @@ func readManifest(fsys FS, dir string) (*manifest, error) {
 	path := filepath.Join(dir, manifestName)
 	payload, err := readFramedFile(fsys, path)
 	if err != nil {
-		return nil, damageIfLost(path, err)
+		return nil, err
 	}
 	m, ok := decodeManifest(payload)
 	if !ok {

@@ -148,7 +148,7 @@ func (l *Log) ReadRange(lo, hi uint64, maxBytes int) ([]Entry, error) {
 		var entries []Entry
 		var c *cursor
 		room := max(maxBytes, 0)
-		for index := lo; index < hi; index++ {
+		for index := lo; index < hi && room >= 0; index++ {
 			if c == nil || index > c.segment.last {
 				s, ok := v.segmentFor(index)
 				if !ok {
@@ -166,13 +166,9 @@ func (l *Log) ReadRange(lo, hi uint64, maxBytes int) ([]Entry, error) {
 				return nil, corruptf(c.path(), "entry %d is missing", index)
 			}
 			room -= len(e.Data)
-			if room < 0 {
-				if len(entries) == 0 {
-					entries = append(entries, e)
-				}
-				break
+			if room >= 0 || len(entries) == 0 {
+				entries = append(entries, e)
 			}
-			entries = append(entries, e)
 		}
 		return entries, nil
 	})

@@ -38,8 +38,8 @@ func (l *Log) recoverActive(m *manifest) (err error) {
 		return err
 	}
 	end := l.active.written
-	rest := make([]byte, size-end)
-	if err := readAt(file, rest, end); err != nil {
+	rest, err := readAt(file, end, size-end)
+	if err != nil {
 		return err
 	}
 	if end < synced || changedAfterWriting(rest, end) {

@@ -33,8 +33,8 @@ func segmentHeader(id uint64, synced int64) []byte {
 }
 
 func readSegmentHeader(file File, path string, id uint64) (synced int64, err error) {
-	header := make([]byte, segmentHeaderBytes)
-	if err := readAt(file, header, 0); err != nil {
+	header, err := readAt(file, 0, segmentHeaderBytes)
+	if err != nil {
 		return 0, damageIfLost(path, err)
 	}
 	synced = int64(byteOrder.Uint64(header[12:]))
@@ -65,8 +65,8 @@ func readSegmentIndex(file File, path string, s segment) (*blockIndex, error) {
 	if _, err := readSegmentHeader(file, path, s.id); err != nil {
 		return nil, err
 	}
-	buf := make([]byte, s.size-s.indexOffset)
-	if err := readAt(file, buf, s.indexOffset); err != nil {
+	buf, err := readAt(file, s.indexOffset, s.size-s.indexOffset)
+	if err != nil {
 		return nil, damageIfLost(path, err)
 	}
 	if r, ok := decodeRecord(buf); ok && r.typ == indexRecord {

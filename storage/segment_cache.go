@@ -17,8 +17,9 @@ type openSegment struct {
 	users  atomic.Int32               // the cache counts as one
 }
 
+// release does nothing for nil.
 func (o *openSegment) release() {
-	if o.users.Add(-1) == 0 {
+	if o != nil && o.users.Add(-1) == 0 {
 		_ = o.file.Close()
 	}
 }
@@ -43,11 +44,10 @@ func (c *segmentCache) acquire(id uint64) (*openSegment, error) {
 	if o != nil {
 		o.users.Add(1)
 		c.recent = append(c.recent, o)
-	}
-	c.mu.Unlock()
-	if o != nil {
+		c.mu.Unlock()
 		return o, nil
 	}
+	c.mu.Unlock()
 
 	path := segmentPath(c.dir, id)
 	file, err := c.fs.Open(path)
@@ -68,9 +68,7 @@ func (c *segmentCache) acquire(id uint64) (*openSegment, error) {
 		c.recent = append(c.recent, o)
 	}
 	c.mu.Unlock()
-	if displaced != nil {
-		displaced.release()
-	}
+	displaced.release()
 	return o, nil
 }
 
@@ -91,9 +89,7 @@ func (c *segmentCache) evict(id uint64) {
 	o := c.take(id)
 	c.evictions++
 	c.mu.Unlock()
-	if o != nil {
-		o.release()
-	}
+	o.release()
 }
 
 func (c *segmentCache) close() {
@@ -131,8 +127,8 @@ func (c *segmentCache) read(id uint64, offset, end int64) ([]byte, error) {
 		return nil, err
 	}
 	defer o.release()
-	buf := make([]byte, end-offset)
-	if err := readAt(o.file, buf, offset); err != nil {
+	buf, err := readAt(o.file, offset, end-offset)
+	if err != nil {
 		return nil, damageIfLost(segmentPath(c.dir, id), err)
 	}
 	return buf, nil

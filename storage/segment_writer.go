@@ -22,8 +22,9 @@ type segmentWriter struct {
 	err         error
 }
 
-func createSegment(fsys FS, dir string, id uint64) (*segmentWriter, error) {
-	file, err := fsys.Create(segmentPath(dir, id))
+func (l *Log) newSegment() (*segmentWriter, error) {
+	id := l.lastFileID.Add(1)
+	file, err := l.fs.Create(segmentPath(l.dir, id))
 	if err != nil {
 		return nil, err
 	}
