@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // maxAnswerBytes bounds what is read in answer to a question.
@@ -22,9 +23,17 @@ type adminFlags struct {
 	yes, json bool
 }
 
-func (a *adminFlags) addFlags(cmd *cobra.Command) {
-	a.connection.addFlags(cmd)
+// addTo gives a command these flags, and returns it.
+func (a *adminFlags) addTo(cmd *cobra.Command) *cobra.Command {
+	a.addFlags(cmd)
 	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask before destroying anything")
+	return cmd
+}
+
+// addToView is addTo for a command that shows something.
+func (a *adminFlags) addToView(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return a.addTo(cmd)
 }
 
 // acceptYes gives a hidden --yes to a command that never asks, so that a script may pass it to every management command.
@@ -33,14 +42,11 @@ func acceptYes(cmd *cobra.Command) {
 	cmd.Flags().Lookup("yes").Hidden = true
 }
 
-// addViewFlags is addFlags for a command that shows something.
-func (a *adminFlags) addViewFlags(cmd *cobra.Command) {
-	a.addFlags(cmd)
-	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
-}
+// adminRequest is what a command does once it is connected.
+type adminRequest func(context.Context, client.Admin) error
 
 // call connects and makes a request, all within the timeout.
-func (a *adminFlags) call(ctx context.Context, request func(context.Context, client.Admin) error) error {
+func (a *adminFlags) call(ctx context.Context, request adminRequest) error {
 	ctx, cancel := a.patience(ctx)
 	defer cancel()
 	c, err := a.dial(ctx)
@@ -51,53 +57,54 @@ func (a *adminFlags) call(ctx context.Context, request func(context.Context, cli
 	return request(ctx, c.Admin())
 }
 
+// fetch connects and asks for one thing, all within the timeout.
+func fetch[Answer any](ctx context.Context, flags *adminFlags, ask func(client.Admin, context.Context) (Answer, error)) (answer Answer, err error) {
+	err = flags.call(ctx, func(ctx context.Context, admin client.Admin) (err error) {
+		answer, err = ask(admin, ctx)
+		return err
+	})
+	return answer, err
+}
+
 // showView connects, asks for a view of the cluster, and prints it.
 func showView[View any](ctx context.Context, flags *adminFlags, ask func(client.Admin, context.Context) (View, error), draw func(View) string) error {
-	return flags.call(ctx, func(ctx context.Context, admin client.Admin) error {
-		view, err := ask(admin, ctx)
-		if err != nil {
-			return err
-		}
-		return show(view, flags.json, draw)
-	})
+	view, err := fetch(ctx, flags, ask)
+	if err != nil {
+		return err
+	}
+	return show(view, flags.json, draw)
 }
 
 // newClusterView completes a command that takes no argument and shows a view of the cluster.
 func newClusterView[View any](ask func(client.Admin, context.Context) (View, error), draw func(View) string, cmd *cobra.Command) *cobra.Command {
 	var flags adminFlags
-	flags.addViewFlags(cmd)
-	cmd.Args = arguments()
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return showView(cmd.Context(), &flags, ask, draw) }
-	return cmd
+	return flags.addToView(cmd)
 }
 
 // newQueueView completes a command that shows a view of the queue that its argument names.
 func newQueueView[View any](ask func(client.Admin, context.Context, string) (View, error), draw func(View) string, cmd *cobra.Command) *cobra.Command {
 	var flags adminFlags
-	flags.addViewFlags(cmd)
-	cmd.Args = arguments("QUEUE")
 	cmd.RunE = onQueue(func(cmd *cobra.Command, queue string) error {
 		return showView(cmd.Context(), &flags, func(admin client.Admin, ctx context.Context) (View, error) { return ask(admin, ctx, queue) }, draw)
 	})
-	return cmd
+	return flags.addToView(cmd)
 }
 
 // newRemoveCommand completes a command that removes the domain or the node that its argument names.
 func newRemoveCommand(kind string, remove func(client.Admin, context.Context, string) error, cmd *cobra.Command) *cobra.Command {
 	var flags adminFlags
-	flags.addFlags(cmd)
-	cmd.Args = arguments("NAME")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := checkName(kind, args[0]); err != nil {
-			return err
+		if err := model.CheckName(kind, args[0]); err != nil {
+			return asUsage(err)
 		}
-		return flags.remove(cmd.Context(), kind+" "+args[0], func(ctx context.Context, admin client.Admin) error { return remove(admin, ctx, args[0]) })
+		return flags.destroy(cmd.Context(), "remove", kind+" "+args[0], func(ctx context.Context, admin client.Admin) error { return remove(admin, ctx, args[0]) })
 	}
-	return cmd
+	return flags.addTo(cmd)
 }
 
 // change makes a request that changes the cluster. If no answer comes, its error says that the change may still be made.
-func (a *adminFlags) change(ctx context.Context, request func(context.Context, client.Admin) error) error {
+func (a *adminFlags) change(ctx context.Context, request adminRequest) error {
 	return a.call(ctx, func(ctx context.Context, admin client.Admin) error {
 		err := request(ctx, admin)
 		if errors.Is(err, client.ErrUnreachable) {
@@ -108,7 +115,7 @@ func (a *adminFlags) change(ctx context.Context, request func(context.Context, c
 }
 
 // act makes a change that returns nothing, and prints done if it succeeds.
-func (a *adminFlags) act(ctx context.Context, done string, request func(context.Context, client.Admin) error) error {
+func (a *adminFlags) act(ctx context.Context, done string, request adminRequest) error {
 	err := a.change(ctx, request)
 	if err == nil {
 		fmt.Fprintln(os.Stderr, done)
@@ -116,12 +123,12 @@ func (a *adminFlags) act(ctx context.Context, done string, request func(context.
 	return err
 }
 
-// remove asks, and then removes a thing such as "domain mail".
-func (a *adminFlags) remove(ctx context.Context, what string, request func(context.Context, client.Admin) error) error {
-	if err := a.confirm(ctx, "remove "+what); err != nil {
+// destroy asks, and then acts on a thing such as "domain mail". The verb is "remove", "purge" or "revoke".
+func (a *adminFlags) destroy(ctx context.Context, verb, what string, request adminRequest) error {
+	if err := a.confirm(ctx, verb+" "+what); err != nil {
 		return err
 	}
-	return a.act(ctx, what+" removed", request)
+	return a.act(ctx, what+" "+verb+"d", request)
 }
 
 // confirm asks before an action such as "remove domain mail". A script has nobody to ask, and must pass --yes.

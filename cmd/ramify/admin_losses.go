@@ -17,12 +17,18 @@ const (
 	countPatience = 2 * time.Second
 )
 
-// confirmLosses asks before a change that is often harmless, such as a seek. It asks only on a terminal,
+// changeAfterLosses makes a change that is often harmless, such as a seek. It asks first only on a terminal,
 // and only if find reports that messages would be dropped. A script has spelled out what it wants, and goes on without --yes.
-func (a *adminFlags) confirmLosses(ctx context.Context, action string, find func(context.Context, *losses) error) error {
-	if a.yes || !isTerminal(os.Stdin) {
-		return nil
+func (a *adminFlags) changeAfterLosses(ctx context.Context, action string, find lossFinder, request adminRequest) error {
+	if !a.yes && isTerminal(os.Stdin) {
+		if err := a.confirmLosses(ctx, action, find); err != nil {
+			return err
+		}
 	}
+	return a.change(ctx, request)
+}
+
+func (a *adminFlags) confirmLosses(ctx context.Context, action string, find lossFinder) error {
 	dialling, cancel := a.patience(ctx)
 	defer cancel()
 	c, err := a.dial(dialling)
@@ -30,16 +36,20 @@ func (a *adminFlags) confirmLosses(ctx context.Context, action string, find func
 		return err
 	}
 	found := losses{client: c, countUntil: time.Now().Add(countPatience)}
-	finding, cancel := context.WithTimeout(ctx, time.Duration(a.timeout)+countPatience)
+	finding, cancel := context.WithTimeout(ctx, a.timeout+countPatience)
 	defer cancel()
 	err = find(finding, &found)
 	c.Close()
 	if err != nil || len(found.list) == 0 {
 		return err
 	}
-	fmt.Fprint(os.Stderr, found.String())
+	listed := strings.Join(found.list[:min(len(found.list), maxLosses)], "\n  ")
+	fmt.Fprintf(os.Stderr, "This drops:\n  %s\n%s", listed, textIf(found.isFull(), "  and more\n"))
 	return a.confirm(ctx, action)
 }
+
+// lossFinder adds to found what a change would drop.
+type lossFinder func(ctx context.Context, found *losses) error
 
 // losses collects a line for each set of messages that a change would drop, for the question that precedes it.
 type losses struct {
@@ -53,15 +63,6 @@ func (l *losses) add(format string, args ...any) {
 }
 
 func (l *losses) isFull() bool { return len(l.list) > maxLosses }
-
-func (l *losses) String() string {
-	var text strings.Builder
-	text.WriteString("This drops:\n")
-	for _, loss := range l.list[:min(len(l.list), maxLosses)] {
-		text.WriteString("  " + loss + "\n")
-	}
-	return text.String() + textIf(l.isFull(), "  and more\n")
-}
 
 // offsetOf is the offset of the first message from a position on, or the queue's next.
 func (l *losses) offsetOf(ctx context.Context, queue client.QueueInfo, at client.Position) (uint64, error) {
@@ -79,11 +80,7 @@ func (l *losses) addUnsettled(ctx context.Context, queue client.QueueInfo, app c
 	return l.addCount(ctx, queue, client.PeekOptions{App: app.Name}, app.Lag, before, "unsettled message")
 }
 
-// addDead adds an app's dead letters before an offset.
-func (l *losses) addDead(ctx context.Context, queue client.QueueInfo, app client.AppInfo, before uint64) error {
-	return l.addCount(ctx, queue, client.PeekOptions{App: app.Name, Dead: true}, app.Dead, before, "dead letter")
-}
-
+// addCount adds the messages that a peek would show before an offset.
 func (l *losses) addCount(ctx context.Context, queue client.QueueInfo, which client.PeekOptions, total int, before uint64, noun string) error {
 	count, exact, err := l.count(ctx, queue, which, total, before)
 	if count > 0 {
@@ -140,7 +137,7 @@ func (l *losses) addExpiry(ctx context.Context, queue client.QueueInfo, apps []c
 		if err := l.addUnsettled(ctx, queue, app, before); err != nil {
 			return err
 		}
-		if err := l.addDead(ctx, queue, app, before); err != nil {
+		if err := l.addCount(ctx, queue, client.PeekOptions{App: app.Name, Dead: true}, app.Dead, before, "dead letter"); err != nil {
 			return err
 		}
 	}

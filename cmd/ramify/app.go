@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/settings"
 )
 
@@ -18,8 +19,8 @@ func newAppCommand() *cobra.Command {
 // onApp makes the RunE of a command whose first arguments are a queue and an app. It gives run the queue's whole name.
 func onApp(run func(cmd *cobra.Command, queue, app string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if err := checkName("app", args[1]); err != nil {
-			return err
+		if err := model.CheckName("app", args[1]); err != nil {
+			return asUsage(err)
 		}
 		return onQueue(func(cmd *cobra.Command, queue string) error { return run(cmd, queue, args[1]) })(cmd, args)
 	}
@@ -28,7 +29,7 @@ func onApp(run func(cmd *cobra.Command, queue, app string) error) func(*cobra.Co
 func newAppAddCommand() *cobra.Command {
 	var flags adminFlags
 	var options client.AppOptions
-	cmd := &cobra.Command{
+	cmd := flags.addTo(&cobra.Command{
 		Use:   "add QUEUE APP",
 		Short: "Register an app, so that messages are held for it before its first consumer comes",
 		Long: `Register an app of a fan-out queue, and make the queue if it is new. It is safe to repeat: an app that
@@ -38,15 +39,9 @@ On a terminal it asks first if --max-lag, or the --from of a first app, would dr
 ` + positionHelp,
 		Example: `  ramify app add fanout/orders audit --filter 'total > 100'
   ramify app add fanout/orders dashboard --from now --max-lag 10m`,
-		Args: arguments("QUEUE", "APP"),
 		RunE: onApp(func(cmd *cobra.Command, queue, app string) error {
-			err := flags.confirmLosses(cmd.Context(), "set up app "+app+" of "+queue, func(ctx context.Context, found *losses) error {
-				return findAddLosses(ctx, found, queue, app, options)
-			})
-			if err != nil {
-				return err
-			}
-			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+			find := func(ctx context.Context, found *losses) error { return findAddLosses(ctx, found, queue, app, options) }
+			return flags.changeAfterLosses(cmd.Context(), "set up app "+app+" of "+queue, find, func(ctx context.Context, admin client.Admin) error {
 				switch added, err := admin.AddApp(ctx, queue, app, options); {
 				case err != nil:
 					return err
@@ -59,8 +54,7 @@ On a terminal it asks first if --max-lag, or the --from of a first app, would dr
 				return nil
 			})
 		}),
-	}
-	flags.addFlags(cmd)
+	})
 	cmd.Flags().StringVar(&options.Filter, "filter", "", "hold for the app only what matches this `EXPRESSION`")
 	cmd.Flags().Var(position{&options.From}, "from", "start here")
 	cmd.Flags().Var(settingFlag{settings.Setting{Field: "MaxLag", Kind: settings.Duration}, &options}, "max-lag", "expire the app's messages at this age; none undoes it")
@@ -69,7 +63,7 @@ On a terminal it asks first if --max-lag, or the --from of a first app, would dr
 
 func newAppSeekCommand() *cobra.Command {
 	var flags adminFlags
-	cmd := &cobra.Command{
+	return flags.addTo(&cobra.Command{
 		Use:   "seek QUEUE APP POSITION",
 		Short: "Move an app back to replay messages, or forward to skip them",
 		Long: `Move one app. All that is kept from the position on is delivered again, with all its attempts, and what is
@@ -78,20 +72,14 @@ On a terminal it asks first if it would skip any, and says how many.
 
 ` + positionHelp,
 		Example: "  ramify app seek fanout/orders audit oldest\n  ramify app seek fanout/orders audit 1h\n  ramify app seek jobs default 1200",
-		Args:    arguments("QUEUE", "APP", "POSITION"),
 		RunE: onApp(func(cmd *cobra.Command, queue, app string) error {
 			typed := cmd.Flags().Arg(2)
 			to, err := client.ParsePosition(typed)
 			if err != nil {
-				return exitError{exitUsage, err}
+				return asUsage(err)
 			}
-			err = flags.confirmLosses(cmd.Context(), "move app "+app+" of "+queue+" to "+printable(typed), func(ctx context.Context, found *losses) error {
-				return findSeekLosses(ctx, found, queue, app, to)
-			})
-			if err != nil {
-				return err
-			}
-			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+			find := func(ctx context.Context, found *losses) error { return findSeekLosses(ctx, found, queue, app, to) }
+			return flags.changeAfterLosses(cmd.Context(), "move app "+app+" of "+queue+" to "+printable(typed), find, func(ctx context.Context, admin client.Admin) error {
 				if err := admin.SeekApp(ctx, queue, app, to); err != nil {
 					return err
 				}
@@ -105,25 +93,20 @@ On a terminal it asks first if it would skip any, and says how many.
 				return nil
 			})
 		}),
-	}
-	flags.addFlags(cmd)
-	return cmd
+	})
 }
 
 func newAppRemoveCommand() *cobra.Command {
 	var flags adminFlags
-	cmd := &cobra.Command{
+	return flags.addTo(&cobra.Command{
 		Use:     "rm QUEUE APP",
 		Short:   "Remove an app, with all that is held for it",
 		Long:    "Remove an app of a fan-out queue, with its unsettled messages and dead letters. Its consumers end with an error.",
 		Example: "  ramify app rm fanout/orders audit --yes",
-		Args:    arguments("QUEUE", "APP"),
 		RunE: onApp(func(cmd *cobra.Command, queue, app string) error {
-			return flags.remove(cmd.Context(), "app "+app+" of "+queue, func(ctx context.Context, admin client.Admin) error {
+			return flags.destroy(cmd.Context(), "remove", "app "+app+" of "+queue, func(ctx context.Context, admin client.Admin) error {
 				return admin.RemoveApp(ctx, queue, app)
 			})
 		}),
-	}
-	flags.addFlags(cmd)
-	return cmd
+	})
 }

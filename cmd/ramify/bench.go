@@ -1,9 +1,7 @@
 package main
 
 import (
-	"context"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,11 +9,10 @@ import (
 )
 
 type benchFlags struct {
-	options        bench.Options
-	duration       positiveDuration
-	size           byteSize
-	token, servers string
-	json           bool
+	options bench.Options
+	size    byteSize
+	servers string
+	json    bool
 }
 
 func newBenchCommand() *cobra.Command {
@@ -36,20 +33,11 @@ named bench-*, and cannot tell the brokers' CPU, memory or disk.`,
   ramify bench crowd --rate 1000
   ramify bench work --size 128 --transport tls --json
   ramify bench apps --token @admin.token --server proxy-1:7420`,
-		Args:      arguments("[WORKLOAD]"),
 		ValidArgs: bench.Names(),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				b.options.Workload = args[0]
-			}
-			if err := b.complete(); err != nil {
-				return err
-			}
-			return b.run(cmd.Context())
-		},
+		RunE:      b.run,
 	}
 	flags, o := cmd.Flags(), &b.options
-	flags.Var(&b.duration, "duration", "how long to put messages; for queues, how long to idle (default 5s)")
+	flags.Var((*positiveDuration)(&o.Duration), "duration", "how long to put messages; for queues, how long to idle (default 5s)")
 	flags.IntVar(&o.Rate, "rate", 0, "put `N` messages a second")
 	flags.Var(&b.size, "size", "the size of a body, such as 128 or 1KiB")
 	flags.IntVar(&o.Window, "window", 0, "without a rate, keep `N` messages on their way")
@@ -60,7 +48,7 @@ named bench-*, and cannot tell the brokers' CPU, memory or disk.`,
 	flags.IntVar(&o.Proxies, "proxies", 0, "put the consumers behind `N` proxies")
 	flags.StringVar(&o.Transport, "transport", "", "`quic|tls|unix`: tls is for every link, unix for the hop from proxy to consumer (default quic)")
 	flags.BoolVar(&o.Graceful, "graceful", false, "for failover: end the primary with SIGTERM, in place of kill -9")
-	flags.StringVar(&b.token, "token", "", "use the running cluster of this `TOKEN`, or @FILE")
+	flags.StringVar(&o.Token, "token", "", "use the running cluster of this `TOKEN`, or @FILE")
 	flags.StringVar(&b.servers, "server", "", "with --token: spread the connections over these `ADDR,...`")
 	flags.BoolVar(&b.json, "json", false, "print JSON")
 	return cmd
@@ -76,30 +64,33 @@ func describeWorkloads() string {
 
 // complete turns the flags into options. It reads no RAMIFY_* variable,
 // so that a shell which is set up for a real cluster cannot put load on it by accident.
-func (b *benchFlags) complete() (err error) {
+func (b *benchFlags) complete(workload string) (err error) {
 	o := &b.options
-	o.Duration = time.Duration(b.duration)
+	o.Workload = workload
 	o.Size = int(b.size)
 	o.Servers = splitList(b.servers)
-	if o.Token, err = expandToken(b.token); err != nil {
+	if o.Token, err = expandToken(o.Token); err != nil {
 		return err
 	}
 	if err := o.Check(); err != nil {
-		return exitError{exitUsage, err}
+		return asUsage(err)
 	}
 	o.Binary, err = os.Executable()
 	return err
 }
 
-func (b *benchFlags) run(ctx context.Context) error {
+func (b *benchFlags) run(cmd *cobra.Command, _ []string) error {
+	if err := b.complete(cmd.Flags().Arg(0)); err != nil {
+		return err
+	}
 	var progress stageProgress
 	if !b.json && isTerminal(os.Stderr) {
 		b.options.Progress = progress.show
 	}
-	report, err := bench.Run(ctx, b.options)
+	report, err := bench.Run(cmd.Context(), b.options)
 	progress.clear()
 	if err != nil {
-		return unlessInterrupted(ctx, err)
+		return unlessInterrupted(cmd.Context(), err)
 	}
 	if err := show(report, b.json, drawBenchReport); err != nil {
 		return err

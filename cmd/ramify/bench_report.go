@@ -16,10 +16,8 @@ func drawBenchReport(r bench.Report) string {
 		latency += fmt.Sprintf(", saturated with %s on their way", counted(r.Window, "message"))
 	}
 	rows.add("latency", latency)
-	if r.Signal != "" {
-		rows.add("longest pause", fmt.Sprintf("%.0f ms without a receipt, with %s to the primary", r.LongestPauseMillis, r.Signal))
-	} else if r.Queues == 0 {
-		rows.add("longest pause", fmt.Sprintf("%.0f ms without a receipt", r.LongestPauseMillis))
+	if r.Signal != "" || r.Queues == 0 {
+		rows.add("longest pause", fmt.Sprintf("%.0f ms without a receipt", r.LongestPauseMillis)+textIf(r.Signal != "", ", with "+r.Signal+" to the primary"))
 	}
 	rows.add("faults", fmt.Sprintf("%s missing, %s, %s, %s out of order, %s",
 		commas(r.Missing), counted(r.Duplicates, "duplicate"), counted(r.Gaps, "gap"), commas(r.Reordered), counted(r.Strays, "stray")))

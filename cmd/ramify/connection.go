@@ -26,23 +26,23 @@ const (
 // connection is the flags that say how to reach a cluster.
 type connection struct {
 	token, servers string
-	timeout        positiveDuration
+	timeout        time.Duration
 	// command is the command's name, from which the client gets the name that "ramify tree" shows.
 	command string
 }
 
 func (c *connection) addFlags(cmd *cobra.Command) {
-	c.timeout = positiveDuration(defaultTimeout)
+	c.timeout = defaultTimeout
 	c.command = cmd.Name()
 	flags := cmd.Flags()
 	flags.StringVar(&c.token, "token", "", "a `TOKEN`, or @FILE (default $RAMIFY_TOKEN, or the admin.token of a server started here)")
 	flags.StringVar(&c.servers, "server", "", "use only these `ADDR,...` (default $RAMIFY_SERVER, or the token's)")
-	flags.Var(&c.timeout, "timeout", "how long to try to reach the cluster")
+	flags.Var((*positiveDuration)(&c.timeout), "timeout", "how long to try to reach the cluster")
 }
 
 // patience applies --timeout to ctx. It covers connecting and the first request together.
 func (c *connection) patience(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, time.Duration(c.timeout))
+	return context.WithTimeout(ctx, c.timeout)
 }
 
 // dial connects to the cluster, and keeps trying until ctx ends.
@@ -94,7 +94,7 @@ func (c *connection) config() (config client.Config, err error) {
 	config.Addrs = splitList(cmp.Or(c.servers, os.Getenv(serverVariable)))
 	for _, addr := range config.Addrs {
 		if err := transport.CheckAddr(addr); err != nil {
-			return config, exitError{exitUsage, err}
+			return config, asUsage(err)
 		}
 	}
 	if typed := cmp.Or(c.token, os.Getenv(tokenVariable)); typed != "" {

@@ -22,7 +22,7 @@ func newConsoleCommand() *cobra.Command {
 	var flags adminFlags
 	var serve bool
 	var port uint16
-	cmd := &cobra.Command{
+	cmd := flags.addTo(&cobra.Command{
 		Use:   "console",
 		Short: "Print an address that signs in to the web console",
 		Long: `Print an address of the web console on the node or proxy that answers. It signs in once, within
@@ -33,7 +33,6 @@ until it is interrupted.`,
 		Example: `  ramify console
   open "$(ramify console)"
   ramify console --serve --token @admin.token`,
-		Args: arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if serve {
 				return serveConsole(cmd.Context(), &flags, port)
@@ -43,8 +42,7 @@ until it is interrupted.`,
 			}
 			return flags.call(cmd.Context(), printConsoleAddress)
 		},
-	}
-	flags.addFlags(cmd)
+	})
 	cmd.Flags().BoolVar(&serve, "serve", false, "serve the console from this process, on loopback")
 	cmd.Flags().Uint16Var(&port, "port", 0, "the `PORT` for --serve (default any that is free)")
 	return cmd
@@ -84,10 +82,7 @@ func serveConsole(ctx context.Context, flags *adminFlags, port uint16) error {
 		return err
 	}
 	// A wrong token is better refused here than in the browser.
-	if err := flags.call(ctx, func(ctx context.Context, admin client.Admin) error {
-		_, err := admin.Status(ctx)
-		return err
-	}); err != nil {
+	if _, err := fetch(ctx, flags, client.Admin.Status); err != nil {
 		return err
 	}
 	token, err := auth.ParseToken(config.Token)

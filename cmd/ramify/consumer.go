@@ -11,17 +11,15 @@ import (
 )
 
 func newConsumerCommand() *cobra.Command {
-	return newGroupCommand("consumer", "List a queue's consumers, and kick one", newConsumerListCommand(), newConsumerKickCommand())
-}
-
-func newConsumerListCommand() *cobra.Command {
-	return newQueueView(client.Admin.Consumers, drawConsumers, &cobra.Command{
-		Use:   "ls QUEUE",
-		Short: "List a queue's consumers or subscribers, and what each holds",
-		Long: `List a queue's consumers or subscribers, wherever they are in its tree. OLDEST OFFSET is the lowest that one holds.
+	return newGroupCommand("consumer", "List a queue's consumers, and kick one",
+		newQueueView(client.Admin.Consumers, drawConsumers, &cobra.Command{
+			Use:   "ls QUEUE",
+			Short: "List a queue's consumers or subscribers, and what each holds",
+			Long: `List a queue's consumers or subscribers, wherever they are in its tree. OLDEST OFFSET is the lowest that one holds.
 The subscribers of one client that want the same share a line and an ID.`,
-		Example: "  ramify consumer ls jobs\n  ramify consumer ls fanout/orders --json",
-	})
+			Example: "  ramify consumer ls jobs\n  ramify consumer ls fanout/orders --json",
+		}),
+		newConsumerKickCommand())
 }
 
 func drawConsumers(consumers []client.ConsumerInfo) string {
@@ -49,19 +47,16 @@ func consumerNotes(c client.ConsumerInfo) string {
 
 func newConsumerKickCommand() *cobra.Command {
 	var flags adminFlags
-	cmd := &cobra.Command{
+	return flags.addTo(&cobra.Command{
 		Use:   "kick ID",
 		Short: "End a consumer, and give its messages to others at no cost in attempts",
 		Long: `End a consumer, and give what it holds to others at no cost in attempts. The ID is from "ramify consumer ls" or "ramify why".
 The consumer gets an error; nothing keeps its program from opening another.`,
 		Example: "  ramify consumer kick 3-17-9f2c41d07ab6",
-		Args:    arguments("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.act(cmd.Context(), "consumer "+printable(args[0])+" kicked", func(ctx context.Context, admin client.Admin) error {
 				return admin.Kick(ctx, args[0])
 			})
 		},
-	}
-	flags.addFlags(cmd)
-	return cmd
+	})
 }

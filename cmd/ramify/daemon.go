@@ -21,10 +21,8 @@ import (
 type daemonFlags struct {
 	config server.Config
 	// typed names the flags of the command line, without those that variables have set.
-	typed  []string
-	join   string
-	memory byteSize
-	level  logLevel
+	typed []string
+	level logLevel
 }
 
 func (d *daemonFlags) addFlags(cmd *cobra.Command) {
@@ -34,7 +32,7 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 		return readVariables(cmd)
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&d.join, "join", "", "join the cluster that made this `TOKEN`, or @FILE")
+	flags.StringVar(&d.config.Join, "join", "", "join the cluster that made this `TOKEN`, or @FILE")
 	flags.StringSliceVar(&d.config.JoinAt, "server", nil, "look for the cluster's nodes at `ADDR,...` too: to join, or after they have moved")
 	flags.StringVar(&d.config.Listen, "listen", "", "listen on `HOST:PORT`, UDP and TCP; port 0 is any free one (default "+server.DefaultListen+")")
 	flags.StringVar(&d.config.Advertise, "advertise", "", "the `HOST:PORT` at which others reach this process (default from --listen)")
@@ -47,23 +45,23 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&d.config.TLSCert, "tls-cert", "", "serve HTTP and Redis with the certificate in this PEM `FILE`, and not the cluster's")
 	flags.StringVar(&d.config.TLSKey, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
 	flags.Var(&d.level, "log-level", "log what is at least `debug|info|warn|error`")
-	flags.Var(&d.memory, "memory", "the memory to stay within, such as 512MiB (default 3/4 of a container's limit, or 1GiB)")
-	addLimitFlags(cmd, &d.config.Limits)
-}
-
-func addLimitFlags(cmd *cobra.Command, limits *ingress.Limits) {
-	add := func(limit *int, name, usage string, byDefault int) {
-		cmd.Flags().Var((*positiveCount)(limit), name, usage+" (default "+strconv.Itoa(byDefault)+")")
+	flags.Var((*byteSize)(&d.config.Memory), "memory", "the memory to stay within, such as 512MiB (default 3/4 of a container's limit, or 1GiB)")
+	addLimit := func(limit *int, name, usage string, byDefault int) {
+		flags.Var((*positiveCount)(limit), name, usage+" (default "+strconv.Itoa(byDefault)+")")
 	}
-	add(&limits.MaxConnections, "max-connections", "the most connections of clients", ingress.DefaultMaxConnections)
-	add(&limits.MaxConsumers, "max-consumers", "the most consumers and subscriptions of those clients", ingress.DefaultMaxConsumers)
-	add(&limits.MaxHandshakes, "max-handshakes", "the most connections that have yet to show a token", ingress.DefaultMaxHandshakes)
+	addLimit(&d.config.Limits.MaxConnections, "max-connections", "the most connections of clients", ingress.DefaultMaxConnections)
+	addLimit(&d.config.Limits.MaxConsumers, "max-consumers", "the most consumers and subscriptions of those clients", ingress.DefaultMaxConsumers)
+	addLimit(&d.config.Limits.MaxHandshakes, "max-handshakes", "the most connections that have yet to show a token", ingress.DefaultMaxHandshakes)
 }
 
 // run serves until ctx ends or the server fails. The role is "node" or "proxy".
 func (d *daemonFlags) run(ctx context.Context, role string, start func(context.Context, server.Config) (*server.Server, error)) error {
-	config, err := d.complete()
-	if err != nil {
+	config := d.config
+	config.HTTPUnlessSet = server.HTTPDefault
+	config.Logger = newLogger(os.Stderr, isTerminal(os.Stderr), d.level)
+	config.MemoryUnlessSet = containerMemory(config.Logger)
+	var err error
+	if config.Join, err = expandToken(config.Join); err != nil {
 		return err
 	}
 	limitCollector(config.Memory, config.MemoryUnlessSet)
@@ -90,23 +88,13 @@ func (d *daemonFlags) run(ctx context.Context, role string, start func(context.C
 	}
 }
 
-func (d *daemonFlags) complete() (config server.Config, err error) {
-	config = d.config
-	config.HTTPUnlessSet = server.HTTPDefault
-	config.Memory = int64(d.memory)
-	config.Logger = newLogger(os.Stderr, isTerminal(os.Stderr), d.level)
-	config.MemoryUnlessSet = containerMemory(config.Logger)
-	config.Join, err = expandToken(d.join)
-	return config, err
-}
-
 // startFailure gives a failed start its exit code. One that a signal interrupted is no failure.
 func startFailure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return nil
 	}
 	if coded, ok := errors.AsType[*model.Error](err); ok && coded.Code == model.CodeInvalid {
-		return exitError{exitUsage, err}
+		return asUsage(err)
 	}
 	return err
 }

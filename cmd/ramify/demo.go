@@ -24,7 +24,6 @@ fan-out, a standby taking over, and a broadcast to 5,000 subscribers. It takes a
 
 Every number is counted from the run, and a wrong one fails it. Nothing is left behind.`,
 		Example: "  ramify demo\n  ramify demo --keep",
-		Args:    arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if options.Binary, err = os.Executable(); err != nil {
 				return err

@@ -16,7 +16,7 @@ import (
 func newDoctorCommand() *cobra.Command {
 	var flags adminFlags
 	var data string
-	cmd := &cobra.Command{
+	cmd := flags.addToView(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check the network, socket buffers, clocks and disks, and say what to do",
 		Long: `Check that each node can be reached from here over UDP and over TCP, and each node's socket buffers, clock
@@ -24,7 +24,6 @@ and time for a sync of its disk. Each finding that is not good has a remedy. It 
 
 With --data it also times that directory's disk, and then needs no cluster.`,
 		Example: "  ramify doctor\n  ramify doctor --server edge:7420 --json\n  ramify doctor --data /var/lib/ramify",
-		Args:    arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ofCluster, err := examineCluster(cmd.Context(), &flags.connection)
 			if data != "" && errors.Is(err, errNoLocalToken) {
@@ -39,8 +38,7 @@ With --data it also times that directory's disk, and then needs no cluster.`,
 			}
 			return nil
 		},
-	}
-	flags.addViewFlags(cmd)
+	})
 	cmd.Flags().StringVar(&data, "data", "", "also time the disk of this directory, `DIR`")
 	return cmd
 }

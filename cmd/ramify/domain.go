@@ -8,17 +8,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 func newDomainCommand() *cobra.Command {
 	return newGroupCommand("domain", "Make, list and remove domains, which give queues their mode and settings",
-		newDomainApplyCommand(), newDomainListCommand(), newDomainRemoveCommand())
+		newDomainApplyCommand(),
+		newClusterView(client.Admin.Domains, drawDomains, &cobra.Command{
+			Use:     "ls",
+			Short:   "List the domains, with each setting that is not off",
+			Example: "  ramify domain ls\n  ramify domain ls --json",
+		}),
+		newRemoveCommand("domain", client.Admin.RemoveDomain, &cobra.Command{
+			Use:     "rm NAME",
+			Short:   "Remove a domain that has no queue",
+			Example: "  ramify domain rm orders --yes",
+		}))
 }
 
 func newDomainApplyCommand() *cobra.Command {
 	var flags adminFlags
 	var settings client.DomainSettings
-	cmd := &cobra.Command{
+	cmd := flags.addToView(&cobra.Command{
 		Use:   "apply NAME",
 		Short: "Make a domain, or change its settings",
 		Long: `Make a domain, whose queues are named NAME/queue, or change one. It is safe to repeat.
@@ -28,11 +39,10 @@ On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would d
 		Example: `  ramify domain apply orders --mode fanout --apps billing,audit --retain 7d
   ramify domain apply mail --mode priority --max-bytes 2GiB --ttl 1h --ordered
   ramify domain apply mail --ttl none --ordered=false`,
-		Args: arguments("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			settings.Name = args[0]
-			if err := checkName("domain", settings.Name); err != nil {
-				return err
+			if err := model.CheckName("domain", settings.Name); err != nil {
+				return asUsage(err)
 			}
 			if !slices.Contains([]client.Mode{"", client.Priority, client.Fanout, client.Broadcast}, settings.Mode) {
 				return usageErrorf("%.40q is not a mode: use priority, fanout or broadcast", settings.Mode)
@@ -40,13 +50,8 @@ On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would d
 			if !slices.Contains([]client.Confirm{"", client.ConfirmQuorum, client.ConfirmAll}, settings.Confirm) {
 				return usageErrorf("--confirm is quorum or all, not %.40q", settings.Confirm)
 			}
-			err := flags.confirmLosses(cmd.Context(), "change domain "+settings.Name, func(ctx context.Context, found *losses) error {
-				return findApplyLosses(ctx, found, settings)
-			})
-			if err != nil {
-				return err
-			}
-			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+			find := func(ctx context.Context, found *losses) error { return findApplyLosses(ctx, found, settings) }
+			return flags.changeAfterLosses(cmd.Context(), "change domain "+settings.Name, find, func(ctx context.Context, admin client.Admin) error {
 				domain, err := admin.ApplyDomain(ctx, settings)
 				if err != nil {
 					return err
@@ -54,18 +59,9 @@ On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would d
 				return show(domain, flags.json, drawDomain)
 			})
 		},
-	}
-	flags.addViewFlags(cmd)
+	})
 	addSettingFlags(cmd.Flags(), &settings)
 	return cmd
-}
-
-func newDomainListCommand() *cobra.Command {
-	return newClusterView(client.Admin.Domains, drawDomains, &cobra.Command{
-		Use:     "ls",
-		Short:   "List the domains, with each setting that is not off",
-		Example: "  ramify domain ls\n  ramify domain ls --json",
-	})
 }
 
 func drawDomain(domain client.Domain) string {
@@ -83,12 +79,4 @@ func drawDomains(domains []client.Domain) string {
 		rows.add(domain.Name, string(domain.Mode), commas(domain.Queues), strings.Join(set, " "))
 	}
 	return rows.String()
-}
-
-func newDomainRemoveCommand() *cobra.Command {
-	return newRemoveCommand("domain", client.Admin.RemoveDomain, &cobra.Command{
-		Use:     "rm NAME",
-		Short:   "Remove a domain that has no queue",
-		Example: "  ramify domain rm orders --yes",
-	})
 }

@@ -23,9 +23,15 @@ type exitError struct {
 
 func (e exitError) Unwrap() error { return e.error }
 
-func usageErrorf(format string, args ...any) error {
-	return exitError{exitUsage, fmt.Errorf(format, args...)}
+// asUsage blames an error, unless it is nil, on the command line.
+func asUsage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exitError{exitUsage, err}
 }
+
+func usageErrorf(format string, args ...any) error { return asUsage(fmt.Errorf(format, args...)) }
 
 func exitCodeOf(err error) int {
 	if chosen, ok := errors.AsType[exitError](err); ok {

@@ -28,7 +28,7 @@ type getFlags struct {
 	connection
 	options     client.ConsumerOptions
 	limit       int
-	idle        positiveDuration
+	idle        time.Duration
 	json, noAck bool
 	ackOnWrite  bool
 	// holder keeps the printed messages of --no-ack, and is otherwise nil.
@@ -63,7 +63,6 @@ acked, and exits 0 when its acks are committed.`,
   ramify get mail --exec 'sendmail "$RAMIFY_PROP_to"'
   ramify get mail --dead --json --idle 1s
   ramify get jobs --no-ack --idle 1s     # look, and give everything back`,
-		Args: arguments("QUEUE"),
 		RunE: onQueue(get.run),
 	}
 	get.addChoosingFlags(cmd)
@@ -87,7 +86,7 @@ func (g *getFlags) addChoosingFlags(cmd *cobra.Command) {
 	flags.IntVar(&g.options.Priority, "priority", 0, "consumers with the highest `N` get everything")
 	flags.IntVar(&g.options.Window, "window", 0, "hold at most `N` messages at a time (default 1000; 10000 into a file; 1 with --exec)")
 	flags.IntVarP(&g.limit, "count", "n", 0, "end after `N` messages")
-	flags.Var(&g.idle, "idle", "end after this long, while connected, without a message")
+	flags.Var((*positiveDuration)(&g.idle), "idle", "end after this long, while connected, without a message")
 }
 
 func (g *getFlags) run(cmd *cobra.Command, queue string) error {
@@ -108,7 +107,9 @@ func (g *getFlags) run(cmd *cobra.Command, queue string) error {
 		return err
 	}
 	defer to.close()
-	if to.isRegular && g.exec == "" && !g.noAck && !g.ackOnWrite {
+	// A message that is acked waits for a pipe's reader or the disk. A broadcast has no acks.
+	awaitsReader := !g.noAck && !g.ackOnWrite
+	if to.isRegular && g.exec == "" && awaitsReader {
 		g.options.Window = cmp.Or(g.options.Window, fileWindow)
 	}
 
@@ -121,15 +122,24 @@ func (g *getFlags) run(cmd *cobra.Command, queue string) error {
 		}
 		return err
 	}
-	if to.pipe != nil && from.acks() && !g.ackOnWrite {
+	_, isConsumer := from.(consumerStream)
+	awaitsReader = awaitsReader && isConsumer
+	if to.pipe != nil && awaitsReader {
 		to.pipe.Announce()
 	}
 	fmt.Fprintln(os.Stderr, "ready")
-	if g.exec == "" {
-		err = g.print(ctx, from, to)
-	} else {
-		w := worker{env: newEnvironment(queue, g.options.App), output: to, replies: g.replies, ackOnWrite: g.ackOnWrite}
-		err = w.work(ctx, g.exec, from, time.Duration(g.idle))
+	if g.noAck {
+		go g.holder.keepExtending(ctx)
+	}
+	switch {
+	case g.limit == 0:
+	case g.exec != "":
+		w := worker{env: newEnvironment(queue, g.options.App), output: to, replies: g.replies, awaitsReader: awaitsReader}
+		err = w.work(ctx, g.exec, from, g.idle)
+	case awaitsReader:
+		err = printStream(ctx, from, to, to.safePrinter(), g.idle)
+	default:
+		err = printStream(ctx, from, to, to.plainPrinter(), g.idle)
 	}
 	return errors.Join(err, c.Close())
 }
@@ -140,17 +150,6 @@ func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
 		return context.WithCancel(ctx)
 	}
 	return signal.NotifyContext(ctx, syscall.SIGHUP)
-}
-
-func (g *getFlags) print(ctx context.Context, from jobStream, to output) error {
-	if g.noAck {
-		go g.holder.keepExtending(ctx)
-	}
-	newPrinter := to.plainPrinter
-	if from.acks() && !g.ackOnWrite {
-		newPrinter = to.safePrinter
-	}
-	return printStream(ctx, from, to, newPrinter(), time.Duration(g.idle))
 }
 
 // complete checks the flags against each other, and derives the consumer's window and limit from them.
@@ -198,7 +197,7 @@ func (g *getFlags) complete(cmd *cobra.Command) error {
 func (g *getFlags) attach(ctx context.Context, c *client.Client, queue string) (jobStream, error) {
 	consumer, err := c.Consumer(ctx, queue, g.options)
 	if !errors.Is(err, client.ErrWrongMode) {
-		return consumerStream{Consumer: consumer, limit: g.limit, json: g.json, holder: g.holder}, err
+		return consumerStream{Consumer: consumer, json: g.json, holder: g.holder}, err
 	}
 	if g.options.Dead {
 		return nil, fmt.Errorf("%s is a broadcast queue, which stores nothing and so has no dead letters", queue)

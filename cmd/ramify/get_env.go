@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ramify-mq/ramify/cmd/ramify/lines"
+	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
 
@@ -42,11 +42,9 @@ func newEnvironment(queue, app string) environment {
 // set adds a variable, unless its value is empty.
 func (env *environment) set(name, value string) {
 	if value != "" {
-		env.setEvenIfEmpty(name, value)
+		*env = append(*env, name+"="+value)
 	}
 }
-
-func (env *environment) setEvenIfEmpty(name, value string) { *env = append(*env, name+"="+value) }
 
 // usable returns the variables with which a program can be started, and the names of the others.
 func (env environment) usable() (kept environment, unset []string) {
@@ -62,7 +60,7 @@ func (env environment) usable() (kept environment, unset []string) {
 }
 
 // with adds the variables that describe a message. A broadcast has no attempt and no offset.
-func (env environment) with(m lines.Stored) environment {
+func (env environment) with(m *client.Delivery) environment {
 	if m.Attempt > 0 {
 		env.set("RAMIFY_OFFSET", strconv.FormatUint(m.Offset, 10))
 		env.set("RAMIFY_ATTEMPT", strconv.Itoa(m.Attempt))
@@ -82,7 +80,7 @@ func (env environment) with(m lines.Stored) environment {
 	env.set("RAMIFY_PROPS", string(jsonform.AppendProps(nil, m.Props)))
 	for name, value := range m.Props {
 		if variableName.MatchString(name) {
-			env.setEvenIfEmpty(propPrefix+name, propText(value))
+			env = append(env, propPrefix+name+"="+propText(value))
 		}
 	}
 	return env

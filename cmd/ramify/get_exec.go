@@ -13,23 +13,18 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 	"github.com/ramify-mq/ramify/cmd/ramify/shell"
 )
 
-// job is a message to run a command for.
+// job is a message to run a command for. That of a broadcast has only a Message and a Time, and cannot be settled.
 type job struct {
-	lines.Stored
+	*client.Delivery
 	reply func(context.Context, client.Message) error
-	// delivery is nil in a broadcast.
-	delivery *client.Delivery
 }
 
 // jobStream is a stream whose messages can be printed, or given to a command.
 type jobStream interface {
 	stream
-	// acks reports whether its messages are gone from the queue once they are dealt with.
-	acks() bool
 	// feed gives w one message at a time, and returns nil at its limit.
 	feed(ctx context.Context, w *worker) error
 }
@@ -56,8 +51,8 @@ type worker struct {
 	output output
 	// replies says that the command's output is the reply to a request. Otherwise it is ours.
 	replies bool
-	// ackOnWrite says that an ack need not wait for the reader of the command's output.
-	ackOnWrite bool
+	// awaitsReader says that an ack waits for the reader of the command's output.
+	awaitsReader bool
 	// stop ends the work, with its cause.
 	stop context.CancelCauseFunc
 
@@ -75,7 +70,6 @@ func (w *worker) work(interrupt context.Context, command string, from jobStream,
 	ctx, stop := context.WithCancelCause(interrupt)
 	defer stop(nil)
 	w.stop = stop
-	w.ackOnWrite = w.ackOnWrite || !from.acks()
 	if idle > 0 {
 		go func() {
 			for ctx.Err() == nil {
@@ -154,11 +148,11 @@ func (w *worker) stopIfOutputIsClosed() {
 
 // run runs the command for a message.
 func (w *worker) run(ctx context.Context, j job, stdout io.Writer) (commandResult, error) {
-	env, unset := w.env.with(j.Stored).usable()
+	env, unset := w.env.with(j.Delivery).usable()
 	if len(unset) > 0 {
 		warn("the command does not get %s for this message: no variable can hold a NUL, or more than 128 KiB", strings.Join(unset, ", "))
 	}
-	complaints := &tail{also: os.Stderr}
+	complaints := new(tail)
 	state, err := w.runner.Run(ctx, shell.Job{Env: env, Stdin: j.Body, Stdout: stdout, Stderr: complaints})
 	return commandResult{state, complaints.String()}, err
 }
@@ -168,10 +162,10 @@ func (w *worker) checkOutput(ctx context.Context, j job, result commandResult) e
 	switch {
 	case !result.Success() && w.outputIsClosed():
 		return syscall.EPIPE
-	case !result.Success() || w.output.pipe == nil || w.ackOnWrite:
+	case !result.Success() || w.output.pipe == nil || !w.awaitsReader:
 		return nil
 	}
-	w.output.inPipe.set(j.delivery.Offset)
+	w.output.inPipe.set(j.Offset)
 	// A signal ends the wait, and the exit code then counts: the work is done, and the reader can still take the output.
 	if err := w.output.pipe.AwaitEmpty(ctx); ctx.Err() == nil {
 		return err
@@ -191,23 +185,17 @@ func (w *worker) judge(ctx context.Context, result commandResult, err error) ver
 		return verdict{reject, cmp.Or(result.complaint, result.String())}
 	case ctx.Err() != nil:
 		return verdict{}
-	case result.whyNotRun() != "":
+	case whyNotRun[result.ExitCode()] != "":
 		// Every later message would fail too, and in the end all would be dead.
-		w.stop(fmt.Errorf("the command exited %d, so no more messages are taken; %s", result.ExitCode(), result.whyNotRun()))
+		w.stop(fmt.Errorf("the command exited %d, so no more messages are taken; %s", result.ExitCode(), whyNotRun[result.ExitCode()]))
 		return verdict{}
 	}
-	return verdict{release, result.reason()}
+	return verdict{release, result.String() + textIf(result.complaint != "", ": "+result.complaint)}
 }
 
-func (s consumerStream) acks() bool { return s.holder == nil }
-func (subscriberStream) acks() bool { return false }
-
 func (s consumerStream) feed(ctx context.Context, w *worker) error {
-	if s.limit == 0 {
-		return nil
-	}
 	return s.Run(ctx, 1, func(holding context.Context, d *client.Delivery) error {
-		v := w.do(holding, job{lines.Delivered(d), d.Reply, d})
+		v := w.do(holding, job{d, d.Reply})
 		if holding.Err() != nil && ctx.Err() == nil {
 			warn("message %d was taken away before its command ended: %v", d.Offset, context.Cause(holding))
 			d.Return()
@@ -231,9 +219,6 @@ func (s consumerStream) feed(ctx context.Context, w *worker) error {
 
 func (s subscriberStream) feed(ctx context.Context, w *worker) error {
 	left := s.limit
-	if left == 0 {
-		return nil
-	}
 	for event, err := range s.Messages(ctx) {
 		if err != nil {
 			return err
@@ -242,7 +227,7 @@ func (s subscriberStream) feed(ctx context.Context, w *worker) error {
 			fmt.Fprintln(os.Stderr, printable(event.Gap.String()))
 			continue
 		}
-		if v := w.do(ctx, job{lines.Stored{Message: &event.Message, Time: event.Time}, event.Reply, nil}); v.reason != "" {
+		if v := w.do(ctx, job{&client.Delivery{Message: event.Message, Time: event.Time}, event.Reply}); v.reason != "" {
 			warn("a message failed, and a broadcast is not tried again: %s", v.reason)
 		}
 		left--

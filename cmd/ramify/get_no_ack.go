@@ -39,7 +39,7 @@ func (h *holder) hold(d *client.Delivery) error {
 	if !h.wantsAll {
 		return nil
 	}
-	h.scratch = lines.AppendStored(h.scratch[:0], lines.Delivered(d))
+	h.scratch = lines.AppendDelivery(h.scratch[:0], d)
 	h.bytes += len(h.scratch)
 	if len(h.held) >= wire.MaxWindow || h.bytes >= wire.MaxWindowBytes {
 		return errHoldsNoMore

@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/pipe"
 )
+
+// readerPollInterval is how often get looks whether the reader of its pipe has gone.
+const readerPollInterval = 50 * time.Millisecond
 
 // printer writes a stream's lines, and acks their messages.
 type printer interface {
@@ -34,11 +38,11 @@ type output struct {
 }
 
 func openOutput() (output, error) {
+	var to *pipe.Pipe
 	info, err := os.Stdout.Stat()
-	if err != nil {
-		return output{}, fmt.Errorf("cannot examine standard output: %w", err)
+	if err == nil {
+		to, err = pipe.Of(os.Stdout, info.Mode())
 	}
-	to, err := pipe.Of(os.Stdout)
 	if err != nil {
 		return output{}, fmt.Errorf("cannot examine standard output: %w", err)
 	}
@@ -58,7 +62,7 @@ func (o output) plainPrinter() printer { return newPagePrinter(o.file, nil) }
 func (o output) safePrinter() printer {
 	switch {
 	case o.pipe != nil:
-		return newPipePrinter(o.file, o.pipe, o.inPipe)
+		return newPipePrinter(o)
 	case o.isRegular:
 		return newPagePrinter(o.file, o.sync)
 	}
@@ -79,9 +83,12 @@ func (o output) whenClosed(ctx context.Context, do func()) {
 		return
 	}
 	go func() {
-		if o.pipe.AwaitClosed(ctx) {
-			do()
+		for !o.pipe.IsClosed() {
+			if !pause(ctx, readerPollInterval) {
+				return
+			}
 		}
+		do()
 	}()
 }
 

@@ -3,11 +3,9 @@ package main
 import (
 	"bytes"
 	"context"
-	"io"
 	"sync/atomic"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/cmd/ramify/pipe"
 )
 
 // pipePrinter acks each message when the reader of a pipe has taken it. The pipe never has more than one message,
@@ -15,9 +13,7 @@ import (
 //
 // It gathers nothing, so that what a hung reader has not been offered can go to another consumer.
 type pipePrinter struct {
-	output io.Writer
-	pipe   *pipe.Pipe
-	inPipe *inPipe
+	output
 	// waiting is the context of each wait for the reader. It ends at abandon.
 	waiting     context.Context
 	stopWaiting context.CancelFunc
@@ -30,8 +26,8 @@ type pipePrinter struct {
 	writing, wrote atomic.Bool
 }
 
-func newPipePrinter(output io.Writer, to *pipe.Pipe, waiting *inPipe) *pipePrinter {
-	p := &pipePrinter{output: output, pipe: to, inPipe: waiting, finished: make(chan struct{})}
+func newPipePrinter(to output) *pipePrinter {
+	p := &pipePrinter{output: to, finished: make(chan struct{})}
 	p.waiting, p.stopWaiting = context.WithCancel(context.Background())
 	return p
 }
@@ -66,7 +62,7 @@ func (p *pipePrinter) handOver(line []byte) error {
 }
 
 func (p *pipePrinter) writeAndWait(text []byte) error {
-	if _, err := p.output.Write(text); err != nil {
+	if _, err := p.file.Write(text); err != nil {
 		return err
 	}
 	return p.pipe.AwaitEmpty(p.waiting)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"io"
 	"os"
 	"strings"
 	"unicode/utf8"
@@ -12,9 +11,6 @@ import (
 const (
 	// exitReject is EX_DATAERR of sysexits.h: the input is wrong, and another try cannot help.
 	exitReject = 65
-	// A shell exits with these when it cannot execute a program, and when it cannot find one.
-	exitNotExecutable = 126
-	exitNotFound      = 127
 	// complaintBytes leaves room in a reason for how the command ended.
 	complaintBytes = wire.MaxReasonBytes - 64
 )
@@ -26,34 +22,18 @@ type commandResult struct {
 	complaint string
 }
 
-// reason says why the command failed.
-func (r commandResult) reason() string {
-	if r.complaint == "" {
-		return r.String()
-	}
-	return r.String() + ": " + r.complaint
+// whyNotRun says, for the exit codes that mean so, what kept the shell from running a program.
+var whyNotRun = map[int]string{
+	126: "a program that it names cannot be executed: check its permissions",
+	127: "a program that it names was not found: check its path",
 }
 
-// whyNotRun says what kept the shell from running a program. It is empty if nothing did.
-func (r commandResult) whyNotRun() string {
-	switch r.ExitCode() {
-	case exitNotExecutable:
-		return "a program that it names cannot be executed: check its permissions"
-	case exitNotFound:
-		return "a program that it names was not found: check its path"
-	}
-	return ""
-}
-
-// tail passes text on, and keeps the end of it.
-type tail struct {
-	also io.Writer
-	end  []byte
-}
+// tail passes text on to standard error, and keeps the end of it.
+type tail struct{ end []byte }
 
 func (t *tail) Write(text []byte) (int, error) {
 	// The command must not fail because nobody reads our standard error.
-	_, _ = t.also.Write(text)
+	_, _ = os.Stderr.Write(text)
 	t.end = append(t.end, text[max(len(text)-complaintBytes, 0):]...)
 	t.end = t.end[max(len(t.end)-complaintBytes, 0):]
 	return len(text), nil

@@ -28,16 +28,12 @@ type stream interface {
 
 type consumerStream struct {
 	*client.Consumer
-	limit int
-	json  bool
+	json bool
 	// holder is nil unless the messages are to be held, and not acked.
 	holder *holder
 }
 
 func (s consumerStream) copyTo(ctx context.Context, out printer) error {
-	if s.limit == 0 {
-		return nil
-	}
 	var scratch []byte
 	for d, err := range s.Messages(ctx) {
 		if err != nil {
@@ -45,7 +41,7 @@ func (s consumerStream) copyTo(ctx context.Context, out printer) error {
 		}
 		line, toAck := d.Body, d
 		if s.json {
-			scratch = lines.AppendStored(scratch[:0], lines.Delivered(d))
+			scratch = lines.AppendDelivery(scratch[:0], d)
 			line = scratch
 		}
 		var full error
@@ -68,9 +64,6 @@ type subscriberStream struct {
 
 func (s subscriberStream) copyTo(ctx context.Context, out printer) error {
 	left := s.limit
-	if left == 0 {
-		return nil
-	}
 	var scratch []byte
 	for event, err := range s.Messages(ctx) {
 		if err != nil {

@@ -191,7 +191,7 @@ func TestAFileIsSyncedBeforeItsLinesAreAcked(t *testing.T) {
 	consumer, err := c.Consumer(t.Context(), "jobs", client.ConsumerOptions{Limit: 10})
 	u.check(err)
 	failing := newPagePrinter(io.Discard, func() error { return syscall.EIO })
-	if err := printStream(t.Context(), consumerStream{Consumer: consumer, limit: 10}, output{}, failing, 0); !errors.Is(err, syscall.EIO) {
+	if err := printStream(t.Context(), consumerStream{Consumer: consumer}, output{}, failing, 0); !errors.Is(err, syscall.EIO) {
 		t.Errorf("got %v", err)
 	}
 	u.check(c.Close())

@@ -33,11 +33,10 @@ node.token holds the cluster's private key: guard it as you would a data directo
 The tokens are added to a .gitignore in the same directory.`,
 		Example: `  ramify init --peers a.example:7420,b.example:7420,c.example:7420 --out tokens
   ramify serve --listen 0.0.0.0:7420 --join @tokens/node.token     # on each of the three`,
-		Args: arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			tokens, err := membership.Init(peers)
 			if err != nil {
-				return exitError{exitUsage, err}
+				return asUsage(err)
 			}
 			ca, err := membership.CAOf(tokens[auth.RoleNode])
 			if err != nil {

@@ -26,7 +26,6 @@ and fails if anything is damaged. It shows this node's copies, which may be behi
 
 Given a backup's file, it checks that this is whole.`,
 		Example: "  ramify inspect /var/lib/ramify\n  ramify inspect /var/lib/ramify --json",
-		Args:    arguments("DIR"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() {
 				return checkBackup(args[0], asJSON)

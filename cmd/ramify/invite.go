@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,9 +13,8 @@ import (
 
 func newInviteCommand() *cobra.Command {
 	var flags adminFlags
-	var expires positiveDuration
 	var invitation client.Invitation
-	cmd := &cobra.Command{
+	cmd := flags.addTo(&cobra.Command{
 		Use:   "invite node|proxy|client|admin",
 		Short: "Make a token",
 		Long: `Print a token, which can be used any number of times. It holds the cluster's addresses, so it is
@@ -32,12 +30,11 @@ an admin may also manage the cluster.
 		ValidArgs: []string{"node", "proxy", "client", "admin"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if _, err := auth.ParseRole(args[0]); err != nil {
-				return exitError{exitUsage, err}
+				return asUsage(err)
 			}
 			invitation.Role = args[0]
-			invitation.Expires = time.Duration(expires)
 			if err := checkGrants(invitation); err != nil {
-				return exitError{exitUsage, err}
+				return asUsage(err)
 			}
 			return flags.call(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
 				token, err := admin.Invite(ctx, invitation)
@@ -47,9 +44,8 @@ an admin may also manage the cluster.
 				return err
 			})
 		},
-	}
-	flags.addFlags(cmd)
-	cmd.Flags().Var(&expires, "expires", "how long the token lasts (default for ever)")
+	})
+	cmd.Flags().Var((*positiveDuration)(&invitation.Expires), "expires", "how long the token lasts (default for ever)")
 	cmd.Flags().StringSliceVar(&invitation.Put, "put", nil, "let a client put only in `DOMAIN,...`")
 	cmd.Flags().StringSliceVar(&invitation.Get, "get", nil, "let a client get and peek only in `DOMAIN,...`")
 	cmd.Flags().StringVar(&invitation.Note, "note", "", "a `TEXT` that says in token ls whom the token is for")

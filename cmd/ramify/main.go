@@ -57,6 +57,7 @@ func newRootCommand() *cobra.Command {
 		newBenchCommand(),
 		newVersionCommand(),
 	)
+	checkArguments(root)
 	return root
 }
 

@@ -12,15 +12,20 @@ import (
 )
 
 func newNodeCommand() *cobra.Command {
-	return newGroupCommand("node", "List, drain and remove nodes", newNodeListCommand(), newNodeDrainCommand(), newNodeRemoveCommand())
-}
-
-func newNodeListCommand() *cobra.Command {
-	return newClusterView(listNodes, drawNodes, &cobra.Command{
-		Use:     "ls",
-		Short:   "List the nodes",
-		Example: "  ramify node ls\n  ramify node ls --json",
-	})
+	return newGroupCommand("node", "List, drain and remove nodes",
+		newClusterView(listNodes, drawNodes, &cobra.Command{
+			Use:     "ls",
+			Short:   "List the nodes",
+			Example: "  ramify node ls\n  ramify node ls --json",
+		}),
+		newNodeDrainCommand(),
+		newRemoveCommand("node", client.Admin.RemoveNode, &cobra.Command{
+			Use:   "rm NAME",
+			Short: "Remove a node that is drained",
+			Long: `Remove a node that is drained, and revoke its admin.token. The command must use another token than that.
+If the node is running it stops. Erase its data directory, which still has the cluster's key.`,
+			Example: "  ramify node rm node-2 --yes",
+		}))
 }
 
 func listNodes(admin client.Admin, ctx context.Context) ([]client.NodeStatus, error) {
@@ -47,14 +52,13 @@ func drawNodes(nodes []client.NodeStatus) string {
 
 func newNodeDrainCommand() *cobra.Command {
 	var flags adminFlags
-	cmd := &cobra.Command{
+	return flags.addTo(&cobra.Command{
 		Use:   "drain NAME",
 		Short: "Move a node's copies to the other nodes",
 		Long: `Move a node's copies and primaries to the other nodes, while the cluster runs, and wait until it has none.
 The node may be up or down. The drain is refused if too few of the others are up to take its copies.
 With --timeout the command waits no longer than that. If it ends early the move goes on, and it is safe to repeat.`,
 		Example: "  ramify node drain node-2\n  ramify node drain node-2 --timeout 10m\n  ramify node rm node-2",
-		Args:    arguments("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			// The default is for reaching the cluster, and would be too short for moving much data.
@@ -69,18 +73,12 @@ With --timeout the command waits no longer than that. If it ends early the move 
 			}
 			return awaitDrained(ctx, &flags, args[0])
 		},
-	}
-	flags.addFlags(cmd)
-	return cmd
+	})
 }
 
 func awaitDrained(ctx context.Context, flags *adminFlags, name string) error {
 	for told := ""; ; {
-		var status client.Status
-		err := flags.call(ctx, func(ctx context.Context, admin client.Admin) (err error) {
-			status, err = admin.Status(ctx)
-			return err
-		})
+		status, err := fetch(ctx, flags, client.Admin.Status)
 		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			err = fmt.Errorf("node %s was not drained within --timeout", name)
 		}
@@ -114,14 +112,4 @@ func drainProgress(status client.Status, name string) string {
 		return ""
 	}
 	return fmt.Sprintf("copies left on %s: %d%s", name, left, down)
-}
-
-func newNodeRemoveCommand() *cobra.Command {
-	return newRemoveCommand("node", client.Admin.RemoveNode, &cobra.Command{
-		Use:   "rm NAME",
-		Short: "Remove a node that is drained",
-		Long: `Remove a node that is drained, and revoke its admin.token. The command must use another token than that.
-If the node is running it stops. Erase its data directory, which still has the cluster's key.`,
-		Example: "  ramify node rm node-2 --yes",
-	})
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +30,6 @@ no consumer waits for it, no attempt is counted, and no queue or app is made.
 		Example: `  ramify peek jobs -n 10
   ramify peek fanout/orders --from 1h --filter 'total > 100' --json
   ramify peek fanout/orders --dead --app audit --json     # each with its reason`,
-		Args: arguments("QUEUE"),
 		RunE: onQueue(peek.run),
 	}
 	peek.addFlags(cmd)
@@ -59,7 +57,7 @@ func (p *peekFlags) run(cmd *cobra.Command, queue string) error {
 		return err
 	}
 	defer c.Close()
-	p.options.Timeout = time.Duration(p.timeout)
+	p.options.Timeout = p.timeout
 	from := peekStream{peekFlags: p, client: c, queue: queue, none: cmd.Flags().Changed("count") && p.options.Limit == 0}
 	to, err := openOutput()
 	if err != nil {
@@ -95,11 +93,11 @@ func (s peekStream) copyTo(ctx context.Context, out printer) error {
 		}
 		line := m.Body
 		if s.json {
-			stored := lines.Stored{Message: &m.Message, Offset: m.Offset, Time: m.Time, Reason: m.Reason}
+			stored := client.Delivery{Message: m.Message, Offset: m.Offset, Time: m.Time, Reason: m.Reason}
 			if s.options.Dead {
 				stored.Attempt = m.Attempts
 			}
-			scratch = lines.AppendStored(scratch[:0], stored)
+			scratch = lines.AppendDelivery(scratch[:0], &stored)
 			line = scratch
 		}
 		if !out.add(line, nil) {

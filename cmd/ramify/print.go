@@ -83,10 +83,7 @@ func sizeText[N integer](bytes N) string { return humanize.IBytes(uint64(bytes))
 
 // counted writes a number with its noun, which takes a plain s.
 func counted[N integer](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return commas(n) + " " + noun + "s"
+	return commas(n) + " " + noun + textIf(n != 1, "s")
 }
 
 // joinNotes joins the notes that are not empty with commas.

@@ -17,14 +17,10 @@ func newByteBar(what string, total int64) *progressbar.ProgressBar {
 
 const progressInterval = 500 * time.Millisecond
 
-// putProgress shows a running count of put messages on the terminal, unless somebody is typing there.
+// putProgress shows a running count of put messages on the terminal. It is not enabled while somebody is typing there.
 type putProgress struct {
 	enabled, shown bool
 	last           time.Time
-}
-
-func newPutProgress() *putProgress {
-	return &putProgress{enabled: isTerminal(os.Stderr) && !isTerminal(os.Stdin), last: time.Now()}
 }
 
 func (p *putProgress) show(done int) {

@@ -122,7 +122,7 @@ func fieldLines(path string, of reflect.Type, within []reflect.Type) (offered []
 
 // messageLines lists what is written of a message that has everything, as JSON and as variables.
 func messageLines(t *testing.T) (offered []string) {
-	full := lines.Stored{Offset: 1, Attempt: 1, Epoch: 1, Reason: "r", Message: &client.Message{Topic: "t", Key: "k", ID: "i", Trail: "t", Urgent: true,
+	full := &client.Delivery{Offset: 1, Attempt: 1, Epoch: 1, Reason: "r", Message: client.Message{Topic: "t", Key: "k", ID: "i", Trail: "t", Urgent: true,
 		Props: client.Props{"bytes": []byte{1}, "nan": math.NaN()}}}
 	var addFields func(path string, object []byte)
 	addFields = func(path string, object []byte) {
@@ -138,7 +138,7 @@ func messageLines(t *testing.T) (offered []string) {
 			}
 		}
 	}
-	addFields("json message ", lines.AppendStored(nil, full))
+	addFields("json message ", lines.AppendDelivery(nil, full))
 	addFields("json message ", lines.AppendEvent(nil, &client.Event{Message: client.Message{Body: []byte{0xff}}}))
 	addFields("json message ", lines.AppendEvent(nil, &client.Event{Gap: &client.Gap{Live: true}}))
 

@@ -22,9 +22,8 @@ It prints one line on standard output when it can serve, and logs to standard er
 		Example: `  ramify invite proxy > proxy.token
   ramify proxy --join @proxy.token --listen 127.0.0.1:7430
   ramify proxy --join @proxy.token --listen 127.0.0.1:7440 --upstream 127.0.0.1:7430`,
-		Args: arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if daemon.join == "" {
+			if daemon.config.Join == "" {
 				return usageErrorf("a proxy needs --join, with a token from `ramify invite proxy`")
 			}
 			return daemon.run(cmd.Context(), "proxy", func(ctx context.Context, config server.Config) (*server.Server, error) {

@@ -45,8 +45,7 @@ first ones. It exits 0 only when all are stored.`,
   ramify put fanout/flights --fields --topic-from origin,destination < flights.jsonl
   jq .features quakes.json | ramify put quakes --props id,properties.mag
   ramify get old --json --idle 1s | ramify put new --json`,
-		Args: arguments("QUEUE", "[BODY]"),
-		RunE: put.run,
+		RunE: onQueue(put.run),
 	}
 	put.addFlags(cmd)
 	flags := cmd.Flags()
@@ -62,19 +61,16 @@ first ones. It exits 0 only when all are stored.`,
 	return cmd
 }
 
-func (p *putFlags) run(cmd *cobra.Command, args []string) error {
-	queue, err := queueArgument(args[0])
-	if err != nil {
-		return err
-	}
-	if err := p.check(cmd, len(args) > 1); err != nil {
+func (p *putFlags) run(cmd *cobra.Command, queue string) error {
+	body := cmd.Flags().Args()[1:]
+	if err := p.check(cmd, len(body) > 0); err != nil {
 		return err
 	}
 	parse, err := p.parser()
 	if err != nil {
 		return err
 	}
-	input, err := p.openInput(args[1:])
+	input, err := p.openInput(body)
 	if err != nil {
 		return err
 	}
@@ -86,11 +82,11 @@ func (p *putFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	isWhole := len(args) > 1 || p.file != ""
+	isWhole := len(body) > 0 || p.file != ""
 	if !isWhole && isTerminal(os.Stdin) {
 		fmt.Fprintln(os.Stderr, "Type one message on each line, and Ctrl-D to end.")
 	}
-	sending := newSender(producer)
+	sending := &sender{producer: producer, sent: make(chan sentLine, maxOpenPuts)}
 	var text io.Reader = input
 	if !isWhole {
 		// A get acks what leaves its pipe, so that must have been stored first. It never repeats its input,
@@ -152,8 +148,5 @@ func (p *putFlags) openInput(body []string) (io.ReadCloser, error) {
 		return io.NopCloser(os.Stdin), nil
 	}
 	file, err := os.Open(p.file)
-	if err != nil {
-		return nil, exitError{exitUsage, err}
-	}
-	return file, nil
+	return file, asUsage(err)
 }

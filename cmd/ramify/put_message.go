@@ -26,21 +26,13 @@ func (m *messageFlags) addMessageFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&m.urgent, "urgent", false, "go before every waiting message that is not urgent")
 }
 
-func (m *messageFlags) props() (client.Props, error) {
-	props, err := lines.ParseProps(m.typedProps)
-	if err != nil {
-		return nil, exitError{exitUsage, err}
-	}
-	return props, nil
-}
-
 type parseFunc func(text []byte) (client.Message, error)
 
 // parser returns what makes a message of each text. What the flags say replaces what the text says.
 func (p *putFlags) parser() (parseFunc, error) {
-	props, err := p.props()
+	props, err := lines.ParseProps(p.typedProps)
 	if err != nil {
-		return nil, err
+		return nil, asUsage(err)
 	}
 	parse := func(text []byte) (client.Message, error) { return client.Message{Body: text}, nil }
 	if p.fields {

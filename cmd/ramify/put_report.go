@@ -20,18 +20,14 @@ type putOutcome struct {
 
 // report writes plain numbers, since a script may read them to go on from there.
 func (o putOutcome) report(queue string) error {
-	count, noun := o.stored-o.duplicates, "messages"
-	if count == 1 {
-		noun = "message"
-	}
-	summary := fmt.Sprintf("%d %s stored in %s", count, noun, queue)
+	count := o.stored - o.duplicates
+	messages := fmt.Sprintf("%d message%s", count, textIf(count != 1, "s"))
+	summary := messages + " stored in " + queue
 	if o.broadcast {
-		summary = fmt.Sprintf("%d %s sent to %s", count, noun, queue) + textIf(count == 1, ", for "+counted(o.subscribers, "subscriber"))
+		summary = messages + " sent to " + queue + textIf(count == 1, ", for "+counted(o.subscribers, "subscriber"))
 	}
-	if o.duplicates == 1 {
-		summary += "; 1 duplicate left out, which an earlier put had stored"
-	} else if o.duplicates > 1 {
-		summary += fmt.Sprintf("; %d duplicates left out, which an earlier put had stored", o.duplicates)
+	if o.duplicates > 0 {
+		summary += fmt.Sprintf("; %d duplicate%s left out, which an earlier put had stored", o.duplicates, textIf(o.duplicates != 1, "s"))
 	}
 	if o.unknown > 0 {
 		summary += fmt.Sprintf("; the outcome of the next %d is unknown", o.unknown)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"sync"
 	"time"
 
@@ -46,10 +47,6 @@ type sender struct {
 	causeLine int
 }
 
-func newSender(producer *client.Producer) *sender {
-	return &sender{producer: producer, sent: make(chan sentLine, maxOpenPuts)}
-}
-
 // send puts all that from has, and returns at the first failure even if from is idle.
 func (s *sender) send(interrupt context.Context, from source, parse parseFunc) putOutcome {
 	taking, stopTaking := context.WithCancel(interrupt)
@@ -72,7 +69,7 @@ func (s *sender) send(interrupt context.Context, from source, parse parseFunc) p
 	}()
 
 	var outcome putOutcome
-	progress := newPutProgress()
+	progress := putProgress{enabled: isTerminal(os.Stderr) && !isTerminal(os.Stdin), last: time.Now()}
 	defer progress.clear()
 	for put := range s.sent {
 		if put.barrier != nil {

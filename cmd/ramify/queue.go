@@ -13,15 +13,20 @@ import (
 
 func newQueueCommand() *cobra.Command {
 	return newGroupCommand("queue", "List, describe, purge, redrive and remove queues",
-		newQueueListCommand(), newQueueInfoCommand(), newQueuePurgeCommand(), newQueueRedriveCommand(), newQueueRemoveCommand())
-}
-
-func newQueueListCommand() *cobra.Command {
-	return newClusterView(client.Admin.Queues, drawQueues, &cobra.Command{
-		Use:     "ls",
-		Short:   "List the queues",
-		Example: "  ramify queue ls\n  ramify queue ls --json",
-	})
+		newClusterView(client.Admin.Queues, drawQueues, &cobra.Command{
+			Use:     "ls",
+			Short:   "List the queues",
+			Example: "  ramify queue ls\n  ramify queue ls --json",
+		}),
+		newQueueView(client.Admin.Queue, drawQueue, &cobra.Command{
+			Use:   "info QUEUE",
+			Short: "Describe a queue and its apps",
+			Long: `Describe a queue. For each app, ready messages wait for a consumer, held ones are with one,
+delayed ones wait after a release, and the lag is all of those. Dead letters wait for an operator,
+and expired messages grew older than the domain's --ttl or the app's --max-lag.`,
+			Example: "  ramify queue info jobs\n  ramify queue info fanout/orders --json",
+		}),
+		newQueuePurgeCommand(), newQueueRedriveCommand(), newQueueRemoveCommand())
 }
 
 func drawQueues(queues []client.QueueInfo) string {
@@ -41,17 +46,6 @@ func drawQueues(queues []client.QueueInfo) string {
 			commas(lag), commas(dead), commas(expired), commas(len(queue.Apps)), commas(queue.Consumers))
 	}
 	return rows.String()
-}
-
-func newQueueInfoCommand() *cobra.Command {
-	return newQueueView(client.Admin.Queue, drawQueue, &cobra.Command{
-		Use:   "info QUEUE",
-		Short: "Describe a queue and its apps",
-		Long: `Describe a queue. For each app, ready messages wait for a consumer, held ones are with one,
-delayed ones wait after a release, and the lag is all of those. Dead letters wait for an operator,
-and expired messages grew older than the domain's --ttl or the app's --max-lag.`,
-		Example: "  ramify queue info jobs\n  ramify queue info fanout/orders --json",
-	})
 }
 
 func drawQueue(queue client.QueueInfo) string {

@@ -13,20 +13,15 @@ import (
 func newQueuePurgeCommand() *cobra.Command {
 	var flags adminFlags
 	var purge client.PurgeOptions
-	cmd := &cobra.Command{
+	cmd := flags.addTo(&cobra.Command{
 		Use:     "purge QUEUE",
 		Short:   "Drop every unsettled message, held or not; or the dead letters",
 		Example: "  ramify queue purge jobs\n  ramify queue purge fanout/orders --app audit --dead --yes",
-		Args:    arguments("QUEUE"),
 		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
 			what := textIf(purge.Dead, "the dead letters of ") + textIf(purge.App != "", "app "+purge.App+" of ") + queue
-			if err := flags.confirm(cmd.Context(), "purge "+what); err != nil {
-				return err
-			}
-			return flags.act(cmd.Context(), what+" purged", func(ctx context.Context, admin client.Admin) error { return admin.Purge(ctx, queue, purge) })
+			return flags.destroy(cmd.Context(), "purge", what, func(ctx context.Context, admin client.Admin) error { return admin.Purge(ctx, queue, purge) })
 		}),
-	}
-	flags.addFlags(cmd)
+	})
 	cmd.Flags().Var((*appName)(&purge.App), "app", "purge this `APP` alone")
 	cmd.Flags().BoolVar(&purge.Dead, "dead", false, "drop the dead letters, and nothing else")
 	return cmd
@@ -35,11 +30,10 @@ func newQueuePurgeCommand() *cobra.Command {
 func newQueueRedriveCommand() *cobra.Command {
 	var flags adminFlags
 	var app string
-	cmd := &cobra.Command{
+	cmd := flags.addTo(&cobra.Command{
 		Use:     "redrive QUEUE",
 		Short:   "Deliver the dead letters again, with all their attempts",
 		Example: "  ramify queue redrive jobs\n  ramify queue redrive fanout/orders --app audit",
-		Args:    arguments("QUEUE"),
 		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
 			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
 				before, err := admin.Queue(ctx, queue)
@@ -59,24 +53,20 @@ func newQueueRedriveCommand() *cobra.Command {
 				return nil
 			})
 		}),
-	}
-	flags.addFlags(cmd)
+	})
 	cmd.Flags().Var((*appName)(&app), "app", "redrive for this `APP` alone")
 	return cmd
 }
 
 func newQueueRemoveCommand() *cobra.Command {
 	var flags adminFlags
-	cmd := &cobra.Command{
+	return flags.addTo(&cobra.Command{
 		Use:     "rm QUEUE",
 		Short:   "Remove a queue with its messages and apps",
 		Long:    "Remove a queue with its messages and apps. Its producers and consumers end with an error. Whoever then opens the name makes a new queue.",
 		Example: "  ramify queue rm jobs --yes",
-		Args:    arguments("QUEUE"),
 		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
-			return flags.remove(cmd.Context(), "queue "+queue, func(ctx context.Context, admin client.Admin) error { return admin.RemoveQueue(ctx, queue) })
+			return flags.destroy(cmd.Context(), "remove", "queue "+queue, func(ctx context.Context, admin client.Admin) error { return admin.RemoveQueue(ctx, queue) })
 		}),
-	}
-	flags.addFlags(cmd)
-	return cmd
+	})
 }

@@ -23,7 +23,6 @@ started, start it: that loses nothing. The former members are refused, and must 
 before they join again. Their admin.token files are revoked, and other tokens stay valid.`,
 		Example: `  ramify recover --data /var/lib/ramify
   ramify serve --data /var/lib/ramify`,
-		Args: arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := flags.confirm(cmd.Context(), "give up every other node of the cluster"); err != nil {
 				return err

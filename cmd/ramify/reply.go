@@ -23,7 +23,6 @@ the request goes back at no cost, and reply exits 1.`,
 		Example: `  ramify reply upper --exec 'tr a-z A-Z'
   ramify reply resize --filter 'megapixels <= 20' --exec 'convert - -resize 50% -'
   ramify reply broadcast/roll-call --exec hostname`,
-		Args: arguments("QUEUE"),
 		RunE: onQueue(get.run),
 	}
 	get.addChoosingFlags(cmd)

@@ -34,8 +34,7 @@ worked on. A broadcast that reaches too few subscribers exits 1, as soon as they
 		Example: `  ramify request upper hello
   ramify request resize cat.png -p megapixels=12 --timeout 1m
   ramify request broadcast/roll-call 'who is there?' --replies 3`,
-		Args: arguments("QUEUE", "BODY"),
-		RunE: request.run,
+		RunE: onQueue(request.run),
 	}
 	request.addFlags(cmd)
 	flags := cmd.Flags()
@@ -46,17 +45,13 @@ worked on. A broadcast that reaches too few subscribers exits 1, as soon as they
 	return cmd
 }
 
-func (r *requestFlags) run(cmd *cobra.Command, args []string) error {
-	queue, err := queueArgument(args[0])
-	if err != nil {
-		return err
-	}
+func (r *requestFlags) run(cmd *cobra.Command, queue string) error {
 	if r.replies < 1 {
 		return usageErrorf("--replies is at least 1; to wait for none, use ramify put")
 	}
-	props, err := r.props()
+	props, err := lines.ParseProps(r.typedProps)
 	if err != nil {
-		return err
+		return asUsage(err)
 	}
 	// A closed pipe must be an error of the write, so that the reply queue is still removed.
 	signal.Ignore(syscall.SIGPIPE)
@@ -69,7 +64,7 @@ func (r *requestFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	defer c.Close()
 	got := 0
-	for reply, err := range c.Replies(ctx, queue, client.Message{Body: []byte(args[1]), Topic: r.topic, Key: r.key, Props: props, Urgent: r.urgent}) {
+	for reply, err := range c.Replies(ctx, queue, client.Message{Body: []byte(cmd.Flags().Arg(1)), Topic: r.topic, Key: r.key, Props: props, Urgent: r.urgent}) {
 		if err != nil && got > 0 {
 			return fmt.Errorf("%d of %d replies came: %w", got, r.replies, err)
 		} else if err != nil {

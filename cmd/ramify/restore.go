@@ -26,7 +26,6 @@ the old nodes were. Stop those first, and empty their directories before they jo
 The node takes the --name that it is first started with, or else that of the node that the backup is from.
 The admin.token of each other node is revoked.`,
 		Example: "  ramify restore monday.backup --data /var/lib/ramify\n  ramify serve --data /var/lib/ramify --listen 10.0.0.1:7420",
-		Args:    arguments("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			restoration, err := restore(cmd.Context(), args[0], data)
 			if err != nil {
@@ -47,12 +46,12 @@ The admin.token of each other node is revoked.`,
 func restore(ctx context.Context, path, data string) (offline.Restoration, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return offline.Restoration{}, exitError{exitUsage, err}
+		return offline.Restoration{}, asUsage(err)
 	}
 	defer file.Close()
 	size, err := file.Seek(0, io.SeekEnd)
 	if err != nil {
-		return offline.Restoration{}, exitError{exitUsage, fmt.Errorf("a backup is read twice, so it must be a regular file: %w", err)}
+		return offline.Restoration{}, usageErrorf("a backup is read twice, so it must be a regular file: %w", err)
 	}
 	bar := newByteBar("checking and restoring", 2*size)
 	defer bar.Close()

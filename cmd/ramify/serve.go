@@ -27,7 +27,6 @@ SIGINT or SIGTERM hands its work to the other nodes and ends it.`,
 		Example: `  ramify serve
   ramify serve --data /var/lib/ramify --listen 10.0.0.1:7420
   ramify serve --data /var/lib/ramify --listen 10.0.0.2:7420 --join @node.token`,
-		Args: arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if cmd.Flags().Changed("copies") && node.Copies != 3 && node.Copies != 5 {
 				return usageErrorf("--copies is 3 or 5, not %d", node.Copies)

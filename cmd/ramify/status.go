@@ -20,7 +20,7 @@ const statusPollInterval = 100 * time.Millisecond
 func newStatusCommand() *cobra.Command {
 	var flags adminFlags
 	var wait positiveDuration
-	cmd := &cobra.Command{
+	cmd := flags.addToView(&cobra.Command{
 		Use:   "status",
 		Short: "Show the nodes and partitions, and whether the cluster is healthy",
 		Long: `Show the nodes and the partitions. A cluster is healthy when every partition has a primary
@@ -32,15 +32,13 @@ and a message older than 5 minutes.
 With --wait it waits for that, even for a server that is still starting, and fails if it does not come.`,
 		Example: `  ramify status
   ramify status --wait 30s --json`,
-		Args: arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if wait > 0 {
 				return awaitHealth(cmd.Context(), &flags, time.Duration(wait))
 			}
 			return showView(cmd.Context(), &flags, client.Admin.Status, drawStatus)
 		},
-	}
-	flags.addViewFlags(cmd)
+	})
 	cmd.Flags().Var(&wait, "wait", "wait up to this long for the cluster to be healthy")
 	return cmd
 }
@@ -101,12 +99,7 @@ func drawStatus(status client.Status) string {
 	return fmt.Sprintf("%s\n\n%s\n%s", verdict, drawNodes(status.Nodes), partitions)
 }
 
-func describeHealth(healthy bool) string {
-	if healthy {
-		return "healthy"
-	}
-	return "not healthy"
-}
+func describeHealth(healthy bool) string { return textIf(!healthy, "not ") + "healthy" }
 
 func partitionRow(name string, partition client.PartitionStatus) []string {
 	var copies []string

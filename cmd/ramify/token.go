@@ -13,16 +13,14 @@ import (
 )
 
 func newTokenCommand() *cobra.Command {
-	return newGroupCommand("token", "List and revoke tokens", newTokenListCommand(), newTokenRevokeCommand())
-}
-
-func newTokenListCommand() *cobra.Command {
-	return newClusterView(client.Admin.Tokens, drawTokens, &cobra.Command{
-		Use:     "ls",
-		Short:   "List the tokens that work",
-		Long:    "List the tokens that are neither expired nor revoked, oldest first. The tokens themselves are never shown.",
-		Example: "  ramify token ls\n  ramify token ls --json",
-	})
+	return newGroupCommand("token", "List and revoke tokens",
+		newClusterView(client.Admin.Tokens, drawTokens, &cobra.Command{
+			Use:     "ls",
+			Short:   "List the tokens that work",
+			Long:    "List the tokens that are neither expired nor revoked, oldest first. The tokens themselves are never shown.",
+			Example: "  ramify token ls\n  ramify token ls --json",
+		}),
+		newTokenRevokeCommand())
 }
 
 func drawTokens(tokens []client.TokenInfo) string {
@@ -46,7 +44,7 @@ func drawTokens(tokens []client.TokenInfo) string {
 
 func newTokenRevokeCommand() *cobra.Command {
 	var flags adminFlags
-	cmd := &cobra.Command{
+	return flags.addTo(&cobra.Command{
 		Use:   "revoke ID",
 		Short: "End a token, and close its connections",
 		Long: `End a token for good. Give its ID, or the token itself, or @FILE.
@@ -54,7 +52,6 @@ func newTokenRevokeCommand() *cobra.Command {
 Its clients end, and the messages that they held go back at no cost. Proxies that joined with it stop.
 Nodes that joined with it stay. A node whose admin.token is revoked writes a new one.`,
 		Example: "  ramify token revoke 3f9c2a71d04be658\n  ramify token revoke @leaked.token --yes",
-		Args:    arguments("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			typed, err := expandToken(args[0])
 			if err != nil {
@@ -67,14 +64,9 @@ Nodes that joined with it stay. A node whose admin.token is revoked writes a new
 			if !auth.IsTokenID(id) {
 				return usageErrorf("that is neither a token nor the ID of one: see `ramify token ls`")
 			}
-			if err := flags.confirm(cmd.Context(), "revoke token "+id); err != nil {
-				return err
-			}
-			return flags.act(cmd.Context(), "token "+id+" revoked", func(ctx context.Context, admin client.Admin) error {
+			return flags.destroy(cmd.Context(), "revoke", "token "+id, func(ctx context.Context, admin client.Admin) error {
 				return admin.RevokeToken(ctx, typed)
 			})
 		},
-	}
-	flags.addFlags(cmd)
-	return cmd
+	})
 }

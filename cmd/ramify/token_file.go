@@ -37,10 +37,7 @@ func expandToken(typed string) (string, error) {
 		return typed, nil
 	}
 	token, err := readTokenFile(path)
-	if err != nil {
-		return "", exitError{exitUsage, err}
-	}
-	return token, nil
+	return token, asUsage(err)
 }
 
 // errEmptyTokenFile keeps an empty file from passing for no token, with which a node would found a cluster of its own.

@@ -35,6 +35,17 @@ func newGroupCommand(name, short string, commands ...*cobra.Command) *cobra.Comm
 	return group
 }
 
+// checkArguments has each command below parent take the arguments that its usage line names before any flag, unless it has its own Args.
+func checkArguments(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		checkArguments(cmd)
+		if cmd.Args == nil && !cmd.HasSubCommands() {
+			beforeFlags, _, _ := strings.Cut(cmd.Use, " --")
+			cmd.Args = arguments(strings.Fields(beforeFlags)[1:]...)
+		}
+	}
+}
+
 // arguments checks the number of a command's arguments against their names. A name in brackets may be left out.
 func arguments(names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
@@ -48,32 +59,15 @@ func arguments(names ...string) cobra.PositionalArgs {
 	}
 }
 
-// queueArgument returns a queue's whole name.
-func queueArgument(typed string) (string, error) {
-	name, _, err := model.ParseQueueName(typed)
-	if err != nil {
-		return "", exitError{exitUsage, err}
-	}
-	return name, nil
-}
-
-// onQueue makes the RunE of a command whose argument is a queue. It gives run the queue's whole name.
+// onQueue makes the RunE of a command whose first argument is a queue. It gives run the queue's whole name.
 func onQueue(run func(cmd *cobra.Command, queue string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		queue, err := queueArgument(args[0])
+		queue, _, err := model.ParseQueueName(args[0])
 		if err != nil {
-			return err
+			return asUsage(err)
 		}
 		return run(cmd, queue)
 	}
-}
-
-// checkName checks an argument that names a domain, an app or a node.
-func checkName(kind, name string) error {
-	if err := model.CheckName(kind, name); err != nil {
-		return exitError{exitUsage, err}
-	}
-	return nil
 }
 
 // requireFlags marks flags that a command cannot do without.
@@ -90,27 +84,22 @@ var neverEmpty = []string{"token", "server", "join", "upstream", "data", "out", 
 // checkFlags finds a flag that is missing or empty.
 func checkFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		value := valueName(flag)
+		value, _ := pflag.UnquoteUsage(flag)
 		switch {
 		case !flag.Changed && flag.Annotations[cobra.BashCompOneRequiredFlag] != nil:
 			err = errors.Join(err, fmt.Errorf("--%s %s is missing", flag.Name, value))
-		case flag.Changed && slices.Contains(neverEmpty, flag.Name) && isEmpty(flag):
+		case flag.Changed && slices.Contains(neverEmpty, flag.Name) && isEmpty(flag, value):
 			err = errors.Join(err, fmt.Errorf("--%s is empty: write --%[1]s %s", flag.Name, value))
 		}
 	})
 	return err
 }
 
-func valueName(flag *pflag.Flag) string {
-	name, _ := pflag.UnquoteUsage(flag)
-	return name
-}
-
-func isEmpty(flag *pflag.Flag) bool {
+func isEmpty(flag *pflag.Flag, valueName string) bool {
 	text := flag.Value.String()
 	if list, ok := flag.Value.(pflag.SliceValue); ok {
 		text = strings.Join(list.GetSlice(), ",")
-	} else if !strings.HasSuffix(valueName(flag), ",...") {
+	} else if !strings.HasSuffix(valueName, ",...") {
 		return strings.TrimSpace(text) == ""
 	}
 	return len(splitList(text)) == 0

@@ -27,7 +27,6 @@ func newVersionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print this program's version and commit, its latest storage format and its protocol",
 		Example: "  ramify version",
-		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			return show(thisVersion(), asJSON, buildVersion.String)
 		},

@@ -64,7 +64,10 @@ func Run(ctx context.Context, options Options) error {
 		}
 	}
 	for _, scene := range []func(context.Context) error{d.fanOut, d.standby, d.broadcast} {
-		if err := d.play(ctx, scene); err != nil {
+		playing, cancel := context.WithTimeout(ctx, scenePatience)
+		err := scene(playing)
+		cancel()
+		if err != nil {
 			return err
 		}
 	}
@@ -73,12 +76,6 @@ func Run(ctx context.Context, options Options) error {
 		return nil
 	}
 	return d.keep(ctx, dir)
-}
-
-func (d *demo) play(ctx context.Context, scene func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, scenePatience)
-	defer cancel()
-	return scene(ctx)
 }
 
 // keep prints commands to try, and waits for ctx to end. It links the program into dir, since after "go run" it is on no PATH.

@@ -37,13 +37,9 @@ type Process struct {
 	binary      string
 	place       Place
 	restartArgs []string
-	child       *child
-}
 
-// child is one start of a Process.
-type child struct {
-	cmd *exec.Cmd
-	// exitErr and cmd.ProcessState are set before exited is closed.
+	// cmd is the latest start. exitErr and cmd.ProcessState are set before exited is closed.
+	cmd     *exec.Cmd
 	exited  chan struct{}
 	exitErr error
 }
@@ -90,7 +86,7 @@ func (p *Process) start(ctx context.Context, args []string) error {
 	return nil
 }
 
-// spawn starts cmd as the process's child. Its standard error goes to the log, and so does its output unless cmd has a place for that.
+// spawn starts cmd as the process. Its standard error goes to the log, and so does its output unless cmd has a place for that.
 func (p *Process) spawn(cmd *exec.Cmd) error {
 	log, err := os.OpenFile(p.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -99,24 +95,21 @@ func (p *Process) spawn(cmd *exec.Cmd) error {
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](cmd.Stdout, log), log
 	cmd.SysProcAttr = childAttributes()
-	c := &child{cmd: cmd, exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		// Linux sends the parent-death signal when the thread that made the child ends, so this one is kept.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			c.exitErr = cmd.Wait()
-			close(c.exited)
+		if err := cmd.Start(); err != nil {
+			started <- err
+			return
 		}
+		p.cmd, p.exited = cmd, make(chan struct{})
+		started <- nil
+		p.exitErr = cmd.Wait()
+		close(p.exited)
 	}()
-	if err := <-started; err != nil {
-		return err
-	}
-	p.child = c
-	return nil
+	return <-started
 }
 
 // StartProgram runs a program that is not ramify, in dir and with more variables, and does not wait until it is ready.
@@ -159,12 +152,12 @@ func awaitReady(ctx context.Context, stdout io.ReadCloser) (addr string, err err
 }
 
 // Pid is the ID of the latest start.
-func (p *Process) Pid() int { return p.child.cmd.Process.Pid }
+func (p *Process) Pid() int { return p.cmd.Process.Pid }
 
 // Running reports whether the latest start has yet to end.
 func (p *Process) Running() bool {
 	select {
-	case <-p.child.exited:
+	case <-p.exited:
 		return false
 	default:
 		return true
@@ -172,12 +165,12 @@ func (p *Process) Running() bool {
 }
 
 // Signal sends a signal, such as SIGSTOP, and does not wait.
-func (p *Process) Signal(signal os.Signal) error { return p.child.cmd.Process.Signal(signal) }
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
 
 // Kill is kill -9. It waits until the process has gone, and does nothing to one that already has.
 func (p *Process) Kill() {
-	_ = p.child.cmd.Process.Kill()
-	<-p.child.exited
+	_ = p.cmd.Process.Kill()
+	<-p.exited
 }
 
 // Terminate sends SIGTERM, and returns an error unless the process then exits with 0. After 30 s it is killed.
@@ -186,11 +179,11 @@ func (p *Process) Terminate() error {
 		return fmt.Errorf("terminating %s: %w", p.Name, err)
 	}
 	select {
-	case <-p.child.exited:
+	case <-p.exited:
 	case <-time.After(terminatePatience):
 		p.Kill()
 	}
-	if err := p.child.exitErr; err != nil {
+	if err := p.exitErr; err != nil {
 		return fmt.Errorf("%s did not end cleanly: %w; its log ends:\n%s", p.Name, err, p.LogTail())
 	}
 	return nil
@@ -214,12 +207,12 @@ func (p *Process) Usage() (Usage, error) {
 		}
 		// The system forgets a process a moment before exited is closed.
 		select {
-		case <-p.child.exited:
+		case <-p.exited:
 		case <-time.After(time.Second):
 			return Usage{}, fmt.Errorf("measuring %s: %w", p.Name, err)
 		}
 	}
-	state := p.child.cmd.ProcessState
+	state := p.cmd.ProcessState
 	return Usage{CPU: state.UserTime() + state.SystemTime()}, nil
 }
 

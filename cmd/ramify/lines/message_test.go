@@ -18,7 +18,7 @@ func TestTheLargestMessageFitsInMaxJSONBytes(t *testing.T) {
 	for i := range wire.MaxProps {
 		d.Props[string([]byte{byte(i)})] = strings.Repeat("\x01", wire.MaxPropsBytes/wire.MaxProps-5)
 	}
-	if size := len(AppendStored(nil, Delivered(d))); size > MaxJSONBytes(maxBody) {
+	if size := len(AppendDelivery(nil, d)); size > MaxJSONBytes(maxBody) {
 		t.Errorf("it has %d bytes, and the limit is %d", size, MaxJSONBytes(maxBody))
 	}
 }

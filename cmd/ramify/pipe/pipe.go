@@ -7,6 +7,7 @@ package pipe
 
 import (
 	"context"
+	"io/fs"
 	"os"
 	"sync"
 	"syscall"
@@ -28,12 +29,8 @@ type Pipe struct {
 }
 
 // Of returns nil for a file of any other kind. The file stays the caller's, to write to and to close.
-func Of(file *os.File) (*Pipe, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	end, err := openEnd(int(file.Fd()), info.Mode())
+func Of(file *os.File, mode fs.FileMode) (*Pipe, error) {
+	end, err := openEnd(int(file.Fd()), mode)
 	if end == nil {
 		return nil, err
 	}
@@ -68,20 +65,6 @@ func (p *Pipe) AwaitEmpty(ctx context.Context) error {
 
 // IsClosed reports whether the last reader has gone.
 func (p *Pipe) IsClosed() bool { return p.end.isClosed() }
-
-// AwaitClosed blocks until the last reader has gone, and reports false if ctx ends first.
-func (p *Pipe) AwaitClosed(ctx context.Context) bool {
-	ticker := time.NewTicker(longestPause)
-	defer ticker.Stop()
-	for !p.IsClosed() {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-ticker.C:
-		}
-	}
-	return true
-}
 
 // Close leaves the pipe as it was found, for whoever writes to it next. The context of every wait must have ended.
 func (p *Pipe) Close() {

@@ -23,11 +23,7 @@ type streams struct {
 
 // start starts the command with the job's streams.
 func (s *streams) start(cmd *exec.Cmd, job Job) (err error) {
-	defer func() {
-		for _, end := range s.theirs {
-			end.Close()
-		}
-	}()
+	defer func() { closeAll(s.theirs) }()
 	if cmd.Stdin, err = s.input(job.Stdin); err != nil {
 		return err
 	}
