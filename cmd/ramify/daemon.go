@@ -4,13 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strconv"
+	"strings"
 	"syscall"
+	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server"
@@ -97,4 +104,96 @@ func startFailure(ctx context.Context, err error) error {
 		return asUsage(err)
 	}
 	return err
+}
+
+const variablesHelp = "\n\nEach flag can also be a variable, which the flag overrides: RAMIFY_LISTEN for --listen, RAMIFY_LOG_LEVEL for --log-level."
+
+func variableOf(flag string) string {
+	return "RAMIFY_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// readVariables sets each flag that was left out from its variable.
+func readVariables(cmd *cobra.Command) (err error) {
+	flags := cmd.Flags()
+	joining := flags.Changed("join") || os.Getenv(variableOf("join")) != ""
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := variableOf(flag.Name)
+		value, isSet := os.LookupEnv(variable)
+		switch {
+		case !isSet || flag.Changed || flag.Name == "help" || err != nil:
+		case value == "" && (flag.Name == "join" || flag.Name == "data"):
+			// To go on without either would found a new cluster.
+			err = usageErrorf("%s is empty: give it a value, or unset it", variable)
+		case value == "":
+		case flag.Name == "server" && !joining:
+			// It is there for the other commands.
+		default:
+			if bad := flags.Set(flag.Name, value); bad != nil {
+				err = usageErrorf("%s: %w", variable, bad)
+			}
+		}
+	})
+	return err
+}
+
+// givenFlags names the flags that have been set so far.
+func givenFlags(cmd *cobra.Command) (names []string) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	return names
+}
+
+// logLevel is the value of --log-level. The zero value is info.
+type logLevel zapcore.Level
+
+func (l *logLevel) Type() string   { return "level" }
+func (l *logLevel) String() string { return zapcore.Level(*l).String() }
+
+func (l *logLevel) Set(text string) error {
+	level, err := zapcore.ParseLevel(text)
+	if err != nil || level > zapcore.ErrorLevel {
+		return errors.New("give debug, info, warn or error")
+	}
+	*l = logLevel(level)
+	return nil
+}
+
+// newLogger writes text for a person at a terminal, and otherwise JSON. Of the lines with one message it keeps the
+// first 100 in a second and then one in 100, so that a crowd of failing clients cannot fill a disk.
+func newLogger(out zapcore.WriteSyncer, terminal bool, level logLevel) *zap.Logger {
+	format := zap.NewProductionEncoderConfig()
+	format.EncodeTime, format.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
+	encoder := zapcore.NewJSONEncoder(format)
+	if terminal {
+		format.EncodeTime, format.EncodeLevel = zapcore.TimeEncoderOfLayout(time.TimeOnly), zapcore.CapitalLevelEncoder
+		format.ConsoleSeparator = " "
+		encoder = zapcore.NewConsoleEncoder(format)
+	}
+	return zap.New(zapcore.NewSamplerWithOptions(zapcore.NewCore(encoder, zapcore.Lock(out), zapcore.Level(level)), time.Second, 100, 100))
+}
+
+// containerMemory is the default of --memory where the process's cgroup has a limit, and otherwise 0.
+// It leaves a quarter for the kernel's socket buffers and page cache, which count against that limit too.
+func containerMemory(logger *zap.Logger) int64 {
+	limit, err := memlimit.FromCgroup()
+	switch {
+	case errors.Is(err, memlimit.ErrNoLimit), errors.Is(err, memlimit.ErrNoCgroup), errors.Is(err, memlimit.ErrCgroupsNotSupported):
+		return 0
+	case err != nil:
+		logger.Info("no memory limit could be read from a cgroup: in a container, give --memory", zap.Error(err))
+		return 0
+	}
+	return max(int64(min(limit, math.MaxInt64))/4*3, server.MinMemory)
+}
+
+// limitCollector sets the memory limit of Go's collector from --memory or, without that and GOMEMLIMIT, from the container's.
+// The limit is the whole process's, so it is set here and not by package server, which may run inside another program.
+func limitCollector(given, ofContainer int64) {
+	memory := given
+	if memory == 0 && os.Getenv("GOMEMLIMIT") == "" {
+		memory = ofContainer
+	}
+	if memory > 0 {
+		// The rest is for what the collector does not see, such as the program itself.
+		debug.SetMemoryLimit(memory / 100 * 85)
+	}
 }

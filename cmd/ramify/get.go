@@ -107,7 +107,7 @@ func (g *getFlags) run(cmd *cobra.Command, queue string) error {
 		return err
 	}
 	defer to.close()
-	// A message that is acked waits for a pipe's reader or the disk. A broadcast has no acks.
+	// awaitsReader says that an ack waits until a pipe's reader, or the disk, has the output.
 	awaitsReader := !g.noAck && !g.ackOnWrite
 	if to.isRegular && g.exec == "" && awaitsReader {
 		g.options.Window = cmp.Or(g.options.Window, fileWindow)
@@ -122,6 +122,7 @@ func (g *getFlags) run(cmd *cobra.Command, queue string) error {
 		}
 		return err
 	}
+	// A broadcast has no acks.
 	_, isConsumer := from.(consumerStream)
 	awaitsReader = awaitsReader && isConsumer
 	if to.pipe != nil && awaitsReader {
@@ -133,6 +134,7 @@ func (g *getFlags) run(cmd *cobra.Command, queue string) error {
 	}
 	switch {
 	case g.limit == 0:
+		// -n 0 only attaches.
 	case g.exec != "":
 		w := worker{env: newEnvironment(queue, g.options.App), output: to, replies: g.replies, awaitsReader: awaitsReader}
 		err = w.work(ctx, g.exec, from, g.idle)

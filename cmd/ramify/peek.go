@@ -12,14 +12,19 @@ import (
 	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 )
 
-type peekFlags struct {
+// peeker is the flags of peek and, once it has a client, the stream that is printed.
+type peeker struct {
 	connection
 	options client.PeekOptions
 	json    bool
+	// none is set by -n 0, which asks for no message. To the client, a limit of 0 would mean all.
+	none   bool
+	client *client.Client
+	queue  string
 }
 
 func newPeekCommand() *cobra.Command {
-	var peek peekFlags
+	var peek peeker
 	cmd := &cobra.Command{
 		Use:   "peek QUEUE",
 		Short: "Print a queue's messages without taking them",
@@ -45,7 +50,7 @@ no consumer waits for it, no attempt is counted, and no queue or app is made.
 	return cmd
 }
 
-func (p *peekFlags) run(cmd *cobra.Command, queue string) error {
+func (p *peeker) run(cmd *cobra.Command, queue string) error {
 	if p.options.Limit < 0 {
 		return usageErrorf("-n may not be negative")
 	}
@@ -58,43 +63,36 @@ func (p *peekFlags) run(cmd *cobra.Command, queue string) error {
 	}
 	defer c.Close()
 	p.options.Timeout = p.timeout
-	from := peekStream{peekFlags: p, client: c, queue: queue, none: cmd.Flags().Changed("count") && p.options.Limit == 0}
+	p.none = cmd.Flags().Changed("count") && p.options.Limit == 0
+	p.client, p.queue = c, queue
 	to, err := openOutput()
 	if err != nil {
 		return err
 	}
 	defer to.close()
-	err = printStream(cmd.Context(), from, to, to.plainPrinter(), 0)
+	err = printStream(cmd.Context(), p, to, to.plainPrinter(), 0)
 	if cmd.Context().Err() != nil {
 		return errors.New("interrupted before the end of the queue")
 	}
 	return err
 }
 
-type peekStream struct {
-	*peekFlags
-	client *client.Client
-	queue  string
-	// none is set by -n 0, which asks for no message. To the client, a limit of 0 would mean all.
-	none bool
-}
+func (*peeker) Live() bool { return true }
 
-func (peekStream) Live() bool { return true }
-
-func (s peekStream) copyTo(ctx context.Context, out printer) error {
+func (p *peeker) copyTo(ctx context.Context, out printer) error {
 	var scratch []byte
-	for m, err := range s.client.Peek(ctx, s.queue, s.options) {
+	for m, err := range p.client.Peek(ctx, p.queue, p.options) {
 		if ctx.Err() != nil {
 			// The reader has gone, or there was a signal. Neither means that the cluster was not reached.
 			return nil
 		}
-		if err != nil || s.none {
+		if err != nil || p.none {
 			return err
 		}
 		line := m.Body
-		if s.json {
+		if p.json {
 			stored := client.Delivery{Message: m.Message, Offset: m.Offset, Time: m.Time, Reason: m.Reason}
-			if s.options.Dead {
+			if p.options.Dead {
 				stored.Attempt = m.Attempts
 			}
 			scratch = lines.AppendDelivery(scratch[:0], &stored)

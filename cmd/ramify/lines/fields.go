@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
@@ -193,29 +194,17 @@ func (f *Fields) checkSize() error {
 	var total, largest int
 	var blamed string
 	for name, value := range f.props {
-		size := len(wire.AppendProp(nil, name, wireValue(value)))
-		total += size
-		if size > largest {
-			largest, blamed = size, name
+		// Every scalar of JSON can be encoded.
+		encoded, _ := driver.EncodeProps(nil, map[string]any{name: value})
+		total += len(encoded)
+		if len(encoded) > largest {
+			largest, blamed = len(encoded), name
 		}
 	}
 	if total > wire.MaxPropsBytes {
 		return fmt.Errorf("%w, which take at most %d KiB; the longest is %.80q", ErrTooManyFields, wire.MaxPropsBytes>>10, blamed)
 	}
 	return nil
-}
-
-// wireValue takes what jsonform.Scalar returns.
-func wireValue(value any) wire.Value {
-	switch value := value.(type) {
-	case string:
-		return wire.Value{Kind: wire.KindString, Bytes: []byte(value)}
-	case int64:
-		return wire.Value{Kind: wire.KindInt, Int: value}
-	case float64:
-		return wire.Value{Kind: wire.KindFloat, Float: value}
-	}
-	return wire.Value{Kind: wire.KindBool, Bool: value == true}
 }
 
 func (f *Fields) name(text []byte) string {

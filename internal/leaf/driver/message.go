@@ -29,7 +29,8 @@ type Origin struct {
 	Time   time.Time
 }
 
-func encodeProps(into wire.Props, props map[string]any) (wire.Props, error) {
+// EncodeProps appends properties in their wire form, and refuses a value of a type that has none.
+func EncodeProps(into wire.Props, props map[string]any) (wire.Props, error) {
 	for name, value := range props {
 		var v wire.Value
 		switch r := reflect.ValueOf(value); {

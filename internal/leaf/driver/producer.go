@@ -98,7 +98,7 @@ func (p *Producer) PutAsync(ctx context.Context, m *Message) (Pending, error) {
 	}
 	domain := &a.core.Queue().Domain
 	var err error
-	p.props, err = encodeProps(p.props[:0], m.Props)
+	p.props, err = EncodeProps(p.props[:0], m.Props)
 	encoded.Props = p.props
 	if err == nil && m.Trail != "" {
 		err = m.followTrail(&encoded, a.name, domain.Dedup)
@@ -121,7 +121,7 @@ func (p *Producer) PutTogether(ctx context.Context, messages []Message) ([]Pendi
 	encoded := make([]wire.Message, len(messages))
 	size := 0
 	for i, m := range messages {
-		props, err := encodeProps(nil, m.Props)
+		props, err := EncodeProps(nil, m.Props)
 		if err != nil {
 			return nil, err
 		}
