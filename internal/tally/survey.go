@@ -61,35 +61,27 @@ func (s *Survey) Consider(app App) {
 	}
 }
 
-var measures = []func(*App) int64{
-	func(a *App) int64 { return int64(a.Backlog) },
-	func(a *App) int64 { return int64(a.Oldest) },
-	func(a *App) int64 { return int64(a.Dead) },
+// worseBy has the orders in which apps are chosen.
+var worseBy = []func(a, b App) int{
+	func(a, b App) int { return cmp.Compare(b.Backlog, a.Backlog) },
+	func(a, b App) int { return cmp.Compare(b.Oldest, a.Oldest) },
+	func(a, b App) int { return cmp.Compare(b.Dead, a.Dead) },
 }
 
 // Worst returns the WorstApps with the most backlog, as many more with the oldest messages, and as many more with the most dead letters.
 // Names break ties, so that the choice does not change from one scrape to the next.
 func (s *Survey) Worst() []App {
-	if len(s.apps) <= len(measures)*WorstApps {
+	if len(s.apps) <= len(worseBy)*WorstApps {
 		return s.apps
 	}
-	rest := make([]*App, len(s.apps))
-	for i := range s.apps {
-		rest[i] = &s.apps[i]
-	}
-	worst := make([]App, 0, len(measures)*WorstApps)
-	for _, measure := range measures {
-		slices.SortFunc(rest, func(a, b *App) int {
-			if order := cmp.Compare(measure(b), measure(a)); order != 0 {
+	for i, worse := range worseBy {
+		slices.SortFunc(s.apps[i*WorstApps:], func(a, b App) int {
+			if order := worse(a, b); order != 0 {
 				return order
 			}
 			return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Name, b.Name))
 		})
-		for _, app := range rest[:WorstApps] {
-			worst = append(worst, *app)
-		}
-		rest = rest[WorstApps:]
 	}
-	s.apps = append(s.apps[:0], worst...)
+	s.apps = s.apps[:len(worseBy)*WorstApps]
 	return s.apps
 }

@@ -39,7 +39,7 @@ type expr struct {
 	terms       []*expr    // of opAnd and opOr; none has the same operator
 	name        string     // of opProperty
 	literal     wire.Value // of opLiteral
-	list        *valueList // of opIn
+	list        valueList  // of opIn
 	glob        *glob      // of opLike
 	start, end  int        // its bytes in the text, without any parentheses around it
 }

@@ -9,10 +9,12 @@ package filter
 
 import (
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 const (
@@ -31,34 +33,29 @@ type Filter struct {
 // Compile makes a Filter of what a user has written. Either text may be empty.
 // An error is a *model.Error with CodeBadFilter, worded for users.
 func Compile(topicPattern, expression string) (*Filter, error) {
-	pattern, err := parseTopicPattern(topicPattern)
-	if err != nil {
-		return nil, err
-	}
-	_, root, err := resolve(expression)
-	if err != nil {
-		return nil, err
-	}
-	return newFilter(pattern, root), nil
+	return newFilter(topicPattern, expression, func(written string) (*expr, error) {
+		_, root, err := resolve(written)
+		return root, err
+	})
 }
 
 // CompileResolved is Compile for an expression that [Resolve] has returned, or that is stored as an app's filter.
 func CompileResolved(topicPattern, expression string) (*Filter, error) {
+	return newFilter(topicPattern, expression, parseExpression)
+}
+
+func newFilter(topicPattern, expression string, parse func(string) (*expr, error)) (*Filter, error) {
 	pattern, err := parseTopicPattern(topicPattern)
 	if err != nil {
 		return nil, err
 	}
-	root, err := parseExpression(expression)
+	root, err := parse(expression)
 	if err != nil {
 		return nil, err
 	}
-	return newFilter(pattern, root), nil
-}
-
-func newFilter(pattern topicPattern, root *expr) *Filter {
 	f := &Filter{pattern: pattern, expression: root, cost: cost{fixed: nodeCost, words: len(pattern)}}
 	f.cost.add(root)
-	return f
+	return f, nil
 }
 
 // Match reports whether the pattern matches m's topic and the expression is true of m.
@@ -100,4 +97,48 @@ func quote(text string) string {
 		return fmt.Sprintf("%.*q...", shown, text)
 	}
 	return fmt.Sprintf("%q", text)
+}
+
+// cost is the most work that a filter can take, as a function of a message's sizes.
+type cost struct {
+	fixed work.Units
+	// lookUps counts the uses of properties, each of which may pass over all of them.
+	lookUps int
+	// searches counts the passes that globs may make over a text.
+	searches int
+	// words counts those of the topic pattern.
+	words int
+}
+
+const (
+	nodeCost = 10
+	// Passing over a property takes about propertyCost, and one has minPropertyBytes at least.
+	propertyCost     = 8
+	minPropertyBytes = 4
+	searchByteCost   = 2
+)
+
+func (c *cost) add(e *expr) {
+	if e == nil {
+		return
+	}
+	c.fixed += nodeCost
+	switch e.op {
+	case opProperty:
+		c.lookUps++
+	case opLike:
+		longest := slices.MaxFunc(e.glob.pieces, func(a, b globPiece) int { return len(a.text) - len(b.text) })
+		c.searches += 1 + len(longest.text)/wordBits
+	}
+	c.add(e.left)
+	c.add(e.right)
+	for _, term := range e.terms {
+		c.add(term)
+	}
+}
+
+func (c *cost) of(m *wire.Message) work.Units {
+	properties := min(len(m.Props)/minPropertyBytes, wire.MaxProps)
+	longestText := max(len(m.Props), len(m.Topic), len(m.Key))
+	return c.fixed + work.Units(c.lookUps*properties*propertyCost+c.searches*longestText*searchByteCost+c.words*len(m.Topic))
 }

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -89,21 +90,11 @@ func scanToken(s source, start int) (token, error) {
 	return token{}, s.errorAt(start, "unexpected character "+quote(rest[:size]), hint)
 }
 
+var numberSyntax = regexp.MustCompile(`^\d*(\.\d*)?([eE][+-]?\d+)?`)
+
 func scanNumber(s source, start int) (token, error) {
 	text := s.text
-	end := skip(text, start, isDigit)
-	if end < len(text) && text[end] == '.' {
-		end = skip(text, end+1, isDigit)
-	}
-	if end < len(text) && (text[end] == 'e' || text[end] == 'E') {
-		digits := end + 1
-		if digits < len(text) && (text[digits] == '+' || text[digits] == '-') {
-			digits++
-		}
-		if after := skip(text, digits, isDigit); after > digits {
-			end = after
-		}
-	}
+	end := start + len(numberSyntax.FindString(text[start:]))
 	if after := skip(text, end, isNamePart); after > end {
 		return token{}, s.errorAt(start, quote(text[start:after])+" is not a number",
 			"write numbers as 12, 1.5 or 2e3, text in quotes, and a name that starts with a digit in backticks")

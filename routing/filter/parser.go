@@ -17,6 +17,7 @@ const (
 	precedenceOrder
 	precedenceSum
 	precedenceProduct
+	precedenceOperand
 )
 
 type infix struct {
@@ -35,11 +36,13 @@ var infixes = map[string]infix{
 	"*": {opMultiply, precedenceProduct}, "/": {opDivide, precedenceProduct}, "%": {opRemainder, precedenceProduct},
 }
 
+// parser keeps its first error. After one it is at the end of its tokens, and the nodes that it returns mean nothing.
 type parser struct {
 	source
 	tokens []token
 	at     int // never passes the last token, which is tokenEnd
 	depth  int
+	err    error
 }
 
 // parseExpression returns nil for a blank text.
@@ -53,14 +56,18 @@ func parseExpression(text string) (*expr, error) {
 		return nil, err
 	}
 	p := parser{source: s, tokens: tokens}
-	root, err := p.chain(precedenceOr)
-	if err != nil {
-		return nil, err
-	}
+	root := p.chain(precedenceOr)
 	if p.peek().kind != tokenEnd {
-		return nil, p.expected("an operator", p.operatorHint())
+		p.expected("an operator", p.operatorHint())
 	}
-	return root, nil
+	return root, p.err
+}
+
+func (p *parser) fail(offset int, cause, hint string) {
+	if p.err == nil {
+		p.err = p.errorAt(offset, cause, hint)
+	}
+	p.at = len(p.tokens) - 1
 }
 
 func (p *parser) peek() token { return p.tokens[p.at] }
@@ -74,124 +81,96 @@ func (p *parser) accept(text string) bool {
 }
 
 // chain reads operands joined by the operators of one precedence.
-func (p *parser) chain(level precedence) (*expr, error) {
-	if level > precedenceProduct {
-		return p.operand()
-	}
+func (p *parser) chain(level precedence) *expr {
 	start := p.peek().offset
-	left, err := p.chain(level + 1)
-	for links := 0; err == nil; links++ {
-		next := infixes[p.peek().text]
-		if next.precedence != level {
-			return left, nil
-		}
-		if links > 0 && (level == precedenceEquality || level == precedenceOrder) {
-			return nil, p.errorAt(p.peek().offset, "comparisons do not chain", "join them with &&, as in a < b && b < c")
-		}
-		p.at++
-		left, err = p.rightSide(left, next)
-		p.place(left, start)
+	if level == precedenceOperand {
+		return p.placed(p.operand(), start)
 	}
-	return nil, err
+	left := p.chain(level + 1)
+	for links := 0; infixes[p.peek().text].precedence == level; links++ {
+		next := p.peek()
+		p.at++
+		if links > 0 && (level == precedenceEquality || level == precedenceOrder) {
+			p.fail(next.offset, "comparisons do not chain", "join them with &&, as in a < b && b < c")
+		}
+		left = p.placed(p.rightSide(left, infixes[next.text]), start)
+	}
+	return left
 }
 
-// place notes where a node that has just been read is in the text. One that was in parentheses has its place already.
-func (p *parser) place(e *expr, start int) {
-	if e != nil && e.end == 0 && p.at > 0 {
+// placed notes where a node that has just been read is in the text. One that was in parentheses has its place already.
+func (p *parser) placed(e *expr, start int) *expr {
+	if e.end == 0 {
 		last := p.tokens[p.at-1]
 		e.start, e.end = start, last.offset+len(last.text)
 	}
+	return e
 }
 
-func (p *parser) rightSide(left *expr, operator infix) (*expr, error) {
+func (p *parser) rightSide(left *expr, operator infix) *expr {
 	switch operator.op {
 	case opIn:
-		list, err := p.list()
-		return &expr{op: opIn, left: left, list: list}, err
+		return &expr{op: opIn, left: left, list: p.list()}
 	case opLike:
-		pattern := p.peek()
-		if pattern.kind != tokenString {
-			return nil, p.expected("a pattern in quotes", `write name like "a*"`)
+		if p.peek().kind != tokenString {
+			p.expected("a pattern in quotes", `write name like "a*"`)
 		}
-		p.at++
-		return &expr{op: opLike, left: left, glob: compileGlob(pattern.content)}, nil
+		return &expr{op: opLike, left: left, glob: compileGlob(string(p.literal().Bytes))}
 	}
-	right, err := p.chain(operator.precedence + 1)
-	if err != nil {
-		return nil, err
-	}
+	right := p.chain(operator.precedence + 1)
 	if operator.op == opAnd || operator.op == opOr {
-		return &expr{op: operator.op, terms: append(left.termsOf(operator.op), right.termsOf(operator.op)...)}, nil
+		return &expr{op: operator.op, terms: append(left.termsOf(operator.op), right.termsOf(operator.op)...)}
 	}
-	return &expr{op: operator.op, left: left, right: right}, nil
+	return &expr{op: operator.op, left: left, right: right}
 }
 
-func (p *parser) operand() (*expr, error) {
-	start := p.peek().offset
-	e, err := p.unplacedOperand()
-	p.place(e, start)
-	return e, err
-}
-
-func (p *parser) unplacedOperand() (*expr, error) {
-	if value, err := p.literal(); err != nil || value.Kind != kindUnknown {
-		return &expr{op: opLiteral, literal: value}, err
+func (p *parser) operand() *expr {
+	if value := p.literal(); value.Kind != kindUnknown {
+		return &expr{op: opLiteral, literal: value}
 	}
 	switch first := p.peek(); {
 	case first.text == "(", first.text == "!", first.text == "~", first.text == "-":
 		return p.nested()
 	case first.text == "exists" && p.tokens[p.at+1].text == "(":
+		const hint = "write exists(name), with an unusual name in backticks"
 		p.at += 2
-		return p.exists()
+		field := p.field("a property's name", hint)
+		if !p.accept(")") {
+			p.expected(")", hint)
+		}
+		return &expr{op: opExists, left: field}
 	}
-	if field := p.field(); field != nil {
-		return field, nil
-	}
-	return nil, p.expected("a value", "write a property's name, a number, or a string in quotes")
+	return p.field("a value", "write a property's name, a number, or a string in quotes")
 }
 
 // nested reads parentheses or a prefix operator, which are all that adds depth.
-func (p *parser) nested() (*expr, error) {
+func (p *parser) nested() *expr {
 	opener := p.peek()
-	if p.depth == maxDepth {
-		return nil, p.errorAt(opener.offset, fmt.Sprintf("it is nested too deeply: the limit is %d deep", maxDepth),
-			"use fewer parentheses and prefix operators")
-	}
 	p.at++
+	if p.depth == maxDepth {
+		p.fail(opener.offset, fmt.Sprintf("it is nested too deeply: the limit is %d deep", maxDepth), "use fewer parentheses and prefix operators")
+	}
 	p.depth++
 	defer func() { p.depth-- }()
-	if opener.text != "(" {
-		op := opNot
-		if opener.text == "-" {
-			op = opNegate
-		}
-		inner, err := p.operand()
-		return &expr{op: op, left: inner}, err
+	switch opener.text {
+	case "-":
+		return &expr{op: opNegate, left: p.chain(precedenceOperand)}
+	case "!", "~":
+		return &expr{op: opNot, left: p.chain(precedenceOperand)}
 	}
-	inner, err := p.chain(precedenceOr)
+	inner := p.chain(precedenceOr)
 	switch {
-	case err != nil || p.accept(")"):
-		return inner, err
+	case p.accept(")"):
 	case p.peek().kind == tokenEnd:
-		return nil, p.errorAt(opener.offset, "unclosed parenthesis", "end it with )")
+		p.fail(opener.offset, "unclosed parenthesis", "end it with )")
+	default:
+		p.expected("an operator or )", p.operatorHint())
 	}
-	return nil, p.expected("an operator or )", p.operatorHint())
+	return inner
 }
 
-func (p *parser) exists() (*expr, error) {
-	const hint = "write exists(name), with an unusual name in backticks"
-	field := p.field()
-	if field == nil {
-		return nil, p.expected("a property's name", hint)
-	}
-	if !p.accept(")") {
-		return nil, p.expected(")", hint)
-	}
-	return &expr{op: opExists, left: field}, nil
-}
-
-// field reads a property's name, $topic or $key, or returns nil.
-func (p *parser) field() *expr {
+// field reads a property's name, $topic or $key. If there is none, it says what was expected.
+func (p *parser) field(what, hint string) *expr {
 	switch t := p.peek(); {
 	case p.accept("$topic"):
 		return &expr{op: opTopic}
@@ -201,18 +180,19 @@ func (p *parser) field() *expr {
 		p.at++
 		return &expr{op: opProperty, name: t.content}
 	}
-	return nil
+	p.expected(what, hint)
+	return &expr{}
 }
 
 // literal reads a literal, or returns the unknown value. A minus sign belongs to the number after it, because the
 // least integer has no positive twin.
-func (p *parser) literal() (wire.Value, error) {
+func (p *parser) literal() wire.Value {
 	switch t := p.peek(); {
 	case p.accept("true"), p.accept("false"):
-		return wire.Value{Kind: wire.KindBool, Bool: t.text == "true"}, nil
+		return wire.Value{Kind: wire.KindBool, Bool: t.text == "true"}
 	case t.kind == tokenString:
 		p.at++
-		return wire.Value{Kind: wire.KindString, Bytes: []byte(t.content)}, nil
+		return wire.Value{Kind: wire.KindString, Bytes: []byte(t.content)}
 	case t.kind == tokenNumber:
 		p.at++
 		return p.number(t.text, t.offset)
@@ -220,45 +200,78 @@ func (p *parser) literal() (wire.Value, error) {
 		p.at += 2
 		return p.number("-"+p.tokens[p.at-1].text, t.offset)
 	}
-	return wire.Value{}, nil
+	return wire.Value{}
 }
 
-func (p *parser) number(text string, offset int) (wire.Value, error) {
+func (p *parser) number(text string, offset int) wire.Value {
 	if strings.ContainsAny(text, ".eE") {
 		number, err := strconv.ParseFloat(text, 64)
 		if err != nil {
-			return wire.Value{}, p.errorAt(offset, quote(text)+" is out of range", "a float lies within about ±1.8e308")
+			p.fail(offset, quote(text)+" is out of range", "a float lies within about ±1.8e308")
 		}
-		return floatValue(number), nil
+		return floatValue(number)
 	}
 	number, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
-		return wire.Value{}, p.errorAt(offset, quote(text)+" is out of range", "an integer has 64 bits, so add .0 for a float")
+		p.fail(offset, quote(text)+" is out of range", "an integer has 64 bits, so add .0 for a float")
 	}
-	return intValue(number), nil
+	return intValue(number)
 }
 
-func (p *parser) list() (*valueList, error) {
+func (p *parser) list() valueList {
 	const hint = `write name in [1, 2] or name in ["a", "b"]`
 	if !p.accept("[") {
-		return nil, p.expected("a list in square brackets", hint)
+		p.expected("a list in square brackets", hint)
 	}
 	var values []wire.Value
-	for !p.accept("]") {
+	for p.err == nil && !p.accept("]") {
 		if len(values) > 0 && !p.accept(",") {
-			return nil, p.expected("a comma or ]", hint)
+			p.expected("a comma or ]", hint)
 		}
-		value, err := p.literal()
-		if err != nil {
-			return nil, err
+		switch value := p.literal(); {
+		case value.Kind != kindUnknown:
+			values = append(values, value)
+		case p.peek().text == "null":
+			p.fail(p.peek().offset, "a list cannot have null", "write name == null || name in [1, 2]")
+		default:
+			p.expected("a number, a string, true or false", hint)
 		}
-		if value.Kind == kindUnknown && p.peek().text == "null" {
-			return nil, p.errorAt(p.peek().offset, "a list cannot have null", "write name == null || name in [1, 2]")
-		}
-		if value.Kind == kindUnknown {
-			return nil, p.expected("a number, a string, true or false", hint)
-		}
-		values = append(values, value)
 	}
-	return newValueList(values), nil
+	return newValueList(values)
+}
+
+// expected refuses the next token.
+func (p *parser) expected(what, hint string) {
+	t := p.peek()
+	found := quote(t.text)
+	switch t.kind {
+	case tokenEnd:
+		found = "the end"
+	case tokenString:
+		found = "the string " + quote(t.content)
+	}
+	p.fail(t.offset, "expected "+what+", found "+found, hint)
+}
+
+// operatorHint guesses what was meant when an operand is followed by something that is no operator.
+func (p *parser) operatorHint() string {
+	previous, next := strings.ToLower(p.tokens[p.at-1].text), strings.ToLower(p.peek().text)
+	_, isOperator := infixes[next]
+	switch {
+	case previous == "not", next == "not", next == "!":
+		return "negate with ! and parentheses, as in !(x in [1, 2])"
+	case isOperator:
+		return "write " + next + " in lower case"
+	case next == "is":
+		return "write name == null or name != null"
+	case next == "between":
+		return "write x >= 1 && x <= 9"
+	case next == "(":
+		return "the only function is exists(name)"
+	case next == ")":
+		return "remove it, or add the ( that it closes"
+	case p.tokens[p.at-1].kind == tokenWord && (p.peek().kind == tokenWord || p.peek().kind == tokenNumber):
+		return "put a name with a space in backticks, as in `Major Genre`, put text in quotes, and join conditions with && or ||"
+	}
+	return "compare with ==, join conditions with && or ||, and put text in quotes"
 }

@@ -90,7 +90,7 @@ func (e *expr) requires() step {
 			return e.right.equalsOneOf(e.left.literal)
 		}
 	case opIn:
-		return e.left.equalsOneOf(e.list.values...)
+		return e.left.equalsOneOf(e.list...)
 	case opLike:
 		prefix, whole := e.glob.prefix()
 		if whole {

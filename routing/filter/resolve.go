@@ -8,8 +8,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-const backticksHint = "put a property's name in backticks, as in `Major Genre` == \"Drama\""
-
 // borrowedWords are how other languages spell null, true and false. After == or != they would be read as the names of
 // properties that no message has.
 var borrowedWords = map[string]string{
@@ -71,7 +69,10 @@ func (r *resolver) check(e *expr) error {
 		}
 		return r.checkNotText(e.left, e.right)
 	case opIn, opLike:
-		return r.checkMatch(e)
+		if e.left.op == opSubtract && (e.op == opLike || strings.ContainsAny(r.text[e.left.end:e.end], `"'`)) {
+			return r.subtractionIsNoName(e.left)
+		}
+		return r.checkNotText(e.left)
 	}
 	return r.checkComparison(e)
 }
@@ -89,21 +90,13 @@ func (r *resolver) checkNotText(operands ...*expr) error {
 	return nil
 }
 
-// checkMatch checks an in or a like.
-func (r *resolver) checkMatch(e *expr) error {
-	if e.left.isSubtraction() && (e.op == opLike || strings.ContainsAny(r.text[e.left.end:e.end], `"'`)) {
-		return r.subtractionIsNoName(e.left)
-	}
-	return r.checkNotText(e.left)
-}
-
 func (r *resolver) checkComparison(e *expr) error {
 	isEquality := e.op == opEqual || e.op == opNotEqual
 	for _, sides := range [][2]*expr{{e.left, e.right}, {e.right, e.left}} {
 		switch this, other := sides[0], sides[1]; {
 		case this.isText() && (other.op == opLiteral || r.isNull(other)):
 			return r.textIsNoName(this)
-		case this.isSubtraction() && (other.isText() || r.isNull(other)):
+		case this.op == opSubtract && (other.isText() || r.isNull(other)):
 			return r.subtractionIsNoName(this)
 		case isEquality && this.isField() && !r.isNull(this) && r.isNull(other):
 			r.writeAsExists(e, this)
@@ -134,7 +127,8 @@ func (r *resolver) writeAsExists(comparison, field *expr) {
 }
 
 func (r *resolver) textIsNoName(e *expr) error {
-	return r.errorAt(e.start, quote(string(e.literal.Bytes))+" is a string, so this would be the same for every message", backticksHint)
+	return r.errorAt(e.start, quote(string(e.literal.Bytes))+" is a string, so this would be the same for every message",
+		"put a property's name in backticks, as in `Major Genre` == \"Drama\"")
 }
 
 func (r *resolver) subtractionIsNoName(e *expr) error {
@@ -145,6 +139,5 @@ func (r *resolver) subtractionIsNoName(e *expr) error {
 func (r *resolver) textOf(e *expr) string { return r.text[e.start:e.end] }
 func (r *resolver) isNull(e *expr) bool   { return r.textOf(e) == "null" }
 
-func (e *expr) isText() bool        { return e.op == opLiteral && e.literal.Kind == wire.KindString }
-func (e *expr) isSubtraction() bool { return e.op == opSubtract }
-func (e *expr) isField() bool       { return slices.Contains([]operator{opProperty, opTopic, opKey}, e.op) }
+func (e *expr) isText() bool  { return e.op == opLiteral && e.literal.Kind == wire.KindString }
+func (e *expr) isField() bool { return slices.Contains([]operator{opProperty, opTopic, opKey}, e.op) }

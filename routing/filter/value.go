@@ -131,10 +131,8 @@ func asFloat(number wire.Value) float64 {
 	return number.Float
 }
 
-// valueList is the right side of in.
-type valueList struct {
-	values []wire.Value // distinct, and sorted by listOrder
-}
+// valueList is the right side of in. Its values are distinct, and sorted by listOrder.
+type valueList []wire.Value
 
 func listOrder(a, b wire.Value) int {
 	if order := cmp.Compare(family(a), family(b)); order != 0 {
@@ -143,21 +141,21 @@ func listOrder(a, b wire.Value) int {
 	return compare(a, b)
 }
 
-func newValueList(values []wire.Value) *valueList {
+func newValueList(values []wire.Value) valueList {
 	slices.SortFunc(values, listOrder)
-	return &valueList{slices.CompactFunc(values, func(a, b wire.Value) bool { return listOrder(a, b) == 0 })}
+	return slices.CompactFunc(values, func(a, b wire.Value) bool { return listOrder(a, b) == 0 })
 }
 
 // contains answers as a chain of == joined by || would: a miss is unknown if any item is of another family.
-func (l *valueList) contains(v wire.Value) truth {
+func (l valueList) contains(v wire.Value) truth {
 	kind := family(v)
 	if kind == kindUnknown {
 		return unknown
 	}
-	if _, found := slices.BinarySearchFunc(l.values, v, listOrder); found {
+	if _, found := slices.BinarySearchFunc(l, v, listOrder); found {
 		return yes
 	}
-	if n := len(l.values); n > 0 && (family(l.values[0]) != kind || family(l.values[n-1]) != kind) {
+	if n := len(l); n > 0 && (family(l[0]) != kind || family(l[n-1]) != kind) {
 		return unknown
 	}
 	return no

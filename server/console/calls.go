@@ -30,88 +30,74 @@ type problem struct {
 
 // addCalls registers the JSON calls. No call has a body: its arguments are in the query, and its secret is in the Authorization header.
 func (c *Console) addCalls() {
-	c.mux.HandleFunc("POST "+apiPath+"sign-in", c.signIn)
-	c.mux.HandleFunc("POST "+apiPath+"sign-out", func(w http.ResponseWriter, r *http.Request) {
+	c.handle("POST", "sign-in", func(ctx context.Context, r *http.Request) (any, error) {
+		secret, err := c.sessions.signIn(ctx, web.Bearer(r))
+		return map[string]string{"session": secret}, err
+	})
+	c.handle("POST", "sign-out", func(_ context.Context, r *http.Request) (any, error) {
 		c.sessions.signOut(web.Bearer(r))
-		writeJSON(w, http.StatusOK, struct{}{})
+		return struct{}{}, nil
 	})
-	handle(c, "GET", "status", func(ctx context.Context, c *client.Client, _ url.Values) (client.Status, error) {
-		return c.Admin().Status(ctx)
-	})
-	handle(c, "GET", "domains", func(ctx context.Context, c *client.Client, _ url.Values) ([]client.Domain, error) {
-		return c.Admin().Domains(ctx)
-	})
-	handle(c, "GET", "queues", searchQueues)
-	handle(c, "GET", "queue", aboutQueue(client.Admin.Queue))
-	handle(c, "GET", "tree", aboutQueue(client.Admin.Tree))
-	handle(c, "GET", "why", aboutQueue(client.Admin.Why))
-	handle(c, "GET", "messages", c.messages)
-	handle(c, "POST", "redrive", func(ctx context.Context, c *client.Client, query url.Values) (struct{}, error) {
-		return struct{}{}, c.Admin().Redrive(ctx, query.Get("queue"), query.Get("app"))
-	})
-	handle(c, "POST", "purge", func(ctx context.Context, c *client.Client, query url.Values) (struct{}, error) {
-		return struct{}{}, c.Admin().Purge(ctx, query.Get("queue"), client.PurgeOptions{App: query.Get("app"), Dead: query.Has("dead")})
+	c.inSession("GET", "status", func(q call) (any, error) { return q.Admin().Status(q.ctx) })
+	c.inSession("GET", "domains", func(q call) (any, error) { return q.Admin().Domains(q.ctx) })
+	c.inSession("GET", "queues", searchQueues)
+	c.inSession("GET", "queue", func(q call) (any, error) { return q.Admin().Queue(q.ctx, q.Get("queue")) })
+	c.inSession("GET", "tree", func(q call) (any, error) { return q.Admin().Tree(q.ctx, q.Get("queue")) })
+	c.inSession("GET", "why", func(q call) (any, error) { return q.Admin().Why(q.ctx, q.Get("queue")) })
+	c.inSession("GET", "messages", c.messages)
+	c.inSession("POST", "redrive", func(q call) (any, error) { return struct{}{}, q.Admin().Redrive(q.ctx, q.Get("queue"), q.Get("app")) })
+	c.inSession("POST", "purge", func(q call) (any, error) {
+		return struct{}{}, q.Admin().Purge(q.ctx, q.Get("queue"), client.PurgeOptions{App: q.Get("app"), Dead: q.Has("dead")})
 	})
 }
 
-type call[Answer any] func(context.Context, *client.Client, url.Values) (Answer, error)
+// call is a request of a browser that has signed in: its session's client, and its query.
+type call struct {
+	ctx context.Context
+	*client.Client
+	url.Values
+}
 
-func aboutQueue[Answer any](ask func(client.Admin, context.Context, string) (Answer, error)) call[Answer] {
-	return func(ctx context.Context, c *client.Client, query url.Values) (Answer, error) {
-		return ask(c.Admin(), ctx, query.Get("queue"))
+func searchQueues(q call) (any, error) {
+	skip, err := strconv.Atoi(q.Get("skip"))
+	if err != nil && q.Has("skip") {
+		return nil, fmt.Errorf("%w: skip is not a number", errBadRequest)
 	}
+	return q.Admin().SearchQueues(q.ctx, client.QueueSearch{Text: q.Get("search"), Skip: skip, Limit: queuesInPage})
 }
 
-func searchQueues(ctx context.Context, c *client.Client, query url.Values) (client.QueuePage, error) {
-	search := client.QueueSearch{Text: query.Get("search"), Limit: queuesInPage}
-	if query.Has("skip") {
-		var err error
-		if search.Skip, err = strconv.Atoi(query.Get("skip")); err != nil {
-			return client.QueuePage{}, fmt.Errorf("%w: skip is not a number", errBadRequest)
-		}
-	}
-	return c.Admin().SearchQueues(ctx, search)
-}
-
-// handle adds a call that needs a session.
-func handle[Answer any](c *Console, method, name string, run call[Answer]) {
+// handle adds a call, whose answer or error is sent as JSON.
+func (c *Console) handle(method, name string, run func(context.Context, *http.Request) (any, error)) {
 	c.mux.HandleFunc(method+" "+apiPath+name, func(w http.ResponseWriter, r *http.Request) {
-		connected, err := c.sessions.use(web.Bearer(r))
-		if err != nil {
-			writeError(w, err)
-			return
-		}
-		// URL.Query would skip what it cannot read, and a purge without its app is one of all apps.
-		query, err := url.ParseQuery(r.URL.RawQuery)
-		if err != nil {
-			writeError(w, fmt.Errorf("%w: %w", errBadRequest, err))
-			return
-		}
 		ctx, cancel := context.WithTimeout(r.Context(), callPatience)
 		defer cancel()
-		answer, err := run(ctx, connected, query)
+		answer, err := run(ctx, r)
 		if err != nil {
-			if statusOf(err) == http.StatusUnauthorized {
-				c.sessions.signOut(web.Bearer(r))
-			}
-			writeError(w, err)
+			writeJSON(w, statusOf(err), problem{err.Error()})
 			return
 		}
 		writeJSON(w, http.StatusOK, answer)
 	})
 }
 
-func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), callPatience)
-	defer cancel()
-	secret, err := c.sessions.signIn(ctx, web.Bearer(r))
-	if err != nil {
-		writeError(w, err)
-		return
-	}
-	writeJSON(w, http.StatusOK, struct {
-		Session string `json:"session"`
-	}{secret})
+// inSession adds a call that needs a session.
+func (c *Console) inSession(method, name string, run func(call) (any, error)) {
+	c.handle(method, name, func(ctx context.Context, r *http.Request) (any, error) {
+		connected, err := c.sessions.use(web.Bearer(r))
+		if err != nil {
+			return nil, err
+		}
+		// URL.Query would skip what it cannot read, and a purge without its app is one of all apps.
+		query, err := url.ParseQuery(r.URL.RawQuery)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", errBadRequest, err)
+		}
+		answer, err := run(call{ctx, connected, query})
+		if statusOf(err) == http.StatusUnauthorized {
+			c.sessions.signOut(web.Bearer(r))
+		}
+		return answer, err
+	})
 }
 
 func statusOf(err error) int {
@@ -128,9 +114,7 @@ func statusOf(err error) int {
 	return http.StatusServiceUnavailable
 }
 
-func writeError(w http.ResponseWriter, err error) { writeJSON(w, statusOf(err), problem{err.Error()}) }
-
-func writeJSON[Body any](w http.ResponseWriter, status int, body Body) {
+func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	// It fails only when the browser has gone.

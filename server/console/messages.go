@@ -2,12 +2,10 @@ package console
 
 import (
 	"cmp"
-	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -62,21 +60,21 @@ type preview struct {
 	Cut    bool   `json:"cut"`
 }
 
-func (c *Console) messages(ctx context.Context, connected *client.Client, query url.Values) (messagePage, error) {
+func (c *Console) messages(q call) (any, error) {
 	page := messagePage{Messages: []message{}}
-	from, err := client.ParsePosition(cmp.Or(query.Get("from"), "oldest"))
+	from, err := client.ParsePosition(cmp.Or(q.Get("from"), "oldest"))
 	if err != nil {
 		return page, err
 	}
 	select {
 	case c.peeks <- struct{}{}:
 		defer func() { <-c.peeks }()
-	case <-ctx.Done():
+	case <-q.ctx.Done():
 		return page, errors.New("the console is busy reading messages for others: try again")
 	}
 	read := 0
-	for m, err := range connected.Peek(ctx, query.Get("queue"), client.PeekOptions{From: from, Limit: messagesInPage + 1,
-		App: query.Get("app"), Dead: query.Has("dead"), Topic: query.Get("topic"), Filter: query.Get("filter")}) {
+	for m, err := range q.Peek(q.ctx, q.Get("queue"), client.PeekOptions{From: from, Limit: messagesInPage + 1,
+		App: q.Get("app"), Dead: q.Has("dead"), Topic: q.Get("topic"), Filter: q.Get("filter")}) {
 		switch {
 		case errors.Is(err, client.ErrUnreachable) && len(page.Messages) > 0:
 			// A filter that seldom matches has used up the time.

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -61,14 +63,8 @@ func newSessions(dial Dial) *sessions {
 	return &sessions{dial: dial, now: time.Now, tickets: map[digest]ticket{}, open: map[digest]*session{}}
 }
 
-func firstToEnd[T ticket | *session](table map[digest]T, ends func(T) time.Time) (first digest) {
-	var earliest time.Time
-	for key, entry := range table {
-		if earliest.IsZero() || ends(entry).Before(earliest) {
-			first, earliest = key, ends(entry)
-		}
-	}
-	return first
+func firstToEnd[T ticket | *session](table map[digest]T, ends func(T) time.Time) digest {
+	return slices.MinFunc(slices.Collect(maps.Keys(table)), func(a, b digest) int { return ends(table[a]).Compare(ends(table[b])) })
 }
 
 // sooner returns the earlier of two times. A zero limit is no limit.

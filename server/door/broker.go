@@ -11,6 +11,7 @@ package door
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,21 +42,23 @@ type Config struct {
 // Broker is the cluster as the doors of one server see it. It is safe to share.
 type Broker struct {
 	config Config
-	tokens tokenCache
+	closed atomic.Bool
 
-	// conn is nil until a door first needs it. dialing is a lock, held while conn is set, and guards closed.
+	// conn is nil until a door first needs it. dialing is a lock, held while conn is set.
 	conn    atomic.Pointer[driver.Conn]
 	dialing chan struct{}
-	closed  bool
+
+	mu sync.Mutex
+	// tokens has each good token that a door has been shown, by its signedPart, until that token ends. A signature is
+	// therefore verified once, and the cluster's limit on tokens bounds the cache.
+	tokens map[string]*Token
+	// view is the last one that the tokens were reviewed in.
+	view *model.View
 }
 
 // NewBroker makes a Broker, which must be closed.
 func NewBroker(config Config) *Broker {
-	return &Broker{
-		config:  config,
-		tokens:  tokenCache{bySignedPart: map[string]*Token{}, view: &model.View{}},
-		dialing: make(chan struct{}, 1),
-	}
+	return &Broker{config: config, dialing: make(chan struct{}, 1), tokens: map[string]*Token{}, view: &model.View{}}
 }
 
 // connect returns the doors' connection. Once dialled, that restores itself after any failure until the server stops.
@@ -72,7 +75,7 @@ func (b *Broker) connect(ctx context.Context) (*driver.Conn, error) {
 	if conn := b.conn.Load(); conn != nil {
 		return conn, nil
 	}
-	if b.closed {
+	if b.closed.Load() {
 		return nil, leaf.ErrClosed
 	}
 	dialer := link.Dialer{DialFunc: b.config.Dial, Hello: wire.Hello{Timeout: linkTimeout}}
@@ -84,9 +87,13 @@ func (b *Broker) connect(ctx context.Context) (*driver.Conn, error) {
 // Close ends all that the doors still have open, and waits for that.
 func (b *Broker) Close() {
 	b.dialing <- struct{}{}
-	b.closed = true
+	b.closed.Store(true)
 	<-b.dialing
-	b.tokens.close()
+	b.mu.Lock()
+	for _, t := range b.tokens {
+		b.endToken(t, leaf.ErrClosed)
+	}
+	b.mu.Unlock()
 	if conn := b.conn.Load(); conn != nil {
 		// Each failure has been told to its user, or has no user left to tell.
 		_ = conn.Close()

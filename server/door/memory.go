@@ -2,7 +2,6 @@ package door
 
 import (
 	"context"
-	"io"
 
 	"github.com/ramify-mq/ramify/internal/budget"
 )
@@ -50,10 +49,10 @@ func (c *Charge) Release() {
 
 // Write writes to a user in portions of at most so many bytes, and tells the account of what waits for that user
 // after each one. The budget can thus tell a user that is slowly taking a large message from one that has stopped reading.
-func Write(to io.Writer, unsent *budget.Account, bytes []byte, portion int) (written int, err error) {
+func Write(write func([]byte) (int, error), unsent *budget.Account, bytes []byte, portion int) (written int, err error) {
 	for written < len(bytes) {
 		size := unsent.Portion(min(len(bytes)-written, portion))
-		n, err := to.Write(bytes[written:][:size])
+		n, err := write(bytes[written:][:size])
 		written += n
 		if err != nil {
 			return written, err

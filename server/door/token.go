@@ -19,7 +19,7 @@ type Token struct {
 	// life ends, with the reason as its cause, when the token is no longer good.
 	life context.Context
 	end  context.CancelCauseFunc
-	// expiry is nil if it never expires. The cache's mutex guards it.
+	// expiry is nil if it never expires. The Broker's mutex guards it.
 	expiry *time.Timer
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/subtle"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
@@ -12,16 +11,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/link"
 )
-
-// tokenCache has each good token that a door has been shown, until that token ends. A signature is therefore verified once,
-// and the cluster's limit on tokens bounds the cache.
-type tokenCache struct {
-	mu           sync.Mutex
-	bySignedPart map[string]*Token
-	// view is the last one that the tokens were reviewed in.
-	view   *model.View
-	closed bool
-}
 
 // signedPart is a token's text without its signature. A signature can be spelled in many ways, as with line breaks in it,
 // and those must not each take a place in the cache.
@@ -31,7 +20,7 @@ func signedPart(text string) string { return text[:max(strings.LastIndexByte(tex
 // Admit blocks for at most patience, or until ctx ends.
 func (b *Broker) Admit(ctx context.Context, text string, patience time.Duration) (*Token, error) {
 	text = strings.TrimSpace(text)
-	if t := b.tokens.find(text); t != nil {
+	if t := b.findToken(text); t != nil {
 		return t, nil
 	}
 	if strings.HasPrefix(text, "@") {
@@ -47,53 +36,52 @@ func (b *Broker) Admit(ctx context.Context, text string, patience time.Duration)
 	if err != nil {
 		return nil, leaf.Unreachable(nil, "the cluster is not ready: %v", err)
 	}
-	return b.tokens.add(b, caller)
+	return b.addToken(caller)
 }
 
 // Review ends the tokens that a new view of the cluster has revoked, or has seen expire.
 func (b *Broker) Review(view *model.View) {
-	c := &b.tokens
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.view = view
-	for _, t := range c.bySignedPart {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.view = view
+	for _, t := range b.tokens {
 		if reason := t.caller.EndedIn(view); reason != nil {
-			c.end(t, leaf.FromModel(reason))
+			b.endToken(t, leaf.FromModel(reason))
 		}
 	}
 }
 
-// find returns nil unless this very text has been verified.
-func (c *tokenCache) find(text string) *Token {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	t := c.bySignedPart[signedPart(text)]
+// findToken returns nil unless this very text has been verified.
+func (b *Broker) findToken(text string) *Token {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t := b.tokens[signedPart(text)]
 	if t == nil || subtle.ConstantTimeCompare([]byte(t.caller.Token), []byte(text)) == 0 {
 		return nil
 	}
 	return t
 }
 
-func (c *tokenCache) add(b *Broker, caller auth.Caller) (*Token, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
+func (b *Broker) addToken(caller auth.Caller) (*Token, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed.Load() {
 		return nil, ErrStopping
 	}
 	// A review may have come since the token was checked, and has then missed it.
-	if reason := caller.EndedIn(c.view); reason != nil {
+	if reason := caller.EndedIn(b.view); reason != nil {
 		return nil, leaf.FromModel(reason)
 	}
 	key := signedPart(caller.Token)
-	if t := c.bySignedPart[key]; t != nil {
+	if t := b.tokens[key]; t != nil {
 		return t, nil
 	}
 	t := &Token{broker: b, caller: caller}
 	t.life, t.end = context.WithCancelCause(context.Background())
 	if !caller.Expires.IsZero() {
-		t.expiry = time.AfterFunc(t.timeLeft(), func() { c.expire(t) })
+		t.expiry = time.AfterFunc(t.timeLeft(), func() { b.expireToken(t) })
 	}
-	c.bySignedPart[key] = t
+	b.tokens[key] = t
 	return t, nil
 }
 
@@ -101,35 +89,26 @@ func (t *Token) timeLeft() time.Duration {
 	return max(t.caller.Expires.Sub(t.broker.config.Now()), time.Millisecond)
 }
 
-// expire checks a token again when its time is up. That gives the reason, and spares a token if the clock has been set back.
-func (c *tokenCache) expire(t *Token) {
-	_, reason := t.broker.config.Authenticate(t.caller.Token)
+// expireToken checks a token again when its time is up. That gives the reason, and spares a token if the clock has been set back.
+func (b *Broker) expireToken(t *Token) {
+	_, reason := b.config.Authenticate(t.caller.Token)
 	left := t.timeLeft()
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	switch {
 	case t.Err() != nil:
 	case reason != nil:
-		c.end(t, leaf.FromModel(reason))
+		b.endToken(t, leaf.FromModel(reason))
 	default:
 		t.expiry.Reset(left)
 	}
 }
 
-// end is called under the mutex.
-func (c *tokenCache) end(t *Token, reason error) {
-	delete(c.bySignedPart, signedPart(t.caller.Token))
+// endToken is called under the mutex.
+func (b *Broker) endToken(t *Token, reason error) {
+	delete(b.tokens, signedPart(t.caller.Token))
 	if t.expiry != nil {
 		t.expiry.Stop()
 	}
 	t.end(reason)
-}
-
-func (c *tokenCache) close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.closed = true
-	for _, t := range c.bySignedPart {
-		c.end(t, leaf.ErrClosed)
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/ramify-mq/ramify/consensus"
@@ -16,7 +17,8 @@ import (
 
 // AddLoops adds what a process's loops know. It visits them one after another, so that a scrape never holds up two.
 func (m *Snapshot) AddLoops(loops *runner.Loops, view *model.View) {
-	m.LongestTurn = loops.LongestTurn.Recent(time.Now())
+	gauge(&m.ofLoops, "longest_turn_seconds", "The longest that a partition's queues have waited for one pass of its loop, in the last minute or two.",
+		loops.LongestTurn.Recent(time.Now()).Seconds(), nil)
 	for _, domain := range view.Domains {
 		m.Domains = append(m.Domains, domain.Name)
 	}
@@ -25,7 +27,7 @@ func (m *Snapshot) AddLoops(loops *runner.Loops, view *model.View) {
 			m.Disk.Syncs.Add(syncs)
 		}
 		if member != nil {
-			m.Partitions = append(m.Partitions, describeCopy(view, id, member))
+			m.ofLoops.addCopy(view, id, member)
 		}
 	}
 	if r := loops.Topology; r != nil {
@@ -61,17 +63,23 @@ func surveyInSteps(r *runner.Partition, survey *tally.Survey) {
 	}
 }
 
-func describeCopy(view *model.View, id model.PartitionID, member *consensus.Member) Partition {
-	p := Partition{ID: int(id), Leading: member.Leading(), HasLeader: member.Leader() != 0, Term: member.Term()}
-	if !p.Leading {
-		return p
+// addCopy shows a node's copy of a Raft group and, if that leads, how far the others are.
+func (s *series) addCopy(view *model.View, id model.PartitionID, member *consensus.Member) {
+	partition := strconv.Itoa(int(id))
+	of := labels{"partition": partition}
+	gauge(s, "partition_primary", "1 if this node's copy leads the partition. Partition 0 is the topology.", oneIf(member.Leading()), of)
+	gauge(s, "partition_has_primary", "1 if this node's copy is in touch with a primary.", oneIf(member.Leader() != 0), of)
+	gauge(s, "partition_term", "The Raft term, which rises with each election.", member.Term(), of)
+	if !member.Leading() {
+		return
 	}
 	// A copy that is leaving is not shown: its lag does not matter, and it may be on the node of the one that replaces it.
 	want, _ := view.Partition(id)
 	for _, c := range member.Copies() {
 		if node, known := view.Node(c.ID.Node()); known && (slices.Contains(want.Voters, c.ID) || slices.Contains(want.Learners, c.ID)) {
-			p.Copies = append(p.Copies, Copy{Node: node.Name, CaughtUp: c.CaughtUp, Behind: c.Behind})
+			of := labels{"partition": partition, "node": node.Name}
+			gauge(s, "copy_lag_entries", "Committed entries of the log that a copy lacks, as its primary sees it.", c.Behind, of)
+			gauge(s, "copy_caught_up", "1 if a copy answers its primary and is at most a second behind.", oneIf(c.CaughtUp), of)
 		}
 	}
-	return p
 }

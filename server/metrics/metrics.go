@@ -35,39 +35,22 @@ type Snapshot struct {
 	Domains     []string
 	Traffic     tally.Book
 	Survey      tally.Survey
-	Partitions  []Partition
 	Connections map[Connection]int
 	// UplinksUp is a part of Uplinks.
 	Uplinks, UplinksUp, HTTPConnections int
 	// Expiries has the end of each certificate, by its use.
 	Expiries map[string]time.Time
 	Memory   *budget.Budget
-	// LongestTurn is that of any loop, lately.
-	LongestTurn time.Duration
 	// Disk is nil on a proxy.
 	Disk *Disk
 	// Redis is nil without that door.
 	Redis *tally.Redis
+	// ofLoops has the series that AddLoops has made.
+	ofLoops series
 }
 
 // Connection is a kind of link from below.
 type Connection struct{ Role, Transport string }
-
-// Partition is a node's copy of a Raft group.
-type Partition struct {
-	ID                 int
-	Leading, HasLeader bool
-	Term               uint64
-	// Copies is known to the leader alone.
-	Copies []Copy
-}
-
-// Copy is one member of a group, as its leader sees it.
-type Copy struct {
-	Node     string
-	CaughtUp bool
-	Behind   uint64
-}
 
 // Disk is a node's data directory.
 type Disk struct {
@@ -95,11 +78,8 @@ type collector struct {
 	named map[string]bool
 }
 
-func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, f := range families {
-		out <- f.desc
-	}
-}
+// Describe announces nothing, since each series is described where it is made.
+func (c *collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for _, metric := range c.current() {
@@ -113,16 +93,49 @@ func (c *collector) current() series {
 	if began := time.Now(); !began.Before(c.stale) {
 		snapshot := c.take()
 		c.stale = time.Now().Add(min(reuseFactor*time.Since(began), longestReuse))
-		c.series = nil
+		c.series = snapshot.ofLoops
 		c.series.addProcess(snapshot)
-		c.series.addDomains(c.byLabel(snapshot))
+		for name, d := range c.byLabel(snapshot) {
+			c.series.addDomain(name, d)
+		}
 		c.series.addApps(snapshot.Survey.Worst())
-		c.series.addPartitions(snapshot.Partitions)
 		c.series.addMemory(snapshot.Memory)
 		c.series.addDisk(snapshot.Disk)
 		c.series.addRedis(snapshot.Redis)
 	}
 	return c.series
+}
+
+type domain struct {
+	traffic tally.Traffic
+	stock   tally.Stock
+}
+
+// byLabel sums the figures of a snapshot by the label that each domain has.
+func (c *collector) byLabel(snapshot *Snapshot) map[string]*domain {
+	domains := map[string]*domain{}
+	of := func(name string) *domain {
+		if len(c.named) < MaxDomains {
+			c.named[name] = true
+		}
+		if !c.named[name] {
+			name = tally.Other
+		}
+		if domains[name] == nil {
+			domains[name] = new(domain)
+		}
+		return domains[name]
+	}
+	for _, name := range snapshot.Domains {
+		of(name)
+	}
+	for name, traffic := range snapshot.Traffic {
+		of(name).traffic.Add(traffic)
+	}
+	for name, stock := range snapshot.Survey.Domains {
+		of(name).stock.Add(*stock)
+	}
+	return domains
 }
 
 var version = sync.OnceValue(func() string {

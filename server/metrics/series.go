@@ -1,68 +1,27 @@
 package metrics
 
 import (
-	"strconv"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/tally"
 )
 
-// family is the series of one name.
-type family struct {
-	desc *prometheus.Desc
-	kind prometheus.ValueType
-}
+const prefix = "ramify_"
 
-var families []family
-
-func declare(kind prometheus.ValueType, name, help string, labels ...string) family {
-	f := family{prometheus.NewDesc("ramify_"+name, help, labels, nil), kind}
-	families = append(families, f)
-	return f
-}
-
-const counter, gauge, histogram = prometheus.CounterValue, prometheus.GaugeValue, prometheus.UntypedValue
-
-var (
-	info            = declare(gauge, "info", "Always 1; the labels say what the process is.", "name", "role", "version")
-	ready           = declare(gauge, "ready", "1 if /readyz says that the process can serve.")
-	connections     = declare(gauge, "connections", "Links from clients, proxies and nodes.", "role", "transport")
-	httpConnections = declare(gauge, "http_connections", "Open HTTP connections.")
-	uplinks         = declare(gauge, "uplinks", "Links that this process dials, to nodes or to its upstream.", "state")
-	expiry          = declare(gauge, "certificate_expiry_timestamp_seconds", "When a certificate ends.", "use")
-	longestTurn     = declare(gauge, "longest_turn_seconds", "The longest that a partition's queues have waited for one pass of its loop, in the last minute or two.")
-
-	appBacklog   = declare(gauge, "app_backlog_messages", "Unsettled messages of one of the apps that are worst off.", "queue", "app")
-	appOldest    = declare(gauge, "app_oldest_message_age_seconds", "The age of that app's oldest unsettled message.", "queue", "app")
-	appDead      = declare(gauge, "app_dead_letters", "That app's dead letters.", "queue", "app")
-	appConsumers = declare(gauge, "app_consumers", "That app's consumers.", "queue", "app")
-
-	leading    = declare(gauge, "partition_primary", "1 if this node's copy leads the partition. Partition 0 is the topology.", "partition")
-	hasLeader  = declare(gauge, "partition_has_primary", "1 if this node's copy is in touch with a primary.", "partition")
-	term       = declare(gauge, "partition_term", "The Raft term, which rises with each election.", "partition")
-	copyBehind = declare(gauge, "copy_lag_entries", "Committed entries of the log that a copy lacks, as its primary sees it.", "partition", "node")
-	caughtUp   = declare(gauge, "copy_caught_up", "1 if a copy answers its primary and is at most a second behind.", "partition", "node")
-
-	syncs    = declare(histogram, "sync_duration_seconds", "The time to write to a log and sync it.")
-	diskFree = declare(gauge, "disk_free_bytes", "Room on the disk of the data directory.")
-	diskFull = declare(gauge, "disk_full", "1 while puts are refused for lack of room here.")
-
-	memoryBudget    = declare(gauge, "memory_budget_bytes", "The memory that the process may hold for others.")
-	memoryHeld      = declare(gauge, "memory_held_bytes", "The part of that budget that is in use.", "use")
-	memoryEvictions = declare(counter, "memory_evictions_total", "Connections that were closed for holding memory that others needed, without reading.")
-
-	redisConnections   = declare(gauge, "redis_connections", "Redis connections that have shown a token.")
-	redisSubscriptions = declare(gauge, "redis_subscriptions", "Their subscriptions, to channels and to patterns.")
-	redisUnsent        = declare(gauge, "redis_unsent_bytes", "Bytes that wait to be written to them.")
-	redisClosed        = declare(counter, "redis_connections_closed_total", "Redis connections that were closed at a gap, or for not reading.", "cause")
-)
-
+// series is what a scrape shows. Those that share a name must have the same help and the same names of labels.
 type series []prometheus.Metric
 
-func add[Number int | int64 | uint64 | float64](s *series, f family, value Number, labels ...string) {
-	*s = append(*s, prometheus.MustNewConstMetric(f.desc, f.kind, float64(value), labels...))
+type labels = prometheus.Labels
+
+type number interface{ int | int64 | uint64 | float64 }
+
+func gauge[N number](s *series, name, help string, value N, of labels) {
+	*s = append(*s, prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, nil, of), prometheus.GaugeValue, float64(value)))
+}
+
+func counter[N number](s *series, name, help string, value N, of labels) {
+	*s = append(*s, prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, nil, of), prometheus.CounterValue, float64(value)))
 }
 
 func oneIf(holds bool) int {
@@ -73,17 +32,40 @@ func oneIf(holds bool) int {
 }
 
 func (s *series) addProcess(p *Snapshot) {
-	add(s, info, 1, p.Name, p.Role, version())
-	add(s, ready, oneIf(p.Ready))
-	add(s, longestTurn, p.LongestTurn.Seconds())
-	add(s, httpConnections, p.HTTPConnections)
-	add(s, uplinks, p.UplinksUp, "up")
-	add(s, uplinks, p.Uplinks-p.UplinksUp, "down")
+	gauge(s, "info", "Always 1; the labels say what the process is.", 1, labels{"name": p.Name, "role": p.Role, "version": version()})
+	gauge(s, "ready", "1 if /readyz says that the process can serve.", oneIf(p.Ready), nil)
+	gauge(s, "http_connections", "Open HTTP connections.", p.HTTPConnections, nil)
+	for state, count := range map[string]int{"up": p.UplinksUp, "down": p.Uplinks - p.UplinksUp} {
+		gauge(s, "uplinks", "Links that this process dials, to nodes or to its upstream.", count, labels{"state": state})
+	}
 	for kind, count := range p.Connections {
-		add(s, connections, count, kind.Role, kind.Transport)
+		gauge(s, "connections", "Links from clients, proxies and nodes.", count, labels{"role": kind.Role, "transport": kind.Transport})
 	}
 	for use, end := range p.Expiries {
-		add(s, expiry, end.Unix(), use)
+		gauge(s, "certificate_expiry_timestamp_seconds", "When a certificate ends.", end.Unix(), labels{"use": use})
+	}
+}
+
+func (s *series) addDomain(name string, d *domain) {
+	label := labels{"domain": name}
+	counter(s, "messages_put_total", "Messages stored, or broadcast, by this node as primary.", d.traffic.Put, label)
+	counter(s, "put_bytes_total", "Bytes of the batches that those came in.", d.traffic.PutBytes, label)
+	counter(s, "messages_refused_total", "Messages whose put the primary refused.", d.traffic.Refused, label)
+	counter(s, "messages_acked_total", "Committed acks, once for each app.", d.traffic.Acked, label)
+	counter(s, "messages_dead_total", "Messages that became dead letters, once for each app.", d.traffic.Dead, label)
+	counter(s, "messages_expired_total", "Messages lost to a TTL or a maximum lag, once for each app.", d.traffic.Expired, label)
+	counter(s, "messages_delivered_total", "Deliveries to the consumers and subscribers of this process's own clients.", d.traffic.Delivered, label)
+	counter(s, "sent_bytes_total", "Bytes of messages sent down the links of this process.", d.traffic.SentBytes, label)
+	counter(s, "broadcasts_dropped_total", "Deliveries of a broadcast that a link of this process was too slow for.", d.traffic.Dropped, label)
+	gauge(s, "queues", "Queues whose primary is here.", d.stock.Queues, label)
+	gauge(s, "consumers", "Consumers and subscribers of those queues, anywhere in their trees.", d.stock.Consumers, label)
+	gauge(s, "backlog_messages", "Their unsettled messages, once for each app.", d.stock.Backlog, label)
+	gauge(s, "held_messages", "The part of the backlog that is with consumers.", d.stock.Held, label)
+	gauge(s, "dead_letters", "Their dead letters, once for each app.", d.stock.Dead, label)
+	gauge(s, "oldest_message_age_seconds", "The age of their oldest unsettled message.", d.stock.Oldest.Seconds(), label)
+	gauge(s, "stored_bytes", "Bytes that they keep, settled or not, in one copy.", d.stock.Bytes, label)
+	for cause, count := range map[string]uint64{"released": d.traffic.Released, "rejected": d.traffic.Rejected, "crashed": d.traffic.Crashed} {
+		counter(s, "attempts_failed_total", "Attempts that ended in a release or ack timeout, a reject or a crash.", count, labels{"domain": name, "cause": cause})
 	}
 }
 
@@ -91,25 +73,13 @@ func (s *series) addApps(apps []tally.App) {
 	// A removed queue may share its name with a new one for a moment, and a repeated series would fail the whole scrape.
 	seen := map[[2]string]bool{}
 	for _, app := range apps {
-		if labels := [2]string{app.Queue, app.Name}; !seen[labels] {
-			seen[labels] = true
-			add(s, appBacklog, app.Backlog, labels[:]...)
-			add(s, appOldest, app.Oldest.Seconds(), labels[:]...)
-			add(s, appDead, app.Dead, labels[:]...)
-			add(s, appConsumers, app.Consumers, labels[:]...)
-		}
-	}
-}
-
-func (s *series) addPartitions(partitions []Partition) {
-	for _, p := range partitions {
-		id := strconv.Itoa(p.ID)
-		add(s, leading, oneIf(p.Leading), id)
-		add(s, hasLeader, oneIf(p.HasLeader), id)
-		add(s, term, p.Term, id)
-		for _, c := range p.Copies {
-			add(s, copyBehind, c.Behind, id, c.Node)
-			add(s, caughtUp, oneIf(c.CaughtUp), id, c.Node)
+		if key := [2]string{app.Queue, app.Name}; !seen[key] {
+			seen[key] = true
+			of := labels{"queue": app.Queue, "app": app.Name}
+			gauge(s, "app_backlog_messages", "Unsettled messages of one of the apps that are worst off.", app.Backlog, of)
+			gauge(s, "app_oldest_message_age_seconds", "The age of that app's oldest unsettled message.", app.Oldest.Seconds(), of)
+			gauge(s, "app_dead_letters", "That app's dead letters.", app.Dead, of)
+			gauge(s, "app_consumers", "That app's consumers.", app.Consumers, of)
 		}
 	}
 }
@@ -118,10 +88,10 @@ func (s *series) addMemory(memory *budget.Budget) {
 	if memory == nil {
 		return
 	}
-	add(s, memoryBudget, memory.Limit())
-	add(s, memoryEvictions, memory.Evictions())
+	gauge(s, "memory_budget_bytes", "The memory that the process may hold for others.", memory.Limit(), nil)
+	counter(s, "memory_evictions_total", "Connections that were closed for holding memory that others needed, without reading.", memory.Evictions(), nil)
 	for use := range budget.Uses {
-		add(s, memoryHeld, memory.Used(use), use.String())
+		gauge(s, "memory_held_bytes", "The part of that budget that is in use.", memory.Used(use), labels{"use": use.String()})
 	}
 }
 
@@ -129,9 +99,9 @@ func (s *series) addDisk(disk *Disk) {
 	if disk == nil {
 		return
 	}
-	add(s, diskFull, oneIf(disk.Full))
+	gauge(s, "disk_full", "1 while puts are refused for lack of room here.", oneIf(disk.Full), nil)
 	if disk.Free >= 0 {
-		add(s, diskFree, disk.Free)
+		gauge(s, "disk_free_bytes", "Room on the disk of the data directory.", disk.Free, nil)
 	}
 	count, buckets := uint64(0), map[float64]uint64{}
 	for i, observed := range disk.Syncs.Buckets {
@@ -140,16 +110,18 @@ func (s *series) addDisk(disk *Disk) {
 			buckets[tally.Bounds[i].Seconds()] = count
 		}
 	}
-	*s = append(*s, prometheus.MustNewConstHistogram(syncs.desc, count, disk.Syncs.Sum.Seconds(), buckets))
+	syncs := prometheus.NewDesc(prefix+"sync_duration_seconds", "The time to write to a log and sync it.", nil, nil)
+	*s = append(*s, prometheus.MustNewConstHistogram(syncs, count, disk.Syncs.Sum.Seconds(), buckets))
 }
 
 func (s *series) addRedis(door *tally.Redis) {
 	if door == nil {
 		return
 	}
-	add(s, redisConnections, door.Connections)
-	add(s, redisSubscriptions, door.Subscriptions)
-	add(s, redisUnsent, door.UnsentBytes)
-	add(s, redisClosed, door.ClosedAtGap, "gap")
-	add(s, redisClosed, door.ClosedAsSlow, "slow")
+	gauge(s, "redis_connections", "Redis connections that have shown a token.", door.Connections, nil)
+	gauge(s, "redis_subscriptions", "Their subscriptions, to channels and to patterns.", door.Subscriptions, nil)
+	gauge(s, "redis_unsent_bytes", "Bytes that wait to be written to them.", door.UnsentBytes, nil)
+	for cause, count := range map[string]int64{"gap": door.ClosedAtGap, "slow": door.ClosedAsSlow} {
+		counter(s, "redis_connections_closed_total", "Redis connections that were closed at a gap, or for not reading.", count, labels{"cause": cause})
+	}
 }

@@ -44,9 +44,8 @@ type Server struct {
 	limit       int64
 	connections atomic.Int64
 	stop        context.CancelFunc
-	// running counts the connections, which include their handlers. accepting is closed when no more can come.
-	running   sync.WaitGroup
-	accepting chan struct{}
+	// running counts the goroutine that accepts, and the connections, which include their handlers.
+	running sync.WaitGroup
 }
 
 type (
@@ -57,7 +56,7 @@ type (
 // Serve takes the listener over. It calls failed if that breaks.
 func Serve(listener net.Listener, config Config, failed func(error)) *Server {
 	life, stop := context.WithCancel(context.Background())
-	s := &Server{limit: int64(config.Limits.Connections), stop: stop, accepting: make(chan struct{})}
+	s := &Server{limit: int64(config.Limits.Connections), stop: stop}
 	s.http = http.Server{
 		Handler: s.guard(config), ErrorLog: config.Log, MaxHeaderBytes: config.Limits.HeaderBytes,
 		ReadHeaderTimeout: config.Limits.Header, ReadTimeout: config.Limits.Exchange,
@@ -74,12 +73,11 @@ func Serve(listener net.Listener, config Config, failed func(error)) *Server {
 	if config.Certificate != nil {
 		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: config.Certificate})
 	}
-	go func() {
-		defer close(s.accepting)
+	s.running.Go(func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			failed(fmt.Errorf("serving HTTP: %w", err))
 		}
-	}()
+	})
 	return s
 }
 
@@ -135,7 +133,6 @@ func (s *Server) Drain(patience time.Duration) {
 func (s *Server) Close() {
 	s.stop()
 	_ = s.http.Close()
-	<-s.accepting
 	s.running.Wait()
 }
 

@@ -27,23 +27,15 @@ const (
 	liveEvent = "event: live\n" + eventID + "data: {\"live\":true}\n\n"
 )
 
-func listenOptions(rawQuery string) (driver.ListenOptions, error) {
-	query, err := url.ParseQuery(rawQuery)
+func (g *Gateway) events(x *exchange) error {
+	query, err := url.ParseQuery(x.r.URL.RawQuery)
 	if err != nil {
-		return driver.ListenOptions{}, door.Refuse(door.CodeInvalid, "the query must be percent-encoded, with %%25 for %% and %%3B for a semicolon: %.100s", err.Error())
+		return door.Refuse(door.CodeInvalid, "the query must be percent-encoded, with %%25 for %% and %%3B for a semicolon: %.100s", err.Error())
 	}
 	for name, values := range query {
 		if name != "topic" && name != "filter" || len(values) > 1 {
-			return driver.ListenOptions{}, door.Refuse(door.CodeInvalid, "%.80q is not expected: the query takes one topic and one filter, percent-encoded", name)
+			return door.Refuse(door.CodeInvalid, "%.80q is not expected: the query takes one topic and one filter, percent-encoded", name)
 		}
-	}
-	return driver.ListenOptions{Topic: query.Get("topic"), Filter: query.Get("filter")}, nil
-}
-
-func (g *Gateway) events(x *exchange) error {
-	options, err := listenOptions(x.r.URL.RawQuery)
-	if err != nil {
-		return err
 	}
 	if x.unread {
 		return door.Refuse(door.CodeInvalid, "this route takes no body: give the topic and the filter in the query")
@@ -53,8 +45,7 @@ func (g *Gateway) events(x *exchange) error {
 		return err
 	}
 	defer end()
-	options.BufferBytes = streamBytes
-	options.Account = x.unsent
+	options := driver.ListenOptions{Topic: query.Get("topic"), Filter: query.Get("filter"), BufferBytes: streamBytes, Account: x.unsent}
 	patient, cancel := context.WithTimeout(ctx, g.Limits.Patience)
 	subscriber, err := x.token.Listen(patient, x.queue, options)
 	cancel()
@@ -70,7 +61,7 @@ func (g *Gateway) events(x *exchange) error {
 	if x.r.Header.Get("Last-Event-ID") != "" {
 		s.sendGap("the stream was reopened", true)
 	}
-	s.send([]byte(liveEvent))
+	s.send(liveEvent)
 	if ended := s.follow(ctx, subscriber); ended != nil {
 		s.sendGap(g.explain(x, ended).Error(), false)
 	}
@@ -89,7 +80,7 @@ func (x *exchange) beginStream(first string) *stream {
 	x.w.Header().Set("Content-Type", web.EventStreamType)
 	x.w.Header().Set("X-Accel-Buffering", "no")
 	s := &stream{exchange: x, written: make(chan struct{}, 1)}
-	s.send([]byte(first))
+	s.send(first)
 	return s
 }
 
@@ -133,7 +124,7 @@ func (s *stream) keepFlushed(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			s.send([]byte(":\n\n"))
+			s.send(":\n\n")
 		case <-s.written:
 			if !s.try(s.exchange.flush) {
 				return
@@ -150,9 +141,9 @@ func (s *stream) try(write func() error) bool {
 	return !s.broken
 }
 
-func (s *stream) send(text []byte) bool {
+func (s *stream) send(text string) {
 	defer s.flushSoon()
-	return s.try(func() error { return s.exchange.write(text) })
+	s.try(func() error { return s.exchange.write([]byte(text)) })
 }
 
 // sendEvent keeps the lock from the first piece to the last, so that no comment comes between them.

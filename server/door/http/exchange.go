@@ -117,16 +117,11 @@ func (x *exchange) discardBody() {
 
 // write cuts off a caller that stops reading, but not one that takes long over a large message.
 func (x *exchange) write(text []byte) error {
-	_, err := door.Write(timedWriter{x}, x.unsent, text, writeChunk)
+	_, err := door.Write(func(portion []byte) (int, error) {
+		x.allowWriting(x.config.Limits.WriteStall)
+		return x.w.Write(portion)
+	}, x.unsent, text, writeChunk)
 	return err
-}
-
-// timedWriter gives each write a deadline of its own.
-type timedWriter struct{ x *exchange }
-
-func (t timedWriter) Write(text []byte) (int, error) {
-	t.x.allowWriting(t.x.config.Limits.WriteStall)
-	return t.x.w.Write(text)
 }
 
 // allowWriting gives the caller some time to take what is written next.

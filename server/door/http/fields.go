@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -33,20 +32,9 @@ func text(into *string) field {
 	}}
 }
 
-func integer(into *int) field {
-	return field{"a whole number of up to 64 bits", func(value []byte) bool {
-		var err error
-		*into, err = strconv.Atoi(string(value))
-		return err == nil
-	}}
-}
-
-func boolean(into *bool) field {
-	return field{"true or false", func(value []byte) bool { return json.Unmarshal(value, into) == nil }}
-}
-
-func leaseList(into *[]string) field {
-	return field{"a list of leases, which are strings", func(value []byte) bool { return json.Unmarshal(value, into) == nil }}
+// plain is for the values that encoding/json reads as they are meant.
+func plain(into any, wanted string) field {
+	return field{wanted, func(value []byte) bool { return json.Unmarshal(value, into) == nil }}
 }
 
 // duration is a field that need not be given.

@@ -72,7 +72,8 @@ func New(config Config) *Gateway {
 	g := &Gateway{Config: config, mux: http.NewServeMux(), bodies: config.Memory.Account(budget.DoorsIn)}
 	g.waiting.Limit = int64(config.Limits.Waiting)
 	g.stopping, g.stop = context.WithCancel(context.Background())
-	g.pollers = newPollerTable(g.stopping, config.Limits, config.Memory)
+	g.pollers = &pollerTable{stopping: g.stopping, limits: config.Limits, memory: config.Memory,
+		leaseRecords: config.Memory.Account(budget.Leases), pollers: map[pollerKey]*poller{}, leases: map[string]*lease{}}
 	for _, route := range Routes {
 		g.handle(route.Path, func(x *exchange) error { return g.serve(route, x) })
 	}

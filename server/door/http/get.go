@@ -18,9 +18,10 @@ type getRequest struct {
 }
 
 func (r *getRequest) fields() fields {
+	const integer = "a whole number of up to 64 bits"
 	return fields{"app": text(&r.App), "app_filter": text(&r.AppFilter), "topic": text(&r.Topic), "filter": text(&r.Filter),
-		"priority": integer(&r.Priority), "dead": boolean(&r.Dead), "consumer": text(&r.Consumer),
-		"max": integer(&r.Max), "wait": r.Wait.field(), "lease": r.Lease.field()}
+		"priority": plain(&r.Priority, integer), "dead": plain(&r.Dead, "true or false"), "consumer": text(&r.Consumer),
+		"max": plain(&r.Max, integer), "wait": r.Wait.field(), "lease": r.Lease.field()}
 }
 
 func (r *getRequest) check() error {

@@ -74,11 +74,6 @@ type pollerTable struct {
 	reservedLeases int
 }
 
-func newPollerTable(stopping context.Context, limits Limits, memory *budget.Budget) *pollerTable {
-	return &pollerTable{stopping: stopping, limits: limits, memory: memory, leaseRecords: memory.Account(budget.Leases),
-		pollers: map[pollerKey]*poller{}, leases: map[string]*lease{}}
-}
-
 // join returns the key's poller with one more request, which leave takes away.
 func (t *pollerTable) join(key pollerKey) (*poller, error) {
 	for {
@@ -135,8 +130,15 @@ func (t *pollerTable) open(p *poller) {
 	p.consumer, p.err = consumer, err
 	t.mu.Unlock()
 	// Only a poller whose token has the grant, and which the broker has admitted, may replace another.
-	if err == nil {
-		t.succeed(ctx, p)
+	if err != nil {
+		return
+	}
+	// Even a get that does not wait must find the messages of those that go at once.
+	for _, old := range t.succeed(p) {
+		select {
+		case <-old.closed:
+		case <-ctx.Done():
+		}
 	}
 }
 

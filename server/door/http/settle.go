@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
@@ -19,7 +18,8 @@ type settleRequest struct {
 }
 
 func (r *settleRequest) fields() fields {
-	return fields{"ack": leaseList(&r.Ack), "release": leaseList(&r.Release), "reject": leaseList(&r.Reject), "extend": leaseList(&r.Extend),
+	const list = "a list of leases, which are strings"
+	return fields{"ack": plain(&r.Ack, list), "release": plain(&r.Release, list), "reject": plain(&r.Reject, list), "extend": plain(&r.Extend, list),
 		"delay": r.Delay.field(), "reason": text(&r.Reason), "lease": r.Lease.field()}
 }
 
@@ -37,16 +37,8 @@ func (r *settleRequest) check() error {
 	return cmp.Or(r.Delay.check("delay", 0, maxDelay), r.Lease.check("lease", minLease, maxLease))
 }
 
-func (r *settleRequest) release(l *lease) {
-	wait := time.Duration(domainsDelay)
-	if r.Delay.given {
-		wait = r.Delay.Duration
-	}
-	l.delivery.Release(wait, r.Reason)
-}
-
 func (g *Gateway) settle(x *exchange) error {
-	var request settleRequest
+	request := settleRequest{Delay: duration{Duration: domainsDelay}}
 	if err := x.readFields(maxSettleBytes, request.fields()); err != nil {
 		return err
 	}
@@ -114,7 +106,7 @@ func (t *pollerTable) judge(x *exchange, request *settleRequest) (settled map[*p
 		})
 	}
 	end(request.Ack, func(l *lease) { l.delivery.Ack() })
-	end(request.Release, request.release)
+	end(request.Release, func(l *lease) { l.delivery.Release(request.Delay.Duration, request.Reason) })
 	end(request.Reject, func(l *lease) { l.delivery.Reject(cmp.Or(request.Reason, "it was rejected over HTTP")) })
 	each(request.Extend, func(_ *poller, l *lease) {
 		if !l.delivery.Extend() {

@@ -2,7 +2,6 @@ package httpdoor
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -43,19 +42,9 @@ func (t *pollerTable) seniority(key pollerKey) time.Time {
 	return since
 }
 
-// succeed makes a new poller the successor of those that it replaces. It waits for any that go at once,
-// so that even a get that does not wait finds the messages.
-func (t *pollerTable) succeed(ctx context.Context, p *poller) {
-	for _, old := range t.markReplaced(p, p.consumer.Exclusive()) {
-		select {
-		case <-old.closed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// markReplaced returns the old pollers that it has dropped at once.
-func (t *pollerTable) markReplaced(p *poller, exclusive bool) (dropped []*poller) {
+// succeed makes a new poller the successor of those that it replaces, and returns those that it has dropped at once.
+func (t *pollerTable) succeed(p *poller) (dropped []*poller) {
+	exclusive := p.consumer.Exclusive()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, old := range t.pollers {

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -38,23 +39,18 @@ func setField(m *driver.Message, name, value []byte) (err error) {
 	if value[0] == 'n' {
 		return nil
 	}
-	var text []byte
 	switch string(name) {
 	case "offset", "time", "attempt", "epoch", "reason", "lease":
 	case "gap":
 		return ErrGap
 	case "topic":
-		text, err = stringField(name, value)
-		m.Topic = string(text)
+		m.Topic, err = stringField[string](name, value)
 	case "key":
-		text, err = stringField(name, value)
-		m.Key = string(text)
+		m.Key, err = stringField[string](name, value)
 	case "id":
-		text, err = stringField(name, value)
-		m.ID = string(text)
+		m.ID, err = stringField[string](name, value)
 	case "trail":
-		text, err = stringField(name, value)
-		m.Trail = string(text)
+		m.Trail, err = stringField[string](name, value)
 	case "urgent":
 		m.Urgent = value[0] == 't'
 		if !m.Urgent && value[0] != 'f' {
@@ -66,7 +62,7 @@ func setField(m *driver.Message, name, value []byte) (err error) {
 		if m.Body != nil {
 			return errors.New(`it has two bodies: give one "body" or one "body_base64"`)
 		}
-		m.Body, err = stringField(name, value)
+		m.Body, err = stringField[[]byte](name, value)
 		if err == nil && string(name) == "body_base64" {
 			if m.Body, err = base64.StdEncoding.AppendDecode([]byte{}, m.Body); err != nil {
 				return fmt.Errorf(`"body_base64": %w`, err)
@@ -85,15 +81,15 @@ func (e *UnknownFieldError) Error() string {
 	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key, id, urgent and props", e.Name)
 }
 
-func stringField(name, value []byte) ([]byte, error) {
+func stringField[Bytes string | []byte](name, value []byte) (none Bytes, _ error) {
 	if value[0] != '"' {
-		return nil, fmt.Errorf("%q must be a string", name)
+		return none, fmt.Errorf("%q must be a string", name)
 	}
 	text, err := Unquote(value)
 	if err != nil {
-		return nil, fmt.Errorf(`%q: %w, or give a body that is not text as "body_base64"`, name, err)
+		return none, fmt.Errorf(`%q: %w, or give a body that is not text as "body_base64"`, name, err)
 	}
-	return text, nil
+	return Bytes(text), nil
 }
 
 func parsePropsObject(object []byte) (map[string]any, error) {
@@ -119,4 +115,37 @@ func parsePropsObject(object []byte) (map[string]any, error) {
 		}
 	}
 	return props, nil
+}
+
+// ErrTooMany is a list with more messages than its reader takes.
+var ErrTooMany = errors.New("it has too many messages")
+
+// SplitList cuts {"messages":[...]} into its messages, at most so many, for ParseMessage. They are parts of text.
+func SplitList(text []byte, most int) (objects [][]byte, err error) {
+	const form = `write {"messages":[{"body":"..."}]}`
+	if !utf8.Valid(text) {
+		return nil, errors.New(`it is not UTF-8, which JSON must be: give other bytes as "body_base64"`)
+	}
+	if !IsObject(text) {
+		return nil, errors.New("it is not a JSON object: " + form)
+	}
+	var list []byte
+	for quoted, value := range Members(text) {
+		if name := Text(quoted); name != "messages" || list != nil {
+			return nil, fmt.Errorf("its field %.80q is not expected: %s", name, form)
+		}
+		list = value
+	}
+	if list == nil || list[0] != '[' {
+		return nil, errors.New(`it has no list of "messages": ` + form)
+	}
+	c := OpenCursor(list)
+	defer c.Close()
+	for c.More() {
+		if len(objects) == most {
+			return nil, ErrTooMany
+		}
+		objects = append(objects, c.Value())
+	}
+	return objects, nil
 }

@@ -13,33 +13,19 @@ const maxQuestions = 16
 type question struct {
 	// size is the most that its reply can take.
 	size int
-	// done is closed when reply or outage is set.
-	done   chan struct{}
-	reply  reply
-	outage error
+	// done is closed when reply or err is set.
+	done  chan struct{}
+	reply reply
+	err   error
 }
-
-// asker makes a reply from what the primary says. It may run in another goroutine than the connection's reader.
-type asker func(context.Context, censusFunc) (reply, error)
 
 // censusFunc asks the primary about the subscribers at all doors.
-type censusFunc func(ctx context.Context, method string, query wire.CensusQuery) (wire.Census, error)
+type censusFunc func(method string, query wire.CensusQuery) (wire.Census, error)
 
-// censusFunc returns the way to ask with the connection's token, which must have the right to subscribe.
-func (c *conn) censusFunc() (censusFunc, error) {
+// ask starts a question, for which the token must have the right to subscribe. answer runs in a goroutine of its own,
+// and makes a reply of at most that size from what the primary says.
+func (c *conn) ask(size int, answer func(censusFunc) (reply, error)) piece {
 	if err := c.needDispatcher(); err != nil {
-		return nil, err
-	}
-	token, multiplexer := c.token, c.dispatcher.multiplexer
-	return func(ctx context.Context, method string, query wire.CensusQuery) (wire.Census, error) {
-		return token.Census(ctx, multiplexer, method, query)
-	}, nil
-}
-
-// ask starts a question whose reply has at most that size.
-func (c *conn) ask(size int, ask asker) piece {
-	take, err := c.censusFunc()
-	if err != nil {
 		return piece{bytes: c.refuse(err)}
 	}
 	if c.questionSlots == nil {
@@ -47,66 +33,51 @@ func (c *conn) ask(size int, ask asker) piece {
 	}
 	c.questionSlots <- struct{}{}
 	q := &question{size: size, done: make(chan struct{})}
+	token, multiplexer := c.token, c.dispatcher.multiplexer
 	c.questions.Go(func() {
-		q.reply, q.outage = c.consult(take, ask)
+		ctx, cancel := context.WithTimeout(c.life, brokerPatience)
+		defer cancel()
+		q.reply, q.err = answer(func(method string, query wire.CensusQuery) (wire.Census, error) {
+			return token.Census(ctx, multiplexer, method, query)
+		})
 		close(q.done)
 		<-c.questionSlots
 	})
 	return piece{question: q}
 }
 
-// consult returns the reply to a question, or the outage that leaves it without one.
-func (c *conn) consult(take censusFunc, ask asker) (_ reply, outage error) {
-	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
-	defer cancel()
-	answer, err := ask(ctx, take)
-	switch {
-	case err == nil:
-		return answer, nil
-	case isOutage(err):
-		return nil, err
-	}
-	return failureOf(err), nil
-}
-
 // list is PUBSUB CHANNELS. Unlike other questions it holds up the commands behind it, since the size of its reply has no useful bound.
 func (k kind) list(c *conn, args [][]byte) reply {
-	if refusal := checkNames(args); refusal != nil {
-		return refusal
-	}
-	take, err := c.censusFunc()
-	if err != nil {
-		return c.refuse(err)
-	}
-	answer, outage := c.consult(take, func(ctx context.Context, take censusFunc) (reply, error) {
-		census, err := take(ctx, wire.MethodListSubjects, k.query(texts(args)))
+	p := c.ask(0, func(take censusFunc) (reply, error) {
+		census, err := take(wire.MethodListSubjects, k.query(texts(args)))
 		list := reply{}.array(len(census.Names))
 		for _, name := range census.Names {
 			list = list.text(name)
 		}
 		return list, err
 	})
-	if outage != nil {
-		return c.refuse(outage)
+	if p.question == nil {
+		return p.bytes
 	}
-	return answer
+	<-p.question.done
+	if p.question.err != nil {
+		return c.refuse(p.question.err)
+	}
+	return p.question.reply
 }
 
 func (k kind) countSubscribers(c *conn, args [][]byte) piece {
-	if refusal := checkNames(args); refusal != nil {
-		return piece{bytes: refusal}
-	}
 	const framing = len("$1024\r\n\r\n:2147483647\r\n")
 	names := texts(args)
 	size := framing
 	for _, name := range names {
 		size += len(name) + framing
 	}
-	return c.ask(size, func(ctx context.Context, take censusFunc) (reply, error) {
+	return c.ask(size, func(take censusFunc) (reply, error) {
 		list := reply{}.array(2 * len(names))
 		for rest := names; len(rest) > 0; {
 			some := rest[:fitOneQuery(rest)]
-			census, err := take(ctx, wire.MethodCountSubscribers, k.query(some))
+			census, err := take(wire.MethodCountSubscribers, k.query(some))
 			if err != nil {
 				return nil, err
 			}
@@ -123,8 +94,8 @@ func (k kind) countSubscribers(c *conn, args [][]byte) piece {
 }
 
 func (c *conn) countPatterns([][]byte) piece {
-	return c.ask(len(":2147483647\r\n"), func(ctx context.Context, take censusFunc) (reply, error) {
-		census, err := take(ctx, wire.MethodCountSubscribers, pattern.query(nil))
+	return c.ask(len(":2147483647\r\n"), func(take censusFunc) (reply, error) {
+		census, err := take(wire.MethodCountSubscribers, pattern.query(nil))
 		return reply{}.number(census.Subjects), err
 	})
 }

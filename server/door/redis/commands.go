@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 const (
@@ -30,6 +32,8 @@ type command struct {
 	// message gives what is to be published.
 	message     func(args [][]byte) driver.Message
 	least, most int
+	// names is how many of its first arguments are channels or patterns, whose length is limited.
+	names int
 	// open says that it needs no token, and subscribers that RESP2 allows it on a connection with subscriptions.
 	open, subscribers bool
 	inTransaction     treatment
@@ -47,20 +51,20 @@ const (
 )
 
 var commands = map[string]*command{
-	"publish":      {message: channel.message, least: 2, most: 2},
-	"spublish":     {message: shard.message, least: 2, most: 2},
-	"subscribe":    {run: channel.subscribe, least: 1, most: many, subscribers: true, inTransaction: refused},
-	"psubscribe":   {run: pattern.subscribe, least: 1, most: many, subscribers: true, inTransaction: refused},
-	"ssubscribe":   {run: shard.subscribe, least: 1, most: many, subscribers: true, inTransaction: refused},
+	"publish":      {message: channel.message, least: 2, most: 2, names: 1},
+	"spublish":     {message: shard.message, least: 2, most: 2, names: 1},
+	"subscribe":    {run: channel.subscribe, least: 1, most: many, names: many, subscribers: true, inTransaction: refused},
+	"psubscribe":   {run: pattern.subscribe, least: 1, most: many, names: many, subscribers: true, inTransaction: refused},
+	"ssubscribe":   {run: shard.subscribe, least: 1, most: many, names: many, subscribers: true, inTransaction: refused},
 	"unsubscribe":  {run: channel.unsubscribe, most: many, subscribers: true, inTransaction: refused},
 	"punsubscribe": {run: pattern.unsubscribe, most: many, subscribers: true, inTransaction: refused},
 	"sunsubscribe": {run: shard.unsubscribe, most: many, subscribers: true, inTransaction: refused},
 
 	"pubsub":               {family: true, least: 1, most: many},
-	"pubsub|channels":      {run: channel.list, most: 1},
-	"pubsub|shardchannels": {run: shard.list, most: 1},
-	"pubsub|numsub":        {ask: channel.countSubscribers, most: many},
-	"pubsub|shardnumsub":   {ask: shard.countSubscribers, most: many},
+	"pubsub|channels":      {run: channel.list, most: 1, names: 1},
+	"pubsub|shardchannels": {run: shard.list, most: 1, names: 1},
+	"pubsub|numsub":        {ask: channel.countSubscribers, most: many, names: many},
+	"pubsub|shardnumsub":   {ask: shard.countSubscribers, most: many, names: many},
 	"pubsub|numpat":        {ask: (*conn).countPatterns},
 
 	"multi":   {run: (*conn).multi, inTransaction: runAtOnce},
@@ -83,7 +87,11 @@ var commands = map[string]*command{
 	"client|getname": {run: (*conn).getName},
 }
 
-var errSyntax = failure("ERR syntax error")
+var errLongName = failure("ERR a channel or a pattern is limited to 1 KiB")
+
+func (cmd *command) hasLongName(args [][]byte) bool {
+	return slices.ContainsFunc(args[:min(len(args), cmd.names)], func(name []byte) bool { return len(name) > wire.MaxTopicBytes })
+}
 
 func lower(word []byte) string { return strings.ToLower(string(word[:min(len(word), longestCommand)])) }
 
@@ -150,6 +158,8 @@ func (c *conn) find(name string, args [][]byte) (_ *command, own [][]byte, refus
 
 func (c *conn) start(cmd *command, args [][]byte) piece {
 	switch {
+	case cmd.hasLongName(args):
+		return piece{bytes: errLongName}
 	case cmd.message != nil:
 		return c.publish(cmd, args)
 	case cmd.ask != nil:

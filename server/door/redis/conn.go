@@ -31,8 +31,7 @@ const (
 type conn struct {
 	door *Door
 	id   int
-	peer net.Addr
-	// socket is kept only to claim its file descriptor. Reads and writes may go through TLS.
+	// socket is kept only for its address and to claim its file descriptor. Reads and writes may go through TLS.
 	socket net.Conn
 	// life ends when the socket is to be closed.
 	life context.Context
@@ -81,7 +80,7 @@ type conn struct {
 
 // serve runs a connection until it has ended, and gives back all that it held.
 func (d *Door) serve(socket net.Conn) {
-	c := &conn{door: d, id: int(d.lastID.Add(1)), peer: socket.RemoteAddr(), socket: socket, onLostPath: leaf.Stop}
+	c := &conn{door: d, id: int(d.lastID.Add(1)), socket: socket, onLostPath: leaf.Stop}
 	c.life, c.cut = context.WithCancel(d.life)
 	defer c.cut()
 	c.hearing, c.stopHearing = context.WithCancel(c.life)
@@ -99,8 +98,13 @@ func (d *Door) serve(socket net.Conn) {
 	}
 	defer c.endHandshake()
 
-	defer c.openOutbox()()
-	defer d.enlist(c)()
+	c.out = outbox{limit: d.OutgoingBytes, all: &d.unsent, overflow: c.tooSlow, wake: make(chan struct{}, 1)}
+	c.out.account = d.Memory.Reader(budget.DoorsOut, c.evict)
+	defer c.out.account.Close()
+	defer c.out.drop()
+	d.conns.Store(c, nil)
+	defer d.conns.Delete(c)
+	defer c.whenClosing(c.endAfterPatience)()
 	stream := c.secure(socket)
 	if stream == nil {
 		return
@@ -121,20 +125,6 @@ func (d *Door) serve(socket net.Conn) {
 	}
 }
 
-// enlist lets makeRoom and Drain reach a connection.
-func (d *Door) enlist(c *conn) (delist func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.conns[c] = struct{}{}
-	forget := c.whenClosing(c.endAfterPatience)
-	return func() {
-		forget()
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.conns, c)
-	}
-}
-
 // secure returns what to read and write, or nil if the handshake has failed.
 func (c *conn) secure(socket net.Conn) net.Conn {
 	if c.door.TLS == nil {
@@ -149,7 +139,7 @@ func (c *conn) secure(socket net.Conn) net.Conn {
 		return socket
 	}
 	if err != nil {
-		c.door.Logger.Debug("a TLS handshake failed", zap.Stringer("peer", c.peer), zap.Error(err))
+		c.door.Logger.Debug("a TLS handshake failed", zap.Stringer("peer", c.socket.RemoteAddr()), zap.Error(err))
 		return nil
 	}
 	return secure
@@ -215,7 +205,7 @@ func (c *conn) cutAfterPatience() {
 func (c *conn) tooSlow() {
 	c.cut()
 	c.door.closedAsSlow.Add(1)
-	c.door.Logger.Warn("cut off a connection that does not read", zap.Stringer("peer", c.peer),
+	c.door.Logger.Warn("cut off a connection that does not read", zap.Stringer("peer", c.socket.RemoteAddr()),
 		zap.Int("limit_bytes", c.out.limit), zap.Int64("memory_budget_bytes", c.door.Memory.Limit()))
 }
 

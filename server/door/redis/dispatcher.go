@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
 )
 
@@ -13,40 +14,12 @@ import (
 // The primary has matched each message already, so the dispatcher only encodes it, once for each subject and protocol.
 type dispatcher struct {
 	multiplexer *driver.Multiplexer
-	// users counts the connections that have it. The mutex of sharedDispatcher guards it.
+	// users counts the connections that have it. Door.sharing guards it.
 	users int
 
 	mu sync.Mutex
 	// subjects is keyed by filter.
 	subjects map[string]*subject
-}
-
-// sharedDispatcher lets a door's connections use one dispatcher, until that has ended or is no longer used.
-type sharedDispatcher struct {
-	mu      sync.Mutex
-	current *dispatcher
-}
-
-// acquire takes a dispatcher that has just been opened, and returns the one to use, which must be released.
-func (s *sharedDispatcher) acquire(opened *dispatcher) *dispatcher {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.current == nil || s.current.multiplexer.Err() != nil {
-		s.current = opened
-	} else {
-		opened.multiplexer.Close()
-	}
-	s.current.users++
-	return s.current
-}
-
-func (s *sharedDispatcher) release(d *dispatcher) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	d.users--
-	if d.users == 0 {
-		d.multiplexer.Close()
-	}
 }
 
 // needDispatcher sets c.dispatcher, if the token may subscribe. Each connection opens a multiplexer with its own token,
@@ -60,17 +33,33 @@ func (c *conn) needDispatcher() (err error) {
 	defer cancel()
 	opened := &dispatcher{subjects: map[string]*subject{}}
 	opened.multiplexer, err = c.token.Multiplexer(ctx, Queue, opened)
-	if err == nil {
-		c.dispatcher = c.door.dispatcher.acquire(opened)
+	if err != nil {
+		return err
 	}
-	return err
+	d := c.door
+	d.sharing.Lock()
+	defer d.sharing.Unlock()
+	if d.dispatcher == nil || d.dispatcher.multiplexer.Err() != nil {
+		d.dispatcher = opened
+	} else {
+		opened.multiplexer.Close()
+	}
+	c.dispatcher = d.dispatcher
+	c.dispatcher.users++
+	return nil
 }
 
 func (c *conn) releaseDispatcher() {
-	if c.dispatcher != nil {
-		c.door.dispatcher.release(c.dispatcher)
-		c.dispatcher = nil
+	if c.dispatcher == nil {
+		return
 	}
+	c.door.sharing.Lock()
+	defer c.door.sharing.Unlock()
+	c.dispatcher.users--
+	if c.dispatcher.users == 0 {
+		c.dispatcher.multiplexer.Close()
+	}
+	c.dispatcher = nil
 }
 
 // subject is a channel, a pattern or a shard channel that has subscribers.
@@ -186,4 +175,45 @@ func (c *conn) interleave() {
 	for _, p := range pushes {
 		c.out.add(p.piece)
 	}
+}
+
+// encoding is one subject's messages of a batch. It is made once for each protocol, and its subscribers share it.
+type encoding struct {
+	subject *subject
+	events  []driver.Event
+	indexes []int
+	pieces  [2]piece
+	// ends has where each message ends, which is the same in both protocols.
+	ends []int
+}
+
+// in returns the messages as pushes of a protocol.
+func (e *encoding) in(p protocol) piece {
+	if made := e.pieces[p-2]; made.bytes != nil {
+		return made
+	}
+	head := reply{}.push(p, 3).text(e.subject.kind.word("message"))
+	if e.subject.kind == pattern {
+		head = reply{}.push(p, 4).text("pmessage").text(e.subject.name)
+	}
+	const framing = len("$1024\r\n\r\n$67108864\r\n\r\n")
+	size := 0
+	for _, i := range e.indexes {
+		size += len(head) + len(e.channelOf(i)) + len(e.events[i].Body) + framing
+	}
+	made := make(reply, 0, size)
+	e.ends = make([]int, len(e.indexes))
+	for n, i := range e.indexes {
+		made = append(made, head...).text(e.channelOf(i)).bytes(e.events[i].Body)
+		e.ends[n] = len(made)
+	}
+	e.pieces[p-2] = piece{bytes: made, shared: budget.NewBlock(cap(made))}
+	return e.pieces[p-2]
+}
+
+func (e *encoding) channelOf(index int) string {
+	if e.subject.kind == shard {
+		return e.subject.name
+	}
+	return e.events[index].Topic
 }

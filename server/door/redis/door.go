@@ -2,7 +2,7 @@
 // connection's [door.Token]. docs/redis.md lists the commands, the limits and the differences from Redis.
 // Start at Door.serve, which runs a connection, and at the table of commands.
 //
-// Locks are taken in this order: the shared dispatcher's, the driver's own, a dispatcher's, the door's, an outbox's.
+// Locks are taken in this order: Door.sharing, the driver's own, a dispatcher's, Door.makingRoom, an outbox's.
 package redis
 
 import (
@@ -10,6 +10,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -80,16 +81,18 @@ type Door struct {
 	unsent                            atomic.Int64
 	lastID, closedAtGap, closedAsSlow atomic.Int64
 
-	dispatcher sharedDispatcher
+	// dispatcher serves all connections, until it has ended or is no longer used. sharing guards it.
+	sharing    sync.Mutex
+	dispatcher *dispatcher
 
-	mu    sync.Mutex
-	conns map[*conn]struct{}
+	// conns has each *conn as a key. makingRoom is held while some of them are chosen and cut off.
+	conns      sync.Map
+	makingRoom sync.Mutex
 }
 
 // Serve answers on the listener until the Door is closed, and then closes the listener too.
 func Serve(listener net.Listener, config Config) *Door {
-	d := &Door{Config: config, listener: listener, handshakes: transport.NewHandshakeLimiter(config.Strangers),
-		conns: map[*conn]struct{}{}}
+	d := &Door{Config: config, listener: listener, handshakes: transport.NewHandshakeLimiter(config.Strangers)}
 	// A crowd that is cut off at once must not fill the log.
 	d.Logger = config.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)
@@ -141,4 +144,52 @@ func (d *Door) Close() {
 	d.listener.Close()
 	d.serving.Wait()
 	d.running.Wait()
+}
+
+// makeRoom is called before anything is added to an outbox. Patterns can multiply a message faster than the budget finds
+// out who has stopped reading. So when the budget is spent, and much of it by this door, makeRoom cuts off the connections
+// that are furthest behind. It frees an eighth of what the door holds, so that it seldom has to search.
+func (d *Door) makeRoom() {
+	if !d.overfull() {
+		return
+	}
+	d.makingRoom.Lock()
+	defer d.makingRoom.Unlock()
+	if !d.overfull() {
+		return
+	}
+	type laggard struct {
+		*conn
+		waiting int
+	}
+	var laggards []laggard
+	for key := range d.conns.Range {
+		c := key.(*conn)
+		if waiting := c.out.waiting(); waiting > 0 {
+			laggards = append(laggards, laggard{c, waiting})
+		}
+	}
+	slices.SortFunc(laggards, func(a, b laggard) int { return b.waiting - a.waiting })
+	enough := d.unsent.Load() / 8 * 7
+	for _, l := range laggards {
+		if d.unsent.Load() <= enough {
+			return
+		}
+		l.evict()
+	}
+}
+
+func (d *Door) overfull() bool {
+	unsent := d.unsent.Load()
+	return unsent > d.SafeOutgoingBytes && unsent > d.Memory.Limit()/4 && d.Memory.Spent()
+}
+
+// evict cuts a connection off for the memory that waits for it.
+func (c *conn) evict() {
+	if c.out.drop() {
+		c.tooSlow()
+	} else {
+		// It was cut off just now, or caught up too late.
+		c.cut()
+	}
 }

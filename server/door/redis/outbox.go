@@ -57,7 +57,6 @@ func (o *outbox) add(pieces ...piece) {
 	}
 	for _, p := range pieces {
 		o.charge(p)
-		o.size += p.cost()
 	}
 	if o.holding {
 		o.held = append(o.held, pieces...)
@@ -101,11 +100,30 @@ func (o *outbox) dropLocked() {
 	o.writing, o.pieces, o.held = nil, nil, nil
 }
 
+// charge counts a piece in the outbox's size, against the budget, and in the door's total.
+// In the last two, shared bytes count once, for as long as any outbox has them.
+func (o *outbox) charge(p piece) {
+	o.size += p.cost()
+	size := p.ownCost()
+	o.account.Add(size)
+	if o.account.Hold(p.shared) {
+		size += p.shared.Size()
+	}
+	o.all.Add(int64(size))
+}
+
+// forget undoes charge.
 func (o *outbox) forget(pieces []piece) {
-	o.refund(pieces)
+	own, shared := 0, 0
 	for _, p := range pieces {
 		o.size -= p.cost()
+		own += p.ownCost()
+		if o.account.Drop(p.shared) {
+			shared += p.shared.Size()
+		}
 	}
+	o.account.Release(own)
+	o.all.Add(-int64(own + shared))
 }
 
 func (o *outbox) waiting() int {
@@ -149,7 +167,6 @@ func (o *outbox) end(last reply) bool {
 		p := piece{bytes: last}
 		o.charge(p)
 		o.pieces = append(o.pieces, p)
-		o.size += p.cost()
 	}
 	signal(o.wake)
 	return true
@@ -226,7 +243,7 @@ type progress struct {
 func (p progress) Write(bytes []byte) (int, error) {
 	p.account.Excuse(false)
 	defer p.account.Excuse(true)
-	return door.Write(p.socket, p.account, bytes, budget.Small)
+	return door.Write(p.socket.Write, p.account, bytes, budget.Small)
 }
 
 // written takes the first pieces of writing off it, unless they have been dropped.

@@ -24,32 +24,40 @@ func (p piece) cost() int {
 	return len(p.bytes) + pieceCost
 }
 
+func (p piece) ownCost() int {
+	if p.shared != nil {
+		return pieceCost
+	}
+	return p.cost()
+}
+
 // isEmpty is true for a command that has sent its reply itself, or has ended the connection.
 func (p piece) isEmpty() bool {
 	return p.bytes == nil && p.question == nil && p.publish == driver.Pending{}
 }
 
 // await returns a piece's bytes, or the outage that leaves it without any. Before it waits, it flushes what came earlier.
-func (p piece) await(ctx context.Context, w *bufio.Writer) (_ reply, outage error) {
+func (p piece) await(ctx context.Context, w *bufio.Writer) (answer reply, outage error) {
 	if p.bytes != nil {
 		return p.bytes, nil
 	}
+	var err error
 	if q := p.question; q != nil {
 		if !isDone(q.done) {
 			_ = w.Flush()
 		}
 		<-q.done
-		return q.reply, q.outage
+		answer, err = q.reply, q.err
+	} else {
+		if !isDone(p.publish.Done()) {
+			_ = w.Flush()
+		}
+		var receipt driver.Receipt
+		receipt, err = p.publish.Wait(ctx)
+		answer = reply(w.AvailableBuffer()).number(receipt.Subscribers)
 	}
-	if !isDone(p.publish.Done()) {
-		_ = w.Flush()
+	if err != nil && !isOutage(err) {
+		return failureOf(err), nil
 	}
-	receipt, err := p.publish.Wait(ctx)
-	switch {
-	case err == nil:
-		return reply(w.AvailableBuffer()).number(receipt.Subscribers), nil
-	case isOutage(err):
-		return nil, err
-	}
-	return failureOf(err), nil
+	return answer, err
 }

@@ -19,9 +19,6 @@ func (k kind) message(args [][]byte) driver.Message {
 
 // publish does not wait for the receipt, so a pipeline shares batches.
 func (c *conn) publish(cmd *command, args [][]byte) piece {
-	if refusal := checkNames(args[:1]); refusal != nil {
-		return piece{bytes: refusal}
-	}
 	m := cmd.message(args)
 	var pending driver.Pending
 	err := c.withProducer(func(p *driver.PooledProducer) (err error) {

@@ -13,19 +13,12 @@ import (
 // auth ignores the user's name, since the token in the password says who that is.
 func (c *conn) auth(args [][]byte) reply {
 	if len(args) > 2 {
-		return errSyntax
+		return failure("ERR syntax error")
 	}
-	if refusal := c.signInWith(args[len(args)-1]); refusal != nil {
+	if refusal := c.signIn(args[len(args)-1]); refusal != nil {
 		return refusal
 	}
 	return okReply
-}
-
-func (c *conn) signInWith(password []byte) reply {
-	if len(password) > freeBytes {
-		return failure("WRONGPASS the password is too long to be a token")
-	}
-	return c.signIn(string(password))
 }
 
 func (c *conn) hello(args [][]byte) reply {
@@ -57,7 +50,7 @@ func (c *conn) hello(args [][]byte) reply {
 		}
 	}
 	if credentials != nil {
-		if refusal := c.signInWith(credentials[1]); refusal != nil {
+		if refusal := c.signIn(credentials[1]); refusal != nil {
 			return refusal
 		}
 	}
@@ -93,8 +86,11 @@ func (c *conn) reset([][]byte) reply {
 }
 
 // signIn returns nil, or a refusal that has changed nothing.
-func (c *conn) signIn(text string) reply {
-	token, err := c.door.Broker.Admit(c.life, text, c.door.Patience/2)
+func (c *conn) signIn(password []byte) reply {
+	if len(password) > freeBytes {
+		return failure("WRONGPASS the password is too long to be a token")
+	}
+	token, err := c.door.Broker.Admit(c.life, string(password), c.door.Patience/2)
 	if err == nil && token == c.token {
 		return nil
 	}

@@ -27,13 +27,6 @@ func (k kind) word(ofChannels string) string {
 	return [...]string{channel: "", pattern: "p", shard: "s"}[k] + ofChannels
 }
 
-func checkNames(names [][]byte) reply {
-	if slices.ContainsFunc(names, func(name []byte) bool { return len(name) > wire.MaxTopicBytes }) {
-		return failure("ERR a channel or a pattern is limited to 1 KiB")
-	}
-	return nil
-}
-
 func (c *conn) subscribed() int { return c.countFor(channel) + c.countFor(shard) }
 
 // countFor is the number that ends a reply about that kind. Redis counts shard channels apart from the rest.
@@ -47,9 +40,6 @@ func (c *conn) countFor(k kind) int {
 // subscribe listens before the primary is told, so that no message which a PUBLISH has counted is missed.
 // Its replies, and the messages behind them, are held until the primary knows.
 func (k kind) subscribe(c *conn, args [][]byte) reply {
-	if refusal := checkNames(args); refusal != nil {
-		return refusal
-	}
 	var replies reply
 	var names, filters []string
 	fresh := map[string]bool{}

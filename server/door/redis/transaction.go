@@ -85,8 +85,8 @@ func (c *conn) checkForTransaction(cmd *command, args [][]byte) reply {
 	if cmd.message == nil {
 		return nil
 	}
-	if refusal := checkNames(args[:1]); refusal != nil {
-		return refusal
+	if cmd.hasLongName(args) {
+		return errLongName
 	}
 	if _, err := c.needProducer(); err != nil {
 		return c.refuse(err)
