@@ -5,6 +5,9 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/transport"
+	httpdoor "github.com/ramify-mq/ramify/server/door/http"
 	"github.com/ramify-mq/ramify/server/ingress"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/server/membership"
@@ -134,13 +138,53 @@ func (c *Config) check() error {
 	if c.Memory != 0 && c.Memory < MinMemory {
 		return invalid("--memory must be at least 64 MiB")
 	}
-	if err := cmp.Or(c.checkHTTP(), c.checkRedis()); err != nil {
+	if err := c.checkDoors(); err != nil {
 		return err
 	}
 	if c.Name != "" {
 		return model.CheckName("server", c.Name)
 	}
 	return nil
+}
+
+// noOrigins, alone in Config.HTTPOrigins, allows no origin.
+const noOrigins = "none"
+
+func (c *Config) origins() []string {
+	if slices.Equal(c.HTTPOrigins, []string{noOrigins}) {
+		return nil
+	}
+	return c.HTTPOrigins
+}
+
+func (c *Config) checkDoors() (err error) {
+	if c.HTTP != "" && c.HTTP != HTTPOff && c.HTTP != HTTPDefault && !isHostAndPort(c.HTTP) {
+		return invalid("--http needs HOST:PORT, off or default, not %.300q", c.HTTP)
+	}
+	if (c.TLSCert == "") != (c.TLSKey == "") {
+		return invalid("--tls-cert and --tls-key go together: give both")
+	}
+	for _, origin := range c.origins() {
+		if err := httpdoor.CheckOrigin(origin); err != nil {
+			return invalid("--http-origins: %v", err)
+		}
+	}
+	if c.Redis != "" && c.Redis != redisOff && !isHostAndPort(c.Redis) {
+		return invalid("--redis needs HOST:PORT or off, not %.300q", c.Redis)
+	}
+	// A node remembers them, and may be restarted from another directory.
+	if c.TLSCert != "" {
+		if c.TLSCert, err = filepath.Abs(c.TLSCert); err == nil {
+			c.TLSKey, err = filepath.Abs(c.TLSKey)
+		}
+	}
+	return err
+}
+
+func isHostAndPort(addr string) bool {
+	_, port, err := net.SplitHostPort(addr)
+	_, badPort := strconv.ParseUint(port, 10, 16)
+	return err == nil && badPort == nil
 }
 
 // check also fills in the defaults.

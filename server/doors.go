@@ -13,7 +13,7 @@ import (
 func (s *Server) startDoors() {
 	listener := newLocalListener()
 	s.doors = door.NewBroker(door.Config{Authenticate: s.ingress.Authenticate, Now: s.proc.Now, Dial: listener.dial, Memory: s.budget})
-	s.ingress.ServeDoors(listener, doorAt)
+	s.ingress.Serve(listener, doorAt)
 	s.proc.Go(func() {
 		<-s.proc.Context().Done()
 		listener.Close()

@@ -1,32 +1,12 @@
 package server
 
 import (
+	"context"
 	"net/http"
-	"slices"
-	"time"
 
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
 	"github.com/ramify-mq/ramify/server/web"
 )
-
-// noOrigins, alone in Config.HTTPOrigins, allows no origin.
-const noOrigins = "none"
-
-func (c *Config) origins() []string {
-	if slices.Equal(c.HTTPOrigins, []string{noOrigins}) {
-		return nil
-	}
-	return c.HTTPOrigins
-}
-
-func (c *Config) checkOrigins() error {
-	for _, origin := range c.origins() {
-		if err := httpdoor.CheckOrigin(origin); err != nil {
-			return invalid("--http-origins: %v", err)
-		}
-	}
-	return nil
-}
 
 // mountGateway makes the HTTP door, whose type is called Gateway, and adds it to the HTTP listener's routes.
 func (h *httpListener) mountGateway(mux *http.ServeMux) {
@@ -56,13 +36,10 @@ func (h *httpListener) admit(r *http.Request) error {
 func (h *httpListener) drain() {
 	h.gateway.Stop()
 	h.web.Drain(drainPatience)
-	closed := make(chan struct{})
+	waiting, closed := context.WithTimeout(context.Background(), drainPatience)
 	go func() {
-		defer close(closed)
+		defer closed()
 		h.gateway.Close()
 	}()
-	select {
-	case <-closed:
-	case <-time.After(drainPatience):
-	}
+	<-waiting.Done()
 }

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -48,31 +47,6 @@ type httpListener struct {
 
 // HTTP is the URL of its HTTP listener, without a path, or "" if it has none.
 func (s *Server) HTTP() string { return s.proc.Self.HTTP }
-
-func (c *Config) checkHTTP() (err error) {
-	if c.HTTP != "" && c.HTTP != HTTPOff && c.HTTP != HTTPDefault && !isHostAndPort(c.HTTP) {
-		return invalid("--http needs HOST:PORT, off or default, not %.300q", c.HTTP)
-	}
-	if (c.TLSCert == "") != (c.TLSKey == "") {
-		return invalid("--tls-cert and --tls-key go together: give both")
-	}
-	if err := c.checkOrigins(); err != nil {
-		return err
-	}
-	// A node remembers them, and may be restarted from another directory.
-	if c.TLSCert != "" {
-		if c.TLSCert, err = filepath.Abs(c.TLSCert); err == nil {
-			c.TLSKey, err = filepath.Abs(c.TLSKey)
-		}
-	}
-	return err
-}
-
-func isHostAndPort(addr string) bool {
-	_, port, err := net.SplitHostPort(addr)
-	_, badPort := strconv.ParseUint(port, 10, 16)
-	return err == nil && badPort == nil
-}
 
 // listenHTTP runs before the process has joined, so that a probe can tell one that waits from one that is dead.
 func (s *Server) listenHTTP() (err error) {

@@ -59,5 +59,5 @@ func (s *Server) listenerLimits() transport.Limits {
 
 func (s *Server) accept(listener transport.Listener) {
 	s.listeners = append(s.listeners, listener)
-	s.ingress.Serve(listener)
+	s.ingress.Serve(listener, nil)
 }

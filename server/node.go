@@ -58,7 +58,7 @@ func StartNode(ctx context.Context, config NodeConfig) (*Node, error) {
 		return nil, err
 	}
 	if err := n.recall(&config); err != nil {
-		n.closeData(config.Logger)
+		n.release(config.Logger)
 		return nil, err
 	}
 	n.Server = newServer(config.Config, n, nil)
@@ -98,7 +98,7 @@ func (n *Node) start(ctx context.Context, config NodeConfig, authority *auth.Aut
 	n.adminToken = membership.NewAdminToken(n.proc, n.loops, n.calls, n.dir)
 	n.calls.Handle(control.Methods())
 	n.calls.Handle(membership.Methods(n.proc, n.calls))
-	n.startAdmin(admin.Config{Controller: control, Disk: n.describeDisk, SyncTime: n.disk.SyncTime})
+	n.startAdmin(admin.Config{Controller: control, Disk: n.disk, Record: n.store})
 	n.configureLoops(n.disk, n.copies)
 	n.loops.Template.Dir = n.dir
 	n.loops.Template.SegmentBytes = config.SegmentBytes
@@ -198,14 +198,6 @@ func (n *Node) hasHistory() bool {
 	return n.loops.Any(func(p *loop.Partition) bool { return p.HistoryBytes() > 0 })
 }
 
-func (n *Node) describeDisk() admin.Disk {
-	described := admin.Disk{Free: n.disk.Free(), Full: n.disk.Full()}
-	for _, c := range n.store.Get().Contradicted {
-		described.Contradicted = append(described.Contradicted, c.Partition)
-	}
-	return described
-}
-
 func (n *Node) measure(m *metrics.Snapshot) {
 	m.Disk = &metrics.Disk{Free: n.reserve.Free(), Full: n.disk.Full()}
 }
@@ -220,9 +212,7 @@ func (n *Node) writeCA() {
 	}
 }
 
-func (n *Node) release() { n.closeData(n.proc.Logger) }
-
-func (n *Node) closeData(logger *zap.Logger) {
+func (n *Node) release(logger *zap.Logger) {
 	if err := n.dir.Close(); err != nil {
 		logger.Warn("closing the data directory", zap.Error(err))
 	}

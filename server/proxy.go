@@ -7,6 +7,8 @@ import (
 	"net"
 	"os"
 
+	"go.uber.org/zap"
+
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/transport"
@@ -74,4 +76,4 @@ func (p *Proxy) start(ctx context.Context, token auth.Token) error {
 func (p *Proxy) unready(context.Context) string { return p.mesh.Trouble() }
 func (*Proxy) follow(*model.View)               {}
 func (*Proxy) measure(*metrics.Snapshot)        {}
-func (*Proxy) release()                         {}
+func (*Proxy) release(*zap.Logger)              {}

@@ -21,13 +21,6 @@ func (s *Server) Redis() string {
 	return s.redis.Addr()
 }
 
-func (c *Config) checkRedis() error {
-	if c.Redis != "" && c.Redis != redisOff && !isHostAndPort(c.Redis) {
-		return invalid("--redis needs HOST:PORT or off, not %.300q", c.Redis)
-	}
-	return nil
-}
-
 func (s *Server) listenRedis() error {
 	if cmp.Or(s.config.Redis, redisOff) == redisOff {
 		return nil

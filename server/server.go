@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/descriptors"
 	"github.com/ramify-mq/ramify/internal/model"
@@ -65,7 +67,7 @@ type role interface {
 	// measure adds its own figures to the metrics.
 	measure(*metrics.Snapshot)
 	// release is called when all goroutines have ended.
-	release()
+	release(*zap.Logger)
 }
 
 // newServer makes the parts, and listens to nothing yet. The upstream is a proxy's.

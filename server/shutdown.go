@@ -53,6 +53,6 @@ func (s *Server) Close() {
 			s.redis.Close()
 		}
 		s.proc.Wait()
-		s.role.release()
+		s.role.release(s.proc.Logger)
 	})
 }

@@ -52,14 +52,11 @@ func (x indexes) QueuesOf(domain string) int {
 	return count
 }
 
-// QueuesAfter lists, by name, up to limit queues whose names come after one.
+// QueuesAfter lists, by name, up to limit queues whose names come after one. The limit is at least 1.
 func (s *Snapshot) QueuesAfter(after string, limit int) (queues []model.Queue) {
 	s.queues.Ascend(after+"\x00", func(name string, at model.Location) bool {
-		if len(queues) >= limit {
-			return false
-		}
 		queues = append(queues, queueAt(s.View, name, at))
-		return true
+		return len(queues) < limit
 	})
 	return queues
 }
@@ -91,16 +88,13 @@ func (s *Snapshot) MadeAfter(id model.QueueID) map[model.PartitionID][]Listed {
 	return made
 }
 
-// TokensAfter lists, by ID, up to limit tokens that work and whose IDs come after one.
+// TokensAfter lists, by ID, up to limit tokens that work and whose IDs come after one. The limit is at least 1.
 func (s *Snapshot) TokensAfter(after string, limit int, now time.Time) (tokens []model.TokenRecord) {
 	s.tokens.Ascend(after+"\x00", func(_ string, token model.TokenRecord) bool {
-		if len(tokens) >= limit {
-			return false
-		}
 		if !expired(token.Expires, now) && !s.View.HasExpired(token.Expires) {
 			tokens = append(tokens, token)
 		}
-		return true
+		return len(tokens) < limit
 	})
 	return tokens
 }

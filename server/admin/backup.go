@@ -13,6 +13,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/runner"
 )
 
 // A backup holds nothing back in the cluster: it takes each group's state, and then those of its entries that are still kept.
@@ -59,42 +60,31 @@ func (s *backupService) stateHere(ctx context.Context, query wire.StateQuery) (s
 
 // takeState has the loop freeze a group's state, and encodes that outside it.
 func (s *backupService) takeState(ctx context.Context, id model.PartitionID) (page wire.StatePage, err error) {
-	frozen := make(chan consensus.Frozen, 1)
 	var view *model.View
-	freeze := func(member *consensus.Member, currentView func() *model.View) {
+	// freeze gives done nil unless this node leads the group.
+	freeze := func(member *consensus.Member, currentView func() *model.View, done func(consensus.Frozen)) {
 		if member == nil || !member.Leading() {
-			close(frozen)
+			done(nil)
 			return
 		}
 		member.WhenStillLeading(func(leading bool) {
 			if !leading {
-				close(frozen)
+				done(nil)
 				return
 			}
 			view = currentView()
-			member.Freeze(func(state consensus.Frozen) { frozen <- state })
+			member.Freeze(done)
 		})
 	}
+	var state consensus.Frozen
 	if id == model.TopologyPartition {
-		err = s.Loops.Topology.Call(func(t *loop.Topology) { freeze(t.Member(), t.CurrentView) })
+		state, err = runner.Await(ctx, s.Loops.Topology, func(t *loop.Topology, done func(consensus.Frozen)) { freeze(t.Member(), t.CurrentView, done) })
 	} else {
-		err = s.Loops.InPartition(id, func(p *loop.Partition) { freeze(p.Member(), s.proc.View) })
+		state, err = runner.Await(ctx, s.Loops.Partition(id), func(p *loop.Partition, done func(consensus.Frozen)) { freeze(p.Member(), s.proc.View, done) })
 	}
-	if err != nil {
-		return page, err
+	if state == nil {
+		return page, cmp.Or[error](err, loop.ErrNotPrimary)
 	}
-	select {
-	case state, leading := <-frozen:
-		if !leading {
-			return page, loop.ErrNotPrimary
-		}
-		return s.pageOf(state, view)
-	case <-ctx.Done():
-		return page, ctx.Err()
-	}
-}
-
-func (s *backupService) pageOf(state consensus.Frozen, view *model.View) (page wire.StatePage, err error) {
 	var encoded bytes.Buffer
 	if err := state.WriteCheckpoint(&encoded); err != nil {
 		return page, err

@@ -12,6 +12,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/process"
 )
 
 const (
@@ -38,8 +39,8 @@ type certificatesAnswer struct {
 
 // proxyReports is what proxies have lately told a node. They report by themselves, so that status never waits for a proxy.
 type proxyReports struct {
-	mu     sync.Mutex
-	byName map[string]datedReport
+	mu   sync.Mutex
+	list []datedReport
 }
 
 type datedReport struct {
@@ -47,28 +48,22 @@ type datedReport struct {
 	at time.Time
 }
 
+func (d datedReport) isOld() bool { return time.Since(d.at) > 3*reportEvery }
+
 func (r *proxyReports) add(report certificateReport) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.byName == nil {
-		r.byName = map[string]datedReport{}
+	r.list = slices.DeleteFunc(r.list, func(d datedReport) bool { return d.isOld() || d.Name == report.Name })
+	if report.Trouble != "" && len(r.list) < maxReports {
+		r.list = append(r.list, datedReport{report, time.Now()})
 	}
-	r.forgetOld()
-	delete(r.byName, report.Name)
-	if report.Trouble != "" && len(r.byName) < maxReports {
-		r.byName[report.Name] = datedReport{report, time.Now()}
-	}
-}
-
-func (r *proxyReports) forgetOld() {
-	maps.DeleteFunc(r.byName, func(_ string, report datedReport) bool { return time.Since(report.at) > 3*reportEvery })
 }
 
 func (r *proxyReports) all() (reports []certificateReport) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.forgetOld()
-	for _, report := range r.byName {
+	r.list = slices.DeleteFunc(r.list, datedReport.isOld)
+	for _, report := range r.list {
 		reports = append(reports, report.certificateReport)
 	}
 	return reports
@@ -106,7 +101,7 @@ func (s *healthService) certificatesHere() certificatesAnswer {
 
 // certificateWarnings asks every node. One that does not answer, or is of an earlier release, is left out.
 func (s *healthService) certificateWarnings(ctx context.Context, view *model.View) (warnings []client.Warning) {
-	answers := eachNode(view, func(node model.Node) (answer certificatesAnswer) {
+	answers := process.Each(view.Nodes, func(node model.Node) (answer certificatesAnswer) {
 		if body, err := s.Calls.Node(node.ID)(ctx, wire.Call{Method: methodCertificates}); err == nil {
 			wire.DecodeRecord(wire.NewDecoder(body), &answer)
 		}

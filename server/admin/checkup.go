@@ -10,6 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/calls"
+	"github.com/ramify-mq/ramify/server/process"
 )
 
 // checkup is what "ramify doctor" learns of the nodes. Their clocks are given relative to the one that its Stopwatch was read from.
@@ -24,7 +25,7 @@ func (s *healthService) checkup(ctx context.Context) (checkup, error) {
 		return checkup{}, s.proc.ErrNoView()
 	}
 	began := time.Now()
-	nodes := eachNode(view, func(node model.Node) (found client.NodeCheckup) {
+	nodes := process.Each(view.Nodes, func(node model.Node) (found client.NodeCheckup) {
 		asked := time.Now()
 		if own, err := rpc.Ask[checkup](ctx, s.Calls.Node(node.ID), methodCheckup, struct{}{}); err != nil || len(own.Nodes) != 1 {
 			found.Error = "node " + s.proc.Self.Name + " gets no answer from it"
@@ -40,11 +41,11 @@ func (s *healthService) checkup(ctx context.Context) (checkup, error) {
 
 func (s *healthService) checkupHere(ctx context.Context) (checkup, error) {
 	began := time.Now()
-	own := client.NodeCheckup{FreeBytes: s.Disk().Free, SocketBuffer: transport.BufferLimit()}
+	own := client.NodeCheckup{FreeBytes: s.Disk.Free(), SocketBuffer: transport.BufferLimit()}
 	ctx, cancel := context.WithTimeout(ctx, calls.NodePatience*3/4)
 	defer cancel()
 	var err error
-	if own.SyncTime, err = s.SyncTime(ctx); err != nil {
+	if own.SyncTime, err = s.Disk.SyncTime(ctx); err != nil {
 		own.DiskError = err.Error()
 	}
 	return checkup{[]client.NodeCheckup{own}, wire.Stopwatch{Began: began, Ended: time.Now()}}, nil

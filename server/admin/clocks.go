@@ -10,6 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server/mesh"
+	"github.com/ramify-mq/ramify/server/process"
 )
 
 // clockTolerance is how far a node's clock may be from the others' without a warning.
@@ -25,7 +26,7 @@ type clockOffset struct {
 func (s *healthService) clockOffsets(ctx context.Context, view *model.View) []clockOffset {
 	// Only the monotonic clock is read from here on, so a step meanwhile changes nothing.
 	wall, began := s.WallClock().Round(0), time.Now()
-	offsets := eachNode(view, func(node model.Node) clockOffset {
+	offsets := process.Each(view.Nodes, func(node model.Node) clockOffset {
 		asked := time.Since(began)
 		showed, _, err := mesh.ReadClock(ctx, s.Calls.Node(node.ID))
 		if err != nil {

@@ -65,8 +65,8 @@ type configuration struct {
 func (s domainService) putInForce(ctx context.Context, view *model.View, domain model.Domain) {
 	ctx, cancel := context.WithTimeout(ctx, calls.NodePatience)
 	defer cancel()
-	runner.EachPartition(view, func(p model.Partition) {
-		_ = rpc.Tell(ctx, s.Calls.PrimaryOf(p.ID), methodConfigure, configuration{p.ID, domain})
+	_ = runner.EachPartition(view, func(p model.Partition) error {
+		return rpc.Tell(ctx, s.Calls.PrimaryOf(p.ID), methodConfigure, configuration{p.ID, domain})
 	})
 }
 

@@ -3,7 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +11,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/process"
 )
 
 // A consumer's ID leads to its queue's primary, from where a kick goes down the whole tree.
@@ -54,35 +55,31 @@ func (s treeService) kickHere(ctx context.Context, request kickRequest) (bool, e
 
 // kickBelow looks for the consumer at this hop, and then at all below it. It fails only if the consumer was not found and some hop did not answer.
 func (s treeService) kickBelow(ctx context.Context, request kickRequest) (bool, error) {
-	var kicked, silent atomic.Bool
-	var children []loop.ChildView
+	var kicked bool
+	var hops []loop.ChildView
 	err := s.Loops.InPartition(request.Partition, func(p *loop.Partition) {
-		kicked.Store(p.Kick(request.ID, request.Mark))
-		if !kicked.Load() {
-			children = p.Children(request.ID)
+		kicked = p.Kick(request.ID, request.Mark)
+		if !kicked {
+			hops = slices.DeleteFunc(p.Children(request.ID), func(child loop.ChildView) bool { return !child.IsHop })
 		}
 	})
-	if err != nil {
-		return false, err
+	if err != nil || kicked {
+		return kicked, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, request.Patience)
 	defer cancel()
 	request.Patience -= hopAllowance
-	var asking sync.WaitGroup
-	for _, child := range children {
-		if child.IsHop {
-			asking.Go(func() {
-				if found, err := rpc.Ask[bool](ctx, child.Link.Call, methodKickBelow, request); found {
-					kicked.Store(true)
-				} else if err != nil {
-					silent.Store(true)
-				}
-			})
+	var silent atomic.Bool
+	found := process.Each(hops, func(hop loop.ChildView) bool {
+		found, err := rpc.Ask[bool](ctx, hop.Link.Call, methodKickBelow, request)
+		if err != nil {
+			silent.Store(true)
 		}
-	}
-	asking.Wait()
-	if !kicked.Load() && silent.Load() {
+		return found
+	})
+	kicked = slices.Contains(found, true)
+	if !kicked && silent.Load() {
 		return false, model.Errorf(model.CodeUnavailable, "a hop of the consumer's queue did not answer")
 	}
-	return kicked.Load(), nil
+	return kicked, nil
 }

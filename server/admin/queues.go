@@ -3,8 +3,8 @@ package admin
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
@@ -15,6 +15,7 @@ import (
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/process"
 )
 
 const queuesInPage = 1000
@@ -46,21 +47,14 @@ func (s queueService) censusOfAll(ctx context.Context, all []model.Queue) []clie
 	for _, queue := range all {
 		byPartition[queue.Partition] = append(byPartition[queue.Partition], queue)
 	}
-	page := []client.QueueInfo{}
-	var mu sync.Mutex
-	var asking sync.WaitGroup
-	for partition, queues := range byPartition {
-		asking.Go(func() {
-			infos, err := rpc.Ask[[]client.QueueInfo](ctx, s.Calls.PrimaryOf(partition), methodCensus, censusOf{Queues: queues})
-			for i := 0; err != nil && i < len(queues); i++ {
-				infos = append(infos, bareInfo(queues[i]))
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			page = append(page, infos...)
-		})
-	}
-	asking.Wait()
+	parts := process.Each(slices.Collect(maps.Values(byPartition)), func(queues []model.Queue) []client.QueueInfo {
+		infos, err := rpc.Ask[[]client.QueueInfo](ctx, s.Calls.PrimaryOf(queues[0].Partition), methodCensus, censusOf{Queues: queues})
+		for i := 0; err != nil && i < len(queues); i++ {
+			infos = append(infos, bareInfo(queues[i]))
+		}
+		return infos
+	})
+	page := append([]client.QueueInfo{}, slices.Concat(parts...)...)
 	slices.SortFunc(page, func(a, b client.QueueInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return page
 }

@@ -5,7 +5,6 @@ package admin
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
@@ -16,6 +15,8 @@ import (
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/controller"
+	"github.com/ramify-mq/ramify/server/disk"
+	"github.com/ramify-mq/ramify/server/membership"
 	"github.com/ramify-mq/ramify/server/process"
 	"github.com/ramify-mq/ramify/server/runner"
 	"github.com/ramify-mq/ramify/topology"
@@ -67,9 +68,8 @@ type Config struct {
 
 	// These are set on a node only.
 	Controller *controller.Controller
-	Disk       func() Disk
-	// SyncTime measures a small write to the data directory.
-	SyncTime func(context.Context) (time.Duration, error)
+	Disk       *disk.Monitor
+	Record     *membership.Store
 }
 
 // base is what all the services share.
@@ -180,15 +180,4 @@ func (b *base) proposeNamed(ctx context.Context, kind, name string, command topo
 		_, err = b.Calls.Propose(ctx, command)
 	}
 	return struct{}{}, err
-}
-
-// eachNode calls ask for all the nodes of a view at once, and returns the answers in the view's order.
-func eachNode[Answer any](view *model.View, ask func(model.Node) Answer) []Answer {
-	answers := make([]Answer, len(view.Nodes))
-	var asking sync.WaitGroup
-	for i, node := range view.Nodes {
-		asking.Go(func() { answers[i] = ask(node) })
-	}
-	asking.Wait()
-	return answers
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/process"
 )
 
 const (
@@ -34,12 +35,18 @@ type Disk struct {
 	Contradicted []model.PartitionID `json:"contradicted,omitempty"`
 }
 
-func (s *healthService) diskHere(context.Context) (Disk, error) { return s.Disk(), nil }
+func (s *healthService) diskHere(context.Context) (Disk, error) {
+	disk := Disk{Free: s.Disk.Free(), Full: s.Disk.Full()}
+	for _, c := range s.Record.Get().Contradicted {
+		disk.Contradicted = append(disk.Contradicted, c.Partition)
+	}
+	return disk, nil
+}
 
 // disks asks every node. One that does not answer is left out.
 func (s *healthService) disks(ctx context.Context, view *model.View) map[string]Disk {
 	disks := map[string]Disk{}
-	answers := eachNode(view, func(node model.Node) *Disk {
+	answers := process.Each(view.Nodes, func(node model.Node) *Disk {
 		answer, _ := rpc.Ask[*Disk](ctx, s.Calls.Node(node.ID), methodDisk, struct{}{})
 		return answer
 	})

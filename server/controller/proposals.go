@@ -7,6 +7,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server/loop"
+	"github.com/ramify-mq/ramify/server/runner"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -21,23 +22,14 @@ func (c *Controller) proposeHere(ctx context.Context, entry json.RawMessage) (to
 		return topology.Result{}, err
 	}
 	before := c.proc.View()
-	applied := make(chan topology.Result, 1)
-	err = c.loops.Topology.Call(func(t *loop.Topology) { t.Propose(command, func(r topology.Result) { applied <- r }) })
-	if err != nil {
-		return topology.Result{}, err
+	result, err := runner.Await(ctx, c.loops.Topology, func(t *loop.Topology, done func(topology.Result)) { t.Propose(command, done) })
+	switch {
+	case result.Error != nil:
+		return result, result.Error
+	case err == nil && (command.RemoveNode != "" || command.Join != nil):
+		c.revokeDeparted(ctx, before)
 	}
-	select {
-	case result := <-applied:
-		if result.Error != nil {
-			return result, result.Error
-		}
-		if command.RemoveNode != "" || command.Join != nil {
-			c.revokeDeparted(ctx, before)
-		}
-		return result, nil
-	case <-ctx.Done():
-		return topology.Result{}, ctx.Err()
-	}
+	return result, err
 }
 
 // checkNewQueue refuses a whole name that only a queue which already exists may have.

@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -30,7 +29,7 @@ type quotaController struct {
 	// busy has a value during a whole pass, so that lists go out in order. Unlike with a mutex, a call can give up waiting.
 	busy chan struct{}
 	// backlogs has each partition's last answer by domain, which stands while it gives no other.
-	backlogs map[model.PartitionID]map[string]int64
+	backlogs []map[string]int64
 	// allClear says that no primary takes any domain for full. A new leader cannot know that.
 	allClear bool
 }
@@ -75,26 +74,30 @@ func (q *quotaController) enforce(ctx context.Context) (struct{}, error) {
 	if _, err := q.leader.LatestTopology(ctx); err != nil {
 		return struct{}{}, err
 	}
-	allHeard := q.tellFull(ctx, view, full)
-	q.allClear = allHeard && len(full) == 0
+	ctx, cancel := context.WithTimeout(ctx, quotaPatience)
+	defer cancel()
+	missed := runner.EachPartition(view, func(p model.Partition) error {
+		return rpc.Tell(ctx, q.primaryOf(p.ID), methodSetFull, fullDomains{p.ID, full})
+	})
+	q.allClear = missed == nil && len(full) == 0
 	return struct{}{}, nil
 }
 
 func (q *quotaController) findFull(ctx context.Context, view *model.View) (full []string) {
 	ctx, cancel := context.WithTimeout(ctx, quotaPatience)
 	defer cancel()
-	answers := make([]map[string]int64, len(view.Partitions))
-	runner.EachPartition(view, func(p model.Partition) {
+	last := q.backlogs
+	q.backlogs = make([]map[string]int64, len(view.Partitions))
+	copy(q.backlogs, last)
+	_ = runner.EachPartition(view, func(p model.Partition) error {
 		answer, err := rpc.Ask[map[string]int64](ctx, q.primaryOf(p.ID), methodBacklogBytes, p.ID)
-		if err != nil {
-			answer = q.backlogs[p.ID]
+		if err == nil {
+			q.backlogs[p.ID] = answer
 		}
-		answers[p.ID] = answer
+		return err
 	})
 	sums := map[string]int64{}
-	q.backlogs = map[model.PartitionID]map[string]int64{}
-	for id, answer := range answers {
-		q.backlogs[model.PartitionID(id)] = answer
+	for _, answer := range q.backlogs {
 		for domain, bytes := range answer {
 			sums[domain] += bytes
 		}
@@ -105,18 +108,6 @@ func (q *quotaController) findFull(ctx context.Context, view *model.View) (full 
 		}
 	}
 	return full
-}
-
-func (q *quotaController) tellFull(ctx context.Context, view *model.View, names []string) (allHeard bool) {
-	ctx, cancel := context.WithTimeout(ctx, quotaPatience)
-	defer cancel()
-	var missed atomic.Bool
-	runner.EachPartition(view, func(p model.Partition) {
-		if err := rpc.Tell(ctx, q.primaryOf(p.ID), methodSetFull, fullDomains{p.ID, names}); err != nil {
-			missed.Store(true)
-		}
-	})
-	return !missed.Load()
 }
 
 // backlogBytesHere sums a partition's queues by domain, for those that have a quota.

@@ -29,15 +29,16 @@ func (c *Controller) finishRemovals(ctx context.Context) {
 	if len(view.Deleted) == 0 || c.loops.ViewIfLeading() == nil {
 		return
 	}
-	runner.EachPartition(view, func(p model.Partition) {
+	_ = runner.EachPartition(view, func(p model.Partition) error {
 		for _, queue := range view.Deleted {
 			if queue.Partition != p.ID {
 				continue
 			}
 			if err := c.finishRemoval(ctx, queue); err != nil {
-				return
+				return err
 			}
 		}
+		return nil
 	})
 }
 
@@ -52,17 +53,18 @@ func (c *Controller) finishRemoval(ctx context.Context, queue model.Location) er
 // forgetRetired frees the names of the idle queues that this node's primaries have deleted. Here the partition goes first,
 // since only it can know that a queue is idle, and it lists the queue until the topology has let it go.
 func (c *Controller) forgetRetired(ctx context.Context) {
-	runner.EachPartition(c.proc.View(), func(partition model.Partition) {
+	_ = runner.EachPartition(c.proc.View(), func(partition model.Partition) error {
 		if partition.CopyOn(c.proc.Self.ID) == 0 {
-			return
+			return nil
 		}
 		var retired []model.Queue
 		_ = c.loops.LookInPrimary(ctx, partition.ID, func(p *loop.Partition) { retired = p.Primary().State().Retired() })
 		for batch := range slices.Chunk(retired, queuesInBatch) {
 			if err := c.forget(ctx, partition.ID, batch); err != nil {
-				return
+				return err
 			}
 		}
+		return nil
 	})
 }
 

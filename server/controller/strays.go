@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/rpc"
@@ -31,16 +30,15 @@ func (c *Controller) adoptStrays(ctx context.Context) {
 		return
 	}
 	made := latest.MadeAfter(c.adopted)
-	var missed atomic.Bool
-	runner.EachPartition(latest.View, func(p model.Partition) {
+	missed := runner.EachPartition(latest.View, func(p model.Partition) error {
 		for batch := range slices.Chunk(made[p.ID], queuesInBatch) {
 			if err := rpc.Tell(ctx, c.calls.PrimaryOf(p.ID), methodAdopt, expectedQueues{p.ID, latest.View.Version, batch}); err != nil {
-				missed.Store(true)
-				return
+				return err
 			}
 		}
+		return nil
 	})
-	if !missed.Load() {
+	if missed == nil {
 		c.adopted = latest.LastQueue
 	}
 }

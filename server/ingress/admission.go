@@ -46,10 +46,7 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 	}
 	member, certified := conn.Peer()
 	if certified && member.Role == auth.RoleNode {
-		if err := ss.admitNode(member, hello); err != nil {
-			return err
-		}
-		return descriptors.Admit(transport.SocketOf(conn), descriptors.Node)
+		return ss.admitNode(conn, member, hello)
 	}
 	caller, err := ss.ingress.Authenticate(hello.Token)
 	switch {
@@ -76,7 +73,7 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 	return nil
 }
 
-func (ss *session) admitNode(member auth.Member, hello *wire.Hello) error {
+func (ss *session) admitNode(conn transport.Conn, member auth.Member, hello *wire.Hello) error {
 	id := model.NodeID(member.Node)
 	if model.Founding(member.Founding) != ss.proc.Founding() {
 		return process.ErrOtherFounding
@@ -90,7 +87,7 @@ func (ss *session) admitNode(member auth.Member, hello *wire.Hello) error {
 	if ss.proc.IsNode() && transport.CheckAddr(hello.Addr) == nil {
 		ss.ingress.config.Uplinks.Seen(model.Node{ID: id, Addr: hello.Addr})
 	}
-	return nil
+	return descriptors.Admit(transport.SocketOf(conn), descriptors.Node)
 }
 
 // dismiss ends a link at no cost to its consumers. The holder of a token that is no longer good hears why when it dials again.

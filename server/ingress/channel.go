@@ -141,7 +141,7 @@ func (ss *session) screen(c *channel, frame wire.ChannelFrame) bool {
 		if c.endLookUp != nil {
 			c.endLookUp()
 		}
-		ss.ingress.quotas.consumers.free(len(c.groups))
+		ss.ingress.quotas.consumers.Free(len(c.groups))
 		delete(ss.channels, f.Channel)
 	}
 	return true
@@ -173,7 +173,7 @@ func (c *channel) screenGroups(report *wire.Report, qs *quotas) (refused []wire.
 	for _, id := range report.Removed {
 		delete(c.groups, id)
 	}
-	qs.consumers.free(before - len(c.groups))
+	qs.consumers.Free(before - len(c.groups))
 	c.returning = false
 	return refused
 }

@@ -4,8 +4,6 @@
 package ingress
 
 import (
-	"context"
-	"encoding/json"
 	"slices"
 	"sync"
 
@@ -14,16 +12,10 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/process"
 	"github.com/ramify-mq/ramify/server/runner"
 )
-
-// Calls answers what the loops cannot.
-type Calls interface {
-	Answer(context.Context, auth.Caller, *wire.Call) (json.RawMessage, error)
-	// OpenQueue finds the queue that an Open names, and makes it if it is new.
-	OpenQueue(context.Context, wire.Open) (model.Queue, error)
-}
 
 // Uplinks is the links that this process dials, as far as those from below concern them.
 type Uplinks interface {
@@ -36,7 +28,7 @@ type Uplinks interface {
 // Config is what an Ingress needs.
 type Config struct {
 	Loops   *runner.Loops
-	Calls   Calls
+	Calls   *calls.Router
 	Uplinks Uplinks
 	Budget  *budget.Budget
 	Limits  Limits
@@ -64,15 +56,10 @@ func New(proc *process.Process, config Config) *Ingress {
 }
 
 // Serve starts to serve a listener's connections. The caller closes the listener once the process has stopped.
-func (in *Ingress) Serve(listener transport.Listener) { in.serve(listener, nil) }
-
-// ServeDoors is Serve for a listener that only this process's doors can dial. They check each user's token themselves,
-// so their link shows none and may use every queue. doorAt gives the client's name under which they appear at a queue.
-func (in *Ingress) ServeDoors(listener transport.Listener, doorAt func(queue string) string) {
-	in.serve(listener, doorAt)
-}
-
-func (in *Ingress) serve(listener transport.Listener, doorAt func(queue string) string) {
+//
+// doorAt is nil, but for a listener that only this process's doors can dial. They check each user's token themselves,
+// so their link shows none and may use every queue. It gives the client's name under which they appear at a queue.
+func (in *Ingress) Serve(listener transport.Listener, doorAt func(queue string) string) {
 	in.proc.Go(func() {
 		for {
 			conn, err := listener.Accept()

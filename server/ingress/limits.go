@@ -64,11 +64,8 @@ func (r *refusals) refuse(logger *zap.Logger, format string, args ...any) *model
 // quota counts the slots that are taken.
 type quota struct {
 	refusals
-	taken tally.Quota
+	tally.Quota
 }
-
-func (q *quota) take(limit int) bool { return q.taken.TakeWithin(int64(limit), 1) }
-func (q *quota) free(slots int)      { q.taken.Free(slots) }
 
 // quotas is what a process has given out of its Limits. It is safe to share.
 type quotas struct {
@@ -84,19 +81,10 @@ func newQuotas(proc *process.Process, limits Limits) *quotas {
 	return &quotas{proc: proc, limits: limits, handshakes: transport.NewHandshakeLimiter(limits.MaxHandshakes)}
 }
 
-// beginHandshake counts a connection until end is called. Evict is called if it takes too long while others wait.
-func (qs *quotas) beginHandshake(evict func()) (end func(), ok bool) {
-	end, ok = qs.handshakes.Enter(evict)
-	if !ok {
-		_ = qs.handshakeRefusals.refuse(qs.proc.Logger, "as many connections as --max-handshakes allows have yet to show a token")
-	}
-	return end, ok
-}
-
 // takeSlot counts the connection of a token's holder, and returns the quota to give the slot back to.
 func (qs *quotas) takeSlot(role auth.Role) (*quota, error) {
 	if role == auth.RoleNode || role == auth.RoleProxy {
-		if !qs.members.take(memberSlots) {
+		if !qs.members.TakeWithin(memberSlots, 1) {
 			return nil, qs.members.refuse(qs.proc.Logger, "%s has %d links from proxies, which is the limit: chain them with --upstream", qs.proc.Self.Name, memberSlots)
 		}
 		return &qs.members, nil
@@ -105,7 +93,7 @@ func (qs *quotas) takeSlot(role auth.Role) (*quota, error) {
 	if role == auth.RoleAdmin {
 		room += adminSlots
 	}
-	if !qs.clients.take(room) {
+	if !qs.clients.TakeWithin(int64(room), 1) {
 		return nil, qs.clients.refuse(qs.proc.Logger, "%s has as many connections as --max-connections allows (%d): use another node or proxy, or raise the limit",
 			qs.proc.Self.Name, qs.limits.MaxConnections)
 	}
@@ -119,7 +107,7 @@ func (qs *quotas) takeConsumer(newcomer bool) *model.Error {
 	if !newcomer {
 		room *= 2
 	}
-	if qs.consumers.take(room) {
+	if qs.consumers.TakeWithin(int64(room), 1) {
 		return nil
 	}
 	return qs.consumers.refuse(qs.proc.Logger, "%s has as many consumers as --max-consumers allows (%d): use another node or proxy, or raise the limit",

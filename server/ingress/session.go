@@ -41,7 +41,7 @@ type session struct {
 	ctx     context.Context
 	link    *link.Link
 
-	// doorAt is set only for the link of this process's doors: see ServeDoors.
+	// doorAt is set only for the link of this process's doors: see Serve.
 	doorAt func(queue string) string
 
 	// These are set when the link is admitted.
@@ -73,8 +73,10 @@ func (ss *session) run(conn transport.Conn) {
 	ctx, cancel := context.WithCancel(ss.proc.Context())
 	defer cancel()
 	ss.ctx = ctx
-	greeted, ok := ss.ingress.quotas.beginHandshake(cancel)
+	// A handshake that takes too long while others wait is cancelled.
+	greeted, ok := ss.ingress.quotas.handshakes.Enter(cancel)
 	if !ok {
+		_ = ss.ingress.quotas.handshakeRefusals.refuse(ss.proc.Logger, "as many connections as --max-handshakes allows have yet to show a token")
 		conn.Close()
 		return
 	}
@@ -120,10 +122,10 @@ func (ss *session) release(l *link.Link) {
 		ss.expiry.Stop()
 	}
 	if ss.slot != nil {
-		ss.slot.free(1)
+		ss.slot.Free(1)
 	}
 	for id, c := range ss.channels {
-		ss.ingress.quotas.consumers.free(len(c.groups))
+		ss.ingress.quotas.consumers.Free(len(c.groups))
 		// The consumers of a link that was dismissed have not crashed, so their channels are closed in good order.
 		if r := c.loop; r != nil && ss.dismissed.Load() {
 			r.Post(func() { r.Core.FromChild(l, &wire.Close{Channel: id}) })

@@ -55,8 +55,8 @@ func (c *Copies) Open() (view *model.View) {
 
 // Place has all partitions open or close their copies as a view says, and waits for that.
 func (c *Copies) Place(view *model.View) {
-	runner.EachPartition(view, func(want model.Partition) {
-		_ = c.loops.InPartition(want.ID, func(p *loop.Partition) {
+	_ = runner.EachPartition(view, func(want model.Partition) error {
+		return c.loops.InPartition(want.ID, func(p *loop.Partition) {
 			if err := p.SetView(view); err != nil {
 				c.Failed(want.ID, want.CopyOn(c.proc.Self.ID), err)
 			}

@@ -8,7 +8,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -151,7 +150,7 @@ func (n Newcomer) meetPeers(ctx context.Context, authority *auth.Authority, peer
 	var backoff link.Backoff
 	var logged time.Time
 	for {
-		all := n.greetAll(ctx, authority.Trust().Fingerprint(), slices.Concat(peers, others), alias)
+		all := process.Each(slices.Concat(peers, others), func(addr string) greeting { return n.greet(ctx, authority.Trust().Fingerprint(), addr, alias) })
 		self := slices.IndexFunc(all[:len(peers)], func(g greeting) bool { return g.self })
 		if self >= 0 && record.Settings.Advertise == "" && n.Process.Self.Addr != peers[self] {
 			record.Settings.Advertise = peers[self]
@@ -187,19 +186,9 @@ func addrsWithout(greetings []greeting, wanted func(greeting) bool) (addrs []str
 	return addrs
 }
 
-func (n Newcomer) greetAll(ctx context.Context, fingerprint string, addrs []string, alias string) []greeting {
+func (n Newcomer) greet(ctx context.Context, fingerprint, addr, alias string) greeting {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	all := make([]greeting, len(addrs))
-	var dialling sync.WaitGroup
-	for i, addr := range addrs {
-		dialling.Go(func() { all[i] = n.greet(ctx, fingerprint, addr, alias) })
-	}
-	dialling.Wait()
-	return all
-}
-
-func (n Newcomer) greet(ctx context.Context, fingerprint, addr, alias string) greeting {
 	g := greeting{addr: addr}
 	dialer := n.dialer(fingerprint, addr)
 	dialer.Expect = func(_ string, peer auth.Member) error {

@@ -55,12 +55,13 @@ func Restore(fsys storage.FS, data string, file io.ReadSeeker) (r Restoration, e
 	if err != nil {
 		return r, err
 	}
-	r = Restoration{Node: backup.Self.Name, Addrs: backup.Addrs}
+	view := backup.topology.CurrentView()
+	r = Restoration{Node: backup.Self.Name, Addrs: view.Addrs()}
 	if r.Queues, r.Messages, err = backup.writeTo(time.Now(), file, dir, authority.Trust()); err != nil {
 		return r, fmt.Errorf("%w; run the restore again when that is mended", err)
 	}
 	return r, record.Update(func(n *membership.Record) {
-		*n = membership.Record{ID: backup.Self.ID, Founding: backup.Founding, Key: n.Key, Authority: backup.Authority, Settings: membership.Settings{Name: backup.Self.Name}}
+		*n = membership.Record{ID: backup.Self.ID, Founding: view.Founding, Key: n.Key, Authority: backup.Authority, Settings: membership.Settings{Name: backup.Self.Name}}
 	})
 }
 
@@ -85,11 +86,9 @@ func beginRestoring(dir *storage.Dir, data string) (*membership.Store, error) {
 
 // Backup is all of a backup but its messages.
 type Backup struct {
-	// Self is the node that a restored directory becomes, and Addrs where all the nodes were.
+	// Self is the node that a restored directory becomes.
 	Self      model.Node
-	Addrs     []string
 	Authority []byte
-	Founding  model.Founding
 	topology  *topology.State
 	// partitions is indexed by ID, and has nothing for the topology.
 	partitions []*restoredPartition
@@ -140,10 +139,8 @@ func decodeBackup(states [][]byte) (b *Backup, err error) {
 		return nil, err
 	}
 	view := b.topology.CurrentView()
-	b.Founding = view.Founding
 	self, member := view.Node(top.Node)
 	b.Self = self
-	b.Addrs = view.Addrs()
 	if !member || len(view.Partitions) != len(states) {
 		return nil, fmt.Errorf("it has %d of %d partitions, or its node is no member", len(states), len(view.Partitions))
 	}

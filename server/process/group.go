@@ -38,27 +38,16 @@ func (g *Group) Fail(reason error) {
 func (g *Group) Failed() <-chan error { return g.failed }
 
 // Every starts a goroutine that calls work after each interval.
-func (g *Group) Every(interval time.Duration, work func()) {
-	g.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				work()
-			case <-g.ctx.Done():
-				return
-			}
-		}
-	})
-}
+func (g *Group) Every(interval time.Duration, work func()) { repeat(g, time.Tick(interval), work) }
 
 // On starts a goroutine that calls work whenever the signal has been raised.
-func (g *Group) On(signal Signal, work func()) {
+func (g *Group) On(signal Signal, work func()) { repeat(g, signal, work) }
+
+func repeat[Event any](g *Group, events <-chan Event, work func()) {
 	g.Go(func() {
 		for {
 			select {
-			case <-signal:
+			case <-events:
 				work()
 			case <-g.ctx.Done():
 				return
@@ -80,6 +69,17 @@ func (g *Group) Await(ctx context.Context, done func() bool) bool {
 		}
 	}
 	return true
+}
+
+// Each calls ask for all the items at once, and returns the answers in the items' order.
+func Each[Item, Answer any](items []Item, ask func(Item) Answer) []Answer {
+	answers := make([]Answer, len(items))
+	var asking sync.WaitGroup
+	for i, item := range items {
+		asking.Go(func() { answers[i] = ask(item) })
+	}
+	asking.Wait()
+	return answers
 }
 
 // Signal wakes one goroutine. Several raises before it wakes count as one.

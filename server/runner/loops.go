@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -101,13 +102,8 @@ func (ls *Loops) Any(look func(*loop.Partition) bool) (found bool) {
 	return found
 }
 
-// EachPartition calls visit for all the partitions that hold queues at once, and waits for it.
-func EachPartition(view *model.View, visit func(model.Partition)) {
-	var visiting sync.WaitGroup
-	for _, p := range view.Partitions {
-		if p.ID != model.TopologyPartition {
-			visiting.Go(func() { visit(p) })
-		}
-	}
-	visiting.Wait()
+// EachPartition calls visit for all the partitions that hold queues at once, and returns all their errors.
+func EachPartition(view *model.View, visit func(model.Partition) error) error {
+	ofQueues := view.Partitions[min(1, len(view.Partitions)):]
+	return errors.Join(process.Each(ofQueues, visit)...)
 }

@@ -3,6 +3,7 @@
 package runner
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -46,7 +47,11 @@ func (r *Runner[Core]) Post(event func()) {
 }
 
 // Call runs look in the loop and waits for it. After an error it is not running, and never will be.
+// A nil runner is one that was wanted too late to start.
 func (r *Runner[Core]) Call(look func(Core)) error {
+	if r == nil {
+		return process.ErrStopping
+	}
 	var decided sync.Once
 	ran := make(chan struct{})
 	r.Post(func() {
@@ -61,6 +66,20 @@ func (r *Runner[Core]) Call(look func(Core)) error {
 	case <-r.stopping:
 		decided.Do(func() {})
 		return process.ErrStopping
+	}
+}
+
+// Await runs ask in a loop, and waits until that has called done, once. After an error, ask may still be at work.
+func Await[Core loop.Core, Answer any](ctx context.Context, r *Runner[Core], ask func(core Core, done func(Answer))) (answer Answer, err error) {
+	answered := make(chan Answer, 1)
+	if err := r.Call(func(core Core) { ask(core, func(a Answer) { answered <- a }) }); err != nil {
+		return answer, err
+	}
+	select {
+	case answer = <-answered:
+		return answer, nil
+	case <-ctx.Done():
+		return answer, ctx.Err()
 	}
 }
 

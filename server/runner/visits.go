@@ -1,12 +1,12 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/ramify-mq/ramify/consensus"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server/loop"
-	"github.com/ramify-mq/ramify/server/process"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -17,10 +17,7 @@ func (ls *Loops) InTopology(look func(state *topology.State, leading bool)) erro
 
 // InPartition runs look in a partition's loop and waits for it. It fails only when the process is stopping.
 func (ls *Loops) InPartition(id model.PartitionID, look func(*loop.Partition)) error {
-	if r := ls.Partition(id); r != nil {
-		return r.Call(look)
-	}
-	return process.ErrStopping
+	return ls.Partition(id).Call(look)
 }
 
 // ViewIfLeading is nil unless this node believes that it leads the topology. That is enough to decide who does background work,
@@ -37,19 +34,11 @@ func (ls *Loops) ViewIfLeading() (view *model.View) {
 // LatestTopology has every change that was confirmed before the call. It fails unless this node leads the topology
 // and a majority shows that it still does, since a leader that was deposed may not know it yet.
 func (ls *Loops) LatestTopology(ctx context.Context) (*topology.Snapshot, error) {
-	taken := make(chan *topology.Snapshot, 1)
-	if err := ls.Topology.Call(func(t *loop.Topology) { t.Latest(func(s *topology.Snapshot) { taken <- s }) }); err != nil {
-		return nil, err
+	latest, err := Await(ctx, ls.Topology, (*loop.Topology).Latest)
+	if latest == nil {
+		return nil, cmp.Or[error](err, loop.ErrNotPrimary)
 	}
-	select {
-	case snapshot := <-taken:
-		if snapshot == nil {
-			return nil, loop.ErrNotPrimary
-		}
-		return snapshot, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return latest, nil
 }
 
 // InMember runs look in the loop of a Raft group, if this node has a copy of it.
@@ -68,23 +57,14 @@ func (ls *Loops) InMember(partition model.PartitionID, look func(*consensus.Memb
 // InPrimary runs act in the loop of a partition that this node leads, and waits until act has called done, once.
 // After an error, what act writes to may still be written.
 func (ls *Loops) InPrimary(ctx context.Context, id model.PartitionID, act func(p *loop.Partition, done func(error))) error {
-	outcome := make(chan error, 1)
-	err := ls.InPartition(id, func(p *loop.Partition) {
+	outcome, err := Await(ctx, ls.Partition(id), func(p *loop.Partition, done func(error)) {
 		if p.Primary() == nil {
-			outcome <- loop.ErrNotPrimary
+			done(loop.ErrNotPrimary)
 		} else {
-			act(p, func(err error) { outcome <- err })
+			act(p, done)
 		}
 	})
-	if err != nil {
-		return err
-	}
-	select {
-	case err = <-outcome:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return cmp.Or(err, outcome)
 }
 
 // LookInPrimary is InPrimary for an act that is done when it returns.
