@@ -20,7 +20,7 @@ type withBroker struct{ *testing.M }
 func (m withBroker) Run() int {
 	data := must(os.MkdirTemp("", "ramify-examples"))
 	defer os.RemoveAll(data)
-	node := must(server.StartNode(context.Background(), server.NodeConfig{Config: server.Config{Listen: "127.0.0.1:0"}, Data: data}))
+	node := must(server.StartNode(context.Background(), server.NodeConfig{Config: server.Config{Settings: server.Settings{Listen: "127.0.0.1:0"}}, Data: data}))
 	defer node.Close()
 	check(os.Setenv("RAMIFY_TOKEN", node.AdminToken()))
 	return m.M.Run()

@@ -49,7 +49,7 @@ func Start(t testing.TB) *Broker {
 
 func (b *Broker) start() {
 	b.t.Helper()
-	node, err := server.StartNode(context.Background(), server.NodeConfig{Config: server.Config{Listen: b.listen}, Data: b.data})
+	node, err := server.StartNode(context.Background(), server.NodeConfig{Config: server.Config{Settings: server.Settings{Listen: b.listen}}, Data: b.data})
 	if err != nil {
 		b.t.Fatalf("starting a Ramify broker: %v", err)
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
-	"github.com/ramify-mq/ramify/server/ingress"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/server/membership"
 	"github.com/ramify-mq/ramify/storage"
@@ -30,33 +29,16 @@ const MinMemory = 64 << 20
 
 const defaultMemory = 1 << 30
 
+// Settings is the part of a Config that a node remembers.
+type Settings = membership.Settings
+
 // Config is what nodes and proxies have in common. A field that is left empty has its default,
 // but a node that has run before keeps its Name, Listen and Advertise.
 type Config struct {
-	// Listen is a host and port for both QUIC and TLS. Port 0 picks a free one.
-	Listen string
-	// Advertise is where others can reach this process, if that is not Listen.
-	Advertise string
-	Name      string
-	// Socket is the path of a Unix socket to listen on as well.
-	Socket string
-	// Transport is "quic" or "tls", to dial with that alone.
-	Transport string
-	// Memory sizes the caches and the budget for what is held for others. MemoryUnlessSet stands in for it, and is not remembered.
-	Memory          int64
+	Settings
+	// These stand in for Memory and HTTP, and are not remembered. With neither HTTP nor HTTPUnlessSet there is no HTTP listener.
 	MemoryUnlessSet int64
-	ingress.Limits
-	// HTTP is a host and port, HTTPOff or HTTPDefault. HTTPUnlessSet stands in for it, and is not remembered.
-	// With neither there is no HTTP listener.
-	HTTP          string
-	HTTPUnlessSet string
-	// Redis is a host and port. Empty or redisOff, there is no such listener.
-	Redis string
-	// TLSCert and TLSKey are PEM files for those two listeners, in place of the cluster's certificate.
-	TLSCert string
-	TLSKey  string
-	// HTTPOrigins may use the HTTP door from a browser. It is origins such as https://shop.example, or "*", or noOrigins.
-	HTTPOrigins []string
+	HTTPUnlessSet   string
 	// Join is a token. Without one a new node founds a cluster.
 	Join string
 	// JoinAt is asked before the addresses in the token, which may be out of date. A member looks there for nodes that have moved.
@@ -200,19 +182,6 @@ func (c *NodeConfig) check() error {
 	}
 	c.SegmentBytes = cmp.Or(c.SegmentBytes, storage.DefaultSegmentBytes)
 	return nil
-}
-
-// settings is the fields that a node remembers.
-func (c *Config) settings() membership.Settings {
-	return membership.Settings{Listen: c.Listen, Advertise: c.Advertise, Name: c.Name, Socket: c.Socket, Transport: c.Transport, Memory: c.Memory,
-		Limits: c.Limits, HTTP: c.HTTP, HTTPOrigins: c.HTTPOrigins, Redis: c.Redis, TLSCert: c.TLSCert, TLSKey: c.TLSKey}
-}
-
-// use is the reverse of settings.
-func (c *Config) use(s membership.Settings) {
-	c.Listen, c.Advertise, c.Name, c.Socket, c.Transport = s.Listen, s.Advertise, s.Name, s.Socket, s.Transport
-	c.Memory, c.Limits = s.Memory, s.Limits
-	c.HTTP, c.HTTPOrigins, c.Redis, c.TLSCert, c.TLSKey = s.HTTP, s.HTTPOrigins, s.Redis, s.TLSCert, s.TLSKey
 }
 
 // memory is what the process stays within.

@@ -76,9 +76,8 @@ func (n *Node) recall(config *NodeConfig) (err error) {
 		return err
 	}
 	record := n.store.Get()
-	settings, err := record.Complete(membership.Start{Settings: config.settings(), Data: config.Data, Join: config.Join, JoinAt: config.JoinAt,
+	config.Settings, err = record.Complete(membership.Start{Settings: config.Settings, Data: config.Data, Join: config.Join, JoinAt: config.JoinAt,
 		Copies: config.Copies, Repeat: config.Repeat, NameIsVariable: config.NameIsVariable}, config.Logger)
-	config.use(settings)
 	return err
 }
 
@@ -123,7 +122,7 @@ func (n *Node) start(ctx context.Context, config NodeConfig, authority *auth.Aut
 func (n *Node) identify(ctx context.Context, config NodeConfig, authority *auth.Authority) error {
 	record := n.store.Get()
 	isRestored := record.IsJustRestored()
-	record.Settings = n.config.settings()
+	record.Settings = n.config.Settings
 	// If the same command line comes without its variables, they have been taken away, so they are not to be repeated.
 	if config.OnlyVariables {
 		record.Settings = membership.Settings{Name: n.config.Name, Listen: n.config.Listen, Advertise: n.config.Advertise}

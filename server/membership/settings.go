@@ -15,19 +15,28 @@ import (
 // DefaultListen is where a node or a proxy listens unless it is told.
 const DefaultListen = "127.0.0.1:7420"
 
-// Settings is what a node remembers of its last start. The fields are explained in server.Config.
+// Settings is what a node or a proxy is started with, and what a node remembers of its last start.
 type Settings struct {
-	Listen    string `json:"listen"`
+	// Listen is a host and port for both QUIC and TLS. Port 0 picks a free one.
+	Listen string `json:"listen"`
+	// Advertise is where others can reach this process, if that is not Listen.
 	Advertise string `json:"advertise,omitempty"`
 	Name      string `json:"name"`
-	Socket    string `json:"socket,omitempty"`
+	// Socket is the path of a Unix socket to listen on as well.
+	Socket string `json:"socket,omitempty"`
+	// Transport is "quic" or "tls", to dial with that alone.
 	Transport string `json:"transport,omitempty"`
-	Memory    int64  `json:"memory,omitempty"`
+	// Memory sizes the caches and the budget for what is held for others.
+	Memory int64 `json:"memory,omitempty"`
 	ingress.Limits
-	HTTP        string   `json:"http,omitempty"`
-	Redis       string   `json:"redis,omitempty"`
-	TLSCert     string   `json:"tls_cert,omitempty"`
-	TLSKey      string   `json:"tls_key,omitempty"`
+	// HTTP is a host and port, "off" or "default".
+	HTTP string `json:"http,omitempty"`
+	// Redis is a host and port. Empty or "off", there is no such listener.
+	Redis string `json:"redis,omitempty"`
+	// TLSCert and TLSKey are PEM files for those two listeners, in place of the cluster's certificate.
+	TLSCert string `json:"tls_cert,omitempty"`
+	TLSKey  string `json:"tls_key,omitempty"`
+	// HTTPOrigins may use the HTTP door from a browser. It is origins such as https://shop.example, or "*", or "none".
 	HTTPOrigins []string `json:"http_origins,omitempty"`
 }
 

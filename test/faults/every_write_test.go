@@ -155,7 +155,7 @@ func TestSlowlyAFirstStartCanBeRepeatedWhateverBefallsAnyWrite(t *testing.T) {
 		network, disk := memnet.New(), memfs.New()
 		start := func() (*server.Node, error) {
 			return server.StartNode(t.Context(), server.NodeConfig{Data: dataDir, FS: disk.Process(),
-				Config: server.Config{Listen: "node:0", Network: network.Host("node")}})
+				Config: server.Config{Settings: server.Settings{Listen: "node:0"}, Network: network.Host("node")}})
 		}
 		tr := setTrap(t, write, befall, disk)
 		if first, err := start(); err == nil {

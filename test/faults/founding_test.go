@@ -103,7 +103,7 @@ func (u *unattended) serve(ctx context.Context, joinAt []string, hosts ...string
 			u.disks[host] = memfs.New()
 		}
 		config := server.NodeConfig{Data: dataDir, FS: u.disks[host].Process(), SegmentBytes: segmentBytes,
-			Config: server.Config{Listen: addrOf(host), Network: u.net.Host(host), Join: u.tokens[auth.RoleNode], JoinAt: joinAt}}
+			Config: server.Config{Settings: server.Settings{Listen: addrOf(host)}, Network: u.net.Host(host), Join: u.tokens[auth.RoleNode], JoinAt: joinAt}}
 		starting.Go(func() { nodes[i], errs[i] = server.StartNode(ctx, config) })
 	}
 	starting.Wait()

@@ -35,7 +35,7 @@ func TestANodesTokenIsNeverSentToAProxy(t *testing.T) {
 		})()
 		join := func() (*server.Node, error) {
 			return server.StartNode(w.Ctx, server.NodeConfig{Data: dataDir, FS: memfs.New(), Config: server.Config{
-				Listen: "newcomer:0", Join: token, JoinAt: []string{proxy.Addr()}, Network: w.net.Host("newcomer")}})
+				Settings: server.Settings{Listen: "newcomer:0"}, Join: token, JoinAt: []string{proxy.Addr()}, Network: w.net.Host("newcomer")}})
 		}
 
 		heal := w.net.Cut("newcomer", anyNode)

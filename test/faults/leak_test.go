@@ -33,7 +33,7 @@ func TestServersThatStopOrCannotStartLeaveNothingBehind(t *testing.T) {
 		}
 		// This one fails at its last listener, with its directory and the others open.
 		_, err := server.StartNode(c.Ctx, server.NodeConfig{Data: t.TempDir(), Config: server.Config{
-			Listen: "127.0.0.1:0", Socket: filepath.Join(sockets, "second"), HTTP: "127.0.0.1:0", Redis: node.Addr()}})
+			Settings: server.Settings{Listen: "127.0.0.1:0", Socket: filepath.Join(sockets, "second"), HTTP: "127.0.0.1:0", Redis: node.Addr()}}})
 		if err == nil {
 			t.Fatal("two nodes have one port")
 		}

@@ -34,7 +34,7 @@ func TestANewcomerWithARunningNodesAddressDoesNotEvictIt(t *testing.T) {
 		// The last attempt is still under way at the deadline, which must not take the place of the reason.
 		time.AfterFunc(9*time.Second, func() { w.net.Freeze("twin") })
 		_, err := server.StartNode(ctx, server.NodeConfig{Data: dataDir, FS: memfs.New(), Config: server.Config{
-			Listen: "twin:0", Advertise: w.Nodes[1].Addr(), Join: w.Invite("node"), Network: w.net.Host("twin")}})
+			Settings: server.Settings{Listen: "twin:0", Advertise: w.Nodes[1].Addr()}, Join: w.Invite("node"), Network: w.net.Host("twin")}})
 		if err == nil || !strings.Contains(err.Error(), "is running at") || failure(w.Nodes[1]) != nil {
 			t.Fatalf("the newcomer ended with %v", err)
 		}

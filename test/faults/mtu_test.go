@@ -26,7 +26,7 @@ func narrowAtClient(t *testing.T, path *narrowPath) (*Cluster, *client.Client) {
 
 func narrowAtProxy(t *testing.T, path *narrowPath) (*Cluster, *client.Client) {
 	c := Start(t, 1)
-	config := server.Config{Listen: "127.0.0.1:0", Join: c.Invite("proxy"), Network: path}
+	config := server.Config{Settings: server.Settings{Listen: "127.0.0.1:0"}, Join: c.Invite("proxy"), Network: path}
 	proxy := Must(server.StartProxy(c.Ctx, server.ProxyConfig{Config: config}))(t)
 	t.Cleanup(proxy.Close)
 	return c, c.Dial(proxy.Addr())

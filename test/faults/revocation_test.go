@@ -192,7 +192,7 @@ func TestAProxyEndsWithItsTokenAndANodeOutlivesIts(t *testing.T) {
 		w.kill(second)
 		w.start(second)
 		w.AwaitHealth()
-		newcomer := server.NodeConfig{Data: t.TempDir(), Config: server.Config{Listen: "new:0", Join: second.Config.Join, Network: w.net.Host("new")}}
+		newcomer := server.NodeConfig{Data: t.TempDir(), Config: server.Config{Settings: server.Settings{Listen: "new:0"}, Join: second.Config.Join, Network: w.net.Host("new")}}
 		w.expectFinal(errorOf(server.StartNode(w.Ctx, newcomer)), "revoked")
 	})
 }

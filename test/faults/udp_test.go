@@ -89,7 +89,7 @@ func TestAWholeClusterWorksWhereUDPIsBlocked(t *testing.T) {
 	t.Parallel()
 	c := Start(t, 3, func(config *server.NodeConfig) { config.Network = firewalled{} })
 	proxy := Must(server.StartProxy(c.Ctx, server.ProxyConfig{
-		Config: server.Config{Listen: ports.For(t), Join: c.Invite("proxy"), Network: firewalled{}}}))(t)
+		Config: server.Config{Settings: server.Settings{Listen: ports.For(t)}, Join: c.Invite("proxy"), Network: firewalled{}}}))(t)
 	t.Cleanup(proxy.Close)
 	at := c.Dial(proxy.Addr())
 	p, s := c.Producer(at, queue), c.Consumer(at, queue, client.ConsumerOptions{})

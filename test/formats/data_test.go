@@ -196,7 +196,7 @@ func (w *world) wantTokens() {
 	w.wantRefused("revoked")
 	w.DialWith(client.Config{Token: w.Tokens["expiring"]})
 	proxy := Must(server.StartProxy(w.Ctx, server.ProxyConfig{
-		Config: server.Config{Listen: "proxy:0", Network: w.net.Host("proxy"), Join: w.Tokens["proxy"]}}))(w.T)
+		Config: server.Config{Settings: server.Settings{Listen: "proxy:0"}, Network: w.net.Host("proxy"), Join: w.Tokens["proxy"]}}))(w.T)
 	defer proxy.Close()
 	confined := w.DialWith(client.Config{Token: w.Tokens["confined"], Addrs: []string{proxy.Addr()}})
 	defer confined.Close()

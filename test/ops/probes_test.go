@@ -61,7 +61,7 @@ func TestANodeThatWaitsForItsPeersIsAliveAndNotReady(t *testing.T) {
 	// The other peer is a socket that never answers.
 	silent := Must(net.Listen("tcp", anyPort))(t)
 	defer silent.Close()
-	config := server.NodeConfig{Data: t.TempDir(), Config: server.Config{Listen: ports.For(t), HTTP: ports.For(t), Transport: "tls"}}
+	config := server.NodeConfig{Data: t.TempDir(), Config: server.Config{Settings: server.Settings{Listen: ports.For(t), HTTP: ports.For(t), Transport: "tls"}}}
 	config.Join = Must(membership.Init([]string{config.Listen, silent.Addr().String(), ports.For(t)}))(t)[auth.RoleNode]
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	ended := make(chan error)

@@ -199,7 +199,7 @@ func TestPeersFoundAClusterOnlyWhenAllHaveMetAndAWipedOneRejoins(t *testing.T) {
 	tokens := Must(membership.Init(peers))(t)
 	data, nodes := []string{t.TempDir(), t.TempDir(), t.TempDir()}, make([]*server.Node, 3)
 	start := func(ctx context.Context, i int) (err error) {
-		nodes[i], err = server.StartNode(ctx, server.NodeConfig{Data: data[i], Config: server.Config{Listen: peers[i], Join: tokens[auth.RoleNode]}})
+		nodes[i], err = server.StartNode(ctx, server.NodeConfig{Data: data[i], Config: server.Config{Settings: server.Settings{Listen: peers[i]}, Join: tokens[auth.RoleNode]}})
 		if err == nil {
 			t.Cleanup(nodes[i].Close)
 		}

@@ -130,7 +130,7 @@ func TestAChainOfProxiesIsLimited(t *testing.T) {
 func TestOnlyTheRightTokenJoins(t *testing.T) {
 	t.Parallel()
 	c := Start(t, 1)
-	config := server.Config{Listen: "127.0.0.1:0", Join: c.Invite("proxy")}
+	config := server.Config{Settings: server.Settings{Listen: "127.0.0.1:0"}, Join: c.Invite("proxy")}
 	if _, err := server.StartNode(c.Ctx, server.NodeConfig{Config: config, Data: t.TempDir()}); err == nil || !strings.Contains(err.Error(), "invite node") {
 		t.Errorf("a node with a proxy's token: %v", err)
 	}

@@ -87,7 +87,7 @@ func TestTheDoor(t *testing.T) {
 }
 
 func (d door) atNewProxy(name string, origins ...string) door {
-	config := server.ProxyConfig{Config: server.Config{Name: name, Join: d.Invite("proxy"), Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", HTTPOrigins: origins}}
+	config := server.ProxyConfig{Config: server.Config{Settings: server.Settings{Name: name, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", HTTPOrigins: origins}, Join: d.Invite("proxy")}}
 	d.proxy = &Proxy{Proxy: Must(server.StartProxy(d.Ctx, config))(d.T)}
 	d.T.Cleanup(func() {
 		d.proxy.Close()

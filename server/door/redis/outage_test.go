@@ -78,7 +78,7 @@ func behindCable(t *testing.T) (*testcluster.Cluster, *cable, *redis.Door, *clie
 	c := testcluster.Start(t, 1)
 	way := layCable(t, c.Nodes[0].Addr())
 	proxy := testcluster.Must(server.StartProxy(c.Ctx, server.ProxyConfig{Upstream: []string{way.Addr().String()},
-		Config: server.Config{Name: "edge", Listen: "127.0.0.1:0", Join: c.Invite("proxy"), Transport: "tls", Logger: c.Nodes[0].Config.Logger}}))(t)
+		Config: server.Config{Settings: server.Settings{Name: "edge", Listen: "127.0.0.1:0", Transport: "tls"}, Join: c.Invite("proxy"), Logger: c.Nodes[0].Config.Logger}}))(t)
 	t.Cleanup(proxy.Close)
 	return c, way, serve(t, proxy, nil), c.Listen(c.Dial(), redis.Queue, client.ListenOptions{Topic: "news"})
 }

@@ -19,9 +19,9 @@ type Site struct {
 
 func (s Site) configOn(t testing.TB, host string) server.Config {
 	if s.Network == nil {
-		return server.Config{Listen: ports.For(t)}
+		return server.Config{Settings: server.Settings{Listen: ports.For(t)}}
 	}
-	return server.Config{Listen: host + ":0", Network: s.Network(host)}
+	return server.Config{Settings: server.Settings{Listen: host + ":0"}, Network: s.Network(host)}
 }
 
 func (s Site) dialFrom(ctx context.Context, clientName string) context.Context {
