@@ -1,11 +1,16 @@
 package server
 
 import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net"
 	"sync"
 
 	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/redis"
+	"github.com/ramify-mq/ramify/server/web"
 )
 
 // startDoors makes what the doors share. It connects to the ingress when a door first needs it.
@@ -43,4 +48,44 @@ func (s *Server) drainDoors() {
 		draining.Go(s.http.drain)
 	}
 	draining.Wait()
+}
+
+// redisOff is the value of Config.Redis for no listener.
+const redisOff = "off"
+
+// Redis is the address of its Redis listener, or "" if it has none.
+func (s *Server) Redis() string {
+	if s.redis == nil {
+		return ""
+	}
+	return s.redis.Addr()
+}
+
+func (s *Server) listenRedis() error {
+	if cmp.Or(s.config.Redis, redisOff) == redisOff {
+		return nil
+	}
+	if err := s.loadUserCertificate(); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", s.config.Redis)
+	if err != nil {
+		return fmt.Errorf("--redis: %w", err)
+	}
+	limits := s.config.OrDefaults()
+	config := redis.Config{Broker: s.doors, Memory: s.budget, Limits: redis.DefaultLimits, Logger: s.proc.Logger.Named("redis")}
+	config.Connections = limits.MaxConnections
+	config.Strangers = limits.MaxHandshakes
+	config.Subscriptions = limits.MaxConsumers
+	config.CommandBytes = min(config.CommandBytes, s.config.largestRequest())
+	if s.userCertificate != nil || !web.OnLoopback(listener) {
+		config.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+		config.TLS.GetCertificate, err = s.httpCertificate()
+		if err != nil {
+			listener.Close()
+			return err
+		}
+	}
+	s.redis = redis.Serve(s.descriptors.Listen(listener), config)
+	return nil
 }

@@ -152,3 +152,68 @@ func (s *State) replacePartition(p model.Partition) {
 		v.Partitions[p.ID] = p
 	})
 }
+
+// Cost estimates what it takes to propose and apply a command, at the state's present size.
+// Most of it is copying whichever list of the view the command changes.
+func (s *State) Cost(c *Command) work.Units {
+	const (
+		decoding = 20 * work.Microsecond
+		// These are for each element of a list.
+		perDomain    = 400
+		perRetired   = 5 * work.Microsecond
+		perPartition = 20 * work.Microsecond
+	)
+	v := s.View
+	cost := decoding + work.Items(len(v.Partitions))
+	switch {
+	case c.RevokeToken != nil || c.RecordToken != nil:
+		cost += work.Items(len(v.Revoked) + len(s.Tokens))
+	case c.PutDomain != nil:
+		cost += perDomain*work.Units(len(v.Domains)) + work.Items(len(c.PutDomain.Apps)) + work.Millisecond
+	case c.RemoveDomain != "":
+		cost += perDomain * work.Units(len(v.Domains))
+	case c.RemoveQueue != nil || c.Dropped != 0:
+		cost += work.Items(len(v.Deleted)) / 10
+	case len(c.Retire) > 0:
+		cost += perRetired*work.Units(len(c.Retire)) + work.Items(len(s.Changes))
+	case c.Arrange != nil || c.DrainNode != "":
+		cost += perPartition * work.Units(len(v.Partitions))
+	}
+	return cost
+}
+
+// madeChange is a command of an operator's that has taken effect, and the queue that it opened, if any.
+type madeChange struct {
+	ID    wire.ChangeID `json:"id"`
+	Queue model.QueueID `json:"queue,omitempty"`
+}
+
+func (s *State) remember(change wire.ChangeID, opened model.QueueID) {
+	if change != 0 {
+		s.Changes = append(s.Changes[max(len(s.Changes)+1-wire.RememberedChanges, 0):], madeChange{change, opened})
+	}
+}
+
+// repeat answers a command that has taken effect before, with what has become of its queue or domain.
+func (s *State) repeat(c *Command) (result Result, repeated bool) {
+	if c.Change == 0 {
+		return result, false
+	}
+	at := slices.IndexFunc(s.Changes, func(made madeChange) bool { return made.ID == c.Change })
+	switch {
+	case at < 0:
+		return result, false
+	case c.OpenQueue != "":
+		result.Queue, _ = s.Queue(c.OpenQueue)
+		if result.Queue.ID != s.Changes[at].Queue {
+			result = Result{Error: model.Errorf(model.CodeNotFound, "queue %s has been removed meanwhile", c.OpenQueue)}
+		}
+	case c.PutDomain != nil:
+		result.Domain, _ = s.View.Domain(c.PutDomain.Name)
+		if result.Domain.Name == "" {
+			result.Error = model.Errorf(model.CodeNotFound, "domain %s has been removed meanwhile", c.PutDomain.Name)
+		}
+		result.Queues = s.index.QueuesOf(c.PutDomain.Name)
+	}
+	return result, true
+}

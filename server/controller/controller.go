@@ -1,10 +1,13 @@
-// Package controller is the work of the topology's leader: it applies the commands that nodes propose (proposals.go), and in the
-// background finishes removals (removals.go), hands partitions the queues that they have missed (strays.go), revokes the tokens
-// of former nodes (former_nodes.go) and enforces the quotas of domains (quotas.go). Every node runs a controller, and each job
-// may be repeated, so a new leader simply carries on. Start with Controller.Start.
+// Package controller is the work of the topology's leader: it applies the commands that nodes propose, and in the background
+// finishes removals and hands partitions the queues that they have missed (queues.go), revokes the tokens of former nodes
+// (former_nodes.go) and enforces the quotas of domains (quotas.go). Every node runs a controller, and each job may be repeated,
+// so a new leader simply carries on. Start with Controller.Start.
 package controller
 
 import (
+	"context"
+	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -14,6 +17,7 @@ import (
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/server/process"
 	"github.com/ramify-mq/ramify/server/runner"
+	"github.com/ramify-mq/ramify/topology"
 )
 
 const (
@@ -75,4 +79,42 @@ func submitAll(p *loop.Partition, ops []replica.Op, done func(error)) {
 		p.Primary().Submit(op, func(bool) {})
 	}
 	p.Primary().Submit(ops[last], runner.AsPrimary(done))
+}
+
+// proposeHere logs a command and returns its result. It refuses a later version's command, which would be logged without
+// the fields that this one does not know.
+func (c *Controller) proposeHere(ctx context.Context, entry json.RawMessage) (topology.Result, error) {
+	command, err := topology.DecodeCommand(entry)
+	if err != nil {
+		return topology.Result{}, model.Errorf(model.CodeVersion, "node %s: %v", c.proc.Self.Name, err)
+	}
+	if err := c.checkNewQueue(ctx, command.OpenQueue); err != nil {
+		return topology.Result{}, err
+	}
+	before := c.proc.View()
+	result, err := runner.Await(ctx, c.loops.Topology, func(t *loop.Topology, done func(topology.Result)) { t.Propose(command, done) })
+	switch {
+	case result.Error != nil:
+		return result, result.Error
+	case err == nil && (command.RemoveNode != "" || command.Join != nil):
+		c.revokeDeparted(ctx, before)
+	}
+	return result, err
+}
+
+// checkNewQueue refuses a whole name that only a queue which already exists may have.
+func (c *Controller) checkNewQueue(ctx context.Context, name string) error {
+	_, ownName, _ := strings.Cut(name, "/")
+	refusal := model.CheckNewName("queue", ownName)
+	if refusal == nil {
+		return nil
+	}
+	latest, err := c.loops.LatestTopology(ctx)
+	if err != nil {
+		return err
+	}
+	if _, exists := latest.Queue(name); exists {
+		return nil
+	}
+	return refusal
 }

@@ -4,7 +4,9 @@ package process
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -104,4 +106,62 @@ var ErrOtherFounding = model.Errorf(model.CodeConflict,
 // ErrFormerMember refuses, and stops, a node that has been removed.
 func ErrFormerMember(name string) error {
 	return model.Errorf(model.CodeForbidden, "node %s is no longer a member of its cluster: to use it again, empty its data directory and join", name)
+}
+
+// Views keeps the latest view of the cluster. A node gets views from its copy of the topology, and a proxy from its parents.
+type Views struct {
+	latest  atomic.Pointer[model.View]
+	changed Signal
+}
+
+// View is never nil, and must not be changed.
+func (v *Views) View() *model.View { return v.latest.Load() }
+
+// ViewChanged is raised after each new view.
+func (v *Views) ViewChanged() Signal { return v.changed }
+
+// Publish takes a view, unless a later one is known.
+func (v *Views) Publish(view *model.View) {
+	for known := v.View(); view.After(known); known = v.View() {
+		if v.latest.CompareAndSwap(known, view) {
+			v.changed.Raise()
+		}
+	}
+}
+
+// ReplaceView takes the view of another founding, whose versions cannot be compared. The caller raises ViewChanged.
+func (v *Views) ReplaceView(view *model.View) { v.latest.Store(view) }
+
+// Gate says how far a process has got with starting. It listens before it has an identity, since it needs its address to get one.
+type Gate struct {
+	tls      atomic.Pointer[tls.Config]
+	refusal  atomic.Pointer[model.Error]
+	openedAt atomic.Pointer[time.Time]
+}
+
+// Show has handshakes use an identity from now on.
+func (g *Gate) Show(identity *auth.Identity) { g.tls.Store(auth.ServerTLS(identity)) }
+
+// TLS is nil until there is an identity to show.
+func (g *Gate) TLS() *tls.Config { return g.tls.Load() }
+
+// Refuse sets the answer to everybody who connects.
+func (g *Gate) Refuse(reason *model.Error) { g.refusal.Store(reason) }
+
+// Refusal is nil once the gate is open.
+func (g *Gate) Refusal() *model.Error { return g.refusal.Load() }
+
+// Open starts to admit connections.
+func (g *Gate) Open(identity *auth.Identity) {
+	g.openedAt.Store(new(time.Now()))
+	g.Show(identity)
+	g.refusal.Store(nil)
+}
+
+// OpenFor is the time since Open, or 0 before it.
+func (g *Gate) OpenFor() time.Duration {
+	if at := g.openedAt.Load(); at != nil {
+		return time.Since(*at)
+	}
+	return 0
 }
