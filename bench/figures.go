@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // figure is one number of a run. It is NaN where the run could not tell.
@@ -102,10 +104,4 @@ func times(ratio float64) string {
 	return ""
 }
 
-func commas(n int) string {
-	text := strconv.Itoa(n)
-	for i := len(text) - 3; i > 0; i -= 3 {
-		text = text[:i] + "," + text[i:]
-	}
-	return text
-}
+func commas(n int) string { return humanize.Comma(int64(n)) }

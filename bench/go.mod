@@ -3,6 +3,7 @@ module github.com/ramify-mq/ramify/bench
 go 1.26.8
 
 require (
+	github.com/dustin/go-humanize v1.1.0
 	github.com/nats-io/nats.go v1.56.0
 	github.com/rabbitmq/amqp091-go v1.17.0
 	github.com/ramify-mq/ramify v0.0.0

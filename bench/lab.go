@@ -16,7 +16,6 @@ import (
 
 	"github.com/ramify-mq/ramify/bench/netlab"
 	"github.com/ramify-mq/ramify/bench/peer"
-	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
 // trialPatience is how much longer than its duration a trial may take.
@@ -88,7 +87,7 @@ func checkPrograms(ctx context.Context, trials []trial) (err error) {
 		if !slices.ContainsFunc(trials, func(t trial) bool { return slices.Contains(peers, t.peer) }) {
 			continue
 		}
-		if missing := peers[0].Check(ctx); missing != nil {
+		if _, missing := peers[0].Find(ctx); missing != nil {
 			err = errors.Join(err, fmt.Errorf("%w; or give --without %s", missing, key))
 		}
 	}
@@ -104,13 +103,11 @@ func (l *lab) try(ctx context.Context, t trial) run {
 	// This run is not to pay for the garbage of the last, nor for its unwritten files, where sync can see to those.
 	debug.FreeOSMemory()
 	_ = exec.CommandContext(ctx, "sync").Run()
-	var r run
-	var err error
+	measure := t.measure
 	if t.isolated {
-		r, err = l.isolate(ctx, t.name)
-	} else {
-		r, err = t.measure(ctx, l)
+		measure = func(ctx context.Context, l *lab) (run, error) { return l.isolate(ctx, t.name) }
 	}
+	r, err := measure(ctx, l)
 	if err != nil {
 		return run{Failure: err.Error()}
 	}
@@ -118,22 +115,23 @@ func (l *lab) try(ctx context.Context, t trial) run {
 }
 
 // ramifyBench returns the report even of a run with faulty deliveries.
-func (l *lab) ramifyBench(ctx context.Context, args ...string) (report bench.Report, err error) {
+func (l *lab) ramifyBench(ctx context.Context, args ...string) (run, error) {
 	cmd := exec.CommandContext(ctx, l.Binary, append([]string{"bench", "--json", "--duration", l.Duration.String()}, args...)...)
-	return report, decodeOutput(cmd, &report)
+	return decodeRun(cmd)
 }
 
-// decodeOutput runs a command that prints JSON. When its context ends it is interrupted, so that it can clean up.
-func decodeOutput[T any](cmd *exec.Cmd, into *T) error {
+// decodeRun runs a command that prints a run, or only its report, as JSON.
+// When its context ends it is interrupted, so that it can clean up.
+func decodeRun(cmd *exec.Cmd) (r run, err error) {
 	var complaint bytes.Buffer
 	cmd.Stderr, cmd.WaitDelay = &complaint, 10*time.Second
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	output, runErr := cmd.Output()
-	err := json.Unmarshal(output, into)
+	err = json.Unmarshal(output, &r)
 	if err != nil && runErr != nil {
-		return fmt.Errorf("%w: %s", runErr, strings.TrimSpace(complaint.String()))
+		return r, fmt.Errorf("%w: %s", runErr, strings.TrimSpace(complaint.String()))
 	}
-	return err
+	return r, err
 }
 
 func (l *lab) measurePeer(ctx context.Context, p *peer.Peer, load peer.Load) (r run, err error) {
@@ -143,7 +141,7 @@ func (l *lab) measurePeer(ctx context.Context, p *peer.Peer, load peer.Load) (r 
 			return r, err
 		}
 	}
-	r.Version = running.Version()
+	r.Version = running.Version
 	r.Report, err = running.Measure(ctx, load)
 	if err == nil && p.SlowToStart {
 		l.kept[p] = running
@@ -162,4 +160,42 @@ func (l *lab) keepOnlyFor(trials []trial) {
 			delete(l.kept, p)
 		}
 	}
+}
+
+// orderVariable carries an order to the copy of this program that runs an isolated trial.
+const orderVariable = "RAMIFY_BENCH_ORDER"
+
+type order struct {
+	Trial string
+	Lab   *lab
+}
+
+func (l *lab) isolate(ctx context.Context, trial string) (r run, err error) {
+	text, err := json.Marshal(order{trial, l})
+	if err != nil {
+		return r, err
+	}
+	cmd, err := netlab.Self(ctx)
+	if err != nil {
+		return r, err
+	}
+	cmd.Env = append(cmd.Environ(), orderVariable+"="+string(text))
+	return decodeRun(cmd)
+}
+
+func obey(ctx context.Context, text string) error {
+	var o order
+	if err := json.Unmarshal([]byte(text), &o); err != nil {
+		return fmt.Errorf("reading %s: %w", orderVariable, err)
+	}
+	trials := trialsOf(studies)
+	i := slices.IndexFunc(trials, func(t trial) bool { return t.isolated && t.name == o.Trial })
+	if i < 0 || o.Lab == nil {
+		return fmt.Errorf("%s names no isolated trial: unset it", orderVariable)
+	}
+	r, err := trials[i].measure(ctx, o.Lab)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(r)
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
+	"strings"
 
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
@@ -13,7 +13,7 @@ import (
 
 const (
 	overloadMemoryMiB = 256
-	bystanderRate     = 100
+	bystanderLoad     = "latency --rate 100"
 	bystanderAlone    = "overload: none"
 )
 
@@ -23,10 +23,9 @@ func saturatedName(workload string) string { return "overload: " + workload + ",
 func doubledName(workload string) string   { return "overload: " + workload + ", twice that" }
 
 func overloadStudy() group {
-	g := group{"overload", []trial{{name: bystanderAlone, measure: func(ctx context.Context, l *lab) (run, error) {
-		report, err := l.ramifyBench(ctx, "latency", "--rate", strconv.Itoa(bystanderRate))
-		return run{Report: report}, err
-	}}}}
+	alone := ramify(bystanderLoad)
+	alone.name = bystanderAlone
+	g := group{"overload", []trial{alone}}
 	for _, workload := range overloaded {
 		saturate := func(ctx context.Context, l *lab) (run, error) {
 			return l.withBystander(ctx, bench.Options{Workload: workload})
@@ -52,8 +51,8 @@ func (l *lab) withBystander(ctx context.Context, options bench.Options) (r run, 
 	options.Around = func(cluster *launch.Cluster, primary *launch.Process, timed func() error) error {
 		ended := make(chan error)
 		go func() {
-			report, err := l.ramifyBench(ctx, "latency", "--rate", strconv.Itoa(bystanderRate), "--token", "@"+cluster.AdminTokenFile, "--server", primary.Addr)
-			r.Bystander = &report
+			bystander, err := l.ramifyBench(ctx, append(strings.Fields(bystanderLoad), "--token", "@"+cluster.AdminTokenFile, "--server", primary.Addr)...)
+			r.Bystander = &bystander.Report
 			ended <- err
 		}()
 		err := errors.Join(timed(), <-ended)

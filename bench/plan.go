@@ -71,10 +71,7 @@ func peerKeys() []string { return slices.Sorted(maps.Keys(peersByKey)) }
 
 // ramify is the very command that a user would run.
 func ramify(args string) trial {
-	return trial{name: args, measure: func(ctx context.Context, l *lab) (run, error) {
-		report, err := l.ramifyBench(ctx, strings.Fields(args)...)
-		return run{Report: report}, err
-	}}
+	return trial{name: args, measure: func(ctx context.Context, l *lab) (run, error) { return l.ramifyBench(ctx, strings.Fields(args)...) }}
 }
 
 func beside(load string, options bench.Options, peers ...*peer.Peer) (trials []trial) {

@@ -1,12 +1,16 @@
 package peer
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,8 +20,13 @@ import (
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
-// requestPatience is short because a cluster that has no leader yet leaves a request unanswered.
-const requestPatience = time.Second
+const (
+	// requestPatience is short because a cluster that has no leader yet leaves a request unanswered.
+	requestPatience = time.Second
+	resendAfter     = 100 * time.Millisecond
+	// maxUnconfirmed bounds the goroutines of a resendingProducer.
+	maxUnconfirmed = 10_000
+)
 
 // JetStream on three servers. Only the first keeps a receipt's promise through a power cut, as Ramify does.
 var (
@@ -25,71 +34,54 @@ var (
 	JetStreamNotSyncing = newJetStream("JetStream not syncing", "")
 )
 
-type jetStream struct{ natsServers }
-
-func newJetStream(name, settings string) *Peer {
-	return &Peer{Name: name, find: installNATS, start: func(ctx context.Context, program string, s *servers) (broker, error) {
-		ports, err := s.reservePorts(2 * clusterSize)
-		if err != nil {
-			return nil, err
+func newJetStream(name, syncing string) *Peer {
+	return &Peer{Name: name, Find: installNATS, start: func(ctx context.Context, program string, r *Running) (attach, error) {
+		var listens, routes, settings [clusterSize]string
+		for i := range listens {
+			listens[i] = address(r.reservePort())
+			routes[i] = strconv.Quote("nats://" + listens[i])
 		}
-		clientPorts, routePorts := ports[:clusterSize], ports[clusterSize:]
-		var routes []string
-		for _, port := range routePorts {
-			routes = append(routes, fmt.Sprintf("%q", "nats://"+address(port)))
+		for i, listen := range listens {
+			settings[i] = fmt.Sprintf("jetstream {store_dir: %q%s}\ncluster {name: bench, listen: %q, routes: [%s]}\n",
+				filepath.Join(r.dir, fmt.Sprint(i+1)), syncing, listen, strings.Join(routes[:], ", "))
 		}
-		b := &jetStream{natsServers{servers: s}}
-		for i, port := range clientPorts {
-			err := b.run(program, port, fmt.Sprintf("jetstream {store_dir: %q%s}\ncluster {name: bench, listen: %q, routes: [%s]}\n",
-				filepath.Join(s.dir, fmt.Sprint(i+1)), settings, address(routePorts[i]), strings.Join(routes, ", ")))
-			if err != nil {
-				return nil, err
-			}
-		}
-		return b, b.awaitListening(ctx)
+		n, err := startNATS(ctx, program, r, settings[:]...)
+		return n.attachJetStream, err
 	}}
 }
 
-func (j *jetStream) open(s *session, first int, options ...jetstream.JetStreamOpt) (jetstream.JetStream, error) {
-	conn, err := j.dial(s, first)
+func (n *natsServers) open(s *session, first int, options ...jetstream.JetStreamOpt) (jetstream.JetStream, error) {
+	conn, err := n.dial(s, first)
 	if err != nil {
 		return nil, err
 	}
 	return jetstream.New(conn, options...)
 }
 
-// leaderOf returns the index of a server.
-func (j *jetStream) leaderOf(cluster *jetstream.ClusterInfo) (int, error) {
-	i := slices.IndexFunc(j.processes, func(p *launch.Process) bool { return cluster != nil && p.Name == cluster.Leader })
-	if i < 0 {
-		return 0, errors.New("there is no leader yet")
-	}
-	return i, nil
-}
-
-// create repeats a request that makes a replicated stream or consumer until that has a leader.
-func (j *jetStream) create(ctx context.Context, request func(context.Context) (*jetstream.ClusterInfo, error)) (leader int, err error) {
-	err = j.await(ctx, func(ctx context.Context) error {
+// create repeats a request that makes a replicated stream or consumer until that has a leader, and returns that server's index.
+func (n *natsServers) create(ctx context.Context, request func(context.Context) (*jetstream.ClusterInfo, error)) (leader int, err error) {
+	err = n.await(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, requestPatience)
 		defer cancel()
 		cluster, err := request(ctx)
-		if err == nil {
-			leader, err = j.leaderOf(cluster)
+		leader = slices.IndexFunc(n.processes, func(p *launch.Process) bool { return cluster != nil && p.Name == cluster.Leader })
+		if err == nil && leader < 0 {
+			return errors.New("there is no leader yet")
 		}
 		return err
 	})
 	return leader, err
 }
 
-// attach connects each client to the server that leads what it uses. The stream keeps acked messages, which is faster
-// than having it remove them.
-func (j *jetStream) attach(ctx context.Context, l Load, s *session) error {
-	admin, err := j.open(s, 0)
+// attachJetStream connects each client to the server that leads what it uses. The stream keeps acked messages, which is
+// faster than having it remove them.
+func (n *natsServers) attachJetStream(ctx context.Context, l Load, s *session) error {
+	admin, err := n.open(s, 0)
 	if err != nil {
 		return err
 	}
 	name := newName()
-	leader, err := j.create(ctx, func(ctx context.Context) (*jetstream.ClusterInfo, error) {
+	leader, err := n.create(ctx, func(ctx context.Context) (*jetstream.ClusterInfo, error) {
 		stream, err := admin.CreateStream(ctx, jetstream.StreamConfig{Name: name, Storage: jetstream.FileStorage, Replicas: clusterSize})
 		if err != nil {
 			return nil, err
@@ -107,26 +99,26 @@ func (j *jetStream) attach(ctx context.Context, l Load, s *session) error {
 		if l.Signal != nil {
 			config.AckWait = requestPatience
 		}
-		if s.consumers[i], err = j.pull(ctx, s, admin, name, config); err != nil {
+		if s.consumers[i], err = n.pull(ctx, s, admin, name, config); err != nil {
 			return err
 		}
 	}
 
 	if l.Signal != nil {
-		js, err := j.open(s, leader)
-		producer := newResendingProducer(js, name, l, j.processes[leader])
-		s.producer, s.pause = producer, &producer.pause
+		js, err := n.open(s, leader)
+		producer := &resendingProducer{js: js, subject: name, slots: make(chan struct{}, maxUnconfirmed)}
+		s.producer, s.pause, s.leader = producer, &producer.pause, n.processes[leader]
 		return err
 	}
-	producer := &jetStreamProducer{subject: name, failed: make(chan error, 1)}
+	producer := &jetStreamProducer{subject: name}
 	s.producer = producer
 	// The load's own window is the limit. Receipts may trail the deliveries that move it.
-	producer.js, err = j.open(s, leader, jetstream.WithPublishAsyncMaxPending(1<<20), jetstream.WithPublishAsyncErrHandler(producer.fail))
+	producer.js, err = n.open(s, leader, jetstream.WithPublishAsyncMaxPending(1<<20), jetstream.WithPublishAsyncErrHandler(producer.fail))
 	return err
 }
 
-func (j *jetStream) pull(ctx context.Context, s *session, admin jetstream.JetStream, stream string, config jetstream.ConsumerConfig) (load.Consumer, error) {
-	leader, err := j.create(ctx, func(ctx context.Context) (*jetstream.ClusterInfo, error) {
+func (n *natsServers) pull(ctx context.Context, s *session, admin jetstream.JetStream, stream string, config jetstream.ConsumerConfig) (load.Consumer, error) {
+	leader, err := n.create(ctx, func(ctx context.Context) (*jetstream.ClusterInfo, error) {
 		consumer, err := admin.CreateOrUpdateConsumer(ctx, stream, config)
 		if err != nil {
 			return nil, err
@@ -136,7 +128,7 @@ func (j *jetStream) pull(ctx context.Context, s *session, admin jetstream.JetStr
 	if err != nil {
 		return nil, err
 	}
-	js, err := j.open(s, leader)
+	js, err := n.open(s, leader)
 	if err != nil {
 		return nil, err
 	}
@@ -172,14 +164,11 @@ type jetStreamProducer struct {
 	js      jetstream.JetStream
 	subject string
 	// failed has the first failure.
-	failed chan error
+	failed atomic.Pointer[error]
 }
 
 func (p *jetStreamProducer) fail(_ jetstream.JetStream, _ *nats.Msg, err error) {
-	select {
-	case p.failed <- err:
-	default:
-	}
+	p.failed.CompareAndSwap(nil, &err)
 }
 
 // Put turns retries off, so that the client never reads the body again.
@@ -194,10 +183,49 @@ func (p *jetStreamProducer) Flush(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	select {
-	case err := <-p.failed:
-		return err
-	default:
-		return nil
+	if err := p.failed.Load(); err != nil {
+		return *err
 	}
+	return nil
+}
+
+// resendingProducer does what Ramify's client does by itself: it sends a message again, under the same ID, until it has a receipt.
+type resendingProducer struct {
+	js      jetstream.JetStream
+	subject string
+
+	slots   chan struct{}
+	sending sync.WaitGroup
+	mu      sync.Mutex
+	pause   load.Pause
+}
+
+func (p *resendingProducer) Put(ctx context.Context, seq uint64, body []byte) error {
+	p.slots <- struct{}{}
+	put, body := time.Now(), bytes.Clone(body)
+	p.sending.Go(func() {
+		defer func() { <-p.slots }()
+		for ctx.Err() == nil && !p.try(ctx, seq, body) {
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.pause.Note(put, time.Now())
+	})
+	return nil
+}
+
+// try takes resendAfter to fail.
+func (p *resendingProducer) try(ctx context.Context, seq uint64, body []byte) bool {
+	ctx, cancel := context.WithTimeout(ctx, resendAfter)
+	defer cancel()
+	_, err := p.js.Publish(ctx, p.subject, body, jetstream.WithMsgID(strconv.FormatUint(seq, 10)), jetstream.WithRetryAttempts(0))
+	if err != nil {
+		<-ctx.Done()
+	}
+	return err == nil
+}
+
+func (p *resendingProducer) Flush(ctx context.Context) error {
+	p.sending.Wait()
+	return ctx.Err()
 }

@@ -22,22 +22,15 @@ const (
 )
 
 // NATS is core NATS on one server, which spares it the hops that a Ramify broadcast makes.
-var NATS = &Peer{Name: "NATS", find: installNATS, start: func(ctx context.Context, program string, s *servers) (broker, error) {
-	ports, err := s.reservePorts(1)
-	if err != nil {
-		return nil, err
-	}
-	b := &coreNATS{natsServers{servers: s}}
-	if err := b.run(program, ports[0], ""); err != nil {
-		return nil, err
-	}
-	return b, b.awaitListening(ctx)
+var NATS = &Peer{Name: "NATS", Find: installNATS, start: func(ctx context.Context, program string, r *Running) (attach, error) {
+	n, err := startNATS(ctx, program, r, "")
+	return n.attachCore, err
 }}
 
 // installNATS builds the pinned version once, and keeps it under GOPATH.
 func installNATS(ctx context.Context) (string, error) {
 	missing := func(reason error, output []byte) error {
-		return &MissingError{"nats-server", fmt.Sprintf("`go install %s` must work, and gave: %v %s", natsPackage, reason, output)}
+		return fmt.Errorf("nats-server is missing: `go install %s` must work, and gave: %w %s", natsPackage, reason, output)
 	}
 	output, err := exec.CommandContext(ctx, "go", "env", "GOPATH").Output()
 	if err != nil {
@@ -59,36 +52,31 @@ func installNATS(ctx context.Context) (string, error) {
 
 // natsServers has the addresses in the order of the processes.
 type natsServers struct {
-	*servers
-	addrs   []string
-	release string
+	*Running
+	addrs []string
 }
 
-func (n *natsServers) run(program string, port int, settings string) error {
-	name := fmt.Sprintf("nats-%d", len(n.addrs)+1)
-	n.addrs = append(n.addrs, address(port))
-	path, err := n.writeFile(name+".conf", fmt.Sprintf("server_name: %s\nlisten: %q\n%s%s", name, address(port), natsLimits, settings))
-	if err != nil {
-		return err
+// startNATS runs one server with each of the settings, and waits until all listen.
+func startNATS(ctx context.Context, program string, r *Running, settings ...string) (*natsServers, error) {
+	n := &natsServers{Running: r}
+	for i, own := range settings {
+		name, addr := fmt.Sprintf("nats-%d", i+1), address(r.reservePort())
+		config := r.writeFile(name+".conf", fmt.Sprintf("server_name: %s\nlisten: %q\n%s%s", name, addr, natsLimits, own))
+		r.run(name, nil, program, "--config", config)
+		n.addrs = append(n.addrs, addr)
 	}
-	return n.servers.run(name, nil, program, "--config", path)
-}
-
-func (n *natsServers) awaitListening(ctx context.Context) error {
-	return n.await(ctx, func(context.Context) error {
+	return n, r.await(ctx, func(context.Context) error {
 		for _, addr := range n.addrs {
 			conn, err := nats.Connect(addr)
 			if err != nil {
 				return err
 			}
-			n.release = conn.ConnectedServerVersion()
+			r.Version = "NATS " + conn.ConnectedServerVersion()
 			conn.Close()
 		}
 		return nil
 	})
 }
-
-func (n *natsServers) version() string { return "NATS " + n.release }
 
 // dial prefers the server of that index, and turns to the others at once if it goes.
 func (n *natsServers) dial(s *session, first int) (*nats.Conn, error) {
@@ -102,9 +90,7 @@ func (n *natsServers) dial(s *session, first int) (*nats.Conn, error) {
 	return conn, err
 }
 
-type coreNATS struct{ natsServers }
-
-func (n *coreNATS) attach(_ context.Context, l Load, s *session) error {
+func (n *natsServers) attachCore(_ context.Context, l Load, s *session) error {
 	subject := newName()
 	for c := range l.Connections {
 		conn, err := n.dial(s, 0)

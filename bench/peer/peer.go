@@ -2,10 +2,12 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
@@ -27,15 +29,10 @@ type Peer struct {
 	// SlowToStart asks that the servers be kept from one run to the next.
 	SlowToStart bool
 
-	// find returns the path of the server program, or a MissingError.
-	find  func(context.Context) (string, error)
-	start func(ctx context.Context, program string, s *servers) (broker, error)
+	// Find returns the path of the server program, or says how to get it. It installs nats-server if need be.
+	Find  func(context.Context) (string, error)
+	start func(ctx context.Context, program string, r *Running) (attach, error)
 }
-
-// MissingError says that a peer is not installed.
-type MissingError struct{ Program, Advice string }
-
-func (e *MissingError) Error() string { return e.Program + " is missing: " + e.Advice }
 
 // Load is what a peer is to carry.
 type Load struct {
@@ -44,19 +41,16 @@ type Load struct {
 	Signal os.Signal
 }
 
-// broker is the client's side of some running servers.
-type broker interface {
-	version() string
-	// attach makes a new queue. Even if it fails, what it has opened is in the session.
-	attach(ctx context.Context, l Load, s *session) error
-}
+// attach makes a new queue on some running servers. Even if it fails, what it has opened is in the session.
+type attach func(ctx context.Context, l Load, s *session) error
 
 // session is the clients of one run.
 type session struct {
 	producer  load.Producer
 	consumers []load.Consumer
-	// pause is nil unless the producer times its receipts.
-	pause *load.Pause
+	// leader and pause are nil unless the load has a signal, and the producer times its receipts.
+	leader *launch.Process
+	pause  *load.Pause
 	// cleanUps run last first.
 	cleanUps []func()
 }
@@ -64,27 +58,14 @@ type session struct {
 func (s *session) onClose(cleanUp func()) { s.cleanUps = append(s.cleanUps, cleanUp) }
 
 func (s *session) close() {
-	for i := len(s.cleanUps) - 1; i >= 0; i-- {
-		s.cleanUps[i]()
+	for _, cleanUp := range slices.Backward(s.cleanUps) {
+		cleanUp()
 	}
-}
-
-// Running is a peer whose servers are up.
-type Running struct {
-	Peer    *Peer
-	servers *servers
-	broker  broker
-}
-
-// Check returns a MissingError unless the peer can be started. It installs nats-server if need be.
-func (p *Peer) Check(ctx context.Context) error {
-	_, err := p.find(ctx)
-	return err
 }
 
 // Start runs the servers in a temporary directory, and waits until they serve. After a failure nothing is left.
 func (p *Peer) Start(ctx context.Context) (*Running, error) {
-	program, err := p.find(ctx)
+	program, err := p.Find(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -92,30 +73,28 @@ func (p *Peer) Start(ctx context.Context) (*Running, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Running{Peer: p, servers: &servers{dir: dir}}
-	if r.broker, err = p.start(ctx, program, r.servers); err != nil {
+	r := &Running{name: p.Name, dir: dir}
+	r.attach, err = p.start(ctx, program, r)
+	if err := cmp.Or(r.setUpErr, err); err != nil {
 		r.Stop()
 		return nil, fmt.Errorf("starting %s: %w", p.Name, err)
 	}
 	return r, nil
 }
 
-// Version is the servers' name and version, as they gave it.
-func (r *Running) Version() string { return r.broker.version() }
-
-// Stop kills the servers and removes their files.
-func (r *Running) Stop() { r.servers.stop() }
-
 // Measure runs a load on a new queue. Faulty deliveries are no error: they are in the report.
 func (r *Running) Measure(ctx context.Context, l Load) (bench.Report, error) {
-	report := bench.Report{Size: l.Size, Rate: l.Rate, Consumers: l.Consumers, Connections: l.Connections}
-	if l.Rate == 0 {
-		report.Window = l.Window
-	}
+	report := bench.NewReport(l.Shape)
 	s := &session{consumers: make([]load.Consumer, l.Consumers)}
 	defer s.close()
-	if err := r.broker.attach(ctx, l, s); err != nil {
+	if err := r.attach(ctx, l, s); err != nil {
 		return report, err
+	}
+	if l.Signal != nil {
+		if s.leader == nil {
+			return report, errors.New(r.name + " has no test of failover")
+		}
+		l.Fault = func() error { return s.leader.Signal(l.Signal) }
 	}
 	serversBefore, loadBefore := r.cpu()
 	l.Patience = patience
@@ -127,9 +106,6 @@ func (r *Running) Measure(ctx context.Context, l Load) (bench.Report, error) {
 	report.SetResult(result)
 	report.CPUSeconds, report.LoadCPUSeconds = new(seconds(serversAfter-serversBefore)), seconds(loadAfter-loadBefore)
 	if l.Signal != nil {
-		if s.pause == nil {
-			return report, errors.New(r.Peer.Name + " has no test of failover")
-		}
 		report.Signal, report.LongestPauseMillis = l.Signal.String(), float64(s.pause.Longest.Microseconds())/1000
 	}
 	return report, nil
@@ -149,7 +125,7 @@ func (r *Running) AwaitRest(ctx context.Context) {
 
 // cpu gives 0 where the system does not tell.
 func (r *Running) cpu() (servers, load time.Duration) {
-	for _, p := range r.servers.processes {
+	for _, p := range r.processes {
 		usage, _ := p.Usage()
 		servers += usage.CPU
 	}

@@ -32,8 +32,8 @@ func TestEachPeerCarriesItsLoadsWholeAndLeavesNothing(t *testing.T) {
 				}
 			}
 			running.Stop()
-			if _, err := os.Stat(running.servers.dir); err == nil {
-				t.Errorf("%s is left", running.servers.dir)
+			if _, err := os.Stat(running.dir); err == nil {
+				t.Errorf("%s is left", running.dir)
 			}
 		})
 	}

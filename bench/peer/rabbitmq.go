@@ -16,7 +16,7 @@ const rabbitAdvice = "install conda-forge's package rabbitmq-server and put its 
 	"or Debian's and put /usr/lib/rabbitmq/bin first on PATH"
 
 // RabbitMQ is quorum queues on three nodes. They sync on a majority before a confirm.
-var RabbitMQ = &Peer{Name: "RabbitMQ", SlowToStart: true, start: startRabbitMQ, find: func(context.Context) (string, error) {
+var RabbitMQ = &Peer{Name: "RabbitMQ", SlowToStart: true, start: startRabbitMQ, Find: func(context.Context) (string, error) {
 	program, err := onPath("rabbitmq-server", rabbitAdvice)
 	if err == nil {
 		_, err = onPath("epmd", rabbitAdvice)
@@ -24,59 +24,48 @@ var RabbitMQ = &Peer{Name: "RabbitMQ", SlowToStart: true, start: startRabbitMQ, 
 	return program, err
 }}
 
-// rabbitCluster is used through its first node, which therefore leads every queue.
-type rabbitCluster struct{ addr, release string }
-
-func startRabbitMQ(ctx context.Context, program string, s *servers) (broker, error) {
-	ports, err := s.reservePorts(1 + 2*clusterSize)
-	if err != nil {
-		return nil, err
-	}
+// startRabbitMQ makes a cluster that is used through its first node, which therefore leads every queue.
+func startRabbitMQ(ctx context.Context, program string, r *Running) (attach, error) {
 	// Erlang would start a port mapper that outlives the nodes, and listens on every interface.
-	mapperPort, clientPorts, peerPorts := ports[0], ports[1:][:clusterSize], ports[1+clusterSize:]
-	if err := s.run("epmd", nil, "epmd", "-address", loopback, "-port", strconv.Itoa(mapperPort)); err != nil {
-		return nil, err
-	}
+	mapperPort := strconv.Itoa(r.reservePort())
+	r.run("epmd", nil, "epmd", "-address", loopback, "-port", mapperPort)
 	members := "cluster_formation.peer_discovery_backend = classic_config\n"
 	for i := range clusterSize {
 		members += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = rabbit-%[1]d@localhost\n", i+1)
 	}
-	_, cookieErr := s.writeFile(".erlang.cookie", newName()+newName()+newName()+newName())
-	plugins, pluginsErr := s.writeFile("plugins", "[].\n")
-	if err := errors.Join(cookieErr, pluginsErr); err != nil {
-		return nil, err
-	}
-	for i, port := range clientPorts {
-		name := fmt.Sprintf("rabbit-%d", i+1)
-		config, err := s.writeFile(name+".conf", "listeners.tcp.1 = "+address(port)+"\n"+members)
-		if err != nil {
-			return nil, err
-		}
-		err = s.run(name, []string{
-			"HOME=" + s.dir, "ERL_EPMD_ADDRESS=" + loopback, fmt.Sprint("ERL_EPMD_PORT=", mapperPort),
-			"RABBITMQ_NODENAME=" + name + "@localhost", fmt.Sprint("RABBITMQ_DIST_PORT=", peerPorts[i]),
+	r.writeFile(".erlang.cookie", newName()+newName()+newName()+newName())
+	plugins := r.writeFile("plugins", "[].\n")
+	var nodes [clusterSize]rabbitNode
+	for i := range nodes {
+		name, addr := fmt.Sprintf("rabbit-%d", i+1), address(r.reservePort())
+		nodes[i] = rabbitNode{r, addr}
+		config := r.writeFile(name+".conf", "listeners.tcp.1 = "+addr+"\n"+members)
+		r.run(name, []string{
+			"HOME=" + r.dir, "ERL_EPMD_ADDRESS=" + loopback, "ERL_EPMD_PORT=" + mapperPort,
+			"RABBITMQ_NODENAME=" + name + "@localhost", fmt.Sprint("RABBITMQ_DIST_PORT=", r.reservePort()),
 			"RABBITMQ_CONFIG_FILE=" + config, "RABBITMQ_ENABLED_PLUGINS_FILE=" + plugins,
-			"RABBITMQ_CONF_ENV_FILE=" + filepath.Join(s.dir, "none"), "RABBITMQ_ADVANCED_CONFIG_FILE=" + filepath.Join(s.dir, "none.config"),
-			"RABBITMQ_MNESIA_BASE=" + s.dir, "RABBITMQ_LOG_BASE=" + s.dir, "RABBITMQ_LOGS=-",
+			"RABBITMQ_CONF_ENV_FILE=" + filepath.Join(r.dir, "none"), "RABBITMQ_ADVANCED_CONFIG_FILE=" + filepath.Join(r.dir, "none.config"),
+			"RABBITMQ_MNESIA_BASE=" + r.dir, "RABBITMQ_LOG_BASE=" + r.dir, "RABBITMQ_LOGS=-",
 			"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-kernel inet_dist_use_interface {127,0,0,1}",
 			// With this the script becomes the node, and does not leave it behind when it is killed.
 			"RUNNING_UNDER_SYSTEMD=true",
 		}, program)
-		if err != nil {
-			return nil, err
-		}
 	}
-	r := &rabbitCluster{addr: address(clientPorts[0])}
-	return r, s.await(ctx, func(context.Context) error { return r.checkJoined(clientPorts) })
+	return nodes[0].attach, r.await(ctx, func(context.Context) error { return checkJoined(nodes[:]) })
+}
+
+type rabbitNode struct {
+	cluster *Running
+	addr    string
 }
 
 // checkJoined asks every node for an exchange that was made on the first. Nodes that had failed to find each other
 // would keep one copy of each queue, and say nothing.
-func (r *rabbitCluster) checkJoined(ports []int) error {
+func checkJoined(nodes []rabbitNode) error {
 	var s session
 	defer s.close()
-	for i, port := range ports {
-		channel, err := r.open(&s, address(port))
+	for i, node := range nodes {
+		channel, err := node.open(&s)
 		if err != nil {
 			return err
 		}
@@ -91,22 +80,20 @@ func (r *rabbitCluster) checkJoined(ports []int) error {
 	return nil
 }
 
-func (r *rabbitCluster) version() string { return "RabbitMQ " + r.release }
-
 // open makes a connection with one channel.
-func (r *rabbitCluster) open(s *session, addr string) (*amqp.Channel, error) {
-	conn, err := amqp.Dial("amqp://" + addr)
+func (n rabbitNode) open(s *session) (*amqp.Channel, error) {
+	conn, err := amqp.Dial("amqp://" + n.addr)
 	if err != nil {
 		return nil, err
 	}
 	s.onClose(func() { conn.Close() })
-	r.release = fmt.Sprint(conn.Properties["version"])
+	n.cluster.Version = fmt.Sprint("RabbitMQ ", conn.Properties["version"])
 	return conn.Channel()
 }
 
 // attach gives each app a queue of its own, which is how RabbitMQ fans out.
-func (r *rabbitCluster) attach(_ context.Context, l Load, s *session) error {
-	channel, err := r.open(s, r.addr)
+func (n rabbitNode) attach(_ context.Context, l Load, s *session) error {
+	channel, err := n.open(s)
 	if err != nil {
 		return err
 	}
@@ -122,7 +109,7 @@ func (r *rabbitCluster) attach(_ context.Context, l Load, s *session) error {
 				return err
 			}
 		}
-		if s.consumers[i], err = r.consume(s, queue); err != nil {
+		if s.consumers[i], err = n.consume(s, queue); err != nil {
 			return err
 		}
 	}
@@ -139,8 +126,8 @@ func declareQuorumQueue(channel *amqp.Channel, s *session, queue, exchange strin
 	return channel.QueueBind(queue, "", exchange, false, nil)
 }
 
-func (r *rabbitCluster) consume(s *session, queue string) (load.Consumer, error) {
-	channel, err := r.open(s, r.addr)
+func (n rabbitNode) consume(s *session, queue string) (load.Consumer, error) {
+	channel, err := n.open(s)
 	if err != nil {
 		return nil, err
 	}

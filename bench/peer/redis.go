@@ -10,48 +10,55 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
+	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 // Redis is pub/sub on one server, which stores nothing and drops no slow subscriber.
-var Redis = &Peer{Name: "Redis", start: startRedis, find: func(context.Context) (string, error) {
+var Redis = &Peer{Name: "Redis", start: startRedis, Find: func(context.Context) (string, error) {
 	return onPath("redis-server", "install Debian's or conda-forge's package redis-server, and put it on PATH")
 }}
 
-type redisServer struct{ addr, password, release string }
+type redisServer struct{ addr, password string }
 
-func startRedis(ctx context.Context, program string, s *servers) (broker, error) {
-	ports, err := s.reservePorts(1)
-	if err != nil {
-		return nil, err
-	}
-	err = s.run("redis", nil, program, "--bind", loopback, "--port", strconv.Itoa(ports[0]), "--save", "",
-		"--client-output-buffer-limit", "pubsub 0 0 0")
-	if err != nil {
-		return nil, err
-	}
-	r := &redisServer{addr: address(ports[0])}
-	return r, s.await(ctx, func(ctx context.Context) error {
+func startRedis(ctx context.Context, program string, r *Running) (attach, error) {
+	port := r.reservePort()
+	r.run("redis", nil, program, "--bind", loopback, "--port", strconv.Itoa(port), "--save", "", "--client-output-buffer-limit", "pubsub 0 0 0")
+	server := redisServer{addr: address(port)}
+	return server.attach, r.await(ctx, func(ctx context.Context) error {
 		// The client would log each refusal.
-		probe, err := net.Dial("tcp", r.addr)
+		probe, err := net.Dial("tcp", server.addr)
 		if err != nil {
 			return err
 		}
 		probe.Close()
-		client := r.newClient()
+		client := server.newClient()
 		defer client.Close()
 		info := client.InfoMap(ctx, "server")
-		r.release = info.Item("Server", "redis_version")
+		r.Version = "Redis " + info.Item("Server", "redis_version")
 		return info.Err()
 	})
 }
 
-func (r *redisServer) version() string { return "Redis " + r.release }
+// RedisDoor is three Ramify nodes, and one proxy that Redis's client takes for Redis.
+func RedisDoor(binary string) *Peer {
+	return &Peer{Name: "Ramify's Redis door", start: startRedisDoor, Find: func(context.Context) (string, error) { return binary, nil }}
+}
 
-func (r *redisServer) newClient() *redis.Client {
+func startRedisDoor(ctx context.Context, binary string, r *Running) (_ attach, err error) {
+	if r.cluster, err = launch.Start(ctx, launch.Config{Binary: binary, Dir: r.dir, Nodes: clusterSize}); err != nil {
+		return nil, err
+	}
+	door := redisServer{addr: address(r.reservePort()), password: r.cluster.AdminToken}
+	_, err = r.cluster.AddProxy(ctx, launch.ProxyConfig{Flags: []string{"--redis", door.addr}})
+	r.processes = r.cluster.Processes()
+	return door.attach, err
+}
+
+func (r redisServer) newClient() *redis.Client {
 	return redis.NewClient(&redis.Options{Addr: r.addr, Password: r.password, Protocol: 2, ReadTimeout: startPatience, MaxRetries: -1})
 }
 
-func (r *redisServer) attach(ctx context.Context, l Load, s *session) error {
+func (r redisServer) attach(ctx context.Context, l Load, s *session) error {
 	if l.Connections != l.Consumers {
 		return fmt.Errorf("a subscriber of Redis is a connection, so %d cannot share %d", l.Consumers, l.Connections)
 	}

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -20,34 +21,57 @@ const (
 	retryInterval = 50 * time.Millisecond
 )
 
-// servers is the processes of one peer, and their directory.
-type servers struct {
-	dir       string
+// Running is a peer whose servers are up: their processes, ports and directory.
+type Running struct {
+	// Version is the servers' name and version, as they gave it.
+	Version string
+
+	name, dir string
+	attach    attach
 	processes []*launch.Process
 	reserved  []*ports.Reservation
 	// cluster is nil unless the processes are Ramify's.
 	cluster *launch.Cluster
+	// setUpErr is the first failure of reservePort, writeFile or run. After it nothing is run or awaited, and Start fails.
+	setUpErr error
 }
 
-func (s *servers) run(name string, variables []string, program string, args ...string) error {
-	p, err := launch.StartProgram(name, s.dir, variables, program, args...)
-	if err == nil {
-		s.processes = append(s.processes, p)
+// reservePort returns a port that is the servers' until they stop.
+func (r *Running) reservePort() int {
+	reservation, err := ports.Reserve()
+	if err != nil {
+		r.setUpErr = cmp.Or(r.setUpErr, err)
+		return 0
 	}
-	return err
+	r.reserved = append(r.reserved, reservation)
+	return reservation.Port
 }
 
-func (s *servers) writeFile(name, text string) (path string, err error) {
-	path = filepath.Join(s.dir, name)
-	return path, os.WriteFile(path, []byte(text), 0o600)
+func (r *Running) writeFile(name, text string) (path string) {
+	path = filepath.Join(r.dir, name)
+	r.setUpErr = cmp.Or(r.setUpErr, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func (r *Running) run(name string, variables []string, program string, args ...string) {
+	if r.setUpErr != nil {
+		return
+	}
+	var p *launch.Process
+	if p, r.setUpErr = launch.StartProgram(name, r.dir, variables, program, args...); r.setUpErr == nil {
+		r.processes = append(r.processes, p)
+	}
 }
 
 // await tries until it succeeds, a server has ended, or two minutes have passed.
-func (s *servers) await(ctx context.Context, try func(context.Context) error) error {
+func (r *Running) await(ctx context.Context, try func(context.Context) error) error {
+	if r.setUpErr != nil {
+		return r.setUpErr
+	}
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	for {
-		for _, p := range s.processes {
+		for _, p := range r.processes {
 			if !p.Running() {
 				return fmt.Errorf("%s ended; its log ends:\n%s", p.Name, p.LogTail())
 			}
@@ -64,31 +88,18 @@ func (s *servers) await(ctx context.Context, try func(context.Context) error) er
 	}
 }
 
-func (s *servers) stop() {
-	if s.cluster != nil {
-		s.cluster.Close()
+// Stop kills the servers and removes their files.
+func (r *Running) Stop() {
+	if r.cluster != nil {
+		r.cluster.Close()
 	}
-	for _, p := range slices.Backward(s.processes) {
+	for _, p := range slices.Backward(r.processes) {
 		p.Kill()
 	}
-	for _, reservation := range s.reserved {
+	for _, reservation := range r.reserved {
 		reservation.Release()
 	}
-	os.RemoveAll(s.dir)
-}
-
-// reservePorts returns ports that are the servers' until they stop.
-func (s *servers) reservePorts(count int) ([]int, error) {
-	numbers := make([]int, count)
-	for i := range numbers {
-		reservation, err := ports.Reserve()
-		if err != nil {
-			return nil, err
-		}
-		s.reserved = append(s.reserved, reservation)
-		numbers[i] = reservation.Port
-	}
-	return numbers, nil
+	os.RemoveAll(r.dir)
 }
 
 func address(port int) string { return fmt.Sprintf("%s:%d", loopback, port) }
@@ -96,7 +107,7 @@ func address(port int) string { return fmt.Sprintf("%s:%d", loopback, port) }
 func onPath(program, advice string) (string, error) {
 	path, err := exec.LookPath(program)
 	if err != nil {
-		return "", &MissingError{program, advice}
+		return "", fmt.Errorf("%s is missing: %s", program, advice)
 	}
 	return path, nil
 }

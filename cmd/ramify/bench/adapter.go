@@ -147,6 +147,8 @@ func consume(ctx context.Context, c *client.Client, queue string, options client
 
 // visit opens a queue, puts one message and takes one. It returns when the ack is committed.
 func visit(ctx context.Context, c *client.Client, queue string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	defer cancel()
 	producer, err := c.Producer(ctx, queue, client.ProducerOptions{})
 	if err != nil {
 		return nil, err

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
@@ -66,15 +68,53 @@ func (j job) run(ctx context.Context, s *target) (Report, error) {
 	defer s.close()
 	// The name is new, so that runs on one cluster never see each other's messages.
 	queue := fmt.Sprintf("%s/bench-%s", j.workload.mode, strings.ToLower(rand.Text()[:8]))
-	report := Report{Workload: j.Workload, Transport: j.Transport, Size: j.Size, Rate: j.Rate,
-		Consumers: j.consumers, Connections: j.Connections, Proxies: j.Proxies}
-	if j.Rate == 0 {
-		report.Window = j.Window
-	}
+	report := NewReport(j.shape())
+	report.Workload, report.Transport, report.Proxies = j.Workload, j.Transport, j.Proxies
 	measure := j.measureQueue
 	if j.workload.manyQueues {
 		measure = j.measureManyQueues
 	}
 	err := measure(ctx, s, queue, &report)
 	return report, err
+}
+
+// Workload is a named load, with its defaults.
+type Workload struct {
+	Name, Summary string
+
+	mode    client.Mode
+	sharing load.Sharing
+	// A rate of 0 saturates, within the window.
+	size, rate, window int
+	// With 0 connections each consumer has its own, and with 0 proxies they are made to the primary.
+	consumers, connections, proxies int
+	endsPrimary, manyQueues         bool
+}
+
+// Workloads lists all that there are.
+var Workloads = []Workload{
+	{Name: "crowd", Summary: "broadcast, 128 B; 5,000 subscribers on 50 connections, behind 2 proxies",
+		mode: client.Broadcast, sharing: load.Everyone, size: 128, window: 4096, consumers: 5000, connections: 50, proxies: 2},
+	{Name: "wide", Summary: "broadcast, 128 B; 1,000 subscribers, a connection each, behind 2 proxies",
+		mode: client.Broadcast, sharing: load.Everyone, size: 128, window: 1024, consumers: 1000, proxies: 2},
+	{Name: "work", Summary: "priority, 1 KiB; 1 producer and 4 workers",
+		mode: client.Priority, sharing: load.Anyone, size: 1024, window: 8192, consumers: 4},
+	{Name: "apps", Summary: "fan-out, 1 KiB; 50 apps, a connection each, behind 1 proxy",
+		mode: client.Fanout, sharing: load.Everyone, size: 1024, window: 2048, consumers: 50, proxies: 1},
+	{Name: "latency", Summary: "priority, 1 KiB at 500 a second; the time from put to delivery",
+		mode: client.Priority, sharing: load.Anyone, size: 1024, rate: 500, consumers: 1},
+	{Name: "failover", Summary: "priority, 1 KiB at 200 a second; the longest pause in receipts when the primary is killed",
+		mode: client.Priority, sharing: load.Anyone, size: 1024, rate: 200, consumers: 1, endsPrimary: true},
+	{Name: "filters", Summary: "broadcast, 128 B; 10,000 subscribers, each with its own topic or filter; one match for a message",
+		mode: client.Broadcast, sharing: load.Addressed, size: 128, window: 8192, consumers: 10_000, connections: 10, proxies: 2},
+	{Name: "queues", Summary: "10,000 queues, each opened, given one message and drained; then what they cost when idle",
+		mode: client.Priority, size: 128, window: 256, connections: 4, manyQueues: true},
+}
+
+// Names lists the workloads' names.
+func Names() (names []string) {
+	for _, w := range Workloads {
+		names = append(names, w.Name)
+	}
+	return names
 }

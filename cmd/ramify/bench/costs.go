@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
@@ -66,6 +67,22 @@ func sizeOfFiles(dir string) (size int64, err error) {
 		return err
 	})
 	return size, err
+}
+
+// measure runs a load between two samples, and reports what it counted and what it cost.
+func (s *target) measure(report *Report, run func() (load.Result, error)) (before, after usageSample, err error) {
+	if before, err = s.sampleUsage(); err != nil {
+		return before, after, err
+	}
+	result, err := run()
+	if err != nil {
+		return before, after, err
+	}
+	if after, err = s.sampleUsage(); err == nil {
+		report.SetResult(result)
+		report.setCosts(before, after)
+	}
+	return before, after, err
 }
 
 // setCosts fills in the CPU, memory and disk that were used between two samples. SetResult must come first.

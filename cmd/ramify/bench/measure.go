@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
-	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 const (
@@ -57,34 +57,32 @@ func (j job) measureQueue(ctx context.Context, s *target, queue string, report *
 }
 
 func (j job) runTimed(ctx context.Context, s *target, producer *Producer, consumers []load.Consumer, report *Report) error {
-	before, err := s.sampleUsage()
-	if err != nil {
-		return err
-	}
-	plan := j.plan()
+	plan := j.shape().Plan
 	plan.Progress = func(elapsed time.Duration, _ uint64) {
 		j.Progress("measuring", min(elapsed.Seconds()/j.Duration.Seconds(), 1))
 	}
-	var driven load.Producer = producer
-	var fault *primaryKiller
+	// The puts go on while the primary ends.
+	var ending sync.WaitGroup
+	var endErr error
 	if j.workload.endsPrimary {
-		fault = j.newPrimaryKiller(producer, s.primary)
-		driven = fault
-		report.Signal = fault.signal
+		end := s.primary.Kill
+		report.Signal = "SIGKILL"
+		if j.Graceful {
+			report.Signal, end = "SIGTERM", func() { endErr = s.primary.Terminate() }
+		}
+		plan.Fault = func() error {
+			ending.Go(end)
+			return nil
+		}
 	}
-	result, err := load.Run(ctx, plan, driven, consumers)
-	if fault != nil {
-		err = errors.Join(err, fault.wait())
-	}
+	before, _, err := s.measure(report, func() (load.Result, error) {
+		result, err := load.Run(ctx, plan, producer, consumers)
+		ending.Wait()
+		return result, errors.Join(err, endErr)
+	})
 	if err != nil {
 		return err
 	}
-	after, err := s.sampleUsage()
-	if err != nil {
-		return err
-	}
-	report.SetResult(result)
-	report.setCosts(before, after)
 	report.LongestPauseMillis = millis(producer.longestPause())
 	if putting := producer.flushed.Sub(before.at); putting > 0 {
 		report.PutsPerSecond = rounded(float64(report.Messages) / putting.Seconds())
@@ -117,67 +115,22 @@ func (j job) attach(ctx context.Context, s *target, queue string) ([]load.Consum
 	})
 }
 
-// primaryKiller is a producer that ends the primary a fifth of the way through a paced run.
-type primaryKiller struct {
-	load.Producer
-	at     uint64
-	signal string
-	end    func() error
-	// ended is nil until the signal is on its way.
-	ended chan error
-}
-
-func (j job) newPrimaryKiller(producer load.Producer, primary *launch.Process) *primaryKiller {
-	s := &primaryKiller{Producer: producer, at: uint64(j.Duration.Seconds() * float64(j.Rate) / 5), signal: "SIGTERM", end: primary.Terminate}
-	if !j.Graceful {
-		s.signal, s.end = "SIGKILL", func() error {
-			primary.Kill()
-			return nil
-		}
-	}
-	return s
-}
-
-func (s *primaryKiller) Put(ctx context.Context, seq uint64, body []byte) error {
-	if seq == s.at {
-		s.ended = make(chan error, 1)
-		go func() { s.ended <- s.end() }()
-	}
-	return s.Producer.Put(ctx, seq, body)
-}
-
-func (s *primaryKiller) wait() error {
-	if s.ended == nil {
-		return nil
-	}
-	return <-s.ended
-}
-
 func (j job) measureManyQueues(ctx context.Context, s *target, prefix string, report *Report) error {
 	clients, err := s.dialConsumers(ctx, j.Connections, j.Progress)
 	if err != nil {
 		return err
 	}
-	before, err := s.sampleUsage()
-	if err != nil {
-		return err
-	}
-	plan := load.Plan{Size: j.Size, Window: j.Window,
-		Progress: func(_ time.Duration, drained uint64) { j.Progress("measuring", float64(drained)/float64(j.Queues)) }}
-	result, err := load.Sweep(ctx, plan, j.Queues, func(ctx context.Context, i int, body []byte) ([]byte, error) {
-		ctx, cancel := context.WithTimeout(ctx, callPatience)
-		defer cancel()
-		return visit(ctx, clients[i%len(clients)], fmt.Sprintf("%s-%d", prefix, i), body)
+	plan := j.shape().Plan
+	plan.Progress = func(_ time.Duration, drained uint64) { j.Progress("measuring", float64(drained)/float64(j.Queues)) }
+	before, after, err := s.measure(report, func() (load.Result, error) {
+		result, err := load.Sweep(ctx, plan, j.Queues, func(ctx context.Context, i int, body []byte) ([]byte, error) {
+			return visit(ctx, clients[i%len(clients)], fmt.Sprintf("%s-%d", prefix, i), body)
+		})
+		return result, errors.Join(err, s.close())
 	})
-	if err = errors.Join(err, s.close()); err != nil {
-		return err
-	}
-	after, err := s.sampleUsage()
 	if err != nil {
 		return err
 	}
-	report.SetResult(result)
-	report.setCosts(before, after)
 	report.Queues = j.Queues
 	if s.cluster == nil {
 		return nil

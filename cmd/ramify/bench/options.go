@@ -86,11 +86,11 @@ type Shape struct {
 // Shape completes the options with the workload's own, so that another broker can be given the same load.
 func (o Options) Shape() (Shape, error) {
 	j, err := newJob(o)
-	return Shape{j.plan(), j.consumers, j.Connections}, err
+	return j.shape(), err
 }
 
-func (j job) plan() load.Plan {
-	return load.Plan{Sharing: j.workload.sharing, Duration: j.Duration, Size: j.Size, Rate: j.Rate, Window: j.Window}
+func (j job) shape() Shape {
+	return Shape{load.Plan{Sharing: j.workload.sharing, Duration: j.Duration, Size: j.Size, Rate: j.Rate, Window: j.Window}, j.consumers, j.Connections}
 }
 
 func newJob(o Options) (job, error) {

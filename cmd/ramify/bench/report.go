@@ -57,6 +57,15 @@ type Report struct {
 	IdleCPUPercent    *float64 `json:"idle_cpu_percent,omitempty"`
 }
 
+// NewReport describes a run that is yet to be measured.
+func NewReport(s Shape) Report {
+	report := Report{Size: s.Size, Rate: s.Rate, Consumers: s.Consumers, Connections: s.Connections}
+	if s.Rate == 0 {
+		report.Window = s.Window
+	}
+	return report
+}
+
 // SetResult fills in what the load counted.
 func (r *Report) SetResult(result load.Result) {
 	seconds := result.Elapsed.Seconds()

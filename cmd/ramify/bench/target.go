@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -83,19 +84,15 @@ func (s *target) dial(ctx context.Context, addrs []string) (*client.Client, erro
 }
 
 // close ends every connection, and returns an error if any ack was not committed.
-func (s *target) close() (err error) {
+func (s *target) close() error {
 	var closing sync.WaitGroup
-	var first sync.Once
-	for _, c := range s.clients {
-		closing.Go(func() {
-			if closeErr := c.Close(); closeErr != nil {
-				first.Do(func() { err = closeErr })
-			}
-		})
+	errs := make([]error, len(s.clients))
+	for i, c := range s.clients {
+		closing.Go(func() { errs[i] = c.Close() })
 	}
 	closing.Wait()
 	s.clients = nil
-	return err
+	return cmp.Or(errs...)
 }
 
 func startingAt[T any](ring []T, first int) []T { return slices.Concat(ring[first:], ring[:first]) }

@@ -53,6 +53,7 @@ func (s *standing) String() string {
 
 func (l *Ledger) newAccount(e Era, filter Filter) *account {
 	a := &account{era: l.era(e, filter), filter: filter, maxLag: math.MaxInt64, leastLag: math.MaxInt64}
+	a.served.consumerIDs = map[uint64]wire.ConsumerID{}
 	a.standings = slices.Repeat([]standing{{end: "from before the app's start"}}, len(l.messages))
 	return a
 }

@@ -52,11 +52,8 @@ func (s *Subscriber) Received(m Message) {
 	case !s.filter.matches(m):
 		q.report(Unwanted, "%s got message %v, which does not match", s.name, m)
 	}
-	if missing := at + 1 - len(s.got); missing > 0 {
-		s.got = append(s.got, make([]bool, missing)...)
-	}
 	last := &s.stretches[len(s.stretches)-1]
-	s.got[at] = true
+	*grownTo(&s.got, at) = true
 	q.puts[at].taken = true
 	last.puts = append(last.puts, at)
 }

@@ -112,9 +112,6 @@ func (l *Ledger) checkEpoch(a *account, d *Dispatch) {
 	} else if d.Term != 0 && epoch < t.epoch {
 		l.queue.report(TwoActive, "the epoch of app %s falls from %d to %d", a.App, t.epoch, epoch)
 	}
-	if t.consumerIDs == nil {
-		t.consumerIDs = map[uint64]wire.ConsumerID{}
-	}
 	t.consumerIDs[epoch] = consumerID
 	t.epoch = max(t.epoch, epoch)
 }

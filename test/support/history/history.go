@@ -40,35 +40,23 @@ const (
 	OverLimit   Rule = "limit not kept"
 )
 
-// Violation is one broken promise.
-type Violation struct {
-	Rule Rule
-	Text string
-}
-
 // keptPerRule bounds a verdict, since one fault may touch millions of messages.
 const keptPerRule = 5
 
 // Verdict is the error of a history that broke promises.
 type Verdict struct {
-	// Violations has the first few of each rule, and Counts how many there were.
-	Violations []Violation
-	Counts     map[Rule]int
+	// Counts has the number of violations of each rule, and lines describes the first few of each.
+	Counts  map[Rule]int
+	lines   []string
+	omitted int
 }
 
 func (v *Verdict) Error() string {
-	var lines []string
-	omitted := -len(v.Violations)
-	for _, violation := range v.Violations {
-		lines = append(lines, fmt.Sprintf("%s: %s", violation.Rule, violation.Text))
+	text := strings.Join(v.lines, "\n")
+	if v.omitted > 0 {
+		text += fmt.Sprintf("\nand %d more", v.omitted)
 	}
-	for _, count := range v.Counts {
-		omitted += count
-	}
-	if omitted > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", omitted))
-	}
-	return strings.Join(lines, "\n")
+	return text
 }
 
 // Moment is a place in the order in which events were recorded. 0 is before them all.
@@ -82,10 +70,14 @@ type History struct {
 	verdict Verdict
 }
 
+func (h *History) lock() (unlock func()) {
+	h.mu.Lock()
+	return h.mu.Unlock
+}
+
 // Now is later than all that has been recorded, and earlier than all that will be.
 func (h *History) Now() Moment {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.lock()()
 	return h.tick()
 }
 
@@ -96,8 +88,7 @@ func (h *History) tick() Moment {
 
 // Report records a violation that the caller has found, such as a backlog that the broker never empties.
 func (h *History) Report(rule Rule, format string, args ...any) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.lock()()
 	h.report(rule, format, args...)
 }
 
@@ -108,22 +99,19 @@ func (h *History) report(rule Rule, format string, args ...any) {
 	}
 	v.Counts[rule]++
 	if v.Counts[rule] <= keptPerRule {
-		v.Violations = append(v.Violations, Violation{rule, fmt.Sprintf(format, args...)})
+		v.lines = append(v.lines, string(rule)+": "+fmt.Sprintf(format, args...))
+	} else {
+		v.omitted++
 	}
 }
 
 // Broken reports whether a violation is already certain, so that a run can stop near its cause.
-func (h *History) Broken() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return len(h.verdict.Violations) > 0
-}
+func (h *History) Broken() bool { return h.Err() != nil }
 
 // Err is a *Verdict with the violations found so far, or nil. It suits a run that was cut short.
 func (h *History) Err() error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.verdict.Violations) == 0 {
+	defer h.lock()()
+	if len(h.verdict.lines) == 0 {
 		return nil
 	}
 	return &h.verdict

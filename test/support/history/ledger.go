@@ -2,6 +2,7 @@ package history
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -14,8 +15,6 @@ import (
 type Ledger struct {
 	// Changing is set while the queue is in the middle of an operation, and what it holds is neither as before nor as after.
 	Changing bool
-	// audited is the place of the settings at the last Audit.
-	audited int
 	// trimmed is the offset below which history may have gone early.
 	trimmed uint64
 	queue   *Queue
@@ -158,12 +157,7 @@ func (l *Ledger) held() (count int64) {
 }
 
 func (l *Ledger) heldForAny(offset uint64) bool {
-	for _, a := range l.accounts {
-		if a.standings[offset].place != gone {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(l.accounts, func(a *account) bool { return a.standings[offset].place != gone })
 }
 
 // Deleted records the end of the queue, at an operator's word.

@@ -69,17 +69,13 @@ func (h *History) Queue(name string) *Queue {
 func (h *History) Broadcast(name string) *Queue { return h.add(&Queue{name: name, broadcast: true}) }
 
 func (h *History) add(q *Queue) *Queue {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.lock()()
 	q.history = h
 	h.queues = append(h.queues, q)
 	return q
 }
 
-func (q *Queue) lock() (unlock func()) {
-	q.history.mu.Lock()
-	return q.history.mu.Unlock
-}
+func (q *Queue) lock() (unlock func()) { return q.history.lock() }
 
 func (q *Queue) report(rule Rule, format string, args ...any) {
 	q.history.report(rule, "%s: %s", q.name, fmt.Sprintf(format, args...))

@@ -26,11 +26,12 @@ func (q *Queue) App(name string, filter Filter) *App {
 	return app
 }
 
-func (a *App) of(at int) *progress {
-	if missing := at + 1 - len(a.progress); missing > 0 {
-		a.progress = append(a.progress, make([]progress, missing)...)
-	}
-	return &a.progress[at]
+func (a *App) of(at int) *progress { return grownTo(&a.progress, at) }
+
+// grownTo returns an element of a table, which it lengthens if need be.
+func grownTo[T any](table *[]T, at int) *T {
+	*table = append(*table, make([]T, max(at+1-len(*table), 0))...)
+	return &(*table)[at]
 }
 
 // Consumer records what one consumer gets and settles.

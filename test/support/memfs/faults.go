@@ -45,11 +45,7 @@ type Op struct {
 
 // Writes says whether the operation changes or syncs what is stored.
 func (op Op) Writes() bool {
-	switch op.Kind {
-	case OpCreate, OpMkdir, OpRename, OpRemove, OpSyncDir, OpWrite, OpTruncate, OpSync:
-		return true
-	}
-	return false
+	return slices.Contains([]OpKind{OpCreate, OpMkdir, OpRename, OpRemove, OpSyncDir, OpWrite, OpTruncate, OpSync}, op.Kind)
 }
 
 // SetHook has hook called before every operation, which then fails without
@@ -67,9 +63,6 @@ func (f *FS) SetCapacity(bytes int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.capacity = bytes
-	if bytes == 0 {
-		f.capacity = defaultCapacity
-	}
 }
 
 // Process returns the file system as one process sees it: after the next Kill
@@ -103,6 +96,15 @@ func (d *disk) endLife() {
 	d.life++
 	d.handles, d.held = 0, 0
 	clear(d.locks)
+}
+
+// Snapshot copies the disk with all that has been written to it, as a virtual machine's snapshot does.
+func (f *FS) Snapshot() *FS {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	snapshot := New()
+	snapshot.root = f.root.synced()
+	return snapshot
 }
 
 // Files returns the sorted, absolute paths of all files.

@@ -7,12 +7,11 @@ import (
 )
 
 type handle struct {
-	disk      *disk
-	node      *node
-	path      string
-	life      int
-	holdsLock bool
-	closed    bool
+	disk   *disk
+	node   *node
+	path   string
+	life   int
+	closed bool
 }
 
 func (d *disk) newHandle(path string, n *node) *handle {
@@ -44,7 +43,7 @@ func (h *handle) ReadAt(buf []byte, offset int64) (n int, err error) {
 func (h *handle) WriteAt(data []byte, offset int64) (n int, err error) {
 	err = h.run(OpWrite, func() error {
 		n = len(data)
-		if h.disk.capacity != defaultCapacity {
+		if h.disk.capacity != 0 {
 			n = int(max(0, min(int64(n), h.node.size()+h.disk.free()-offset)))
 		}
 		h.node.write(data[:n], offset)
@@ -77,7 +76,7 @@ func (h *handle) Close() error {
 	defer h.disk.mu.Unlock()
 	if !h.closed && h.life == h.disk.life {
 		h.disk.handles--
-		if h.holdsLock {
+		if h.disk.locks[h.node] == h {
 			delete(h.disk.locks, h.node)
 		}
 	}

@@ -5,6 +5,7 @@
 package memfs
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"maps"
@@ -26,11 +27,12 @@ type FS struct {
 }
 
 type disk struct {
-	mu       sync.Mutex
-	root     *node
-	life     int // counts from 1, and goes up at each Kill and Crash
-	locks    map[*node]bool
-	handles  int
+	mu      sync.Mutex
+	root    *node
+	life    int // counts from 1, and goes up at each Kill and Crash
+	locks   map[*node]*handle
+	handles int
+	// capacity is 0 if there is no limit.
 	capacity int64
 	// held is the space that Hold has taken in this life.
 	held int64
@@ -39,16 +41,14 @@ type disk struct {
 
 // New returns an empty file system.
 func New() *FS {
-	return &FS{disk: &disk{root: newDir(), life: 1, locks: map[*node]bool{}, capacity: defaultCapacity}}
+	return &FS{disk: &disk{root: newDir(), life: 1, locks: map[*node]*handle{}}}
 }
 
 // run calls the hook and then, under the lock, action. It fails if life, or
 // for zero the life in which the call began, is over by then.
 func (d *disk) run(life int, op Op, action func() error) error {
 	d.mu.Lock()
-	if life == 0 {
-		life = d.life
-	}
+	life = cmp.Or(life, d.life)
 	var err error
 	if hook := d.hook; hook != nil && life == d.life {
 		d.mu.Unlock()
@@ -117,40 +117,35 @@ func (d *disk) findOrCreateFile(name string) (*node, error) {
 	return d.findFile(name)
 }
 
-// Create makes or empties a file.
-func (f *FS) Create(name string) (file storage.File, err error) {
-	err = f.run(f.boundTo, Op{OpCreate, name}, func() error {
-		n, err := f.findOrCreateFile(name)
+// with runs an operation on the node that find gives for a name.
+func (f *FS) with(kind OpKind, name string, find func(string) (*node, error), use func(*node)) error {
+	return f.run(f.boundTo, Op{kind, name}, func() error {
+		n, err := find(name)
 		if err == nil {
-			n.resize(0)
-			file = f.newHandle(name, n)
+			use(n)
 		}
 		return err
+	})
+}
+
+// Create makes or empties a file.
+func (f *FS) Create(name string) (file storage.File, err error) {
+	err = f.with(OpCreate, name, f.findOrCreateFile, func(n *node) {
+		n.resize(0)
+		file = f.newHandle(name, n)
 	})
 	return file, err
 }
 
 // Open opens an existing file.
 func (f *FS) Open(name string) (file storage.File, err error) {
-	err = f.run(f.boundTo, Op{OpOpen, name}, func() error {
-		n, err := f.findFile(name)
-		if err == nil {
-			file = f.newHandle(name, n)
-		}
-		return err
-	})
+	err = f.with(OpOpen, name, f.findFile, func(n *node) { file = f.newHandle(name, n) })
 	return file, err
 }
 
 // Size returns the length of a file.
 func (f *FS) Size(name string) (size int64, err error) {
-	err = f.run(f.boundTo, Op{OpSize, name}, func() error {
-		n, err := f.findFile(name)
-		if err == nil {
-			size = n.size()
-		}
-		return err
-	})
+	err = f.with(OpSize, name, f.findFile, func(n *node) { size = n.size() })
 	return size, err
 }
 
@@ -166,13 +161,7 @@ func (f *FS) Mkdir(name string) error {
 
 // List returns the sorted names in a directory.
 func (f *FS) List(dir string) (names []string, err error) {
-	err = f.run(f.boundTo, Op{OpList, dir}, func() error {
-		n, err := f.findDir(dir)
-		if err == nil {
-			names = slices.Sorted(maps.Keys(n.children))
-		}
-		return err
-	})
+	err = f.with(OpList, dir, f.findDir, func(n *node) { names = slices.Sorted(maps.Keys(n.children)) })
 	return names, err
 }
 
@@ -209,15 +198,7 @@ func (f *FS) Remove(name string) error {
 }
 
 // SyncDir makes the names in a directory survive a Crash.
-func (f *FS) SyncDir(dir string) error {
-	return f.run(f.boundTo, Op{OpSyncDir, dir}, func() error {
-		n, err := f.findDir(dir)
-		if err == nil {
-			n.sync()
-		}
-		return err
-	})
-}
+func (f *FS) SyncDir(dir string) error { return f.with(OpSyncDir, dir, f.findDir, (*node).sync) }
 
 // Lock locks a file until it is closed, or until a Kill or Crash.
 func (f *FS) Lock(name string) (lock io.Closer, err error) {
@@ -226,13 +207,11 @@ func (f *FS) Lock(name string) (lock io.Closer, err error) {
 		if err != nil {
 			return err
 		}
-		if f.locks[n] {
+		if f.locks[n] != nil {
 			return storage.ErrLocked
 		}
-		f.locks[n] = true
-		h := f.newHandle(name, n)
-		h.holdsLock = true
-		lock = h
+		f.locks[n] = f.newHandle(name, n)
+		lock = f.locks[n]
 		return nil
 	})
 	return lock, err
@@ -247,7 +226,9 @@ func (f *FS) FreeBytes(dir string) (free int64, err error) {
 	return free, err
 }
 
-func (d *disk) free() int64 { return max(0, d.capacity-d.held-d.root.usedBytes()) }
+func (d *disk) free() int64 {
+	return max(0, cmp.Or(d.capacity, defaultCapacity)-d.held-d.root.usedBytes())
+}
 
 // Hold takes space until it is closed, or until a Kill or Crash.
 func (f *FS) Hold(dir string, bytes int64) (hold io.Closer, err error) {

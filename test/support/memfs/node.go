@@ -140,3 +140,16 @@ func (n *node) crashFile(rng *rand.Rand) {
 	}
 	n.sync()
 }
+
+// synced copies a file or a directory as if all in it had been synced.
+func (n *node) synced() *node {
+	if !n.isDir() {
+		return &node{data: slices.Clone(n.data), syncedSize: n.size()}
+	}
+	dir := newDir()
+	for name, child := range n.children {
+		dir.children[name] = child.synced()
+	}
+	dir.syncedChildren = maps.Clone(dir.children)
+	return dir
+}

@@ -3,13 +3,9 @@ package testcluster
 
 import (
 	"context"
-	"os"
 	"slices"
 	"testing"
 	"time"
-
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/budget"
@@ -81,9 +77,6 @@ func (s Site) Empty(t testing.TB) *Cluster {
 	return c
 }
 
-// From returns Ctx in a form that makes a client which is dialled under it connect from a host of the site.
-func (c *Cluster) From(host string) context.Context { return c.site.dialFrom(c.Ctx, host) }
-
 // In is the same cluster for a subtest, which then owns the clients that it dials.
 func (c *Cluster) In(t testing.TB) *Cluster {
 	within := *c
@@ -91,20 +84,11 @@ func (c *Cluster) In(t testing.TB) *Cluster {
 	return &within
 }
 
-// logger shows the servers' logs if RAMIFY_TEST_LOG is set.
-func (c *Cluster) logger(name string) *zap.Logger {
-	if os.Getenv("RAMIFY_TEST_LOG") == "" {
-		return nil
-	}
-	return zaptest.NewLogger(c.T, zaptest.Level(zap.InfoLevel)).Named(name)
-}
-
 // AddNode founds the cluster or joins it.
 func (c *Cluster) AddNode() *Node {
 	c.T.Helper()
 	host := "node-" + string(rune('1'+len(c.Nodes)))
-	n := &Node{cluster: c, Config: server.NodeConfig{Data: c.T.TempDir(), Config: c.site.configOn(c.T, host)}}
-	n.Config.Logger = c.logger(host)
+	n := &Node{cluster: c, Config: server.NodeConfig{Data: c.T.TempDir(), Config: c.configOn(host)}}
 	if len(c.Nodes) > 0 {
 		n.Config.Join = c.Invite("node")
 	}
@@ -138,10 +122,9 @@ func (n *Node) Start() {
 // AddProxy starts a proxy under the nodes, or under the given addresses.
 func (c *Cluster) AddProxy(name string, upstream ...string) *Proxy {
 	c.T.Helper()
-	p := &Proxy{cluster: c, Config: server.ProxyConfig{Upstream: upstream, Config: c.site.configOn(c.T, name)}}
+	p := &Proxy{cluster: c, Config: server.ProxyConfig{Upstream: upstream, Config: c.configOn(name)}}
 	p.Config.Name = name
 	p.Config.Join = c.Invite("proxy")
-	p.Config.Logger = c.logger(name)
 	p.Start()
 	c.T.Cleanup(func() { c.closeServer(p.Server) })
 	return p
@@ -169,7 +152,7 @@ func (c *Cluster) Dial(addrs ...string) *client.Client {
 // DialWith makes a client that is closed when the test ends.
 func (c *Cluster) DialWith(config client.Config) *client.Client {
 	c.T.Helper()
-	dialled := Must(client.Dial(c.site.dialFrom(c.Ctx, config.Name), config))(c.T)
+	dialled := Must(client.Dial(c.From(config.Name), config))(c.T)
 	c.T.Cleanup(func() { dialled.Close() })
 	return dialled
 }

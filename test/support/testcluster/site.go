@@ -3,7 +3,12 @@ package testcluster
 import (
 	"cmp"
 	"context"
+	"flag"
+	"os"
 	"testing"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest"
 
 	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/ports"
@@ -17,18 +22,25 @@ type Site struct {
 	Network func(host string) server.Network
 }
 
-func (s Site) configOn(t testing.TB, host string) server.Config {
-	if s.Network == nil {
-		return server.Config{Settings: server.Settings{Listen: ports.For(t)}}
+// configOn is for a server on a host. It shows the server's log if RAMIFY_TEST_LOG is set.
+func (c *Cluster) configOn(host string) (config server.Config) {
+	if os.Getenv("RAMIFY_TEST_LOG") != "" {
+		config.Logger = zaptest.NewLogger(c.T, zaptest.Level(zap.InfoLevel)).Named(host)
 	}
-	return server.Config{Settings: server.Settings{Listen: host + ":0"}, Network: s.Network(host)}
+	if c.site.Network == nil {
+		config.Listen = ports.For(c.T)
+	} else {
+		config.Listen, config.Network = host+":0", c.site.Network(host)
+	}
+	return config
 }
 
-func (s Site) dialFrom(ctx context.Context, clientName string) context.Context {
-	if s.Network == nil {
-		return ctx
+// From returns Ctx in a form that makes a client which is dialled under it connect from a host of the site.
+func (c *Cluster) From(host string) context.Context {
+	if c.site.Network == nil {
+		return c.Ctx
 	}
-	return link.WithDialFunc(ctx, s.Network(cmp.Or(clientName, "client")).Dial)
+	return link.WithDialFunc(c.Ctx, c.site.Network(cmp.Or(host, "client")).Dial)
 }
 
 // RenewPatience gives the cluster a new Ctx, for a test that lets much time pass on purpose.
@@ -41,4 +53,15 @@ func (c *Cluster) RenewPatience() {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	c.T.Cleanup(cancel)
 	c.Ctx = ctx
+}
+
+// WaitTogether is for the TestMain of a package whose tests mostly wait for timeouts and elections. It lets more of them run
+// at once than there are cores, unless -parallel says otherwise, or -short, which goes with the race detector.
+func WaitTogether() {
+	flag.Parse()
+	chosen := false
+	flag.Visit(func(f *flag.Flag) { chosen = chosen || f.Name == "test.parallel" })
+	if !chosen && !testing.Short() {
+		_ = flag.Set("test.parallel", "6") // The testing package has that flag, and takes a number.
+	}
 }

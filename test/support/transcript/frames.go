@@ -2,6 +2,8 @@ package transcript
 
 import (
 	"fmt"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,7 +22,7 @@ const ampleBytes = 1 << 40
 // Format writes a frame of a channel on one line, without the channel and without fields that are zero.
 // The test of this package has an example of each kind.
 func Format(frame wire.Frame) string {
-	name, options := describe(frame)
+	name, options := nameOf(frame), optionsOf(frame)
 	text := name + formatOptions(options)
 	switch f := frame.(type) {
 	case *wire.Put:
@@ -84,8 +86,7 @@ func formatReport(f *wire.Report) (text string) {
 func (l *Line) Frame(on wire.Channel) wire.ChannelFrame {
 	head := l.clause()
 	frame := head.blankFrame(on)
-	_, options := describe(frame)
-	head.options(options)
+	head.options(optionsOf(frame))
 	switch f := frame.(type) {
 	case *wire.Put:
 		f.Batch, f.Count = head.batch()
@@ -121,7 +122,7 @@ func (l *Line) blankFrame(on wire.Channel) wire.ChannelFrame {
 	}
 	names := make([]string, len(frames))
 	for i, frame := range frames {
-		names[i], _ = describe(frame)
+		names[i] = nameOf(frame)
 	}
 	return frames[l.oneOf(names)]
 }
@@ -200,42 +201,37 @@ func (l *Line) addToReport(f *wire.Report) {
 	}
 }
 
-// describe returns a frame's name, and those of its fields that are written as options.
-func describe(frame wire.Frame) (name string, options []option) {
+var wordBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
+
+// nameOf spells a frame's type in lower case: a StopPuts is "stop-puts".
+func nameOf(frame wire.Frame) string {
+	return strings.ToLower(wordBoundary.ReplaceAllString(reflect.TypeOf(frame).Elem().Name(), "$1-$2"))
+}
+
+// optionsOf returns those of a frame's fields that are written as options.
+func optionsOf(frame wire.Frame) []option {
 	switch f := frame.(type) {
 	case *wire.Open:
-		return "open", []option{{"queue", &f.Queue}, {"again", &f.Again}}
+		return []option{{"queue", &f.Queue}, {"again", &f.Again}}
 	case *wire.Opened:
-		return "opened", []option{{"hops", &f.Hops}, {"generation", &f.Queue.Generation}}
-	case *wire.Close:
-		return "close", nil
+		return []option{{"hops", &f.Hops}, {"generation", &f.Queue.Generation}}
 	case *wire.Closed:
-		return "closed", []option{{"error", &f.Error}}
+		return []option{{"error", &f.Error}}
 	case *wire.Put:
-		return "put", []option{{"tag", &f.Tag}, {"producer", &f.Producer}, {"seq", &f.Seq}, {"granted", &f.Granted}}
+		return []option{{"tag", &f.Tag}, {"producer", &f.Producer}, {"seq", &f.Seq}, {"granted", &f.Granted}}
 	case *wire.Ask:
-		return "ask", []option{{"cost", &f.Cost}}
-	case *wire.Grant:
-		return "grant", nil
+		return []option{{"cost", &f.Cost}}
 	case *wire.Receipt:
-		return "receipt", []option{{"tag", &f.Tag}, {"offset", &f.Offset}, {"count", &f.Count},
+		return []option{{"tag", &f.Tag}, {"offset", &f.Offset}, {"count", &f.Count},
 			{"duplicates", &f.Duplicates}, {"matched", &f.Matched}, {"error", &f.Error}}
 	case *wire.Report:
-		return "report", []option{{"seq", &f.Seq}}
+		return []option{{"seq", &f.Seq}}
 	case *wire.Deliver:
-		return "deliver", []option{{"from-log", &f.FromLog}, {"keep", &f.Keep}, {"forget", &f.Forget}}
-	case *wire.Recall:
-		return "recall", nil
+		return []option{{"from-log", &f.FromLog}, {"keep", &f.Keep}, {"forget", &f.Forget}}
 	case *wire.Confirm:
-		return "confirm", []option{{"seq", &f.Seq}}
-	case *wire.Gap:
-		return "gap", nil
-	case *wire.StopPuts:
-		return "stop-puts", nil
-	case *wire.PutsStopped:
-		return "puts-stopped", nil
+		return []option{{"seq", &f.Seq}}
 	}
-	return fmt.Sprintf("%T", frame), nil
+	return nil
 }
 
 func interestOptions(i *wire.Interest) []option {

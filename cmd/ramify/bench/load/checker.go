@@ -20,15 +20,13 @@ type stream struct {
 type hole struct{ first, end uint64 }
 
 func (s *stream) see(n uint64) {
-	if n >= s.next {
-		if n > s.next {
-			s.skipped += n - s.next
-			s.holes = append(s.holes, hole{s.next, n})
-		}
-		s.next = n + 1
-	} else {
+	if n < s.next {
 		s.seeLate(n)
+	} else if n > s.next {
+		s.skipped += n - s.next
+		s.holes = append(s.holes, hole{s.next, n})
 	}
+	s.next = max(s.next, n+1)
 	if len(s.holes) > maxHoles {
 		s.holes = s.holes[1:]
 	}

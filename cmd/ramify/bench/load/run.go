@@ -10,7 +10,10 @@ import (
 	"time"
 )
 
-const watchInterval = 200 * time.Millisecond
+const (
+	watchInterval                      = 200 * time.Millisecond
+	ballastForEachConsumer, maxBallast = 256 << 10, 256 << 20
+)
 
 var errStalled = errors.New("the broker stopped answering")
 
@@ -19,7 +22,10 @@ var errStalled = errors.New("the broker stopped answering")
 func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer) (Result, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	defer runtime.KeepAlive(ballast(len(consumers)))
+	// A ballast keeps the collector from dominating a run, for every broker alike. This process stands for thousands of
+	// clients, and each collection scans the stacks of them all. Memory that is never touched counts as live,
+	// so for as long as it is kept, that much more garbage may gather between collections.
+	defer runtime.KeepAlive(make([]byte, min(len(consumers)*ballastForEachConsumer, maxBallast)))
 	r := newReceivers(plan, len(consumers))
 	var starting, running sync.WaitGroup
 	starting.Add(len(consumers))

@@ -74,12 +74,14 @@ type pace struct {
 	first                 time.Duration
 	rate, total, markStep uint64
 	alarm                 *alarm
+	fault                 func() error
+	faultAt               uint64
 }
 
 func newPace(plan Plan, start time.Time, alarm *alarm) *pace {
-	rate := uint64(plan.Rate)
-	return &pace{start: start, first: time.Since(start), rate: rate, alarm: alarm,
-		total: min(max(uint64(plan.Duration.Seconds()*float64(rate)), 1), maxMessages), markStep: max(rate/pacedMarksPerSecond, 1)}
+	rate, messages := uint64(plan.Rate), uint64(plan.Duration.Seconds()*float64(plan.Rate))
+	return &pace{start: start, first: time.Since(start), rate: rate, alarm: alarm, fault: plan.Fault, faultAt: messages / 5,
+		total: min(max(messages, 1), maxMessages), markStep: max(rate/pacedMarksPerSecond, 1)}
 }
 
 func (p *pace) await(ctx context.Context, seq uint64) (permit, error) {
@@ -89,5 +91,9 @@ func (p *pace) await(ctx context.Context, seq uint64) (permit, error) {
 			return permit{}, err
 		}
 	}
-	return permit{due: due, marked: (seq+1)%p.markStep == 0, last: seq+1 == p.total}, ctx.Err()
+	err := ctx.Err()
+	if err == nil && seq == p.faultAt && p.fault != nil {
+		err = p.fault()
+	}
+	return permit{due: due, marked: (seq+1)%p.markStep == 0, last: seq+1 == p.total}, err
 }

@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"runtime"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // repeatInNamespaces runs the test program again, with a network and mounts of its own. The kernel removes them,
@@ -49,3 +51,6 @@ func claimNamespaces() error {
 	}
 	return syscall.Mount("tmpfs", "/run", "tmpfs", 0, "")
 }
+
+// adoptOrphans makes this process the parent of any descendant whose own parent ends.
+func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
