@@ -16,6 +16,8 @@ type observedChannel struct {
 	channel wire.Channel
 	queue   *queue
 	groups  []*observedGroup
+	// removing has the reports whose removals the loop may have deferred. The router takes each out of its report as it applies it.
+	removing []*wire.Report
 }
 
 type observedGroup struct {
@@ -164,6 +166,7 @@ func (t *observedChannel) report(f *wire.Report) {
 	for _, id := range f.Removed {
 		t.remove(id)
 	}
+	t.removing = slices.DeleteFunc(append(t.removing, f), func(r *wire.Report) bool { return len(r.Removed) == 0 })
 }
 
 func (t *observedChannel) settle(g *observedGroup, s wire.Settlement) {
@@ -194,7 +197,11 @@ func (t *observedChannel) failed(g *observedGroup, s wire.Settlement) {
 func (t *observedChannel) deliver(g *observedGroup, target wire.Target) {
 	s := t.session.server
 	if g == nil {
-		s.history.Report(breach, "%s sends %v to a group that has been removed or refused", s.name, target.Offsets)
+		// A relay that is behind with its events passes on a delivery that came before the removal, and then takes it back.
+		deferred := slices.ContainsFunc(t.removing, func(r *wire.Report) bool { return slices.Contains(r.Removed, target.Group) })
+		if !deferred || s.primary(t.queue) != nil {
+			s.history.Report(breach, "%s sends %v to a group that has been removed or refused", s.name, target.Offsets)
+		}
 		return
 	}
 	if primary := s.primary(t.queue); primary != nil {
