@@ -17,6 +17,8 @@ type Date struct {
 	Agreed bool
 	// Own says that it was read from this host's clock, and so is not blurred by the network.
 	Own bool
+	// Doubt is how much later it may be. Without agreement there may be two middle clocks, and Time is the earlier.
+	Doubt time.Duration
 }
 
 const (
@@ -26,6 +28,8 @@ const (
 	maxOwnError  = 10 * time.Millisecond
 	correctAfter = 3 * time.Second
 	checkEvery   = 500 * time.Millisecond
+	// A clock that is within vouchedWithin of the last entry is taken to be right, since a wrong one would be there only by chance.
+	vouchedWithin = time.Minute
 )
 
 // clock is the partition's clock during one term.
@@ -34,19 +38,28 @@ type clock struct {
 	began, start time.Time
 	// ahead is how far the partition's time is ahead of the date, by the latest correction that was proposed.
 	ahead time.Duration
+	// unlogged says that the term began with a correction, which has yet to be proposed.
+	unlogged bool
 	// offSince is when the date was first found to be off, or the zero time.
 	offSince, nextCheck time.Time
 }
 
 // startClock sets the clock by the date, so that the time without a primary counts. It always starts after the last entry.
+//
+// If either of two clocks may be right, it starts by the earlier, and takes the later for the date. So the time between them
+// is counted neither now, against the stored messages, nor by the next primary, against those of this term.
 func startClock(now time.Time, state *replica.State, date Date) clock {
 	latest, ahead := state.Clock()
-	start := date.Time.Round(0).Add(ahead)
-	if !start.After(latest) {
-		start = latest.Add(1)
-	}
 	// A date that is off at the start of a term is corrected at once.
-	return clock{began: now, start: start, ahead: ahead, offSince: now.Add(-correctAfter)}
+	c := clock{began: now, start: date.Time.Round(0).Add(ahead), ahead: ahead, offSince: now.Add(-correctAfter)}
+	vouched := c.start.Sub(latest).Abs() <= vouchedWithin
+	if !c.start.After(latest) {
+		c.start = latest.Add(1)
+	}
+	if date.Doubt > 0 && !vouched {
+		c.ahead, c.unlogged = c.start.Sub(date.Time.Add(date.Doubt)), true
+	}
+	return c
 }
 
 // at turns a steady time into the partition's, and steady does the opposite.
@@ -87,7 +100,8 @@ func (p *Partition) checkDate() {
 		return
 	}
 	c.nextCheck = p.now.Add(checkEvery)
-	if c.correct(p.now, p.host.Date()) {
+	if c.correct(p.now, p.host.Date()) || c.unlogged {
+		c.unlogged = false
 		p.rounds.add(replica.Op{Kind: replica.OpClock, OpRecord: replica.OpRecord{Ahead: c.ahead}})
 	}
 }

@@ -117,3 +117,26 @@ func TestADateThatNoMajorityHasIsNotTakenUp(t *testing.T) {
 		t.Fatal("the message has expired")
 	}
 }
+
+func TestATermThatBeginsBetweenTwoClocksExpiresNothingEarly(t *testing.T) {
+	const idle, doubt = 3 * time.Hour, 2 * time.Hour
+	for _, earlierIsOff := range []time.Duration{-doubt, 0} {
+		b, _ := ticking(t)
+		b.setDate(noon.Add(earlierIsOff))
+		b.date.Agreed, b.date.Doubt = false, doubt
+		b.failOver(idle)
+		b.turns(2)
+		b.attach(b.open(tickingDomain)).put(numbered(0))
+		b.turns(2)
+
+		b.setDate(noon.Add(idle))
+		b.failOver(time.Second)
+		b.pass(2 * time.Second)
+		if b.queue().Apps[0].Expired > 0 {
+			t.Fatalf("the message has expired, when the earlier clock was off by %v", earlierIsOff)
+		}
+		p := b.attach(b.open(tickingDomain)).consume(wire.Interest{})
+		b.pass(time.Second)
+		wantRightDurations(b, p)
+	}
+}

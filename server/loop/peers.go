@@ -54,11 +54,14 @@ func (ps *peers) date(now, own time.Time, self model.NodeID, voters []uint64) pr
 		}
 	}
 	slices.SortFunc(dates, time.Time.Compare)
-	median := dates[(len(dates)-1)/2]
+	median, later := dates[(len(dates)-1)/2], dates[len(dates)/2]
 	agreeing := slices.DeleteFunc(dates, func(date time.Time) bool { return date.Sub(median).Abs() > agreeWithin })
 	date := primary.Date{Time: median, Agreed: len(agreeing) > len(voters)/2, Own: own.Sub(median).Abs() <= ownWithin}
 	if date.Own {
 		date.Time = own
+	}
+	if !date.Agreed {
+		date.Doubt = later.Sub(median)
 	}
 	return date
 }

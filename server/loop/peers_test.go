@@ -37,7 +37,11 @@ func TestTheDateIsTheMedianOfTheVotersThatAnswer(t *testing.T) {
 		}
 		// A learner has no say.
 		ps.hear(now, &wire.Raft{Route: wire.Route{From: 9}, Date: 1})
-		if date := ps.date(now, truth.Add(c.errors[0]), 1, voters); date.Time.Sub(truth) != c.want || date.Agreed != c.agreed {
+		date := ps.date(now, truth.Add(c.errors[0]), 1, voters)
+		if c.agreed && date.Doubt != 0 || !c.agreed && date.Doubt != wrong {
+			t.Errorf("clocks that are off by %v leave a doubt of %v", c.errors, date.Doubt)
+		}
+		if date.Time.Sub(truth) != c.want || date.Agreed != c.agreed {
 			t.Errorf("clocks that are off by %v give %v (agreed: %v)", c.errors, date.Time.Sub(truth), date.Agreed)
 		}
 	}

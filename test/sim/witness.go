@@ -23,6 +23,8 @@ type witness struct {
 	// last is the index of the latest entry, and time the latest that any entry has had.
 	last uint64
 	time int64
+	// beganInDoubt says that a clock was wrong at the first entry. If only two voters answered then, nothing told them whose.
+	beganInDoubt bool
 	// receiptTimes has the partition's time at the date of each receipt.
 	receiptTimes map[int64]int64
 	// refusals has those that have been judged. Each is repeated to all the later batches of its producer.
@@ -126,6 +128,9 @@ func (m *watched) unused(q *queue) time.Duration {
 func (w *witness) read(index uint64, entry []byte, first *watched) {
 	head := wire.NewDecoder(entry)
 	head.Uint()
+	if w.last == 0 {
+		w.beganInDoubt = w.now < w.clocksRightAt
+	}
 	w.last = index
 	w.time = max(w.time, head.Int())
 	applied, err := w.state.Apply(index, entry)
@@ -163,8 +168,9 @@ const clockError = time.Minute
 func (w *witness) judgeEntry(applied replica.Applied) {
 	w.counts.countIf(applied.Packed, "packs")
 	truth := epoch.Add(w.now).UnixNano()
-	if time.Duration(max(w.time, w.state.Date(w.time))-truth) > clockError || time.Duration(truth-w.state.Date(w.time)) > 2*clockError {
-		w.history.Report(misled, "entry %d has the time %v, and the date %v", w.last, time.Duration(w.time-truth), time.Duration(w.state.Date(w.time)-truth))
+	ahead, dateAhead := time.Duration(w.time-truth), time.Duration(w.state.Date(w.time)-truth)
+	if ahead > clockError || dateAhead > clockError && !w.beganInDoubt || dateAhead < -2*clockError {
+		w.history.Report(misled, "entry %d has the time %v, and the date %v", w.last, ahead, dateAhead)
 	}
 	for _, m := range w.nodes {
 		if m.id != 0 && m.server != nil && m.server.id == m.id && m.level < w.state.Level() {
