@@ -140,7 +140,7 @@ func (q *storedQueue) followApps() {
 		switch state := q.state.App(a.state.ID); {
 		case state == nil:
 			a.endConsumers(wire.Refusal{Error: model.Errorf(model.CodeNotFound, "app %s of %s has been removed", a.state.Name, q.state.Name)})
-		case state.Generation != a.log.generation:
+		case state.Generation != a.generation:
 			a.endConsumers(moved(state))
 		default:
 			continue
@@ -151,7 +151,7 @@ func (q *storedQueue) followApps() {
 	q.appsByID = make(map[replica.AppID]*app, len(q.state.Apps))
 	for _, state := range q.state.Apps {
 		a := before[state.ID]
-		if sought := a != nil && a.log.generation != state.Generation; a == nil || sought {
+		if sought := a != nil && a.generation != state.Generation; a == nil || sought {
 			a = newApp(q, state)
 			if sought {
 				a.attendance.restartAfterSeek(q.partition.now)

@@ -10,7 +10,7 @@ import (
 )
 
 // app delivers the unsettled messages of one generation of an app. A message passes through its parts in this order:
-// the app filter scan, the key order, the route table and the dispatcher. settle.go has what the app does with verdicts.
+// the app filter scan, the key order, the route table and dispatch. settle.go has what the app does with verdicts.
 type app struct {
 	pool
 	// seen is the offset from which the pool lacks what the queue has stored. A put thus costs nothing for each app,
@@ -32,7 +32,7 @@ type app struct {
 
 func newApp(q *storedQueue, state *replica.App) *app {
 	a := &app{seen: q.state.Next}
-	a.init(appLog{queue: q, state: state, generation: state.Generation}, state.Unsettled(), a.stamp)
+	a.init(q, state, state.Generation, state.Unsettled(), a.stampOf)
 	a.attendance = newAttendance(&a.routes, q.partition.since, state.Attendance)
 	a.filterScan.cursor = max(state.FilteredTo, q.oldestUnsettled(state))
 	a.filterScan.selector = q.selectors.acquire(selectorKey{expression: state.Filter}, a.filterScan.cursor)
@@ -113,7 +113,7 @@ func (a *app) flush(now time.Time) (due time.Time) {
 	a.beginFlush()
 	a.catchUp()
 	due = a.attendance.grace.tick(now)
-	if newEpoch := a.attendance.update(&a.log); newEpoch {
+	if newEpoch := a.attendance.update(a.log); newEpoch {
 		a.holdRound = a.queue.round
 	}
 	if restored := a.restore(); !restored {
@@ -128,7 +128,7 @@ func (a *app) flush(now time.Time) (due time.Time) {
 	a.routes.assignMore(a.filterScan.cursor)
 	a.expire()
 	if grace := &a.attendance.grace; !grace.paused() && a.holdRound <= a.queue.partition.rounds.applied {
-		a.dispatcher.run(grace.lowestPriority())
+		a.dispatch(grace.lowestPriority())
 	}
 	return due
 }
@@ -157,7 +157,7 @@ func (a *app) restore() (done bool) {
 	return a.restored == none
 }
 
-func (a *app) stamp(_ uint64, retry replica.Retry) wire.Stamp {
+func (a *app) stampOf(_ uint64, retry replica.Retry) wire.Stamp {
 	stamp := wire.Stamp{Failures: retry.Failures, Charges: retry.Charges(), Suspect: retry.Suspect(a.domain())}
 	if a.routes.exclusive {
 		stamp.Epoch = a.attendance.tenure.epoch
@@ -209,4 +209,35 @@ func (a *app) redriven(letters wire.Ranges) {
 		a.queue.selectors.cover(r.selector, letters[0].First)
 	}
 	a.routes.reset()
+}
+
+// appFilterScan settles the messages that an app's own filter does not match, so that they never pile up for the app.
+type appFilterScan struct {
+	// selector is nil if the app wants every message.
+	selector *selector
+	// cursor is the offset below which every waiting message matches.
+	cursor uint64
+}
+
+// step scans a bounded number of the waiting messages that the selector has seen.
+func (s *appFilterScan) step(p *pool) {
+	if s.selector == nil {
+		s.cursor = p.queue.state.Next
+		return
+	}
+	end := s.selector.cursor()
+	if s.cursor >= end {
+		return
+	}
+	next := p.waiting.First(assignStep, wire.Range{First: s.cursor, End: end})
+	s.cursor = end
+	if next.Len() == assignStep {
+		s.cursor = next[len(next)-1].End
+		p.queue.revisit()
+	}
+	p.queue.Budget().Spend(work.Units(2 * assignWork * next.Len()))
+	if unwanted := next.Subtract(s.selector.matches.Among(next)); len(unwanted) > 0 {
+		p.waiting.Remove(unwanted)
+		p.log(replica.Op{Kind: replica.OpFilterOut, Offsets: unwanted, Through: s.cursor})
+	}
 }

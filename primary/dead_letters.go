@@ -17,7 +17,7 @@ type deadLetters struct{ pool }
 
 func newDeadLetters(a *app) *deadLetters {
 	d := new(deadLetters)
-	d.init(appLog{queue: a.queue, state: a.state, generation: a.log.generation}, &a.state.Dead, d.stamp)
+	d.init(a.queue, a.state, a.generation, &a.state.Dead, d.stampOf)
 	return d
 }
 
@@ -36,12 +36,12 @@ func (d *deadLetters) flush() (due time.Time) {
 	due = d.endDelays()
 	d.routes.assignMore(d.queue.state.Next)
 	d.expire()
-	d.dispatcher.run(anyPriority)
+	d.dispatch(anyPriority)
 	return due
 }
 
-// stamp shows the attempt that a message died of, and the reason.
-func (d *deadLetters) stamp(offset uint64, retry replica.Retry) wire.Stamp {
+// stampOf shows the attempt that a message died of, and the reason.
+func (d *deadLetters) stampOf(offset uint64, retry replica.Retry) wire.Stamp {
 	return wire.Stamp{Failures: retry.Failures - 1, Reason: d.state.Reason(offset)}
 }
 

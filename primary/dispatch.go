@@ -15,42 +15,34 @@ const dispatchBytes = 1 << 20
 // anyPriority is the lowest priority that there is.
 const anyPriority = math.MinInt32
 
-// dispatcher gives the messages that are assigned to routes to the groups that have credit, oldest first.
-type dispatcher struct {
-	queue  *storedQueue
-	state  *replica.App
-	routes *routeTable
-	stamp  stamper
-	reader reader
-}
-
 // stamper returns what a delivery says of a message with that history.
 type stamper func(offset uint64, retry replica.Retry) wire.Stamp
 
-// run serves the routes of the lowest priority given and above. No ordinary message goes while an urgent one could,
+// dispatch gives the messages that are assigned to routes to the groups that have credit, oldest first.
+// It serves the routes of the lowest priority given and above. No ordinary message goes while an urgent one could,
 // or while an urgent one has yet to be assigned.
-func (d *dispatcher) run(lowest int32) {
-	if d.routes.hasUrgent() {
-		done := d.serve(urgent, lowest)
-		d.queue.router.Send(d.queue.partition.now)
-		if !done || d.queue.state.Urgent.Max() >= d.routes.assigned {
+func (p *pool) dispatch(lowest int32) {
+	if p.routes.hasUrgent() {
+		done := p.serve(urgent, lowest)
+		p.queue.router.Send(p.queue.partition.now)
+		if !done || p.queue.state.Urgent.Max() >= p.routes.assigned {
 			return
 		}
 	}
-	d.serve(ordinary, lowest)
+	p.serve(ordinary, lowest)
 }
 
 // serve goes down the priorities, and reports whether every route is now full or empty. If the domain spills, a message
 // is assigned at several priorities, so a lower one must wait until the higher ones have taken all that they can.
-func (d *dispatcher) serve(urgency urgency, lowest int32) (done bool) {
+func (p *pool) serve(urgency urgency, lowest int32) (done bool) {
 	done = true
-	spills := d.queue.state.Domain.Spill
-	for rest := d.routes.list; len(rest) > 0 && rest[0].priority() >= lowest && (done || !spills); {
+	spills := p.domain().Spill
+	for rest := p.routes.list; len(rest) > 0 && rest[0].priority() >= lowest && (done || !spills); {
 		equals := 1
 		for equals < len(rest) && rest[equals].priority() == rest[0].priority() {
 			equals++
 		}
-		if !d.serveEquals(rest[:equals], urgency) {
+		if !p.serveEquals(rest[:equals], urgency) {
 			done = false
 		}
 		rest = rest[equals:]
@@ -59,7 +51,7 @@ func (d *dispatcher) serve(urgency urgency, lowest int32) (done bool) {
 }
 
 // serveEquals serves the routes of one priority. It reports false if it has stopped for the budget or for the disk.
-func (d *dispatcher) serveEquals(equals []*route, urgency urgency) (done bool) {
+func (p *pool) serveEquals(equals []*route, urgency urgency) (done bool) {
 	idle := func(r *route) bool { return r.class.Next() == nil || r.ready[urgency].Empty() }
 	var takers []*route
 	for _, r := range equals {
@@ -67,11 +59,11 @@ func (d *dispatcher) serveEquals(equals []*route, urgency urgency) (done bool) {
 			takers = append(takers, r)
 		}
 	}
-	q := d.queue
+	q := p.queue
 	// rivals has every route that the same messages may be assigned to.
 	rivals := equals
 	if q.state.Domain.Spill {
-		rivals = d.routes.list
+		rivals = p.routes.list
 	}
 	for bytes := 0; len(takers) > 0; takers = slices.DeleteFunc(takers, idle) {
 		if bytes >= dispatchBytes || bytes > 0 && q.Budget().Spent() {
@@ -87,13 +79,13 @@ func (d *dispatcher) serveEquals(equals []*route, urgency urgency) (done bool) {
 			if reserved := g.Reserve(batch.Bytes()); !reserved {
 				continue
 			}
-			q.reads.request(&d.reader, first, q.batchesOf(ready))
+			q.reads.request(&p.reader, first, q.batchesOf(ready))
 			return false
 		}
 		source := opened.sourceAt(q.partition.state, batch, first)
-		share, stamp := d.alike(ready.First(g.Share(ready.Len(), weight), source.Batch))
+		share, stamp := p.alike(ready.First(g.Share(ready.Len(), weight), source.Batch))
 		given := g.Give(source, share, stamp)
-		d.routes.waiting.Remove(given)
+		p.waiting.Remove(given)
 		for _, rival := range rivals {
 			rival.ready[urgency].Remove(given)
 		}
@@ -121,12 +113,12 @@ func nextRoute(takers []*route, urgency urgency) (best *route, first uint64, wei
 }
 
 // alike returns as many of the first messages as have the same stamp, and that stamp.
-func (d *dispatcher) alike(messages wire.Ranges) (alike wire.Ranges, stamp wire.Stamp) {
-	if d.state.Untried() {
-		return messages, d.stamp(0, replica.Retry{})
+func (p *pool) alike(messages wire.Ranges) (alike wire.Ranges, stamp wire.Stamp) {
+	if p.state.Untried() {
+		return messages, p.stamp(0, replica.Retry{})
 	}
-	for run := range d.state.Retries(messages) {
-		own := d.stamp(run.First, run.Value)
+	for run := range p.state.Retries(messages) {
+		own := p.stamp(run.First, run.Value)
 		if len(alike) > 0 && own != stamp {
 			break
 		}

@@ -107,11 +107,12 @@ func New(now time.Time, config Config) *Partition {
 	p := &Partition{log: config.Log, host: config.Host, state: config.State, book: config.Book, sizes: config.Sizes,
 		since: now, clock: startClock(now, config.State, config.Host.Date()), level: config.State.Level(),
 		roots: map[model.QueueID]root{}, queues: map[model.QueueID]*storedQueue{}}
-	p.puts = puts{partition: p}
+	p.puts = puts{partition: p, withheld: withheldReceipts{byQueue: map[model.QueueID][]withheld{}}}
 	p.rounds = rounds{partition: p, isBusy: map[*replica.Queue]bool{}}
 	p.settings = settings{partition: p, domains: map[string]*model.Domain{}}
 	p.batches = openedBatches{log: p.log}
-	p.sweeper = newSweeper(p, now)
+	p.sweeper = sweeper{partition: p, next: now.Add(sweepEvery), nextThorough: now.Add(thoroughEvery),
+		idleSince: map[model.QueueID]time.Time{}, retiring: map[model.QueueID]bool{}}
 	p.packer = packer{partition: p, isDue: map[model.QueueID]bool{}, packedTo: map[model.QueueID]uint64{}}
 	p.Begin(now)
 	for _, q := range p.state.Queues() {

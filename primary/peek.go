@@ -48,7 +48,11 @@ func (p *Partition) Peek(queue *replica.Queue, app *replica.App, dead bool, with
 	for i, batch := range warm {
 		opened := p.batches.open(&batch, new(work.Unlimited()))
 		for offset, encoded := range opened.Parcel.Messages(wanted[i]) {
-			found = append(found, peeked(app, offset, p.state.Date(opened.PieceAt(offset).Time), encoded))
+			m := Peeked{Offset: offset, Time: p.state.Date(opened.PieceAt(offset).Time), Encoded: encoded}
+			if app != nil && !app.Untried() {
+				m.Failures, m.Reason = app.Retry(offset).Failures, app.Reason(offset)
+			}
+			found = append(found, m)
 		}
 	}
 	if len(warm) < len(batches) {
@@ -77,12 +81,4 @@ func nextWanted(queue *replica.Queue, app *replica.App, dead bool, within wire.R
 		return nil, nil
 	}
 	return batch, among(wire.Range{First: max(batch.Offset, within.First), End: min(batch.Offsets().End, within.End)})
-}
-
-func peeked(app *replica.App, offset uint64, stored int64, encoded []byte) Peeked {
-	m := Peeked{Offset: offset, Time: stored, Encoded: encoded}
-	if app != nil && !app.Untried() {
-		m.Failures, m.Reason = app.Retry(offset).Failures, app.Reason(offset)
-	}
-	return m
 }

@@ -15,8 +15,9 @@ import (
 // pool is a set of messages that consumers compete for: an app's unsettled messages, or its dead letters.
 // Each message is in exactly one place. It is waiting, held by one group, delayed, or named by an operation that is being committed.
 type pool struct {
-	queue *storedQueue
-	state *replica.App
+	queue      *storedQueue
+	state      *replica.App
+	generation uint64
 	// members is the set in the replicated state that has the pool's messages.
 	members *offsets.Set
 
@@ -29,17 +30,19 @@ type pool struct {
 	// expired is the offset below which expiry has been logged.
 	expired uint64
 
-	routes     routeTable
-	dispatcher dispatcher
-	log        appLog
+	routes routeTable
+	stamp  stamper
+	reader reader
+	// All acks of one round share an operation. ackRound is the latest round with one, and ackOp its index there.
+	ackRound uint64
+	ackOp    int
 }
 
 // init makes all the members wait. The parts point at each other, so a pool must not be copied afterwards.
-func (p *pool) init(log appLog, members *offsets.Set, stamp stamper) {
-	*p = pool{queue: log.queue, state: log.state, members: members, log: log}
+func (p *pool) init(q *storedQueue, state *replica.App, generation uint64, members *offsets.Set, stamp stamper) {
+	*p = pool{queue: q, state: state, generation: generation, members: members, stamp: stamp}
 	p.waiting.CopyFrom(members)
 	p.routes = routeTable{queue: p.queue, waiting: &p.waiting}
-	p.dispatcher = dispatcher{queue: p.queue, state: p.state, routes: &p.routes, stamp: stamp}
 }
 
 func (p *pool) domain() *model.Domain { return &p.queue.state.Domain }
@@ -47,7 +50,7 @@ func (p *pool) domain() *model.Domain { return &p.queue.state.Domain }
 // beginFlush pays for a visit to the pool, and takes up what has been read from disk for it.
 func (p *pool) beginFlush() {
 	p.queue.Budget().Spend(work.Items(2 + 3*len(p.routes.list)))
-	p.dispatcher.reader.resume(&p.queue.partition.batches)
+	p.reader.resume(&p.queue.partition.batches)
 }
 
 // putBack makes messages wait again, unless they have been settled meanwhile.
@@ -106,7 +109,7 @@ func (p *pool) expire() {
 	}
 	if through > p.expired {
 		p.expired = through
-		p.log.add(replica.Op{Kind: replica.OpExpire, Through: through})
+		p.log(replica.Op{Kind: replica.OpExpire, Through: through})
 	}
 }
 
@@ -117,7 +120,7 @@ func (p *pool) ack(g *routing.Group, held, stray wire.Ranges) {
 	heldByOthers := late.Subtract(p.withdraw(late))
 	heldByOthers = heldByOthers.Subtract(p.delays.messages.Take(late))
 	p.revoke(heldByOthers, g)
-	p.log.ack(held.Union(p.state.Dead.Among(stray)).Union(p.state.Unsettled().Among(stray)))
+	p.logAck(held.Union(p.state.Dead.Among(stray)).Union(p.state.Unsettled().Among(stray)))
 }
 
 // claim gives a consumer, on its new path, the messages that it held on an old one, and recalls those that it cannot have.
@@ -167,31 +170,22 @@ func (p *pool) refuseAll(refusal wire.Refusal) {
 	}
 }
 
-// appLog adds operations on one generation of an app to the partition's next round.
-type appLog struct {
-	queue      *storedQueue
-	state      *replica.App
-	generation uint64
-	// All acks of one round share an operation. ackRound is the latest round with one, and ackOp its index there.
-	ackRound uint64
-	ackOp    int
+// log adds an operation on the pool's generation of its app to the partition's next round.
+func (p *pool) log(op replica.Op) {
+	op.App, op.Generation = p.state.ID, p.generation
+	p.queue.add(op)
 }
 
-func (l *appLog) add(op replica.Op) {
-	op.App, op.Generation = l.state.ID, l.generation
-	l.queue.add(op)
-}
-
-// ack adds messages to the app's OpSettle in the next round.
-func (l *appLog) ack(done wire.Ranges) {
-	rounds := &l.queue.partition.rounds
+// logAck adds messages to the app's OpSettle in the next round.
+func (p *pool) logAck(done wire.Ranges) {
+	rounds := &p.queue.partition.rounds
 	switch {
 	case len(done) == 0:
-	case l.ackRound > rounds.proposed:
-		op := &rounds.next[l.ackOp]
+	case p.ackRound > rounds.proposed:
+		op := &rounds.next[p.ackOp]
 		op.Offsets = op.Offsets.Union(done)
 	default:
-		l.add(replica.Op{Kind: replica.OpSettle, Offsets: done})
-		l.ackRound, l.ackOp = l.queue.round, len(rounds.next)-1
+		p.log(replica.Op{Kind: replica.OpSettle, Offsets: done})
+		p.ackRound, p.ackOp = p.queue.round, len(rounds.next)-1
 	}
 }

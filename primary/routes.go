@@ -126,14 +126,6 @@ func (t *routeTable) count() (consumers, held int) {
 	return consumers, held
 }
 
-// activate makes one route, or none, the one that serves in an exclusive domain.
-func (t *routeTable) activate(r *route) {
-	if t.active != r {
-		t.active = r
-		t.reset()
-	}
-}
-
 // reset drops all assignments. Making them again reads no message, since each selector remembers what it has matched.
 func (t *routeTable) reset() {
 	if t.assigned > 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/routing"
 	"github.com/ramify-mq/ramify/routing/filter"
 )
 
@@ -125,9 +126,6 @@ func (ss *selectors) cohortAt(cursor uint64) *cohort {
 // scan moves the selectors on, with half of the queue's budget, and reports whether any could go further.
 // The foremost cohort goes first, so that a new filter on an old backlog does not delay new messages. The others go in rotation.
 func (ss *selectors) scan() (unfinished bool) {
-	if len(ss.cohorts) == 0 {
-		return false
-	}
 	ss.merge()
 	if len(ss.cohorts) == 0 {
 		return false
@@ -195,10 +193,7 @@ func (c *cohort) add(s *selector) {
 }
 
 func (c *cohort) remove(s *selector) {
-	last := c.members[len(c.members)-1]
-	c.members[s.position] = last
-	last.position = s.position
-	c.members = slices.Delete(c.members, len(c.members)-1, len(c.members))
+	c.members = routing.SwapOut(c.members, s.position, func(moved *selector) { moved.position = s.position })
 	c.index.Remove(s)
 	s.cohort = nil
 	s.stoppedAt = c.cursor

@@ -78,6 +78,6 @@ func (a *app) crashed(held wire.Ranges) {
 func (a *app) charge(op replica.Op) {
 	if len(op.Offsets) > 0 {
 		a.tried.Remove(op.Offsets)
-		a.log.add(op)
+		a.log(op)
 	}
 }

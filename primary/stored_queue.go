@@ -104,7 +104,7 @@ func (q *storedQueue) add(op replica.Op) {
 // applied follows an operation on an app's messages.
 func (q *storedQueue) applied(op replica.Op) {
 	q.Wake()
-	if a := q.appsByID[op.App]; a != nil && a.log.generation == a.state.Generation {
+	if a := q.appsByID[op.App]; a != nil && a.generation == a.state.Generation {
 		a.applied(op)
 	}
 }

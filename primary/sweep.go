@@ -48,11 +48,6 @@ type sweepPass struct {
 	smallBatches int
 }
 
-func newSweeper(p *Partition, now time.Time) sweeper {
-	return sweeper{partition: p, next: now.Add(sweepEvery), nextThorough: now.Add(thoroughEvery),
-		idleSince: map[model.QueueID]time.Time{}, retiring: map[model.QueueID]bool{}}
-}
-
 // wake says that something has changed, so the next sweep must not be skipped.
 func (s *sweeper) wake() { s.restUntil = time.Time{} }
 

@@ -43,9 +43,6 @@ func (w *withheldReceipts) answer(ticket routing.Ticket, applied replica.Applied
 	if w.count <= maxWithheld {
 		ticket.Repay()
 	}
-	if w.byQueue == nil {
-		w.byQueue = map[model.QueueID][]withheld{}
-	}
 	w.byQueue[applied.Queue] = append(w.byQueue[applied.Queue], withheld{ticket, applied.Receipt, applied.Index})
 }
 
@@ -74,5 +71,6 @@ func (w *withheldReceipts) cancel() {
 			one.ticket.Cancel()
 		}
 	}
-	*w = withheldReceipts{}
+	clear(w.byQueue)
+	w.count = 0
 }

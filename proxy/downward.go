@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
@@ -123,7 +124,7 @@ func (r *Relay) deliver(now time.Time, d *wire.Deliver) bool {
 	if d.FromLog && !r.fill(source) {
 		r.memory.beforeRead(d.EntryBytes)
 		// If all its groups have been removed, the delivery is dropped, since its entry may be gone for good.
-		return !r.wanted(d)
+		return !slices.ContainsFunc(d.Targets, func(t wire.Target) bool { return r.demand.byID[t.Group] != nil })
 	}
 	if !r.memory.admits(source, d.FromLog) {
 		return false
@@ -156,13 +157,4 @@ func (r *Relay) fill(source *routing.Source) bool {
 	parcel, err := wire.NewParcel(wire.Ranges{source.Batch}, batch)
 	source.Parcel = parcel
 	return err == nil
-}
-
-func (r *Relay) wanted(d *wire.Deliver) bool {
-	for _, t := range d.Targets {
-		if r.demand.byID[t.Group] != nil {
-			return true
-		}
-	}
-	return false
 }

@@ -44,7 +44,8 @@ type Relay struct {
 
 // NewRelay makes a relay, which looks for a parent at its first flush.
 func NewRelay(queue model.Queue, slot routing.Slot, uplinks Uplinks, log Log, memory *budget.Budget) *Relay {
-	r := &Relay{Slot: slot, queue: queue, uplink: uplink{choices: uplinks}, stream: downwardStream{log: log}, memory: newThrottle(memory)}
+	r := &Relay{Slot: slot, queue: queue, uplink: uplink{choices: uplinks}, stream: downwardStream{log: log}}
+	r.memory = throttle{budget: memory, batchCache: memory.Account(budget.BatchCaches), sending: memory.Account(budget.Sending)}
 	r.demand.mostBytes = memory.Limit() / creditParts
 	r.router = routing.NewRelay(r)
 	return r

@@ -30,10 +30,6 @@ type throttle struct {
 	sending  *budget.Account
 }
 
-func newThrottle(memory *budget.Budget) throttle {
-	return throttle{budget: memory, batchCache: memory.Account(budget.BatchCaches), sending: memory.Account(budget.Sending)}
-}
-
 func (t *throttle) close() {
 	t.chargeCache(0)
 	t.endWaiting()

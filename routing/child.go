@@ -132,10 +132,10 @@ func (c *Child) admits(batch *budget.Block) bool {
 	b := c.Branch
 	switch {
 	case b.full:
-		c.backUp()
+		c.setBackedUp(true)
 		b.awaitDrain(c)
 	case !b.Memory.Admits(batch):
-		c.backUp()
+		c.setBackedUp(true)
 		b.Memory.WhenAdmits(batch, func() { b.Post(c.drained) })
 	default:
 		return true
@@ -143,9 +143,11 @@ func (c *Child) admits(batch *budget.Block) bool {
 	return false
 }
 
-func (c *Child) backUp() {
-	c.backedUp = true
-	c.refreshGroups()
+func (c *Child) setBackedUp(backedUp bool) {
+	c.backedUp = backedUp
+	for _, g := range c.Groups() {
+		g.refresh()
+	}
 }
 
 func (c *Child) drained() {
@@ -155,13 +157,7 @@ func (c *Child) drained() {
 	if c.dropped {
 		c.Send(&wire.Gap{Channel: c.channel, Reason: "a link on the way was too slow"})
 	}
-	c.backedUp, c.dropped = false, false
-	c.refreshGroups()
+	c.dropped = false
+	c.setBackedUp(false)
 	c.router.owner.Wake()
-}
-
-func (c *Child) refreshGroups() {
-	for _, g := range c.Groups() {
-		g.refresh()
-	}
 }

@@ -121,7 +121,7 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 	}
 	peer.Send(&frame)
 	if !broadcast && !c.backedUp && peer.Backlog() >= stallBacklog {
-		c.backUp()
+		c.setBackedUp(true)
 		c.Branch.full = true
 		c.Branch.awaitDrain(c)
 	}

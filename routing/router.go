@@ -40,7 +40,8 @@ type Router struct {
 	caching  int
 	lastSend time.Time
 	reserved reservation
-	stop     putStop
+	// stopping is nil until StopPuts, and then has the children that have yet to answer.
+	stopping map[*Child]struct{}
 }
 
 type unconfirmed struct {
@@ -88,37 +89,35 @@ func (r *Router) Detach(c *Child, verdict wire.Verdict, silence time.Duration) f
 		if left == nil {
 			left = slices.Sorted(maps.Keys(c.groups))
 		}
-		left = takeSome(r, left, func(id wire.GroupID) {
-			if g := c.groups[id]; g != nil {
-				r.remove(g, verdict, silence)
-			}
-		})
-		if len(left) == 0 {
-			r.dropChild(c)
+		done := takeSome(r, &left, func(id wire.GroupID) { r.remove(c.groups[id], verdict, silence) })
+		if done {
+			r.children = SwapOut(r.children, c.position, func(moved *Child) { moved.position = c.position })
+			c.close()
 		}
-		return len(left) == 0
+		return done
 	}
 }
 
-// takeSome handles the first of a list, as many as the owner's budget allows and at least one, and returns the rest.
-func takeSome[T any](r *Router, list []T, handle func(T)) (rest []T) {
-	for i, item := range list {
+// takeSome handles the first of a list, as many as the owner's budget allows and at least one, and leaves the rest in it.
+func takeSome[T any](r *Router, list *[]T, handle func(T)) (done bool) {
+	for i, item := range *list {
 		if i > 0 && r.owner.Budget().Spent() {
-			return list[i:]
+			*list = (*list)[i:]
+			return false
 		}
 		r.owner.Budget().Spend(work.Microsecond)
 		handle(item)
 	}
-	return nil
+	*list = nil
+	return true
 }
 
-func (r *Router) dropChild(c *Child) {
-	last := r.children[len(r.children)-1]
-	r.children[c.position] = last
-	last.position = c.position
-	r.children[len(r.children)-1] = nil
-	r.children = r.children[:len(r.children)-1]
-	c.close()
+// SwapOut removes an item from a list whose order does not matter. The last item takes its place, and is given to moved.
+func SwapOut[T any](list []T, at int, moved func(T)) []T {
+	last := len(list) - 1
+	list[at] = list[last]
+	moved(list[at])
+	return slices.Delete(list, last, last+1)
 }
 
 // Close ends every channel for a reason, and tells the owner nothing.
@@ -137,33 +136,23 @@ func (r *Router) Apply(c *Child, report *wire.Report) (done bool, err error) {
 	if c.closed {
 		return true, nil
 	}
-	report.Added = takeSome(r, report.Added, func(added wire.NewGroup) { err = cmp.Or(err, r.admit(c, added)) })
-	if err != nil || len(report.Added) > 0 {
-		return err != nil, err
-	}
-	report.Demands = takeSome(r, report.Demands, func(demand wire.Demand) {
+	admit := func(added wire.NewGroup) { err = cmp.Or(err, r.admit(c, added)) }
+	demand := func(demand wire.Demand) {
 		if g := c.groups[demand.Group]; g != nil {
 			g.setDemand(demand)
 		}
-	})
-	if len(report.Demands) > 0 {
-		return false, nil
 	}
-	report.Settlements = takeSome(r, report.Settlements, func(s wire.Settlement) {
+	settle := func(s wire.Settlement) {
 		if g := c.groups[s.Group]; g != nil {
 			r.owner.Budget().Spend(work.Items(4 * len(s.Offsets)))
 			r.settle(g, s)
 		}
-	})
-	if len(report.Settlements) > 0 {
-		return false, nil
 	}
-	report.Removed = takeSome(r, report.Removed, func(id wire.GroupID) {
-		if g := c.groups[id]; g != nil {
-			r.remove(g, wire.Return, 0)
-		}
-	})
-	if len(report.Removed) > 0 {
+	remove := func(id wire.GroupID) { r.remove(c.groups[id], wire.Return, 0) }
+	if !takeSome(r, &report.Added, admit) || err != nil {
+		return err != nil, err
+	}
+	if !takeSome(r, &report.Demands, demand) || !takeSome(r, &report.Settlements, settle) || !takeSome(r, &report.Removed, remove) {
 		return false, nil
 	}
 	if report.Seq != 0 {
@@ -219,7 +208,11 @@ func (r *Router) settle(g *Group, s wire.Settlement) {
 	r.owner.Settled(g, s, named.Subtract(s.Offsets))
 }
 
+// remove ends a group, which is nil if it has ended already.
 func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
+	if g == nil {
+		return
+	}
 	if held := g.held.All(); len(held) > 0 || verdict == wire.Strand {
 		g.take(held)
 		r.owner.Settled(g, wire.Settlement{Verdict: verdict, Offsets: held, Wait: silence}, nil)
@@ -227,11 +220,7 @@ func (r *Router) remove(g *Group, verdict wire.Verdict, silence time.Duration) {
 	g.setDemand(wire.Demand{})
 	g.Child.removeGroup(g)
 	class := g.Class
-	last := class.groups[len(class.groups)-1]
-	class.groups[g.position] = last
-	last.position = g.position
-	class.groups[len(class.groups)-1] = nil
-	class.groups = class.groups[:len(class.groups)-1]
+	class.groups = SwapOut(class.groups, g.position, func(moved *Group) { moved.position = g.position })
 	if len(class.groups) == 0 {
 		r.closeClass(class)
 		r.owner.ClassRemoved(class)
@@ -290,3 +279,24 @@ func (r *Router) Pass(barrier uint64) {
 	r.unconfirmed = slices.Delete(r.unconfirmed, 0, passed)
 	r.awaited -= passed
 }
+
+// StopPuts asks every child to stop putting, once. Each must have been sent Opened, and none may be attached afterwards.
+func (r *Router) StopPuts() {
+	if r.Stopping() {
+		return
+	}
+	r.stopping = map[*Child]struct{}{}
+	for _, c := range r.children {
+		r.stopping[c] = struct{}{}
+		c.Send(&wire.StopPuts{Channel: c.channel})
+	}
+}
+
+// Stopping reports whether StopPuts has been called.
+func (r *Router) Stopping() bool { return r.stopping != nil }
+
+// PutsStopped reports whether every child has answered StopPuts, or has left.
+func (r *Router) PutsStopped() bool { return r.Stopping() && len(r.stopping) == 0 }
+
+// StoppedPuts takes the child's answer to StopPuts.
+func (c *Child) StoppedPuts() { delete(c.router.stopping, c) }

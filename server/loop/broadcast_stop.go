@@ -40,7 +40,7 @@ func (p *Partition) pauseBroadcasts() (done bool) {
 		p.stop.since = p.now
 	}
 	done = true
-	for _, s := range p.hops.broadcasts() {
+	for _, s := range p.hops.those(isBroadcast) {
 		if relay, ok := s.hop.(*proxy.Relay); ok && !relay.Live() {
 			relay.Close(errBroadcastsStopped)
 			continue
@@ -57,7 +57,7 @@ func (p *Partition) resumeBroadcasts() {
 		return
 	}
 	p.stop = broadcastStop{}
-	for _, s := range p.hops.broadcasts() {
+	for _, s := range p.hops.those(isBroadcast) {
 		s.hop.Close(errBroadcastsStopped)
 	}
 }

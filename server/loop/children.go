@@ -62,7 +62,7 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 		if p.primary != nil {
 			p.hops.spend(func() { s.hop = p.primary.Open(queue, s) })
 		} else {
-			s.hop = proxy.NewRelay(queue, s, &p.uplinks, (*ownLog)(&p.localCopy), p.Memory)
+			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*uplinks)(p), p.Memory)
 		}
 	}
 	child := s.hop.Router().Attach(b.Branch, channel)
@@ -83,7 +83,7 @@ func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
 	if child == nil {
 		return
 	}
-	err := wire.ErrMalformed
+	var err error
 	switch f := frame.(type) {
 	case *wire.Ask:
 		err = child.Ask(f)
@@ -97,10 +97,10 @@ func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
 	case *wire.PutsStopped:
 		child.StoppedPuts()
 		child.Hop().Wake()
-		err = nil
 	case *wire.Close:
 		b.detach(child, wire.Return, 0)
-		err = nil
+	default:
+		err = wire.ErrMalformed
 	}
 	if err != nil {
 		link.Fail(err)

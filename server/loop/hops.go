@@ -2,7 +2,6 @@ package loop
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -58,22 +57,19 @@ func (h *hops) add(queue model.QueueID) *scheduledHop {
 	return s
 }
 
-func (h *hops) all() []*scheduledHop {
-	return slices.SortedFunc(maps.Values(h.byQueue), byQueue)
-}
-
-func (h *hops) broadcasts() []*scheduledHop {
-	var found []*scheduledHop
+// those lists the hops that are wanted, in the order of their queues.
+func (h *hops) those(wanted func(*scheduledHop) bool) (found []*scheduledHop) {
 	for _, s := range h.byQueue {
-		if !s.stored {
+		if wanted(s) {
 			found = append(found, s)
 		}
 	}
-	slices.SortFunc(found, byQueue)
+	slices.SortFunc(found, func(a, b *scheduledHop) int { return cmp.Compare(a.queue, b.queue) })
 	return found
 }
 
-func byQueue(a, b *scheduledHop) int { return cmp.Compare(a.queue, b.queue) }
+func everyHop(*scheduledHop) bool      { return true }
+func isBroadcast(s *scheduledHop) bool { return !s.stored }
 
 // relaysBroadcast reports whether the hop is a broadcast's relay whose path to the primary is open.
 func (s *scheduledHop) relaysBroadcast() bool {

@@ -118,6 +118,13 @@ func (c *localCopy) Tick() {
 	}
 }
 
+// Close stops the member.
+func (c *localCopy) Close() {
+	if c.member != nil {
+		c.member.Close()
+	}
+}
+
 func (c *localCopy) closeMember() {
 	member := c.member
 	member.Close()

@@ -21,12 +21,12 @@ func PartitionOf(channel wire.Channel) model.PartitionID {
 
 // FromParent takes a frame of a relay's channel. One that breaks the protocol costs the parent its link.
 func (p *Partition) FromParent(link Link, frame wire.ChannelFrame) {
-	relay := p.uplinks.relays[frame.On()]
+	relay := p.relays[frame.On()]
 	if relay == nil || relay.Parent() != routing.Peer(link) {
 		return
 	}
 	take := func() bool {
-		if p.uplinks.relays[frame.On()] == relay {
+		if p.relays[frame.On()] == relay {
 			if err := relay.FromParent(p.now, frame); err != nil {
 				link.Fail(err)
 			}
@@ -50,8 +50,8 @@ func (p *Partition) ParentLost(link Link, reason string) {
 
 // abandon tells the relays that lost selects that their parent is gone.
 func (p *Partition) abandon(reason string, lost func(*proxy.Relay) bool) {
-	for _, channel := range slices.Sorted(maps.Keys(p.uplinks.relays)) {
-		if relay := p.uplinks.relays[channel]; lost(relay) {
+	for _, channel := range slices.Sorted(maps.Keys(p.relays)) {
+		if relay := p.relays[channel]; lost(relay) {
 			relay.ParentLost(p.now, reason)
 		}
 	}
@@ -71,26 +71,22 @@ func (p *Partition) followLeader() {
 		spared := first && relay.Slot.(*scheduledHop).relaysBroadcast()
 		return relay.Parent() != current && !spared
 	})
-	for _, s := range p.hops.all() {
+	for _, s := range p.hops.those(everyHop) {
 		s.Wake()
 	}
 }
 
-// uplinks has the channels that a partition's relays have opened to their parents.
-type uplinks struct {
-	local       *localCopy
-	relays      map[wire.Channel]*proxy.Relay
-	lastChannel uint64
-}
+// uplinks is the partition as its relays see it.
+type uplinks Partition
 
 // parents lists the links through which a relay may attach, best first. A node with a copy attaches only to the leader,
 // so that nodes never relay in a circle.
 func (u *uplinks) parents() []Link {
-	if u.local.member == nil || u.local.member.Absent() {
-		return u.local.Process.Parents(u.local.Partition)
+	if u.member == nil || u.member.Absent() {
+		return u.Process.Parents(u.Partition)
 	}
-	if leader := u.local.member.Leader(); leader != 0 && leader != u.local.member.Self {
-		if link := u.local.Process.Node(leader.Node()); link != nil {
+	if leader := u.member.Leader(); leader != 0 && leader != u.member.Self {
+		if link := u.Process.Node(leader.Node()); link != nil {
 			return []Link{link}
 		}
 	}
@@ -105,29 +101,27 @@ func (u *uplinks) Open(relay *proxy.Relay, rank int) (routing.Peer, wire.Channel
 		return nil, 0, false
 	}
 	u.lastChannel++
-	channel := wire.Channel(u.lastChannel<<partitionBits | uint64(u.local.Partition))
+	channel := wire.Channel(u.lastChannel<<partitionBits | uint64(u.Partition))
 	u.relays[channel] = relay
 	return parents[rank%len(parents)], channel, true
 }
 
 func (u *uplinks) Closed(channel wire.Channel) { delete(u.relays, channel) }
 
-// ownLog lets a relay fill deliveries from this node's copy. Without one it finds nothing, and the relay gives up.
-type ownLog localCopy
-
-func (l *ownLog) Batch(index, term uint64) ([]byte, bool) {
-	if l.member == nil {
+// Batch lets a relay fill deliveries from this node's copy. Without one it finds nothing, and the relay gives up.
+func (u *uplinks) Batch(index, term uint64) ([]byte, bool) {
+	if u.member == nil {
 		return nil, false
 	}
-	found, entry, ok := l.member.Entry(index)
+	found, entry, ok := u.member.Entry(index)
 	if !ok || found != term {
 		return nil, false
 	}
 	return replica.BatchOf(entry)
 }
 
-func (l *ownLog) Await(indexes []uint64, wake func()) {
-	if l.member != nil {
-		l.member.Await(indexes, wake)
+func (u *uplinks) Await(indexes []uint64, wake func()) {
+	if u.member != nil {
+		u.member.Await(indexes, wake)
 	}
 }

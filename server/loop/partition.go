@@ -33,9 +33,10 @@ type Partition struct {
 	branches map[Link]*branch
 	pacer    pacer
 	stop     broadcastStop
-	uplinks  uplinks
-	// lastBranch is the serial number of the newest branch.
-	lastBranch uint64
+	// relays has the channels that the relays have opened to their parents.
+	relays map[wire.Channel]*proxy.Relay
+	// These are the serial numbers of the newest branch, and of the newest of those channels.
+	lastBranch, lastChannel uint64
 }
 
 // NewPartition makes a loop that has no copy until a view gives it one.
@@ -43,8 +44,7 @@ func NewPartition(config Config) *Partition {
 	credit := routing.NewPutCredit(config.PutBytes)
 	credit.Memory = config.Memory.Account(budget.Puts)
 	p := &Partition{localCopy: localCopy{Config: config}, view: &model.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
-		peers: peers{dates: map[model.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{}}
-	p.uplinks = uplinks{local: &p.localCopy, relays: map[wire.Channel]*proxy.Relay{}}
+		peers: peers{dates: map[model.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
 	p.readyToHandOver = p.pauseBroadcasts
 	return p
 }
@@ -81,7 +81,7 @@ func (p *Partition) SetView(view *model.View) error {
 		if slices.Contains(want.Founders, id) {
 			founders = want.Founders
 		}
-		p.closeHopsOfCopy("this node has been given a copy of the queue")
+		p.closeHops("this node has been given a copy of the queue", endsWithCopy)
 		if err := p.open(id, founders, (*partitionMachine)(p)); err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ func (p *Partition) HistoryBytes() int64 {
 
 func (p *Partition) closeCopy() {
 	p.closeMember()
-	p.closeHopsOfCopy("this node's copy of the queue has moved")
+	p.closeHops("this node's copy of the queue has moved", endsWithCopy)
 	p.state, p.leader = nil, 0
 }
 
@@ -142,26 +142,18 @@ func (p *Partition) Flush() time.Time {
 
 // Close ends every hop and stops the member.
 func (p *Partition) Close() {
-	p.closeHops("the server is stopping")
-	if p.member != nil {
-		p.member.Close()
-	}
+	p.closeHops("the server is stopping", everyHop)
+	p.localCopy.Close()
 }
 
-func (p *Partition) closeHops(reason string) {
-	for _, s := range p.hops.all() {
+func (p *Partition) closeHops(reason string, which func(*scheduledHop) bool) {
+	for _, s := range p.hops.those(which) {
 		s.hop.Close(&model.Error{Code: model.CodeUnavailable, Text: reason})
 	}
 }
 
-// closeHopsOfCopy closes the hops when this node gains or loses its copy. It spares relays of live broadcasts, which read no log.
-func (p *Partition) closeHopsOfCopy(reason string) {
-	for _, s := range p.hops.all() {
-		if !s.relaysBroadcast() {
-			s.hop.Close(&model.Error{Code: model.CodeUnavailable, Text: reason})
-		}
-	}
-}
+// endsWithCopy picks the hops to close when this node gains or loses its copy. It spares relays of live broadcasts, which read no log.
+func endsWithCopy(s *scheduledHop) bool { return !s.relaysBroadcast() }
 
 // partitionMachine is the partition as its Raft member sees it.
 type partitionMachine Partition
@@ -176,7 +168,7 @@ func (p *partitionMachine) Apply(index uint64, entry []byte) (work.Units, error)
 }
 
 func (p *partitionMachine) Lead(leading bool) {
-	(*Partition)(p).closeHops("the queue's primary has changed")
+	(*Partition)(p).closeHops("the queue's primary has changed", everyHop)
 	(*Partition)(p).resumeBroadcasts()
 	if p.primary != nil {
 		p.primary.Close()

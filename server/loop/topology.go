@@ -2,6 +2,7 @@ package loop
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/consensus"
@@ -21,9 +22,8 @@ type Topology struct {
 
 	leading bool
 	// queued is yet to be proposed. waiting has been, and is not yet applied; inFlight is the sum of its costs.
-	queued   []queuedCommand
-	waiting  []proposal
-	inFlight work.Units
+	queued, waiting []proposal
+	inFlight        work.Units
 	// planned and plannedFor are what the last plan was made from.
 	planned    *model.View
 	plannedFor topology.Liveness
@@ -32,14 +32,11 @@ type Topology struct {
 	raising bool
 }
 
-type queuedCommand struct {
+type proposal struct {
 	command topology.Command
 	done    func(topology.Result)
-}
-
-type proposal struct {
+	// cost is set when it is proposed.
 	cost work.Units
-	done func(topology.Result)
 }
 
 const (
@@ -99,7 +96,7 @@ func (t *Topology) Propose(command topology.Command, done func(topology.Result))
 	case len(t.queued) >= maxQueuedCommands:
 		done(topology.Result{Error: errTooManyCommands})
 	default:
-		t.queued = append(t.queued, queuedCommand{command, done})
+		t.queued = append(t.queued, proposal{command: command, done: done})
 	}
 }
 
@@ -107,7 +104,7 @@ func (t *Topology) Propose(command topology.Command, done func(topology.Result))
 func (t *Topology) proposeQueued() {
 	for budget := work.NewBudget(commandsInFlight - t.inFlight); len(t.queued) > 0 && !budget.Spent(); {
 		next := t.queued[0]
-		t.queued[0] = queuedCommand{}
+		t.queued[0] = proposal{}
 		t.queued = t.queued[1:]
 		budget.Spend(t.state.Cost(&next.command))
 		if refusal := t.check(&next.command); refusal != nil {
@@ -121,7 +118,7 @@ func (t *Topology) proposeQueued() {
 func (t *Topology) proposeNow(command topology.Command, done func(topology.Result)) {
 	cost := t.state.Cost(&command)
 	t.member.Propose(command.Encode())
-	t.waiting = append(t.waiting, proposal{cost, done})
+	t.waiting = append(t.waiting, proposal{done: done, cost: cost})
 	t.inFlight += cost
 }
 
@@ -232,13 +229,6 @@ func (t *Topology) actOn(view *model.View) {
 	t.publish(view)
 }
 
-// Close stops the member.
-func (t *Topology) Close() {
-	if t.member != nil {
-		t.member.Close()
-	}
-}
-
 // topologyMachine is the topology as its Raft member sees it.
 type topologyMachine Topology
 
@@ -253,11 +243,8 @@ func (t *topologyMachine) Apply(_ uint64, entry []byte) (work.Units, error) {
 }
 
 func (t *topologyMachine) Lead(leading bool) {
-	for _, p := range t.waiting {
+	for _, p := range slices.Concat(t.waiting, t.queued) {
 		p.done(topology.Result{Error: ErrNotPrimary})
-	}
-	for _, q := range t.queued {
-		q.done(topology.Result{Error: ErrNotPrimary})
 	}
 	t.leading = leading
 	t.planned = nil

@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"slices"
-
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/test/support/history"
@@ -55,7 +53,7 @@ func (s *subscriber) Ended(reason error) {
 
 // replace closes the subscriber, and starts another.
 func (s *subscriber) replace() {
-	s.subscribers = slices.DeleteFunc(s.subscribers, func(other *subscriber) bool { return other == s })
+	s.subscribers = without(s.subscribers, s)
 	s.record.Closed()
 	s.core.Close()
 	s.addSubscriber(pick(s.world, selections...))

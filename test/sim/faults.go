@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -236,11 +235,10 @@ func (w *world) moveClients() bool {
 
 // leader is a running node that believes that it leads a group, or nil.
 func (w *world) leader(id model.PartitionID) *server {
-	at := slices.IndexFunc(w.nodes, func(m *machine) bool {
-		return m.running() && m.server.member(id) != nil && m.server.member(id).Leading()
-	})
-	if at < 0 {
-		return nil
+	for _, m := range w.nodes {
+		if m.running() && m.server.member(id) != nil && m.server.member(id).Leading() {
+			return m.server
+		}
 	}
-	return w.nodes[at].server
+	return nil
 }

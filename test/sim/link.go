@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
@@ -145,7 +144,7 @@ func (e *end) close(silence time.Duration) {
 	p := e.owner
 	p.log("%s loses its link with %s", p.name, e.far.owner.name)
 	e.closed = true
-	p.ends = slices.DeleteFunc(p.ends, func(other *end) bool { return other == e })
+	p.ends = without(p.ends, e)
 	for i := range e.lanes {
 		e.lanes[i].last = p.now + p.between(0, pick(p.world, 0, p.shape.latency, e.timeout))
 	}

@@ -3,7 +3,6 @@ package sim
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -85,16 +84,16 @@ func (m *machine) joining() *topology.Join {
 
 // start tries until the machine has what it needs from the cluster.
 func (m *machine) start() {
-	switch informed := slices.IndexFunc(m.nodes, (*machine).knowsCluster); {
+	switch informed := find(m.nodes, (*machine).knowsCluster); {
 	case m.running():
 		return
 	case m.id != 0:
 		startServer(m).openNode()
 		return
-	case m.disk == nil && informed >= 0:
-		startServer(m).openProxy(m.nodes[informed].server.view)
+	case m.disk == nil && informed != nil:
+		startServer(m).openProxy(informed.server.view)
 		return
-	case m.disk != nil && informed >= 0:
+	case m.disk != nil && informed != nil:
 		m.join()
 	}
 	m.after(m.between(20*ms, 100*ms), m.start)
@@ -110,9 +109,7 @@ func (m *machine) join() {
 	if leader := m.leader(model.TopologyPartition); leader != nil {
 		// An older program would be refused, so its operator takes the latest.
 		join.Level = leader.view.Level
-		if join.Level > m.nextLevel {
-			m.nextLevel = join.Level
-		}
+		m.nextLevel = max(m.nextLevel, join.Level)
 	}
 	m.propose(nil, topology.Command{Join: join}, func(leader *server, result topology.Result) {
 		if result.Error == nil && m.disk == disk {

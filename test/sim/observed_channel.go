@@ -33,12 +33,7 @@ func (s *server) observedChannels(q *queue) []*observedChannel {
 }
 
 func (ss *session) observedChannel(channel wire.Channel) *observedChannel {
-	for _, t := range ss.server.observed {
-		if t.session == ss && t.channel == channel {
-			return t
-		}
-	}
-	return nil
+	return find(ss.server.observed, func(t *observedChannel) bool { return t.session == ss && t.channel == channel })
 }
 
 // observe sees a frame from the child, just before the loop takes it.
@@ -128,17 +123,14 @@ func (t *observedChannel) mayBlame(g *observedGroup, held wire.Ranges) {
 
 func (t *observedChannel) end() {
 	s := t.session.server
-	s.observed = slices.DeleteFunc(s.observed, func(other *observedChannel) bool { return other == t })
+	s.observed = without(s.observed, t)
 	if primary := s.primary(t.queue); primary != nil {
 		primary.usedAt[t.queue.ID] = s.now
 	}
 }
 
 func (t *observedChannel) group(id wire.GroupID) *observedGroup {
-	if at := slices.IndexFunc(t.groups, func(g *observedGroup) bool { return g.id == id }); at >= 0 {
-		return t.groups[at]
-	}
-	return nil
+	return find(t.groups, func(g *observedGroup) bool { return g.id == id })
 }
 
 func (t *observedChannel) remove(id wire.GroupID) {

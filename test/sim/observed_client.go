@@ -32,15 +32,8 @@ type clientGroup struct {
 	onChannel wire.Ranges
 }
 
-func newClientObserver(c *client) clientObserver {
-	return clientObserver{client: c, sentAt: map[uint64]history.Moment{}, lastPut: map[wire.ProducerID]uint64{}}
-}
-
 func (o *clientObserver) group(id wire.GroupID) *clientGroup {
-	if at := slices.IndexFunc(o.groups, func(g *clientGroup) bool { return g.id == id }); at >= 0 {
-		return o.groups[at]
-	}
-	return nil
+	return find(o.groups, func(g *clientGroup) bool { return g.id == id })
 }
 
 func (o *clientObserver) sent(frame wire.Frame) {

@@ -108,8 +108,7 @@ func (call *adminCall) seek() {
 	if app == nil || !ok {
 		return
 	}
-	op := replica.Op{Kind: replica.OpSeek, App: app.ID, Generation: app.Generation, From: from}
-	call.submitAndRepeat(op)
+	call.submitAndRepeat(replica.Op{Kind: replica.OpSeek, App: app.ID, Generation: app.Generation, From: from})
 }
 
 // order is a purge or a redrive, as the operator meant it.

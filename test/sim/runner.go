@@ -25,6 +25,12 @@ type runner struct {
 	turns   int
 }
 
+// runnerOf is a runner that knows the kind of its loop.
+type runnerOf[L core] struct {
+	runner
+	loop L
+}
+
 // post lets a little time pass before the turn, so that some turns have several events.
 func (r *runner) post(event func()) {
 	r.inbox = append(r.inbox, event)

@@ -23,23 +23,13 @@ type server struct {
 	// bootedAt is where its steady clock began, which has nothing to do with the date.
 	bootedAt time.Time
 
-	topology topologyRunner
+	topology runnerOf[*loop.Topology]
 	// partitions has only those with a queue. The others would spend a run on heartbeats.
-	partitions []*partitionRunner
+	partitions []*runnerOf[*loop.Partition]
 	runners    []*runner
 	uplinks    []*uplink
 	sessions   []*session
 	observed   []*observedChannel
-}
-
-type topologyRunner struct {
-	runner
-	loop *loop.Topology
-}
-
-type partitionRunner struct {
-	runner
-	loop *loop.Partition
 }
 
 func startServer(m *machine) *server {
@@ -99,7 +89,7 @@ func (s *server) openTopology() (err error) {
 
 func (s *server) addPartitions() {
 	for _, id := range s.shape.partitions {
-		p := &partitionRunner{runner: runner{server: s}}
+		p := &runnerOf[*loop.Partition]{runner: runner{server: s}}
 		p.loop = loop.NewPartition(p.config(id))
 		p.core = p.loop
 		s.partitions = append(s.partitions, p)
@@ -107,17 +97,20 @@ func (s *server) addPartitions() {
 	}
 }
 
-func (s *server) partition(id model.PartitionID) *partitionRunner {
+func (s *server) partition(id model.PartitionID) *runnerOf[*loop.Partition] {
 	return s.partitions[slices.Index(s.shape.partitions, id)]
 }
 
-// member is the node's copy of a group, or nil.
-func (s *server) member(id model.PartitionID) *consensus.Member {
+// runner is that of a group's loop.
+func (s *server) runner(id model.PartitionID) *runner {
 	if id == model.TopologyPartition {
-		return s.topology.loop.Member()
+		return &s.topology.runner
 	}
-	return s.partition(id).loop.Member()
+	return &s.partition(id).runner
 }
+
+// member is the node's copy of a group, or nil.
+func (s *server) member(id model.PartitionID) *consensus.Member { return s.runner(id).core.Member() }
 
 func (s *server) tick() {
 	for _, r := range s.runners {
@@ -209,8 +202,8 @@ func (s *server) renewTopology(damaged model.CopyID) {
 func (s *server) Contradicted(model.PartitionID, model.CopyID) bool { return false }
 
 func (s *server) LevelOf(id model.NodeID) model.Level {
-	if at := slices.IndexFunc(s.nodes, func(m *machine) bool { return m.id == id }); at >= 0 {
-		return s.nodes[at].level
+	if m := find(s.nodes, func(m *machine) bool { return m.id == id }); m != nil {
+		return m.level
 	}
 	return 0
 }

@@ -1,12 +1,12 @@
 package sim
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/server/loop"
 )
 
 // session is a link that was dialled from below.
@@ -14,7 +14,7 @@ type session struct {
 	server   *server
 	end      *end
 	who      auth.Member
-	channels map[wire.Channel]*partitionRunner
+	channels map[wire.Channel]*runnerOf[*loop.Partition]
 	// crashed has a client's observed channels once its link is lost. A loop may still be busy with what came before the loss.
 	crashed []*observedChannel
 }
@@ -22,7 +22,7 @@ type session struct {
 // accept returns the dialler's end of a new link.
 func (s *server) accept(from *process, who auth.Member, timeout time.Duration) *end {
 	near, far := connect(from, s.process, timeout)
-	ss := &session{server: s, end: far, who: who, channels: map[wire.Channel]*partitionRunner{}}
+	ss := &session{server: s, end: far, who: who, channels: map[wire.Channel]*runnerOf[*loop.Partition]{}}
 	far.handle, far.lost, far.observe = ss.handle, ss.lost, ss.observeSent
 	s.sessions = append(s.sessions, ss)
 	ss.tell(s.view)
@@ -59,17 +59,14 @@ func (ss *session) handle(frame wire.Frame) {
 			delete(ss.channels, f.On())
 		}
 	case wire.PeerFrame:
-		r := &s.topology.runner
-		if id := f.Via().Partition; id != model.TopologyPartition {
-			r = &s.partition(id).runner
-		}
+		r := s.runner(f.Via().Partition)
 		r.post(func() { r.core.Receive(f) })
 	}
 }
 
 func (ss *session) lost(silence time.Duration) {
 	s := ss.server
-	s.sessions = slices.DeleteFunc(s.sessions, func(other *session) bool { return other == ss })
+	s.sessions = without(s.sessions, ss)
 	for _, p := range s.partitions {
 		p.post(func() {
 			ss.observeLoss(p.loop.Partition)

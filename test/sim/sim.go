@@ -12,7 +12,6 @@
 package sim
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -158,34 +157,27 @@ func (w *world) heal() {
 			c.addLetterReader(a, selection{})
 		}
 	}
-	unfinished := func() string {
-		if unsettled := w.unsettledCluster(); unsettled != "" {
-			return unsettled
-		}
-		return cmp.Or(w.unfinishedWork(), w.inFlight())
-	}
-	w.await(history.Stuck, unfinished)
+	unfinished := []func() string{w.unsettledCluster, w.unfinishedWork, w.inFlight}
+	w.await(history.Stuck, unfinished...)
 	for _, c := range w.clients {
 		if c.producer != nil {
 			c.producer.put()
 		}
 	}
 	// A broadcast has no ack to wait for, so it is given the time of one look.
-	w.await(history.Stuck, unfinished)
+	w.await(history.Stuck, unfinished...)
 	w.runUntil(w.now + lookEvery)
-	w.await(history.Stuck, unfinished)
-	w.await(diverged, func() string {
-		if waiting := unfinished(); waiting != "" {
-			return waiting
-		}
-		return w.differingCopies()
-	})
+	w.await(history.Stuck, unfinished...)
+	w.await(diverged, append(unfinished, w.differingCopies)...)
 }
 
-// await runs until there is nothing to complain of, and reports the complaint that outlasts its patience.
-func (w *world) await(rule history.Rule, complain func() string) {
+// await runs until no check has a complaint, and reports the one that outlasts its patience. Each check may rely on those before it.
+func (w *world) await(rule history.Rule, checks ...func() string) {
 	for deadline := w.now + healPatience; !w.history.Broken(); w.runUntil(w.now + lookEvery) {
-		complaint := complain()
+		complaint := ""
+		for i := 0; i < len(checks) && complaint == ""; i++ {
+			complaint = checks[i]()
+		}
 		if complaint == "" {
 			return
 		}

@@ -70,13 +70,12 @@ func (p *process) logger(partition model.PartitionID) *zap.Logger {
 		return zap.NewNop()
 	}
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{NameKey: "name", MessageKey: "message", ConsoleSeparator: " "})
-	core := zapcore.NewCore(encoder, zapcore.AddSync(traceWriter{p.world}), zap.DebugLevel)
+	core := zapcore.NewCore(encoder, zapcore.AddSync(p.world), zap.DebugLevel)
 	return zap.New(core).Named(fmt.Sprintf("%s p%d", p.name, partition))
 }
 
-type traceWriter struct{ *world }
-
-func (t traceWriter) Write(line []byte) (int, error) {
-	t.log("%s", strings.TrimSpace(string(line)))
+// Write takes a line for the trace.
+func (w *world) Write(line []byte) (int, error) {
+	w.log("%s", strings.TrimSpace(string(line)))
 	return len(line), nil
 }

@@ -38,10 +38,10 @@ func (s *server) linkTo(node model.Node) {
 	if node.ID == s.id || s.machine.upstream != nil {
 		return
 	}
-	if at := slices.IndexFunc(s.uplinks, func(u *uplink) bool { return u.node == node.ID }); at >= 0 {
-		s.after(s.lag(ms), func() { s.uplinks[at].dial() })
+	if u := find(s.uplinks, func(u *uplink) bool { return u.node == node.ID }); u != nil {
+		s.after(s.lag(ms), u.dial)
 	} else {
-		s.addUplink(node.ID, s.nodes[slices.IndexFunc(s.nodes, func(m *machine) bool { return m.name == node.Addr })])
+		s.addUplink(node.ID, find(s.nodes, func(m *machine) bool { return m.name == node.Addr }))
 	}
 }
 
@@ -102,9 +102,6 @@ func (s *server) Node(id model.NodeID) loop.Link {
 	}
 	return nil
 }
-
-// Detour is never needed, since no simulated proxy has a choice of other proxies.
-func (*server) Detour(loop.Link) (detour, sideways bool) { return false, false }
 
 // Parents puts the primary first for a node, and last among the voters for a proxy.
 func (s *server) Parents(id model.PartitionID) (parents []loop.Link) {

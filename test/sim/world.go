@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/heap"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/test/support/history"
 )
@@ -22,7 +24,7 @@ var epoch = time.Unix(1_700_000_000, 0)
 type world struct {
 	*rand.Rand
 	now       time.Duration
-	events    eventHeap
+	events    heap.Heap[event]
 	lastEvent uint64
 	trace     io.Writer
 	counts    Counts
@@ -57,7 +59,7 @@ func (w *world) after(delay time.Duration, action func()) { w.schedule(w.now+del
 
 func (w *world) schedule(at time.Duration, owner *process, action func()) {
 	w.lastEvent++
-	w.events.push(event{max(at, w.now), w.lastEvent, owner, action})
+	w.events.Push(event{max(at, w.now), w.lastEvent, owner, action})
 }
 
 // runUntil stops early at the first broken promise.
@@ -66,16 +68,13 @@ func (w *world) runUntil(end time.Duration) {
 		if w.lastEvent > maxEvents {
 			w.history.Report(history.Stuck, "the run has taken %d events by %v", maxEvents, w.now)
 		}
-		e := w.events.pop()
+		e := w.events.Remove(0)
 		w.now = e.at
 		switch {
-		case e.owner == nil:
+		case e.owner == nil || e.owner.awake():
 			e.action()
-		case e.owner.dead:
-		case e.owner.paused:
+		case !e.owner.dead:
 			e.owner.overdue = append(e.owner.overdue, e.action)
-		default:
-			e.action()
 		}
 	}
 	w.now = end
@@ -122,6 +121,19 @@ func (w *world) lag(typical time.Duration) time.Duration {
 
 func pick[T any](w *world, choices ...T) T { return choices[w.IntN(len(choices))] }
 
+// find returns the first item that is wanted, or nil.
+func find[T any](items []*T, wanted func(*T) bool) *T {
+	if at := slices.IndexFunc(items, wanted); at >= 0 {
+		return items[at]
+	}
+	return nil
+}
+
+// without removes an item from a list.
+func without[T comparable](items []T, gone T) []T {
+	return slices.DeleteFunc(items, func(item T) bool { return item == gone })
+}
+
 type event struct {
 	at     time.Duration
 	serial uint64
@@ -129,32 +141,9 @@ type event struct {
 	action func()
 }
 
-// eventHeap has on top the earliest event, and among equals the first that was scheduled.
-// It does without container/heap, which would allocate for each.
-type eventHeap []event
-
-func (h eventHeap) before(i, j int) bool {
-	return h[i].at < h[j].at || h[i].at == h[j].at && h[i].serial < h[j].serial
+// Before puts the earliest event first, and among equals the first that was scheduled.
+func (e event) Before(other event) bool {
+	return e.at < other.at || e.at == other.at && e.serial < other.serial
 }
 
-func (h *eventHeap) push(e event) {
-	*h = append(*h, e)
-	for events, i := *h, len(*h)-1; i > 0 && events.before(i, (i-1)/2); i = (i - 1) / 2 {
-		events[i], events[(i-1)/2] = events[(i-1)/2], events[i]
-	}
-}
-
-func (h *eventHeap) pop() event {
-	first, events := (*h)[0], (*h)[:len(*h)-1]
-	(*h)[0], *h = (*h)[len(events)], events
-	for i, child := 0, 1; child < len(events); i, child = child, 2*child+1 {
-		if child+1 < len(events) && events.before(child+1, child) {
-			child++
-		}
-		if !events.before(child, i) {
-			break
-		}
-		events[i], events[child] = events[child], events[i]
-	}
-	return first
-}
+func (event) SetPlace(int) {}
