@@ -179,6 +179,7 @@ type Holdings struct {
 func (l *Ledger) Audit(apps []Holdings) {
 	q := l.queue
 	defer q.lock()()
+	l.audited = max(len(l.settings)-1, 0)
 	registered := slices.DeleteFunc(slices.Clone(l.accounts), func(a *account) bool { return a.App == "" })
 	if !slices.EqualFunc(apps, registered, func(h Holdings, a *account) bool { return h.Era == a.Era }) {
 		q.report(Unaccounted, "it has %d apps, which are not the %d that were registered, in their generations", len(apps), len(registered))

@@ -110,7 +110,7 @@ func (l *Ledger) begin(a *account, from uint64, now int64) {
 	}
 	a.begun = true
 	// An operation that takes several steps may have begun under earlier settings.
-	keepsHistory := slices.ContainsFunc(l.settings, func(d model.Domain) bool { return d.Retain > 0 || d.RetainBytes > 0 })
+	keepsHistory := slices.ContainsFunc(l.settings[l.audited:], func(d model.Domain) bool { return d.Retain > 0 || d.RetainBytes > 0 })
 	for offset := from; offset < uint64(len(l.messages)); offset++ {
 		purged, held := l.messages[offset].purged, l.heldForAny(offset)
 		switch {

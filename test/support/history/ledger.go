@@ -15,6 +15,8 @@ import (
 type Ledger struct {
 	// Changing is set while the queue is in the middle of an operation, and what it holds is neither as before nor as after.
 	Changing bool
+	// audited is the place of the settings at the last Audit, when no operation was under way.
+	audited int
 	// trimmed is the offset below which history may have gone early.
 	trimmed uint64
 	queue   *Queue

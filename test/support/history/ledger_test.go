@@ -88,6 +88,20 @@ func TestLedgers(t *testing.T) {
 		{"a seek finds history gone", "", model.Domain{Retain: 1}, func(b books) { b.ack(0); b.Sought(first, 1, 0, 2); b.holds(1, 0, 1) }},
 		{"a seek misses what is kept", Lost, model.Domain{Retain: 2}, func(b books) { b.ack(0); b.Sought(first, 1, 0, 2); b.holds(1, 0, 1) }},
 		{"a seek finds what was purged", Unaccounted, model.Domain{Retain: 2}, func(b books) { b.Purged("", 1); b.Sought(first, 1, 0, 0); b.holds(1, 0, 0, 1) }},
+		{"a seek finds history that it began under", "", model.Domain{Retain: 2}, func(b books) {
+			b.ack(0)
+			b.holds(0, 0, 1)
+			b.Configured(model.Domain{Version: 1})
+			b.Sought(first, 1, 0, 0)
+			b.holds(1, 0, 0, 1)
+		}},
+		{"a seek finds history that is no longer kept", Unaccounted, model.Domain{Retain: 2}, func(b books) {
+			b.ack(0)
+			b.Configured(model.Domain{Version: 1})
+			b.holds(0, 0, 1)
+			b.Sought(first, 1, 0, 0)
+			b.holds(1, 0, 0, 1)
+		}},
 		{"an ack outlives a seek", Lost, model.Domain{}, func(b books) { b.Sought(first, 1, 0, 0); b.ack(0) }},
 		{"an ID returns after its window", "", model.Domain{Dedup: 2}, func(b books) { b.store(Traits{ID: "x"}, 0); b.store(Traits{ID: "x"}, 2) }},
 		{"an ID is stored twice", StoredTwice, model.Domain{Dedup: 2}, func(b books) { b.store(Traits{ID: "x"}, 0); b.store(Traits{ID: "x"}, 1) }},
