@@ -56,9 +56,9 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	addLimit := func(limit *int, name, usage string, byDefault int) {
 		flags.Var((*positiveCount)(limit), name, usage+" (default "+strconv.Itoa(byDefault)+")")
 	}
-	addLimit(&d.config.Limits.MaxConnections, "max-connections", "the most connections of clients", ingress.DefaultMaxConnections)
-	addLimit(&d.config.Limits.MaxConsumers, "max-consumers", "the most consumers and subscriptions of those clients", ingress.DefaultMaxConsumers)
-	addLimit(&d.config.Limits.MaxHandshakes, "max-handshakes", "the most connections that have yet to show a token", ingress.DefaultMaxHandshakes)
+	addLimit(&d.config.MaxConnections, "max-connections", "the most connections of clients", ingress.DefaultMaxConnections)
+	addLimit(&d.config.MaxConsumers, "max-consumers", "the most consumers and subscriptions of those clients", ingress.DefaultMaxConsumers)
+	addLimit(&d.config.MaxHandshakes, "max-handshakes", "the most connections that have yet to show a token", ingress.DefaultMaxHandshakes)
 }
 
 // run serves until ctx ends or the server fails. The role is "node" or "proxy".
