@@ -18,6 +18,10 @@ const (
 	Fanout Mode = "fanout"
 	// Broadcast gives each message to every subscriber that is attached, and stores nothing.
 	Broadcast Mode = "broadcast"
+	// Stream stores each message for a time. Every subscriber gets all of them from its place on, once and in order.
+	Stream Mode = "stream"
+	// State keeps the newest message of each topic and key. A subscriber gets those, and then every change.
+	State Mode = "state"
 )
 
 // Confirm is how many copies must have synced a message before its receipt.

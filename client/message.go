@@ -19,6 +19,8 @@ type Message struct {
 	Trail string
 	// Urgent goes before every waiting message that is not. An ordered domain and a broadcast refuse it.
 	Urgent bool
+	// Delete removes the entry with this topic and key from a state queue. Any other queue refuses it.
+	Delete bool
 
 	// replyTo is nil but in a request or a reply.
 	replyTo *driver.ReplyTo
@@ -34,9 +36,9 @@ func (m *Message) IsRequest() bool { return m.replyTo.IsRequest() }
 
 // forDriver and fill convert between the two types of a message. Both share the body and the properties.
 func (m *Message) forDriver() driver.Message {
-	return driver.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, ReplyTo: m.replyTo}
+	return driver.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, Delete: m.Delete, ReplyTo: m.replyTo}
 }
 
 func (m *Message) fill(from *driver.Message) {
-	*m = Message{Body: from.Body, Topic: from.Topic, Key: from.Key, Props: from.Props, ID: from.ID, Trail: from.Trail, Urgent: from.Urgent, replyTo: from.ReplyTo}
+	*m = Message{Body: from.Body, Topic: from.Topic, Key: from.Key, Props: from.Props, ID: from.ID, Trail: from.Trail, Urgent: from.Urgent, Delete: from.Delete, replyTo: from.ReplyTo}
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -51,11 +52,12 @@ type Peeked struct {
 func (c *Client) Peek(ctx context.Context, queue string, options PeekOptions) iter.Seq2[*Peeked, error] {
 	return func(yield func(*Peeked, error) bool) {
 		name, _, err := model.ParseQueueName(queue)
-		if err != nil {
-			yield(nil, leaf.FromModel(err))
+		from, badPosition := options.From.stored()
+		if err := cmp.Or(leaf.FromModel(err), badPosition); err != nil {
+			yield(nil, err)
 			return
 		}
-		ask := wire.Peek{Queue: queue, From: options.From.at, App: options.App, Dead: options.Dead,
+		ask := wire.Peek{Queue: queue, From: from, App: options.App, Dead: options.Dead,
 			Topic: options.Topic, Filter: options.Filter, Limit: options.Limit}
 		var encoded []byte
 		for ask.Cursor == nil || ask.Cursor.Next < ask.Cursor.End {

@@ -2,21 +2,45 @@ package client
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/model"
 )
 
-// Position is a place in a queue, from which to peek or to give an app its messages. The zero value is Oldest.
+// Position is a place in a queue, from which to peek, to listen or to give an app its messages.
+// The zero value is Oldest, except that a subscriber of a stream then starts Now.
 type Position struct {
 	_ extensible
 
 	at model.Position
+	// oldest tells Oldest from the zero value. cursor is nil but for After.
+	oldest bool
+	cursor *string
 }
 
 // Oldest is the oldest message that the queue keeps.
-func Oldest() Position { return Position{} }
+func Oldest() Position { return Position{oldest: true} }
+
+// After is the place that a cursor of an Event or a Subscriber names. It is only for [ListenOptions], and is checked there.
+func After(cursor string) Position { return Position{cursor: &cursor} }
+
+// stored is the position as a call takes it.
+func (p Position) stored() (model.Position, error) {
+	if p.cursor != nil {
+		return p.at, leaf.Refusal(model.CodeInvalid, "a cursor is only for a subscriber: give oldest, now, an offset or a time here")
+	}
+	return p.at, nil
+}
+
+func (p Position) forSubscriber() driver.From {
+	if p.cursor != nil || !p.oldest && p.at == (model.Position{}) {
+		return driver.From{Cursor: p.cursor}
+	}
+	return driver.From{Position: &p.at}
+}
 
 // Now is the next message to be stored.
 func Now() Position { return Position{at: model.Position{Now: true}} }
@@ -47,7 +71,7 @@ func Ago(d time.Duration) Position {
 var timeLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime,
 	"2006-01-02T15:04Z07:00", "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly}
 
-// ParsePosition reads "oldest", "now", an offset, a duration ago such as 90m or 7d, or a time such as
+// ParsePosition reads "oldest", "now", an offset, a cursor, a duration ago such as 90m or 7d, or a time such as
 // 2026-03-04T05:00:00Z. A time without a zone is local, and may leave out its seconds or be a date alone.
 func ParsePosition(text string) (Position, error) {
 	switch text {
@@ -55,6 +79,10 @@ func ParsePosition(text string) (Position, error) {
 		return Oldest(), nil
 	case "now":
 		return Now(), nil
+	}
+	if strings.HasPrefix(leaf.TrimCursor(text), leaf.CursorPrefix) {
+		_, err := leaf.ParseCursor(text)
+		return After(text), err
 	}
 	if offset, err := strconv.ParseUint(text, 10, 64); err == nil {
 		return AtOffset(offset), nil
@@ -68,12 +96,14 @@ func ParsePosition(text string) (Position, error) {
 		}
 	}
 	return Position{}, leaf.Refusal(model.CodeInvalid,
-		"%.80q is not a position: give oldest, now, an offset, a time such as 2026-03-04T05:00:00Z, or a duration ago such as 1h", text)
+		"%.80q is not a position: give oldest, now, an offset, a time such as 2026-03-04T05:00:00Z, a duration ago such as 1h, or a whole cursor", text)
 }
 
 // String writes what ParsePosition reads.
 func (p Position) String() string {
 	switch {
+	case p.cursor != nil:
+		return *p.cursor
 	case p.at.Now:
 		return "now"
 	case p.at.Offset != nil:

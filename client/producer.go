@@ -69,6 +69,11 @@ func (p *Producer) PutAsync(ctx context.Context, m Message) (Pending, error) {
 // or [Pending.Wait] has returned. If ctx ends first the puts go on, and the error is ErrOutcomeUnknown.
 func (p *Producer) Flush(ctx context.Context) error { return p.inner.Flush(ctx) }
 
+// WaitApplied is Flush, and then blocks until every coherent subscriber, anywhere, has either applied all that this producer has put
+// or stopped being live. One that is stalled or lost delays it once, by about 2 s at most, and so does a change of primary.
+// If ctx ends first the error is ErrOutcomeUnknown. Only a stream or a state queue has such subscribers: any other gives ErrWrongMode.
+func (p *Producer) WaitApplied(ctx context.Context) error { return p.inner.WaitApplied(ctx) }
+
 // Close is Flush, for 10 s at most, after which the producer takes no more. Puts that are still unconfirmed end as unknown.
 func (p *Producer) Close() error { return p.inner.Close() }
 

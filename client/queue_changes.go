@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -91,18 +92,22 @@ type AppOptions struct {
 // only its MaxLag may change, and another Filter gives ErrConflict. So it is safe to repeat.
 // Added is false if the app existed, which after a lost answer may be this call's own doing.
 func (a Admin) AddApp(ctx context.Context, queue, app string, options AppOptions) (added bool, err error) {
-	return call[bool](ctx, a.client, wire.MethodAppAdd,
-		wire.NewApp{Queue: queue, App: app, Filter: options.Filter, From: options.From.at, MaxLag: options.MaxLag})
+	from, err := options.From.stored()
+	if err != nil {
+		return false, err
+	}
+	return call[bool](ctx, a.client, wire.MethodAppAdd, wire.NewApp{Queue: queue, App: app, Filter: options.Filter, From: from, MaxLag: options.MaxLag})
 }
 
 // SeekApp moves one app, which in a priority queue is "default". All that is kept from the position on is delivered
 // again, with all its attempts, and what is unsettled before it is dropped. The app's consumers go on, and lose what
 // they hold. A position in discarded history gives ErrConflict, with the oldest that is kept.
 func (a Admin) SeekApp(ctx context.Context, queue, app string, to Position) error {
-	if err := model.CheckName("app", app); err != nil {
-		return leaf.FromModel(err)
+	at, err := to.stored()
+	if err := cmp.Or(leaf.FromModel(model.CheckName("app", app)), err); err != nil {
+		return err
 	}
-	return a.change(ctx, wire.MethodAppSeek, queue, app, func(t *wire.Aim) { t.To = to.at })
+	return a.change(ctx, wire.MethodAppSeek, queue, app, func(t *wire.Aim) { t.To = at })
 }
 
 // RemoveApp removes an app of a fan-out queue, with all that is held for it. Its consumers end with an error.

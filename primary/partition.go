@@ -3,7 +3,7 @@
 // the replicated state and from what its children report. It does no I/O and reads no clock.
 //
 // The rules of delivery are in testdata/transcripts, as inputs and the frames that follow. In the code, start with
-// [Partition], which the loop drives. It has a storedQueue or a broadcastQueue for each open queue. A storedQueue has
+// [Partition], which the loop drives. It has a storedQueue, a streamQueue or a broadcastQueue for each open queue. A storedQueue has
 // an app for each of its apps, and app.flush shows the way of a message from the log to a consumer.
 //
 // It is a part of the broker and no API for other programs.
@@ -15,9 +15,11 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/tally"
+	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 // Log is the partition's log, seen from its leader.
@@ -44,6 +46,7 @@ type Host interface {
 	// MakingRoom reports whether a disk is full, and history is being dropped to make room on it. Puts wait meanwhile.
 	MakingRoom() bool
 	Date() Date
+	Founding() model.Founding
 }
 
 // Sizes has the sizes of a primary's steps. Tests make them small, to meet many. All others use DefaultSizes.
@@ -69,15 +72,18 @@ type Config struct {
 	// Book has the traffic counters, which outlive the term.
 	Book  tally.Book
 	Sizes Sizes
+	// Caches has what the loop keeps of its streams and state queues, which also outlives the term.
+	Caches *stream.Caches
 }
 
 // Partition is the primary of a partition.
 type Partition struct {
-	log   Log
-	host  Host
-	state *replica.State
-	book  tally.Book
-	sizes Sizes
+	log    Log
+	host   Host
+	state  *replica.State
+	book   tally.Book
+	sizes  Sizes
+	caches *stream.Caches
 
 	// since is when the term began and now is when the present turn did, by the loop's steady clock.
 	since, now time.Time
@@ -88,11 +94,13 @@ type Partition struct {
 	level  model.Level
 	closed bool
 
-	// roots has the open queues, and queues those of them that store messages.
+	// roots has the open queues, and queues those of them that have apps.
 	roots  map[model.QueueID]root
 	queues map[model.QueueID]*storedQueue
 	// cutOffUntil ends the wait for the subscribers of broadcasts that were closed within this term, and will open again.
 	cutOffUntil time.Time
+	// leasesHeldUntil is when the last lease ends that an earlier primary, or a root that has closed, may have granted.
+	leasesHeldUntil time.Time
 
 	puts     puts
 	rounds   rounds
@@ -105,6 +113,7 @@ type Partition struct {
 // New starts a term.
 func New(now time.Time, config Config) *Partition {
 	p := &Partition{log: config.Log, host: config.Host, state: config.State, book: config.Book, sizes: config.Sizes,
+		caches: config.Caches, leasesHeldUntil: now.Add(wire.LeaseHold),
 		since: now, clock: startClock(now, config.State, config.Host.Date()), level: config.State.Level(),
 		roots: map[model.QueueID]root{}, queues: map[model.QueueID]*storedQueue{}}
 	p.puts = puts{partition: p, withheld: withheldReceipts{byQueue: map[model.QueueID][]withheld{}}}
@@ -168,10 +177,13 @@ func (p *Partition) Deleting(id model.QueueID) bool {
 func (p *Partition) Open(queue model.Queue, slot routing.Slot) routing.Hop {
 	slot = rootSlot{slot, p, queue.ID}
 	queue.Domain = *p.settings.latest(&queue.Domain)
-	// A broadcast queue is in the state only so that it is found when it is idle.
-	if queue.Domain.Mode == model.Broadcast {
+	switch mode := queue.Domain.Mode; {
+	case mode == model.Broadcast:
+		// A broadcast queue is in the state only so that it is found when it is idle.
 		p.roots[queue.ID] = newBroadcastQueue(p, queue, slot)
-	} else {
+	case mode.Followed():
+		p.roots[queue.ID] = newStreamQueue(p, queue, slot)
+	default:
 		p.queues[queue.ID] = newStoredQueue(p, queue, slot)
 		p.roots[queue.ID] = p.queues[queue.ID]
 	}
@@ -182,6 +194,9 @@ func (p *Partition) Open(queue model.Queue, slot routing.Slot) routing.Hop {
 func (p *Partition) Applied(applied replica.Applied) work.Units {
 	p.sweeper.wake()
 	p.count(&applied)
+	if q, ok := p.roots[applied.Queue].(*streamQueue); ok {
+		q.stored(&applied)
+	}
 	switch {
 	case applied.Receipt != nil:
 		p.puts.applied(applied)
@@ -206,6 +221,8 @@ func (p *Partition) follow(ops []replica.Op) (cost work.Units) {
 			root.Close(model.Errorf(model.CodeNotFound, "the queue has been removed"))
 		case reconfigures(op.Kind):
 			reconfigured = append(reconfigured, op.Queue)
+		case root.domain().Mode.Followed():
+			root.(*streamQueue).followOp()
 		case p.queues[op.Queue] != nil:
 			p.queues[op.Queue].applied(op)
 			cost += work.Microsecond + work.Items(4*(len(op.Offsets)+len(op.Dead)))
@@ -213,8 +230,10 @@ func (p *Partition) follow(ops []replica.Op) (cost work.Units) {
 	}
 	slices.Sort(reconfigured)
 	for _, id := range slices.Compact(reconfigured) {
-		p.roots[id].reconfigure()
-		cost += work.Items(len(p.state.Queue(id).Apps) + len(p.roots[id].Router().Children()))
+		if root := p.roots[id]; root != nil {
+			root.reconfigure()
+			cost += work.Items(len(p.state.Queue(id).Apps) + len(root.Router().Children()))
+		}
 	}
 	return cost
 }

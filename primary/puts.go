@@ -31,20 +31,24 @@ type checkedPut struct {
 	ticket routing.Ticket
 }
 
-// Put checks a batch and proposes it. It proposes even one that must be refused, since only the order of the log
-// can tell whether it is a repeat of a batch that was stored.
 func (q *storedQueue) Put(_ time.Time, put *wire.Put, ticket routing.Ticket) error {
+	return q.partition.puts.check(q.state, put, ticket)
+}
+
+// check checks a batch and proposes it. It proposes even one that must be refused, since only the order of the log
+// can tell whether it is a repeat of a batch that was stored. The queue is nil if it is not open yet.
+func (ps *puts) check(q *replica.Queue, put *wire.Put, ticket routing.Ticket) error {
 	plain, err := false, wire.ErrMalformed
-	if q.state != nil {
-		plain, err = wire.CheckBatch(&q.state.Domain, put.Batch, put.Count)
+	if q != nil {
+		plain, err = wire.CheckBatch(&q.Domain, put.Batch, put.Count)
 	}
 	if errors.Is(err, wire.ErrMalformed) {
 		ticket.Cancel()
 		return err
 	}
-	entry := replica.Put{Queue: q.id, Producer: put.Producer, Seq: put.Seq, Count: put.Count,
+	entry := replica.Put{Queue: q.ID, Producer: put.Producer, Seq: put.Seq, Count: put.Count,
 		Marked: !plain, Refusal: model.AsError(err), Batch: put.Batch}
-	q.partition.puts.add(checkedPut{q.state, entry, ticket})
+	ps.add(checkedPut{q, entry, ticket})
 	return nil
 }
 

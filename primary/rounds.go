@@ -95,7 +95,7 @@ func (r *rounds) entryApplied() {
 		state := p.state.Queue(op.Queue)
 		r.noteIfBusy(state)
 		// A queue may be waiting for the round even if its operation has changed nothing.
-		if q := p.queues[op.Queue]; q != nil {
+		if q := p.roots[op.Queue]; q != nil {
 			q.Wake()
 		}
 		switch op.Kind {

@@ -5,6 +5,8 @@ import (
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
+	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 // surveyStep is the queues and apps that a survey looks at between two pauses.
@@ -23,7 +25,7 @@ func (p *Partition) Survey(survey *tally.Survey, pause func() bool) {
 		return pause()
 	}
 	for _, root := range p.roots {
-		survey.Of(root.domain().Name).Consumers += root.Router().Consumers()
+		survey.Of(root.domain().Name).Consumers += Consumers(root)
 		if !goOn(1) {
 			return
 		}
@@ -103,4 +105,12 @@ func countOp(traffic *tally.Traffic, op *replica.Op) {
 			traffic.Crashed += messages
 		}
 	}
+}
+
+// Consumers counts the consumers or subscribers in the whole tree below a hop.
+func Consumers(hop routing.Hop) int {
+	if readers := stream.Of(hop); readers != nil {
+		return readers.Subscribers()
+	}
+	return hop.Router().Consumers()
 }

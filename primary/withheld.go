@@ -29,7 +29,7 @@ type withheld struct {
 // confirmsAll reports whether a queue's receipts wait for every copy. A new setting counts before it is committed,
 // so that no put which comes after it escapes it.
 func (p *Partition) confirmsAll(id model.QueueID) bool {
-	q := p.queues[id]
+	q := p.roots[id]
 	return q != nil && p.settings.latest(q.domain()).ConfirmAll
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 const (
@@ -19,6 +20,7 @@ const (
 
 // Log is a replica's own copy of the partition's log.
 type Log interface {
+	stream.Copy
 	// Batch returns the messages of an entry that is in memory.
 	Batch(index, term uint64) ([]byte, bool)
 	// Await calls wake when the first of the entries may have come into memory, from disk or from the primary.
@@ -38,7 +40,7 @@ type downwardStream struct {
 
 // receive forwards a frame, or holds it if it cannot go yet.
 func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
-	s := &r.stream
+	s := &r.down
 	if d, ok := frame.(*wire.Deliver); ok && !d.FromLog {
 		if err := s.batchCache.Complete(d); err != nil {
 			return err
@@ -60,7 +62,7 @@ func (r *Relay) receive(now time.Time, frame wire.ChannelFrame) error {
 
 // resume forwards the held frames as far as it can, and returns when it will give up on the rest.
 func (r *Relay) resume(now time.Time) time.Time {
-	s := &r.stream
+	s := &r.down
 	for len(s.held) > 0 && !r.memory.stillWaits() && r.forward(now, s.held[0]) {
 		s.held[0] = nil
 		s.held = s.held[1:]
@@ -150,7 +152,7 @@ func (r *Relay) deliver(now time.Time, d *wire.Deliver) bool {
 
 // fill takes a source's messages from the replica's own log, and reports whether they were in memory.
 func (r *Relay) fill(source *routing.Source) bool {
-	batch, ok := r.stream.log.Batch(source.Index, source.Term)
+	batch, ok := r.down.log.Batch(source.Index, source.Term)
 	if !ok {
 		return false
 	}

@@ -11,6 +11,7 @@
 package proxy
 
 import (
+	"errors"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
@@ -18,6 +19,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 // anyDomain allows all that the protocol does. A relay checks puts against it, and leaves the rules of the real domain to the primary.
@@ -38,13 +40,17 @@ type Relay struct {
 
 	puts   *link.PutGate[routing.Ticket]
 	demand upwardDemand
-	stream downwardStream
+	down   downwardStream
 	memory throttle
+
+	// readers takes the place of demand and down for a stream or a state queue, once the path is live.
+	readers *stream.Relay
+	caches  *stream.Caches
 }
 
 // NewRelay makes a relay, which looks for a parent at its first flush.
-func NewRelay(queue model.Queue, slot routing.Slot, uplinks Uplinks, log Log, memory *budget.Budget) *Relay {
-	r := &Relay{Slot: slot, queue: queue, uplink: uplink{choices: uplinks}, stream: downwardStream{log: log}}
+func NewRelay(queue model.Queue, slot routing.Slot, uplinks Uplinks, log Log, caches *stream.Caches, memory *budget.Budget) *Relay {
+	r := &Relay{Slot: slot, queue: queue, uplink: uplink{choices: uplinks}, down: downwardStream{log: log}, caches: caches}
 	r.memory = throttle{budget: memory, batchCache: memory.Account(budget.BatchCaches), sending: memory.Account(budget.Sending)}
 	r.demand.mostBytes = memory.Limit() / creditParts
 	r.router = routing.NewRelay(r)
@@ -63,7 +69,9 @@ func (r *Relay) Live() bool { return r.opened != nil }
 // Attached answers a child at once if the path is live.
 func (r *Relay) Attached(c *routing.Child) {
 	if r.opened != nil {
-		c.Send(&wire.Opened{Channel: c.Channel(), Queue: r.opened.Queue, Hops: r.opened.Hops + 1})
+		opened := *r.opened
+		opened.Channel, opened.Hops = c.Channel(), opened.Hops+1
+		c.Send(&opened)
 	}
 }
 
@@ -106,9 +114,29 @@ func (r *Relay) FromParent(now time.Time, frame wire.ChannelFrame) error {
 			ticket.Answer(*f)
 		}
 	default:
+		if r.readers != nil {
+			return r.toReaders(now, frame)
+		}
 		return r.receive(now, frame)
 	}
 	return nil
+}
+
+func (r *Relay) toReaders(now time.Time, frame wire.ChannelFrame) error {
+	err := r.readers.FromParent(now, frame)
+	if refusal, ok := errors.AsType[*model.Error](err); ok {
+		r.Close(refusal)
+		return nil
+	}
+	return err
+}
+
+// Stream is the hop that serves the readers of a stream or a state queue, or nil.
+func (r *Relay) Stream() *stream.Hop {
+	if r.readers == nil {
+		return nil
+	}
+	return r.readers.Hop
 }
 
 func (r *Relay) open(f *wire.Opened) {
@@ -122,6 +150,9 @@ func (r *Relay) open(f *wire.Opened) {
 		r.opened = f
 		if r.puts == nil {
 			r.puts = link.NewPutGate[routing.Ticket](r.uplink.parent, r.uplink.channel)
+		}
+		if r.readers == nil && f.Queue.Domain.Mode.Followed() {
+			r.readers = stream.NewRelay(r.Slot, r.router, r.caches, r.down.log, r.uplink.parent, f)
 		}
 		for _, c := range r.router.Children() {
 			r.Attached(c)
@@ -142,7 +173,9 @@ func (r *Relay) ParentLost(now time.Time, reason string) {
 // Flush reports upward what the children have said since the last call.
 func (r *Relay) Flush(now time.Time) time.Time {
 	var due time.Time
-	if r.opened != nil {
+	if r.readers != nil {
+		due = r.readers.Flush(now)
+	} else if r.opened != nil {
 		due = r.resume(now)
 		if r.ended {
 			return time.Time{}
@@ -152,7 +185,7 @@ func (r *Relay) Flush(now time.Time) time.Time {
 		r.answerStop()
 	}
 	switch {
-	case len(r.router.Children()) == 0:
+	case len(r.router.Children()) == 0 && (r.readers == nil || !r.readers.Following()):
 		r.Close(nil)
 		return time.Time{}
 	case r.opened == nil:
@@ -177,6 +210,9 @@ func (r *Relay) Close(reason *model.Error) {
 	r.uplink.close()
 	r.router.Close(reason)
 	r.memory.close()
+	if r.readers != nil {
+		r.readers.Close()
+	}
 	if r.puts != nil {
 		for ticket := range r.puts.Unanswered {
 			ticket.Cancel()

@@ -94,14 +94,19 @@ func (b *Batch) Open(data []byte) (Contents, error) {
 	case e.kind == entryPack:
 		return e.pack.open()
 	}
-	messages := e.put.Batch
-	if b.origin != nil {
-		all, _ := wire.NewParcel(offsets.Below(uint64(e.put.Count)), e.put.Batch)
-		messages = make([]byte, 0, b.bytes)
-		for _, encoded := range all.Messages(b.origin.positions) {
-			messages = append(messages, encoded...)
-		}
-	}
-	parcel, err := wire.NewParcel(wire.Ranges{b.Offsets()}, messages)
+	parcel, err := wire.NewParcel(wire.Ranges{b.Offsets()}, b.storedOf(&e.put))
 	return Contents{Parcel: parcel, Pieces: []Piece{{b.Offsets(), b.Index, b.Time}}, Whole: b.origin == nil}, err
+}
+
+// storedOf returns the messages of the batch's put that were stored.
+func (b *Batch) storedOf(put *Put) []byte {
+	if b.origin == nil {
+		return put.Batch
+	}
+	all, _ := wire.NewParcel(offsets.Below(uint64(put.Count)), put.Batch)
+	messages := make([]byte, 0, b.bytes)
+	for _, encoded := range all.Messages(b.origin.positions) {
+		messages = append(messages, encoded...)
+	}
+	return messages
 }

@@ -25,7 +25,9 @@ func (s *State) HistoryBytes() (bytes int64) {
 	return bytes
 }
 
-func (q *Queue) keepsHistory() bool { return q.Domain.Retain > 0 || q.Domain.RetainBytes > 0 }
+func (q *Queue) keepsHistory() bool {
+	return q.Domain.Retain > 0 || q.Domain.RetainBytes > 0 || q.Domain.Mode.Followed()
+}
 
 func (q *Queue) worthKeeping(b *Batch) bool {
 	return q.keepsHistory() && q.history.purged.Among(wire.Ranges{b.Offsets()}).Len() < int(b.count)
@@ -114,6 +116,14 @@ func (q *Queue) FirstKept(from uint64) uint64 {
 		}
 		// A purge leaves any number of batches that are kept for their dead letters alone.
 		from = max(b.Offsets().End, q.history.purged.EndOfRun(from))
+	}
+	return q.Next
+}
+
+// Floor is the offset below which a stream has discarded its messages, or a state queue may have discarded a delete. It never falls within a generation.
+func (q *Queue) Floor() uint64 {
+	if b := q.BatchAt(0); b != nil {
+		return b.Offset
 	}
 	return q.Next
 }

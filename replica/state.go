@@ -53,6 +53,9 @@ type Applied struct {
 	Receipt *wire.Receipt
 	Queue   model.QueueID
 	Stored  wire.Range
+	// In a stream or a state queue, Messages has those messages end to end, and Date is when they were stored.
+	Messages []byte
+	Date     int64
 	// Offered and Bytes are the size of the put, stored or not.
 	Offered, Bytes int
 	// Packed says that the entry was a pack of Queue.
@@ -135,6 +138,9 @@ func (s *State) put(index uint64, put Put) (applied Applied) {
 	} else {
 		summarized := q.backlog.known
 		applied = s.applyPut(index, q, put)
+		if q.Domain.Mode.Followed() && applied.Stored.Len() > 0 {
+			applied.Messages, applied.Date = q.BatchAt(applied.Stored.First).storedOf(&put), s.Date(s.now)
+		}
 		if q.backlog.known != summarized {
 			applied.Work += work.Units(len(q.Apps)) * 2 * work.Microsecond
 		}

@@ -161,3 +161,17 @@ func (c *Child) drained() {
 	c.setBackedUp(false)
 	c.router.owner.Wake()
 }
+
+// count adds a frame to the channel's counters, and to those of its domain.
+func (c *Child) count(deliveries uint64, parcel wire.Parcel, carried wire.Ranges) {
+	c.Counters.Deliveries += deliveries
+	c.Counters.Bodies += uint64(carried.Len())
+	bytes := uint64(parcel.Size(carried))
+	c.Counters.Bytes += bytes
+	if c.Traffic != nil {
+		c.Traffic.SentBytes += bytes
+		if c.Client {
+			c.Traffic.Delivered += deliveries
+		}
+	}
+}

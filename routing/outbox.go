@@ -109,16 +109,7 @@ func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64
 	default:
 		c.useCache(&frame, wanted(source.Batch, targets))
 	}
-	c.Counters.Deliveries += deliveries
-	c.Counters.Bodies += uint64(frame.Carried.Len())
-	bytes := uint64(source.Parcel.Size(frame.Carried))
-	c.Counters.Bytes += bytes
-	if c.Traffic != nil {
-		c.Traffic.SentBytes += bytes
-		if c.Client {
-			c.Traffic.Delivered += deliveries
-		}
-	}
+	c.count(deliveries, source.Parcel, frame.Carried)
 	peer.Send(&frame)
 	if !broadcast && !c.backedUp && peer.Backlog() >= stallBacklog {
 		c.setBackedUp(true)

@@ -13,7 +13,7 @@ var Modes = []model.Mode{model.Broadcast, model.Fanout, model.Priority}
 
 // BuiltInDomains are those that a cluster starts with.
 func BuiltInDomains() (domains []model.Domain) {
-	for _, mode := range Modes {
+	for _, mode := range append(slices.Clone(Modes), model.State, model.Stream) {
 		domains = append(domains, settings.NewDomain(string(mode), mode))
 	}
 	return domains

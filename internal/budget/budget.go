@@ -48,12 +48,14 @@ const (
 	// Leases is the HTTP door's records of what its workers hold.
 	Leases
 
+	// StreamCaches is what hops keep of streams and state queues, for readers that are behind.
+	StreamCaches
 	// Uses is the number of uses.
 	Uses
 )
 
 func (u Use) String() string {
-	return [Uses]string{"puts", "receiving", "sending", "shelves", "windows", "calls", "doors_in", "doors_out", "leases"}[u]
+	return [Uses]string{"puts", "receiving", "sending", "shelves", "windows", "calls", "doors_in", "doors_out", "leases", "stream_caches"}[u]
 }
 
 // Budget is the memory that one process may hold for others.

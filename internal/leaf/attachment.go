@@ -40,11 +40,15 @@ type Attachment struct {
 	// timeout is the silence after which the broker gives this client's messages to others.
 	timeout time.Duration
 	queue   model.Queue
-	err     error
+	// origin is for the cursors of a stream or a state queue.
+	origin Origin
+	err    error
 
 	channel  channel
 	outage   outage
 	reporter reporter
+	readers  readers
+	waits    appliedWaits
 	alarm    alarm
 
 	producers []*Producer
@@ -54,6 +58,7 @@ type Attachment struct {
 // New makes an attachment, which does nothing until Open. The secret is empty but for the client's own reply queue.
 func New(host Host, name, secret string, timeout time.Duration) *Attachment {
 	a := &Attachment{host: host, name: name, secret: secret, timeout: timeout, alarm: alarm{host: host}}
+	a.readers.attachment = a
 	a.reporter = reporter{host: host, channel: &a.channel,
 		groups: map[wire.GroupID]group{}, changed: map[wire.GroupID]bool{}, unconfirmed: map[wire.GroupID]uint64{}}
 	return a
@@ -83,7 +88,7 @@ func (a *Attachment) CheckRoom(interest wire.Interest) error {
 		return Refusal(model.CodeBadFilter, "the filter is too long (%d bytes, and %d of topic): the limits are 4 KiB for a filter and 1 KiB for a topic",
 			max(len(interest.Filter), len(interest.AppFilter)), len(interest.Topic))
 	}
-	if len(a.reporter.groups) >= wire.MaxGroups {
+	if len(a.reporter.groups)+len(a.readers.byID) >= wire.MaxGroups {
 		return Refusal(model.CodeLimit, "this client has %d consumers of %s, which is the limit: use another client", wire.MaxGroups, a.name)
 	}
 	return a.err
@@ -103,6 +108,7 @@ func (a *Attachment) Tick() {
 	if a.alarm.due(&a.outage.lapseAt, now) {
 		a.dropHoldings()
 	}
+	a.readers.tick(now)
 	for _, p := range a.producers {
 		p.expire(now)
 	}
@@ -127,6 +133,8 @@ func (a *Attachment) End(reason error) {
 		p.fail(reason)
 	}
 	a.reporter.fail(reason)
+	a.readers.fail(reason)
+	a.waits.finish(0, reason)
 	a.host.Changed()
 }
 

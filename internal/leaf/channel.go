@@ -54,6 +54,7 @@ func (a *Attachment) mayMakeQueue() bool {
 
 func (a *Attachment) closeChannel() {
 	if c := &a.channel; c.link != nil {
+		a.readers.cutOff()
 		c.link.Send(&wire.Close{Channel: c.id})
 		a.host.ChannelClosed(c.id)
 		*c = channel{}
@@ -68,7 +69,7 @@ func (a *Attachment) Handle(frame wire.ChannelFrame) error {
 	}
 	switch f := frame.(type) {
 	case *wire.Opened:
-		a.opened(f.Queue)
+		a.opened(f)
 		return nil
 	case *wire.Closed:
 		a.closed(f.Error)
@@ -90,6 +91,12 @@ func (a *Attachment) Handle(frame wire.ChannelFrame) error {
 		c.answerStop()
 	case *wire.Deliver:
 		return a.deliver(f)
+	case *wire.Span:
+		return a.readers.span(f)
+	case *wire.Notice:
+		return a.readers.notice(f)
+	case *wire.Applied:
+		a.waits.finish(f.Through, nil)
 	case *wire.Recall:
 		if g, ok := a.reporter.groups[f.Group].(*consumerGroup); ok {
 			g.recall(f.Offsets)
@@ -121,8 +128,8 @@ func (a *Attachment) deliver(d *wire.Deliver) error {
 }
 
 // opened makes the channel live. On a channel that is live already, the frame brings new settings of the domain.
-func (a *Attachment) opened(queue model.Queue) {
-	c := &a.channel
+func (a *Attachment) opened(f *wire.Opened) {
+	c, queue := &a.channel, f.Queue
 	switch {
 	case c.live:
 		a.queue.Domain = queue.Domain
@@ -142,11 +149,20 @@ func (a *Attachment) opened(queue model.Queue) {
 		a.voidGroups()
 	}
 	a.queue = queue
+	if origin := originOf(f); origin != a.origin {
+		a.origin = origin
+		a.limitWaits(f.Head)
+	}
 	a.followDomain()
 	a.outage = outage{}
 	c.live = true
 	c.gate = link.NewPutGate[sentBatch](c.link, c.id)
 	a.reporter.sendAfresh()
+	a.readers.resume()
+	a.waits.finish(0, nil)
+	for _, w := range a.waits.waiting {
+		w.ask(c)
+	}
 	for _, p := range a.producers {
 		p.rewind()
 		p.Send()

@@ -3,11 +3,12 @@
 // can replay it. Package driver runs it over a real link, for the Go client and the doors.
 //
 // Start with [Attachment], which is one client's way to one queue. It opens a channel, and another whenever the path to the
-// queue's primary breaks (channel.go). It has three kinds of user, which outlive its channels:
+// queue's primary breaks (channel.go). It has four kinds of user, which outlive its channels:
 //
 //   - A [Producer] gathers messages into batches, and resends each until it has an outcome.
 //   - A [Consumer] holds the messages that it was sent until the application settles them.
 //   - A [Subscription] follows a broadcast, and is told of every gap.
+//   - A [Reader] follows a stream or a state queue from a [Cursor] on, and may be coherent (lease.go).
 //
 // The primary knows consumers and subscriptions as groups, from numbered reports that it confirms (reporter.go).
 // The first report on a channel repeats all that is unconfirmed, which is how a new primary learns who holds what.

@@ -93,6 +93,8 @@ type Producer struct {
 	resends uint64
 	// sizeHint is the size of the last batch, and so a good guess for the next.
 	sizeHint int
+	// storedEnd is one past the highest offset that a receipt has named.
+	storedEnd uint64
 }
 
 // NewProducer adds a producer. finished is told each batch that has its outcome, in their order.
@@ -211,11 +213,13 @@ func (p *Producer) answered(sent sentBatch, receipt *wire.Receipt) {
 		// Receipts come in order, so an earlier put was lost on its way.
 		p.rewind()
 	case receipt.Outcome == wire.Stored:
+		p.noteStored(receipt, sent.batch.Count)
 		p.succeed(*receipt)
 	case receipt.Outcome == wire.Resend:
 		// All before this batch are confirmed, so the partition has forgotten the producer, which has long been idle.
 		p.renumber(p.randomID())
 	case receipt.Outcome == wire.Refused:
+		p.noteStored(receipt, receipt.Count)
 		sent.batch.Receipt = *receipt
 		p.finish(len(p.batches), FromModel(receipt.Error))
 		p.renumber(p.id.Successor())

@@ -16,7 +16,12 @@ const (
 	Priority  Mode = "priority"
 	Fanout    Mode = "fanout"
 	Broadcast Mode = "broadcast"
+	Stream    Mode = "stream"
+	State     Mode = "state"
 )
+
+// Followed reports whether a mode stores its messages for subscribers that keep their own place, and so has no apps and no acks.
+func (m Mode) Followed() bool { return m == Stream || m == State }
 
 // DefaultApp is the one app of a priority queue.
 const DefaultApp = "default"

@@ -181,8 +181,10 @@ type Level int
 const (
 	// Level2 adds packs, operations that proceed in steps, and corrections of a partition's clock.
 	Level2 Level = 2
+	// Level3 adds streams and state queues.
+	Level3 Level = 3
 	// LatestLevel is the highest that this build knows.
-	LatestLevel = Level2
+	LatestLevel = Level3
 )
 
 // Number is the level as it is shown to people, for whom 0 is 1.

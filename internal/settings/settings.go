@@ -104,7 +104,7 @@ func NewDomain(name string, mode model.Mode) model.Domain {
 	domain := model.Domain{Name: name, Mode: mode}
 	for _, s := range All {
 		switch {
-		case mode == model.Fanout && s.FanoutDefault != 0:
+		case (mode == model.Fanout || mode.Followed()) && s.FanoutDefault != 0:
 			s.Set(&domain, s.FanoutDefault)
 		case s.Default != 0 && (mode != model.Broadcast || s.InBroadcast):
 			s.Set(&domain, s.Default)

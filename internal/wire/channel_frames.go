@@ -33,10 +33,17 @@ type Opened struct {
 	Queue   model.Queue `json:"queue"`
 	// Hops counts the nodes and proxies between the primary and the child.
 	Hops int `json:"hops"`
+	// Founding and Head are for a stream or a state queue. Head is the queue's next offset at some moment of its present generation.
+	Founding model.Founding `json:"founding,omitempty"`
+	Head     uint64         `json:"head,omitempty"`
 }
 
 // Close ends a channel from below. What a client still holds goes back at no cost.
-type Close struct{ Channel }
+type Close struct {
+	Channel
+	// Dismissed is not sent. It marks a Close that a server has made for a client, which may not know of it yet.
+	Dismissed bool
+}
 
 // Closed ends a channel from above. With CodeUnavailable the path broke, and the child opens a new channel.
 type Closed struct {

@@ -48,6 +48,12 @@ const (
 	kindFetchedPiece
 	kindStopPuts
 	kindPutsStopped
+	kindFollow
+	kindNotice
+	kindSpan
+	kindPull
+	kindAwaitApplied
+	kindApplied
 )
 
 var blankFrames = [256]func() Frame{
@@ -80,13 +86,20 @@ var blankFrames = [256]func() Frame{
 	kindFetchedPiece: func() Frame { return new(FetchedPiece) },
 	kindStopPuts:     func() Frame { return new(StopPuts) },
 	kindPutsStopped:  func() Frame { return new(PutsStopped) },
+
+	kindFollow:       func() Frame { return new(Follow) },
+	kindNotice:       func() Frame { return new(Notice) },
+	kindSpan:         func() Frame { return new(Span) },
+	kindPull:         func() Frame { return new(Pull) },
+	kindAwaitApplied: func() Frame { return new(AwaitApplied) },
+	kindApplied:      func() Frame { return new(Applied) },
 }
 
 // OnDataLane reports whether f is a payload, or must keep its place among payloads.
 // All other frames take the control lane, and never wait behind them.
 func OnDataLane(f Frame) bool {
 	switch f := f.(type) {
-	case *Put, *Opened, *Closed, *Deliver, *Recall, *Confirm, *Gap, *StopPuts, *Fetched, *FetchedPiece:
+	case *Put, *Opened, *Closed, *Deliver, *Recall, *Confirm, *Gap, *StopPuts, *Span, *Notice, *Fetched, *FetchedPiece:
 		return true
 	case *Raft:
 		return f.Ordered
@@ -115,7 +128,7 @@ func LimitFromBelow(header [HeaderBytes]byte) int64 {
 	switch kind := frameKind(header[4]); {
 	case kind == kindPut || blankFrames[kind] == nil:
 		return MaxDataFrame
-	case kind == kindReport || kind == kindCall || kind == kindAnswer:
+	case kind == kindReport || kind == kindFollow || kind == kindCall || kind == kindAnswer:
 		return MaxControlFrame
 	}
 	return maxPlainFrame

@@ -9,7 +9,7 @@ import (
 
 // Hello is the dialler's first frame. The dialler is the link's child, and the other end its parent.
 type Hello struct {
-	// Version is the latest that the dialler speaks. Features names the additions to it that it understands; there are none yet.
+	// Version is the latest that the dialler speaks. Features names the additions to it that it understands.
 	Version  int      `json:"version"`
 	Features []string `json:"features,omitempty"`
 	// Token is not needed by a member that has shown its certificate.

@@ -18,7 +18,7 @@ type Message struct {
 	Props                   Props
 	Body                    []byte
 	Urgent, Compressed      bool
-	// Extension is carried by every hop, and read only by clients.
+	// Extension is carried unchanged by every hop.
 	Extension Extension
 }
 
@@ -107,6 +107,12 @@ func CheckMessage(d *model.Domain, m *Message) error {
 	switch {
 	case m.Urgent && d.Mode == model.Broadcast:
 		return model.Errorf(model.CodeInvalid, "a broadcast cannot be urgent, since no message waits in domain %s", d.Name)
+	case m.Urgent && d.Mode.Followed():
+		return model.Errorf(model.CodeInvalid, "subscribers get the messages of domain %s in order, so none can be urgent", d.Name)
+	case d.Mode == model.State && len(m.Topic)+len(m.Key) == 0:
+		return model.Errorf(model.CodeInvalid, "a message of domain %s must name its entry, and this one has neither a topic nor a key: give --key or --topic", d.Name)
+	case d.Mode != model.State && d.Mode != "" && m.Deletes():
+		return model.Errorf(model.CodeInvalid, "only a state queue has entries to delete, and the mode of domain %s is %s", d.Name, d.Mode)
 	case m.Urgent && d.Ordered:
 		return model.Errorf(model.CodeInvalid, "domain %s is ordered, so no message may go before another: put it without --urgent", d.Name)
 	}
@@ -152,6 +158,8 @@ const (
 	TagEarlierQueues ExtensionTag = iota + 1
 	// TagShownID is the ID that receivers see, in a message that was put back under another.
 	TagShownID
+	// TagDelete marks a message that removes its entry from a state queue. Its value is one byte, which means nothing.
+	TagDelete
 )
 
 // With adds a field.
@@ -170,3 +178,9 @@ func (e Extension) Get(tag ExtensionTag) []byte {
 	}
 	return nil
 }
+
+// Deleting adds TagDelete.
+func (e Extension) Deleting() Extension { return e.With(TagDelete, []byte{1}) }
+
+// Deletes reports whether the message removes its entry from a state queue.
+func (m *Message) Deletes() bool { return len(m.Extension) > 0 && len(m.Extension.Get(TagDelete)) > 0 }

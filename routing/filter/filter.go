@@ -142,3 +142,23 @@ func (c *cost) of(m *wire.Message) work.Units {
 	longestText := max(len(m.Props), len(m.Topic), len(m.Key))
 	return c.fixed + work.Units(c.lookUps*properties*propertyCost+c.searches*longestText*searchByteCost+c.words*len(m.Topic))
 }
+
+// BeyondTopicAndKey returns a property that the filter looks at, if there is one.
+func (f *Filter) BeyondTopicAndKey() (property string, found bool) {
+	return f.expression.firstProperty()
+}
+
+func (e *expr) firstProperty() (name string, found bool) {
+	if e == nil {
+		return "", false
+	}
+	if e.op == opProperty {
+		return e.name, true
+	}
+	for _, operand := range append([]*expr{e.left, e.right}, e.terms...) {
+		if name, found := operand.firstProperty(); found {
+			return name, true
+		}
+	}
+	return "", false
+}

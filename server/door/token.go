@@ -80,7 +80,7 @@ func (t *Token) Poller(ctx context.Context, queue string, options leaf.ConsumerO
 }
 
 // Listen is [driver.Conn.Listen], if the token may read the queue.
-func (t *Token) Listen(ctx context.Context, queue string, options driver.ListenOptions) (*driver.Subscriber[driver.Event], error) {
+func (t *Token) Listen(ctx context.Context, queue string, options driver.ListenOptions) (driver.Subscriber[driver.Event], error) {
 	conn, err := t.connectToGet(ctx, queue)
 	if err != nil {
 		return nil, err

@@ -105,6 +105,11 @@ func (ss *session) lookUp(ctx context.Context, f *wire.Open, c *channel) {
 
 // attach posts under the mutex, so that the loop hears of the channel before it hears of its end.
 func (ss *session) attach(channel wire.Channel, queue model.Queue) {
+	if queue.Domain.Mode.Followed() && !ss.knowsStreams {
+		ss.link.Send(&wire.Closed{Channel: channel, Error: model.Errorf(model.CodeVersion,
+			"%s has the mode %s, which %s %s is too old to know: upgrade it", queue.Name, queue.Domain.Mode, ss.who.Role, ss.who.Name)})
+		return
+	}
 	who := ss.who
 	if ss.doorAt != nil {
 		who.Name = ss.doorAt(queue.Name)
@@ -132,11 +137,15 @@ func (ss *session) screen(c *channel, frame wire.ChannelFrame) bool {
 		}
 		return c.noPut == nil
 	case *wire.Report:
-		// A node or a proxy has screened its own clients.
-		isClient := ss.who.Role != auth.RoleNode && ss.who.Role != auth.RoleProxy
-		if len(f.Added)+len(f.Removed) > 0 && isClient {
+		if len(f.Added)+len(f.Removed) > 0 && ss.isClient() {
 			for part := range slices.Chunk(c.screenGroups(f, ss.ingress.quotas), refusalsInFrame) {
 				ss.link.Send(&wire.Confirm{Channel: f.Channel, Refusals: part})
+			}
+		}
+	case *wire.Follow:
+		if len(f.Added)+len(f.Removed) > 0 && ss.isClient() {
+			for part := range slices.Chunk(c.screenReaders(f, ss.ingress.quotas), refusalsInFrame) {
+				ss.link.Send(&wire.Notice{Channel: f.Channel, Events: part})
 			}
 		}
 	case *wire.Close:
@@ -149,35 +158,67 @@ func (ss *session) screen(c *channel, frame wire.ChannelFrame) bool {
 	return true
 }
 
+// isClient reports false for a node or a proxy, which has screened its own clients.
+func (ss *session) isClient() bool {
+	return ss.who.Role != auth.RoleNode && ss.who.Role != auth.RoleProxy
+}
+
 // screenGroups counts a report's new groups, and takes out those that the token or the limit refuses.
 // The loop ignores all that is said of a group that it does not know.
 func (c *channel) screenGroups(report *wire.Report, qs *quotas) (refused []wire.Refusal) {
-	newcomer := !c.returning && !c.retiresGroup(report)
-	refusal := c.noGet
+	admit := c.admitter(qs, !c.returning && !c.retiresGroup(report))
 	report.Added = slices.DeleteFunc(report.Added, func(added wire.NewGroup) bool {
-		if c.has(added.Group) {
-			return false
+		refusal := admit(added.Group)
+		if refusal != nil {
+			refused = append(refused, wire.Refusal{Group: added.Group, Error: refusal})
+		}
+		return refusal != nil
+	})
+	c.release(report.Removed, qs)
+	return refused
+}
+
+// screenReaders does the same for the readers of a stream or a state queue.
+func (c *channel) screenReaders(f *wire.Follow, qs *quotas) (refused []wire.ReaderEvent) {
+	admit := c.admitter(qs, !c.returning)
+	f.Added = slices.DeleteFunc(f.Added, func(added wire.NewReader) bool {
+		refusal := admit(added.Reader)
+		if refusal != nil {
+			refused = append(refused, wire.ReaderEvent{Reader: added.Reader, Kind: wire.ReaderRefused, Error: refusal})
+		}
+		return refusal != nil
+	})
+	c.release(f.Removed, qs)
+	return refused
+}
+
+// admitter returns a function that counts each new group of one frame, or says why it is refused. All after a refusal are refused too.
+func (c *channel) admitter(qs *quotas, newcomer bool) func(wire.GroupID) *model.Error {
+	refusal := c.noGet
+	c.returning = false
+	return func(id wire.GroupID) *model.Error {
+		if c.has(id) {
+			return nil
 		}
 		if refusal == nil {
 			refusal = qs.takeConsumer(newcomer)
 		}
-		if refusal != nil {
-			refused = append(refused, wire.Refusal{Group: added.Group, Error: refusal})
-			return true
+		if refusal == nil {
+			if c.groups == nil {
+				c.groups = map[wire.GroupID]struct{}{}
+			}
+			c.groups[id] = struct{}{}
 		}
-		if c.groups == nil {
-			c.groups = map[wire.GroupID]struct{}{}
-		}
-		c.groups[added.Group] = struct{}{}
-		return false
-	})
+		return refusal
+	}
+}
+
+func (c *channel) release(removed []wire.GroupID, qs *quotas) {
 	before := len(c.groups)
-	for _, id := range report.Removed {
+	for _, id := range removed {
 		delete(c.groups, id)
 	}
 	qs.consumers.Free(before - len(c.groups))
-	c.returning = false
-	return refused
 }
 
 func (c *channel) has(group wire.GroupID) bool {

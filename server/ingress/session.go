@@ -50,6 +50,8 @@ type session struct {
 	expiry *time.Timer
 	// level is the one that a node has shown.
 	level model.Level
+	// knowsStreams says that the far end has named wire.FeatureStreams.
+	knowsStreams bool
 	// slot is the quota that the link has a slot in, or nil.
 	slot *quota
 
@@ -90,6 +92,7 @@ func (ss *session) run(conn transport.Conn) {
 	}
 	greeter.Admit = func(l *link.Link, hello *wire.Hello) (link.Handler, error) {
 		ss.link = l
+		ss.knowsStreams = slices.Contains(hello.Features, wire.FeatureStreams)
 		if refusal != nil {
 			return nil, refusal
 		}
@@ -128,7 +131,7 @@ func (ss *session) release(l *link.Link) {
 		ss.ingress.quotas.consumers.Free(len(c.groups))
 		// The consumers of a link that was dismissed have not crashed, so their channels are closed in good order.
 		if r := c.loop; r != nil && ss.dismissed.Load() {
-			r.Post(func() { r.Core.FromChild(l, &wire.Close{Channel: id}) })
+			r.Post(func() { r.Core.FromChild(l, &wire.Close{Channel: id, Dismissed: true}) })
 		}
 	}
 	ss.channels = nil

@@ -62,11 +62,12 @@ func (p *Partition) resumeBroadcasts() {
 	}
 }
 
-// Tick also ends a pause whose hand-over has failed.
+// Tick also ends a pause whose hand-over has failed, and drops what the caches no longer need.
 func (p *Partition) Tick() {
 	if p.now.Sub(p.stop.since) >= stoppedFor {
 		p.resumeBroadcasts()
 	}
+	p.caches.Tick(p.now)
 	p.localCopy.Tick()
 }
 

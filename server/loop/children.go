@@ -8,6 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/proxy"
 	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 // branch is a link from below, together with the identity of the process at its far end.
@@ -58,11 +59,11 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 	s := p.hops.byQueue[queue.ID]
 	if s == nil {
 		s = p.hops.add(queue.ID)
-		s.stored = queue.Domain.Mode != model.Broadcast
+		s.mode = queue.Domain.Mode
 		if p.primary != nil {
 			p.hops.spend(func() { s.hop = p.primary.Open(queue, s) })
 		} else {
-			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*uplinks)(p), p.Memory)
+			s.hop = proxy.NewRelay(queue, s, (*uplinks)(p), (*uplinks)(p), p.caches, p.Memory)
 		}
 	}
 	child := s.hop.Router().Attach(b.Branch, channel)
@@ -94,11 +95,13 @@ func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
 		}
 	case *wire.Report:
 		err = b.report(child, f)
+	case *wire.Follow, *wire.Pull, *wire.AwaitApplied:
+		err = b.toReaders(child, frame)
 	case *wire.PutsStopped:
 		child.StoppedPuts()
 		child.Hop().Wake()
 	case *wire.Close:
-		b.detach(child, wire.Return, 0)
+		b.detach(child, wire.Return, 0, !f.Dismissed)
 	default:
 		err = wire.ErrMalformed
 	}
@@ -112,16 +115,38 @@ const maxDeferredItems = 1 << 22
 
 var errTooManyDeferred = model.Errorf(model.CodeUnavailable, "consumers come and go faster than the queue can follow")
 
-// report applies a child's report after those that wait at its hop. It fails if too much waits there.
+// report gives a child's report to its hop's router.
 func (b *branch) report(child *routing.Child, report *wire.Report) error {
+	if scheduleOf(child).mode.Followed() {
+		return wire.ErrMalformed
+	}
+	items := len(report.Added) + len(report.Demands) + len(report.Settlements) + len(report.Removed)
+	return b.inOrder(child, items, func() (bool, error) { return child.Hop().Router().Apply(child, report) })
+}
+
+// toReaders gives a frame to the hop of a stream or a state queue.
+func (b *branch) toReaders(child *routing.Child, frame wire.ChannelFrame) error {
+	hop := stream.Of(child.Hop())
+	if hop == nil {
+		return wire.ErrMalformed
+	}
+	items := 0
+	if f, ok := frame.(*wire.Follow); ok {
+		items = len(f.Added) + len(f.States) + len(f.Removed)
+	}
+	return b.inOrder(child, items, func() (bool, error) { return hop.FromChild(child, frame) })
+}
+
+// inOrder applies a child's frame after those that wait at its hop. It fails if too much waits there.
+func (b *branch) inOrder(child *routing.Child, items int, apply func() (done bool, err error)) error {
 	s, hop := scheduleOf(child), child.Hop()
-	items := 1 + len(report.Added) + len(report.Demands) + len(report.Settlements) + len(report.Removed)
+	items++
 	if s.deferredItems+items > maxDeferredItems && len(s.deferred) > 0 {
 		return errTooManyDeferred
 	}
 	s.deferredItems += items
 	s.inOrder(func() bool {
-		done, err := hop.Router().Apply(child, report)
+		done, err := apply()
 		if err != nil {
 			b.Fail(err)
 		}
@@ -138,7 +163,7 @@ func (b *branch) report(child *routing.Child, report *wire.Report) error {
 func (p *Partition) ChildLost(link Link, silence time.Duration) {
 	if b := p.branches[link]; b != nil {
 		for _, child := range b.Children() {
-			b.detach(child, wire.Crash, silence)
+			b.detach(child, wire.Crash, silence, false)
 		}
 		delete(p.branches, link)
 	}
@@ -146,7 +171,8 @@ func (p *Partition) ChildLost(link Link, silence time.Duration) {
 
 // detach ends a child's channel. If the child is a client, its messages get the verdict given. If it is a hop, they are
 // stranded instead: its consumers are not to blame, and may come back by another path to claim them.
-func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time.Duration) {
+// byChild says that the child has closed the channel itself.
+func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time.Duration, byChild bool) {
 	verdict := clients
 	if b.isHop() {
 		verdict = wire.Strand
@@ -154,6 +180,9 @@ func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time
 	hop := child.Hop()
 	detach := hop.Router().Detach(child, verdict, silence)
 	scheduleOf(child).inOrder(func() bool {
+		if readers := stream.Of(hop); readers != nil {
+			readers.Detach(child, byChild && child.Client)
+		}
 		done := detach()
 		if done {
 			hop.Wake()

@@ -38,8 +38,7 @@ type scheduledHop struct {
 	hops  *hops
 	queue model.QueueID
 	hop   routing.Hop
-	// stored says that the queue stores its messages, and so is not a broadcast.
-	stored bool
+	mode  model.Mode
 	// listed says that it is among the woken or the unfinished, and left that the hop has closed.
 	listed, left bool
 	due          time.Time
@@ -69,12 +68,12 @@ func (h *hops) those(wanted func(*scheduledHop) bool) (found []*scheduledHop) {
 }
 
 func everyHop(*scheduledHop) bool      { return true }
-func isBroadcast(s *scheduledHop) bool { return !s.stored }
+func isBroadcast(s *scheduledHop) bool { return s.mode == model.Broadcast }
 
 // relaysBroadcast reports whether the hop is a broadcast's relay whose path to the primary is open.
 func (s *scheduledHop) relaysBroadcast() bool {
 	relay, ok := s.hop.(*proxy.Relay)
-	return ok && !s.stored && relay.Live()
+	return ok && s.mode == model.Broadcast && relay.Live()
 }
 
 func (s *scheduledHop) Wake()   { s.join(&s.hops.woken) }

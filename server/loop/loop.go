@@ -88,7 +88,9 @@ type Sizes struct {
 	Turn work.Units
 	// PieceBytes is the most of a checkpoint that one frame carries.
 	PieceBytes int
-	Primary    primary.Sizes
+	// StreamCacheBytes, unless 0, bounds the caches of streams and state queues in place of a share of the memory budget.
+	StreamCacheBytes int64
+	Primary          primary.Sizes
 }
 
 // DefaultSizes keep a turn to some tens of milliseconds, when all its parts are full.

@@ -23,7 +23,7 @@ type pacer struct {
 
 // Send holds a broadcast until the pacer next writes. Any other frame on the data lane takes the held ones along.
 func (b *branch) Send(f wire.Frame) {
-	if d, ok := f.(*wire.Deliver); !ok || d.Index != 0 {
+	if !isPaced(f) {
 		b.Link.Send(f)
 		return
 	}
@@ -53,4 +53,15 @@ func (p *pacer) flush(now time.Time) time.Time {
 		p.next = now.Add(min(pause, longestPause))
 	}
 	return time.Time{}
+}
+
+// isPaced reports whether a frame has a broadcast, or the new messages of a stream or a state queue.
+func isPaced(f wire.Frame) bool {
+	switch f := f.(type) {
+	case *wire.Deliver:
+		return f.Index == 0
+	case *wire.Span:
+		return f.Kind == wire.SpanHead
+	}
+	return false
 }

@@ -35,8 +35,8 @@ func (p *Partition) FromParent(link Link, frame wire.ChannelFrame) {
 		return true
 	}
 	// A deferred report may say that a consumer has left, so the frames of a stored queue wait behind it. Credit bounds
-	// how many can wait. A broadcast has no such bound, so its frames go at once.
-	if s := relay.Slot.(*scheduledHop); len(s.deferred) > 0 && s.stored {
+	// how many can wait. The other modes have no such bound, so their frames go at once.
+	if s := relay.Slot.(*scheduledHop); len(s.deferred) > 0 && s.mode != model.Broadcast && !s.mode.Followed() {
 		s.inOrder(take)
 	} else {
 		take()
@@ -83,10 +83,10 @@ type uplinks Partition
 // so that nodes never relay in a circle.
 func (u *uplinks) parents() []Link {
 	if u.member == nil || u.member.Absent() {
-		return u.Process.Parents(u.Partition)
+		return u.Config.Process.Parents(u.Partition)
 	}
 	if leader := u.member.Leader(); leader != 0 && leader != u.member.Self {
-		if link := u.Process.Node(leader.Node()); link != nil {
+		if link := u.Config.Process.Node(leader.Node()); link != nil {
 			return []Link{link}
 		}
 	}
@@ -124,4 +124,16 @@ func (u *uplinks) Await(indexes []uint64, wake func()) {
 	if u.member != nil {
 		u.member.Await(indexes, wake)
 	}
+}
+
+// State is nil unless the copy runs, and so can be read.
+func (u *uplinks) State() *replica.State {
+	if u.member == nil || u.member.Absent() {
+		return nil
+	}
+	return u.state
+}
+
+func (u *uplinks) Process(indexes []uint64, process func(entries map[uint64][]byte) error, done func()) {
+	u.member.Process(indexes, process, done)
 }

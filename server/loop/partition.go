@@ -14,6 +14,7 @@ import (
 	"github.com/ramify-mq/ramify/proxy"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 // Partition is the loop of one partition's queues. With the leading copy their hops are roots, and otherwise relays.
@@ -32,6 +33,7 @@ type Partition struct {
 	credit   *routing.PutCredit
 	branches map[Link]*branch
 	pacer    pacer
+	caches   *stream.Caches
 	stop     broadcastStop
 	// relays has the channels that the relays have opened to their parents.
 	relays map[wire.Channel]*proxy.Relay
@@ -44,7 +46,8 @@ func NewPartition(config Config) *Partition {
 	credit := routing.NewPutCredit(config.PutBytes)
 	credit.Memory = config.Memory.Account(budget.Puts)
 	p := &Partition{localCopy: localCopy{Config: config}, view: &model.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
-		peers: peers{dates: map[model.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{}, relays: map[wire.Channel]*proxy.Relay{}}
+		peers: peers{dates: map[model.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{},
+		caches: stream.NewCaches(config.Memory, config.Sizes.StreamCacheBytes), relays: map[wire.Channel]*proxy.Relay{}}
 	p.readyToHandOver = p.pauseBroadcasts
 	return p
 }
@@ -175,7 +178,7 @@ func (p *partitionMachine) Lead(leading bool) {
 	}
 	p.primary = nil
 	if leading {
-		p.primary = primary.New(p.now, primary.Config{Log: p.member, Host: (*host)(p), State: p.state, Book: p.traffic, Sizes: p.Sizes.Primary})
+		p.primary = primary.New(p.now, primary.Config{Log: p.member, Host: (*host)(p), State: p.state, Book: p.traffic, Sizes: p.Sizes.Primary, Caches: p.caches})
 		(*Partition)(p).configurePrimary()
 	}
 }

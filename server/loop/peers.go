@@ -85,3 +85,5 @@ func (p *host) MakingRoom() bool {
 func (p *host) Date() primary.Date {
 	return p.peers.date(p.now, p.Process.DateAt(p.now).Round(0), p.Self, p.member.Voters())
 }
+
+func (p *host) Founding() model.Founding { return p.view.Founding }

@@ -7,6 +7,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/routing"
 )
 
@@ -63,7 +64,7 @@ func (p *Partition) Children(queue model.QueueID) (views []ChildView) {
 // Consumers counts the consumers or subscribers below a queue's hop.
 func (p *Partition) Consumers(queue model.QueueID) int {
 	if s := p.hops.byQueue[queue]; s != nil {
-		return s.hop.Router().Consumers()
+		return primary.Consumers(s.hop)
 	}
 	return 0
 }

@@ -199,7 +199,7 @@ func (u *uplink) handle(l *link.Link, frame wire.Frame) error {
 
 // passDown gives a parent's frame to its loop. It waits until a large one has been taken, since an inbox counts only events.
 func passDown(r *runner.Partition, l *link.Link, f wire.ChannelFrame) {
-	if d, ok := f.(*wire.Deliver); ok && d.Parcel.Memory() > budget.Small {
+	if parcel, _, _ := wire.PayloadOf(f); parcel.Memory() > budget.Small {
 		_ = r.Call(func(p *loop.Partition) { p.FromParent(l, f) })
 		return
 	}

@@ -31,6 +31,9 @@ type attachment struct {
 	// feeds is nil until the first Listen.
 	feeds        interface{ broadcast(*wire.Deliver) }
 	multiplexers int
+	// streamFeeds takes the place of feeds for a stream or a state queue. afterFrame is what they must do when the core has handled a frame.
+	streamFeeds interface{ endSpan() }
+	afterFrame  []func()
 }
 
 // purpose is what a queue is opened for.
@@ -125,7 +128,15 @@ func (a *attachment) leave() {
 func (a *attachment) handle(frame wire.ChannelFrame) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.core.Handle(frame)
+	err := a.core.Handle(frame)
+	if a.streamFeeds != nil {
+		a.streamFeeds.endSpan()
+		for _, do := range a.afterFrame {
+			do()
+		}
+		a.afterFrame = nil
+	}
+	return err
 }
 
 // await reports whether a report was confirmed before ctx or the attachment ended. It releases the mutex meanwhile.

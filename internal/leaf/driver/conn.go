@@ -103,8 +103,8 @@ func (c *Conn) handle(l *link.Link, frame wire.Frame) error {
 		if a == nil {
 			return nil
 		}
-		if d, ok := f.(*wire.Deliver); ok && d.Index == 0 && c.deliveries != nil {
-			return a.handleWithinBudget(l, d)
+		if c.deliveries != nil && isForSubscribers(f) {
+			return a.handleWithinBudget(l, f)
 		}
 		return a.handle(f)
 	}

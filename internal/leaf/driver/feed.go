@@ -1,10 +1,7 @@
 package driver
 
 import (
-	"context"
-	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/leaf"
@@ -30,22 +27,16 @@ type feed[E any] struct {
 	live     atomic.Bool
 	// losses counts the gaps that stand for a loss, and not for the return of the path.
 	losses atomic.Int64
+	waker
 
 	// The attachment's mutex guards these.
 	core        *leaf.Subscription
-	subscribers map[*Subscriber[E]]struct{}
+	subscribers map[*broadcastSubscriber[E]]struct{}
 	// charged has those of the subscribers that have an account.
-	charged map[*Subscriber[E]]struct{}
+	charged map[*broadcastSubscriber[E]]struct{}
 	end     *place[E]
 	// checkedAt is the feed's bytes at the last look for subscribers that are too far behind.
 	checkedAt int64
-
-	// mu guards the rest, and orders a subscriber's last look at the list with the wake-up.
-	mu    sync.Mutex
-	grown sync.Cond
-	err   error
-	// othersAsleep tells the subscriber that wakes first to wake the rest.
-	othersAsleep bool
 }
 
 // place is a point between two entries of a feed. It holds no message, so a subscriber that is up to date keeps none alive.
@@ -76,7 +67,7 @@ func feedFor[E any](a *attachment, interest wire.Interest, fill func(*E, Event))
 	f := all.byInterest[interest]
 	if f == nil {
 		f = &feed[E]{owner: all, interest: interest, end: new(place[E]),
-			subscribers: map[*Subscriber[E]]struct{}{}, charged: map[*Subscriber[E]]struct{}{}}
+			subscribers: map[*broadcastSubscriber[E]]struct{}{}, charged: map[*broadcastSubscriber[E]]struct{}{}}
 		f.grown.L = &f.mu
 		f.core = a.core.Subscribe(interest, f)
 		all.byInterest[interest] = f
@@ -91,8 +82,7 @@ func (all *feeds[E]) broadcast(d *wire.Deliver) {
 	}
 	a := all.attachment
 	frame := decodeFrame(d, a.conn, all.fill)
-	// Any one event keeps the whole frame alive.
-	size := d.Parcel.Size(d.Carried) + frame.inflated + len(frame.events)*int(unsafe.Sizeof(frame.events[0]))
+	size := frame.size(d.Parcel)
 	var memory *budget.Block
 	if a.conn.config.Budget != nil {
 		memory = budget.NewBlock(size)
@@ -125,10 +115,7 @@ func (f *feed[E]) Ended(reason error) {
 	for s := range f.subscribers {
 		delete(f.owner.attachment.closers, s)
 	}
-	f.mu.Lock()
-	f.err = reason
-	f.mu.Unlock()
-	f.wakeAll()
+	f.fail(reason)
 }
 
 func (f *feed[E]) gapEntry(reason string) *entry[E] {
@@ -142,7 +129,7 @@ func (f *feed[E]) append(added *entry[E], size int) {
 	if f.end.bytes-f.checkedAt >= lagCheckBytes {
 		f.skipLaggards()
 	}
-	var behind []*Subscriber[E]
+	var behind []*broadcastSubscriber[E]
 	for s := range f.charged {
 		if added.memory != nil && s.account.Behind(added.memory) {
 			behind = append(behind, s)
@@ -167,7 +154,7 @@ func (f *feed[E]) skipLaggards() {
 }
 
 // skip gives a subscriber a gap in place of all that waits for it.
-func (f *feed[E]) skip(s *Subscriber[E]) {
+func (f *feed[E]) skip(s *broadcastSubscriber[E]) {
 	gap := f.gapEntry("the subscriber was too slow")
 	gap.after = f.end
 	skipped := &place[E]{bytes: f.end.bytes, skipped: true}
@@ -175,41 +162,8 @@ func (f *feed[E]) skip(s *Subscriber[E]) {
 	s.moveTo(skipped)
 }
 
-// wakeFirst leaves it to one subscriber to wake the others. By then the link's reader has appended all the frames
-// that came together, and they cost one wake-up between them.
-func (f *feed[E]) wakeFirst() {
-	f.mu.Lock()
-	f.othersAsleep = true
-	f.grown.Signal()
-	f.mu.Unlock()
-}
-
-func (f *feed[E]) wakeAll() {
-	f.mu.Lock()
-	f.grown.Broadcast()
-	f.mu.Unlock()
-}
-
-// await sleeps until a subscriber that has read all up to a place should look again. It returns an error if the feed has ended there.
-func (f *feed[E]) await(ctx context.Context, s *Subscriber[E], at *place[E]) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if at.next.Load() != nil || s.closed.Load() || ctx.Err() != nil {
-		return nil
-	}
-	if f.err != nil {
-		return f.err
-	}
-	f.grown.Wait()
-	if f.othersAsleep {
-		f.othersAsleep = false
-		f.grown.Broadcast()
-	}
-	return nil
-}
-
 // add returns the number of the report that counts the subscriber.
-func (f *feed[E]) add(s *Subscriber[E]) (seq uint64) {
+func (f *feed[E]) add(s *broadcastSubscriber[E]) (seq uint64) {
 	f.subscribers[s] = struct{}{}
 	if s.account != nil {
 		f.charged[s] = struct{}{}
@@ -219,12 +173,12 @@ func (f *feed[E]) add(s *Subscriber[E]) (seq uint64) {
 }
 
 // start puts a subscriber at the end of the feed.
-func (f *feed[E]) start(s *Subscriber[E]) {
+func (f *feed[E]) start(s *broadcastSubscriber[E]) {
 	s.moveTo(f.end)
 	s.lossesSeen.Store(f.end.losses)
 }
 
-func (f *feed[E]) remove(s *Subscriber[E]) {
+func (f *feed[E]) remove(s *broadcastSubscriber[E]) {
 	delete(f.subscribers, s)
 	delete(f.charged, s)
 	s.moveTo(new(place[E]))

@@ -23,22 +23,30 @@ func growth(encoded []byte) (size int) {
 	return size + len(m.Topic) + len(m.Key) + len(m.ID) + len(m.Props)
 }
 
-// handleWithinBudget waits for room to decode a broadcast, which may be a thousand times as large as its frame.
+// isForSubscribers reports whether a frame has messages that are decoded as they arrive.
+func isForSubscribers(frame wire.ChannelFrame) bool {
+	_, isSpan := frame.(*wire.Span)
+	d, isDelivery := frame.(*wire.Deliver)
+	return isSpan || isDelivery && d.Index == 0
+}
+
+// handleWithinBudget waits for room to decode a subscriber's messages, which may be a thousand times as large as their frame.
 // It must wait outside the attachment's mutex, which subscribers need to give their memory back.
-func (a *attachment) handleWithinBudget(l *link.Link, d *wire.Deliver) error {
+func (a *attachment) handleWithinBudget(l *link.Link, frame wire.ChannelFrame) error {
 	size := 0
-	for _, encoded := range d.Parcel.Messages(d.Carried) {
+	parcel, carried, _ := wire.PayloadOf(frame)
+	for _, encoded := range parcel.Messages(carried) {
 		size += growth(encoded)
 	}
 	if size <= budget.Small {
-		return a.handle(d)
+		return a.handle(frame)
 	}
 	block := budget.NewBlock(size)
 	if err := l.AwaitRoom(block); err != nil {
 		return err
 	}
 	defer a.conn.deliveries.Drop(block)
-	return a.handle(d)
+	return a.handle(frame)
 }
 
 // putMemory charges an account for a producer's batches, until they have their outcome.

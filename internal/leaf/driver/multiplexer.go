@@ -43,8 +43,8 @@ type SubscriptionID uint64
 // Multiplexer opens a broadcast queue, and makes it if it is new. It blocks until the queue's primary answers or ctx ends.
 func (c *Conn) Multiplexer(ctx context.Context, queue string, receiver Receiver) (*Multiplexer, error) {
 	return attach(ctx, c, queue, "", toGet, func(a *attachment) (*Multiplexer, error) {
-		if err := a.checkBroadcast(); err != nil {
-			return nil, err
+		if a.core.Queue().Domain.Mode != model.Broadcast {
+			return nil, leaf.NewError(a.name+" is not a broadcast queue", leaf.ErrRefused, leaf.ErrWrongMode)
 		}
 		a.multiplexers++
 		return &Multiplexer{attachment: a, receiver: receiver, byFilter: map[string]*sharedSubscription{}}, nil

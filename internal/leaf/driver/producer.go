@@ -84,6 +84,9 @@ func (p *Producer) Put(ctx context.Context, m *Message) (Receipt, error) {
 // PutAsync copies a message into the producer's buffer, and waits only for room there. After an error the message was not taken.
 func (p *Producer) PutAsync(ctx context.Context, m *Message) (Pending, error) {
 	encoded := wire.Message{Topic: []byte(m.Topic), Key: []byte(m.Key), ID: []byte(m.ID), Body: m.Body, Urgent: m.Urgent}
+	if m.Delete {
+		encoded.Extension = encoded.Extension.Deleting()
+	}
 	if m.ReplyTo != nil {
 		encoded.ReplyTo = []byte(m.ReplyTo.text)
 	}
@@ -201,6 +204,36 @@ func (p *Producer) Flush(ctx context.Context) error {
 		return errors.Join(p.failures.take(), leaf.Unknown(ctx.Err(), "some puts to %s have no receipt yet: %v", a.name, leaf.InPlainWords(ctx.Err())))
 	}
 	return p.failures.take()
+}
+
+// WaitApplied is Flush, and then waits until every coherent subscriber has applied all that the producer has put, or is no longer live.
+func (p *Producer) WaitApplied(ctx context.Context) error {
+	a := p.attachment
+	a.mu.Lock()
+	mode := a.core.Queue().Domain.Mode
+	a.mu.Unlock()
+	if !mode.Followed() {
+		return leaf.NewError(a.name+" is a "+string(mode)+" queue, and only a stream or a state queue has coherent subscribers to wait for", leaf.ErrRefused, leaf.ErrWrongMode)
+	}
+	if err := p.Flush(ctx); err != nil {
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var ended error
+	done := make(chan struct{})
+	wait := p.core.AwaitApplied(func(err error) {
+		ended = err
+		close(done)
+	})
+	if !a.awaitUnlocked(ctx, done) {
+		wait.Cancel()
+		ended = ctx.Err()
+	}
+	if ended != nil {
+		return leaf.Unknown(ctx.Err(), "the messages are stored in %s, but some subscriber may not have applied them: %v", a.name, leaf.InPlainWords(ended))
+	}
+	return nil
 }
 
 // Close is Flush, for 10 s at most, after which the producer takes no more. Puts that are still unconfirmed end as unknown.

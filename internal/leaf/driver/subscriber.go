@@ -8,22 +8,11 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/leaf"
-	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-const defaultLagBytes = 32 << 20
-
-// ListenOptions says which messages of a broadcast a Subscriber wants. The first three are those of client.ListenOptions.
-type ListenOptions struct {
-	Topic, Filter string
-	BufferBytes   int
-	// Account, if set, is charged for all that the subscriber has yet to read. When the account is behind, that gives way to a gap.
-	Account *budget.Account
-}
-
-// Subscriber follows a broadcast, and gets each event as an E.
-type Subscriber[E any] struct {
+// broadcastSubscriber follows a broadcast, and gets each event as an E.
+type broadcastSubscriber[E any] struct {
 	feed        *feed[E]
 	bufferBytes int64
 	// account holds the memory of the entries that follow at, and reading, which is that of the entry being read.
@@ -40,47 +29,32 @@ type Subscriber[E any] struct {
 	runs [][]E
 }
 
-// Listen subscribes to a broadcast queue, and makes it if it is new. It blocks until the queue's primary knows of
-// the subscriber, or until ctx ends. The subscriber gets what is put from then on.
-func (c *Conn) Listen(ctx context.Context, queue string, options ListenOptions) (*Subscriber[Event], error) {
-	return ListenAs(ctx, c, queue, options, assign[Event])
-}
-
-// ListenAs is Listen for a caller with a type of its own for events. fill makes one of an Event, once for all subscribers.
-// All subscribers of a connection must use the same type.
-func ListenAs[E any](ctx context.Context, c *Conn, queue string, options ListenOptions, fill func(*E, Event)) (*Subscriber[E], error) {
-	if options.BufferBytes < 0 {
-		return nil, leaf.Refusal(model.CodeInvalid, "BufferBytes may not be negative")
+// listenToBroadcast waits until the primary knows of the subscriber. It releases the attachment's mutex meanwhile.
+func listenToBroadcast[E any](ctx context.Context, a *attachment, options ListenOptions, fill func(*E, Event)) (*broadcastSubscriber[E], error) {
+	if options.From != (From{}) || options.Coherent || options.Snapshot || options.OnLive != nil {
+		return nil, leaf.NewError(a.name+" is a broadcast queue, which stores nothing, so a subscriber can neither choose its place "+
+			"nor be coherent: use a stream or a state queue", leaf.ErrRefused, leaf.ErrWrongMode)
 	}
 	interest := wire.Interest{Topic: options.Topic, Filter: options.Filter}
-	return attach(ctx, c, queue, "", toGet, func(a *attachment) (*Subscriber[E], error) {
-		if err := cmp.Or(a.checkBroadcast(), a.core.CheckRoom(interest)); err != nil {
-			return nil, err
-		}
-		f := feedFor(a, interest, fill)
-		s := &Subscriber[E]{feed: f, bufferBytes: int64(cmp.Or(options.BufferBytes, defaultLagBytes)), account: options.Account}
-		confirmed := a.await(ctx, f.add(s))
-		if !confirmed || f.core.Err() != nil {
-			f.remove(s)
-			return nil, cmp.Or(f.core.Err(), a.notReached(ctx))
-		}
-		// This passes over what came during the wait, which includes the gap that says that a new feed is live.
-		f.start(s)
-		a.closers[s] = struct{}{}
-		return s, nil
-	})
-}
-
-func (a *attachment) checkBroadcast() error {
-	if a.core.Queue().Domain.Mode == model.Broadcast {
-		return nil
+	if err := a.core.CheckRoom(interest); err != nil {
+		return nil, err
 	}
-	return leaf.NewError(a.name+" stores its messages, so it needs a consumer: only a broadcast queue can be listened to", leaf.ErrRefused, leaf.ErrWrongMode)
+	f := feedFor(a, interest, fill)
+	s := &broadcastSubscriber[E]{feed: f, bufferBytes: int64(options.BufferBytes), account: options.Account}
+	confirmed := a.await(ctx, f.add(s))
+	if !confirmed || f.core.Err() != nil {
+		f.remove(s)
+		return nil, cmp.Or(f.core.Err(), a.notReached(ctx))
+	}
+	// This passes over what came during the wait, which includes the gap that says that a new feed is live.
+	f.start(s)
+	a.closers[s] = struct{}{}
+	return s, nil
 }
 
 // Messages yields each message and gap, and blocks while there is none. An error is final, and the loop ends without one at Close.
 // Only one loop may run at a time, and a later one goes on where the last left off.
-func (s *Subscriber[E]) Messages(ctx context.Context) iter.Seq2[*E, error] {
+func (s *broadcastSubscriber[E]) Messages(ctx context.Context) iter.Seq2[*E, error] {
 	return func(yield func(*E, error) bool) {
 		defer context.AfterFunc(ctx, s.feed.wakeAll)()
 		for {
@@ -107,7 +81,7 @@ func (s *Subscriber[E]) Messages(ctx context.Context) iter.Seq2[*E, error] {
 }
 
 // step waits for the feed's next entry. It keeps no place but at, so a subscriber that stalls and is moved on keeps nothing alive.
-func (s *Subscriber[E]) step(ctx context.Context) (more bool, err error) {
+func (s *broadcastSubscriber[E]) step(ctx context.Context) (more bool, err error) {
 	s.finishReading()
 	s.runs = nil
 	for !s.closed.Load() {
@@ -117,7 +91,7 @@ func (s *Subscriber[E]) step(ctx context.Context) (more bool, err error) {
 		at := s.at.Load()
 		next := at.next.Load()
 		if next == nil {
-			if err := s.feed.await(ctx, s, at); err != nil {
+			if err := s.feed.await(func() bool { return at.next.Load() != nil || s.closed.Load() || ctx.Err() != nil }); err != nil {
 				return false, err
 			}
 		} else if s.at.CompareAndSwap(at, next.after) {
@@ -133,7 +107,7 @@ func (s *Subscriber[E]) step(ctx context.Context) (more bool, err error) {
 }
 
 // beginReading keeps an entry's memory until the next step, or Close. A Close that came during this step has missed it.
-func (s *Subscriber[E]) beginReading(block *budget.Block) {
+func (s *broadcastSubscriber[E]) beginReading(block *budget.Block) {
 	if s.account != nil {
 		s.reading.Store(block)
 		if s.closed.Load() {
@@ -142,14 +116,14 @@ func (s *Subscriber[E]) beginReading(block *budget.Block) {
 	}
 }
 
-func (s *Subscriber[E]) finishReading() {
+func (s *broadcastSubscriber[E]) finishReading() {
 	if s.account != nil {
 		s.account.Drop(s.reading.Swap(nil))
 	}
 }
 
 // moveTo takes the subscriber past all that waits for it, and gives that memory back.
-func (s *Subscriber[E]) moveTo(to *place[E]) {
+func (s *broadcastSubscriber[E]) moveTo(to *place[E]) {
 	from := s.at.Swap(to)
 	if s.account == nil || from == nil {
 		return
@@ -160,15 +134,18 @@ func (s *Subscriber[E]) moveTo(to *place[E]) {
 }
 
 // Live reports whether the path to the primary is up, and Messages has yielded the gap for any message that is missing.
-func (s *Subscriber[E]) Live() bool {
+func (s *broadcastSubscriber[E]) Live() bool {
 	at := s.at.Load()
 	return s.feed.live.Load() && !at.skipped && s.lossesSeen.Load() == s.feed.losses.Load() && !s.closed.Load()
 }
 
-// Close ends the subscription. It does not block.
-func (s *Subscriber[E]) Close() error { return s.feed.owner.attachment.closeUser(s, 0) }
+// Cursor is empty, since a broadcast has no places.
+func (s *broadcastSubscriber[E]) Cursor() string { return "" }
 
-func (s *Subscriber[E]) beginClosing() awaitClose {
+// Close ends the subscription. It does not block.
+func (s *broadcastSubscriber[E]) Close() error { return s.feed.owner.attachment.closeUser(s, 0) }
+
+func (s *broadcastSubscriber[E]) beginClosing() awaitClose {
 	if !s.closed.Swap(true) {
 		s.feed.remove(s)
 		s.feed.owner.attachment.remove(s)

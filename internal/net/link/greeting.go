@@ -32,6 +32,7 @@ func greet(ctx context.Context, conn transport.Conn, hello wire.Hello, memory Me
 		return handle(l, f)
 	})
 	hello.Version = wire.Version
+	hello.Features = []string{wire.FeatureStreams}
 	l.Send(&hello)
 
 	ctx, cancel := context.WithTimeoutCause(ctx, greetingTimeout, errNoGreeting)

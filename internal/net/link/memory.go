@@ -117,14 +117,14 @@ type unsentCharge struct {
 	blocks []*budget.Block
 }
 
-// add charges a queued frame of size bytes. The payload that a Deliver borrows is charged once, however many links send it.
+// add charges a queued frame of size bytes. The payload that it borrows is charged once, however many links send it.
 func (c *unsentCharge) add(account *budget.Account, f wire.Frame, size, borrowed int) {
 	if account == nil {
 		return
 	}
-	if d, ok := f.(*wire.Deliver); ok && borrowed > 0 && d.Memory != nil {
-		account.Hold(d.Memory)
-		c.blocks = append(c.blocks, d.Memory)
+	if _, _, memory := wire.PayloadOf(f); borrowed > 0 && memory != nil {
+		account.Hold(memory)
+		c.blocks = append(c.blocks, memory)
 		size -= borrowed
 	}
 	account.Add(size)

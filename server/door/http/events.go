@@ -96,7 +96,7 @@ type stream struct {
 }
 
 // follow sends events until the subscription ends, and returns why it did. It returns nil if the caller can be sent no more.
-func (s *stream) follow(ctx context.Context, subscriber *driver.Subscriber[driver.Event]) error {
+func (s *stream) follow(ctx context.Context, subscriber driver.Subscriber[driver.Event]) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var flushing sync.WaitGroup
 	defer flushing.Wait()

@@ -1,0 +1,76 @@
+package leaf
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"hash/crc32"
+	"hash/fnv"
+	"strings"
+
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// Cursor is a place in one very queue. Programs save its text, so every later release must read this layout.
+//
+//	text:  | CursorPrefix | bytes, in base64 for URLs |
+//	bytes: | hash of the name | founding | queue | generation | next | since | CRC-32 of all that: 4 |   all but the last as uvarints
+type Cursor struct {
+	Origin
+	wire.Place
+}
+
+// CursorPrefix tells a cursor from a position, and this layout from any later one.
+const CursorPrefix = "c1_"
+
+// Origin says which messages a queue's offsets stand for. It changes when the queue is purged, made anew, restored or recovered.
+type Origin struct {
+	// Name is a hash of the queue's whole name.
+	Name       uint32
+	Founding   model.Founding
+	Queue      model.QueueID
+	Generation uint64
+}
+
+func originOf(opened *wire.Opened) Origin {
+	name := fnv.New32a()
+	name.Write([]byte(opened.Queue.Name))
+	return Origin{name.Sum32(), opened.Founding, opened.Queue.ID, opened.Queue.Generation}
+}
+
+// At is the cursor moved on to an offset. A snapshot that has passed the head at which it began is one no longer.
+func (c Cursor) At(next uint64) Cursor {
+	c.Next = max(c.Next, next)
+	if c.Since <= c.Next {
+		c.Since = 0
+	}
+	return c
+}
+
+// String is the text that users see.
+func (c Cursor) String() string {
+	var e wire.Encoder
+	for _, v := range [...]uint64{uint64(c.Name), uint64(c.Founding), uint64(c.Queue), c.Generation, c.Next, c.Since} {
+		e.Uint(v)
+	}
+	fields := e.Bytes()
+	return CursorPrefix + base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(fields, crc32.ChecksumIEEE(fields)))
+}
+
+// TrimCursor takes away what a file may add to a cursor that was saved in it: white space, and a byte-order mark.
+func TrimCursor(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) }
+
+// ParseCursor reads what String wrote.
+func ParseCursor(text string) (Cursor, error) {
+	encoded, prefixed := strings.CutPrefix(TrimCursor(text), CursorPrefix)
+	all, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
+	if size := len(all) - crc32.Size; prefixed && err == nil && size > 0 && binary.LittleEndian.Uint32(all[size:]) == crc32.ChecksumIEEE(all[:size]) {
+		d := wire.NewDecoder(all[:size])
+		c := Cursor{Origin{uint32(d.Uint()), model.Founding(d.Uint()), model.QueueID(d.Uint()), d.Uint()}, wire.Place{Next: d.Uint(), Since: d.Uint()}}
+		d.End()
+		if d.Err() == nil {
+			return c, nil
+		}
+	}
+	return Cursor{}, Refusal(model.CodeInvalid, "the cursor %.100q is damaged: give it exactly as it was received, or start from a position such as oldest", text)
+}

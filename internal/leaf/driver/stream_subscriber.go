@@ -1,0 +1,353 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"sync/atomic"
+
+	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
+
+// maxWindowBytes bounds what a subscriber that is behind is sent ahead of its loop.
+const maxWindowBytes = 4 << 20
+
+// streamSubscriber follows a stream or a state queue.
+type streamSubscriber[E any] struct {
+	options ListenOptions
+	feed    atomic.Pointer[streamFeed[E]]
+	closed  atomic.Bool
+
+	// at is the place up to which the subscriber has taken entries, and finished the mark up to which it has yielded them whole.
+	at       atomic.Pointer[streamPlace[E]]
+	finished atomic.Pointer[leaf.Mark]
+	// yielded is one past the offset of the last message that was yielded after that mark, or 0.
+	yielded atomic.Uint64
+	// parked is set from when the subscriber is taken off its feed until it has another.
+	parked atomic.Bool
+	// reading is the memory of the entry being read. The account holds it, and that of the entries which follow at.
+	reading atomic.Pointer[budget.Block]
+
+	// The rest belongs to Messages. entry is being read. Of it, run and then the messages in offsets are left. runAt is the offset of run[0].
+	entry   *streamEntry[E]
+	run     []E
+	runAt   uint64
+	offsets wire.Ranges
+	// entryMark is the mark after the entry.
+	entryMark *leaf.Mark
+	// toldLive is what OnLive was last told, and lapses the feed's count then.
+	toldLive bool
+	lapses   int64
+	// whole says that the subscriber has been live, which ends a snapshot.
+	whole bool
+}
+
+// listenToStream waits until the subscriber has a place. It releases the attachment's mutex meanwhile.
+func listenToStream[E any](ctx context.Context, a *attachment, options ListenOptions, start wire.Start, from leaf.Cursor, fill func(*E, Event)) (*streamSubscriber[E], error) {
+	s := &streamSubscriber[E]{options: options}
+	f, err := s.openFeed(streamFeedsOf(a, fill), start, from)
+	if err != nil {
+		return nil, err
+	}
+	if admitted := a.awaitUnlocked(ctx, f.admitted); !admitted || f.core.Err() != nil && !s.parked.Load() {
+		err := cmp.Or(f.core.Err(), a.notReached(ctx))
+		s.leave()
+		return nil, err
+	}
+	a.closers[s] = struct{}{}
+	return s, nil
+}
+
+func (s *streamSubscriber[E]) openFeed(all *streamFeeds[E], start wire.Start, from leaf.Cursor) (*streamFeed[E], error) {
+	o := &s.options
+	kind := subscriberKind{o.Topic, o.Filter, int64(o.BufferBytes)}
+	f, err := all.open(kind, leaf.ReaderOptions{Topic: o.Topic, Filter: o.Filter, Start: start, From: from, Coherent: o.Coherent, Window: s.window()})
+	if err == nil {
+		f.creditAt.Store(s.window() / 4)
+		f.add(s)
+	}
+	return f, err
+}
+
+func (s *streamSubscriber[E]) window() int64 {
+	return int64(min(s.options.BufferBytes/2, maxWindowBytes) + 1)
+}
+
+func (s *streamSubscriber[E]) attachment() *attachment { return s.feed.Load().owner.attachment }
+
+func (s *streamSubscriber[E]) Messages(ctx context.Context) iter.Seq2[*E, error] {
+	return func(yield func(*E, error) bool) {
+		defer context.AfterFunc(ctx, func() { s.feed.Load().wakeAll() })()
+		for {
+			run, next := s.run, s.runAt
+			s.run = nil
+			for i := range run {
+				next++
+				s.yielded.Store(next)
+				if !yield(&run[i], nil) {
+					s.pause(run[i+1:], next)
+					return
+				}
+			}
+			if len(s.offsets) > 0 {
+				s.run, s.runAt, s.offsets = s.entry.span.run(s.offsets[0]), s.offsets[0].First, s.offsets[1:]
+				continue
+			}
+			if more, err := s.step(ctx); !more {
+				if err != nil {
+					yield(nil, err)
+				}
+				return
+			}
+			if gap := s.entry.gap; gap != nil && !yield(&gap[0], nil) {
+				s.finishEntry()
+				return
+			}
+		}
+	}
+}
+
+// pause keeps what a loop that has ended leaves of its entry.
+func (s *streamSubscriber[E]) pause(rest []E, at uint64) {
+	s.run, s.runAt = rest, at
+	if len(rest)+len(s.offsets) == 0 {
+		s.finishEntry()
+	}
+}
+
+// finishEntry counts the entry that has been read as applied.
+func (s *streamSubscriber[E]) finishEntry() {
+	if s.entry == nil {
+		return
+	}
+	mark, f := s.entryMark, s.feed.Load()
+	s.entry = nil
+	s.finished.Store(mark)
+	s.yielded.Store(0)
+	s.dropReading()
+	if s.options.Coherent || mark.Cost >= f.creditAt.Load() {
+		a := f.owner.attachment
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		f.creditAt.Store(max(f.creditAt.Load(), mark.Cost+s.window()/4))
+		f.core.Applied(*mark)
+	}
+}
+
+func (s *streamSubscriber[E]) dropReading() {
+	if s.options.Account != nil {
+		s.options.Account.Drop(s.reading.Swap(nil))
+	}
+}
+
+// step waits for the next entry.
+func (s *streamSubscriber[E]) step(ctx context.Context) (more bool, err error) {
+	s.finishEntry()
+	for err == nil {
+		s.tellLive()
+		if s.closed.Load() || s.options.Snapshot && s.whole {
+			return false, nil
+		}
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+		f, at := s.feed.Load(), s.at.Load()
+		switch next := at.next.Load(); {
+		case next != nil:
+			if s.at.CompareAndSwap(at, next.after) {
+				s.begin(next)
+				return true, nil
+			}
+		case at.parked:
+			err = s.unpark(at)
+		case f.mayShare.Load() && !s.options.Coherent:
+			s.share(f, at)
+		default:
+			err = f.await(func() bool {
+				return at.next.Load() != nil || s.at.Load() != at || ctx.Err() != nil || s.liveHasChanged() || f.mayShare.Load() && !s.options.Coherent
+			})
+		}
+	}
+	s.tellLive()
+	return false, err
+}
+
+func (s *streamSubscriber[E]) begin(entry *streamEntry[E]) {
+	// The copy does not lead to the later entries, so a loop that stalls in this one keeps none of them alive.
+	s.entry = &streamEntry[E]{span: entry.span, gap: entry.gap}
+	s.offsets, s.entryMark = entry.offsets, entry.after.mark
+	if s.options.Account != nil {
+		s.reading.Store(entry.memory())
+		// A Close that came during this step has missed it.
+		if s.closed.Load() {
+			s.dropReading()
+		}
+	}
+}
+
+func (s *streamSubscriber[E]) watchesLive() bool {
+	return s.options.OnLive != nil || s.options.Snapshot
+}
+
+func (s *streamSubscriber[E]) liveHasChanged() bool {
+	return s.watchesLive() && (s.isLive() != s.toldLive || s.lapses != s.feed.Load().lapses.Load())
+}
+
+// tellLive calls OnLive if Live has changed, and twice if it has been false since it was last true.
+func (s *streamSubscriber[E]) tellLive() {
+	if !s.watchesLive() {
+		return
+	}
+	lapses := s.feed.Load().lapses.Load()
+	if s.lapses != lapses {
+		s.lapses = lapses
+		s.tell(false)
+	}
+	s.tell(s.isLive())
+}
+
+func (s *streamSubscriber[E]) tell(live bool) {
+	s.whole = s.whole || live
+	if live != s.toldLive {
+		s.toldLive = live
+		if s.options.OnLive != nil {
+			s.options.OnLive(live)
+		}
+	}
+}
+
+// share moves a subscriber that has read all of its own feed to the shared one. If there is none, its own becomes that.
+func (s *streamSubscriber[E]) share(f *streamFeed[E], at *streamPlace[E]) {
+	a := f.owner.attachment
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if at != f.end || s.at.Load() != at {
+		return
+	}
+	f.mayShare.Store(false)
+	switch shared := f.owner.shared[f.kind]; {
+	case !f.core.Following() || shared == f:
+	case shared == nil || !shared.core.Following():
+		f.owner.shared[f.kind] = f
+	case len(f.subscribers) == 1 && shared.core.Cursor() == f.core.Cursor():
+		shared.add(s)
+		f.remove(s)
+		s.lapses = shared.lapses.Load()
+	}
+}
+
+// park takes a subscriber that is too far behind off its feed, and frees what waits for it. It keeps the first of those entries,
+// so that it gets on however large they are. The attachment's mutex is held.
+func (s *streamSubscriber[E]) park() {
+	if s.closed.Load() || s.parked.Swap(true) {
+		return
+	}
+	s.cutList(true)
+	f := s.feed.Load()
+	f.remove(s)
+	f.wakeAll()
+}
+
+// cutList ends the subscriber's list at its place, or one entry later, and gives the memory of the rest back.
+func (s *streamSubscriber[E]) cutList(keepFirst bool) {
+	for {
+		at := s.at.Load()
+		cut, rest := &streamPlace[E]{mark: at.mark, parked: true}, at.next.Load()
+		if rest != nil && keepFirst {
+			first := *rest
+			first.after = &streamPlace[E]{mark: rest.after.mark, parked: true}
+			cut.next.Store(&first)
+			rest = rest.after.next.Load()
+		}
+		if !s.at.CompareAndSwap(at, cut) {
+			continue
+		}
+		for ; rest != nil && s.options.Account != nil; rest = rest.after.next.Load() {
+			s.options.Account.Drop(rest.memory())
+		}
+		return
+	}
+}
+
+// unpark gives the subscriber a feed of its own, from its place on.
+func (s *streamSubscriber[E]) unpark(at *streamPlace[E]) error {
+	a := s.attachment()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if s.closed.Load() {
+		return nil
+	}
+	if _, err := s.openFeed(s.feed.Load().owner, wire.StartAt, at.mark.Cursor); err != nil {
+		return err
+	}
+	s.parked.Store(false)
+	return nil
+}
+
+func (s *streamSubscriber[E]) Live() bool {
+	if live := s.isLive(); live || s.options.Coherent {
+		return live
+	}
+	// It may have been in the middle of a move to the shared feed.
+	a := s.attachment()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return s.isLive()
+}
+
+func (s *streamSubscriber[E]) isLive() bool {
+	f := s.feed.Load()
+	switch {
+	case s.closed.Load() || s.parked.Load():
+		return false
+	case s.options.Coherent:
+		return f.hasLease()
+	}
+	return s.finished.Load().Items >= f.liveFrom.Load()
+}
+
+func (s *streamSubscriber[E]) Cursor() string {
+	a := s.attachment()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return s.cursor().String()
+}
+
+func (s *streamSubscriber[E]) cursor() leaf.Cursor {
+	f := s.feed.Load()
+	for {
+		finished, yielded := s.finished.Load(), s.yielded.Load()
+		_, member := f.subscribers[s]
+		switch {
+		case s.finished.Load() != finished:
+		case member && finished == f.end.mark:
+			return f.core.Cursor()
+		default:
+			return finished.At(yielded)
+		}
+	}
+}
+
+func (s *streamSubscriber[E]) Close() error { return s.attachment().closeUser(s, 0) }
+
+func (s *streamSubscriber[E]) beginClosing() awaitClose {
+	if !s.closed.Load() {
+		s.leave()
+		s.attachment().remove(s)
+	}
+	return func(context.Context) error { return nil }
+}
+
+func (s *streamSubscriber[E]) leave() {
+	f := s.feed.Load()
+	if _, member := f.subscribers[s]; member && s.finished.Load() == f.end.mark {
+		s.finished.Store(&leaf.Mark{Cursor: f.core.Cursor()})
+	}
+	s.closed.Store(true)
+	s.cutList(false)
+	s.dropReading()
+	f.remove(s)
+	f.wakeAll()
+}
