@@ -12,6 +12,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 // bench is a primary whose log commits all that is proposed at the start of the next turn.
@@ -54,7 +55,7 @@ func newBenchAt(t testing.TB, sizes Sizes, date time.Time) *bench {
 func (b *bench) lead(state *replica.State, sizes Sizes) {
 	b.entries = b.entries[:b.applied]
 	b.slots, b.later, b.noQuorum = nil, nil, false
-	b.Partition = New(b.now, Config{Log: (*benchLog)(b), Host: (*benchHost)(b), State: state, Book: tally.Book{}, Sizes: sizes})
+	b.Partition = New(b.now, Config{Log: (*benchLog)(b), Host: (*benchHost)(b), State: state, Book: tally.Book{}, Sizes: sizes, Caches: stream.NewCaches(nil, 1<<20)})
 	b.Raise(model.LatestLevel)
 	b.turns(2)
 }
@@ -159,6 +160,8 @@ type benchHost bench
 
 func (h *benchHost) FullDisk() (string, bool) { return "", false }
 func (h *benchHost) MakingRoom() bool         { return h.makingRoom }
+
+func (*benchHost) Founding() model.Founding { return 1 }
 
 func (h *benchHost) Date() Date {
 	date := h.date

@@ -8,6 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/routing"
 )
 
@@ -47,18 +48,20 @@ type rig struct {
 	reads int
 }
 
-func (r *rig) Wake()                                               {}
-func (r *rig) Budget() *work.Budget                                { return new(work.Unlimited()) }
-func (r *rig) Leave()                                              {}
-func (r *rig) Open(*Relay, int) (routing.Peer, wire.Channel, bool) { return &r.parent, 1, true }
-func (r *rig) Choices() int                                        { return 1 }
-func (r *rig) Closed(wire.Channel)                                 {}
-func (r *rig) Batch(uint64, uint64) ([]byte, bool)                 { return r.entry, r.entry != nil }
-func (r *rig) Await([]uint64, func())                              { r.reads++ }
+func (r *rig) Wake()                                                 {}
+func (r *rig) Budget() *work.Budget                                  { return new(work.Unlimited()) }
+func (r *rig) Leave()                                                {}
+func (r *rig) Open(*Relay, int) (routing.Peer, wire.Channel, bool)   { return &r.parent, 1, true }
+func (r *rig) Choices() int                                          { return 1 }
+func (r *rig) Closed(wire.Channel)                                   {}
+func (r *rig) Batch(uint64, uint64) ([]byte, bool)                   { return r.entry, r.entry != nil }
+func (*rig) State() *replica.State                                   { return nil }
+func (*rig) Process([]uint64, func(map[uint64][]byte) error, func()) {}
+func (r *rig) Await([]uint64, func())                                { r.reads++ }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, budget: budget.New(64 * mib), now: time.Unix(1, 0)}
-	r.Relay = NewRelay(model.Queue{}, r, r, r, r.budget)
+	r.Relay = NewRelay(model.Queue{}, r, r, r, nil, r.budget)
 	child := r.Router().Attach(routing.NewBranch(&r.child, routing.NewPutCredit(1)), 1)
 	r.Flush(r.now)
 	r.give(&wire.Opened{})

@@ -58,7 +58,7 @@ func (s *script) Do(l *transcript.Line) {
 	switch {
 	case l.Flag("relay"):
 		s.mode = model.Mode(l.Next())
-		s.relay = NewRelay(model.Queue{Name: "d/q", Domain: model.Domain{Mode: s.mode}}, s, s, nil, budget.New(1<<50))
+		s.relay = NewRelay(model.Queue{Name: "d/q", Domain: model.Domain{Mode: s.mode}}, s, s, nil, nil, budget.New(1<<50))
 		return
 	case l.Flag("wait"):
 		var d time.Duration

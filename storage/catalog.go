@@ -8,7 +8,7 @@ import (
 
 const (
 	// FormatVersion is the latest format of a data directory that this build reads and writes. It reads all before it too.
-	FormatVersion = 2
+	FormatVersion = 3
 	// firstFormat is that of a new directory, until RaiseFormat.
 	firstFormat = 1
 )

@@ -93,3 +93,10 @@ func (cs *Caches) Tick(now time.Time) {
 		k.cache.drop(k)
 	}
 }
+
+// Close gives all the memory back.
+func (cs *Caches) Close() {
+	cs.charge(-int(cs.bytes))
+	cs.byUse.Init()
+	clear(cs.byQueue)
+}

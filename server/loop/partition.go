@@ -145,6 +145,7 @@ func (p *Partition) Flush() time.Time {
 
 // Close ends every hop and stops the member.
 func (p *Partition) Close() {
+	defer p.caches.Close()
 	p.closeHops("the server is stopping", everyHop)
 	p.localCopy.Close()
 }

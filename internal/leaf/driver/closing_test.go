@@ -51,7 +51,7 @@ func closeAll(t *testing.T, a *attachment) (err error) {
 func TestAKickedSubscriberKeepsItsErrorWhenTheConnectionCloses(t *testing.T) {
 	a := liveAttachment(t, model.Broadcast)
 	f := feedFor(a, wire.Interest{}, assign[Event])
-	s := &Subscriber[Event]{feed: f, bufferBytes: defaultLagBytes}
+	s := &broadcastSubscriber[Event]{feed: f, bufferBytes: defaultLagBytes}
 	f.add(s)
 	a.users++
 	a.closers[s] = struct{}{}

@@ -18,7 +18,7 @@ func TestOneEntryWakesEverySubscriberOfAFeed(t *testing.T) {
 		defer f.Ended(leaf.ErrClosed)
 		var seen atomic.Int64
 		for range subscribers {
-			s := &Subscriber[Event]{feed: f, bufferBytes: defaultLagBytes}
+			s := &broadcastSubscriber[Event]{feed: f, bufferBytes: defaultLagBytes}
 			f.add(s)
 			go func() {
 				for _, err := range s.Messages(t.Context()) {
@@ -48,7 +48,7 @@ func BenchmarkHandOver(b *testing.B) {
 			defer running.Wait()
 			defer f.Ended(leaf.ErrClosed)
 			for range shape.subscribers {
-				s := &Subscriber[Event]{feed: f, bufferBytes: defaultLagBytes}
+				s := &broadcastSubscriber[Event]{feed: f, bufferBytes: defaultLagBytes}
 				f.add(s)
 				running.Go(func() {
 					seen := 0
