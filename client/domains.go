@@ -10,7 +10,7 @@ import (
 // Mode is how a domain's queues choose who gets a message.
 type Mode string
 
-// The modes. Each is also the name of a domain that always exists.
+// The modes. Each is also the name of a domain that a cluster starts with. Only those named stream and state can be removed.
 const (
 	// Priority gives each message to one consumer.
 	Priority Mode = "priority"
@@ -57,6 +57,7 @@ type DomainSettings struct {
 
 	TTL *time.Duration `json:"ttl_ns,omitempty"`
 	// Retain of 0 ends retention altogether, unless RetainBytes is given with it.
+	// For a stream or state it only lifts the limit on age, and one of the two limits must stay.
 	Retain      *time.Duration `json:"retain_ns,omitempty"`
 	RetainBytes *int64         `json:"retain_bytes,omitempty"`
 
@@ -84,6 +85,7 @@ type Domain struct {
 	Apps []string `json:"apps"`
 
 	// MaxMessages and MaxBytes bound what each queue holds that is unsettled or dead, and MaxDomainBytes what all do together.
+	// A state queue holds its entries.
 	MaxMessages    int64 `json:"max_messages"`
 	MaxBytes       int64 `json:"max_bytes"`
 	MaxQueues      int   `json:"max_queues"`
@@ -91,9 +93,10 @@ type Domain struct {
 	// MaxMessageSize is the largest body, in bytes.
 	MaxMessageSize int `json:"max_message_size"`
 
-	// TTL is the age at which a message that is unsettled or dead expires.
+	// TTL is the age at which a message that is unsettled or dead expires, or an entry of a state queue.
 	TTL time.Duration `json:"ttl_ns"`
 	// Retain and RetainBytes bound the settled messages that each queue keeps for replay. With neither it keeps none.
+	// They also bound all the messages of a stream, and the deletes that a state queue remembers.
 	Retain      time.Duration `json:"retain_ns"`
 	RetainBytes int64         `json:"retain_bytes"`
 
@@ -122,13 +125,14 @@ func (a Admin) Domains(ctx context.Context) ([]Domain, error) {
 	return call[[]Domain](ctx, a.client, wire.MethodDomains, struct{}{})
 }
 
-// ApplyDomain makes a domain, or brings one to the settings. Its mode cannot be changed.
+// ApplyDomain makes a domain, or brings one to the settings. Its mode cannot be changed, unless it is named stream or
+// state and has no queue: it then starts again from the defaults of its new mode. A setting that the mode does not take is refused.
 // When it returns, the settings hold for every queue whose primary can be reached; the others follow when they are back.
 func (a Admin) ApplyDomain(ctx context.Context, settings DomainSettings) (Domain, error) {
 	return call[Domain](ctx, a.client, wire.MethodDomainApply, settings)
 }
 
-// RemoveDomain removes a domain that has no queue and is not one of the three that are built in.
+// RemoveDomain removes a domain that has no queue and is not named priority, fanout or broadcast.
 func (a Admin) RemoveDomain(ctx context.Context, name string) error {
 	return command(ctx, a.client, wire.MethodDomainRm, wire.Named{Name: name})
 }

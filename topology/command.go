@@ -170,7 +170,7 @@ func (s *State) Cost(c *Command) work.Units {
 		cost += work.Items(len(v.Revoked) + len(s.Tokens))
 	case c.PutDomain != nil:
 		cost += perDomain*work.Units(len(v.Domains)) + work.Items(len(c.PutDomain.Apps)) + work.Millisecond
-	case c.RemoveDomain != "":
+	case c.RemoveDomain != "" || c.Raise != nil:
 		cost += perDomain * work.Units(len(v.Domains))
 	case c.RemoveQueue != nil || c.Dropped != 0:
 		cost += work.Items(len(v.Deleted)) / 10

@@ -8,15 +8,25 @@ import (
 	"github.com/ramify-mq/ramify/internal/settings"
 )
 
-// Modes lists the modes, which are also the names of the built-in domains.
-var Modes = []model.Mode{model.Broadcast, model.Fanout, model.Priority}
-
-// BuiltInDomains are those that a cluster starts with.
+// BuiltInDomains are those that a new cluster starts with, by name: one for each mode.
 func BuiltInDomains() (domains []model.Domain) {
-	for _, mode := range append(slices.Clone(Modes), model.State, model.Stream) {
+	for _, mode := range slices.Sorted(slices.Values(model.Modes)) {
 		domains = append(domains, settings.NewDomain(string(mode), mode))
 	}
 	return domains
+}
+
+// IsReplaceable reports whether a name is that of a built-in domain which may be removed, or be given another mode while
+// it has no queue. Programs that were written before there were streams may use these two names for domains of their own.
+func IsReplaceable(name string) bool { return model.Mode(name).Followed() }
+
+// CheckMode refuses a mode that some node of the cluster may not know.
+func CheckMode(view *model.View, mode model.Mode) *model.Error {
+	if mode.Followed() && view.Level < model.Level3 {
+		return model.Errorf(model.CodeVersion, "the mode %s needs a cluster at level %d, and this one is at level %d: "+
+			"upgrade the nodes that \"ramify status\" names", mode, model.Level3, view.Level.Number())
+	}
+	return nil
 }
 
 // putDomain takes settings that were worked out from the domain of their Version, which is 0 for a new one.
@@ -29,6 +39,9 @@ func (s *State) putDomain(wanted model.Domain) (model.Domain, *model.Error) {
 		return domain, nil
 	case basis != domain.Version:
 		return domain, model.Errorf(model.CodeUnavailable, "somebody else is changing domain %s", wanted.Name)
+	case exists && wanted.Mode != domain.Mode && s.index.QueuesOf(wanted.Name) > 0:
+		return domain, model.Errorf(model.CodeConflict, "domain %s has the mode %s, which cannot be changed while it has queues: "+
+			"remove them with \"ramify queue rm\", or make a domain of another name", wanted.Name, domain.Mode)
 	case !exists && len(s.View.Domains) >= maxDomains:
 		return domain, model.Errorf(model.CodeLimit, "the cluster has %d domains, which is the limit: remove some", maxDomains)
 	case listedBytes(s.View.Domains...)-listedBytes(domain)+listedBytes(wanted) > maxListedBytes:
@@ -64,7 +77,7 @@ func (s *State) removeDomain(name string) *model.Error {
 	switch _, exists := s.View.Domain(name); {
 	case !exists:
 		return model.Errorf(model.CodeNotFound, "there is no domain %s", name)
-	case slices.Contains(Modes, model.Mode(name)):
+	case slices.Contains(model.Modes, model.Mode(name)) && !IsReplaceable(name):
 		return model.Errorf(model.CodeConflict, "domain %s is built in, and cannot be removed", name)
 	case s.index.QueuesOf(name) > 0:
 		return model.Errorf(model.CodeConflict, "domain %s has %d queues, and only one without any can be removed: see \"ramify queue rm\"", name, s.index.QueuesOf(name))

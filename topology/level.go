@@ -11,6 +11,8 @@ import (
 type Raise struct {
 	From  uint64      `json:"from"`
 	Level model.Level `json:"level"`
+	// Domains are the built-in ones that come with the level. They are in the log, so that a later version's defaults change nothing.
+	Domains []model.Domain `json:"domains,omitempty"`
 }
 
 // PlanRaise returns the step to the highest level that every member has shown, or nil if the cluster is there.
@@ -22,12 +24,25 @@ func PlanRaise(view *model.View, shown func(model.NodeID) model.Level) *Raise {
 	if len(view.Nodes) == 0 || level.Number() <= view.Level.Number() {
 		return nil
 	}
-	return &Raise{From: view.Version, Level: level}
+	raise := &Raise{From: view.Version, Level: level}
+	for _, domain := range BuiltInDomains() {
+		_, taken := view.Domain(domain.Name)
+		comesWithLevel := CheckMode(view, domain.Mode) != nil && level >= model.Level3
+		if comesWithLevel && !taken {
+			raise.Domains = append(raise.Domains, domain)
+		}
+	}
+	return raise
 }
 
 func (s *State) raise(r *Raise) {
-	if r.From == s.View.Version && r.Level > s.View.Level {
-		s.change(func(v *model.View) { v.Level = r.Level })
+	if r.From != s.View.Version || r.Level <= s.View.Level {
+		return
+	}
+	s.change(func(v *model.View) { v.Level = r.Level })
+	for _, domain := range r.Domains {
+		domain.Version = s.View.Version + 1
+		s.setDomain(domain)
 	}
 }
 

@@ -2,9 +2,11 @@ package topology
 
 import (
 	"errors"
+	"reflect"
 	"testing"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/settings"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -49,6 +51,25 @@ func TestTheLevelRisesWhenEveryMemberHasShownIt(t *testing.T) {
 	}
 	if joined := apply(Command{Join: &Join{Addr: "d:1", Key: []byte("d"), Level: model.Level2}}); joined.Error != nil {
 		t.Fatal(joined.Error)
+	}
+}
+
+func TestLevel3BringsTheDomainsWhoseNamesAreFree(t *testing.T) {
+	s, _ := Restore(nil)
+	own := settings.NewDomain("stream", model.Fanout)
+	apply(t, s, Command{Found: &Found{First: Join{Addr: "a:1"}, Copies: 3, Domains: []model.Domain{own}}})
+	raiseTo := func(level model.Level) {
+		apply(t, s, Command{Raise: PlanRaise(s.View, func(model.NodeID) model.Level { return level })})
+	}
+	raiseTo(model.Level2)
+	if _, refusal := s.openQueue("state/q"); refusal.Code != model.CodeVersion {
+		t.Errorf("at level 2 a state queue got %v", refusal)
+	}
+	raiseTo(model.Level3)
+	state := settings.NewDomain("state", model.State)
+	state.Version = s.View.Version
+	if !reflect.DeepEqual(s.View.Domains, []model.Domain{state, own}) {
+		t.Errorf("at level 3 the domains are %+v", s.View.Domains)
 	}
 }
 

@@ -14,8 +14,8 @@ func (s *State) openQueue(name string) (model.Queue, *model.Error) {
 	case exists:
 		return queue, nil
 	case queue.Domain.Name == "":
-		return queue, model.Errorf(model.CodeNotFound,
-			"there is no domain %[1]s: use priority, fanout or broadcast, or make it with \"ramify domain apply %[1]s --mode MODE\"", domainOf(name))
+		return queue, cmp.Or(CheckMode(s.View, model.Mode(domainOf(name))), model.Errorf(model.CodeNotFound,
+			"there is no domain %[1]s: use one that \"ramify domain ls\" lists, or make it with \"ramify domain apply %[1]s --mode MODE\"", domainOf(name)))
 	case queue.Domain.MaxQueues > 0 && s.index.QueuesOf(queue.Domain.Name) >= queue.Domain.MaxQueues && !model.IsReplyQueue(name):
 		return queue, model.Errorf(model.CodeLimit, "queue %s cannot be made, since its domain has as many as --max-queues allows (%d): "+
 			"remove one, or raise the limit", name, queue.Domain.MaxQueues)

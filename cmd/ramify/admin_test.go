@@ -47,7 +47,7 @@ func TestDomainsAreMadeListedAndRemoved(t *testing.T) {
 	u.run("domain", "apply", "spare", "--mode", "broadcast")
 	u.feed("y\n", "domain", "rm", "spare").exits(exitUsage, "--yes")
 	u.start("domain", "rm", "spare", "-y").exits(0, "removed")
-	if domains := jsonOf[[]client.Domain](u, "domain", "ls"); len(domains) != 4 {
+	if domains := jsonOf[[]client.Domain](u, "domain", "ls"); len(domains) != 6 {
 		t.Errorf("the domains are %+v", domains)
 	}
 }

@@ -34,18 +34,20 @@ func newDomainApplyCommand() *cobra.Command {
 		Short: "Make a domain, or change its settings",
 		Long: `Make a domain, whose queues are named NAME/queue, or change one. It is safe to repeat.
 A setting that is left out stays as it is. The value none, off or 0 undoes one, and so does
---spill=false. The mode cannot be changed; all else applies at once, to every queue of the domain.
+--spill=false. A change applies at once, to every queue of the domain. The mode cannot be changed,
+except that of the domains named stream and state while they have no queue.
 On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would drop messages at once.`,
 		Example: `  ramify domain apply orders --mode fanout --apps billing,audit --retain 7d
   ramify domain apply mail --mode priority --max-bytes 2GiB --ttl 1h --ordered
+  ramify domain apply sessions --mode state --ttl 30m
   ramify domain apply mail --ttl none --ordered=false`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			settings.Name = args[0]
 			if err := model.CheckName("domain", settings.Name); err != nil {
 				return asUsage(err)
 			}
-			if !slices.Contains([]client.Mode{"", client.Priority, client.Fanout, client.Broadcast}, settings.Mode) {
-				return usageErrorf("%.40q is not a mode: use priority, fanout or broadcast", settings.Mode)
+			if settings.Mode != "" && !slices.Contains(model.Modes, model.Mode(settings.Mode)) {
+				return usageErrorf("%.40q is not a mode: use %s", settings.Mode, model.ModeNames)
 			}
 			if !slices.Contains([]client.Confirm{"", client.ConfirmQuorum, client.ConfirmAll}, settings.Confirm) {
 				return usageErrorf("--confirm is quorum or all, not %.40q", settings.Confirm)

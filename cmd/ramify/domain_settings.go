@@ -15,7 +15,7 @@ import (
 
 // addSettingFlags gives "domain apply" a flag for each of settings.All. One that is not given leaves its field nil.
 func addSettingFlags(flags *pflag.FlagSet, into *client.DomainSettings) {
-	flags.StringVar((*string)(&into.Mode), "mode", "", "the `MODE`, which a new domain needs: priority, fanout or broadcast")
+	flags.StringVar((*string)(&into.Mode), "mode", "", "the `MODE`, which a new domain needs: "+model.ModeNames)
 	for _, s := range settings.All {
 		switch s.Kind {
 		case settings.Apps:
@@ -26,7 +26,7 @@ func addSettingFlags(flags *pflag.FlagSet, into *client.DomainSettings) {
 			flags.VarPF(settingFlag{s, into}, s.Flag, "", s.Help).NoOptDefVal = "true"
 		default:
 			help := s.Help + textIf(s.Default != 0, " (default "+s.Format(s.Default)+")") +
-				textIf(s.FanoutDefault != 0, " (default "+s.Format(s.FanoutDefault)+" in fan-out)")
+				textIf(s.ReplayDefault != 0, " (default "+s.Format(s.ReplayDefault)+" in fan-out, stream and state)")
 			flags.Var(settingFlag{s, into}, s.Flag, help)
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"reflect"
 	"regexp"
@@ -30,7 +31,7 @@ func TestTheTableOfSettingsHasEveryFieldOfADomain(t *testing.T) {
 	}
 }
 
-func TestTheManualHasEverySettingWithItsDefault(t *testing.T) {
+func TestTheManualHasEverySettingWithItsModesAndItsDefault(t *testing.T) {
 	page, err := os.ReadFile("../../docs/domains.md")
 	if err != nil {
 		t.Fatal(err)
@@ -40,7 +41,14 @@ func TestTheManualHasEverySettingWithItsDefault(t *testing.T) {
 		if row == "" {
 			t.Errorf("--%s has no row", s.Flag)
 		}
-		for _, value := range []int64{s.Default, s.FanoutDefault} {
+		modes := "all"
+		if len(s.Modes) < len(model.Modes) {
+			modes = strings.ReplaceAll(strings.Trim(fmt.Sprint(s.Modes), "[]"), " ", ", ")
+		}
+		if !strings.Contains(row, "| "+modes+" |") {
+			t.Errorf("the modes %s are not in the row %s", modes, row)
+		}
+		for _, value := range []int64{s.Default, s.ReplayDefault} {
 			if value != 0 && !strings.Contains(row, s.Format(value)) {
 				t.Errorf("the default %s is not in the row %s", s.Format(value), row)
 			}

@@ -11,7 +11,7 @@ import (
 // Mode is how a domain's queues choose who gets a message.
 type Mode string
 
-// The modes. Each is also the name of a domain that always exists.
+// The modes. Each is also the name of a domain that a cluster starts with.
 const (
 	Priority  Mode = "priority"
 	Fanout    Mode = "fanout"
@@ -19,6 +19,12 @@ const (
 	Stream    Mode = "stream"
 	State     Mode = "state"
 )
+
+// Modes lists the modes.
+var Modes = []Mode{Priority, Fanout, Broadcast, Stream, State}
+
+// ModeNames lists them for a message that offers the choice.
+const ModeNames = "priority, fanout, broadcast, stream or state"
 
 // Followed reports whether a mode stores its messages for subscribers that keep their own place, and so has no apps and no acks.
 func (m Mode) Followed() bool { return m == Stream || m == State }

@@ -3,6 +3,7 @@ package settings
 
 import (
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -34,13 +35,14 @@ type Setting struct {
 	// except that they call ConfirmAll Confirm.
 	Field string
 	Kind  Kind
-	// Default is its value in a new domain, and FanoutDefault in one whose mode is Fanout, if that is another.
-	Default, FanoutDefault int64
+	// Modes lists the modes that take it. In any other it must stay 0.
+	Modes []model.Mode
+	// Default is its value in a new domain. It is ReplayDefault instead in the modes that keep history unless told not to:
+	// fan-out, stream and state.
+	Default, ReplayDefault int64
 	// Most is its greatest value. 0 means the greatest of its kind.
 	Most int64
-	// InBroadcast says that it also applies to a broadcast, which is neither stored nor settled.
-	InBroadcast bool
-	Help        string
+	Help string
 }
 
 const (
@@ -49,53 +51,61 @@ const (
 	maxNumber   = 1 << 60
 )
 
+// The sets of modes that settings are for.
+var (
+	// acked modes have consumers, which settle messages.
+	acked = []model.Mode{model.Priority, model.Fanout}
+	// holding modes keep a message until somebody settles, replaces or deletes it, and so can fill up.
+	holding = []model.Mode{model.Priority, model.Fanout, model.State}
+	stored  = []model.Mode{model.Priority, model.Fanout, model.Stream, model.State}
+)
+
 // All lists what "ramify domain apply" can set beside the mode. To add a setting:
 //
 //  1. Give it a row here, a field in each of model.Domain, client.Domain and client.DomainSettings, and a row in
 //     docs/domains.md. Tests fail until those agree, and the fields must be in the order of this table.
 //  2. Read the field where it takes effect, which is usually package primary, replica or leaf. A change reaches all three.
-//  3. If it conflicts with a mode or with another setting, refuse that in checkSense, in server/admin/settings.go.
-//     The refusal there also lists by name the settings that are InBroadcast.
+//  3. If it conflicts with another setting, refuse that in checkSense, in server/admin/settings.go.
 //  4. Domains are in the logs, and an older node stops at a field that it does not know. So add a model.Level, as
 //     docs/storage-format.md describes, and tag the field of model.Domain omitempty. Until the cluster has that level,
 //     the field must stay zero, even if it has a default. Nothing in this table ensures that.
 //  5. Record the new flag and fields, as "The promises" in CONTRIBUTING.md describes.
 var All = []Setting{
-	{Flag: "apps", Field: "Apps", Kind: Apps,
+	{Flag: "apps", Field: "Apps", Kind: Apps, Modes: []model.Mode{model.Fanout},
 		Help: "register these apps `A,B` in every queue, and refuse any other"},
-	{Flag: "max-messages", Field: "MaxMessages", Kind: Count,
-		Help: "refuse a put to a queue that holds so many messages, unsettled or dead"},
-	{Flag: "max-bytes", Field: "MaxBytes", Kind: Size,
-		Help: "refuse a put that would take a queue's unsettled and dead messages beyond this size"},
-	{Flag: "max-queues", Field: "MaxQueues", Kind: Count, InBroadcast: true,
+	{Flag: "max-messages", Field: "MaxMessages", Kind: Count, Modes: holding,
+		Help: "refuse a put to a queue that holds so many messages, unsettled or dead; for state, so many entries"},
+	{Flag: "max-bytes", Field: "MaxBytes", Kind: Size, Modes: holding,
+		Help: "refuse a put that would take a queue's unsettled and dead messages, or its entries, beyond this size"},
+	{Flag: "max-queues", Field: "MaxQueues", Kind: Count, Modes: model.Modes,
 		Help: "refuse to make more queues than this"},
-	{Flag: "max-domain-bytes", Field: "MaxDomainBytes", Kind: Size,
+	{Flag: "max-domain-bytes", Field: "MaxDomainBytes", Kind: Size, Modes: holding,
 		Help: "refuse puts while all its queues together hold this much"},
-	{Flag: "max-message-size", Field: "MaxMessageSize", Kind: Size, Default: 16 << 20, Most: wire.MaxBodyBytes, InBroadcast: true,
+	{Flag: "max-message-size", Field: "MaxMessageSize", Kind: Size, Modes: model.Modes, Default: 16 << 20, Most: wire.MaxBodyBytes,
 		Help: "the largest body, up to 64MiB"},
-	{Flag: "ttl", Field: "TTL", Kind: Duration,
-		Help: "expire a message that is still unsettled or dead at this age"},
-	{Flag: "retain", Field: "Retain", Kind: Duration, FanoutDefault: int64(24 * time.Hour),
-		Help: "keep settled messages up to this age, for replay"},
-	{Flag: "retain-bytes", Field: "RetainBytes", Kind: Size, FanoutDefault: 1 << 30,
-		Help: "keep this much of the settled messages of each queue"},
-	{Flag: "max-attempts", Field: "MaxAttempts", Kind: Count, Default: 5, Most: 1_000_000,
+	{Flag: "ttl", Field: "TTL", Kind: Duration, Modes: holding,
+		Help: "expire a message that is still unsettled or dead at this age, or an entry of state"},
+	{Flag: "retain", Field: "Retain", Kind: Duration, Modes: stored, ReplayDefault: int64(24 * time.Hour),
+		Help: "keep settled messages, a stream's messages and the deletes of state up to this age"},
+	{Flag: "retain-bytes", Field: "RetainBytes", Kind: Size, Modes: stored, ReplayDefault: 1 << 30,
+		Help: "keep this much of those in each queue"},
+	{Flag: "max-attempts", Field: "MaxAttempts", Kind: Count, Modes: acked, Default: 5, Most: 1_000_000,
 		Help: "a message is dead after so many attempts; 0 is no limit"},
-	{Flag: "retry-delay", Field: "RetryDelay", Kind: Duration, Default: int64(5 * time.Second),
+	{Flag: "retry-delay", Field: "RetryDelay", Kind: Duration, Modes: acked, Default: int64(5 * time.Second),
 		Help: "the wait after a first release; it doubles with each attempt"},
-	{Flag: "ack-timeout", Field: "AckTimeout", Kind: Duration, Default: int64(30 * time.Minute),
+	{Flag: "ack-timeout", Field: "AckTimeout", Kind: Duration, Modes: acked, Default: int64(30 * time.Minute),
 		Help: "how long an application may keep a message"},
-	{Flag: "spill", Field: "Spill", Kind: Switch,
+	{Flag: "spill", Field: "Spill", Kind: Switch, Modes: acked,
 		Help: "when the top priority is full, go on to the next"},
-	{Flag: "exclusive", Field: "Exclusive", Kind: Switch,
+	{Flag: "exclusive", Field: "Exclusive", Kind: Switch, Modes: acked,
 		Help: "give each app one active consumer"},
-	{Flag: "ordered", Field: "Ordered", Kind: Switch,
+	{Flag: "ordered", Field: "Ordered", Kind: Switch, Modes: acked,
 		Help: "deliver the messages of each key one at a time, in order"},
-	{Flag: "confirm", Field: "ConfirmAll", Kind: Confirm,
+	{Flag: "confirm", Field: "ConfirmAll", Kind: Confirm, Modes: stored,
 		Help: "give a receipt when a `quorum|all` of the copies have synced the message (default quorum)"},
-	{Flag: "dedup", Field: "Dedup", Kind: Duration, Default: int64(2 * time.Minute),
+	{Flag: "dedup", Field: "Dedup", Kind: Duration, Modes: stored, Default: int64(2 * time.Minute),
 		Help: "how long a message's ID is remembered"},
-	{Flag: "idle-delete", Field: "IdleDelete", Kind: Duration, Default: int64(30 * time.Minute), InBroadcast: true,
+	{Flag: "idle-delete", Field: "IdleDelete", Kind: Duration, Modes: model.Modes, Default: int64(30 * time.Minute),
 		Help: "delete a queue that is empty, unused and without apps for this long"},
 }
 
@@ -104,14 +114,17 @@ func NewDomain(name string, mode model.Mode) model.Domain {
 	domain := model.Domain{Name: name, Mode: mode}
 	for _, s := range All {
 		switch {
-		case (mode == model.Fanout || mode.Followed()) && s.FanoutDefault != 0:
-			s.Set(&domain, s.FanoutDefault)
-		case s.Default != 0 && (mode != model.Broadcast || s.InBroadcast):
+		case (mode == model.Fanout || mode.Followed()) && s.ReplayDefault != 0:
+			s.Set(&domain, s.ReplayDefault)
+		case s.Default != 0 && s.AppliesTo(mode):
 			s.Set(&domain, s.Default)
 		}
 	}
 	return domain
 }
+
+// AppliesTo reports whether a mode takes the setting.
+func (s Setting) AppliesTo(mode model.Mode) bool { return slices.Contains(s.Modes, mode) }
 
 // IsNumber reports whether Get, Set and Format can be used.
 func (s Setting) IsNumber() bool { return s.Kind <= Switch }

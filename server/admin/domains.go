@@ -77,24 +77,30 @@ func (s domainService) configureHere(ctx context.Context, c configuration) (stru
 	})
 }
 
+// domainToChange returns the domain that settings are applied to: the one that exists, or one with the defaults of a mode.
 func domainToChange(view *model.View, name string, mode model.Mode) (model.Domain, error) {
 	domain, exists := view.Domain(name)
 	switch badName := model.CheckName("domain", name); {
 	case badName != nil:
 		return domain, badName
-	case mode != "" && !slices.Contains(topology.Modes, mode):
-		return domain, model.Errorf(model.CodeInvalid, "%.100q is not a mode: choose priority, fanout or broadcast", mode)
-	case exists && mode != "" && mode != domain.Mode:
-		return domain, model.Errorf(model.CodeConflict,
-			"domain %s has the mode %s, and a mode cannot be changed: make a domain of another name", name, domain.Mode)
-	case exists:
+	case mode != "" && !slices.Contains(model.Modes, mode):
+		return domain, model.Errorf(model.CodeInvalid, "%.100q is not a mode: choose %s", mode, model.ModeNames)
+	case exists && (mode == "" || mode == domain.Mode):
 		return domain, nil
 	case view.Version == 0:
 		return domain, model.Errorf(model.CodeUnavailable, "the cluster is starting")
+	case topology.CheckMode(view, mode) != nil:
+		return domain, topology.CheckMode(view, mode)
+	// Below level 3, some node may apply a new mode without checking that the domain has no queue.
+	case exists && (!topology.IsReplaceable(name) || view.Level < model.Level3):
+		return domain, model.Errorf(model.CodeConflict,
+			"domain %s has the mode %s, and a mode cannot be changed: make a domain of another name", name, domain.Mode)
 	case model.CheckNewName("domain", name) != nil:
 		return domain, model.CheckNewName("domain", name)
 	case mode == "":
-		return domain, model.Errorf(model.CodeInvalid, "domain %s is new, so it needs a mode: priority, fanout or broadcast", name)
+		return domain, model.Errorf(model.CodeInvalid, "domain %s is new, so it needs a mode: %s", name, model.ModeNames)
 	}
-	return settings.NewDomain(name, mode), nil
+	fresh := settings.NewDomain(name, mode)
+	fresh.Version = domain.Version
+	return fresh, nil
 }

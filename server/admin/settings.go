@@ -34,8 +34,8 @@ func changed(domain model.Domain, given client.DomainSettings) (model.Domain, er
 	c := &change{Domain: domain}
 	c.setApps(given.Apps)
 	c.setConfirm(given.Confirm)
-	// Whoever asks to retain nothing does not mean a gigabyte for ever.
-	if given.Retain != nil && *given.Retain == 0 {
+	// Whoever asks to retain nothing does not mean a gigabyte for ever. A stream or state always retains, so there it only lifts the age.
+	if given.Retain != nil && *given.Retain == 0 && !c.Mode.Followed() {
 		c.RetainBytes = 0
 	}
 	for _, s := range settings.All {
@@ -83,15 +83,24 @@ func (c *change) setConfirm(confirm client.Confirm) {
 	}
 }
 
+// natureOf says why a mode does not take every setting.
+var natureOf = map[model.Mode]string{
+	model.Broadcast: "a broadcast is neither stored nor settled",
+	model.Stream:    "a stream is never settled, and drops its oldest messages instead of filling up",
+	model.State:     "the entries of state are never settled",
+}
+
 func (c *change) checkSense() {
 	if len(c.Apps) > 0 && c.Mode != model.Fanout {
 		c.refuse("--apps is for a fan-out domain, and the mode of %s is %s", c.Name, c.Mode)
 	}
 	for _, s := range settings.All {
-		if value, _ := s.Get(&c.Domain); value > 0 && c.Mode == model.Broadcast && !s.InBroadcast {
-			c.refuse("%s makes no sense for domain %s, since a broadcast is neither stored nor settled: it takes only %s",
-				typedAs(s), c.Name, broadcastFlags())
+		if value, _ := s.Get(&c.Domain); value > 0 && !s.AppliesTo(c.Mode) {
+			c.refuse("%s makes no sense for domain %s, since %s: it takes only %s", typedAs(s), c.Name, natureOf[c.Mode], flagsOf(c.Mode))
 		}
+	}
+	if c.Mode.Followed() && c.Retain == 0 && c.RetainBytes == 0 {
+		c.refuse("domain %s needs --retain or --retain-bytes, since with the mode %s it would otherwise grow for ever: give one of them", c.Name, c.Mode)
 	}
 	if c.Spill && c.Exclusive {
 		c.refuse("domain %s cannot have both --spill and --exclusive, since one active consumer leaves nobody to spill to: "+
@@ -107,11 +116,11 @@ func typedAs(s settings.Setting) string {
 	return "--" + s.Flag
 }
 
-func broadcastFlags() string {
+func flagsOf(mode model.Mode) string {
 	var flags []string
 	for _, s := range settings.All {
-		if s.InBroadcast {
-			flags = append(flags, typedAs(s))
+		if s.AppliesTo(mode) {
+			flags = append(flags, "--"+s.Flag)
 		}
 	}
 	return strings.Join(flags, ", ")

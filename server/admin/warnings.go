@@ -170,7 +170,8 @@ func (s *healthService) oldNodes(view *model.View) (warnings []client.Warning) {
 	for _, node := range view.Nodes {
 		if level := s.LevelOf(node.ID); level != 0 && level < model.LatestLevel {
 			warnings = append(warnings, client.Warning{Kind: client.WarnOldNode, Remedy: "restart it with the release that " + s.proc.Self.Name + " runs",
-				Detail: fmt.Sprintf("node %s runs an earlier release, which keeps the cluster at level %d of %d", node.Name, level, model.LatestLevel)})
+				Detail: fmt.Sprintf("node %s runs an earlier release, which keeps the cluster at level %d of %d, without streams and state",
+					node.Name, level, model.LatestLevel)})
 		}
 	}
 	return warnings

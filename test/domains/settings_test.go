@@ -72,12 +72,36 @@ func TestASettingThatCannotBeRightIsRefusedAndChangesNothing(t *testing.T) {
 		"--ttl makes no sense":              {Name: "broadcast", TTL: new(time.Hour)},
 		"--ordered makes no sense":          {Name: "new", Mode: client.Broadcast, Ordered: new(true)},
 		"--max-domain-bytes makes no sense": {Name: "broadcast", MaxDomainBytes: new(int64(1))},
+		"--max-messages makes no sense":     {Name: "stream", MaxMessages: new(int64(1))},
+		"--max-attempts makes no sense":     {Name: "state", MaxAttempts: new(1)},
+		"only --max-queues, --max-message-size, --retain, --retain-bytes, --confirm, --dedup, --idle-delete": {Name: "stream", TTL: new(time.Hour)},
+		"needs --retain or --retain-bytes": {Name: "stream", Retain: new(time.Duration(0)), RetainBytes: new(int64(0))},
 	} {
 		r.refused(errorOf(r.admin.ApplyDomain(r.Ctx, settings)), client.ErrInvalid, complaint)
 	}
 	if after := Must(r.admin.Domains(r.Ctx))(t); !reflect.DeepEqual(after, before) {
 		t.Fatalf("the domains have become %+v", after)
 	}
+}
+
+func TestTheDomainsStreamAndStateMayBeReplacedWhileTheyHaveNoQueue(t *testing.T) {
+	r := start(t, 1)
+	if d := r.apply(client.DomainSettings{Name: "stream", Retain: new(time.Duration(0))}); d.Retain != 0 || d.RetainBytes != 1<<30 {
+		t.Fatalf("a stream without a limit on age is %+v", d)
+	}
+	r.Put(r.Producer(r.at, "stream/q"), 0, 1)
+	asFanout := client.DomainSettings{Name: "stream", Mode: client.Fanout}
+	r.refused(errorOf(r.admin.ApplyDomain(r.Ctx, asFanout)), client.ErrConflict, "while it has queues")
+	r.Check(r.admin.RemoveQueue(r.Ctx, "stream/q"))
+	if d := r.apply(asFanout); d.Mode != client.Fanout || d.MaxAttempts != 5 || d.Retain != 24*time.Hour {
+		t.Fatalf("the domain has become %+v", d)
+	}
+	r.Put(r.Producer(r.at, "stream/q"), 1, 3)
+	r.Same("the queue of the new mode", r.drain("stream/q", "a", 2), Numbers(1, 3))
+
+	r.Check(r.admin.RemoveDomain(r.Ctx, "state"))
+	r.restart()
+	r.refused(errorOf(r.at.Listen(r.Ctx, "state/q", client.ListenOptions{})), client.ErrNotFound, "no domain state")
 }
 
 func TestOperatorsWhoChangeDifferentSettingsAtOnceUndoNothing(t *testing.T) {

@@ -39,7 +39,6 @@ func openWhole(t *testing.T, recording, form string, format int, history string)
 		wantFormat(t, disk, format)
 		w := open(t, history, disk, dataDir)
 		w.wantNodeAndQueues(history, form == compacted || form == backupFile)
-		w.wantDomains()
 		w.wantTokens()
 		w.wantEveryKind()
 		w.wantAttempts()
@@ -49,6 +48,7 @@ func openWhole(t *testing.T, recording, form string, format int, history string)
 			w.wantLevel2()
 		}
 		w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == model.LatestLevel.Number() })
+		w.wantDomains()
 		w.Nodes[0].Close()
 		wantFormat(t, disk, storage.FormatVersion)
 	})
@@ -161,6 +161,11 @@ func (w *world) wantDomains() {
 		edit(&d)
 		return d
 	}
+	// These two come with level 3.
+	followed := func(d *client.Domain) {
+		d.Retain, d.RetainBytes = 24*time.Hour, 1<<30
+		d.MaxAttempts, d.RetryDelay, d.AckTimeout = 0, 0, 0
+	}
 	got := Must(w.Admin.Domains(w.Ctx))(w.T)
 	for i := range got {
 		got[i].Queues = 0
@@ -177,6 +182,8 @@ func (w *world) wantDomains() {
 		domain("priority", client.Priority, func(*client.Domain) {}),
 		domain("small", client.Priority, func(d *client.Domain) { d.MaxMessages, d.MaxDomainBytes = 20, 1000 }),
 		domain("solo", client.Priority, func(d *client.Domain) { d.Exclusive = true }),
+		domain("state", client.State, followed),
+		domain("stream", client.Stream, followed),
 	})
 }
 

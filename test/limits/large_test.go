@@ -84,7 +84,7 @@ func TestTheLargestCounts(t *testing.T) {
 			_, err := s.Admin().AddApp(s.ctx, "fanout/q", fmt.Sprint("a", i), client.AppOptions{})
 			return err
 		}),
-		counted(limit{"domains", 10_000, 11_000, "10000"}, 3, func(s site, _ int) error { return s.apply(client.DomainSettings{}) }),
+		counted(limit{"domains", 10_000, 11_000, "10000"}, 5, func(s site, _ int) error { return s.apply(client.DomainSettings{}) }),
 		counted(limit{"tokens", 10_000, 11_000, "10000"}, 1, func(s site, _ int) error { return s.invite(client.Invitation{}) }),
 		{limit{"subscriptions of a Redis connection", 65_536, 500_000, "65536"}, func(s site, n int) error {
 			return s.signInToRedis().call(append([]string{"SUBSCRIBE"}, names(n)...)...)
