@@ -6,6 +6,8 @@
 //	priority/jobs    one consumer                  Client.Consumer
 //	fanout/orders    one consumer of each app      Client.Consumer, with an App
 //	broadcast/cache  every subscriber, unstored    Client.Listen
+//	stream/news      every subscriber, resumable   Client.Listen, or NewCache
+//	state/prices     every subscriber, by entry    Client.Table, or Client.Listen
 //
 // A bare name means priority/name. A [Producer] puts messages in a queue of any mode. [Client.Request] puts one and waits
 // for a reply, [Client.Peek] looks without taking, and [Client.Admin] manages the cluster. Package ramifytest runs a real

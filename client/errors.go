@@ -34,7 +34,7 @@ var (
 	ErrConflict = leaf.ErrConflict
 	// ErrKicked ends a consumer or a subscriber that an admin has kicked.
 	ErrKicked = leaf.ErrKicked
-	// ErrWrongMode is a Consumer on a broadcast queue, or Listen on any other.
+	// ErrWrongMode is a call that the queue's mode does not have, such as a Consumer on a broadcast, or a Table on a stream.
 	ErrWrongMode = leaf.ErrWrongMode
 	// ErrNoSubscribers is a broadcast request that reached nobody.
 	ErrNoSubscribers = leaf.ErrNoSubscribers

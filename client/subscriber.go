@@ -89,8 +89,15 @@ type Subscriber struct {
 // Listen subscribes to a queue, and makes it if it is new. It blocks until the subscriber has its place, or until ctx ends,
 // which gives ErrUnreachable. It misses nothing that is put from then on. A priority or fan-out queue gives ErrWrongMode.
 func (c *Client) Listen(ctx context.Context, queue string, options ListenOptions) (*Subscriber, error) {
-	wanted := driver.ListenOptions{Topic: options.Topic, Filter: options.Filter, BufferBytes: options.BufferBytes,
-		From: options.From.forSubscriber(), Coherent: options.Coherent, Snapshot: options.Snapshot, OnLive: options.OnLive}
+	return c.listen(ctx, queue, options.forDriver())
+}
+
+func (o *ListenOptions) forDriver() driver.ListenOptions {
+	return driver.ListenOptions{Topic: o.Topic, Filter: o.Filter, BufferBytes: o.BufferBytes,
+		From: o.From.forSubscriber(), Coherent: o.Coherent, Snapshot: o.Snapshot, OnLive: o.OnLive}
+}
+
+func (c *Client) listen(ctx context.Context, queue string, wanted driver.ListenOptions) (*Subscriber, error) {
 	inner, err := driver.ListenAs(ctx, c.conn, queue, wanted, (*Event).fill)
 	if err != nil {
 		return nil, err

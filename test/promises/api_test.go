@@ -59,7 +59,7 @@ func TestTheGoAPIOnlyGrowsAndNamesNothingInternal(t *testing.T) {
 func TestTheClientLinksNoBrokerAndNoCommandLine(t *testing.T) {
 	t.Parallel()
 	ours := []string{"client", "internal/net/auth", "internal/backupfile", "internal/budget", "internal/descriptors", "internal/leaf", "internal/leaf/driver", "internal/net/link", "internal/net/transport", "internal/model", "internal/wire"}
-	others := []string{"github.com/quic-go/quic-go", "github.com/golang-jwt/jwt/", "github.com/klauspost/compress", "github.com/vmihailenco/", "golang.org/x/"}
+	others := []string{"github.com/quic-go/quic-go", "github.com/golang-jwt/jwt/", "github.com/klauspost/compress", "github.com/maypok86/otter/", "github.com/vmihailenco/", "golang.org/x/"}
 	for _, system := range []string{"linux", "darwin", "windows"} {
 		linked := goList(t, system, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", modulePath+"client")
 		if len(linked) < len(ours) {
@@ -152,6 +152,8 @@ func (api *goAPI) spell(where string, of types.Type) string {
 	switch of := types.Unalias(of).(type) {
 	case *types.Basic:
 		return of.Name()
+	case *types.TypeParam:
+		return fmt.Sprintf("T%d(%s)", of.Index(), api.spell(where, of.Constraint()))
 	case *types.Pointer:
 		return "*" + api.spell(where, of.Elem())
 	case *types.Slice:

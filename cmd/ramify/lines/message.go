@@ -25,11 +25,11 @@ func MaxJSONBytes(maxBody int) int {
 // ParseMessage is [jsonform.ParseMessage] for a client.
 func ParseMessage(object []byte) (client.Message, error) {
 	m, err := jsonform.ParseMessage(object)
-	return client.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent}, err
+	return client.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, Delete: m.Delete}, err
 }
 
 func forDriver(m *client.Message) driver.Message {
-	return driver.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent}
+	return driver.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, Delete: m.Delete}
 }
 
 // AppendDelivery is [jsonform.AppendDelivery] for a client. It leaves out an Attempt, Epoch or Reason that is zero.
@@ -40,11 +40,11 @@ func AppendDelivery(out []byte, d *client.Delivery) []byte {
 
 // AppendEvent is [jsonform.AppendEvent] for a client.
 func AppendEvent(out []byte, e *client.Event) []byte {
-	event := driver.Event{Message: forDriver(&e.Message), Time: e.Time}
+	event := driver.Event{Message: forDriver(&e.Message), Time: e.Time, Offset: e.Offset}
 	if e.Gap != nil {
 		event.Gap = &driver.Gap{Reason: e.Gap.Reason, Live: e.Gap.Live}
 	}
-	return jsonform.AppendEvent(out, &event, nil)
+	return jsonform.AppendEventAt(out, &event, e.Cursor(), nil)
 }
 
 // ParseProps reads properties typed as NAME=VALUE. A value that JSON would read as a number, a bool or a string is

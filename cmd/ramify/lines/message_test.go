@@ -24,7 +24,7 @@ func TestTheLargestMessageFitsInMaxJSONBytes(t *testing.T) {
 }
 
 func TestEveryFieldSurvivesTheClientsTypes(t *testing.T) {
-	sent := client.Message{Body: []byte("b"), Topic: "t", Key: "k", ID: "i", Trail: "r", Urgent: true, Props: client.Props{"n": int64(1)}}
+	sent := client.Message{Body: []byte("b"), Topic: "t", Key: "k", ID: "i", Trail: "r", Urgent: true, Delete: true, Props: client.Props{"n": int64(1)}}
 	if got, err := ParseMessage(AppendEvent(nil, &client.Event{Message: sent})); err != nil || !reflect.DeepEqual(got, sent) {
 		t.Errorf("got %+v, %v", got, err)
 	}

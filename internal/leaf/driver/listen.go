@@ -25,6 +25,8 @@ type ListenOptions struct {
 	Account *budget.Account
 	// Token is that of whoever listens, if the connection acts for others. It is needed to find a time in a queue.
 	Token string
+	// OnlyState refuses a queue of any other mode.
+	OnlyState bool
 }
 
 // From is where a subscriber starts: after a cursor, at a position or, if it has neither, where its queue's mode says.
@@ -64,6 +66,8 @@ func ListenAs[E any](ctx context.Context, c *Conn, queue string, options ListenO
 	s, err := attach(ctx, c, queue, "", toGet, func(a *attachment) (_ *Subscriber[E], err error) {
 		var s Subscriber[E]
 		switch mode := a.core.Queue().Domain.Mode; {
+		case options.OnlyState && mode != model.State:
+			err = leaf.NewError(a.name+" is a "+string(mode)+" queue, and only a state queue has entries for a table", leaf.ErrRefused, leaf.ErrWrongMode)
 		case mode == model.Broadcast:
 			s, err = listenToBroadcast(ctx, a, options, fill)
 		case mode.Followed():

@@ -62,6 +62,13 @@ func (p *Producer) MaxMessageSize() int {
 	return p.attachment.core.Queue().Domain.MaxMessageSize
 }
 
+// Mode is that of the queue's domain.
+func (p *Producer) Mode() model.Mode {
+	p.attachment.mu.Lock()
+	defer p.attachment.mu.Unlock()
+	return p.attachment.core.Queue().Domain.Mode
+}
+
 // Err is why the producer takes no more puts, or nil.
 func (p *Producer) Err() error {
 	p.attachment.mu.Lock()
@@ -209,10 +216,7 @@ func (p *Producer) Flush(ctx context.Context) error {
 // WaitApplied is Flush, and then waits until every coherent subscriber has applied all that the producer has put, or is no longer live.
 func (p *Producer) WaitApplied(ctx context.Context) error {
 	a := p.attachment
-	a.mu.Lock()
-	mode := a.core.Queue().Domain.Mode
-	a.mu.Unlock()
-	if !mode.Followed() {
+	if mode := p.Mode(); !mode.Followed() {
 		return leaf.NewError(a.name+" is a "+string(mode)+" queue, and only a stream or a state queue has coherent subscribers to wait for", leaf.ErrRefused, leaf.ErrWrongMode)
 	}
 	if err := p.Flush(ctx); err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// ErrGap is the JSON form of a gap, where that of a message was expected.
-var ErrGap = errors.New("it is a gap, not a message")
+// ErrGap is the JSON form of a gap, or what AppendLive writes, where that of a message was expected.
+var ErrGap = errors.New("it is a gap or a change of being live, not a message")
 
 var errTooManyProps = fmt.Errorf("the message has more than %d properties, which is the limit", wire.MaxProps)
 
@@ -22,6 +22,9 @@ func ParseMessage(object []byte) (driver.Message, error) {
 	var m driver.Message
 	for quoted, value := range Members(object) {
 		name, err := Unquote(quoted)
+		if string(name) == "live" && isLiveNotice(object) {
+			return driver.Message{}, ErrGap
+		}
 		if err == nil {
 			err = setField(&m, name, value)
 		}
@@ -29,10 +32,20 @@ func ParseMessage(object []byte) (driver.Message, error) {
 			return driver.Message{}, err
 		}
 	}
-	if m.Body == nil && m.Topic == "" && m.Key == "" && m.Props == nil {
+	if m.Body == nil && m.Topic == "" && m.Key == "" && m.Props == nil && !m.Delete {
 		return driver.Message{}, errors.New(`it has no "body"`)
 	}
 	return m, nil
+}
+
+// isLiveNotice reports whether an object has nothing but "live". With more it may be somebody's data, which must not be skipped.
+func isLiveNotice(object []byte) bool {
+	for quoted, value := range Members(object) {
+		if Text(quoted) != "live" || value[0] != 't' && value[0] != 'f' {
+			return false
+		}
+	}
+	return true
 }
 
 func setField(m *driver.Message, name, value []byte) (err error) {
@@ -40,7 +53,7 @@ func setField(m *driver.Message, name, value []byte) (err error) {
 		return nil
 	}
 	switch string(name) {
-	case "offset", "time", "attempt", "epoch", "reason", "lease":
+	case "offset", "cursor", "shard", "time", "attempt", "epoch", "reason", "lease":
 	case "gap":
 		return ErrGap
 	case "topic":
@@ -52,10 +65,9 @@ func setField(m *driver.Message, name, value []byte) (err error) {
 	case "trail":
 		m.Trail, err = stringField[string](name, value)
 	case "urgent":
-		m.Urgent = value[0] == 't'
-		if !m.Urgent && value[0] != 'f' {
-			return errors.New(`"urgent" must be true or false`)
-		}
+		m.Urgent, err = boolField(name, value)
+	case "delete":
+		m.Delete, err = boolField(name, value)
 	case "props":
 		m.Props, err = parsePropsObject(value)
 	case "body", "body_base64":
@@ -78,7 +90,14 @@ func setField(m *driver.Message, name, value []byte) (err error) {
 type UnknownFieldError struct{ Name string }
 
 func (e *UnknownFieldError) Error() string {
-	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key, id, urgent and props", e.Name)
+	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key, id, urgent, delete and props", e.Name)
+}
+
+func boolField(name, value []byte) (bool, error) {
+	if value[0] != 't' && value[0] != 'f' {
+		return false, fmt.Errorf("%q must be true or false", name)
+	}
+	return value[0] == 't', nil
 }
 
 func stringField[Bytes string | []byte](name, value []byte) (none Bytes, _ error) {

@@ -34,14 +34,30 @@ func AppendDelivery(out []byte, d *driver.Delivery, spill Spill) []byte {
 	return append(appendBody(out, d.Body, spill), '}')
 }
 
-// AppendEvent writes a message of a broadcast, or a gap, as a JSON object, with no line end in it or after it.
+// AppendEvent writes a subscriber's message, or a gap, as a JSON object, with no line end in it or after it.
+// A message of a broadcast has no offset and no cursor.
 func AppendEvent(out []byte, e *driver.Event, spill Spill) []byte {
+	return AppendEventAt(out, e, e.Cursor.After(e.Offset), spill)
+}
+
+// AppendEventAt is AppendEvent for a caller that has the text of the event's cursor.
+func AppendEventAt(out []byte, e *driver.Event, cursor string, spill Spill) []byte {
 	if e.Gap != nil {
 		out = appendQuoted(append(out, `{"gap":{"reason":`...), e.Gap.Reason)
 		return append(strconv.AppendBool(append(out, `,"live":`...), e.Gap.Live), "}}"...)
 	}
-	out = appendHeading(append(out, '{'), e.Time, &e.Message)
+	out = append(out, '{')
+	if cursor != "" {
+		out = strconv.AppendUint(append(out, `"offset":`...), e.Offset, 10)
+		out = append(appendTextField(out, `,"cursor":`, cursor), ',')
+	}
+	out = appendHeading(out, e.Time, &e.Message)
 	return append(appendBody(out, e.Body, spill), '}')
+}
+
+// AppendLive writes the object that says whether a coherent subscriber is live.
+func AppendLive(out []byte, live bool) []byte {
+	return append(strconv.AppendBool(append(out, `{"live":`...), live), '}')
 }
 
 func appendHeading(out []byte, at time.Time, m *driver.Message) []byte {
@@ -52,6 +68,9 @@ func appendHeading(out []byte, at time.Time, m *driver.Message) []byte {
 	out = appendTextField(out, `,"trail":`, m.Trail)
 	if m.Urgent {
 		out = append(out, `,"urgent":true`...)
+	}
+	if m.Delete {
+		out = append(out, `,"delete":true`...)
 	}
 	if len(m.Props) == 0 {
 		return out

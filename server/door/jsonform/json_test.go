@@ -22,7 +22,10 @@ func TestTheJSONForm(t *testing.T) {
 			nil, &driver.Delivery{Message: full, Offset: 7, Time: at, Attempt: 2}, nil),
 		`{"offset":0,"time":"2026-03-04T05:00:00.5Z","attempt":1,"body":""}`: AppendDelivery(nil, &driver.Delivery{Time: at, Attempt: 1}, nil),
 		`{"time":"2026-03-04T05:00:00.5Z","body_base64":"/w=="}`:             AppendEvent(nil, &driver.Event{Message: driver.Message{Body: []byte{255}}, Time: at}, nil),
-		`{"gap":{"reason":"too \"slow\"","live":true}}`:                      AppendEvent(nil, &driver.Event{Gap: &driver.Gap{Reason: `too "slow"`, Live: true}}, nil),
+		`{"offset":0,"cursor":"c1_x","time":"2026-03-04T05:00:00.5Z","key":"k","delete":true,"body":""}`: AppendEventAt(
+			nil, &driver.Event{Message: driver.Message{Key: "k", Delete: true}, Time: at}, "c1_x", nil),
+		`{"live":false}`: AppendLive(nil, false),
+		`{"gap":{"reason":"too \"slow\"","live":true}}`: AppendEvent(nil, &driver.Event{Gap: &driver.Gap{Reason: `too "slow"`, Live: true}}, nil),
 	} {
 		if string(got) != want {
 			t.Errorf("got  %s\nwant %s", got, want)
@@ -34,7 +37,8 @@ func TestAMessageNeedsOnlyWhatItHas(t *testing.T) {
 	for object, want := range map[string]driver.Message{
 		`{"body":""}`:        {Body: []byte{}},
 		`{"body_base64":""}`: {Body: []byte{}},
-		`{"topic":"ping"}`:   {Topic: "ping"},
+		`{"key":"k","delete":true,"cursor":"c1_x","shard":3}`: {Key: "k", Delete: true},
+		`{"topic":"ping"}`: {Topic: "ping"},
 		`{"offset":1,"epoch":2,"reason":"r","key":null,"body":null,"body_base64":"aGk=","props":{"a":null}}`: {Body: []byte("hi"), Props: map[string]any{}},
 	} {
 		if got, err := ParseMessage([]byte(object)); err != nil || !reflect.DeepEqual(got, want) {
@@ -52,6 +56,8 @@ func TestWhatIsNotAMessageIsRefused(t *testing.T) {
 		`{}`:                             `no "body"`,
 		`{"Body":"x"}`:                   `no field "Body"`,
 		`{"body":{"a":1}}`:               `"body" must be a string`,
+		`{"key":"k","delete":1}`:         `"delete" must be true or false`,
+		`{"live":true,"body":"x"}`:       `no field "live"`,
 		`{"topic":5}`:                    `"topic" must be a string`,
 		`{"body":"","body_base64":""}`:   "two bodies",
 		`{"body_base64":"!"}`:            "base64",
@@ -69,5 +75,8 @@ func TestWhatIsNotAMessageIsRefused(t *testing.T) {
 	}
 	if _, err := ParseMessage(AppendEvent(nil, &driver.Event{Gap: &driver.Gap{}}, nil)); !errors.Is(err, ErrGap) {
 		t.Errorf("a gap gave %v", err)
+	}
+	if _, err := ParseMessage(AppendLive(nil, true)); !errors.Is(err, ErrGap) {
+		t.Errorf("a change of being live gave %v", err)
 	}
 }
