@@ -20,6 +20,9 @@ type producer struct {
 	record *history.Producer
 	// pending has the messages without an outcome, oldest first.
 	pending []pendingPut
+	// confirmedEnd is one past the highest offset of its receipts. awaitedEnd is what that was at its last wait, and waits counts those under way.
+	confirmedEnd, awaitedEnd uint64
+	waits                    int
 }
 
 type pendingPut struct {
@@ -60,7 +63,7 @@ func (p *producer) put() {
 	})
 }
 
-// traits draws a message's key, ID and urgency. Its Size is that of its padding.
+// traits draws a message's key, ID and urgency, and whether it is a delete. Its Size is that of its padding.
 func (p *producer) traits() history.Traits {
 	q := p.queue
 	traits := history.Traits{Size: p.padding(), Urgent: q.urgent && !p.attachment.Queue().Domain.Ordered && p.oneIn(8)}
@@ -69,6 +72,9 @@ func (p *producer) traits() history.Traits {
 	}
 	if q.ids > 0 && p.oneIn(2) {
 		traits.ID = fmt.Sprint("id-", p.IntN(q.ids))
+	}
+	if q.deletes && p.oneIn(4) {
+		traits.Delete, traits.Size = true, 0
 	}
 	return traits
 }
@@ -100,7 +106,9 @@ func (p *producer) finished(b *leaf.Batch) {
 }
 
 func (p *producer) confirmed(put pendingPut, receipt *wire.Receipt, position int) {
-	if offset, duplicate := receipt.OffsetAt(position); duplicate {
+	offset, duplicate := receipt.OffsetAt(position)
+	p.confirmedEnd = max(p.confirmedEnd, offset+1)
+	if duplicate {
 		p.counts["duplicates"]++
 		p.record.Duplicate(put.message, put.id, offset, p.witness(p.queue.Partition).receiptTimes[receipt.Time])
 	} else {

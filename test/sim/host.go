@@ -38,10 +38,11 @@ type client struct {
 	// consumers includes those that were refused, until they are replaced. closing has the replaced ones, until they are detached.
 	consumers, closing []*consumer
 	subscribers        []*subscriber
+	readers            []*reader
 }
 
 func (w *world) addClient(q *queue) *client {
-	c := &client{process: &process{world: w, name: w.newName("client")}, queue: q, timeout: pick(w, 500*ms, 2000*ms, 5000*ms)}
+	c := &client{process: w.newProcess(w.newName("client")), queue: q, timeout: pick(w, 500*ms, 2000*ms, 5000*ms)}
 	c.observer = clientObserver{client: c, sentAt: map[uint64]history.Moment{}, lastPut: map[wire.ProducerID]uint64{}}
 	w.clients = append(w.clients, c)
 	c.after(w.between(0, 50*ms), c.start)
@@ -118,6 +119,11 @@ func (c *client) handle(f wire.Frame) {
 // act is the application's reaction to whatever an event has changed. The core may not be called from its own callbacks.
 func (c *client) act() {
 	c.counts.countIf(c.wasLive && !c.live(), "paths lost")
+	for _, r := range c.readers {
+		if !c.wasLive && c.live() {
+			r.headWhenAsked = c.queue.log.Head()
+		}
+	}
 	c.wasLive = c.live()
 	if err := c.attachment.Err(); errors.Is(err, leaf.ErrNotFound) {
 		c.queueRemoved()
@@ -134,18 +140,24 @@ func (c *client) act() {
 	for _, s := range c.subscribers {
 		s.checkToldOfOutage()
 	}
+	for _, r := range c.readers {
+		r.act()
+	}
+	if p := c.producer; p != nil && c.queue.awaits && p.confirmedEnd > p.awaitedEnd {
+		p.awaitApplied()
+	}
 	c.closing = slices.DeleteFunc(c.closing, (*consumer).finishClosing)
 }
 
 // The methods of leaf.Host.
 
-func (c *client) Now() time.Duration { return c.now }
+func (c *client) Now() time.Duration { return c.elapsed() }
 func (c *client) Random() uint64     { return c.Uint64() }
 func (c *client) Changed()           {}
 
 func (c *client) WakeAt(at time.Duration) {
 	c.alarm = at
-	c.schedule(at, c.process, func() {
+	c.schedule(c.trueTime(at), c.process, func() {
 		if c.alarm == at {
 			c.attachment.Tick()
 			c.act()
@@ -233,18 +245,23 @@ func (c *client) depart(absence time.Duration) {
 		for _, s := range c.consumers {
 			s.succeedAt(heir)
 		}
+		for _, r := range c.readers {
+			heir.addReader(r.readerPlan)
+		}
 		for range c.subscribers {
 			heir.addSubscriber(pick(c.world, selections...))
 		}
 	})
 }
 
-// replaceGroup closes a consumer or a subscriber, and starts one like it.
+// replaceGroup closes a consumer, a subscriber or a reader, and starts one like it.
 func (c *client) replaceGroup() {
 	switch {
 	case !c.opened():
 	case len(c.subscribers) > 0:
 		pick(c.world, c.subscribers...).replace()
+	case len(c.readers) > 0:
+		pick(c.world, c.readers...).replace()
 	case len(c.consumers) > 0:
 		pick(c.world, c.consumers...).replace()
 	}

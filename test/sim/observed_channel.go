@@ -58,7 +58,7 @@ func (ss *session) observeSent(frame wire.Frame) {
 	}
 	s, t := ss.server, ss.observedChannel(on.On())
 	if t == nil {
-		if f, opened := frame.(*wire.Opened); opened && f.Queue.Domain.Mode != model.Broadcast {
+		if f, opened := frame.(*wire.Opened); opened && s.everyQueue[f.Queue.ID-1].ledger != nil {
 			s.observed = append(s.observed, &observedChannel{session: ss, channel: f.Channel, queue: s.everyQueue[f.Queue.ID-1]})
 		} else if f, late := frame.(*wire.Deliver); late {
 			ss.observeLate(f)

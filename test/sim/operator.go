@@ -22,7 +22,7 @@ var chores = []chore{
 	atPrimary((*adminCall).addOrRemoveApp),
 	atPrimary((*adminCall).limitLag),
 	atPrimary((*adminCall).removeQueue),
-	(*world).changeSettings, (*world).changeSettings,
+	redraw(settingDraws), redraw(settingDraws),
 }
 
 // hireOperator gives a queue an operator with some of the chores, or none, since a run with few kinds goes deeper into each.
@@ -162,12 +162,15 @@ func (call *adminCall) removeQueue() {
 	}
 }
 
-func (w *world) changeSettings(q *queue) {
-	if leader := w.leader(model.TopologyPartition); leader != nil {
-		domain := q.latestDomain(leader.view)
-		pick(w, settingDraws...)(w, &domain)
-		w.log("OPERATOR asks for %+v", domain)
-		w.propose(nil, topology.Command{PutDomain: &domain}, func(*server, topology.Result) {})
+// redraw changes one of a domain's settings.
+func redraw(draws []func(*world, *model.Domain)) chore {
+	return func(w *world, q *queue) {
+		if leader := w.leader(model.TopologyPartition); leader != nil {
+			domain := q.latestDomain(leader.view)
+			pick(w, draws...)(w, &domain)
+			w.log("OPERATOR asks for %+v", domain)
+			w.propose(nil, topology.Command{PutDomain: &domain}, func(*server, topology.Result) {})
+		}
 	}
 }
 

@@ -12,6 +12,31 @@ type process struct {
 	dead, paused bool
 	overdue      []func()
 	ends         []*end
+	// slow says that its steady clock loses one part in slowParts.
+	slow bool
+}
+
+// slowParts makes a right clock 5% faster than a slow one, which is the most that leases allow for.
+const slowParts = 21
+
+func (w *world) newProcess(name string) *process {
+	return &process{world: w, name: name, slow: w.shape.drift && w.oneIn(2)}
+}
+
+// elapsed is the time by the process's steady clock.
+func (p *process) elapsed() time.Duration {
+	if p.slow {
+		return p.now - p.now/slowParts
+	}
+	return p.now
+}
+
+// trueTime is when the steady clock will show a time.
+func (p *process) trueTime(shown time.Duration) time.Duration {
+	if p.slow {
+		return shown + shown/(slowParts-1)
+	}
+	return shown
 }
 
 func (p *process) after(delay time.Duration, action func()) { p.schedule(p.now+delay, p, action) }

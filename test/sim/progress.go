@@ -57,6 +57,9 @@ func (w *world) unfinishedWork() string {
 		if level := w.witness(q.Partition).state.Level(); level != model.LatestLevel {
 			return fmt.Sprintf("the partition of %s is at level %d", q.Name, level)
 		}
+		if q.log != nil {
+			continue
+		}
 		_, apps := s.partition(q.Partition).loop.Primary().Census(q.ID)
 		for _, app := range apps {
 			if app.Lag+app.Held+app.Ready+app.Delayed+app.Dead > 0 {
@@ -78,6 +81,10 @@ func (c *client) unfinished() string {
 		return "has a consumer that is refused"
 	case c.producer != nil && len(c.producer.pending) > 0:
 		return "has puts without a receipt"
+	case c.producer != nil && c.producer.waits > 0:
+		return "waits for the coherent readers"
+	case slices.ContainsFunc(c.readers, (*reader).unfinished):
+		return "has a reader that is not live at the head"
 	case slices.ContainsFunc(c.subscribers, func(s *subscriber) bool { return !s.core.Live() }):
 		return "has a subscriber that is not live"
 	case slices.ContainsFunc(c.consumers, (*consumer).busy) || len(c.closing) > 0 || c.attachment.Confirmed() < c.observer.lastSeq:

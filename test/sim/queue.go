@@ -21,8 +21,9 @@ type queue struct {
 	model.Queue
 	*habits
 	record *history.Queue
-	// ledger is nil for a broadcast.
+	// A queue with apps has a ledger, a stream or a state queue has a log, and a broadcast has neither.
 	ledger *history.Ledger
+	log    *history.Log
 	// apps has all that may be registered.
 	apps    []*app
 	deleted bool
@@ -62,8 +63,13 @@ func filterOf(interest wire.Interest) history.Filter {
 
 // newMessage makes a message whose body has its name, and whose topic and property n follow from its number.
 func newMessage(m history.Message, traits history.Traits) *wire.Message {
+	var extension wire.Extension
+	if traits.Delete {
+		extension = extension.Deleting()
+	}
 	return &wire.Message{
-		Topic: []byte{'t', '.', '0' + byte(m.Number%3)}, Key: []byte(traits.Key), ID: []byte(traits.ID), Urgent: traits.Urgent,
+		Extension: extension,
+		Topic:     []byte{'t', '.', '0' + byte(m.Number%3)}, Key: []byte(traits.Key), ID: []byte(traits.ID), Urgent: traits.Urgent,
 		Props: wire.AppendProp(nil, "n", wire.Value{Kind: wire.KindInt, Int: int64(m.Number)}),
 		Body:  append([]byte(m.String()), bytes.Repeat([]byte{' '}, traits.Size)...),
 	}
@@ -86,6 +92,8 @@ func (w *world) addQueue(mode model.Mode) *queue {
 	domain.RetryDelay = 20 * time.Microsecond
 	var apps []*app
 	switch mode {
+	case model.Stream, model.State:
+		domain.IdleDelete = 0
 	case model.Priority:
 		apps = []*app{{name: model.DefaultApp}}
 	case model.Fanout:
@@ -101,9 +109,13 @@ func (w *world) addQueue(mode model.Mode) *queue {
 func (w *world) newQueue(domain model.Domain, apps []*app, habits *habits) *queue {
 	q := &queue{apps: apps, habits: habits, Queue: model.Queue{ID: model.QueueID(len(w.everyQueue) + 1), Name: domain.Name + "/queue",
 		Partition: pick(w, w.shape.partitions...), Domain: domain}}
-	if name := fmt.Sprintf("%s (ID %d)", q.Name, q.ID); domain.Mode == model.Broadcast {
+	switch name := fmt.Sprintf("%s (ID %d)", q.Name, q.ID); {
+	case domain.Mode == model.Broadcast:
 		q.record = w.history.Broadcast(name)
-	} else {
+	case domain.Mode.Followed():
+		q.record = w.history.Queue(name)
+		q.log = q.record.Log(domain.Mode)
+	default:
 		q.record = w.history.Queue(name)
 		q.ledger = q.record.Ledger()
 	}
@@ -148,6 +160,8 @@ type habits struct {
 	poisonings int
 	// restless consumers change their priority and filter, and pause.
 	restless bool
+	// deletes is that some messages delete their entry, and awaits that producers wait for the coherent readers.
+	deletes, awaits bool
 }
 
 // settingDraws each draw one thing about a domain. Their times fit into a run.

@@ -55,7 +55,7 @@ func (r *runner) turn(tick bool) {
 		r.core.Tick()
 	}
 	if due := r.core.Flush(); !due.IsZero() {
-		r.wakeAt(s.now + max(due.Sub(s.clock()), 10*time.Microsecond))
+		r.wakeAt(max(s.trueTime(due.Sub(s.bootedAt)), s.now+10*time.Microsecond))
 	}
 	r.turns++
 	if r.turns%turnsBetweenLooks == 0 {

@@ -33,7 +33,7 @@ type server struct {
 }
 
 func startServer(m *machine) *server {
-	s := &server{process: &process{world: m.world, name: m.name}, machine: m, id: m.id, view: new(model.View)}
+	s := &server{process: m.newProcess(m.name), machine: m, id: m.id, view: new(model.View)}
 	s.bootedAt = time.Unix(int64(m.IntN(1e6)), 0)
 	m.server = s
 	m.level = m.nextLevel
@@ -41,7 +41,7 @@ func startServer(m *machine) *server {
 	return s
 }
 
-func (s *server) clock() time.Time { return s.bootedAt.Add(s.now) }
+func (s *server) clock() time.Time { return s.bootedAt.Add(s.elapsed()) }
 
 func (s *server) openProxy(view *model.View) {
 	s.addPartitions()

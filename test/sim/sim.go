@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
@@ -43,6 +44,8 @@ type shape struct {
 	latency, faultEvery  time.Duration
 	hugeMessages         bool
 	sizes                loop.Sizes
+	// drift lets the steady clocks of some processes run slow.
+	drift bool
 	// firstLevel is that of the nodes with which the run begins.
 	firstLevel model.Level
 	// faults is a part of all, since a run with few kinds goes deeper into each.
@@ -55,6 +58,9 @@ func Run(seed uint64, trace io.Writer, counts Counts) error {
 	return run(seed, trace, counts, func(w *world) {
 		w.buildCluster()
 		w.buildWorkload()
+		if w.oneIn(2) {
+			w.addStreamWorkload()
+		}
 		w.after(w.between(0, 2*time.Second), w.keepStriking)
 		w.keepUpgrading()
 		w.runUntil(stormLength)
@@ -83,9 +89,11 @@ func (w *world) buildCluster() {
 	nodes := pick(w, 3, 3, 3, 5)
 	w.shape = shape{copies: pick(w, 3, 3, 5), segmentBytes: pick[int64](w, 1<<10, 4<<10, 32<<10), cacheBytes: pick(w, 0, 2<<10, 1<<20),
 		putBytes: pick(w, 1<<10, 1<<20), latency: pick(w, ms/4, ms, 4*ms), faultEvery: pick(w, 200*ms, 400*ms, 800*ms), hugeMessages: w.oneIn(4)}
-	w.shape.firstLevel = pick(w, 1, model.LatestLevel, model.LatestLevel)
+	w.shape.firstLevel = pick(w, 1, 1, model.Level2, model.LatestLevel, model.LatestLevel, model.LatestLevel, model.LatestLevel)
+	w.shape.drift = w.oneIn(2)
 	w.shape.sizes = loop.Sizes{Turn: pick(w, work.Microsecond, 20*work.Microsecond, loop.DefaultSizes.Turn), PieceBytes: pick(w, 100, 1<<20),
 		Primary: primary.Sizes{Step: pick(w, 2, 16, replica.DefaultStepSize), PackFrom: pick(w, 2, 2, 8, 4096), PackAfter: pick(w, 0, 200*ms), TrimBytes: 500}}
+	w.shape.sizes.StreamCacheBytes = pick[int64](w, 1, 4<<10, 16<<10, 1<<20)
 	// The first four partitions grow from the first node. Later ones are founded by several at once.
 	for _, i := range w.Perm(6)[:pick(w, 1, 1, 2)] {
 		w.shape.partitions = append(w.shape.partitions, model.PartitionID(i+1))
@@ -155,6 +163,9 @@ func (w *world) heal() {
 		for _, a := range q.apps {
 			c.addConsumer(a, selection{})
 			c.addLetterReader(a, selection{})
+		}
+		if q.log != nil {
+			c.addReader(readerPlan{from: wire.StartOldest, coherent: true, window: 1 << 20})
 		}
 	}
 	unfinished := []func() string{w.unsettledCluster, w.unfinishedWork, w.inFlight}

@@ -40,6 +40,9 @@ func (c Counts) countFrame(frame wire.Frame) {
 	case *wire.Deliver:
 		c.countIf(f.FromLog, "deliveries filled from a log")
 		c.countIf(f.Index != 0 && !f.FromLog && len(f.Carried) == 0, "deliveries filled from a batch cache")
+	case *wire.Span:
+		c.countIf(f.Kind == wire.SpanCatchUp, "pages for readers that are behind")
+		c.countIf(f.Kind == wire.SpanPulled, "pages pulled by relays")
 	case *wire.Recall:
 		c["recalls"]++
 	case *wire.Gap:
@@ -58,6 +61,8 @@ func describe(frame wire.Frame) string {
 		return fmt.Sprintf("Fetched p%d entries %d", f.Partition, len(f.Entries))
 	case *wire.Put:
 		return fmt.Sprintf("Put{Channel:%d Tag:%d Producer:%v Seq:%d Count:%d}", f.Channel, f.Tag, f.Producer, f.Seq, f.Count)
+	case *wire.Span:
+		return fmt.Sprintf("Span{Channel:%d Kind:%d Covers:%v Floor:%d Carried:%v Targets:%v}", f.Channel, f.Kind, f.Covers, f.Floor, f.Carried, f.Targets)
 	case *wire.Deliver:
 		return fmt.Sprintf("Deliver{Channel:%d Index:%d FromLog:%v Targets:%v}", f.Channel, f.Index, f.FromLog, f.Targets)
 	}

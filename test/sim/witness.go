@@ -138,13 +138,22 @@ func (w *witness) read(index uint64, entry []byte, first *watched) {
 		panic(err)
 	}
 	w.judgeEntry(applied)
+	defer w.auditStreams()
 	if applied.Receipt != nil {
 		w.readPut(applied, entry)
 		return
 	}
 	for _, op := range applied.Ops {
-		if q := w.everyQueue[op.Queue-1]; q.ledger != nil && !q.deleted {
+		if shown := op; w.trace != nil {
+			shown.Declared = nil
+			w.log("LOG %d: %s %+v", w.last, w.appNames[appKey{op.Queue, op.App}], shown)
+		}
+		switch q := w.everyQueue[op.Queue-1]; {
+		case q.deleted:
+		case q.ledger != nil:
 			w.readOp(q, op, first)
+		case q.log != nil:
+			w.readStreamOp(q, op)
 		}
 	}
 	for _, q := range w.queues {
@@ -187,10 +196,12 @@ func (w *witness) readPut(applied replica.Applied, entry []byte) {
 	if applied.Stored.Len() > 0 {
 		contents, _ := state.BatchAt(applied.Stored.First).Open(entry)
 		for offset, encoded := range contents.Parcel.Messages(wire.Ranges{applied.Stored}) {
-			var m wire.Message
-			m.Decode(encoded)
-			traits := history.Traits{Key: string(m.Key), ID: string(m.ID), Urgent: m.Urgent, Size: len(encoded)}
-			q.ledger.Stored(decodeMessage(encoded), offset, traits, w.time)
+			if q.log != nil {
+				w.log("LOG %d: %s has %+v at offset %d", w.last, q.Name, traitsOf(encoded), offset)
+				q.log.Stored(decodeMessage(encoded), offset, traitsOf(encoded), w.time)
+			} else {
+				q.ledger.Stored(decodeMessage(encoded), offset, traitsOf(encoded), w.time)
+			}
 		}
 	}
 	if refusal := applied.Receipt.Error; refusal != nil && refusal.Code == model.CodeQueueFull && !w.refusals[refusal] {
@@ -214,10 +225,6 @@ func holdingsOf(q *replica.Queue) (all []history.Holdings) {
 // Of an operator's order it tells only that it has happened, and the ledger works out what it should have done.
 func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 	l, app, changed := q.ledger, w.appNames[appKey{q.ID, op.App}], op.Offsets.Union(op.Dead)
-	if shown := op; w.trace != nil {
-		shown.Declared = nil
-		w.log("LOG %d: %s %s %+v", w.last, q.Name, app, shown)
-	}
 	switch op.Kind {
 	case replica.OpDeclare:
 		w.counts.countIf(op.Declared.Domain.Version > 0, "changes of settings")

@@ -1,6 +1,7 @@
 // Package history judges what the clients of a cluster saw against what Ramify promises. The simulation and the
 // chaos test both record into it. It is safe for concurrent use, and its time and memory are linear in the events.
 // The simulation also sees into the brokers, and keeps a Ledger, which is for a few thousand messages.
+// That of a stream or a state queue is a Log, and a Reader is held against it.
 //
 // Start with Queue, to which producers, apps and subscribers are added.
 // Record an intention (Put, Acked) before acting on it, and an observation after making it. A record that comes
@@ -38,6 +39,11 @@ const (
 	KeyOrder    Rule = "key out of order"
 	TwoActive   Rule = "not exclusive"
 	OverLimit   Rule = "limit not kept"
+
+	// Only a Log can judge these.
+	NeedlessGap  Rule = "gap without a discard"
+	TableDiffers Rule = "table differs from the queue"
+	Stale        Rule = "stale after a wait"
 )
 
 // keptPerRule bounds a verdict, since one fault may touch millions of messages.

@@ -42,9 +42,9 @@ type Era struct {
 
 // Traits is what a message has beside its name.
 type Traits struct {
-	Key, ID string
-	Urgent  bool
-	Size    int
+	Topic, Key, ID string
+	Urgent, Delete bool
+	Size           int
 }
 
 type entry struct {
@@ -55,6 +55,8 @@ type entry struct {
 	settings int
 	// purged says that a purge of the whole queue found it unsettled.
 	purged bool
+	// In a Log, expiry marks a delete that the broker has made, and discarded a message whose retention has ended.
+	expiry, discarded bool
 }
 
 // Ledger starts the queue's accounts. From then on they say what each app is owed.
