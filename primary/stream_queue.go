@@ -26,6 +26,8 @@ type streamQueue struct {
 func newStreamQueue(p *Partition, queue model.Queue, slot routing.Slot) *streamQueue {
 	q := &streamQueue{Slot: slot, partition: p, opened: wire.Opened{Queue: queue}}
 	q.router = routing.NewRoot(q)
+	// Such a queue shows that the cluster has this level, even if the view that says so has yet to come.
+	p.Raise(model.Level3)
 	state := p.state.Queue(queue.ID)
 	if state != nil {
 		q.noWaitUntil = p.leasesHeldUntil
@@ -76,8 +78,8 @@ func (q *streamQueue) Attached(c *routing.Child) {
 }
 
 // The loop takes no report on such a queue, so it has no class and gets no verdict.
-func (q *streamQueue) ClassAdded(*routing.Class)                             {}
-func (q *streamQueue) ClassRemoved(*routing.Class)                           {}
+func (q *streamQueue) ClassAdded(*routing.Class)                            {}
+func (q *streamQueue) ClassRemoved(*routing.Class)                          {}
 func (q *streamQueue) Settled(*routing.Group, wire.Settlement, wire.Ranges) {}
 
 func (q *streamQueue) Put(_ time.Time, put *wire.Put, ticket routing.Ticket) error {

@@ -84,6 +84,9 @@ func (p *producer) padding() int {
 	if p.shape.hugeMessages && !p.calm && p.oneIn(100) {
 		return pick(p.world, maxMessageSize-32, maxMessageSize)
 	}
+	if p.queue.bulky && p.oneIn(4) {
+		return maxMessageSize * 3 / 4
+	}
 	return pick(p.world, 0, 0, 20, 300)
 }
 
@@ -108,6 +111,7 @@ func (p *producer) finished(b *leaf.Batch) {
 func (p *producer) confirmed(put pendingPut, receipt *wire.Receipt, position int) {
 	offset, duplicate := receipt.OffsetAt(position)
 	p.confirmedEnd = max(p.confirmedEnd, offset+1)
+	p.queue.confirmedEnd = max(p.queue.confirmedEnd, offset+1)
 	if duplicate {
 		p.counts["duplicates"]++
 		p.record.Duplicate(put.message, put.id, offset, p.witness(p.queue.Partition).receiptTimes[receipt.Time])

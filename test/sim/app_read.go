@@ -32,7 +32,7 @@ type reader struct {
 	// inbox has what the core has given and the application has yet to apply. resting says that it will go on later.
 	inbox   []readerStep
 	resting bool
-	// headWhenAsked is where the log's head was when the reader last asked a server for its place.
+	// headWhenAsked is the end of the offsets that had receipts when the reader last asked a server for its place.
 	headWhenAsked uint64
 	leasedUntil   time.Time
 }
@@ -65,7 +65,7 @@ func (c *client) addReader(plan readerPlan) *reader {
 
 func (r *reader) open() {
 	options := leaf.ReaderOptions{Topic: r.wanted.topic, Filter: r.wanted.expression, Start: r.from, Coherent: r.coherent, Window: r.window}
-	r.headWhenAsked = r.queue.log.Head()
+	r.headWhenAsked = r.queue.confirmedEnd
 	var err error
 	if r.record != nil {
 		r.counts["readers restarted"]++

@@ -121,7 +121,7 @@ func (c *client) act() {
 	c.counts.countIf(c.wasLive && !c.live(), "paths lost")
 	for _, r := range c.readers {
 		if !c.wasLive && c.live() {
-			r.headWhenAsked = c.queue.log.Head()
+			r.headWhenAsked = c.queue.confirmedEnd
 		}
 	}
 	c.wasLive = c.live()

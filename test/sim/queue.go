@@ -27,6 +27,8 @@ type queue struct {
 	// apps has all that may be registered.
 	apps    []*app
 	deleted bool
+	// confirmedEnd is one past the highest offset that a producer has had a receipt for.
+	confirmedEnd uint64
 }
 
 type app struct {
@@ -162,6 +164,8 @@ type habits struct {
 	restless bool
 	// deletes is that some messages delete their entry, and awaits that producers wait for the coherent readers.
 	deletes, awaits bool
+	// bulky is that many messages are so large that a reader needs several pages to catch up.
+	bulky bool
 }
 
 // settingDraws each draw one thing about a domain. Their times fit into a run.

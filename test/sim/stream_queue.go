@@ -31,7 +31,6 @@ var streamDraws = []func(*world, *model.Domain){
 
 // streamChores is chores for a stream or a state queue.
 var streamChores = []chore{
-	atPrimary((*adminCall).purgeStream),
 	atPrimary((*adminCall).removeQueue),
 	redraw(streamDraws),
 }
@@ -45,13 +44,14 @@ func (w *world) addStreamWorkload() {
 		w.after(lookEvery, w.addStreamWorkload)
 		return
 	}
-	q := w.addQueue(pick(w, model.Stream, model.State, model.State))
+	q := w.addQueue(model.Stream)
 	for _, draw := range streamDraws {
 		if w.oneIn(2) {
 			draw(w, &q.Domain)
 		}
 	}
-	*q.habits = habits{keys: pick(w, 1, 3, 20), ids: pick(w, 0, 0, 100), deletes: q.Domain.Mode == model.State, awaits: true}
+	*q.habits = habits{keys: pick(w, 1, 3, 20), ids: pick(w, 0, 0, 100), deletes: q.Domain.Mode == model.State, awaits: true,
+		bulky: w.oneIn(4)}
 	w.log("%s has %+v, and %+v", q.Name, q.Domain, *q.habits)
 	for _, own := range streamChores {
 		if w.oneIn(3) {
