@@ -38,6 +38,8 @@ var (
 	smallPeers   = on("work --size 128", peer.JetStreamSyncing)
 	appsPeers    = on("apps", peer.JetStreamSyncing, peer.RabbitMQ)
 	latencyPeers = on("latency", peer.RabbitMQ, peer.JetStreamSyncing)
+	streamPeer   = on("crowd --mode stream", peer.JetStreamAlone)
+	snapshotPeer = on("snapshot", peer.JetStreamAlone)
 	failoverPeer = on("failover", peer.JetStreamSyncing)
 )
 
@@ -46,6 +48,7 @@ var rows = []row{
 	{trial: "crowd --transport tls", figure: deliveryRate, others: crowdPeers},
 	{trial: "crowd --rate 1000", figure: medianMillis},
 	{trial: "crowd --rate 1000", figure: p99Millis},
+	{trial: "crowd --mode stream", figure: deliveryRate, others: append([]other{{label: "Ramify's `crowd`", trial: "crowd"}}, streamPeer...)},
 	{trial: "wide", figure: deliveryRate, others: widePeers, toBest: true},
 	{trial: "wide --transport tls", figure: deliveryRate, others: widePeers, toBest: true},
 	{trial: "wide --transport unix", figure: deliveryRate, others: widePeers, toBest: true},
@@ -65,6 +68,13 @@ var rows = []row{
 	{trial: "queues", figure: figure{name: "seconds", of: func(r run) float64 { return r.ElapsedSeconds }}},
 	{trial: "queues", figure: figure{name: "idle, KiB each", of: func(r run) float64 { return valueOf(r.IdleBytesPerQueue) / 1024 }}},
 	{trial: "queues", figure: figure{name: "idle, % of a core", of: func(r run) float64 { return valueOf(r.IdleCPUPercent) }}},
+	{trial: "resume", figure: figure{name: "all caught up, s", of: func(r run) float64 { return partOf(r.Resume).CatchUpSeconds }}},
+	{trial: "resume", figure: figure{name: "primary's CPU, of an undisturbed run's", of: func(r run) float64 { return partOf(r.Resume).PrimaryCPURatio }}},
+	{trial: "snapshot", figure: deliveryRate, others: snapshotPeer},
+	{trial: "snapshot", figure: figure{name: "seconds", of: func(r run) float64 { return r.ElapsedSeconds }}, others: snapshotPeer},
+	{trial: "snapshot", figure: figure{name: "most copies of an entry on a link", of: func(r run) float64 { return partOf(r.Snapshot).MostCopies }}},
+	{trial: "coherent", figure: medianMillis},
+	{trial: "coherent", figure: p99Millis},
 }
 
 // reference returns the trial that the row's ratio is to. The row must have others.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -31,6 +32,9 @@ func valueOf[T int64 | float64](p *T) float64 {
 	}
 	return float64(*p)
 }
+
+// partOf gives the figures that only one workload has, or zeros for a run without them.
+func partOf[T any](p *T) *T { return cmp.Or(p, new(T)) }
 
 // sample is a figure over the rounds of a trial.
 type sample struct {

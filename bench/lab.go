@@ -114,10 +114,13 @@ func (l *lab) try(ctx context.Context, t trial) run {
 	return r
 }
 
-// ramifyBench returns the report even of a run with faulty deliveries.
+// ramifyBench takes a workload and its flags. It returns the report even of a run with faulty deliveries.
 func (l *lab) ramifyBench(ctx context.Context, args ...string) (run, error) {
-	cmd := exec.CommandContext(ctx, l.Binary, append([]string{"bench", "--json", "--duration", l.Duration.String()}, args...)...)
-	return decodeRun(cmd)
+	command := []string{"bench", "--json"}
+	if takesDuration(args[0]) {
+		command = append(command, "--duration", l.Duration.String())
+	}
+	return decodeRun(exec.CommandContext(ctx, l.Binary, append(command, args...)...))
 }
 
 // decodeRun runs a command that prints a run, or only its report, as JSON.

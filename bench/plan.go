@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/ramify-mq/ramify/bench/peer"
+	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
@@ -34,7 +36,9 @@ var workloads = []group{
 	{"crowd", slices.Concat(
 		[]trial{ramify("crowd"), ramify("crowd --transport tls")},
 		beside("crowd", bench.Options{Workload: "crowd"}, peer.NATS),
-		[]trial{ramify("crowd --rate 1000")})},
+		[]trial{ramify("crowd --rate 1000"), ramify("crowd --mode stream")},
+		// JetStream is no faster with the whole window, and takes far longer to drain it.
+		beside("crowd --mode stream", bench.Options{Workload: "crowd", Mode: client.Stream, Window: 512}, peer.JetStreamAlone))},
 	{"wide", slices.Concat(
 		[]trial{ramify("wide"), ramify("wide --transport tls"), ramify("wide --transport unix")},
 		beside("wide", bench.Options{Workload: "wide"}, peer.NATS, peer.Redis),
@@ -57,12 +61,15 @@ var workloads = []group{
 		ramify("failover --graceful")}},
 	{"filters", []trial{ramify("filters"), ramify("filters --subscribers 10")}},
 	{"queues", []trial{ramify("queues")}},
+	{"resume", []trial{ramify("resume")}},
+	{"snapshot", append([]trial{ramify("snapshot")}, beside("snapshot", bench.Options{Workload: "snapshot"}, peer.JetStreamAlone)...)},
+	{"coherent", []trial{ramify("coherent")}},
 }
 
-var studies = []group{scaleStudy(), overloadStudy(), lossyStudy(), sizingStudy()}
+var studies = []group{scaleStudy(), overloadStudy(), lossyStudy(), sizingStudy(), {"replay", []trial{ramify("replay")}}}
 
 var peersByKey = map[string][]*peer.Peer{
-	"nats":     {peer.NATS, peer.JetStreamSyncing, peer.JetStreamNotSyncing},
+	"nats":     {peer.NATS, peer.JetStreamSyncing, peer.JetStreamNotSyncing, peer.JetStreamAlone},
 	"redis":    {peer.Redis},
 	"rabbitmq": {peer.RabbitMQ},
 }
@@ -81,11 +88,17 @@ func beside(load string, options bench.Options, peers ...*peer.Peer) (trials []t
 	return trials
 }
 
+func takesDuration(workload string) bool {
+	return bench.Options{Workload: workload, Duration: time.Second}.Check() == nil
+}
+
 func nameOn(load string, p *peer.Peer) string { return load + " on " + p.Name }
 
 func onPeer(load string, options bench.Options, p *peer.Peer, signal os.Signal) trial {
 	return trial{name: nameOn(load, p), peer: p, measure: func(ctx context.Context, l *lab) (run, error) {
-		options.Duration = l.Duration
+		if takesDuration(options.Workload) {
+			options.Duration = l.Duration
+		}
 		shape, err := options.Shape()
 		if err != nil {
 			return run{}, err

@@ -26,6 +26,7 @@ func tablesOf(saved results) (tables []table) {
 	add("overload", overloadTable, "overload")
 	add("lossy", lossyTable, "lossy")
 	add("sizing", sizingTable, "sizing")
+	add("replay", replayTable, "replay")
 	return tables
 }
 

@@ -163,6 +163,8 @@ func (n *natsServers) pull(ctx context.Context, s *session, admin jetstream.JetS
 type jetStreamProducer struct {
 	js      jetstream.JetStream
 	subject string
+	// keyed adds each message's key to the subject.
+	keyed bool
 	// failed has the first failure.
 	failed atomic.Pointer[error]
 }
@@ -172,8 +174,12 @@ func (p *jetStreamProducer) fail(_ jetstream.JetStream, _ *nats.Msg, err error) 
 }
 
 // Put turns retries off, so that the client never reads the body again.
-func (p *jetStreamProducer) Put(_ context.Context, _ uint64, body []byte) error {
-	_, err := p.js.PublishAsync(p.subject, body, jetstream.WithRetryAttempts(0))
+func (p *jetStreamProducer) Put(_ context.Context, seq uint64, body []byte) error {
+	subject := p.subject
+	if p.keyed {
+		subject += load.KeyOf(seq)
+	}
+	_, err := p.js.PublishAsync(subject, body, jetstream.WithRetryAttempts(0))
 	return err
 }
 

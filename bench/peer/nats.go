@@ -97,8 +97,9 @@ func (n *natsServers) attachCore(_ context.Context, l Load, s *session) error {
 		if err != nil {
 			return err
 		}
+		plain := func(handler nats.MsgHandler) (*nats.Subscription, error) { return conn.Subscribe(subject, handler) }
 		for i := c; i < l.Consumers; i += l.Connections {
-			if s.consumers[i], err = subscribe(conn, subject, s); err != nil {
+			if s.consumers[i], err = subscribe(conn, s, plain); err != nil {
 				return err
 			}
 		}
@@ -112,11 +113,11 @@ func (n *natsServers) attachCore(_ context.Context, l Load, s *session) error {
 }
 
 // subscribe uses a callback, for which the client runs a goroutine: that is the subscriber's loop.
-func subscribe(conn *nats.Conn, subject string, s *session) (load.Consumer, error) {
+func subscribe(conn *nats.Conn, s *session, open func(nats.MsgHandler) (*nats.Subscription, error)) (load.Consumer, error) {
 	given, ended := make(chan *load.Tally, 1), make(chan struct{})
 	s.onClose(func() { close(given) })
 	var tally *load.Tally
-	subscription, err := conn.Subscribe(subject, func(m *nats.Msg) {
+	subscription, err := open(func(m *nats.Msg) {
 		if tally == nil {
 			if tally = <-given; tally == nil {
 				return

@@ -48,6 +48,8 @@ type attach func(ctx context.Context, l Load, s *session) error
 type session struct {
 	producer  load.Producer
 	consumers []load.Consumer
+	// takers stand in for the consumers if the load has entries.
+	takers []load.Taker
 	// leader and pause are nil unless the load has a signal, and the producer times its receipts.
 	leader *launch.Process
 	pause  *load.Pause
@@ -96,9 +98,20 @@ func (r *Running) Measure(ctx context.Context, l Load) (bench.Report, error) {
 		}
 		l.Fault = func() error { return s.leader.Signal(l.Signal) }
 	}
-	serversBefore, loadBefore := r.cpu()
 	l.Patience = patience
-	result, err := load.Run(ctx, l.Plan, s.producer, s.consumers)
+	run := func() (load.Result, error) { return load.Run(ctx, l.Plan, s.producer, s.consumers) }
+	if l.Entries > 0 {
+		if s.takers == nil {
+			return report, errors.New(r.name + " has no test of snapshots")
+		}
+		stock := load.NewStock(l.Entries, l.Size)
+		if err := stock.Put(ctx, s.producer); err != nil {
+			return report, err
+		}
+		run = func() (load.Result, error) { return load.Snapshots(ctx, stock, s.takers) }
+	}
+	serversBefore, loadBefore := r.cpu()
+	result, err := run()
 	if err != nil {
 		return report, err
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
@@ -17,14 +18,17 @@ func TestEachPeerCarriesItsLoadsWholeAndLeavesNothing(t *testing.T) {
 	}
 	broadcast := []bench.Options{{Workload: "wide", Subscribers: 3}}
 	stored := []bench.Options{{Workload: "work"}, {Workload: "apps", Apps: 3}}
-	for p, loads := range map[*Peer][]bench.Options{NATS: broadcast, Redis: broadcast, JetStreamSyncing: stored, RabbitMQ: stored} {
+	followed := []bench.Options{{Workload: "crowd", Mode: client.Stream, Subscribers: 3}, {Workload: "snapshot", Subscribers: 3, Entries: 20}}
+	for p, loads := range map[*Peer][]bench.Options{NATS: broadcast, JetStreamAlone: followed, Redis: broadcast, JetStreamSyncing: stored, RabbitMQ: stored} {
 		t.Run(p.Name, func(t *testing.T) {
 			running, err := p.Start(t.Context())
 			if err != nil {
 				t.Fatal(err)
 			}
 			for _, options := range loads {
-				options.Rate, options.Duration = 100, 200*time.Millisecond
+				if options.Entries == 0 {
+					options.Rate, options.Duration = 100, 200*time.Millisecond
+				}
 				shape, _ := options.Shape()
 				want := 20 * uint64(max(options.Subscribers, options.Apps, 1))
 				if r, err := running.Measure(t.Context(), Load{Shape: shape}); err != nil || r.Err() != nil || r.Deliveries != want {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -32,6 +31,7 @@ A running cluster is used only if --token is on the command line. The run leaves
 named bench-*, and cannot tell the brokers' CPU, memory or disk.`,
 		Example: `  ramify bench
   ramify bench crowd --rate 1000
+  ramify bench crowd --mode stream
   ramify bench work --size 128 --transport tls --json
   ramify bench apps --token @admin.token --server proxy-1:7420`,
 		ValidArgs: bench.Names(),
@@ -42,13 +42,19 @@ named bench-*, and cannot tell the brokers' CPU, memory or disk.`,
 	flags.IntVar(&o.Rate, "rate", 0, "put `N` messages a second")
 	flags.Var(&b.size, "size", "the size of a body, such as 128 or 1KiB")
 	flags.IntVar(&o.Window, "window", 0, "without a rate, keep `N` messages on their way")
-	flags.IntVar(&o.Subscribers, "subscribers", 0, "attach `N` subscribers, or workers")
+	flags.IntVar(&o.Subscribers, "subscribers", 0, "attach `N` subscribers, workers or caches")
 	flags.IntVar(&o.Apps, "apps", 0, "for apps: attach `N` of them")
 	flags.IntVar(&o.Queues, "queues", 0, "for queues: open `N` of them")
 	flags.IntVar(&o.Connections, "connections", 0, "spread the consumers over `N` connections")
 	flags.IntVar(&o.Proxies, "proxies", 0, "put the consumers behind `N` proxies")
 	flags.StringVar(&o.Transport, "transport", "", "`quic|tls|unix`: tls is for every link, unix for the hop from proxy to consumer (default quic)")
 	flags.BoolVar(&o.Graceful, "graceful", false, "for failover: end the primary with SIGTERM, in place of kill -9")
+	flags.StringVar((*string)(&o.Mode), "mode", "", "`broadcast|stream`: the queue's mode in crowd, wide and filters (default broadcast)")
+	flags.Var((*positiveDuration)(&o.Away), "away", "for resume: how long the subscribers are away, which adds to --duration (default 5s)")
+	flags.IntVar(&o.Entries, "entries", 0, "for snapshot: store `N` of them")
+	flags.IntVar(&o.Readers, "readers", 0, "for replay: start `N` readers at old positions")
+	flags.Var((*byteSize)(&o.Backlog), "backlog", "for replay: how much to store first (default 512MiB)")
+	flags.Var((*byteSize)(&o.Memory), "memory", "for replay: the proxy's --memory (default 64MiB)")
 	flags.StringVar(&o.Token, "token", "", "use the running cluster of this `TOKEN`, or @FILE")
 	flags.StringVar(&b.servers, "server", "", "with --token: spread the connections over these `ADDR,...`")
 	flags.BoolVar(&b.json, "json", false, "print JSON")
@@ -97,49 +103,4 @@ func (b *benchFlags) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	return report.Err()
-}
-
-func drawBenchReport(r bench.Report) string {
-	var rows table
-	rows.add("workload", describeBenchSetting(r))
-	rows.add("messages", fmt.Sprintf("%s a second (%s in %.2f s)", commas(int64(r.MessagesPerSecond+0.5)), commas(r.Messages), r.ElapsedSeconds))
-	rows.add("deliveries", fmt.Sprintf("%s a second (%s, each checked)", commas(int64(r.DeliveriesPerSecond+0.5)), commas(r.Deliveries)))
-	latency := fmt.Sprintf("median %.2f ms, p99 %.2f ms", r.P50Millis, r.P99Millis)
-	if r.Window > 0 {
-		latency += fmt.Sprintf(", saturated with %s on their way", counted(r.Window, "message"))
-	}
-	rows.add("latency", latency)
-	if r.Signal != "" || r.Queues == 0 {
-		rows.add("longest pause", fmt.Sprintf("%.0f ms without a receipt", r.LongestPauseMillis)+textIf(r.Signal != "", ", with "+r.Signal+" to the primary"))
-	}
-	rows.add("faults", fmt.Sprintf("%s missing, %s, %s, %s out of order, %s",
-		commas(r.Missing), counted(r.Duplicates, "duplicate"), counted(r.Gaps, "gap"), commas(r.Reordered), counted(r.Strays, "stray")))
-	if r.CPUSeconds != nil {
-		rows.add("CPU", fmt.Sprintf("%.2f s in the brokers, %.2f s in the load", *r.CPUSeconds, r.LoadCPUSeconds))
-		rows.add("peak memory", sizeText(*r.PeakRSSBytes)+" in all brokers")
-		rows.add("disk", sizeText(max(*r.DiskBytes, 0))+" more on all nodes")
-	}
-	if r.PrimaryCPUMicrosPerMessage != nil {
-		rows.add("primary's CPU", fmt.Sprintf("%.2f µs for a message", *r.PrimaryCPUMicrosPerMessage))
-	}
-	if r.PrimaryBodyBytesPerMessage != nil {
-		rows.add("primary sent", fmt.Sprintf("%.2f copies of a message (%s), beside replication", *r.PrimaryCopiesPerMessage, sizeText(int64(*r.PrimaryBodyBytesPerMessage))))
-	}
-	if r.IdleCPUPercent != nil {
-		rows.add("when idle", fmt.Sprintf("%s for a queue and %.1f%% of a core, on the worst node", sizeText(*r.IdleBytesPerQueue), *r.IdleCPUPercent))
-	}
-	return rows.String()
-}
-
-func describeBenchSetting(r bench.Report) string {
-	consumers := counted(r.Consumers, "consumer")
-	if r.Queues > 0 {
-		consumers = counted(r.Queues, "queue")
-	}
-	return r.Workload + ": " + joinNotes(
-		sizeText(r.Size)+" bodies",
-		consumers+" on "+counted(r.Connections, "connection"),
-		textIf(r.Proxies == 1, "behind 1 proxy"),
-		textIf(r.Proxies > 1, fmt.Sprintf("behind %d proxies", r.Proxies)),
-		textIf(r.Transport != "", "over "+r.Transport))
 }

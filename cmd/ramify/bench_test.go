@@ -31,6 +31,7 @@ func TestBenchRunsEveryWorkloadOnAClusterOfItsOwn(t *testing.T) {
 		fanOut, messages uint64
 	}{
 		{args: "crowd --subscribers 30 --connections 4", fanOut: 30},
+		{args: "crowd --mode stream --subscribers 30 --connections 4 --rate 100", fanOut: 30, messages: 20},
 		{args: "wide --subscribers 5 --transport unix", fanOut: 5},
 		{args: "work --size 128 --transport tls", fanOut: 1},
 		{args: "apps --apps 3", fanOut: 3},
@@ -58,6 +59,37 @@ func TestBenchRunsEveryWorkloadOnAClusterOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestBenchMeasuresStreamsAndState(t *testing.T) {
+	t.Parallel()
+	for args, test := range map[string]struct {
+		isRight func(r bench.Report) bool
+		shows   string
+	}{
+		"resume --subscribers 20 --connections 3 --rate 200 --duration 200ms --away 200ms": {func(r bench.Report) bool {
+			return r.Deliveries == 80 && r.Resume.CatchUpSeconds > 0 && r.Resume.PrimaryCPURatio > 0
+		}, "of connecting, after 0.2 s away"},
+		"snapshot --subscribers 6 --connections 4 --entries 50": {func(r bench.Report) bool {
+			return r.Deliveries == 300 && len(r.Snapshot.Links) >= 2 && r.Snapshot.MostCopies >= 1
+		}, "copies of an entry from node-"},
+		"coherent --subscribers 6 --connections 4 --duration 50ms": {func(r bench.Report) bool {
+			return r.Messages > 0 && r.Deliveries == 6*r.Messages && r.P50Millis > 0
+		}, "0 stale"},
+		"replay --subscribers 2 --readers 1 --backlog 20KiB --rate 100 --duration 100ms": {func(r bench.Report) bool {
+			f := r.Replay
+			return r.Deliveries == 20 && f.ProxyPeakRSSBytes > 0 && f.Without.NeighbourP50Millis > 0 && f.With.NeighbourP50Millis > 0
+		}, "with --memory 64 MiB"},
+	} {
+		t.Run(strings.Fields(args)[0], func(t *testing.T) {
+			t.Parallel()
+			p := launchingUser(t).start(strings.Fields("bench --json " + args)...).exits(0)
+			r := benchReportOf(p)
+			if table := drawBenchReport(r); !test.isRight(r) || !strings.Contains(table, test.shows) {
+				t.Errorf("got %s, drawn as\n%s", &p.stdout, table)
+			}
+		})
+	}
+}
+
 func TestBenchRefusesWhatItCannotDo(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -67,6 +99,11 @@ func TestBenchRefusesWhatItCannotDo(t *testing.T) {
 		"--rate -1":                "--rate -1 is out of range",
 		"--transport udp":          "choose quic, tls or unix",
 		"work --apps 2":            "--apps does not apply",
+		"work --mode stream":       "--mode does not apply",
+		"--mode state":             "choose broadcast or stream",
+		"snapshot --duration 1s":   "--duration does not apply",
+		"replay --backlog 2GiB":    "is out of range",
+		"resume --token unused":    "only on a cluster of its own",
 		"latency --window 9":       "--window is for a saturating run",
 		"failover --token unused":  "only on a cluster of its own",
 		"--server unix://not-used": "give its --token too",

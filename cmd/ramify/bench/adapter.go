@@ -103,6 +103,14 @@ func (p *Producer) address(subscribers int) {
 	}
 }
 
+// key makes each of so many messages an entry of its own.
+func (p *Producer) key(entries int) {
+	p.envelopes = make([]client.Message, entries)
+	for i := range p.envelopes {
+		p.envelopes[i].Key = load.KeyOf(uint64(i))
+	}
+}
+
 func topicOf(subscriber int) string { return fmt.Sprintf("user.%d", subscriber) }
 
 // interestOf gives half of the subscribers a topic and half a filter, in pairs so that each proxy has both kinds.
@@ -113,22 +121,24 @@ func interestOf(subscriber int) client.ListenOptions {
 	return client.ListenOptions{Filter: fmt.Sprintf("user == %d", subscriber)}
 }
 
-// Listen subscribes to a broadcast, and returns the subscriber's loop.
+// Listen subscribes to a broadcast or a stream, and returns the subscriber's loop.
 func Listen(ctx context.Context, c *client.Client, queue string, options client.ListenOptions) (load.Consumer, error) {
 	subscriber, err := c.Listen(ctx, queue, options)
-	return func(ctx context.Context, tally *load.Tally) error {
-		for event, err := range subscriber.Messages(ctx) {
-			switch {
-			case err != nil:
-				return err
-			case event.Gap != nil:
-				tally.Gap()
-			default:
-				tally.Delivered(event.Body)
-			}
+	return func(ctx context.Context, tally *load.Tally) error { return follow(ctx, subscriber, tally) }, err
+}
+
+func follow(ctx context.Context, subscriber *client.Subscriber, tally *load.Tally) error {
+	for event, err := range subscriber.Messages(ctx) {
+		switch {
+		case err != nil:
+			return err
+		case event.Gap != nil:
+			tally.Gap()
+		default:
+			tally.Delivered(event.Body)
 		}
-		return nil
-	}, err
+	}
+	return nil
 }
 
 func consume(ctx context.Context, c *client.Client, queue string, options client.ConsumerOptions) (load.Consumer, error) {

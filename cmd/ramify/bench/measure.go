@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,19 +16,12 @@ const (
 	parallelOpens = 256
 	// callPatience bounds each call outside the timed run, since the client itself waits for ever.
 	callPatience = 30 * time.Second
+	// bulkPatience bounds storing the messages that a workload begins with, taking snapshots of them, and the last invalidation of a run.
+	bulkPatience = 10 * time.Minute
 )
 
 func (j job) measureQueue(ctx context.Context, s *target, queue string, report *Report) error {
-	opening, cancel := context.WithTimeout(ctx, callPatience)
-	defer cancel()
-	if err := s.findPrimary(opening, queue); err != nil {
-		return err
-	}
-	c, err := s.dialProducer(opening)
-	if err != nil {
-		return err
-	}
-	producer, err := NewProducer(opening, c, queue)
+	c, producer, err := s.openProducer(ctx, queue)
 	if err != nil {
 		return err
 	}
@@ -56,11 +50,17 @@ func (j job) measureQueue(ctx context.Context, s *target, queue string, report *
 	return s.close()
 }
 
-func (j job) runTimed(ctx context.Context, s *target, producer *Producer, consumers []load.Consumer, report *Report) error {
+// plan is the job's, and shows its progress in time as that of a stage.
+func (j job) plan(stage string) load.Plan {
 	plan := j.shape().Plan
 	plan.Progress = func(elapsed time.Duration, _ uint64) {
-		j.Progress("measuring", min(elapsed.Seconds()/j.Duration.Seconds(), 1))
+		j.Progress(stage, min(elapsed.Seconds()/j.Duration.Seconds(), 1))
 	}
+	return plan
+}
+
+func (j job) runTimed(ctx context.Context, s *target, producer *Producer, consumers []load.Consumer, report *Report) error {
+	plan := j.plan("measuring")
 	// The puts go on while the primary ends.
 	var ending sync.WaitGroup
 	var endErr error
@@ -91,26 +91,32 @@ func (j job) runTimed(ctx context.Context, s *target, producer *Producer, consum
 }
 
 func (j job) attach(ctx context.Context, s *target, queue string) ([]load.Consumer, error) {
+	return openEach(ctx, j, s, func(ctx context.Context, c *client.Client, i int) (load.Consumer, error) {
+		switch {
+		case j.workload.sharing == load.Addressed:
+			return Listen(ctx, c, queue, interestOf(i))
+		case j.workload.mode == client.Priority:
+			return consume(ctx, c, queue, client.ConsumerOptions{})
+		case j.workload.mode == client.Fanout:
+			return consume(ctx, c, queue, client.ConsumerOptions{App: fmt.Sprintf("app-%d", i+1)})
+		}
+		return Listen(ctx, c, queue, client.ListenOptions{})
+	})
+}
+
+// openEach makes the job's connections, and opens each of its consumers on the next of them in rotation.
+func openEach[T any](ctx context.Context, j job, s *target, open func(ctx context.Context, c *client.Client, i int) (T, error)) ([]T, error) {
 	clients, err := s.dialConsumers(ctx, j.Connections, j.Progress)
 	if err != nil {
 		return nil, err
 	}
-	consumers := make([]load.Consumer, j.consumers)
-	step := counting("attaching", len(consumers), j.Progress)
-	return consumers, load.Each(ctx, len(consumers), parallelOpens, func(ctx context.Context, i int) (err error) {
+	opened := make([]T, j.consumers)
+	step := counting("attaching", len(opened), j.Progress)
+	return opened, load.Each(ctx, len(opened), parallelOpens, func(ctx context.Context, i int) (err error) {
 		defer step()
 		ctx, cancel := context.WithTimeout(ctx, callPatience)
 		defer cancel()
-		switch c := clients[i%len(clients)]; {
-		case j.workload.sharing == load.Addressed:
-			consumers[i], err = Listen(ctx, c, queue, interestOf(i))
-		case j.workload.mode == client.Broadcast:
-			consumers[i], err = Listen(ctx, c, queue, client.ListenOptions{})
-		case j.workload.mode == client.Fanout:
-			consumers[i], err = consume(ctx, c, queue, client.ConsumerOptions{App: fmt.Sprintf("app-%d", i+1)})
-		default:
-			consumers[i], err = consume(ctx, c, queue, client.ConsumerOptions{})
-		}
+		opened[i], err = open(ctx, clients[i%len(clients)], i)
 		return err
 	})
 }
@@ -139,16 +145,41 @@ func (j job) measureManyQueues(ctx context.Context, s *target, prefix string, re
 	const idleSteps = 20
 	step := counting("idling", idleSteps, j.Progress)
 	for range idleSteps {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(j.Duration / idleSteps):
-			step()
+		if err := await(ctx, time.After(j.Duration/idleSteps)); err != nil {
+			return err
 		}
+		step()
 	}
 	rested, err := s.sampleUsage()
 	if err == nil {
 		report.setIdleCosts(before, after, rested)
 	}
 	return err
+}
+
+// alongside does something else for as long as a run lasts, at most. If that fails first, it ends the run.
+func alongside(ctx context.Context, run func(context.Context) (load.Result, error), other func(context.Context) error) (load.Result, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop(nil)
+	running.Go(func() {
+		if err := other(ctx); err != nil {
+			stop(err)
+		}
+	})
+	result, err := run(ctx)
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
+	return result, err
+}
+
+func await[T any](ctx context.Context, signal <-chan T) error {
+	select {
+	case <-signal:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

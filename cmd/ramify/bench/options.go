@@ -27,6 +27,12 @@ const (
 	maxProxies     = 16
 	maxQueues      = 1_000_000
 	maxWindow      = 1 << 20
+	maxAway        = 10 * time.Minute
+	maxEntries     = 1_000_000
+	maxReaders     = 100_000
+	// maxBacklog leaves room below the 1 GiB that a stream keeps. minMemory is the least that a server takes.
+	maxBacklog           = 768 << 20
+	minMemory, maxMemory = 64 << 20, 1 << 40
 )
 
 // Options says what to run. Where a number is 0, the workload's own applies.
@@ -43,6 +49,15 @@ type Options struct {
 	Connections               int
 	// Graceful has "failover" end the primary with SIGTERM, in place of kill -9.
 	Graceful bool
+	// Mode "stream" gives a stream the load of a broadcast.
+	Mode client.Mode
+	// Away is how long the subscribers of "resume" are gone. It adds to Duration.
+	Away time.Duration
+	// Entries is for "snapshot".
+	Entries int
+	// These are for "replay": the number of old readers, the bytes that they are scattered over, and the proxy's --memory.
+	Readers         int
+	Backlog, Memory int64
 
 	// Binary is the ramify program from which a cluster is started, with so many Proxies and with that Transport:
 	// "quic" or "tls" for every link, or "unix" for the hop from proxy to consumer.
@@ -81,6 +96,8 @@ func (o Options) Check() error {
 type Shape struct {
 	load.Plan
 	Consumers, Connections int
+	// Entries is 0 unless the consumers take a snapshot of so many, in place of following a producer.
+	Entries int
 }
 
 // Shape completes the options with the workload's own, so that another broker can be given the same load.
@@ -90,7 +107,7 @@ func (o Options) Shape() (Shape, error) {
 }
 
 func (j job) shape() Shape {
-	return Shape{load.Plan{Sharing: j.workload.sharing, Duration: j.Duration, Size: j.Size, Rate: j.Rate, Window: j.Window}, j.consumers, j.Connections}
+	return Shape{load.Plan{Sharing: j.workload.sharing, Duration: j.Duration, Size: j.Size, Rate: j.Rate, Window: j.Window}, j.consumers, j.Connections, j.Entries}
 }
 
 func newJob(o Options) (job, error) {
@@ -108,7 +125,10 @@ func newJob(o Options) (job, error) {
 	j.Duration = cmp.Or(o.Duration, defaultDuration)
 	j.Rate = cmp.Or(o.Rate, w.rate)
 	j.Size = cmp.Or(o.Size, w.size)
-	j.Window = cmp.Or(o.Window, min(w.window, max(defaultWindowBytes/j.Size, 2)))
+	j.Window = cmp.Or(o.Window, min(w.window, max(defaultWindowBytes/max(j.Size, 1), 2)))
+	j.workload.mode = cmp.Or(o.Mode, w.mode)
+	j.Away, j.Entries, j.Readers = cmp.Or(o.Away, w.away), cmp.Or(o.Entries, w.entries), cmp.Or(o.Readers, w.readers)
+	j.Backlog, j.Memory = cmp.Or(o.Backlog, w.backlog), cmp.Or(o.Memory, w.memory)
 	if w.manyQueues {
 		j.Queues = cmp.Or(o.Queues, defaultQueues)
 		j.consumers = j.Queues
@@ -124,7 +144,7 @@ func newJob(o Options) (job, error) {
 		j.Proxies = max(j.Proxies, 1)
 	}
 	if j.Progress == nil {
-		j.Progress = func(string, float64) {}
+		j.Progress = showNothing
 	}
 	if j.Around == nil {
 		j.Around = func(_ *launch.Cluster, _ *launch.Process, timed func() error) error { return timed() }
@@ -136,11 +156,11 @@ func (o Options) checkRanges() error {
 	if o.Duration < 0 || o.Duration > maxDuration {
 		return fmt.Errorf("--duration %v is out of range: choose up to %v", o.Duration, maxDuration)
 	}
-	within := func(flag string, value, least, most int) error {
-		if value != 0 && (value < least || value > most) {
-			return fmt.Errorf("--%s %d is out of range: choose from %d to %d", flag, value, least, most)
-		}
-		return nil
+	if o.Away < 0 || o.Away > maxAway {
+		return fmt.Errorf("--away %v is out of range: choose up to %v", o.Away, maxAway)
+	}
+	if o.Mode != "" && o.Mode != client.Broadcast && o.Mode != client.Stream {
+		return fmt.Errorf("--mode %.40q cannot be measured: choose broadcast or stream", o.Mode)
 	}
 	return cmp.Or(
 		within("rate", o.Rate, 1, maxRate),
@@ -150,7 +170,18 @@ func (o Options) checkRanges() error {
 		within("apps", o.Apps, 1, maxConsumers),
 		within("queues", o.Queues, 1, maxQueues),
 		within("connections", o.Connections, 1, maxConnections),
-		within("proxies", o.Proxies, 1, maxProxies))
+		within("proxies", o.Proxies, 1, maxProxies),
+		within("entries", o.Entries, 1, maxEntries),
+		within("readers", o.Readers, 1, maxReaders),
+		within("backlog", o.Backlog, 1, maxBacklog),
+		within("memory", o.Memory, minMemory, maxMemory))
+}
+
+func within[T int | int64](flag string, value, least, most T) error {
+	if value != 0 && (value < least || value > most) {
+		return fmt.Errorf("--%s %d is out of range: choose from %d to %d", flag, value, least, most)
+	}
+	return nil
 }
 
 // checkFit refuses a flag that the workload would ignore.
@@ -163,8 +194,28 @@ func (o Options) checkFit(w Workload) error {
 		flag = "subscribers"
 	case o.Queues != 0 && !w.manyQueues:
 		flag = "queues"
-	case o.Rate != 0 && w.manyQueues:
+	case o.Rate != 0 && (w.manyQueues || w.unpaced):
 		flag = "rate"
+	case o.Size != 0 && w.size == 0:
+		flag = "size"
+	case o.Window != 0 && w.unpaced:
+		flag = "window"
+	case o.Duration != 0 && w.entries != 0:
+		flag = "duration"
+	case o.Proxies != 0 && w.ownCluster:
+		flag = "proxies"
+	case o.Mode != "" && w.mode != client.Broadcast:
+		flag = "mode"
+	case o.Away != 0 && w.away == 0:
+		flag = "away"
+	case o.Entries != 0 && w.entries == 0:
+		flag = "entries"
+	case o.Readers != 0 && w.readers == 0:
+		flag = "readers"
+	case o.Backlog != 0 && w.backlog == 0:
+		flag = "backlog"
+	case o.Memory != 0 && w.memory == 0:
+		flag = "memory"
 	case o.Graceful && !w.endsPrimary:
 		flag = "graceful"
 	case o.Window != 0 && cmp.Or(o.Rate, w.rate) != 0:
@@ -183,6 +234,8 @@ func (o Options) checkCluster(w Workload) error {
 		return errors.New("--server names a running cluster: give its --token too")
 	case running && w.endsPrimary:
 		return fmt.Errorf("%s kills a node, so it runs only on a cluster of its own: leave out --token", w.Name)
+	case running && w.ownCluster:
+		return fmt.Errorf("%s measures the servers' processes, so it runs only on a cluster of its own: leave out --token", w.Name)
 	case running && o.Transport != "":
 		return errors.New("--transport is for a cluster that bench starts: with --token, begin each --server with quic://, tls:// or unix://")
 	case running && o.Proxies != 0:

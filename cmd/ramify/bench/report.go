@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
 )
 
@@ -20,6 +21,8 @@ type Report struct {
 	Queues      int    `json:"queues,omitempty"`
 	// Signal is what the primary was sent in a failover.
 	Signal string `json:"signal,omitempty"`
+	// Mode is set only if it was chosen.
+	Mode client.Mode `json:"mode,omitempty"`
 
 	Messages            uint64  `json:"messages"`
 	Deliveries          uint64  `json:"deliveries"`
@@ -55,6 +58,12 @@ type Report struct {
 	// IdleBytesPerQueue is the growth of a node's resident memory, garbage included, and IdleCPUPercent is of one core.
 	IdleBytesPerQueue *int64   `json:"idle_bytes_per_queue,omitempty"`
 	IdleCPUPercent    *float64 `json:"idle_cpu_percent,omitempty"`
+
+	// These belong to the workloads of their names. Of a workload with two runs, the figures above are the second's, and the faults are of both.
+	Resume   *ResumeFigures   `json:"resume,omitempty"`
+	Snapshot *SnapshotFigures `json:"snapshot,omitempty"`
+	Coherent *CoherentFigures `json:"coherent,omitempty"`
+	Replay   *ReplayFigures   `json:"replay,omitempty"`
 }
 
 // NewReport describes a run that is yet to be measured.

@@ -46,6 +46,26 @@ func (s *target) findPrimary(ctx context.Context, queue string) error {
 	return err
 }
 
+// openProducer makes the queue, and a producer that has a connection of its own.
+func (s *target) openProducer(ctx context.Context, queue string) (*client.Client, *Producer, error) {
+	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	defer cancel()
+	if err := s.findPrimary(ctx, queue); err != nil {
+		return nil, nil, err
+	}
+	c, err := s.dialProducer(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	producer, err := NewProducer(ctx, c, queue)
+	return c, producer, err
+}
+
+// through is the same cluster by way of one proxy, with connections that are closed apart from the others.
+func (s *target) through(proxy int) *target {
+	return &target{token: s.token, consumerAddrs: s.consumerAddrs[proxy : proxy+1]}
+}
+
 // dialProducer prefers the primary: that is the shortest path, and in a failover the worst place to be.
 func (s *target) dialProducer(ctx context.Context) (*client.Client, error) {
 	if s.cluster == nil {
@@ -108,3 +128,5 @@ func counting(stage string, steps int, progress func(string, float64)) func() {
 		progress(stage, float64(done)/float64(steps))
 	}
 }
+
+func showNothing(string, float64) {}

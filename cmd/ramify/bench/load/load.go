@@ -85,6 +85,18 @@ type Faults struct {
 	Reordered uint64 `json:"reordered"`
 	// Strays counts deliveries that were never put, or not for that consumer.
 	Strays uint64 `json:"strays"`
+	// Stale counts the reads in which a cache served a value whose invalidation had returned.
+	Stale uint64 `json:"stale,omitempty"`
+}
+
+// Add counts the faults of another part of the same run too.
+func (f *Faults) Add(more Faults) {
+	f.Missing += more.Missing
+	f.Duplicates += more.Duplicates
+	f.Gaps += more.Gaps
+	f.Reordered += more.Reordered
+	f.Strays += more.Strays
+	f.Stale += more.Stale
 }
 
 // Err names the faults, or is nil if there are none.
@@ -100,6 +112,7 @@ func (f Faults) Err() error {
 	note(f.Gaps, "announced as gaps")
 	note(f.Reordered, "out of order")
 	note(f.Strays, "stray")
+	note(f.Stale, "stale")
 	if len(found) == 0 {
 		return nil
 	}

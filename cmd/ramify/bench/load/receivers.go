@@ -97,7 +97,6 @@ func (r *receivers) reachedInSum() (sum uint64) {
 // result sums the tallies, given how many messages were put. Every consumer must have returned.
 func (r *receivers) result(messages uint64) Result {
 	result := Result{Messages: messages, P50: r.latencies.quantile(0.5), P99: r.latencies.quantile(0.99)}
-	consumers := uint64(len(r.tallies))
 	for _, t := range r.tallies {
 		result.Gaps += t.gaps
 		result.Strays += t.strays
@@ -105,7 +104,7 @@ func (r *receivers) result(messages uint64) Result {
 		case Everyone:
 			t.stream.addTo(&result, messages)
 		case Addressed:
-			t.stream.addTo(&result, (messages+consumers-1-t.index)/consumers)
+			t.stream.addTo(&result, t.shareOf(messages))
 		}
 	}
 	if r.sharing == Anyone {

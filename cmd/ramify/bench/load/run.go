@@ -22,10 +22,7 @@ var errStalled = errors.New("the broker stopped answering")
 func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer) (Result, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	// A ballast keeps the collector from dominating a run, for every broker alike. This process stands for thousands of
-	// clients, and each collection scans the stacks of them all. Memory that is never touched counts as live,
-	// so for as long as it is kept, that much more garbage may gather between collections.
-	defer runtime.KeepAlive(make([]byte, min(len(consumers)*ballastForEachConsumer, maxBallast)))
+	defer runtime.KeepAlive(newBallast(len(consumers)))
 	r := newReceivers(plan, len(consumers))
 	var starting, running sync.WaitGroup
 	starting.Add(len(consumers))
@@ -61,6 +58,13 @@ func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer
 		err = nil
 	}
 	return result, err
+}
+
+// newBallast keeps the collector from dominating a run, for every broker alike. This process stands for thousands of
+// clients, and each collection scans the stacks of them all. Memory that is never touched counts as live,
+// so for as long as it is kept, that much more garbage may gather between collections.
+func newBallast(consumers int) []byte {
+	return make([]byte, min(consumers*ballastForEachConsumer, maxBallast))
 }
 
 func produce(ctx context.Context, plan Plan, r *receivers, producer Producer, bodies *bodyMaker) (messages uint64, err error) {

@@ -49,6 +49,14 @@ func (t *Tally) Delivered(body []byte) {
 // Gap counts the broker's notice that messages may have been lost.
 func (t *Tally) Gap() { t.gaps++ }
 
+// Reached reports whether, with Addressed, the consumer has come to the end of its share of so many messages.
+func (t *Tally) Reached(messages uint64) bool { return t.stream.next >= t.shareOf(messages) }
+
+func (t *Tally) shareOf(messages uint64) uint64 {
+	consumers := uint64(len(t.receivers.tallies))
+	return (messages + consumers - 1 - t.index) / consumers
+}
+
 func (t *Tally) examine(body []byte) {
 	if len(body) != t.size {
 		t.strays++
