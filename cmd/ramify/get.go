@@ -36,6 +36,11 @@ type getFlags struct {
 	// exec is the command for each message. With replies, its output answers the message.
 	exec    string
 	replies bool
+	// following has the flags that only a stream or a state queue takes, with from not yet read.
+	following client.ListenOptions
+	from      string
+	// followingFlag is one of those that was given, and consumingFlag one that only a consumer takes. Either may be empty.
+	followingFlag, consumingFlag string
 }
 
 func newGetCommand() *cobra.Command {
@@ -54,12 +59,20 @@ input, and the rest in RAMIFY_TOPIC, RAMIFY_KEY, RAMIFY_ATTEMPT, RAMIFY_PROP_nam
 Exit 0 acks the message, 65 rejects it, and anything else releases it for another attempt. But 126
 and 127 mean that the command cannot be run: the message goes back at no cost, and get exits 1.
 
+A stream or a state queue has no acks. A stream starts now, and state with all its entries. --json
+adds each message's cursor, from which --from goes on, and "delete"; without it a delete is a line
+on standard error. --exec gets RAMIFY_CURSOR and RAMIFY_DELETE, and a failure is not tried again.
+With --coherent, "put --wait-applied" waits until the line is written or the command has ended,
+{"live":true} and {"live":false} say whether that holds, and a command that fails ends get.
+
 It runs until -n, --idle, a signal or a closed pipe ends it. Then it gives back what it has not
 acked, and exits 0 when its acks are committed.`,
 		Example: `  ramify get jobs -n 1
   ramify get jobs --priority 10 --filter 'size < 1000'
   ramify get fanout/orders --app audit --topic 'eu.#' --json
   ramify get broadcast/logs
+  ramify get stream/news --from 1h --json
+  ramify get state/prices --snapshot --json
   ramify get mail --exec 'sendmail "$RAMIFY_PROP_to"'
   ramify get mail --dead --json --idle 1s
   ramify get jobs --no-ack --idle 1s     # look, and give everything back`,
@@ -71,6 +84,9 @@ acked, and exits 0 when its acks are committed.`,
 	flags.BoolVar(&get.noAck, "no-ack", false, "hold what is printed, and give it back at the end")
 	flags.BoolVar(&get.ackOnWrite, "ack-on-write", false, "ack what is written without waiting for a pipe's reader or the disk; faster, but what is never read is lost")
 	flags.BoolVar(&get.options.Dead, "dead", false, "take the app's dead letters, and no other messages")
+	flags.StringVar(&get.from, "from", "", "start a stream or state at this `POSITION`: a cursor, oldest, now, an offset, a time, or a duration ago")
+	flags.BoolVar(&get.following.Snapshot, "snapshot", false, "print what a stream or state has, and end when it has caught up")
+	flags.BoolVar(&get.following.Coherent, "coherent", false, "have put --wait-applied wait for this subscriber of a stream or state")
 	flags.StringVar(&get.exec, "exec", "", "run this shell `CMD` for each message, and print nothing but its output")
 	return cmd
 }
@@ -122,7 +138,7 @@ func (g *getFlags) run(cmd *cobra.Command, queue string) error {
 		}
 		return err
 	}
-	// A broadcast has no acks.
+	// A subscriber has no acks.
 	_, isConsumer := from.(consumerStream)
 	awaitsReader = awaitsReader && isConsumer
 	if to.pipe != nil && awaitsReader {
@@ -157,7 +173,17 @@ func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
 // complete checks the flags against each other, and derives the consumer's window and limit from them.
 func (g *getFlags) complete(cmd *cobra.Command) error {
 	given, options := cmd.Flags().Changed, &g.options
+	g.followingFlag = firstGiven(cmd, "from", "snapshot", "coherent")
+	g.consumingFlag = firstGiven(cmd, "app", "app-filter", "priority", "window", "dead", "no-ack", "ack-on-write")
+	if given("from") {
+		var err error
+		if g.following.From, err = client.ParsePosition(g.from); err != nil {
+			return usageErrorf("--from: %w", err)
+		}
+	}
 	switch {
+	case g.followingFlag != "" && g.consumingFlag != "":
+		return usageErrorf("%s is for a stream or a state queue, which has no apps, priorities or acks, so it cannot go with %s", g.followingFlag, g.consumingFlag)
 	case g.limit < 0:
 		return usageErrorf("-n may not be negative")
 	case given("window") && (options.Window < 1 || options.Window > wire.MaxWindow):
@@ -195,19 +221,23 @@ func (g *getFlags) complete(cmd *cobra.Command) error {
 	return nil
 }
 
-// attach opens a consumer or, if the queue turns out to be a broadcast, a subscriber.
+// firstGiven returns the first of some flags that was given, with its dashes, or nothing.
+func firstGiven(cmd *cobra.Command, names ...string) string {
+	for _, name := range names {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && (flag.Value.Type() != "bool" || flag.Value.String() == "true") {
+			return "--" + name
+		}
+	}
+	return ""
+}
+
+// attach opens a consumer or, if the queue turns out to have none, a subscriber.
 func (g *getFlags) attach(ctx context.Context, c *client.Client, queue string) (jobStream, error) {
-	consumer, err := c.Consumer(ctx, queue, g.options)
-	if !errors.Is(err, client.ErrWrongMode) {
-		return consumerStream{Consumer: consumer, json: g.json, holder: g.holder}, err
+	if g.followingFlag == "" {
+		consumer, err := c.Consumer(ctx, queue, g.options)
+		if !errors.Is(err, client.ErrWrongMode) {
+			return consumerStream{Consumer: consumer, json: g.json, holder: g.holder}, err
+		}
 	}
-	if g.options.Dead {
-		return nil, fmt.Errorf("%s is a broadcast queue, which stores nothing and so has no dead letters", queue)
-	}
-	if g.options.App != "" || g.options.AppFilter != "" || g.options.Priority != 0 {
-		return nil, fmt.Errorf("%s is a broadcast queue, where every subscriber gets all that it matches: "+
-			"leave out --app, --app-filter and --priority", queue)
-	}
-	subscriber, err := c.Listen(ctx, queue, client.ListenOptions{Topic: g.options.Topic, Filter: g.options.Filter})
-	return subscriberStream{Subscriber: subscriber, limit: g.limit, json: g.json}, err
+	return g.listen(ctx, c, queue)
 }

@@ -24,7 +24,7 @@ const (
 )
 
 var (
-	messageVariable = regexp.MustCompile(`^RAMIFY_(QUEUE|APP|OFFSET|TIME|TOPIC|KEY|ID|TRAIL|URGENT|ATTEMPT|EPOCH|REASON|PROPS|PROP_[^=]*)=`)
+	messageVariable = regexp.MustCompile(`^RAMIFY_(QUEUE|APP|OFFSET|CURSOR|DELETE|TIME|TOPIC|KEY|ID|TRAIL|URGENT|ATTEMPT|EPOCH|REASON|PROPS|PROP_[^=]*)=`)
 	variableName    = regexp.MustCompile(`^[A-Za-z0-9_]+$`)
 )
 
@@ -59,12 +59,18 @@ func (env environment) usable() (kept environment, unset []string) {
 	return kept, unset
 }
 
-// with adds the variables that describe a message. A broadcast has no attempt and no offset.
-func (env environment) with(m *client.Delivery) environment {
-	if m.Attempt > 0 {
+// with adds the variables that describe a message. Only a consumer's has an attempt, and a broadcast has no offset or cursor.
+func (env environment) with(m *client.Delivery, cursor string) environment {
+	if m.Attempt > 0 || cursor != "" {
 		env.set("RAMIFY_OFFSET", strconv.FormatUint(m.Offset, 10))
+	}
+	if m.Attempt > 0 {
 		env.set("RAMIFY_ATTEMPT", strconv.Itoa(m.Attempt))
 	}
+	if m.Delete {
+		env.set("RAMIFY_DELETE", "true")
+	}
+	env.set("RAMIFY_CURSOR", cursor)
 	if m.Epoch > 0 {
 		env.set("RAMIFY_EPOCH", strconv.FormatUint(m.Epoch, 10))
 	}

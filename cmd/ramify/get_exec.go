@@ -18,10 +18,12 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// job is a message to run a command for. That of a broadcast has only a Message and a Time, and cannot be settled.
+// job is a message to run a command for. A subscriber's cannot be settled, and that of a broadcast has only a Message and a Time.
 type job struct {
 	*client.Delivery
 	reply func(context.Context, client.Message) error
+	// cursor is empty but in a stream or a state queue.
+	cursor string
 }
 
 // jobStream is a stream whose messages can be printed, or given to a command.
@@ -150,7 +152,7 @@ func (w *worker) stopIfOutputIsClosed() {
 
 // run runs the command for a message.
 func (w *worker) run(ctx context.Context, j job, stdout io.Writer) (commandResult, error) {
-	env, unset := w.env.with(j.Delivery).usable()
+	env, unset := w.env.with(j.Delivery, j.cursor).usable()
 	if len(unset) > 0 {
 		warn("the command does not get %s for this message: no variable can hold a NUL, or more than 128 KiB", strings.Join(unset, ", "))
 	}
@@ -197,7 +199,7 @@ func (w *worker) judge(ctx context.Context, result commandResult, err error) ver
 
 func (s consumerStream) feed(ctx context.Context, w *worker) error {
 	return s.Run(ctx, 1, func(holding context.Context, d *client.Delivery) error {
-		v := w.do(holding, job{d, d.Reply})
+		v := w.do(holding, job{Delivery: d, reply: d.Reply})
 		if holding.Err() != nil && ctx.Err() == nil {
 			warn("message %d was taken away before its command ended: %v", d.Offset, context.Cause(holding))
 			d.Return()
@@ -217,27 +219,6 @@ func (s consumerStream) feed(ctx context.Context, w *worker) error {
 		}
 		return nil
 	})
-}
-
-func (s subscriberStream) feed(ctx context.Context, w *worker) error {
-	left := s.limit
-	for event, err := range s.Messages(ctx) {
-		if err != nil {
-			return err
-		}
-		if event.Gap != nil {
-			fmt.Fprintln(os.Stderr, printable(event.Gap.String()))
-			continue
-		}
-		if v := w.do(ctx, job{&client.Delivery{Message: event.Message, Time: event.Time}, event.Reply}); v.reason != "" {
-			warn("a message failed, and a broadcast is not tried again: %s", v.reason)
-		}
-		left--
-		if left == 0 || ctx.Err() != nil {
-			break
-		}
-	}
-	return nil
 }
 
 func warn(format string, args ...any) {

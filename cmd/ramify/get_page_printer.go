@@ -2,7 +2,9 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"io"
+	"os"
 	"sync"
 
 	"github.com/ramify-mq/ramify/client"
@@ -72,6 +74,28 @@ func (p *pagePrinter) add(line []byte, toAck *client.Delivery) bool {
 	return true
 }
 
+// flush waits until all that was added is written. It reports false if that will never be.
+func (p *pagePrinter) flush() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for (p.writing || len(p.next.lines) > 0) && !p.abandoned {
+		p.changed.Wait()
+	}
+	return !p.abandoned
+}
+
+// note prints a line on standard error, after all that was added. It counts as being busy.
+func (p *pagePrinter) note(line string) bool {
+	if !p.flush() {
+		return false
+	}
+	fmt.Fprintln(os.Stderr, printable(line))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wrote = true
+	return true
+}
+
 func (p *pagePrinter) finish() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -120,6 +144,7 @@ func (p *pagePrinter) nextPage(current *page) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.wrote, p.writing = p.wrote || p.writing, false
+	p.changed.Broadcast()
 	for len(p.next.lines) == 0 && !p.finished && !p.abandoned {
 		p.changed.Wait()
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -54,39 +53,6 @@ func (s consumerStream) copyTo(ctx context.Context, out printer) error {
 		}
 		if !out.add(line, toAck) || full != nil {
 			return full
-		}
-	}
-	return nil
-}
-
-type subscriberStream struct {
-	*client.Subscriber
-	// limit is at least 1.
-	limit int
-	json  bool
-}
-
-func (s subscriberStream) copyTo(ctx context.Context, out printer) error {
-	left := s.limit
-	var scratch []byte
-	for event, err := range s.Messages(ctx) {
-		if err != nil {
-			return err
-		}
-		line := event.Body
-		switch {
-		case s.json:
-			scratch = lines.AppendEvent(scratch[:0], event)
-			line = scratch
-		case event.Gap != nil:
-			fmt.Fprintln(os.Stderr, printable(event.Gap.String()))
-			continue
-		}
-		if event.Gap == nil {
-			left--
-		}
-		if !out.add(line, nil) || left == 0 {
-			break
 		}
 	}
 	return nil

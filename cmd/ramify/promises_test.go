@@ -21,6 +21,8 @@ import (
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 	"github.com/ramify-mq/ramify/cmd/ramify/doctor"
 	"github.com/ramify-mq/ramify/cmd/ramify/lines"
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/server/door/jsonform"
 	"github.com/ramify-mq/ramify/server/offline"
 	"github.com/ramify-mq/ramify/test/support/listing"
 )
@@ -122,7 +124,7 @@ func fieldLines(path string, of reflect.Type, within []reflect.Type) (offered []
 
 // messageLines lists what is written of a message that has everything, as JSON and as variables.
 func messageLines(t *testing.T) (offered []string) {
-	full := &client.Delivery{Offset: 1, Attempt: 1, Epoch: 1, Reason: "r", Message: client.Message{Topic: "t", Key: "k", ID: "i", Trail: "t", Urgent: true,
+	full := &client.Delivery{Offset: 1, Attempt: 1, Epoch: 1, Reason: "r", Message: client.Message{Topic: "t", Key: "k", ID: "i", Trail: "t", Urgent: true, Delete: true,
 		Props: client.Props{"bytes": []byte{1}, "nan": math.NaN()}}}
 	var addFields func(path string, object []byte)
 	addFields = func(path string, object []byte) {
@@ -141,8 +143,10 @@ func messageLines(t *testing.T) (offered []string) {
 	addFields("json message ", lines.AppendDelivery(nil, full))
 	addFields("json message ", lines.AppendEvent(nil, &client.Event{Message: client.Message{Body: []byte{0xff}}}))
 	addFields("json message ", lines.AppendEvent(nil, &client.Event{Gap: &client.Gap{Live: true}}))
+	addFields("json message ", jsonform.AppendEventAt(nil, &driver.Event{Offset: 1}, "c", nil))
+	addFields("json message ", jsonform.AppendLive(nil, true))
 
-	for _, variable := range newEnvironment("q", "a").with(full) {
+	for _, variable := range newEnvironment("q", "a").with(full, "c") {
 		if name, _, _ := strings.Cut(variable, "="); !slices.Contains(os.Environ(), variable) {
 			offered = append(offered, "exec variable "+name)
 		}

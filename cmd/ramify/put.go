@@ -25,6 +25,7 @@ type putFlags struct {
 	messageFlags
 	id, file, topicFrom, keyFrom, keep string
 	compress, json, fields             bool
+	delete, waitApplied                bool
 }
 
 func newPutCommand() *cobra.Command {
@@ -44,6 +45,9 @@ first ones. It exits 0 only when all are stored.`,
 		Example: `  ramify put jobs hello
   ramify put fanout/orders '{"id":7}' --topic eu.paid -p total=120 -p zip=02134
   ramify put payments 'charge 7' --id order-7     # a repeat within the domain's --dedup (2m) is left out
+  ramify put state/prices 3.50 --key tea
+  ramify put state/prices --key tea --delete
+  ramify put stream/users --key 7 changed --wait-applied
   ramify put images --file cat.png
   tail -f app.log | ramify put broadcast/logs
   ramify put fanout/flights --fields --topic-from origin,destination < flights.jsonl
@@ -55,6 +59,8 @@ first ones. It exits 0 only when all are stored.`,
 	flags := cmd.Flags()
 	put.addMessageFlags(flags)
 	flags.StringVar(&put.id, "id", "", "an `ID` that makes the put safe to repeat within the domain's --dedup time; further lines get ID#2, ID#3 and so on")
+	flags.BoolVar(&put.delete, "delete", false, "delete the entry of a state queue that --topic and --key name; with --json or --fields, that of each object")
+	flags.BoolVar(&put.waitApplied, "wait-applied", false, "at the end, wait until every coherent subscriber has applied the messages or is no longer live")
 	flags.BoolVar(&put.compress, "compress", false, "compress each body with zstd; whoever gets it sees it as it was")
 	flags.StringVar(&put.file, "file", "", "put `FILE` as one message, byte for byte; - is standard input")
 	flags.BoolVar(&put.json, "json", false, "read what get --json writes")
@@ -70,6 +76,10 @@ func (p *putFlags) run(cmd *cobra.Command, queue string) error {
 	if err := p.check(cmd, len(body) > 0); err != nil {
 		return err
 	}
+	if p.delete && !p.json && !p.fields {
+		// The flags are the whole message, so no input is read.
+		body = []string{""}
+	}
 	parse, err := p.parser()
 	if err != nil {
 		return err
@@ -81,7 +91,12 @@ func (p *putFlags) run(cmd *cobra.Command, queue string) error {
 	defer input.Close()
 
 	c, producer, err := dialAndOpen(cmd.Context(), &p.connection, func(ctx context.Context, c *client.Client) (*client.Producer, error) {
-		return c.Producer(ctx, queue, client.ProducerOptions{StopAtFailure: true, Compress: p.compress})
+		producer, err := c.Producer(ctx, queue, client.ProducerOptions{StopAtFailure: true, Compress: p.compress})
+		if err == nil && p.waitApplied {
+			// There is nothing to wait for yet. A queue of the wrong mode is refused before anything is stored in it.
+			err = producer.WaitApplied(ctx)
+		}
+		return producer, err
 	})
 	if err != nil {
 		return err
@@ -102,6 +117,9 @@ func (p *putFlags) run(cmd *cobra.Command, queue string) error {
 	}
 	from := p.source(text, isWhole, producer.MaxMessageSize())
 	outcome := sending.send(cmd.Context(), from, parse)
+	if p.waitApplied && outcome.failure == nil {
+		outcome.failure = producer.WaitApplied(cmd.Context())
+	}
 	// Close would only wait again for the receipts that did not come.
 	if outcome.unknown == 0 {
 		c.Close()
@@ -129,7 +147,12 @@ func (p *putFlags) withRemedy(err error, maxMessageSize int) error {
 func (p *putFlags) check(cmd *cobra.Command, hasBody bool) error {
 	given := cmd.Flags().Changed
 	p.fields = p.fields || given("topic-from") || given("key-from") || given("props")
+	deletesOne := p.delete && !p.json && !p.fields
 	switch {
+	case deletesOne && (hasBody || given("file")):
+		return usageErrorf("a delete has no body: name its entry with --key or --topic, and leave out BODY and --file")
+	case deletesOne && p.topic == "" && p.key == "":
+		return usageErrorf("--delete must name its entry, and has neither a topic nor a key: give --key or --topic")
 	case given("file") && hasBody:
 		return usageErrorf("give a BODY or --file, not both")
 	case p.json && p.fields:
@@ -190,6 +213,9 @@ func (p *putFlags) parser() (parseFunc, error) {
 			return m, err
 		}
 		m.Topic, m.Key, m.Urgent = cmp.Or(p.topic, m.Topic), cmp.Or(p.key, m.Key), p.urgent || m.Urgent
+		if p.delete {
+			m.Body, m.Props, m.Delete = nil, nil, true
+		}
 		count++
 		if p.id != "" {
 			m.ID, m.Trail = nthID(p.id, count), cmp.Or(m.Trail, trail)
