@@ -44,6 +44,8 @@ type Conn struct {
 	puts, deliveries *budget.Account
 	// unhelpful is a link on which a call has long found no primary.
 	unhelpful atomic.Pointer[link.Link]
+	// hadLease says that a subscriber has been coherent.
+	hadLease  atomic.Bool
 	inbox     inbox
 	producers producerPool
 
@@ -164,7 +166,23 @@ func (c *Conn) Close() error {
 	for _, wait := range waits {
 		errs = append(errs, wait(ctx))
 	}
+	if c.hadLease.Load() {
+		c.awaitHeard()
+	}
 	c.end(leaf.ErrClosed)
 	<-c.stopped
 	return errors.Join(errs...)
+}
+
+// awaitHeard waits until the server has read that the leases are given up, since closing a link drops the frames that wait.
+// A call follows them on their lane, so its answer shows that, even though it is a refusal. Without one the leases run out.
+func (c *Conn) awaitHeard() {
+	c.mu.RLock()
+	l := c.link
+	c.mu.RUnlock()
+	if l != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), wire.LeaseLength/2)
+		defer cancel()
+		_, _ = l.Call(ctx, wire.Call{})
+	}
 }

@@ -56,6 +56,9 @@ func ListenAs[E any](ctx context.Context, c *Conn, queue string, options ListenO
 		return nil, leaf.Refusal(model.CodeInvalid, "BufferBytes may not be negative")
 	}
 	options.BufferBytes = cmp.Or(options.BufferBytes, defaultLagBytes)
+	if options.Coherent {
+		c.hadLease.Store(true)
+	}
 	var from leaf.Cursor
 	if options.From.Cursor != nil {
 		var err error
