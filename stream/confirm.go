@@ -33,7 +33,8 @@ type confirmations struct {
 func (cs *confirmations) add(c *channel, seq uint64) {
 	c.ask.seq = seq
 	cs.next = append(cs.next, c)
-	cs.urgent = cs.urgent || len(c.ask.starting) > 0
+	// A relay that asks for no lease has a reader starting below it.
+	cs.urgent = cs.urgent || len(c.ask.starting) > 0 || len(c.ask.renewing) == 0
 	cs.lease = cs.lease || len(c.ask.renewing) > 0
 }
 
