@@ -20,6 +20,9 @@ func (a Admin) aim(ctx context.Context, queue, app string) (wire.Aim, Mode, erro
 	if err != nil || app == "" || info.Mode == Broadcast {
 		return target, info.Mode, err
 	}
+	if mode := model.Mode(info.Mode); mode.Followed() {
+		return target, info.Mode, leaf.FromModel(model.NoApps(info.Name, mode))
+	}
 	at := slices.IndexFunc(info.Apps, func(known AppInfo) bool { return known.Name == app })
 	if at < 0 {
 		return target, info.Mode, leaf.Refusal(model.CodeNotFound, "queue %s has no app %.140q: see \"ramify queue info\"", info.Name, app)
@@ -53,6 +56,7 @@ type PurgeOptions struct {
 }
 
 // Purge drops all that was stored before the call and is unsettled, held or not. Dead letters stay, unless the options say Dead.
+// A stream or a state queue, which takes no options, loses all that was stored before the call, and its subscribers get a gap.
 func (a Admin) Purge(ctx context.Context, queue string, options PurgeOptions) error {
 	return a.change(ctx, wire.MethodQueuePurge, queue, options.App, func(t *wire.Aim) { t.Dead = options.Dead })
 }

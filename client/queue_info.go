@@ -31,7 +31,7 @@ type QueueInfo struct {
 	OldestTime   time.Time `json:"oldest_time,omitzero"`
 	// NextOffset is also the number of messages that were ever stored.
 	NextOffset uint64 `json:"next_offset"`
-	// Consumers counts the consumers of all apps, or the subscribers of a broadcast.
+	// Consumers counts the consumers of all apps, or the subscribers of a broadcast, a stream or a state queue.
 	Consumers int       `json:"consumers"`
 	Apps      []AppInfo `json:"apps"`
 }

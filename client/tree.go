@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -20,6 +21,33 @@ type Hop struct {
 	Children []Hop   `json:"children,omitempty"`
 	// Error says why the children are not known.
 	Error string `json:"error,omitempty"`
+	// Cache is set at each server of a stream or a state queue.
+	Cache *HopCache `json:"cache,omitempty"`
+	// Delays has up to 8 of this hop's children that delay writers now, and up to 8 that did within the last minute.
+	Delays []Delay `json:"delays,omitempty"`
+}
+
+// HopCache is what one server keeps in memory of a stream or a state queue, for subscribers that are behind.
+type HopCache struct {
+	_     extensible
+	Bytes int64 `json:"bytes"`
+	// Hits counts the pages of messages that were served from it, and Misses those that had to be loaded from a log or from upstream.
+	Hits   uint64 `json:"hits"`
+	Misses uint64 `json:"misses"`
+}
+
+// Delay is a coherent subscriber that has left messages unapplied for a quarter of a second or more, so that
+// [Producer.WaitApplied] must wait for it. It may also be a proxy or node that has stopped answering for its subscribers.
+type Delay struct {
+	_ extensible
+	// Name is as in its Hop, which may have left the tree.
+	Name string `json:"name"`
+	// Unapplied counts the offsets from the first that it has not applied up to the queue's end.
+	Unapplied uint64 `json:"unapplied"`
+	// Lost says that it was cut off, and did not close.
+	Lost bool `json:"lost,omitempty"`
+	// Ago is the time since its lease ran out and writers went on. It is 0 while they wait.
+	Ago time.Duration `json:"ago_ns,omitempty"`
 }
 
 // Link counts what has gone down one link for one queue, since the child attached.
@@ -28,6 +56,7 @@ type Link struct {
 
 	Transport string `json:"transport"`
 	// Deliveries counts each message once for each app that got it or, in a broadcast, for each subscriber.
+	// In a stream or a state queue it counts one for each subscriber on the link to a client, and just once on any other.
 	Deliveries uint64 `json:"deliveries"`
 	// Bodies and Bytes count the copies of messages that were sent for those. A replica needs none: it has its log.
 	Bodies uint64 `json:"bodies"`
@@ -59,6 +88,10 @@ type Group struct {
 	// Oldest is the lowest offset that they hold, and Full says that none has room for more.
 	Oldest *uint64 `json:"oldest_offset,omitempty"`
 	Full   bool    `json:"full"`
+	// Behind counts the offsets between subscribers of a stream or a state queue and its end, whether those match or not.
+	Behind uint64 `json:"behind,omitempty"`
+	// Coherent says that they have a lease, so that writers wait for them.
+	Coherent bool `json:"coherent,omitempty"`
 }
 
 // Tree describes a queue's tree, from its primary down to its clients.
@@ -66,7 +99,7 @@ func (a Admin) Tree(ctx context.Context, queue string) (Hop, error) {
 	return call[Hop](ctx, a.client, wire.MethodTree, wire.Named{Name: queue})
 }
 
-// ConsumerInfo is one consumer or, in a broadcast, those subscribers of one client that want the same.
+// ConsumerInfo is one consumer, or those subscribers of one client that want the same.
 // For a hop that does not answer it is a sum of what is behind that, with no ID and no Client.
 type ConsumerInfo struct {
 	_ extensible
@@ -102,6 +135,7 @@ func (h Hop) Consumers() []ConsumerInfo {
 }
 
 // Kick ends the consumer with an ID from Consumers, with ErrKicked. What it holds goes to others, and costs no attempt.
+// It ends the subscribers that share an ID likewise.
 func (a Admin) Kick(ctx context.Context, id string) error {
 	return command(ctx, a.client, wire.MethodKick, wire.Named{Name: id})
 }

@@ -76,6 +76,9 @@ const (
 	CauseNoMajority = "no_majority"
 	CauseFull       = "full"
 	CauseCopyDown   = "copy_down"
+	// These are of a stream or a state queue: subscribers that have yet to catch up, and each [Delay].
+	CauseBehind        = "behind"
+	CauseDelaysWriters = "delays_writers"
 )
 
 // Why explains a queue. Any node that is up answers, even when no majority is.

@@ -21,7 +21,9 @@ type Child struct {
 	Traffic *tally.Traffic
 	// Client says that the channel ends at consumers, and not at a hop.
 	Client bool
-	meter  meter
+	// Name is that of the process at the far end, for views.
+	Name  string
+	meter meter
 
 	router   *Router
 	channel  wire.Channel

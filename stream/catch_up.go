@@ -112,7 +112,12 @@ func (h *Hop) serveNext() {
 		return
 	}
 	b.readyFrom = page.Covers.End + 1
-	h.cache.hits += uint64(h.beginScan(page))
+	h.countHits(h.beginScan(page))
+}
+
+func (h *Hop) countHits(readers int) {
+	h.cache.hits += uint64(readers)
+	h.traffic.CacheHits += uint64(readers)
 }
 
 // passDiscarded deals with a reader whose place is no longer kept, and reports whether it was one.
@@ -252,8 +257,9 @@ func (h *Hop) takeLoaded(first uint64, span *wire.Span, asOf uint64) {
 	b.loads = slices.Delete(b.loads, at, at+1)
 	h.cache.insert(h.now, span, h.slot.Budget())
 	h.cache.misses++
+	h.traffic.CacheMisses++
 	if page := h.cache.page(h.now, first, h.slot.Budget()); page != nil {
-		h.cache.hits += uint64(max(h.beginScan(page)-1, 0))
+		h.countHits(max(h.beginScan(page)-1, 0))
 	}
 	// Any pull that stands below a floor which has just risen would be loaded for ever.
 	for _, r := range standingIn(b.missing, wire.Range{First: first, End: max(span.Covers.End, first+1)}, nil) {

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -53,6 +54,7 @@ func (h *Hop) channelOf(child *routing.Child) *channel {
 	if c == nil {
 		c = &channel{child: child, readers: map[wire.GroupID]*reader{}}
 		h.channels.byChild[child] = c
+		h.traffic = cmp.Or(child.Traffic, h.traffic)
 	}
 	return c
 }

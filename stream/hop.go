@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
 )
@@ -55,6 +56,8 @@ type Hop struct {
 	confirms confirmations
 	leases   leases
 	waits    waits
+	// traffic has the counters of the queue's domain, once a child has brought them.
+	traffic *tally.Traffic
 }
 
 // arrival is one thing that the source has said.
@@ -80,7 +83,7 @@ const (
 
 // NewHop makes a hop for a queue's router. It starts with what the loop's caches have of the queue.
 func NewHop(slot routing.Slot, router *routing.Router, source Source, caches *Caches, opened *wire.Opened) *Hop {
-	h := &Hop{slot: slot, router: router, source: source, queue: opened.Queue, cache: caches.open(opened)}
+	h := &Hop{slot: slot, router: router, source: source, queue: opened.Queue, cache: caches.open(opened), traffic: new(tally.Traffic)}
 	h.channels.byChild = map[*routing.Child]*channel{}
 	h.classes.byKey = map[classKey]*class{}
 	h.behind.init()

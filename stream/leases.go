@@ -33,6 +33,7 @@ type lease struct {
 	place int
 	// lost says that the reader has gone without giving the lease up.
 	lost bool
+	debt
 }
 
 func (l *lease) Before(other *lease) bool { return l.bound < other.bound }
@@ -44,6 +45,8 @@ type leases struct {
 	owing heap.Heap[*lease]
 	// heldUntil is when the last of them all ends.
 	heldUntil time.Time
+	// lapsed has the latest that ran out while their readers had something to apply, oldest first.
+	lapsed []lapse
 }
 
 // grantLease gives a following reader a lease, or makes its lease longer. A new one counts only once the reader has applied
@@ -51,7 +54,7 @@ type leases struct {
 func (h *Hop) grantLease(r *reader) {
 	if r.lease == nil || !h.now.Before(r.lease.until) {
 		h.leases.end(r)
-		r.lease = &lease{place: -1}
+		r.lease = &lease{place: -1, debt: debt{holder: r.channel.child.Name, ofClient: r.channel.child.Client}}
 	}
 	r.lease.until = h.now.Add(wire.LeaseHold)
 	h.leases.heldUntil = r.lease.until
@@ -71,10 +74,14 @@ func (h *Hop) trackLease(r *reader) {
 		r.lease = nil
 	case l.place < 0:
 		l.bound = h.cache.head
+		l.since, l.through = h.now, r.sentEnd
 		h.leases.owing.Push(l)
 	case r.stage == following && r.applied >= r.wholeAt && r.applied > l.bound:
 		l.bound = r.applied
 		h.leases.owing.Fix(l.place)
+		if l.bound >= l.through {
+			l.since, l.through = h.now, r.sentEnd
+		}
 	}
 }
 
@@ -88,6 +95,7 @@ func (h *Hop) abandonLease(r *reader) {
 	l.lost = true
 	if l.place < 0 {
 		l.bound = h.cache.head
+		l.since = h.now
 		h.leases.owing.Push(l)
 	}
 }
@@ -116,6 +124,7 @@ func (h *Hop) Applied() (through uint64, due time.Time) {
 			return lowest.bound, lowest.until
 		}
 		owing.Remove(0)
+		h.noteLapse(lowest)
 	}
 	return h.cache.head, time.Time{}
 }

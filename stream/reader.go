@@ -177,6 +177,7 @@ func (h *Hop) schedule(r *reader) {
 		r.place = h.cache.oldest()
 		h.abandonLease(r)
 		h.tell(r, wire.ReaderGap)
+		h.traffic.Gaps++
 	}
 	switch {
 	case r.place.Next == h.cache.head:
@@ -199,6 +200,7 @@ func (h *Hop) leaveBehind(r *reader) {
 	r.place = wire.Place{Next: h.cache.head}
 	h.trackLease(r)
 	h.tell(r, wire.ReaderBehind)
+	h.traffic.LeftBehind++
 }
 
 // refuse ends a reader against its will. It may not hear that, so writers still wait for its lease.

@@ -28,8 +28,9 @@ type View struct {
 	// CacheBytes is the size of the queue's cache. Hits counts the pages that readers were given from it, and Misses those that were loaded.
 	CacheBytes   int
 	Hits, Misses uint64
-	// Waiting counts the channels on which writers wait, and LostLeases the readers that have gone and that they may be waiting for.
-	Waiting, LostLeases int
+	// Waiting counts the channels on which writers wait.
+	Waiting int
+	Delays  []Delay
 }
 
 func bySerial(a, b *reader) int { return cmp.Compare(a.serial, b.serial) }
@@ -40,13 +41,7 @@ func (h *Hop) Subscribers() int { return h.classes.subscribers }
 // View describes the hop.
 func (h *Hop) View(now time.Time) View {
 	c := h.cache
-	view := View{Head: c.head, Floor: c.floor, CacheBytes: c.bytes, Hits: c.hits, Misses: c.misses, Waiting: len(h.waits.waiting)}
-	for _, l := range h.leases.owing {
-		if l.lost && now.Before(l.until) {
-			view.LostLeases++
-		}
-	}
-	return view
+	return View{Head: c.head, Floor: c.floor, CacheBytes: c.bytes, Hits: c.hits, Misses: c.misses, Waiting: len(h.waits.waiting), Delays: h.Delays(now)}
 }
 
 // Readers describes a child's readers, oldest first.

@@ -39,6 +39,8 @@ func consumerNotes(c client.ConsumerInfo) string {
 		textIf(c.Consumers == 0, "takes no more"),
 		textIf(c.Consumers > 1, commas(c.Consumers)+" of them"),
 		textIf(c.Active, "active"),
+		textIf(c.Behind > 0, commas(c.Behind)+" behind"),
+		textIf(c.Coherent, "coherent"),
 		textIf(c.Full, "window full"),
 		textIf(c.Dead, "dead letters"),
 		textIf(c.Topic != "", "topic "+c.Topic),

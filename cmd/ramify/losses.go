@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 const (
@@ -179,7 +180,7 @@ func findAddLosses(ctx context.Context, found *losses, queueName, appName string
 	if errors.Is(err, client.ErrNotFound) {
 		return nil
 	}
-	if err != nil || queue.Messages == 0 {
+	if err != nil || queue.Messages == 0 || model.Mode(queue.Mode).Followed() {
 		return err
 	}
 	if app, exists := findApp(queue, appName); exists && tightens(app.MaxLag, options.MaxLag) {
@@ -212,7 +213,11 @@ func findApplyLosses(ctx context.Context, found *losses, settings client.DomainS
 		return err
 	}
 	was := retention{domains[at].Retain, domains[at].RetainBytes}
-	will := was.after(settings)
+	will := was.after(settings, model.Mode(domains[at].Mode))
+	if will.isOff() && model.Mode(domains[at].Mode).Followed() {
+		// The change itself will be refused.
+		return nil
+	}
 	expires, discards := tightens(domains[at].TTL, settings.TTL), will.isLessThan(was)
 	if !expires && !discards {
 		return nil
@@ -229,6 +234,15 @@ func findApplyLosses(ctx context.Context, found *losses, settings client.DomainS
 			continue
 		case queue.Primary == "":
 			found.add("perhaps messages of %s, which cannot be reached", queue.Name)
+			continue
+		case queue.Mode == client.Stream && discards && queue.Messages > 0 && will.cuts(queue):
+			found.add("up to %s of %s", counted(queue.Messages, "message"), queue.Name)
+			continue
+		case queue.Mode == client.State:
+			// Less retention forgets only deletes, which loses no entry.
+			if expires && queue.Messages > 0 && time.Since(queue.OldestTime) > *settings.TTL {
+				found.add("the entries of %s that are older than %s", queue.Name, model.FormatDuration(*settings.TTL))
+			}
 			continue
 		}
 		if expires && time.Since(queue.OldestTime) > *settings.TTL {
@@ -263,10 +277,10 @@ type retention struct {
 
 func (r retention) isOff() bool { return r == retention{} }
 
-func (r retention) after(settings client.DomainSettings) retention {
+func (r retention) after(settings client.DomainSettings, mode model.Mode) retention {
 	if settings.Retain != nil {
 		r.age = *settings.Retain
-		if r.age == 0 {
+		if r.age == 0 && !mode.Followed() {
 			r.bytes = 0
 		}
 	}

@@ -66,6 +66,11 @@ func drawQueue(queue client.QueueInfo) string {
 	if queue.OldestOffset < queue.NextOffset {
 		facts.add("oldest kept", "offset "+strconv.FormatUint(queue.OldestOffset, 10)+", stored at "+queue.OldestTime.Format(time.RFC3339Nano))
 	}
+	if model.Mode(queue.Mode).Followed() {
+		facts.add("next offset", strconv.FormatUint(queue.NextOffset, 10))
+		facts.add("subscribers", commas(queue.Consumers))
+		return facts.String()
+	}
 	facts.add("unsettled or dead", sizeText(queue.BacklogBytes))
 	if queue.Expired > 0 {
 		facts.add("expired without an app", commas(queue.Expired))
@@ -87,8 +92,10 @@ func newQueuePurgeCommand() *cobra.Command {
 	var flags adminFlags
 	var purge client.PurgeOptions
 	cmd := flags.addTo(&cobra.Command{
-		Use:     "purge QUEUE",
-		Short:   "Drop every unsettled message, held or not; or the dead letters",
+		Use:   "purge QUEUE",
+		Short: "Drop every unsettled message, held or not; or the dead letters",
+		Long: `Drop every unsettled message, held or not; or the dead letters.
+A stream or a state queue loses all that it keeps, and its subscribers get a gap.`,
 		Example: "  ramify queue purge jobs\n  ramify queue purge fanout/orders --app audit --dead --yes",
 		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
 			what := textIf(purge.Dead, "the dead letters of ") + textIf(purge.App != "", "app "+purge.App+" of ") + queue
@@ -136,7 +143,7 @@ func newQueueRemoveCommand() *cobra.Command {
 	return flags.addTo(&cobra.Command{
 		Use:     "rm QUEUE",
 		Short:   "Remove a queue with its messages and apps",
-		Long:    "Remove a queue with its messages and apps. Its producers and consumers end with an error. Whoever then opens the name makes a new queue.",
+		Long:    "Remove a queue with its messages and apps. Its producers, consumers and subscribers end with an error. Whoever then opens the name makes a new queue.",
 		Example: "  ramify queue rm jobs --yes",
 		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
 			return flags.destroy(cmd.Context(), "remove", "queue "+queue, func(ctx context.Context, admin client.Admin) error { return admin.RemoveQueue(ctx, queue) })

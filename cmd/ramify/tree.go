@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,36 +20,73 @@ func newTreeCommand() *cobra.Command {
 
 DELIVERIES counts a message once for each app or subscriber that got it, and PER SECOND those of the last second.
 BODIES and BYTES count the copies that were sent for those; a replica needs none, because it has its log. DROPPED counts
-the deliveries of a broadcast that the link was too slow for.`,
+the deliveries of a broadcast that the link was too slow for.
+
+A stream or a state queue has CACHE instead: what each server keeps in memory for subscribers that are behind, and the share of their
+reads that it served. Subscribers that are behind say by how many offsets, and those that delay writers are listed under their server.`,
 		Example: "  ramify tree fanout/orders\n  ramify tree jobs --json",
 	})
 }
 
 func drawTree(primary client.Hop) string {
-	rows := table{{"HOP", "ROLE", "LINK", "DELIVERIES", "PER SECOND", "BODIES", "BYTES", "DROPPED", "CONSUMERS"}}
-	addHopRows(&rows, primary, "", "")
-	return rows.String()
+	drawing := treeDrawing{cached: primary.Cache != nil}
+	headings := []string{"HOP", "ROLE", "LINK", "DELIVERIES", "PER SECOND", "BODIES", "BYTES"}
+	if drawing.cached {
+		drawing.add(append(headings, "CACHE", "SUBSCRIBERS")...)
+	} else {
+		drawing.add(append(headings, "DROPPED", "CONSUMERS")...)
+	}
+	drawing.addHop(primary, "", "")
+	return drawing.String()
 }
 
-// addHopRows adds the rows of a hop and all below it. Branch is the drawing before its name, and trunk that before its children.
-func addHopRows(rows *table, hop client.Hop, branch, trunk string) {
+// treeDrawing has a row for each hop. A tree that is cached drops nothing, and shows its caches in that column.
+type treeDrawing struct {
+	table
+	cached bool
+}
+
+// addHop adds the rows of a hop and all below it. Branch is the drawing before its name, and trunk that before its children.
+func (d *treeDrawing) addHop(hop client.Hop, branch, trunk string) {
 	notes := describeConsumers(hop)
+	cacheOrDropped := describeCache(hop.Cache)
 	if link := hop.Link; link != nil {
-		rows.add(branch+hop.Name, hop.Role, link.Transport,
-			commas(link.Deliveries), commas(link.DeliveriesPerSecond), commas(link.Bodies), sizeText(link.Bytes), commas(link.Dropped), notes[0])
+		if !d.cached {
+			cacheOrDropped = commas(link.Dropped)
+		}
+		d.add(branch+hop.Name, hop.Role, link.Transport,
+			commas(link.Deliveries), commas(link.DeliveriesPerSecond), commas(link.Bodies), sizeText(link.Bytes), cacheOrDropped, notes[0])
 	} else {
-		rows.add(branch+hop.Name, hop.Role, "", "", "", "", "", "", notes[0])
+		d.add(branch+hop.Name, hop.Role, "", "", "", "", "", cacheOrDropped, notes[0])
 	}
 	for _, note := range notes[1:] {
-		rows.add(trunk, "", "", "", "", "", "", "", note)
+		d.add(trunk, "", "", "", "", "", "", "", note)
 	}
 	for i, child := range hop.Children {
 		if i < len(hop.Children)-1 {
-			addHopRows(rows, child, trunk+"├─ ", trunk+"│  ")
+			d.addHop(child, trunk+"├─ ", trunk+"│  ")
 		} else {
-			addHopRows(rows, child, trunk+"└─ ", trunk+"   ")
+			d.addHop(child, trunk+"└─ ", trunk+"   ")
 		}
 	}
+}
+
+func describeCache(cache *client.HopCache) string {
+	switch {
+	case cache == nil:
+		return ""
+	case cache.Hits+cache.Misses == 0:
+		return sizeText(cache.Bytes)
+	}
+	return fmt.Sprintf("%s, %d%% hits", sizeText(cache.Bytes), 100*cache.Hits/(cache.Hits+cache.Misses))
+}
+
+func describeDelay(delay client.Delay) string {
+	when := "delays writers"
+	if delay.Ago > 0 {
+		when = fmt.Sprintf("delayed writers until %v ago", max(delay.Ago, time.Second).Round(time.Second))
+	}
+	return fmt.Sprintf("%s %s (%s)", delay.Name, when, joinNotes(commas(delay.Unapplied)+" unapplied", textIf(delay.Lost, "cut off")))
 }
 
 // describeConsumers returns at least one line. Groups are spelled out only at the leaves, where they come from.
@@ -63,6 +101,9 @@ func describeConsumers(hop client.Hop) []string {
 		if more := len(hop.Groups) - maxDrawnGroups; more > 0 {
 			notes = append(notes, "and "+counted(more, "more group"))
 		}
+	}
+	for _, delay := range hop.Delays {
+		notes = append(notes, describeDelay(delay))
 	}
 	if hop.Error != "" {
 		notes = append(notes, "what is below is not known: "+hop.Error)
@@ -89,6 +130,8 @@ func describeGroup(group client.Group) string {
 		textIf(group.Priority != 0, fmt.Sprintf("priority %d", group.Priority)),
 		textIf(group.Active, "active"),
 		textIf(group.Held > 0, commas(group.Held)+" held"),
+		textIf(group.Behind > 0, commas(group.Behind)+" behind"),
+		textIf(group.Coherent, "coherent"),
 		textIf(group.Topic != "", "topic "+group.Topic),
 		textIf(group.Filter != "", "filter "+group.Filter))
 	return commas(group.Consumers) + textIf(facts != "", " ("+facts+")")

@@ -15,7 +15,8 @@ func newWhyCommand() *cobra.Command {
 		Use:   "why QUEUE",
 		Short: "Say why a queue's messages wait, who holds the oldest, and what to do",
 		Long: `Say, for each app, why its messages wait, how old the oldest is, who holds it, and what to do.
-It also says when the whole queue has stopped, or refuses puts. Any node that is up can answer.`,
+It also says when the whole queue has stopped, or refuses puts. Any node that is up can answer.
+For a stream or a state queue it names the subscriber that is furthest behind, and those that delay writers or did in the last minute.`,
 		Example: "  ramify why jobs\n  ramify why fanout/orders --json",
 	})
 }

@@ -29,6 +29,12 @@ const ModeNames = "priority, fanout, broadcast, stream or state"
 // Followed reports whether a mode stores its messages for subscribers that keep their own place, and so has no apps and no acks.
 func (m Mode) Followed() bool { return m == Stream || m == State }
 
+// NoApps refuses what needs an app or dead letters in a queue whose mode is Followed.
+func NoApps(queue string, mode Mode) *Error {
+	return Errorf(CodeInvalid, "%s has the mode %s, so it has no apps and no dead letters: each subscriber keeps its own place, "+
+		"and \"ramify get %[1]s --from POSITION\" reads it again", queue, mode)
+}
+
 // DefaultApp is the one app of a priority queue.
 const DefaultApp = "default"
 

@@ -21,6 +21,9 @@ type Traffic struct {
 	Dead, Expired                      uint64
 	// Delivered counts only at the last hop, and SentBytes and Dropped at every hop.
 	Delivered, SentBytes, Dropped uint64
+	// Every hop of a stream or a state queue counts these, for its own cache and its own readers.
+	CacheHits, CacheMisses   uint64
+	LeftBehind, Gaps, Lapses uint64
 }
 
 // Add adds another's counts.
@@ -29,6 +32,8 @@ func (t *Traffic) Add(o *Traffic) {
 	t.Acked, t.Released, t.Rejected, t.Crashed = t.Acked+o.Acked, t.Released+o.Released, t.Rejected+o.Rejected, t.Crashed+o.Crashed
 	t.Dead, t.Expired = t.Dead+o.Dead, t.Expired+o.Expired
 	t.Delivered, t.SentBytes, t.Dropped = t.Delivered+o.Delivered, t.SentBytes+o.SentBytes, t.Dropped+o.Dropped
+	t.CacheHits, t.CacheMisses = t.CacheHits+o.CacheHits, t.CacheMisses+o.CacheMisses
+	t.LeftBehind, t.Gaps, t.Lapses = t.LeftBehind+o.LeftBehind, t.Gaps+o.Gaps, t.Lapses+o.Lapses
 }
 
 // Book has the traffic counters of each domain, by its name.

@@ -75,6 +75,8 @@ func completeChange(p *primary.Partition, op *replica.Op, to model.Position, wak
 		return nil, false
 	}
 	switch app := queue.App(op.App); {
+	case queue.Domain.Mode.Followed() && op.Kind != replica.OpPurge && op.Kind != replica.OpDelete:
+		refusal = model.NoApps(queue.Name, queue.Domain.Mode)
 	case app == nil:
 	case op.Kind == replica.OpSeek && app.Generation == op.Generation && !queue.Seeking(app):
 		op.From, refusal, waiting = p.Locate(queue, to, wake)
@@ -128,6 +130,8 @@ func checkNewApp(app wire.NewApp, queue string, domain *model.Domain) error {
 		return model.Errorf(model.CodeInvalid, "--max-lag is from 0 to %s", model.FormatDuration(settings.MaxDuration))
 	case domain.Mode == model.Broadcast:
 		return model.Errorf(model.CodeInvalid, "%s is a broadcast queue, which stores nothing and has no apps", queue)
+	case domain.Mode.Followed():
+		return model.NoApps(queue, domain.Mode)
 	case domain.Mode == model.Priority && (app.App != model.DefaultApp || app.Filter != ""):
 		return model.Errorf(model.CodeInvalid, "%s is a priority queue, whose one app is %s and has no filter: use a fan-out queue", queue, model.DefaultApp)
 	case !domain.Allows(app.App):

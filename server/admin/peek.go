@@ -59,6 +59,8 @@ func (s queueService) placeOfPeek(ctx context.Context, ask wire.Peek) (model.Loc
 	switch {
 	case queue.Domain.Mode == model.Broadcast:
 		err = model.Errorf(model.CodeInvalid, "%s is a broadcast queue, and stores nothing to peek at: use get", queue.Name)
+	case queue.Domain.Mode.Followed() && (ask.Dead || ask.App != ""):
+		err = model.NoApps(queue.Name, queue.Domain.Mode)
 	case queue.Domain.Mode == model.Fanout && ask.Dead && ask.App == "":
 		err = model.Errorf(model.CodeInvalid, "%s is a fan-out queue, where each app has its own dead letters: name one (--app)", queue.Name)
 	}

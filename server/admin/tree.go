@@ -17,6 +17,7 @@ import (
 	"github.com/ramify-mq/ramify/server/calls"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/server/process"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 // Each hop gives its children less time than it has, so that a silent one costs the tree only its own branch.
@@ -52,7 +53,9 @@ func (s treeService) treeHere(ctx context.Context, queue model.Queue) (client.Ho
 func (s treeService) describe(ctx context.Context, request describeRequest) (client.Hop, error) {
 	hop := client.Hop{Name: s.proc.Self.Name, Role: "proxy"}
 	var children []loop.ChildView
+	var readers stream.View
 	err := s.Loops.InPartition(request.Queue.Partition, func(p *loop.Partition) {
+		readers = p.Stream(request.Queue.ID)
 		children = p.Children(request.Queue.ID)
 		switch {
 		case p.Primary() != nil:
@@ -85,10 +88,15 @@ func (s treeService) describe(ctx context.Context, request describeRequest) (cli
 				below.Error = "it did not answer: " + err.Error()
 			} else {
 				below.Role, below.Children = answer.Role, answer.Children
+				below.Cache, below.Delays = answer.Cache, answer.Delays
 			}
 		})
 	}
 	asking.Wait()
+	if request.Queue.Domain.Mode.Followed() {
+		hop.Cache = &client.HopCache{Bytes: int64(readers.CacheBytes), Hits: readers.Hits, Misses: readers.Misses}
+		hop.Delays = ownDelays(readers.Delays, hop.Children)
+	}
 	slices.SortStableFunc(hop.Children, func(a, b client.Hop) int { return cmp.Compare(a.Name, b.Name) })
 	return hop, nil
 }
@@ -115,6 +123,7 @@ func childHop(request describeRequest, child loop.ChildView) client.Hop {
 	for _, g := range child.Groups {
 		hop.Groups = append(hop.Groups, client.Group{ID: consumerID(queue, g.Mark), App: g.Interest.App, Topic: g.Interest.Topic, Filter: g.Interest.Filter,
 			Priority: int(g.Interest.Priority), Dead: g.Interest.Dead, Consumers: g.Consumers, Held: g.Held, Oldest: g.Oldest,
+			Behind: g.Behind, Coherent: g.Coherent,
 			Full: g.Full && queue.Domain.Mode != model.Broadcast, Active: slices.Contains(request.Active, g.Interest.ConsumerID)})
 	}
 	return hop

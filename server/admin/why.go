@@ -92,12 +92,13 @@ func (s treeService) whyHere(ctx context.Context, queue model.Queue) (client.Why
 		}
 	}
 	byApp := map[string][]client.ConsumerInfo{}
-	if slices.ContainsFunc(apps, func(app appFacts) bool { return app.why.Lag > 0 }) {
+	if queue.Domain.Mode.Followed() || slices.ContainsFunc(apps, func(app appFacts) bool { return app.why.Lag > 0 }) {
 		// The nodes' patience with each other must also cover the rest of this call.
 		tree, err := s.describe(ctx, describeRequest{Queue: queue, Patience: treePatience * 2 / 3})
 		if err != nil {
 			return client.Why{}, err
 		}
+		why.Causes = append(why.Causes, readerCauses(queue, tree)...)
 		for _, consumer := range tree.Consumers() {
 			if app := cmp.Or(consumer.App, model.DefaultApp); !consumer.Dead {
 				byApp[app] = append(byApp[app], consumer)
@@ -125,6 +126,9 @@ func queueCauses(p *loop.Partition, queue model.Queue) []client.Cause {
 	if noRoom := p.Primary().NoRoom(state); noRoom != nil {
 		problem, remedy := noRoom.Advice()
 		causes = append(causes, client.Cause{Cause: client.CauseFull, Detail: "puts are refused: " + problem, Remedy: remedy})
+	}
+	if queue.Domain.Mode.Followed() {
+		return causes
 	}
 	if kept := state.KeptMessages(); len(state.Apps) == 0 && kept > 0 {
 		causes = append(causes, client.Cause{Cause: client.CauseNoConsumer, Messages: int(kept), Detail: "the queue has no app, and keeps its messages for the first",

@@ -39,6 +39,7 @@ type message struct {
 	Key      string     `json:"key"`
 	ID       string     `json:"id"`
 	Urgent   bool       `json:"urgent"`
+	Delete   bool       `json:"delete"`
 	Attempts int        `json:"attempts"`
 	Reason   string     `json:"reason"`
 	Props    []property `json:"props"`
@@ -93,7 +94,7 @@ func (c *Console) messages(q call) (any, error) {
 }
 
 func describe(m *client.Peeked) message {
-	described := message{Offset: m.Offset, Time: m.Time, Topic: m.Topic, Key: m.Key, ID: m.ID, Urgent: m.Urgent,
+	described := message{Offset: m.Offset, Time: m.Time, Topic: m.Topic, Key: m.Key, ID: m.ID, Urgent: m.Urgent, Delete: m.Delete,
 		Attempts: m.Attempts, Reason: m.Reason, Props: []property{}, Body: previewOf(m.Body, textPreview, binaryPreview)}
 	for _, name := range slices.Sorted(maps.Keys(m.Props)) {
 		kind := "bytes"

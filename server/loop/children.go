@@ -70,6 +70,7 @@ func (p *Partition) Attach(link Link, who auth.Member, channel wire.Channel, que
 	child.Slot = s
 	child.Traffic = p.traffic.Of(queue.Domain.Name)
 	child.Client = !b.isHop()
+	child.Name = who.Name
 	s.hop.Attached(child)
 	s.Wake()
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 // ChildView is one channel of a queue's hop, at one moment.
@@ -20,7 +21,7 @@ type ChildView struct {
 	Groups               []GroupView
 }
 
-// GroupView is one group of a channel.
+// GroupView is one group of a channel, or one reader of a stream or a state queue.
 type GroupView struct {
 	// Mark is set for a client's group. It tells that from the queue's others, at any hop, for as long as its channel lasts.
 	Mark            string
@@ -28,6 +29,9 @@ type GroupView struct {
 	Consumers, Held int
 	Full            bool
 	Oldest          *uint64
+	// These are for the readers of a stream or a state queue, as in stream.ReaderView.
+	Behind   uint64
+	Coherent bool
 }
 
 func (p *Partition) childrenOf(queue model.QueueID) []*routing.Child {
@@ -37,13 +41,29 @@ func (p *Partition) childrenOf(queue model.QueueID) []*routing.Child {
 	return nil
 }
 
-func markOf(g *routing.Group) string {
-	b := g.Child.Branch.Peer().(*branch)
+// Stream describes the hop of a stream or a state queue. It is the zero View if there is none here.
+func (p *Partition) Stream(queue model.QueueID) stream.View {
+	if s := p.hops.byQueue[queue]; s != nil && stream.Of(s.hop) != nil {
+		return stream.Of(s.hop).View(p.now)
+	}
+	return stream.View{}
+}
+
+// readerViews is empty for a child of a queue of another mode.
+func (p *Partition) readerViews(child *routing.Child) []stream.ReaderView {
+	if readers := stream.Of(child.Hop()); readers != nil {
+		return readers.Readers(p.now, child)
+	}
+	return nil
+}
+
+func markOf(child *routing.Child, group wire.GroupID) string {
+	b := child.Branch.Peer().(*branch)
 	if b.isHop() {
 		return ""
 	}
 	hash := fnv.New64a()
-	fmt.Fprint(hash, b.who.Name, b.since.UnixNano(), b.serial, g.Child.Channel(), g.ID())
+	fmt.Fprint(hash, b.who.Name, b.since.UnixNano(), b.serial, child.Channel(), group)
 	sum := hash.Sum64()
 	return fmt.Sprintf("%012x", (sum^sum>>48)&(1<<48-1))
 }
@@ -54,7 +74,12 @@ func (p *Partition) Children(queue model.QueueID) (views []ChildView) {
 		b := child.Branch.Peer().(*branch)
 		view := ChildView{Link: b.Link, Who: b.who, IsHop: b.isHop(), Counters: child.Counters, LastSecond: child.LastSecond(p.now)}
 		for _, g := range child.Groups() {
-			view.Groups = append(view.Groups, GroupView{markOf(g), g.Class.Interest, g.Consumers(), g.Held(), g.Full(), g.Oldest()})
+			view.Groups = append(view.Groups, GroupView{Mark: markOf(child, g.ID()), Interest: g.Class.Interest,
+				Consumers: g.Consumers(), Held: g.Held(), Full: g.Full(), Oldest: g.Oldest()})
+		}
+		for _, r := range p.readerViews(child) {
+			view.Groups = append(view.Groups, GroupView{Mark: markOf(child, r.ID), Interest: wire.Interest{Topic: r.Topic, Filter: r.Filter},
+				Consumers: r.Subscribers, Full: r.Full, Behind: r.Behind, Coherent: r.Coherent})
 		}
 		views = append(views, view)
 	}
@@ -73,9 +98,15 @@ func (p *Partition) Consumers(queue model.QueueID) int {
 func (p *Partition) Kick(queue model.QueueID, mark string) bool {
 	for _, child := range p.childrenOf(queue) {
 		for _, g := range child.Groups() {
-			if markOf(g) == mark {
+			if markOf(child, g.ID()) == mark {
 				child.Hop().Router().Evict(g, model.Errorf(model.CodeKicked, "an admin has kicked this consumer, and its messages have gone back"))
 				child.Hop().Wake()
+				return true
+			}
+		}
+		for _, r := range p.readerViews(child) {
+			if markOf(child, r.ID) == mark {
+				stream.Of(child.Hop()).Evict(child, r.ID, model.Errorf(model.CodeKicked, "an admin has kicked this subscriber"))
 				return true
 			}
 		}

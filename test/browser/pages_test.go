@@ -47,6 +47,23 @@ func TestTheTreeFollowsAProxyThatStops(t *testing.T) {
 	p.see("main", "Node down", "2 of 3")
 }
 
+func TestAStateQueueShowsItsCachesAndWhoDelaysWriters(t *testing.T) {
+	const queue = "state/prices"
+	p := start(t, 1)
+	c := p.DialWith(client.Config{Token: p.Token, Addrs: []string{p.AddProxy("east").Addr()}, Name: "stalled"})
+	p.Await("it is live", p.Listen(c, queue, client.ListenOptions{Coherent: true}).Live)
+	p.put(queue, client.Message{Key: "tea", Body: []byte("3.50")})
+	p.signIn()
+	p.visitQueue(queue, "")
+	p.see(`.card[data-key="Servers"]`, "east", "Hit rate")
+	p.see(`.card[data-key="Delaying writers"]`, "stalled", "is slow to apply")
+	if tabs := p.text(".tabs"); strings.Contains(tabs, "Dead") {
+		t.Errorf("the tabs are %q", tabs)
+	}
+	p.visitQueue(queue, "messages")
+	p.see(".message summary", "tea", "3.50")
+}
+
 func TestDeadLettersAreRedrivenAndPurgedOnlyAfterAConfirmation(t *testing.T) {
 	const queue = "fanout/orders"
 	p := start(t, 1)

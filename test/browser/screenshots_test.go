@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"bytes"
 	"context"
 	"flag"
 	"fmt"
@@ -63,6 +64,22 @@ func (p *page) busyShop() {
 	p.T.Cleanup(func() { stop(); working.Wait() })
 }
 
+// stalledBoard has subscribers of state that keep up, one that is behind, and one that delays writers.
+func (p *page) stalledBoard(queue string) {
+	proxy := p.AddProxy("proxy-board")
+	listen := func(name string, options client.ListenOptions) *client.Subscriber {
+		return p.Listen(p.DialWith(client.Config{Token: p.Token, Addrs: []string{proxy.Addr()}, Name: name}), queue, options)
+	}
+	p.put(queue, order(0), order(1), order(2), order(3))
+	for i := range 5 {
+		p.Next(listen(fmt.Sprint("board-", i), client.ListenOptions{Topic: "eu.#"}))
+	}
+	p.Await("it is live", listen("pricing", client.ListenOptions{Coherent: true, From: client.Now()}).Live)
+	for i := range 40 {
+		p.put(queue, client.Message{Topic: "us.catalogue", Key: fmt.Sprint("page-", i), Body: bytes.Repeat([]byte("item "), 100_000)})
+	}
+}
+
 // docs/console.png is the top of tree-dark.png.
 func TestScreenshots(t *testing.T) {
 	if *screenshots == "" {
@@ -105,6 +122,13 @@ func TestScreenshots(t *testing.T) {
 	p.click("#purge")
 	shoot("confirmation", "dialog", "Purge")
 	p.click("dialog button")
+	p.stalledBoard("state/prices")
+	p.visitQueue("state/prices", "")
+	shoot("state", "main", "Delaying writers")
+	p.visitQueue("state/prices", "why")
+	shoot("state-why", "main", "Delays writers")
+	p.visitQueue("state/prices", "messages")
+	shoot("state-messages", ".message", "customer-1")
 	p.visit("#/")
 	shoot("cluster", "main", "fanout")
 	p.Nodes[2].Shutdown()

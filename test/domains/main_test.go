@@ -23,13 +23,15 @@ type rig struct {
 	*Cluster
 	at    *client.Client
 	admin client.Admin
+	proxy string
 }
 
 func start(t *testing.T, nodes int) *rig {
 	t.Parallel()
 	c := Start(t, nodes)
-	at := c.Dial(c.AddProxy("proxy").Addr())
-	return &rig{c, at, at.Admin()}
+	proxy := c.AddProxy("proxy").Addr()
+	at := c.Dial(proxy)
+	return &rig{c, at, at.Admin(), proxy}
 }
 
 func (r *rig) apply(settings client.DomainSettings) client.Domain {

@@ -79,6 +79,8 @@ func TestTheSumsOverAClusterAreWhatHappened(t *testing.T) {
 	subscribers := []*client.Subscriber{c.Listen(edge, "broadcast/b", client.ListenOptions{}), c.Listen(edge, "broadcast/b", client.ListenOptions{})}
 	c.Put(c.Producer(edge, "broadcast/b"), 0, 3)
 	c.Hear(subscribers[1], 3)
+	c.Put(c.Producer(edge, "stream/s"), 0, 3)
+	c.Hear(c.Listen(edge, "stream/s", client.ListenOptions{From: client.Oldest()}), 3)
 	redis := Must(net.Dial("tcp", proxy.Redis()))(t)
 	defer redis.Close()
 	Must(fmt.Fprintf(redis, "AUTH %s\r\nSUBSCRIBE a b\r\n", c.Token))(t)
@@ -103,6 +105,10 @@ func TestTheSumsOverAClusterAreWhatHappened(t *testing.T) {
 		`ramify_messages_put_total{domain="broadcast"}`:                3,
 		`ramify_messages_delivered_total{domain="broadcast"}`:          6,
 		`ramify_consumers{domain="broadcast"}`:                         4,
+		`ramify_messages_put_total{domain="stream"}`:                   3,
+		`ramify_messages_delivered_total{domain="stream"}`:             3,
+		`ramify_consumers{domain="stream"}`:                            1,
+		`ramify_backlog_messages{domain="stream"}`:                     0,
 		`ramify_redis_connections`:                                     1,
 		`ramify_redis_subscriptions`:                                   2,
 		`ramify_redis_connections_closed_total{cause="slow"}`:          0,
@@ -114,6 +120,7 @@ func TestTheSumsOverAClusterAreWhatHappened(t *testing.T) {
 		`ramify_ready`: 4,
 	})
 	for _, series := range []string{`ramify_oldest_message_age_seconds{domain="work"}`, `ramify_put_bytes_total{domain="work"}`,
+		`ramify_stream_cache_misses_total{domain="stream"}`, `ramify_stored_bytes{domain="stream"}`,
 		`ramify_sent_bytes_total{domain="work"}`, "ramify_sync_duration_seconds_count", "ramify_sync_duration_seconds_sum", "ramify_disk_free_bytes"} {
 		if got[series] <= 0 {
 			t.Errorf("%s is %v", series, got[series])

@@ -67,6 +67,15 @@ interface Hop {
   groups?: Group[];
   children?: Hop[];
   error?: string;
+  cache?: { bytes: number; hits: number; misses: number };
+  delays?: Delay[];
+}
+
+interface Delay {
+  name: string;
+  unapplied: number;
+  lost?: boolean;
+  ago_ns?: number;
 }
 
 interface Link {
@@ -87,6 +96,8 @@ interface Group {
   dead?: boolean;
   consumers: number;
   held: number;
+  behind?: number;
+  coherent?: boolean;
 }
 
 interface Why {
@@ -115,6 +126,7 @@ interface Message {
   key: string;
   id: string;
   urgent: boolean;
+  delete: boolean;
   attempts: number;
   reason: string;
   props: { name: string; type: string; value: Preview }[];

@@ -19,7 +19,7 @@ export const consumersOf = (at) => (at.hop.groups ? sum(at.hop.groups, (group) =
 
 /** @param {Group} group */
 export const wishOf = (group) =>
-  [group.dead && "dead letters", group.topic, group.filter, group.priority !== 0 && `priority ${group.priority}`].filter(Boolean).join(" · ");
+  [group.dead && "dead letters", group.topic, group.filter, group.coherent && "coherent", group.priority !== 0 && `priority ${group.priority}`].filter(Boolean).join(" · ");
 
 /** @param {Metered[]} members */
 const flowOf = (members) => ({

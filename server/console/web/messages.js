@@ -2,6 +2,7 @@ import { Failure, asFailure, call, trouble } from "./api.js";
 import { html } from "./dom.js";
 import { capital, count, counted, size, sum } from "./format.js";
 import { address, badge, code, confirmed, empty, notify, pending, step } from "./parts.js";
+import { isFollowed } from "./readers.js";
 
 /** The tab of messages, or of dead letters. A page of them stays still while it is read.
  * @param {import("./api.js").Life} life @param {URLSearchParams} query @param {import("./meter.js").Meter} meter */
@@ -31,8 +32,9 @@ export function openMessages({ signal, redraw }, query, meter) {
 
   /** @param {"redrive" | "purge"} change @param {number} n */
   const act = async (change, n) => {
-    const what = dead ? "dead letters" : "unsettled messages", whose = `${app ? `app ${app}` : "every app"} in ${queue}`;
-    const scope = `This takes all the ${what} of ${whose} (${count(n)} at present), whatever the list shows.`;
+    const followed = isFollowed(meter.queue);
+    const what = dead ? "dead letters" : followed ? "messages" : "unsettled messages", whose = followed ? queue : `${app ? `app ${app}` : "every app"} in ${queue}`;
+    const scope = `This takes all the ${what} of ${whose} (${count(n)} at present), whatever the list shows.${followed ? " Every subscriber gets a gap." : ""}`;
     const sure = change === "redrive"
       ? await confirmed("Redrive the dead letters?", `${scope} They are delivered again, with all their attempts.`, "Redrive", "main")
       : await confirmed(`Purge the ${what}?`, `${scope} They are dropped, and this cannot be undone.`, "Purge", "danger");
@@ -69,7 +71,7 @@ export function openMessages({ signal, redraw }, query, meter) {
           html("button.button.risky", { id: "purge", disabled: n === 0, onclick: () => act("purge", n) }, "Purge…"))),
       html("form.fields", { onsubmit },
         field("from", "From", "oldest, an offset, or 1h"), field("topic", "Topic", "eu.#"), field("filter", "Filter", "total > 100"), html("button.button", {}, "Show")),
-      !page || page instanceof Failure ? pending(page) : page.messages.length ? page.messages.map(message) : nothing(dead, Boolean(chosen.from || chosen.topic || chosen.filter)),
+      !page || page instanceof Failure ? pending(page) : page.messages.length ? page.messages.map((m) => message(m, info.mode === "state")) : nothing(dead, Boolean(chosen.from || chosen.topic || chosen.filter)),
       html("footer.pager", {}, html("span", {}, "Looking changes nothing."),
         step("Oldest", Boolean(chosen.from) && at({ from: "" })), step("Next", page && "next" in page && page.next > 0 ? at({ from: String(page.next) }) : false)));
   };
@@ -81,8 +83,8 @@ function nothing(dead, narrowed) {
   return dead ? empty("good", "No dead letters", "A message comes here when it is rejected, or runs out of attempts.") : empty("tray", "No messages", "Nothing is kept here at present.");
 }
 
-/** @param {Message} m */
-function message(m) {
+/** @param {Message} m @param {boolean} isEntry says that its key is a part of its name. */
+function message(m, isEntry) {
   /** @param {string} label @param {import("./dom.js").Child} value */
   const fact = (label, value) => value && html("div", {}, html("dt", {}, label), html("dd", {}, value));
   const time = new Date(m.time), today = time.toDateString() === new Date().toDateString();
@@ -90,7 +92,8 @@ function message(m) {
     html("summary", {},
       html("span.offset", {}, String(m.offset)),
       html("time", {}, today ? time.toLocaleTimeString() : time.toLocaleString()),
-      m.urgent && badge("urgent", "warning"), m.topic && badge(m.topic), m.body.binary && badge("binary", "fanout"),
+      m.urgent && badge("urgent", "warning"), m.delete && badge("delete", "bad"), m.topic && badge(m.topic), isEntry && m.key && badge(m.key, "state"),
+      m.body.binary && badge("binary", "fanout"),
       html("span.start", {}, m.body.binary ? pairs(m.body.text.slice(0, 48)) : m.body.text.slice(0, 200)),
       m.reason && badge(m.reason, "bad"),
       html("span.size", {}, size(m.body.size))),

@@ -1,6 +1,7 @@
 // The broker keeps counters and no history. What the charts show is gathered here, while the page is open.
 import { sum } from "./format.js";
 import { backlog } from "./queues.js";
+import { countBehind, readersOf, serversOf } from "./readers.js";
 
 /** How far back the samples go, in milliseconds. */
 export const memory = 5 * 60_000;
@@ -32,6 +33,9 @@ export class Meter {
   /** @type {Series} */ backlog = [];
   /** @type {Series} */ dead = [];
   /** @type {Series} */ consumers = [];
+  /** @type {Series} */ behind = [];
+  /** The groups of all the clients in the tree.
+   * @type {Group[]} */ readers = [];
   /** @type {Queue | undefined} */ queue;
   /** @type {Metered | undefined} */ tree;
   #queueTime = 0;
@@ -74,7 +78,12 @@ export class Meter {
       return { id, hop, flow, children };
     };
     [this.tree, this.#treeTime] = [measure(primary, primary.name), now];
-    record(this.delivered, now, sum(this.tree.children, (child) => child.flow.deliveries));
+    const below = serversOf(this.tree).flatMap((server) => server.children);
+    this.readers = readersOf(below);
+    // Between the servers of a stream a message counts once, whoever gets it. So its deliveries are those to the clients.
+    const counting = primary.cache ? below.filter(({ hop }) => hop.role === "client") : this.tree.children;
+    record(this.delivered, now, sum(counting, (child) => child.flow.deliveries));
+    record(this.behind, now, countBehind(this.readers));
     record(this.dropped, now, droppedBelow(this.tree));
   }
 }

@@ -6,6 +6,7 @@ import { openMessages } from "./messages.js";
 import { Meter, latest } from "./meter.js";
 import { address, badge, card, code, empty, figure, stats, step, table } from "./parts.js";
 import { backlog, queueName } from "./queues.js";
+import { caches, countBehind, delays, furthestBehind, isFollowed, serversOf } from "./readers.js";
 import { openTree } from "./tree.js";
 import { openWhy } from "./why.js";
 
@@ -30,7 +31,7 @@ export function openQueue(life, query) {
         queue && [badge(queue.mode, queue.mode), html("p", {}, `Partition ${queue.partition} · primary on ${queue.primary}`)]),
       queue && figures(queue),
       html("nav.tabs", { "aria-label": "Views of the queue" }, link("", "Live"), link("why", "Why"),
-        queue?.mode !== "broadcast" && [link("messages", "Messages"), link("dead", "Dead letters", dead > 0 && badge(compact(dead), "bad"))]),
+        queue?.mode !== "broadcast" && [link("messages", "Messages"), !isFollowed(queue) && link("dead", "Dead letters", dead > 0 && badge(compact(dead), "bad"))]),
       html("div.stack", { "data-key": tab }, body()),
     ];
   };
@@ -43,6 +44,15 @@ function figures(queue) {
       ["Delivered", rate(latest(meter.delivered)), "once for each subscriber"],
       ["Dropped", rate(latest(meter.dropped)), "on links that are too slow", latest(meter.dropped) ? "bad" : ""],
       ["Subscribers", count(queue.consumers), "in the whole tree"],
+    ]);
+  }
+  if (isFollowed(queue)) {
+    const behind = countBehind(meter.readers);
+    return stats([
+      ["Stored", rate(latest(meter.stored)), `${count(queue.messages)} kept, in ${size(queue.bytes)}`],
+      ["Delivered", rate(latest(meter.delivered)), "once for each subscriber"],
+      ["Subscribers", count(queue.consumers), "in the whole tree"],
+      ["Behind", count(behind), behind ? `by up to ${counted(furthestBehind(meter.readers), "offset")}` : "all are at the end", behind ? "warning" : ""],
     ]);
   }
   const dead = sum(queue.apps, (app) => app.dead);
@@ -65,11 +75,18 @@ function openLive(redraw) {
     openChart("Rate", "/s", [["delivered", "good", meter.delivered], ["dropped", "bad", meter.dropped]], redraw),
     openChart("Subscribers", "", [["attached", "fanout", meter.consumers]], redraw),
   ];
-  return () => [
-    tree(),
-    html("div.pair", {}, (meter.queue?.mode === "broadcast" ? broadcast : stored).map((chart) => chart())),
-    meter.queue && meter.queue.apps.length > 0 && card("Apps", "", apps(meter.queue)),
-  ];
+  const followed = [stored[0], openChart("Subscribers", "", [["attached", "fanout", meter.consumers], ["behind", "warning", meter.behind]], redraw)];
+  return () => {
+    const servers = isFollowed(meter.queue) && meter.tree && serversOf(meter.tree);
+    const charts = isFollowed(meter.queue) ? followed : meter.queue?.mode === "broadcast" ? broadcast : stored;
+    return [
+      tree(),
+      servers && delays(servers),
+      servers && caches(servers),
+      html("div.pair", {}, charts.map((chart) => chart())),
+      meter.queue && meter.queue.apps.length > 0 && card("Apps", "", apps(meter.queue)),
+    ];
+  };
 }
 
 /** @param {Queue} queue */

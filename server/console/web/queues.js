@@ -2,6 +2,7 @@ import { watch } from "./api.js";
 import { html } from "./dom.js";
 import { count, counted, size, sum } from "./format.js";
 import { address, badge, code, empty, figure, icon, pending, step, table } from "./parts.js";
+import { isFollowed } from "./readers.js";
 
 // The same as queuesInPage in calls.go.
 const pageSize = 50;
@@ -55,15 +56,16 @@ export function queueName(name) {
 /** @param {Queue} queue */
 function row(queue) {
   const known = queue.primary !== "", stores = known && queue.mode !== "broadcast", none = () => html("span.count", { "data-tone": "faint" }, "–");
+  const settles = stores && !isFollowed(queue);
   return {
     key: queue.name,
     cells: [
       html("a.row", { href: address("queue", { name: queue.name }) }, queueName(queue.name)),
       badge(queue.mode, queue.mode),
       queue.primary || badge("no primary", "bad"),
-      stores ? figure(backlog(queue)) : none(),
-      stores ? figure(queue.apps.length) : none(),
-      stores ? figure(sum(queue.apps, (app) => app.dead), "bad") : none(),
+      settles ? figure(backlog(queue)) : none(),
+      settles ? figure(queue.apps.length) : none(),
+      settles ? figure(sum(queue.apps, (app) => app.dead), "bad") : none(),
       known ? figure(queue.consumers) : none(),
       stores ? size(queue.bytes) : none(),
     ],

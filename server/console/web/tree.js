@@ -3,6 +3,7 @@ import { byId, html, svg } from "./dom.js";
 import { consumersOf, fold, wishOf } from "./folding.js";
 import { compact, count, rate, size, sum } from "./format.js";
 import { card, figure, icon, pending, table } from "./parts.js";
+import { countBehind, furthestBehind, isFollowed, readersOf } from "./readers.js";
 
 /** @typedef {import("./folding.js").Box} Box */
 /** @typedef {{box: Box, parent?: Placed, depth: number, x: number, y: number, width: number}} Placed */
@@ -51,18 +52,18 @@ function link({ box, parent, x, y }, stride) {
 /** @param {Box} box */
 const heldIn = (box) => sum(box.members.flatMap((member) => member.hop.groups ?? []), (group) => group.held);
 
-/** @param {Box} box @param {string} noun */
-function members(box, noun) {
+/** @param {Box} box @param {string} noun @param {boolean} followed */
+function members(box, noun, followed) {
   const listed = box.members.slice(0, maxMembers), failure = box.members[0].hop.error;
   return html("div.members", {},
     failure && html("p", { "data-tone": "bad" }, `What is below is not known: ${failure}`),
-    table([isClients(box) ? "Client" : "Hop", "Link", "Wants", `#${noun}s`, "#Held", "#Rate", "#Deliveries", "#Copies sent", "#Dropped"], listed.map((member) => {
+    table([isClients(box) ? "Client" : "Hop", "Link", "Wants", `#${noun}s`, followed ? "#Offsets behind" : "#Held", "#Rate", "#Deliveries", "#Copies sent", "#Dropped"], listed.map((member) => {
       const { name, link: counts, groups = [] } = member.hop;
       const wishes = groups.slice(0, 3).map((group) => html("div", {}, [group.app, wishOf(group)].filter(Boolean).join(" · ") || "all messages"));
       return {
         key: member.id,
         cells: [html("strong", {}, name || "unnamed"), counts?.transport, [...wishes, groups.length > 3 && `and ${count(groups.length - 3)} more`],
-          figure(consumersOf(member)), figure(sum(groups, (group) => group.held)), rate(member.flow.deliveries),
+          figure(consumersOf(member)), figure(followed ? furthestBehind(groups) : sum(groups, (group) => group.held)), rate(member.flow.deliveries),
           counts && figure(counts.deliveries), counts && figure(counts.bodies), counts && figure(counts.dropped, "bad")],
       };
     })),
@@ -78,7 +79,7 @@ export function openTree(meter, redraw) {
 
   /** @param {Placed} placed */
   const button = ({ box, parent, x, y, width }) => {
-    const held = isClients(box) ? heldIn(box) : 0;
+    const held = isClients(box) ? heldIn(box) : 0, behind = countBehind(readersOf(box.members));
     const onclick = () => {
       if (box.kind === "more") unfolded.add(box.id);
       else chosen = chosen === box.id ? "" : box.id;
@@ -91,12 +92,12 @@ export function openTree(meter, redraw) {
       "aria-label": `${box.title}, ${box.note}${parent ? `, below ${parent.box.title}` : ""}`,
       style: `left:${x}px;top:${y - boxHeight / 2}px;width:${width}px;height:${boxHeight}px`,
     }, icon(box.kind === "replica" ? "node" : box.kind), html("span.words", {}, html("strong", {}, box.title), html("small", {}, box.note)),
-    held > 0 && html("span.held", {}, html("strong", {}, compact(held)), html("small", {}, "held")));
+    held + behind > 0 && html("span.held", {}, html("strong", {}, compact(held + behind)), html("small", {}, held ? "held" : "behind")));
   };
 
   return () => {
     if (!meter.tree) return card("Tree", "", pending(trouble()));
-    const noun = meter.queue?.mode === "broadcast" ? "subscriber" : "consumer";
+    const followed = isFollowed(meter.queue), noun = followed || meter.queue?.mode === "broadcast" ? "subscriber" : "consumer";
     const room = (document.querySelector(".tabs") ?? byId("page")).clientWidth - 2;
     const { all, stride, width, height } = layOut(fold(meter.tree, noun, unfolded), room);
     const detailed = all.find(({ box }) => box.id === chosen)?.box;
@@ -105,6 +106,6 @@ export function openTree(meter, redraw) {
         svg("svg", { width, height, "aria-hidden": "true" }, all.map((placed) => link(placed, stride))),
         all.map(button),
         all.length === 1 && html("p.alone", {}, "Nobody is attached to this queue."))),
-      detailed && members(detailed, noun));
+      detailed && members(detailed, noun, followed));
   };
 }

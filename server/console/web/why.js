@@ -4,7 +4,7 @@ import { capital, count, counted, duration } from "./format.js";
 import { badge, card, empty, finding, icon, pending, prose } from "./parts.js";
 
 /** A queue at work has these causes all the time. They are a worry only once its oldest message is old. */
-const ordinary = ["held", "reading", "reconnecting"], oldAge = 60e9;
+const ordinary = ["held", "reading", "reconnecting", "behind"], oldAge = 60e9;
 
 /** @param {Cause} cause @param {number} age in nanoseconds */
 const explain = ({ cause, messages, detail, remedy }, age) =>
