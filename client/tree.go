@@ -37,11 +37,13 @@ type HopCache struct {
 }
 
 // Delay is a coherent subscriber that has left messages unapplied for a quarter of a second or more, so that
-// [Producer.WaitApplied] must wait for it. It may also be a proxy or node that has stopped answering for its subscribers.
+// [Producer.WaitApplied] must wait for it.
 type Delay struct {
 	_ extensible
 	// Name is as in its Hop, which may have left the tree.
 	Name string `json:"name"`
+	// Server says that Name is a proxy or a node, and that the subscriber behind it is not known.
+	Server bool `json:"server,omitempty"`
 	// Unapplied counts the offsets from the first that it has not applied up to the queue's end.
 	Unapplied uint64 `json:"unapplied"`
 	// Lost says that it was cut off, and did not close.

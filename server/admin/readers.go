@@ -21,7 +21,7 @@ func ownDelays(delays []stream.Delay, children []client.Hop) (own []client.Delay
 	for _, delay := range delays {
 		passedOn := func(child client.Hop) bool { return child.Name == delay.Holder && len(delaysIn(child)) > 0 }
 		if delay.IsClient || delay.Lost || !slices.ContainsFunc(children, passedOn) {
-			own = append(own, client.Delay{Name: delay.Holder, Unapplied: delay.Unapplied, Lost: delay.Lost, Ago: delay.Ago})
+			own = append(own, client.Delay{Name: delay.Holder, Server: !delay.IsClient, Unapplied: delay.Unapplied, Lost: delay.Lost, Ago: delay.Ago})
 		}
 	}
 	return own
@@ -59,6 +59,10 @@ func readerCauses(queue model.Queue, tree client.Hop) (causes []client.Cause) {
 }
 
 func (d placedDelay) cause() client.Cause {
+	who := "the coherent subscriber " + d.Name
+	if d.Server {
+		who = "a coherent subscriber behind " + d.Name
+	}
 	fault, remedy := "has not applied them", "make it apply messages sooner, or stop it from being coherent"
 	if d.Lost {
 		fault, remedy = "was cut off before it applied them", "find out why it lost its connection: a subscriber that closes delays nobody"
@@ -68,7 +72,7 @@ func (d placedDelay) cause() client.Cause {
 		effect = fmt.Sprintf("so writers had to wait until its lease ran out, %s ago", roughly(d.Ago))
 	}
 	return client.Cause{Cause: client.CauseDelaysWriters, Messages: int(d.Unapplied), Remedy: remedy,
-		Detail: fmt.Sprintf("%s (via %s) is coherent and %s, %s", d.Name, d.via, fault, effect)}
+		Detail: fmt.Sprintf("%s (via %s) %s, %s", who, d.via, fault, effect)}
 }
 
 func behindCause(queue model.Queue, behind []client.ConsumerInfo) client.Cause {
@@ -77,7 +81,7 @@ func behindCause(queue model.Queue, behind []client.ConsumerInfo) client.Cause {
 	if last.Full {
 		doing = "has not taken what it was already sent"
 	}
-	detail := fmt.Sprintf("%s (consumer %s, via %s) is that far from the end, and %s", last.Client, last.ID, last.Via, doing)
+	detail := fmt.Sprintf("the subscriber %s (ID %s, via %s) is that far from the end, and %s", last.Client, last.ID, last.Via, doing)
 	subscribers := 0
 	for _, c := range behind {
 		subscribers += c.Consumers
@@ -87,5 +91,5 @@ func behindCause(queue model.Queue, behind []client.ConsumerInfo) client.Cause {
 	}
 	return client.Cause{Cause: client.CauseBehind, Messages: int(last.Behind), Detail: detail,
 		Remedy: fmt.Sprintf("it slows no other subscriber, and gets a gap only if its place is discarded: make it read faster, "+
-			"or keep more with \"ramify domain apply %s --retain D --retain-bytes SIZE\"", queue.Domain.Name)}
+			"or raise --retain and --retain-bytes of domain %s", queue.Domain.Name)}
 }

@@ -110,7 +110,7 @@ func TestWhyNamesWhoDelaysWritersAndWhoIsBehind(t *testing.T) {
 	stalled := r.Listen(r.named("stalled"), queue, client.ListenOptions{Coherent: true})
 	r.Await("it is live", stalled.Live)
 	r.putEntries(queue, 0, 1, 0)
-	r.awaitWhy(queue, client.CauseDelaysWriters, "stalled (via proxy) is coherent and has not applied them, so writers had to wait")
+	r.awaitWhy(queue, client.CauseDelaysWriters, "subscriber stalled (via proxy) has not applied them, so writers had to wait")
 	if tree := Must(r.admin.Tree(r.Ctx, queue))(t); len(tree.Delays) > 0 {
 		t.Errorf("the proxy is blamed for its subscriber: %+v", tree.Delays)
 	}

@@ -73,6 +73,7 @@ interface Hop {
 
 interface Delay {
   name: string;
+  server?: boolean;
   unapplied: number;
   lost?: boolean;
   ago_ns?: number;

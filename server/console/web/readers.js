@@ -43,7 +43,7 @@ export function caches(servers) {
 export function delays(servers) {
   const rows = servers.flatMap(({ id, hop }) => (hop.delays ?? []).map((delay, i) => ({
     key: `${id} ${i}`,
-    cells: [html("strong", {}, delay.name), hop.name, delay.lost ? "was cut off" : "is slow to apply",
+    cells: [[delay.server && "behind ", html("strong", {}, delay.name)], hop.name, delay.lost ? "was cut off" : "is slow to apply",
       delay.ago_ns ? `until ${duration(delay.ago_ns / 1e9)} ago` : badge("now", "warning"), figure(delay.unapplied)],
   })));
   return rows.length > 0 && card("Delaying writers", "Coherent subscribers that a writer must wait for, now or within the last minute",
