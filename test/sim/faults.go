@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/test/support/history"
 	"github.com/ramify-mq/ramify/topology"
 )
@@ -22,6 +23,8 @@ var faults = []fault{
 	{"delayed lane", onEnd(func(e *end) { e.hold(e.owner.IntN(2), e.owner.spell()/2) })},
 	{"congested links", onNode((*machine).congest)},
 	{"congested proxy", onProxy((*machine).congest)},
+	{"slow links", onNode((*machine).slowDown)},
+	{"slow proxy", onProxy((*machine).slowDown)},
 	{"one-way cut", onEnd(func(e *end) { e.owner.cutOff(e.far.owner, e.owner.spell()) })},
 	{"isolated node", onNode((*machine).isolate)},
 	{"paused node", onNode(func(m *machine) { m.server.pause(m.spell()) })},
@@ -130,6 +133,15 @@ func (m *machine) congest() {
 	for _, session := range m.server.sessions {
 		if m.oneIn(2) {
 			session.end.congest(m.spell() / 2)
+		}
+	}
+}
+
+// slowDown spares the links between nodes, so that the cluster goes on while those below it hear late.
+func (m *machine) slowDown() {
+	for _, session := range m.server.sessions {
+		if session.who.Role != auth.RoleNode && m.oneIn(2) {
+			session.end.slowDown(m.between(100*ms, 1500*ms), m.between(time.Second, 4*time.Second))
 		}
 	}
 }

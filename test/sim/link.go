@@ -35,7 +35,9 @@ type end struct {
 	// lanes are those that this end sends on.
 	lanes          [2]lane
 	congestedUntil time.Duration
-	encoder        wire.Encoder
+	// delay is added to each frame that is sent before delayUntil.
+	delay, delayUntil time.Duration
+	encoder           wire.Encoder
 }
 
 type lane struct {
@@ -73,7 +75,11 @@ func (e *end) Send(f wire.Frame) {
 	e.encoder.Frame(f)
 	encoded := e.encoder.Bytes()
 	e.encoder.Reset()
-	arrival := max(on.free, w.now+w.lag(w.shape.latency))
+	latency := w.lag(w.shape.latency)
+	if w.now < e.delayUntil {
+		latency += e.delay
+	}
+	arrival := max(on.free, w.now+latency)
 	on.free = arrival
 	w.schedule(arrival, e.far.owner, func() {
 		if !e.far.closed && (!e.closed || arrival <= on.last) {
@@ -97,6 +103,14 @@ func (e *end) receive(encoded []byte) {
 // hold delays what is sent on a lane from now on.
 func (e *end) hold(lane int, length time.Duration) {
 	e.lanes[lane].free = max(e.lanes[lane].free, e.owner.now+length)
+}
+
+// slowDown delays each frame in both directions for a while, so that an answer is old by the time it comes.
+func (e *end) slowDown(delay, length time.Duration) {
+	for _, side := range []*end{e, e.far} {
+		side.delay, side.delayUntil = delay, e.owner.now+length
+		side.hearNothingFor(delay)
+	}
 }
 
 // congest makes the far end a slow reader for a while. It stands for the megabytes that a run cannot afford to send.

@@ -106,7 +106,7 @@ func (w *world) inFlight() string {
 		ends = append(ends, c.ends...)
 	}
 	for _, e := range ends {
-		if e.far.closed || e.owner.paused || max(e.lanes[controlLane].free, e.lanes[dataLane].free) > w.now+w.shape.latency {
+		if e.far.closed || e.owner.paused || e.delayUntil > w.now || max(e.lanes[controlLane].free, e.lanes[dataLane].free) > w.now+w.shape.latency {
 			return fmt.Sprintf("the link from %s to %s has not healed", e.owner.name, e.far.owner.name)
 		}
 	}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -262,7 +263,8 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 		l.Deleted()
 		q.remake(w.world)
 	case replica.OpRetire:
-		if w.state.Deleted(q.ID) {
+		// The entry may also have gone on to remove a queue that was not disposable.
+		if slices.ContainsFunc(w.state.Retired(), func(retired model.Queue) bool { return retired.ID == q.ID }) {
 			w.counts["queues deleted when idle"]++
 			l.Retired(w.time, first.unused(q))
 			q.remake(w.world)
