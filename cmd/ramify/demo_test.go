@@ -19,6 +19,7 @@ func TestTheDemoCountsRightAndItsCommandsWorkUntilCtrlC(t *testing.T) {
 		`audit +got 1,000`, `billing +got +332`, `europe +got +200`, `1,532 deliveries of 1,000 orders`, `1,000 went to proxy-1, 200 to proxy-2`,
 		`finished 600 of 1,000 payments, while the standby got 0`, `the other 400`,
 		`left the primary: [12] for each message`,
+		`kill -9 proxy-1, with [1-9][\d,]* subscribers`, `kill -9 node-\d, the primary`, `all 900 messages: 4,500,000 deliveries, 0 repeated or out of order, 0 gaps`,
 	} {
 		if !regexp.MustCompile(want).MatchString(story) {
 			t.Errorf("%q is not in\n%s", want, story)

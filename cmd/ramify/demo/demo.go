@@ -63,7 +63,7 @@ func Run(ctx context.Context, options Options) error {
 			return err
 		}
 	}
-	for _, scene := range []func(context.Context) error{d.fanOut, d.standby, d.broadcast} {
+	for _, scene := range []func(context.Context) error{d.fanOut, d.standby, d.broadcast, d.stream} {
 		playing, cancel := context.WithTimeout(ctx, scenePatience)
 		err := scene(playing)
 		cancel()
@@ -78,8 +78,17 @@ func Run(ctx context.Context, options Options) error {
 	return d.keep(ctx, dir)
 }
 
-// keep prints commands to try, and waits for ctx to end. It links the program into dir, since after "go run" it is on no PATH.
+// keep restarts the servers that were killed, prints commands to try, and waits for ctx to end.
+// It links the program into dir, since after "go run" it is on no PATH.
 func (d *demo) keep(ctx context.Context, dir string) error {
+	for _, server := range d.cluster.Processes() {
+		if server.Running() {
+			continue
+		}
+		if err := server.Restart(ctx); err != nil {
+			return err
+		}
+	}
 	if err := os.Symlink(d.Binary, filepath.Join(dir, "ramify")); err != nil {
 		return err
 	}
@@ -109,7 +118,13 @@ func (d *demo) close() {
 // dial connects a client to a process, under the name that a tree shows.
 // Its timeout is long, because on a slow machine its heartbeats can wait behind the crowd's messages for longer than the default.
 func (d *demo) dial(ctx context.Context, name string, at *launch.Process) (*client.Client, error) {
-	c, err := client.Dial(ctx, client.Config{Token: d.cluster.AdminToken, Addrs: []string{at.Addr}, Name: name, Timeout: scenePatience})
+	return d.connect(ctx, client.Config{Addrs: []string{at.Addr}, Name: name, Timeout: scenePatience})
+}
+
+// connect makes a client that stays until the demo ends.
+func (d *demo) connect(ctx context.Context, config client.Config) (*client.Client, error) {
+	config.Token = d.cluster.AdminToken
+	c, err := client.Dial(ctx, config)
 	if err == nil {
 		d.clients = append(d.clients, c)
 	}

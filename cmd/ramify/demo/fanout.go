@@ -129,15 +129,23 @@ func (d *demo) draw(hop client.Hop, branch, trunk string) {
 	}
 }
 
-// linkTo returns the counts of the link down to a hop, which are 0 if the tree has no such hop.
-func linkTo(tree client.Hop, name string) client.Link {
-	if tree.Name == name && tree.Link != nil {
-		return *tree.Link
+// hopNamed finds a hop in a tree. It returns the zero value if there is none.
+func hopNamed(tree client.Hop, name string) client.Hop {
+	if tree.Name == name {
+		return tree
 	}
 	for _, child := range tree.Children {
-		if link := linkTo(child, name); link.Transport != "" {
-			return link
+		if hop := hopNamed(child, name); hop.Name == name {
+			return hop
 		}
+	}
+	return client.Hop{}
+}
+
+// linkTo returns the counts of the link down to a hop, which are 0 if the tree has no such hop.
+func linkTo(tree client.Hop, name string) client.Link {
+	if link := hopNamed(tree, name).Link; link != nil {
+		return *link
 	}
 	return client.Link{}
 }
