@@ -1,121 +1,82 @@
-// Cache keeps copies of a database's values, and hears of changes through a broadcast. It is never stale after a gap:
-// the broker says whenever a change may have been missed, and the cache then forgets everything.
+// Cache keeps copies of a database's values in two clients. Once one of them has invalidated a key,
+// the other can no longer serve the old value.
 //
 //	RAMIFY_TOKEN=$(ramify invite client) go run ./examples/cache
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
 )
 
-const queue = "broadcast/prices"
+const queue = "stream/prices"
 
-type cache struct {
-	load    func(key string) string
-	changes *client.Subscriber
-
-	mu     sync.Mutex
-	values map[string]string
-	// version rises with all that is heard, so that a value which was loaded before a change is not kept after it.
-	version int
+// database stands for a real one.
+type database struct {
+	prices sync.Map
+	reads  atomic.Int64
 }
 
-func newCache(ctx context.Context, c *client.Client, load func(key string) string) (*cache, error) {
-	changes, err := c.Listen(ctx, queue, client.ListenOptions{})
-	if err != nil {
-		return nil, err
+func (db *database) load(_ context.Context, item string) (string, error) {
+	db.reads.Add(1)
+	if price, found := db.prices.Load(item); found {
+		return price.(string), nil
 	}
-	prices := &cache{load: load, changes: changes, values: map[string]string{}}
-	go prices.follow(ctx)
-	return prices, nil
+	return "", fmt.Errorf("%s has no price", item)
 }
 
-func (c *cache) follow(ctx context.Context) {
-	// A subscriber that is closed is not live, so the cache is bypassed from then on.
-	defer c.changes.Close()
-	for change, err := range c.changes.Messages(ctx) {
+func run(ctx context.Context, config client.Config, out io.Writer) error {
+	var db database
+	db.prices.Store("tea", "3.00")
+
+	// Each of these would be in a process of its own.
+	var caches [2]*client.Cache[string]
+	for i := range caches {
+		c, err := client.Dial(ctx, config)
 		if err != nil {
-			return
+			return err
 		}
-		c.mu.Lock()
-		if c.version++; change.Gap != nil {
-			clear(c.values)
-		} else {
-			delete(c.values, change.Key)
+		defer c.Close()
+		if caches[i], err = client.NewCache(ctx, c, queue, db.load, client.CacheOptions{MaxAge: time.Hour}); err != nil {
+			return err
 		}
-		c.mu.Unlock()
 	}
-}
-
-func (c *cache) get(key string) (value string, cached bool) {
-	if !c.changes.Live() {
-		return c.load(key), false
-	}
-	c.mu.Lock()
-	value, cached = c.values[key]
-	version := c.version
-	c.mu.Unlock()
-	if cached {
-		return value, true
-	}
-	value = c.load(key)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.version == version {
-		c.values[key] = value
-	}
-	return value, false
-}
-
-func run(ctx context.Context, c *client.Client, out io.Writer) error {
-	database := map[string]string{"tea": "3.00"}
-	prices, err := newCache(ctx, c, func(key string) string { return database[key] })
-	if err != nil {
+	shop, office := caches[0], caches[1]
+	show := func() error {
+		price, err := shop.Get(ctx, "tea")
+		if err == nil {
+			fmt.Fprintf(out, "tea costs %s (database reads: %d)\n", price, db.reads.Load())
+		}
 		return err
 	}
-	changes, err := c.Producer(ctx, queue, client.ProducerOptions{})
-	if err != nil {
-		return err
+	for range 2 {
+		if err := show(); err != nil {
+			return err
+		}
 	}
-	show := func() {
-		price, cached := prices.get("tea")
-		fmt.Fprintf(out, "tea costs %s (cached: %t)\n", price, cached)
-	}
-	show()
-	show()
 
-	// A writer changes the database first, and then names the key.
-	database["tea"] = "3.50"
-	if _, err := changes.Put(ctx, client.Message{Key: "tea"}); err != nil {
+	// A writer changes the database first, and then invalidates the key.
+	db.prices.Store("tea", "3.50")
+	if err := office.Invalidate(ctx, "tea"); err != nil {
 		return err
 	}
 	fmt.Fprintln(out, "the price has changed")
-	for price := ""; price != database["tea"] && ctx.Err() == nil; time.Sleep(time.Millisecond) {
-		price, _ = prices.get("tea")
-	}
-	show()
-	return ctx.Err()
+	return show()
 }
 
 func main() {
-	c, err := client.Dial(context.Background(), client.Config{Token: os.Getenv("RAMIFY_TOKEN")})
-	if err != nil {
-		log.Fatal(err)
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	err = run(ctx, c, os.Stdout)
+	err := run(ctx, client.Config{Token: os.Getenv("RAMIFY_TOKEN")}, os.Stdout)
 	cancel()
-	// Close waits until puts and acks are committed, so its error counts.
-	if err := errors.Join(err, c.Close()); err != nil {
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -1,12 +1,11 @@
-// Crowd opens 5,000 subscribers at each address that it is given, and sends them all a message. Subscribers that
-// share a client share its connection, which carries the message once.
+// Crowd opens 5,000 tables of scores at each address that it is given. Each starts with the current score, and follows
+// the next. Tables that share a client share its connection, which carries a change once.
 //
 //	RAMIFY_TOKEN=$(ramify invite client) go run ./examples/crowd PROXY...
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -16,12 +15,25 @@ import (
 )
 
 const (
-	queue      = "broadcast/crowd"
-	perAddress = 5000
+	queue, match = "state/scores", "final"
+	perAddress   = 5000
 )
 
 func run(ctx context.Context, token string, addrs []string) error {
-	var crowd []*client.Subscriber
+	referee, err := client.Dial(ctx, client.Config{Token: token})
+	if err != nil {
+		return err
+	}
+	defer referee.Close()
+	scores, err := referee.Producer(ctx, queue, client.ProducerOptions{})
+	if err != nil {
+		return err
+	}
+	if _, err := scores.Put(ctx, client.Message{Key: match, Body: []byte("0-0")}); err != nil {
+		return err
+	}
+
+	var crowd []*client.Table
 	for _, addr := range addrs {
 		c, err := client.Dial(ctx, client.Config{Token: token, Addrs: []string{addr}})
 		if err != nil {
@@ -29,54 +41,47 @@ func run(ctx context.Context, token string, addrs []string) error {
 		}
 		defer c.Close()
 		for range perAddress {
-			subscriber, err := c.Listen(ctx, queue, client.ListenOptions{})
+			table, err := c.Table(ctx, queue, client.ListenOptions{})
 			if err != nil {
 				return err
 			}
-			crowd = append(crowd, subscriber)
+			crowd = append(crowd, table)
 		}
 	}
-	fmt.Println(len(crowd), "subscribers are listening")
-
-	if err := announce(ctx, token); err != nil {
+	if err := await(ctx, crowd, "0-0"); err != nil {
 		return err
 	}
-	for _, subscriber := range crowd {
-		if err := receive(ctx, subscriber); err != nil {
+	if _, err := scores.Put(ctx, client.Message{Key: match, Body: []byte("1-0")}); err != nil {
+		return err
+	}
+	return await(ctx, crowd, "1-0")
+}
+
+// await waits until every table shows a score.
+func await(ctx context.Context, crowd []*client.Table, score string) error {
+	for _, table := range crowd {
+		if err := awaitOne(ctx, table, score); err != nil {
 			return err
 		}
 	}
-	fmt.Println(len(crowd), "have received it")
+	fmt.Println(len(crowd), "tables show", score)
 	return nil
 }
 
-func announce(ctx context.Context, token string) error {
-	c, err := client.Dial(ctx, client.Config{Token: token})
-	if err != nil {
-		return err
+// awaitOne asks for the changes before it reads the table, so that none can fall between the two.
+func awaitOne(ctx context.Context, table *client.Table, score string) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	changes := table.Changes(ctx)
+	if m, _ := table.Get("", match); string(m.Body) == score {
+		return nil
 	}
-	defer c.Close()
-	producer, err := c.Producer(ctx, queue, client.ProducerOptions{})
-	if err != nil {
-		return err
-	}
-	receipt, err := producer.Put(ctx, client.Message{Body: []byte("kick-off")})
-	if err != nil {
-		return err
-	}
-	fmt.Println("the message was sent to", receipt.Subscribers)
-	return nil
-}
-
-// receive waits for one message. A real subscriber stays in this loop, in a goroutine of its own.
-func receive(ctx context.Context, subscriber *client.Subscriber) error {
-	for m, err := range subscriber.Messages(ctx) {
-		if err != nil || m.Gap == nil {
+	for m, err := range changes {
+		if err != nil || m.Key == match && string(m.Body) == score {
 			return err
 		}
-		log.Printf("a message may have been missed: %s", m.Gap.Reason)
 	}
-	return errors.New("the subscriber has ended")
+	return client.ErrClosed
 }
 
 func main() {

@@ -22,7 +22,9 @@ const surroundings = `package fragment
 import (
 	"bytes"
 	"context"
+	"database/sql"
 	"errors"
+	"log"
 	"sync"
 	"time"
 
@@ -33,11 +35,15 @@ var (
 	ctx         context.Context
 	err         error
 	token       string
+	cursor      string
 	body, order []byte
 	c           *client.Client
 	p           *client.Producer
 	consumer    *client.Consumer
 	cache       sync.Map
+	db          *sql.DB
+	users       *client.Cache[string]
+	save        func(body []byte, cursor string)
 	work        func(context.Context, []byte) error
 )
 
@@ -49,7 +55,7 @@ func _() error {
 
 // compiled imports packages from the build cache.
 func compiled(t *testing.T, files *token.FileSet) types.Importer {
-	list := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "./client", "./ramifytest")
+	list := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "./client", "./ramifytest", "database/sql")
 	list.Dir, list.Stderr = page.Top, os.Stderr
 	output, err := list.Output()
 	if err != nil {

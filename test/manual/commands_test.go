@@ -26,8 +26,8 @@ func TestCommandsPrintWhatIsShown(t *testing.T) {
 			steps(newShell(t))
 		})
 	}
-	for _, name := range []string{"start", "crowd", "cache", "failover"} {
-		run(name, name == "start", func(s *shell) { s.follow(page.Read(s.t, "docs/"+name+".md")) })
+	for name, plain := range map[string]bool{"start": true, "streams": true, "coherence": true, "crowd": false, "cache": false, "failover": false} {
+		run(name, plain, func(s *shell) { s.follow(page.Read(s.t, "docs/"+name+".md")) })
 	}
 
 	readme := page.Read(t, "README.md").In("sh")
