@@ -17,7 +17,8 @@
 //
 // The client reconnects for as long as it takes, and restores all that was open. Meanwhile calls wait, so give a deadline
 // to a context where a wait must end. No put is stored twice or out of order. A message may be delivered again until its
-// ack is committed, so handle it in a way that is safe to repeat. A subscriber gets a [Gap] where it may have missed something.
+// ack is committed, so handle it in a way that is safe to repeat. A subscriber of a stream or a state queue resumes
+// where it was. Any subscriber gets a [Gap] where it may have missed something.
 //
 // # Contexts
 //
