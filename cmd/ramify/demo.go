@@ -21,7 +21,7 @@ func newDemoCommand() *cobra.Command {
 		Short: "Start a cluster on this machine, and show what it does",
 		Long: `Start three nodes and two proxies on free loopback ports, and show a queue's tree, a filtered
 fan-out, a standby taking over, a broadcast to 5,000 subscribers, and a stream of which as many
-miss nothing while a proxy and the primary are killed. It takes about 25 seconds.
+miss nothing while a proxy and the primary are killed. It takes about 20 seconds.
 
 Every number is counted from the run, and a wrong one fails it. Nothing is left behind.`,
 		Example: "  ramify demo\n  ramify demo --keep",
