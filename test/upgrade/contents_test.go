@@ -18,6 +18,9 @@ const (
 	orders  = "fanout/orders"
 	singles = "priority/singles"
 
+	// ownStream is in a priority domain that happens to be named like a later mode.
+	ownStream = "stream/jobs"
+
 	tokenNote = "made by the first release"
 )
 
@@ -49,6 +52,9 @@ func (c *cluster) fill() {
 	put(orders, 500)
 	c.output(c.oldClient(proxy, "get", orders, "--app", "billing", "-n", "200"))
 	c.putSingles()
+
+	c.run(c.old, "domain", "apply", "stream", "--mode", "priority")
+	put(ownStream, 10)
 }
 
 // putSingles makes a batch of each message, by waiting for its receipt.
@@ -75,6 +81,7 @@ func (c *cluster) wantContents(when string, server *launch.Process) {
 	c.wantKept(when, at, orders, client.PeekOptions{App: "audit"}, 0, 500)
 	c.wantKept(when, at, orders, client.PeekOptions{App: "billing"}, 200, 500)
 	c.wantKept(when, at, singles, client.PeekOptions{}, 0, singlePuts)
+	c.wantKept(when, at, ownStream, client.PeekOptions{App: "default"}, 0, 10)
 
 	domains, err := at.Admin().Domains(c.ctx)
 	c.must(err)

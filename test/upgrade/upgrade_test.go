@@ -28,7 +28,7 @@ import (
 
 const (
 	format1 = "ramify data format 1"
-	format2 = "ramify data format 2"
+	format3 = "ramify data format 3"
 )
 
 func TestAClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
@@ -56,16 +56,17 @@ func TestAClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
 	c.awaitOldNodes(c.Nodes[0], "node-3")
 	awaitProgress(flows)
 	c.wantContents("halfway", c.Nodes[0])
+	c.wantNewModesRefused(c.Nodes[0])
 	c.wantAWayBack(flows)
 	reached("halfway, and back and forth")
 
 	c.finishUpgradeDuringABackup()
 	c.awaitOldNodes(c.Nodes[2])
 	for _, node := range c.Nodes {
-		c.await(node.Name+" has format 2", func() bool { return c.firstLine(filepath.Join(node.DataDir, "FORMAT")) == format2 })
+		c.await(node.Name+" has format 3", func() bool { return c.firstLine(filepath.Join(node.DataDir, "FORMAT")) == format3 })
 	}
 	awaitProgress(flows)
-	reached("at level 2, with packs")
+	reached("at level 3, with packs")
 
 	// The old proxy and the old clients also follow a failover under the new rules.
 	c.restartAs(c.Nodes[0], program.Path)
@@ -74,7 +75,9 @@ func TestAClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
 		f.finish()
 	}
 	c.wantContents("after the upgrade", c.proxy)
-	after := c.backUp(program.Path, "after", "ramify backup 2")
+	c.wantNewModes(c.Nodes[0])
+	c.wantStreamsRefusedToTheFirstRelease()
+	after := c.backUp(program.Path, "after", "ramify backup 3")
 	afterByOld := c.backUp(c.old, "after-by-old", "ramify backup 1")
 	c.wantSinglesDelivered(c.proxy)
 	for _, p := range slices.Concat(proxy, c.Nodes) {
@@ -83,11 +86,11 @@ func TestAClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
 	reached("stopped")
 
 	c.wantDirectoryRefused(c.Nodes[1].DataDir)
-	c.wantBackupRefused(after, `format "2"`, "newer release")
+	c.wantBackupRefused(after, `format "3"`, "newer release")
 	c.wantBackupRefused(afterByOld, "later version")
 	c.wantRestored(before, format1, nil)
-	c.wantRestored(after, format2, flows)
-	c.wantRestored(afterByOld, format2, flows)
+	c.wantRestored(after, format3, flows)
+	c.wantRestored(afterByOld, format3, flows)
 	reached("restored")
 }
 
@@ -104,7 +107,7 @@ func (c *cluster) awaitOldNodes(at *launch.Process, names ...string) {
 	c.t.Helper()
 	level := 1
 	if len(names) == 0 {
-		level = 2
+		level = 3
 	}
 	c.await("the nodes to upgrade are: "+strings.Join(names, ", "), func() bool {
 		var status client.Status
@@ -173,7 +176,7 @@ func (c *cluster) wantDirectoryRefused(data string) {
 	c.t.Helper()
 	before := c.fingerprints(data)
 	for _, args := range [][]string{{"serve", "--data", data}, {"inspect", data}, {"recover", "--data", data, "--yes"}} {
-		c.wantRefusal(args, "data format 2", "reads format 1")
+		c.wantRefusal(args, "data format 3", "reads format 1")
 	}
 	if after := c.fingerprints(data); !maps.Equal(before, after) {
 		c.t.Errorf("the first release changed a directory that it refused, from\n%v\nto\n%v", before, after)
@@ -203,6 +206,7 @@ func (c *cluster) wantRestored(backup, format string, flows []*flow) {
 			c.wantKept(when, at, f.queue, client.PeekOptions{}, 0, int(f.fed.Load()))
 		}
 	}
+	c.wantNewModes(node)
 	c.wantSinglesDelivered(node)
 	c.must(node.Terminate())
 }
