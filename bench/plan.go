@@ -37,7 +37,7 @@ var workloads = []group{
 		[]trial{ramify("crowd"), ramify("crowd --transport tls")},
 		beside("crowd", bench.Options{Workload: "crowd"}, peer.NATS),
 		[]trial{ramify("crowd --rate 1000"), ramify("crowd --mode stream")},
-		// JetStream is no faster with the whole window, and takes far longer to drain it.
+		// JetStream is about as fast with the whole window, and takes far longer to drain it.
 		beside("crowd --mode stream", bench.Options{Workload: "crowd", Mode: client.Stream, Window: 512}, peer.JetStreamAlone))},
 	{"wide", slices.Concat(
 		[]trial{ramify("wide"), ramify("wide --transport tls"), ramify("wide --transport unix")},
