@@ -18,6 +18,7 @@ import (
 //	set max-attempts=2             changes the settings of its domain
 //	wait 500ms                     lets time pass
 //	failover                       ends the term and all channels, and starts the next primary
+//	reopen                         makes the next root of a queue whose last has closed itself
 //	lose-quorum, regain-quorum     stops and resumes commits
 //	register, unregister, seek, redrive, purge    an operator's commands, with app=NAME in a fan-out queue
 //	census                         shows where each app's messages are
@@ -46,7 +47,7 @@ func (s *script) Do(l *transcript.Line) {
 		s.domain = model.Domain{Name: "d", Mode: model.Mode(l.Next()), MaxMessageSize: 1 << 20}
 		s.readSettings(l)
 		s.hop = s.open(s.domain)
-		if s.domain.Mode == model.Broadcast {
+		if s.domain.Mode == model.Broadcast || s.domain.Mode.Followed() {
 			// It would close if it were flushed before it has a child.
 			return
 		}
@@ -63,6 +64,13 @@ func (s *script) Do(l *transcript.Line) {
 		s.Forget()
 		s.failOver(0)
 		s.hop = s.open(s.domain)
+		if s.domain.Mode.Followed() {
+			return
+		}
+	case l.Flag("reopen"):
+		s.Forget()
+		s.hop = s.open(s.domain)
+		return
 	case l.Flag("lose-quorum"):
 		s.noQuorum = true
 	case l.Flag("regain-quorum"):

@@ -105,7 +105,8 @@ func (c *cache) append(now time.Time, span *wire.Span, budget *work.Budget) {
 
 // canTake reports whether a span that was loaded is as good as one that is as of the head.
 func (c *cache) canTake(span *wire.Span, asOf uint64) bool {
-	if span.Floor > c.head || c.isState() && asOf > c.head {
+	// A delete that came after asOf and lies below the floor may be in no chunk, so the span could bring its entry back.
+	if span.Floor > c.head || c.isState() && (asOf > c.head || asOf < c.floor) {
 		return false
 	}
 	// The messages since then tell which of the span's have been replaced, if the cache has them all.

@@ -101,7 +101,7 @@ func (h *Hop) serveNext() {
 	at := r.place.Next
 	b.readyFrom = at + 1
 	h.slot.Budget().Spend(work.Microsecond)
-	if h.passDiscarded(r) {
+	if h.setAside(r) {
 		return
 	}
 	page := h.cache.page(h.now, at, h.slot.Budget())
@@ -120,9 +120,12 @@ func (h *Hop) countHits(readers int) {
 	h.traffic.CacheHits += uint64(readers)
 }
 
-// passDiscarded deals with a reader whose place is no longer kept, and reports whether it was one.
-func (h *Hop) passDiscarded(r *reader) bool {
+// setAside deals with a reader that has no use for a page, and reports whether it was one: its link takes nothing now,
+// or its place is no longer kept. So a slow link costs no scans and no loads, however many readers it has.
+func (h *Hop) setAside(r *reader) bool {
 	switch {
+	case r.channel.child.BackedUp():
+		h.schedule(r)
 	case !h.cache.hasDiscarded(r.place):
 		return false
 	case r.class != nil:
@@ -144,7 +147,7 @@ func (h *Hop) beginScan(page *wire.Span) (readers int) {
 	standing := standingIn(b.ready, page.Covers, standingIn(b.missing, page.Covers, nil))
 	for _, r := range standing {
 		switch {
-		case h.passDiscarded(r):
+		case h.setAside(r):
 			continue
 		case r.class == nil:
 			h.answerPull(r, page)
@@ -226,8 +229,11 @@ func (h *Hop) loadNext() bool {
 			continue
 		}
 		h.slot.Budget().Spend(work.Microsecond)
+		if h.setAside(r) {
+			return true
+		}
 		wanted := h.cache.holeAt(at)
-		if wanted.First == wanted.End || r.class != nil && h.cache.hasDiscarded(r.place) {
+		if wanted.First == wanted.End {
 			h.schedule(r)
 			return true
 		}
@@ -267,8 +273,11 @@ func (h *Hop) takeLoaded(first uint64, span *wire.Span, asOf uint64) {
 	}
 }
 
-// retryLoads repeats the loads whose pause is over. It returns when the next pause ends, or the zero time.
+// retryLoads repeats the loads whose pause is over, if any reader still waits. It returns when the next pause ends, or the zero time.
 func (h *Hop) retryLoads() (due time.Time) {
+	if h.behind.missing.Len() == 0 {
+		h.behind.loads = slices.DeleteFunc(h.behind.loads, func(l load) bool { return !l.retryAt.IsZero() })
+	}
 	for i := range h.behind.loads {
 		l := &h.behind.loads[i]
 		if !l.retryAt.IsZero() && !h.now.Before(l.retryAt) {

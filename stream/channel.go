@@ -19,6 +19,11 @@ const (
 	// every progressPerChannel for each channel of the hop, within these bounds.
 	progressPerChannel              = time.Millisecond
 	soonestProgress, latestProgress = 100 * time.Millisecond, 10 * time.Second
+
+	// readerWork is about what it costs to add, move or remove a reader.
+	readerWork = work.Microsecond / 2
+	// maxRefusals bounds those of one notice, since each has a text.
+	maxRefusals = 1024
 )
 
 // channel is what a hop knows of one child that reads, or waits for readers.
@@ -38,6 +43,8 @@ type channel struct {
 	// targets gathers the readers of the span that is being sent.
 	targets []target
 	wait    wait
+	// leaving has the readers that Detach has yet to remove.
+	leaving []*reader
 }
 
 // channels has all those of a hop.
@@ -85,33 +92,46 @@ func (h *Hop) follow(child *routing.Child, f *wire.Follow) (done bool, err error
 	if f.Seq != 0 && c.ask.seq != 0 {
 		return true, wire.ErrMalformed
 	}
-	budget := h.slot.Budget()
-	for first := true; len(f.Added) > 0; first, f.Added = false, f.Added[1:] {
-		if !first && budget.Spent() {
-			return false, nil
-		}
-		added := f.Added[0]
+	add := func(added wire.NewReader) {
 		if c.readers[added.Reader] != nil || added.Relay && (child.Client || len(c.readers) > 0) {
-			return true, wire.ErrMalformed
+			err = wire.ErrMalformed
+		} else {
+			h.add(c, added)
 		}
-		h.add(c, added)
-		budget.Spend(work.Microsecond)
 	}
-	for _, state := range f.States {
+	update := func(state wire.ReaderState) {
 		if r := c.readers[state.Reader]; r != nil {
 			h.update(r, state)
 		}
 	}
-	for _, id := range f.Removed {
+	remove := func(id wire.GroupID) {
 		if r := c.readers[id]; r != nil {
 			h.remove(r)
 		}
 	}
-	budget.Spend(work.Items(len(f.States) + 3*len(f.Removed)))
-	if f.Seq != 0 {
+	budget := h.slot.Budget()
+	done = takeSome(budget, &f.Added, add) && takeSome(budget, &f.States, update) && takeSome(budget, &f.Removed, remove)
+	if err != nil {
+		return true, err
+	}
+	if done && f.Seq != 0 {
 		h.confirms.add(c, f.Seq)
 	}
-	return true, nil
+	return done, nil
+}
+
+// takeSome handles the first of a list, as many as the budget allows and at least one, and leaves the rest in it.
+func takeSome[T any](budget *work.Budget, list *[]T, handle func(T)) (done bool) {
+	for i, item := range *list {
+		if i > 0 && budget.Spent() {
+			*list = (*list)[i:]
+			return false
+		}
+		budget.Spend(readerWork)
+		handle(item)
+	}
+	*list = nil
+	return true
 }
 
 func (h *Hop) add(c *channel, added wire.NewReader) {
@@ -122,6 +142,9 @@ func (h *Hop) add(c *channel, added wire.NewReader) {
 	}
 	if refusal != nil {
 		h.addEvent(c, wire.ReaderEvent{Reader: added.Reader, Kind: wire.ReaderRefused, Error: refusal})
+		if len(c.notice.Events) >= maxRefusals {
+			h.sendNotice(c)
+		}
 		return
 	}
 	h.classes.lastSerial++
@@ -138,7 +161,8 @@ func (h *Hop) update(r *reader, state wire.ReaderState) {
 	r.credit = state.Credit
 	r.applied = min(state.Applied, h.cache.head)
 	h.trackLease(r)
-	if state.Renew {
+	if state.Renew && !r.renewing {
+		r.renewing = true
 		r.channel.ask.renewing = append(r.channel.ask.renewing, r)
 	}
 	if r.stage == withoutCredit {
@@ -159,21 +183,27 @@ func (h *Hop) pull(child *routing.Child, wanted wire.Range) error {
 	return nil
 }
 
-// Detach forgets a channel. A client that has closed its own has stopped being live first. In any other case the leases run out.
-func (h *Hop) Detach(child *routing.Child, closedByClient bool) {
+// Detach forgets a channel, as far as the budget goes. It must be called until it is done, with no Flush between.
+// A client that has closed its own channel has stopped being live first. In any other case the leases run out.
+func (h *Hop) Detach(child *routing.Child, closedByClient bool) (done bool) {
 	c := h.channels.byChild[child]
 	if c == nil {
-		return
+		return true
 	}
-	for _, r := range append(c.sortedReaders(), c.pulls...) {
+	if c.leaving == nil {
+		c.leaving = append(c.sortedReaders(), c.pulls...)
+	}
+	done = takeSome(h.slot.Budget(), &c.leaving, func(r *reader) {
 		if !closedByClient {
 			h.abandonLease(r)
 		}
 		h.remove(r)
-		h.slot.Budget().Spend(work.Items(5))
+	})
+	if done {
+		c.wait = wait{}
+		delete(h.channels.byChild, child)
 	}
-	c.wait = wait{}
-	delete(h.channels.byChild, child)
+	return done
 }
 
 // tell notes an event of a reader, with its present place.
@@ -258,6 +288,7 @@ func (h *Hop) resumeDrained() {
 			h.channels.backedUp = append(h.channels.backedUp, c)
 			continue
 		}
+		h.slot.Budget().Spend(readerWork * work.Units(c.withoutLink.Len()))
 		for _, r := range c.withoutLink.Items() {
 			h.schedule(r)
 		}

@@ -25,7 +25,7 @@ type ask struct {
 type confirmations struct {
 	// next has the channels that wait for the next confirmation, and asked those that wait for the one on its way.
 	next, asked []*channel
-	// urgent says that a reader in next is starting, and lease that one wants a lease.
+	// urgent says that a reader is starting, here or further down, and lease that one wants a lease.
 	urgent, lease bool
 	askedAt       time.Time
 }
@@ -54,24 +54,32 @@ func (h *Hop) askSource() time.Time {
 }
 
 // answerAsks starts the readers that have waited for a confirmation, and grants the leases. A reader that is behind gets none,
-// so a lease always comes after all that the hop has reported as applied.
-func (h *Hop) answerAsks(leased bool) {
-	for _, c := range h.confirms.asked {
-		for _, r := range c.ask.starting {
-			if r.stage == starting {
-				h.begin(r)
-			}
+// so a lease always comes after all that the hop has reported as applied. It reports false if it must be called again.
+func (h *Hop) answerAsks(leased bool) (done bool) {
+	begin := func(r *reader) {
+		if r.stage == starting {
+			h.begin(r)
 		}
-		for _, r := range c.ask.renewing {
-			if leased && r.stage == following {
-				h.grantLease(r)
-				h.tell(r, wire.ReaderLeased)
-			}
+	}
+	renew := func(r *reader) {
+		r.renewing = false
+		if leased && r.stage == following {
+			h.grantLease(r)
+			h.tell(r, wire.ReaderLeased)
 		}
-		h.slot.Budget().Spend(work.Microsecond + work.Items(5*len(c.ask.starting)+len(c.ask.renewing)))
+	}
+	cs, budget := &h.confirms, h.slot.Budget()
+	for first := true; len(cs.asked) > 0; first = false {
+		c := cs.asked[0]
+		if !first && budget.Spent() || !takeSome(budget, &c.ask.starting, begin) || !takeSome(budget, &c.ask.renewing, renew) {
+			return false
+		}
+		budget.Spend(work.Microsecond)
 		h.expectNotice(c)
 		c.notice.Seq = c.ask.seq
 		c.ask = ask{}
+		cs.asked = cs.asked[1:]
 	}
-	h.confirms.asked = nil
+	cs.asked = nil
+	return true
 }

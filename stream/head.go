@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -24,7 +23,10 @@ func (h *Hop) deliverNew(span *wire.Span) (done bool) {
 	}
 	// A reader without credit, or whose link is too slow, stays behind. It catches up later, so it loses nothing and holds nobody up.
 	var slow []*reader
-	for _, c := range append(scan.reached, h.classes.everything...) {
+	if everything := h.classes.byKey[classKey{}]; everything != nil {
+		scan.reached = append(scan.reached, everything)
+	}
+	for _, c := range scan.reached {
 		offsets := scan.of(c, span)
 		for _, r := range c.following {
 			if r.hasCredit() {
@@ -60,14 +62,14 @@ func (h *Hop) moveHead(head, floor uint64) {
 		return
 	}
 	var followers, slow []*reader
-	for c := range maps.Values(h.classes.byKey) {
+	for _, c := range h.classes.byKey {
 		followers = append(followers, c.following...)
 	}
 	slices.SortFunc(followers, bySerial)
 	for _, r := range followers {
 		slow = h.passBy(r, head, slow)
 	}
-	h.slot.Budget().Spend(work.Items(5 * len(followers)))
+	h.slot.Budget().Spend(work.Items(len(h.classes.byKey) + len(followers)))
 	h.cache.skipTo(head)
 	h.cache.raiseFloor(floor)
 	h.headMoved(slow)
@@ -88,5 +90,6 @@ func (h *Hop) headMoved(leftBehind []*reader) {
 	for _, r := range leftBehind {
 		h.schedule(r)
 	}
+	h.slot.Budget().Spend(readerWork * work.Units(len(leftBehind)))
 	h.expectProgress()
 }

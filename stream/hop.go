@@ -22,7 +22,8 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
-// maxArrivedBytes bounds the new spans that wait for the hop's filters. Beyond it the head moves on without them.
+// maxArrivedBytes bounds the new spans that wait for the hop's filters. Beyond it, or if the process
+// has no memory left for a second one, the head moves on without them.
 const maxArrivedBytes = 16 << 20
 
 // Source is where a hop's messages come from. It answers through the hop's methods, and never within the call.
@@ -93,7 +94,8 @@ func NewHop(slot routing.Slot, router *routing.Router, source Source, caches *Ca
 // Append takes the span that follows the head. If it begins beyond the head, the offsets between are a hole that readers must pull.
 func (h *Hop) Append(span *wire.Span) {
 	size := chunkBytes(span)
-	if h.Idle() || h.arrivedBytes > 0 && h.arrivedBytes+size > maxArrivedBytes {
+	noRoom := h.arrivedBytes > 0 && (h.arrivedBytes+size > maxArrivedBytes || h.cache.all.memory.Spent())
+	if h.Idle() || noRoom {
 		h.Advance(span.Covers.End, span.Floor)
 		return
 	}
@@ -156,7 +158,9 @@ func (h *Hop) takeArrived() (unfinished bool) {
 		case spanLoaded:
 			h.takeLoaded(a.first, a.span, a.head)
 		case confirmed:
-			h.answerAsks(a.leased)
+			if done := h.answerAsks(a.leased); !done {
+				return true
+			}
 		}
 		h.arrived[0] = arrival{}
 		h.arrived = h.arrived[1:]
@@ -173,7 +177,7 @@ func (h *Hop) Idle() bool {
 func (h *Hop) Close() {
 	h.closed = true
 	h.cache.all.account.Release(h.arrivedBytes)
-	h.arrived = nil
+	h.arrived, h.arrivedBytes = nil, 0
 	h.cache.close()
 }
 

@@ -17,6 +17,8 @@ import (
 type coherence struct {
 	// lease is nil unless the reader has asked for one lately.
 	lease *lease
+	// renewing says that it has asked for one, and waits for the confirmation.
+	renewing bool
 	// sentEnd is one past the last message that it was sent, and applied is what it has reported.
 	sentEnd, applied uint64
 	// wholeAt is what sentEnd was when it last reached the head. A reader of state that is behind skips replaced messages,

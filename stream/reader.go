@@ -69,9 +69,8 @@ type classKey struct{ topic, expression string }
 // classes has all the classes of a hop.
 type classes struct {
 	byKey map[classKey]*class
-	// everything has those that match every message, and filtered the others.
-	everything []*class
-	filtered   filter.Index[*class]
+	// filtered has all but the one that matches every message, whose key is zero.
+	filtered filter.Index[*class]
 
 	readers, subscribers int
 	lastSerial           uint64
@@ -86,11 +85,12 @@ func (cs *classes) join(queue *model.Queue, key classKey, budget *work.Budget) (
 		if err != nil {
 			return nil, model.AsError(err)
 		}
+		if compiled.MatchesAll() && key != (classKey{}) {
+			return cs.join(queue, classKey{}, budget)
+		}
 		c = &class{key: key, filter: compiled}
 		cs.byKey[key] = c
-		if compiled.MatchesAll() {
-			cs.everything = append(cs.everything, c)
-		} else {
+		if !compiled.MatchesAll() {
 			cs.filtered.Add(c, compiled)
 		}
 	}
@@ -118,7 +118,6 @@ func (cs *classes) leave(c *class) {
 	if c.readers == 0 {
 		delete(cs.byKey, c.key)
 		cs.filtered.Remove(c)
-		cs.everything = slices.DeleteFunc(cs.everything, func(other *class) bool { return other == c })
 	}
 }
 

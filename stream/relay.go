@@ -104,6 +104,9 @@ func (r *Relay) takeNotice(now time.Time, notice *wire.Notice) error {
 		case event.Reader != r.state.Reader:
 		case event.Kind == wire.ReaderRefused:
 			return model.Errorf(model.CodeUnavailable, "a server on the way was refused: %v", event.Error)
+		case event.Kind == wire.ReaderFollowing && r.started:
+			// A second start could put the head below the readers that the relay has.
+			return wire.ErrMalformed
 		case event.Kind == wire.ReaderFollowing:
 			r.started = true
 			r.heard = event.Place.Next
@@ -112,6 +115,9 @@ func (r *Relay) takeNotice(now time.Time, notice *wire.Notice) error {
 			leased = true
 			r.coherentUntil = now.Add(linger)
 		}
+	}
+	if notice.Seq != 0 && (notice.Seq != r.seq || !r.started) {
+		return wire.ErrMalformed
 	}
 	if r.started {
 		r.heard = max(r.heard, notice.Head)

@@ -181,8 +181,8 @@ func (b *branch) detach(child *routing.Child, clients wire.Verdict, silence time
 	hop := child.Hop()
 	detach := hop.Router().Detach(child, verdict, silence)
 	scheduleOf(child).inOrder(func() bool {
-		if readers := stream.Of(hop); readers != nil {
-			readers.Detach(child, byChild && child.Client)
+		if readers := stream.Of(hop); readers != nil && !readers.Detach(child, byChild && child.Client) {
+			return false
 		}
 		done := detach()
 		if done {

@@ -3,10 +3,12 @@ package transcript
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/routing"
+	"github.com/ramify-mq/ramify/stream"
 )
 
 // Link is a routing.Peer that writes each frame into a transcript, as "name <- frame".
@@ -50,10 +52,12 @@ func (l *Link) drain() {
 //	consume g1 credit=2 app=a    a report that adds a group, with one consumer and by default credit for 100 messages
 //	ack g1 0-3                   a report with only that element, which may be any but "add"
 //	put a b                      a put, which by default has the child's next tag and sequence number
+//	read r1 oldest topic=a renew a Follow that adds a reader of a stream or of state, by default with ample credit
+//	state r1 applied=4           a Follow with only that element
 //	closes, crashes, is-lost     the channel ends: by a Close, with its client, or with the hop at its other end
 //	stalls, drains               the link stops being read, or catches up
 //
-// or a whole frame, as Line.Frame reads it.
+// or a whole frame, as Line.Frame reads it. To the hop of a stream or of state, a child is a client unless its name starts with "hop".
 type Children struct {
 	Lines  []string
 	Credit *routing.PutCredit
@@ -107,6 +111,10 @@ func (cs *Children) attach(hop routing.Hop, name string, showOpened bool) *child
 func (cs *Children) Do(hop routing.Hop, now time.Time, l *Line) {
 	name := l.Next()
 	c := cs.attach(hop, name, l.Peek() == "open")
+	readers := stream.Of(hop)
+	if readers != nil {
+		c.channel.Client = !strings.HasPrefix(name, "hop")
+	}
 	endings := map[string]wire.Verdict{"closes": wire.Return, "crashes": wire.Crash, "is-lost": wire.Strand}
 	verdict, ends := endings[l.Peek()]
 	switch {
@@ -114,6 +122,8 @@ func (cs *Children) Do(hop routing.Hop, now time.Time, l *Line) {
 		l.Next()
 		var silence time.Duration
 		l.Option("silent", &silence)
+		for readers != nil && !readers.Detach(c.channel, verdict == wire.Return && c.channel.Client) {
+		}
 		for detach := hop.Router().Detach(c.channel, verdict, silence); !detach(); {
 		}
 		c.channel = nil
@@ -129,11 +139,23 @@ func (cs *Children) Do(hop routing.Hop, now time.Time, l *Line) {
 	hop.Wake()
 }
 
-// frameFromChild is Frame with the short forms of reports.
+// frameFromChild is Frame with the short forms of reports and of Follow.
 func (l *Line) frameFromChild() wire.Frame {
 	word := l.Peek()
 	if word == "demand" || word == "remove" || slices.Contains(verdicts, word) {
 		l.words = append([]string{"report", "|"}, l.words...)
+	}
+	if word == "state" {
+		l.words = append([]string{"follow", "|"}, l.words...)
+		f := l.Frame(1).(*wire.Follow)
+		if slices.ContainsFunc(f.States, func(s wire.ReaderState) bool { return s.Renew }) {
+			f.Seq = 1
+		}
+		return f
+	}
+	if word == "read" {
+		l.Next()
+		return l.readFrame()
 	}
 	if word != "consume" {
 		return l.Frame(1)
@@ -159,6 +181,10 @@ func (c *child) give(hop routing.Hop, now time.Time, frame wire.Frame) (err erro
 	case *wire.Report:
 		for done := false; !done; {
 			done, err = hop.Router().Apply(c.channel, f)
+		}
+	case *wire.Follow, *wire.Pull, *wire.AwaitApplied:
+		for done := false; !done; {
+			done, err = stream.Of(hop).FromChild(c.channel, f.(wire.ChannelFrame))
 		}
 	case *wire.Ask:
 		err = c.channel.Ask(f)

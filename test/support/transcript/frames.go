@@ -39,20 +39,33 @@ func Format(frame wire.Frame) string {
 		}
 	case *wire.Report:
 		text += formatReport(f)
+	case *wire.Follow:
+		text += formatFollow(f)
+	case *wire.Notice:
+		text += formatNotice(f)
+	case *wire.Span:
+		text = formatSpan(f)
+	case *wire.Pull:
+		text += " " + Offsets(wire.Ranges{f.Range})
 	}
 	return text
 }
 
 // formatDeliver writes the messages that the frame carries, and then who gets which.
-func formatDeliver(f *wire.Deliver) (text string) {
-	if len(f.Carried) > 0 {
-		text = " " + Offsets(f.Carried)
-	}
-	for _, encoded := range f.Parcel.Messages(f.Carried) {
-		text += bodies(encoded)
-	}
+func formatDeliver(f *wire.Deliver) string {
+	text := formatCarried(f.Parcel, f.Carried)
 	for _, t := range f.Targets {
 		text += fmt.Sprintf(" | g%d %s%s", t.Group, Offsets(t.Offsets), formatOptions(stampOptions(&t.Stamp)))
+	}
+	return text
+}
+
+func formatCarried(parcel wire.Parcel, carried wire.Ranges) (text string) {
+	if len(carried) > 0 {
+		text = " " + Offsets(carried)
+	}
+	for _, encoded := range parcel.Messages(carried) {
+		text += bodies(encoded)
 	}
 	return text
 }
@@ -96,7 +109,14 @@ func (l *Line) Frame(on wire.Channel) wire.ChannelFrame {
 		f.Group = head.Group()
 		head.Scan(&f.Offsets)
 	case *wire.Deliver:
-		head.carried(f)
+		f.Parcel, f.Carried = head.carried()
+		f.Batch = hull(f.Carried)
+	case *wire.Span:
+		head.span(f)
+	case *wire.Pull:
+		var wanted wire.Ranges
+		head.Scan(&wanted)
+		f.Range = hull(wanted)
 	}
 	head.end()
 	for l.More() {
@@ -119,6 +139,8 @@ func (l *Line) blankFrame(on wire.Channel) wire.ChannelFrame {
 		&wire.Put{Channel: on}, &wire.Ask{Channel: on}, &wire.Grant{Channel: on}, &wire.Receipt{Channel: on},
 		&wire.Report{Channel: on}, &wire.Deliver{Channel: on}, &wire.Recall{Channel: on}, &wire.Confirm{Channel: on},
 		&wire.Gap{Channel: on}, &wire.StopPuts{Channel: on}, &wire.PutsStopped{Channel: on},
+		&wire.Follow{Channel: on}, &wire.Notice{Channel: on}, &wire.Span{Channel: on}, &wire.Pull{Channel: on},
+		&wire.AwaitApplied{Channel: on}, &wire.Applied{Channel: on},
 	}
 	names := make([]string, len(frames))
 	for i, frame := range frames {
@@ -149,18 +171,26 @@ func (l *Line) Interest() (interest wire.Interest) {
 	return interest
 }
 
-// carried reads the offsets and the messages of a delivery.
-func (l *Line) carried(f *wire.Deliver) {
+// carried reads the offsets and the messages of a delivery or a span.
+func (l *Line) carried() (parcel wire.Parcel, carried wire.Ranges) {
 	if !l.More() {
-		return
+		return parcel, nil
 	}
-	l.Scan(&f.Carried)
+	l.Scan(&carried)
 	batch, _ := l.batch()
-	var err error
-	if f.Parcel, err = wire.NewParcel(f.Carried, batch); err != nil {
-		l.Fatalf("a delivery needs one message for each offset")
+	parcel, err := wire.NewParcel(carried, batch)
+	if err != nil {
+		l.Fatalf("a frame needs one message for each offset")
 	}
-	f.Batch = wire.Range{First: f.Carried[0].First, End: f.Carried[len(f.Carried)-1].End}
+	return parcel, carried
+}
+
+// hull is the least range that has all the offsets.
+func hull(offsets wire.Ranges) wire.Range {
+	if len(offsets) == 0 {
+		return wire.Range{}
+	}
+	return wire.Range{First: offsets[0].First, End: offsets[len(offsets)-1].End}
 }
 
 // addTo reads one element of a frame's lists.
@@ -178,6 +208,12 @@ func (l *Line) addTo(frame wire.Frame) {
 		f.Refusals = append(f.Refusals, r)
 	case *wire.Report:
 		l.addToReport(f)
+	case *wire.Follow:
+		l.addToFollow(f)
+	case *wire.Notice:
+		l.addToNotice(f)
+	case *wire.Span:
+		l.addToSpan(f)
 	}
 }
 
@@ -214,7 +250,7 @@ func optionsOf(frame wire.Frame) []option {
 	case *wire.Open:
 		return []option{{"queue", &f.Queue}, {"again", &f.Again}}
 	case *wire.Opened:
-		return []option{{"hops", &f.Hops}, {"generation", &f.Queue.Generation}}
+		return []option{{"hops", &f.Hops}, {"generation", &f.Queue.Generation}, {"head", &f.Head}}
 	case *wire.Closed:
 		return []option{{"error", &f.Error}}
 	case *wire.Put:
@@ -230,6 +266,16 @@ func optionsOf(frame wire.Frame) []option {
 		return []option{{"from-log", &f.FromLog}, {"keep", &f.Keep}, {"forget", &f.Forget}}
 	case *wire.Confirm:
 		return []option{{"seq", &f.Seq}}
+	case *wire.Follow:
+		return []option{{"seq", &f.Seq}}
+	case *wire.Notice:
+		return []option{{"seq", &f.Seq}, {"head", &f.Head}, {"floor", &f.Floor}}
+	case *wire.Span:
+		return []option{{"floor", &f.Floor}}
+	case *wire.AwaitApplied:
+		return []option{{"through", &f.Through}}
+	case *wire.Applied:
+		return []option{{"through", &f.Through}}
 	}
 	return nil
 }

@@ -122,7 +122,7 @@ func Offsets(ranges wire.Ranges) string {
 	return strings.Join(parts, ",")
 }
 
-// Message takes the next word as a message: its body, and then any of /key:K, /topic:T, /id:I and /urgent.
+// Message takes the next word as a message: its body, and then any of /key:K, /topic:T, /id:I, /urgent and /delete.
 // Any other /name:value is a property, which is an integer if it can be.
 func (l *Line) Message() wire.Message {
 	parts := strings.Split(l.Next(), "/")
@@ -137,6 +137,8 @@ func (l *Line) Message() wire.Message {
 			m.ID = []byte(value)
 		case "urgent":
 			m.Urgent = true
+		case "delete":
+			m.Extension = m.Extension.Deleting()
 		default:
 			property := wire.Value{Kind: wire.KindString, Bytes: []byte(value)}
 			if number, err := strconv.ParseInt(value, 10, 64); err == nil {
