@@ -1,6 +1,7 @@
 package leaf
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -23,6 +24,7 @@ import (
 //	wait D                               time passes
 //	status                               whether the path is live, and whether the link is stuck
 //	producer, consumer, subscription     adds a user: its name follows, and then its options
+//	reader NAME now|oldest|at            the same for a stream or a state queue
 //	NAME ...                             a call of that user, as its do method reads it
 //
 // The first report is number 2, because the first channel opens with no group to report, which uses up number 1.
@@ -133,6 +135,8 @@ func (s *script) Do(l *transcript.Line) {
 		s.addConsumer(l.Next(), l)
 	case "subscription":
 		s.addSubscription(l.Next(), l)
+	case "reader":
+		s.addReader(l.Next(), l)
 	default:
 		if s.users[word] == nil {
 			l.Fatalf("%q is neither an input nor a user", word)
@@ -186,6 +190,7 @@ type scriptedProducer struct {
 	script *script
 	name   string
 	bodies map[*Batch][]string
+	wait   *AppliedWait
 }
 
 func (s *script) addProducer(name string, l *transcript.Line) {
@@ -207,6 +212,10 @@ func (p *scriptedProducer) do(l *transcript.Line) {
 		}
 	case "put-large":
 		p.put(wire.Message{Body: make([]byte, wire.FreePutBytes)})
+	case "await-applied":
+		p.wait = p.AwaitApplied(func(err error) { p.script.say("%s has waited: %v", p.name, cmp.Or[any](err, "all is applied")) })
+	case "cancel":
+		p.wait.Cancel()
 	case "resume":
 		p.script.say("%s resumes: %t", p.name, p.Resume())
 	case "close":

@@ -68,7 +68,7 @@ type streamFeed[E any] struct {
 // streamPlace is a point between two entries of a stream feed.
 type streamPlace[E any] struct {
 	next atomic.Pointer[streamEntry[E]]
-	// mark is apart, so that a subscriber can remember it without keeping the list alive.
+	// mark is apart, so that a subscriber can remember it without keeping the list alive. The attachment's mutex guards its Cursor.
 	mark *leaf.Mark
 	// bytes is the memory that all the entries up to here have kept alive.
 	bytes int64
@@ -147,10 +147,7 @@ func (all *streamFeeds[E]) decode(span *wire.Span, before leaf.Cursor) *decodedS
 // The next methods make a feed its core's leaf.ReaderHandler.
 
 func (f *streamFeed[E]) Admitted(mark leaf.Mark) {
-	// A subscriber that reads already has begun at a cursor, and its mark is the same.
-	if *f.end.mark != mark {
-		*f.end.mark = mark
-	}
+	f.end.mark.Cursor = mark.Cursor
 	f.signalAdmitted()
 }
 
@@ -162,6 +159,8 @@ func (f *streamFeed[E]) signalAdmitted() {
 }
 
 func (f *streamFeed[E]) Messages(span *wire.Span, offsets wire.Ranges, before leaf.Cursor, after leaf.Mark) {
+	// Whoever has read all the entries has also passed what the filter has left out since the last, which may be days of messages.
+	f.end.mark.Cursor = before
 	decoded := f.owner.decode(span, before)
 	f.append(&streamEntry[E]{span: decoded, offsets: offsets}, after, decoded.bytes)
 }

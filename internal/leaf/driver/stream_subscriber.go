@@ -235,6 +235,8 @@ func (s *streamSubscriber[E]) share(f *streamFeed[E], at *streamPlace[E]) {
 		shared.add(s)
 		f.remove(s)
 		s.lapses = shared.lapses.Load()
+		// It is the fastest there now, and the others may have stalled with no credit left.
+		shared.core.Applied(*shared.end.mark)
 	}
 }
 

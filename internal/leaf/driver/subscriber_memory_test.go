@@ -8,7 +8,7 @@ import (
 
 func TestASubscriberThatIsClosedInTheMiddleOfAStepKeepsNoMemory(t *testing.T) {
 	memory, block := budget.New(1<<20), budget.NewBlock(100)
-	s := &Subscriber[Event]{account: memory.Account(budget.DoorsOut)}
+	s := &broadcastSubscriber[Event]{account: memory.Account(budget.DoorsOut)}
 	s.account.Hold(block)
 	s.closed.Store(true)
 	s.beginReading(block)
