@@ -27,6 +27,11 @@ func FuzzFrames(f *testing.F) {
 		if delivery, ok := frame.(*Deliver); ok {
 			cacheTwice(t, delivery)
 		}
+		if span, ok := frame.(*Span); ok {
+			for offset := range span.Carried.Offsets {
+				span.DateOf(offset)
+			}
+		}
 	})
 }
 

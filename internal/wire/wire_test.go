@@ -98,6 +98,13 @@ func everyFrame() []Frame {
 		&Recall{4, 1, carried},
 		&Confirm{4, 2, []Refusal{{1, refusal, 3}}},
 		&Gap{4, "slow"},
+		&Follow{4, 2, []NewReader{{1, "a", "b", StartOldest, Place{5, 6}, true}}, []ReaderState{{1, 2, -3, 4, true}}, []GroupID{8}},
+		&Notice{4, 2, []ReaderEvent{{1, ReaderRefused, Place{5, 6}, refusal}}, 9, 3},
+		&Span{Channel: 4, Kind: SpanCatchUp, Covers: Range{8, 30}, Floor: 3, Carried: carried, Parcel: testParcel(carried),
+			Times: []StoredAt{{11, 99}, {21, 70}}, Targets: []SpanTarget{{1, carried}}},
+		&Pull{4, Range{8, 30}},
+		&AwaitApplied{4, 9},
+		&Applied{4, 9},
 		&Raft{Route: route, Type: 3, Term: 1, LogTerm: 2, Index: 3, Commit: 4, Hint: 5, Reject: true, DiskFull: true,
 			Context: []byte("c"), Entries: entries, Checkpoint: []byte("s"), CheckpointSize: 6, Date: 7, MakingRoom: true},
 		&FetchPiece{route, CheckpointPiece{Index: 1, Number: -1}},
@@ -205,7 +212,7 @@ func TestOnlyAPutOfAClientsMayBeLarge(t *testing.T) {
 		switch f.(type) {
 		case *Put:
 			want = MaxDataFrame
-		case *Report, *Call, *Answer:
+		case *Report, *Follow, *Call, *Answer:
 			want = MaxControlFrame
 		}
 		if got := LimitFromBelow([HeaderBytes]byte(encoded(f))); got != want {

@@ -41,6 +41,7 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 	for _, verdict := range []wire.Verdict{wire.Ack, wire.Return, wire.Crash, wire.Strand, wire.Claim, wire.Reject, wire.Try} {
 		settlements = append(settlements, wire.Settlement{Group: 9, Verdict: verdict})
 	}
+	one, deleting := wire.Ranges{{End: 1}}, (&wire.Message{Key: []byte("key"), Extension: wire.Extension{}.Deleting()}).Append(nil)
 	return map[string]wire.Frame{
 		"Hello":         &wire.Hello{Version: 1, Features: []string{"f"}, Token: "t", Name: "n", Addr: "a:1", Timeout: 5 * time.Second},
 		"Welcome":       &wire.Welcome{Version: 1, Features: []string{"f"}, Name: "n", Error: refusal},
@@ -86,8 +87,24 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"Recall":           &wire.Recall{Channel: 4, Group: 1, Offsets: offsets},
 		"Confirm":          &wire.Confirm{Channel: 4, Seq: 2, Refusals: []wire.Refusal{{Group: 5, Error: refusal, Generation: 3}}},
 		"Gap":              &wire.Gap{Channel: 4, Reason: "slow"},
-		"StopPuts":         &wire.StopPuts{Channel: 4},
-		"PutsStopped":      &wire.PutsStopped{Channel: 4},
+		"Opened.stream":    &wire.Opened{Channel: 4, Founding: 1 << 39, Head: 300},
+		"Follow": &wire.Follow{Channel: 4, Seq: 2, Removed: []wire.GroupID{8},
+			Added: []wire.NewReader{{Reader: 3, Topic: "a", Filter: "b", Start: wire.StartAt, Place: wire.Place{Next: 300, Since: 310}},
+				{Reader: 5, Start: wire.StartNow, Relay: true}, {Reader: 6, Start: wire.StartOldest}},
+			States: []wire.ReaderState{{Reader: 3, Subscribers: 2, Credit: 1 << 40, Applied: 290, Renew: true}}},
+		"Notice": &wire.Notice{Channel: 4, Seq: 2, Head: 320, Floor: 7, Events: []wire.ReaderEvent{
+			{Reader: 3, Kind: wire.ReaderStarted, Place: wire.Place{Next: 300, Since: 310}}, {Kind: wire.ReaderFollowing}, {Kind: wire.ReaderBehind},
+			{Kind: wire.ReaderGap}, {Kind: wire.ReaderLeased}, {Kind: wire.ReaderRefused, Error: refusal}}},
+		"Span": &wire.Span{Channel: 4, Kind: wire.SpanCatchUp, Covers: wire.Range{First: 290, End: 320}, Floor: 7,
+			Carried: offsets, Parcel: Must(wire.NewParcel(offsets, recordedBatch()))(t),
+			Times: []wire.StoredAt{{End: 301, Date: 1 << 60}, {End: 311, Date: 1<<60 - 1}}, Targets: []wire.SpanTarget{{Reader: 9, Offsets: offsets}}},
+		"Span.head":    &wire.Span{Kind: wire.SpanHead, Covers: one[0], Carried: one, Parcel: Must(wire.NewParcel(one, deleting))(t), Times: []wire.StoredAt{{End: 1}}},
+		"Span.pulled":  &wire.Span{Kind: wire.SpanPulled, Covers: one[0], Parcel: Must(wire.NewParcel(nil, nil))(t)},
+		"Pull":         &wire.Pull{Channel: 4, Range: wire.Range{First: 290, End: 320}},
+		"AwaitApplied": &wire.AwaitApplied{Channel: 4, Through: 300},
+		"Applied":      &wire.Applied{Channel: 4, Through: 300},
+		"StopPuts":     &wire.StopPuts{Channel: 4},
+		"PutsStopped":  &wire.PutsStopped{Channel: 4},
 		"Raft": &wire.Raft{Route: route, Type: 9, Term: 8, LogTerm: 7, Index: 6, Commit: 5, Hint: 4, Reject: true,
 			Context: []byte("context"), Entries: entries, Checkpoint: []byte("state")},
 		"Raft.disk_full": &wire.Raft{Route: route, DiskFull: true, Context: []byte{}, Checkpoint: []byte{}},
@@ -138,8 +155,8 @@ func TestRecordedFramesAreReadWithWhatALaterVersionAdds(t *testing.T) {
 }
 
 func TestEveryKindOfFrameAndEveryFieldIsRecorded(t *testing.T) {
-	// Ordered chooses a lane and Memory is the sender's own. Neither is sent.
-	kinds, set := map[byte]bool{}, map[string]bool{"Raft.Ordered": true, "Deliver.Memory": true}
+	// Ordered chooses a lane and Memory and Dismissed are the sender's own. None is sent.
+	kinds, set := map[byte]bool{}, map[string]bool{"Raft.Ordered": true, "Deliver.Memory": true, "Span.Memory": true, "Close.Dismissed": true}
 	for _, frame := range recordedFrames(t) {
 		var e wire.Encoder
 		e.Frame(frame)
