@@ -2,7 +2,6 @@ package client
 
 import (
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
@@ -49,16 +48,7 @@ func Now() Position { return Position{at: model.Position{Now: true}} }
 func AtOffset(offset uint64) Position { return Position{at: model.Position{Offset: &offset}} }
 
 // AtTime is the first message that was stored then or later.
-func AtTime(t time.Time) Position {
-	// A stored time is in Unix nanoseconds, which cannot count every year.
-	switch earliest, latest := time.Unix(0, 0), time.Unix(0, 1<<62); {
-	case t.Before(earliest):
-		t = earliest
-	case t.After(latest):
-		t = latest
-	}
-	return Position{at: model.Position{Time: t.UTC()}}
-}
+func AtTime(t time.Time) Position { return Position{at: driver.AtTime(t)} }
 
 // Ago is AtTime for a time that long before the present, by the clock of the queue's primary.
 func Ago(d time.Duration) Position {
@@ -68,35 +58,14 @@ func Ago(d time.Duration) Position {
 	return Position{at: model.Position{Ago: d}}
 }
 
-var timeLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime,
-	"2006-01-02T15:04Z07:00", "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly}
-
 // ParsePosition reads "oldest", "now", an offset, a cursor, a duration ago such as 90m or 7d, or a time such as
 // 2026-03-04T05:00:00Z. A time without a zone is local, and may leave out its seconds or be a date alone.
 func ParsePosition(text string) (Position, error) {
-	switch text {
-	case "oldest":
-		return Oldest(), nil
-	case "now":
-		return Now(), nil
+	from, err := driver.ParseFrom(text)
+	if from.Position == nil {
+		return Position{cursor: from.Cursor}, err
 	}
-	if strings.HasPrefix(leaf.TrimCursor(text), leaf.CursorPrefix) {
-		_, err := leaf.ParseCursor(text)
-		return After(text), err
-	}
-	if offset, err := strconv.ParseUint(text, 10, 64); err == nil {
-		return AtOffset(offset), nil
-	}
-	if d, ok := model.ParseDuration(text); ok {
-		return Ago(d), nil
-	}
-	for _, layout := range timeLayouts {
-		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return AtTime(t), nil
-		}
-	}
-	return Position{}, leaf.Refusal(model.CodeInvalid,
-		"%.80q is not a position: give oldest, now, an offset, a time such as 2026-03-04T05:00:00Z, a duration ago such as 1h, or a whole cursor", text)
+	return Position{at: *from.Position, oldest: *from.Position == model.Position{}}, nil
 }
 
 // String writes what ParsePosition reads.

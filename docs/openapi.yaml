@@ -80,17 +80,22 @@ paths:
     parameters: [{$ref: "#/components/parameters/Domain"}, {$ref: "#/components/parameters/Name"}]
     get:
       operationId: events
-      summary: Follow a broadcast.
+      summary: Follow a broadcast, a stream or a state queue.
       parameters:
         - {name: topic, in: query, description: A topic pattern., schema: {type: string}}
         - {name: filter, in: query, description: A filter expression., schema: {type: string}}
-        - {name: Last-Event-ID, in: header, description: With any value the stream begins with a gap., schema: {type: string}}
+        - {name: from, in: query, description: "For a stream or state: a cursor, oldest, now, an offset, a time, or a duration ago.", schema: {type: string}}
+        - name: Last-Event-ID
+          in: header
+          description: For a stream or state, the cursor to resume after, in place of from. With any value, a broadcast begins with a gap.
+          schema: {type: string}
       responses:
         "200":
           description: >
             Server-sent events. The schema is that of each event's data. A message's event has no name, a gap's is named "gap",
-            and one named "live" comes before the first message. A caller whose Accept header names text/event-stream gets no 429 or 503:
-            its stream has one gap with the reason, and ends.
+            and one named "live" comes before the first message. For a stream or state, each event's id is a cursor, and "live" comes again
+            each minute and whenever it changes. A caller whose Accept header names text/event-stream gets no 429 or 503:
+            its stream has one event with the reason, and ends.
           content: {text/event-stream: {schema: {$ref: "#/components/schemas/Event"}}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
@@ -166,7 +171,7 @@ components:
       additionalProperties: {type: [boolean, number, string, object]}
     Message:
       type: object
-      description: A put ignores offset, time, attempt, epoch, reason and lease.
+      description: A put ignores offset, cursor, time, attempt, epoch, reason and lease.
       properties:
         body: &body {type: string, description: "The body, if it is UTF-8."}
         body_base64: &base64 {type: string, contentEncoding: base64, description: Any other body.}
@@ -175,6 +180,7 @@ components:
         id: &id {type: string, description: "Makes a put safe to repeat, within the domain's dedup time."}
         trail: &trail {type: string, description: "Opaque, in a received message that has an id. Put it back with the message, which a queue that has stored it then does not take for a duplicate."}
         urgent: {type: boolean}
+        delete: {type: boolean, description: Removes the entry with this topic and key from a state queue.}
         props: {$ref: "#/components/schemas/Props"}
     Delivery:
       type: object
@@ -196,7 +202,7 @@ components:
         lease: {type: string}
     Event:
       type: object
-      description: A message, or a gap alone, or live alone.
+      description: A message, or a gap alone, or live with at most a reason.
       properties:
         body: *body
         body_base64: *base64
@@ -205,7 +211,16 @@ components:
         id: *id
         props: {$ref: "#/components/schemas/Props"}
         time: {type: string, format: date-time}
-        live: {type: boolean, description: "Always true. The stream has all that is put from here on, or a gap."}
+        offset: {type: integer, format: int64, description: A broadcast has none.}
+        cursor: {type: string, description: "The place after this message, which is also the event's id. A broadcast has none."}
+        delete: {type: boolean, description: The entry of a state queue with this topic and key is gone.}
+        trail: *trail
+        live:
+          type: boolean
+          description: >
+            For a broadcast it is always true: the stream has all that is put from here on, or a gap.
+            For a stream or state it says whether the reader has caught up, and so whether a snapshot is whole.
+        reason: {type: string, description: "With a live that is false, why the stream ends here."}
         gap:
           type: object
           required: [reason, live]
@@ -230,6 +245,7 @@ components:
       required: [messages]
       properties:
         messages: {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/Message"}}
+        wait_applied: {type: boolean, description: "For a stream or state: answer only when every coherent subscriber has applied the messages, or is not live."}
     PutAnswer:
       type: object
       required: [receipts]

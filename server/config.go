@@ -154,6 +154,9 @@ func (c *Config) checkDoors() (err error) {
 	if c.Redis != "" && c.Redis != redisOff && !isHostAndPort(c.Redis) {
 		return invalid("--redis needs HOST:PORT or off, not %.300q", c.Redis)
 	}
+	if err := c.checkRedisQueue(); err != nil {
+		return err
+	}
 	// A node remembers them, and may be restarted from another directory.
 	if c.TLSCert != "" {
 		if c.TLSCert, err = filepath.Abs(c.TLSCert); err == nil {
@@ -161,6 +164,23 @@ func (c *Config) checkDoors() (err error) {
 		}
 	}
 	return err
+}
+
+// checkRedisQueue refuses what is plainly wrong. Only the cluster knows any other domain's mode, so the door checks that at each use.
+func (c *Config) checkRedisQueue() error {
+	if c.RedisQueue == "" {
+		return nil
+	}
+	name, domain, err := model.ParseQueueName(c.RedisQueue)
+	switch {
+	case err != nil:
+		return invalid("--redis-queue: %v", err)
+	case domain == string(model.Priority) || domain == string(model.Fanout):
+		return invalid("--redis-queue needs a broadcast or a stream, such as stream/redis, and %s is a %s queue", name, domain)
+	case c.Redis == "":
+		return invalid("--redis-queue is for the Redis door: give --redis HOST:PORT too")
+	}
+	return nil
 }
 
 func isHostAndPort(addr string) bool {

@@ -18,7 +18,7 @@ import (
 func (s *Server) startDoors() {
 	listener := newLocalListener()
 	s.doors = door.NewBroker(door.Config{Authenticate: s.ingress.Authenticate, Now: s.proc.Now, Dial: listener.dial, Memory: s.budget})
-	s.ingress.Serve(listener, doorAt)
+	s.ingress.Serve(listener, s.doorAt)
 	s.proc.Go(func() {
 		<-s.proc.Context().Done()
 		listener.Close()
@@ -28,8 +28,8 @@ func (s *Server) startDoors() {
 
 // doorAt returns the client name that an operator sees for the doors' consumers of a queue. All doors share one attachment
 // to each queue, so the server cannot tell which door a consumer came by. It takes every queue but Redis's to be the HTTP door's.
-func doorAt(queue string) string {
-	if queue == redis.Queue {
+func (s *Server) doorAt(queue string) string {
+	if ofRedis := cmp.Or(s.config.RedisQueue, redis.Queue); queue == ofRedis || queue == redis.RosterOf(ofRedis) {
 		return "redis"
 	}
 	return admin.HTTPClient
@@ -73,7 +73,7 @@ func (s *Server) listenRedis() error {
 		return fmt.Errorf("--redis: %w", err)
 	}
 	limits := s.config.OrDefaults()
-	config := redis.Config{Broker: s.doors, Memory: s.budget, Limits: redis.DefaultLimits, Logger: s.proc.Logger.Named("redis")}
+	config := redis.Config{Broker: s.doors, Queue: s.config.RedisQueue, Memory: s.budget, Limits: redis.DefaultLimits, Logger: s.proc.Logger.Named("redis")}
 	config.Connections = limits.MaxConnections
 	config.Strangers = limits.MaxHandshakes
 	config.Subscriptions = limits.MaxConsumers

@@ -21,6 +21,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/server/door/redis"
 	"github.com/ramify-mq/ramify/server/ingress"
 )
 
@@ -49,6 +50,7 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&d.config.HTTP, "http", "", "serve HTTP on `HOST:PORT`, with TLS unless on loopback; or off, or default: loopback at the --listen port plus 1000")
 	flags.StringSliceVar(&d.config.HTTPOrigins, "http-origins", nil, "let pages from `ORIGIN,...` put and get over HTTP, such as https://shop.example; or * for any, or none")
 	flags.StringVar(&d.config.Redis, "redis", "", "serve Redis's publish and subscribe on `HOST:PORT`, with TLS unless on loopback (default off)")
+	flags.StringVar(&d.config.RedisQueue, "redis-queue", "", "keep Redis's channels in this `QUEUE`: a broadcast, or a stream to lose nothing in a failover (default "+redis.Queue+")")
 	flags.StringVar(&d.config.TLSCert, "tls-cert", "", "serve HTTP and Redis with the certificate in this PEM `FILE`, and not the cluster's")
 	flags.StringVar(&d.config.TLSKey, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
 	flags.Var(&d.level, "log-level", "log what is at least `debug|info|warn|error`")

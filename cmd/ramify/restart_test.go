@@ -45,7 +45,7 @@ func TestOnlyAStartWithNothingButItsDataRepeatsTheLast(t *testing.T) {
 	u.check(err)
 	defer os.RemoveAll(short)
 	d, listen := doors{ports.For(t), ports.For(t), filepath.Join(short, "s")}, ports.For(t)
-	flags := []string{"--redis", d.redis, "--http", d.http, "--socket", d.socket, "--http-origins", "*"}
+	flags := []string{"--redis", d.redis, "--http", d.http, "--socket", d.socket, "--http-origins", "*", "--redis-queue", "stream/redis"}
 	variables := []string{"RAMIFY_REDIS=" + d.redis, "RAMIFY_HTTP=" + d.http, "RAMIFY_SOCKET=" + d.socket, "RAMIFY_HTTP_ORIGINS=*"}
 	const all = "redis http socket origins"
 	data := filepath.Dir(u.adminTokenPath())
@@ -56,7 +56,7 @@ func TestOnlyAStartWithNothingButItsDataRepeatsTheLast(t *testing.T) {
 		{flags: append([]string{"--listen", listen, "--name", "north"}, flags...), open: all},
 		{flags: []string{"--data", data}, open: all, logs: "repeating the settings"},
 		{variables: []string{"RAMIFY_DATA=" + data}, open: all},
-		{flags: []string{"--log-level", "warn"}, logs: `["--socket","--http","--http-origins","--redis"]`},
+		{flags: []string{"--log-level", "warn"}, logs: `["--socket","--http","--http-origins","--redis","--redis-queue"]`},
 		{},
 		{variables: variables, open: all},
 		{variables: variables[1:3], open: "http socket"},

@@ -11,6 +11,7 @@ package door
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,6 +83,15 @@ func (b *Broker) connect(ctx context.Context) (*driver.Conn, error) {
 	conn, err := driver.Dial(ctx, driver.Config{Dialer: dialer, Addrs: []string{driver.LocalAddr}, Budget: b.config.Memory})
 	b.conn.Store(conn)
 	return conn, err
+}
+
+// ModeOf is a queue's mode, as far as this server knows without asking. It is empty if the server has not heard of the domain.
+func (b *Broker) ModeOf(queue string) model.Mode {
+	name, _, _ := strings.Cut(queue, "/")
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	domain, _ := b.view.Domain(name)
+	return domain.Mode
 }
 
 // Close ends all that the doors still have open, and waits for that.

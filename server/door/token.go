@@ -85,7 +85,17 @@ func (t *Token) Listen(ctx context.Context, queue string, options driver.ListenO
 	if err != nil {
 		return nil, err
 	}
+	options.Token = t.caller.Token
 	return conn.Listen(ctx, queue, options)
+}
+
+// Follower is [driver.Conn.Follower], if the token may read the queue. It may be shared as a multiplexer may.
+func (t *Token) Follower(ctx context.Context, queue string, receiver driver.StreamReceiver) (*driver.Follower, error) {
+	conn, err := t.connectToGet(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	return conn.Follower(ctx, queue, receiver)
 }
 
 // Multiplexer is [driver.Conn.Multiplexer], if the token may read the queue. A door may share one multiplexer among the tokens

@@ -33,6 +33,8 @@ type Settings struct {
 	HTTP string `json:"http,omitempty"`
 	// Redis is a host and port. Empty or "off", there is no such listener.
 	Redis string `json:"redis,omitempty"`
+	// RedisQueue is the broadcast or the stream that carries its channels, if that is not the default.
+	RedisQueue string `json:"redis_queue,omitempty"`
 	// TLSCert and TLSKey are PEM files for those two listeners, in place of the cluster's certificate.
 	TLSCert string `json:"tls_cert,omitempty"`
 	TLSKey  string `json:"tls_key,omitempty"`
@@ -136,6 +138,7 @@ func (s Settings) flagsNotIn(other Settings) (flags []string) {
 	compare("--http", s.HTTP != "", other.HTTP != "")
 	compare("--http-origins", len(s.HTTPOrigins) > 0, len(other.HTTPOrigins) > 0)
 	compare("--redis", s.Redis != "", other.Redis != "")
+	compare("--redis-queue", s.RedisQueue != "", other.RedisQueue != "")
 	compare("--tls-cert", s.TLSCert != "", other.TLSCert != "")
 	return flags
 }

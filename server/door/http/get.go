@@ -49,7 +49,7 @@ func (g *Gateway) get(x *exchange) error {
 	defer end()
 	p, err := g.pollers.join(pollerKey{x.token, x.queue, request.wants})
 	if errors.Is(err, leaf.ErrWrongMode) {
-		return door.Refuse(door.CodeWrongMode, "%s is a broadcast, which keeps no message to get: follow it with GET .../events", x.queue)
+		return errNoLeases(x.queue)
 	}
 	if err != nil {
 		return err
@@ -71,6 +71,10 @@ func (g *Gateway) get(x *exchange) error {
 	}
 	g.pollers.handedOut(leases, err == nil)
 	return nil
+}
+
+func errNoLeases(queue string) error {
+	return door.Refuse(door.CodeWrongMode, "%s is a broadcast, a stream or state, which has nothing to lease or to settle: follow it with GET .../events", queue)
 }
 
 // poll waits for messages, and returns a lease for each. The leases do not run until handedOut is called.

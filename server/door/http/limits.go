@@ -17,12 +17,14 @@ type Limits struct {
 	// ReadStall is the silence that ends a request's body. WriteStall is how long a caller may take over each
 	// writeChunk of an answer or a stream.
 	ReadStall, WriteStall time.Duration
+	// CursorEvery is how often a reader of a stream or of state is sent its cursor, whether or not messages come.
+	CursorEvery time.Duration
 }
 
 // DefaultLimits leaves the listener some connections for requests that do not wait.
 var DefaultLimits = Limits{Pollers: 4096, Leases: 100_000, Waiting: 3500, RequestBytes: 256 << 20,
 	Patience: 20 * time.Second, Linger: 15 * time.Second, Handover: time.Second,
-	ReadStall: 5 * time.Second, WriteStall: 10 * time.Second}
+	ReadStall: 5 * time.Second, WriteStall: 10 * time.Second, CursorEvery: time.Minute}
 
 const (
 	// maxPutBytes has room for the largest message in base64.
@@ -44,7 +46,7 @@ const (
 	maxBodyTime = time.Minute
 	// maxDiscardTime bounds the reading of a body that has been refused.
 	maxDiscardTime = 10 * time.Second
-	// streamBytes is how far an event stream may fall behind before it gets a gap.
+	// streamBytes is how far an event stream may fall behind before it gets a gap or, if it can resume, reads on at its own pace.
 	streamBytes = 8 << 20
 	writeChunk  = 64 << 10
 

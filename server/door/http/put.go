@@ -28,7 +28,7 @@ func receiptOf(r driver.Receipt) receipt {
 }
 
 func (g *Gateway) put(x *exchange) error {
-	messages, err := x.readMessages()
+	messages, waitApplied, err := x.readMessages()
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,11 @@ func (g *Gateway) put(x *exchange) error {
 		if err != nil {
 			return err
 		}
-		outcome := putAll(ctx, p, messages)
+		put := putAll
+		if waitApplied {
+			put = putAndWait
+		}
+		outcome := put(ctx, p, messages)
 		p.Return()
 		// The queue may have been removed while the producer was idle. A fresh producer then makes it anew.
 		if fresh || outcome.Error == nil || outcome.Error.Code != door.CodeNotFound || len(outcome.Receipts) > 0 {
@@ -50,32 +54,49 @@ func (g *Gateway) put(x *exchange) error {
 }
 
 // readMessages reads them all before any is put, so that a malformed request stores nothing.
-func (x *exchange) readMessages() ([]driver.Message, error) {
+func (x *exchange) readMessages() (_ []driver.Message, waitApplied bool, _ error) {
 	body, err := x.readBody(maxPutBytes)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	objects, err := jsonform.SplitList(body, maxPutMessages)
+	objects, waitApplied, err := jsonform.SplitList(body, maxPutMessages)
 	if errors.Is(err, jsonform.ErrTooMany) {
-		return nil, door.Refuse(door.CodeTooLarge, "the request has more than %d messages, which is the limit", maxPutMessages)
+		return nil, false, door.Refuse(door.CodeTooLarge, "the request has more than %d messages, which is the limit", maxPutMessages)
 	}
 	if err != nil {
-		return nil, cmp.Or(checkJSON(body), error(door.Refuse(door.CodeInvalid, "the request cannot be read: %v", err)))
+		return nil, false, cmp.Or(checkJSON(body), error(door.Refuse(door.CodeInvalid, "the request cannot be read: %v", err)))
 	}
 	messages := make([]driver.Message, len(objects))
 	for i, object := range objects {
 		if object[0] != '{' {
-			return nil, door.Refuse(door.CodeInvalid, `messages[%d] must be an object such as {"body":"..."}, not %.40s`, i, object)
+			return nil, false, door.Refuse(door.CodeInvalid, `messages[%d] must be an object such as {"body":"..."}, not %.40s`, i, object)
 		}
 		messages[i], err = jsonform.ParseMessage(object)
 		if err != nil {
-			return nil, door.Refuse(door.CodeInvalid, "messages[%d]: %v", i, err)
+			return nil, false, door.Refuse(door.CodeInvalid, "messages[%d]: %v", i, err)
 		}
 		if err := x.charge(budget.PropBytes * len(messages[i].Props)); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 	}
-	return messages, nil
+	return messages, waitApplied, nil
+}
+
+// putAndWait is putAll, and then waits until every coherent subscriber has applied the messages or is no longer live.
+func putAndWait(ctx context.Context, p *driver.PooledProducer, messages []driver.Message) answer {
+	// A producer that has ended may know the mode of an earlier queue, and putAll reports its end.
+	if mode := p.Mode(); !mode.Followed() && p.Err() == nil {
+		return answer{Receipts: []receipt{}, Error: door.Refuse(door.CodeWrongMode,
+			`only a stream or a state queue has coherent subscribers to wait for, and this is a %s queue: leave "wait_applied" out`, mode)}
+	}
+	outcome := putAll(ctx, p, messages)
+	if outcome.Error != nil {
+		return outcome
+	}
+	if err := p.WaitApplied(ctx); err != nil {
+		outcome.Error = door.ProblemOf(err)
+	}
+	return outcome
 }
 
 // putAll puts the messages and waits for their outcomes. Since the producer stops at a failure, the stored messages

@@ -45,6 +45,9 @@ func (g *Gateway) settle(x *exchange) error {
 	if err := request.check(); err != nil {
 		return err
 	}
+	if x.token.CheckGet(x.queue) == nil && g.Broker.ModeOf(x.queue).Followed() {
+		return errNoLeases(x.queue)
+	}
 	settled, notHeld := g.pollers.judge(x, &request)
 
 	ctx, cancel := g.patience()

@@ -140,31 +140,43 @@ func parsePropsObject(object []byte) (map[string]any, error) {
 var ErrTooMany = errors.New("it has too many messages")
 
 // SplitList cuts {"messages":[...]} into its messages, at most so many, for ParseMessage. They are parts of text.
-func SplitList(text []byte, most int) (objects [][]byte, err error) {
+// It also reads the one other field that the object may have.
+func SplitList(text []byte, most int) (objects [][]byte, waitApplied bool, err error) {
 	const form = `write {"messages":[{"body":"..."}]}`
 	if !utf8.Valid(text) {
-		return nil, errors.New(`it is not UTF-8, which JSON must be: give other bytes as "body_base64"`)
+		return nil, false, errors.New(`it is not UTF-8, which JSON must be: give other bytes as "body_base64"`)
 	}
 	if !IsObject(text) {
-		return nil, errors.New("it is not a JSON object: " + form)
+		return nil, false, errors.New("it is not a JSON object: " + form)
 	}
-	var list []byte
+	var list, wait []byte
 	for quoted, value := range Members(text) {
-		if name := Text(quoted); name != "messages" || list != nil {
-			return nil, fmt.Errorf("its field %.80q is not expected: %s", name, form)
+		switch name := Text(quoted); {
+		case name == "messages" && list == nil:
+			list = value
+		case name == "wait_applied" && wait == nil:
+			wait = value
+		default:
+			return nil, false, fmt.Errorf("its field %.80q is not expected: %s", name, form)
 		}
-		list = value
+	}
+	switch string(wait) {
+	case "true":
+		waitApplied = true
+	case "false", "null", "":
+	default:
+		return nil, false, errors.New(`"wait_applied" must be true or false`)
 	}
 	if list == nil || list[0] != '[' {
-		return nil, errors.New(`it has no list of "messages": ` + form)
+		return nil, false, errors.New(`it has no list of "messages": ` + form)
 	}
 	c := OpenCursor(list)
 	defer c.Close()
 	for c.More() {
 		if len(objects) == most {
-			return nil, ErrTooMany
+			return nil, false, ErrTooMany
 		}
 		objects = append(objects, c.Value())
 	}
-	return objects, nil
+	return objects, waitApplied, nil
 }

@@ -15,7 +15,7 @@ func FuzzAListIsCutAsEncodingJSONCutsIt(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var objects [][]byte
 		var err error
-		fuzzing.WithinMemory(t, len(text), func() { objects, err = SplitList(text, 100) })
+		fuzzing.WithinMemory(t, len(text), func() { objects, _, err = SplitList(text, 100) })
 		if err != nil {
 			return
 		} else if twin := new(struct{ Messages []json.RawMessage }); json.Unmarshal(text, twin) != nil ||

@@ -28,12 +28,15 @@ func (c *conn) ask(size int, answer func(censusFunc) (reply, error)) piece {
 	if err := c.needDispatcher(); err != nil {
 		return piece{bytes: c.refuse(err)}
 	}
+	if c.uncounted != nil {
+		return piece{bytes: failureOf(c.uncounted)}
+	}
 	if c.questionSlots == nil {
 		c.questionSlots = make(chan struct{}, maxQuestions)
 	}
 	c.questionSlots <- struct{}{}
 	q := &question{size: size, done: make(chan struct{})}
-	token, multiplexer := c.token, c.dispatcher.multiplexer
+	token, multiplexer := c.token, c.dispatcher.multiplexer.Load()
 	c.questions.Go(func() {
 		ctx, cancel := context.WithTimeout(c.life, brokerPatience)
 		defer cancel()

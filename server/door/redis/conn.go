@@ -72,6 +72,8 @@ type conn struct {
 
 	// dispatcher is nil until the first command that needs the right to subscribe.
 	dispatcher *dispatcher
+	// uncounted is why its subscriptions are not in a stream's roster, or nil.
+	uncounted error
 	// subscriptions is by kind and name.
 	subscriptions [wire.SubjectKinds]map[string]driver.SubscriptionID
 	// hits belongs to the dispatcher, while it hands a batch out.

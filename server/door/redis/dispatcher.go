@@ -1,52 +1,117 @@
 package redis
 
 import (
-	"cmp"
 	"context"
-	"slices"
+	"errors"
 	"sync"
+	"sync/atomic"
 
-	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/routing/filter"
+	"github.com/ramify-mq/ramify/server/door"
+
+	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
 )
 
-// dispatcher hands the broadcast's messages to the connections that have subscribed, whatever their tokens.
-// The primary has matched each message already, so the dispatcher only encodes it, once for each subject and protocol.
+// dispatcher hands the queue's messages to the connections that have subscribed, whatever their tokens. It encodes each once
+// for each subject and protocol. A broadcast's primary has matched the messages already. For a stream, see stream.go.
 type dispatcher struct {
-	multiplexer *driver.Multiplexer
+	// multiplexer tells a primary of the subscriptions. For a stream it is that of the roster, and nil until a connection opens it.
+	multiplexer atomic.Pointer[driver.Multiplexer]
+	// follower is nil for a broadcast.
+	follower *driver.Follower
 	// users counts the connections that have it. Door.sharing guards it.
 	users int
 
 	mu sync.Mutex
-	// subjects is keyed by filter.
+	// subjects is keyed by filter. index has them too, for a stream.
 	subjects map[string]*subject
+	index    filter.Index[*subject]
 }
 
-// needDispatcher sets c.dispatcher, if the token may subscribe. Each connection opens a multiplexer with its own token,
+func openDispatcher(ctx context.Context, token *door.Token, queue string) (*dispatcher, error) {
+	d := &dispatcher{subjects: map[string]*subject{}}
+	multiplexer, err := token.Multiplexer(ctx, queue, d)
+	d.multiplexer.Store(multiplexer)
+	if errors.Is(err, leaf.ErrWrongMode) {
+		d.follower, err = token.Follower(ctx, queue, d)
+	}
+	if errors.Is(err, leaf.ErrWrongMode) {
+		return nil, errWrongMode(queue)
+	}
+	return d, err
+}
+
+func errWrongMode(queue string) error {
+	return door.Refuse(door.CodeWrongMode, "this server's --redis-queue is %s, which is neither a broadcast nor a stream: restart it with one that is", queue)
+}
+
+// err is why the dispatcher has ended, or nil.
+func (d *dispatcher) err() (err error) {
+	if multiplexer := d.multiplexer.Load(); multiplexer != nil {
+		err = multiplexer.Err()
+	}
+	if err == nil && d.follower != nil {
+		err = d.follower.Err()
+	}
+	return err
+}
+
+func (d *dispatcher) close() {
+	if multiplexer := d.multiplexer.Load(); multiplexer != nil {
+		multiplexer.Close()
+	}
+	if d.follower != nil {
+		d.follower.Close()
+	}
+}
+
+// catchUp waits until the dispatcher has had all that was published for some filters before the call.
+// For a broadcast it reports no failure, since that closes the filters' connections.
+func (d *dispatcher) catchUp(ctx context.Context, filters []string) error {
+	switch {
+	case d.follower == nil:
+		d.multiplexer.Load().CatchUp(ctx, filters)
+	case len(filters) > 0:
+		return d.follower.CatchUp(ctx)
+	}
+	return nil
+}
+
+// needDispatcher sets c.dispatcher, if the token may subscribe. Each connection opens one with its own token,
 // which checks the grant, even though it then uses the shared one.
-func (c *conn) needDispatcher() (err error) {
-	if c.dispatcher != nil && (c.subscribed() > 0 || c.dispatcher.multiplexer.Err() == nil) {
+func (c *conn) needDispatcher() error {
+	if c.dispatcher != nil && (c.subscribed() > 0 || c.dispatcher.err() == nil) {
 		return nil
 	}
 	c.releaseDispatcher()
 	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
 	defer cancel()
-	opened := &dispatcher{subjects: map[string]*subject{}}
-	opened.multiplexer, err = c.token.Multiplexer(ctx, Queue, opened)
+	opened, err := openDispatcher(ctx, c.token, c.door.Queue)
 	if err != nil {
 		return err
 	}
-	d := c.door
+	c.dispatcher = c.door.share(opened)
+	if err := c.openRoster(ctx); err != nil {
+		c.releaseDispatcher()
+		return err
+	}
+	return nil
+}
+
+// share returns the door's dispatcher with one more user. It takes the one that has just been opened if there is no other.
+func (d *Door) share(opened *dispatcher) *dispatcher {
 	d.sharing.Lock()
 	defer d.sharing.Unlock()
-	if d.dispatcher == nil || d.dispatcher.multiplexer.Err() != nil {
-		d.dispatcher = opened
+	shared := d.dispatcher.Load()
+	if shared == nil || shared.err() != nil {
+		shared = opened
+		d.dispatcher.Store(opened)
 	} else {
-		opened.multiplexer.Close()
+		opened.close()
 	}
-	c.dispatcher = d.dispatcher
-	c.dispatcher.users++
-	return nil
+	shared.users++
+	return shared
 }
 
 func (c *conn) releaseDispatcher() {
@@ -57,16 +122,16 @@ func (c *conn) releaseDispatcher() {
 	defer c.door.sharing.Unlock()
 	c.dispatcher.users--
 	if c.dispatcher.users == 0 {
-		c.dispatcher.multiplexer.Close()
+		c.dispatcher.close()
 	}
-	c.dispatcher = nil
+	c.dispatcher, c.uncounted = nil, nil
 }
 
 // subject is a channel, a pattern or a shard channel that has subscribers.
 type subject struct {
-	kind  kind
-	name  string
-	conns map[*conn]struct{}
+	kind         kind
+	name, filter string
+	conns        map[*conn]struct{}
 }
 
 func (d *dispatcher) add(c *conn, k kind, names, filters []string) {
@@ -74,7 +139,8 @@ func (d *dispatcher) add(c *conn, k kind, names, filters []string) {
 	defer d.mu.Unlock()
 	for i, filter := range filters {
 		if d.subjects[filter] == nil {
-			d.subjects[filter] = &subject{k, names[i], map[*conn]struct{}{}}
+			d.subjects[filter] = &subject{k, names[i], filter, map[*conn]struct{}{}}
+			d.addToIndex(d.subjects[filter])
 		}
 		d.subjects[filter].conns[c] = struct{}{}
 	}
@@ -88,6 +154,7 @@ func (d *dispatcher) remove(c *conn, filters []string) {
 		delete(s.conns, c)
 		if len(s.conns) == 0 {
 			delete(d.subjects, filter)
+			d.index.Remove(s)
 		}
 	}
 }
@@ -97,9 +164,13 @@ func (d *dispatcher) Lost(filter string, reason error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if s := d.subjects[filter]; s != nil {
-		for c := range s.conns {
-			c.lose(reason)
-		}
+		s.lose(reason)
+	}
+}
+
+func (s *subject) lose(reason error) {
+	for c := range s.conns {
+		c.lose(reason)
 	}
 }
 
@@ -107,6 +178,10 @@ func (d *dispatcher) Lost(filter string, reason error) {
 func (d *dispatcher) Receive(events []driver.Event, matches []driver.Match) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.deliver(events, matches)
+}
+
+func (d *dispatcher) deliver(events []driver.Event, matches []driver.Match) {
 	var reached []*conn
 	for _, match := range matches {
 		s := d.subjects[match.Filter]
@@ -137,83 +212,4 @@ func (d *dispatcher) Receive(events []driver.Event, matches []driver.Match) {
 		clear(c.hits)
 		c.hits = c.hits[:0]
 	}
-}
-
-// push sends the messages of one subject.
-func (c *conn) push(e *encoding) {
-	c.door.makeRoom()
-	// Nothing is encoded for a connection that has been cut off.
-	if e.pieces[c.protocol()-2].bytes != nil || c.out.admits(0) {
-		c.out.add(e.in(c.protocol()))
-	}
-}
-
-// interleave sends the messages of several subjects in the order of their publishing.
-// As in Redis, a message goes to the subscription of its channel before those of patterns.
-func (c *conn) interleave() {
-	type push struct {
-		index int
-		kind  kind
-		piece
-	}
-	var pushes []push
-	size := 0
-	c.door.makeRoom()
-	for _, e := range c.hits {
-		// Many patterns can multiply a batch, so the limit is checked before each is encoded.
-		if !c.out.admits(size) {
-			return
-		}
-		all, start := e.in(c.protocol()), 0
-		for i, end := range e.ends {
-			pushes = append(pushes, push{e.indexes[i], e.subject.kind, piece{bytes: all.bytes[start:end], shared: all.shared}})
-			start = end
-		}
-		size += len(all.bytes) + len(e.ends)*pieceCost
-	}
-	slices.SortFunc(pushes, func(a, b push) int { return cmp.Or(a.index-b.index, cmp.Compare(a.kind, b.kind)) })
-	for _, p := range pushes {
-		c.out.add(p.piece)
-	}
-}
-
-// encoding is one subject's messages of a batch. It is made once for each protocol, and its subscribers share it.
-type encoding struct {
-	subject *subject
-	events  []driver.Event
-	indexes []int
-	pieces  [2]piece
-	// ends has where each message ends, which is the same in both protocols.
-	ends []int
-}
-
-// in returns the messages as pushes of a protocol.
-func (e *encoding) in(p protocol) piece {
-	if made := e.pieces[p-2]; made.bytes != nil {
-		return made
-	}
-	head := reply{}.push(p, 3).text(e.subject.kind.word("message"))
-	if e.subject.kind == pattern {
-		head = reply{}.push(p, 4).text("pmessage").text(e.subject.name)
-	}
-	const framing = len("$1024\r\n\r\n$67108864\r\n\r\n")
-	size := 0
-	for _, i := range e.indexes {
-		size += len(head) + len(e.channelOf(i)) + len(e.events[i].Body) + framing
-	}
-	made := make(reply, 0, size)
-	e.ends = make([]int, len(e.indexes))
-	for n, i := range e.indexes {
-		made = append(made, head...).text(e.channelOf(i)).bytes(e.events[i].Body)
-		e.ends[n] = len(made)
-	}
-	e.pieces[p-2] = piece{bytes: made, shared: budget.NewBlock(cap(made))}
-	return e.pieces[p-2]
-}
-
-func (e *encoding) channelOf(index int) string {
-	if e.subject.kind == shard {
-		return e.subject.name
-	}
-	return e.events[index].Topic
 }

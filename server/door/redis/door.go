@@ -6,6 +6,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -25,7 +26,7 @@ import (
 	"github.com/ramify-mq/ramify/server/door"
 )
 
-// Queue is the broadcast whose topics are the channels.
+// Queue is the broadcast whose topics are the channels, unless the door is given another queue.
 const Queue = "broadcast/redis"
 
 const (
@@ -57,6 +58,8 @@ var DefaultLimits = Limits{Connections: 20_000, Strangers: 4096, Subscriptions: 
 // Config is what a door needs.
 type Config struct {
 	Broker *door.Broker
+	// Queue is the whole name of the broadcast or the stream whose topics are the channels.
+	Queue string
 	// TLS is nil for plain TCP.
 	TLS    *tls.Config
 	Logger *zap.Logger
@@ -81,9 +84,9 @@ type Door struct {
 	unsent                            atomic.Int64
 	lastID, closedAtGap, closedAsSlow atomic.Int64
 
-	// dispatcher serves all connections, until it has ended or is no longer used. sharing guards it.
+	// dispatcher serves all connections, until it has ended or is no longer used. sharing is held while it changes.
 	sharing    sync.Mutex
-	dispatcher *dispatcher
+	dispatcher atomic.Pointer[dispatcher]
 
 	// conns has each *conn as a key. makingRoom is held while some of them are chosen and cut off.
 	conns      sync.Map
@@ -93,6 +96,7 @@ type Door struct {
 // Serve answers on the listener until the Door is closed, and then closes the listener too.
 func Serve(listener net.Listener, config Config) *Door {
 	d := &Door{Config: config, listener: listener, handshakes: transport.NewHandshakeLimiter(config.Strangers)}
+	d.Queue = cmp.Or(d.Queue, Queue)
 	// A crowd that is cut off at once must not fill the log.
 	d.Logger = config.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)

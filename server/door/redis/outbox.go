@@ -14,7 +14,7 @@ import (
 const (
 	gatherBytes = 64 << 10
 	// pieceCost is charged for each piece beside its bytes.
-	pieceCost = 56
+	pieceCost = 64
 	// safeBytes may wait for a connection however tight memory is, as replies do while their receipts are on the way.
 	safeBytes = 1 << 20
 	// keptPieces is the longest list that a connection keeps for reuse.

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 
 	"github.com/ramify-mq/ramify/internal/budget"
@@ -12,9 +13,11 @@ import (
 type piece struct {
 	bytes reply
 	// shared is nil if no other piece has the bytes.
-	shared   *budget.Block
-	publish  driver.Pending
-	question *question
+	shared  *budget.Block
+	publish driver.Pending
+	// subscribersHere is the reply to that PUBLISH if it is stored, since only a broadcast's receipt has a count.
+	subscribersHere int
+	question        *question
 }
 
 func (p piece) cost() int {
@@ -54,7 +57,7 @@ func (p piece) await(ctx context.Context, w *bufio.Writer) (answer reply, outage
 		}
 		var receipt driver.Receipt
 		receipt, err = p.publish.Wait(ctx)
-		answer = reply(w.AvailableBuffer()).number(receipt.Subscribers)
+		answer = reply(w.AvailableBuffer()).number(cmp.Or(receipt.Subscribers, p.subscribersHere))
 	}
 	if err != nil && !isOutage(err) {
 		return failureOf(err), nil

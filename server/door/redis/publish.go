@@ -6,6 +6,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -29,7 +30,7 @@ func (c *conn) publish(cmd *command, args [][]byte) piece {
 		return piece{bytes: c.refuse(err)}
 	}
 	c.lastPublish = pending
-	return piece{publish: pending}
+	return piece{publish: pending, subscribersHere: c.door.countHere(&m)}
 }
 
 // needProducer sets c.producer, if the token may publish. It reports whether the producer was opened just now.
@@ -39,8 +40,15 @@ func (c *conn) needProducer() (fresh bool, err error) {
 	}
 	ctx, cancel := context.WithTimeout(c.life, brokerPatience)
 	defer cancel()
-	c.producer, fresh, err = c.token.Borrow(ctx, Queue, driver.ProducerOptions{OnLostPath: c.onLostPath})
-	return fresh, err
+	c.producer, fresh, err = c.token.Borrow(ctx, c.door.Queue, driver.ProducerOptions{OnLostPath: c.onLostPath})
+	if err != nil {
+		return false, err
+	}
+	if mode := c.producer.Mode(); mode != model.Broadcast && mode != model.Stream {
+		c.returnProducer()
+		return false, errWrongMode(c.door.Queue)
+	}
+	return fresh, nil
 }
 
 func (c *conn) returnProducer() {

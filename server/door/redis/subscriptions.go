@@ -64,11 +64,15 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 	}
 	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
-	c.dispatcher.multiplexer.CatchUp(ctx, filters)
+	if err := c.dispatcher.catchUp(ctx, filters); err != nil && !c.hasGap() {
+		c.door.subscriptions.Free(len(names))
+		c.end(c.refuse(err))
+		return nil
+	}
 	c.out.hold()
 	c.out.send(replies)
 	c.dispatcher.add(c, k, names, filters)
-	ids, err := c.dispatcher.multiplexer.Join(ctx, filters)
+	ids, err := c.join(ctx, filters)
 	if err != nil && c.hasGap() {
 		// The connection is about to close. A client that has had its reply subscribes again, and one without may fail.
 		ids = make([]driver.SubscriptionID, len(names))
@@ -122,7 +126,8 @@ func (c *conn) awaitMessages() {
 	c.awaitEarlier()
 	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
-	c.dispatcher.multiplexer.CatchUp(ctx, filters)
+	// The command goes on after a failure too.
+	_ = c.dispatcher.catchUp(ctx, filters)
 }
 
 func (c *conn) dropSubscriptions(wait bool) {
@@ -157,11 +162,15 @@ func (d *departure) finish(c *conn, wait bool) {
 	}
 	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
-	if !wait {
+	if wait {
+		// The subscriptions end after a failure too.
+		_ = c.dispatcher.catchUp(ctx, d.filters)
+	} else {
 		cancel()
 	}
-	c.dispatcher.multiplexer.CatchUp(ctx, d.filters)
-	c.dispatcher.multiplexer.Leave(ctx, d.ids)
+	if c.uncounted == nil {
+		c.dispatcher.multiplexer.Load().Leave(ctx, d.ids)
+	}
 	c.dispatcher.remove(c, d.filters)
 	c.door.subscriptions.Free(len(d.ids))
 }

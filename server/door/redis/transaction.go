@@ -141,6 +141,7 @@ func (c *conn) exec([][]byte) reply {
 		var p piece
 		if q.cmd.message != nil {
 			p.publish, pending = pending[0], pending[1:]
+			p.subscribersHere = c.door.countHere(new(q.cmd.message(q.args)))
 		} else {
 			p = c.start(q.cmd, q.args)
 		}
