@@ -107,12 +107,12 @@ func aVoidCursorGetsAGap(t *testing.T, d door) {
 	stream := d.events(queue + "/events")
 	d.put(queue, "old")
 	cursor := stream.expectBodies("old")
-	d.Check(d.Admin.DeleteQueue(d.Ctx, queue))
+	d.Check(d.Admin.RemoveQueue(d.Ctx, queue))
 	last := stream.nextEvent()
 	for !strings.Contains(last.data, "reason") {
 		last = stream.nextEvent()
 	}
-	if last.name != "live" || last.id != cursor || !strings.Contains(last.data, `{"live":false,"reason":"queue stream/void`) {
+	if last.name != "live" || last.id != cursor || !strings.Contains(last.data, `"live":false`) || !strings.Contains(last.data, "removed") {
 		t.Errorf("the stream ended with %+v", last)
 	}
 	d.put(queue, "new")

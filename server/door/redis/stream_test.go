@@ -142,7 +142,7 @@ func aRealGapClosesConnections(t *testing.T, c *testcluster.Cluster) {
 	const queue = "stream/gap"
 	addr, narrow := doorOn(c, queue), tokenFor(c, nil, []string{"stream"})
 	for i, lose := range []func(){
-		func() { c.Check(c.Admin.DeleteQueue(c.Ctx, queue)) },
+		func() { c.Check(c.Admin.RemoveQueue(c.Ctx, queue)) },
 		func() { c.Check(c.Admin.Purge(c.Ctx, queue, client.PurgeOptions{})) },
 	} {
 		counted, uncounted := signIn(t, addr, c.Token).join("subscribe", "a", 1), signIn(t, addr, narrow).join("subscribe", "a", 1)
@@ -159,7 +159,7 @@ func aRealGapClosesConnections(t *testing.T, c *testcluster.Cluster) {
 	}
 	// A subscriber that could no longer be counted must not stay either.
 	s := signIn(t, addr, c.Token).join("subscribe", "a", 1)
-	c.Check(c.Admin.DeleteQueue(c.Ctx, redis.RosterOf(queue)))
+	c.Check(c.Admin.RemoveQueue(c.Ctx, redis.RosterOf(queue)))
 	s.closed()
 }
 
