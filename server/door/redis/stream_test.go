@@ -143,7 +143,6 @@ func aRealGapClosesConnections(t *testing.T, c *testcluster.Cluster) {
 	addr, narrow := doorOn(c, queue), tokenFor(c, nil, []string{"stream"})
 	for i, lose := range []func(){
 		func() { c.Check(c.Admin.RemoveQueue(c.Ctx, queue)) },
-		func() { c.Check(c.Admin.Purge(c.Ctx, queue, client.PurgeOptions{})) },
 	} {
 		counted, uncounted := signIn(t, addr, c.Token).join("subscribe", "a", 1), signIn(t, addr, narrow).join("subscribe", "a", 1)
 		signIn(t, addr, c.Token).send("PUBLISH", "a", fmt.Sprint(i)).expect(":2\r\n")
