@@ -95,6 +95,11 @@ func TestALimitThatDropsMessagesAtOnceAsksOnATerminal(t *testing.T) {
 		u.asks("domain apply shop "+less, "up to 3 settled messages that shop/orders keeps for replay")
 	}
 	u.same(u.run("peek", "shop/orders"), numberLines(0, 10))
+	u.run("put", "stream/news", "x")
+	u.asks("domain apply stream --retain-bytes 1", "up to 1 message of stream/news")
+	u.doesNotAsk("domain apply stream --retain none")
+	u.run("put", "state/prices", "x", "--key", "tea")
+	u.asks("domain apply state --ttl 1ms", "the entries of state/prices that are older than 1ms")
 
 	u.doesNotAsk("domain apply shop --ttl 1h --retain 1h --retain-bytes 1MiB --max-messages 1")
 	u.doesNotAsk("domain apply broadcast --max-queues 5")

@@ -3,6 +3,7 @@ package main
 import (
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/ramify-mq/ramify/client"
@@ -31,6 +32,18 @@ func TestQueuesAreListedAndDescribed(t *testing.T) {
 	u.contains(squeezed(u.run("queue", "info", "broadcast/news")), "subscribers 1")
 	u.start("queue", "info", "absent").exits(exitRefused, "priority/absent")
 	u.start("tree", "absent").exits(exitRefused, "priority/absent")
+}
+
+func TestTheTreeOfAStreamShowsCachesAndWhoIsSlow(t *testing.T) {
+	slow := client.Hop{Name: "shop", Role: "client", Link: &client.Link{}, Groups: []client.Group{{Consumers: 2, Behind: 1200, Coherent: true}}}
+	drawn := squeezed(drawTree(client.Hop{Name: "north", Role: "primary", Cache: &client.HopCache{Bytes: 2048, Hits: 3, Misses: 1},
+		Children: []client.Hop{slow}, Delays: []client.Delay{{Name: "shop", Unapplied: 7}, {Name: "till", Unapplied: 1, Lost: true, Ago: 3 * time.Second}}}))
+	for _, part := range []string{"CACHE SUBSCRIBERS north primary 2.0 KiB, 75% hits 2", "2 (1,200 behind, coherent)",
+		"shop delays writers (7 unapplied)", "till delayed writers until 3s ago (1 unapplied, cut off)"} {
+		if !strings.Contains(drawn, part) {
+			t.Errorf("%q is not in %q", part, drawn)
+		}
+	}
 }
 
 func TestDomainsAreMadeListedAndRemoved(t *testing.T) {

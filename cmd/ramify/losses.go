@@ -296,5 +296,9 @@ func (r retention) isLessThan(was retention) bool {
 
 // cuts reports whether a queue may have more history than this allows.
 func (r retention) cuts(queue client.QueueInfo) bool {
-	return r.isOff() || r.age > 0 && time.Since(queue.OldestTime) > r.age || r.bytes > 0 && queue.Bytes-queue.BacklogBytes > r.bytes
+	history := queue.Bytes - queue.BacklogBytes
+	if queue.Mode == client.Stream {
+		history = queue.Bytes
+	}
+	return r.isOff() || r.age > 0 && time.Since(queue.OldestTime) > r.age || r.bytes > 0 && history > r.bytes
 }
