@@ -86,7 +86,7 @@ func describeDelay(delay client.Delay) string {
 	if delay.Ago > 0 {
 		when = fmt.Sprintf("delayed writers until %v ago", max(delay.Ago, time.Second).Round(time.Second))
 	}
-	return fmt.Sprintf("%s %s (%s)", delay.Name, when, joinNotes(commas(delay.Unapplied)+" unapplied", textIf(delay.Lost, "cut off")))
+	return fmt.Sprintf("%s%s %s (%s)", textIf(delay.Server, "a subscriber behind "), delay.Name, when, joinNotes(commas(delay.Unapplied)+" unapplied", textIf(delay.Lost, "cut off")))
 }
 
 // describeConsumers returns at least one line. Groups are spelled out only at the leaves, where they come from.
