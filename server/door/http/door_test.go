@@ -64,6 +64,7 @@ func TestTheDoor(t *testing.T) {
 		"events resume at a cursor":                    eventsResumeAtACursor,
 		"a quiet reader's cursor advances":             aQuietReadersCursorAdvances,
 		"state comes whole, and then its changes":      stateComesWhole,
+		"a reader is told when it is cut off":          aReaderIsToldWhenItIsCutOff,
 		"a void cursor gets a gap":                     aVoidCursorGetsAGap,
 		"a reader that is turned away keeps its place": aReaderThatIsTurnedAwayKeepsItsPlace,
 		"a slow reader of a stream loses nothing":      aSlowReaderLosesNothing,

@@ -102,6 +102,24 @@ func stateComesWhole(t *testing.T, d door) {
 	}
 }
 
+func aReaderIsToldWhenItIsCutOff(t *testing.T, d door) {
+	const queue = "stream/cut"
+	c := Start(t, 1)
+	d = door{Cluster: c, description: d.description, token: c.Token}.atNewProxy("edge")
+	stream := d.events(queue + "/events")
+	stream.untilLive()
+	c.Nodes[0].Close()
+	if e := stream.nextEvent(); e.name != "live" || e.data != `{"live":false}` {
+		t.Errorf("the outage began with %+v", e)
+	}
+	c.Nodes[0].Start()
+	if events := stream.untilLive(); len(events) > 0 {
+		t.Errorf("the outage ended with %+v", events)
+	}
+	d.put(queue, "after")
+	stream.expectBodies("after")
+}
+
 func aVoidCursorGetsAGap(t *testing.T, d door) {
 	const queue = "stream/void"
 	stream := d.events(queue + "/events")

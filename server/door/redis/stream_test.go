@@ -1,10 +1,10 @@
 package redis_test
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/server"
@@ -102,6 +102,7 @@ func TestADoorOnAnotherQueue(t *testing.T) {
 		"a stream is matched as a broadcast is": aStreamIsMatchedAsABroadcastIs,
 		"grants follow the queue":               grantsFollowTheQueue,
 		"a real gap closes connections":         aRealGapClosesConnections,
+		"a removal closes connections":          aRemovalClosesConnections,
 		"another mode is refused":               anotherModeIsRefused,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -139,27 +140,35 @@ func grantsFollowTheQueue(t *testing.T, c *testcluster.Cluster) {
 }
 
 func aRealGapClosesConnections(t *testing.T, c *testcluster.Cluster) {
-	const queue = "stream/gap"
-	addr, narrow := doorOn(c, queue), tokenFor(c, nil, []string{"stream"})
-	for i, lose := range []func(){
-		func() { c.Check(c.Admin.RemoveQueue(c.Ctx, queue)) },
-	} {
-		counted, uncounted := signIn(t, addr, c.Token).join("subscribe", "a", 1), signIn(t, addr, narrow).join("subscribe", "a", 1)
-		signIn(t, addr, c.Token).send("PUBLISH", "a", fmt.Sprint(i)).expect(":2\r\n")
-		for _, s := range []*peer{counted, uncounted} {
-			s.expect(array("message", "a", fmt.Sprint(i)))
-		}
-		lose()
-		for _, s := range []*peer{counted, uncounted} {
-			s.closed()
-			s.Close()
-		}
-		c.Await("the subscriptions are gone", func() bool { return signIn(t, addr, c.Token).send("PUBLISH", "a", "").line() == ":0\r\n" })
-	}
-	// A subscriber that could no longer be counted must not stay either.
+	const queue = "brief/gap"
+	testcluster.Must(c.Admin.ApplyDomain(c.Ctx, client.DomainSettings{Name: "brief", Mode: "stream", Retain: new(time.Second)}))(t)
+	way := layCable(t, c.Nodes[0].Addr())
+	addr := doorOn(c, queue, way.Addr().String())
 	s := signIn(t, addr, c.Token).join("subscribe", "a", 1)
-	c.Check(c.Admin.RemoveQueue(c.Ctx, redis.RosterOf(queue)))
+	way.losesDown.Store(true)
+	testcluster.Must(c.Producer(c.Dial(), queue).Put(c.Ctx, client.Message{Topic: "a"}))(t)
+	c.Await("the message is discarded", func() bool { return c.Info(queue).OldestOffset == 1 })
+	way.cut()
 	s.closed()
+
+	s = signIn(t, addr, c.Token).join("subscribe", "b", 1)
+	signIn(t, addr, c.Token).send("PUBLISH", "b", "1").expect(":1\r\n")
+	s.expect(array("message", "b", "1"))
+}
+
+func aRemovalClosesConnections(t *testing.T, c *testcluster.Cluster) {
+	const queue = "stream/removed"
+	addr := doorOn(c, queue)
+	counted := signIn(t, addr, c.Token).join("subscribe", "a", 1)
+	uncounted := signIn(t, addr, tokenFor(c, nil, []string{"stream"})).join("subscribe", "a", 1)
+	c.Check(c.Admin.RemoveQueue(c.Ctx, queue))
+	counted.closed()
+	uncounted.closed()
+
+	// A subscriber that can no longer be counted must not stay either.
+	counted = signIn(t, addr, c.Token).join("subscribe", "a", 1)
+	c.Check(c.Admin.RemoveQueue(c.Ctx, redis.RosterOf(queue)))
+	counted.closed()
 }
 
 func anotherModeIsRefused(t *testing.T, c *testcluster.Cluster) {
