@@ -49,6 +49,8 @@ type Hop struct {
 	// arrived has what the source has said and the hop has yet to act on, in order. arrivedBytes is the size of the new spans there.
 	arrived      []arrival
 	arrivedBytes int
+	// behindGoesFirst says that those took the whole of the last turn. The readers that are behind get the next, so that they do not starve.
+	behindGoesFirst bool
 
 	channels channels
 	classes  classes
@@ -130,7 +132,11 @@ func (h *Hop) arrive(a arrival) {
 // Flush serves the readers as far as the budget goes, those at the head first. It returns when to call it again, or the zero time.
 func (h *Hop) Flush(now time.Time) time.Time {
 	h.now = now
+	if h.behindGoesFirst {
+		h.catchUp()
+	}
 	unfinished := h.takeArrived()
+	h.behindGoesFirst = !h.behindGoesFirst && h.slot.Budget().Spent()
 	if h.catchUp() || unfinished {
 		h.slot.Resume()
 	}

@@ -134,3 +134,41 @@ func TestAReplacedMessageDoesNotComeBackWhenItsReplacementLeavesTheCache(t *test
 	s.expect(output, " old ", 0)
 	s.expect(output, " new ", 1)
 }
+
+func TestABusyHeadLeavesTurnsForTheReadersThatAreBehind(t *testing.T) {
+	s := newScript(t, 1<<30)
+	s.run("root stream", "late read r1 now filter=n~==~1 credit=0", "store a/n:1"+strings.Repeat(" b/n:0", 300), "live read r1 now filter=n~==~2")
+	s.turn = 10 * work.Microsecond
+	output := s.run("store c/n:2"+strings.Repeat(" b/n:0", 3000)+" &", "late state r1")
+	if late := strings.Index(output, "late <- span"); late < 0 || late > strings.Index(output, "live <- span") {
+		t.Errorf("the reader that was behind has waited for the head:\n%s", output)
+	}
+}
+
+func TestReadersThatWaitForALoadLoadNothingMoreOnceTheirLinkIsBackedUp(t *testing.T) {
+	s := newScript(t, 1<<30)
+	s.pageLength = 1
+	s.run("root stream", "store"+strings.Repeat(" m", 20), "hold")
+	readers := "far follow seq=1"
+	for n := range 20 {
+		readers += fmt.Sprintf(" | add r%[1]d at next=%[1]d | state r%[1]d", n)
+	}
+	s.run(readers, "answer", "far stalls")
+	s.expect(s.run("release"), "load", 1)
+	s.expect(s.run("far drains"), "following", 20)
+}
+
+func TestOnlyTheLastFrameOfASpanThatIsSplitMovesTheReadersThatItDoesNotName(t *testing.T) {
+	const readers = 70
+	s := newScript(t, 1<<30)
+	s.run("root stream")
+	for n := range readers {
+		s.run(fmt.Sprintf("door read r%d now topic=a", n))
+	}
+	output := s.run("store" + strings.Repeat(" x/topic:a y", wire.MaxBatchMessages/2))
+	s.expect(output, " | r", readers)
+	s.expect(output, "span", 2)
+	if !strings.HasPrefix(output, "door <- span catch-up") || !strings.Contains(output, "\ndoor <- span head") {
+		t.Errorf("the frames begin with %.40q", strings.Split(output, "\n"))
+	}
+}

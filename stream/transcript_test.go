@@ -186,7 +186,7 @@ func (s *script) wait(l *transcript.Line) {
 func (s *script) rest() {
 	for turns := 0; s.woken || !s.held && len(s.questions) > 0; turns++ {
 		switch {
-		case turns == 100_000:
+		case turns == 2000:
 			s.t.Fatal("the hop never comes to rest")
 		case s.woken:
 			s.flush()

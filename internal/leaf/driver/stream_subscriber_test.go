@@ -226,6 +226,16 @@ func TestACursorNeverMovesBackOverWhatTheFilterLeftOut(t *testing.T) {
 	})
 }
 
+func TestACoherentSubscriberKeepsItsOwnReader(t *testing.T) {
+	withStream(t, func(s *streamServer) {
+		s.listen(1, 0, ListenOptions{BufferBytes: defaultLagBytes}).run(s.t.Context(), 9)
+		l := s.listen(2, 0, ListenOptions{BufferBytes: defaultLagBytes, Coherent: true}).run(s.t.Context(), 9)
+		s.send("span head 0 a | r1 0 | r2 0")
+		l.expect(t, 0)
+		s.expect("state r2 credit=4194500 applied=1")
+	})
+}
+
 func TestACoherentSubscriberReportsAMessageWhenItsBodyReturnsAndIsLiveOnlyWithALease(t *testing.T) {
 	withStream(t, func(s *streamServer) {
 		l := s.listen(1, 0, ListenOptions{Coherent: true, BufferBytes: defaultLagBytes}).run(s.t.Context(), 0)
