@@ -101,6 +101,29 @@ func TestTheLimitOnConsumersRefusesNewcomersOnly(t *testing.T) {
 	}
 }
 
+func TestReadersNeedAGrantAndCountAsConsumers(t *testing.T) {
+	qs := newIngress(Limits{MaxConsumers: 1}).quotas
+	admits := func(c *channel) bool {
+		follow := &wire.Follow{Added: []wire.NewReader{{Reader: 1}}}
+		refused := c.screenReaders(follow, qs)
+		if len(refused)+len(follow.Added) != 1 {
+			t.Errorf("the reader has %d refusals, and is in the frame %d times", len(refused), len(follow.Added))
+		}
+		return len(refused) == 0
+	}
+	if admits(&channel{noGet: model.Errorf(model.CodeForbidden, "no grant")}) {
+		t.Error("a reader needs no grant")
+	}
+	first := new(channel)
+	if !admits(first) || admits(new(channel)) {
+		t.Error("the limit did not admit exactly one")
+	}
+	first.screenReaders(&wire.Follow{Removed: []wire.GroupID{1}}, qs)
+	if !admits(new(channel)) {
+		t.Error("a reader that was removed still counts")
+	}
+}
+
 func TestAChannelGetsWhatItsTokenGrants(t *testing.T) {
 	producer := auth.Caller{Role: auth.RoleClient, Token: "t", Grants: model.Grants{Put: []string{"jobs"}}}
 	if c, err := grant(producer, &wire.Open{}, "jobs/a"); err != nil || c.noPut != nil || c.noGet == nil {
