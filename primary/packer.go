@@ -1,8 +1,6 @@
 package primary
 
 import (
-	"slices"
-
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/replica"
@@ -20,6 +18,7 @@ const (
 )
 
 // packer merges runs of small batches into packs, so that the state does not grow with the number of puts.
+// In a state queue it also rewrites the batches that are half replaced, so that the disk does not.
 type packer struct {
 	partition *Partition
 	// due has the queues that the sweep has found worth packing. isDue has the same queues.
@@ -55,7 +54,7 @@ func (k *packer) setSmallBatches(count int) {
 // added to a round: a pack is proposed outside the rounds, and could overtake it.
 func (k *packer) consider(q *replica.Queue) {
 	p := k.partition
-	if p.state.Level() < model.Level2 || q.SmallBatches() < k.threshold() || k.isDue[q.ID] {
+	if p.state.Level() < model.Level2 || q.SmallBatches() < k.threshold() && !q.Wasteful() || k.isDue[q.ID] {
 		return
 	}
 	k.due = append(k.due, q.ID)
@@ -74,9 +73,8 @@ func (k *packer) flush(budget *work.Budget) (unfinished bool) {
 	var runs []replica.Run
 	var indexes []uint64
 	for bytes, more := 0, true; more; more = len(k.due) > 0 && bytes < packingBytes && len(indexes) < packingBatches && !budget.Spent() {
-		run := k.nextRun()
-		budget.Spend(work.Items(1 + len(run.Batches)/4))
-		if len(run.Batches) < min(minRun, k.partition.sizes.PackFrom) {
+		run := k.nextRun(budget)
+		if len(run.Batches) == 0 {
 			continue
 		}
 		runs = append(runs, run)
@@ -92,21 +90,39 @@ func (k *packer) flush(budget *work.Budget) (unfinished bool) {
 	return false
 }
 
-// nextRun takes a run from the first queue that is due. That queue then goes behind the others, unless it has no more.
-func (k *packer) nextRun() replica.Run {
+// nextRun takes a run that is worth a pack, or an empty one, from the first queue that is due.
+// That queue then goes behind the others, unless it has no more.
+func (k *packer) nextRun(budget *work.Budget) (run replica.Run) {
 	p := k.partition
 	id := k.due[0]
 	k.due = k.due[1:]
-	if q := p.state.Queue(id); q != nil {
-		run, next := q.NextRun(k.packedTo[id], p.time.Add(-p.sizes.PackAfter))
-		if run.Full || len(run.Batches) >= k.threshold() {
-			k.due = append(k.due, id)
-			k.packedTo[id] = next
-			return run
+	before := p.time.Add(-p.sizes.PackAfter)
+	fewest := min(minRun, p.sizes.PackFrom)
+	var next uint64
+	var more bool
+	switch q := p.state.Queue(id); {
+	case q == nil:
+	case q.Domain.Mode == model.State:
+		run, next = q.NextSparseRun(k.packedTo[id], before, fewest)
+		more = run.Full
+		budget.Spend(20*work.Microsecond + work.Items(8*len(run.Batches)))
+		// Any of its batches may be half replaced by the next sweep, so that starts with the first.
+		delete(k.packedTo, id)
+	default:
+		run, next = q.NextRun(k.packedTo[id], before)
+		more = run.Full || len(run.Batches) >= k.threshold()
+		budget.Spend(work.Items(1 + len(run.Batches)/4))
+		if !more || len(run.Batches) < fewest {
+			run = replica.Run{}
 		}
 	}
-	delete(k.isDue, id)
-	return replica.Run{}
+	if more {
+		k.due = append(k.due, id)
+		k.packedTo[id] = next
+	} else {
+		delete(k.isDue, id)
+	}
+	return run
 }
 
 // makePacks encodes the packs outside the loop, and then proposes them.
@@ -118,7 +134,7 @@ func (k *packer) makePacks(runs []replica.Run, indexes []uint64) {
 	p.log.Process(indexes, func(entries map[uint64][]byte) error {
 		for _, run := range runs {
 			// A run that has lost an entry is being settled, and needs no pack.
-			if slices.ContainsFunc(run.Batches, func(b replica.Batch) bool { return entries[b.Index] == nil }) {
+			if !hasAll(entries, run) {
 				continue
 			}
 			pack, err := replica.EncodePack(now, run, entries)

@@ -10,6 +10,7 @@
 package primary
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -108,6 +109,7 @@ type Partition struct {
 	batches  openedBatches
 	sweeper  sweeper
 	packer   packer
+	expirer  expirer
 }
 
 // New starts a term.
@@ -123,6 +125,7 @@ func New(now time.Time, config Config) *Partition {
 	p.sweeper = sweeper{partition: p, next: now.Add(sweepEvery), nextThorough: now.Add(thoroughEvery),
 		idleSince: map[model.QueueID]time.Time{}, retiring: map[model.QueueID]bool{}}
 	p.packer = packer{partition: p, isDue: map[model.QueueID]bool{}, packedTo: map[model.QueueID]uint64{}}
+	p.expirer = expirer{partition: p, isDue: map[model.QueueID]bool{}, oldest: map[model.QueueID]int64{}}
 	p.Begin(now)
 	for _, q := range p.state.Queues() {
 		p.rounds.noteIfBusy(q)
@@ -141,6 +144,10 @@ func (p *Partition) Raise(level model.Level) {
 	if level.Number() > p.level.Number() {
 		p.level = level
 		p.rounds.add(replica.Op{Kind: replica.OpLevel, OpRecord: replica.OpRecord{Level: level, StepSize: p.sizes.Step}})
+		// A stream or a state queue may be waiting for this level.
+		for _, id := range slices.Sorted(maps.Keys(p.roots)) {
+			p.roots[id].Wake()
+		}
 	}
 }
 
@@ -204,6 +211,9 @@ func (p *Partition) Applied(applied replica.Applied) work.Units {
 	case applied.Packed:
 		p.packer.unapplied--
 		return 0
+	case applied.Expiry:
+		p.expirer.unapplied--
+		return 0
 	}
 	p.rounds.entryApplied()
 	cost := p.follow(applied.Ops)
@@ -249,6 +259,7 @@ func (p *Partition) Flush(budget *work.Budget) (unfinished bool) {
 	unfinished = p.puts.flush(budget)
 	unfinished = p.settings.flush(budget) || unfinished
 	unfinished = p.sweeper.flush(budget) || unfinished
+	unfinished = p.expirer.flush(budget) || unfinished
 	unfinished = p.packer.flush(budget) || unfinished
 	p.sweeper.makeRoom()
 	p.rounds.propose()

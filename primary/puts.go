@@ -13,6 +13,13 @@ import (
 	"github.com/ramify-mq/ramify/routing"
 )
 
+const (
+	// maxSparedBytes bounds the deletes that one term logs while a disk stays full. They come out of the disk's reserve.
+	maxSparedBytes = 1 << 20
+	// putEntryBytes is about what the entry of a put takes beside its batch.
+	putEntryBytes = 64
+)
+
 // puts takes the puts to stored queues through the log, and answers them. The credit for puts bounds how many it has.
 type puts struct {
 	partition *Partition
@@ -23,6 +30,8 @@ type puts struct {
 	withheld withheldReceipts
 	// fullDomains names the domains whose queues, in all partitions together, hold more than they may.
 	fullDomains []string
+	// sparedBytes is the size of the deletes that have been logged since a disk became full.
+	sparedBytes int
 }
 
 type checkedPut struct {
@@ -62,14 +71,39 @@ func (ps *puts) add(c checkedPut) {
 
 func (ps *puts) propose(c checkedPut) {
 	p := ps.partition
-	if c.put.Refusal == nil {
-		c.put.Refusal = ps.sharedLimit(c.queue).Refusal()
+	var shared *replica.NoRoom
+	if c.put.Refusal == nil && !ps.spares(c) {
+		shared = ps.sharedLimit(c.queue)
+		c.put.Refusal = shared.Refusal()
 	}
-	if c.put.Refusal != nil || p.state.Decided(c.queue, c.put.Producer, c.put.Seq) {
+	// A full domain refuses only what makes a state queue grow, and that is known when the batch is applied.
+	onlyGrowth := shared != nil && shared.Limit == replica.WholeDomainLimit && c.queue.Domain.Mode == model.State
+	if c.put.Refusal != nil && !onlyGrowth || p.state.Decided(c.queue, c.put.Producer, c.put.Seq) {
 		c.put.Batch = nil
 	}
 	ps.tickets = append(ps.tickets, c.ticket)
 	p.log.Propose(replica.EncodePut(p.time, c.put))
+}
+
+// spares reports whether a put is let past a full disk: it has only deletes, and is within what those may take meanwhile.
+func (ps *puts) spares(c checkedPut) bool {
+	if _, full := ps.partition.host.FullDisk(); !full {
+		ps.sparedBytes = 0
+		return false
+	}
+	bytes := ps.sparedBytes + len(c.put.Batch) + putEntryBytes
+	if c.queue.Domain.Mode != model.State || bytes > maxSparedBytes {
+		return false
+	}
+	var m wire.Message
+	for rest := c.put.Batch; len(rest) > 0; {
+		rest, _ = m.Decode(rest)
+		if !m.Deletes() {
+			return false
+		}
+	}
+	ps.sparedBytes = bytes
+	return true
 }
 
 // flush sends the withheld receipts that are due, and proposes the waiting puts once the disk has room.
@@ -112,11 +146,13 @@ func (ps *puts) cancel() {
 // sharedLimit returns the limit that stops all puts to a queue and that only a primary can see: that of the queue's
 // whole domain, or of a disk. It returns nil if there is none. The queue's own limits are met when a put is applied.
 func (ps *puts) sharedLimit(q *replica.Queue) *replica.NoRoom {
-	if q.Domain.MaxDomainBytes > 0 && slices.Contains(ps.fullDomains, q.Domain.Name) {
+	node, diskFull := ps.partition.host.FullDisk()
+	// A full domain lets some of a state queue's puts through, so for those the disk comes first.
+	if q.Domain.MaxDomainBytes > 0 && slices.Contains(ps.fullDomains, q.Domain.Name) && (!diskFull || q.Domain.Mode != model.State) {
 		return q.DomainFull()
 	}
-	if node, full := ps.partition.host.FullDisk(); full {
-		return &replica.NoRoom{Limit: replica.DiskLimit, Node: node}
+	if diskFull {
+		return &replica.NoRoom{Limit: replica.DiskLimit, Node: node, Mode: q.Domain.Mode}
 	}
 	return nil
 }

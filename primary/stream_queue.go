@@ -19,6 +19,8 @@ type streamQueue struct {
 	opened wire.Opened
 	state  *replica.Queue
 	hop    *stream.Hop
+	// undeclared says that the queue's declaration has yet to be proposed, which takes a partition of level 3.
+	undeclared bool
 	// noWaitUntil is when the leases have run out that an earlier root of the queue may have granted.
 	noWaitUntil time.Time
 }
@@ -32,9 +34,7 @@ func newStreamQueue(p *Partition, queue model.Queue, slot routing.Slot) *streamQ
 	if state != nil {
 		q.noWaitUntil = p.leasesHeldUntil
 	}
-	if state == nil || state.Predates(&queue.Domain) {
-		p.rounds.add(replica.Op{Kind: replica.OpDeclare, Queue: queue.ID, Declared: &queue})
-	}
+	q.undeclared = state == nil || state.Predates(&queue.Domain)
 	q.reconfigure()
 	return q
 }
@@ -52,6 +52,10 @@ func (q *streamQueue) inUse() bool { return true }
 // reconfigure opens the queue when it can, and tells the children of new settings.
 func (q *streamQueue) reconfigure() {
 	p := q.partition
+	if q.undeclared && p.level >= model.Level3 {
+		q.undeclared = false
+		p.rounds.add(replica.Op{Kind: replica.OpDeclare, Queue: q.opened.Queue.ID, Declared: new(q.opened.Queue)})
+	}
 	state := p.state.Queue(q.opened.Queue.ID)
 	if q.hop == nil && (state == nil || state.Busy()) || q.hop != nil && state.Domain.Version == q.domain().Version {
 		return

@@ -80,6 +80,9 @@ func (p *Partition) count(applied *replica.Applied) {
 			traffic.Refused += uint64(max(applied.Offered-applied.Receipt.Count, 0))
 		}
 	}
+	if applied.Expiry && applied.Stored.Len() > 0 {
+		p.book.Of(p.state.Queue(applied.Queue).Domain.Name).Expired += uint64(applied.Stored.Len())
+	}
 	for i := range applied.Ops {
 		if queue := p.state.Queue(applied.Ops[i].Queue); queue != nil {
 			countOp(p.book.Of(queue.Domain.Name), &applied.Ops[i])

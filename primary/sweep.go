@@ -67,6 +67,7 @@ func (s *sweeper) begin() {
 		s.nextThorough = p.now.Add(thoroughEvery)
 		p.batches.free()
 		clear(p.packer.packedTo)
+		clear(p.expirer.oldest)
 	}
 	s.restUntil = s.nextThorough
 }
@@ -107,6 +108,7 @@ func (s *sweeper) visit(q *replica.Queue, pass *sweepPass) {
 		s.wake()
 	}
 	s.partition.packer.consider(q)
+	s.partition.expirer.consider(q)
 	if s.idleTooLong(q) {
 		s.retiring[q.ID] = true
 		s.round = s.partition.rounds.add(replica.Op{Kind: replica.OpRetire, Queue: q.ID})

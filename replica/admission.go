@@ -5,11 +5,13 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // BacklogBytes is the size of what the queue holds for its apps, unsettled or dead. Each message counts once.
+// For a stream it is the size of what is kept, and for a state queue that of the live entries.
 func (q *Queue) BacklogBytes() int64 {
 	if q.packedBound == 0 {
 		return q.backlogBytes
@@ -81,7 +83,7 @@ func (q *Queue) byteLimit() (limit Limit, maxBytes int64) {
 
 // roomFor returns how many of so many messages the queue has room for.
 func (q *Queue) roomFor(count int) int {
-	limit := q.Domain.MaxMessages
+	limit := q.messageLimit()
 	if limit == 0 || q.backlogBound+int64(count) <= limit {
 		return count
 	}
@@ -89,7 +91,10 @@ func (q *Queue) roomFor(count int) int {
 }
 
 // admit stores a batch without its duplicates, as far as there is room. If there is none for the rest, it says why.
-func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, stored wire.Range, noRoom *NoRoom) {
+func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, stored wire.Range, refusal *model.Error) {
+	if q.entries != nil {
+		return s.admitEntries(q, index, put)
+	}
 	outcome = storedBatch{offset: q.Next, time: s.now}
 	room := q.roomFor(put.Count)
 	byteLimit, maxBytes := q.byteLimit()
@@ -101,18 +106,16 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 	s.ids -= q.ids.forget(s.now - int64(q.Domain.Dedup))
 	var m wire.Message
 	var positions wire.Ranges
+	var noRoom *NoRoom
 	count, bytes := 0, 0
 	for rest := put.Batch; len(rest) > 0; outcome.count++ {
 		size := len(rest)
 		rest, _ = m.Decode(rest)
 		size -= len(rest)
-		var id idHash
-		if len(m.ID) > 0 && q.Domain.Dedup > 0 {
-			id = hashID(m.ID)
-			if original, seen := q.ids.offsets[id]; seen {
-				outcome.duplicates = append(outcome.duplicates, wire.Duplicate{Position: outcome.count, Offset: original})
-				continue
-			}
+		id := q.idOf(&m)
+		if original, seen := q.ids.offsets[id]; seen {
+			outcome.duplicates = append(outcome.duplicates, wire.Duplicate{Position: outcome.count, Offset: original})
+			continue
 		}
 		switch {
 		case int64(size) > maxBytes:
@@ -126,10 +129,7 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 			break
 		}
 		offset := q.Next + uint64(count)
-		if id != (idHash{}) {
-			q.ids.remember(rememberedID{id, offset, s.now})
-			s.ids++
-		}
+		s.rememberID(q, id, offset)
 		if m.Urgent {
 			q.Urgent.Add(wire.RangesOf(offset))
 		}
@@ -147,9 +147,9 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 	s.limitIDs()
 	if noRoom != nil && noRoom.MessageBytes == 0 {
 		// This comes last, so that it counts the part of the batch that was stored.
-		noRoom.Holder = q.largestHolder()
+		noRoom = q.fullAt(noRoom.Limit, noRoom.Max)
 	}
-	return outcome, stored, noRoom
+	return outcome, stored, noRoom.Refusal()
 }
 
 // Limit is a kind of limit that can refuse a put.
@@ -174,6 +174,8 @@ type NoRoom struct {
 	// Max is the limit's value, in messages or in bytes.
 	Max           int64
 	Queue, Domain string
+	// Mode is the queue's, where the remedy depends on it.
+	Mode model.Mode
 	// Node has the full disk.
 	Node string
 	// MessageBytes, unless 0, is the size of a message that exceeds the limit by itself.
@@ -189,6 +191,9 @@ type Holder struct {
 }
 
 func (q *Queue) largestHolder() *Holder {
+	if q.Domain.Mode.Followed() {
+		return nil
+	}
 	if len(q.Apps) == 0 {
 		return &Holder{}
 	}
@@ -198,13 +203,13 @@ func (q *Queue) largestHolder() *Holder {
 
 // fullAt describes the queue as it is now, when it has reached one of its own limits.
 func (q *Queue) fullAt(limit Limit, value int64) *NoRoom {
-	return &NoRoom{Limit: limit, Max: value, Queue: q.Name, Holder: q.largestHolder()}
+	return &NoRoom{Limit: limit, Max: value, Queue: q.Name, Mode: q.Domain.Mode, Holder: q.largestHolder()}
 }
 
 // Full returns the queue's own limit that would refuse one more message of the average size, or nil.
 func (q *Queue) Full() *NoRoom {
 	if q.roomFor(1) == 0 {
-		return q.fullAt(MessagesLimit, q.Domain.MaxMessages)
+		return q.fullAt(MessagesLimit, q.messageLimit())
 	}
 	limit, maxBytes := q.byteLimit()
 	if average := q.backlogBytes / max(q.backlogBound, 1); average > q.bytesLeft(maxBytes, average) {
@@ -215,7 +220,7 @@ func (q *Queue) Full() *NoRoom {
 
 // DomainFull describes the queue for a put that is refused because its whole domain is full.
 func (q *Queue) DomainFull() *NoRoom {
-	full := &NoRoom{Limit: WholeDomainLimit, Max: q.Domain.MaxDomainBytes, Queue: q.Name, Domain: q.Domain.Name}
+	full := &NoRoom{Limit: WholeDomainLimit, Max: q.Domain.MaxDomainBytes, Queue: q.Name, Domain: q.Domain.Name, Mode: q.Domain.Mode}
 	if q.BacklogBytes() > 0 {
 		full.Holder = q.largestHolder()
 	}

@@ -37,7 +37,8 @@ func (q *Queue) Chores(now time.Time, thorough bool, packs Packs) (ops []Op) {
 			ops = append(ops, Op{Kind: OpExpire, Queue: q.ID, App: app.ID, Through: through})
 		}
 	}
-	if at := now.UnixNano(); q.historyIsDue(at) || q.producers.mayBeOverdue(at) || thorough && q.ids.anyUntil(at-int64(q.Domain.Dedup)) {
+	if at := now.UnixNano(); q.historyIsDue(at) || q.deleteIsDue(at) || q.producers.mayBeOverdue(at) ||
+		thorough && q.ids.anyUntil(at-int64(q.Domain.Dedup)) {
 		ops = append(ops, Op{Kind: OpSweep, Queue: q.ID})
 	}
 	return ops
@@ -63,7 +64,8 @@ func (q *Queue) historyIsDue(now int64) bool {
 // Ages reports whether time alone can expire some of the queue's messages or history.
 func (q *Queue) Ages() bool {
 	limited := func(app *App) bool { return app.MaxLag > 0 }
-	return q.Messages > 0 && (q.Domain.TTL > 0 || q.history.bytes > 0 || slices.ContainsFunc(q.Apps, limited))
+	return q.Messages > 0 && (q.Domain.TTL > 0 || q.history.bytes > 0 || q.entries != nil && q.entries.deleteBytes > 0 ||
+		slices.ContainsFunc(q.Apps, limited))
 }
 
 // Disposable reports whether nothing but its users keeps the queue from being deleted: it is a reply queue,

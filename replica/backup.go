@@ -75,7 +75,7 @@ func (s *State) AdoptPack(index uint64, data []byte) {
 	if s.level < model.Level2 {
 		s.level, s.stepSize = model.Level2, DefaultStepSize
 	}
-	s.queues[e.pack.Queue].applyPack(index, e.pack.offsets())
+	s.queues[e.pack.Queue].applyPack(index, e.pack)
 }
 
 // Finish completes all pending operations at once. It is only for a state that no other copy has to agree with any more.

@@ -13,8 +13,8 @@ type Batch struct {
 	// Time is when its first message was stored, by the partition's clock.
 	Time         int64
 	count, bytes uint32
-	// holds counts each message once for each app that it is held for.
-	holds uint32
+	// holds counts each message once for each app that it is held for. In a state queue it counts those that are kept, and keptBytes is their size.
+	holds, keptBytes uint32
 	// origin is nil for a put that was stored whole. It never changes.
 	origin *origin
 }
@@ -29,7 +29,7 @@ type origin struct {
 	firstPut, lastReplaced uint64
 }
 
-// Offsets is the range of the batch's messages.
+// Offsets is the range of the batch's messages. A pack of a state queue has only some of them.
 func (b *Batch) Offsets() wire.Range {
 	return wire.Range{First: b.Offset, End: b.Offset + uint64(b.count)}
 }

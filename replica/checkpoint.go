@@ -18,7 +18,8 @@ import (
 //	queue:    | ID | name | partition | generation | place of its domain in the list | next offset | last app |
 //	          | last generation of an app | expired | urgent | purged | dropped time |
 //	          | apps | stand-ins | batches | { index | positions stored } | producers | { ID's hash | offset | time } |
-//	          | [queueRecord | pending operations | outsiders] |
+//	          | [queueRecord | pending operations | outsiders] | entries, in a state queue |
+//	entries:  | floor | { key | offset | bytes | deletes | time, of a delete } |   by key, with its first half as a step
 //	app:      | ID | name | filter | generation | max lag | expired | unsettled | dead | filtered to | attendance |
 //	          | retries | last reason | { reason | text | messages } |
 //	retry:    | failures | forgiven | behind | crashed | due | reason |   in an offsets.Map, with the due time as a step
@@ -152,6 +153,29 @@ func (w *checkpointWriter) queue(q *Queue, domain int) {
 	if q.pending.outsider != nil {
 		w.app(q.pending.outsider)
 	}
+	if q.entries != nil {
+		w.entries(q.entries)
+	}
+}
+
+func (w *checkpointWriter) entries(es *entries) {
+	w.Uint(es.floor)
+	w.Count(es.byKey.Len())
+	var before entryKey
+	es.byKey.Scan(func(n newest) bool {
+		w.Uint(n.key[0] - before[0])
+		w.Uint(n.key[1])
+		w.Uint(n.offset)
+		w.Uint(uint64(n.bytes))
+		w.Bool(n.deletes)
+		if n.deletes {
+			kept, _ := es.deletes.Get(n.offset)
+			w.Int(kept.time)
+		}
+		w.spill(spillBytes)
+		before = n.key
+		return true
+	})
 }
 
 // batches writes a queue's batches. It returns the origins of the packs among them, which go in the queue's record.

@@ -3,18 +3,18 @@ package replica
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// An entry of a partition's log is one put, the operations that gathered while the last such entry was committed, or a pack.
+// An entry of a partition's log is one put, the operations that gathered while the last such entry was committed, a pack, or an expiry.
 //
 //	put:        | entryPut | time | queue | producer | seq | count | marked | refusal | batch |
 //	operations: | entryOps | time | count | { kind | queue | app | generation | the fields of that kind } |
 //	pack:       | entryPack | time | packRecord | messages |
+//	expiry:     | entryExpiry | time | queue | offsets that expire | a delete for each |
 //
 // The primary stamps the time, so that applying an entry never reads a clock. A later level may add kinds of entry
 // and of operation. A copy stops at one that it does not know.
@@ -22,15 +22,17 @@ const (
 	entryPut = iota + 1
 	entryOps
 	entryPack
+	entryExpiry
 )
 
 // Put is a producer's batch. With a Refusal, or as the repeat of a stored batch, it has no bytes.
+// A put to a state queue may have both a Refusal and bytes, and then that refuses only a message that would make the queue grow.
 type Put struct {
 	Queue    model.QueueID
 	Producer wire.ProducerID
 	Seq      uint64
 	Count    int
-	// Marked says that some message has an ID or is urgent. Applying any other batch does not read its messages.
+	// Marked says that some message has an ID or is urgent. Applying any other batch does not read its messages, except in a state queue.
 	Marked  bool
 	Refusal *model.Error
 	Batch   []byte
@@ -81,6 +83,8 @@ type entry struct {
 	put  Put
 	ops  []Op
 	pack *pack
+	// An expiry has its deletes in put, and here the messages that they are for.
+	expired wire.Ranges
 }
 
 func decodeEntry(data []byte) (e entry, err error) {
@@ -94,6 +98,9 @@ func decodeEntry(data []byte) (e entry, err error) {
 	case entryPack:
 		e.time = r.Int()
 		e.pack = r.pack()
+	case entryExpiry:
+		e.time = r.Int()
+		e.put, e.expired = r.expiry()
 	case entryOps:
 		e.time = r.Int()
 		e.ops = wire.DecodeList(&r.Decoder, r.op)
@@ -104,12 +111,23 @@ func decodeEntry(data []byte) (e entry, err error) {
 }
 
 // EntryLevel is the level that is needed to read an entry, as far as this build knows it.
-func EntryLevel(data []byte) model.Level {
+func EntryLevel(data []byte) (level model.Level) {
 	e, _ := decodeEntry(data)
-	if e.kind == entryPack || slices.ContainsFunc(e.ops, func(op Op) bool { return op.Kind >= OpLevel }) {
+	switch {
+	case e.kind == entryExpiry, e.kind == entryPack && len(e.pack.Sparse) > 0:
+		return model.Level3
+	case e.kind == entryPack:
 		return model.Level2
 	}
-	return 0
+	for _, op := range e.ops {
+		switch {
+		case op.Kind == OpDeclare && op.Declared.Domain.Mode.Followed():
+			level = max(level, model.Level3)
+		case op.Kind >= OpLevel:
+			level = max(level, model.Level2, min(op.Level, model.LatestLevel))
+		}
+	}
+	return level
 }
 
 // BatchOf finds the messages in the entry of a put.

@@ -76,7 +76,7 @@ func (f *Frozen) Extent() (last uint64, bytes int64) { return f.copy.Extent() }
 // freeze copies what a checkpoint has of a queue.
 func (q *Queue) freeze() *Queue {
 	frozen := &Queue{Queue: q.Queue, Next: q.Next, Bytes: q.Bytes, Expired: q.Expired, lastApp: q.lastApp, generation: q.generation,
-		batches: q.batches.freeze(), producers: q.producers.freeze(),
+		batches: q.batches.freeze(), producers: q.producers.freeze(), entries: q.entries.freeze(),
 		// IDs are only added at the end and cut from the start, so those that are there never change.
 		ids:     messageIDs{order: q.ids.order},
 		pending: pending{ops: slices.Clone(q.pending.ops), progress: q.pending.progress}}

@@ -14,13 +14,18 @@ type history struct {
 	droppedTime int64
 }
 
-// HistoryBytes is the size of the batches that are kept for replay alone.
-func (q *Queue) HistoryBytes() int64 { return q.history.bytes }
+// HistoryBytes is the size of the batches that are kept for replay alone, and give way to a full disk. A stream's never do.
+func (q *Queue) HistoryBytes() int64 {
+	if q.Domain.Mode.Followed() {
+		return 0
+	}
+	return q.history.bytes
+}
 
 // HistoryBytes is the size of the history of all the queues.
 func (s *State) HistoryBytes() (bytes int64) {
 	for _, q := range s.order {
-		bytes += q.history.bytes
+		bytes += q.HistoryBytes()
 	}
 	return bytes
 }
@@ -70,10 +75,13 @@ func (q *Queue) trimExcess(op *Op, s *step) (done bool) {
 }
 
 // Kept returns the messages of a range that a seek, a new app or a peek can reach. Without retention they are only those
-// that are held for some app, although their settled neighbours are still on disk.
+// that are held for some app, although their settled neighbours are still on disk. In a state queue they are the newest of each entry, deletes included.
 func (q *Queue) Kept(within wire.Range) wire.Ranges { return q.kept(within, new(step)) }
 
 func (q *Queue) kept(within wire.Range, s *step) wire.Ranges {
+	if q.entries != nil {
+		return q.entries.kept(within)
+	}
 	var onDisk wire.Ranges
 	for b := range q.Batches(within.First) {
 		if b.Offset >= within.End {
@@ -116,14 +124,6 @@ func (q *Queue) FirstKept(from uint64) uint64 {
 		}
 		// A purge leaves any number of batches that are kept for their dead letters alone.
 		from = max(b.Offsets().End, q.history.purged.EndOfRun(from))
-	}
-	return q.Next
-}
-
-// Floor is the offset below which a stream has discarded its messages, or a state queue may have discarded a delete. It never falls within a generation.
-func (q *Queue) Floor() uint64 {
-	if b := q.BatchAt(0); b != nil {
-		return b.Offset
 	}
 	return q.Next
 }

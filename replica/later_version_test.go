@@ -17,7 +17,7 @@ func TestWhatALaterVersionHasWrittenIsRefusedAndChangesNothing(t *testing.T) {
 	purge := Op{Kind: OpPurge, Queue: 1, Through: 10}
 	newSetting := func(stored []byte) []byte { return bytes.Replace(stored, []byte(`"mode"`), []byte(`"mood"`), 1) }
 	for name, entry := range map[string][]byte{
-		"kind of entry":     {entryPack + 1, 0},
+		"kind of entry":     {entryExpiry + 1, 0},
 		"kind of operation": entryOf(p.now, purge, Op{Kind: OpKind(opKinds)}),
 		"level":             entryOf(p.now, purge, Op{Kind: OpLevel, OpRecord: OpRecord{Level: model.LatestLevel + 1}}),
 		"setting":           newSetting(entryOf(p.now, purge, Op{Kind: OpDeclare, Queue: 2, Declared: &model.Queue{ID: 2}})),

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"slices"
 	"sort"
+
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // maxIDs bounds the message IDs that one partition remembers. Each takes 32 bytes, however long it was: 16 MiB in all.
@@ -80,5 +82,21 @@ func (s *State) limitIDs() {
 			most.ids.forgetOldest()
 			s.ids--
 		}
+	}
+}
+
+// idOf returns the hash under which a queue would remember a message, or the zero value if it would not.
+func (q *Queue) idOf(m *wire.Message) idHash {
+	if len(m.ID) == 0 || q.Domain.Dedup <= 0 {
+		return idHash{}
+	}
+	return hashID(m.ID)
+}
+
+// rememberID takes what idOf has returned for a message that is being stored.
+func (s *State) rememberID(q *Queue, id idHash, offset uint64) {
+	if id != (idHash{}) {
+		q.ids.remember(rememberedID{id, offset, s.now})
+		s.ids++
 	}
 }

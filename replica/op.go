@@ -38,7 +38,7 @@ const (
 
 	// These take what is below Through from an App or, if that is 0, from all. OpPurge ends what is unsettled,
 	// and for all apps also keeps it from replay. OpPurgeDead ends dead letters, and OpRedrive makes them unsettled.
-	// OpExpire ends both.
+	// OpExpire ends both. In a stream or a state queue, OpPurge ends all that is below Through, and starts the queue's next generation.
 	OpPurge
 	OpPurgeDead
 	OpRedrive

@@ -22,7 +22,10 @@ const (
 	packsInRetention = 16
 )
 
-func (b *Batch) small() bool {
+func (q *Queue) small(b *Batch) bool {
+	if q.entries != nil {
+		return b.keptBytes <= packBytes/minPackBatches && b.holds <= packMessages/minPackBatches
+	}
 	return b.bytes <= packBytes/minPackBatches && b.count <= packMessages/minPackBatches
 }
 
@@ -35,6 +38,13 @@ type Run struct {
 	Batches []Batch
 	// Full says that the run cannot grow. Otherwise it has stopped at a batch that is too young, or at the queue's end.
 	Full bool
+	// messages has those of each batch that the run is for. It is nil unless the queue is a state queue.
+	messages []wire.Ranges
+}
+
+func (run *Run) add(b *Batch, messages wire.Ranges) {
+	run.Batches = append(run.Batches, *b)
+	run.messages = append(run.messages, messages)
 }
 
 // NextRun returns the small batches that follow an offset and were stored before a time, as far as one pack can take them.
@@ -48,11 +58,11 @@ func (q *Queue) NextRun(from uint64, before time.Time) (run Run, next uint64) {
 		switch {
 		case b.LastTime() >= before.UnixNano():
 			return run, next
-		case len(run.Batches) == 0 && !b.small():
+		case len(run.Batches) == 0 && !q.small(b):
 			run.Full = true
 			return run, b.Offsets().End
 		case len(run.Batches) == 0:
-		case !b.small() || b.Offset != next || bytes > packBytes || b.Offsets().End-run.Batches[0].Offset > packMessages ||
+		case !q.small(b) || b.Offset != next || bytes > packBytes || b.Offsets().End-run.Batches[0].Offset > packMessages ||
 			q.tooMuchHistory(&run.Batches[0], b, bytes, before.UnixNano()):
 			run.Full = true
 			return run, next
@@ -74,6 +84,7 @@ func (q *Queue) tooMuchHistory(first, last *Batch, bytes, now int64) bool {
 // pack is the decoded entry of a pack.
 type pack struct {
 	packRecord
+	offsets  wire.Ranges
 	messages []byte
 }
 
@@ -84,6 +95,8 @@ type packRecord struct {
 	Counts  []int         `msgpack:"counts"`
 	Indexes []int64       `msgpack:"indexes"`
 	Times   []int64       `msgpack:"times"`
+	// Sparse is only in the pack of a state queue. It has the offsets of the messages, as encoded ranges, in place of First.
+	Sparse []byte `msgpack:"sparse"`
 }
 
 // EncodePack makes the entry that replaces a run, from the entries of its batches, by index. It may run outside the loop.
@@ -96,7 +109,11 @@ func EncodePack(now time.Time, run Run, entries map[uint64][]byte) ([]byte, erro
 		if err != nil {
 			return nil, fmt.Errorf("entry %d: %w", b.Index, err)
 		}
-		for offset, encoded := range contents.Parcel.Messages(wire.Ranges{b.Offsets()}) {
+		wanted := wire.Ranges{b.Offsets()}
+		if run.messages != nil {
+			wanted = run.messages[i]
+		}
+		for offset, encoded := range contents.Parcel.Messages(wanted) {
 			if piece := contents.PieceAt(offset); len(p.Counts) == 0 || piece.Time != last.Time {
 				p.Counts = append(p.Counts, 0)
 				p.Indexes = append(p.Indexes, int64(piece.Index-last.Index))
@@ -104,8 +121,14 @@ func EncodePack(now time.Time, run Run, entries map[uint64][]byte) ([]byte, erro
 				last = piece
 			}
 			p.Counts[len(p.Counts)-1]++
+			p.offsets = p.offsets.Add(offset)
 			p.messages = append(p.messages, encoded...)
 		}
+	}
+	if run.messages != nil {
+		var sparse wire.Encoder
+		sparse.Ranges(p.offsets)
+		p.First, p.Sparse = 0, sparse.Bytes()
 	}
 	var e wire.Encoder
 	e.Uint(entryPack)
@@ -121,33 +144,47 @@ func (r *reader) pack() *pack {
 	p.messages = r.Sized()
 	r.Require(len(p.Counts) > 0 && len(p.Indexes) == len(p.Counts) && len(p.Times) == len(p.Counts) && p.First < 1<<62)
 	r.Require(!slices.ContainsFunc(p.Counts, func(count int) bool { return count < 1 || count > packMessages }))
-	r.Require(p.offsets().Len() <= packMessages)
+	total := 0
+	for _, count := range p.Counts {
+		total += count
+	}
+	p.offsets = wire.Ranges{{First: p.First, End: p.First + uint64(total)}}
+	if len(p.Sparse) > 0 {
+		p.offsets = wire.NewDecoder(p.Sparse).Ranges(packMessages)
+	}
+	r.Require(0 < total && total <= packMessages && p.offsets.Len() == total && p.span().Len() <= maxPackSpan)
 	return p
 }
 
-func (p *pack) offsets() wire.Range {
-	all := wire.Range{First: p.First, End: p.First}
-	for _, count := range p.Counts {
-		all.End += uint64(count)
+// span is the offsets from the pack's first message to its last.
+func (p *pack) span() wire.Range {
+	return wire.Range{First: p.offsets[0].First, End: p.offsets[len(p.offsets)-1].End}
+}
+
+func (p *pack) pieces() []Piece {
+	pieces := make([]Piece, len(p.Counts))
+	rest := slices.AppendSeq(make([]uint64, 0, p.offsets.Len()), p.offsets.Offsets)
+	var last Piece
+	for i, count := range p.Counts {
+		last = Piece{wire.Range{First: rest[0], End: rest[count-1] + 1}, last.Index + uint64(p.Indexes[i]), last.Time + p.Times[i]}
+		pieces[i], rest = last, rest[count:]
 	}
-	return all
+	return pieces
 }
 
 func (p *pack) open() (Contents, error) {
-	pieces := make([]Piece, len(p.Counts))
-	last := Piece{Range: wire.Range{End: p.First}}
-	for i, count := range p.Counts {
-		last = Piece{wire.Range{First: last.End, End: last.End + uint64(count)}, last.Index + uint64(p.Indexes[i]), last.Time + p.Times[i]}
-		pieces[i] = last
-	}
-	parcel, err := wire.NewParcel(wire.Ranges{p.offsets()}, p.messages)
-	return Contents{Parcel: parcel, Pieces: pieces}, err
+	parcel, err := wire.NewParcel(p.offsets, p.messages)
+	return Contents{Parcel: parcel, Pieces: p.pieces()}, err
 }
 
 // applyPack merges the batches that a pack has the messages of. Some may have been dropped since it was made,
 // and then each run that is left becomes a batch of its own. It counts the batches that it has replaced.
-func (q *Queue) applyPack(index uint64, packed wire.Range) (replaced int) {
+func (q *Queue) applyPack(index uint64, p *pack) (replaced int) {
+	if q.entries != nil {
+		return q.applySparsePack(index, p)
+	}
 	var merged []Batch
+	packed := p.span()
 	for b := range q.Batches(packed.First) {
 		if b.Offsets().End > packed.End {
 			break
@@ -166,15 +203,20 @@ func (q *Queue) applyPack(index uint64, packed wire.Range) (replaced int) {
 		m.origin.lastReplaced = max(m.origin.lastReplaced, b.Index)
 	}
 	for _, m := range merged {
-		replaced += q.batches.edit(m.Offsets(), func(b *Batch) bool {
-			q.count(b, -1)
-			if b.Offset != m.Offset {
-				return false
-			}
-			*b = m
-			q.count(b, 1)
-			return true
-		})
+		replaced += q.replaceBatches(m.Offsets(), m)
 	}
 	return replaced
+}
+
+// replaceBatches puts one batch in the place of those that cover a range from its start, and counts them.
+func (q *Queue) replaceBatches(old wire.Range, merged Batch) int {
+	return q.batches.edit(old, func(b *Batch) bool {
+		q.count(b, -1)
+		if b.Offset != old.First {
+			return false
+		}
+		*b = merged
+		q.count(b, 1)
+		return true
+	})
 }

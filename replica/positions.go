@@ -53,7 +53,8 @@ func (s *State) Locate(q *Queue, position model.Position, now time.Time, packs P
 	case position.Offset != nil && *position.Offset > q.Next:
 		return 0, model.Errorf(model.CodeInvalid, "queue %s has no offset %d yet: its next message will have %d", q.Name, *position.Offset, q.Next)
 	case position.Offset != nil:
-		if next := q.FirstKept(*position.Offset); next != *position.Offset {
+		// A state queue has holes where messages were replaced, and nobody misses those.
+		if next := q.FirstKept(*position.Offset); next != *position.Offset && q.entries == nil {
 			return 0, s.discarded(q, fmt.Sprint("offset ", *position.Offset), next, packs)
 		}
 		return *position.Offset, nil

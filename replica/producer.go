@@ -89,7 +89,8 @@ func (s *State) applyPut(index uint64, q *Queue, put Put) Applied {
 	p := q.producers.toChange(key)
 	p.lastSeen = s.now
 
-	if put.Seq == p.next && p.refusal == nil {
+	onlyGrowth := q.entries != nil && len(put.Batch) > 0
+	if put.Seq == p.next && p.refusal == nil && !onlyGrowth {
 		p.refusal = put.Refusal
 	}
 	switch {
@@ -100,9 +101,9 @@ func (s *State) applyPut(index uint64, q *Queue, put Put) Applied {
 	case put.Seq > p.next || len(put.Batch) == 0:
 		return answer(wire.Resend, nil)
 	}
-	outcome, stored, noRoom := s.admit(q, index, put)
-	if noRoom != nil {
-		p.refusal = noRoom.Refusal()
+	outcome, stored, refusal := s.admit(q, index, put)
+	if refusal != nil {
+		p.refusal = refusal
 		p.part = outcome
 		return Applied{Receipt: p.refuse(put.Seq), Stored: stored}
 	}

@@ -15,9 +15,9 @@ type Queue struct {
 	Next uint64
 	// Apps ascend by ID.
 	Apps []*App
-	// Messages and Bytes count the batches that are kept, whole.
+	// Messages and Bytes count the batches that are kept, whole. In a state queue, Messages leaves out those that have been replaced.
 	Messages, Bytes int64
-	// Expired counts the messages that expired while there was no app.
+	// Expired counts the messages that expired while there was no app, or the entries of a state queue that did.
 	Expired uint64
 	// Urgent has the urgent messages of the kept batches.
 	Urgent offsets.Set
@@ -34,10 +34,13 @@ type Queue struct {
 	// smallBatches counts those that are worth packing.
 	smallBatches int
 	// backlogBound and backlogBytes are sums over the batches of their backlogPart, and the next two over the packs.
+	// They are what the limits count, which in a stream is all that is kept, and in a state queue the live entries.
 	backlogBound, backlogBytes int64
 	packedBound, packedBytes   int64
 	backlog                    backlogSummary
 	history                    history
+	// entries is nil unless this is a state queue.
+	entries *entries
 
 	producers producers
 	ids       messageIDs
@@ -53,6 +56,8 @@ func newQueue(declared model.Queue) *Queue {
 		// A consumer that names generation 0 has never seen its app, and only such a one registers it.
 		q.generation = 1
 		q.addStandIn()
+	case model.State:
+		q.entries = newEntries()
 	}
 	return q
 }
@@ -91,20 +96,27 @@ func (q *Queue) store(b Batch) wire.Range {
 
 // count adds a batch to the queue's sums or, with a sign of -1, takes it out.
 func (q *Queue) count(b *Batch, sign int64) {
-	messages, bytes := b.backlogPart()
-	q.backlogBound += sign * messages
-	q.backlogBytes += sign * bytes
-	q.Messages += sign * int64(b.count)
 	q.Bytes += sign * int64(b.bytes)
+	if q.small(b) {
+		q.smallBatches += int(sign)
+	}
+	if q.entries != nil {
+		q.Messages += sign * int64(b.holds)
+		return
+	}
+	q.Messages += sign * int64(b.count)
+	messages, bytes := b.backlogPart()
 	if b.Packed() {
 		q.packedBound += sign * messages
 		q.packedBytes += sign * bytes
 	}
+	if q.Domain.Mode == model.Stream {
+		messages, bytes = int64(b.count), int64(b.bytes)
+	}
+	q.backlogBound += sign * messages
+	q.backlogBytes += sign * bytes
 	if b.holds == 0 {
 		q.history.bytes += sign * int64(b.bytes)
-	}
-	if b.small() {
-		q.smallBatches += int(sign)
 	}
 }
 

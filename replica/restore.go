@@ -69,6 +69,10 @@ func (r *reader) queue(domains []model.Domain) *Queue {
 	} else {
 		r.Require(false)
 	}
+	r.Require(r.level >= model.Level3 || !q.Domain.Mode.Followed())
+	if q.Domain.Mode == model.State {
+		q.entries = newEntries()
+	}
 	q.Next, q.lastApp, q.generation, q.Expired = r.Uint(), AppID(r.Uint()), r.Uint(), r.Uint()
 	q.Urgent.Decode(&r.Decoder)
 	q.history.purged.Decode(&r.Decoder)
@@ -92,15 +96,51 @@ func (r *reader) queue(domains []model.Domain) *Queue {
 	if r.level >= model.Level2 {
 		r.packsAndPending(q)
 	}
+	if q.entries != nil {
+		r.entries(q)
+	}
 	return q
+}
+
+// entries reads the index of a state queue, and works out from it what each batch keeps.
+func (r *reader) entries(q *Queue) {
+	es := q.entries
+	es.floor = r.Uint()
+	var n newest
+	for range r.elements {
+		n = newest{entryKey{n.key[0] + r.Uint(), r.Uint()}, r.Uint(), uint32(r.UpTo(wire.MaxBatchBytes)), r.Bool()}
+		b := q.BatchAt(n.offset)
+		_, keyTaken := es.byKey.Load(n)
+		_, offsetTaken := es.deletes.Get(n.offset)
+		r.Require(b != nil && b.Offset <= n.offset && n.bytes > 0 && !keyTaken && !offsetTaken && !es.live.Has(n.offset))
+		if r.Err() != nil {
+			return
+		}
+		q.count(b, -1)
+		b.keptBytes += n.bytes
+		q.count(b, 1)
+		q.countEntry(n, 1)
+		if n.deletes {
+			es.deletes.Set(n.offset, keptDelete{n.key, r.Int()})
+		} else {
+			es.live.Add(wire.RangesOf(n.offset))
+		}
+	}
+	for b := range q.Batches(0) {
+		r.Require(b.holds > 0 && es.kept(b.Offsets()).Len() == int(b.holds))
+	}
 }
 
 func (r *reader) batches(q *Queue) {
 	var b Batch
+	maxCount := wire.MaxBatchMessages
+	if q.entries != nil {
+		maxCount = maxPackSpan
+	}
 	for range r.elements {
 		end := b.Offsets().End
 		b = Batch{Index: b.Index + r.Uint(), Offset: b.Offset + r.Uint(), Time: b.Time + r.Int(),
-			count: uint32(r.UpTo(wire.MaxBatchMessages)), bytes: uint32(r.UpTo(wire.MaxBatchBytes)), holds: uint32(r.UpTo(math.MaxInt32))}
+			count: uint32(r.UpTo(maxCount)), bytes: uint32(r.UpTo(wire.MaxBatchBytes)), holds: uint32(r.UpTo(math.MaxInt32))}
 		r.Require(b.count > 0 && end <= b.Offset && b.Offset < b.Offsets().End && b.Offsets().End <= q.Next)
 		if r.Err() == nil {
 			q.batches.append(b)

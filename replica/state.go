@@ -58,8 +58,8 @@ type Applied struct {
 	Date     int64
 	// Offered and Bytes are the size of the put, stored or not.
 	Offered, Bytes int
-	// Packed says that the entry was a pack of Queue.
-	Packed bool
+	// Packed says that the entry was a pack of Queue, and Expiry that it had deletes for some of its entries, which Stored has.
+	Packed, Expiry bool
 	// Ops has the operations that may have changed something, each for one queue and at most one app, with the offsets
 	// that it changed. An operation that takes several steps is listed again for each entry that goes on with it.
 	Ops []Op
@@ -120,10 +120,12 @@ func (s *State) Apply(index uint64, data []byte) (applied Applied, err error) {
 	case entryPut:
 		applied = s.put(index, e.put)
 	case entryPack:
-		applied = Applied{Packed: true, Queue: e.pack.Queue, Work: work.Items(len(e.pack.Counts))}
+		applied = Applied{Packed: true, Queue: e.pack.Queue, Work: work.Items(len(e.pack.Counts) + len(e.pack.offsets))}
 		if q := s.toChange(e.pack.Queue); q != nil {
-			applied.Work += work.Items(q.applyPack(index, e.pack.offsets()))
+			applied.Work += work.Items(q.applyPack(index, e.pack))
 		}
+	case entryExpiry:
+		applied = s.expire(index, e.put, e.expired)
 	case entryOps:
 		applied = s.applyOps(e.ops, before)
 	}
@@ -138,9 +140,7 @@ func (s *State) put(index uint64, put Put) (applied Applied) {
 	} else {
 		summarized := q.backlog.known
 		applied = s.applyPut(index, q, put)
-		if q.Domain.Mode.Followed() && applied.Stored.Len() > 0 {
-			applied.Messages, applied.Date = q.BatchAt(applied.Stored.First).storedOf(&put), s.Date(s.now)
-		}
+		s.describeStored(q, &put, &applied)
 		if q.backlog.known != summarized {
 			applied.Work += work.Units(len(q.Apps)) * 2 * work.Microsecond
 		}
@@ -154,6 +154,16 @@ func (s *State) put(index uint64, put Put) (applied Applied) {
 	applied.Queue = put.Queue
 	applied.Offered, applied.Bytes = put.Count, len(put.Batch)
 	return applied
+}
+
+// describeStored adds what the readers of a stream or a state queue need to the result of a batch.
+func (s *State) describeStored(q *Queue, put *Put, applied *Applied) {
+	if q.Domain.Mode.Followed() && applied.Stored.Len() > 0 {
+		applied.Messages, applied.Date = q.BatchAt(applied.Stored.First).storedOf(put), s.Date(s.now)
+	}
+	if q.entries != nil {
+		applied.Work += work.Items(entryCost * applied.Stored.Len())
+	}
 }
 
 // applyOps applies the operations of one entry. before is the partition's time before that entry.
@@ -199,6 +209,8 @@ func (s *State) applyOp(op Op, step *step) {
 	case op.Kind == OpForget:
 		delete(s.retired, op.Queue)
 		step.report(op)
+	case op.Kind == OpDeclare && op.Declared.Domain.Mode.Followed() && s.level < model.Level3:
+		// No checkpoint of this level could hold the queue.
 	case op.Kind == OpDeclare && q == nil && !s.Deleted(op.Queue):
 		q = newQueue(*op.Declared)
 		s.add(q)

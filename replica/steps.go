@@ -14,7 +14,7 @@ import (
 //
 // Every copy must stop at the same place. So the allowance counts what is the same in all of them, and how it counts
 // is a part of the storage format: one for each run of offsets, batch or app, setCost for each look at all of an app's
-// messages in a slice, and a 128th of it all for each slice.
+// messages in a slice, entryCost for each entry that a state queue forgets, and a 128th of it all for each slice.
 
 const setCost = 32
 
@@ -109,7 +109,7 @@ func (q *Queue) advance(op *Op, s *step) bool {
 		p.Behind = q.Next
 	}
 	if p.Stage > 0 || q.accepts(op) {
-		for stages := stagesOf[op.Kind]; p.Stage < len(stages); p.Stage++ {
+		for stages := q.stages(op.Kind); p.Stage < len(stages); p.Stage++ {
 			if !stages[p.Stage](q, op, s) {
 				return false
 			}

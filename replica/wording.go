@@ -18,24 +18,37 @@ import (
 func (n *NoRoom) Advice() (problem, remedy string) {
 	value := humanize.IBytes(uint64(n.Max))
 	flag := "--max-bytes"
+	makeRoom := map[model.Mode]string{model.Stream: "lower --retain or --retain-bytes", model.State: "delete entries"}[n.Mode]
 	switch n.Limit {
 	case DiskLimit:
-		return fmt.Sprintf("the disk of node %s is full", n.Node), "consume messages, or make room there"
+		return fmt.Sprintf("the disk of node %s is full", n.Node), cmp.Or(makeRoom, "consume messages") + ", or make room there"
 	case WholeDomainLimit:
 		problem = fmt.Sprintf("domain %s is full (%s)", n.Domain, value)
 		if n.Holder != nil {
 			problem += fmt.Sprintf("; in its queue %s, %s", n.Queue, n.Holder)
 		}
+		if n.Mode.Followed() {
+			return problem, makeRoom + ", purge its queues, or raise --max-domain-bytes"
+		}
 		return problem, "consume or purge its queues, or raise --max-domain-bytes"
 	case MessagesLimit:
 		value = humanize.Comma(n.Max) + " messages"
 		flag = "--max-messages"
+		if n.Mode == model.State {
+			value = humanize.Comma(n.Max) + " entries"
+		}
+		if n.Mode == model.State && n.Max == MaxEntries {
+			return fmt.Sprintf("queue %s has %s, the most that a queue can", n.Queue, value), "delete entries, or spread them over several queues"
+		}
 	case DomainBytesLimit:
 		flag = "--max-domain-bytes"
 	}
 	if n.MessageBytes > 0 {
 		size := humanize.IBytes(uint64(n.MessageBytes))
 		return fmt.Sprintf("the message is too large: it has %s, and queue %s is full at %s", size, n.Queue, value), "raise " + flag
+	}
+	if n.Mode.Followed() {
+		return fmt.Sprintf("queue %s is full (%s)", n.Queue, value), makeRoom + ", purge, or raise " + flag
 	}
 	return fmt.Sprintf("queue %s is full (%s), and %s", n.Queue, value, n.Holder), "consume, purge, or raise " + flag
 }
