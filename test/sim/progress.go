@@ -57,6 +57,9 @@ func (w *world) unfinishedWork() string {
 		if level := w.witness(q.Partition).state.Level(); level != model.LatestLevel {
 			return fmt.Sprintf("the partition of %s is at level %d", q.Name, level)
 		}
+		if state := w.witness(q.Partition).state.Queue(q.ID); state != nil && state.Domain.TTL > 0 && state.Entries() > 0 {
+			return q.Name + " has entries that have not expired"
+		}
 		if q.log != nil {
 			continue
 		}
@@ -158,6 +161,9 @@ func summarize(state *replica.State) string {
 	for _, q := range state.Queues() {
 		fmt.Fprintf(&text, "%+v: next %d, kept %v in %d messages and %d bytes, held %d bytes, expired %d, urgent %v\n",
 			q.Queue, q.Next, q.Kept(offsets.Everything), q.Messages, q.Bytes, q.BacklogBytes(), q.Expired, q.Urgent.All())
+		if q.Domain.Mode.Followed() {
+			fmt.Fprintf(&text, "  floor %d, %d entries\n", q.Floor(), q.Entries())
+		}
 		for _, a := range q.Apps {
 			fmt.Fprintf(&text, "  %s: generation %d, max lag %v, expired %d, unsettled %v, dead %v, sifted %d, %+v, retries %v\n", a.Name, a.Generation,
 				a.MaxLag, a.Expired, a.Unsettled().All(), a.Dead.All(), a.FilteredTo, a.Attendance, slices.Collect(a.Retries(a.Unsettled().All().Union(a.Dead.All()))))

@@ -27,10 +27,16 @@ var streamDraws = []func(*world, *model.Domain){
 			d.TTL = pick(w, 0, 300*ms, 2000*ms)
 		}
 	},
+	func(w *world, d *model.Domain) {
+		if d.Mode == model.State {
+			d.MaxMessages = pick[int64](w, 0, 0, 8)
+		}
+	},
 }
 
 // streamChores is chores for a stream or a state queue.
 var streamChores = []chore{
+	atPrimary((*adminCall).purgeStream),
 	atPrimary((*adminCall).removeQueue),
 	redraw(streamDraws),
 }
@@ -44,7 +50,7 @@ func (w *world) addStreamWorkload() {
 		w.after(lookEvery, w.addStreamWorkload)
 		return
 	}
-	q := w.addQueue(model.Stream)
+	q := w.addQueue(pick(w, model.Stream, model.State, model.State))
 	for _, draw := range streamDraws {
 		if w.oneIn(2) {
 			draw(w, &q.Domain)
@@ -98,24 +104,39 @@ func traitsOf(encoded []byte) history.Traits {
 
 // readStreamOp is readOp for a stream or a state queue.
 func (w *witness) readStreamOp(q *queue, op replica.Op) {
-	switch state := w.state.Queue(q.ID); op.Kind {
+	switch op.Kind {
 	case replica.OpDeclare:
 		if w.state.Level() < model.Level3 {
 			w.history.Report(breach, "%s is declared at level %d", q.Name, w.state.Level())
 		}
 		q.log.Configured(op.Declared.Domain)
-		q.log.Began(op.Declared.Generation, 0)
 	case replica.OpPurge:
-		w.counts["streams purged"]++
-		if state != nil {
-			q.log.Began(state.Generation, op.Through)
+		// A repeat of the order must not begin another generation.
+		if o := w.orders[op.Change-1]; !o.done {
+			o.done = true
+			w.counts["streams purged"]++
+			q.log.Purged(o.through)
 		}
-	case replica.OpTrim:
-		q.log.Trimmed()
 	case replica.OpDelete:
 		w.counts["streams removed"]++
 		q.log.Deleted()
 		q.remake(w.world)
+	}
+}
+
+// readMessages tells a log what a put or an expiry has stored.
+func (w *witness) readMessages(q *queue, applied replica.Applied) {
+	stored := wire.Ranges{applied.Stored}
+	parcel, _ := wire.NewParcel(stored, applied.Messages)
+	for offset, encoded := range parcel.Messages(stored) {
+		traits := traitsOf(encoded)
+		w.log("LOG %d: %s has %+v at offset %d", w.last, q.Name, traits, offset)
+		if applied.Expiry {
+			w.counts["entries expired"]++
+			q.log.Expired(offset, traits, w.time)
+		} else {
+			q.log.Stored(decodeMessage(encoded), offset, traits, w.time)
+		}
 	}
 }
 
@@ -127,6 +148,7 @@ func (w *witness) auditStreams() {
 			continue
 		}
 		q.log.Floored(state.Floor())
+		q.log.Changing = state.Busy()
 		if !state.Busy() {
 			q.log.Audit(state.Generation, state.Kept(offsets.Everything), w.time)
 		}

@@ -140,6 +140,9 @@ func (w *witness) read(index uint64, entry []byte, first *watched) {
 	}
 	w.judgeEntry(applied)
 	defer w.auditStreams()
+	if len(applied.Messages) > 0 {
+		w.readMessages(w.everyQueue[applied.Queue-1], applied)
+	}
 	if applied.Receipt != nil {
 		w.readPut(applied, entry)
 		return
@@ -194,21 +197,18 @@ func (w *witness) readPut(applied replica.Applied, entry []byte) {
 	if _, seen := w.receiptTimes[applied.Receipt.Time]; !seen {
 		w.receiptTimes[applied.Receipt.Time] = w.time
 	}
-	if applied.Stored.Len() > 0 {
+	if applied.Stored.Len() > 0 && q.ledger != nil {
 		contents, _ := state.BatchAt(applied.Stored.First).Open(entry)
 		for offset, encoded := range contents.Parcel.Messages(wire.Ranges{applied.Stored}) {
-			if q.log != nil {
-				w.log("LOG %d: %s has %+v at offset %d", w.last, q.Name, traitsOf(encoded), offset)
-				q.log.Stored(decodeMessage(encoded), offset, traitsOf(encoded), w.time)
-			} else {
-				q.ledger.Stored(decodeMessage(encoded), offset, traitsOf(encoded), w.time)
-			}
+			q.ledger.Stored(decodeMessage(encoded), offset, traitsOf(encoded), w.time)
 		}
 	}
 	if refusal := applied.Receipt.Error; refusal != nil && refusal.Code == model.CodeQueueFull && !w.refusals[refusal] {
 		w.refusals[refusal] = true
 		w.counts["puts to a full queue"]++
-		if !q.ledger.Changing {
+		if q.log != nil && !q.log.Changing {
+			q.log.Full()
+		} else if q.ledger != nil && !q.ledger.Changing {
 			q.ledger.Full()
 		}
 	}

@@ -14,9 +14,8 @@ type Log struct {
 	state bool
 	// floor is the broker's: something below it has been discarded.
 	floor uint64
-	// purgedBelow has, for each generation, the offset below which it has no message. generation is the present one.
-	purgedBelow map[uint64]uint64
-	generation  uint64
+	// purgedBelow has, for each generation, the offset below which it has no message.
+	purgedBelow []uint64
 	// versions has the offsets of each entry of a state queue, and names the entries in the order of their first.
 	versions map[entryName][]uint64
 	names    []entryName
@@ -30,7 +29,7 @@ func (t *Traits) entryName() entryName { return entryName{t.Topic, t.Key} }
 
 // Log starts the accounts of a stream or a state queue.
 func (q *Queue) Log(mode model.Mode) *Log {
-	l := &Log{Ledger: q.Ledger(), state: mode == model.State, purgedBelow: map[uint64]uint64{}, versions: map[entryName][]uint64{}}
+	l := &Log{Ledger: q.Ledger(), state: mode == model.State, purgedBelow: []uint64{0}, versions: map[entryName][]uint64{}}
 	l.accounts = nil
 	return l
 }
@@ -47,7 +46,11 @@ func (l *Log) head() uint64 { return uint64(len(l.messages)) }
 func (l *Log) Stored(m Message, offset uint64, traits Traits, now int64) {
 	l.Ledger.Stored(m, offset, traits, now)
 	defer l.queue.lock()()
+	before := l.entries()
 	l.addVersion(traits.entryName(), offset)
+	if most := l.domain().MaxMessages; before >= limit(most) && l.entries() > before && !l.Changing {
+		l.queue.report(OverLimit, "offset %d adds an entry to %d, and the limit is %d", offset, before, most)
+	}
 }
 
 func (l *Log) addVersion(name entryName, offset uint64) {
@@ -64,7 +67,8 @@ func (l *Log) addVersion(name entryName, offset uint64) {
 func (l *Log) Expired(offset uint64, traits Traits, now int64) {
 	q := l.queue
 	defer q.lock()()
-	last, exists := l.value(traits.entryName(), offset, l.purgedBelow[l.generation])
+	// A purge that is under way may have yet to reach the entry.
+	last, exists := l.value(traits.entryName(), offset, 0)
 	if !exists || offset != l.head() || !traits.Delete {
 		q.report(Unaccounted, "offset %d is the expiry of %+v, after %d messages (the entry exists: %v)", offset, traits, l.head(), exists)
 		return
@@ -94,14 +98,31 @@ func (l *Log) replaced(offset uint64) bool {
 	return l.state && versions[len(versions)-1] > offset
 }
 
-// Began records a generation, which has no message below an offset. Only the first may begin without a purge.
-func (l *Log) Began(generation, purgedBelow uint64) {
+// Purged records a purge of the messages below an offset, which begins the next generation.
+func (l *Log) Purged(through uint64) {
 	defer l.queue.lock()()
-	if _, again := l.purgedBelow[generation]; again {
-		return
+	l.purgedBelow = append(l.purgedBelow, max(through, l.first()))
+}
+
+// first is the offset below which the present generation has no message.
+func (l *Log) first() uint64 { return l.purgedBelow[len(l.purgedBelow)-1] }
+
+// entries counts those of a state queue that are not deleted.
+func (l *Log) entries() (count int64) {
+	for _, name := range l.names {
+		if _, exists := l.value(name, l.head(), l.first()); exists {
+			count++
+		}
 	}
-	l.purgedBelow[generation] = max(purgedBelow, l.purgedBelow[l.generation])
-	l.generation = generation
+	return count
+}
+
+// Full records that a new entry has found no room.
+func (l *Log) Full() {
+	defer l.queue.lock()()
+	if most := l.domain().MaxMessages; l.entries() < limit(most) {
+		l.queue.report(OverLimit, "a put is refused at %d entries, and the limit is %d", l.entries(), most)
+	}
 }
 
 // Floored records the broker's floor.
@@ -114,12 +135,16 @@ func (l *Log) Floored(floor uint64) {
 func (l *Log) Audit(generation uint64, kept wire.Ranges, now int64) {
 	q := l.queue
 	defer q.lock()()
-	if generation != l.generation {
-		q.report(Unaccounted, "it has generation %d, and its last purge began %d", generation, l.generation)
+	if purges := len(l.purgedBelow) - 1; generation != uint64(purges) {
+		q.report(Unaccounted, "it has generation %d after %d purges", generation, purges)
+	}
+	// The floor is the cause of gaps, so it needs one itself.
+	if last := l.floor - 1; l.floor > 0 && (kept.Has(last) || l.state && !l.messages[last].Delete) {
+		q.report(NeedlessGap, "its floor is %d, and the offset before that has not been discarded", l.floor)
 	}
 	for offset := range l.head() {
 		switch m, has := &l.messages[offset], kept.Has(offset); {
-		case offset < l.purgedBelow[generation] || l.replaced(offset):
+		case offset < l.first() || l.replaced(offset):
 			if has {
 				q.report(Returned, "offset %d is kept, and has been purged or replaced", offset)
 			}

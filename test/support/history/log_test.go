@@ -20,7 +20,6 @@ func newFollowed(h *History, mode model.Mode) followed {
 	q := h.Queue("queue")
 	f := followed{log: q.Log(mode)}
 	f.log.Configured(model.Domain{Mode: mode, Retain: time.Second, TTL: time.Second})
-	f.log.Began(0, 0)
 	p := q.Producer()
 	for offset, traits := range followedTraits {
 		m := p.Put()
@@ -62,7 +61,7 @@ func TestStreamsAndState(t *testing.T) {
 		{"a gap skips what is kept", stream, Missed, func(f followed) { f.keep(2, time.Minute, 2, 3); f.Gap(f.place(3)) }},
 		{"a message is discarded early", stream, Lost, func(f followed) { f.keep(2, time.Millisecond, 2, 3) }},
 		{"a purged message is read", stream, Unwanted, func(f followed) {
-			f.log.Began(1, 4)
+			f.log.Purged(4)
 			f.Gap(Place{Log: f.log, Generation: 1})
 			f.Applied(Message{}, 0, followedTraits[0], Place{f.log, 1, wire.Place{Next: 1}})
 		}},
@@ -79,6 +78,7 @@ func TestStreamsAndState(t *testing.T) {
 		{"a live table has an old value", state, Stale, func(f followed) { f.read(0, 1); f.log.Awaited(3); f.Live() }},
 		{"a live table lacks an entry", state, Stale, func(f followed) { f.log.Awaited(1); f.Live() }},
 		{"an entry is discarded", state, Lost, func(f followed) { f.keep(4, time.Minute) }},
+		{"the floor rises without a discard", state, NeedlessGap, func(f followed) { f.keep(4, 0, 2, 3) }},
 		{"a replaced message is kept", state, Returned, func(f followed) { f.keep(0, 0, 0, 2, 3) }},
 		{"an entry expires", state, "", func(f followed) { f.log.Expired(4, Traits{Key: "a", Delete: true}, int64(time.Minute)) }},
 		{"an entry expires early", state, Lost, func(f followed) { f.log.Expired(4, Traits{Key: "a", Delete: true}, 0) }},
