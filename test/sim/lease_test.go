@@ -75,3 +75,22 @@ func TestANewPrimaryWaitsForTheLeasesOfTheOld(t *testing.T) {
 		p.writeFor(time.Second)
 	})
 }
+
+func TestAStalledReaderDelaysWritersOnce(t *testing.T) {
+	tell(t, func(w *world) {
+		primary, second, _ := w.roles()
+		r, p := w.cacheAndWriter(second, primary)
+		r.resting = true
+		p.writeFor(ms)
+		// Not even a new channel gives it a lease.
+		r.moveTo(primary)
+		for range 10 {
+			began := w.now
+			p.writeFor(300 * ms)
+			if took := w.now - began; took > time.Second {
+				t.Errorf("writes that began at %v took %v", began, took)
+			}
+		}
+		r.resting = false
+	})
+}
