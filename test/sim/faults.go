@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -23,8 +24,7 @@ var faults = []fault{
 	{"delayed lane", onEnd(func(e *end) { e.hold(e.owner.IntN(2), e.owner.spell()/2) })},
 	{"congested links", onNode((*machine).congest)},
 	{"congested proxy", onProxy((*machine).congest)},
-	{"slow links", onNode((*machine).slowDown)},
-	{"slow proxy", onProxy((*machine).slowDown)},
+	{"slow links", (*world).slowLinksDown},
 	{"one-way cut", onEnd(func(e *end) { e.owner.cutOff(e.far.owner, e.owner.spell()) })},
 	{"isolated node", onNode((*machine).isolate)},
 	{"paused node", onNode(func(m *machine) { m.server.pause(m.spell()) })},
@@ -137,13 +137,19 @@ func (m *machine) congest() {
 	}
 }
 
-// slowDown spares the links between nodes, so that the cluster goes on while those below it hear late.
-func (m *machine) slowDown() {
-	for _, session := range m.server.sessions {
-		if session.who.Role != auth.RoleNode && m.oneIn(2) {
-			session.end.slowDown(m.between(100*ms, 1500*ms), m.between(time.Second, 4*time.Second))
+// slowLinksDown spares the links between nodes, so that the cluster goes on while those below it hear late.
+func (w *world) slowLinksDown() bool {
+	for _, m := range slices.Concat(w.nodes, w.proxies) {
+		if !m.running() {
+			continue
+		}
+		for _, session := range m.server.sessions {
+			if session.who.Role != auth.RoleNode && w.oneIn(3) {
+				session.end.slowDown(w.between(100*ms, 1800*ms), w.between(2*time.Second, 4*time.Second))
+			}
 		}
 	}
+	return true
 }
 
 // isolate parts a node from the other nodes, in one direction or both. Its clients and proxies still reach it.
