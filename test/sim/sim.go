@@ -8,8 +8,8 @@
 //
 // The loops are real, with all below them: consensus, storage, the state machines, the hops and the codec. So is the
 // client core, package leaf, which host.go runs for a small application (app_*.go).
-// stream_queue.go adds streams and state queues to a run.
-// Models stand for the transports, package link, package server and package admin. Start reading at Run.
+// Models stand for the transports, package link, package server and package admin. Start reading at Run,
+// and for streams and state queues at stream_queue.go.
 package sim
 
 import (

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -71,24 +72,13 @@ func (w *world) addStreamWorkload() {
 	// Some come late, to a queue with a past and to hops that have not followed it.
 	for range 4 + w.IntN(3) {
 		w.after(w.between(0, pick(w, 0, stormLength)), func() {
-			if c := pick(w, w.clientsOf(w.queueNamed(q.Name))...); c != nil {
+			present := slices.DeleteFunc(slices.Clone(w.clients), func(c *client) bool { return c.queue.Name != q.Name })
+			if len(present) > 0 {
+				c := pick(w, present...)
 				c.after(0, func() { c.addReader(w.planReader(q)) })
 			}
 		})
 	}
-}
-
-// clientsOf lists a queue's clients, or else one nil.
-func (w *world) clientsOf(q *queue) (clients []*client) {
-	for _, c := range w.clients {
-		if c.queue == q {
-			clients = append(clients, c)
-		}
-	}
-	if clients == nil {
-		return []*client{nil}
-	}
-	return clients
 }
 
 func (call *adminCall) purgeStream() {
