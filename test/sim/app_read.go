@@ -95,9 +95,10 @@ func (r *reader) Admitted(mark leaf.Mark) {
 	}
 	r.cursor = mark.Cursor
 	r.record = r.placeOf(mark.Cursor).Reader(r.newName(r.name+"/reader"), r.wanted.matches)
-	if r.from == wire.StartOldest {
+	switch r.from {
+	case wire.StartOldest:
 		r.record.BeganAtOldest()
-	} else if r.from == wire.StartNow {
+	case wire.StartNow:
 		r.checkReachedHead("starts now")
 	}
 }
