@@ -5,6 +5,8 @@ package process
 
 import (
 	"flag"
+	"fmt"
+	"os"
 	"testing"
 
 	"github.com/ramify-mq/ramify/test/support/program"
@@ -14,6 +16,10 @@ import (
 var withSlow = flag.Bool("slow", false, "also run the tests named TestSlowly...")
 
 func TestMain(m *testing.M) {
+	if os.Getenv(cacheVariable) != "" {
+		fmt.Fprintln(os.Stderr, "the cache has ended:", serveFiles())
+		return
+	}
 	testcluster.WaitTogether()
 	program.Main(m, nil)
 }

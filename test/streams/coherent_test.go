@@ -3,6 +3,7 @@ package streams
 import (
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
@@ -45,4 +46,48 @@ func TestAWriterWaitsUntilEachCoherentSubscriberHasAppliedOrIsNotLive(t *testing
 	}
 	c.Same("the stalled one", c.Hear(stalled, 200), Numbers(0, 200))
 	c.Await("it is live again", stalled.Live)
+}
+
+// quickest is the shortest of some waits, each for a new message. A busy machine may lengthen any one of them, but a lease lengthens all.
+func quickest(c *Cluster, waits int, before func() *client.Producer) time.Duration {
+	shortest := Patience
+	for range waits {
+		p := before()
+		c.Put(p, 0, 1)
+		began := time.Now()
+		c.Check(p.WaitApplied(c.Ctx))
+		shortest = min(shortest, time.Since(began))
+	}
+	return shortest
+}
+
+func TestNeitherAClosedSubscriberNorOneThatHasStalledBeforeDelaysAWriter(t *testing.T) {
+	t.Parallel()
+	const lessThanALease = time.Second
+	c := Start(t, 1)
+	edge := c.AddProxy("edge", c.AddProxy("inner").Addr())
+	p := c.Producer(c.Dial(), news)
+	coherent := client.ListenOptions{Coherent: true}
+	for name, closeOne := range map[string]func(){
+		"a subscriber at a node":      func() { c.Listen(c.Dial(), news, coherent).Close() },
+		"a subscriber behind proxies": func() { c.Listen(c.Dial(edge.Addr()), news, coherent).Close() },
+		"a client behind proxies": func() {
+			at := c.Dial(edge.Addr())
+			c.Listen(at, news, coherent)
+			at.Close()
+		},
+	} {
+		if waited := quickest(c, 3, func() *client.Producer { closeOne(); return p }); waited > lessThanALease {
+			t.Errorf("after the Close of %s, a writer waited for %v", name, waited)
+		}
+	}
+
+	stalled := c.Listen(c.Dial(edge.Addr()), news, coherent)
+	c.Put(p, 0, 1)
+	c.Check(p.WaitApplied(c.Ctx))
+	// It has time to ask for another lease before each wait.
+	waited := quickest(c, 3, func() *client.Producer { time.Sleep(500 * time.Millisecond); return p })
+	if waited > lessThanALease || stalled.Live() {
+		t.Errorf("a subscriber that has stalled delays a writer again, for %v, or is live", waited)
+	}
 }
