@@ -22,9 +22,11 @@ type QueueInfo struct {
 	// Each message counts once, whatever the number of apps.
 	Messages int64 `json:"messages"`
 	Bytes    int64 `json:"bytes"`
-	// BacklogBytes is the size of what is unsettled or dead, which is what a domain's limits count.
+	// Entries counts the live entries of a state queue. Its Messages also has deletes, and replaced messages that are still on disk.
+	Entries int64 `json:"entries,omitempty"`
+	// BacklogBytes is the size of what is unsettled or dead, or of a state queue's entries, which is what a domain's limits count.
 	BacklogBytes int64 `json:"backlog_bytes"`
-	// Expired counts the messages that expired while the queue had no app.
+	// Expired counts the messages that expired while the queue had no app, or the entries of a state queue that did.
 	Expired uint64 `json:"expired"`
 	// OldestOffset and OldestTime are those of the oldest message that is kept. If there is none, they are NextOffset and zero.
 	OldestOffset uint64    `json:"oldest_offset"`

@@ -240,7 +240,7 @@ func findApplyLosses(ctx context.Context, found *losses, settings client.DomainS
 			continue
 		case queue.Mode == client.State:
 			// Less retention forgets only deletes, which loses no entry.
-			if expires && queue.Messages > 0 && time.Since(queue.OldestTime) > *settings.TTL {
+			if expires && queue.Entries > 0 && time.Since(queue.OldestTime) > *settings.TTL {
 				found.add("the entries of %s that are older than %s", queue.Name, model.FormatDuration(*settings.TTL))
 			}
 			continue

@@ -26,7 +26,8 @@ func newQueueCommand() *cobra.Command {
 			Short: "Describe a queue and its apps",
 			Long: `Describe a queue. For each app, ready messages wait for a consumer, held ones are with one,
 delayed ones wait after a release, and the lag is all of those. Dead letters wait for an operator,
-and expired messages grew older than the domain's --ttl or the app's --max-lag.`,
+and expired messages grew older than the domain's --ttl or the app's --max-lag.
+A state queue keeps more than its entries: its recent deletes, and replaced messages until they are compacted.`,
 			Example: "  ramify queue info jobs\n  ramify queue info fanout/orders --json",
 		}),
 		newQueuePurgeCommand(), newQueueRedriveCommand(), newQueueRemoveCommand())
@@ -45,7 +46,11 @@ func drawQueues(queues []client.QueueInfo) string {
 			dead += app.Dead
 			expired += app.Expired
 		}
-		rows.add(queue.Name, string(queue.Mode), queue.Primary, commas(queue.Messages), sizeText(queue.Bytes),
+		kept := queue.Messages
+		if queue.Mode == client.State {
+			kept = queue.Entries
+		}
+		rows.add(queue.Name, string(queue.Mode), queue.Primary, commas(kept), sizeText(queue.Bytes),
 			commas(lag), commas(dead), commas(expired), commas(len(queue.Apps)), commas(queue.Consumers))
 	}
 	return rows.String()
@@ -61,6 +66,10 @@ func drawQueue(queue client.QueueInfo) string {
 	if queue.Mode == client.Broadcast {
 		facts.add("subscribers", commas(queue.Consumers))
 		return facts.String()
+	}
+	if queue.Mode == client.State {
+		facts.add("entries", commas(queue.Entries)+", "+sizeText(queue.BacklogBytes))
+		facts.add("expired", commas(queue.Expired))
 	}
 	facts.add("kept", counted(queue.Messages, "message")+", "+sizeText(queue.Bytes))
 	if queue.OldestOffset < queue.NextOffset {

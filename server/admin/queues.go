@@ -111,6 +111,7 @@ func (s queueService) census(p *loop.Partition, queue model.Queue, packs replica
 	state, apps := p.Primary().Census(queue.ID)
 	if state != nil {
 		info.Messages, info.Bytes, info.BacklogBytes, info.Expired = state.KeptMessages(), state.Bytes, state.BacklogBytes(), state.Expired
+		info.Entries = state.Entries()
 		info.OldestOffset, info.NextOffset = state.FirstKept(0), state.Next
 		if info.OldestOffset < state.Next {
 			info.OldestTime = time.Unix(0, p.Primary().State().Date(state.StoredAt(info.OldestOffset, packs))).UTC()

@@ -86,6 +86,36 @@ func TestAnOperatorSeesKicksAndRemovesSubscribers(t *testing.T) {
 	})
 }
 
+func TestAPurgeEmptiesAStreamOrStateAndGivesSubscribersAGap(t *testing.T) {
+	bothModes(t, func(r *rig, queue string) {
+		r.putEntries(queue, 0, 3, 0)
+		s := r.Listen(r.at, queue, client.ListenOptions{From: client.Oldest()})
+		r.Hear(s, 3)
+		r.Check(r.admin.Purge(r.Ctx, queue, client.PurgeOptions{}))
+		if info := r.Info(queue); info.Messages+info.Entries != 0 || len(r.peek(queue, client.PeekOptions{})) > 0 {
+			r.T.Errorf("after a purge the queue is %+v", info)
+		}
+		if e := r.Next(s); !e.Gap {
+			r.T.Errorf("after a purge the subscriber got %+v", e)
+		}
+		r.putEntries(queue, 3, 5, 0)
+		r.Same("what is put afterwards", r.Hear(s, 2), Numbers(3, 5))
+	})
+}
+
+func TestAStateQueueCountsAndShowsOnlyTheNewestOfEachEntry(t *testing.T) {
+	const queue = "state/q"
+	r := start(t, 1)
+	r.apply(client.DomainSettings{Name: "state", MaxMessages: new(int64(3))})
+	r.putEntries(queue, 0, 3, 0)
+	r.putEntries(queue, 0, 1, 0)
+	if info := r.Info(queue); info.Entries != 3 || info.NextOffset != 4 {
+		t.Errorf("the queue is %+v", info)
+	}
+	r.Same("a peek", r.peek(queue, client.PeekOptions{}), []int{1, 2, 0})
+	r.awaitWhy(queue, client.CauseFull, "3 entries")
+}
+
 func TestAStreamOrStateRefusesAllThatNeedsAnApp(t *testing.T) {
 	bothModes(t, func(r *rig, queue string) {
 		r.putEntries(queue, 0, 1, 0)

@@ -42,6 +42,7 @@ interface Queue {
   partition: number;
   primary: string;
   messages: number;
+  entries?: number;
   bytes: number;
   next_offset: number;
   consumers: number;

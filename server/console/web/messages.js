@@ -59,7 +59,7 @@ export function openMessages({ signal, redraw }, query, meter) {
       load();
     }
     const apps = info.apps.filter((known) => !app || known.name === app);
-    const n = info.apps.length ? sum(apps, (known) => (dead ? known.dead : known.lag)) : info.messages;
+    const n = info.apps.length ? sum(apps, (known) => (dead ? known.dead : known.lag)) : (info.entries ?? info.messages);
     /** @param {string} name @param {import("./dom.js").Child[]} label */
     const choice = (name, ...label) => html("a", { href: at({ app: name, from: "" }), "data-key": name, "aria-current": name === app && "true" }, ...label);
     return html("section.card", {},

@@ -48,8 +48,9 @@ function figures(queue) {
   }
   if (isFollowed(queue)) {
     const behind = countBehind(meter.readers);
+    const kept = queue.mode === "state" ? `entries: ${count(queue.entries ?? 0)}` : `${count(queue.messages)} kept`;
     return stats([
-      ["Stored", rate(latest(meter.stored)), `${count(queue.messages)} kept, in ${size(queue.bytes)}`],
+      ["Stored", rate(latest(meter.stored)), `${kept}, in ${size(queue.bytes)}`],
       ["Delivered", rate(latest(meter.delivered)), "once for each subscriber"],
       ["Subscribers", count(queue.consumers), "in the whole tree"],
       ["Behind", count(behind), behind ? `by up to ${counted(furthestBehind(meter.readers), "offset")}` : "all are at the end", behind ? "warning" : ""],
