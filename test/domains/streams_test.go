@@ -60,7 +60,7 @@ func TestAnOperatorSeesKicksAndRemovesSubscribers(t *testing.T) {
 	bothModes(t, func(r *rig, queue string) {
 		r.putEntries(queue, 0, 5, 0)
 		kicked := r.Listen(r.named("first"), queue, client.ListenOptions{From: client.Oldest()})
-		other := r.Listen(r.named("second"), queue, client.ListenOptions{From: client.Oldest(), Topic: "#"})
+		other := r.Listen(r.named("second"), queue, client.ListenOptions{From: client.Oldest(), Filter: "$key != \"x\""})
 		r.Same("what a subscriber gets", r.Hear(kicked, 5), Numbers(0, 5))
 		r.Same("what another gets", r.Hear(other, 5), Numbers(0, 5))
 		r.Same("a peek", r.peek(queue, client.PeekOptions{From: client.AtOffset(2)}), Numbers(2, 5))
@@ -76,7 +76,7 @@ func TestAnOperatorSeesKicksAndRemovesSubscribers(t *testing.T) {
 			r.T.Errorf("after two subscribers have read the same, the proxy's cache is %+v", cache)
 		}
 		listed := tree.Consumers()
-		if len(listed) != 2 || listed[0].Client != "first" || listed[0].Via != "proxy" || listed[1].Topic != "#" {
+		if len(listed) != 2 || listed[0].Client != "first" || listed[0].Via != "proxy" || listed[1].Filter == "" {
 			r.T.Fatalf("the subscribers are %+v", listed)
 		}
 		r.Check(r.admin.Kick(r.Ctx, listed[0].ID))
@@ -95,7 +95,7 @@ func TestAPurgeEmptiesAStreamOrStateAndGivesSubscribersAGap(t *testing.T) {
 		if info := r.Info(queue); info.Messages+info.Entries != 0 || len(r.peek(queue, client.PeekOptions{})) > 0 {
 			r.T.Errorf("after a purge the queue is %+v", info)
 		}
-		if e := r.Next(s); !e.Gap {
+		if e := r.Next(s); e.Gap == nil {
 			r.T.Errorf("after a purge the subscriber got %+v", e)
 		}
 		r.putEntries(queue, 3, 5, 0)
