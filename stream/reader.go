@@ -112,10 +112,11 @@ func CompileFilter(queue *model.Queue, topic, expression string) (*filter.Filter
 	return compiled, nil
 }
 
-func (cs *classes) leave(c *class) {
+func (cs *classes) leave(c *class, budget *work.Budget) {
 	cs.readers--
 	c.readers--
 	if c.readers == 0 {
+		budget.Spend(5 * work.Microsecond)
 		delete(cs.byKey, c.key)
 		cs.filtered.Remove(c)
 	}
@@ -219,5 +220,5 @@ func (h *Hop) remove(r *reader) {
 	h.leases.end(r)
 	delete(r.channel.readers, r.id)
 	h.classes.subscribers -= r.subscribers
-	h.classes.leave(r.class)
+	h.classes.leave(r.class, h.slot.Budget())
 }
