@@ -24,7 +24,8 @@ type BackupOptions struct {
 
 // Backup copies the running cluster, for "ramify restore": its domains, queues, apps' positions, tokens, and the keys
 // that sign tokens, so whoever has the copy can make any token. It has every message that was confirmed before the call
-// and is still kept at its end. It goes on through failovers, and needs a connection to a node, not a proxy.
+// and is still kept at its end. A state queue is copied as it was at one moment. The backup goes on through failovers,
+// except that of a state queue which it has yet to copy. It needs a connection to a node, not a proxy.
 // After an error, what was written is no backup, and a restore would refuse it.
 func (a Admin) Backup(ctx context.Context, to io.Writer, options BackupOptions) error {
 	b := backup{client: a.client, to: to, progress: options.Progress}
@@ -38,7 +39,7 @@ func (a Admin) Backup(ctx context.Context, to io.Writer, options BackupOptions) 
 		if err != nil {
 			return err
 		}
-		queries = append(queries, wire.EntriesQuery{Partition: id, Through: state.LastEntry})
+		queries = append(queries, wire.EntriesQuery{Partition: id, Through: state.LastEntry, Pin: state.Pin})
 		b.total += state.EntryBytes
 	}
 	for _, query := range queries {

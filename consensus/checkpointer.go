@@ -38,13 +38,15 @@ type checkpointer struct {
 }
 
 func (c *checkpointer) tick(m *Member) {
-	// Checkpoints may take a fifth of what is written, and no more, however large the state is.
+	// Under load, checkpoints take a fifth of what is written, however large the state is.
 	full := c.grown >= max(m.CheckpointBytes, 4*c.lastBytes)
 	pause := idleCheckpointTicks
 	if m.DiskFull() {
 		pause = fullCheckpointTicks
 	}
 	idle := (c.grown > 0 || c.deferred) && m.ticks-c.lastTick >= pause*int(1+c.lastBytes>>20)
+	// A large state would wait minutes for that. It does so for less, if the log has grown by as much as a checkpoint costs.
+	idle = idle || c.grown > c.lastBytes && m.ticks-c.lastTick >= pause*int(1+c.lastBytes>>24)
 	// While a checkpoint is being sent, it must stay, and none of the log may go anyway.
 	if (full || idle) && len(m.sending) == 0 && m.ticks >= c.keepUntil {
 		c.begin(m)

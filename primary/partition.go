@@ -110,6 +110,7 @@ type Partition struct {
 	sweeper  sweeper
 	packer   packer
 	expirer  expirer
+	pins     []pin
 }
 
 // New starts a term.

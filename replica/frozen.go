@@ -19,6 +19,8 @@ type Frozen struct {
 	copy  State
 	next  model.QueueID
 	early map[model.QueueID]bool
+	// spared has batches that the state may have dropped, and that a backup has yet to read.
+	spared [][]Batch
 }
 
 // Freeze begins a frozen copy. Call Take until that is whole.
@@ -67,8 +69,18 @@ func (f *Frozen) WriteCheckpoint(w io.Writer) error {
 // Level is State.Level for the copy.
 func (f *Frozen) Level() model.Level { return f.copy.level }
 
-// Live is State.Live for the copy.
-func (f *Frozen) Live() []uint64 { return f.copy.Live() }
+// Spare adds the entries of some batches to Live. The list must never change.
+func (f *Frozen) Spare(batches []Batch) { f.spared = append(f.spared, batches) }
+
+// Live is State.Live for the copy, with the entries that are spared.
+func (f *Frozen) Live() []uint64 {
+	live := f.copy.Live()
+	for _, b := range slices.Concat(f.spared...) {
+		live = append(live, b.Index)
+	}
+	slices.Sort(live)
+	return slices.Compact(live)
+}
 
 // Extent is State.Extent for the copy.
 func (f *Frozen) Extent() (last uint64, bytes int64) { return f.copy.Extent() }

@@ -29,6 +29,8 @@ type StatePage struct {
 	// LastEntry is the last entry that the state needs, and EntryBytes about the size of them all.
 	LastEntry  uint64 `json:"last_entry,omitempty"`
 	EntryBytes int64  `json:"entry_bytes,omitempty"`
+	// Pin, unless 0, names the messages of state queues that the primary keeps for this backup. Each EntriesQuery must repeat it.
+	Pin uint64 `json:"pin,omitempty"`
 }
 
 // EntriesQuery asks for the entries of a partition's log that are still needed, after one and up to another.
@@ -40,6 +42,8 @@ type EntriesQuery struct {
 	Skip      int               `json:"skip,omitempty"`
 	// Taken is the first query's Through. Later ones have a higher Through if unread entries have been replaced by a pack.
 	Taken uint64 `json:"taken,omitempty"`
+	// Pin is that of the StatePage. With one, the query is good only for the primary that gave it.
+	Pin uint64 `json:"pin,omitempty"`
 }
 
 // EntriesPage answers an EntriesQuery with a list of EntryPiece, and with the query for the rest.

@@ -19,7 +19,7 @@ import (
 	"github.com/ramify-mq/ramify/server/runner"
 )
 
-// A backup holds nothing back in the cluster: it takes each group's state, and then those of its entries that are still kept.
+// A backup takes each group's state, and then those of its entries that are still kept. It holds nothing back but the messages of state queues.
 
 const backupPageEntries = 4096
 
@@ -64,8 +64,9 @@ func (s *backupService) stateHere(ctx context.Context, query wire.StateQuery) (s
 // takeState has the loop freeze a group's state, and encodes that outside it.
 func (s *backupService) takeState(ctx context.Context, id model.PartitionID) (page wire.StatePage, err error) {
 	var view *model.View
-	// freeze gives done nil unless this node leads the group.
-	freeze := func(member *consensus.Member, currentView func() *model.View, done func(consensus.Frozen)) {
+	var pin uint64
+	// freeze gives done nil unless this node leads the group. atFreeze returns the view, and is called at the moment that is frozen.
+	freeze := func(member *consensus.Member, atFreeze func() *model.View, done func(consensus.Frozen)) {
 		if member == nil || !member.Leading() {
 			done(nil)
 			return
@@ -75,7 +76,7 @@ func (s *backupService) takeState(ctx context.Context, id model.PartitionID) (pa
 				done(nil)
 				return
 			}
-			view = currentView()
+			view = atFreeze()
 			member.Freeze(done)
 		})
 	}
@@ -83,7 +84,14 @@ func (s *backupService) takeState(ctx context.Context, id model.PartitionID) (pa
 	if id == model.TopologyPartition {
 		state, err = runner.Await(ctx, s.Loops.Topology, func(t *loop.Topology, done func(consensus.Frozen)) { freeze(t.Member(), t.CurrentView, done) })
 	} else {
-		state, err = runner.Await(ctx, s.Loops.Partition(id), func(p *loop.Partition, done func(consensus.Frozen)) { freeze(p.Member(), s.proc.View, done) })
+		state, err = runner.Await(ctx, s.Loops.Partition(id), func(p *loop.Partition, done func(consensus.Frozen)) {
+			freeze(p.Member(), func() *model.View {
+				if id := rand.Uint64() | 1; p.Primary() != nil && p.Primary().Pin(id) {
+					pin = id
+				}
+				return s.proc.View()
+			}, done)
+		})
 	}
 	if state == nil {
 		return page, cmp.Or[error](err, loop.ErrNotPrimary)
@@ -92,7 +100,7 @@ func (s *backupService) takeState(ctx context.Context, id model.PartitionID) (pa
 	if err := state.WriteCheckpoint(&encoded); err != nil {
 		return page, err
 	}
-	page = wire.StatePage{Data: encoded.Bytes(), Era: view.Era, Level: state.Level()}
+	page = wire.StatePage{Data: encoded.Bytes(), Era: view.Era, Level: state.Level(), Pin: pin}
 	if partition, ok := state.(*replica.Frozen); ok {
 		page.LastEntry, page.EntryBytes = partition.Extent()
 		return page, nil
@@ -126,7 +134,15 @@ func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ e
 	next, state := &page.next, p.Primary().State()
 	next.Taken = cmp.Or(next.Taken, next.Through)
 	next.Through = max(next.Through, state.LastNeeded(next.After, next.Taken))
-	batches, count := state.NeededAfter(next.After, next.Taken, backupPageEntries), 0
+	pinned := p.Primary().Pinned(next.Pin, false)
+	switch {
+	case next.Pin != 0 && pinned == nil:
+		return false, model.Errorf(model.CodeConflict, "partition %d no longer keeps its state queues' messages for this backup, "+
+			"since its primary has changed, a disk is full, or other backups have begun: start it again", next.Partition)
+	case next.Pin == 0 && state.NeedsPin(next.Taken):
+		return false, model.Errorf(model.CodeVersion, "this program is too old to back up a state queue: upgrade it")
+	}
+	batches, count := state.NeededAfter(next.After, next.Taken, backupPageEntries, pinned...), 0
 	for bytes := 0; count < len(batches) && batches[count].Index <= next.Through && bytes < pageBytes; count++ {
 		bytes += batches[count].Bytes()
 	}
@@ -150,6 +166,7 @@ func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ e
 			next.After, next.Skip = batch.Index-1, piece.Skip+len(piece.Bytes)
 		}
 	}
+	p.Primary().Pinned(next.Pin, next.After >= next.Through)
 	return waiting, nil
 }
 

@@ -186,7 +186,13 @@ func (p *partitionMachine) Lead(leading bool) {
 
 func (*partitionMachine) EntryLevel(entry []byte) model.Level { return replica.EntryLevel(entry) }
 
-func (p *partitionMachine) Freeze() consensus.Frozen { return p.state.Freeze() }
+func (p *partitionMachine) Freeze() consensus.Frozen {
+	frozen := p.state.Freeze()
+	if p.primary != nil {
+		p.primary.KeepPinned(frozen)
+	}
+	return frozen
+}
 
 func (p *partitionMachine) Decode(checkpoint []byte) (consensus.Decoded, error) {
 	state, err := replica.Restore(checkpoint)

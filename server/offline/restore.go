@@ -258,10 +258,13 @@ func (p *restoredPartition) install(now time.Time, id model.CopyID) error {
 	if len(p.copied) > 0 {
 		last = max(last, p.copied[len(p.copied)-1])
 	}
-	p.state.KeepOnly(func(index uint64) bool {
+	err := p.state.KeepOnly(func(index uint64) bool {
 		_, found := slices.BinarySearch(p.copied, index)
 		return found
 	})
+	if err != nil {
+		return fmt.Errorf("%w: %w", backupfile.ErrDamaged, err)
+	}
 	p.state.NextGeneration(now)
 	return consensus.StandAloneAfter(p.log, id, p.state.Checkpoint(), last, p.term)
 }
