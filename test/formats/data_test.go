@@ -26,7 +26,7 @@ func restored(t *testing.T, recording, name string) *memfs.FS {
 	return disk
 }
 
-// openWhole checks one form of a recording, which must be of a format, against the history of format 1 or 2.
+// openWhole checks one form of a recording, which must be of a format, against the history of that format or an earlier one.
 func openWhole(t *testing.T, recording, form string, format int, history string) {
 	synctest.Test(t, func(t *testing.T) {
 		// The recording named raised was made that much later than its history.
@@ -44,8 +44,11 @@ func openWhole(t *testing.T, recording, form string, format int, history string)
 		w.wantAttempts()
 		w.wantPositions()
 		w.wantLimits()
-		if history == format2 {
+		if history != format1 {
 			w.wantLevel2()
+		}
+		if history == format3 {
+			w.wantLevel3()
 		}
 		w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == model.LatestLevel.Number() })
 		w.wantDomains()
@@ -63,6 +66,12 @@ func TestFormat1OpensWhole(t *testing.T) {
 func TestFormat2OpensWhole(t *testing.T) {
 	for form, history := range map[string]string{wholeLog: format2, compacted: format2, backupFile: format2, raised: format1} {
 		t.Run(form, func(t *testing.T) { openWhole(t, format2, form, 2, history) })
+	}
+}
+
+func TestFormat3OpensWhole(t *testing.T) {
+	for form, history := range map[string]string{wholeLog: format3, compacted: format3, backupFile: format3, raised: format1} {
+		t.Run(form, func(t *testing.T) { openWhole(t, format3, form, 3, history) })
 	}
 }
 
@@ -135,7 +144,10 @@ func (w *world) wantNodeAndQueues(history string, withEpilogue bool) {
 
 	nextOffsets := map[string]uint64{"brief/expired": 1, "broadcast/news": 0, "every/orders": 6, "fanout/events": 6, "fanout/unread": 5,
 		"keep/attempts": 9, "keep/kinds": 5, "keep/sparse": 24, "small/full": 20, "small/other": 1, "solo/turns": 3}
-	if history == format2 {
+	if history == format3 {
+		nextOffsets["stream/news"], nextOffsets["state/prices"], nextOffsets["fleeting/sessions"] = 5, 22, 24
+	}
+	if history != format1 {
 		nextOffsets["fanout/trimmed"], nextOffsets["fanout/stepped"], nextOffsets["keep/packed"] = 6, steppedMessages, packedMessages+1
 	}
 	sparse := []int{0, 6, 12, 18}
@@ -167,6 +179,7 @@ func (w *world) wantDomains() {
 		d.MaxAttempts, d.RetryDelay, d.AckTimeout = 0, 0, 0
 	}
 	got := Must(w.Admin.Domains(w.Ctx))(w.T)
+	got = slices.DeleteFunc(got, func(d client.Domain) bool { return d.Name == "fleeting" })
 	for i := range got {
 		got[i].Queues = 0
 	}
@@ -288,6 +301,22 @@ func (w *world) wantLevel2() {
 	want(w, "the apps after their steps", len(w.Info("fanout/stepped").Apps), 2)
 	w.wantKept("fanout/stepped", client.PeekOptions{App: "added"}, Numbers(0, steppedMessages)...)
 	w.wantKept("fanout/stepped", client.PeekOptions{App: "moved"}, Numbers(5, steppedMessages)...)
+}
+
+func (w *world) wantLevel3() {
+	w.wantKept("stream/news", client.PeekOptions{}, 3, 4)
+	var live, deletes []int
+	for _, m := range w.peek("state/prices", client.PeekOptions{}) {
+		if m.Delete {
+			deletes = append(deletes, int(m.Offset))
+			continue
+		}
+		live = append(live, int(m.Offset))
+		want(w, "an entry's body", m.Body, entry(int(m.Offset)).Body)
+	}
+	want(w, "the entries and the deletes", [][]int{live, deletes}, [][]int{{1, 7}, Numbers(12, 22)})
+	want(w, "what is left after a TTL and the retention", len(w.peek("fleeting/sessions", client.PeekOptions{})), 0)
+	want(w, "the expired entries", w.Info("fleeting/sessions").Expired, 2)
 }
 
 func (w *world) wantRefused(token string) {

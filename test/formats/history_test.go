@@ -254,6 +254,35 @@ func (w *world) takeSteps() {
 	w.Check(w.Admin.RemoveApp(w.Ctx, queue, "removed"))
 }
 
+// entry is the message of a numbered entry.
+func entry(n int) client.Message {
+	m := Padded(n, 200)
+	m.Key = fmt.Sprint(n)
+	return m
+}
+
+// fillStreamAndState purges a stream, and has a state queue replace, delete, pack and expire entries, and discard deletes in steps.
+func (w *world) fillStreamAndState() {
+	w.put("stream/news", 0, 3)
+	w.Check(w.Admin.Purge(w.Ctx, "stream/news", client.PurgeOptions{}))
+	w.put("stream/news", 3, 5)
+
+	w.apply(client.DomainSettings{Name: "fleeting", Mode: client.State, TTL: new(time.Second), Retain: new(time.Second)})
+	for _, queue := range []string{"state/prices", "fleeting/sessions"} {
+		producer := w.Producer(w.Dial(), queue)
+		for n := range 12 {
+			Must(producer.PutAsync(w.Ctx, entry(n)))(w.T)
+		}
+		for n := range 12 {
+			if n%6 != 1 {
+				Must(producer.PutAsync(w.Ctx, client.Message{Topic: entry(n).Topic, Key: entry(n).Key, Delete: true}))(w.T)
+			}
+		}
+		w.Check(producer.Close())
+	}
+	w.pass(10 * time.Second)
+}
+
 const clockSetBy = time.Minute
 
 func (w *world) setTheClock(ahead *atomic.Int64) {

@@ -13,6 +13,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/ramify-mq/ramify/consensus"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/storage"
@@ -50,7 +51,8 @@ func TestTheRecordingsHaveEveryKindOfRecord(t *testing.T) {
 
 	wanted := []string{"a tail after the topology's checkpoint", "a tail after a partition's checkpoint",
 		"record 1", "record 2", "record 3", "a rewritten segment, with holes", "a change of members", "an empty entry",
-		"a refusal in place of a batch", "a batch that is stored in part", "a duplicate", "a pack", "a checkpoint with a pack"}
+		"a refusal in place of a batch", "a batch that is stored in part", "a duplicate", "a pack", "a checkpoint with a pack",
+		"a sparse pack", "an expiry"}
 	for _, kind := range readSource(t, "replica").constants(t, "OpKind") {
 		wanted = append(wanted, "operation "+kind.Val().String())
 	}
@@ -133,7 +135,9 @@ func (s survey) seeApplied(entry []byte, applied replica.Applied) {
 		s.see(fmt.Sprint("operation ", d.Uint()), true)
 	case entryPack:
 		s.see("a pack", true)
+		s.see("a sparse pack", replica.EntryLevel(entry) == model.Level3)
 	}
+	s.see("an expiry", applied.Expiry)
 	for _, op := range applied.Ops {
 		s.see(fmt.Sprint("operation ", uint8(op.Kind)), true)
 	}

@@ -2,6 +2,7 @@ package formats
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -12,11 +13,12 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/server/offline"
+	"github.com/ramify-mq/ramify/storage"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-func TestAFounderNamesFormat2BeforeItRecordsItsFounding(t *testing.T) {
+func TestAFounderNamesItsFormatBeforeItRecordsItsFounding(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := memfs.New()
 		var writes atomic.Int64
@@ -30,7 +32,7 @@ func TestAFounderNamesFormat2BeforeItRecordsItsFounding(t *testing.T) {
 				return err
 			}
 			text, err := io.ReadAll(io.NewSectionReader(file, 0, 1<<10))
-			if !strings.HasPrefix(string(text), "ramify data format 2\n") {
+			if !strings.HasPrefix(string(text), fmt.Sprintln("ramify data format", storage.FormatVersion)) {
 				t.Errorf("%s is written while FORMAT says %q", op.Path, text)
 			}
 			return errors.Join(err, file.Close())

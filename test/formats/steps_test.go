@@ -35,13 +35,18 @@ func busy(state *replica.State) bool {
 // Copies that run different releases must agree on how far an operation has got, whether they have it from a log or a checkpoint.
 func TestAnOperationStopsWhereItDidWhenItWasRecorded(t *testing.T) {
 	t.Parallel()
-	unchecked := Must(filepath.Glob(path.Join(format2, midStep, "*")))(t)
+	wantRecordedSteps(t, format2)
+	wantRecordedSteps(t, format3)
+}
+
+func wantRecordedSteps(t *testing.T, recording string) {
+	unchecked := Must(filepath.Glob(path.Join(recording, midStep, "*")))(t)
 	if len(unchecked) == 0 {
 		t.Fatal("no checkpoint is recorded")
 	}
-	for _, log := range Must(filepath.Glob(path.Join(format2, wholeLog, "groups/p[1-9]*")))(t) {
+	for _, log := range Must(filepath.Glob(path.Join(recording, wholeLog, "groups/p[1-9]*")))(t) {
 		replayPartition(t, log, func(index uint64, state *replica.State) {
-			name := path.Join(format2, midStep, fmt.Sprint(path.Base(log), ".", index))
+			name := path.Join(recording, midStep, fmt.Sprint(path.Base(log), ".", index))
 			at := slices.Index(unchecked, name)
 			if at < 0 {
 				return
