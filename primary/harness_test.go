@@ -34,6 +34,7 @@ type bench struct {
 	date       Date
 	dateSetAt  time.Time
 	makingRoom bool
+	diskFull   bool
 	// budget is what each hop gets in a turn, and most the most that one has spent.
 	budget, most work.Units
 	slots        []*testSlot
@@ -158,7 +159,7 @@ func (l *benchLog) Process(indexes []uint64, process func(map[uint64][]byte) err
 
 type benchHost bench
 
-func (h *benchHost) FullDisk() (string, bool) { return "", false }
+func (h *benchHost) FullDisk() (string, bool) { return "n1", h.diskFull }
 func (h *benchHost) MakingRoom() bool         { return h.makingRoom }
 
 func (*benchHost) Founding() model.Founding { return 1 }

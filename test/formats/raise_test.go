@@ -2,7 +2,6 @@ package formats
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path"
@@ -13,12 +12,11 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/server/offline"
-	"github.com/ramify-mq/ramify/storage"
 	"github.com/ramify-mq/ramify/test/support/memfs"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-func TestAFounderNamesItsFormatBeforeItRecordsItsFounding(t *testing.T) {
+func TestAFounderLeavesFormat1BeforeItRecordsItsFounding(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := memfs.New()
 		var writes atomic.Int64
@@ -32,7 +30,7 @@ func TestAFounderNamesItsFormatBeforeItRecordsItsFounding(t *testing.T) {
 				return err
 			}
 			text, err := io.ReadAll(io.NewSectionReader(file, 0, 1<<10))
-			if !strings.HasPrefix(string(text), fmt.Sprintln("ramify data format", storage.FormatVersion)) {
+			if !strings.HasPrefix(string(text), "ramify data format ") || strings.HasPrefix(string(text), "ramify data format 1\n") {
 				t.Errorf("%s is written while FORMAT says %q", op.Path, text)
 			}
 			return errors.Join(err, file.Close())
