@@ -51,6 +51,20 @@ func (c *cluster) parseFlight(line string) flight {
 	return parsed
 }
 
+// lastOfEachRoute keeps the order of the lines.
+func (c *cluster) lastOfEachRoute(lines []string) (last []string) {
+	seen := map[[2]string]bool{}
+	for _, line := range slices.Backward(lines) {
+		f := c.parseFlight(line)
+		if route := [2]string{f.origin, f.destination}; !seen[route] {
+			seen[route] = true
+			last = append(last, line)
+		}
+	}
+	slices.Reverse(last)
+	return last
+}
+
 func serversFlag(servers ...*launch.Process) string {
 	return "--server=" + strings.Join(launch.Addrs(servers), ",")
 }
@@ -153,4 +167,8 @@ func followFlights(t *testing.T, lines []string, selections []selection, freezes
 	expect("the one that was frozen", frozen, lines)
 	wantLines(t, "the one that was killed", beforeRestart, lines[:len(beforeRestart)])
 	expect("the one that was restarted", restarted, lines[len(beforeRestart):])
+	for _, server := range []*launch.Process{first, anyNode} {
+		routes, _ := c.events(c.start(server, nil, "get", state, "--snapshot", "--json").finish())
+		wantLines(t, "a new subscriber of the routes", routes, c.lastOfEachRoute(lines))
+	}
 }

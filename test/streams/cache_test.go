@@ -174,6 +174,12 @@ func TestAnInvalidationOrAGapDropsValuesAndDetachesLoads(t *testing.T) {
 		}{
 			{false, func() { c.Check(errors.Join(writer.Invalidate(c.Ctx, "kept"), writer.Invalidate(c.Ctx, "loading"))) }},
 			{true, func() { c.Check(writer.Invalidate(c.Ctx, "")) }},
+			{true, func() {
+				c.Check(c.Admin.Purge(c.Ctx, queue, client.PurgeOptions{}))
+				c.Await("the cache is empty and live", func() bool { return s.Len() == 0 && s.Live() })
+				// Once this is applied, the cache has also heard all there is to hear of the lapse.
+				c.Check(writer.Invalidate(c.Ctx, "none"))
+			}},
 		} {
 			c.Check(writer.Invalidate(c.Ctx, ""))
 			s.fill("kept", "old")

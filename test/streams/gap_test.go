@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 	"testing"
@@ -30,6 +31,36 @@ func expectAfter(c *Cluster, at *client.Client, queue, cursor, want string) (nex
 	events, next := catchUp(c, at, queue, client.After(cursor))
 	same(c, events, want)
 	return next
+}
+
+func TestAPurgeOrANewQueueOfTheNameIsOneGap(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 1)
+	at := c.Dial(c.AddProxy("edge").Addr())
+	for _, queue := range []string{news, prices} {
+		p := c.Producer(at, queue)
+		attached := c.Listen(at, queue, client.ListenOptions{})
+		set(c, p, "a=1 b=1")
+		c.Same("before the purge", c.Hear(attached, 2), []int{1, 1})
+		cursor := attached.Cursor()
+		c.Check(c.Admin.Purge(c.Ctx, queue, client.PurgeOptions{}))
+		set(c, p, "c=2")
+		if c.Next(attached).Gap == nil {
+			t.Fatalf("a subscriber of %s has no gap after a purge", queue)
+		}
+		c.Same("after the purge", c.Hear(attached, 1), []int{2})
+		cursor = expectAfter(c, at, queue, cursor, "gap c=2")
+		expectAfter(c, at, queue, cursor, "")
+
+		c.Check(at.Admin().RemoveQueue(c.Ctx, queue))
+		for _, err := range attached.Messages(c.Ctx) {
+			if !errors.Is(err, client.ErrNotFound) {
+				t.Fatalf("a subscriber of %s, which was removed, got %v", queue, err)
+			}
+		}
+		set(c, c.Producer(at, queue), "d=3 e=3 f=3 g=3")
+		expectAfter(c, at, queue, cursor, "gap d=3 e=3 f=3 g=3")
+	}
 }
 
 func TestOnlyAPlaceThatHasBeenDiscardedIsAGap(t *testing.T) {

@@ -85,6 +85,41 @@ func TestATableIsWholeAtOnceAndFollowsItsQueue(t *testing.T) {
 	}
 }
 
+func TestATableShowsItsOldContentsUntilTheSnapshotAfterAGapIsWhole(t *testing.T) {
+	t.Parallel()
+	const more = 5000
+	c := Start(t, 1)
+	edge := c.AddProxy("edge")
+	p := c.Producer(c.Dial(), prices)
+	set(c, p, "milk=1 rum=1 tea=1")
+	table := Must(c.Dial(edge.Addr()).Table(c.Ctx, prices, client.ListenOptions{BufferBytes: 4096}))(t)
+	changes := table.Changes(c.Ctx)
+	edge.Close()
+	c.Await("the table is cut off", func() bool { return !table.Live() })
+	c.Check(c.Admin.Purge(c.Ctx, prices, client.PurgeOptions{}))
+	set(c, p, "rum=1 tea=2")
+	for n := range more {
+		Must(p.PutAsync(c.Ctx, client.Message{Key: strconv.Itoa(n)}))(t)
+	}
+	c.Check(p.Flush(c.Ctx))
+	edge.Start()
+	c.Await("the table is live again", func() bool {
+		live, size := table.Live(), table.Len()
+		if size != more+2 && (live || size != 3) {
+			t.Fatalf("the table has %d entries, and Live is %v", size, live)
+		}
+		return live
+	})
+	same(c, slices.DeleteFunc(take(c, changes, more+2), func(change string) bool { return strings.HasSuffix(change, "=") }), "-milk tea=2")
+
+	c.Check(c.Admin.RemoveQueue(c.Ctx, prices))
+	for _, err := range table.Changes(c.Ctx) {
+		if !errors.Is(err, client.ErrNotFound) || table.Live() || table.Len() != more+2 {
+			t.Errorf("a table whose queue was removed has %d entries and the error %v, or is live", table.Len(), err)
+		}
+	}
+}
+
 func TestWhatAStateQueueOrATableCannotDoIsRefusedWithItsCause(t *testing.T) {
 	t.Parallel()
 	c := Start(t, 1)
