@@ -28,8 +28,6 @@ type streamQueue struct {
 func newStreamQueue(p *Partition, queue model.Queue, slot routing.Slot) *streamQueue {
 	q := &streamQueue{Slot: slot, partition: p, opened: wire.Opened{Queue: queue}}
 	q.router = routing.NewRoot(q)
-	// Such a queue shows that the cluster has this level, even if the view that says so has yet to come.
-	p.Raise(model.Level3)
 	state := p.state.Queue(queue.ID)
 	if state != nil {
 		q.noWaitUntil = p.leasesHeldUntil
