@@ -18,6 +18,8 @@ type appliedWaits struct {
 	waiting []*AppliedWait
 	// complete is the offset below which the server has said that the wait is over.
 	complete uint64
+	// origin is the latest that a channel has had.
+	origin Origin
 }
 
 // AwaitApplied waits for all that the producer has receipts for. It calls done once, maybe before it returns,
@@ -58,8 +60,14 @@ func (ws *appliedWaits) finish(complete uint64, reason error) {
 	})
 }
 
-// limitWaits is called when the queue's offsets have changed their meaning. What is left of the earlier messages lies below head.
+// limitWaits follows a new channel, on which the queue's offsets may have changed their meaning. What is left of the earlier messages
+// then lies below head. A server that is cut off may still name an earlier generation, and its head says nothing about later messages.
 func (a *Attachment) limitWaits(head uint64) {
+	known, told := a.waits.origin, a.origin
+	if told.Founding == known.Founding && told.Queue == known.Queue && told.Generation <= known.Generation {
+		return
+	}
+	a.waits.origin = told
 	for _, p := range a.producers {
 		p.storedEnd = min(p.storedEnd, head)
 	}

@@ -149,10 +149,8 @@ func (a *Attachment) opened(f *wire.Opened) {
 		a.voidGroups()
 	}
 	a.queue = queue
-	if origin := originOf(f); origin != a.origin {
-		a.origin = origin
-		a.limitWaits(f.Head)
-	}
+	a.origin = originOf(f)
+	a.limitWaits(f.Head)
 	a.followDomain()
 	a.outage = outage{}
 	c.live = true
