@@ -15,6 +15,8 @@ const (
 	idleCheckpointTicks = 10 * ticksInSecond
 	// fullCheckpointTicks is the same on a full disk.
 	fullCheckpointTicks = ticksInSecond / 4
+	// largeLogGrowth is by how much the log may outgrow a large checkpoint before the next.
+	largeLogGrowth = 32 << 20
 	// offerTicks is how long a checkpoint that a member waits for is kept, so that Raft can come back for it.
 	offerTicks = ticksInSecond / 2
 )
@@ -38,8 +40,8 @@ type checkpointer struct {
 }
 
 func (c *checkpointer) tick(m *Member) {
-	// Under load, checkpoints take a fifth of what is written, however large the state is.
-	full := c.grown >= max(m.CheckpointBytes, 4*c.lastBytes)
+	// Checkpoints take a fifth of what is written. Those of a large state take up to half, since only they free the log.
+	full := c.grown >= max(m.CheckpointBytes, min(4*c.lastBytes, c.lastBytes+largeLogGrowth))
 	pause := idleCheckpointTicks
 	if m.DiskFull() {
 		pause = fullCheckpointTicks

@@ -13,8 +13,9 @@ const (
 	// minRun is the fewest batches that are worth writing again.
 	minRun = 16
 	// These bound the runs that are read and proposed together.
-	packingBytes   = 1 << 20
-	packingBatches = 1 << 14
+	packingBytes     = 2 << 20
+	packingReadBytes = 8 << 20
+	packingBatches   = 1 << 14
 )
 
 // packer merges runs of small batches into packs, so that the state does not grow with the number of puts.
@@ -72,7 +73,9 @@ func (k *packer) flush(budget *work.Budget) (unfinished bool) {
 	}
 	var runs []replica.Run
 	var indexes []uint64
-	for bytes, more := 0, true; more; more = len(k.due) > 0 && bytes < packingBytes && len(indexes) < packingBatches && !budget.Spent() {
+	var bytes, read int
+	for more := true; more; more = len(k.due) > 0 && bytes < packingBytes && read < packingReadBytes &&
+		len(indexes) < packingBatches && !budget.Spent() {
 		run := k.nextRun(budget)
 		if len(run.Batches) == 0 {
 			continue
@@ -80,7 +83,8 @@ func (k *packer) flush(budget *work.Budget) (unfinished bool) {
 		runs = append(runs, run)
 		for _, b := range run.Batches {
 			indexes = append(indexes, b.Index)
-			bytes += b.Bytes()
+			bytes += b.PackedBytes()
+			read += b.Bytes()
 		}
 	}
 	if len(runs) == 0 {

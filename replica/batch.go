@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"sort"
 
 	"github.com/ramify-mq/ramify/internal/offsets"
@@ -36,6 +37,9 @@ func (b *Batch) Offsets() wire.Range {
 
 // Bytes is the batch's size.
 func (b *Batch) Bytes() int { return int(b.bytes) }
+
+// PackedBytes is how much of the batch a pack would have.
+func (b *Batch) PackedBytes() int { return int(cmp.Or(b.keptBytes, b.bytes)) }
 
 // Packed reports whether the batch is in a pack, whose messages were stored at different times.
 func (b *Batch) Packed() bool { return b.origin != nil && b.origin.positions == nil }

@@ -67,7 +67,9 @@ func TestALargeStateQueueStaysWithinMemoryAndDisk(t *testing.T) {
 		}
 	}
 	s.check(producer.Close())
-	live := Must(s.Admin().Queue(ctx, queue))(t).BacklogBytes
+	info := Must(s.Admin().Queue(ctx, queue))(t)
+	live := info.BacklogBytes
+	t.Logf("the batches that have live entries take %d MiB", info.Bytes/mib)
 	t.Logf("the puts took %v. %d MiB are live, and the disk has %d MiB, after a peak of %d", time.Since(began), live/mib, bytesUnder(dir)/mib, peakDisk/mib)
 	for began = time.Now(); bytesUnder(dir) > max(3*live, 2*live+activeSegment); time.Sleep(time.Second) {
 		s.check(ctx.Err())
