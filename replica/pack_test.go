@@ -150,7 +150,9 @@ func TestABackupTakesThePacksThatReplaceWhatItHasYetToRead(t *testing.T) {
 	p.apply(EncodePut(p.now, Put{Queue: 1, Seq: 101, Count: 1, Batch: []byte{1, 0}}))
 	p.apply(p.packOf(16, 101))
 	read(1000)
-	backup.KeepOnly(func(index uint64) bool { return backup.entries[index] != nil })
+	if err := backup.KeepOnly(func(index uint64) bool { return backup.entries[index] != nil }); err != nil {
+		t.Fatal(err)
+	}
 	backup.want(span(0, 100), 2)
 }
 

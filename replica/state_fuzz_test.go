@@ -80,7 +80,7 @@ func FuzzCheckpoints(f *testing.F) {
 			return
 		}
 		wantRestorable(t, s)
-		s.KeepOnly(func(index uint64) bool { return index%2 == 0 })
+		_ = s.KeepOnly(func(index uint64) bool { return index%2 == 0 }) // A state queue that lacks an entry is refused.
 		for i, entry := range log {
 			_, _ = s.Apply(uint64(1000+i), entry)
 		}
