@@ -199,7 +199,8 @@ func (w *world) drainBesideDead() bool {
 		return false
 	}
 	dead.kill(deadFor)
-	w.after(w.spell(), func() { w.propose(nil, topology.Command{DrainNode: drained.name}, func(*server, topology.Result) {}) })
+	askedAfter := w.spell()
+	w.after(askedAfter, func() { w.propose(nil, topology.Command{DrainNode: drained.name}, func(*server, topology.Result) {}) })
 	w.after(deadFor-ms, func() {
 		leader := w.leader(model.TopologyPartition)
 		if leader == nil {
@@ -208,8 +209,12 @@ func (w *world) drainBesideDead() bool {
 		}
 		node, _ := leader.view.Node(drained.id)
 		w.counts.countIf(node.Draining, "drains beside a dead node")
+		staying := slices.DeleteFunc(slices.Clone(leader.view.Nodes), func(n model.Node) bool { return n.Draining || n.ID == dead.id })
 		for _, id := range w.shape.partitions {
-			if want, _ := leader.view.Partition(id); node.Draining && want.CopyOn(drained.id) != 0 {
+			want, _ := leader.view.Partition(id)
+			// Until the death has been noticed, a drain may be accepted that cannot do without the dead node.
+			needsDead := askedAfter < hopTimeout && len(staying) < len(want.Voters)
+			if node.Draining && want.CopyOn(drained.id) != 0 && !needsDead {
 				w.history.Report(history.Stuck, "%s is not drained of %+v while %s is dead", drained.name, want, dead.name)
 			}
 		}
