@@ -121,7 +121,8 @@ func (s *Subscriber) Messages(ctx context.Context) iter.Seq2[*Event, error] {
 func (s *Subscriber) Live() bool { return s.inner.Live() }
 
 // Cursor is the place after all that Messages has yielded. It also advances through what the filter leaves out,
-// so it is worth saving even if no message comes. It is empty for a broadcast.
+// so it is worth saving even if no message comes. While the loop is in the middle of a large batch, it may be up to
+// 31 messages behind, and never ahead: in the loop's body, use [Event.Cursor]. It is empty for a broadcast.
 func (s *Subscriber) Cursor() string { return s.inner.Cursor() }
 
 // Close ends the subscription. It does not block, and writers stop waiting for a coherent subscriber at once.

@@ -11,8 +11,13 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// maxWindowBytes bounds what a subscriber that is behind is sent ahead of its loop.
-const maxWindowBytes = 4 << 20
+const (
+	// maxWindowBytes bounds what a subscriber that is behind is sent ahead of its loop.
+	maxWindowBytes = 4 << 20
+	// In a long run of messages, the subscriber's cursor moves in steps of cursorStride that end at the run's last.
+	// An atomic store for each message would cost half as much again as all the rest of its delivery.
+	cursorStride = 32
+)
 
 // streamSubscriber follows a stream or a state queue.
 type streamSubscriber[E any] struct {
@@ -85,7 +90,9 @@ func (s *streamSubscriber[E]) Messages(ctx context.Context) iter.Seq2[*E, error]
 			s.run = nil
 			for i := range run {
 				next++
-				s.yielded.Store(next)
+				if len(run) <= cursorStride || (len(run)-i)%cursorStride == 1 {
+					s.yielded.Store(next)
+				}
 				if !yield(&run[i], nil) {
 					s.pause(run[i+1:], next)
 					return
@@ -112,6 +119,7 @@ func (s *streamSubscriber[E]) Messages(ctx context.Context) iter.Seq2[*E, error]
 // pause keeps what a loop that has ended leaves of its entry.
 func (s *streamSubscriber[E]) pause(rest []E, at uint64) {
 	s.run, s.runAt = rest, at
+	s.yielded.Store(at)
 	if len(rest)+len(s.offsets) == 0 {
 		s.finishEntry()
 	}
