@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -34,13 +35,16 @@ type CacheOptions struct {
 // Cache keeps values that are loaded from elsewhere, such as a database, and never serves one whose invalidation has returned.
 // A writer first changes the database, and then calls Invalidate, or puts a message with the key and calls [Producer.WaitApplied].
 //
-// It is a coherent subscriber of a stream or a state queue. A message drops the value of its key. A message without a key,
-// or a gap, drops all. While the cache is not live, every Get loads. When it comes back it catches up, and keeps its contents.
+// It follows a stream or a state queue as a coherent subscriber, which the caches of one client and queue share.
+// A message drops the value of its key. A message without a key, or a gap, drops all.
+// While the cache is not live, every Get loads. When it comes back it catches up, and keeps its contents.
 // Once it has ended, it is empty and every Get loads: see Err.
 type Cache[V any] struct {
-	_        extensible
-	follower follower
-	load     func(ctx context.Context, key string) (V, error)
+	_     extensible
+	group *cacheGroup
+	// ended is nil until the cache has ended for good.
+	ended atomic.Pointer[error]
+	load  func(ctx context.Context, key string) (V, error)
 	// producer is nil if the token may not put, and mayNotPut then says so.
 	producer  *driver.Producer
 	mayNotPut error
@@ -63,33 +67,33 @@ func NewCache[V any](ctx context.Context, c *Client, queue string, load func(ctx
 		return nil, leaf.Refusal(model.CodeInvalid, "a cache needs a function that loads, and its MaxEntries and MaxAge may not be negative")
 	}
 	cache := &Cache[V]{load: load, loads: map[string]*sharedLoad[V]{}}
-	s, err := c.Listen(ctx, queue, ListenOptions{From: Now(), Coherent: true, OnLive: cache.liveChanged})
-	if err != nil {
-		return nil, err
-	}
-	// With NoFlush, each Invalidate hears only of its own put's failure.
-	cache.producer, cache.mayNotPut = c.conn.Producer(ctx, queue, driver.ProducerOptions{NoFlush: true})
-	if cache.mayNotPut != nil && !errors.Is(cache.mayNotPut, ErrForbidden) {
-		s.Close()
-		return nil, cache.mayNotPut
-	}
 	storage := otter.Options[string, V]{MaximumSize: cmp.Or(options.MaxEntries, defaultCacheEntries)}
 	if options.MaxAge > 0 {
 		storage.ExpiryCalculator = otter.ExpiryWriting[string, V](options.MaxAge)
 	}
 	cache.values = otter.Must(&storage)
-	cache.follower = newFollower(s)
-	go cache.follow()
+	// With NoFlush, each Invalidate hears only of its own put's failure.
+	cache.producer, cache.mayNotPut = c.conn.Producer(ctx, queue, driver.ProducerOptions{NoFlush: true})
+	err := cache.mayNotPut
+	if err == nil || errors.Is(err, ErrForbidden) {
+		cache.group, err = c.caches.join(ctx, c, queue, cache)
+	}
+	if err != nil {
+		cache.end(err)
+		return nil, err
+	}
 	return cache, nil
 }
 
-func (c *Cache[V]) follow() {
-	// A gap has no key.
-	c.follower.run(func(e *Event) { c.drop(e.Key) })
+// end empties the cache for good. The first reason stays.
+func (c *Cache[V]) end(reason error) {
+	if !c.ended.CompareAndSwap(nil, &reason) {
+		return
+	}
 	c.drop("")
 	c.values.StopAllGoroutines()
 	if c.producer != nil {
-		c.producer.Close()
+		_ = c.producer.Close() // With NoFlush it waits for nothing, and so cannot fail.
 	}
 }
 
@@ -106,12 +110,10 @@ func (c *Cache[V]) drop(key string) {
 	}
 }
 
-func (c *Cache[V]) liveChanged(live bool) {
+func (c *Cache[V]) detachLoads() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !live {
-		clear(c.loads)
-	}
+	clear(c.loads)
 }
 
 // Get returns a key's value, and loads it if the cache does not have it. An error of load is returned as it is, and is not kept.
@@ -154,14 +156,23 @@ func (c *Cache[V]) Invalidate(ctx context.Context, key string) error {
 }
 
 // Live reports whether Get uses the cache: it has a lease, and so has applied every invalidation that has returned.
-func (c *Cache[V]) Live() bool { return c.follower.subscriber.Live() }
+func (c *Cache[V]) Live() bool { return c.group.follower.subscriber.Live() && c.ended.Load() == nil }
 
 // Len is about how many values the cache has.
 func (c *Cache[V]) Len() int { return c.values.EstimatedSize() }
 
 // Err is nil until the cache has ended for good. Then it is ErrClosed, or a refusal such as ErrNotFound for a queue that was removed.
 // From then on every Get loads, and Invalidate returns this error.
-func (c *Cache[V]) Err() error { return c.follower.err() }
+func (c *Cache[V]) Err() error {
+	if reason := c.ended.Load(); reason != nil {
+		return *reason
+	}
+	return nil
+}
 
 // Close ends the cache. It does not block, and writers stop waiting for the cache at once.
-func (c *Cache[V]) Close() error { return c.follower.close() }
+func (c *Cache[V]) Close() error {
+	c.end(ErrClosed)
+	c.group.leave(c)
+	return nil
+}

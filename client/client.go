@@ -49,6 +49,7 @@ type Client struct {
 	conn *driver.Conn
 	// tokenID is that of the token that it was dialled with.
 	tokenID string
+	caches  cacheGroups
 }
 
 // Dial connects. It keeps trying until ctx ends, or for 10 s if ctx has no deadline, and then returns ErrUnreachable.

@@ -102,6 +102,8 @@ type Partition struct {
 	cutOffUntil time.Time
 	// leasesHeldUntil is when the last lease ends that an earlier primary, or a root that has closed, may have granted.
 	leasesHeldUntil time.Time
+	// noLeasesUntil has the queues that are about to be removed.
+	noLeasesUntil map[model.QueueID]time.Time
 
 	puts     puts
 	rounds   rounds
@@ -116,7 +118,7 @@ type Partition struct {
 // New starts a term.
 func New(now time.Time, config Config) *Partition {
 	p := &Partition{log: config.Log, host: config.Host, state: config.State, book: config.Book, sizes: config.Sizes,
-		caches: config.Caches, leasesHeldUntil: now.Add(wire.LeaseHold),
+		caches: config.Caches, leasesHeldUntil: now.Add(wire.LeaseHold), noLeasesUntil: map[model.QueueID]time.Time{},
 		since: now, clock: startClock(now, config.State, config.Host.Date()), level: config.State.Level(),
 		roots: map[model.QueueID]root{}, queues: map[model.QueueID]*storedQueue{}}
 	p.puts = puts{partition: p, withheld: withheldReceipts{byQueue: map[model.QueueID][]withheld{}}}

@@ -1,6 +1,7 @@
 package primary
 
 import (
+	"maps"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -154,7 +155,7 @@ func (q *logSource) Confirm(bool) {
 	q.partition.log.WhenStillLeading(func(leading bool) {
 		if leading {
 			q.hop.Advance(q.state.Next, q.state.Floor())
-			q.hop.Confirmed(true)
+			q.hop.Confirmed(!q.partition.now.Before(q.partition.noLeasesUntil[q.opened.Queue.ID]))
 		}
 	})
 }
@@ -173,3 +174,21 @@ type ownCopy struct {
 }
 
 func (c ownCopy) State() *replica.State { return c.state }
+
+// leasePause is how long EndLeases lasts. A removal that is cut short thus leaves no trace.
+const leasePause = 15 * time.Second
+
+// EndLeases stops granting a queue's leases for a while, and returns how long it takes those that exist to run out.
+// It comes before the queue's removal, since the writers of a new queue with the same name would not wait for them.
+func (p *Partition) EndLeases(id model.QueueID) time.Duration {
+	if p.state.Queue(id) == nil {
+		return 0
+	}
+	maps.DeleteFunc(p.noLeasesUntil, func(_ model.QueueID, until time.Time) bool { return until.Before(p.now) })
+	p.noLeasesUntil[id] = p.now.Add(leasePause)
+	wait := p.leasesHeldUntil.Sub(p.now)
+	if q, ok := p.roots[id].(*streamQueue); ok && q.hop != nil {
+		wait = max(wait, q.hop.HeldUntil().Sub(p.now))
+	}
+	return max(wait, 0)
+}

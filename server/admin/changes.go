@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/rpc"
@@ -32,7 +33,31 @@ func (s queueService) change(kind replica.OpKind) func(context.Context, rpc.Orig
 }
 
 func (s queueService) remove(ctx context.Context, target wire.Aim) (struct{}, error) {
+	name, _, _ := strings.Cut(target.Name, "/")
+	if domain, _ := s.proc.View().Domain(name); domain.Mode.Followed() {
+		if err := s.Calls.ChangeQueue(ctx, calls.QueueChange{Aim: target, EndLeases: true}); err != nil {
+			return struct{}{}, err
+		}
+	}
 	return struct{}{}, s.Controller.RemoveQueue(ctx, target)
+}
+
+// endLeases returns when no coherent subscriber of a queue is live any more.
+func (s queueService) endLeases(ctx context.Context, queue model.Location) error {
+	var wait time.Duration
+	err := s.Loops.InPrimary(ctx, queue.Partition, func(p *loop.Partition, done func(error)) {
+		wait = p.Primary().EndLeases(queue.ID)
+		p.Primary().Submit(replica.Op{Kind: replica.OpBarrier}, runner.AsPrimary(done))
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-time.After(wait):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // removeReplyQueue is the one removal that a client may ask for. The secret is its right to.
@@ -53,6 +78,9 @@ func (s queueService) removeReplyQueue(ctx context.Context, origin rpc.Origin, n
 
 // changeHere logs even what can have no effect, since only a commit shows that the state which says so is the latest.
 func (s queueService) changeHere(ctx context.Context, c calls.QueueChange) (struct{}, error) {
+	if c.EndLeases {
+		return struct{}{}, s.endLeases(ctx, c.Location)
+	}
 	if !slices.Contains(changeKinds, c.Kind) {
 		return struct{}{}, model.Errorf(model.CodeVersion, "node %s does not know the change of kind %d: upgrade it", s.proc.Self.Name, c.Kind)
 	}

@@ -40,6 +40,8 @@ type QueueChange struct {
 	wire.Aim
 	Kind   replica.OpKind `json:"kind"`
 	Change wire.ChangeID  `json:"change,omitempty"`
+	// EndLeases, in place of a Kind, readies a stream or a state queue for its removal.
+	EndLeases bool `json:"end_leases,omitempty"`
 }
 
 // ChangeQueue returns when the primary has applied the change.

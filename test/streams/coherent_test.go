@@ -1,11 +1,15 @@
 package streams
 
 import (
+	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/server"
+	"github.com/ramify-mq/ramify/test/support/memnet"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
@@ -89,5 +93,54 @@ func TestNeitherAClosedSubscriberNorOneThatHasStalledBeforeDelaysAWriter(t *test
 	waited := quickest(c, 3, func() *client.Producer { time.Sleep(500 * time.Millisecond); return p })
 	if waited > lessThanALease || stalled.Live() {
 		t.Errorf("a subscriber that has stalled delays a writer again, for %v, or is live", waited)
+	}
+}
+
+func TestCachesOfOneClientShareASubscriberAndEndOneByOne(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 1)
+	at := c.Dial()
+	var version atomic.Int64
+	load := func(context.Context, string) (int64, error) { return version.Load(), nil }
+	first := Must(client.NewCache(c.Ctx, at, news, load, client.CacheOptions{}))(t)
+	c.Await("the first cache is live", first.Live)
+	second := Must(client.NewCache(c.Ctx, at, news, load, client.CacheOptions{}))(t)
+	writer := Must(client.NewCache(c.Ctx, c.Dial(), news, load, client.CacheOptions{}))(t)
+	if subscribers := c.Info(news).Consumers; subscribers != 2 {
+		t.Errorf("three caches of two clients are %d subscribers", subscribers)
+	}
+	change := func() {
+		t.Helper()
+		version.Add(1)
+		c.Check(writer.Invalidate(c.Ctx, "k"))
+		for _, cache := range []*client.Cache[int64]{first, second} {
+			if got := Must(cache.Get(c.Ctx, "k"))(t); got != version.Load() {
+				t.Errorf("a cache serves version %d of %d", got, version.Load())
+			}
+		}
+	}
+	change()
+	change()
+	c.Check(first.Close())
+	change()
+	change()
+	if first.Live() || !errors.Is(first.Err(), client.ErrClosed) || second.Err() != nil {
+		t.Errorf("after the first cache's Close, it is live: %v, and the errors are %v and %v", first.Live(), first.Err(), second.Err())
+	}
+	c.Check(second.Close())
+	c.Await("the subscriber goes with the last cache", func() bool { return c.Info(news).Consumers == 1 })
+}
+
+func TestARemovalWaitsForTheLeaseOfASubscriberThatIsCutOff(t *testing.T) {
+	t.Parallel()
+	network := memnet.New()
+	c := Site{Network: func(host string) server.Network { return network.Host(host) }}.Start(t, 1)
+	s := c.Listen(c.DialWith(client.Config{Token: c.Token, Name: "far"}), news, client.ListenOptions{Coherent: true})
+	c.Await("the subscriber is live", s.Live)
+	heal := network.Cut("far", "node-1")
+	defer heal()
+	c.Check(c.Admin.RemoveQueue(c.Ctx, news))
+	if s.Live() {
+		t.Error("the queue's name is free for other writers, and its subscriber is still live")
 	}
 }
