@@ -56,7 +56,7 @@ func newBenchAt(t testing.TB, sizes Sizes, date time.Time) *bench {
 func (b *bench) lead(state *replica.State, sizes Sizes) {
 	b.entries = b.entries[:b.applied]
 	b.slots, b.later, b.noQuorum = nil, nil, false
-	b.Partition = New(b.now, Config{Log: (*benchLog)(b), Host: (*benchHost)(b), State: state, Book: tally.Book{}, Sizes: sizes, Caches: stream.NewCaches(nil, 1<<20)})
+	b.Partition = New(b.now, Config{Log: (*benchLog)(b), Host: (*benchHost)(b), State: state, Book: tally.Book{}, Sizes: sizes, Caches: stream.NewCaches(nil, 1<<20, 0)})
 	b.Raise(model.LatestLevel)
 	b.turns(2)
 }

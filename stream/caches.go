@@ -29,14 +29,16 @@ type Caches struct {
 	byQueue      map[model.QueueID]*cache
 	// byUse has every chunk, with the latest to be used at its front.
 	byUse list.List
+	pace  pace
 }
 
 // NewCaches makes a loop's caches. A limit of 0 takes it from the budget, which must then not be nil.
-func NewCaches(memory *budget.Budget, limit int64) *Caches {
+// loadPause is the time between two loads while many readers wait for them.
+func NewCaches(memory *budget.Budget, limit int64, loadPause time.Duration) *Caches {
 	if limit == 0 {
 		limit = memory.Limit() / cacheParts
 	}
-	return &Caches{memory: memory, account: memory.Account(budget.StreamCaches), limit: limit, byQueue: map[model.QueueID]*cache{}}
+	return &Caches{memory: memory, account: memory.Account(budget.StreamCaches), limit: limit, pace: pace{pause: loadPause}, byQueue: map[model.QueueID]*cache{}}
 }
 
 // open returns a queue's cache. Nothing survives from another founding or generation, in which offsets meant other messages.

@@ -28,6 +28,8 @@ type catchUp struct {
 	// loads and scans are under way. Together they are at most wire.MaxPulls, which bounds the pages outside the cache.
 	loads []load
 	scans []*scan
+	// reach is the number of offsets that the last load covered, and so the best guess for the next.
+	reach uint64
 }
 
 // load is a request to the source.
@@ -50,7 +52,10 @@ func newReaderTree() *btree.BTreeG[*reader] {
 	return btree.NewBTreeGOptions((*reader).before, btree.Options{NoLocks: true})
 }
 
-func (b *catchUp) init() { b.ready, b.missing = newReaderTree(), newReaderTree() }
+func (b *catchUp) init() {
+	b.ready, b.missing = newReaderTree(), newReaderTree()
+	b.reach = wire.MaxBatchMessages
+}
 
 // nextIn returns the first reader of a tree that stands at an offset or after it, or else the very first, or nil.
 func nextIn(tree *btree.BTreeG[*reader], offset uint64) *reader {
@@ -80,7 +85,7 @@ func (h *Hop) catchUp() (unfinished bool) {
 	b := &h.behind
 	for first := true; first || !h.slot.Budget().Spent(); first = false {
 		switch {
-		case b.missing.Len() > 0 && len(b.loads)+len(b.scans) < wire.MaxPulls && h.loadNext():
+		case b.missing.Len() > 0 && len(b.loads)+len(b.scans) < wire.MaxPulls && h.loadsDue().IsZero() && h.loadNext():
 		case len(b.scans) > 0:
 			if h.advanceScan(b.scans[0]) {
 				b.scans = slices.Delete(b.scans, 0, 1)
@@ -223,9 +228,9 @@ func (h *Hop) loadNext() bool {
 		r := nextIn(b.missing, b.missingFrom)
 		at := r.place.Next
 		b.missingFrom = at + 1
-		near := slices.IndexFunc(b.loads, func(l load) bool { return l.First <= at && at < min(l.End, l.First+wire.MaxBatchMessages) })
+		near := slices.IndexFunc(b.loads, func(l load) bool { return l.First <= at && at < min(l.End, l.First+b.reach) })
 		if near >= 0 {
-			b.missingFrom = min(b.loads[near].End, b.loads[near].First+wire.MaxBatchMessages)
+			b.missingFrom = min(b.loads[near].End, b.loads[near].First+b.reach)
 			continue
 		}
 		h.slot.Budget().Spend(work.Microsecond)
@@ -243,6 +248,7 @@ func (h *Hop) loadNext() bool {
 			}
 		}
 		b.loads = append(b.loads, load{Range: wanted})
+		h.cache.all.pace.loaded(h.now)
 		h.source.Load(wanted, false)
 		return true
 	}
@@ -261,6 +267,11 @@ func (h *Hop) takeLoaded(first uint64, span *wire.Span, asOf uint64) {
 		return
 	}
 	b.loads = slices.Delete(b.loads, at, at+1)
+	b.reach = span.Covers.End - first
+	if first < b.missingFrom && b.missingFrom <= span.Covers.End {
+		// Its readers have had their page of this round.
+		b.missingFrom = span.Covers.End + 1
+	}
 	h.cache.insert(h.now, span, h.slot.Budget())
 	h.cache.misses++
 	h.traffic.CacheMisses++

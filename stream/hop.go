@@ -140,7 +140,8 @@ func (h *Hop) Flush(now time.Time) time.Time {
 	if h.catchUp() || unfinished {
 		h.slot.Resume()
 	}
-	due := routing.Sooner(h.retryLoads(), h.tellProgress())
+	due := routing.Sooner(h.retryLoads(), h.loadsDue())
+	due = routing.Sooner(due, h.tellProgress())
 	h.sendNotices()
 	h.cache.all.trim()
 	return routing.Sooner(due, h.askSource())

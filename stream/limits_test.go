@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
+	"github.com/ramify-mq/ramify/stream"
 	"github.com/ramify-mq/ramify/test/support/transcript"
 )
 
@@ -154,7 +156,8 @@ func TestReadersThatWaitForALoadLoadNothingMoreOnceTheirLinkIsBackedUp(t *testin
 		readers += fmt.Sprintf(" | add r%[1]d at next=%[1]d | state r%[1]d", n)
 	}
 	s.run(readers, "answer", "far stalls")
-	s.expect(s.run("release"), "load", 1)
+	// Those loads were begun before the first page found the link full.
+	s.expect(s.run("release"), "load", wire.MaxPulls-1)
 	s.expect(s.run("far drains"), "following", 20)
 }
 
@@ -170,5 +173,23 @@ func TestOnlyTheLastFrameOfASpanThatIsSplitMovesTheReadersThatItDoesNotName(t *t
 	s.expect(output, "span", 2)
 	if !strings.HasPrefix(output, "door <- span catch-up") || !strings.Contains(output, "\ndoor <- span head") {
 		t.Errorf("the frames begin with %.40q", strings.Split(output, "\n"))
+	}
+}
+
+func TestACrowdOfOldReadersIsPacedAndEachGetsAPageInARound(t *testing.T) {
+	const readers, apart = 10, 30
+	s := newScript(t, 1<<30)
+	s.caches = stream.NewCaches(s.memory, 1, time.Second)
+	s.pageLength = 10
+	s.run("root stream", "store"+strings.Repeat(" m", readers*apart))
+	crowd := "door follow seq=1"
+	for n := range readers {
+		crowd += fmt.Sprintf(" | add r%[1]d at next=%[2]d | state r%[1]d", n+1, n*apart)
+	}
+	output := s.run(crowd)
+	for n := range readers {
+		s.expect(output, "load", 1)
+		s.expect(output, fmt.Sprintf("load %d-", n*apart), 1)
+		output = s.run("wait 1s")
 	}
 }

@@ -70,7 +70,7 @@ type question struct{ wanted wire.Range }
 func newScript(t testing.TB, cacheBytes int64) *script {
 	s := &script{t: t, now: time.Unix(1, 0), turn: 4 * work.Millisecond, pageLength: wire.MaxBatchMessages, memory: budget.New(1 << 30),
 		Children: transcript.Children{Credit: routing.NewPutCredit(1 << 20)}}
-	s.caches = stream.NewCaches(s.memory, cacheBytes)
+	s.caches = stream.NewCaches(s.memory, cacheBytes, 0)
 	return s
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
-	err := Read(strings.NewReader("ramify backup 3\nsomething new"), nil)
-	if err == nil || !strings.Contains(err.Error(), `format "3"`) {
+	err := Read(strings.NewReader("ramify backup 9\nsomething new"), nil)
+	if err == nil || !strings.Contains(err.Error(), `format "9"`) {
 		t.Fatalf("got %v", err)
 	}
 }

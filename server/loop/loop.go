@@ -10,6 +10,7 @@ package loop
 import (
 	"context"
 	"encoding/json"
+	"runtime"
 	"time"
 
 	"go.uber.org/zap"
@@ -90,11 +91,14 @@ type Sizes struct {
 	PieceBytes int
 	// StreamCacheBytes, unless 0, bounds the caches of streams and state queues in place of a share of the memory budget.
 	StreamCacheBytes int64
-	Primary          primary.Sizes
+	// StreamLoadPause is the time between two pages that are loaded for a crowd of readers.
+	StreamLoadPause time.Duration
+	Primary         primary.Sizes
 }
 
 // DefaultSizes keep a turn to some tens of milliseconds, when all its parts are full.
-var DefaultSizes = Sizes{Turn: 4 * work.Millisecond, PieceBytes: 1 << 20, Primary: primary.DefaultSizes}
+var DefaultSizes = Sizes{Turn: 4 * work.Millisecond, PieceBytes: 1 << 20, Primary: primary.DefaultSizes,
+	StreamLoadPause: 10 * time.Millisecond / time.Duration(runtime.GOMAXPROCS(0))}
 
 // Config is what a loop needs.
 type Config struct {

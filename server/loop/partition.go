@@ -47,7 +47,7 @@ func NewPartition(config Config) *Partition {
 	credit.Memory = config.Memory.Account(budget.Puts)
 	p := &Partition{localCopy: localCopy{Config: config}, view: &model.View{}, traffic: tally.Book{}, hops: newHops(config.Sizes.Turn),
 		peers: peers{dates: map[model.NodeID]heardDate{}}, credit: credit, branches: map[Link]*branch{},
-		caches: stream.NewCaches(config.Memory, config.Sizes.StreamCacheBytes), relays: map[wire.Channel]*proxy.Relay{}}
+		caches: stream.NewCaches(config.Memory, config.Sizes.StreamCacheBytes, config.Sizes.StreamLoadPause), relays: map[wire.Channel]*proxy.Relay{}}
 	p.readyToHandOver = p.pauseBroadcasts
 	return p
 }

@@ -25,7 +25,7 @@ func tell(t *testing.T, story func(*world)) {
 		err := run(seed, traceOutput(), Counts{}, func(w *world) {
 			w.shape = shape{copies: 3, partitions: []model.PartitionID{storyPartition}, segmentBytes: 1 << 20, putBytes: 1 << 20, latency: ms,
 				sizes: loop.DefaultSizes, firstLevel: model.LatestLevel}
-			w.shape.sizes.StreamCacheBytes = 1 << 20
+			w.shape.sizes.StreamCacheBytes, w.shape.sizes.StreamLoadPause = 1<<20, 0
 			w.calm = true
 			for range 3 {
 				w.addNode()

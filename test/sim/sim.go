@@ -95,6 +95,7 @@ func (w *world) buildCluster() {
 	w.shape.sizes = loop.Sizes{Turn: pick(w, work.Microsecond, 20*work.Microsecond, loop.DefaultSizes.Turn), PieceBytes: pick(w, 100, 1<<20),
 		Primary: primary.Sizes{Step: pick(w, 2, 16, replica.DefaultStepSize), PackFrom: pick(w, 2, 2, 8, 4096), PackAfter: pick(w, 0, 200*ms), TrimBytes: 500}}
 	w.shape.sizes.StreamCacheBytes = pick[int64](w, 1, 4<<10, 16<<10, 1<<20)
+	w.shape.sizes.StreamLoadPause = pick(w, 0, 5*time.Millisecond)
 	// The first four partitions grow from the first node. Later ones are founded by several at once.
 	for _, i := range w.Perm(6)[:pick(w, 1, 1, 2)] {
 		w.shape.partitions = append(w.shape.partitions, model.PartitionID(i+1))

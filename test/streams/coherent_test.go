@@ -137,7 +137,7 @@ func TestARemovalWaitsForTheLeaseOfASubscriberThatIsCutOff(t *testing.T) {
 	c := Site{Network: func(host string) server.Network { return network.Host(host) }}.Start(t, 1)
 	s := c.Listen(c.DialWith(client.Config{Token: c.Token, Name: "far"}), news, client.ListenOptions{Coherent: true})
 	c.Await("the subscriber is live", s.Live)
-	heal := network.Cut("far", "node-1")
+	heal := network.Block("node-1", "far")
 	defer heal()
 	c.Check(c.Admin.RemoveQueue(c.Ctx, news))
 	if s.Live() {
