@@ -187,9 +187,11 @@ func TestACrowdOfOldReadersIsPacedAndEachGetsAPageInARound(t *testing.T) {
 		crowd += fmt.Sprintf(" | add r%[1]d at next=%[2]d | state r%[1]d", n+1, n*apart)
 	}
 	output := s.run(crowd)
+	// The first round skips all but one, since it is not known yet how far a load reaches.
+	s.expect(output, "load", 1)
 	for n := range readers {
-		s.expect(output, "load", 1)
-		s.expect(output, fmt.Sprintf("load %d-", n*apart), 1)
 		output = s.run("wait 1s")
+		s.expect(output, "load", 1)
+		s.expect(output, fmt.Sprintf("| r%d ", n+1), 1)
 	}
 }
