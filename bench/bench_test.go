@@ -105,7 +105,7 @@ func TestTrialsAreUniqueAndEveryRowHasItsOwn(t *testing.T) {
 		}
 		names = append(names, trial.name)
 	}
-	for _, r := range rows {
+	for _, r := range slices.Concat(rows, streamRows) {
 		for _, o := range append([]other{{trial: r.trial}}, r.others...) {
 			if !slices.Contains(names, o.trial) {
 				t.Errorf("nothing measures %s", o.trial)

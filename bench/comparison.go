@@ -48,7 +48,6 @@ var rows = []row{
 	{trial: "crowd --transport tls", figure: deliveryRate, others: crowdPeers},
 	{trial: "crowd --rate 1000", figure: medianMillis},
 	{trial: "crowd --rate 1000", figure: p99Millis},
-	{trial: "crowd --mode stream", figure: deliveryRate, others: append([]other{{label: "Ramify's `crowd`", trial: "crowd"}}, streamPeer...)},
 	{trial: "wide", figure: deliveryRate, others: widePeers, toBest: true},
 	{trial: "wide --transport tls", figure: deliveryRate, others: widePeers, toBest: true},
 	{trial: "wide --transport unix", figure: deliveryRate, others: widePeers, toBest: true},
@@ -68,6 +67,10 @@ var rows = []row{
 	{trial: "queues", figure: figure{name: "seconds", of: func(r run) float64 { return r.ElapsedSeconds }}},
 	{trial: "queues", figure: figure{name: "idle, KiB each", of: func(r run) float64 { return valueOf(r.IdleBytesPerQueue) / 1024 }}},
 	{trial: "queues", figure: figure{name: "idle, % of a core", of: func(r run) float64 { return valueOf(r.IdleCPUPercent) }}},
+}
+
+var streamRows = []row{
+	{trial: "crowd --mode stream", figure: deliveryRate, others: append([]other{{label: "Ramify's `crowd`", trial: "crowd --mode broadcast"}}, streamPeer...)},
 	{trial: "resume", figure: figure{name: "all caught up, s", of: func(r run) float64 { return partOf(r.Resume).CatchUpSeconds }}},
 	{trial: "resume", figure: figure{name: "primary's CPU, of an undisturbed run's", of: func(r run) float64 { return partOf(r.Resume).PrimaryCPURatio }}},
 	{trial: "snapshot", figure: deliveryRate, others: snapshotPeer},
@@ -75,6 +78,7 @@ var rows = []row{
 	{trial: "snapshot", figure: figure{name: "most copies of an entry on a link", of: func(r run) float64 { return partOf(r.Snapshot).MostCopies }}},
 	{trial: "coherent", figure: medianMillis},
 	{trial: "coherent", figure: p99Millis},
+	{trial: "coherent --connections 1000", figure: medianMillis},
 }
 
 // reference returns the trial that the row's ratio is to. The row must have others.
@@ -121,7 +125,10 @@ func (r row) cells(saved results, above row) []string {
 	return []string{"`" + r.trial + "`", r.figure.name, ours.String(), strings.Join(beside, "<br>"), times(ratio)}
 }
 
-func workloadsTable(saved results) string {
+func workloadsTable(saved results) string { return tableOf(rows, saved) }
+func streamsTable(saved results) string   { return tableOf(streamRows, saved) }
+
+func tableOf(rows []row, saved results) string {
 	t := newGrid("`ramify bench`", "figure", "Ramify", "beside", "ratio")
 	var above row
 	var defeats string

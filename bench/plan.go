@@ -36,9 +36,7 @@ var workloads = []group{
 	{"crowd", slices.Concat(
 		[]trial{ramify("crowd"), ramify("crowd --transport tls")},
 		beside("crowd", bench.Options{Workload: "crowd"}, peer.NATS),
-		[]trial{ramify("crowd --rate 1000"), ramify("crowd --mode stream")},
-		// JetStream is about as fast with the whole window, and takes far longer to drain it.
-		beside("crowd --mode stream", bench.Options{Workload: "crowd", Mode: client.Stream, Window: 512}, peer.JetStreamAlone))},
+		[]trial{ramify("crowd --rate 1000")})},
 	{"wide", slices.Concat(
 		[]trial{ramify("wide"), ramify("wide --transport tls"), ramify("wide --transport unix")},
 		beside("wide", bench.Options{Workload: "wide"}, peer.NATS, peer.Redis),
@@ -61,12 +59,17 @@ var workloads = []group{
 		ramify("failover --graceful")}},
 	{"filters", []trial{ramify("filters"), ramify("filters --subscribers 10")}},
 	{"queues", []trial{ramify("queues")}},
-	{"resume", []trial{ramify("resume")}},
-	{"snapshot", append([]trial{ramify("snapshot")}, beside("snapshot", bench.Options{Workload: "snapshot"}, peer.JetStreamAlone)...)},
-	{"coherent", []trial{ramify("coherent")}},
 }
 
-var studies = []group{scaleStudy(), overloadStudy(), lossyStudy(), sizingStudy(), {"replay", []trial{ramify("replay")}}}
+var streamsStudy = group{"streams", slices.Concat(
+	[]trial{ramify("crowd --mode broadcast"), ramify("crowd --mode stream")},
+	// JetStream is about as fast with the whole window, and takes far longer to drain it.
+	beside("crowd --mode stream", bench.Options{Workload: "crowd", Mode: client.Stream, Window: 512}, peer.JetStreamAlone),
+	[]trial{ramify("resume"), ramify("snapshot")},
+	beside("snapshot", bench.Options{Workload: "snapshot"}, peer.JetStreamAlone),
+	[]trial{ramify("coherent"), ramify("coherent --connections 1000")})}
+
+var studies = []group{streamsStudy, scaleStudy(), overloadStudy(), lossyStudy(), sizingStudy(), {"replay", []trial{ramify("replay")}}}
 
 var peersByKey = map[string][]*peer.Peer{
 	"nats":     {peer.NATS, peer.JetStreamSyncing, peer.JetStreamNotSyncing, peer.JetStreamAlone},

@@ -22,6 +22,7 @@ func tablesOf(saved results) (tables []table) {
 		}
 	}
 	add("workloads", workloadsTable, namesOf(workloads)...)
+	add("streams", streamsTable, "streams")
 	add("scale", scaleTable, "scale")
 	add("overload", overloadTable, "overload")
 	add("lossy", lossyTable, "lossy")
