@@ -7,6 +7,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/redis"
@@ -29,7 +30,7 @@ func (s *Server) startDoors() {
 // doorAt returns the client name that an operator sees for the doors' consumers of a queue. All doors share one attachment
 // to each queue, so the server cannot tell which door a consumer came by. It takes every queue but Redis's to be the HTTP door's.
 func (s *Server) doorAt(queue string) string {
-	if ofRedis := cmp.Or(s.config.RedisQueue, redis.Queue); queue == ofRedis || queue == redis.RosterOf(ofRedis) {
+	if ofRedis := cmp.Or(s.config.RedisQueue, redis.Queue); queue == ofRedis || queue == model.RosterOf(ofRedis) {
 		return "redis"
 	}
 	return admin.HTTPClient

@@ -2,7 +2,6 @@ package model
 
 import (
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -91,7 +90,7 @@ func (g Grants) RefuseGet(queue, secret string) *Error {
 }
 
 func (g Grants) refuseUnless(granted []string, verb, flag, queue string) *Error {
-	domain, _, _ := strings.Cut(queue, "/")
+	domain := grantingDomain(queue)
 	if g.Everywhere() || slices.Contains(granted, domain) {
 		return nil
 	}

@@ -3,10 +3,10 @@ package redis
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/routing/filter"
@@ -19,27 +19,18 @@ import (
 // A stream's primary knows no subscribers, but PUBSUB must count those of all doors. So each subscription is also made on the
 // stream's roster: a broadcast that carries no messages, and whose primary counts as for any other.
 
-// RosterOf names the roster of a stream.
-func RosterOf(queue string) string {
-	return "broadcast/redis-subscribers:" + strings.ReplaceAll(queue, "/", ":")
-}
-
-// openRoster lets the connection's subscriptions be counted. If the broker refuses that, as for a token without the grant,
+// openRoster lets the connection's subscriptions be counted. If the broker refuses that, as for a domain that has all its queues,
 // they work all the same, and c.uncounted says why PUBSUB does not.
 func (c *conn) openRoster(ctx context.Context) error {
 	d := c.dispatcher
 	if d.follower == nil {
 		return nil
 	}
-	name := RosterOf(c.door.Queue)
+	name := model.RosterOf(c.door.Queue)
 	opened, err := c.token.Multiplexer(ctx, name, roster{d})
 	switch {
 	case errors.Is(err, leaf.ErrRefused):
-		code := door.CodeConflict
-		if errors.Is(err, leaf.ErrForbidden) {
-			code = door.CodeForbidden
-		}
-		c.uncounted = door.Refuse(code, "the subscribers of a stream are counted in %s: %v", name, err)
+		c.uncounted = door.Refuse(door.CodeConflict, "the subscribers of a stream are counted in %s: %v", name, err)
 	case err != nil:
 		return err
 	case !d.multiplexer.CompareAndSwap(nil, opened):

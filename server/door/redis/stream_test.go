@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server"
-	"github.com/ramify-mq/ramify/server/door/redis"
 	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
@@ -101,6 +101,7 @@ func TestADoorOnAnotherQueue(t *testing.T) {
 	for name, behaviour := range map[string]func(*testing.T, *testcluster.Cluster){
 		"a stream is matched as a broadcast is": aStreamIsMatchedAsABroadcastIs,
 		"grants follow the queue":               grantsFollowTheQueue,
+		"only PUBSUB needs the roster":          onlyPubSubNeedsTheRoster,
 		"a real gap closes connections":         aRealGapClosesConnections,
 		"a removal closes connections":          aRemovalClosesConnections,
 		"another mode is refused":               anotherModeIsRefused,
@@ -131,11 +132,18 @@ func grantsFollowTheQueue(t *testing.T, c *testcluster.Cluster) {
 	signIn(t, addr, tokenFor(c, broadcast, broadcast)).send("PUBLISH", "a", "").refused("--put stream").send("PUBSUB", "NUMPAT").refused("--get stream").
 		send("SUBSCRIBE", "a").refused("--get stream")
 	narrow := tokenFor(c, stream, stream)
-	uncounted := signIn(t, addr, narrow).join("subscribe", "a", 1)
-	counting := tokenFor(c, nil, []string{"stream", "broadcast"})
-	signIn(t, addr, counting).join("subscribe", "a", 1)
-	signIn(t, addr, counting).send("PUBSUB", "NUMSUB", "a").expect(counts("a", 1))
-	signIn(t, addr, narrow).send("PUBSUB", "NUMSUB", "a").refused("--get broadcast").send("PUBLISH", "a", "1").expect(":2\r\n")
+	signIn(t, addr, narrow).join("subscribe", "a", 1)
+	signIn(t, addr, narrow).send("PUBSUB", "NUMSUB", "a").expect(counts("a", 1))
+	// This door's channels are the roster's, so it would list them to a token that may not read the stream.
+	onRoster := doorOn(c, model.RosterOf("stream/granted"))
+	signIn(t, onRoster, tokenFor(c, broadcast, broadcast)).send("PUBSUB", "CHANNELS").refused("--get stream").send("PUBLISH", "a", "").refused("--put stream")
+}
+
+func onlyPubSubNeedsTheRoster(t *testing.T, c *testcluster.Cluster) {
+	// The roster's name would be too long.
+	addr := doorOn(c, "stream/"+strings.Repeat("x", 128))
+	uncounted := signIn(t, addr, c.Token).join("subscribe", "a", 1)
+	signIn(t, addr, c.Token).send("PUBSUB", "NUMSUB", "a").refused("are counted in").send("PUBLISH", "a", "1").expect(":1\r\n")
 	uncounted.expect(array("message", "a", "1")).join("unsubscribe", "a", 0)
 }
 
@@ -160,14 +168,12 @@ func aRemovalClosesConnections(t *testing.T, c *testcluster.Cluster) {
 	const queue = "stream/removed"
 	addr := doorOn(c, queue)
 	counted := signIn(t, addr, c.Token).join("subscribe", "a", 1)
-	uncounted := signIn(t, addr, tokenFor(c, nil, []string{"stream"})).join("subscribe", "a", 1)
 	c.Check(c.Admin.RemoveQueue(c.Ctx, queue))
 	counted.closed()
-	uncounted.closed()
 
 	// A subscriber that can no longer be counted must not stay either.
 	counted = signIn(t, addr, c.Token).join("subscribe", "a", 1)
-	c.Check(c.Admin.RemoveQueue(c.Ctx, redis.RosterOf(queue)))
+	c.Check(c.Admin.RemoveQueue(c.Ctx, model.RosterOf(queue)))
 	counted.closed()
 }
 
