@@ -35,9 +35,10 @@ type streamSubscriber[E any] struct {
 	// reading is the memory of the entry being read. The account holds it, and that of the entries which follow at.
 	reading atomic.Pointer[budget.Block]
 
-	// The rest belongs to Messages. entry is being read. Of it, run and then the messages in offsets are left. runAt is the offset of run[0].
+	// The rest belongs to Messages. entry is being read. Of it, run[taken:] and then the messages in offsets are left. runAt is the offset of run[0].
 	entry   *streamEntry[E]
 	run     []E
+	taken   int
 	runAt   uint64
 	offsets wire.Ranges
 	// entryMark is the mark after the entry.
@@ -86,18 +87,19 @@ func (s *streamSubscriber[E]) Messages(ctx context.Context) iter.Seq2[*E, error]
 	return func(yield func(*E, error) bool) {
 		defer context.AfterFunc(ctx, func() { s.feed.Load().wakeAll() })()
 		for {
-			run, next := s.run, s.runAt
-			s.run = nil
-			for i := range run {
-				next++
+			run := s.run
+			for i := s.taken; i < len(run); i++ {
+				// The loop's body may panic, and a later loop must still get the rest.
+				s.taken = i + 1
 				if len(run) <= cursorStride || (len(run)-i)%cursorStride == 1 {
-					s.yielded.Store(next)
+					s.yielded.Store(s.runAt + uint64(s.taken))
 				}
 				if !yield(&run[i], nil) {
-					s.pause(run[i+1:], next)
+					s.pause()
 					return
 				}
 			}
+			s.run, s.taken = nil, 0
 			if len(s.offsets) > 0 {
 				s.run, s.runAt, s.offsets = s.entry.span.run(s.offsets[0]), s.offsets[0].First, s.offsets[1:]
 				continue
@@ -116,11 +118,11 @@ func (s *streamSubscriber[E]) Messages(ctx context.Context) iter.Seq2[*E, error]
 	}
 }
 
-// pause keeps what a loop that has ended leaves of its entry.
-func (s *streamSubscriber[E]) pause(rest []E, at uint64) {
-	s.run, s.runAt = rest, at
-	s.yielded.Store(at)
-	if len(rest)+len(s.offsets) == 0 {
+// pause brings the cursor up to date when a loop ends at a message.
+func (s *streamSubscriber[E]) pause() {
+	s.yielded.Store(s.runAt + uint64(s.taken))
+	if s.taken == len(s.run) && len(s.offsets) == 0 {
+		s.run, s.taken = nil, 0
 		s.finishEntry()
 	}
 }

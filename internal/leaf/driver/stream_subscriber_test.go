@@ -226,6 +226,20 @@ func TestACursorNeverMovesBackOverWhatTheFilterLeftOut(t *testing.T) {
 	})
 }
 
+func TestALoopAfterAPanicGetsTheRestOfTheBatch(t *testing.T) {
+	withStream(t, func(s *streamServer) {
+		l := s.listen(1, 0, ListenOptions{BufferBytes: defaultLagBytes})
+		s.send("span head 0-2 a b c | r1 0-2")
+		func() {
+			defer func() { _ = recover() }()
+			for range l.Messages(s.t.Context()) {
+				panic("the program's own fault")
+			}
+		}()
+		l.run(s.t.Context(), 9).expect(t, 1, 2)
+	})
+}
+
 func TestACoherentSubscriberKeepsItsOwnReader(t *testing.T) {
 	withStream(t, func(s *streamServer) {
 		s.listen(1, 0, ListenOptions{BufferBytes: defaultLagBytes}).run(s.t.Context(), 9)
