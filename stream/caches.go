@@ -29,7 +29,9 @@ type Caches struct {
 	byQueue      map[model.QueueID]*cache
 	// byUse has every chunk, with the latest to be used at its front.
 	byUse list.List
-	pace  pace
+	// loadPause is the time between two loads for all the crowded hops together, and crowdedHops counts those. See pace.
+	loadPause   time.Duration
+	crowdedHops int
 }
 
 // NewCaches makes a loop's caches. A limit of 0 takes it from the budget, which must then not be nil.
@@ -38,7 +40,7 @@ func NewCaches(memory *budget.Budget, limit int64, loadPause time.Duration) *Cac
 	if limit == 0 {
 		limit = memory.Limit() / cacheParts
 	}
-	return &Caches{memory: memory, account: memory.Account(budget.StreamCaches), limit: limit, pace: pace{pause: loadPause}, byQueue: map[model.QueueID]*cache{}}
+	return &Caches{memory: memory, account: memory.Account(budget.StreamCaches), limit: limit, loadPause: loadPause, byQueue: map[model.QueueID]*cache{}}
 }
 
 // open returns a queue's cache. Nothing survives from another founding or generation, in which offsets meant other messages.

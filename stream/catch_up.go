@@ -248,7 +248,7 @@ func (h *Hop) loadNext() bool {
 			}
 		}
 		b.loads = append(b.loads, load{Range: wanted})
-		h.cache.all.pace.loaded(h.now)
+		h.startPause()
 		h.source.Load(wanted, false)
 		return true
 	}

@@ -50,7 +50,7 @@ func (h *Hop) deliverNew(span *wire.Span) (done bool) {
 			slow = h.passBy(t.reader, span.Covers.End, slow)
 		}
 	}
-	h.cache.all.pace.stored(span.Parcel.Memory())
+	h.pace.stored(span.Parcel.Memory())
 	h.cache.append(h.now, span, h.slot.Budget())
 	h.headMoved(slow)
 	return true

@@ -56,6 +56,7 @@ type Hop struct {
 	classes  classes
 	head     headScan
 	behind   catchUp
+	pace     pace
 	confirms confirmations
 	leases   leases
 	waits    waits
@@ -140,6 +141,7 @@ func (h *Hop) Flush(now time.Time) time.Time {
 	if h.catchUp() || unfinished {
 		h.slot.Resume()
 	}
+	h.countCrowd()
 	due := routing.Sooner(h.retryLoads(), h.loadsDue())
 	due = routing.Sooner(due, h.tellProgress())
 	h.sendNotices()
@@ -183,6 +185,7 @@ func (h *Hop) Idle() bool {
 // Close ends the hop. Its cache stays for the next.
 func (h *Hop) Close() {
 	h.closed = true
+	h.countCrowd()
 	h.cache.all.account.Release(h.arrivedBytes)
 	h.arrived, h.arrivedBytes = nil, 0
 	h.cache.close()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 	"github.com/ramify-mq/ramify/stream"
@@ -194,4 +195,31 @@ func TestACrowdOfOldReadersIsPacedAndEachGetsAPageInARound(t *testing.T) {
 		s.expect(output, "load", 1)
 		s.expect(output, fmt.Sprintf("| r%d ", n+1), 1)
 	}
+}
+
+func TestTheCrowdsOfTwoQueuesShareThePaceAndALoneReaderDelaysNeither(t *testing.T) {
+	caches := stream.NewCaches(budget.New(1<<30), 1, time.Second)
+	start := func(queue model.QueueID, readers int) *script {
+		s := newScript(t, 1)
+		s.queue, s.caches, s.pageLength = queue, caches, 1
+		follow := "door follow seq=1"
+		for n := range readers {
+			follow += fmt.Sprintf(" | add r%[1]d at next=%[2]d | state r%[1]d", n+1, n*20)
+		}
+		s.run("root stream", "store"+strings.Repeat(" m", 20*readers))
+		s.run(follow)
+		return s
+	}
+	first, second := start(1, 10), start(2, 10)
+	first.run("wait 1s")
+	second.run("wait 1s")
+	for range 3 {
+		lone := start(3, 1)
+		lone.now = first.now.Add(2 * time.Second)
+		lone.run("late read r1 oldest")
+		first.expect(first.run("wait 2s"), "load", 1)
+		second.expect(second.run("wait 2s"), "load", 1)
+	}
+	second.hop.Close()
+	first.expect(first.run("wait 4s"), "load", 3)
 }

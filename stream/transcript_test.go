@@ -44,6 +44,7 @@ type script struct {
 	routing.Hop
 	transcript.Children
 	t      testing.TB
+	queue  model.QueueID
 	memory *budget.Budget
 	caches *stream.Caches
 	router *routing.Router
@@ -68,7 +69,7 @@ type script struct {
 type question struct{ wanted wire.Range }
 
 func newScript(t testing.TB, cacheBytes int64) *script {
-	s := &script{t: t, now: time.Unix(1, 0), turn: 4 * work.Millisecond, pageLength: wire.MaxBatchMessages, memory: budget.New(1 << 30),
+	s := &script{t: t, queue: 1, now: time.Unix(1, 0), turn: 4 * work.Millisecond, pageLength: wire.MaxBatchMessages, memory: budget.New(1 << 30),
 		Children: transcript.Children{Credit: routing.NewPutCredit(1 << 20)}}
 	s.caches = stream.NewCaches(s.memory, cacheBytes, 0)
 	return s
@@ -120,7 +121,7 @@ func (s *script) open(l *transcript.Line) *wire.Opened {
 		s.hop.Close()
 		s.Forget()
 	}
-	opened := &wire.Opened{Channel: 1, Queue: model.Queue{ID: 1, Name: "d/q", Domain: model.Domain{Mode: model.Mode(l.Next())}}}
+	opened := &wire.Opened{Channel: 1, Queue: model.Queue{ID: s.queue, Name: "d/q", Domain: model.Domain{Mode: model.Mode(l.Next())}}}
 	l.Option("generation", &opened.Queue.Generation)
 	s.log.isState = opened.Queue.Domain.Mode == model.State
 	s.router, s.relay, s.questions = routing.NewRoot(s), nil, nil
