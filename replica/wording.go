@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -35,7 +36,7 @@ func (n *NoRoom) Advice() (problem, remedy string) {
 		value = humanize.Comma(n.Max) + " messages"
 		flag = "--max-messages"
 		if n.Mode == model.State {
-			value = humanize.Comma(n.Max) + " entries"
+			value = humanize.Comma(n.Max) + " " + english.PluralWord(int(n.Max), "entry", "entries")
 		}
 		if n.Mode == model.State && n.Max == MaxEntries {
 			return fmt.Sprintf("queue %s has %s, the most that a queue can", n.Queue, value), "delete entries, or spread them over several queues"

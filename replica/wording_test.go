@@ -23,6 +23,16 @@ func TestARefusalForLackOfRoomKeepsItsStoredText(t *testing.T) {
 		{NoRoom{Limit: WholeDomainLimit, Max: 2048, Domain: "d", Queue: "d/q", Holder: &Holder{App: "audit", Unsettled: 1}}, model.CodeQueueFull,
 			"domain d is full (2.0 KiB); in its queue d/q, app audit holds most, with 1 unsettled: consume or purge its queues, or raise --max-domain-bytes"},
 		{NoRoom{Limit: DiskLimit, Node: "n1"}, model.CodeDiskFull, "the disk of node n1 is full: consume messages, or make room there"},
+		{NoRoom{Limit: DiskLimit, Node: "n1", Mode: model.Stream}, model.CodeDiskFull,
+			"the disk of node n1 is full: lower --retain or --retain-bytes, or make room there"},
+		{NoRoom{Limit: MessagesLimit, Max: 1, Queue: "d/q", Mode: model.State}, model.CodeQueueFull,
+			"queue d/q is full (1 entry): delete entries, purge, or raise --max-messages"},
+		{NoRoom{Limit: MessagesLimit, Max: 1203, Queue: "d/q", Mode: model.State}, model.CodeQueueFull,
+			"queue d/q is full (1,203 entries): delete entries, purge, or raise --max-messages"},
+		{NoRoom{Limit: MessagesLimit, Max: MaxEntries, Queue: "d/q", Mode: model.State}, model.CodeQueueFull,
+			"queue d/q has 16,777,216 entries, the most that a queue can: delete entries, or spread them over several queues"},
+		{NoRoom{Limit: WholeDomainLimit, Max: 2048, Domain: "d", Queue: "d/q", Mode: model.State}, model.CodeQueueFull,
+			"domain d is full (2.0 KiB): delete entries, purge its queues, or raise --max-domain-bytes"},
 	} {
 		if got := c.noRoom.Refusal(); got.Code != c.code || got.Text != c.text {
 			t.Errorf("%+v is refused with %s: %s", c.noRoom, got.Code, got.Text)
