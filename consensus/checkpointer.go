@@ -39,18 +39,28 @@ type checkpointer struct {
 	failed bool
 }
 
-func (c *checkpointer) tick(m *Member) {
-	// Checkpoints take a fifth of what is written. Those of a large state take up to half, since only they free the log.
-	full := c.grown >= max(m.CheckpointBytes, min(4*c.lastBytes, c.lastBytes+largeLogGrowth))
+// isDue reports whether the log has grown enough for a checkpoint, or enough time has passed. Only a checkpoint frees the log,
+// but each one writes the whole state. So the larger the last one was, the longer the next one waits.
+func (c *checkpointer) isDue(now int, leastGrowth int64, diskFull bool) bool {
 	pause := idleCheckpointTicks
-	if m.DiskFull() {
+	if diskFull {
 		pause = fullCheckpointTicks
 	}
-	idle := (c.grown > 0 || c.deferred) && m.ticks-c.lastTick >= pause*int(1+c.lastBytes>>20)
-	// A large state would wait minutes for that. It does so for less, if the log has grown by as much as a checkpoint costs.
-	idle = idle || c.grown > c.lastBytes && m.ticks-c.lastTick >= pause*int(1+c.lastBytes>>24)
+	waitedAPauseForEach := func(bytes int64) bool { return now-c.lastTick >= pause*int(1+c.lastBytes/bytes) }
+	switch {
+	case c.grown >= max(leastGrowth, min(4*c.lastBytes, c.lastBytes+largeLogGrowth)):
+		// Under load, checkpoints so take a fifth of what is written, and up to half if the state is large.
+		return true
+	case c.grown > c.lastBytes:
+		// This one may free more than it writes.
+		return waitedAPauseForEach(16 << 20)
+	}
+	return (c.grown > 0 || c.deferred) && waitedAPauseForEach(1<<20)
+}
+
+func (c *checkpointer) tick(m *Member) {
 	// While a checkpoint is being sent, it must stay, and none of the log may go anyway.
-	if (full || idle) && len(m.sending) == 0 && m.ticks >= c.keepUntil {
+	if c.isDue(m.ticks, m.CheckpointBytes, m.DiskFull()) && len(m.sending) == 0 && m.ticks >= c.keepUntil {
 		c.begin(m)
 	}
 }
