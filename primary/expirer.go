@@ -14,9 +14,8 @@ const expiriesAtOnce = 64
 // expirer deletes the entries of state queues whose TTL has ended. It goes on while a disk is full, since it frees the oldest batches.
 type expirer struct {
 	partition *Partition
-	// due has the queues that the sweep has found with a TTL and entries. isDue has the same queues.
-	due   []model.QueueID
-	isDue map[model.QueueID]bool
+	// due has the queues that the sweep has found with a TTL and entries.
+	due dueQueues
 	// oldest has, for some queues, a time before which no live entry was stored. The state knows only when a pack began,
 	// so without this a pack would be read in every sweep. Each thorough sweep clears it.
 	oldest map[model.QueueID]int64
@@ -37,20 +36,19 @@ type expiry struct {
 
 // consider lists a queue if it may have entries to expire.
 func (x *expirer) consider(q *replica.Queue) {
-	if q != nil && q.Domain.TTL > 0 && q.Entries() > 0 && !x.isDue[q.ID] {
-		x.due = append(x.due, q.ID)
-		x.isDue[q.ID] = true
+	if q != nil && q.Domain.TTL > 0 && q.Entries() > 0 {
+		x.due.add(q.ID)
 	}
 }
 
 // flush starts on the next queues, once the last expiries are applied.
 func (x *expirer) flush(budget *work.Budget) (unfinished bool) {
-	if len(x.due) == 0 || x.reading || x.unapplied > 0 {
+	if x.due.empty() || x.reading || x.unapplied > 0 {
 		return false
 	}
 	var expiries []expiry
 	var indexes []uint64
-	for bytes, more := 0, true; more; more = len(x.due) > 0 && bytes < packingBytes && len(expiries) < expiriesAtOnce && !budget.Spent() {
+	for bytes, more := 0, true; more; more = !x.due.empty() && bytes < packingBytes && len(expiries) < expiriesAtOnce && !budget.Spent() {
 		e := x.next()
 		budget.Spend(work.Items(4 + 4*len(e.run.Batches)))
 		if len(e.run.Batches) > 0 {
@@ -62,7 +60,7 @@ func (x *expirer) flush(budget *work.Budget) (unfinished bool) {
 		}
 	}
 	if len(expiries) == 0 {
-		return len(x.due) > 0
+		return !x.due.empty()
 	}
 	x.makeEntries(expiries, indexes)
 	return false
@@ -71,9 +69,7 @@ func (x *expirer) flush(budget *work.Budget) (unfinished bool) {
 // next takes the first queue that is due, and finds what it may have to expire.
 func (x *expirer) next() expiry {
 	p := x.partition
-	id := x.due[0]
-	x.due = x.due[1:]
-	delete(x.isDue, id)
+	id := x.due.take()
 	q := p.state.Queue(id)
 	if q == nil || q.Domain.TTL == 0 {
 		return expiry{}

@@ -22,9 +22,8 @@ const (
 // In a state queue it also rewrites the batches that are half replaced, so that the disk does not.
 type packer struct {
 	partition *Partition
-	// due has the queues that the sweep has found worth packing. isDue has the same queues.
-	due   []model.QueueID
-	isDue map[model.QueueID]bool
+	// due has the queues that the sweep has found worth packing.
+	due dueQueues
 	// packedTo is where the search goes on in each queue. Each thorough sweep clears it, so that small packs are merged too.
 	packedTo map[model.QueueID]uint64
 	// smallBatches is the number that the last sweep has found in the whole partition.
@@ -55,11 +54,10 @@ func (k *packer) setSmallBatches(count int) {
 // added to a round: a pack is proposed outside the rounds, and could overtake it.
 func (k *packer) consider(q *replica.Queue) {
 	p := k.partition
-	if p.state.Level() < model.Level2 || q.SmallBatches() < k.threshold() && !q.Wasteful() || k.isDue[q.ID] {
+	if p.state.Level() < model.Level2 || q.SmallBatches() < k.threshold() && !q.Wasteful() || k.due.has(q.ID) {
 		return
 	}
-	k.due = append(k.due, q.ID)
-	k.isDue[q.ID] = true
+	k.due.add(q.ID)
 	// Its newest batches may be too young to pack now, and old enough at the next sweep.
 	if last := q.BatchAt(q.Next - 1); last != nil && last.LastTime() >= p.time.Add(-p.sizes.PackAfter).UnixNano() {
 		p.sweeper.wake()
@@ -68,13 +66,13 @@ func (k *packer) consider(q *replica.Queue) {
 
 // flush starts on the next runs, once the last packs are applied. It does nothing while a disk is full, since a pack is a second copy.
 func (k *packer) flush(budget *work.Budget) (unfinished bool) {
-	if len(k.due) == 0 || k.reading || k.unapplied > 0 || k.partition.shortOfDisk() {
+	if k.due.empty() || k.reading || k.unapplied > 0 || k.partition.shortOfDisk() {
 		return false
 	}
 	var runs []replica.Run
 	var indexes []uint64
 	var bytes, read int
-	for more := true; more; more = len(k.due) > 0 && bytes < packingBytes && read < packingReadBytes &&
+	for more := true; more; more = !k.due.empty() && bytes < packingBytes && read < packingReadBytes &&
 		len(indexes) < packingBatches && !budget.Spent() {
 		run := k.nextRun(budget)
 		if len(run.Batches) == 0 {
@@ -88,7 +86,7 @@ func (k *packer) flush(budget *work.Budget) (unfinished bool) {
 		}
 	}
 	if len(runs) == 0 {
-		return len(k.due) > 0
+		return !k.due.empty()
 	}
 	k.makePacks(runs, indexes)
 	return false
@@ -98,8 +96,7 @@ func (k *packer) flush(budget *work.Budget) (unfinished bool) {
 // That queue then goes behind the others, unless it has no more.
 func (k *packer) nextRun(budget *work.Budget) (run replica.Run) {
 	p := k.partition
-	id := k.due[0]
-	k.due = k.due[1:]
+	id := k.due.take()
 	before := p.time.Add(-p.sizes.PackAfter)
 	fewest := min(minRun, p.sizes.PackFrom)
 	var next uint64
@@ -121,10 +118,8 @@ func (k *packer) nextRun(budget *work.Budget) (run replica.Run) {
 		}
 	}
 	if more {
-		k.due = append(k.due, id)
+		k.due.add(id)
 		k.packedTo[id] = next
-	} else {
-		delete(k.isDue, id)
 	}
 	return run
 }
@@ -137,7 +132,7 @@ func (k *packer) makePacks(runs []replica.Run, indexes []uint64) {
 	k.reading = true
 	p.log.Process(indexes, func(entries map[uint64][]byte) error {
 		for _, run := range runs {
-			// A run that has lost an entry is being settled, and needs no pack.
+			// A run that has lost an entry is being settled or replaced, and needs no pack.
 			if !hasAll(entries, run) {
 				continue
 			}

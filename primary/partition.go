@@ -127,8 +127,8 @@ func New(now time.Time, config Config) *Partition {
 	p.batches = openedBatches{log: p.log}
 	p.sweeper = sweeper{partition: p, next: now.Add(sweepEvery), nextThorough: now.Add(thoroughEvery),
 		idleSince: map[model.QueueID]time.Time{}, retiring: map[model.QueueID]bool{}}
-	p.packer = packer{partition: p, isDue: map[model.QueueID]bool{}, packedTo: map[model.QueueID]uint64{}}
-	p.expirer = expirer{partition: p, isDue: map[model.QueueID]bool{}, oldest: map[model.QueueID]int64{}}
+	p.packer = packer{partition: p, packedTo: map[model.QueueID]uint64{}}
+	p.expirer = expirer{partition: p, oldest: map[model.QueueID]int64{}}
 	p.Begin(now)
 	for _, q := range p.state.Queues() {
 		p.rounds.noteIfBusy(q)
