@@ -25,7 +25,7 @@ type BackupOptions struct {
 // Backup copies the running cluster, for "ramify restore": its domains, queues, apps' positions, tokens, and the keys
 // that sign tokens, so whoever has the copy can make any token. It has every message that was confirmed before the call
 // and is still kept at its end. A state queue is copied as it was at one moment. The backup goes on through failovers,
-// except that of a state queue which it has yet to copy. It needs a connection to a node, not a proxy.
+// except that of a partition which has a state queue and is not yet copied in full. It needs a connection to a node, not a proxy.
 // After an error, what was written is no backup, and a restore would refuse it.
 func (a Admin) Backup(ctx context.Context, to io.Writer, options BackupOptions) error {
 	b := backup{client: a.client, to: to, progress: options.Progress}

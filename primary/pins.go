@@ -25,26 +25,40 @@ type pin struct {
 	until   time.Time
 }
 
-// Pin keeps the batches that the state queues have now, under an ID. It reports false if there are none.
-func (p *Partition) Pin(id uint64) bool {
+// Pin keeps the batches that the state queues have now, under an ID that is not 0. It returns that ID, or 0 if there are no batches.
+func (p *Partition) Pin(id uint64) uint64 {
 	batches := p.state.StateBatches()
-	if len(batches) > 0 {
-		p.pins = append(slices.Delete(p.pins, 0, max(len(p.pins)+1-maxPins, 0)), pin{id, batches, p.now.Add(pinLife)})
+	if len(batches) == 0 {
+		return 0
 	}
-	return len(batches) > 0
+	p.pins = append(slices.Delete(p.pins, 0, max(len(p.pins)+1-maxPins, 0)), pin{id, batches, p.now.Add(pinLife)})
+	return id
 }
 
-// Pinned returns the batches of a pin, or nil if that has ended. The pin then lasts for another while, which is short once its backup is finished.
-func (p *Partition) Pinned(id uint64, finished bool) []replica.Batch {
-	at := slices.IndexFunc(p.pins, func(pin pin) bool { return pin.id == id })
-	if at < 0 {
-		return nil
+func (p *Partition) findPin(id uint64) *pin {
+	if at := slices.IndexFunc(p.pins, func(pin pin) bool { return pin.id == id }); at >= 0 {
+		return &p.pins[at]
 	}
-	p.pins[at].until = p.now.Add(pinLife)
-	if finished {
-		p.pins[at].until = p.now.Add(finishedPinLife)
+	return nil
+}
+
+// Pinned returns the batches of a pin, or nil if that has ended.
+func (p *Partition) Pinned(id uint64) []replica.Batch {
+	if pin := p.findPin(id); pin != nil {
+		return pin.batches
 	}
-	return p.pins[at].batches
+	return nil
+}
+
+// RenewPin makes a pin last for another while, which is short once its backup has been sent the last page.
+func (p *Partition) RenewPin(id uint64, finished bool) {
+	switch pin := p.findPin(id); {
+	case pin == nil:
+	case finished:
+		pin.until = p.now.Add(finishedPinLife)
+	default:
+		pin.until = p.now.Add(pinLife)
+	}
 }
 
 // KeepPinned ends the pins that are over, and makes a checkpoint's compaction spare the others' entries.

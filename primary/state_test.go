@@ -9,6 +9,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
 )
 
 // putEntries puts one batch with a message of some size for each key from first up to end.
@@ -58,5 +59,33 @@ func TestAFullDiskRefusesAllButDeletesAndAFullDomainOnlyGrowth(t *testing.T) {
 	b.wantKeptOffsets(2, 3)
 	if refusal := p.receipts[len(p.receipts)-1].Error; refusal == nil || refusal.Code != model.CodeDiskFull {
 		t.Fatalf("a put on a full disk gave %v", refusal)
+	}
+}
+
+func TestAPinKeepsReplacedBatchesUntilItsBackupEndsOrADiskIsFull(t *testing.T) {
+	b := newBench(t, DefaultSizes)
+	p := b.attach(b.open(model.Domain{Mode: model.State}))
+	expect := func(when string, want int) {
+		t.Helper()
+		frozen := b.State().Freeze()
+		b.KeepPinned(frozen)
+		frozen.Take(new(work.Unlimited()))
+		if got := len(frozen.Live()); got != want {
+			t.Fatalf("%s, a checkpoint keeps %d batches, want %d", when, got, want)
+		}
+	}
+	p.putEntries(0, 1, 10)
+	for id := range uint64(2) {
+		b.Pin(id + 1)
+		p.putEntries(0, 1, 10)
+	}
+	b.RenewPin(1, true)
+	expect("with two pins", 3)
+	b.pass(finishedPinLife + time.Second)
+	expect("after one backup", 2)
+	b.diskFull = true
+	expect("on a full disk", 1)
+	if b.Pinned(2) != nil {
+		t.Error("a backup is not told that its pin has ended")
 	}
 }

@@ -79,7 +79,7 @@ func (s *State) LastNeeded(after, taken uint64) uint64 {
 
 // NeededAfter lists the next batches that such a backup may need: the first after an entry, and those within span entries of it.
 // They are in the order of the log, with one batch for each entry. pinned is what StateBatches gave when the state was taken.
-func (s *State) NeededAfter(after, taken uint64, span int, pinned ...Batch) (batches []Batch) {
+func (s *State) NeededAfter(after, taken uint64, span int, pinned []Batch) (batches []Batch) {
 	through := uint64(math.MaxUint64)
 	if first, _ := slices.BinarySearchFunc(pinned, Batch{Index: after + 1}, byIndex); first < len(pinned) {
 		batches = slices.Clone(pinned[first:min(first+span+1, len(pinned))])

@@ -132,7 +132,7 @@ func TestABackupTakesThePacksThatReplaceWhatItHasYetToRead(t *testing.T) {
 	var after uint64
 	read := func(entries int) {
 		through := p.LastNeeded(after, taken)
-		for _, b := range p.NeededAfter(after, taken, entries-1) {
+		for _, b := range p.NeededAfter(after, taken, entries-1, nil) {
 			if b.Index <= through {
 				backup.entries[b.Index], after = p.entries[b.Index], b.Index
 			}

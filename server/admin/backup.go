@@ -86,9 +86,7 @@ func (s *backupService) takeState(ctx context.Context, id model.PartitionID) (pa
 	} else {
 		state, err = runner.Await(ctx, s.Loops.Partition(id), func(p *loop.Partition, done func(consensus.Frozen)) {
 			freeze(p.Member(), func() *model.View {
-				if id := rand.Uint64() | 1; p.Primary() != nil && p.Primary().Pin(id) {
-					pin = id
-				}
+				pin = p.Primary().Pin(rand.Uint64() | 1)
 				return s.proc.View()
 			}, done)
 		})
@@ -134,7 +132,7 @@ func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ e
 	next, state := &page.next, p.Primary().State()
 	next.Taken = cmp.Or(next.Taken, next.Through)
 	next.Through = max(next.Through, state.LastNeeded(next.After, next.Taken))
-	pinned := p.Primary().Pinned(next.Pin, false)
+	pinned := p.Primary().Pinned(next.Pin)
 	switch {
 	case next.Pin != 0 && pinned == nil:
 		return false, model.Errorf(model.CodeConflict, "partition %d no longer keeps its state queues' messages for this backup, "+
@@ -142,7 +140,7 @@ func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ e
 	case next.Pin == 0 && state.NeedsPin(next.Taken):
 		return false, model.Errorf(model.CodeVersion, "this program is too old to back up a state queue: upgrade it")
 	}
-	batches, count := state.NeededAfter(next.After, next.Taken, backupPageEntries, pinned...), 0
+	batches, count := state.NeededAfter(next.After, next.Taken, backupPageEntries, pinned), 0
 	for bytes := 0; count < len(batches) && batches[count].Index <= next.Through && bytes < pageBytes; count++ {
 		bytes += batches[count].Bytes()
 	}
@@ -166,7 +164,7 @@ func (page *entriesPage) fill(p *loop.Partition, wake func()) (waiting bool, _ e
 			next.After, next.Skip = batch.Index-1, piece.Skip+len(piece.Bytes)
 		}
 	}
-	p.Primary().Pinned(next.Pin, next.After >= next.Through)
+	p.Primary().RenewPin(next.Pin, next.After >= next.Through)
 	return waiting, nil
 }
 
