@@ -236,3 +236,52 @@ func TestAStreamNeedsLevel3AndKeepsAllThatItsRetentionAndPurgesLeave(t *testing.
 	}
 	p.wantKept(30)
 }
+
+func TestLocateFindsPlacesAmongReplacedAndPurgedMessages(t *testing.T) {
+	at := func(offset uint64) model.Position { return model.Position{Offset: &offset} }
+	second := func(n int64) model.Position { return model.Position{Time: time.Unix(1000+n, 0)} }
+	type answer struct {
+		position model.Position
+		// offset is that of the first message that a reader gets from there.
+		offset  uint64
+		refusal model.Code
+	}
+	for mode, answers := range map[model.Mode][]answer{
+		model.Stream: {{model.Position{}, 4, ""}, {at(3), 0, model.CodeConflict}, {at(4), 4, ""}, {at(11), 0, model.CodeInvalid},
+			{second(1), 0, model.CodeConflict}, {second(6), 6, ""}, {second(10), 10, ""}},
+		model.State: {{model.Position{}, 5, ""}, {at(3), 5, ""}, {at(6), 7, ""}, {at(11), 0, model.CodeInvalid},
+			{second(1), 5, ""}, {second(6), 7, ""}, {second(8), 9, ""}, {second(10), 10, ""}},
+	} {
+		p := &packable{State: NewState(), t: t, entries: map[uint64][]byte{}, now: time.Unix(1000, 0)}
+		p.do(Op{Kind: OpLevel, OpRecord: OpRecord{Level: model.Level3, StepSize: DefaultStepSize}})
+		p.do(Op{Kind: OpDeclare, Declared: &model.Queue{ID: 1, Domain: model.Domain{Mode: mode}}})
+		// A message is stored in each second. Those from offset 2 on are then packed, and those below 4 purged.
+		for n, key := range "abcdxexfxx" {
+			p.now = time.Unix(1000+int64(n), 0)
+			p.apply(EncodePut(p.now, Put{Queue: 1, Seq: uint64(n + 1), Count: 1, Batch: (&wire.Message{Key: []byte{byte(key)}}).Append(nil)}))
+		}
+		p.now = p.now.Add(time.Second)
+		run, _ := p.Queue(1).NextRun(2, p.now)
+		if mode == model.State {
+			run, _ = p.Queue(1).NextSparseRun(2, p.now, 2)
+		}
+		pack, err := EncodePack(p.now, run, p.entries)
+		if err != nil {
+			t.Fatal(err)
+		}
+		p.apply(pack)
+		p.do(Op{Kind: OpPurge, Through: 4})
+		for _, want := range answers {
+			got := answer{position: want.position}
+			offset, refusal := p.Locate(p.Queue(1), want.position, p.now, p.packs)
+			if refusal != nil {
+				got.refusal = refusal.Code
+			} else {
+				got.offset = p.Queue(1).FirstKept(offset)
+			}
+			if got != want {
+				t.Errorf("%s: got %+v, want %+v", mode, got, want)
+			}
+		}
+	}
+}
