@@ -5,6 +5,9 @@
 // Start with [State.Apply]. entry.go and op.go say what an entry can have, producer.go applies a put, stages.go applies
 // the operations, and checkpoint.go has the layout of the whole state.
 //
+// Two words have a second meaning here. A state queue is a queue whose mode is state, and an entry of such a queue is
+// a topic and a key. entries.go and entry_admission.go are about those, and not about the entries of the log.
+//
 // It is a part of the broker and no API for other programs.
 package replica
 

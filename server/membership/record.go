@@ -60,6 +60,7 @@ func (r *Record) TopologyCopy() model.CopyID { return model.NewCopyID(r.ID, r.To
 func (r *Record) IsJustRestored() bool { return r.ID != 0 && r.Settings.Listen == "" }
 
 // level is that of the fields in use. A node of a lower one would drop them when it next wrote the record.
+// Settings do not count: an earlier release cannot act on a flag that it lacks, and a flag must not bar the way back to that release.
 func (r *Record) level() model.Level {
 	if r.Founding != 0 || len(r.Contradicted) > 0 {
 		return model.Level2
