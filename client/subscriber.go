@@ -125,5 +125,8 @@ func (s *Subscriber) Live() bool { return s.inner.Live() }
 // 31 messages behind, and never ahead: in the loop's body, use [Event.Cursor]. It is empty for a broadcast.
 func (s *Subscriber) Cursor() string { return s.inner.Cursor() }
 
+// Mode is that of the subscriber's queue.
+func (s *Subscriber) Mode() Mode { return Mode(s.inner.Mode()) }
+
 // Close ends the subscription. It does not block, and writers stop waiting for a coherent subscriber at once.
 func (s *Subscriber) Close() error { return s.inner.Close() }

@@ -105,7 +105,10 @@ func CompileFilter(queue *model.Queue, topic, expression string) (*filter.Filter
 	if err != nil || queue.Domain.Mode != model.State {
 		return compiled, err
 	}
-	if name, found := compiled.BeyondTopicAndKey(); found {
+	switch name, found := compiled.BeyondTopicAndKey(); {
+	case name == "key" || name == "topic":
+		return nil, model.Errorf(model.CodeBadFilter, "%s is a state queue, so a filter may use only $topic and $key, and %s is a property: write $%[2]s", queue.Name, name)
+	case found:
 		return nil, model.Errorf(model.CodeBadFilter, "%s is a state queue, so a filter may use only $topic and $key, and not %.100s: "+
 			"an entry could otherwise change so that it no longer matches, and the subscriber would keep its old value", queue.Name, name)
 	}

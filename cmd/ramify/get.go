@@ -63,7 +63,8 @@ A stream or a state queue has no acks. A stream starts now, and state with all i
 adds each message's cursor, from which --from goes on, and "delete"; without it a delete is a line
 on standard error. --exec gets RAMIFY_CURSOR and RAMIFY_DELETE, and a failure is not tried again.
 With --coherent, "put --wait-applied" waits until the line is written or the command has ended,
-{"live":true} and {"live":false} say whether that holds, and a command that fails ends get.
+{"live":true} and {"live":false} say whether that holds, and a command that fails ends get. So does
+a gap with --exec, if get is coherent or follows state, since the command would keep old values.
 
 It runs until -n, --idle, a signal or a closed pipe ends it. Then it gives back what it has not
 acked, and exits 0 when its acks are committed.`,

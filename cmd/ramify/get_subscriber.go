@@ -37,7 +37,7 @@ func (g *getFlags) listen(ctx context.Context, c *client.Client, queue string) (
 		return nil, fmt.Errorf("%s is neither a stream nor a state queue, and only those take %s: leave it out, or name a queue such as stream/news", queue, g.followingFlag)
 	case err != nil:
 		return nil, err
-	case s.Cursor() != "" && g.consumingFlag != "":
+	case s.Mode() != client.Broadcast && g.consumingFlag != "":
 		return nil, fmt.Errorf("%s has no apps, priorities or acks, since each subscriber gets all that it matches and keeps its own place: leave out %s", queue, g.consumingFlag)
 	case g.options.Dead:
 		return nil, fmt.Errorf("%s is a broadcast queue, which stores nothing and so has no dead letters", queue)
@@ -67,8 +67,7 @@ func (s *subscriberStream) copyTo(ctx context.Context, out printer) error {
 		case event.Gap != nil:
 			printed = s.out.note(event.Gap.String())
 		case event.Delete:
-			// An empty line would pass for an empty body.
-			printed = s.out.note("deleted: " + joinNotes(textIf(event.Topic != "", "topic "+event.Topic), textIf(event.Key != "", "key "+event.Key)))
+			printed = s.out.note(deletedNote(&event.Message))
 		default:
 			printed = s.print(event.Body)
 		}
@@ -107,6 +106,9 @@ func (s *subscriberStream) feed(ctx context.Context, w *worker) error {
 			return err
 		}
 		if event.Gap != nil {
+			if s.coherent || s.Mode() == client.State {
+				return fmt.Errorf("a command cannot be told of a gap, and would keep old values: forget them all, and start again without --from. The cause: %s", printable(event.Gap.Reason))
+			}
 			fmt.Fprintln(os.Stderr, printable(event.Gap.String()))
 			continue
 		}
@@ -128,4 +130,9 @@ func (s *subscriberStream) feed(ctx context.Context, w *worker) error {
 		}
 	}
 	return nil
+}
+
+// deletedNote stands for a delete in plain output, where an empty line would pass for an empty body.
+func deletedNote(m *client.Message) string {
+	return "deleted: " + joinNotes(textIf(m.Topic != "", "topic "+m.Topic), textIf(m.Key != "", "key "+m.Key))
 }

@@ -36,6 +36,7 @@ func TestGetStartsAStreamWhereItIsTold(t *testing.T) {
 		{exitUsage, "get stream/news --from " + cursor[:len(cursor)-2], "damaged"},
 		{exitRefused, "get stream/other --from " + cursor, "another queue"},
 		{exitRefused, "get state/prices --filter price>3", "$key"},
+		{exitRefused, `get state/prices --filter key=="tea"`, "write $key"},
 		{exitRefused, "put state/prices 3.50", "neither a topic nor a key"},
 		{exitUsage, "put state/prices --delete", "neither a topic nor a key"},
 		{exitUsage, "put state/prices --delete tea", "no body"},
@@ -90,4 +91,14 @@ func TestACoherentGetHasAppliedOnlyWhatItHasWritten(t *testing.T) {
 	}
 	u.contains(string(rest), `xx"}`+"\n"+`{"live":false}`+"\n")
 	get.exits(0)
+}
+
+func TestACommandThatFollowsStateIsNotLeftWithOldValues(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("put", "state/prices", "3", "--key", "tea")
+	cursor := cursorOf(u, u.run("get", "state/prices", "--snapshot", "--json"))
+	u.run("put", "state/prices", "--key", "tea", "--delete")
+	u.same(u.start("peek", "state/prices").exits(0, "deleted: key tea").stdout.String(), "")
+	u.run("queue", "purge", "state/prices", "--yes")
+	u.start("get", "state/prices", "--from", cursor, "--exec", "true").exits(1, "cannot be told of a gap")
 }

@@ -89,6 +89,13 @@ func (p *peeker) copyTo(ctx context.Context, out printer) error {
 		if err != nil || p.none {
 			return err
 		}
+		if m.Delete && !p.json {
+			// A peek has nothing to ack, and so always gets the plain printer.
+			if !out.(*pagePrinter).note(deletedNote(&m.Message)) {
+				break
+			}
+			continue
+		}
 		line := m.Body
 		if p.json {
 			stored := client.Delivery{Message: m.Message, Offset: m.Offset, Time: m.Time, Reason: m.Reason}

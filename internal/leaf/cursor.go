@@ -72,5 +72,11 @@ func ParseCursor(text string) (Cursor, error) {
 			return c, nil
 		}
 	}
+	switch {
+	case TrimCursor(text) == "":
+		return Cursor{}, Refusal(model.CodeInvalid, "the cursor is empty, and so damaged or not saved yet: on a first run give none, or a position such as oldest")
+	case strings.ContainsRune(text, 0):
+		return Cursor{}, Refusal(model.CodeInvalid, "the cursor is damaged: it has zero bytes, as if it was saved as UTF-16. Save it as UTF-8")
+	}
 	return Cursor{}, Refusal(model.CodeInvalid, "the cursor %.100q is damaged: give it exactly as it was received, or start from a position such as oldest", text)
 }

@@ -2,6 +2,7 @@ package leaf
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -36,6 +37,14 @@ func TestACursorWithOneCharacterChangedAddedOrLostIsRefused(t *testing.T) {
 			if _, err := ParseCursor(text); text != savedCursor && !errors.Is(err, ErrInvalid) {
 				t.Errorf("%q gives %v", text, err)
 			}
+		}
+	}
+}
+
+func TestACursorThatWasSavedBadlyIsRefusedWithTheCause(t *testing.T) {
+	for text, cause := range map[string]string{"\r\n": "empty", "\xff\xfec\x001\x00_\x00": "UTF-16"} {
+		if _, err := ParseCursor(text); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q gives %v", text, err)
 		}
 	}
 }

@@ -82,3 +82,26 @@ func BenchmarkHandOver(b *testing.B) {
 		})
 	}
 }
+
+func TestALoopOverABroadcastAfterAPanicGetsTheRestOfTheBatch(t *testing.T) {
+	f := feedFor(newAttachment(new(Conn), "q", ""), wire.Interest{}, assign[Event])
+	s := &broadcastSubscriber[Event]{feed: f, bufferBytes: defaultLagBytes}
+	f.add(s)
+	f.append(&entry[Event]{run: make([]Event, 3)}, 1)
+	f.Ended(leaf.ErrClosed)
+	func() {
+		defer func() { _ = recover() }()
+		for range s.Messages(t.Context()) {
+			panic("the program's own fault")
+		}
+	}()
+	rest := 0
+	for _, err := range s.Messages(t.Context()) {
+		if err == nil {
+			rest++
+		}
+	}
+	if rest != 2 {
+		t.Errorf("the next loop got %d of the other 2 messages", rest)
+	}
+}

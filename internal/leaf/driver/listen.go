@@ -41,6 +41,7 @@ type Subscriber[E any] interface {
 	Live() bool
 	// Cursor is empty for a broadcast.
 	Cursor() string
+	Mode() model.Mode
 	Close() error
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -318,6 +319,13 @@ func (s *streamSubscriber[E]) isLive() bool {
 		return f.hasLease()
 	}
 	return s.finished.Load().Items >= f.liveFrom.Load()
+}
+
+func (s *streamSubscriber[E]) Mode() model.Mode {
+	a := s.attachment()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.core.Queue().Domain.Mode
 }
 
 func (s *streamSubscriber[E]) Cursor() string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -24,9 +25,10 @@ type broadcastSubscriber[E any] struct {
 	lossesSeen atomic.Int64
 	closed     atomic.Bool
 
-	// run and runs are what is left of the entry being read, and belong to Messages.
-	run  []E
-	runs [][]E
+	// run[taken:] and runs are what is left of the entry being read, and belong to Messages.
+	run   []E
+	taken int
+	runs  [][]E
 }
 
 // listenToBroadcast waits until the primary knows of the subscriber. It releases the attachment's mutex meanwhile.
@@ -59,13 +61,14 @@ func (s *broadcastSubscriber[E]) Messages(ctx context.Context) iter.Seq2[*E, err
 		defer context.AfterFunc(ctx, s.feed.wakeAll)()
 		for {
 			run := s.run
-			s.run = nil
-			for i := range run {
+			for i := s.taken; i < len(run); i++ {
+				// The loop's body may panic, and a later loop must still get the rest.
+				s.taken = i + 1
 				if !yield(&run[i], nil) {
-					s.run = run[i+1:]
 					return
 				}
 			}
+			s.run, s.taken = nil, 0
 			if len(s.runs) > 0 {
 				s.run, s.runs = s.runs[0], s.runs[1:]
 				continue
@@ -138,6 +141,8 @@ func (s *broadcastSubscriber[E]) Live() bool {
 	at := s.at.Load()
 	return s.feed.live.Load() && !at.skipped && s.lossesSeen.Load() == s.feed.losses.Load() && !s.closed.Load()
 }
+
+func (s *broadcastSubscriber[E]) Mode() model.Mode { return model.Broadcast }
 
 // Cursor is empty, since a broadcast has no places.
 func (s *broadcastSubscriber[E]) Cursor() string { return "" }

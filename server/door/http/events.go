@@ -70,7 +70,7 @@ func (x *exchange) readListenOptions() (options driver.ListenOptions, err error)
 		return options, door.Refuse(door.CodeInvalid, "this route takes no body: give the topic and the filter in the query")
 	}
 	options = driver.ListenOptions{Topic: query.Get("topic"), Filter: query.Get("filter"), BufferBytes: streamBytes}
-	if from := query.Get("from"); from != "" {
+	if from := query.Get("from"); query.Has("from") {
 		options.From, err = driver.ParseFrom(from)
 	}
 	return options, err

@@ -206,6 +206,7 @@ func streamsAndStateRefuseWithTheCause(t *testing.T, d door) {
 	for _, try := range []struct{ path, lastID, code, cause string }{
 		{"stream/bad/events", foreign[:len(foreign)-2], "invalid", "damaged"},
 		{"stream/bad/events", "7", "invalid", "damaged"},
+		{"stream/bad/events?from=", "", "invalid", "not a position"},
 		{"stream/bad/events", foreign, "invalid", "another queue"},
 		{"stream/bad/events?from=" + foreign, "", "invalid", "another queue"},
 		{"stream/bad/events?from=" + foreign + "A", "", "invalid", "damaged"},
