@@ -75,10 +75,11 @@ func TestAClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
 		f.finish()
 	}
 	c.wantContents("after the upgrade", c.proxy)
+	afterByOld := c.backUp(c.old, "after-by-old", "ramify backup 1")
 	c.wantNewModes(c.Nodes[0])
 	c.wantStreamsRefusedToTheFirstRelease()
 	after := c.backUp(program.Path, "after", "ramify backup 3")
-	afterByOld := c.backUp(c.old, "after-by-old", "ramify backup 1")
+	c.wantRefusal([]string{"backup", filepath.Join(c.dir, "refused.backup"), "--token", c.AdminToken, "--server", c.Nodes[0].Addr}, "too old to back up a state queue")
 	c.wantSinglesDelivered(c.proxy)
 	for _, p := range slices.Concat(proxy, c.Nodes) {
 		c.must(p.Terminate())
