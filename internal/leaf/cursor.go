@@ -48,13 +48,29 @@ func (c Cursor) At(next uint64) Cursor {
 }
 
 // String is the text that users see.
-func (c Cursor) String() string {
-	var e wire.Encoder
+func (c Cursor) String() string { return string(c.Append(make([]byte, 0, 128))) }
+
+// Append writes the same text.
+func (c Cursor) Append(out []byte) []byte {
+	// The fields are written first, where the text will stand.
+	start := len(out)
 	for _, v := range [...]uint64{uint64(c.Name), uint64(c.Founding), uint64(c.Queue), c.Generation, c.Next, c.Since} {
-		e.Uint(v)
+		out = binary.AppendUvarint(out, v)
 	}
-	fields := e.Bytes()
-	return CursorPrefix + base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(fields, crc32.ChecksumIEEE(fields)))
+	out = binary.LittleEndian.AppendUint32(out, crc32.ChecksumIEEE(out[start:]))
+	end := len(out)
+	out = base64.RawURLEncoding.AppendEncode(append(out, CursorPrefix...), out[start:end])
+	return append(out[:start], out[end:]...)
+}
+
+// ScopeMark and a scope follow the text of a cursor in a state queue, if its reader was granted only some topics.
+// Under other grants the reader would lack entries, or keep some that it may no longer see, so it must then start afresh.
+const ScopeMark = "."
+
+// ScopeOf is the scope that a cursor's text has, or "".
+func ScopeOf(text string) string {
+	_, scope, _ := strings.Cut(TrimCursor(text), ScopeMark)
+	return scope
 }
 
 // TrimCursor takes away what a file may add to a cursor that was saved in it: white space, and a byte-order mark.
@@ -62,7 +78,8 @@ func TrimCursor(text string) string { return strings.TrimSpace(strings.TrimPrefi
 
 // ParseCursor reads what String wrote.
 func ParseCursor(text string) (Cursor, error) {
-	encoded, prefixed := strings.CutPrefix(TrimCursor(text), CursorPrefix)
+	place, _, _ := strings.Cut(TrimCursor(text), ScopeMark)
+	encoded, prefixed := strings.CutPrefix(place, CursorPrefix)
 	all, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
 	if size := len(all) - crc32.Size; prefixed && err == nil && size > 0 && binary.LittleEndian.Uint32(all[size:]) == crc32.ChecksumIEEE(all[:size]) {
 		d := wire.NewDecoder(all[:size])

@@ -13,6 +13,8 @@ type ReaderOptions struct {
 	// Start says where to begin. With wire.StartAt that is From, whose Origin is zero for a bare offset.
 	Start wire.Start
 	From  Cursor
+	// Rescoped says that From was reached under other grants. The reader then begins with a gap, and the oldest message.
+	Rescoped bool
 	// Coherent makes writers wait for the reader while it has a lease.
 	Coherent bool
 	// Window is how much may be on its way or not yet applied, as wire.Span.Cost counts.
@@ -154,7 +156,7 @@ func (r *Reader) end(reason error) {
 func (r *Reader) announcement(origin Origin) wire.NewReader {
 	added := wire.NewReader{Reader: r.id, Topic: r.options.Topic, Filter: r.options.Filter, Start: r.options.Start}
 	switch {
-	case r.hasPlace() && r.given.Origin == origin:
+	case r.hasPlace() && r.given.Origin == origin && !r.options.Rescoped:
 		added.Start, added.Place = wire.StartAt, r.given.Place
 	case r.hasPlace():
 		added.Start = wire.StartOldest
@@ -217,7 +219,11 @@ func (r *Reader) start(place wire.Place) {
 		r.admitted = true
 		r.handler.Admitted(r.given)
 	}
-	if r.given.Origin != origin {
+	switch {
+	case r.options.Rescoped:
+		r.options.Rescoped = false
+		r.gap(place, "the topics that the token is granted have changed, so every entry follows")
+	case r.given.Origin != origin:
 		r.gap(place, "the queue has been purged, made anew, restored or recovered since the subscriber's place")
 	}
 }

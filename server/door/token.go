@@ -12,7 +12,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// Token is a token that the server has accepted. All its users share one Token, at every door, and none needs to release it.
+// Token is a token that the server has accepted. All its users share one Token, at every door.
 type Token struct {
 	broker *Broker
 	caller auth.Caller
@@ -52,17 +52,22 @@ func (t *Token) check(queue string, refuse func(wholeName string) *model.Error) 
 // Borrow is how a door puts. It lends a producer, as [driver.Conn.Borrow] does, if the token may put to the queue.
 // No other token has the producer meanwhile.
 func (t *Token) Borrow(ctx context.Context, queue string, options driver.ProducerOptions) (p *driver.PooledProducer, fresh bool, err error) {
-	if err := t.check(queue, t.caller.Grants.RefusePut); err != nil {
-		return nil, false, err
-	}
-	conn, err := t.broker.connect(ctx)
+	conn, err := t.connectToPut(ctx, queue)
 	if err != nil {
 		return nil, false, err
 	}
 	return conn.Borrow(ctx, t, queue, options)
 }
 
-// connectToGet, like Borrow, checks the grant first, since opening a queue makes it if it is new.
+// connectToPut checks the grant first, since opening a queue makes it if it is new.
+func (t *Token) connectToPut(ctx context.Context, queue string) (*driver.Conn, error) {
+	if err := t.CheckPut(queue); err != nil {
+		return nil, err
+	}
+	return t.broker.connect(ctx)
+}
+
+// connectToGet, like connectToPut, checks the grant first, since opening a queue makes it if it is new.
 func (t *Token) connectToGet(ctx context.Context, queue string) (*driver.Conn, error) {
 	if err := t.CheckGet(queue); err != nil {
 		return nil, err

@@ -25,6 +25,9 @@ type ListenOptions struct {
 	Account *budget.Account
 	// Token is that of whoever listens, if the connection acts for others. It is needed to find a time in a queue.
 	Token string
+	// Scope stands for the topics that the listener's token is granted in the queue, and is empty if it has them all.
+	// The cursors of a state queue carry it, and one with another scope gives a gap.
+	Scope string
 	// OnlyState refuses a queue of any other mode.
 	OnlyState bool
 }

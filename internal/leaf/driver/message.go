@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"time"
@@ -96,3 +97,12 @@ func (m *Message) decodeProps(encoded wire.Props) {
 		}
 	}
 }
+
+// MessageError refuses some messages for the fault of one.
+type MessageError struct {
+	Index int
+	Err   error
+}
+
+func (e *MessageError) Error() string { return fmt.Sprintf("messages[%d]: %v", e.Index, e.Err) }
+func (e *MessageError) Unwrap() error { return e.Err }
