@@ -105,6 +105,24 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/Full"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/ca:
+    get:
+      operationId: ca
+      summary: Get the certificate of the cluster's CA.
+      description: >
+        It needs no token, and the main port serves it too, over TLS. Before you trust the certificate,
+        check its SHA-256 against the claim f of your token, as websocket.md explains.
+      security: []
+      responses:
+        "200":
+          description: The certificate, as PEM.
+          content: {application/x-pem-file: {schema: {type: string}}}
+        "403":
+          description: The request is from a page whose origin is not in --http-origins.
+          x-codes: [forbidden]
+          content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+        "405": {$ref: "#/components/responses/WrongMethod"}
+        "503": {$ref: "#/components/responses/Unavailable"}
 
 components:
   securitySchemes:

@@ -85,7 +85,9 @@ type Network interface {
 type realNetwork struct{ server *Server }
 
 func (n realNetwork) Listen(hostport string, conf *tls.Config, resetKey [32]byte) (transport.Listener, error) {
-	return transport.Listen(hostport, conf, resetKey, n.server.listenerLimits())
+	limits := n.server.listenerLimits()
+	limits.Web = n.server.serveMainPort()
+	return transport.Listen(hostport, conf, resetKey, limits)
 }
 
 func (realNetwork) Dial(ctx context.Context, addr string, conf *tls.Config) (transport.Conn, error) {

@@ -45,6 +45,9 @@ func (s *Server) drainDoors() {
 	if s.redis != nil {
 		draining.Go(func() { s.redis.Drain(drainPatience) })
 	}
+	if s.mainPort != nil {
+		draining.Go(func() { s.mainPort.Drain(drainPatience) })
+	}
 	if s.http != nil {
 		draining.Go(s.http.drain)
 	}

@@ -72,8 +72,8 @@ func (s *Server) listenHTTP() (err error) {
 	}
 
 	h := &httpListener{server: s, addr: listener.Addr().(*net.TCPAddr), httpsOnly: s.userCertificate != nil || !web.OnLoopback(listener)}
-	config := web.Config{Handler: h.routes(), Limits: web.DefaultLimits}
-	config.Log, _ = zap.NewStdLogAt(s.proc.Logger.Named("http"), zap.DebugLevel)
+	config := s.webConfig(h.routes())
+	config.Exempt = func(r *http.Request) bool { return isOnBothPorts(r.URL.Path) || httpdoor.IsEventsPath(r.URL.Path) }
 	if h.httpsOnly {
 		if config.Certificate, err = s.httpCertificate(); err != nil {
 			listener.Close()

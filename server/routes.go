@@ -30,6 +30,7 @@ func (h *httpListener) routes() http.Handler {
 	mux.Handle("GET /readyz", h.whenServing(http.HandlerFunc(h.serveReadiness)))
 	h.mountConsole(mux)
 	h.mountGateway(mux)
+	h.server.mountOnBothPorts(mux)
 	mux.Handle("GET /metrics", h.whenServing(metrics.Handler(h.server.snapshot)))
 	mux.Handle("GET "+profilesPath, h.whenServing(h.forAdmins(serveProfile)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

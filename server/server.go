@@ -47,6 +47,8 @@ type Server struct {
 
 	listeners []transport.Listener
 	local     *localListener
+	// mainPort serves HTTP beside the links. It is nil on a test's Network.
+	mainPort *web.Server
 	// Each of these is nil without its flag.
 	http            *httpListener
 	redis           *redis.Door
@@ -204,6 +206,9 @@ func (s *Server) Close() {
 		s.proc.Stop()
 		for _, listener := range s.listeners {
 			listener.Close()
+		}
+		if s.mainPort != nil {
+			s.mainPort.Close()
 		}
 		if s.http != nil {
 			s.http.web.Close()

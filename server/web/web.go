@@ -12,21 +12,22 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 // Limits bounds a listener. A handler that streams or waits moves its own deadlines with an [http.ResponseController].
 type Limits struct {
-	// Connections is how many are served at once. A sixteenth as many again are told that they are too many, and the rest are closed.
+	// Connections is how many are served at once. A request on a further one is told that they are too many.
 	Connections int
+	// Newcomers is how many more may be open, most of which have yet to send a request. Further ones wait in the kernel.
+	Newcomers   int
 	HeaderBytes int
 	// Header bounds the handshake and a request's header, Exchange its body and its answer, and Idle the wait for the next.
 	Header, Exchange, Idle time.Duration
 }
 
 // DefaultLimits is those of nodes and proxies.
-var DefaultLimits = Limits{Connections: 4096, HeaderBytes: 32 << 10, Header: 5 * time.Second, Exchange: 30 * time.Second, Idle: 2 * time.Minute}
+var DefaultLimits = Limits{Connections: 4096, Newcomers: 4096, HeaderBytes: 32 << 10, Header: 5 * time.Second, Exchange: 30 * time.Second, Idle: 2 * time.Minute}
 
 // Config is what a listener needs.
 type Config struct {
@@ -34,38 +35,37 @@ type Config struct {
 	// Certificate is nil for plain HTTP.
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	Limits      Limits
+	// Exempt, if set, picks the requests that are served even past Limits.Connections, as HealthPath is.
+	// Their handlers must soon answer, hijack the connection or call Detach. The connection ends with the answer.
+	Exempt func(*http.Request) bool
 	// Log takes what net/http has to say: failed handshakes, and handlers' panics.
 	Log *log.Logger
 }
 
 // Server speaks HTTP/1.1 alone, so that the limit on connections is one on requests too.
 type Server struct {
-	http        http.Server
-	limit       int64
-	connections atomic.Int64
-	stop        context.CancelFunc
+	http  http.Server
+	slots *slots
+	stop  context.CancelFunc
 	// running counts the goroutine that accepts, and the connections, which include their handlers.
 	running sync.WaitGroup
 }
 
-type (
-	surplusKey struct{}
-	connKey    struct{}
-)
+type slotKey struct{}
 
 // Serve takes the listener over. It calls failed if that breaks.
 func Serve(listener net.Listener, config Config, failed func(error)) *Server {
 	life, stop := context.WithCancel(context.Background())
-	s := &Server{limit: int64(config.Limits.Connections), stop: stop}
+	s := &Server{slots: newSlots(config.Limits), stop: stop}
 	s.http = http.Server{
 		Handler: s.guard(config), ErrorLog: config.Log, MaxHeaderBytes: config.Limits.HeaderBytes,
 		ReadHeaderTimeout: config.Limits.Header, ReadTimeout: config.Limits.Exchange,
 		WriteTimeout: config.Limits.Exchange, IdleTimeout: config.Limits.Idle,
 		BaseContext: func(net.Listener) context.Context { return life },
 		ConnContext: s.admit,
-		ConnState: func(_ net.Conn, state http.ConnState) {
+		ConnState: func(conn net.Conn, state http.ConnState) {
 			if state == http.StateClosed || state == http.StateHijacked {
-				s.connections.Add(-1)
+				s.slots.remove(conn)
 				s.running.Done()
 			}
 		},
@@ -81,28 +81,20 @@ func Serve(listener net.Listener, config Config, failed func(error)) *Server {
 	return s
 }
 
+// admit runs in the goroutine that accepts, and holds that up while there are too many newcomers.
 func (s *Server) admit(ctx context.Context, conn net.Conn) context.Context {
 	s.running.Add(1)
-	count := s.connections.Add(1)
-	if count > s.limit+s.limit/16+1 {
-		conn.Close()
-	}
-	ctx = context.WithValue(ctx, connKey{}, conn)
-	return context.WithValue(ctx, surplusKey{}, count > s.limit)
+	return context.WithValue(ctx, slotKey{}, s.slots.add(conn))
 }
 
 func (s *Server) guard(config Config) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if surplus, _ := r.Context().Value(surplusKey{}).(bool); surplus {
+		if !slotOf(r).serve() {
 			w.Header().Set("Connection", "close")
-			// Such a reader tries again after a broken connection, and gives up for good at a 503.
-			if IsEventReader(r) {
-				panic(http.ErrAbortHandler)
-			}
 			// A busy process is alive, and must not be restarted for failing its probe.
-			if r.URL.Path != HealthPath {
-				http.Error(w, fmt.Sprintf("the server has %d HTTP connections, which is the limit", s.limit), http.StatusServiceUnavailable)
+			if r.URL.Path != HealthPath && (config.Exempt == nil || !config.Exempt(r)) {
+				http.Error(w, fmt.Sprintf("the server has %d HTTP connections, which is the limit", config.Limits.Connections), http.StatusServiceUnavailable)
 				return
 			}
 		}
@@ -110,17 +102,31 @@ func (s *Server) guard(config Config) http.Handler {
 	})
 }
 
+func slotOf(r *http.Request) *slot {
+	found, _ := r.Context().Value(slotKey{}).(*slot)
+	return found
+}
+
 // ConnOf is the connection that a request came on, or nil if it did not come to a Server.
 func ConnOf(r *http.Request) net.Conn {
-	conn, _ := r.Context().Value(connKey{}).(net.Conn)
-	return conn
+	if found := slotOf(r); found != nil {
+		return found.conn
+	}
+	return nil
+}
+
+// Detach takes a request's connection out of its Server's limits, because another limit counts it now.
+// The connection ends with the answer, whose header must not have been written yet.
+func Detach(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Connection", "close")
+	slotOf(r).release()
 }
 
 // HealthPath is served even past the limit on connections.
 const HealthPath = "/healthz"
 
-// Connections is the number that are open.
-func (s *Server) Connections() int { return int(s.connections.Load()) }
+// Connections is the number that are open, without those that were hijacked.
+func (s *Server) Connections() int { return s.slots.count() }
 
 // Drain takes no more requests, and gives those that are running some time to end.
 func (s *Server) Drain(patience time.Duration) {

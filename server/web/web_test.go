@@ -2,6 +2,7 @@ package web
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -29,16 +30,20 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// serve answers /wait only when the request's context has ended.
+// serve answers /wait and /detach only when the request's context has ended.
 func serve(t *testing.T, config Config) (*Server, func() net.Conn) {
 	t.Parallel()
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/wait" {
+		if r.URL.Path == "/detach" {
+			Detach(w, r)
+		}
+		if r.URL.Path == "/wait" || r.URL.Path == "/detach" {
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		}
 	})
+	config.Limits.Newcomers = cmp.Or(config.Limits.Newcomers, DefaultLimits.Newcomers)
 	s := Serve(listener, config, func(err error) { t.Error(err) })
 	t.Cleanup(s.Close)
 	return s, func() net.Conn {
@@ -59,8 +64,8 @@ func ask(conn net.Conn, path, header string) int {
 	return response.StatusCode
 }
 
-func TestConnectionsPastTheLimitAreRefusedAndThenClosed(t *testing.T) {
-	s, dial := serve(t, Config{Limits: Limits{Connections: 2}})
+func TestConnectionsPastTheLimitAreRefusedUnlessExempt(t *testing.T) {
+	s, dial := serve(t, Config{Limits: Limits{Connections: 2, Newcomers: 1}, Exempt: func(r *http.Request) bool { return r.URL.Path == "/detach" }})
 	expect := func(conn net.Conn, path string, want int) {
 		t.Helper()
 		if got := ask(conn, path, ""); got != want {
@@ -77,18 +82,26 @@ func TestConnectionsPastTheLimitAreRefusedAndThenClosed(t *testing.T) {
 	expect(dial(), "/wait", http.StatusOK)
 	expect(dial(), "/", http.StatusServiceUnavailable)
 	settle(2)
-	if got := ask(dial(), "/", "Accept: text/event-stream\r\n"); got != 0 {
-		t.Fatalf("a reader of events got the status %d, at which it gives up for good", got)
-	}
-	settle(2)
 	expect(dial(), HealthPath, http.StatusOK)
 	settle(2)
-	silent := dial()
-	expect(dial(), HealthPath, 0)
-	silent.Close()
+	for range 3 {
+		expect(dial(), "/detach", http.StatusOK)
+	}
 	first.Close()
-	settle(1)
+	settle(4)
+	expect(dial(), "/detach", http.StatusOK)
 	expect(dial(), "/", http.StatusOK)
+}
+
+func TestANewcomerPastTheLimitWaitsAndThenTakesASilentOnesPlace(t *testing.T) {
+	_, dial := serve(t, Config{Limits: Limits{Connections: 2, Newcomers: 1}})
+	silent := dial()
+	if got := ask(dial(), "/", ""); got != http.StatusOK {
+		t.Fatalf("the second got %d", got)
+	}
+	if _, err := io.ReadAll(silent); err != nil {
+		t.Errorf("the silent one was not closed: %v", err)
+	}
 }
 
 func TestAHeaderThatIsTooLargeOrNeverEndsIsRefused(t *testing.T) {

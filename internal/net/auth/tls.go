@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-const alpn = "ramify"
+// ALPN is the name by which a TLS handshake asks for Ramify's own protocol.
+const ALPN = "ramify"
 
 // ErrForeignCluster ends a handshake with a server that the expected CA did not certify.
 var ErrForeignCluster = errors.New("the server belongs to another cluster than the token: check the address, or get a token from that cluster")
@@ -19,7 +20,7 @@ var ErrForeignCluster = errors.New("the server belongs to another cluster than t
 func ServerTLS(id *Identity) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13,
-		NextProtos: []string{alpn},
+		NextProtos: []string{ALPN},
 		// A resumed session would outlive the certificates that it was made with.
 		SessionTicketsDisabled: true,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -47,7 +48,7 @@ func ClientTLS(fingerprint string, id *Identity) *tls.Config {
 	}
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13,
-		NextProtos: []string{alpn},
+		NextProtos: []string{ALPN},
 		// The standard check wants a host name and roots known beforehand. VerifyConnection takes its place.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(cs tls.ConnectionState) error {

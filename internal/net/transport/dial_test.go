@@ -22,9 +22,7 @@ func listenWithUDPBlocked(t *testing.T) (Listener, *net.UDPConn) {
 	tcp, udp, err := bindBoth("127.0.0.1:0")
 	check(t, err)
 	l, conf := newListener(tcp.Addr().String(), roomy), serverTLS()
-	l.serveStreams(tcp, func(ctx context.Context, socket net.Conn) (Conn, error) {
-		return handshakeTLS(ctx, socket, tls.Server, conf)
-	})
+	l.serveTLS(tcp, conf)
 	t.Cleanup(func() { l.Close(); udp.Close() })
 	return l, udp
 }

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"net"
 	"testing"
@@ -77,9 +76,7 @@ func TestBareAddressDoesNotTryTLSOnAServerThatIsBusyOverQUIC(t *testing.T) {
 	check(t, l.serveQUIC(udp, serverTLS(), resetKey))
 	// This TLS passes no gate, so a dial that tried it would succeed.
 	conf := serverTLS()
-	l.serveStreams(tcp, func(ctx context.Context, socket net.Conn) (Conn, error) {
-		return handshakeTLS(ctx, socket, tls.Server, conf)
-	})
+	l.serveTLS(tcp, conf)
 	eventually(t, "a dial ends with QUIC's refusal", func() bool {
 		conn, err := Dial(t.Context(), l.Addr(), clientTLS(nil))
 		if err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/descriptors"
+	"github.com/ramify-mq/ramify/internal/net/auth"
 )
 
 const (
@@ -30,6 +31,8 @@ type Limits struct {
 	Memory *budget.Budget
 	// Descriptors, if set, counts the sockets. Their owner admits them there, with SocketOf.
 	Descriptors *descriptors.Table
+	// Web, if set, takes the TLS connections that do not ask for Ramify's protocol.
+	Web *WebListener
 }
 
 // Listen accepts QUIC and TLS on one port. Port 0 finds one that is free for both.
@@ -50,10 +53,8 @@ func Listen(hostport string, conf *tls.Config, resetKey [32]byte, limits Limits)
 		l.Close()
 		return nil, fmt.Errorf("cannot listen on %s: %w", hostport, err)
 	}
-	tcpConf := l.gate.guardTCP(withFullRecords(conf))
-	l.serveStreams(tcp, func(ctx context.Context, socket net.Conn) (Conn, error) {
-		return handshakeTLS(ctx, socket, tls.Server, tcpConf)
-	})
+	tcpConf := l.gate.guardTCP(limits.Web.beside(withFullRecords(conf)))
+	l.serveTLS(tcp, tcpConf)
 	return l, nil
 }
 
@@ -123,8 +124,22 @@ func (l *listener) offer(conn Conn, ended <-chan struct{}) {
 	}
 }
 
-// serveStreams takes over socket. handshake closes its connection on failure.
-func (l *listener) serveStreams(socket net.Listener, handshake func(context.Context, net.Conn) (Conn, error)) {
+// serveTLS takes over tcp.
+func (l *listener) serveTLS(tcp net.Listener, conf *tls.Config) {
+	l.serveStreams(tcp, func(ctx context.Context, socket net.Conn) {
+		stream, err := handshakeTLS(ctx, socket, tls.Server, conf)
+		switch {
+		case err != nil:
+		case l.limits.Web != nil && stream.secured.ConnectionState().NegotiatedProtocol != auth.ALPN:
+			l.limits.Web.offer(ctx, stream)
+		default:
+			l.offer(stream.lanes(), ctx.Done())
+		}
+	})
+}
+
+// serveStreams takes over socket. welcome takes over each connection, which is pending until it returns. Its context ends at an eviction.
+func (l *listener) serveStreams(socket net.Listener, welcome func(context.Context, net.Conn)) {
 	socket = l.limits.Descriptors.Listen(socket)
 	l.running.Go(func() {
 		<-l.ctx.Done()
@@ -151,9 +166,7 @@ func (l *listener) serveStreams(socket net.Listener, handshake func(context.Cont
 			l.running.Go(func() {
 				defer cancel()
 				defer leave()
-				if conn, err := handshake(ctx, accepted); err == nil {
-					l.offer(conn, ctx.Done())
-				}
+				welcome(ctx, accepted)
 			})
 		}
 	})

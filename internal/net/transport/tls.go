@@ -43,29 +43,38 @@ func dialTLS(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn
 	if err != nil {
 		return nil, err
 	}
-	conn, err := handshakeTLS(ctx, socket, tls.Client, withFullRecords(conf))
-	return conn, explainBusy(err)
+	stream, err := handshakeTLS(ctx, socket, tls.Client, withFullRecords(conf))
+	if err != nil {
+		return nil, explainBusy(err)
+	}
+	return stream.lanes(), nil
 }
 
 // handshakeTLS takes over socket, and closes it on failure. side is tls.Client or tls.Server.
-func handshakeTLS(ctx context.Context, socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, conf *tls.Config) (Conn, error) {
+func handshakeTLS(ctx context.Context, socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, conf *tls.Config) (*tlsStream, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	limitUnsent(socket)
 	stream := &tlsStream{socket: gatheringSocket{Conn: socket}}
 	stream.secured = side(&stream.socket, conf)
 	if err := stream.secured.HandshakeContext(ctx); err != nil {
+		answerPlainHTTP(err)
 		socket.Close()
 		return nil, err
 	}
-	peer := peerInfo{kind: KindTLS, addr: socket.RemoteAddr().String()}
-	peer.member, peer.certified = auth.PeerMember(stream.secured.ConnectionState())
-	return newStreamConn(stream, peer), nil
+	return stream, nil
 }
 
 type tlsStream struct {
 	socket  gatheringSocket
 	secured *tls.Conn
+}
+
+// lanes makes a Conn of a stream whose handshake is done.
+func (s *tlsStream) lanes() Conn {
+	peer := peerInfo{kind: KindTLS, addr: s.socket.RemoteAddr().String()}
+	peer.member, peer.certified = auth.PeerMember(s.secured.ConnectionState())
+	return newStreamConn(s, peer)
 }
 
 func (s *tlsStream) Read(p []byte) (int, error) { return s.secured.Read(p) }
@@ -98,6 +107,9 @@ type gatheringSocket struct {
 	mu       sync.Mutex // crypto/tls also writes while it reads: alerts and key updates
 	gathered []byte     // not nil between gather and flush
 }
+
+// NetConn is the connection beneath, as for a [tls.Conn].
+func (s *gatheringSocket) NetConn() net.Conn { return s.Conn }
 
 func (s *gatheringSocket) gather(into *buffer) {
 	s.mu.Lock()

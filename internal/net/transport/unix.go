@@ -25,8 +25,8 @@ func ListenUnix(path string, limits Limits) (Listener, error) {
 	}
 	addr := unixScheme + path
 	l := newListener(addr, limits)
-	l.serveStreams(socket, func(_ context.Context, accepted net.Conn) (Conn, error) {
-		return newUnixConn(accepted, addr), nil
+	l.serveStreams(socket, func(ctx context.Context, accepted net.Conn) {
+		l.offer(newUnixConn(accepted, addr), ctx.Done())
 	})
 	return l, nil
 }

@@ -67,6 +67,11 @@ var Routes = []Route{
 	{http.MethodGet, queuePath + "events", (*Gateway).events},
 }
 
+// IsEventsPath reports whether a path is that of an event stream.
+func IsEventsPath(path string) bool {
+	return strings.HasPrefix(path, Path+"queues/") && strings.HasSuffix(path, "/events")
+}
+
 // New makes a Gateway, which must be closed.
 func New(config Config) *Gateway {
 	g := &Gateway{Config: config, mux: http.NewServeMux(), bodies: config.Memory.Account(budget.DoorsIn)}
@@ -103,7 +108,7 @@ func (g *Gateway) handle(pattern string, serve func(*exchange) error) {
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	switch {
-	case g.answerBrowser(w, r):
+	case g.newExchange(w, r).answerBrowser():
 	case IsStray(r):
 		g.newExchange(w, r).fail(errStray(r.URL.EscapedPath()))
 	default:

@@ -188,7 +188,7 @@ func TestTheDescriptionHasTheRoutesAndCodesOfTheServer(t *testing.T) {
 			}
 		}
 	}
-	if len(d.Paths) != len(httpdoor.Routes) || !maps.Equal(statuses, httpdoor.Statuses) {
+	if d.Paths[httpdoor.CAPath].Get == nil || len(d.Paths) != len(httpdoor.Routes)+1 || !maps.Equal(statuses, httpdoor.Statuses) {
 		t.Errorf("%d paths are described, with the codes %v", len(d.Paths), statuses)
 	}
 	manual := string(Must(os.ReadFile("../../../docs/other-languages.md"))(t))

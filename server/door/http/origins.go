@@ -27,21 +27,22 @@ func CheckOrigin(origin string) error {
 	return nil
 }
 
-// answerBrowser lets a page from an allowed origin read the answer, and reports whether the request was only a preflight.
-// No cookie counts here, so a page can do only what its own token allows.
-func (g *Gateway) answerBrowser(w http.ResponseWriter, r *http.Request) (answered bool) {
+// answerBrowser lets a page from an allowed origin read the answer, and reports whether it has answered the request itself.
+// No cookie counts here, so a page can do only what its own token allows. CAPath needs no token, so it is refused to other pages.
+func (x *exchange) answerBrowser() (answered bool) {
+	w, r := x.w, x.r
 	origin, header := r.Header.Get("Origin"), w.Header()
 	if origin == "" {
 		return false
 	}
 	header.Set("Vary", "Origin")
-	allowed := slices.ContainsFunc(g.Origins, func(o string) bool { return o == anyOrigin || strings.EqualFold(o, origin) })
+	allowed := slices.ContainsFunc(x.config.Origins, func(o string) bool { return o == anyOrigin || strings.EqualFold(o, origin) })
 	if allowed {
 		header.Set("Access-Control-Allow-Origin", origin)
 		header.Set("Access-Control-Expose-Headers", "Retry-After")
 	}
 	switch {
-	case r.Method != http.MethodOptions:
+	case r.Method != http.MethodOptions && (allowed || r.URL.Path != CAPath):
 		return false
 	case allowed:
 		header.Set("Access-Control-Allow-Methods", "GET, POST")
@@ -49,7 +50,7 @@ func (g *Gateway) answerBrowser(w http.ResponseWriter, r *http.Request) (answere
 		header.Set("Access-Control-Max-Age", "600")
 		w.WriteHeader(http.StatusNoContent)
 	default:
-		g.newExchange(w, r).fail(door.Refuse(door.CodeForbidden, "pages from %.200q may not use this server: name the origin in --http-origins", origin))
+		x.fail(door.Refuse(door.CodeForbidden, "pages from %.200q may not use this server: name the origin in --http-origins", origin))
 	}
 	return true
 }

@@ -12,7 +12,7 @@ import (
 // The other tests hold the server to the description, and this one holds the description to what has been promised.
 func TestTheRoutesAndTheirFieldsArePromised(t *testing.T) {
 	d := readDescription(t)
-	var promised []string
+	promised := []string{"ca is GET " + httpdoor.CAPath}
 	for _, route := range httpdoor.Routes {
 		verb := lastWord(route.Path)
 		operation := d.operation(verb)
