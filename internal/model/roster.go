@@ -6,7 +6,10 @@ import "strings"
 // Its name is the prefix, the stream's domain, a colon, and the rest of the stream's name with its own colons escaped.
 const rosterPrefix = string(Broadcast) + "/redis-subscribers:"
 
-var colonEscaper = strings.NewReplacer("_", "__", ":", "_-")
+var (
+	colonEscaper   = strings.NewReplacer("_", "__", ":", "_-")
+	colonUnescaper = strings.NewReplacer("__", "_", "_-", ":")
+)
 
 // RosterOf names the roster of the stream with that whole name.
 func RosterOf(stream string) string {
@@ -14,13 +17,12 @@ func RosterOf(stream string) string {
 	return rosterPrefix + domain + ":" + colonEscaper.Replace(rest)
 }
 
-// grantingDomain is the domain for which a token needs a grant to use a queue. For a roster that is its stream's,
+// grantingQueue is the queue for which a token needs a grant to use one. For a roster that is its stream,
 // since the roster knows the names of the stream's channels.
-func grantingDomain(queue string) string {
+func grantingQueue(queue string) string {
 	ofStream, isRoster := strings.CutPrefix(queue, rosterPrefix)
 	if end := strings.LastIndexByte(ofStream, ':'); isRoster && end > 0 {
-		return ofStream[:end]
+		return ofStream[:end] + "/" + colonUnescaper.Replace(ofStream[end+1:])
 	}
-	domain, _, _ := strings.Cut(queue, "/")
-	return domain
+	return queue
 }

@@ -5,6 +5,8 @@ package wire
 import (
 	"fmt"
 	"time"
+
+	"github.com/ramify-mq/ramify/internal/topic"
 )
 
 // Version is the protocol version that this build speaks.
@@ -12,7 +14,7 @@ const Version = 1
 
 // Limits of a message.
 const (
-	MaxTopicBytes = 1 << 10
+	MaxTopicBytes = topic.MaxBytes
 	MaxKeyBytes   = 1 << 10
 	MaxProps      = 255
 	MaxPropsBytes = 64 << 10

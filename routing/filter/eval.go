@@ -1,6 +1,9 @@
 package filter
 
-import "github.com/ramify-mq/ramify/internal/wire"
+import (
+	"github.com/ramify-mq/ramify/internal/topic"
+	"github.com/ramify-mq/ramify/internal/wire"
+)
 
 type operator uint8
 
@@ -29,19 +32,21 @@ const (
 	opGreaterOrEqual
 	opIn
 	opLike
+	opMatches
 )
 
 // expr is a node of an expression. It is one struct because a call through an interface would move the caller's
 // message to the heap.
 type expr struct {
 	op          operator
-	left, right *expr      // an operator with one operand has only left
-	terms       []*expr    // of opAnd and opOr; none has the same operator
-	name        string     // of opProperty
-	literal     wire.Value // of opLiteral
-	list        valueList  // of opIn
-	glob        *glob      // of opLike
-	start, end  int        // its bytes in the text, without any parentheses around it
+	left, right *expr         // an operator with one operand has only left
+	terms       []*expr       // of opAnd and opOr; none has the same operator
+	name        string        // of opProperty
+	literal     wire.Value    // of opLiteral
+	list        valueList     // of opIn
+	glob        *glob         // of opLike
+	pattern     topic.Pattern // of opMatches
+	start, end  int           // its bytes in the text, without any parentheses around it
 }
 
 // termsOf returns e as the terms of a chain of op.
@@ -90,6 +95,10 @@ func (e *expr) test(m *wire.Message) truth {
 		return relate(e.op, e.left.value(m), e.right.value(m))
 	case opIn:
 		return e.list.contains(e.left.value(m))
+	case opMatches:
+		if len(m.Topic) > 0 {
+			return truthOf(e.pattern.Match(m.Topic))
+		}
 	case opLike:
 		if v := e.left.value(m); v.Kind == wire.KindString {
 			return truthOf(e.glob.match(v.Bytes))

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/topic"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 )
@@ -25,8 +26,8 @@ const (
 
 // Filter is a topic pattern and an expression, both of which must match. It never changes, so goroutines may share it.
 type Filter struct {
-	pattern    topicPattern // nil accepts every message
-	expression *expr        // nil accepts every message
+	pattern    topic.Pattern // nil accepts every message
+	expression *expr         // nil accepts every message
 	cost       cost
 }
 
@@ -60,7 +61,7 @@ func newFilter(topicPattern, expression string, parse func(string) (*expr, error
 
 // Match reports whether the pattern matches m's topic and the expression is true of m.
 func (f *Filter) Match(m *wire.Message) bool {
-	return (f.pattern == nil || f.pattern.match(m.Topic)) && (f.expression == nil || f.expression.test(m) == yes)
+	return (f.pattern == nil || f.pattern.Match(m.Topic)) && (f.expression == nil || f.expression.test(m) == yes)
 }
 
 // MatchesAll reports whether no message needs to be looked at: there is no expression, and the pattern is empty or "#".
@@ -106,7 +107,7 @@ type cost struct {
 	lookUps int
 	// searches counts the passes that globs may make over a text.
 	searches int
-	// words counts those of the topic pattern.
+	// words counts those of the topic patterns.
 	words int
 }
 
@@ -126,6 +127,8 @@ func (c *cost) add(e *expr) {
 	switch e.op {
 	case opProperty:
 		c.lookUps++
+	case opMatches:
+		c.words += len(e.pattern)
 	case opLike:
 		longest := slices.MaxFunc(e.glob.pieces, func(a, b globPiece) int { return len(a.text) - len(b.text) })
 		c.searches += 1 + len(longest.text)/wordBits

@@ -76,7 +76,9 @@ func (x *Index[T]) Add(id T, f *Filter) {
 	e := &entry[T]{id: id, filter: f, position: len(x.all)}
 	x.entries[id] = e
 	x.all = append(x.all, e)
-	x.place(e, x.root, f.plan())
+	for _, path := range f.plan() {
+		x.place(e, x.root, path)
+	}
 }
 
 func (x *Index[T]) place(e *entry[T], n *node[T], steps []step) {

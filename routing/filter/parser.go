@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ramify-mq/ramify/internal/topic"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -31,7 +32,7 @@ var infixes = map[string]infix{
 	"==": {opEqual, precedenceEquality}, "!=": {opNotEqual, precedenceEquality},
 	"<": {opLess, precedenceOrder}, "<=": {opLessOrEqual, precedenceOrder},
 	">": {opGreater, precedenceOrder}, ">=": {opGreaterOrEqual, precedenceOrder},
-	"in": {opIn, precedenceOrder}, "like": {opLike, precedenceOrder},
+	"in": {opIn, precedenceOrder}, "like": {opLike, precedenceOrder}, "matches": {opMatches, precedenceOrder},
 	"+": {opAdd, precedenceSum}, "-": {opSubtract, precedenceSum},
 	"*": {opMultiply, precedenceProduct}, "/": {opDivide, precedenceProduct}, "%": {opRemainder, precedenceProduct},
 }
@@ -116,12 +117,31 @@ func (p *parser) rightSide(left *expr, operator infix) *expr {
 			p.expected("a pattern in quotes", `write name like "a*"`)
 		}
 		return &expr{op: opLike, left: left, glob: compileGlob(string(p.literal().Bytes))}
+	case opMatches:
+		return p.matches(left)
 	}
 	right := p.chain(operator.precedence + 1)
 	if operator.op == opAnd || operator.op == opOr {
 		return &expr{op: operator.op, terms: append(left.termsOf(operator.op), right.termsOf(operator.op)...)}
 	}
 	return &expr{op: operator.op, left: left, right: right}
+}
+
+// matches reads the pattern that follows that word.
+func (p *parser) matches(left *expr) *expr {
+	const hint = `write $topic matches "orders.*.paid" or $topic matches "orders.#"`
+	if left.op != opTopic {
+		p.fail(left.start, "matches works only on $topic", hint+", or use like")
+	}
+	literal := p.peek()
+	if literal.kind != tokenString || literal.content == "" {
+		p.expected("a topic pattern in quotes", hint)
+	}
+	pattern, misplaced := topic.Parse(string(p.literal().Bytes))
+	if misplaced >= 0 {
+		p.fail(literal.offset, "* and # must be whole words between dots", hint)
+	}
+	return &expr{op: opMatches, left: left, pattern: pattern}
 }
 
 func (p *parser) operand() *expr {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/topic"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -39,29 +40,52 @@ type fact struct {
 // step is a list of facts, of which at least one holds for every message that a filter matches. It is never empty.
 type step []fact
 
-// plan returns the steps under which f is filed. They are necessary for a match, and need not be sufficient.
-func (f *Filter) plan() []step {
-	var steps []step
-	words := f.pattern
+// plan returns the paths under which f is filed: each starts with the words of a pattern, and goes on with the same other steps.
+// One of them is necessary for a match, and need not be sufficient.
+func (f *Filter) plan() (paths [][]step) {
+	var terms []*expr
+	if f.expression != nil {
+		terms = slices.Clone(f.expression.termsOf(opAnd))
+	}
+	// Only one pattern can be walked word by word, and the others are filed by how they start. The last use of matches is
+	// the one to walk, since Confine puts there what tells one user from another.
+	patterns := topic.Union{f.pattern}
+	for i, term := range slices.Backward(terms) {
+		if matched := term.matchedPatterns(); matched != nil {
+			patterns = matched
+			terms[i] = &expr{op: opMatches, pattern: f.pattern}
+			break
+		}
+	}
+	rest := stepsOf(terms, len(patterns))
+	for _, pattern := range patterns {
+		paths = append(paths, append(wordSteps(pattern), rest...))
+	}
+	return paths
+}
+
+func wordSteps(words topic.Pattern) (steps []step) {
 	if len(words) > maxIndexedWords {
-		words = append(words[:maxIndexedWords:maxIndexedWords], anyWords)
+		words = append(words[:maxIndexedWords:maxIndexedWords], topic.AnyWords)
 	}
 	for _, word := range words {
 		switch word {
-		case oneWord:
+		case topic.OneWord:
 			steps = append(steps, step{{kind: factOneWord}})
-		case anyWords:
+		case topic.AnyWords:
 			steps = append(steps, step{{kind: factAnyWords}})
 		default:
 			steps = append(steps, step{{kind: factWord, text: word}})
 		}
 	}
-	if f.expression == nil {
-		return steps
-	}
+	return steps
+}
+
+// stepsOf returns the steps for the terms of a chain of &&, which will be stored once for each of so many paths.
+func stepsOf(terms []*expr, paths int) (steps []step) {
 	var lists []step
-	for _, term := range f.expression.termsOf(opAnd) {
-		if facts := term.requires(); len(facts) == 1 {
+	for _, term := range terms {
+		if facts := term.requires(); len(facts) == 1 && (paths == 1 || paths*len(steps) < maxPaths) {
 			steps = append(steps, facts)
 		} else if len(facts) > 1 {
 			lists = append(lists, facts)
@@ -69,7 +93,6 @@ func (f *Filter) plan() []step {
 	}
 	// Lists come last, because each step after one is stored once for each of its items.
 	slices.SortStableFunc(lists, func(a, b step) int { return cmp.Compare(len(b), len(a)) })
-	paths := 1
 	for _, list := range lists {
 		if paths == 1 || paths*len(list) <= maxPaths {
 			steps = append(steps, list)
@@ -99,6 +122,8 @@ func (e *expr) requires() step {
 		if e.left.op == opTopic && len(prefix) > 0 {
 			return step{{kind: factTopicPrefix, text: string(prefix)}}
 		}
+	case opMatches:
+		return startOf(e.pattern)
 	case opAnd:
 		for _, term := range e.terms {
 			if facts := term.requires(); facts != nil {
@@ -117,6 +142,19 @@ func (e *expr) requires() step {
 		return union
 	}
 	return nil
+}
+
+// startOf returns what the words before a pattern's first wildcard say of a topic, or nil if there are none.
+func startOf(pattern topic.Pattern) step {
+	plain := slices.IndexFunc(pattern, func(word string) bool { return word == topic.OneWord || word == topic.AnyWords })
+	switch {
+	case pattern == nil || plain == 0:
+		return nil
+	case plain < 0:
+		return step{{kind: factTopic, text: pattern.String()}}
+	}
+	start := pattern[:plain].String()
+	return step{{kind: factTopic, text: start}, {kind: factTopicPrefix, text: start + "."}}
 }
 
 func (e *expr) equalsOneOf(values ...wire.Value) step {

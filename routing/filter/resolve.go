@@ -52,7 +52,7 @@ type resolver struct {
 
 func (r *resolver) check(e *expr) error {
 	switch e.op {
-	case opLiteral, opTopic, opKey, opExists:
+	case opLiteral, opTopic, opKey, opExists, opMatches:
 		return nil
 	case opProperty:
 		if r.isNull(e) {

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"github.com/ramify-mq/ramify/internal/topic"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
 )
@@ -72,14 +73,14 @@ func (x *Index[T]) nominate(m *wire.Message) {
 	}
 }
 
-// walkTopic returns the list of nodes whose pattern matches topic. It follows all patterns together, a word at a
+// walkTopic returns the list of nodes whose pattern matches a topic. It follows all patterns together, a word at a
 // time, so a node costs one step for each word however many ways lead to it.
-func (x *Index[T]) walkTopic(topic []byte) *node[T] {
+func (x *Index[T]) walkTopic(name []byte) *node[T] {
 	x.clock++
 	reached := x.reach(x.root, nil)
-	for left := wordsOf(topic); left.more && reached != nil && x.search.steps <= maxTrieSteps; {
+	for left := topic.WordsOf(name); left.More && reached != nil && x.search.steps <= maxTrieSteps; {
 		var word []byte
-		word, left = left.cut()
+		word, left = left.Cut()
 		n := reached
 		list := x.clock % 2
 		x.clock++

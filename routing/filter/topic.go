@@ -1,84 +1,59 @@
 package filter
 
 import (
-	"bytes"
 	"strings"
 
-	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/topic"
 )
-
-const (
-	oneWord  = "*"
-	anyWords = "#"
-)
-
-// topicPattern is the words of a pattern. No # follows another.
-type topicPattern []string
 
 // parseTopicPattern returns nil for a pattern that accepts every message.
-func parseTopicPattern(text string) (topicPattern, error) {
+func parseTopicPattern(text string) (topic.Pattern, error) {
 	s := source{title: "topic pattern", text: text}
-	if err := s.checkSize(wire.MaxTopicBytes); err != nil || text == "" {
+	if err := s.checkSize(topic.MaxBytes); err != nil {
 		return nil, err
 	}
-	var pattern topicPattern
-	offset, previous := 0, ""
-	for word := range strings.SplitSeq(text, ".") {
-		if at := strings.IndexAny(word, oneWord+anyWords); at >= 0 && len(word) > 1 {
-			return nil, s.errorAt(offset+at, word[at:at+1]+" must be a whole word between dots",
-				`write orders.* or orders.#, or match part of a word with the filter $topic like "ord*"`)
-		}
-		if word != anyWords || previous != anyWords {
-			pattern = append(pattern, word)
-		}
-		offset += len(word) + 1
-		previous = word
-	}
-	if len(pattern) == 1 && pattern[0] == anyWords {
-		return nil, nil
+	pattern, misplaced := topic.Parse(text)
+	if misplaced >= 0 {
+		return nil, s.errorAt(misplaced, text[misplaced:misplaced+1]+" must be a whole word between dots",
+			`write orders.* or orders.#, or match part of a word with the filter $topic like "ord*"`)
 	}
 	return pattern, nil
 }
 
-// words is what is left of a topic. It differs from the bytes alone after a final dot, where an empty word remains.
-type words struct {
-	rest []byte
-	more bool
-}
-
-func wordsOf(topic []byte) words { return words{rest: topic, more: len(topic) > 0} }
-
-func (w words) cut() (first []byte, others words) {
-	dot := bytes.IndexByte(w.rest, '.')
-	if dot < 0 {
-		return w.rest, words{}
+// matchedPatterns returns the patterns of a use of matches, or of a chain of || that has nothing else. Otherwise it returns nil.
+func (e *expr) matchedPatterns() (patterns topic.Union) {
+	for _, term := range e.termsOf(opOr) {
+		if term.op != opMatches {
+			return nil
+		}
+		patterns = append(patterns, term.pattern)
 	}
-	return w.rest[:dot], words{rest: w.rest[dot+1:], more: true}
+	return patterns
 }
 
-// match reports whether a topic fits the pattern. It backtracks only to the latest #, which can take whatever an earlier
-// one could have. The work is thus bounded by the product of the two counts of words.
-func (p topicPattern) match(topic []byte) bool {
-	at, left := 0, wordsOf(topic)
-	retryAt, retryLeft := -1, words{}
-	for left.more {
-		word, others := left.cut()
-		switch {
-		case at < len(p) && p[at] == anyWords:
-			at++
-			if at == len(p) {
-				return true
-			}
-			retryAt, retryLeft = at, others
-		case at < len(p) && (p[at] == oneWord || p[at] == string(word)):
-			at++
-			left = others
-		case retryAt >= 0:
-			at, left = retryAt, retryLeft
-			_, retryLeft = left.cut()
+// topicBound returns patterns of which one must match the topic for e to be true. They may match other topics too.
+func (e *expr) topicBound() (bound topic.Union) {
+	switch e.op {
+	case opMatches:
+		return topic.Union{e.pattern}
+	case opOr:
+		for _, term := range e.terms {
+			bound = append(bound, term.topicBound()...)
+		}
+		return bound
+	}
+	for _, f := range e.requires() {
+		switch words := strings.Split(f.text, "."); f.kind {
+		case factTopic:
+			bound = append(bound, words)
+		case factTopicPrefix:
+			bound = append(bound, append(words[:len(words)-1], topic.OneWord, topic.AnyWords))
 		default:
-			return false
+			return topic.Union{nil}
 		}
 	}
-	return at == len(p) || at == len(p)-1 && p[at] == anyWords
+	if bound == nil {
+		return topic.Union{nil}
+	}
+	return bound
 }

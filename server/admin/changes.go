@@ -66,7 +66,7 @@ func (s queueService) removeReplyQueue(ctx context.Context, origin rpc.Origin, n
 	if !model.IsReplyQueue(named.Name) {
 		return struct{}{}, model.Errorf(model.CodeForbidden, "%.300q is not a reply queue, so only an admin may remove it", named.Name)
 	}
-	if refusal := origin.RefuseGet(named.Name, named.Secret); refusal != nil {
+	if refusal := origin.RefuseConsume(named.Name, named.Secret); refusal != nil {
 		return struct{}{}, refusal
 	}
 	queue, err := s.Calls.FindQueue(ctx, named.Name)

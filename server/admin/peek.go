@@ -35,7 +35,7 @@ func (s queueService) passOnPeek(ctx context.Context, origin rpc.Origin, body js
 	if err != nil {
 		return nil, err
 	}
-	if refusal := origin.RefuseGet(ask.Queue, ""); refusal != nil {
+	if refusal := origin.RefuseConsume(ask.Queue, ""); refusal != nil {
 		return nil, refusal
 	}
 	at, err := s.placeOfPeek(ctx, ask)

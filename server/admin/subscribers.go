@@ -29,7 +29,7 @@ func (s *subscriberService) passOn(method string) rpc.Method {
 		if err != nil {
 			return nil, err
 		}
-		if refusal := origin.RefuseGet(query.Queue, ""); refusal != nil {
+		if refusal := origin.RefuseConsume(query.Queue, ""); refusal != nil {
 			return nil, refusal
 		}
 		return s.Calls.PrimaryOfNamed(query.Partition)(ctx, wire.Call{Method: method, Body: body})

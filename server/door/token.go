@@ -1,13 +1,11 @@
 package door
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
-	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -28,26 +26,6 @@ func (t *Token) Context() context.Context { return t.life }
 
 // Err is why the token has ended, or nil.
 func (t *Token) Err() error { return context.Cause(t.life) }
-
-// CheckGet returns why the token may not read a queue now, or nil. No door takes the secret of a reply queue,
-// so a client's token may read none of those.
-func (t *Token) CheckGet(queue string) error {
-	return t.check(queue, func(name string) *model.Error { return t.caller.RefuseGet(name, "") })
-}
-
-func (t *Token) check(queue string, refuse func(wholeName string) *model.Error) error {
-	if err := t.Err(); err != nil {
-		return err
-	}
-	name, _, err := model.ParseQueueName(queue)
-	if err != nil {
-		return leaf.FromModel(err)
-	}
-	if refusal := cmp.Or(t.caller.RefuseQueues(), refuse(name)); refusal != nil {
-		return leaf.FromModel(refusal)
-	}
-	return nil
-}
 
 // Borrow is how a door puts. It lends a producer, as [driver.Conn.Borrow] does, if the token may put to the queue.
 // No other token has the producer meanwhile.
@@ -75,8 +53,11 @@ func (t *Token) connectToGet(ctx context.Context, queue string) (*driver.Conn, e
 	return t.broker.connect(ctx)
 }
 
-// Poller is how a door consumes stored messages. It is [driver.Conn.Poller], if the token may read the queue.
+// Poller is how a door consumes stored messages. It is [driver.Conn.Poller], if the token may consume from the queue.
 func (t *Token) Poller(ctx context.Context, queue string, options leaf.ConsumerOptions, since time.Time) (*driver.Poller, error) {
+	if err := t.CheckConsume(queue, ""); err != nil {
+		return nil, err
+	}
 	conn, err := t.connectToGet(ctx, queue)
 	if err != nil {
 		return nil, err
@@ -84,13 +65,15 @@ func (t *Token) Poller(ctx context.Context, queue string, options leaf.ConsumerO
 	return conn.Poller(ctx, queue, options, since)
 }
 
-// Listen is [driver.Conn.Listen], if the token may read the queue.
+// Listen is [driver.Conn.Listen], for the topics that the token is granted.
 func (t *Token) Listen(ctx context.Context, queue string, options driver.ListenOptions) (driver.Subscriber[driver.Event], error) {
+	if err := t.Narrow(queue, &options); err != nil {
+		return nil, err
+	}
 	conn, err := t.connectToGet(ctx, queue)
 	if err != nil {
 		return nil, err
 	}
-	options.Token = t.caller.Token
 	return conn.Listen(ctx, queue, options)
 }
 

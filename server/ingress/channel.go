@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -35,7 +36,9 @@ func grant(caller auth.Caller, f *wire.Open, queue string) (*channel, error) {
 	if refusal := caller.RefuseQueues(); refusal != nil {
 		return nil, refusal
 	}
-	c := &channel{noPut: caller.Grants.RefusePut(queue), noGet: caller.RefuseGet(queue, f.Secret), returning: f.Again}
+	putTopics, noPut := caller.Grants.PutTopics(queue)
+	noPut = cmp.Or(noPut, model.RefuseTopic(putTopics, queue, nil))
+	c := &channel{noPut: noPut, noGet: caller.RefuseConsume(queue, f.Secret), returning: f.Again}
 	switch {
 	case c.noPut != nil && c.noGet != nil:
 		return nil, model.Errorf(model.CodeForbidden, "%v; and %v", c.noPut, c.noGet)

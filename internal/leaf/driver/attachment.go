@@ -47,9 +47,9 @@ func (c *Conn) checkGrant(queue, secret string, use purpose) (name string, err e
 	if err != nil || c.config.Grants == nil {
 		return name, leaf.FromModel(err)
 	}
-	refused := c.config.Grants.RefusePut(name)
+	_, refused := c.config.Grants.PutTopics(name)
 	if use == toGet {
-		refused = c.config.Grants.RefuseGet(name, secret)
+		_, refused = c.config.Grants.GetTopics(name, secret)
 	}
 	if refused != nil {
 		return "", leaf.FromModel(refused)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/topic"
 )
 
 // Role is what a token or a certificate lets its holder be.
@@ -75,11 +76,18 @@ func (c Caller) RefuseQueues() *model.Error {
 	return nil
 }
 
-// RefuseGet says why the caller may not read the queue with that whole name, or returns nil.
-// An admin may read any queue. So may a node or a proxy, which checks its own clients.
-func (c Caller) RefuseGet(queue, secret string) *model.Error {
+// GetTopics is [model.Grants.GetTopics]. An admin may read any queue. So may a node or a proxy, which checks its own clients.
+func (c Caller) GetTopics(queue, secret string) (topic.Set, *model.Error) {
+	if c.Role != RoleClient {
+		return nil, nil
+	}
+	return c.Grants.GetTopics(queue, secret)
+}
+
+// RefuseConsume is [model.Grants.RefuseConsume], with the same exceptions as GetTopics.
+func (c Caller) RefuseConsume(queue, secret string) *model.Error {
 	if c.Role != RoleClient {
 		return nil
 	}
-	return c.Grants.RefuseGet(queue, secret)
+	return c.Grants.RefuseConsume(queue, secret)
 }

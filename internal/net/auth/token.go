@@ -32,7 +32,7 @@ type Token struct {
 	Fingerprint string // of the cluster that signed it
 	Issued      time.Time
 	Expires     time.Time // zero for never
-	// Put and Get are the domains that a client is confined to, if either has any.
+	// Put and Get are the grants that a client is confined to, if either has any.
 	Put, Get []string
 }
 
@@ -103,7 +103,7 @@ func (a *Authority) Sign(t Token) (string, Token, error) {
 	}
 	// Half the limit leaves room for whatever white space a file or a terminal adds.
 	if len(text) > MaxTokenBytes/2 {
-		return "", Token{}, fmt.Errorf("%d addresses and %d domains make the token longer than %d bytes: give fewer",
+		return "", Token{}, fmt.Errorf("%d addresses and %d grants make the token longer than %d bytes: give fewer",
 			len(t.Addrs), len(t.Put)+len(t.Get), MaxTokenBytes/2)
 	}
 	return text, c.token(), nil

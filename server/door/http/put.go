@@ -32,6 +32,9 @@ func (g *Gateway) put(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	if err := x.token.AdmitPuts(x.queue, messages); err != nil {
+		return err
+	}
 	ctx, cancel := g.patience()
 	defer cancel()
 	for {

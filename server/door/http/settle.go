@@ -81,8 +81,8 @@ func (g *Gateway) settle(x *exchange) error {
 // judge gives the verdicts, and returns the leases whose commit is to be awaited, by poller.
 // The request has then joined each of those pollers, and must leave it.
 func (t *pollerTable) judge(x *exchange, request *settleRequest) (settled map[*poller][]*lease, notHeld []string) {
-	// Only its worker knows a lease's ID, and may have changed its token since. So any token that may read the queue will do.
-	granted := x.token.CheckGet(x.queue) == nil
+	// Only its worker knows a lease's ID, and may have changed its token since. So any token that may consume from the queue will do.
+	granted := x.token.CheckConsume(x.queue, "") == nil
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	settled, notHeld = map[*poller][]*lease{}, []string{}
