@@ -142,8 +142,8 @@ func (c *Config) origins() []string {
 }
 
 func (c *Config) checkDoors() (err error) {
-	if c.HTTP != "" && c.HTTP != HTTPOff && c.HTTP != HTTPDefault && !isHostAndPort(c.HTTP) {
-		return invalid("--http needs HOST:PORT, off or default, not %.300q", c.HTTP)
+	if _, addr := splitHTTP(c.HTTP); c.HTTP != "" && c.HTTP != HTTPOff && c.HTTP != HTTPDefault && !isHostAndPort(addr) {
+		return invalid("--http needs HOST:PORT, http://HOST:PORT, https://HOST:PORT, off or default, not %.300q", c.HTTP)
 	}
 	if (c.TLSCert == "") != (c.TLSKey == "") {
 		return invalid("--tls-cert and --tls-key go together: give both")
@@ -188,7 +188,7 @@ func (c *Config) checkRedisQueue() error {
 func isHostAndPort(addr string) bool {
 	_, port, err := net.SplitHostPort(addr)
 	_, badPort := strconv.ParseUint(port, 10, 16)
-	return err == nil && badPort == nil
+	return err == nil && badPort == nil && !strings.Contains(addr, "/")
 }
 
 // check also fills in the defaults.

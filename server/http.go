@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -58,6 +59,7 @@ func (s *Server) listenHTTP() (err error) {
 	if err := s.loadUserCertificate(); err != nil {
 		return err
 	}
+	scheme, addr := splitHTTP(wanted)
 	var listener net.Listener
 	if wanted == HTTPDefault {
 		if listener, err = listenAbove(s.config.Listen); err != nil {
@@ -65,13 +67,14 @@ func (s *Server) listenHTTP() (err error) {
 			return nil
 		}
 	} else {
-		listener, err = net.Listen("tcp", wanted)
+		listener, err = net.Listen("tcp", addr)
 		if err != nil {
 			return fmt.Errorf("--http: %w", err)
 		}
 	}
 
-	h := &httpListener{server: s, addr: listener.Addr().(*net.TCPAddr), httpsOnly: s.userCertificate != nil || !web.OnLoopback(listener)}
+	h := &httpListener{server: s, addr: listener.Addr().(*net.TCPAddr)}
+	h.httpsOnly = scheme == "https" || scheme == "" && (s.userCertificate != nil || !web.OnLoopback(listener))
 	config := s.webConfig(h.routes())
 	config.Exempt = func(r *http.Request) bool { return isOnBothPorts(r.URL.Path) || httpdoor.IsEventsPath(r.URL.Path) }
 	if h.httpsOnly {
@@ -83,6 +86,15 @@ func (s *Server) listenHTTP() (err error) {
 	h.web = web.Serve(s.descriptors.Listen(listener), config, s.proc.Fail)
 	s.http = h
 	return nil
+}
+
+// splitHTTP parts a value of Config.HTTP into its scheme, if it names http or https, and the rest.
+func splitHTTP(value string) (scheme, addr string) {
+	scheme, addr, _ = strings.Cut(value, "://")
+	if scheme != "http" && scheme != "https" {
+		return "", value
+	}
+	return scheme, strings.TrimSuffix(addr, "/")
 }
 
 func listenAbove(hostport string) (net.Listener, error) {
@@ -99,7 +111,8 @@ func (h *httpListener) url() string {
 	if h == nil {
 		return ""
 	}
-	host, _, err := net.SplitHostPort(h.server.config.HTTP)
+	_, given := splitHTTP(h.server.config.HTTP)
+	host, _, err := net.SplitHostPort(given)
 	if err != nil || h.addr.IP.IsLoopback() && !h.httpsOnly {
 		host = h.addr.IP.String()
 	} else if h.addr.IP.IsUnspecified() {

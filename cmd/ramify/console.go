@@ -72,6 +72,9 @@ func consoleAdvice(ticket client.ConsoleTicket, here string) string {
 		return fmt.Sprintf("This address is on the loopback of the machine %s, where %s runs.\n"+
 			"Run `ramify console --serve` to serve the console here, or first open a tunnel: ssh -N -L %s:%[3]s %[1]s",
 			ticket.Machine, ticket.Server, address.Host)
+	case err == nil && address.Scheme == "http" && !console.IsLoopback(address.Hostname()):
+		return fmt.Sprintf("%s serves HTTP without TLS, so the network could read this session.\n"+
+			"Replace http://%s with a load balancer's address that leads to this very server, or run `ramify console --serve`.", ticket.Server, address.Host)
 	}
 	return ""
 }

@@ -44,6 +44,7 @@ func TestConsoleSaysWhatToDoWithAnAddressThatABrowserCannotOpen(t *testing.T) {
 	for ticket, want := range map[*client.ConsoleTicket]string{
 		{URL: "http://127.0.0.1:8420/console/", Machine: "here"}:                         "",
 		{URL: "https://mq.test:8420/console/", Machine: "far"}:                           "",
+		{URL: "http://mq.test:8420/console/", Machine: "far"}:                            "load balancer",
 		{URL: "http://127.0.0.1:8420/console/", Machine: "far"}:                          "ssh -N -L 127.0.0.1:8420:127.0.0.1:8420 far",
 		{URL: "https://mq.test:8420/console/", Machine: "far", ClusterCertificate: true}: "--tls-cert",
 	} {

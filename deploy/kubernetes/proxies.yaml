@@ -39,6 +39,7 @@ spec:
             - {name: quic, containerPort: 7420, protocol: UDP}
             - {name: tls, containerPort: 7420, protocol: TCP}
             - {name: https, containerPort: 8420, protocol: TCP}
+          # Behind a load balancer that ends TLS, set RAMIFY_HTTP to http://0.0.0.0:8420, and both schemes to HTTP.
           livenessProbe: {httpGet: {path: /healthz, port: 8420, scheme: HTTPS}, timeoutSeconds: 5, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /readyz, port: 8420, scheme: HTTPS}, timeoutSeconds: 2, periodSeconds: 2}
           resources:

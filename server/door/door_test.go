@@ -1,6 +1,7 @@
 package door_test
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"sync"
@@ -180,5 +181,20 @@ func TestLargeMessagesForOneTokenCostAnotherNoGap(t *testing.T) {
 			t.Fatalf("the bystander got %+v and %v", event, err)
 		}
 		break
+	}
+}
+
+// Options stand in for tokens here, since either gives a borrower a producer of its own.
+func TestThePoolKeepsAnyNumberOfTokensProducers(t *testing.T) {
+	s := start(t)
+	token := s.admit(anyClient)
+	var first *driver.PooledProducer
+	for n := range 1100 {
+		p := s.borrow(token, driver.ProducerOptions{BatchBytes: 1024 + n})
+		p.Return()
+		first = cmp.Or(first, p)
+	}
+	if err := first.Err(); err != nil {
+		t.Errorf("the first producer ended with %v", err)
 	}
 }

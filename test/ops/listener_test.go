@@ -3,6 +3,7 @@ package ops
 import (
 	"errors"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
@@ -49,5 +50,33 @@ func TestALocalClientIsCheckedLikeAnyAndEndsWithItsServer(t *testing.T) {
 			t.Errorf("%s: a put after its end gave %v", s.Name(), err)
 		}
 		local.Close()
+	}
+}
+
+func TestASchemeDecidesOnTLSAndIsRemembered(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 1)
+	node := c.Nodes[0]
+	for _, try := range []struct{ flag, url string }{
+		{"0.0.0.0:0", "https://127.0.0.1:"}, {"https://127.0.0.1:0/", "https://127.0.0.1:"}, {"http://0.0.0.0:0", "http://127.0.0.1:"}, {"", "http://127.0.0.1:"},
+	} {
+		node.Close()
+		node.Config.HTTP = try.flag
+		node.Config.Repeat = try.flag == ""
+		node.Start()
+		if !strings.HasPrefix(node.HTTP(), try.url) {
+			t.Fatalf("with %q it advertises %q", try.flag, node.HTTP())
+		}
+		expect(t, node.HTTP()+"/v1/ca", "", http.StatusOK, "CERTIFICATE")
+		ticket := Must(c.Dial().Admin().ConsoleTicket(c.Ctx))(t)
+		if !strings.HasPrefix(ticket.URL, node.HTTP()) || ticket.ClusterCertificate != strings.HasPrefix(try.url, "https") {
+			t.Errorf("with %q the console's ticket is %+v", try.flag, ticket)
+		}
+	}
+	for _, bad := range []string{"http://", "http://localhost", "http://off", "ws://127.0.0.1:0", "http://127.0.0.1:0/v1"} {
+		_, err := server.StartProxy(c.Ctx, server.ProxyConfig{Config: server.Config{Settings: server.Settings{HTTP: bad}}})
+		if err == nil || !strings.Contains(err.Error(), "--http needs") {
+			t.Errorf("%q gave %v", bad, err)
+		}
 	}
 }

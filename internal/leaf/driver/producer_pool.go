@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// maxPooledProducers bounds the pool. Only producers that are on loan can exceed it.
+	// maxPooledProducers bounds the producers that have no owner. Only those that are on loan can exceed it.
+	// An owner is a token at a door, and any number of those may be in use, so only pooledProducerLife bounds theirs.
 	maxPooledProducers = 1024
 	// pooledProducerLife is how long an unused one stays, and keeps its queue from being idle.
 	pooledProducerLife = 10 * time.Second
@@ -44,7 +45,7 @@ type poolKey struct {
 type producerPool struct {
 	// mu is never held with another, so one busy queue holds up no other.
 	mu sync.Mutex
-	// lendable has the producers that may be lent now, and size counts them. One with StopAtFailure is missing while it is on loan.
+	// lendable has the producers that may be lent now, and size counts those without an owner. One with StopAtFailure is missing while it is on loan.
 	lendable map[poolKey][]*PooledProducer
 	size     int
 	// retired has the producers that unlock will close.
@@ -145,15 +146,23 @@ func (pool *producerPool) share(opened *PooledProducer) *PooledProducer {
 	return opened
 }
 
-// add lists a producer. If the pool is full, it retires the one that has been unused for longest.
 func (pool *producerPool) add(p *PooledProducer) {
-	if pool.size >= maxPooledProducers {
-		if unused := pool.unusedSince(time.Now()); len(unused) > 0 {
-			pool.retire(slices.MinFunc(unused, func(a, b *PooledProducer) int { return a.lastUsed.Compare(b.lastUsed) }))
-		}
+	if p.key.owner == nil {
+		pool.makeRoom()
+		pool.size++
 	}
 	pool.lendable[p.key] = append(pool.lendable[p.key], p)
-	pool.size++
+}
+
+// makeRoom retires the producer without an owner that has been unused for longest, if the pool is full.
+func (pool *producerPool) makeRoom() {
+	if pool.size < maxPooledProducers {
+		return
+	}
+	unused := slices.DeleteFunc(pool.unusedSince(time.Now()), func(p *PooledProducer) bool { return p.key.owner != nil })
+	if len(unused) > 0 {
+		pool.retire(slices.MinFunc(unused, func(a, b *PooledProducer) int { return a.lastUsed.Compare(b.lastUsed) }))
+	}
 }
 
 // remove does nothing if the producer is not listed.
@@ -163,7 +172,9 @@ func (pool *producerPool) remove(p *PooledProducer) {
 	if at < 0 {
 		return
 	}
-	pool.size--
+	if p.key.owner == nil {
+		pool.size--
+	}
 	pool.lendable[p.key] = slices.Delete(alike, at, at+1)
 	if len(alike) == 1 {
 		delete(pool.lendable, p.key)
