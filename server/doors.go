@@ -18,7 +18,7 @@ import (
 // It starts no door: listenRedis and mountGateway do that.
 func (s *Server) startDoors() {
 	listener := newLocalListener()
-	s.doors = door.NewBroker(door.Config{Authenticate: s.ingress.Authenticate, Now: s.proc.Now, Dial: listener.dial, Memory: s.budget})
+	s.doors = door.NewBroker(door.Config{Authenticate: s.ingress.AuthenticateAtDoor, Now: s.proc.Now, Dial: listener.dial, Memory: s.budget})
 	s.ingress.Serve(listener, s.doorAt)
 	s.proc.Go(func() {
 		<-s.proc.Context().Done()

@@ -33,6 +33,8 @@ type Command struct {
 	RemoveDomain string           `json:"remove_domain,omitempty"`
 	RecordToken  *TokenChange     `json:"record_token,omitempty"`
 	RevokeToken  *TokenChange     `json:"revoke_token,omitempty"`
+	PutIssuer    *model.Issuer    `json:"put_issuer,omitempty"`
+	RemoveIssuer string           `json:"remove_issuer,omitempty"`
 }
 
 // Arrange puts the result of Plan in place, unless the view has changed since.
@@ -128,6 +130,10 @@ func (s *State) apply(c *Command) (result Result) {
 		result.Error = s.recordToken(c.RecordToken)
 	case c.RevokeToken != nil:
 		result.Error = s.revokeToken(c.RevokeToken)
+	case c.PutIssuer != nil:
+		result.Error = s.putIssuer(c.PutIssuer)
+	case c.RemoveIssuer != "":
+		result.Error = s.removeIssuer(c.RemoveIssuer)
 	default:
 		result.Error = model.Errorf(model.CodeInvalid, "the command is empty")
 	}

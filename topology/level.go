@@ -64,6 +64,8 @@ func (c *Command) level() model.Level {
 		return c.Found.Level
 	case c.Join != nil:
 		return c.Join.Level
+	case c.PutIssuer != nil || c.RemoveIssuer != "":
+		return model.Level4
 	}
 	return 0
 }

@@ -98,7 +98,7 @@ func inOrder(partitions []model.Partition) bool {
 // Checkpoint writes the whole state.
 func (s *State) Checkpoint() []byte { return mustMarshal(&s.stored) }
 
-func mustMarshal[T stored | Command](v *T) []byte {
+func mustMarshal[T stored | Command | model.Issuer](v *T) []byte {
 	text, err := json.Marshal(v)
 	if err != nil {
 		panic(err)

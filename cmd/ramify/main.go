@@ -37,6 +37,7 @@ func newRootCommand() *cobra.Command {
 		newProxyCommand(),
 		newInviteCommand(),
 		newTokenCommand(),
+		newIssuerCommand(),
 		newPutCommand(),
 		newGetCommand(),
 		newRequestCommand(),

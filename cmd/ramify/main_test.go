@@ -82,7 +82,7 @@ func TestAMistakeInTheCommandLineExitsWith2(t *testing.T) {
 func TestVersionNamesTheFormatAndTheProtocol(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.contains(u.run("version"), "ramify ", "storage format 3", "protocol 1")
+	u.contains(u.run("version"), "ramify ", "storage format 4", "protocol 1")
 	u.same(u.run("--version"), u.run("version"))
 	u.contains(u.run("version", "--json"), `"storage_format":3,"protocol":1`)
 }

@@ -60,6 +60,8 @@ type View struct {
 	// ExpiredThrough is the latest expiry of a token whose revocation has been forgotten. No token that expires by then works,
 	// whatever a clock says. It is set only from level 2 on.
 	ExpiredThrough time.Time `json:"expired_through,omitzero"`
+	// Issuers is sorted by name. It is set only from level 4 on.
+	Issuers []Issuer `json:"issuers,omitempty"`
 }
 
 // Location is a queue's ID and the partition that holds it.
@@ -183,8 +185,10 @@ const (
 	Level2 Level = 2
 	// Level3 adds streams and state queues.
 	Level3 Level = 3
+	// Level4 adds issuers.
+	Level4 Level = 4
 	// LatestLevel is the highest that this build knows.
-	LatestLevel = Level3
+	LatestLevel = Level4
 )
 
 // Number is the level as it is shown to people, for whom 0 is 1.

@@ -12,6 +12,9 @@ const (
 	MethodInvite       = "invite"
 	MethodTokens       = "token.ls"
 	MethodTokenRevoke  = "token.revoke"
+	MethodIssuers      = "issuer.ls"
+	MethodIssuerAdd    = "issuer.add"
+	MethodIssuerRm     = "issuer.rm"
 	MethodQueues       = "queue.ls"
 	MethodQueueSearch  = "queue.search"
 	MethodQueueInfo    = "queue.info"
@@ -38,7 +41,10 @@ const (
 // MethodConsoleTicket is answered by the node or proxy that gets it, and never passed up.
 const MethodConsoleTicket = "console.ticket"
 
-// Named is the body of a call about one queue, domain or node.
+// MethodOpenQueue takes an Open and gives its queue. Only proxies and doors call it.
+const MethodOpenQueue = "queue.open"
+
+// Named is the body of a call about one queue, domain, issuer or node.
 type Named struct {
 	Name string `json:"name"`
 }

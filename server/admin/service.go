@@ -84,6 +84,7 @@ type (
 	domainService struct{ *base }
 	nodeService   struct{ *base }
 	tokenService  struct{ *base }
+	issuerService struct{ *base }
 	// treeService walks the tree of a queue: to show it, to kick a consumer, or to say why messages wait.
 	treeService struct{ *base }
 )
@@ -105,6 +106,7 @@ func New(proc *process.Process, config Config) *Service {
 func (s *Service) Methods() rpc.Methods {
 	const admin, anyClient = auth.RoleAdmin, auth.RoleClient
 	queues, domains, nodes, tokens, trees := queueService{s.base}, domainService{s.base}, nodeService{s.base}, tokenService{s.base}, treeService{s.base}
+	issuers := issuerService{s.base}
 	return rpc.Methods{
 		wire.MethodQueues:       rpc.Typed(queues.list).For(admin),
 		wire.MethodQueueSearch:  rpc.Typed(queues.search).For(admin),
@@ -136,6 +138,10 @@ func (s *Service) Methods() rpc.Methods {
 		wire.MethodTokenRevoke:   rpc.TypedFor(tokens.revoke).For(admin),
 		wire.MethodConsoleTicket: rpc.TypedFor(tokens.consoleTicket).For(admin).Locally(),
 		methodTokens:             rpc.Typed(tokens.listHere),
+
+		wire.MethodIssuers:   rpc.Plain(issuers.list).For(admin),
+		wire.MethodIssuerAdd: rpc.TypedFor(issuers.add).For(admin),
+		wire.MethodIssuerRm:  rpc.TypedFor(issuers.remove).For(admin),
 
 		wire.MethodTree:   rpc.Typed(trees.tree).For(admin),
 		wire.MethodWhy:    rpc.Typed(trees.why).For(admin),
@@ -173,7 +179,7 @@ func (s *Service) MethodsForParents() rpc.Methods {
 	}
 }
 
-// proposeNamed proposes a command about one domain or node, if its name is well formed.
+// proposeNamed proposes a command about one domain, issuer or node, if its name is well formed.
 func (b *base) proposeNamed(ctx context.Context, kind, name string, command topology.Command) (struct{}, error) {
 	err := model.CheckName(kind, name)
 	if err == nil {

@@ -45,8 +45,8 @@ type Router struct {
 func New(proc *process.Process, loops *runner.Loops, links Links) *Router {
 	r := &Router{proc: proc, loops: loops, links: links}
 	r.fromBelow = rpc.Methods{
-		methodOpenQueue: rpc.Typed(r.openQueueHere).For(auth.RoleProxy),
-		methodLookUp:    rpc.Typed(r.lookUpHere),
+		wire.MethodOpenQueue: rpc.Typed(r.openQueueHere).For(auth.RoleProxy),
+		methodLookUp:         rpc.Typed(r.lookUpHere),
 	}
 	return r
 }
@@ -63,7 +63,7 @@ func (r *Router) Methods() []string { return slices.Sorted(maps.Keys(r.fromBelow
 // Answer answers a call that came up a link. An error with CodeUnavailable asks the caller to try again.
 func (r *Router) Answer(ctx context.Context, caller auth.Caller, call *wire.Call) (json.RawMessage, error) {
 	if caller.Role == auth.RoleProxy && call.Token != "" {
-		holder, err := r.proc.Authenticate(call.Token)
+		holder, err := r.proc.AuthenticateAtDoor(call.Token)
 		if err != nil {
 			return nil, err
 		}

@@ -14,10 +14,9 @@ import (
 
 // The methods that this package calls.
 const (
-	MethodPropose   = "topology.propose"
-	MethodChange    = "partition.change"
-	methodLookUp    = "topology.look"
-	methodOpenQueue = "queue.open"
+	MethodPropose = "topology.propose"
+	MethodChange  = "partition.change"
+	methodLookUp  = "topology.look"
 )
 
 // Propose has the topology's leader apply a command. After an error with CodeUnavailable it may still take effect.
@@ -57,6 +56,8 @@ type Query struct {
 	// The view that comes back has no revocations and no domain but these, since either list may be megabytes.
 	Domain     string `json:"domain,omitempty"`
 	AllDomains bool   `json:"all_domains,omitempty"`
+	// Issuers keeps the issuers in that view.
+	Issuers bool `json:"issuers,omitempty"`
 }
 
 // Found answers a Query.
@@ -95,6 +96,9 @@ func (query Query) narrow(view model.View) *model.View {
 	} else if !query.AllDomains {
 		view.Domains = nil
 	}
+	if !query.Issuers {
+		view.Issuers = nil
+	}
 	view.Revoked = nil
 	return &view
 }
@@ -126,7 +130,7 @@ func (r *Router) OpenQueue(ctx context.Context, open wire.Open) (model.Queue, er
 	if r.proc.IsNode() {
 		return r.openQueueHere(ctx, open)
 	}
-	return rpc.Ask[model.Queue](ctx, r.Upward, methodOpenQueue, open)
+	return rpc.Ask[model.Queue](ctx, r.Upward, wire.MethodOpenQueue, open)
 }
 
 // openQueueHere needs no majority of the topology for a queue that this node knows.

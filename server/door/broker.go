@@ -1,8 +1,8 @@
 // Package door holds what a server's doors share. A door lets users in by a protocol other than Ramify's own, such as
 // HTTP or Redis's, and is little more than that protocol's codec.
 //
-// A door shows each user's token to [Broker.Admit], and acts through the [Token] that it gets back. The Token checks
-// its grants before each use of a queue, and has a context that ends when it expires or is revoked.
+// A door shows each user's token to [Broker.Admit], and acts through the [Token] that it gets back until it releases that.
+// The Token checks its grants before each use of a queue, and has a context that ends when it expires or is revoked.
 // Behind all tokens is one connection to the server, in memory, with one attachment for each queue.
 // The server trusts that connection with every queue, so it never leaves this package.
 //
@@ -10,6 +10,7 @@
 package door
 
 import (
+	"container/list"
 	"context"
 	"strings"
 	"sync"
@@ -30,7 +31,7 @@ const linkTimeout = 5 * time.Second
 
 // Config is what a Broker needs of its server.
 type Config struct {
-	// Authenticate checks a token exactly as for a link.
+	// Authenticate checks a token as for a link, but takes end users' tokens too.
 	Authenticate func(token string) (auth.Caller, error)
 	// Now is the clock by which Authenticate judges expiry.
 	Now func() time.Time
@@ -50,16 +51,19 @@ type Broker struct {
 	dialing chan struct{}
 
 	mu sync.Mutex
-	// tokens has each good token that a door has been shown, by its signedPart, until that token ends. A signature is
-	// therefore verified once, and the cluster's limit on tokens bounds the cache.
-	tokens map[string]*Token
+	// tokens has each good token that is in use or in unused, so its signature is verified once.
+	tokens map[digest]*Token
+	// unused has the latest tokens that nobody holds, oldest first.
+	unused list.List
+	// users has the end users of those tokens and of ended ones that are still held, by their IDs.
+	users map[string]*user
 	// view is the last one that the tokens were reviewed in.
 	view *model.View
 }
 
 // NewBroker makes a Broker, which must be closed.
 func NewBroker(config Config) *Broker {
-	return &Broker{config: config, dialing: make(chan struct{}, 1), tokens: map[string]*Token{}, view: &model.View{}}
+	return &Broker{config: config, dialing: make(chan struct{}, 1), tokens: map[digest]*Token{}, users: map[string]*user{}, view: &model.View{}}
 }
 
 // connect returns the doors' connection. Once dialled, that restores itself after any failure until the server stops.

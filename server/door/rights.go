@@ -48,6 +48,9 @@ func (t *Token) Narrow(queue string, options *driver.ListenOptions) error {
 	if err != nil {
 		return err
 	}
+	if err := t.checkUserListener(options); err != nil {
+		return err
+	}
 	pattern, expression, err := filter.Confine(granted, queue, options.Topic, options.Filter)
 	if err != nil {
 		return leaf.FromModel(err)
@@ -94,7 +97,7 @@ func (t *Token) AdmitPuts(queue string, messages []driver.Message) error {
 			return &driver.MessageError{Index: i, Err: leaf.FromModel(refusal)}
 		}
 	}
-	return nil
+	return t.admitUserPuts(messages)
 }
 
 // TimeLeft is how long the token will work unless it is revoked. It is 0 for one that never expires.

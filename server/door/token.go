@@ -1,6 +1,7 @@
 package door
 
 import (
+	"container/list"
 	"context"
 	"time"
 
@@ -13,12 +14,19 @@ import (
 // Token is a token that the server has accepted. All its users share one Token, at every door.
 type Token struct {
 	broker *Broker
+	key    digest
 	caller auth.Caller
+	// user is nil unless the token is an end user's.
+	user *user
 	// life ends, with the reason as its cause, when the token is no longer good.
 	life context.Context
 	end  context.CancelCauseFunc
-	// expiry is nil if it never expires. The Broker's mutex guards it.
+
+	// The Broker's mutex guards the rest. expiry is nil if the token never expires.
 	expiry *time.Timer
+	// holders counts the calls of Admit and Keep that are yet to be undone. While there are none, unused is its place in the Broker's list.
+	holders int
+	unused  *list.Element
 }
 
 // Context ends when the token expires or is revoked. The door must then close all that it has opened through the Token.
@@ -42,7 +50,7 @@ func (t *Token) connectToPut(ctx context.Context, queue string) (*driver.Conn, e
 	if err := t.CheckPut(queue); err != nil {
 		return nil, err
 	}
-	return t.broker.connect(ctx)
+	return t.connectFor(ctx, queue)
 }
 
 // connectToGet, like connectToPut, checks the grant first, since opening a queue makes it if it is new.
@@ -50,7 +58,7 @@ func (t *Token) connectToGet(ctx context.Context, queue string) (*driver.Conn, e
 	if err := t.CheckGet(queue); err != nil {
 		return nil, err
 	}
-	return t.broker.connect(ctx)
+	return t.connectFor(ctx, queue)
 }
 
 // Poller is how a door consumes stored messages. It is [driver.Conn.Poller], if the token may consume from the queue.

@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
@@ -23,13 +24,18 @@ var (
 	errEvicted       = model.Errorf(model.CodeLimit, "the client had stopped reading, and others needed the memory that waited for it: raise --memory to be more patient")
 )
 
-// Authenticate returns the holder of a token that is good. Links and doors both check their tokens here.
-func (in *Ingress) Authenticate(token string) (auth.Caller, error) {
+// AuthenticateAtDoor returns the holder of a token that is good at a door. Unlike a link, a door takes end users' tokens too.
+func (in *Ingress) AuthenticateAtDoor(token string) (auth.Caller, error) {
+	return in.authenticate(token, in.proc.AuthenticateAtDoor)
+}
+
+// authenticate verifies a token, once this server knows enough of its cluster to judge it.
+func (in *Ingress) authenticate(token string, verify func(string) (auth.Caller, error)) (auth.Caller, error) {
 	if refusal := in.proc.Gate.Refusal(); refusal != nil {
 		return auth.Caller{}, refusal
 	}
-	caller, err := in.proc.Authenticate(token)
-	if err == nil && in.proc.View().LastNode < in.proc.Self.ID {
+	caller, err := verify(token)
+	if (err == nil || errors.Is(err, auth.ErrUnknownIssuer)) && in.proc.View().LastNode < in.proc.Self.ID {
 		return auth.Caller{}, errNoRevocations
 	}
 	return caller, err
@@ -48,7 +54,7 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 	if certified && member.Role == auth.RoleNode {
 		return ss.admitNode(conn, member, hello)
 	}
-	caller, err := ss.ingress.Authenticate(hello.Token)
+	caller, err := ss.ingress.authenticate(hello.Token, ss.proc.Authenticate)
 	switch {
 	case err != nil:
 		return err

@@ -89,6 +89,22 @@ func (p *Process) Authenticate(text string) (auth.Caller, error) {
 	return caller, caller.EndedIn(p.View())
 }
 
+// AuthenticateAtDoor is Authenticate for a token that came by a door, and so may also be an end user's.
+func (p *Process) AuthenticateAtDoor(text string) (auth.Caller, error) {
+	if _, err := auth.ParseToken(text); !errors.Is(err, auth.ErrTokenOfUser) {
+		return p.Authenticate(text)
+	}
+	view, clock := p.View(), p.Clock()
+	if view.Version == 0 {
+		return auth.Caller{}, p.ErrNoView()
+	}
+	caller, err := auth.VerifyUser(view, text, clock.Now)
+	if errors.Is(err, auth.ErrTokenExpired) && !clock.Checked {
+		return auth.Caller{}, p.ErrClockUnchecked()
+	}
+	return caller, err
+}
+
 // ErrClockUnchecked puts off what depends on the time while Clock is not Checked.
 func (p *Process) ErrClockUnchecked() error {
 	return model.Errorf(model.CodeUnavailable, "%s has just started, and has yet to compare its clock with another's", p.Self.Name)

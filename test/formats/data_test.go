@@ -47,8 +47,11 @@ func openWhole(t *testing.T, recording, form string, format int, history string)
 		if history != format1 {
 			w.wantLevel2()
 		}
-		if history == format3 {
+		if history >= format3 {
 			w.wantLevel3()
+		}
+		if history >= format4 {
+			w.wantLevel4()
 		}
 		w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == model.LatestLevel.Number() })
 		w.wantDomains()
@@ -73,6 +76,21 @@ func TestFormat3OpensWhole(t *testing.T) {
 	for form, history := range map[string]string{wholeLog: format3, compacted: format3, backupFile: format3, raised: format1} {
 		t.Run(form, func(t *testing.T) { openWhole(t, format3, form, 3, history) })
 	}
+}
+
+func TestFormat4OpensWhole(t *testing.T) {
+	for form, history := range map[string]string{wholeLog: format4, compacted: format4, backupFile: format4, raised: format1} {
+		t.Run(form, func(t *testing.T) { openWhole(t, format4, form, 4, history) })
+	}
+}
+
+func TestARecoveryKeepsTheIssuers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(recordingTakes)
+		disk := inMemory(t, format4, compacted)
+		Must(offline.Recover(disk, dataDir))(t)
+		open(t, format4, disk, dataDir).wantLevel4()
+	})
 }
 
 func TestFormat1OpensOnARealDiskFortyYearsLater(t *testing.T) {
@@ -144,7 +162,7 @@ func (w *world) wantNodeAndQueues(history string, withEpilogue bool) {
 
 	nextOffsets := map[string]uint64{"brief/expired": 1, "broadcast/news": 0, "every/orders": 6, "fanout/events": 6, "fanout/unread": 5,
 		"keep/attempts": 9, "keep/kinds": 5, "keep/sparse": 24, "small/full": 20, "small/other": 1, "solo/turns": 3}
-	if history == format3 {
+	if history >= format3 {
 		nextOffsets["stream/news"], nextOffsets["state/prices"], nextOffsets["fleeting/sessions"] = 5, 22, 24
 	}
 	if history != format1 {
@@ -317,6 +335,27 @@ func (w *world) wantLevel3() {
 	want(w, "the entries and the deletes", [][]int{live, deletes}, [][]int{{1, 7}, Numbers(12, 22)})
 	want(w, "what is left after a TTL and the retention", len(w.peek("fleeting/sessions", client.PeekOptions{})), 0)
 	want(w, "the expired entries", w.Info("fleeting/sessions").Expired, 2)
+}
+
+func (w *world) wantLevel4() {
+	issuers := Must(w.Admin.Issuers(w.Ctx))(w.T)
+	for i := range issuers {
+		want(w, "the keys of "+issuers[i].Name, len(issuers[i].Keys), i+1)
+		issuers[i].Keys = nil
+	}
+	want(w, "the issuers", issuers, []client.Issuer{
+		{Name: "plain", Put: []string{}, Get: []string{}, MaxSubscriptions: 100, MaxPutRate: 20, MaxMessageSize: 64 << 10},
+		{Name: "shop", Put: []string{"keep/kinds?topic=eu.#"}, Get: []string{"every/orders", "keep"}, Coherent: true, MaxSubscriptions: 3, MaxPutRate: 4, MaxMessageSize: 5},
+	})
+	doors := w.Nodes[0].Doors()
+	for _, name := range []string{"first key", "second key"} {
+		token := Must(doors.Admit(w.Ctx, w.Tokens[name], Patience))(w.T)
+		w.Check(token.CheckGet("keep/kinds"))
+		w.wantError(token.CheckGet("solo/turns"), client.ErrForbidden)
+		token.Release()
+	}
+	_, err := doors.Admit(w.Ctx, w.Tokens["removed issuer"], Patience)
+	w.wantError(err, client.ErrUnauthorized)
 }
 
 func (w *world) wantRefused(token string) {

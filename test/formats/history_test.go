@@ -84,6 +84,18 @@ func (w *world) makeTokens() {
 	w.Check(w.Admin.RevokeToken(w.Ctx, w.Tokens["revoked"]))
 }
 
+// addIssuers leaves one issuer with two keys and every setting, and one with the defaults.
+func (w *world) addIssuers() {
+	user := func(issuer *Issuer) string { return issuer.Token("user-7", []string{"keep", "solo"}, []string{"keep"}) }
+	first := w.AddIssuer(client.IssuerSettings{Name: "shop"})
+	second := w.AddIssuer(client.IssuerSettings{Name: "shop", Keys: first.Settings.Keys, Put: []string{"keep/kinds?topic=eu.#"}, Get: []string{"every/orders", "keep"},
+		Coherent: true, MaxSubscriptions: 3, MaxPutRate: 4, MaxMessageSize: 5})
+	w.Tokens["first key"], w.Tokens["second key"] = user(first), user(second)
+	w.AddIssuer(client.IssuerSettings{Name: "plain"})
+	w.Tokens["removed issuer"] = user(w.AddIssuer(client.IssuerSettings{Name: "removed"}))
+	w.Check(w.Admin.RemoveIssuer(w.Ctx, "removed"))
+}
+
 func (w *world) putEveryKind() {
 	w.apply(client.DomainSettings{Name: "keep", Mode: client.Priority, MaxAttempts: new(3), Dedup: new(48 * time.Hour)})
 	at := w.Dial()

@@ -66,7 +66,7 @@ func TestRecord(t *testing.T) {
 		release := disk.holdCheckpoints()
 		defer release()
 		for _, step := range []func(){
-			func() { w.fillTheDisk(memory) }, w.makeTokens, w.putEveryKind, w.spendAttempts, w.moveApps, w.meetLimits,
+			func() { w.fillTheDisk(memory) }, w.makeTokens, w.addIssuers, w.putEveryKind, w.spendAttempts, w.moveApps, w.meetLimits,
 			w.removeSome, w.leaveHoles, w.makeAPack, w.takeSteps, w.fillStreamAndState, func() { w.setTheClock(&ahead) },
 		} {
 			w.RenewPatience()

@@ -37,6 +37,7 @@ func TestAnOperationStopsWhereItDidWhenItWasRecorded(t *testing.T) {
 	t.Parallel()
 	wantRecordedSteps(t, format2)
 	wantRecordedSteps(t, format3)
+	wantRecordedSteps(t, format4)
 }
 
 func wantRecordedSteps(t *testing.T, recording string) {

@@ -109,6 +109,6 @@ func contains(t *testing.T, what, text string, parts ...string) {
 func (p place) tryProgram(program string) {
 	p.t.Helper()
 	commit := checkout(p.t).run("git", "rev-parse", "HEAD")
-	contains(p.t, "the version", p.run(program, "version"), "commit "+commit[:12], "storage format 3", "protocol 1")
+	contains(p.t, "the version", p.run(program, "version"), "commit "+commit[:12], "storage format 4", "protocol 1")
 	contains(p.t, "the demo", p.run(program, "demo"), "Every count was checked")
 }

@@ -29,6 +29,31 @@ func Call[Answer any](ctx context.Context, c *Conn, method string, request any) 
 	return answer, nil
 }
 
+// HasQueue reports whether the queue with that whole name exists, and does not make it. It asks only if the connection
+// does not have the queue open. It is for the doors' connection, since the server answers no client.
+func (c *Conn) HasQueue(ctx context.Context, name string) (bool, error) {
+	if c.hasOpen(name) {
+		return true, nil
+	}
+	_, err := Call[model.Queue](ctx, c, wire.MethodOpenQueue, wire.Open{Queue: name, Again: true})
+	if errors.Is(err, leaf.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (c *Conn) hasOpen(name string) bool {
+	c.mu.RLock()
+	a := c.attachments[name]
+	c.mu.RUnlock()
+	if a == nil {
+		return false
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.core.Err() == nil && a.core.Queue().ID != 0
+}
+
 // Unreadable is the error for an answer that cannot be decoded.
 func Unreadable(method string, err error) error {
 	return leaf.Unreachable(nil, "the answer to %s cannot be read: %v", method, err)

@@ -20,6 +20,8 @@ type Message struct {
 	Urgent, Delete bool
 	// ReplyTo is nil but in a request or a reply.
 	ReplyTo *ReplyTo
+	// IDOwner is set by a door for an end user. The ID then repeats only those of the same owner.
+	IDOwner string
 }
 
 // Origin is where and when a message was stored. It is zero for a broadcast.

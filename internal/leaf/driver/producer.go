@@ -114,6 +114,7 @@ func (p *Producer) PutAsync(ctx context.Context, m *Message) (Pending, error) {
 		err = m.followTrail(&encoded, a.name, domain.Dedup)
 	}
 	if err == nil {
+		m.confineID(&encoded)
 		err = leaf.FromModel(wire.CheckMessage(domain, &encoded))
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -89,4 +90,19 @@ func (m *Message) followTrail(w *wire.Message, queue string, dedup time.Duration
 		w.Extension = w.Extension.With(wire.TagShownID, []byte(m.ID))
 	}
 	return nil
+}
+
+// confineID replaces the ID by which a queue finds duplicates with one that only the message's IDOwner can give.
+// Receivers still see the ID that was given. It comes after followTrail, since a trail is the owner's word too.
+func (m *Message) confineID(w *wire.Message) {
+	// An ID that is too long stays, to be refused.
+	if m.IDOwner == "" || m.ID == "" || len(m.ID) > wire.MaxKeyBytes {
+		return
+	}
+	if w.Extension.Get(wire.TagShownID) == nil {
+		w.Extension = w.Extension.With(wire.TagShownID, []byte(m.ID))
+	}
+	// No text begins with this byte, which UTF-8 lacks. No owner has a space.
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s", m.IDOwner, w.ID))
+	w.ID = append([]byte{0xff}, sum[:16]...)
 }

@@ -47,6 +47,8 @@ type Caller struct {
 	Grants    model.Grants
 	// Expires is zero for a token that never expires.
 	Expires time.Time
+	// User is nil unless an issuer signed the token. The ID is then the same for all tokens of that end user.
+	User *EndUser
 }
 
 // HolderOf is the caller who showed a token. The token must have been verified.
@@ -57,6 +59,8 @@ func HolderOf(token Token, text string) Caller {
 // EndedIn says why a view has ended the caller's token, or returns nil. It reads no clock.
 func (c Caller) EndedIn(view *model.View) error {
 	switch {
+	case c.User != nil:
+		return c.userEndedIn(view)
 	case view.IsRevoked(c.ID):
 		return ErrRevoked
 	case view.HasExpired(c.Expires):

@@ -19,9 +19,11 @@ const MaxTokenBytes = 8 << 10
 var (
 	errTokenMissing   = errors.New("no token was given: make one with `ramify invite`")
 	ErrTokenMalformed = errors.New("the token is malformed: copy the whole line that `ramify invite` printed")
+	errTokenTooLong   = fmt.Errorf("%w; no token is longer than %d KiB", ErrTokenMalformed, MaxTokenBytes>>10)
 	errTokenForeign   = errors.New("the token is of another cluster: make one for this cluster with `ramify invite`")
 	errTokenSignature = errors.New("the token has a bad signature: it was changed, or not copied whole")
 	ErrTokenExpired   = errors.New("the token expired")
+	ErrTokenOfUser    = errors.New("the token is an end user's, which works only at the HTTP, WebSocket and Redis doors: here, use one from `ramify invite`")
 )
 
 // Token is what a token's text says. Its times are whole seconds, in UTC.
@@ -114,20 +116,22 @@ func cloneOrNil(list []string) []string { return append([]string(nil), list...) 
 // ParseToken reads a token for its holder, who has nothing to check the signature with. It proves nothing.
 func ParseToken(text string) (Token, error) {
 	if len(text) > MaxTokenBytes {
-		return Token{}, ErrTokenMalformed
+		return Token{}, errTokenTooLong
 	}
 	text = strings.TrimSpace(text)
 	if text == "" {
 		return Token{}, errTokenMissing
 	}
 	var c claims
-	if _, _, err := tokenParser.ParseUnverified(text, &c); err != nil {
-		return Token{}, ErrTokenMalformed
+	_, _, unreadable := tokenParser.ParseUnverified(text, &c)
+	_, badRole := ParseRole(string(c.Role))
+	if unreadable == nil && badRole == nil && c.ID != "" && c.Fingerprint != "" && c.IssuedAt != nil {
+		return c.token(), nil
 	}
-	if _, err := ParseRole(string(c.Role)); err != nil || c.ID == "" || c.Fingerprint == "" || c.IssuedAt == nil {
-		return Token{}, ErrTokenMalformed
+	if _, ofUser := parseUserToken(text); ofUser {
+		return Token{}, ErrTokenOfUser
 	}
-	return c.token(), nil
+	return Token{}, ErrTokenMalformed
 }
 
 // tokenParser leaves times to Verify, which is given the clock.

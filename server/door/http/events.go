@@ -31,6 +31,10 @@ func (g *Gateway) events(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	if err := x.token.TakeSubscription(); err != nil {
+		return err
+	}
+	defer x.token.FreeSubscription()
 	ctx, end, err := g.beginWaiting(x)
 	if err != nil {
 		return err

@@ -59,6 +59,7 @@ func errNoMemory(memory *budget.Budget) error {
 
 // readBody takes memory only as bytes come, so that a length which is merely announced costs nothing.
 func (x *exchange) readBody(most int) ([]byte, error) {
+	most = x.token.MaxRequestSize(most)
 	tooLarge := func() error {
 		return door.Refuse(door.CodeTooLarge, "the request is larger than %s, which is the limit", humanize.IBytes(uint64(most)))
 	}

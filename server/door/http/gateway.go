@@ -142,10 +142,11 @@ func (g *Gateway) serve(route Route, x *exchange) error {
 	if err := g.admit(x); err != nil {
 		return err
 	}
+	defer x.token.Release()
 	return g.explain(x, route.serve(g, x))
 }
 
-// admit sets the exchange's token, or says why the request is not served.
+// admit sets the exchange's token, which must then be released, or says why the request is not served.
 func (g *Gateway) admit(x *exchange) (err error) {
 	text := web.Bearer(x.r)
 	if text == "" {
@@ -164,6 +165,7 @@ func (g *Gateway) admit(x *exchange) (err error) {
 		return err
 	}
 	if err := g.Admit(x.r); err != nil {
+		x.token.Release()
 		x.w.Header().Set("Connection", "close")
 		return door.Refuse(door.CodeUnavailable, "%v", err)
 	}

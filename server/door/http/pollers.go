@@ -29,6 +29,8 @@ type pollerKey struct {
 // poller is the one consumer that the broker sees for all gets with one key. It outlasts them, which keeps their priority.
 type poller struct {
 	key pollerKey
+	// releaseToken ends its own use of the token, which goes on between requests.
+	releaseToken func()
 	// opened is closed when consumer or err is set.
 	opened   chan struct{}
 	consumer *driver.Poller
@@ -110,7 +112,10 @@ func (t *pollerTable) find(key pollerKey) (p *poller, isNew bool, err error) {
 	case len(t.pollers) >= t.limits.Pollers:
 		return nil, false, door.Refuse(door.CodeLimit, "there are %d pollers here, which is the limit: use another proxy", t.limits.Pollers)
 	}
-	p = &poller{key: key, requests: 1, since: t.seniority(key),
+	if err := key.token.TakeSubscription(); err != nil {
+		return nil, false, err
+	}
+	p = &poller{key: key, releaseToken: key.token.Keep(), requests: 1, since: t.seniority(key),
 		opened: make(chan struct{}), tenure: make(chan struct{}, 1), closed: make(chan struct{})}
 	p.forgetToken = context.AfterFunc(key.token.Context(), func() { t.lockAndDrop(p) })
 	t.pollers[key] = p
@@ -186,6 +191,8 @@ func (t *pollerTable) drop(p *poller) {
 	p.dropped = true
 	p.successor = nil
 	p.forgetToken()
+	p.key.token.FreeSubscription()
+	p.releaseToken()
 	if p.consumer != nil {
 		p.ended = p.consumer.Err()
 	}

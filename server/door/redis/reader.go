@@ -39,6 +39,8 @@ type reader struct {
 	life   context.Context
 	// limit is Limits.CommandBytes.
 	limit int
+	// tokenLimit is the largest command of the connection's token. Only an end user's is below maxCommandBytes.
+	tokenLimit int
 	// size is what the present command has announced, and taken is the memory that it has so far.
 	size, taken int
 	// charged is empty until taken is more than freeBytes.
@@ -49,7 +51,7 @@ type reader struct {
 }
 
 func newReader(life context.Context, socket net.Conn, limits Limits, account *budget.Account) *reader {
-	r := &reader{life: life, limit: limits.CommandBytes, charged: door.Charge{Account: account},
+	r := &reader{life: life, limit: limits.CommandBytes, tokenLimit: maxCommandBytes, charged: door.Charge{Account: account},
 		source: source{Conn: socket, patience: limits.Patience, strangerUntil: time.Now().Add(limits.Patience)}}
 	r.buffer = bufio.NewReaderSize(&r.source, lineBytes)
 	return r
@@ -112,6 +114,8 @@ func (r *reader) announce(size int) error {
 		return protocolError("a command before AUTH is limited to 16 KiB")
 	case r.size > maxCommandBytes:
 		return protocolError("a command is limited to 64 MiB")
+	case r.size > r.tokenLimit:
+		return protocolError(fmt.Sprintf("a command of this user is limited to %d KiB: send less, or raise its issuer's --max-message-size", r.tokenLimit>>10))
 	case r.size > r.limit+freeBytes:
 		return protocolError(fmt.Sprintf("a command is limited to %d MiB here: raise --memory", r.limit>>20))
 	}

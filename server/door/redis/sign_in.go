@@ -91,20 +91,24 @@ func (c *conn) signIn(password []byte) reply {
 		return failure("WRONGPASS the password is too long to be a token")
 	}
 	token, err := c.door.Broker.Admit(c.life, string(password), c.door.Patience/2)
-	if err == nil && token == c.token {
-		return nil
-	}
-	if c.subscribed() > 0 {
-		return failure("ERR a connection cannot change its token while it has subscriptions")
-	}
-	if err != nil && isOutage(err) {
+	switch {
+	case err != nil && c.subscribed() > 0:
+		return errHasSubscriptions
+	case err != nil && isOutage(err):
 		c.noteOutage(err)
 		c.end(nil)
-	}
-	if err != nil {
 		return failureOf(err)
+	case err != nil:
+		return failureOf(err)
+	case token == c.token:
+		token.Release()
+		return nil
+	case c.subscribed() > 0:
+		token.Release()
+		return errHasSubscriptions
 	}
 	if full := c.takeSlot(); full != nil {
+		token.Release()
 		c.end(full)
 		return full
 	}
@@ -113,9 +117,12 @@ func (c *conn) signIn(password []byte) reply {
 	c.token = token
 	c.forgetToken = context.AfterFunc(token.Context(), func() { c.end(nil) })
 	c.in.source.strangerUntil = time.Time{}
+	c.in.tokenLimit = token.MaxRequestSize(maxCommandBytes)
 	c.tries = 0
 	return nil
 }
+
+var errHasSubscriptions = failure("ERR a connection cannot change its token while it has subscriptions")
 
 // takeSlot returns nil, or the refusal that Redis's clients know.
 func (c *conn) takeSlot() reply {
@@ -140,5 +147,6 @@ func (c *conn) signOut() {
 	c.forgetToken()
 	c.returnProducer()
 	c.releaseDispatcher()
+	c.token.Release()
 	c.token = nil
 }

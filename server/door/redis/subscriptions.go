@@ -59,13 +59,13 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 	if err := c.needDispatcher(); err != nil {
 		return c.refuse(err)
 	}
-	if !c.door.subscriptions.Take(len(names)) {
-		return failure("ERR the server has as many subscriptions as --max-consumers allows (%d)", c.door.Subscriptions)
+	if refusal := c.takeSubscriptions(len(names)); refusal != nil {
+		return refusal
 	}
 	ctx, cancel := context.WithTimeout(c.hearing, brokerPatience)
 	defer cancel()
 	if err := c.dispatcher.catchUp(ctx, filters); err != nil && !c.hasGap() {
-		c.door.subscriptions.Free(len(names))
+		c.freeSubscriptions(len(names))
 		c.end(c.refuse(err))
 		return nil
 	}
@@ -79,7 +79,7 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 	} else if err != nil {
 		c.end(c.refuse(err))
 		c.dispatcher.remove(c, filters)
-		c.door.subscriptions.Free(len(names))
+		c.freeSubscriptions(len(names))
 		return nil
 	}
 	if c.subscriptions[k] == nil {
@@ -90,6 +90,23 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 	}
 	c.out.release()
 	return nil
+}
+
+// takeSubscriptions counts new subscriptions against the limits of the user and of the server. It returns nil, or a refusal that has taken none.
+func (c *conn) takeSubscriptions(count int) reply {
+	if err := c.token.TakeSubscriptions(count); err != nil {
+		return failureOf(err)
+	}
+	if !c.door.subscriptions.Take(count) {
+		c.token.FreeSubscriptions(count)
+		return failure("ERR the server has as many subscriptions as --max-consumers allows (%d)", c.door.Subscriptions)
+	}
+	return nil
+}
+
+func (c *conn) freeSubscriptions(count int) {
+	c.door.subscriptions.Free(count)
+	c.token.FreeSubscriptions(count)
 }
 
 func (k kind) unsubscribe(c *conn, args [][]byte) reply {
@@ -172,5 +189,5 @@ func (d *departure) finish(c *conn, wait bool) {
 		c.dispatcher.multiplexer.Load().Leave(ctx, d.ids)
 	}
 	c.dispatcher.remove(c, d.filters)
-	c.door.subscriptions.Free(len(d.ids))
+	c.freeSubscriptions(len(d.ids))
 }

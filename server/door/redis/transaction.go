@@ -105,6 +105,9 @@ func (c *conn) keep(cmd *command, args [][]byte) (refusal reply) {
 	if len(t.queued) == maxQueued || t.size > c.door.CommandBytes+freeBytes {
 		return failure("ERR a transaction is limited to %d commands and %d MiB here", maxQueued, c.door.CommandBytes>>20)
 	}
+	if t.size > c.in.tokenLimit && c.token.IsEndUser() {
+		return failure("ERR a transaction of this user is limited to %d KiB", c.in.tokenLimit>>10)
+	}
 	q := queued{cmd: cmd, charge: door.Charge{Account: c.in.charged.Account}}
 	for _, arg := range args {
 		q.args = append(q.args, bytes.Clone(arg))
