@@ -37,6 +37,8 @@ var views = map[string]reflect.Type{
 	"domain apply":   reflect.TypeFor[client.Domain](),
 	"consumer ls":    reflect.TypeFor[[]client.ConsumerInfo](),
 	"token ls":       reflect.TypeFor[[]client.TokenInfo](),
+	"issuer ls":      reflect.TypeFor[[]client.Issuer](),
+	"issuer add":     reflect.TypeFor[addedIssuer](),
 	"tree":           reflect.TypeFor[client.Hop](),
 	"why":            reflect.TypeFor[client.Why](),
 	"doctor":         reflect.TypeFor[[]doctor.Finding](),

@@ -54,6 +54,8 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"Progress":      &wire.Progress{Sent: 1 << 40},
 
 		"View.expired_through": &wire.View{ExpiredThrough: time.Unix(1, 0).UTC()},
+		"View.issuers": &wire.View{Issuers: []model.Issuer{{Name: "i", Keys: [][]byte{{1}}, Put: []string{"p"}, Get: []string{"g"},
+			UserLimits: model.UserLimits{Coherent: true, MaxSubscriptions: 2, MaxPutRate: 3, MaxMessageSize: 4}}}},
 
 		"View": &wire.View{Era: 1, Version: 2, Copies: 3, LastNode: 4, Founders: 5, Domains: []model.Domain{domain}, Revoked: []string{"id"},
 			Nodes:   []model.Node{{ID: 1, Name: "n", Addr: "a:1", HTTP: "http://a:2", Draining: true}},
