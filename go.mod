@@ -48,3 +48,6 @@ require (
 	go.uber.org/multierr v1.10.0 // indirect
 	golang.org/x/crypto v0.57.0 // indirect
 )
+
+// Some packages from npm have Go files.
+ignore node_modules
