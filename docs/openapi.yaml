@@ -126,7 +126,7 @@ paths:
 
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: What "ramify invite client" prints.}
+    token: {type: http, scheme: bearer, description: 'What "ramify invite client" prints, or a JWT that an issuer has signed.'}
   parameters:
     Domain: {name: domain, in: path, required: true, schema: {type: string}, example: priority}
     Name: {name: name, in: path, required: true, schema: {type: string}, example: jobs}

@@ -65,11 +65,11 @@ func TestStrangersDirectoryIsRefusedAndLeftAlone(t *testing.T) {
 
 func TestNewerFormatIsRefusedByName(t *testing.T) {
 	path := t.TempDir()
-	text := []byte("ramify data format 4\nsomething new\n")
+	text := []byte("ramify data format 99\nsomething new\n")
 	text = fmt.Appendf(text, "crc32c %08x\n", crc32.Checksum(text, crc32.MakeTable(crc32.Castagnoli)))
 	must(t, os.WriteFile(filepath.Join(path, "FORMAT"), text, 0o600))
 	_, err := storage.OpenDir(storage.OS(), path)
-	if _, corrupt := errors.AsType[*storage.CorruptError](err); err == nil || corrupt || !strings.Contains(err.Error(), "format 4") {
+	if _, corrupt := errors.AsType[*storage.CorruptError](err); err == nil || corrupt || !strings.Contains(err.Error(), "format 99") {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -84,7 +84,7 @@ func TestVersionNamesTheFormatAndTheProtocol(t *testing.T) {
 	u := newUser(t)
 	u.contains(u.run("version"), "ramify ", "storage format 4", "protocol 1")
 	u.same(u.run("--version"), u.run("version"))
-	u.contains(u.run("version", "--json"), `"storage_format":3,"protocol":1`)
+	u.contains(u.run("version", "--json"), `"storage_format":4,"protocol":1`)
 }
 
 func TestEveryCommandHasExamplesAndEveryFlagIsInTheManual(t *testing.T) {

@@ -78,7 +78,7 @@ func ReadIssuerKey(text string) (der []byte, err error) {
 	}
 	// A key that was copied from a web page or from YAML is often indented.
 	var unindented []byte
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+	for line := range strings.FieldsFuncSeq(strings.TrimPrefix(text, "\ufeff"), func(r rune) bool { return r == '\r' || r == '\n' }) {
 		unindented = fmt.Appendln(unindented, strings.TrimSpace(line))
 	}
 	block, rest := pem.Decode(unindented)

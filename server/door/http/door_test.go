@@ -76,6 +76,7 @@ func TestTheDoor(t *testing.T) {
 		"bad requests are refused":                     badRequestsAreRefused,
 		"unfinished requests are refused":              unfinishedRequestsAreRefused,
 		"tables have limits":                           tablesHaveLimits,
+		"an end user is held to its issuer's limits":   anEndUserIsHeldToItsIssuersLimits,
 		"browsers need the flag":                       browsersNeedTheFlag,
 	}
 	var ran atomic.Int64

@@ -1,0 +1,46 @@
+package httpdoor_test
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	httpdoor "github.com/ramify-mq/ramify/server/door/http"
+	. "github.com/ramify-mq/ramify/test/support/testcluster"
+)
+
+func anEndUserIsHeldToItsIssuersLimits(t *testing.T, d door) {
+	const news, jobs = "stream/for-users", "priority/for-users"
+	granted := []string{news, jobs}
+	shop := d.AddIssuer(client.IssuerSettings{Name: "shop", Get: granted, Put: granted, MaxSubscriptions: 1, MaxPutRate: 5, MaxMessageSize: 4})
+	d = d.limited(func(limits *httpdoor.Limits) { limits.Linger = 50 * time.Millisecond })
+	ann, bob := d.as(shop.Token("ann", granted, granted)), d.as(shop.Token("bob", granted, granted))
+
+	events := ann.events(news + "/events")
+	ann.expect("limit", jobs+"/get", `{"wait":"0s"}`)
+	bob.expect("too_large", news+"/put", `{"messages":[{"body":"large"}]}`)
+	bob.expect("too_large", news+"/put", `{"messages":[{"body":"a"}]}`+strings.Repeat(" ", 300<<10))
+	bob.expect("limit", news+"/put", `{"messages":[`+strings.Repeat(`{"body":"a"},`, 10)+`{"body":"a"}]}`)
+	bob.expect("", news+"/put", `{"messages":[{"body":"hi","id":"1"}]}`)
+	if m, data := events.next(); m.Body != "hi" || !strings.Contains(data, `"id":"1"`) {
+		t.Errorf("the event is %s", data)
+	}
+
+	// A poller counts for as long as it holds a lease, and each request gives its connection back.
+	bob.put(jobs, "job")
+	leased := bob.get(jobs, "{}", "job")
+	for range 40 {
+		bob.expect("limit", jobs+"/get", `{"wait":"0s","consumer":"other"}`)
+	}
+	bob.settle("", jobs, verdict("ack", leased...))
+	d.Await("the poller has gone", func() bool { return bob.post(jobs+"/get", `{"wait":"0s","consumer":"other"}`).status == http.StatusOK })
+
+	d.Check(d.Admin.RemoveIssuer(d.Ctx, "shop"))
+	if rest := string(Must(io.ReadAll(events))(t)); !strings.Contains(rest, "issuer shop has been removed") {
+		t.Errorf("the stream ended with %q", rest)
+	}
+	bob.expect("unauthorized", jobs+"/get", "{}")
+}
