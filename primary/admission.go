@@ -82,7 +82,7 @@ func AppFilter(app *replica.App, written string) (string, error) {
 	if app != nil && app.Accepts(written) {
 		return written, nil
 	}
-	resolved, err := filter.Resolve(written)
+	resolved, err := filter.ResolveForApp(written)
 	if err != nil {
 		return "", model.Errorf(model.CodeBadFilter, "app filter: %v", err)
 	}

@@ -48,6 +48,17 @@ type putAccount struct {
 	awaitedSince time.Time
 	// free is the part of wire.FreePutBytes that is in use.
 	free int
+	// admitted and answered count the tickets, and refusals has those that wait for earlier ones to be answered, oldest first.
+	admitted, answered uint64
+	refusals           []refusedPut
+}
+
+// refusedPut keeps its credit until it is answered, which bounds how many can wait.
+type refusedPut struct {
+	ticket Ticket
+	reason *model.Error
+	// behind is the number of the channel's tickets that came before it.
+	behind uint64
 }
 
 // NewPutCredit makes a credit of so many bytes. One put may exceed it, when no other has a grant.
@@ -138,6 +149,10 @@ func (p *PutCredit) use(c *Child) {
 }
 
 func (p *PutCredit) closeAccount(c *Child) {
+	for _, refused := range c.puts.refusals {
+		refused.ticket.Cancel()
+	}
+	c.puts.refusals = nil
 	for c.puts.granted > 0 {
 		p.takeBack(c.puts.costs[0])
 		p.use(c)
@@ -175,12 +190,39 @@ func (c *Child) Admit(put *wire.Put) (Ticket, error) {
 	default:
 		return Ticket{}, wire.ErrMalformed
 	}
+	account.admitted++
 	return ticket, nil
+}
+
+// Refuse is Admit for a put that goes no further. Its receipt follows those of the channel's earlier puts.
+func (c *Child) Refuse(put *wire.Put, reason *model.Error) error {
+	behind := c.puts.admitted
+	ticket, err := c.Admit(put)
+	if err == nil {
+		c.puts.refusals = append(c.puts.refusals, refusedPut{ticket, reason, behind})
+		c.sendRefusals()
+	}
+	return err
+}
+
+func (c *Child) sendRefusals() {
+	account := &c.puts
+	for len(account.refusals) > 0 && account.refusals[0].behind <= account.answered {
+		first := account.refusals[0]
+		account.refusals = account.refusals[1:]
+		first.ticket.send(wire.Receipt{Outcome: wire.Refused, Error: first.reason})
+	}
 }
 
 // Answer sends the receipt, under the child's own channel and tag, and returns the credit.
 func (t Ticket) Answer(receipt wire.Receipt) {
+	t.send(receipt)
+	t.child.sendRefusals()
+}
+
+func (t Ticket) send(receipt wire.Receipt) {
 	t.Cancel()
+	t.child.puts.answered++
 	receipt.Channel, receipt.Tag = t.child.channel, t.tag
 	t.child.Send(&receipt)
 }

@@ -67,6 +67,14 @@ func (c Cursor) Append(out []byte) []byte {
 // Under other grants the reader would lack entries, or keep some that it may no longer see, so it must then start afresh.
 const ScopeMark = "."
 
+// WithScope adds a scope to a cursor's text. Either may be empty, and the text is then left as it is.
+func WithScope(text, scope string) string {
+	if text == "" || scope == "" {
+		return text
+	}
+	return text + ScopeMark + scope
+}
+
 // ScopeOf is the scope that a cursor's text has, or "".
 func ScopeOf(text string) string {
 	_, scope, _ := strings.Cut(TrimCursor(text), ScopeMark)

@@ -38,18 +38,33 @@ func Confine(granted topic.Set, queue, pattern, expression string) (newPattern, 
 			conditions = append(conditions, conditionOf(union))
 		}
 	}
-	if len(conditions) == 0 {
-		return pattern, expression, nil
+	if len(conditions) > 0 {
+		expression, err = conjoin(queue, expression, conditions...)
 	}
-	if f.expression != nil {
+	return pattern, expression, err
+}
+
+// ConfineExpression is Confine for a reader that can have only an expression.
+func ConfineExpression(granted topic.Set, queue, expression string) (string, error) {
+	pattern, expression, err := Confine(granted, queue, "", expression)
+	if pattern == "" {
+		return expression, err
+	}
+	words, _ := topic.Parse(pattern)
+	return conjoin(queue, expression, conditionOf(topic.Union{words}))
+}
+
+// conjoin adds conditions to an expression that has been compiled alone.
+func conjoin(queue, expression string, conditions ...string) (string, error) {
+	if skip(expression, 0, isSpace) < len(expression) {
 		conditions = slices.Insert(conditions, 0, expression)
 	}
 	expression = "(" + strings.Join(conditions, ") && (") + ")"
 	if _, err := Compile("", expression); err != nil {
-		return "", "", model.Errorf(model.CodeBadFilter, "the filter and the token's topics for %s together pass the limits of a filter, which are %d KiB and a depth of %d: "+
+		return "", model.Errorf(model.CodeBadFilter, "the filter and the token's topics for %s together pass the limits of a filter, which are %d KiB and a depth of %d: "+
 			"use a simpler filter, or a topic pattern that one grant covers", queue, maxExpressionBytes>>10, maxDepth)
 	}
-	return pattern, expression, nil
+	return expression, nil
 }
 
 // topicBounds returns some unions, each of which has the topic of every message that f matches.

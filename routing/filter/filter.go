@@ -148,20 +148,21 @@ func (c *cost) of(m *wire.Message) work.Units {
 
 // BeyondTopicAndKey returns a property that the filter looks at, if there is one.
 func (f *Filter) BeyondTopicAndKey() (property string, found bool) {
-	return f.expression.firstProperty()
-}
-
-func (e *expr) firstProperty() (name string, found bool) {
-	if e == nil {
-		return "", false
-	}
-	if e.op == opProperty {
-		return e.name, true
-	}
-	for _, operand := range append([]*expr{e.left, e.right}, e.terms...) {
-		if name, found := operand.firstProperty(); found {
-			return name, true
-		}
+	if use := f.expression.first(opProperty); use != nil {
+		return use.name, true
 	}
 	return "", false
+}
+
+// first returns the leftmost node with an operator, or nil.
+func (e *expr) first(op operator) *expr {
+	if e == nil || e.op == op {
+		return e
+	}
+	for _, operand := range append([]*expr{e.left, e.right}, e.terms...) {
+		if found := operand.first(op); found != nil {
+			return found
+		}
+	}
+	return nil
 }

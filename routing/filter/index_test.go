@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -33,6 +34,9 @@ func (g generator) literal() string {
 
 func (g generator) expression(depth int) string {
 	field := g.pick("x", "y", "$topic", "$key")
+	if g.IntN(4) == 0 {
+		return "$topic matches '" + cmp.Or(g.dotted("a", "b", "*", "#"), "a") + "'"
+	}
 	switch choice := g.IntN(6 + 5*min(depth, 1)); choice {
 	case 0, 1:
 		return field + " == " + g.literal()

@@ -26,6 +26,21 @@ func Resolve(expression string) (string, error) {
 	return resolved, err
 }
 
+// ResolveForApp is Resolve for the filter of an app. It also refuses matches, since a node of an earlier release may
+// become the app's primary, and could not read that.
+func ResolveForApp(expression string) (string, error) {
+	resolved, _, err := resolve(expression)
+	if err != nil {
+		return "", err
+	}
+	written, _ := parseExpression(expression) // It has just been resolved.
+	if use := written.first(opMatches); use != nil {
+		return "", source{title: "filter", text: expression}.errorAt(use.start, "an app's filter cannot use matches",
+			`write $topic like "orders.*", or give the app's consumers a topic pattern`)
+	}
+	return resolved, nil
+}
+
 func resolve(expression string) (string, *expr, error) {
 	root, err := parseExpression(expression)
 	if err != nil || root == nil {

@@ -35,8 +35,13 @@ func (s queueService) passOnPeek(ctx context.Context, origin rpc.Origin, body js
 	if err != nil {
 		return nil, err
 	}
-	if refusal := origin.RefuseConsume(ask.Queue, ""); refusal != nil {
+	granted, refusal := origin.GetTopics(ask.Queue, "")
+	if refusal != nil {
 		return nil, refusal
+	}
+	ask.Topic, ask.Filter, err = filter.Confine(granted, ask.Queue, ask.Topic, ask.Filter)
+	if err != nil {
+		return nil, err
 	}
 	at, err := s.placeOfPeek(ctx, ask)
 	if err == nil {

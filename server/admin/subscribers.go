@@ -8,6 +8,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/rpc"
+	"github.com/ramify-mq/ramify/internal/topic"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/routing/filter"
@@ -29,11 +30,31 @@ func (s *subscriberService) passOn(method string) rpc.Method {
 		if err != nil {
 			return nil, err
 		}
-		if refusal := origin.RefuseConsume(query.Queue, ""); refusal != nil {
+		granted, refusal := origin.GetTopics(query.Queue, "")
+		if refusal != nil {
 			return nil, refusal
 		}
-		return s.Calls.PrimaryOfNamed(query.Partition)(ctx, wire.Call{Method: method, Body: body})
+		answer, err := s.Calls.PrimaryOfNamed(query.Partition)(ctx, wire.Call{Method: method, Body: body})
+		if err != nil || granted.IsAll() {
+			return answer, err
+		}
+		hide := rpc.Records(func(_ context.Context, census wire.Census) (wire.Census, error) {
+			return onlyGranted(census, query, granted), nil
+		})
+		return hide.Run(ctx, origin, answer)
 	}}
+}
+
+// onlyGranted takes out of a census all that it says of subjects other than the granted topics.
+func onlyGranted(census wire.Census, query wire.CensusQuery, granted topic.Set) wire.Census {
+	hidden := func(name string) bool { return query.Kind != wire.ChannelSubject || !granted.Match([]byte(name)) }
+	census.Names = slices.DeleteFunc(census.Names, hidden)
+	for i := range min(len(census.Subscribers), len(query.Names)) {
+		if hidden(query.Names[i]) {
+			census.Subscribers[i] = 0
+		}
+	}
+	return census
 }
 
 // readCensus reads only when a majority has shown that this is still the primary: a deposed one misses the latest subscribers.

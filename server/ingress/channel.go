@@ -1,7 +1,6 @@
 package ingress
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -22,32 +21,11 @@ type channel struct {
 	loop *runner.Partition
 	// endLookUp is set meanwhile. A look-up ends with its channel, so the limit on channels is one on look-ups too.
 	endLookUp context.CancelFunc
-	// noPut and noGet say why the token does not allow that, or are nil.
-	noPut, noGet *model.Error
+	rights
 	// groups has those of a client that count against MaxConsumers.
 	groups map[wire.GroupID]struct{}
 	// returning is set until the first report of a client that has had the queue open before.
 	returning bool
-}
-
-// grant decides what a caller may do on a channel, and takes the secret out of the frame.
-// Nobody but its owner makes a reply queue, so for others the frame becomes one that makes no queue.
-func grant(caller auth.Caller, f *wire.Open, queue string) (*channel, error) {
-	if refusal := caller.RefuseQueues(); refusal != nil {
-		return nil, refusal
-	}
-	putTopics, noPut := caller.Grants.PutTopics(queue)
-	noPut = cmp.Or(noPut, model.RefuseTopic(putTopics, queue, nil))
-	c := &channel{noPut: noPut, noGet: caller.RefuseConsume(queue, f.Secret), returning: f.Again}
-	switch {
-	case c.noPut != nil && c.noGet != nil:
-		return nil, model.Errorf(model.CodeForbidden, "%v; and %v", c.noPut, c.noGet)
-	case c.noGet != nil && f.Secret != "":
-		return nil, c.noGet
-	}
-	f.Again = f.Again || c.noGet != nil && model.IsReplyQueue(queue)
-	f.Secret = ""
-	return c, nil
 }
 
 func (ss *session) open(f *wire.Open) error {
@@ -57,8 +35,10 @@ func (ss *session) open(f *wire.Open) error {
 		return wire.ErrMalformed
 	}
 	name, _, badName := model.ParseQueueName(f.Queue)
+	returning := f.Again
 	queue, known := ss.ingress.directory.find(name)
-	c, forbidden := grant(ss.caller, f, name)
+	allowed, forbidden := rightsOf(ss.caller, f, name)
+	c := &channel{rights: allowed, returning: returning}
 	switch {
 	case badName != nil:
 		ss.refuse(f, badName)
@@ -119,13 +99,14 @@ func (ss *session) attach(channel wire.Channel, queue model.Queue) {
 	}
 	if r := ss.ingress.config.Loops.Partition(queue.Partition); r != nil {
 		ss.channels[channel].loop = r
+		ss.channels[channel].mode = queue.Domain.Mode
 		ss.loops[r] = struct{}{}
 		r.Post(func() { r.Core.Attach(ss.link, who, channel, queue) })
 	}
 }
 
 // screen answers what the token or a limit does not allow, and reports whether the frame is to go on to the loop.
-// A channel's puts are all refused or none is, so its receipts keep their order.
+// It answers puts only if it refuses all of the channel's, so that its receipts keep their order. See also rights.refusePut.
 func (ss *session) screen(c *channel, frame wire.ChannelFrame) bool {
 	switch f := frame.(type) {
 	case *wire.Ask:
@@ -166,17 +147,23 @@ func (ss *session) isClient() bool {
 	return ss.who.Role != auth.RoleNode && ss.who.Role != auth.RoleProxy
 }
 
-// screenGroups counts a report's new groups, and takes out those that the token or the limit refuses.
+// screenGroups confines and counts a report's new groups, and takes out those that the token or the limit refuses.
 // The loop ignores all that is said of a group that it does not know.
 func (c *channel) screenGroups(report *wire.Report, qs *quotas) (refused []wire.Refusal) {
 	admit := c.admitter(qs, !c.returning && !c.retiresGroup(report))
-	report.Added = slices.DeleteFunc(report.Added, func(added wire.NewGroup) bool {
-		refusal := admit(added.Group)
-		if refusal != nil {
+	kept := report.Added[:0]
+	for _, added := range report.Added {
+		refusal := c.confineGroup(&added.Interest)
+		if refusal == nil {
+			refusal = admit(added.Group)
+		}
+		if refusal == nil {
+			kept = append(kept, added)
+		} else {
 			refused = append(refused, wire.Refusal{Group: added.Group, Error: refusal})
 		}
-		return refusal != nil
-	})
+	}
+	report.Added = kept
 	c.release(report.Removed, qs)
 	return refused
 }
@@ -184,20 +171,26 @@ func (c *channel) screenGroups(report *wire.Report, qs *quotas) (refused []wire.
 // screenReaders does the same for the readers of a stream or a state queue.
 func (c *channel) screenReaders(f *wire.Follow, qs *quotas) (refused []wire.ReaderEvent) {
 	admit := c.admitter(qs, !c.returning)
-	f.Added = slices.DeleteFunc(f.Added, func(added wire.NewReader) bool {
-		refusal := admit(added.Reader)
-		if refusal != nil {
+	kept := f.Added[:0]
+	for _, added := range f.Added {
+		refusal := c.confine(&added.Topic, &added.Filter)
+		if refusal == nil {
+			refusal = admit(added.Reader)
+		}
+		if refusal == nil {
+			kept = append(kept, added)
+		} else {
 			refused = append(refused, wire.ReaderEvent{Reader: added.Reader, Kind: wire.ReaderRefused, Error: refusal})
 		}
-		return refusal != nil
-	})
+	}
+	f.Added = kept
 	c.release(f.Removed, qs)
 	return refused
 }
 
 // admitter returns a function that counts each new group of one frame, or says why it is refused. All after a refusal are refused too.
 func (c *channel) admitter(qs *quotas, newcomer bool) func(wire.GroupID) *model.Error {
-	refusal := c.noGet
+	var refusal *model.Error
 	c.returning = false
 	return func(id wire.GroupID) *model.Error {
 		if c.has(id) {

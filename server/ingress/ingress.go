@@ -1,5 +1,5 @@
 // Package ingress serves the links that clients, proxies and other nodes dial to this process. It admits each by its token or
-// certificate (admission.go), holds it to its grants (channel.go) and to the process's limits (limits.go), and hands its frames
+// certificate (admission.go), holds it to its grants (rights.go) and to the process's limits (limits.go), and hands its frames
 // to the loops. Start with session.go, which is the life of one link.
 package ingress
 

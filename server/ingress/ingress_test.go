@@ -111,7 +111,7 @@ func TestReadersNeedAGrantAndCountAsConsumers(t *testing.T) {
 		}
 		return len(refused) == 0
 	}
-	if admits(&channel{noGet: model.Errorf(model.CodeForbidden, "no grant")}) {
+	if admits(&channel{rights: rights{noGet: model.Errorf(model.CodeForbidden, "no grant")}}) {
 		t.Error("a reader needs no grant")
 	}
 	first := new(channel)
@@ -126,13 +126,13 @@ func TestReadersNeedAGrantAndCountAsConsumers(t *testing.T) {
 
 func TestAChannelGetsWhatItsTokenGrants(t *testing.T) {
 	producer := auth.Caller{Role: auth.RoleClient, Token: "t", Grants: model.Grants{Put: []string{"jobs"}}}
-	if c, err := grant(producer, &wire.Open{}, "jobs/a"); err != nil || c.noPut != nil || c.noGet == nil {
+	if c, err := rightsOf(producer, &wire.Open{}, "jobs/a"); err != nil || c.noPut != nil || c.noGet == nil {
 		t.Errorf("in its domain, a producer got %+v, %v", c, err)
 	}
-	if _, err := grant(producer, &wire.Open{}, "other/a"); err == nil {
+	if _, err := rightsOf(producer, &wire.Open{}, "other/a"); err == nil {
 		t.Error("a producer opened a queue of another domain")
 	}
-	if _, err := grant(auth.Caller{Role: auth.RoleNode, Token: "t"}, &wire.Open{}, "jobs/a"); err == nil {
+	if _, err := rightsOf(auth.Caller{Role: auth.RoleNode, Token: "t"}, &wire.Open{}, "jobs/a"); err == nil {
 		t.Error("a node's token opened a queue")
 	}
 }

@@ -151,15 +151,7 @@ func (ss *session) handle(l *link.Link, frame wire.Frame) error {
 	case *wire.Open:
 		return ss.open(f)
 	case wire.ChannelFrame:
-		ss.mu.Lock()
-		var r *runner.Partition
-		if c := ss.channels[f.On()]; c != nil && ss.screen(c, f) {
-			r = c.loop
-		}
-		ss.mu.Unlock()
-		if r != nil {
-			r.Post(func() { r.Core.FromChild(l, f) })
-		}
+		ss.passOn(l, f)
 	case wire.PeerFrame:
 		return ss.fromPeer(f)
 	case *wire.Call:
@@ -168,6 +160,31 @@ func (ss *session) handle(l *link.Link, frame wire.Frame) error {
 		return wire.ErrMalformed
 	}
 	return nil
+}
+
+// passOn gives a channel's frame to its loop, as far as the token and the limits allow.
+func (ss *session) passOn(l *link.Link, frame wire.ChannelFrame) {
+	switch r, refusal := ss.route(frame); {
+	case r == nil:
+	case refusal != nil:
+		r.Post(func() { r.Core.RefusePut(l, frame.(*wire.Put), refusal) })
+	default:
+		r.Post(func() { r.Core.FromChild(l, frame) })
+	}
+}
+
+// route screens a frame, and returns its loop, or nil if it goes no further. A refusal is for a put that the loop must refuse.
+func (ss *session) route(frame wire.ChannelFrame) (*runner.Partition, *model.Error) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	c := ss.channels[frame.On()]
+	if c == nil || !ss.screen(c, frame) {
+		return nil, nil
+	}
+	if put, isPut := frame.(*wire.Put); isPut {
+		return c.loop, c.refusePut(put)
+	}
+	return c.loop, nil
 }
 
 func (ss *session) fromPeer(f wire.PeerFrame) error {

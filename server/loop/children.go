@@ -111,6 +111,17 @@ func (p *Partition) FromChild(link Link, frame wire.ChannelFrame) {
 	}
 }
 
+// RefusePut takes the place of FromChild for a put that must go no further.
+func (p *Partition) RefusePut(link Link, put *wire.Put, reason *model.Error) {
+	b := p.branches[link]
+	if b == nil || b.Child(put.Channel) == nil {
+		return
+	}
+	if err := b.Child(put.Channel).Refuse(put, reason); err != nil {
+		link.Fail(err)
+	}
+}
+
 // maxDeferredItems bounds the items of reports that wait at one hop.
 const maxDeferredItems = 1 << 22
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/topic"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -18,6 +19,9 @@ type attachment struct {
 	name string
 	// born is the moment from which the core's time counts.
 	born time.Time
+	// putTopics is what the connection's own token may put, and scope stands for what it may get.
+	putTopics topic.Set
+	scope     string
 
 	// mu guards the rest, and the state of all the attachment's users.
 	mu    sync.Mutex
@@ -37,9 +41,13 @@ type attachment struct {
 }
 
 // purpose is what a queue is opened for.
-type purpose bool
+type purpose uint8
 
-const toPut, toGet purpose = true, false
+const (
+	toPut purpose = iota
+	toGet
+	toConsume
+)
 
 // checkGrant returns a queue's whole name, if the grants allow the purpose. The secret is that of the connection's own reply queue.
 func (c *Conn) checkGrant(queue, secret string, use purpose) (name string, err error) {
@@ -47,9 +55,14 @@ func (c *Conn) checkGrant(queue, secret string, use purpose) (name string, err e
 	if err != nil || c.config.Grants == nil {
 		return name, leaf.FromModel(err)
 	}
-	_, refused := c.config.Grants.PutTopics(name)
-	if use == toGet {
+	var refused *model.Error
+	switch use {
+	case toPut:
+		_, refused = c.config.Grants.PutTopics(name)
+	case toGet:
 		_, refused = c.config.Grants.GetTopics(name, secret)
+	case toConsume:
+		refused = c.config.Grants.RefuseConsume(name, secret)
 	}
 	if refused != nil {
 		return "", leaf.FromModel(refused)
@@ -114,6 +127,12 @@ func (c *Conn) lockAttachment(name, secret string) (*attachment, error) {
 
 func newAttachment(c *Conn, name, secret string) *attachment {
 	a := &attachment{conn: c, name: name, born: time.Now(), waiters: map[uint64]chan struct{}{}, closers: map[closer]struct{}{}}
+	if grants := c.config.Grants; grants != nil {
+		// A purpose that is refused altogether does not get as far as the attachment.
+		a.putTopics, _ = grants.PutTopics(name)
+		getTopics, _ := grants.GetTopics(name, secret)
+		a.scope = getTopics.Scope()
+	}
 	a.core = leaf.New(a, name, secret, c.timeout())
 	return a
 }

@@ -45,7 +45,7 @@ func (s *Consumer) open(ctx context.Context, c *Conn, queue, secret string, opti
 	if err := options.Complete(); err != nil {
 		return nil, err
 	}
-	return attach(ctx, c, queue, secret, toGet, func(a *attachment) (_ *Consumer, err error) {
+	return attach(ctx, c, queue, secret, toConsume, func(a *attachment) (_ *Consumer, err error) {
 		s.attachment = a
 		s.arrived.L = &a.mu
 		id := wire.ConsumerID{Opened: cmp.Or(since, time.Now()).UnixNano(), Random: rand.Uint64()}

@@ -21,14 +21,20 @@ type Event struct {
 }
 
 // EventCursor has what the cursors of a frame's messages have in common.
-type EventCursor struct{ base *leaf.Cursor }
+type EventCursor struct{ base *cursorBase }
+
+type cursorBase struct {
+	leaf.Cursor
+	// scope is that of the connection's own token. Those who listen for other tokens share events, and so must add their own.
+	scope string
+}
 
 // After is the text of the cursor after the message at an offset. It is empty for a gap, and in a broadcast.
 func (c EventCursor) After(offset uint64) string {
 	if c.base == nil {
 		return ""
 	}
-	return c.base.At(offset + 1).String()
+	return leaf.WithScope(c.base.At(offset+1).String(), c.base.scope)
 }
 
 // Gap says that messages may be missing at this place.

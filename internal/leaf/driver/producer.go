@@ -115,7 +115,7 @@ func (p *Producer) PutAsync(ctx context.Context, m *Message) (Pending, error) {
 	}
 	if err == nil {
 		m.confineID(&encoded)
-		err = leaf.FromModel(wire.CheckMessage(domain, &encoded))
+		err = p.check(&encoded)
 	}
 	if err != nil {
 		p.core.Refuse(err)
@@ -146,14 +146,23 @@ func (p *Producer) PutTogether(ctx context.Context, messages []Message) ([]Pendi
 		return nil, err
 	}
 	for i := range encoded {
-		if err := wire.CheckMessage(&a.core.Queue().Domain, &encoded[i]); err != nil {
-			return nil, leaf.FromModel(err)
+		if err := p.check(&encoded[i]); err != nil {
+			return nil, err
 		}
 	}
 	pending := make([]Pending, 0, len(encoded))
 	p.core.AddTogether(encoded, func(b *leaf.Batch, position int) { pending = append(pending, p.track(b, position)) })
 	p.core.Send()
 	return pending, nil
+}
+
+// check refuses a message that the server would refuse, which would take its whole batch with it.
+func (p *Producer) check(m *wire.Message) error {
+	a := p.attachment
+	if refusal := model.RefuseTopic(a.putTopics, a.name, m.Topic); refusal != nil {
+		return leaf.FromModel(refusal)
+	}
+	return leaf.FromModel(wire.CheckMessage(&a.core.Queue().Domain, m))
 }
 
 // awaitRoom returns why the producer takes no put, or nil. It releases the attachment's mutex while it waits.

@@ -124,8 +124,11 @@ func (all *streamFeeds[E]) decode(span *wire.Span, before leaf.Cursor) *decodedS
 		return d
 	}
 	a := all.attachment
-	base := &leaf.Cursor{Origin: before.Origin, Place: wire.Place{Since: before.Since}}
+	base := &cursorBase{Cursor: leaf.Cursor{Origin: before.Origin, Place: wire.Place{Since: before.Since}}}
 	isState := a.core.Queue().Domain.Mode == model.State
+	if isState {
+		base.scope = a.scope
+	}
 	d := &decodedSpan[E]{frameEvents: decodeEvents(span.Parcel, span.Carried, all.fill, func(event *Event, offset uint64, encoded []byte) {
 		*event = Event{Time: time.Unix(0, span.DateOf(offset)), Offset: offset, Cursor: EventCursor{base}}
 		switch err := event.decode(encoded, Origin{a.name, offset, event.Time}, a.conn); {

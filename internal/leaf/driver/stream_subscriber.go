@@ -25,6 +25,8 @@ type streamSubscriber[E any] struct {
 	options ListenOptions
 	feed    atomic.Pointer[streamFeed[E]]
 	closed  atomic.Bool
+	// rescoped says that it has resumed from a cursor of another scope, and has yet to finish the gap that follows from that.
+	rescoped atomic.Bool
 
 	// at is the place up to which the subscriber has taken entries, and finished the mark up to which it has yielded them whole.
 	at       atomic.Pointer[streamPlace[E]]
@@ -54,6 +56,12 @@ type streamSubscriber[E any] struct {
 // listenToStream waits until the subscriber has a place. It releases the attachment's mutex meanwhile.
 func listenToStream[E any](ctx context.Context, a *attachment, options ListenOptions, start wire.Start, from leaf.Cursor, fill func(*E, Event)) (*streamSubscriber[E], error) {
 	s := &streamSubscriber[E]{options: options}
+	// A stream's reader can go on from any place under any grants.
+	s.options.Scope = ""
+	if a.core.Queue().Domain.Mode == model.State {
+		s.options.Scope = cmp.Or(options.Scope, a.scope)
+		s.rescoped.Store(options.From.Cursor != nil && leaf.ScopeOf(*options.From.Cursor) != s.options.Scope)
+	}
 	f, err := s.openFeed(streamFeedsOf(a, fill), start, from)
 	if err != nil {
 		return nil, err
@@ -70,7 +78,8 @@ func listenToStream[E any](ctx context.Context, a *attachment, options ListenOpt
 func (s *streamSubscriber[E]) openFeed(all *streamFeeds[E], start wire.Start, from leaf.Cursor) (*streamFeed[E], error) {
 	o := &s.options
 	kind := subscriberKind{o.Topic, o.Filter, int64(o.BufferBytes)}
-	f, err := all.open(kind, leaf.ReaderOptions{Topic: o.Topic, Filter: o.Filter, Start: start, From: from, Coherent: o.Coherent, Window: s.window()})
+	f, err := all.open(kind, leaf.ReaderOptions{Topic: o.Topic, Filter: o.Filter, Start: start, From: from, Rescoped: s.rescoped.Load(),
+		Coherent: o.Coherent, Window: s.window()})
 	if err == nil {
 		f.creditAt.Store(s.window() / 4)
 		f.add(s)
@@ -137,6 +146,9 @@ func (s *streamSubscriber[E]) finishEntry() {
 	s.entry = nil
 	s.finished.Store(mark)
 	s.yielded.Store(0)
+	if s.rescoped.Load() {
+		s.rescoped.Store(false)
+	}
 	s.dropReading()
 	if s.options.Coherent || mark.Cost >= f.creditAt.Load() {
 		a := f.owner.attachment
@@ -262,7 +274,11 @@ func (s *streamSubscriber[E]) Cursor() string {
 	a := s.attachment()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return s.cursor().String()
+	// Whoever resumes from before the gap must be given it again.
+	if s.rescoped.Load() {
+		return leaf.TrimCursor(*s.options.From.Cursor)
+	}
+	return leaf.WithScope(s.cursor().String(), s.options.Scope)
 }
 
 func (s *streamSubscriber[E]) cursor() leaf.Cursor {

@@ -18,6 +18,8 @@ import (
 type stream struct {
 	exchange *exchange
 	written  chan struct{}
+	// scope is what the token's grants add to the cursors of a state queue.
+	scope string
 
 	// The next three belong to the writer. id and live are what the reader was last told.
 	subscriber driver.Subscriber[driver.Event]
@@ -124,7 +126,8 @@ func (s *stream) send(text string) {
 func (s *stream) sendEvent(event *driver.Event) bool {
 	defer s.flushSoon()
 	// A gap keeps the ID before it, so a reader that resumes just there is told of the gap again.
-	s.id = cmp.Or(event.Cursor.After(event.Offset), s.id)
+	cursor := leaf.WithScope(event.Cursor.After(event.Offset), s.scope)
+	s.id = cmp.Or(cursor, s.id)
 	return s.try(func() (err error) {
 		out := s.out[:0]
 		if event.Gap != nil {
@@ -133,7 +136,7 @@ func (s *stream) sendEvent(event *driver.Event) bool {
 		if event.Gap != nil || s.id != noCursor {
 			out = append(append(append(out, "id: "...), s.id...), '\n')
 		}
-		out = append(jsonform.AppendEvent(append(out, "data: "...), event, s.exchange.spill(&err)), "\n\n"...)
+		out = append(jsonform.AppendEventAt(append(out, "data: "...), event, cursor, s.exchange.spill(&err)), "\n\n"...)
 		if cap(out) <= writeChunk {
 			s.out = out
 		}

@@ -35,6 +35,9 @@ func (g *Gateway) events(x *exchange) error {
 		return err
 	}
 	defer x.token.FreeSubscription()
+	if err := x.token.Narrow(x.queue, &options); err != nil {
+		return err
+	}
 	ctx, end, err := g.beginWaiting(x)
 	if err != nil {
 		return err
@@ -45,6 +48,9 @@ func (g *Gateway) events(x *exchange) error {
 		return err
 	}
 	defer s.subscriber.Close()
+	if s.subscriber.Mode() == model.State {
+		s.scope = options.Scope
+	}
 
 	// Only a broadcast's subscriber has no cursor.
 	resumable := s.subscriber.Cursor() != ""

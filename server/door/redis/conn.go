@@ -75,7 +75,7 @@ type conn struct {
 	// uncounted is why its subscriptions are not in a stream's roster, or nil.
 	uncounted error
 	// subscriptions is by kind and name.
-	subscriptions [wire.SubjectKinds]map[string]driver.SubscriptionID
+	subscriptions [wire.SubjectKinds]map[string]subscription
 	// hits belongs to the dispatcher, while it hands a batch out.
 	hits []*encoding
 }

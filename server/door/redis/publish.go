@@ -3,6 +3,7 @@ package redis
 import (
 	"bytes"
 	"context"
+	"errors"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
@@ -20,17 +21,30 @@ func (k kind) message(args [][]byte) driver.Message {
 
 // publish does not wait for the receipt, so a pipeline shares batches.
 func (c *conn) publish(cmd *command, args [][]byte) piece {
-	m := cmd.message(args)
+	one := [1]driver.Message{cmd.message(args)}
+	if err := c.admit(one[:]); err != nil {
+		return piece{bytes: c.refuse(err)}
+	}
+	m := &one[0]
 	var pending driver.Pending
 	err := c.withProducer(func(p *driver.PooledProducer) (err error) {
-		pending, err = p.PutAsync(c.life, &m)
+		pending, err = p.PutAsync(c.life, m)
 		return err
 	})
 	if err != nil {
 		return piece{bytes: c.refuse(err)}
 	}
 	c.lastPublish = pending
-	return piece{publish: pending, subscribersHere: c.door.countHere(&m)}
+	return piece{publish: pending, subscribersHere: c.door.countHere(m)}
+}
+
+// admit returns why the token may not publish some messages, or nil. Redis's clients know no list of messages, so the error has no index.
+func (c *conn) admit(messages []driver.Message) error {
+	err := c.token.AdmitPuts(c.door.Queue, messages)
+	if ofOne, is := errors.AsType[*driver.MessageError](err); is {
+		return ofOne.Err
+	}
+	return err
 }
 
 // needProducer sets c.producer, if the token may publish. It reports whether the producer was opened just now.

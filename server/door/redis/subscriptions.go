@@ -5,8 +5,12 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/topic"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/routing/filter"
 )
 
 // kind is what a subscription names.
@@ -18,8 +22,25 @@ const (
 	shard   = kind(wire.ShardSubject)
 )
 
-func (k kind) filter(name string) string {
-	return wire.Subject{Kind: wire.SubjectKind(k), Name: name}.Filter()
+// subscription is one of a connection's. Connections that have the same filter share a subject.
+type subscription struct {
+	id     driver.SubscriptionID
+	filter string
+}
+
+// filter returns the filter of a subscription within the granted topics, or why it could get nothing.
+func (k kind) filter(name, queue string, granted topic.Set) (string, error) {
+	whole := wire.Subject{Kind: wire.SubjectKind(k), Name: name}.Filter()
+	switch {
+	case granted.IsAll(), k == channel && granted.Match([]byte(name)):
+		return whole, nil
+	case k == pattern && name != "":
+		confined, err := filter.ConfineExpression(granted, queue, whole)
+		return confined, leaf.FromModel(err)
+	case k == shard:
+		return "", leaf.Refusal(model.CodeForbidden, "the token may use no shard channel, since those have no topic, and in %s it is granted only %.300s", queue, granted)
+	}
+	return "", leaf.Refusal(model.CodeForbidden, "the token may not subscribe to %.100q: in %s a channel must match %.300s", name, queue, granted)
 }
 
 // word is the name of a command or a push, for this kind.
@@ -40,6 +61,10 @@ func (c *conn) countFor(k kind) int {
 // subscribe listens before the primary is told, so that no message which a PUBLISH has counted is missed.
 // Its replies, and the messages behind them, are held until the primary knows.
 func (k kind) subscribe(c *conn, args [][]byte) reply {
+	granted, err := c.token.GetTopics(c.door.Queue)
+	if err != nil {
+		return c.refuse(err)
+	}
 	var replies reply
 	var names, filters []string
 	fresh := map[string]bool{}
@@ -49,9 +74,13 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 			if c.subscribed()+len(names) >= c.door.OwnSubscriptions {
 				return failure("ERR a connection is limited to %d subscriptions", c.door.OwnSubscriptions)
 			}
+			confined, err := k.filter(name, c.door.Queue, granted)
+			if err != nil {
+				return c.refuse(err)
+			}
 			fresh[name] = true
 			names = append(names, name)
-			filters = append(filters, k.filter(name))
+			filters = append(filters, confined)
 		}
 		replies = replies.push(c.protocol(), 3).text(k.word("subscribe")).bytes(arg).number(c.countFor(k) + len(names))
 	}
@@ -83,10 +112,10 @@ func (k kind) subscribe(c *conn, args [][]byte) reply {
 		return nil
 	}
 	if c.subscriptions[k] == nil {
-		c.subscriptions[k] = map[string]driver.SubscriptionID{}
+		c.subscriptions[k] = map[string]subscription{}
 	}
 	for i, name := range names {
-		c.subscriptions[k][name] = ids[i]
+		c.subscriptions[k][name] = subscription{ids[i], filters[i]}
 	}
 	c.out.release()
 	return nil
@@ -135,9 +164,9 @@ func (c *conn) awaitMessages() {
 		return
 	}
 	var filters []string
-	for k, names := range c.subscriptions {
-		for name := range names {
-			filters = append(filters, kind(k).filter(name))
+	for _, ofKind := range c.subscriptions {
+		for _, s := range ofKind {
+			filters = append(filters, s.filter)
 		}
 	}
 	c.awaitEarlier()
@@ -164,9 +193,9 @@ type departure struct {
 }
 
 func (d *departure) take(c *conn, k kind, name string) {
-	if id, has := c.subscriptions[k][name]; has {
-		d.filters = append(d.filters, k.filter(name))
-		d.ids = append(d.ids, id)
+	if s, has := c.subscriptions[k][name]; has {
+		d.filters = append(d.filters, s.filter)
+		d.ids = append(d.ids, s.id)
 		delete(c.subscriptions[k], name)
 	}
 }

@@ -168,6 +168,9 @@ func (c *conn) publishTogether(commands []queued) (pending []driver.Pending, err
 	if len(messages) == 0 {
 		return nil, nil
 	}
+	if err := c.admit(messages); err != nil {
+		return nil, err
+	}
 	err = c.withProducer(func(p *driver.PooledProducer) (err error) {
 		pending, err = p.PutTogether(c.life, messages)
 		return err
