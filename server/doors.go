@@ -42,6 +42,7 @@ func (s *Server) Doors() *door.Broker { return s.doors }
 // drainDoors answers the requests and commands that have come in, while the links upward are still open.
 func (s *Server) drainDoors() {
 	var draining sync.WaitGroup
+	draining.Go(func() { s.webSockets.Drain(drainPatience) })
 	if s.redis != nil {
 		draining.Go(func() { s.redis.Drain(drainPatience) })
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
+	"github.com/ramify-mq/ramify/server/door/ws"
 	"github.com/ramify-mq/ramify/server/web"
 )
 
@@ -47,6 +48,7 @@ func (s *Server) webConfig(handler http.Handler) web.Config {
 
 // mountOnBothPorts adds the routes that the main port and the HTTP listener both serve.
 func (s *Server) mountOnBothPorts(mux *http.ServeMux) {
+	mux.Handle(ws.Path, s.webSockets)
 	mux.Handle(httpdoor.CAPath, httpdoor.CA(s.config.origins(), func() ([]byte, error) {
 		if refusal := s.proc.Gate.Refusal(); refusal != nil {
 			return nil, refusal
@@ -55,4 +57,4 @@ func (s *Server) mountOnBothPorts(mux *http.ServeMux) {
 	}))
 }
 
-func isOnBothPorts(path string) bool { return path == httpdoor.CAPath }
+func isOnBothPorts(path string) bool { return path == ws.Path || path == httpdoor.CAPath }

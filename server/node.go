@@ -183,9 +183,16 @@ func (n *Node) follow(view *model.View) {
 	}
 }
 
-func (n *Node) unready(ctx context.Context) string {
+func (n *Node) cutOff() string {
 	if up, all := n.mesh.Count(); up == 0 && all > 0 && n.loops.ViewIfLeading() == nil {
 		return "the node has no link to the others"
+	}
+	return ""
+}
+
+func (n *Node) unready(ctx context.Context) string {
+	if reason := n.cutOff(); reason != "" {
+		return reason
 	}
 	if !n.admin.HasCaughtUp(ctx) {
 		return "the node's copies have yet to catch up with their primaries"

@@ -73,6 +73,7 @@ func (p *Proxy) start(ctx context.Context, token auth.Token) error {
 	return ctx.Err()
 }
 
+func (p *Proxy) cutOff() string                 { return p.mesh.Trouble() }
 func (p *Proxy) unready(context.Context) string { return p.mesh.Trouble() }
 func (*Proxy) follow(*model.View)               {}
 func (*Proxy) measure(*metrics.Snapshot)        {}

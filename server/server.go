@@ -20,6 +20,7 @@ import (
 	"github.com/ramify-mq/ramify/server/disk"
 	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/redis"
+	"github.com/ramify-mq/ramify/server/door/ws"
 	"github.com/ramify-mq/ramify/server/ingress"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/server/membership"
@@ -44,6 +45,7 @@ type Server struct {
 	ingress     *ingress.Ingress
 	admin       *admin.Service
 	doors       *door.Broker
+	webSockets  *ws.Door
 
 	listeners []transport.Listener
 	local     *localListener
@@ -64,6 +66,8 @@ type role interface {
 	descriptorsFor(*model.View) int
 	// follow is called with each new view, from one goroutine.
 	follow(*model.View)
+	// cutOff says why it has no way to the rest of its cluster, or is empty. It does not block.
+	cutOff() string
 	// unready says why it should be given no clients, or is empty.
 	unready(context.Context) string
 	// measure adds its own figures to the metrics.
@@ -93,6 +97,7 @@ func newServer(config Config, role role, upstream []string) *Server {
 	s.mesh.Answer = s.calls.AnswerParent
 	s.calls.Handle(s.mesh.Methods())
 	s.startDoors()
+	s.startWebSockets()
 	return s
 }
 

@@ -65,6 +65,24 @@ func (a *Account) Close() {
 	}
 }
 
+// Watch says whether a reader is reviewed. Reviews visit every reader, so one of a crowd is watched only while something waits for it.
+func (a *Account) Watch(watched bool) {
+	if a == nil {
+		return
+	}
+	b := a.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if watched && !a.closed.Load() {
+		b.readers[a] = struct{}{}
+		return
+	}
+	delete(b.readers, a)
+	a.busy = false
+	a.lag.Store(0)
+	a.idle.Store(0)
+}
+
 // Moved says that the reader has taken some bytes, even if that has freed none yet.
 func (a *Account) Moved() {
 	if a != nil && !a.moved.Load() {

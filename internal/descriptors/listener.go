@@ -1,7 +1,6 @@
 package descriptors
 
 import (
-	"crypto/tls"
 	"net"
 	"sync"
 )
@@ -18,8 +17,8 @@ func (t *Table) Listen(inner net.Listener) net.Listener {
 // Admit records what kind of peer has authenticated on a socket, or on TLS over one, so that the socket keeps its slot.
 // An error is a refusal, to be passed on to the peer. A socket that was admitted before, or that is in no table, is not refused.
 func Admit(conn net.Conn, kind Kind) error {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
+	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		return Admit(wrapper.NetConn(), kind)
 	}
 	if counted, ok := conn.(interface{ admit(Kind) error }); ok {
 		return counted.admit(kind)

@@ -42,6 +42,8 @@ func (s *Consumer) timeOutAcks(now time.Duration) {
 	for _, g := range s.groups {
 		for h := range g.held {
 			switch {
+			case h.state == forwarded:
+				s.watchForwarded(h, now)
 			case h.state != taken:
 			case now-h.takenAt < limit:
 				s.watchAck(h, now)
@@ -52,15 +54,49 @@ func (s *Consumer) timeOutAcks(now time.Duration) {
 				}
 				g.touch()
 				s.current().touch()
-				s.acks.hung = s.acks.waiting == 0 && now-s.acks.askedAt >= limit
+				s.acks.hung = s.hangs(now)
 			}
 		}
 	}
 	// A prefetched message has no timeout, so an application that hangs would keep it for ever.
 	if s.acks.hung {
 		s.returnPrefetched()
+		s.returnForwarded()
 	}
 	s.reporter.sendNow()
+}
+
+func (s *Consumer) hangs(now time.Duration) bool {
+	return s.acks.waiting == 0 && now-s.acks.askedAt >= s.attachment.queue.Domain.AckTimeout
+}
+
+// watchForwarded finds that the application hangs if it has left a message waiting for a whole timeout, and has done nothing else meanwhile.
+func (s *Consumer) watchForwarded(h *Holding, now time.Duration) {
+	h.takenAt = max(h.takenAt, s.acks.askedAt)
+	if now-h.takenAt < s.attachment.queue.Domain.AckTimeout {
+		s.watchAck(h, now)
+	} else {
+		s.acks.hung = true
+	}
+}
+
+func (s *Consumer) returnForwarded() {
+	for _, g := range s.groups {
+		for h := range g.held {
+			if h.state == forwarded {
+				h.takeAway(ErrNotHeld)
+				h.say(Verdict{Kind: wire.Return})
+				g.touch()
+				s.current().touch()
+			}
+		}
+	}
+}
+
+// Asked says that the application of a consumer that forwards is at work, and so does not hang.
+func (s *Consumer) Asked() {
+	s.acks.askedAt = s.attachment.host.Now()
+	s.endHang()
 }
 
 func (s *Consumer) endHang() {

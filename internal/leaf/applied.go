@@ -25,8 +25,20 @@ type appliedWaits struct {
 // AwaitApplied waits for all that the producer has receipts for. It calls done once, maybe before it returns,
 // with nil or with the reason why the attachment has ended.
 func (p *Producer) AwaitApplied(done func(error)) *AppliedWait {
-	a := p.attachment
-	w := &AppliedWait{all: &a.waits, through: p.storedEnd, done: done}
+	return p.attachment.AwaitApplied(p.storedEnd, done)
+}
+
+// StoredEnd is one past the highest offset for which one of the present producers has a receipt.
+func (a *Attachment) StoredEnd() (end uint64) {
+	for _, p := range a.producers {
+		end = max(end, p.storedEnd)
+	}
+	return end
+}
+
+// AwaitApplied is [Producer.AwaitApplied] for the offsets below through, which must all be stored.
+func (a *Attachment) AwaitApplied(through uint64, done func(error)) *AppliedWait {
+	w := &AppliedWait{all: &a.waits, through: through, done: done}
 	switch {
 	case a.err != nil || w.through <= a.waits.complete:
 		done(a.err)

@@ -165,7 +165,17 @@ func (a *Attachment) opened(f *wire.Opened) {
 		p.rewind()
 		p.Send()
 	}
+	a.wakeForwarders()
 	a.host.Changed()
+}
+
+// wakeForwarders follows a change of being live, which those consumers pass on.
+func (a *Attachment) wakeForwarders() {
+	for s := range a.attachedConsumers {
+		if s.options.Forwards {
+			s.handler.Wake()
+		}
+	}
 }
 
 // voidGroups makes every consumer start afresh, because the offsets that it knows may have been given to other messages.
@@ -255,6 +265,7 @@ func (a *Attachment) pathLost(reason string, silence time.Duration) {
 	for s := range a.subscriptions {
 		s.pathLost(reason)
 	}
+	a.wakeForwarders()
 	if silence >= a.timeout {
 		a.dropHoldings()
 	} else {

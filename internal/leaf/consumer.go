@@ -12,7 +12,7 @@ import (
 type ConsumerHandler interface {
 	// Arrived says that messages have been prefetched.
 	Arrived(*Slab)
-	// Drained says that none of a slab's messages is prefetched any more. Only a polled consumer says it.
+	// Drained says that none of a slab's messages is prefetched any more. Only a consumer that is polled or forwards says it.
 	Drained(*Slab)
 	// Wake says that those who wait for a message should look again, although none has arrived.
 	Wake()
@@ -98,7 +98,9 @@ func (s *Consumer) Available() int {
 
 // Take gives the application the next message, and starts its ack timeout. It returns nil if there is none that it may have now.
 func (s *Consumer) Take() *Holding {
-	s.endHang()
+	if !s.options.Forwards {
+		s.endHang()
+	}
 	h := s.next()
 	if h == nil {
 		return nil
@@ -106,9 +108,14 @@ func (s *Consumer) Take() *Holding {
 	h.leavePrefetch()
 	h.state = taken
 	s.taken++
-	if s.options.Polled {
+	switch {
+	case s.options.Polled:
 		s.polls.asked--
-	} else {
+	case s.options.Forwards:
+		h.state = forwarded
+		h.takenAt = s.attachment.host.Now()
+		s.watchAck(h, h.takenAt)
+	default:
 		h.takenAt = s.attachment.host.Now()
 		s.acks.askedAt = h.takenAt
 		s.watchAck(h, h.takenAt)
@@ -132,6 +139,17 @@ func (s *Consumer) Close() (seq uint64) {
 	s.touchGroups()
 	s.reporter.sendNow()
 	return seq
+}
+
+// Crash says that the application has vanished, so that what it was given costs an attempt. Close must follow.
+func (s *Consumer) Crash() {
+	for _, g := range s.groups {
+		for h := range g.held {
+			if h.state != prefetched {
+				h.say(Verdict{Kind: wire.Crash})
+			}
+		}
+	}
 }
 
 // Detach removes a closed consumer from its attachment, whatever is still unconfirmed.

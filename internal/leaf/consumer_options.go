@@ -26,6 +26,8 @@ type ConsumerOptions struct {
 	// Polled makes the consumer ask only for what [Consumer.Ask] says. Between polls it counts as full, and so keeps its priority
 	// without holding what nobody asked for. The ack timeout does not apply to it.
 	Polled bool
+	// Forwards is for a door whose user is the application. Take only passes a message on, and the application takes it at its first Extend.
+	Forwards bool
 	// Keeps, if set, is asked about a message whose ack timeout has run out. If it says so the message stays with the consumer,
 	// which may still be found to hang.
 	Keeps func(offset uint64) bool

@@ -29,6 +29,8 @@ type holdingState uint8
 
 const (
 	prefetched holdingState = iota
+	// forwarded waits at the user of a door, whose application has yet to take it.
+	forwarded
 	taken
 	acked
 	// judged is released or rejected.
@@ -58,9 +60,15 @@ func (h *Holding) Void() bool { return h.Slab.group.void }
 
 // Extend starts the ack timeout again, and reports whether the message is still held.
 func (h *Holding) Extend() bool {
+	if h.state == forwarded {
+		h.state = taken
+	}
 	h.takenAt = h.Slab.consumer.attachment.host.Now()
 	return h.Held()
 }
+
+// Forwarded reports whether the holding has been passed on, and has had neither Extend nor a verdict.
+func (h *Holding) Forwarded() bool { return h.state == forwarded }
 
 // Settle ends the holding with the application's verdict. It does nothing if the holding has ended.
 func (h *Holding) Settle(verdict Verdict) {
@@ -119,7 +127,7 @@ func (h *Holding) leavePrefetch() {
 	s := h.Slab.consumer
 	s.holdings.prefetched--
 	h.Slab.prefetched--
-	if h.Slab.prefetched == 0 && s.options.Polled {
+	if h.Slab.prefetched == 0 && (s.options.Polled || s.options.Forwards) {
 		s.handler.Drained(h.Slab)
 	}
 }
@@ -131,6 +139,9 @@ func (h *Holding) drop(state holdingState) {
 		h.leavePrefetch()
 		// Nobody will read the message, and its slab may live on for the others.
 		h.Encoded = nil
+	}
+	if h.state == forwarded && state == lost {
+		s.taken--
 	}
 	h.state = state
 	if slab.Suspect {

@@ -33,7 +33,14 @@ type ProducerOptions struct {
 	// StopAtFailure refuses every put after one that failed, so that the queue never has a hole in the producer's order.
 	StopAtFailure bool
 	OnLostPath    OnLostPath
+	// ID, unless zero, is for a user that numbers the batches itself, and may have sent them through another client too.
+	// FirstSeq is then the number of the first batch here. Such a producer needs StopAtFailure, and stops where another would take a new ID.
+	ID       wire.ProducerID
+	FirstSeq uint64
 }
+
+// ErrForgotten ends the batches of a producer with an ID of its user's choice. They are not stored, and need a new ID.
+var ErrForgotten = NewError("the cluster no longer remembers the producer, so its puts are not stored: send them again under its next epoch", ErrRefused)
 
 // fullOfBodies is the size of its bodies, uncompressed, at which a batch is full whatever its own size.
 // It leaves room for the largest message.
@@ -99,11 +106,15 @@ type Producer struct {
 
 // NewProducer adds a producer. finished is told each batch that has its outcome, in their order.
 func (a *Attachment) NewProducer(options ProducerOptions, finished func(*Batch)) *Producer {
-	p := &Producer{attachment: a, options: options, finished: finished}
-	p.renumber(p.randomID())
+	p := &Producer{attachment: a, options: options, finished: finished, id: options.ID, lastSeq: options.FirstSeq - 1}
+	if !p.numberedByUser() {
+		p.renumber(p.randomID())
+	}
 	a.producers = append(a.producers, p)
 	return p
 }
+
+func (p *Producer) numberedByUser() bool { return p.options.ID != wire.ProducerID{} }
 
 // Err is why nothing more may be added, or nil.
 func (p *Producer) Err() error { return p.err }
@@ -128,6 +139,24 @@ func (p *Producer) AddTogether(messages []wire.Message, added func(b *Batch, pos
 	p.seal()
 }
 
+// AddBatch makes exactly one batch of some messages, which the caller has checked to fit in one. Send must follow.
+func (p *Producer) AddBatch(messages []wire.Message) *Batch {
+	b := p.beginBatch()
+	for i := range messages {
+		b.data = messages[i].Append(b.data)
+	}
+	b.Count, b.sealed = len(messages), true
+	p.bytes += len(b.data)
+	return b
+}
+
+func (p *Producer) beginBatch() *Batch {
+	p.seal()
+	b := &Batch{deadline: p.attachment.alarm.set(p.attachment.host.Now() + wire.PutDeadline)}
+	p.batches = append(p.batches, b)
+	return b
+}
+
 // seal makes the next message begin a batch.
 func (p *Producer) seal() {
 	if len(p.batches) > 0 {
@@ -141,12 +170,10 @@ func (p *Producer) add(m *wire.Message, maxBytes int) (b *Batch, position int) {
 		b = p.batches[len(p.batches)-1]
 	}
 	if b == nil || b.sealed || len(b.data)+len(m.Body) > maxBytes {
-		p.seal()
-		b = &Batch{deadline: p.attachment.alarm.set(p.attachment.host.Now() + wire.PutDeadline)}
-		if len(p.batches) > 0 {
+		b = p.beginBatch()
+		if len(p.batches) > 1 {
 			b.data = make([]byte, 0, p.sizeHint)
 		}
-		p.batches = append(p.batches, b)
 	}
 	before := len(b.data)
 	b.data = m.Append(b.data)
@@ -188,6 +215,10 @@ func (p *Producer) randomID() wire.ProducerID {
 
 // renumber takes a new ID. No batch that remains may have been stored under the old one.
 func (p *Producer) renumber(id wire.ProducerID) {
+	if p.numberedByUser() {
+		p.Refuse(ErrForgotten)
+		p.finish(len(p.batches), ErrForgotten)
+	}
 	p.id = id
 	p.lastSeq = 0
 	for _, b := range p.batches {

@@ -26,7 +26,9 @@ type Verdict struct {
 }
 
 // isLogged reports whether the primary commits a verdict to its log. Such a verdict is repeated until it is confirmed.
-func isLogged(kind wire.Verdict) bool { return kind != wire.Return && kind != wire.Try }
+func isLogged(kind wire.Verdict) bool {
+	return kind == wire.Ack || kind == wire.Release || kind == wire.Reject
+}
 
 // verdicts is what a group has said and the primary has not confirmed.
 type verdicts struct {

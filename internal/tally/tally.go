@@ -86,3 +86,12 @@ type Redis struct {
 	// ClosedAtGap and ClosedAsSlow count the connections that the door has ended since it opened.
 	ClosedAtGap, ClosedAsSlow int64
 }
+
+// WebSockets is the counters of the WebSocket door.
+type WebSockets struct {
+	// Connections includes those that have yet to show a token. Subscriptions counts listeners and consumers.
+	Connections, Subscriptions int
+	// ClosedAsSlow counts connections that did not read, answer or finish a frame in time.
+	// ClosedAsInvalid counts those whose frames were unreadable, too large or too many.
+	ClosedAsSlow, ClosedAsInvalid int64
+}

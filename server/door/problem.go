@@ -21,6 +21,7 @@ const (
 	CodeWrongMode    Code = "wrong_mode"
 	CodeKicked       Code = "kicked"
 	CodeTooLarge     Code = "too_large"
+	CodeTooSlow      Code = "too_slow"
 	CodeQueueFull    Code = "queue_full"
 	CodeLimit        Code = "limit"
 	CodeUnavailable  Code = "unavailable"

@@ -136,3 +136,16 @@ func (in *Ingress) KeepClientSocket(conn net.Conn) error {
 	}
 	return nil
 }
+
+// AdmitClient is KeepClientSocket for a connection that lasts, and so also counts against MaxConnections until free is called.
+func (in *Ingress) AdmitClient(conn net.Conn) (free func(), err error) {
+	slots, err := in.quotas.takeSlot(auth.RoleClient)
+	if err != nil {
+		return nil, err
+	}
+	if err := in.KeepClientSocket(conn); err != nil {
+		slots.Free(1)
+		return nil, err
+	}
+	return func() { slots.Free(1) }, nil
+}

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/ramify-mq/ramify/internal/net/transport"
 )
 
 // Limits bounds a listener. A handler that streams or waits moves its own deadlines with an [http.ResponseController].
@@ -71,7 +73,7 @@ func Serve(listener net.Listener, config Config, failed func(error)) *Server {
 		},
 	}
 	if config.Certificate != nil {
-		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: config.Certificate})
+		listener = tls.NewListener(divertibleListener{listener}, &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: config.Certificate})
 	}
 	s.running.Go(func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -82,6 +84,17 @@ func Serve(listener net.Listener, config Config, failed func(error)) *Server {
 }
 
 // admit runs in the goroutine that accepts, and holds that up while there are too many newcomers.
+// divertibleListener lets the WebSocket door write to a connection with TLS without blocking.
+type divertibleListener struct{ net.Listener }
+
+func (l divertibleListener) Accept() (net.Conn, error) {
+	socket, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return transport.NewDivertible(socket), nil
+}
+
 func (s *Server) admit(ctx context.Context, conn net.Conn) context.Context {
 	s.running.Add(1)
 	return context.WithValue(ctx, slotKey{}, s.slots.add(conn))

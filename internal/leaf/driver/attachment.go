@@ -35,6 +35,7 @@ type attachment struct {
 	// feeds is nil until the first Listen.
 	feeds        interface{ broadcast(*wire.Deliver) }
 	multiplexers int
+	pushGroups   map[wire.Interest]*pushGroup
 	// streamFeeds takes the place of feeds for a stream or a state queue. afterFrame is what they must do when the core has handled a frame.
 	streamFeeds interface{ endSpan() }
 	afterFrame  []func()
@@ -307,6 +308,9 @@ func (a *attachment) Changed() {
 func (a *attachment) Broadcast(d *wire.Deliver) {
 	if a.multiplexers > 0 {
 		a.multiplex(d)
+	}
+	if len(a.pushGroups) > 0 {
+		a.push(d)
 	}
 	if a.feeds != nil {
 		a.feeds.broadcast(d)

@@ -49,10 +49,14 @@ func (c *Conn) Follower(ctx context.Context, queue string, receiver StreamReceiv
 		if a.core.Queue().Domain.Mode != model.Stream {
 			return nil, leaf.NewError(a.name+" is not a stream", leaf.ErrRefused, leaf.ErrWrongMode)
 		}
-		f := &Follower{attachment: a, receiver: receiver}
-		f.changed.L = &a.mu
-		return f, nil
+		return newFollower(a, receiver), nil
 	})
+}
+
+func newFollower(a *attachment, receiver StreamReceiver) *Follower {
+	f := &Follower{attachment: a, receiver: receiver}
+	f.changed.L = &a.mu
+	return f
 }
 
 // CatchUp blocks until the receiver has had all that was stored before the call, or ctx ends. It gets all that is stored later too.

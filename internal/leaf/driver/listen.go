@@ -60,15 +60,9 @@ func ListenAs[E any](ctx context.Context, c *Conn, queue string, options ListenO
 		return nil, leaf.Refusal(model.CodeInvalid, "BufferBytes may not be negative")
 	}
 	options.BufferBytes = cmp.Or(options.BufferBytes, defaultLagBytes)
-	if options.Coherent {
-		c.hadLease.Store(true)
-	}
-	var from leaf.Cursor
-	if options.From.Cursor != nil {
-		var err error
-		if from, err = leaf.ParseCursor(*options.From.Cursor); err != nil {
-			return nil, err
-		}
+	from, err := c.beginListening(&options)
+	if err != nil {
+		return nil, err
 	}
 	s, err := attach(ctx, c, queue, "", toGet, func(a *attachment) (_ *Subscriber[E], err error) {
 		var s Subscriber[E]
@@ -91,6 +85,17 @@ func ListenAs[E any](ctx context.Context, c *Conn, queue string, options ListenO
 		return nil, err
 	}
 	return *s, nil
+}
+
+// beginListening reads the cursor of the options, if they have one.
+func (c *Conn) beginListening(options *ListenOptions) (from leaf.Cursor, err error) {
+	if options.Coherent {
+		c.hadLease.Store(true)
+	}
+	if options.From.Cursor == nil {
+		return from, nil
+	}
+	return leaf.ParseCursor(*options.From.Cursor)
 }
 
 func (a *attachment) needsConsumer() error {

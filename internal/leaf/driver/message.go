@@ -31,6 +31,21 @@ type Origin struct {
 	Time   time.Time
 }
 
+// beginEncoding does the part of encoding that needs no queue, and so no mutex.
+func (m *Message) beginEncoding(compress bool) wire.Message {
+	encoded := wire.Message{Topic: []byte(m.Topic), Key: []byte(m.Key), ID: []byte(m.ID), Body: m.Body, Urgent: m.Urgent}
+	if m.Delete {
+		encoded.Extension = encoded.Extension.Deleting()
+	}
+	if m.ReplyTo != nil {
+		encoded.ReplyTo = []byte(m.ReplyTo.text)
+	}
+	if compress && len(m.Body) <= wire.MaxBodyBytes {
+		encoded.Body, encoded.Compressed = wire.Compress(m.Body)
+	}
+	return encoded
+}
+
 // EncodeProps appends properties in their wire form, and refuses a value of a type that has none.
 func EncodeProps(into wire.Props, props map[string]any) (wire.Props, error) {
 	for name, value := range props {

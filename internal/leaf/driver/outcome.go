@@ -50,6 +50,10 @@ func (p Pending) Wait(ctx context.Context) (Receipt, error) {
 	if !awaitDone(ctx, p.Done()) {
 		return Receipt{}, leaf.Unknown(ctx.Err(), "no receipt came: %v", leaf.InPlainWords(ctx.Err()))
 	}
+	return p.outcome()
+}
+
+func (p Pending) outcome() (Receipt, error) {
 	b := p.batch
 	if b.Err != nil && p.position >= b.Receipt.Count {
 		return Receipt{}, b.Err

@@ -23,6 +23,9 @@ type ProducerOptions struct {
 	OnLostPath              leaf.OnLostPath
 	// NoFlush is for a user that reads every outcome from its Pending. Flush then reports no failure, and Close does not wait.
 	NoFlush bool
+	// ID and FirstSeq are those of leaf.ProducerOptions.
+	ID       wire.ProducerID
+	FirstSeq uint64
 }
 
 // Producer puts messages in one queue, in the order of its calls.
@@ -49,7 +52,8 @@ func (c *Conn) Producer(ctx context.Context, queue string, options ProducerOptio
 	options.BufferBytes = cmp.Or(options.BufferBytes, defaultBufferBytes)
 	return attach(ctx, c, queue, "", toPut, func(a *attachment) (*Producer, error) {
 		p := &Producer{attachment: a, options: options, memory: putMemory{account: c.puts}}
-		p.core = a.core.NewProducer(leaf.ProducerOptions{BatchBytes: options.BatchBytes, StopAtFailure: options.StopAtFailure, OnLostPath: options.OnLostPath}, p.finished)
+		p.core = a.core.NewProducer(leaf.ProducerOptions{BatchBytes: options.BatchBytes, StopAtFailure: options.StopAtFailure, OnLostPath: options.OnLostPath,
+			ID: options.ID, FirstSeq: options.FirstSeq}, p.finished)
 		a.closers[p] = struct{}{}
 		return p, nil
 	})
@@ -90,33 +94,15 @@ func (p *Producer) Put(ctx context.Context, m *Message) (Receipt, error) {
 
 // PutAsync copies a message into the producer's buffer, and waits only for room there. After an error the message was not taken.
 func (p *Producer) PutAsync(ctx context.Context, m *Message) (Pending, error) {
-	encoded := wire.Message{Topic: []byte(m.Topic), Key: []byte(m.Key), ID: []byte(m.ID), Body: m.Body, Urgent: m.Urgent}
-	if m.Delete {
-		encoded.Extension = encoded.Extension.Deleting()
-	}
-	if m.ReplyTo != nil {
-		encoded.ReplyTo = []byte(m.ReplyTo.text)
-	}
-	if p.options.Compress && len(m.Body) <= wire.MaxBodyBytes {
-		encoded.Body, encoded.Compressed = wire.Compress(m.Body)
-	}
+	encoded := m.beginEncoding(p.options.Compress)
 	a := p.attachment
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err := p.awaitRoom(ctx, len(encoded.Body)); err != nil {
 		return Pending{}, err
 	}
-	domain := &a.core.Queue().Domain
-	var err error
-	p.props, err = EncodeProps(p.props[:0], m.Props)
-	encoded.Props = p.props
-	if err == nil && m.Trail != "" {
-		err = m.followTrail(&encoded, a.name, domain.Dedup)
-	}
-	if err == nil {
-		m.confineID(&encoded)
-		err = p.check(&encoded)
-	}
+	err := p.finishEncoding(m, &encoded, p.props[:0])
+	p.props = encoded.Props
 	if err != nil {
 		p.core.Refuse(err)
 		return Pending{}, err
@@ -154,6 +140,20 @@ func (p *Producer) PutTogether(ctx context.Context, messages []Message) ([]Pendi
 	p.core.AddTogether(encoded, func(b *leaf.Batch, position int) { pending = append(pending, p.track(b, position)) })
 	p.core.Send()
 	return pending, nil
+}
+
+// finishEncoding follows beginEncoding, with the properties appended to props, and checks the message. The attachment's mutex is held.
+func (p *Producer) finishEncoding(m *Message, encoded *wire.Message, props wire.Props) (err error) {
+	a := p.attachment
+	encoded.Props, err = EncodeProps(props, m.Props)
+	if err == nil && m.Trail != "" {
+		err = m.followTrail(encoded, a.name, a.core.Queue().Domain.Dedup)
+	}
+	if err != nil {
+		return err
+	}
+	m.confineID(encoded)
+	return p.check(encoded)
 }
 
 // check refuses a message that the server would refuse, which would take its whole batch with it.
@@ -223,35 +223,11 @@ func (p *Producer) Flush(ctx context.Context) error {
 	return p.failures.take()
 }
 
-// WaitApplied is Flush, and then waits until every coherent subscriber has applied all that the producer has put, or is no longer live.
-func (p *Producer) WaitApplied(ctx context.Context) error {
-	a := p.attachment
-	if mode := p.Mode(); !mode.Followed() {
-		return leaf.NewError(a.name+" is a "+string(mode)+" queue, and only a stream or a state queue has coherent subscribers to wait for", leaf.ErrRefused, leaf.ErrWrongMode)
-	}
-	if err := p.Flush(ctx); err != nil {
-		return err
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	var ended error
-	done := make(chan struct{})
-	wait := p.core.AwaitApplied(func(err error) {
-		ended = err
-		close(done)
-	})
-	if !a.awaitUnlocked(ctx, done) {
-		wait.Cancel()
-		ended = ctx.Err()
-	}
-	if ended != nil {
-		return leaf.Unknown(ctx.Err(), "the messages are stored in %s, but some subscriber may not have applied them: %v", a.name, leaf.InPlainWords(ended))
-	}
-	return nil
-}
-
 // Close is Flush, for 10 s at most, after which the producer takes no more. Puts that are still unconfirmed end as unknown.
 func (p *Producer) Close() error { return p.attachment.closeUser(p, closePatience) }
+
+// Abandon is Close without the wait.
+func (p *Producer) Abandon() { _ = p.attachment.closeUser(p, 0) }
 
 func (p *Producer) beginClosing() awaitClose {
 	if p.closed == nil {

@@ -113,7 +113,7 @@ func (pool *producerPool) unlock() {
 	pool.retired = nil
 	pool.mu.Unlock()
 	for _, p := range retired {
-		_ = p.attachment.closeUser(p.Producer, 0)
+		p.Abandon()
 	}
 }
 

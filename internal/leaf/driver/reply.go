@@ -40,6 +40,31 @@ func (r *ReplyTo) IsRequest() bool {
 	return model.IsReplyQueue(queue) && len(number) <= longestNumber
 }
 
+// NewReplyTo takes the two words from a user of a door.
+func NewReplyTo(text string) *ReplyTo { return &ReplyTo{text: text} }
+
+// String is the two words. The receiver may be nil.
+func (r *ReplyTo) String() string {
+	if r == nil {
+		return ""
+	}
+	return r.text
+}
+
+// Queue is the reply queue of a request.
+func (r *ReplyTo) Queue() string {
+	queue, _, _ := strings.Cut(r.text, " ")
+	return queue
+}
+
+// Reply answers a request under a mark of the caller's choice, and waits until the reply is stored.
+func (c *Conn) Reply(ctx context.Context, to *ReplyTo, mark string, reply Message) error {
+	if !to.IsRequest() {
+		return errNotARequest
+	}
+	return to.send(ctx, c, mark, reply)
+}
+
 // Replies puts a request, and gives each reply to yield until that returns false. For a broadcast it also returns
 // after as many replies as there were subscribers.
 func (c *Conn) Replies(ctx context.Context, queue string, request Message, yield func(Message) bool) error {

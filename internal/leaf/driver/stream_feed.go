@@ -35,6 +35,8 @@ type decodedSpan[E any] struct {
 	frameEvents[E]
 	bytes  int
 	memory *budget.Block
+	// batch is nil until a PushSubscriber has needed it.
+	batch *Batch
 }
 
 // streamFeed is a leaf.Reader with the list of what it has received, which is followed as a broadcast's feed is.

@@ -33,12 +33,8 @@ type broadcastSubscriber[E any] struct {
 
 // listenToBroadcast waits until the primary knows of the subscriber. It releases the attachment's mutex meanwhile.
 func listenToBroadcast[E any](ctx context.Context, a *attachment, options ListenOptions, fill func(*E, Event)) (*broadcastSubscriber[E], error) {
-	if options.From != (From{}) || options.Coherent || options.Snapshot || options.OnLive != nil {
-		return nil, leaf.NewError(a.name+" is a broadcast queue, which stores nothing, so a subscriber can neither choose its place "+
-			"nor be coherent: use a stream or a state queue", leaf.ErrRefused, leaf.ErrWrongMode)
-	}
-	interest := wire.Interest{Topic: options.Topic, Filter: options.Filter}
-	if err := a.core.CheckRoom(interest); err != nil {
+	interest, err := a.interestInBroadcast(&options)
+	if err != nil {
 		return nil, err
 	}
 	f := feedFor(a, interest, fill)
@@ -52,6 +48,16 @@ func listenToBroadcast[E any](ctx context.Context, a *attachment, options Listen
 	f.start(s)
 	a.closers[s] = struct{}{}
 	return s, nil
+}
+
+// interestInBroadcast refuses options that a broadcast cannot have, or has no room for.
+func (a *attachment) interestInBroadcast(options *ListenOptions) (wire.Interest, error) {
+	if options.From != (From{}) || options.Coherent || options.Snapshot || options.OnLive != nil {
+		return wire.Interest{}, leaf.NewError(a.name+" is a broadcast queue, which stores nothing, so a subscriber can neither choose its place "+
+			"nor be coherent: use a stream or a state queue", leaf.ErrRefused, leaf.ErrWrongMode)
+	}
+	interest := wire.Interest{Topic: options.Topic, Filter: options.Filter}
+	return interest, a.core.CheckRoom(interest)
 }
 
 // Messages yields each message and gap, and blocks while there is none. An error is final, and the loop ends without one at Close.

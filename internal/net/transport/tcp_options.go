@@ -12,9 +12,9 @@ import (
 // maxUnsentBytes is how much the kernel may queue beyond what is in flight.
 const maxUnsentBytes = 2 * maxChunkBytes
 
-// limitUnsent keeps megabytes of Data from queueing in the kernel, where Control cannot overtake it. A socket that
+// LimitUnsent keeps megabytes of Data from queueing in the kernel, where Control cannot overtake it. A socket that
 // refuses the option still works.
-func limitUnsent(socket net.Conn) {
+func LimitUnsent(socket net.Conn) {
 	withDescriptor, ok := socket.(syscall.Conn)
 	if !ok {
 		return

@@ -54,8 +54,8 @@ func dialTLS(ctx context.Context, server netip.AddrPort, conf *tls.Config) (Conn
 func handshakeTLS(ctx context.Context, socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, conf *tls.Config) (*tlsStream, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	limitUnsent(socket)
-	stream := &tlsStream{socket: gatheringSocket{Conn: socket}}
+	LimitUnsent(socket)
+	stream := &tlsStream{socket: gatheringSocket{Conn: NewDivertible(socket)}}
 	stream.secured = side(&stream.socket, conf)
 	if err := stream.secured.HandshakeContext(ctx); err != nil {
 		answerPlainHTTP(err)

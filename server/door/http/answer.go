@@ -13,7 +13,6 @@ import (
 // These are the codes that only this door has.
 const (
 	codeWrongMethod door.Code = "wrong_method"
-	codeTooSlow     door.Code = "too_slow"
 	codeNotHeld     door.Code = "not_held"
 )
 
@@ -25,7 +24,7 @@ var Statuses = map[door.Code]int{
 	door.CodeForbidden:    http.StatusForbidden,
 	door.CodeNotFound:     http.StatusNotFound,
 	codeWrongMethod:       http.StatusMethodNotAllowed,
-	codeTooSlow:           http.StatusRequestTimeout,
+	door.CodeTooSlow:      http.StatusRequestTimeout,
 	door.CodeConflict:     http.StatusConflict,
 	door.CodeWrongMode:    http.StatusConflict,
 	door.CodeKicked:       http.StatusConflict,
@@ -39,8 +38,8 @@ var Statuses = map[door.Code]int{
 
 // answer is the body of every answer but those that have messages.
 type answer struct {
-	Error    *door.Problem `json:"error,omitempty"`
-	Receipts []receipt     `json:"receipts,omitzero"`
+	Error    *door.Problem  `json:"error,omitempty"`
+	Receipts []door.Receipt `json:"receipts,omitzero"`
 	// Unknown counts the messages, right after those with receipts, that may have been stored.
 	Unknown int      `json:"unknown,omitempty"`
 	NotHeld []string `json:"not_held,omitzero"`

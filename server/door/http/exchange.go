@@ -98,7 +98,7 @@ func (x *exchange) readBody(most int) ([]byte, error) {
 			_ = control.SetReadDeadline(time.Time{})
 			return bytes.TrimPrefix(body, []byte(byteOrderMark)), nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			return nil, door.Refuse(codeTooSlow, "the request's body did not come: it may pause for %v, and take %v in all", x.config.Limits.ReadStall, maxBodyTime)
+			return nil, door.Refuse(door.CodeTooSlow, "the request's body did not come: it may pause for %v, and take %v in all", x.config.Limits.ReadStall, maxBodyTime)
 		case err != nil:
 			return nil, door.Refuse(door.CodeInvalid, "the request's body does not agree with its Content-Length or its chunks: %v", err)
 		}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/ramify-mq/ramify/server/door"
@@ -36,7 +35,7 @@ func (x *exchange) answerBrowser() (answered bool) {
 		return false
 	}
 	header.Set("Vary", "Origin")
-	allowed := slices.ContainsFunc(x.config.Origins, func(o string) bool { return o == anyOrigin || strings.EqualFold(o, origin) })
+	allowed := door.Origins(x.config.Origins).Allow(origin)
 	if allowed {
 		header.Set("Access-Control-Allow-Origin", origin)
 		header.Set("Access-Control-Expose-Headers", "Retry-After")
@@ -50,7 +49,7 @@ func (x *exchange) answerBrowser() (answered bool) {
 		header.Set("Access-Control-Max-Age", "600")
 		w.WriteHeader(http.StatusNoContent)
 	default:
-		x.fail(door.Refuse(door.CodeForbidden, "pages from %.200q may not use this server: name the origin in --http-origins", origin))
+		x.fail(door.RefuseOrigin(origin))
 	}
 	return true
 }

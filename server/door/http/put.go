@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/leaf"
@@ -12,20 +11,6 @@ import (
 	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 )
-
-type receipt struct {
-	Offset      *uint64   `json:"offset,omitempty"`
-	Time        time.Time `json:"time"`
-	Duplicate   bool      `json:"duplicate,omitempty"`
-	Subscribers *int      `json:"subscribers,omitempty"`
-}
-
-func receiptOf(r driver.Receipt) receipt {
-	if r.Broadcast {
-		return receipt{Time: r.Time.UTC(), Subscribers: &r.Subscribers}
-	}
-	return receipt{Offset: &r.Offset, Time: r.Time.UTC(), Duplicate: r.Duplicate}
-}
 
 func (g *Gateway) put(x *exchange) error {
 	messages, waitApplied, err := x.readMessages()
@@ -89,7 +74,7 @@ func (x *exchange) readMessages() (_ []driver.Message, waitApplied bool, _ error
 func putAndWait(ctx context.Context, p *driver.PooledProducer, messages []driver.Message) answer {
 	// A producer that has ended may know the mode of an earlier queue, and putAll reports its end.
 	if mode := p.Mode(); !mode.Followed() && p.Err() == nil {
-		return answer{Receipts: []receipt{}, Error: door.Refuse(door.CodeWrongMode,
+		return answer{Receipts: []door.Receipt{}, Error: door.Refuse(door.CodeWrongMode,
 			`only a stream or a state queue has coherent subscribers to wait for, and this is a %s queue: leave "wait_applied" out`, mode)}
 	}
 	outcome := putAll(ctx, p, messages)
@@ -115,12 +100,12 @@ func putAll(ctx context.Context, p *driver.PooledProducer, messages []driver.Mes
 		}
 		pending = append(pending, put)
 	}
-	outcome := answer{Receipts: make([]receipt, 0, len(pending))}
+	outcome := answer{Receipts: make([]door.Receipt, 0, len(pending))}
 	for i, put := range pending {
 		stored, err := put.Wait(ctx)
 		switch first := i == len(outcome.Receipts); {
 		case first && err == nil:
-			outcome.Receipts = append(outcome.Receipts, receiptOf(stored))
+			outcome.Receipts = append(outcome.Receipts, door.ReceiptOf(stored))
 			continue
 		case first:
 			failure = err

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
@@ -13,29 +14,48 @@ import (
 // ErrGap is the JSON form of a gap, or what AppendLive writes, where that of a message was expected.
 var ErrGap = errors.New("it is a gap or a change of being live, not a message")
 
-var errTooManyProps = fmt.Errorf("the message has more than %d properties, which is the limit", wire.MaxProps)
+// ErrTooManyProps is a message beyond wire.MaxProps.
+var ErrTooManyProps = fmt.Errorf("the message has more than %d properties, which is the limit", wire.MaxProps)
 
 // ParseMessage reads what AppendDelivery and AppendEvent write, and ignores the fields that only a broker sets.
 // It takes an object that SplitList has returned or IsObject has passed.
 // A null is as if the field were absent. The body may be a part of object.
-func ParseMessage(object []byte) (driver.Message, error) {
+// alsoIgnored names the fields that the caller's own protocol adds.
+func ParseMessage(object []byte, alsoIgnored ...string) (driver.Message, error) {
 	var m driver.Message
 	for quoted, value := range Members(object) {
 		name, err := Unquote(quoted)
 		if string(name) == "live" && isLiveNotice(object) {
 			return driver.Message{}, ErrGap
 		}
-		if err == nil {
+		if err == nil && !slices.Contains(alsoIgnored, string(name)) {
 			err = setField(&m, name, value)
 		}
 		if err != nil {
 			return driver.Message{}, err
 		}
 	}
-	if m.Body == nil && m.Topic == "" && m.Key == "" && m.Props == nil && !m.Delete {
-		return driver.Message{}, errors.New(`it has no "body"`)
+	if err := CheckNotEmpty(&m); err != nil {
+		return driver.Message{}, err
 	}
 	return m, nil
+}
+
+// CheckNotEmpty refuses a message that was given nothing, not even an empty body.
+func CheckNotEmpty(m *driver.Message) error {
+	if m.Body == nil && m.Topic == "" && m.Key == "" && m.Props == nil && !m.Delete {
+		return errors.New(`it has no "body"`)
+	}
+	return nil
+}
+
+// SetByBroker reports whether a field is one that a received message has, and that a put ignores.
+func SetByBroker(name string) bool {
+	switch name {
+	case "offset", "cursor", "shard", "time", "attempt", "epoch", "reason", "lease":
+		return true
+	}
+	return false
 }
 
 // isLiveNotice reports whether an object has nothing but "live". With more it may be somebody's data, which must not be skipped.
@@ -49,11 +69,10 @@ func isLiveNotice(object []byte) bool {
 }
 
 func setField(m *driver.Message, name, value []byte) (err error) {
-	if value[0] == 'n' {
+	if value[0] == 'n' || SetByBroker(string(name)) {
 		return nil
 	}
 	switch string(name) {
-	case "offset", "cursor", "shard", "time", "attempt", "epoch", "reason", "lease":
 	case "gap":
 		return ErrGap
 	case "topic":
@@ -130,7 +149,7 @@ func parsePropsObject(object []byte) (map[string]any, error) {
 			return nil, fmt.Errorf("property %.80q: %w", name, err)
 		}
 		if len(props) > wire.MaxProps {
-			return nil, errTooManyProps
+			return nil, ErrTooManyProps
 		}
 	}
 	return props, nil

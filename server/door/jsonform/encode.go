@@ -43,7 +43,7 @@ func AppendEvent(out []byte, e *driver.Event, spill Spill) []byte {
 // AppendEventAt is AppendEvent for a caller that has the text of the event's cursor.
 func AppendEventAt(out []byte, e *driver.Event, cursor string, spill Spill) []byte {
 	if e.Gap != nil {
-		out = appendQuoted(append(out, `{"gap":{"reason":`...), e.Gap.Reason)
+		out = AppendQuoted(append(out, `{"gap":{"reason":`...), e.Gap.Reason)
 		return append(strconv.AppendBool(append(out, `,"live":`...), e.Gap.Live), "}}"...)
 	}
 	out = append(out, '{')
@@ -83,7 +83,7 @@ func appendTextField(out []byte, label, text string) []byte {
 	if text == "" {
 		return out
 	}
-	return appendQuoted(append(out, label...), text)
+	return AppendQuoted(append(out, label...), text)
 }
 
 // appendBody writes a body as text if it is UTF-8, and otherwise in base64.

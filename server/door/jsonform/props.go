@@ -61,7 +61,7 @@ func AppendProps(out []byte, props map[string]any) []byte {
 	slices.Sort(names)
 	out = append(out, '{')
 	for _, name := range names {
-		out = append(appendQuoted(out, name), ':')
+		out = append(AppendQuoted(out, name), ':')
 		out = append(appendProp(out, props[name]), ',')
 	}
 	out[len(out)-1] = '}'
@@ -78,7 +78,7 @@ func appendProp(out []byte, value any) []byte {
 	case float64:
 		return appendFloat(out, value)
 	case string:
-		return appendQuoted(out, value)
+		return AppendQuoted(out, value)
 	case []byte:
 		return append(base64.StdEncoding.AppendEncode(append(out, `{"base64":"`...), value), `"}`...)
 	}

@@ -23,8 +23,8 @@ const (
 	shortEscaped = "\"\\\b\f\n\r\t"
 )
 
-// appendQuoted writes a JSON string in which there is no control character.
-func appendQuoted(out []byte, text string) []byte {
+// AppendQuoted writes a JSON string in which there is no control character.
+func AppendQuoted(out []byte, text string) []byte {
 	return append(appendEscaped(append(out, '"'), text), '"')
 }
 

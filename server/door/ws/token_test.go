@@ -1,0 +1,96 @@
+package ws_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/test/support/wsclient"
+)
+
+func TestANewTokenChecksEverySubscriptionAgain(t *testing.T) {
+	s := newSite(t)
+	issuer := s.AddIssuer(client.IssuerSettings{Name: "shop", Get: []string{"state", "stream", "priority"}})
+	entry := func(topic string) client.Message { return client.Message{Topic: topic, Body: []byte(topic)} }
+	s.put("state/board", entry("a"), entry("b"))
+	s.put("stream/news", entry("a"), entry("b"))
+	before := issuer.Token("7", []string{"state/board?topic=a", "stream/news?topic=a", "priority/jobs"}, nil)
+	after := issuer.Token("7", []string{"state/board?topic=b", "stream/news?topic=b"}, nil)
+
+	state, stream, worker := s.connectAs(before), s.connectAs(before), s.connectAs(before)
+	state.Send(frame{"op": "listen", "id": 1, "queue": "state/board"})
+	same(t, "the entries", texts(collect(state, "messages", 1), "body"), "[a]")
+	cursor := state.Expect("live").Text("cursor")
+	stream.Call(frame{"op": "listen", "id": 1, "queue": "stream/news"}, "live")
+	worker.Call(frame{"op": "consume", "id": 1, "queue": "jobs"}, "ok")
+
+	// story lists what a client is told, but for the answer to its renewal, until it is live again.
+	story := func(c *wsclient.Client, answers int) (told []string) {
+		for live := false; !live || answers > 0; {
+			switch f := c.Next(); f.Text("op") {
+			case "ok":
+				answers--
+			case "live":
+				live = f["live"] == true
+			default:
+				told = append(append(told, f.Text("op")), texts(f.List("messages"), "body")...)
+			}
+		}
+		return told
+	}
+	renewal := frame{"op": "token", "id": 9, "token": after}
+	state.Send(renewal)
+	same(t, "a reader of state", story(state, 1), "[gap messages b]")
+	stream.Send(renewal)
+	same(t, "a reader of a stream", story(stream, 1), "[]")
+	s.put("stream/news", entry("a"), entry("b"))
+	same(t, "the next of the stream", texts(collect(stream, "messages", 1), "body"), "[b]")
+	worker.Send(renewal)
+	answers := map[string]frame{}
+	for range 2 {
+		f := worker.Next()
+		answers[f.Text("op")] = f
+	}
+	refused(t, answers["error"], "forbidden", "jobs")
+
+	for token, want := range map[string]string{before: "[]", after: "[gap messages b]"} {
+		c := s.connectAs(token)
+		c.Send(frame{"op": "listen", "id": 1, "queue": "state/board", "from": cursor})
+		same(t, "a reader that resumes", story(c, 0), want)
+	}
+	// The cursor that a paced listener is given first must not spare it the gap.
+	same(t, "the first cursor", s.connectAs(after).Call(frame{"op": "listen", "id": 1, "queue": "state/board", "from": cursor, "paced": true}, "ok").Text("cursor"), "")
+
+	refused(t, state.Call(frame{"op": "token", "id": 9, "token": issuer.Token("8", nil, nil)}, "error"), "conflict", "another user")
+	refused(t, state.Call(frame{"op": "token", "id": 9, "token": s.Token}, "error"), "conflict", "another user")
+	refused(t, state.Call(frame{"op": "token", "id": 9, "token": "nonsense"}, "error"), "unauthorized", "")
+	quiet(state)
+}
+
+func TestAConnectionEndsWithItsTokenUnlessThatIsRenewed(t *testing.T) {
+	s := newSite(t)
+	issuer := s.AddIssuer(client.IssuerSettings{Name: "shop", Get: []string{"stream"}})
+	brief := issuer.Sign(map[string]any{"sub": "7", "exp": time.Now().Add(4 * time.Second).Unix()})
+	lapsing, renewing := s.connectAs(brief), s.connectAs(brief)
+	if left := renewing.Call(frame{"op": "token", "id": 1, "token": issuer.Token("7", nil, nil)}, "ok").Int("expires_in"); left < 3_000_000 {
+		t.Errorf("the new token lasts for %d ms", left)
+	}
+	closedWith(t, lapsing, "unauthorized", "expired")
+	quiet(renewing)
+	s.Check(s.Admin.RemoveIssuer(s.Ctx, "shop"))
+	closedWith(t, renewing, "unauthorized", "shop")
+}
+
+func TestAUsersSubscriptionsAreCountedAcrossItsConnections(t *testing.T) {
+	s := newSite(t)
+	token := s.AddIssuer(client.IssuerSettings{Name: "shop", Get: []string{"stream"}, MaxSubscriptions: 1}).Token("7", []string{"stream/s"}, nil)
+	first, second := s.connectAs(token), s.connectAs(token)
+	listen := frame{"op": "listen", "id": 1, "queue": "stream/s"}
+	first.Call(listen, "live")
+	refused(t, second.Call(listen, "error"), "limit", "")
+	first.Conn.Close()
+	s.Await("the subscription is free", func() bool {
+		second.Send(listen)
+		return second.Next().Text("op") == "live"
+	})
+}
