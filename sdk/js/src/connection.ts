@@ -59,6 +59,7 @@ export class Connection {
   readonly #tokens: Tokens;
   /** The latest link, welcomed or not. */
   #attempt?: Link;
+  #welcomedAt = Infinity;
   #learnt: string[] = [];
   #everOpened = false;
   #over = false;
@@ -157,18 +158,19 @@ export class Connection {
     let failures = 0;
     let onlyRefusals = true;
     for (let turn = 0; !this.#over; turn++) {
-      let lasted = 0;
+      let outage: RamifyError;
+      this.#welcomedAt = Infinity;
       try {
         const token = await this.#tokens.current();
         targets = targetsOf(this.#platform, this.#options, token, this.#learnt);
-        lasted = await this.#visit(targets, turn, token);
+        outage = await this.#visit(targets[turn % targets.length], token);
       } catch (error) {
         if (!(error instanceof RamifyError) || error.kind === "refused") throw error;
+        outage = error;
         this.outage = error;
       }
-      const outage = this.outage;
-      if (!outage || this.#isFinal(outage)) throw outage ?? invalid("the client has ended");
-      failures = lasted > STABLE_AFTER ? 0 : failures + 1;
+      if (this.#isFinal(outage)) throw outage;
+      failures = performance.now() - this.#welcomedAt > STABLE_AFTER ? 0 : failures + 1;
       const rounds = failures / Math.max(targets.length, 1);
       onlyRefusals &&= outage.code === "limit" || outage instanceof ForeignCluster;
       if (!this.#everOpened && rounds >= 1 && (onlyRefusals || performance.now() > deadline)) throw outage;
@@ -181,12 +183,10 @@ export class Connection {
     return outage.kind === "refused" && outage.code !== "limit" && outage.code !== "too_slow";
   }
 
-  /** Runs one link until it ends, which leaves the reason in `outage`. Returns how long it was in use. */
-  #visit(targets: Target[], turn: number, token: string): Promise<number> {
-    const target = targets[turn % targets.length];
-    if (this.#over || !target) return Promise.resolve(0);
+  /** Runs one link, and returns why it has ended. */
+  #visit(target: Target | undefined, token: string): Promise<RamifyError> {
+    if (this.#over || !target) return this.ended.promise;
     return new Promise((resolve) => {
-      let welcomedAt: number | undefined;
       const link: Link = new Link(this.#platform, {
         target,
         token,
@@ -194,7 +194,7 @@ export class Connection {
         // A URL may be that of a load balancer.
         hasAlternative: () => !target.fingerprint || targetsOf(this.#platform, this.#options, token, this.#learnt).length > 1,
         onWelcome: (welcome) => {
-          welcomedAt = performance.now();
+          this.#welcomedAt = performance.now();
           if (welcome.servers?.length) this.#learnt = welcome.servers;
           this.#tokens.accepted(welcome.expires_in);
           this.#everOpened = true;
@@ -203,7 +203,7 @@ export class Connection {
         },
         onEnd: (reason) => {
           this.#use(undefined, reason);
-          resolve(welcomedAt === undefined ? 0 : performance.now() - welcomedAt);
+          resolve(reason);
         },
       });
       this.#attempt = link;

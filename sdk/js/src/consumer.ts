@@ -1,7 +1,7 @@
 import { abortable, ignore, within } from "./async.js";
 import { CLOSE_PATIENCE, type Connection } from "./connection.js";
 import { Delivery, replyFrame, type ReplyOptions } from "./delivery.js";
-import { checkIntegers, describe, unreachable } from "./errors.js";
+import { checkIntegers, describe, invalid, unreachable } from "./errors.js";
 import type { Frame, Request, WireMessage } from "./frames.js";
 import type { Abortable, Body } from "./message.js";
 import { Subscription } from "./subscription.js";
@@ -21,13 +21,15 @@ export interface ConsumeOptions {
   window?: number;
   /** How many bytes it may hold. 8 MiB by default. */
   windowBytes?: number;
-  /** The loop ends after so many messages, and no more are fetched. */
+  /** The loop ends after so many messages. It also bounds the window. */
   limit?: number;
   /** Takes the app's dead letters in place of its messages. */
   dead?: boolean;
   /** Makes the loop throw the signal's reason. The consumer closes as soon as what was taken is settled. */
   signal?: AbortSignal;
 }
+
+const DEFAULT_WINDOW = 1000;
 
 /** The options that `change` can set, by their names in frames. */
 interface Settings {
@@ -70,6 +72,7 @@ export class Consumer extends Subscription<Delivery> {
     super(connection);
     const { app, appFilter, dead, topic, filter, priority, window, windowBytes, limit = 0 } = options;
     checkIntegers({ priority, window, windowBytes, limit });
+    if (limit < 0) throw invalid("a limit may not be negative");
     this.#fixed = { op: "consume", ...source, app, app_filter: appFilter, dead, prefetch: true };
     this.#settings = { topic, filter, priority, window, window_bytes: windowBytes };
     this.#app = app === undefined || app === "" ? "default" : app;
@@ -154,8 +157,9 @@ export class Consumer extends Subscription<Delivery> {
 
   /** @internal */
   protected request(): Request {
-    const limit = this.#remaining === Infinity ? undefined : this.#remaining;
-    return { ...this.#fixed, ...this.#settings, paused: undefined, since: this.#since, limit };
+    // The server's own `limit` also counts what goes back untaken, and would leave the loop waiting for those.
+    const window = Math.min(this.#settings.window ?? DEFAULT_WINDOW, this.#remaining);
+    return { ...this.#fixed, ...this.#settings, window, paused: undefined, since: this.#since };
   }
 
   /** @internal */
@@ -215,7 +219,7 @@ export class Consumer extends Subscription<Delivery> {
 
   /** @internal */
   protected override async windDown(): Promise<void> {
-    if (this.#taken.size === 0) await this.close();
+    if (this.#taken.size === 0) await super.windDown();
   }
 
   /** @internal */
@@ -246,7 +250,7 @@ export class Consumer extends Subscription<Delivery> {
 
   /** After its limit or its signal, a consumer stays only for the verdicts that are to come. */
   #closeIfIdle(): void {
-    if (this.finished && this.#taken.size === 0) queueMicrotask(() => void this.close().catch(ignore));
+    if (this.finished && this.#taken.size === 0) queueMicrotask(() => void this.windDown().catch(ignore));
   }
 
   #sendSettle(lists: object): void {

@@ -30,7 +30,11 @@ export const unreachable = (message: string, cause?: unknown) => new RamifyError
 export const unknown = (message: string, cause?: unknown) => new RamifyError("outcome_unknown", message, { cause });
 
 /** Returns the words of anything that was thrown. */
-export const describe = (thrown: unknown) => (thrown instanceof Error ? thrown.message : String(thrown));
+export function describe(thrown: unknown): string {
+  // Node reports the failure of all a host's addresses as an error without a message.
+  if (thrown instanceof AggregateError && !thrown.message) return thrown.errors.map(describe).join("; ");
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}
 
 /** Refuses any of the named options that is given and is not a whole number. */
 export function checkIntegers(options: Record<string, unknown>): void {

@@ -48,7 +48,7 @@ export class Link {
     this.#socket = platform.open(options.target, {
       open: () => this.send({ op: "hello", token: options.token, timeout: options.timeout }),
       message: (bytes) => this.#receive(bytes),
-      close: (reason, foreign) => this.fail(reason, foreign ? "refused" : "unreachable"),
+      close: (reason, foreign) => (foreign ? this.end(new ForeignCluster("unauthorized", `${options.target.url}: ${reason}`)) : this.fail(reason)),
     });
   }
 
@@ -119,9 +119,8 @@ export class Link {
   }
 
   /** Ends the link for a reason that another attempt may not meet. */
-  fail(reason: string, kind: "refused" | "unreachable" = "unreachable"): void {
-    const message = `${this.#options.target.url}: ${reason}`;
-    this.end(kind === "refused" ? new ForeignCluster("unauthorized", message) : unreachable(message));
+  fail(reason: string): void {
+    this.end(unreachable(`${this.#options.target.url}: ${reason}`));
   }
 
   end(reason: RamifyError): void {

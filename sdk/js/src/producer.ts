@@ -185,8 +185,9 @@ export class Producer implements Session {
   #transmit(link: Link, batch: Batch): void {
     batch.id = link.open(batch.frame, (answer) => {
       link.forget(batch.id);
+      const culprit = answer.index === undefined ? undefined : batch.puts[answer.index];
       this.#confirm(batch.puts, answer.receipts ?? []);
-      if (answer.op === "error") this.#fail(batch, answer);
+      if (answer.op === "error") this.#fail(answer, culprit);
       else this.#sent.splice(this.#sent.indexOf(batch), 1);
       this.#planSend();
     });
@@ -211,10 +212,8 @@ export class Producer implements Session {
   }
 
   /** The first error decides about every batch that was sent. */
-  #fail(batch: Batch, answer: Frame): void {
+  #fail(answer: Frame, culprit: Put | undefined): void {
     const error = errorOf(answer);
-    const resent = this.#sent.some(({ frame }) => frame.again);
-    const culprit = answer.index === undefined ? undefined : batch.puts[answer.index];
     const puts = this.#endEpoch();
     if (culprit || error.code === "resend") {
       culprit?.finish(error);
@@ -222,9 +221,7 @@ export class Producer implements Session {
       this.#waiting = puts.concat(this.#waiting);
       return;
     }
-    // This server's refusal says nothing of what an earlier one did.
-    const outcome = resent && error.kind !== "unknown" ? unknown(`a put in ${this.queue} could not be sent again: ${error.message}`, error) : error;
-    for (const put of puts) put.finish(outcome);
+    for (const put of puts) put.finish(error);
   }
 
   /** Starts the next epoch, and returns the puts of the last that had no answer. */

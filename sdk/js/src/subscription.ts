@@ -26,6 +26,7 @@ export abstract class Subscription<T> implements AsyncIterable<T> {
   /** What its loops throw. */
   #failure?: { reason: unknown };
   #closing?: Promise<void>;
+  #closeCalled = false;
   #stopped?: Deferred;
   #retries = 0;
   #retryTimer?: ReturnType<typeof setTimeout>;
@@ -55,6 +56,7 @@ export abstract class Subscription<T> implements AsyncIterable<T> {
 
   /** Ends it and its loops. A consumer gives back what is unsettled at no cost, and waits up to 10 s for its verdicts to be committed. */
   close(): Promise<void> {
+    this.#closeCalled = true;
     this.finish();
     this.#closing ??= this.stop();
     return this.#closing;
@@ -129,7 +131,8 @@ export abstract class Subscription<T> implements AsyncIterable<T> {
 
   /** Closes it, after it has finished by itself or by its signal. @internal */
   protected windDown(): Promise<void> {
-    return this.close();
+    this.#closing ??= this.stop();
+    return this.#closing;
   }
 
   /** @internal */
@@ -184,7 +187,7 @@ export abstract class Subscription<T> implements AsyncIterable<T> {
     }
     if (this.#failure) throw this.#failure.reason;
     // Whoever has called close hears how that went.
-    if (!this.#closing) await this.windDown();
+    if (!this.#closeCalled) await this.windDown();
     return { done: true, value: undefined };
   }
 }

@@ -8,6 +8,7 @@ export type TokenSource = string | (() => string | Promise<string>);
 const FETCH_PATIENCE = 10_000;
 /** So many new tokens in a row may be refused before the client ends. */
 const MAX_REFUSALS = 3;
+const JWT = /^[\w-]+\.[\w-]+\.[\w-]*$/;
 
 /** Keeps a client's token, and knows when it needs another. */
 export class Tokens {
@@ -43,10 +44,13 @@ export class Tokens {
     } catch (error) {
       throw error instanceof RamifyError ? error : unreachable(`the token function failed: ${describe(error)}`, error);
     }
-    if (typeof text !== "string" || !text.trim()) throw new RamifyError("unauthorized", "no token was given: make one with `ramify invite`");
     // A founder's token is followed by ~ and the cluster's key, which must never be sent.
-    this.#token = text.trim().replace(/~.*/s, "");
-    return this.#token;
+    const token = typeof text === "string" ? text.trim().replace(/~.*/s, "") : "";
+    // A backend that is down may answer with an error page.
+    if (typeof source === "function" && !JWT.test(token)) throw unreachable("the token function returned something that is not a token");
+    if (!token) throw new RamifyError("unauthorized", "no token was given: make one with `ramify invite`");
+    this.#token = token;
+    return token;
   }
 
   accepted(expiresIn = Infinity): void {
