@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Seque
 from datetime import datetime, timedelta
 from functools import partial
 from ssl import SSLContext
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from ._cache import Values
 from ._client import Core
@@ -21,7 +21,7 @@ from ._consumer import Consumption, Held
 from ._dial import Dialer
 from ._errors import Invalid
 from ._link import Link, call
-from ._message import Body, Fields, Frame, Message, Receipt, encode
+from ._message import Body, Fields, Frame, Message, Receipt, batch_fields, encode
 from ._producer import Put
 from ._subscriber import Heard, Listening
 from ._table import Copy, TableView
@@ -95,11 +95,11 @@ class Client(_Opening):
         With `wait_applied`, also wait until every coherent subscriber has applied it. At the timeout or a cancellation, a message
         that has not been sent is withdrawn (Unreachable), and one that has goes on (OutcomeUnknown).
         """
-        return await self._state.put(queue, encode(body, fields), _given(compress=compress), wait_applied, timeout)
+        return await self._state.put(queue, encode(body, fields), batch_fields(body, compress), wait_applied, timeout)
 
     async def put_async(self, queue: str, body: Body = b"", *, compress: bool = False, **fields: Unpack[Fields]) -> Pending:
         """Begin a put, and wait only for room in the queue's buffer of 8 MiB. The result, `flush` or `close` tells the outcome."""
-        return Pending(await self._state.put_async(queue, encode(body, fields), _given(compress=compress)))
+        return Pending(await self._state.put_async(queue, encode(body, fields), batch_fields(body, compress)))
 
     async def flush(self, timeout: float | None = None) -> None:
         """Wait for every put so far. Raise the first failure of a `put_async` that has not been raised yet."""
@@ -169,7 +169,7 @@ class Client(_Opening):
             return Table(Copy(self._state.link, {"queue": queue, **_given(topic=topic, filter=filter, coherent=coherent)}))
 
     def cache(
-        self, queue: str, load: Callable[[str], Awaitable[V] | V], *, max_entries: int = 10_000, max_age: float | None = None
+        self, queue: str, load: Callable[[str], Awaitable[V]], *, max_entries: int = 10_000, max_age: float | None = None
     ) -> Cache[V]:
         """Make a cache whose invalidations pass through a stream or a state queue. Await it or enter it.
 
@@ -177,8 +177,8 @@ class Client(_Opening):
         """
 
         async def loading(key: str) -> V:
-            value = load(key)
-            return await value if inspect.isawaitable(value) else value
+            value: Any = load(key)  # In a client for threads it is the value itself.
+            return cast(V, await value if inspect.isawaitable(value) else value)
 
         with self._state.link.lock:
             self._state.check()
@@ -251,7 +251,6 @@ class Event(Heard):
 async def _reply(link: Link, request: Message, mark: str, message: Frame) -> None:
     if not request.is_request:
         raise Invalid("the message is not a request, so nobody waits for a reply: check is_request")
-    message.pop("reply_to", None)
     await call(link, {"op": "reply", "to": request._fields["reply_to"], "mark": mark, "message": message})
 
 

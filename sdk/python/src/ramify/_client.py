@@ -97,7 +97,6 @@ class Core:
             if not await inbox.signal.until(lambda: inbox.opened or inbox.ended, timeout):
                 raise Unreachable(f"the request to {queue} was not sent, as the cluster did not answer in time")
             inbox.check()
-            message.pop("reply_to", None)
             receipt = await self.put(queue, message, {"reply_to": f"{inbox.queue} {request.number}"}, False, _left(deadline))
             if receipt.subscribers == 0:
                 raise NoSubscribers(f"the request to {queue} reached no subscriber")

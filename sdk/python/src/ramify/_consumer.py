@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 
-from ._errors import Closed, Error, NotHeld, OutcomeUnknown, Unreachable
-from ._link import CALL_SECONDS, Call, Link, Subscription
+from ._errors import Closed, Error, NotFound, NotHeld, OutcomeUnknown, Unreachable
+from ._link import CALL_SECONDS, Call, Channel, Link, Subscription
 from ._message import Frame, Message, text_of
 from ._waiting import Signal
 
@@ -47,7 +47,8 @@ class Consumption(Subscription):
         self._waiting: deque[Frame] = deque()
         self._taken: dict[int, Held] = {}
         self._verdicts: list[Frame] = []
-        self._calls: list[_ConsumerCall] = []
+        self._changes: list[_Change] = []
+        self._commit: _Commit | None = None
         self._paused = self._timed = self._owes_settle = self._has_settled = False
         self._close_at: float | None = None  # Set once the application will take no more.
         self.tick(time.monotonic())
@@ -55,15 +56,15 @@ class Consumption(Subscription):
     def start(self) -> None:
         self._has_settled = False
         super().start()
-        # A consumer begins unpaused on each connection.
-        if self._paused or self._close_at:
-            self._calls.insert(0, _ConsumerCall(self, {"op": "change", "paused": True}))
 
     def handle(self, frame: Frame) -> None:
         if frame["op"] == "ok":
             self.queue, self.options["since"], self.path_up = frame["queue"], frame.get("since"), True
-            for call in self._calls:
-                call.tick(math.inf)
+            # A consumer begins unpaused on each connection.
+            if self._paused:
+                self._changes.insert(0, _Change(self, {"paused": True}))
+            for change in list(self._changes):
+                change.tick(math.inf)
         elif frame["op"] == "deliveries":
             self._timed = frame.get("timed", False)
             self._waiting.extend(frame["messages"])
@@ -83,17 +84,15 @@ class Consumption(Subscription):
     def forget(self) -> None:
         self._waiting.clear()
         self._verdicts.clear()
+        if self._commit:
+            self._commit.end()
+            self._commit = None
         self._lose(set(self._taken))
-
-    def interrupt(self) -> None:
-        super().interrupt()
-        for call in list(self._calls):
-            call.interrupt()
 
     def end(self, error: Error | None = None) -> None:
         super().end(error)
-        for call in list(self._calls):
-            call.end(error or Closed("the consumer is closed"))
+        for change in list(self._changes):
+            change.end(error or Closed("the consumer is closed"))
 
     def take(self, make: Callable[[Frame, Consumption], D]) -> D | None:
         self.check()
@@ -102,7 +101,7 @@ class Consumption(Subscription):
         if self._owes_settle and self.attached:
             self._owes_settle = False
             self.link.send({"op": "settle", "consumer": self.id})
-        if not self._waiting or self._paused or (self._calls and any(call.withholds for call in self._calls)):
+        if not self._waiting or self._paused or (self._changes and any(change.withholds for change in self._changes)):
             return None
         delivery = make(self._waiting.popleft(), self)
         self._taken[delivery._tag] = delivery
@@ -145,41 +144,44 @@ class Consumption(Subscription):
         for each in self._verdicts:
             self.link.send({"op": "settle", "consumer": self.id, **each["details"], **each["lists"]})
         self._verdicts.clear()
+        if self._commit:
+            self.link.send({"op": "settle", "id": self._commit.id, "consumer": self.id, "ack": self._commit.tags})
+            self._commit = None
 
     async def ack_and_wait(self, delivery: Held) -> None:
         with self.link.lock:
             if not self.holds(delivery):
                 raise NotHeld(f"the message at offset {delivery.offset} of {self.queue} was taken back, or is settled already")
             self._settled(delivery)
-            call = self._call({"op": "settle", "ack": [delivery._tag]})
-        await call.signal.until(lambda: call.ended, CALL_SECONDS)
-        if not call.answer:
-            raise OutcomeUnknown(f"the ack of offset {delivery.offset} of {self.queue} was not confirmed, so the message may come again")
-        call.check()
-        if call.answer.get("not_held"):
+            commit = self._commit = self._commit or _Commit(self.link)
+            commit.tags.append(delivery._tag)
+            self.link.flush_soon(self)
+        await commit.signal.until(lambda: commit.ended, CALL_SECONDS)
+        if commit.not_held is None:
+            raise OutcomeUnknown(f"the ack of offset {delivery.offset} of {self.queue} was not confirmed, so it may come again")
+        if delivery._tag in commit.not_held:
             delivery.lost = True
             raise NotHeld(f"the message at offset {delivery.offset} of {self.queue} was taken back")
 
-    def _call(self, frame: Frame) -> Call:
+    def _begin_change(self, options: Frame) -> _Change:
         self.flush()
-        call = _ConsumerCall(self, frame)
-        self._calls.append(call)
-        return call
+        self._changes.append(_Change(self, options))
+        return self._changes[-1]
 
     async def change(self, **options: object) -> None:
         with self.link.lock:
             self.check()
-            call = self._call({"op": "change", **options})
-        if not await call.signal.until(lambda: call.ended, CALL_SECONDS):
+            change = self._begin_change(options)
+        if not await change.signal.until(lambda: change.ended, CALL_SECONDS):
             raise Unreachable(f"the primary of {self.queue} has not confirmed the change in time. It still goes on")
-        call.check()
+        change.check()
 
-    def call_ended(self, call: _ConsumerCall) -> None:
-        self._calls.remove(call)
-        if call.frame["op"] == "change" and not call.error:
-            self._paused = call.frame.get("paused", self._paused)
-            self.options.update({name: value for name, value in call.frame.items() if name not in ("op", "consumer", "paused")})
-            while call.withholds and self._waiting:
+    def changed(self, change: _Change) -> None:
+        self._changes.remove(change)
+        if not change.error:
+            self.options.update(change.options)
+            self._paused = self.options.pop("paused", self._paused)
+            while change.withholds and self._waiting:
                 self._note("return", self._waiting.popleft()["tag"], {})
         self.signal.notify()
 
@@ -188,14 +190,12 @@ class Consumption(Subscription):
 
     def _wind_down(self, close_at: float) -> None:
         """Give back what is prefetched, and stop when the rest is settled."""
-        if self._close_at or self.stopping or self.ended:
-            return
+        if not self._taken:
+            self.stop()
+        elif not self._close_at:
+            self._begin_change({"paused": True})
         self._close_at = close_at
         self.signal.notify()
-        if self._taken:
-            self._call({"op": "change", "paused": True})
-        else:
-            self.stop()
 
     def tick(self, now: float) -> None:
         if self._close_at and not self.stopping and (not self._taken or now > self._close_at):
@@ -220,25 +220,43 @@ class Consumption(Subscription):
             raise OutcomeUnknown(f"the last verdicts on {self.queue} were not confirmed, so some messages may come again")
 
 
-class _ConsumerCall(Call):
-    """A change, or an ack that is waited for. It is sent only while its consumer is attached."""
+class _Change(Call):
+    """New options for a consumer. They are sent only while it is attached, and count when the primary knows."""
 
-    def __init__(self, consumption: Consumption, frame: Frame) -> None:
-        self._consumption = consumption
-        self.withholds = not frame.keys().isdisjoint(("priority", "topic", "filter", "paused"))
-        super().__init__(consumption.link, {**frame, "consumer": consumption.id})
+    def __init__(self, consumption: Consumption, options: Frame) -> None:
+        self._consumption, self.options = consumption, options
+        self.withholds = not options.keys() <= {"window", "window_bytes"}
+        super().__init__(consumption.link, {"op": "change", "consumer": consumption.id, **options})
 
     def tick(self, now: float) -> None:
         if self._consumption.attached:
             super().tick(now)
 
-    def interrupt(self) -> None:
-        super().interrupt()
-        # A tag means nothing once its consumer has been cut off.
-        if self.frame["op"] == "settle" and not self._consumption.attached:
-            self.end()
+    def receive(self, frame: Frame) -> None:
+        # The consumer has just ended at the server. Its own error says whether that is final.
+        if frame.get("code") == NotFound.code:
+            self.retry_later()
+        else:
+            super().receive(frame)
 
     def end(self, error: Error | None = None) -> None:
         if not self.ended:
             super().end(error)
-            self._consumption.call_ended(self)
+            self._consumption.changed(self)
+
+
+class _Commit(Channel):
+    """Acks that are waited for together. They are never repeated, since a tag means nothing on another connection."""
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
+        self.sent = True
+        self.tags: list[int] = []
+        self.not_held: set[int] | None = None  # None unless they are committed.
+
+    def receive(self, frame: Frame) -> None:
+        self.not_held = set(frame.get("not_held") or ()) if frame["op"] == "ok" else None
+        self.end()
+
+    def interrupt(self) -> None:
+        self.end()

@@ -276,15 +276,16 @@ class Subscription(Channel):
                     f"the subscription to {self.options['queue']} ended with its first loop: open it in a `with` block to loop again"
                 )
             self._loops += 1
+        early = True
         try:
             while item := await self.signal.until(take):
                 yield item
         except Closed:
-            pass
+            early = False
         finally:
             with self.link.lock:
                 self._loops -= 1
-                self._left = not self._loops and not self.kept
+                self._left = early and not self._loops and not self.kept
                 if self._left:
                     self.leave()
 

@@ -112,13 +112,21 @@ class Fields(TypedDict, total=False):
     delete: bool
 
 
+def batch_fields(body: Body, compress: bool) -> Frame:
+    """Return what a message needs of the frame that puts it. A request that is passed on can still be answered."""
+    fields: Frame = {"compress": True} if compress else {}
+    if isinstance(body, Message) and body.is_request:
+        fields["reply_to"] = body._fields["reply_to"]
+    return fields
+
+
 _TYPES = {"topic": str, "key": str, "id": str, "props": Mapping, "urgent": bool, "delete": bool}
 
 
 def encode(body: Body, fields: Fields) -> Frame:
     """Check a message and return its map. One that the server could not read would fail a whole batch."""
     if isinstance(body, Message):
-        message = {name: value for name, value in body._fields.items() if name in (*_TYPES, "body", "trail", "reply_to")}
+        message = {name: value for name, value in body._fields.items() if name in (*_TYPES, "body", "trail")}
     elif isinstance(body, str | bytes | bytearray | memoryview):
         message = {"body": body}
     else:

@@ -136,7 +136,7 @@ class Producer(Channel):
         size = 0
         while self._waiting and len(puts) < _BATCH_MESSAGES:
             size += len(self._waiting[0].data)
-            if puts and (size > _BATCH_BYTES or self._waiting[0].extra != puts[0].extra):
+            if puts and (size > _BATCH_BYTES or self._waiting[0].extra != puts[0].extra or "reply_to" in puts[0].extra):
                 break
             put = self._waiting.popleft()
             if len(put.data) > largest:

@@ -36,7 +36,7 @@ class _Entry(NamedTuple):
     events: deque[Frame]
     frame: Frame
     size: int
-    breaks: int
+    live_since: int | None  # If the frame makes the subscriber live, the count of breaks before it.
 
 
 class Listening(Subscription):
@@ -50,7 +50,7 @@ class Listening(Subscription):
         self._snapshot = snapshot
         self._waiting: deque[_Entry] = deque()
         self._buffered = 0
-        self._caught_up = False
+        self._told_live = self._caught_up = False  # The last `live` that has arrived, and the last that has been reached.
         self._breaks = 0  # A `live` counts only if no gap or loss has arrived since it did.
         self._unapplied: list[int] = []
         self._busy = self._busy_since_loss = False
@@ -77,13 +77,14 @@ class Listening(Subscription):
             case "ok":
                 self._attach(frame)
             case "messages":
-                self._add(frame["messages"], frame)
+                self._add(frame["messages"], frame, False)
             case "gap":
                 self._add_gap(frame)
             case "live":
-                if not frame.get("live"):
+                self._told_live = frame.get("live", False)
+                if not self._told_live:
                     self._break()
-                self._add([], frame)
+                self._add([], frame, self._told_live)
             case "lease" if asked := self._asked.get(frame["asked"]):
                 self.lapses += not self._has_lease()
                 self._lease = (asked[0] + frame["ms"] / 1000, asked[1] + frame["ms"] / 1000)
@@ -102,7 +103,7 @@ class Listening(Subscription):
         self.link.send({"op": "stop", "id": self.id})
         self.end(WrongMode(f"{why}, and the mode of {self.options['queue']} is {self.mode}"))
 
-    def _add(self, events: list[Frame], frame: Frame) -> None:
+    def _add(self, events: list[Frame], frame: Frame, live: bool) -> None:
         size = sum(map(_size, events)) if self.mode == "broadcast" else 0
         if self._buffered > _BROADCAST_BUFFER_BYTES:
             self._waiting.clear()
@@ -112,11 +113,14 @@ class Listening(Subscription):
         if frame.get("op") == "live" and self._waiting and self._waiting[-1].frame.get("op") == "live" and not self._snapshot:
             self._waiting.pop()
         self._buffered += size
-        self._waiting.append(_Entry(deque(events), {**frame, "messages": None}, size, self._breaks))
+        self._waiting.append(_Entry(deque(events), {**frame, "messages": None}, size, self._breaks if live else None))
 
     def _add_gap(self, frame: Frame) -> None:
         self._break()
-        self._add([{"gap": Gap(frame.get("reason", ""), frame.get("live", False)), "cursor": frame.get("cursor", "")}], frame)
+        gap = Gap(frame.get("reason", ""), frame.get("live", False))
+        # State must first get its entries again, and a stream may have to catch up.
+        live = gap.live and (self.mode == "broadcast" or (self.mode == "stream" and self._told_live))
+        self._add([{"gap": gap, "cursor": frame.get("cursor", "")}], frame, live)
 
     def _break(self) -> None:
         self._breaks += 1
@@ -134,11 +138,17 @@ class Listening(Subscription):
 
     def forget(self) -> None:
         self._break()
+        self._told_live = False
         self._unapplied.clear()
         self._busy_since_loss = self._busy
         # The messages of a broadcast do not come again.
         if self.mode != "broadcast" or self.stopping:
             self._waiting.clear()
+
+    async def wait_closed(self, timeout: float) -> None:
+        # Writers stop waiting for a coherent subscriber once the server has its `stop`.
+        if self.options.get("coherent"):
+            await self.signal.until(lambda: self.ended, min(timeout, 1))
 
     def tick(self, now: float) -> None:
         super().tick(now)
@@ -158,8 +168,7 @@ class Listening(Subscription):
             self.cursor = entry.frame.get("cursor") or self.cursor
             if "seq" in entry.frame:
                 self._unapplied.append(entry.frame["seq"])
-            is_live = entry.frame.get("live") and (entry.frame.get("op") == "live" or self.mode == "broadcast")
-            if is_live and entry.breaks == self._breaks and not self._caught_up:
+            if entry.live_since == self._breaks and not self._caught_up:
                 self._caught_up = True
                 self.caught_up()
         if not self._busy:

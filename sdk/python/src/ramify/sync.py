@@ -176,7 +176,7 @@ class Client(_Closing):
 
     def cache(self, queue: str, load: Callable[[str], T], *, max_entries: int = 10_000, max_age: float | None = None) -> Cache[T]:
         """Make a cache whose invalidations pass through a stream or a state queue. `load` runs in the thread that calls `get`."""
-        return _opening(_api.Client(self._state).cache, Cache)(queue, load, max_entries=max_entries, max_age=max_age)
+        return _opening(_api.Client(self._state).cache, Cache)(queue, cast(Any, load), max_entries=max_entries, max_age=max_age)
 
 
 connect = _opening(_api.connect, Client)

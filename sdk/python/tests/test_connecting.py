@@ -1,0 +1,98 @@
+import asyncio
+import http.server
+import ssl
+import subprocess
+import threading
+import urllib.request
+from pathlib import Path
+
+import pytest
+from conftest import Node
+
+import ramify
+from ramify import _connection
+
+
+@pytest.mark.parametrize("serves_the_real_ca", [False, True])
+def test_an_impostor_is_never_sent_the_token(serves_the_real_ca: bool, node: Node, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=ramify -addext subjectAltName=DNS:ramify"
+    subprocess.run([*make.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(node.url + "/v1/ca") as answer:
+        real = answer.read()
+    requests = []
+
+    class Impostor(http.server.BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            requests.append(self.path)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(real if serves_the_real_ca else certificate.read_bytes())
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    monkeypatch.setattr(_connection, "_FIRST_CONNECTION_SECONDS", 0)
+    with http.server.HTTPServer(("127.0.0.1", 0), Impostor) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            with pytest.raises(ramify.Error, match="CERTIFICATE_VERIFY_FAILED" if serves_the_real_ca else "not of the token's cluster"):
+                ramify.sync.connect(node.token, servers=[f"127.0.0.1:{server.server_port}"])
+        finally:
+            server.shutdown()
+    assert requests == ["/v1/ca"]
+
+
+def test_every_form_of_address_works(node: Node, monkeypatch: pytest.MonkeyPatch) -> None:
+    for url in (node.url, node.url + "/", [node.url.replace("http", "ws") + "/v1/ws"]):
+        ramify.sync.connect(node.token, url=url).close()
+    # The node is no HTTP proxy, so a client that took it for one would fail.
+    monkeypatch.setenv("https_proxy", node.url)
+    monkeypatch.setenv("no_proxy", "")
+    for prefix in ("", "quic://", "tls://"):
+        ramify.sync.connect(node.token, servers=[prefix + node.address]).close()
+
+
+async def test_bad_arguments_and_tokens_are_refused_at_once(node: Node) -> None:
+    with pytest.raises(ramify.Invalid, match="url"):
+        await ramify.connect(node.token, servers=[node.url])
+    with pytest.raises(ramify.Unauthorized, match="ramify invite"):
+        await ramify.connect("@file")
+    with pytest.raises(ramify.Unauthorized):
+        await ramify.connect(node.token[:-8] + "A" * 8)
+    with pytest.raises(ramify.Unauthorized, match="division by zero"):
+        await ramify.connect(lambda: str(1 / 0))
+
+
+async def test_a_token_is_renewed_without_disturbing_what_is_held(node: Node, queue: str) -> None:
+    loop, renewed = asyncio.get_running_loop(), asyncio.Event()
+    first = [node.run("invite", "client", "--expires", "4s")]
+    doomed = first[0]
+
+    async def token() -> str:
+        assert asyncio.get_running_loop() is loop
+        if first:
+            return first.pop()
+        renewed.set()
+        return node.token
+
+    async with ramify.connect(token) as c, c.consume(queue) as consumer:
+        await c.put(queue, "x")
+        held = await consumer.get()
+        assert held
+        await renewed.wait()
+        with pytest.raises(ramify.Unauthorized):
+            async with ramify.connect(doomed) as unrenewed:
+                await unrenewed.listen("stream/" + queue).get()
+        await held.ack(wait=True)
+
+
+async def test_a_function_is_asked_again_for_a_token_that_was_revoked(node: Node, queue: str) -> None:
+    revoked = node.run("invite", "client")
+    tokens = [node.token, revoked]
+    async with ramify.connect(tokens.pop) as c, c.listen("broadcast/" + queue) as subscriber:
+        node.run("token", "revoke", revoked, "--yes")
+        while (event := await subscriber.get()) and not (event.gap and event.gap.live):
+            pass
+        assert not tokens
+        assert (await c.put("broadcast/" + queue, "x")).subscribers == 1
