@@ -65,7 +65,7 @@ var wholeQueue = coverage{topics: topic.Union{nil}, whole: true}
 
 // coverageOf takes a grant that is not valid to grant nothing.
 func coverageOf(list []string, queue string) (c coverage) {
-	queue = grantingQueue(queue)
+	queue = GrantingQueue(queue)
 	domain, _, _ := strings.Cut(queue, "/")
 	for _, text := range list {
 		g, hasTopic := cutGrant(text)

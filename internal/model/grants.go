@@ -72,7 +72,7 @@ func (g Grants) topics(a access, queue string) (topic.Set, *Error) {
 	if set, some := topic.Intersect(issuers.topics, own.topics); some {
 		return set, nil
 	}
-	queue = grantingQueue(queue)
+	queue = GrantingQueue(queue)
 	domain, _, _ := strings.Cut(queue, "/")
 	switch {
 	case len(own.topics) > 0:

@@ -17,9 +17,9 @@ func RosterOf(stream string) string {
 	return rosterPrefix + domain + ":" + colonEscaper.Replace(rest)
 }
 
-// grantingQueue is the queue for which a token needs a grant to use one. For a roster that is its stream,
+// GrantingQueue is the queue for which a token needs a grant to use one. For a roster that is its stream,
 // since the roster knows the names of the stream's channels.
-func grantingQueue(queue string) string {
+func GrantingQueue(queue string) string {
 	ofStream, isRoster := strings.CutPrefix(queue, rosterPrefix)
 	if end := strings.LastIndexByte(ofStream, ':'); isRoster && end > 0 {
 		return ofStream[:end] + "/" + colonUnescaper.Replace(ofStream[end+1:])

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -97,7 +98,11 @@ func (t *Token) Follower(ctx context.Context, queue string, receiver driver.Stre
 // Multiplexer is [driver.Conn.Multiplexer], if the token may read the queue. A door may share one multiplexer among the tokens
 // that have each been allowed to open it.
 func (t *Token) Multiplexer(ctx context.Context, queue string, receiver driver.Receiver) (*driver.Multiplexer, error) {
-	conn, err := t.connectToGet(ctx, queue)
+	if err := t.CheckGet(queue); err != nil {
+		return nil, err
+	}
+	// Whoever may use a stream may make its roster.
+	conn, err := t.connectFor(ctx, model.GrantingQueue(queue))
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func TestAnEndUserWorksBehindChainedProxiesUntilItsIssuerIsRemoved(t *testing.T)
 	s := start(t)
 	s.broker = s.AddProxy("outer", s.AddProxy("inner").Addr()).Doors()
 	shop := s.AddIssuer(client.IssuerSettings{Name: "shop", Get: []string{"stream"}})
-	text := shop.Token("ann", []string{"stream/news", "state"}, []string{"stream"})
+	text := shop.Token("ann", []string{"stream/news?topic=odd", "state"}, []string{"stream"})
 	token := s.enter(text)
 	s.wantCode("a get beyond the issuer's", token.CheckGet("state/board"), door.CodeForbidden)
 	s.wantCode("a put beyond the issuer's", token.CheckPut("stream/news"), door.CodeForbidden)
@@ -64,7 +64,7 @@ func TestAnEndUserWorksBehindChainedProxiesUntilItsIssuerIsRemoved(t *testing.T)
 	s.Put(s.Producer(s.Dial(), "stream/news"), 0, 2)
 	subscriber := Must(token.Listen(s.Ctx, "stream/news", driver.ListenOptions{From: driver.From{Position: &model.Position{Ago: time.Hour}}}))(t)
 	for event, err := range subscriber.Messages(s.Ctx) {
-		if err != nil || event.Offset != 0 {
+		if err != nil || event.Offset != 1 {
 			t.Errorf("the user got %+v and %v", event, err)
 		}
 		break
@@ -158,6 +158,12 @@ func TestAnEndUserMakesOnlyAQueueThatIsNamedInFull(t *testing.T) {
 	}
 	s.Producer(s.Dial(), "jobs")
 	s.put(token, "jobs", driver.Message{})
+
+	// The Redis door counts a stream's subscribers in a queue of its own.
+	_, err := token.Multiplexer(s.Ctx, model.RosterOf("stream/news"), nil)
+	s.wantCode("the roster of a stream that is new", err, door.CodeForbidden)
+	s.Producer(s.Dial(), "stream/news")
+	Must(token.Multiplexer(s.Ctx, model.RosterOf("stream/news"), nil))(t)
 }
 
 func TestAUsersMessageIDsAreItsOwn(t *testing.T) {

@@ -6,4 +6,5 @@ import sys
 import jwt
 
 for order in json.load(sys.stdin):
-    print(jwt.encode(order["claims"], order["key"] or None, algorithm=order["algorithm"]))
+    key = order["key"] or None
+    print(jwt.encode(order["claims"], key, algorithm=order["algorithm"]))
