@@ -66,6 +66,9 @@ func NewCache[V any](ctx context.Context, c *Client, queue string, load func(ctx
 	if load == nil || options.MaxEntries < 0 || options.MaxAge < 0 {
 		return nil, leaf.Refusal(model.CodeInvalid, "a cache needs a function that loads, and its MaxEntries and MaxAge may not be negative")
 	}
+	if !c.conn.HasAllTopics(queue) {
+		return nil, leaf.Refusal(model.CodeForbidden, "the token is granted only some topics of %s, so a cache would miss invalidations: it needs the grant %[1]s", queue)
+	}
 	cache := &Cache[V]{load: load, loads: map[string]*sharedLoad[V]{}}
 	storage := otter.Options[string, V]{MaximumSize: cmp.Or(options.MaxEntries, defaultCacheEntries)}
 	if options.MaxAge > 0 {

@@ -17,7 +17,8 @@ type Invitation struct {
 
 	// Role is "client", "admin", "proxy" or "node".
 	Role string `json:"role"`
-	// Put and Get confine a client to putting in some domains and getting from some, up to 64 of each.
+	// Put and Get confine a client to what their grants name, up to 64 in each list. A grant is "DOMAIN", "DOMAIN/QUEUE" or
+	// "DOMAIN/QUEUE?topic=PATTERN". One with a topic allows listening and peeking, but not consuming.
 	// With neither it may use every domain; with one alone, it may do nothing of the other kind.
 	// Put allows making requests and receiving their replies, and Get answering them.
 	Put []string `json:"put,omitempty"`

@@ -21,11 +21,13 @@ func newInviteCommand() *cobra.Command {
 all that its holder needs. A node or a proxy joins with its token; a client puts and gets;
 an admin may also manage the cluster.
 
---put and --get confine a client to some domains. With one of them alone, it may do nothing of the other kind.
+--put and --get confine a client to some grants. With one of them alone, it may do nothing of the other kind.
+A grant is DOMAIN, DOMAIN/QUEUE or DOMAIN/QUEUE?topic=PATTERN. One with a topic does not allow consuming.
 --put is enough to make requests and receive their replies, and --get to answer them.`,
 		Example: `  ramify invite node > node.token
   export RAMIFY_TOKEN=$(ramify invite client --expires 24h)
-  ramify invite client --put orders --get mail,broadcast --note "the shop"`,
+  ramify invite client --put orders --get mail,broadcast --note "the shop"
+  ramify invite client --get 'state/board?topic=user.7.#' --put stream/chat`,
 		Args:      arguments("the role (node, proxy, client or admin)"),
 		ValidArgs: []string{"node", "proxy", "client", "admin"},
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -46,8 +48,8 @@ an admin may also manage the cluster.
 		},
 	})
 	cmd.Flags().Var((*positiveDuration)(&invitation.Expires), "expires", "how long the token lasts (default for ever)")
-	cmd.Flags().StringSliceVar(&invitation.Put, "put", nil, "let a client put only in `DOMAIN,...`")
-	cmd.Flags().StringSliceVar(&invitation.Get, "get", nil, "let a client get and peek only in `DOMAIN,...`")
+	cmd.Flags().StringSliceVar(&invitation.Put, "put", nil, "let a client put only in `GRANT,...`")
+	cmd.Flags().StringSliceVar(&invitation.Get, "get", nil, "let a client get and peek only in `GRANT,...`")
 	cmd.Flags().StringVar(&invitation.Note, "note", "", "a `TEXT` that says in token ls whom the token is for")
 	return cmd
 }

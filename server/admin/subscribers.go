@@ -38,15 +38,15 @@ func (s *subscriberService) passOn(method string) rpc.Method {
 		if err != nil || granted.IsAll() {
 			return answer, err
 		}
-		hide := rpc.Records(func(_ context.Context, census wire.Census) (wire.Census, error) {
-			return onlyGranted(census, query, granted), nil
-		})
-		return hide.Run(ctx, origin, answer)
+		return onlyGranted(answer, query, granted)
 	}}
 }
 
 // onlyGranted takes out of a census all that it says of subjects other than the granted topics.
-func onlyGranted(census wire.Census, query wire.CensusQuery, granted topic.Set) wire.Census {
+func onlyGranted(answer []byte, query wire.CensusQuery, granted topic.Set) ([]byte, error) {
+	var census wire.Census
+	decoder := wire.NewDecoder(answer)
+	wire.DecodeRecord(decoder, &census)
 	hidden := func(name string) bool { return query.Kind != wire.ChannelSubject || !granted.Match([]byte(name)) }
 	census.Names = slices.DeleteFunc(census.Names, hidden)
 	for i := range min(len(census.Subscribers), len(query.Names)) {
@@ -54,7 +54,7 @@ func onlyGranted(census wire.Census, query wire.CensusQuery, granted topic.Set) 
 			census.Subscribers[i] = 0
 		}
 	}
-	return census
+	return wire.RecordBytes(&census), decoder.Err()
 }
 
 // readCensus reads only when a majority has shown that this is still the primary: a deposed one misses the latest subscribers.

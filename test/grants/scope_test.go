@@ -1,6 +1,7 @@
 package grants
 
 import (
+	"context"
 	"slices"
 	"testing"
 
@@ -75,5 +76,14 @@ func TestAReaderOfStateGetsAGapWhenItsGrantsHaveChanged(t *testing.T) {
 			before := want("under more topics", wider, cursors[0], topics[3:]).first
 			want("from just before its gap", wider, before, topics[3:])
 		}
+	}
+}
+
+func TestACacheNeedsAllTopics(t *testing.T) {
+	s := newSite(t)
+	load := func(context.Context, string) (int, error) { return 0, nil }
+	for forms, allowed := range map[string]bool{"D/board": true, "D/board?topic=user.7.#": false} {
+		_, err := client.NewCache(s.Ctx, s.dial(s.invite(forms)), stream, load, client.CacheOptions{})
+		s.wantAllowed("a cache with "+forms, allowed, err)
 	}
 }

@@ -71,6 +71,15 @@ func (c *Conn) checkGrant(queue, secret string, use purpose) (name string, err e
 	return name, nil
 }
 
+// HasAllTopics reports false if the connection's own token is granted only some topics of the queue with that whole name.
+func (c *Conn) HasAllTopics(name string) bool {
+	if c.config.Grants == nil {
+		return true
+	}
+	granted, _ := c.config.Grants.GetTopics(name, "")
+	return granted.IsAll()
+}
+
 // attach joins a queue's attachment, waits until the queue is known, and calls open with the mutex held.
 // If open succeeds, what it has made is a user of the attachment, and must leave in the end.
 func attach[User any](ctx context.Context, c *Conn, queue, secret string, use purpose, open func(*attachment) (*User, error)) (*User, error) {
