@@ -150,15 +150,9 @@ func (q *broadcastQueue) match(put *wire.Put) (done bool) {
 	if q.filtered.Len() == 0 {
 		return true
 	}
-	var m wire.Message
 	at := q.matching
-	budget := q.Budget()
-	for position, encoded := range at.parcel.Messages(wire.Ranges{{First: at.next, End: all.End}}) {
-		m.Decode(encoded)
-		subscriptions, done := q.filtered.Match(&m, budget)
-		if !done {
-			return false
-		}
+	left := at.parcel.Messages(wire.Ranges{{First: at.next, End: all.End}})
+	return q.filtered.MatchEach(left, q.Budget(), func(position uint64, subscriptions []*subscription) {
 		for _, a := range subscriptions {
 			if a.found == nil {
 				at.reached = append(at.reached, a)
@@ -167,12 +161,7 @@ func (q *broadcastQueue) match(put *wire.Put) (done bool) {
 			at.matched[position] += a.class.Consumers
 		}
 		at.next = position + 1
-		budget.Spend(work.Units(decodeWork + assignWork*len(subscriptions)))
-		if budget.Spent() {
-			break
-		}
-	}
-	return at.next == all.End
+	})
 }
 
 // broadcast sends the batch that has been matched, and returns the number of subscribers for each of its messages.

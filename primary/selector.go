@@ -17,8 +17,6 @@ const (
 	maxIdleSelectors = 8
 	// forgetEvery is the number of offsets after which a cohort's selectors forget their matches that are settled.
 	forgetEvery = 1 << 16
-	// decodeWork is what it costs to read a message's fields.
-	decodeWork = 30
 )
 
 // selector is one distinct filter of a queue, and what it has matched in the backlog. It reads each message once,
@@ -239,13 +237,7 @@ func (c *cohort) skipTo(next *replica.Batch, end uint64) {
 }
 
 func (c *cohort) test(parcel wire.Parcel, messages wire.Range, budget *work.Budget) {
-	var m wire.Message
-	for offset, encoded := range parcel.Messages(wire.Ranges{messages}) {
-		m.Decode(encoded)
-		matching, done := c.index.Match(&m, budget)
-		if !done {
-			return
-		}
+	c.index.MatchEach(parcel.Messages(wire.Ranges{messages}), budget, func(offset uint64, matching []*selector) {
 		for _, s := range matching {
 			if s.found == nil {
 				c.matched = append(c.matched, s)
@@ -253,11 +245,7 @@ func (c *cohort) test(parcel wire.Parcel, messages wire.Range, budget *work.Budg
 			s.found = s.found.Add(offset)
 		}
 		c.cursor = offset + 1
-		budget.Spend(work.Units(decodeWork + assignWork*len(matching)))
-		if budget.Spent() {
-			return
-		}
-	}
+	})
 }
 
 // forgetSettled drops the matches that every app has settled.

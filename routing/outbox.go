@@ -85,7 +85,7 @@ func (r *Router) Send(now time.Time) {
 func (c *Child) deliver(source *Source, targets []wire.Target, deliveries uint64) {
 	peer := c.Branch.peer
 	broadcast := source.Index == 0
-	if broadcast && (c.dropped || peer.Backlog() >= max(dropBacklog, c.Branch.DropBacklog) || !c.Branch.Memory.Accepts(source.memory())) {
+	if broadcast && (c.dropped || !c.TakesLive(source.memory())) {
 		if !c.dropped {
 			c.dropped = true
 			c.Branch.awaitDrain(c)

@@ -6,9 +6,6 @@ import (
 	"github.com/ramify-mq/ramify/routing/filter"
 )
 
-// What it costs to read a message's fields, and to note one match.
-const decodeWork, matchWork = 30, 25
-
 // matching is the progress of testing one span against many filters, which may take several turns. Each message is read once.
 type matching struct {
 	// next is the first offset that is not finished.
@@ -23,25 +20,12 @@ func (m *matching) advance(span *wire.Span, index *filter.Index[*class], budget 
 	if index.Len() == 0 {
 		return true
 	}
-	var message wire.Message
-	first := true
-	for offset, encoded := range span.Parcel.Messages(from(span.Carried, m.next)) {
-		if !first && budget.Spent() {
-			return false
-		}
-		first = false
-		message.Decode(encoded)
-		matches, done := index.Match(&message, budget)
-		if !done {
-			return false
-		}
+	return index.MatchEach(span.Parcel.Messages(from(span.Carried, m.next)), budget, func(offset uint64, matches []*class) {
 		for _, c := range matches {
 			m.add(c, offset)
 		}
 		m.next = offset + 1
-		budget.Spend(work.Units(decodeWork + matchWork*len(matches)))
-	}
-	return true
+	})
 }
 
 func (m *matching) add(c *class, offset uint64) {

@@ -196,6 +196,9 @@ type scriptedProducer struct {
 func (s *script) addProducer(name string, l *transcript.Line) {
 	options := ProducerOptions{BatchBytes: 1 << 20, StopAtFailure: l.Flag("stop-at-failure")}
 	l.Option("batch-bytes", &options.BatchBytes)
+	if l.Option("first-seq", &options.FirstSeq) {
+		options.ID = wire.ProducerID{77}
+	}
 	var rule string
 	l.Option("on-lost-path", &rule)
 	options.OnLostPath = map[string]OnLostPath{"stop": Stop, "repeat": Repeat}[rule]
@@ -266,6 +269,7 @@ func readConsumerOptions(l *transcript.Line, o *ConsumerOptions) {
 	l.Option("window-bytes", &o.WindowBytes)
 	l.Option("limit", &o.Limit)
 	l.Option("polled", &o.Polled)
+	l.Option("forwards", &o.Forwards)
 	var kept wire.Ranges
 	if l.Option("keeps", &kept) {
 		o.Keeps = kept.Has
@@ -325,6 +329,11 @@ func (c *scriptedConsumer) do(l *transcript.Line) {
 		var more int
 		l.Scan(&more)
 		c.Ask(more)
+	case "asks":
+		c.Asked()
+	case "crashes":
+		c.Crash()
+		c.Close()
 	case "waits":
 		c.Waiting(1)
 	case "close":
