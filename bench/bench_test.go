@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ramify-mq/ramify/bench/peer"
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
@@ -171,7 +172,9 @@ func TestWhatCannotBeDoneIsRefusedBeforeAnyRun(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(damaged, resultsName), []byte("null"), 0o600))
 	for args, complaints := range map[string][]string{
 		"stampede":                  {"choose from workloads, studies, crowd"},
-		"--without kafka":           {"choose from nats, rabbitmq, redis"},
+		"--without kafka":           {"choose from centrifugo, nats, rabbitmq, redis"},
+		"links --only ws,smoke":     {`no row "smoke": choose from ws, nats`},
+		"users --connections 3":     {"out of range"},
 		"--rounds 0":                {"out of range"},
 		"--render":                  {"has no results"},
 		"--render --out " + damaged: {"does not hold results"},
@@ -197,4 +200,26 @@ func TestARunOfRealProcessesReplacesOnlyItsOwnGroup(t *testing.T) {
 	tables, err := os.ReadFile(filepath.Join(dir, "tables.md"))
 	check(t, err)
 	contains(t, string(tables), "| 777 |", "| `latency` | p99, ms |", "`crowd`: Median (lowest to highest) of 1 × 5 s, on an abacus.")
+}
+
+func TestLinksAreComparedWithTheCheaperPeer(t *testing.T) {
+	costing := func(micros, kibibytes float64) []run {
+		return []run{{Links: &peer.LinkCosts{DeliveryMicros: micros, KiB: kibibytes}}}
+	}
+	contains(t, linksTable(oneGroup("links", map[string][]run{
+		"links ws": costing(10, 5), "links nats": costing(20, 10), "links centrifugo": costing(40, 50),
+	})), "| Ramify, WebSocket | 0 | 10 | 0.500× | 5 | 0.100× |")
+}
+
+func TestUsersAreCountedAndResumeAtOtherProxies(t *testing.T) {
+	dir := t.TempDir()
+	check(t, command(t.Context(), []string{"--out", dir, "--rounds", "1", "--duration", "250ms", "--connections", "32", "--only", "ws,users", "links", "users"}))
+	saved, err := loadResults(dir)
+	check(t, err)
+	if r := saved.runsOf("links ws")[0]; r.Deliveries != 14*32 || r.Links.DeliveryMicros <= 0 || len(saved["links"].Runs) != 1 {
+		t.Errorf("links gave %+v and %+v", r, r.Links)
+	}
+	if r := saved.runsOf("users")[0]; r.Deliveries != 3*32 || r.Users.LostConnections != 8 || r.Users.Proxies[0].UsersAfter != 0 {
+		t.Errorf("users gave %+v and %+v", r, r.Users)
+	}
 }

@@ -14,12 +14,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ramify-mq/ramify/bench/edge"
 	"github.com/ramify-mq/ramify/bench/netlab"
 	"github.com/ramify-mq/ramify/bench/peer"
 )
 
 // trialPatience is how much longer than its duration a trial may take.
-const trialPatience = 3 * time.Minute
+const trialPatience = 6 * time.Minute
 
 // lab is what trials share. An isolated trial is given the exported fields.
 type lab struct {
@@ -27,6 +28,9 @@ type lab struct {
 	Binary   string
 	Duration time.Duration
 
+	// connections is 0 unless it was chosen. profiles is the directory for those, or empty.
+	connections int
+	profiles    string
 	// round has the runs of the present round so far.
 	round map[string]run
 	// kept has the peers that are too slow to start for each run.
@@ -43,7 +47,13 @@ func measure(ctx context.Context, s settings, groups []group, saved results) err
 		return err
 	}
 	defer os.RemoveAll(dir)
-	l := &lab{Binary: filepath.Join(dir, "ramify"), Duration: s.duration, kept: map[*peer.Peer]*peer.Running{}}
+	l := &lab{Binary: filepath.Join(dir, "ramify"), Duration: s.duration, connections: s.connections, kept: map[*peer.Peer]*peer.Running{}}
+	if s.profile {
+		l.profiles = s.dir
+	}
+	if err := os.MkdirAll(s.dir, 0o755); err != nil {
+		return err
+	}
 	defer l.keepOnlyFor(nil)
 	if err := l.build(ctx); err != nil {
 		return err
@@ -165,7 +175,7 @@ func (l *lab) keepOnlyFor(trials []trial) {
 	}
 }
 
-// orderVariable carries an order to the copy of this program that runs an isolated trial.
+// orderVariable carries an order to the copy of this program that runs an isolated trial, or is a load process.
 const orderVariable = "RAMIFY_BENCH_ORDER"
 
 type order struct {
@@ -187,6 +197,9 @@ func (l *lab) isolate(ctx context.Context, trial string) (r run, err error) {
 }
 
 func obey(ctx context.Context, text string) error {
+	if text == shareOrder {
+		return edge.RunShare(ctx, os.Stdin, os.Stdout)
+	}
 	var o order
 	if err := json.Unmarshal([]byte(text), &o); err != nil {
 		return fmt.Errorf("reading %s: %w", orderVariable, err)

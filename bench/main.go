@@ -1,4 +1,4 @@
-// Command bench measures Ramify beside NATS, Redis and RabbitMQ, and writes the tables and the chart of
+// Command bench measures Ramify beside NATS, Redis, RabbitMQ and Centrifugo, and writes the tables and the chart of
 // docs/performance.md. Run it from the top of the repository as `go -C bench run .`.
 package main
 
@@ -14,18 +14,23 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/ramify-mq/ramify/bench/edge"
 )
 
 const (
-	manualPath = "../docs/performance.md"
-	chartName  = "performance.svg"
-	maxRounds  = 100
+	manualPath     = "../docs/performance.md"
+	chartName      = "performance.svg"
+	maxRounds      = 100
+	maxConnections = 1_000_000
 )
 
 type settings struct {
 	rounds        int
 	duration      time.Duration
-	without       []string
+	without, only []string
+	connections   int
+	profile       bool
 	dir           string
 	render, write bool
 }
@@ -50,6 +55,9 @@ func command(ctx context.Context, args []string) error {
 	flags.IntVar(&s.rounds, "rounds", 3, "measure everything `N` times, in turn")
 	flags.DurationVar(&s.duration, "duration", 5*time.Second, "how long each run puts messages")
 	flags.StringSliceVar(&s.without, "without", nil, "leave out these `PEERS`: "+strings.Join(peerKeys(), ", "))
+	flags.StringSliceVar(&s.only, "only", nil, "measure only these `ROWS` of the groups, such as ws,nats of links")
+	flags.IntVar(&s.connections, "connections", 0, "give links and users `N` connections, in place of their own numbers")
+	flags.BoolVar(&s.profile, "profile", false, "in links, save profiles of the proxy's CPU and heap with the results; that adds to its costs")
 	flags.StringVar(&s.dir, "out", "results", "the `DIR` for the raw results, the tables and the chart")
 	flags.BoolVar(&s.render, "render", false, "measure nothing, and use the saved results")
 	flags.BoolVar(&s.write, "write", false, "also rewrite the tables and the chart of docs/performance.md")
@@ -67,6 +75,9 @@ Measures each group, saves it in place of its last results, and prints the table
 		return err
 	}
 	groups, err := choose(flags.Args(), s.without)
+	if err == nil {
+		groups, err = narrow(groups, s.only)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -74,6 +85,8 @@ Measures each group, saves it in place of its last results, and prints the table
 		return fmt.Errorf("--rounds %d is out of range: choose from 1 to %d", s.rounds, maxRounds)
 	case s.duration < 100*time.Millisecond || s.duration > 10*time.Minute:
 		return fmt.Errorf("--duration %v is out of range: choose from 100ms to 10m", s.duration)
+	case s.connections != 0 && (s.connections < edge.MinUsers || s.connections > maxConnections):
+		return fmt.Errorf("--connections %d is out of range: choose from %d to %d", s.connections, edge.MinUsers, maxConnections)
 	case s.render && flags.NArg() > 0:
 		return errors.New("--render shows all that is saved: name no group")
 	}

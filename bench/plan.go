@@ -69,12 +69,13 @@ var streamsStudy = group{"streams", slices.Concat(
 	beside("snapshot", bench.Options{Workload: "snapshot"}, peer.JetStreamAlone),
 	[]trial{ramify("coherent"), ramify("coherent --connections 1000")})}
 
-var studies = []group{streamsStudy, scaleStudy(), overloadStudy(), lossyStudy(), sizingStudy(), {"replay", []trial{ramify("replay")}}}
+var studies = []group{streamsStudy, linksStudy(), usersStudy, scaleStudy(), overloadStudy(), lossyStudy(), sizingStudy(), {"replay", []trial{ramify("replay")}}}
 
 var peersByKey = map[string][]*peer.Peer{
-	"nats":     {peer.NATS, peer.JetStreamSyncing, peer.JetStreamNotSyncing, peer.JetStreamAlone},
-	"redis":    {peer.Redis},
-	"rabbitmq": {peer.RabbitMQ},
+	"nats":       {peer.NATS, peer.JetStreamSyncing, peer.JetStreamNotSyncing, peer.JetStreamAlone},
+	"centrifugo": {peer.Centrifugo},
+	"redis":      {peer.Redis},
+	"rabbitmq":   {peer.RabbitMQ},
 }
 
 func peerKeys() []string { return slices.Sorted(maps.Keys(peersByKey)) }
@@ -113,7 +114,7 @@ func onPeer(load string, options bench.Options, p *peer.Peer, signal os.Signal) 
 // throughRedisDoor gives Ramify the load and the client that Redis is given.
 func throughRedisDoor(workload string) trial {
 	return trial{name: workload + " through --redis", measure: func(ctx context.Context, l *lab) (run, error) {
-		r, err := onPeer(workload, bench.Options{Workload: workload}, peer.RedisDoor(l.Binary), nil).measure(ctx, l)
+		r, err := onPeer(workload, bench.Options{Workload: workload}, peer.Ramify(l.Binary, peer.RedisDoor), nil).measure(ctx, l)
 		return run{Report: r.Report}, err
 	}}
 }
@@ -162,4 +163,31 @@ func trialsOf(groups []group) (trials []trial) {
 		trials = append(trials, g.trials...)
 	}
 	return trials
+}
+
+// narrow keeps only the named trials. A name leaves out that of its group: "ws" stands for "links ws".
+func narrow(groups []group, names []string) (narrowed []group, err error) {
+	if len(names) == 0 {
+		return groups, nil
+	}
+	var known []string
+	for _, g := range groups {
+		kept := group{name: g.name}
+		for _, t := range g.trials {
+			short := strings.TrimPrefix(t.name, g.name+" ")
+			known = append(known, short)
+			if slices.Contains(names, short) {
+				kept.trials = append(kept.trials, t)
+			}
+		}
+		if kept.trials != nil {
+			narrowed = append(narrowed, kept)
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("these groups have no row %.40q: choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	return narrowed, nil
 }

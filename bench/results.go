@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ramify-mq/ramify/bench/edge"
+	"github.com/ramify-mq/ramify/bench/peer"
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
@@ -35,6 +37,10 @@ type run struct {
 	// Version is a peer's.
 	Version string `json:"version,omitempty"`
 	bench.Report
+
+	// These belong to the studies of their names.
+	Links *peer.LinkCosts `json:"links,omitempty"`
+	Users *edge.Figures   `json:"users,omitempty"`
 
 	// PrimaryWireBytes is all that left the primary's network interface during the run.
 	PrimaryWireBytes uint64 `json:"primary_wire_bytes,omitempty"`
@@ -64,6 +70,9 @@ func (r run) summary() string {
 		return "FAILED: " + r.Failure
 	}
 	text := fmt.Sprintf("%s deliveries/s, median %s ms, p99 %s ms", number(r.DeliveriesPerSecond), number(r.P50Millis), number(r.P99Millis))
+	if r.Links != nil {
+		text += fmt.Sprintf(", %s µs, %s KiB, idle %s%%", number(r.Links.DeliveryMicros), number(r.Links.KiB), number(r.Links.IdlePercent))
+	}
 	if r.Signal != "" {
 		text += fmt.Sprintf(", pause %s ms", number(r.LongestPauseMillis))
 	}

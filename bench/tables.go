@@ -23,6 +23,8 @@ func tablesOf(saved results) (tables []table) {
 	}
 	add("workloads", workloadsTable, namesOf(workloads)...)
 	add("streams", streamsTable, "streams")
+	add("links", linksTable, "links")
+	add("users", usersTable, "users")
 	add("scale", scaleTable, "scale")
 	add("overload", overloadTable, "overload")
 	add("lossy", lossyTable, "lossy")

@@ -3,9 +3,6 @@ package peer
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -27,28 +24,7 @@ var NATS = &Peer{Name: "NATS", Find: installNATS, start: func(ctx context.Contex
 	return n.attachCore, err
 }}
 
-// installNATS builds the pinned version once, and keeps it under GOPATH.
-func installNATS(ctx context.Context) (string, error) {
-	missing := func(reason error, output []byte) error {
-		return fmt.Errorf("nats-server is missing: `go install %s` must work, and gave: %w %s", natsPackage, reason, output)
-	}
-	output, err := exec.CommandContext(ctx, "go", "env", "GOPATH").Output()
-	if err != nil {
-		return "", missing(err, nil)
-	}
-	gopath, _, _ := strings.Cut(strings.TrimSpace(string(output)), string(filepath.ListSeparator))
-	dir := filepath.Join(gopath, "ramify-tools", "nats-"+natsVersion)
-	program := filepath.Join(dir, "nats-server")
-	if _, err := os.Stat(program); err == nil {
-		return program, nil
-	}
-	install := exec.CommandContext(ctx, "go", "install", natsPackage)
-	install.Env = append(os.Environ(), "GOBIN="+dir)
-	if output, err := install.CombinedOutput(); err != nil {
-		return "", missing(err, output)
-	}
-	return program, nil
-}
+var installNATS = goInstall("nats-server", "nats-"+natsVersion, natsPackage)
 
 // natsServers has the addresses in the order of the processes.
 type natsServers struct {
@@ -90,9 +66,9 @@ func (n *natsServers) dial(s *session, first int) (*nats.Conn, error) {
 	return conn, err
 }
 
-func (n *natsServers) attachCore(_ context.Context, l Load, s *session) error {
+func (n *natsServers) attachCore(ctx context.Context, l Load, s *session) error {
 	subject := newName()
-	for c := range l.Connections {
+	err := load.Each(ctx, l.Connections, parallelDials, func(_ context.Context, c int) error {
 		conn, err := n.dial(s, 0)
 		if err != nil {
 			return err
@@ -103,9 +79,10 @@ func (n *natsServers) attachCore(_ context.Context, l Load, s *session) error {
 				return err
 			}
 		}
-		if err := conn.Flush(); err != nil {
-			return err
-		}
+		return conn.Flush()
+	})
+	if err != nil {
+		return err
 	}
 	conn, err := n.dial(s, 0)
 	s.producer = natsProducer{conn, subject}

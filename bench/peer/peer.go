@@ -1,4 +1,5 @@
 // Package peer starts other brokers on loopback, and gives them the loads of ramify bench through their official clients.
+// Where a load is the same for Ramify and for them, Ramify is started as a peer too.
 package peer
 
 import (
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
@@ -19,6 +21,8 @@ const (
 	// prefetch is the default window of a Ramify consumer.
 	prefetch    = 1000
 	clusterSize = 3
+	// parallelDials bounds the connections that are being opened.
+	parallelDials = 16
 	// patience is long because a load hears of progress only at each eighth of its window.
 	patience = time.Minute
 )
@@ -29,7 +33,7 @@ type Peer struct {
 	// SlowToStart asks that the servers be kept from one run to the next.
 	SlowToStart bool
 
-	// Find returns the path of the server program, or says how to get it. It installs nats-server if need be.
+	// Find returns the path of the server program, or says how to get it. It installs one that is written in Go if need be.
 	Find  func(context.Context) (string, error)
 	start func(ctx context.Context, program string, r *Running) (attach, error)
 }
@@ -55,9 +59,25 @@ type session struct {
 	pause  *load.Pause
 	// cleanUps run last first.
 	cleanUps []func()
+	mu       sync.Mutex
 }
 
-func (s *session) onClose(cleanUp func()) { s.cleanUps = append(s.cleanUps, cleanUp) }
+// onClose may be called by several goroutines at once.
+func (s *session) onClose(cleanUp func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cleanUps = append(s.cleanUps, cleanUp)
+}
+
+// connectEach gives every consumer a connection of its own. Those that open makes last until its context ends, or hangUp is called.
+func (s *session) connectEach(ctx context.Context, open func(ctx context.Context, hangUp func(), i int) (load.Consumer, error)) error {
+	ctx, hangUp := context.WithCancel(ctx)
+	s.onClose(hangUp)
+	return load.Each(ctx, len(s.consumers), parallelDials, func(_ context.Context, i int) (err error) {
+		s.consumers[i], err = open(ctx, hangUp, i)
+		return err
+	})
+}
 
 func (s *session) close() {
 	for _, cleanUp := range slices.Backward(s.cleanUps) {

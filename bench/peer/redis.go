@@ -10,7 +10,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ramify-mq/ramify/cmd/ramify/bench/load"
-	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 )
 
 // Redis is pub/sub on one server, which stores nothing and drops no slow subscriber.
@@ -39,21 +38,6 @@ func startRedis(ctx context.Context, program string, r *Running) (attach, error)
 	})
 }
 
-// RedisDoor is three Ramify nodes, and one proxy that Redis's client takes for Redis.
-func RedisDoor(binary string) *Peer {
-	return &Peer{Name: "Ramify's Redis door", start: startRedisDoor, Find: func(context.Context) (string, error) { return binary, nil }}
-}
-
-func startRedisDoor(ctx context.Context, binary string, r *Running) (_ attach, err error) {
-	if r.cluster, err = launch.Start(ctx, launch.Config{Binary: binary, Dir: r.dir, Nodes: clusterSize}); err != nil {
-		return nil, err
-	}
-	door := redisServer{addr: address(r.reservePort()), password: r.cluster.AdminToken}
-	_, err = r.cluster.AddProxy(ctx, launch.ProxyConfig{Flags: []string{"--redis", door.addr}})
-	r.processes = r.cluster.Processes()
-	return door.attach, err
-}
-
 func (r redisServer) newClient() *redis.Client {
 	return redis.NewClient(&redis.Options{Addr: r.addr, Password: r.password, Protocol: 2, ReadTimeout: startPatience, MaxRetries: -1})
 }
@@ -64,13 +48,12 @@ func (r redisServer) attach(ctx context.Context, l Load, s *session) error {
 	}
 	client, channel := r.newClient(), newName()
 	s.onClose(func() { client.Close() })
-	for i := range s.consumers {
+	s.producer = &redisProducer{client: client, channel: channel, waiting: make(chan []byte, l.Window), ended: make(chan struct{})}
+	return s.connectEach(ctx, func(ctx context.Context, _ func(), _ int) (load.Consumer, error) {
 		subscription := client.Subscribe(ctx, channel)
 		s.onClose(func() { subscription.Close() })
-		if _, err := subscription.Receive(ctx); err != nil {
-			return err
-		}
-		s.consumers[i] = func(ctx context.Context, tally *load.Tally) error {
+		_, err := subscription.Receive(ctx)
+		return func(ctx context.Context, tally *load.Tally) error {
 			defer context.AfterFunc(ctx, func() { subscription.Close() })()
 			var body []byte
 			for {
@@ -81,10 +64,8 @@ func (r redisServer) attach(ctx context.Context, l Load, s *session) error {
 				body = append(body[:0], m.Payload...)
 				tally.Delivered(body)
 			}
-		}
-	}
-	s.producer = &redisProducer{client: client, channel: channel, waiting: make(chan []byte, l.Window), ended: make(chan struct{})}
-	return nil
+		}, err
+	})
 }
 
 // redisProducer sends in one pipeline all that was put while the last was on its way.

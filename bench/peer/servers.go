@@ -5,10 +5,13 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
@@ -32,6 +35,8 @@ type Running struct {
 	reserved  []*ports.Reservation
 	// cluster is nil unless the processes are Ramify's.
 	cluster *launch.Cluster
+	// proxyHTTP is then the address of the proxy's HTTP listener.
+	proxyHTTP string
 	// setUpErr is the first failure of reservePort, writeFile or run. After it nothing is run or awaited, and Start fails.
 	setUpErr error
 }
@@ -114,3 +119,47 @@ func onPath(program, advice string) (string, error) {
 
 // newName is short, since the peers send it with every message.
 func newName() string { return rand.Text()[:4] }
+
+// goInstall finds a program by building its pinned version once, and keeps it in a directory of that name under GOPATH.
+func goInstall(name, dirName, pinned string) func(context.Context) (string, error) {
+	missing := func(reason error, output []byte) error {
+		return fmt.Errorf("%s is missing: `go install %s` must work, and gave: %w %s", name, pinned, reason, output)
+	}
+	return func(ctx context.Context) (string, error) {
+		output, err := exec.CommandContext(ctx, "go", "env", "GOPATH").Output()
+		if err != nil {
+			return "", missing(err, nil)
+		}
+		gopath, _, _ := strings.Cut(strings.TrimSpace(string(output)), string(filepath.ListSeparator))
+		dir := filepath.Join(gopath, "ramify-tools", dirName)
+		program := filepath.Join(dir, name)
+		if _, err := os.Stat(program); err == nil {
+			return program, nil
+		}
+		install := exec.CommandContext(ctx, "go", "install", pinned)
+		install.Env = append(os.Environ(), "GOBIN="+dir)
+		if output, err := install.CombinedOutput(); err != nil {
+			return "", missing(err, output)
+		}
+		return program, nil
+	}
+}
+
+// call makes an HTTP request, and returns the body of an answer of 200. The caller closes it, or ends ctx.
+func call(ctx context.Context, method, url, authorization string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, body)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", authorization)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10))
+		return nil, fmt.Errorf("%s answered %s: %s", url, response.Status, text)
+	}
+	return response.Body, nil
+}
