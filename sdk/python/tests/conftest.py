@@ -16,6 +16,7 @@ class Node:
     def __init__(self, program: str, address: str, url: str, admin: str) -> None:
         self.program, self.address, self.url, self.admin = program, address, url, admin
         self.token = self.run("invite", "client")
+        self.run("domain", "apply", "priority", "--retry-delay", "10ms")
 
     def run(self, *arguments: str) -> str:
         environment = {**os.environ, "RAMIFY_TOKEN": self.admin}

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 from ._client import Core
-from ._errors import Invalid
+from ._errors import Error, Invalid
 from ._link import Link
 from ._message import Fields, encode
 from ._subscriber import Following, Heard
@@ -21,6 +21,7 @@ V = TypeVar("V")
 _INVALIDATION_TOPIC = "ramify.invalidate"
 # A load that a caller gives up on at this age may be hung, so the next caller starts another.
 _OVERDUE_SECONDS = 1.0
+_MAX_KEY_BYTES = 1024
 
 
 class _Load(Generic[V]):
@@ -71,15 +72,15 @@ class Values(Following, Generic[V]):
             self.values.clear()
             self._loads.clear()
 
-    def forget(self) -> None:
-        super().forget()
-        if self.stopping:
-            self.drop("")
+    def end(self, error: Error | None = None) -> None:
+        super().end(error)
+        self.drop("")
 
     async def get(self, key: str) -> V:
         if not isinstance(key, str):
             raise Invalid(f"a cache's key is a str, not {type(key).__name__}: no invalidation could name {key!r}")
-        while True:
+        # No invalidation could name a longer key, so its value is never kept.
+        while len(key.encode(errors="replace")) <= _MAX_KEY_BYTES:
             with self.link.lock:
                 if not self.live:
                     break

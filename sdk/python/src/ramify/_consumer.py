@@ -16,6 +16,7 @@ from ._waiting import Signal
 # How long the application has to settle what it took, once it has left the loop that owned the consumer.
 _LEFT_SECONDS = 10.0
 _MAX_REASON_BYTES = 1024
+_MAX_DELAY_SECONDS = 24 * 3600
 
 
 class Held(Message):
@@ -117,7 +118,7 @@ class Consumption(Subscription):
 
     def settle(self, delivery: Held, verdict: str, reason: str = "", delay: float | None = None) -> bool:
         """Queue a verdict, if the delivery is still held."""
-        details: Frame = {} if delay is None else {"delay": max(round(delay * 1000), 0)}
+        details: Frame = {} if delay is None else {"delay": round(min(max(delay, 0), _MAX_DELAY_SECONDS) * 1000)}
         if reason:
             details["reason"] = str(reason).encode(errors="replace")[:_MAX_REASON_BYTES].decode(errors="ignore")
         with self.link.lock:

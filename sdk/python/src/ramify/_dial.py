@@ -19,6 +19,8 @@ from ._errors import Invalid, Unauthorized
 
 T = TypeVar("T")
 
+# Old versions of websockets wait a few times this long for a frozen server, even when they are cancelled.
+_CLOSE_SECONDS = 0.25
 _MAX_CA_BYTES = 16 << 10
 _MAX_FRAME_BYTES = 256 << 20
 
@@ -92,7 +94,7 @@ class Dialer:
     async def open(self, target: str, token: str, timeout: float) -> Any:
         """Return a WebSocket to a server that is verified. Its class depends on the version of websockets."""
         options: dict[str, Any] = {"subprotocols": ["ramify.msgpack"], "max_size": _MAX_FRAME_BYTES}
-        options.update(compression=None, ping_interval=None, open_timeout=None)
+        options.update(compression=None, ping_interval=None, open_timeout=None, close_timeout=_CLOSE_SECONDS)
         if self.urls:
             if self._tls and target.startswith("wss:"):
                 options["ssl"] = self._tls
@@ -117,10 +119,10 @@ def _fetch_root(address: str, fingerprint: str, timeout: float) -> ssl.SSLContex
     connection = http.client.HTTPSConnection(address, timeout=timeout, context=unchecked)
     try:
         connection.request("GET", "/v1/ca")
-        answer = connection.getresponse()
-        if answer.status != 200:
-            raise OSError(f"/v1/ca answered {answer.status} {answer.reason}")
-        certificate = ssl.PEM_cert_to_DER_cert(answer.read(_MAX_CA_BYTES).decode())
+        with connection.getresponse() as answer:
+            if answer.status != 200:
+                raise OSError(f"/v1/ca answered {answer.status} {answer.reason}")
+            certificate = ssl.PEM_cert_to_DER_cert(answer.read(_MAX_CA_BYTES).decode())
     finally:
         connection.close()
     if base64.urlsafe_b64encode(hashlib.sha256(certificate).digest()).decode().rstrip("=") != fingerprint:

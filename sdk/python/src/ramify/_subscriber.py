@@ -108,7 +108,7 @@ class Listening(Subscription):
         if self._buffered > _BROADCAST_BUFFER_BYTES:
             self._waiting.clear()
             self._buffered = 0
-            self._add_gap({"reason": "the subscriber was too slow", "live": True})
+            self._add_gap({"reason": "the subscriber was too slow", "live": frame.get("live", True)})
         # Of several `live` in a row only the last matters.
         if frame.get("op") == "live" and self._waiting and self._waiting[-1].frame.get("op") == "live" and not self._snapshot:
             self._waiting.pop()
