@@ -86,7 +86,10 @@ func TrimCursor(text string) string { return strings.TrimSpace(strings.TrimPrefi
 
 // ParseCursor reads what String wrote.
 func ParseCursor(text string) (Cursor, error) {
-	place, _, _ := strings.Cut(TrimCursor(text), ScopeMark)
+	place := TrimCursor(text)
+	if scope := ScopeOf(place); scope != "" {
+		place = strings.TrimSuffix(place, ScopeMark+scope)
+	}
 	encoded, prefixed := strings.CutPrefix(place, CursorPrefix)
 	all, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
 	if size := len(all) - crc32.Size; prefixed && err == nil && size > 0 && binary.LittleEndian.Uint32(all[size:]) == crc32.ChecksumIEEE(all[:size]) {
