@@ -1,12 +1,14 @@
 package grants
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
+	"github.com/ramify-mq/ramify/test/support/wsclient"
 )
 
 // resumed is what a reader has had: its cursor before anything, the bodies with "gap" for a gap, and the cursors that it has at the end.
@@ -46,17 +48,36 @@ func (s site) resumeEvents(token, queue, from string) (r resumed) {
 	}
 }
 
+func (s site) resumeWebSocket(token, queue, from string) (r resumed) {
+	c, placed, err := s.ask(token, wsclient.Msgpack, wsclient.Frame{"op": "listen", "queue": queue, "from": from, "paced": true})
+	s.Check(err)
+	// Before a gap the door sends no cursor, and the client keeps its own.
+	r.first = cmp.Or(placed.Text("cursor"), from)
+	for {
+		frame := c.Next()
+		if frame.Text("op") == "gap" {
+			r.add("", true)
+		}
+		for _, m := range frame.List("messages") {
+			if !r.add(m.Text("body"), false) {
+				r.last = []string{m.Text("cursor")}
+				return r
+			}
+		}
+	}
+}
+
 func TestAReaderOfStateGetsAGapWhenItsGrantsHaveChanged(t *testing.T) {
 	s := newSite(t)
 	const own = "D/board?topic=user.7.#"
 	narrow, renewed, wider, whole := s.invite(own), s.invite(own+" D/other"), s.invite(own+" D/board?topic=public.#"), s.invite("D")
 	writer := s.Dial()
 	for _, queue := range []string{state, stream} {
-		// Either reader takes the other's cursors.
-		cursors := slices.Concat(s.resumeClient(narrow, queue, "oldest").last, s.resumeEvents(narrow, queue, "oldest").last)
+		// Each reader takes the others' cursors.
+		cursors := slices.Concat(s.resumeClient(narrow, queue, "oldest").last, s.resumeEvents(narrow, queue, "oldest").last, s.resumeWebSocket(narrow, queue, "oldest").last)
 		ofWhole := s.resumeClient(whole, queue, "oldest").last[0]
 		Must(s.Producer(writer, queue).Put(s.Ctx, client.Message{Topic: "user.7.score", Key: "k", Body: []byte("user.7.score")}))(t)
-		for name, resume := range map[string]func(token, queue, from string) resumed{"the Go client": s.resumeClient, "events": s.resumeEvents} {
+		for name, resume := range map[string]func(token, queue, from string) resumed{"the Go client": s.resumeClient, "events": s.resumeEvents, "a WebSocket": s.resumeWebSocket} {
 			want := func(what, token, from string, entries []string) resumed {
 				bodies := topics[5:]
 				if entries != nil && queue == state {
