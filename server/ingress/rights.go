@@ -86,7 +86,8 @@ func (r *rights) refusePut(put *wire.Put) *model.Error {
 		return model.Errorf(model.CodeForbidden, "an earlier put of this producer to %s had a topic that the token may not put", r.queue)
 	}
 	var m wire.Message
-	for rest, ok := put.Batch, true; len(rest) > 0; {
+	for rest := put.Batch; len(rest) > 0; {
+		var ok bool
 		rest, ok = m.Decode(rest)
 		if !ok {
 			return model.Errorf(model.CodeInvalid, "a put to %s is malformed", r.queue)

@@ -42,6 +42,7 @@ const (
 var callers = map[string]string{
 	"status": admins, "checkup": admins, "tree": admins, "why": admins, "consumer.kick": admins,
 	"invite": admins, "token.ls": admins, "token.revoke": admins,
+	"issuer.add": admins, "issuer.ls": admins, "issuer.rm": admins,
 	"queue.ls": admins, "queue.info": admins, "queue.purge": admins, "queue.redrive": admins, "queue.rm": admins,
 	"queue.search": admins, "console.ticket": admins, "topology.search": nobody,
 	"app.add": admins, "app.seek": admins, "app.rm": admins,
