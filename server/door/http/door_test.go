@@ -16,6 +16,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/server"
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
+	"github.com/ramify-mq/ramify/server/ingress"
 	"github.com/ramify-mq/ramify/test/support/program"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
@@ -97,7 +98,16 @@ func TestTheDoor(t *testing.T) {
 }
 
 func (d door) atNewProxy(name string, origins ...string) door {
-	config := server.ProxyConfig{Config: server.Config{Settings: server.Settings{Name: name, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", HTTPOrigins: origins}, Join: d.Invite("proxy")}}
+	return d.atProxyWith(server.Settings{Name: name, HTTPOrigins: origins})
+}
+
+func (d door) atProxyWithOneConnection(name string) door {
+	return d.atProxyWith(server.Settings{Name: name, Limits: ingress.Limits{MaxConnections: 1}})
+}
+
+func (d door) atProxyWith(settings server.Settings) door {
+	settings.Listen, settings.HTTP = "127.0.0.1:0", "127.0.0.1:0"
+	config := server.ProxyConfig{Config: server.Config{Settings: settings, Join: d.Invite("proxy")}}
 	d.proxy = &Proxy{Proxy: Must(server.StartProxy(d.Ctx, config))(d.T)}
 	d.T.Cleanup(func() {
 		d.proxy.Close()

@@ -38,10 +38,16 @@ func (g *Gateway) events(x *exchange) error {
 	if err := x.token.Narrow(x.queue, &options); err != nil {
 		return err
 	}
-	ctx, end, err := g.beginWaiting(x)
-	if err != nil {
-		return err
+	if g.AdmitStream != nil {
+		free, err := g.AdmitStream(x.w, x.r)
+		if err != nil {
+			return door.Refuse(door.CodeLimit, "%v", err)
+		}
+		defer free()
 	}
+	g.streams.Add(1)
+	defer g.streams.Add(-1)
+	ctx, end := g.beginWaiting(x)
 	defer end()
 	s := &stream{exchange: x, written: make(chan struct{}, 1), id: noCursor}
 	if err := s.subscribe(ctx, options); err != nil {

@@ -52,13 +52,13 @@ func aReaderIsAskedToComeBack(t *testing.T, d door) {
 		request.Header.Set("Accept", "text/event-stream")
 		return request
 	}
-	full := d.limited(func(l *httpdoor.Limits) { l.Waiting = 1 })
+	full := d.atProxyWithOneConnection("back")
 	if e := full.open(asReader(full, path)).nextEvent(); e.name != "live" || e.id == "" {
 		t.Errorf("a new stream began with %+v", e)
 	}
 	turnedAway := full.open(asReader(full, path))
 	gap := turnedAway.nextEvent()
-	if gap.name != "gap" || gap.id == "" || !strings.Contains(gap.data, "which is the limit") || !strings.Contains(gap.data, `"live":false`) {
+	if gap.name != "gap" || gap.id == "" || !strings.Contains(gap.data, "--max-connections") || !strings.Contains(gap.data, `"live":false`) {
 		t.Errorf("a reader at a full server got %+v", gap)
 	}
 	if rest := Must(io.ReadAll(turnedAway))(t); len(rest) > 0 {

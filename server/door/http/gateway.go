@@ -29,6 +29,8 @@ type Config struct {
 	Ready func() error
 	// Admit, if set, sees each request whose token is good. After an error, its connection is told so and closed.
 	Admit func(*http.Request) error
+	// AdmitStream, if set, counts an event stream among the server's connections until free is called, or says that there is no room.
+	AdmitStream func(http.ResponseWriter, *http.Request) (free func(), err error)
 	// Origins have passed CheckOrigin.
 	Origins []string
 	Limits  Limits
@@ -44,8 +46,9 @@ type Gateway struct {
 	stopping context.Context
 	stop     context.CancelFunc
 	closed   atomic.Bool
-	// waiting counts the polls and streams.
-	waiting tally.Quota
+	// polls and streams count those that are open.
+	polls   tally.Quota
+	streams atomic.Int64
 	// bodies is charged for the bodies of requests.
 	bodies  *budget.Account
 	pollers *pollerTable
@@ -75,7 +78,7 @@ func IsEventsPath(path string) bool {
 // New makes a Gateway, which must be closed.
 func New(config Config) *Gateway {
 	g := &Gateway{Config: config, mux: http.NewServeMux(), bodies: config.Memory.Account(budget.DoorsIn)}
-	g.waiting.Limit = int64(config.Limits.Waiting)
+	g.polls.Limit = int64(config.Limits.Polls)
 	g.stopping, g.stop = context.WithCancel(context.Background())
 	g.pollers = &pollerTable{stopping: g.stopping, limits: config.Limits, memory: config.Memory,
 		leaseRecords: config.Memory.Account(budget.Leases), pollers: map[pollerKey]*poller{}, leases: map[string]*lease{}}
@@ -191,11 +194,8 @@ func (g *Gateway) patience() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), g.Limits.Patience)
 }
 
-// beginWaiting admits a poll or a stream. Its context ends when the caller goes, its token ends, or the gateway stops.
-func (g *Gateway) beginWaiting(x *exchange) (_ context.Context, end func(), err error) {
-	if !g.waiting.Take(1) {
-		return nil, nil, door.Refuse(door.CodeLimit, "%d polls and event streams are open here, which is the limit: use another proxy", g.Limits.Waiting)
-	}
+// beginWaiting starts a poll or a stream. Its context ends when the caller goes, its token ends, or the gateway stops.
+func (g *Gateway) beginWaiting(x *exchange) (_ context.Context, end func()) {
 	ctx, cancel := context.WithCancel(x.r.Context())
 	forgetStop := context.AfterFunc(g.stopping, cancel)
 	forgetToken := context.AfterFunc(x.token.Context(), cancel)
@@ -208,9 +208,11 @@ func (g *Gateway) beginWaiting(x *exchange) (_ context.Context, end func(), err 
 		forgetStop()
 		forgetToken()
 		cancel()
-		g.waiting.Free(1)
-	}, nil
+	}
 }
+
+// Streams is the number of event streams that are open.
+func (g *Gateway) Streams() int { return int(g.streams.Load()) }
 
 // Stop ends polls and event streams, now and from now on. Puts and settles go on.
 func (g *Gateway) Stop() { g.stop() }

@@ -42,10 +42,11 @@ func (g *Gateway) get(x *exchange) error {
 	if err := cmp.Or(request.check(), g.pollers.checkRoomForLease()); err != nil {
 		return err
 	}
-	ctx, end, err := g.beginWaiting(x)
-	if err != nil {
-		return err
+	if !g.polls.Take(1) {
+		return door.Refuse(door.CodeLimit, "%d polls are open here, which is the limit: use another proxy", g.Limits.Polls)
 	}
+	defer g.polls.Free(1)
+	ctx, end := g.beginWaiting(x)
 	defer end()
 	p, err := g.pollers.join(pollerKey{x.token, x.queue, request.wants})
 	if errors.Is(err, leaf.ErrWrongMode) {

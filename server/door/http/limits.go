@@ -4,8 +4,8 @@ import "time"
 
 // Limits bounds a Gateway. docs/other-languages.md states them.
 type Limits struct {
-	// Pollers, Leases and Waiting (polls and event streams) are counts for the whole gateway.
-	Pollers, Leases, Waiting int
+	// Pollers, Leases and Polls are counts for the whole gateway.
+	Pollers, Leases, Polls int
 	// RequestBytes bounds the memory of one request.
 	RequestBytes int
 	// Patience is how long a request waits for the cluster.
@@ -22,7 +22,7 @@ type Limits struct {
 }
 
 // DefaultLimits leaves the listener some connections for requests that do not wait.
-var DefaultLimits = Limits{Pollers: 4096, Leases: 100_000, Waiting: 3500, RequestBytes: 256 << 20,
+var DefaultLimits = Limits{Pollers: 4096, Leases: 100_000, Polls: 3500, RequestBytes: 256 << 20,
 	Patience: 20 * time.Second, Linger: 15 * time.Second, Handover: time.Second,
 	ReadStall: 5 * time.Second, WriteStall: 10 * time.Second, CursorEvery: time.Minute}
 

@@ -146,7 +146,7 @@ func tablesHaveLimits(t *testing.T, d door) {
 	d.Check(d.Admin.RevokeToken(d.Ctx, revoked.token))
 	d.Await("a revoked token's lease has made room", func() bool { return d.post(q+"2/get", "").bodies() == "a" })
 
-	d = d.limited(func(l *httpdoor.Limits) { l.Waiting = 1 })
+	d = d.limited(func(l *httpdoor.Limits) { l.Polls = 0 })
 	d.events("broadcast/tables/events")
 	d.expect("limit", q+"/get", "")
 	d.put(q, "puts pass")

@@ -142,7 +142,7 @@ func aVoidCursorGetsAGap(t *testing.T, d door) {
 
 func aReaderThatIsTurnedAwayKeepsItsPlace(t *testing.T, d door) {
 	const path = "stream/away/events"
-	full := d.limited(func(l *httpdoor.Limits) { l.Waiting = 1 })
+	full := d.atProxyWithOneConnection("away")
 	cursor := full.events(path).nextEvent().id
 	text := string(Must(io.ReadAll(full.reconnect(path, cursor)))(t))
 	if strings.Count(text, "\n\n") != 1 || !strings.Contains(text, "event: live\nid: "+cursor+"\n"+`data: {"live":false,"reason":`) {
