@@ -1,21 +1,31 @@
 package server
 
 import (
-	"cmp"
-	"crypto/tls"
-	"fmt"
-	"net"
+	"slices"
+	"strings"
 	"sync"
+	"time"
 
-	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/server/door"
-	"github.com/ramify-mq/ramify/server/door/redis"
-	"github.com/ramify-mq/ramify/server/web"
+	"github.com/ramify-mq/ramify/server/metrics"
 )
 
+// openDoor is what a server needs of each of its doors, whatever the protocol.
+// Doors are added to Server.openDoors only while the server starts, before it admits anybody.
+type openDoor interface {
+	// nameAt is what operators call the door, or "" if its users cannot reach that queue.
+	nameAt(queue string) string
+	// measure adds its counts to the metrics.
+	measure(*metrics.Snapshot)
+	// Drain takes no more work, and answers what has come in. Each of its steps waits for patience at most.
+	Drain(patience time.Duration)
+	// Close ends all its connections at once, and waits for them.
+	Close()
+}
+
 // startDoors makes what the doors share. It connects to the ingress when a door first needs it.
-// It starts no door: listenRedis and mountGateway do that.
+// It opens no door.
 func (s *Server) startDoors() {
 	listener := newLocalListener()
 	s.doors = door.NewBroker(door.Config{Authenticate: s.ingress.AuthenticateAtDoor, Now: s.proc.Now, Dial: listener.dial, Memory: s.budget})
@@ -27,13 +37,17 @@ func (s *Server) startDoors() {
 	})
 }
 
-// doorAt returns the client name that an operator sees for the doors' consumers of a queue. All doors share one attachment
-// to each queue, so the server cannot tell which door a consumer came by. It takes every queue but Redis's to be the HTTP door's.
+// doorAt returns the client name that an operator sees for the doors' consumers of a queue, such as http+websocket.
+// All doors share one attachment to each queue, so it names every door that a consumer may have come by.
 func (s *Server) doorAt(queue string) string {
-	if ofRedis := cmp.Or(s.config.RedisQueue, redis.Queue); queue == ofRedis || queue == model.RosterOf(ofRedis) {
-		return "redis"
+	var names []string
+	for _, d := range s.openDoors {
+		if name := d.nameAt(queue); name != "" {
+			names = append(names, name)
+		}
 	}
-	return admin.HTTPClient
+	slices.Sort(names)
+	return strings.Join(names, admin.DoorSeparator)
 }
 
 // Doors is the cluster as this server's doors see it.
@@ -42,55 +56,8 @@ func (s *Server) Doors() *door.Broker { return s.doors }
 // drainDoors answers the requests and commands that have come in, while the links upward are still open.
 func (s *Server) drainDoors() {
 	var draining sync.WaitGroup
-	draining.Go(func() { s.webSockets.Drain(drainPatience) })
-	if s.redis != nil {
-		draining.Go(func() { s.redis.Drain(drainPatience) })
-	}
-	if s.mainPort != nil {
-		draining.Go(func() { s.mainPort.Drain(drainPatience) })
-	}
-	if s.http != nil {
-		draining.Go(s.http.drain)
+	for _, d := range s.openDoors {
+		draining.Go(func() { d.Drain(drainPatience) })
 	}
 	draining.Wait()
-}
-
-// redisOff is the value of Config.Redis for no listener.
-const redisOff = "off"
-
-// Redis is the address of its Redis listener, or "" if it has none.
-func (s *Server) Redis() string {
-	if s.redis == nil {
-		return ""
-	}
-	return s.redis.Addr()
-}
-
-func (s *Server) listenRedis() error {
-	if cmp.Or(s.config.Redis, redisOff) == redisOff {
-		return nil
-	}
-	if err := s.loadUserCertificate(); err != nil {
-		return err
-	}
-	listener, err := net.Listen("tcp", s.config.Redis)
-	if err != nil {
-		return fmt.Errorf("--redis: %w", err)
-	}
-	limits := s.config.OrDefaults()
-	config := redis.Config{Broker: s.doors, Queue: s.config.RedisQueue, Memory: s.budget, Limits: redis.DefaultLimits, Logger: s.proc.Logger.Named("redis")}
-	config.Connections = limits.MaxConnections
-	config.Strangers = limits.MaxHandshakes
-	config.Subscriptions = limits.MaxConsumers
-	config.CommandBytes = min(config.CommandBytes, s.config.largestRequest())
-	if s.userCertificate != nil || !web.OnLoopback(listener) {
-		config.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-		config.TLS.GetCertificate, err = s.httpCertificate()
-		if err != nil {
-			listener.Close()
-			return err
-		}
-	}
-	s.redis = redis.Serve(s.descriptors.Listen(listener), config)
-	return nil
 }

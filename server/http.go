@@ -37,7 +37,8 @@ const (
 	drainPatience = time.Second
 )
 
-// httpListener is a server's HTTP listener, with the handlers that have to be closed. All that it serves is in routes.go.
+// httpListener is a server's HTTP listener, with the handlers that have to be closed. It is an openDoor.
+// All that it serves is in routes.go.
 type httpListener struct {
 	server    *Server
 	addr      *net.TCPAddr
@@ -85,6 +86,7 @@ func (s *Server) listenHTTP() (err error) {
 	}
 	h.web = web.Serve(s.descriptors.Listen(listener), config, s.proc.Fail)
 	s.http = h
+	s.openDoors = append(s.openDoors, h)
 	return nil
 }
 

@@ -34,7 +34,7 @@ func (s *Server) serveMainPort() *transport.WebListener {
 	// No connection is kept for a second request, so each is a newcomer until it ends or becomes a WebSocket.
 	config.Limits.Connections = 0
 	config.Exempt = func(*http.Request) bool { return true }
-	s.mainPort = web.Serve(listener, config, s.proc.Fail)
+	s.webSockets.mainPort = web.Serve(listener, config, s.proc.Fail)
 	return listener
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/tally"
+	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/server/console"
 	httpdoor "github.com/ramify-mq/ramify/server/door/http"
 	"github.com/ramify-mq/ramify/server/ingress"
@@ -74,7 +75,8 @@ func (h *httpListener) mountGateway(mux *http.ServeMux) {
 		}
 		return nil
 	}
-	h.gateway = httpdoor.New(httpdoor.Config{Broker: h.server.doors, Ready: ready, Admit: h.admit, Origins: h.server.config.origins(), Limits: limits, Memory: h.server.budget})
+	h.gateway = httpdoor.New(httpdoor.Config{Broker: h.server.doors, Ready: ready, Admit: h.admit, AdmitStream: h.admitStream,
+		Origins: h.server.config.origins(), Limits: limits, Memory: h.server.budget})
 	h.server.proc.Go(func() {
 		<-h.server.proc.Context().Done()
 		h.gateway.Close()
@@ -88,11 +90,29 @@ func (h *httpListener) admit(r *http.Request) error {
 	return h.server.ingress.KeepClientSocket(web.ConnOf(r))
 }
 
-// drain lets puts and settles finish. Then it closes the gateway's pollers, so that leased messages go to others at once.
-func (h *httpListener) drain() {
+// admitStream moves an event stream's connection from the listener's limit to --max-connections.
+func (h *httpListener) admitStream(w http.ResponseWriter, r *http.Request) (free func(), err error) {
+	free, err = h.server.ingress.AdmitClient(web.ConnOf(r))
+	if err == nil {
+		web.Detach(w, r)
+	}
+	return free, err
+}
+
+func (*httpListener) nameAt(string) string { return admin.HTTPClient }
+
+func (h *httpListener) measure(m *metrics.Snapshot) {
+	m.HTTPConnections = h.web.Connections()
+	m.EventStreams = h.gateway.Streams()
+}
+
+func (h *httpListener) Close() { h.web.Close() }
+
+// Drain lets puts and settles finish. Then it closes the gateway's pollers, so that leased messages go to others at once.
+func (h *httpListener) Drain(patience time.Duration) {
 	h.gateway.Stop()
-	h.web.Drain(drainPatience)
-	waiting, closed := context.WithTimeout(context.Background(), drainPatience)
+	h.web.Drain(patience)
+	waiting, closed := context.WithTimeout(context.Background(), patience)
 	go func() {
 		defer closed()
 		h.gateway.Close()
@@ -122,7 +142,7 @@ func (s *Server) whyUnready(ctx context.Context) string {
 // snapshot gathers the metrics of all parts.
 func (s *Server) snapshot() *metrics.Snapshot {
 	m := &metrics.Snapshot{Name: s.Name(), Role: string(s.proc.Identity.Member().Role), Ready: s.whyUnready(s.proc.Context()) == "",
-		Traffic: tally.Book{}, Connections: map[metrics.Connection]int{}, HTTPConnections: s.http.web.Connections(), Memory: s.budget,
+		Traffic: tally.Book{}, Connections: map[metrics.Connection]int{}, Memory: s.budget,
 		Expiries: map[string]time.Time{"cluster": s.proc.Identity.Expires()}}
 	s.ingress.Links(func(role auth.Role, kind string) {
 		m.Connections[metrics.Connection{Role: string(role), Transport: kind}]++
@@ -133,8 +153,8 @@ func (s *Server) snapshot() *metrics.Snapshot {
 			m.Expiries["http"] = leaf.NotAfter
 		}
 	}
-	if s.redis != nil {
-		m.Redis = s.redis.Counts()
+	for _, d := range s.openDoors {
+		d.measure(m)
 	}
 	s.role.measure(m)
 	m.AddLoops(s.loops, s.proc.View())

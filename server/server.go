@@ -20,7 +20,6 @@ import (
 	"github.com/ramify-mq/ramify/server/disk"
 	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/redis"
-	"github.com/ramify-mq/ramify/server/door/ws"
 	"github.com/ramify-mq/ramify/server/ingress"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/server/membership"
@@ -45,12 +44,11 @@ type Server struct {
 	ingress     *ingress.Ingress
 	admin       *admin.Service
 	doors       *door.Broker
-	webSockets  *ws.Door
+	webSockets  *webSocketDoor
 
 	listeners []transport.Listener
 	local     *localListener
-	// mainPort serves HTTP beside the links. It is nil on a test's Network.
-	mainPort *web.Server
+	openDoors []openDoor
 	// Each of these is nil without its flag.
 	http            *httpListener
 	redis           *redis.Door
@@ -212,14 +210,8 @@ func (s *Server) Close() {
 		for _, listener := range s.listeners {
 			listener.Close()
 		}
-		if s.mainPort != nil {
-			s.mainPort.Close()
-		}
-		if s.http != nil {
-			s.http.web.Close()
-		}
-		if s.redis != nil {
-			s.redis.Close()
+		for _, d := range s.openDoors {
+			d.Close()
 		}
 		s.proc.Wait()
 		s.role.release(s.proc.Logger)

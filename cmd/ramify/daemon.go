@@ -58,7 +58,7 @@ func (d *daemonFlags) addFlags(cmd *cobra.Command) {
 	addLimit := func(limit *int, name, usage string, byDefault int) {
 		flags.Var((*positiveCount)(limit), name, usage+" (default "+strconv.Itoa(byDefault)+")")
 	}
-	addLimit(&d.config.MaxConnections, "max-connections", "the most connections of clients", ingress.DefaultMaxConnections)
+	addLimit(&d.config.MaxConnections, "max-connections", "the most connections of clients, with WebSockets and event streams", ingress.DefaultMaxConnections)
 	addLimit(&d.config.MaxConsumers, "max-consumers", "the most consumers and subscriptions of those clients", ingress.DefaultMaxConsumers)
 	addLimit(&d.config.MaxHandshakes, "max-handshakes", "the most connections that have yet to show a token", ingress.DefaultMaxHandshakes)
 }
@@ -84,7 +84,7 @@ func (d *daemonFlags) run(ctx context.Context, role string, start func(context.C
 	// A node that repeats its last start has only now read the --memory of that.
 	limitCollector(running.Memory(), config.MemoryUnlessSet)
 	config.Logger.Info("serving", zap.String("name", running.Name()), zap.String("addr", running.Addr()), zap.String("http", running.HTTP()),
-		zap.String("redis", running.Redis()))
+		zap.String("websocket", server.WebSocketURL(running.HTTP(), running.Addr())), zap.String("redis", running.Redis()))
 	fmt.Printf("ready %s %s on %s\n", role, running.Name(), running.Addr())
 	select {
 	case <-ctx.Done():

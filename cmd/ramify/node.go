@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/server"
 )
 
 func newNodeCommand() *cobra.Command {
@@ -34,7 +35,7 @@ func listNodes(admin client.Admin, ctx context.Context) ([]client.NodeStatus, er
 }
 
 func drawNodes(nodes []client.NodeStatus) string {
-	rows := table{{"NODE", "ADDRESS", "STATE", "PRIMARIES", "COPIES"}}
+	rows := table{{"NODE", "ADDRESS", "STATE", "PRIMARIES", "COPIES", "WEBSOCKET"}}
 	for _, node := range nodes {
 		state := "down"
 		if node.Up {
@@ -45,7 +46,7 @@ func drawNodes(nodes []client.NodeStatus) string {
 		} else if node.Draining {
 			state += ", drained"
 		}
-		rows.add(node.Name, node.Addr, state, commas(node.Primaries), commas(node.Copies))
+		rows.add(node.Name, node.Addr, state, commas(node.Primaries), commas(node.Copies), server.WebSocketURL(node.HTTP, node.Addr))
 	}
 	return rows.String()
 }

@@ -14,8 +14,17 @@ import (
 // maxNamedFilters bounds the consumers' filters that an answer spells out.
 const maxNamedFilters = 3
 
-// HTTPClient is the name under which the HTTP door consumes for its callers.
-const HTTPClient = "http"
+// The consumers of a server's doors appear as one client, whose name lists the doors.
+const (
+	// HTTPClient is the HTTP door's part of that name.
+	HTTPClient    = "http"
+	DoorSeparator = "+"
+)
+
+// mayPoll reports whether a consumer may be an HTTP worker, which has no room between its polls.
+func mayPoll(c client.ConsumerInfo) bool {
+	return slices.Contains(strings.Split(c.Client, DoorSeparator), HTTPClient)
+}
 
 // diagnosis puts into words why one app's messages wait, and what to do about it.
 type diagnosis struct {
@@ -39,10 +48,7 @@ func (g diagnosis) conclude() client.AppWhy {
 	add(client.CauseNoConsumer, g.Unattended, g.noConsumer)
 	add(client.CauseNoMatch, g.Unmatched, g.noMatch)
 	if g.nobodyAsks() {
-		add(client.CauseNotAsking, g.NoRoom, func() (string, string) {
-			return "the consumers that may have them ask for none just now, as an HTTP client does between polls",
-				"poll more often or with a higher max, or start another consumer of the same priority"
-		})
+		add(client.CauseNotAsking, g.NoRoom, g.notAsking)
 	} else {
 		add(client.CauseWindowsFull, g.NoRoom, g.windowsFull)
 	}
@@ -97,7 +103,17 @@ func (g diagnosis) noConsumer() (detail, remedy string) {
 // nobodyAsks reports whether the consumers without room lack it for another reason than their windows.
 func (g diagnosis) nobodyAsks() bool {
 	full := slices.DeleteFunc(slices.Clone(g.consumers), func(c client.ConsumerInfo) bool { return !c.Full })
-	return len(full) > 0 && !slices.ContainsFunc(full, func(c client.ConsumerInfo) bool { return c.Held > 0 && c.Client != HTTPClient })
+	return len(full) > 0 && !slices.ContainsFunc(full, func(c client.ConsumerInfo) bool { return c.Held > 0 && !mayPoll(c) })
+}
+
+func (g diagnosis) notAsking() (detail, remedy string) {
+	detail = "the consumers that may have them ask for none just now, as an HTTP client does between polls"
+	remedy = "poll more often or with a higher max, or start another consumer of the same priority"
+	if slices.ContainsFunc(g.consumers, func(c client.ConsumerInfo) bool { return c.Full && c.Held > 0 }) {
+		detail += ", or a WebSocket client whose window is full"
+		remedy += "; over WebSocket, raise the window; " + g.ifStuck()
+	}
+	return detail, remedy
 }
 
 func (g diagnosis) windowsFull() (detail, remedy string) {

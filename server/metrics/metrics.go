@@ -37,7 +37,10 @@ type Snapshot struct {
 	Survey      tally.Survey
 	Connections map[Connection]int
 	// UplinksUp is a part of Uplinks.
-	Uplinks, UplinksUp, HTTPConnections int
+	Uplinks, UplinksUp int
+	// EventStreams is a part of HTTPConnections.
+	HTTPConnections, EventStreams int
+	WebSockets                    tally.WebSockets
 	// Expiries has the end of each certificate, by its use.
 	Expiries map[string]time.Time
 	Memory   *budget.Budget
@@ -101,6 +104,7 @@ func (c *collector) current() series {
 		c.series.addApps(snapshot.Survey.Worst())
 		c.series.addMemory(snapshot.Memory)
 		c.series.addDisk(snapshot.Disk)
+		c.series.addWebSockets(snapshot.WebSockets)
 		c.series.addRedis(snapshot.Redis)
 	}
 	return c.series

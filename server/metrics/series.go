@@ -35,6 +35,7 @@ func (s *series) addProcess(p *Snapshot) {
 	gauge(s, "info", "Always 1; the labels say what the process is.", 1, labels{"name": p.Name, "role": p.Role, "version": version()})
 	gauge(s, "ready", "1 if /readyz says that the process can serve.", oneIf(p.Ready), nil)
 	gauge(s, "http_connections", "Open HTTP connections.", p.HTTPConnections, nil)
+	gauge(s, "http_event_streams", "Those of them that are event streams.", p.EventStreams, nil)
 	for state, count := range map[string]int{"up": p.UplinksUp, "down": p.Uplinks - p.UplinksUp} {
 		gauge(s, "uplinks", "Links that this process dials, to nodes or to its upstream.", count, labels{"state": state})
 	}
@@ -117,6 +118,14 @@ func (s *series) addDisk(disk *Disk) {
 	}
 	syncs := prometheus.NewDesc(prefix+"sync_duration_seconds", "The time to write to a log and sync it.", nil, nil)
 	*s = append(*s, prometheus.MustNewConstHistogram(syncs, count, disk.Syncs.Sum.Seconds(), buckets))
+}
+
+func (s *series) addWebSockets(door tally.WebSockets) {
+	gauge(s, "websocket_connections", "Open WebSockets, with those that have yet to show a token.", door.Connections, nil)
+	gauge(s, "websocket_subscriptions", "Their listeners and consumers.", door.Subscriptions, nil)
+	for cause, count := range map[string]int64{"slow": door.ClosedAsSlow, "invalid": door.ClosedAsInvalid} {
+		counter(s, "websocket_connections_closed_total", "WebSockets that were closed for being too slow, or for their frames.", count, labels{"cause": cause})
+	}
 }
 
 func (s *series) addRedis(door *tally.Redis) {

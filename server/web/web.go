@@ -83,7 +83,6 @@ func Serve(listener net.Listener, config Config, failed func(error)) *Server {
 	return s
 }
 
-// admit runs in the goroutine that accepts, and holds that up while there are too many newcomers.
 // divertibleListener lets the WebSocket door write to a connection with TLS without blocking.
 type divertibleListener struct{ net.Listener }
 
@@ -95,6 +94,7 @@ func (l divertibleListener) Accept() (net.Conn, error) {
 	return transport.NewDivertible(socket), nil
 }
 
+// admit runs in the goroutine that accepts, and holds that up while there are too many newcomers.
 func (s *Server) admit(ctx context.Context, conn net.Conn) context.Context {
 	s.running.Add(1)
 	return context.WithValue(ctx, slotKey{}, s.slots.add(conn))

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/server"
 	"github.com/ramify-mq/ramify/test/support/program"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
@@ -26,9 +27,9 @@ type rig struct {
 	proxy string
 }
 
-func start(t *testing.T, nodes int) *rig {
+func start(t *testing.T, nodes int, tune ...func(*server.NodeConfig)) *rig {
 	t.Parallel()
-	c := Start(t, nodes)
+	c := Start(t, nodes, tune...)
 	proxy := c.AddProxy("proxy").Addr()
 	at := c.Dial(proxy)
 	return &rig{c, at, at.Admin(), proxy}

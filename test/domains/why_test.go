@@ -8,6 +8,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/server"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
@@ -28,7 +29,7 @@ func (r *rig) awaitCause(queue, cause string, messages int) (found client.Cause)
 }
 
 func TestWhyDoesNotBlameTheWindowOfAPollerBetweenPolls(t *testing.T) {
-	r := start(t, 1)
+	r := start(t, 1, func(config *server.NodeConfig) { config.HTTP = "127.0.0.1:0" })
 	token := Must(r.Nodes[0].Doors().Admit(r.Ctx, r.Token, Patience))(t)
 	poller := Must(token.Poller(r.Ctx, "jobs", leaf.ConsumerOptions{}, time.Time{}))(t)
 	r.Put(r.Producer(r.at, "jobs"), 0, 5)

@@ -5,11 +5,14 @@ import (
 	"crypto/x509"
 	"errors"
 	"net/http"
+	"sync"
 	"testing"
 
+	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/server"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
+	"github.com/ramify-mq/ramify/test/support/wsclient"
 )
 
 // trustOf fetches the CA as a library does, and returns a configuration that has it as the only root.
@@ -65,4 +68,64 @@ func TestOnlyPagesFromTheNamedOriginsGetTheCA(t *testing.T) {
 			}
 		}
 	}
+}
+
+// openEvents asks for an event stream, which the test's end closes.
+func openEvents(t *testing.T, url, token string) *http.Response {
+	t.Helper()
+	request := Must(http.NewRequest(http.MethodGet, url+"/v1/queues/state/s/events", nil))(t)
+	request.Header.Set("Authorization", "Bearer "+token)
+	response := Must(prober.Do(request))(t)
+	t.Cleanup(func() { response.Body.Close() })
+	return response
+}
+
+func TestAWebSocketOnTheMainPortIsNamedAndEndsInGoodOrder(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 1)
+	for want, s := range map[string]*server.Server{"websocket": c.AddProxy("bare").Server, "http+redis+websocket": addProxy(c, "edge").Server} {
+		socket := wsclient.Dial(t, "https://"+s.Addr(), wsclient.Msgpack, trustOf(t, s.Addr(), c.Token))
+		socket.Call(wsclient.Frame{"op": "hello", "token": c.Token}, "welcome")
+		socket.Call(wsclient.Frame{"op": "listen", "id": 1, "queue": "broadcast/redis"}, "live")
+		c.Await("it is listed as "+want, func() bool {
+			listed, _ := c.Admin.Consumers(c.Ctx, "broadcast/redis")
+			return len(listed) == 1 && listed[0].Client == want
+		})
+		var stopping sync.WaitGroup
+		stopping.Go(s.Shutdown)
+		if code := socket.Expect("error").Text("code"); code != "unavailable" {
+			t.Errorf("%s ended it with %s", s.Name(), code)
+		}
+		socket.Conn.Close()
+		stopping.Wait()
+	}
+}
+
+func TestLinksWebSocketsAndEventStreamsShareOneLimit(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 1)
+	proxy, token := addProxy(c, "edge"), c.Invite("client")
+	proxy.Close()
+	proxy.Config.MaxConnections = 3
+	proxy.Start()
+	secure := trustOf(t, proxy.Addr(), token)
+	hello := func() wsclient.Frame {
+		socket := wsclient.Dial(t, "https://"+proxy.Addr(), wsclient.JSON, secure)
+		socket.Send(wsclient.Frame{"op": "hello", "token": token})
+		return socket.Next()
+	}
+	config := client.Config{Token: token, Addrs: []string{proxy.Addr()}}
+	defer Must(client.Dial(c.Ctx, config))(t).Close()
+	stream := openEvents(t, proxy.HTTP(), token)
+	if first := hello(); first.Text("op") != "welcome" || stream.StatusCode != http.StatusOK {
+		t.Fatalf("within the limit a WebSocket got %v, and a stream %s", first, stream.Status)
+	}
+
+	_, err := client.Dial(c.Ctx, config)
+	frame, status := hello(), openEvents(t, proxy.HTTP(), token).StatusCode
+	if !errors.Is(err, client.ErrLimit) || frame.Text("code") != "limit" || status != http.StatusTooManyRequests {
+		t.Errorf("past the limit a link got %v, a WebSocket %v and a stream %d", err, frame, status)
+	}
+	stream.Body.Close()
+	c.Await("the stream's place is free", func() bool { return hello().Text("op") == "welcome" })
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/tally"
 	"github.com/ramify-mq/ramify/server/metrics"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
+	"github.com/ramify-mq/ramify/test/support/wsclient"
 )
 
 // scrape sums each series over some servers.
@@ -84,6 +85,12 @@ func TestTheSumsOverAClusterAreWhatHappened(t *testing.T) {
 	redis := Must(net.Dial("tcp", proxy.Redis()))(t)
 	defer redis.Close()
 	Must(fmt.Fprintf(redis, "AUTH %s\r\nSUBSCRIBE a b\r\n", c.Token))(t)
+	wsclient.Connect(t, proxy.HTTP(), wsclient.JSON, c.Token).Call(wsclient.Frame{"op": "listen", "id": 1, "queue": "state/s"}, "live")
+	garbled := wsclient.Connect(t, proxy.HTTP(), wsclient.JSON, c.Token)
+	Must(garbled.Conn.Write([]byte("not a frame")))(t)
+	garbled.Expect("error")
+	garbled.Conn.Close()
+	openEvents(t, proxy.HTTP(), c.Token)
 
 	got := awaitSeries(c, urls, map[string]float64{
 		`ramify_messages_put_total{domain="work"}`:                     10,
@@ -109,6 +116,11 @@ func TestTheSumsOverAClusterAreWhatHappened(t *testing.T) {
 		`ramify_messages_delivered_total{domain="stream"}`:             3,
 		`ramify_consumers{domain="stream"}`:                            1,
 		`ramify_backlog_messages{domain="stream"}`:                     0,
+		`ramify_websocket_connections`:                                 1,
+		`ramify_websocket_subscriptions`:                               1,
+		`ramify_websocket_connections_closed_total{cause="invalid"}`:   1,
+		`ramify_websocket_connections_closed_total{cause="slow"}`:      0,
+		`ramify_http_event_streams`:                                    1,
 		`ramify_redis_connections`:                                     1,
 		`ramify_redis_subscriptions`:                                   2,
 		`ramify_redis_connections_closed_total{cause="slow"}`:          0,
