@@ -1,0 +1,1 @@
+export { default } from "../../sdk/js/eslint.config.js";
