@@ -1,4 +1,4 @@
-// Package browser tests the web console in Chromium. It is a module of its own, so that Ramify does not depend on chromedp.
+// Package browser tests the web console and examples/board in Chromium. It is a module of its own, so that Ramify does not depend on chromedp.
 package browser
 
 import (
@@ -37,7 +37,7 @@ func findChromium(t *testing.T) string {
 	return ""
 }
 
-// page is a browser with one tab and an empty profile, beside a cluster.
+// page is a tab of a browser with an empty profile, beside a cluster.
 type page struct {
 	*testcluster.Cluster
 	tab context.Context
@@ -46,20 +46,31 @@ type page struct {
 }
 
 func start(t *testing.T, nodes int) *page {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(findChromium(t)), chromedp.DisableGPU,
+	chromium := findChromium(t)
+	p := startBrowser(chromium, testcluster.Start(t, nodes, func(config *server.NodeConfig) { config.HTTP = "127.0.0.1:0" }))
+	p.home = p.Nodes[0].HTTP() + "/console/"
+	return p
+}
+
+func startBrowser(chromium string, cluster *testcluster.Cluster) *page {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium), chromedp.DisableGPU,
 		chromedp.StartTimeout(testcluster.Patience), chromedp.WindowSize(1280, 900), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("force-prefers-reduced-motion", true), chromedp.Flag("hide-scrollbars", true),
 		chromedp.Flag("host-resolver-rules", "MAP "+reboundHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
-	p := &page{Cluster: testcluster.Start(t, nodes, func(config *server.NodeConfig) { config.HTTP = "127.0.0.1:0" })}
-	p.home = p.Nodes[0].HTTP() + "/console/"
-	browser, closeBrowser := chromedp.NewExecAllocator(p.Ctx, options...)
-	t.Cleanup(closeBrowser)
+	browser, closeBrowser := chromedp.NewExecAllocator(cluster.Ctx, options...)
+	cluster.T.Cleanup(closeBrowser)
+	return newTab(browser, cluster)
+}
+
+// newTab opens a tab in a browser, or in the browser of another tab.
+func newTab(browser context.Context, cluster *testcluster.Cluster) *page {
+	t := cluster.T
 	tab, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
-	p.tab = tab
+	p := &page{Cluster: cluster, tab: tab}
 	p.do(chromedp.Navigate("about:blank"))
 
 	// The page's policy refuses all that is not its own, and an exception is a fault however the page looks.

@@ -18,7 +18,7 @@ import (
 	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-var screenshots = flag.String("screenshots", "", "save each page of the console, light and dark, in this `directory`")
+var screenshots = flag.String("screenshots", "", "save each page of the console, light and dark, and the board in this `directory`")
 
 const showQueue = "fanout/orders"
 
