@@ -4,6 +4,8 @@ package manual
 
 import (
 	"flag"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,7 +13,10 @@ import (
 	"github.com/ramify-mq/ramify/test/support/program"
 )
 
-var all = flag.Bool("all", false, "also run the recipes and the README's commands")
+var (
+	all       = flag.Bool("all", false, "also run the recipes and the README's commands")
+	libraries = flag.Bool("libraries", false, "also run the README's programs, which need a built sdk/js, and python3 with websockets and msgpack")
+)
 
 func TestMain(m *testing.M) { program.Main(m, nil) }
 
@@ -41,4 +46,27 @@ func TestCommandsPrintWhatIsShown(t *testing.T) {
 		s.paste(readme[1].Place, first+"&", "ready node …")
 		s.paste(readme[1].Place, second+"kill $!; wait", "hello")
 	})
+}
+
+func TestTheReadmesProgramsWorkTogether(t *testing.T) {
+	if !*libraries {
+		t.Skip("it needs -libraries")
+	}
+	t.Parallel()
+	s, readme := newShell(t), page.Read(t, "README.md")
+	for language, name := range map[string]string{"go": "put.go", "python": "work.py", "js": "follow.mjs"} {
+		if err := os.WriteFile(filepath.Join(s.dir, name), []byte(readme.In(language)[0].Text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.paste(readme.Path, "ramify serve &\nnode=$!", "ready node …")
+	s.paste(readme.Path, `export RAMIFY_TOKEN=$(ramify invite client)
+		mkdir "$TMPDIR/node_modules"
+		ln -s "$PWD/sdk/js" "$TMPDIR/node_modules/ramify"
+		node "$TMPDIR/follow.mjs" &
+		follower=$!
+		PYTHONPATH=sdk/python/src python3 -B "$TMPDIR/work.py" &
+		worker=$!
+		go run "$TMPDIR/put.go"`, "HELLO")
+	s.paste(readme.Path, "kill $follower $worker $node; wait", "")
 }

@@ -44,7 +44,7 @@ func anchors(p page.Page) (names []string) {
 }
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	for _, p := range allPages(t) {
+	for _, p := range append(allPages(t), page.Read(t, "examples/board/README.md")) {
 		for _, match := range link.FindAllStringSubmatch(codeSpan.ReplaceAllString(p.Prose, ""), -1) {
 			if strings.Contains(match[1], "://") {
 				continue
