@@ -1,7 +1,7 @@
 import { abortable, ignore, within } from "./async.js";
 import { CLOSE_PATIENCE, type Connection } from "./connection.js";
 import { Delivery, replyFrame, type ReplyOptions } from "./delivery.js";
-import { checkIntegers, describe, invalid, unreachable } from "./errors.js";
+import { checkIntegers, describe, invalid, unreachable, type RamifyError } from "./errors.js";
 import type { Frame, Request, WireMessage } from "./frames.js";
 import type { Abortable, Body } from "./message.js";
 import { Subscription } from "./subscription.js";
@@ -289,7 +289,8 @@ export class Consumer extends Subscription<Delivery> {
         await link.call({ op: "change", consumer, ...settings });
         return;
       } catch (error) {
-        if (link === this.link && consumer === this.id) throw error;
+        // After any other failure the server may or may not have the change, so it is asked again.
+        if ((error as RamifyError).kind === "refused" && link === this.link && consumer === this.id) throw error;
       }
     }
   }

@@ -4,7 +4,7 @@ import { decode, encode, errorOf, type Frame, type Request } from "./frames.js";
 import type { Platform, Socket, Target } from "./platform.js";
 
 /** The least time that a server has to welcome a client. */
-const MIN_DIAL_PATIENCE = 3000;
+const MIN_DIAL_PATIENCE = 5000;
 /** The time that a large frame may take to send, for each MiB. A ping waits behind it. */
 const PATIENCE_PER_MIB = 4000;
 // The server's limits on calls without an answer.
