@@ -1,4 +1,4 @@
-// The tests share one node, and run at the same time. Each has queues of its own.
+// The tests share one node, and many run at the same time. Each has queues of its own.
 
 import { after, before, describe } from "node:test";
 import { connecting } from "./connecting.js";
@@ -8,12 +8,12 @@ import { programs } from "./programs.js";
 import { putting } from "./putting.js";
 import { startNode } from "./support.js";
 
-describe("ramify", { concurrency: true, timeout: 120_000 }, () => {
+describe("ramify", { concurrency: 2, timeout: 120_000 }, () => {
   let stop = () => Promise.resolve();
   before(async () => {
     stop = await startNode();
   });
   after(() => stop());
 
-  for (const tests of [connecting, putting, consuming, following, programs]) describe(tests.name, { concurrency: tests === programs ? 4 : true }, tests);
+  for (const tests of [connecting, consuming, putting, following, programs]) describe(tests.name, { concurrency: tests === programs ? 4 : true }, tests);
 });

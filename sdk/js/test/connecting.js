@@ -124,7 +124,7 @@ export function connecting() {
   test("another user's token gets a new connection", async (t) => {
     const signed = await issuer("switched");
     let sub = "ann";
-    const c = await client(t, { url: node.url, token: () => signed(5, sub) });
+    const c = await client(t, { url: node.url, token: () => signed(8, sub) });
     sub = "bob";
     await new Promise((resolve) => c.onConnected(resolve));
     assert.match(String(c.outage), /another user's/);

@@ -33,6 +33,8 @@ export async function startNode() {
   assert.ok(node.url, "the node did not start");
   server.stderr.resume();
   node.token = (await readFile(join(data, "admin.token"), "utf8")).trim();
+  // This starts the library's thread before any test has a clock running.
+  await (await connect({ token: node.token, timeout: 30_000 })).close();
   return async () => {
     server.kill("SIGKILL");
     await once(server, "exit");
@@ -55,7 +57,7 @@ export async function ramify(...args) {
  * @param {Partial<import("ramify").ConnectOptions>} options
  */
 export async function client(t, options = {}) {
-  const c = await connect({ token: node.token, ...options });
+  const c = await connect({ token: node.token, timeout: 30_000, ...options });
   t.after(() => c.close().catch(() => undefined));
   return c;
 }
