@@ -52,7 +52,7 @@ func (a *Attachment) NewConsumer(options ConsumerOptions, id wire.ConsumerID, ha
 	if mode := a.queue.Domain.Mode; mode == model.Broadcast || mode.Followed() {
 		return nil, NewError(a.name+" is a "+string(mode)+" queue, and has no apps, priorities or acks: listen to it", ErrRefused, ErrWrongMode)
 	}
-	s := &Consumer{attachment: a, reporter: &a.reporter, handler: handler, id: id, options: options, acks: ackWatch{askedAt: a.host.Now()}}
+	s := &Consumer{attachment: a, reporter: &a.reporter, handler: handler, id: id, options: options, paused: options.Paused, acks: ackWatch{askedAt: a.host.Now()}}
 	if err := a.CheckRoom(s.interestOf(&options, 0)); err != nil {
 		return nil, err
 	}

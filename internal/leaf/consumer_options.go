@@ -27,7 +27,10 @@ type ConsumerOptions struct {
 	// without holding what nobody asked for. The ack timeout does not apply to it.
 	Polled bool
 	// Forwards is for a door whose user is the application. Take only passes a message on, and the application takes it at its first Extend.
+	// Such a consumer has no Limit.
 	Forwards bool
+	// Paused makes a new consumer begin with a pause.
+	Paused bool
 	// Keeps, if set, is asked about a message whose ack timeout has run out. If it says so the message stays with the consumer,
 	// which may still be found to hang.
 	Keeps func(offset uint64) bool

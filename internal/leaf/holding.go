@@ -140,9 +140,6 @@ func (h *Holding) drop(state holdingState) {
 		// Nobody will read the message, and its slab may live on for the others.
 		h.Encoded = nil
 	}
-	if h.state == forwarded && state == lost {
-		s.taken--
-	}
 	h.state = state
 	if slab.Suspect {
 		s.holdings.suspects--

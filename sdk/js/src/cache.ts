@@ -40,7 +40,7 @@ export class Cache<V> extends Follower {
 
   /** @internal */
   constructor(client: Client, connection: Connection, queue: string, load: Loader<V>, { maxEntries = 0, maxAge = 0 }: CacheOptions) {
-    super(connection, queue, { from: "now", coherent: true });
+    super(connection, queue, { from: "now", coherent: true, whole: true });
     checkIntegers({ maxEntries, maxAge });
     if (typeof load !== "function" || maxEntries < 0 || maxAge < 0) throw invalid("a cache needs a function that loads, and its limits may not be negative");
     this.#client = client;

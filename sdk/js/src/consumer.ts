@@ -157,9 +157,8 @@ export class Consumer extends Subscription<Delivery> {
 
   /** @internal */
   protected request(): Request {
-    // The server's own `limit` also counts what goes back untaken, and would leave the loop waiting for those.
     const window = Math.min(this.#settings.window ?? DEFAULT_WINDOW, this.#remaining);
-    return { ...this.#fixed, ...this.#settings, window, paused: undefined, since: this.#since };
+    return { ...this.#fixed, ...this.#settings, window, since: this.#since };
   }
 
   /** @internal */
@@ -168,8 +167,6 @@ export class Consumer extends Subscription<Delivery> {
       this.#queue = frame.queue ?? "";
       this.#since = frame.since;
       this.#pathUp = true;
-      // This goes before any change that has waited for the link.
-      if (this.#settings.paused) this.link?.call({ op: "change", consumer: this.id, paused: true }).then(() => this.#returnPrefetched(), ignore);
     } else if (frame.op === "deliveries") {
       for (const wire of frame.messages ?? []) this.#prefetched.push({ wire, timed: frame.timed });
     } else if (frame.op === "live") {

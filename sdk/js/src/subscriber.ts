@@ -17,6 +17,8 @@ export interface ListenOptions {
   from?: string | number | bigint | Date;
   /** Makes writers that give `waitApplied` wait for this subscriber while it is live. A message is applied when the loop asks for the next. */
   coherent?: boolean;
+  /** Refuses a token that is granted only some topics of the queue. A cache needs that, or it would miss invalidations. */
+  whole?: boolean;
   /** Ends the loop once the subscriber has caught up. Without `from`, a stream then starts with its oldest message. */
   snapshot?: boolean;
   /** Told each change of `live`, beginning with the first true. */
@@ -107,9 +109,9 @@ export class Subscriber extends Subscription<SubscriberEvent> {
 
   /** @internal */
   protected request(): Request {
-    const { topic, filter, coherent, snapshot, from = snapshot ? "oldest" : undefined } = this.#options;
+    const { topic, filter, coherent, whole, snapshot, from = snapshot ? "oldest" : undefined } = this.#options;
     const start = from instanceof Date ? from.toISOString() : from?.toString();
-    return { op: "listen", queue: this.#queue, topic, filter, coherent, paced: true, from: this.#cursor || start };
+    return { op: "listen", queue: this.#queue, topic, filter, coherent, whole, paced: true, from: this.#cursor || start };
   }
 
   /** @internal */

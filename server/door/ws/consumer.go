@@ -40,7 +40,7 @@ func (c *conn) consume(r *request) error {
 	s := &consumer{conn: c, id: r.id, queue: r.text("queue"), secret: r.text("secret"), stopped: make(chan struct{})}
 	options := driver.ForwardOptions{Secret: s.secret, Since: r.since(), Prefetches: r.flag("prefetch"), Account: c.out.account}
 	options.ConsumerOptions = leaf.ConsumerOptions{App: r.text("app"), AppFilter: r.text("app_filter"), Dead: r.flag("dead"),
-		Limit: int(r.integer("limit", 0, maxID)), WindowBytes: min(defaultWindowBytes, allowed.windowBytes)}
+		Paused: r.flag("paused"), WindowBytes: min(defaultWindowBytes, allowed.windowBytes)}
 	r.changeOfOptions(allowed)(&options.ConsumerOptions)
 	r.need("id")
 	switch {

@@ -19,6 +19,8 @@ type listener struct {
 	// topic and filter are what the client has asked for.
 	topic, filter   string
 	paced, coherent bool
+	// whole refuses a token that is granted only some of the queue's topics.
+	whole bool
 
 	mu sync.Mutex
 	// granted is what the token has made of the request.
@@ -51,7 +53,7 @@ type opening struct {
 func (c *conn) listen(r *request) error {
 	r.need("id", "queue")
 	l := &listener{conn: c, id: r.id, queue: r.text("queue"), topic: r.text("topic"), filter: r.text("filter"),
-		coherent: r.flag("coherent"), paced: r.flag("paced"), from: r.from()}
+		coherent: r.flag("coherent"), paced: r.flag("paced"), whole: r.flag("whole"), from: r.from()}
 	if l.coherent {
 		l.paced, l.lease = true, new(lease)
 	}
@@ -76,6 +78,9 @@ func (l *listener) number() uint64 { return l.id }
 func (l *listener) narrow(token *door.Token) (driver.ListenOptions, error) {
 	options := driver.ListenOptions{Topic: l.topic, Filter: l.filter, Coherent: l.coherent}
 	err := token.Narrow(l.queue, &options)
+	if err == nil && l.whole && options.Scope != "" {
+		err = door.Refuse(door.CodeForbidden, "the token is granted only some topics of %s, so a cache would miss invalidations: it needs the grant %[1]s", l.queue)
+	}
 	return options, err
 }
 

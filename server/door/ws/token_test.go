@@ -61,6 +61,7 @@ func TestANewTokenChecksEverySubscriptionAgain(t *testing.T) {
 	// The cursor that a paced listener is given first must not spare it the gap.
 	same(t, "the first cursor", s.connectAs(after).Call(frame{"op": "listen", "id": 1, "queue": "state/board", "from": cursor, "paced": true}, "ok").Text("cursor"), "")
 
+	refused(t, state.Call(frame{"op": "listen", "id": 2, "queue": "stream/news", "whole": true}, "error"), "forbidden", "only some topics")
 	refused(t, state.Call(frame{"op": "token", "id": 9, "token": issuer.Token("8", nil, nil)}, "error"), "conflict", "another user")
 	refused(t, state.Call(frame{"op": "token", "id": 9, "token": s.Token}, "error"), "conflict", "another user")
 	refused(t, state.Call(frame{"op": "token", "id": 9, "token": "nonsense"}, "error"), "unauthorized", "")

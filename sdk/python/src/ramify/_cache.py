@@ -46,7 +46,7 @@ class Values(Following, Generic[V]):
         self.values: OrderedDict[str, tuple[V, float]] = OrderedDict()
         self._loads: dict[str, _Load[V]] = {}
         self._core = core
-        super().__init__(core.link, {"queue": queue, "from": "now", "coherent": True})
+        super().__init__(core.link, {"queue": queue, "from": "now", "coherent": True, "whole": True})
 
     def is_open(self) -> bool:
         return self.live

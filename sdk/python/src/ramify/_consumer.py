@@ -50,7 +50,7 @@ class Consumption(Subscription):
         self._verdicts: list[Frame] = []
         self._changes: list[_Change] = []
         self._commit: _Commit | None = None
-        self._paused = self._timed = self._owes_settle = self._has_settled = False
+        self._timed = self._owes_settle = self._has_settled = False
         self._close_at: float | None = None  # Set once the application will take no more.
         self.tick(time.monotonic())
 
@@ -61,9 +61,6 @@ class Consumption(Subscription):
     def handle(self, frame: Frame) -> None:
         if frame["op"] == "ok":
             self.queue, self.options["since"], self.path_up = frame["queue"], frame.get("since"), True
-            # A consumer begins unpaused on each connection.
-            if self._paused:
-                self._changes.insert(0, _Change(self, {"paused": True}))
             for change in list(self._changes):
                 change.tick(math.inf)
         elif frame["op"] == "deliveries":
@@ -102,7 +99,7 @@ class Consumption(Subscription):
         if self._owes_settle and self.attached:
             self._owes_settle = False
             self.link.send({"op": "settle", "consumer": self.id})
-        if not self._waiting or self._paused or (self._changes and any(change.withholds for change in self._changes)):
+        if not self._waiting or (self._changes and any(change.withholds for change in self._changes)):
             return None
         delivery = make(self._waiting.popleft(), self)
         self._taken[delivery._tag] = delivery
@@ -181,7 +178,6 @@ class Consumption(Subscription):
         self._changes.remove(change)
         if not change.error:
             self.options.update(change.options)
-            self._paused = self.options.pop("paused", self._paused)
             while change.withholds and self._waiting:
                 self._note("return", self._waiting.popleft()["tag"], {})
         self.signal.notify()
