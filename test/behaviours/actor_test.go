@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"os"
 	"os/exec"
 	"sync"
 	"syscall"
@@ -38,10 +37,9 @@ type call struct {
 
 // start runs an actor that is not yet connected. It fails the test if it writes to standard error, as it does for an error that nobody has caught.
 func (s *scene) start(l language) *actor {
-	a := &actor{scene: s, name: l.name, cmd: exec.Command(l.command[0], l.command[1:]...), ended: make(chan struct{})}
+	a := &actor{scene: s, name: l.name, cmd: l.actorCommand(), ended: make(chan struct{})}
 	var complaints bytes.Buffer
 	a.cmd.Stderr = &complaints
-	a.cmd.Env = append(os.Environ(), "PYTHONPATH=../../sdk/python/src")
 	a.input, _ = a.cmd.StdinPipe()
 	output, _ := a.cmd.StdoutPipe()
 	s.must(a.cmd.Start())

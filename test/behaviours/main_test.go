@@ -37,6 +37,12 @@ var (
 	languages  = []language{golang, asyncio, threads, javaScript}
 )
 
+func (l language) actorCommand() *exec.Cmd {
+	cmd := exec.Command(l.command[0], l.command[1:]...)
+	cmd.Env = append(os.Environ(), "PYTHONPATH=../../sdk/python/src")
+	return cmd
+}
+
 func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == actorArgument {
 		act(os.Stdin, os.Stdout)
@@ -47,9 +53,12 @@ func TestMain(m *testing.M) {
 		fmt.Println("skipped without -libraries")
 		return
 	}
-	if output, err := exec.Command("python3", "-c", "import msgpack, websockets").CombinedOutput(); err != nil {
-		fmt.Printf("python3 lacks the library's dependencies: see CONTRIBUTING.md: %v\n%s", err, output)
-		os.Exit(1)
+	for _, l := range languages {
+		// An actor that gets no command ends at once.
+		if output, err := l.actorCommand().CombinedOutput(); err != nil {
+			fmt.Printf("the actor for %s cannot run, so use \".ci/run libraries\", which installs and builds what it needs: %v\n%s", l.name, err, output)
+			os.Exit(1)
+		}
 	}
 	program.Main(m, nil)
 }
