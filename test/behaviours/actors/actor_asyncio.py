@@ -5,7 +5,6 @@ import json
 import sys
 import time
 from collections.abc import Coroutine
-from functools import partial
 from typing import Any
 
 import lines
@@ -48,6 +47,9 @@ class Actor:
 
         return outcomes()
 
+    async def load(self, path: str) -> str:
+        return await asyncio.to_thread(self.files.load, path)
+
     async def do(self, c: Line) -> Line | None:
         match self.named.get(c["on"]), c["op"]:
             case None, _:
@@ -82,7 +84,7 @@ class Actor:
             case "table":
                 self.named[c["id"]] = await self.client.table(queue, topic=c["topic"], coherent=c["coherent"])
             case "cache":
-                self.named[c["id"]] = await self.client.cache(queue, partial(asyncio.to_thread, self.files.load))
+                self.named[c["id"]] = await self.client.cache(queue, self.load)
             case "request":
                 return {"message": lines.describe(await self.client.request(queue, timeout=None, **lines.arguments(c["message"])))}
             case "replies":
@@ -96,7 +98,7 @@ async def use_consumer(consumer: ramify.Consumer, c: Line) -> None:
         case "work":
             async for d in consumer:
                 lines.answer(c, {"message": lines.describe(d)})
-                time.sleep(lines.seconds_to_block(d))  # noqa: ASYNC251 - It is meant to block the event loop.
+                time.sleep(lines.seconds_to_block(d))  # It is meant to block the event loop.
                 await d.ack()
         case "priority":
             await consumer.set_priority(c["priority"])
