@@ -37,7 +37,7 @@ type call struct {
 
 // start runs an actor that is not yet connected. It fails the test if it writes to standard error, as it does for an error that nobody has caught.
 func (s *scene) start(l language) *actor {
-	a := &actor{scene: s, name: l.name, cmd: l.actorCommand(), ended: make(chan struct{})}
+	a := &actor{scene: s, name: l.name, cmd: withSource(l.command), ended: make(chan struct{})}
 	var complaints bytes.Buffer
 	a.cmd.Stderr = &complaints
 	a.input, _ = a.cmd.StdinPipe()

@@ -37,8 +37,9 @@ var (
 	languages  = []language{golang, asyncio, threads, javaScript}
 )
 
-func (l language) actorCommand() *exec.Cmd {
-	cmd := exec.Command(l.command[0], l.command[1:]...)
+// withSource prepares a command in which Python finds the library's source.
+func withSource(command []string) *exec.Cmd {
+	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Env = append(os.Environ(), "PYTHONPATH=../../sdk/python/src")
 	return cmd
 }
@@ -55,7 +56,7 @@ func TestMain(m *testing.M) {
 	}
 	for _, l := range languages {
 		// An actor that gets no command ends at once.
-		if output, err := l.actorCommand().CombinedOutput(); err != nil {
+		if output, err := withSource(l.command).CombinedOutput(); err != nil {
 			fmt.Printf("the actor for %s cannot run, so use \".ci/run libraries\", which installs and builds what it needs: %v\n%s", l.name, err, output)
 			os.Exit(1)
 		}
