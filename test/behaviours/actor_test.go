@@ -79,8 +79,19 @@ func (s *scene) connect(l language, servers ...string) *actor {
 		servers = s.proxyAddrs
 	}
 	a := s.start(l)
-	a.open(command{Op: "connect", Token: s.token, Servers: servers})
+	s.same("the failure to connect", a.connect(s.token, servers), failure{})
 	return a
+}
+
+// connect outlasts the 10 s for which a library tries, since a process that is starting on a busy machine may need more.
+func (a *actor) connect(token string, servers []string) failure {
+	a.Helper()
+	for tries := 1; ; tries++ {
+		said := a.send(command{Op: "connect", Token: token, Servers: servers}).wait()
+		if said.Code != "unavailable" || tries == 5 {
+			return said.failure
+		}
+	}
 }
 
 func (a *actor) kill() {

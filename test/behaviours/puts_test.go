@@ -42,33 +42,38 @@ func (p *putter) fresh(count int) []message { return numbered(len(p.messages), l
 // putAroundARefusal puts messages of which one in the middle is too large.
 func (p *putter) putAroundARefusal() { p.put(slices.Insert(p.fresh(6), 3, tooLarge)...) }
 
-// check waits for all outcomes. The queue must have just the messages with a receipt: once, in order, and at those offsets.
-// Only one that is too large, or one that ends with an allowed code, may have none.
+// check waits for the outcomes of the puts since the last check. Only one that is too large may fail, unless its code is allowed.
+// The queue must have each message with a receipt at that offset, none that was refused, and none twice or out of order.
 func (p *putter) check(allowed ...string) {
 	p.Helper()
+	checked := len(p.outcomes)
 	for _, asked := range p.open {
 		p.outcomes = append(p.outcomes, asked.succeed().Outcomes...)
 	}
 	p.open = nil
 	p.same("the number of outcomes", len(p.outcomes), len(p.messages))
-	var confirmed, stored []string
-	for i, got := range p.outcomes {
-		body := p.messages[i].Body
-		switch {
-		case len(body) > maxMessageSize:
-			p.same("the code for a message that is too large", got.Code, "too_large")
-		case got.Code == "":
-			p.same("the receipt of "+string(body), got, outcome{Offset: uint64(len(confirmed))})
-			confirmed = append(confirmed, string(body))
-		case !slices.Contains(allowed, got.Code):
-			p.Fatalf("the put of %s has failed: %+v", body, got.failure)
-		}
-	}
+	var stored []string
 	for m, err := range p.observer.Peek(p.ctx, p.queue, client.PeekOptions{}) {
 		p.must(err)
 		stored = append(stored, string(m.Body))
 	}
-	p.same("the queue's messages", stored, confirmed)
+	var want []string
+	for i, got := range p.outcomes {
+		body, usualCode := string(p.messages[i].Body), ""
+		if len(body) > maxMessageSize {
+			usualCode = "too_large"
+		}
+		if i >= checked && got.Code != usualCode && !slices.Contains(allowed, got.Code) {
+			p.Fatalf("the put of %.10s has ended with %+v, want the code %q", body, got, usualCode)
+		}
+		if got.Code == "" {
+			p.same("the receipt of "+body, got, outcome{Offset: uint64(len(want))})
+		}
+		if got.Code == "" || got.Code == "outcome_unknown" && slices.Contains(stored, body) {
+			want = append(want, body)
+		}
+	}
+	p.same("the queue's messages", stored, want)
 }
 
 func TestPutsAreStoredOnceAndInOrderThroughFaults(t *testing.T) {
@@ -79,6 +84,7 @@ func TestPutsAreStoredOnceAndInOrderThroughFaults(t *testing.T) {
 		s.throughFaults(p.queue, func(strike func(...func())) {
 			strike(func() { p.put(p.fresh(2)...) })
 			p.put(p.fresh(100)...)
+			p.check()
 			p.putAroundARefusal()
 			p.put(p.fresh(10)...)
 			p.check()
@@ -88,17 +94,27 @@ func TestPutsAreStoredOnceAndInOrderThroughFaults(t *testing.T) {
 
 func TestAPutWhoseAnswerIsLostIsStoredOnce(t *testing.T) {
 	inEachLanguage(t, 1, func(s *scene) {
-		way := s.startRelay(s.proxyAddrs[0])
-		p := &putter{actor: s.connect(s.language, way.addr, s.proxyAddrs[1]), queue: s.queueOfSmallMessages()}
+		first, second := s.startRelay(s.proxyAddrs[0]), s.startRelay(s.proxyAddrs[1])
+		p := &putter{actor: s.connect(s.language, first.addr, second.addr), queue: s.queueOfSmallMessages()}
+		loseAnswers := func(way *relay, putMore func()) {
+			before := s.info(p.queue).NextOffset
+			way.muted.Store(true)
+			p.put(p.fresh(5)...)
+			s.await("a put is stored", func() bool { return s.info(p.queue).NextOffset > before })
+			putMore()
+			p.put(p.fresh(5)...)
+			s.suffer(killProxy, p.queue)
+			way.muted.Store(false)
+		}
 		p.put(p.fresh(1)...)
 		p.check()
+		loseAnswers(first, func() {})
+		p.check()
 
-		way.muted.Store(true)
-		p.put(p.fresh(5)...)
-		s.await("a put is stored", func() bool { return s.info(p.queue).NextOffset > 1 })
+		// A WebSocket's second server cannot know that the first has refused the message too, since a limit may have changed.
+		loseAnswers(second, p.putAroundARefusal)
+		p.check("outcome_unknown")
 		p.putAroundARefusal()
-		p.put(p.fresh(5)...)
-		s.suffer(killProxy, p.queue)
 		p.check()
 	})
 }
@@ -134,14 +150,13 @@ func TestARevokedTokenEndsItsClientAndIsRefused(t *testing.T) {
 	inEachLanguage(t, 1, func(s *scene) {
 		token, err := s.observer.Admin().Invite(s.ctx, client.Invitation{Role: "client", Get: []string{"stream"}})
 		s.must(err)
-		connect := command{Op: "connect", Token: token, Servers: s.proxyAddrs}
 		a := s.start(s.language)
-		a.open(connect)
+		s.same("the failure to connect", a.connect(token, s.proxyAddrs), failure{})
 		a.send(command{Op: "consume", Queue: s.queue("priority")}).end("forbidden")
 		waiting := a.listen(s.queue("stream"), command{}).send(command{Op: "next"})
 		s.must(s.observer.Admin().RevokeToken(s.ctx, token))
 		waiting.end("unauthorized")
-		a.send(connect).end("unauthorized")
+		s.same("the code for a new connection", a.connect(token, s.proxyAddrs).Code, "unauthorized")
 	})
 }
 

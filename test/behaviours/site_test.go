@@ -18,7 +18,7 @@ import (
 
 const (
 	// patience bounds a whole test. Only one that is failing gets near it.
-	patience     = 3 * time.Minute
+	patience     = 5 * time.Minute
 	pollInterval = 25 * time.Millisecond
 )
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import logging
 import sys
 import threading
 from collections.abc import Callable
@@ -20,6 +21,9 @@ _PARSERS: dict[str, Callable[[str], ramify.Property]] = {
     "bytes": bytes.fromhex,
 }
 _printing = threading.Lock()
+
+# The library warns of each lost connection, and a test fails for anything on standard error.
+logging.getLogger("ramify").setLevel(logging.ERROR)
 
 
 def answer(command: Line, said: Line | None) -> None:
