@@ -5,6 +5,7 @@ package behaviours
 import (
 	"errors"
 	"maps"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -73,37 +74,40 @@ func TestABroadcastMissesNothingWithoutAGap(t *testing.T) {
 		s.same("the receipt", sent.Outcomes, []outcome{{Subscribers: 1}})
 		subscriber.expect("0", 0)
 
-		lastSent, lastHeard, gaps, warned := 0, 0, 0, false
-		send := func() {
-			lastSent++
-			_, err := s.producer(queue).Put(s.ctx, text(strconv.Itoa(lastSent)).forClient())
+		// A broadcast whose outcome is unknown may never have gone out, so nobody is told of missing it.
+		confirmed := []bool{true}
+		send := func() (subscribers int) {
+			receipt, err := s.producer(queue).Put(s.ctx, text(strconv.Itoa(len(confirmed))).forClient())
 			if !errors.Is(err, client.ErrOutcomeUnknown) {
 				s.must(err)
 			}
+			confirmed = append(confirmed, err == nil)
+			return receipt.Subscribers
 		}
-		hear := func() {
-			e := subscriber.next()
-			if e.Gap {
-				gaps++
-				warned = true
-				return
+		lastHeard, gaps, afterGap := 0, 0, false
+		hearUpToAGap := func() {
+			for lastHeard < len(confirmed)-1 {
+				e := subscriber.next()
+				if e.Gap {
+					gaps++
+					afterGap = true
+					return
+				}
+				n, _ := strconv.Atoi(string(e.Body))
+				if n <= lastHeard || !afterGap && slices.Contains(confirmed[lastHeard+1:n], true) {
+					s.Fatalf("message %d follows %d (after a gap: %t)", n, lastHeard, afterGap)
+				}
+				lastHeard, afterGap = n, false
 			}
-			n, _ := strconv.Atoi(string(e.Body))
-			if n <= lastHeard || n > lastHeard+1 && !warned {
-				s.Fatalf("message %d follows %d (after a gap: %t)", n, lastHeard, warned)
-			}
-			lastHeard, warned = n, false
 		}
 		s.throughFaults(queue, func(strike func(...func())) {
 			gapsBefore := gaps
-			strike(send)
-			lastBefore := lastSent
+			strike(func() { send() })
 			s.await("a gap has come, and then a new message", func() bool {
-				if subscriber.ready() {
-					hear()
+				if send() > 0 {
+					hearUpToAGap()
 				}
-				send()
-				return gaps > gapsBefore && lastHeard > lastBefore
+				return gaps > gapsBefore && lastHeard == len(confirmed)-1
 			})
 		})
 	})
