@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -30,11 +31,16 @@ var (
 		"RAMIFY_TOKEN must have an admin's token. This replaces the issuer "+issuer+", and empties "+boardQueue)
 )
 
+var socketURLs = regexp.MustCompile(`^wss?://[^\s,;]+/v1/ws(,wss?://[^\s,;]+/v1/ws)*$`)
+
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
 	if flag.NArg() > 0 || *minute <= 0 || *lifetime < 2*time.Second || *lifetime > 24*time.Hour {
 		log.Fatal("board takes only flags. -minute must be positive, and -token-life from 2s to 24h")
+	}
+	if *join != "" && !socketURLs.MatchString(*join) {
+		log.Fatalf("-join %s: give URLs such as ws://127.0.0.1:8420/v1/ws, with commas between them", *join)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
