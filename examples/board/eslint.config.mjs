@@ -1,1 +1,0 @@
-export { default } from "../../sdk/js/eslint.config.js";
