@@ -88,46 +88,43 @@ func TestNoLanguageServesAValueThatAnyHasInvalidatedEvenIfItWasFrozen(t *testing
 	}
 }
 
-func TestACacheIsNeitherStaleNorEmptiedThroughFaults(t *testing.T) {
-	inEachLanguage(t, 3, func(s *scene) {
-		queue := s.queue("stream")
-		own := slices.IndexFunc(languages, func(l language) bool { return l.name == s.language.name })
-		other := languages[(own+1)%len(languages)]
-		reader := s.connect(s.language).open(command{Op: "cache", Queue: queue})
-		writer := s.connect(other, launch.Addrs(s.cluster.Nodes)...).open(command{Op: "cache", Queue: queue})
+func aCacheIsNeitherStaleNorEmptied(s *scene) {
+	queue := s.queue("stream")
+	own := slices.IndexFunc(languages, func(l language) bool { return l.name == s.language.name })
+	other := languages[(own+1)%len(languages)]
+	reader := s.connect(s.language).open(command{Op: "cache", Queue: queue})
+	writer := s.connect(other, launch.Addrs(s.cluster.Nodes)...).open(command{Op: "cache", Queue: queue})
 
-		// This row changes with no invalidation, so only a cache that was never emptied has its first version.
-		kept := s.newRow()
-		kept.awaitCached(reader)
-		kept.change()
-		r := s.newRow()
-		writeAndRead := func() {
-			r.write(writer)
-			r.check(r.get(reader))
-		}
-		s.throughFaults(queue, func(strike func(...func())) {
-			r.awaitCached(reader)
-			strike(writeAndRead)
-			writeAndRead()
-			r.awaitCached(reader)
-			s.await("the cache serves what it had at first", func() bool { return kept.get(reader).succeed().Text == "1" })
-		})
-
-		// A gap empties it.
-		s.store(queue, message{Key: "any"})
-		reader.actor.freeze()
-		s.suffer(killProxy, queue)
-		s.store(queue, message{Key: "missed"})
-		s.must(s.observer.Admin().Purge(s.ctx, queue, client.PurgeOptions{}))
+	// This row changes with no invalidation, so only a cache that was never emptied has its first version.
+	kept := s.newRow()
+	kept.awaitCached(reader)
+	kept.change()
+	r := s.newRow()
+	writeAndRead := func() {
 		r.write(writer)
-		reader.actor.wake()
+		r.check(r.get(reader))
+	}
+	s.throughFaults(queue, func(strike func(...func())) {
 		r.awaitCached(reader)
-		kept.check(kept.get(reader))
+		strike(writeAndRead)
+		writeAndRead()
+		r.awaitCached(reader)
+		s.await("the cache serves what it had at first", func() bool { return kept.get(reader).succeed().Text == "1" })
 	})
+
+	// A gap empties it.
+	reader.actor.freeze()
+	s.suffer(killProxy, queue)
+	s.store(queue, message{Key: "missed"})
+	s.must(s.observer.Admin().Purge(s.ctx, queue, client.PurgeOptions{}))
+	r.write(writer)
+	reader.actor.wake()
+	r.awaitCached(reader)
+	kept.check(kept.get(reader))
 }
 
 func TestALoadThatAnInvalidationOvertakesIsNeitherJoinedNorKept(t *testing.T) {
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		cache := s.connect(s.language).open(command{Op: "cache", Queue: s.queue("stream")})
 		s.newRow().awaitCached(cache)
 

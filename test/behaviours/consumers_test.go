@@ -13,7 +13,7 @@ import (
 
 func TestEachVerdictHasItsAttemptsDelayAndDeadLetter(t *testing.T) {
 	const retryDelay, chosenDelay = 300 * time.Millisecond, 1500 * time.Millisecond
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		queue := s.queueWith(client.DomainSettings{Name: "retried", Mode: client.Priority, MaxAttempts: new(3), RetryDelay: new(retryDelay)})
 		a := s.connect(s.language)
 		consumer := a.consume(queue, command{})
@@ -50,7 +50,7 @@ func TestEachVerdictHasItsAttemptsDelayAndDeadLetter(t *testing.T) {
 
 func TestTheAckTimeoutSparesWhatIsPrefetchedOrExtended(t *testing.T) {
 	const ackTimeout, jobs = 4 * time.Second, 12
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		queue := s.queueWith(client.DomainSettings{Name: "timed", Mode: client.Priority, AckTimeout: new(ackTimeout)})
 		consumer := s.connect(s.language).consume(queue, command{})
 
@@ -76,29 +76,27 @@ func TestTheAckTimeoutSparesWhatIsPrefetchedOrExtended(t *testing.T) {
 	})
 }
 
-func TestALostServerCostsNoAttempt(t *testing.T) {
-	inEachLanguage(t, 3, func(s *scene) {
-		queue := s.queue("priority")
-		consumer := s.connect(s.language).consume(queue, command{Window: 5})
-		s.throughFaults(queue, func(strike func(...func())) {
-			// One message is taken, four are prefetched, and the others wait.
-			s.store(queue, numbered(0, 10)...)
-			taken := consumer.expect("0", 1)
-			s.awaitBacklog(queue, 10, 5)
-			strike()
-			taken.tryAck()
-			seen := map[string]bool{"0": true}
-			consumer.drain(queue, func(d received) {
-				s.same("the attempt of "+string(d.Body), d.Attempt, 1)
-				seen[string(d.Body)] = true
-			})
-			s.same("the number of different messages", len(seen), 10)
+func aLostServerCostsNoAttempt(s *scene) {
+	queue := s.queue("priority")
+	consumer := s.connect(s.language).consume(queue, command{Window: 5})
+	s.throughFaults(queue, func(strike func(...func())) {
+		// One message is taken, four are prefetched, and the others wait.
+		s.store(queue, numbered(0, 10)...)
+		taken := consumer.expect("0", 1)
+		s.awaitBacklog(queue, 10, 5)
+		strike()
+		taken.tryAck()
+		seen := map[string]bool{"0": true}
+		consumer.drain(queue, func(d received) {
+			s.same("the attempt of "+string(d.Body), d.Attempt, 1)
+			seen[string(d.Body)] = true
 		})
+		s.same("the number of different messages", len(seen), 10)
 	})
 }
 
 func TestAConsumerThatIsKilledOrFrozenCostsAnAttemptAndOneThatClosesNone(t *testing.T) {
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		queue := s.queue("priority")
 		standby := s.connect(golang).consume(queue, command{Priority: 1})
 		a := s.connect(s.language)
@@ -126,7 +124,7 @@ func TestAConsumerThatIsKilledOrFrozenCostsAnAttemptAndOneThatClosesNone(t *test
 }
 
 func TestTheHighestPriorityThatMatchesAndIsNotPausedGetsAll(t *testing.T) {
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		queue := s.queue("priority")
 		a := s.connect(s.language)
 		low, high := a.consume(queue, command{Priority: 1}), a.consume(queue, command{Priority: 10})
@@ -157,7 +155,7 @@ func TestTheHighestPriorityThatMatchesAndIsNotPausedGetsAll(t *testing.T) {
 }
 
 func TestTheEpochRisesWithEachNewActiveConsumer(t *testing.T) {
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		queue := s.queueWith(client.DomainSettings{Name: "ledger", Mode: client.Priority, Exclusive: new(true)})
 		a, b := s.connect(s.language), s.connect(s.language)
 		earlier := a.consume(queue, command{})
@@ -191,49 +189,47 @@ func blocking(body string, d time.Duration) message {
 	return message{Body: []byte(body), Props: map[string]string{"block": "int:" + strconv.FormatInt(d.Milliseconds(), 10)}}
 }
 
-func TestAWorkerWithAGoStandbyLosesNothing(t *testing.T) {
-	inEachLanguage(t, 3, func(s *scene) {
-		queue := s.queue("priority")
-		a := s.connect(s.language)
-		worker := a.consume(queue, command{Priority: 10}).send(command{Op: "work"})
-		standby := s.connect(golang, launch.Addrs(s.cluster.Nodes)...).consume(queue, command{Priority: 1}).send(command{Op: "work"})
-		stored, handled := 0, map[string]bool{}
-		store := func(count int) {
-			s.store(queue, numbered(stored, stored+count)...)
-			stored += count
-		}
-		awaitAll := func() {
-			s.Helper()
-			s.await("every message is handled", func() bool {
-				for _, handler := range []*call{worker, standby} {
-					for handler.answered() {
-						handled[string((<-handler.answers).Message.Body)] = true
-					}
+func aWorkerWithAGoStandbyLosesNothing(s *scene) {
+	queue := s.queue("priority")
+	a := s.connect(s.language)
+	worker := a.consume(queue, command{Priority: 10}).send(command{Op: "work"})
+	standby := s.connect(golang, launch.Addrs(s.cluster.Nodes)...).consume(queue, command{Priority: 1}).send(command{Op: "work"})
+	stored, handled := 0, map[string]bool{}
+	store := func(count int) {
+		s.store(queue, numbered(stored, stored+count)...)
+		stored += count
+	}
+	awaitAll := func() {
+		s.Helper()
+		s.await("every message is handled", func() bool {
+			for _, handler := range []*call{worker, standby} {
+				for handler.answered() {
+					handled[string((<-handler.answers).Message.Body)] = true
 				}
-				return len(handled) == stored
-			})
-			s.awaitBacklog(queue, 0, 0)
-		}
-
-		store(50)
-		s.awaitBacklog(queue, 0, 0)
-		s.same("whether the standby got a message", standby.answered(), false)
-		s.throughFaults(queue, func(strike func(...func())) {
-			strike(func() { store(1) })
-			store(50)
-			awaitAll()
-			s.await("the worker is back", func() bool { return s.app(queue).Consumers == 2 })
+			}
+			return len(handled) == stored
 		})
+		s.awaitBacklog(queue, 0, 0)
+	}
 
-		// The worker dies in a handler, with more messages prefetched.
-		s.store(queue, blocking("fatal", 2*time.Second))
-		stored++
+	store(50)
+	s.awaitBacklog(queue, 0, 0)
+	s.same("whether the standby got a message", standby.answered(), false)
+	s.throughFaults(queue, func(strike func(...func())) {
+		strike(func() { store(1) })
 		store(50)
-		s.await("a handler has begun", func() bool { return worker.answered() || standby.answered() })
-		a.kill()
 		awaitAll()
-		s.same("the dead letters", s.app(queue).Dead, 0)
+		s.await("the worker is back", func() bool { return s.app(queue).Consumers == 2 })
 	})
+
+	// The worker dies in a handler, with more messages prefetched.
+	s.store(queue, blocking("fatal", 2*time.Second))
+	stored++
+	store(50)
+	s.await("a handler has begun", func() bool { return worker.answered() || standby.answered() })
+	a.kill()
+	awaitAll()
+	s.same("the dead letters", s.app(queue).Dead, 0)
 }
 
 // The handlers begin before any other test, so that their minute passes beside those.

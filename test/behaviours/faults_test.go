@@ -10,16 +10,32 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"testing"
 	"time"
 )
 
 // stepInterval is the pause between the steps that a test takes while a fault is under way.
-const stepInterval = 50 * time.Millisecond
+const stepInterval = 100 * time.Millisecond
 
-// fault does something to a site. It is given the queue of each language.
+// These behaviours share one cluster, since three nodes cost much CPU even while they wait. Each calls throughFaults.
+func TestThroughFaults(t *testing.T) {
+	t.Parallel()
+	startSite(t, 3).runTogether(map[string]func(*scene){
+		"PutsAreStoredOnceAndInOrder":        putsAreStoredOnceAndInOrder,
+		"ALostServerCostsNoAttempt":          aLostServerCostsNoAttempt,
+		"AWorkerWithAGoStandbyLosesNothing":  aWorkerWithAGoStandbyLosesNothing,
+		"ARequestIsAnswered":                 aRequestIsAnswered,
+		"AStreamResumesWithNoGapAndNoRepeat": aStreamResumesWithNoGapAndNoRepeat,
+		"ABroadcastMissesNothingWithoutAGap": aBroadcastMissesNothingWithoutAGap,
+		"ATableEqualsItsQueue":               aTableEqualsItsQueue,
+		"ACacheIsNeitherStaleNorEmptied":     aCacheIsNeitherStaleNorEmptied,
+	})
+}
+
+// fault does something to a site. It is given the queue of each subtest.
 type fault func(s *site, queues []string) error
 
-// meeting lets the subtests of all languages share each fault, which happens when the last of them has asked for it.
+// meeting lets the subtests of a site share each fault, which happens when the last of them has asked for it.
 type meeting struct {
 	mu sync.Mutex
 	// expected counts the subtests that have not ended.
@@ -31,15 +47,15 @@ type appointment struct {
 	happen func(queues []string) error
 	queues []string
 	// err is set before over is closed.
-	over chan struct{}
-	err  error
+	begun, over chan struct{}
+	err         error
 }
 
 func (m *meeting) arrive(queue string, happen func(queues []string) error) *appointment {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.next == nil {
-		m.next = &appointment{happen: happen, over: make(chan struct{})}
+		m.next = &appointment{happen: happen, begun: make(chan struct{}), over: make(chan struct{})}
 	}
 	joined := m.next
 	joined.queues = append(joined.queues, queue)
@@ -60,27 +76,29 @@ func (m *meeting) beginIfAllCame() {
 		return
 	}
 	m.next = nil
+	close(due.begun)
 	go func() {
 		due.err = due.happen(due.queues)
 		close(due.over)
 	}()
 }
 
-// suffer returns when the fault has happened, and repeats the steps meanwhile. All languages must suffer the same faults in the same order.
+// suffer returns when the fault has happened, and repeats the steps meanwhile. All subtests must suffer the same faults in the same order.
 func (s *scene) suffer(f fault, queue string, steps ...func()) {
 	s.Helper()
 	due := s.meeting.arrive(queue, func(queues []string) error { return f(s.site, queues) })
 	// Even a subtest that fails waits, since the site may not be closed in the middle of a fault.
 	defer func() { <-due.over }()
+	<-due.begun
 	for {
+		for _, step := range steps {
+			step()
+		}
 		select {
 		case <-due.over:
 			s.must(due.err)
 			return
 		case <-time.After(stepInterval):
-		}
-		for _, step := range steps {
-			step()
 		}
 	}
 }

@@ -76,24 +76,22 @@ func (p *putter) check(allowed ...string) {
 	p.same("the queue's messages", stored, want)
 }
 
-func TestPutsAreStoredOnceAndInOrderThroughFaults(t *testing.T) {
-	inEachLanguage(t, 3, func(s *scene) {
-		p := &putter{actor: s.connect(s.language), queue: s.queueOfSmallMessages()}
-		p.put(p.fresh(1)...)
+func putsAreStoredOnceAndInOrder(s *scene) {
+	p := &putter{actor: s.connect(s.language), queue: s.queueOfSmallMessages()}
+	p.put(p.fresh(1)...)
+	p.check()
+	s.throughFaults(p.queue, func(strike func(...func())) {
+		strike(func() { p.put(p.fresh(2)...) })
+		p.put(p.fresh(100)...)
 		p.check()
-		s.throughFaults(p.queue, func(strike func(...func())) {
-			strike(func() { p.put(p.fresh(2)...) })
-			p.put(p.fresh(100)...)
-			p.check()
-			p.putAroundARefusal()
-			p.put(p.fresh(10)...)
-			p.check()
-		})
+		p.putAroundARefusal()
+		p.put(p.fresh(10)...)
+		p.check()
 	})
 }
 
 func TestAPutWhoseAnswerIsLostIsStoredOnce(t *testing.T) {
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		first, second := s.startRelay(s.proxyAddrs[0]), s.startRelay(s.proxyAddrs[1])
 		p := &putter{actor: s.connect(s.language, first.addr, second.addr), queue: s.queueOfSmallMessages()}
 		loseAnswers := func(way *relay, putMore func()) {
@@ -120,7 +118,7 @@ func TestAPutWhoseAnswerIsLostIsStoredOnce(t *testing.T) {
 }
 
 func TestARefusalSaysWhyAndStoresNothing(t *testing.T) {
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		a := s.connect(s.language)
 		p := &putter{actor: a, queue: s.queueWith(client.DomainSettings{Name: "short", Mode: client.Priority, MaxMessages: new(int64(5))})}
 		p.put(p.fresh(3)...)
@@ -147,7 +145,7 @@ func TestARefusalSaysWhyAndStoresNothing(t *testing.T) {
 }
 
 func TestARevokedTokenEndsItsClientAndIsRefused(t *testing.T) {
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		token, err := s.observer.Admin().Invite(s.ctx, client.Invitation{Role: "client", Get: []string{"stream"}})
 		s.must(err)
 		a := s.start(s.language)

@@ -48,7 +48,7 @@ func TestEveryLanguageAnswersTheRequestsOfAny(t *testing.T) {
 }
 
 func TestARequestThatIsAnsweredAgainYieldsItsReplyOnce(t *testing.T) {
-	inEachLanguage(t, 1, func(s *scene) {
+	inEachLanguage(t, func(s *scene) {
 		queue := s.queue("priority")
 		a := s.connect(s.language)
 		// The first reply is Go's, so all languages must mark theirs alike.
@@ -66,24 +66,22 @@ func TestARequestThatIsAnsweredAgainYieldsItsReplyOnce(t *testing.T) {
 	})
 }
 
-func TestARequestIsAnsweredThroughFaults(t *testing.T) {
-	inEachLanguage(t, 3, func(s *scene) {
-		queue := s.queue("priority")
-		a := s.connect(s.language)
-		worker := a.consume(queue, command{})
-		s.throughFaults(queue, func(strike func(...func())) {
-			before := a.send(command{Op: "request", Queue: queue, Message: text("before")})
-			taken := worker.expect("before", 1)
-			strike()
-			after := a.send(command{Op: "request", Queue: queue, Message: text("after")})
-			taken.reply("re: before")
-			taken.tryAck()
-			s.await("both requests are answered", func() bool {
-				worker.drain(queue, func(d received) { d.reply("re: " + string(d.Body)) })
-				return before.answered() && after.answered()
-			})
-			s.same("the reply", string(before.succeed().Message.Body), "re: before")
-			s.same("the reply", string(after.succeed().Message.Body), "re: after")
+func aRequestIsAnswered(s *scene) {
+	queue := s.queue("priority")
+	a := s.connect(s.language)
+	worker := a.consume(queue, command{})
+	s.throughFaults(queue, func(strike func(...func())) {
+		before := a.send(command{Op: "request", Queue: queue, Message: text("before")})
+		taken := worker.expect("before", 1)
+		strike()
+		after := a.send(command{Op: "request", Queue: queue, Message: text("after")})
+		taken.reply("re: before")
+		taken.tryAck()
+		s.await("both requests are answered", func() bool {
+			worker.drain(queue, func(d received) { d.reply("re: " + string(d.Body)) })
+			return before.answered() && after.answered()
 		})
+		s.same("the reply", string(before.succeed().Message.Body), "re: before")
+		s.same("the reply", string(after.succeed().Message.Body), "re: after")
 	})
 }

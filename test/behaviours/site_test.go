@@ -5,6 +5,7 @@ package behaviours
 import (
 	"context"
 	"fmt"
+	"path"
 	"reflect"
 	"strconv"
 	"sync"
@@ -19,7 +20,7 @@ import (
 const (
 	// patience bounds a whole test. Only one that is failing gets near it.
 	patience     = 5 * time.Minute
-	pollInterval = 25 * time.Millisecond
+	pollInterval = 50 * time.Millisecond
 )
 
 // site is the cluster of one test, which all languages share.
@@ -39,8 +40,9 @@ type site struct {
 type scene struct {
 	*testing.T
 	*site
-	// These are set in the subtest of a language.
+	// These are set in the subtest of a language. No other has the same label.
 	language language
+	label    string
 	meeting  *meeting
 
 	producers map[string]*client.Producer
@@ -76,17 +78,25 @@ func startSite(t *testing.T, nodes int) *scene {
 	return s
 }
 
-// inEachLanguage runs a subtest for each language, all at the same time and at one site.
-func inEachLanguage(t *testing.T, nodes int, test func(*scene)) {
+// inEachLanguage runs a subtest for each language, all at the same time, with one node.
+func inEachLanguage(t *testing.T, behaviour func(*scene)) {
 	t.Parallel()
-	shared := startSite(t, nodes).site
-	together := &meeting{expected: len(languages)}
+	startSite(t, 1).runTogether(map[string]func(*scene){"": behaviour})
+}
+
+// runTogether runs a subtest for each behaviour and language, all at the same time. They share the site and its faults.
+func (s *scene) runTogether(behaviours map[string]func(*scene)) {
+	together := &meeting{expected: len(behaviours) * len(languages)}
 	var running sync.WaitGroup
-	for _, l := range languages {
-		running.Go(func() {
-			defer together.leave()
-			t.Run(l.name, func(t *testing.T) { test(&scene{T: t, site: shared, language: l, meeting: together}) })
-		})
+	for name, behaviour := range behaviours {
+		for _, l := range languages {
+			running.Go(func() {
+				defer together.leave()
+				s.Run(path.Join(name, l.name), func(t *testing.T) {
+					behaviour(&scene{T: t, site: s.site, language: l, label: l.name + name, meeting: together})
+				})
+			})
+		}
 	}
 	running.Wait()
 }
@@ -123,13 +133,13 @@ func (s *scene) await(what string, done func() bool) {
 	}
 }
 
-// queue names this language's queue in a domain.
-func (s *scene) queue(domain string) string { return domain + "/" + s.language.name }
+// queue names this subtest's queue in a domain.
+func (s *scene) queue(domain string) string { return domain + "/" + s.label }
 
 // queueWith is queue, in a new domain.
 func (s *scene) queueWith(settings client.DomainSettings) string {
 	s.Helper()
-	settings.Name += "-" + s.language.name
+	settings.Name += "-" + s.label
 	_, err := s.observer.Admin().ApplyDomain(s.ctx, settings)
 	s.must(err)
 	return s.queue(settings.Name)
