@@ -60,6 +60,7 @@ func (d *Door) welcome(stream net.Conn, format format, early []byte) bool {
 	c.life, c.cancel = context.WithCancel(context.Background())
 	c.in = reader{conn: c, unread: early, limit: helloBytes, helloBy: time.Now().Add(d.Patience)}
 	c.user.allowance = &endUserAllowance
+	c.heartbeat.timeout = defaultTimeout
 	c.out.open(c)
 	var room bool
 	c.leaveStrangers, room = d.strangers.Enter(func() { c.end(evicted, nil) })
@@ -185,5 +186,18 @@ func (c *conn) refuse(id uint64, err error) { c.send(errorFrameOf(id, err)) }
 func (c *conn) awaitWithoutReading(wait func()) {
 	c.heartbeat.excused.Store(true)
 	defer c.heartbeat.excused.Store(false)
+	waited := make(chan struct{})
+	defer close(waited)
+	// The client's pings are not read meanwhile, and it must not take the server for dead.
+	c.tasks.Go(func() {
+		for {
+			select {
+			case <-waited:
+				return
+			case <-time.After(c.heartbeat.timeout / 3):
+				c.pong()
+			}
+		}
+	})
 	wait()
 }

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"net"
 	"testing"
+	"time"
 
 	"github.com/gobwas/ws"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
-	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/test/support/fuzzing"
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -77,11 +77,13 @@ func FuzzFraming(f *testing.F) {
 		near, far := net.Pipe()
 		far.Close()
 		c := &conn{door: &Door{Config: Config{Limits: DefaultLimits}}, format: jsonFormat{}, life: t.Context(), socket: socket{stream: near, tcp: near}}
-		c.user.allowance, c.out.ended = &serviceAllowance, true
+		c.user.allowance, c.out.ended, c.heartbeat.timeout = &serviceAllowance, true, time.Hour
+		c.door.uploads.open(nil)
 		c.in = reader{conn: c, unread: input, limit: DefaultLimits.FrameBytes}
 		fuzzing.WithinMemory(t, len(input), func() {
 			for read := 0; c.in.await() == nil; {
-				payload, err := c.in.next(new(door.Charge))
+				payload, err := c.in.next()
+				c.in.upload.end(&c.door.uploads)
 				read += len(payload)
 				if read > len(input) {
 					t.Fatalf("%d bytes gave payloads of %d", len(input), read)

@@ -8,16 +8,11 @@ import (
 
 // serveFrame reads one frame and acts on it. An error ends the connection. shed says that the reader should make way for a fresh one.
 func (c *conn) serveFrame() (shed bool, err error) {
-	charge := door.Charge{Account: c.door.incoming}
-	defer charge.Release()
-	payload, err := c.in.next(&charge)
-	if payload == nil {
+	r, err := c.nextRequest()
+	if r == nil {
 		return false, err
 	}
-	r, err := c.parse(payload, &charge)
-	if err != nil {
-		return false, err
-	}
+	defer r.charge.Release()
 	if c.leaveStrangers != nil {
 		return true, c.hello(r)
 	}

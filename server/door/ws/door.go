@@ -55,7 +55,8 @@ type Door struct {
 	writers    writers
 	crowd      crowd
 	background sync.WaitGroup
-	// incoming is charged for frames until they have been acted on.
+	uploads    uploads
+	// incoming is charged for frames that have arrived, until they have been acted on.
 	incoming *budget.Account
 
 	subscriptions tally.Quota
@@ -69,6 +70,7 @@ func New(config Config) *Door {
 	d := &Door{Config: config, strangers: transport.NewHandshakeLimiter(config.Strangers), incoming: config.Memory.Account(budget.DoorsIn)}
 	d.subscriptions.Limit = int64(config.Subscriptions)
 	d.life, d.stop = context.WithCancel(context.Background())
+	d.uploads.open(config.Memory)
 	d.writers.start(&d.background)
 	d.background.Go(func() { d.crowd.visitInTurn(d.life, config.VisitEvery) })
 	return d

@@ -25,7 +25,7 @@ import (
 func (s *site) awaitMemoryBack() {
 	memory := s.Nodes[0].Budget()
 	s.Await("the door holds nothing", func() bool {
-		return s.door.Counts().Connections+s.door.Counts().Subscriptions == 0 && memory.Used(budget.DoorsIn) == 0 && memory.Used(budget.DoorsOut) == 0
+		return s.door.Counts().Connections+s.door.Counts().Subscriptions == 0 && memory.Used(budget.Receiving)+memory.Used(budget.DoorsIn) == 0 && memory.Used(budget.DoorsOut) == 0
 	})
 }
 

@@ -58,7 +58,7 @@ func (c *conn) put(r *request) error {
 	}
 	if p.refusal == nil {
 		c.refund()
-		p.refusal = c.in.charge(r.charge, r.size, r.size)
+		p.refusal = r.chargeTo(c)
 	}
 	if p.refusal != nil {
 		p.messages = nil

@@ -2,7 +2,6 @@ package ws
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"os"
@@ -15,8 +14,6 @@ import (
 )
 
 const (
-	// freeBytes of a frame are outside the budget while it arrives, so that large puts cannot keep a worker from settling.
-	freeBytes = 16 << 10
 	// firstBytes is the most that a frame's announced length alone is given.
 	firstBytes = 4 << 10
 	// A fragment of at least usefulFragment does not count as a frame of its own.
@@ -27,7 +24,6 @@ var (
 	errClosedByClient = errors.New("the client has closed the connection")
 	errNoHello        = door.Refuse(door.CodeTooSlow, `the client did not say {"op":"hello","token":TOKEN} in time`)
 	errUnfinished     = door.Refuse(door.CodeTooSlow, "the client did not finish a frame in time")
-	errNoMemory       = door.Refuse(door.CodeLimit, "the server has no memory for the frame: try again, or raise --memory")
 )
 
 // reader cuts a connection's input into frames. It belongs to the goroutine in conn.serve.
@@ -41,17 +37,10 @@ type reader struct {
 	// helloBy is zero once the client has been welcomed.
 	helloBy time.Time
 	// begun is when the door first had to wait for more of the present frame, or zero. arrived counts that frame's bytes.
-	begun   time.Time
-	arrived int
-	// upload is nil until the frame has outgrown freeBytes.
-	upload *upload
-}
-
-// upload lets the budget evict a client that has stopped in the middle of a large frame.
-type upload struct {
-	account *budget.Account
-	// reassuredAt is when the client was last told that the server is alive, since its own pings wait behind the frame.
-	reassuredAt time.Time
+	// reassured is when the client was last told meanwhile that the server is alive.
+	begun, reassured time.Time
+	arrived          int
+	upload           upload
 }
 
 func (r *reader) welcomed() { r.helloBy = time.Time{} }
@@ -68,7 +57,7 @@ func (r *reader) await() (err error) {
 	if err == nil && len(r.unread) == 0 {
 		err = r.fill()
 	}
-	r.arrived = 0
+	r.arrived, r.reassured = 0, time.Time{}
 	return cmp.Or(r.explain(err), r.conn.life.Err())
 }
 
@@ -98,43 +87,54 @@ func (r *reader) explain(err error) error {
 	return errUnfinished
 }
 
-// Read gives more of a frame that has begun, and holds the client to the time that it has for that.
+// Read gives more of a frame that has begun.
 func (r *reader) Read(into []byte) (count int, err error) {
-	if len(r.unread) == 0 {
-		r.begun = cmp.Or(r.begun, time.Now())
-		earned := time.Duration(r.arrived) * time.Second / budget.SlowestUpload
-		err = r.setDeadline(cmp.Or(r.helloBy, r.begun.Add(r.conn.door.FrameTime+earned)))
-	}
 	switch {
-	case err != nil:
-	case len(r.unread) == 0 && len(into) >= len(r.small):
-		count, err = r.conn.socket.stream.Read(into)
-		r.conn.heartbeat.heard()
-		r.noteProgress()
-	case len(r.unread) == 0:
-		err = r.fill()
-		fallthrough
+	case len(r.unread) > 0:
+	case len(into) >= len(r.small):
+		return r.readInTime(into)
 	default:
-		count = copy(into, r.unread)
-		r.unread = r.unread[count:]
+		count, err = r.readInTime(r.small[:])
+		r.unread = r.small[:count]
 	}
-	r.arrived += count
-	return count, r.explain(err)
+	count = copy(into, r.unread)
+	r.unread = r.unread[count:]
+	return count, err
 }
 
-func (r *reader) noteProgress() {
-	if u := r.upload; u != nil {
-		u.account.Moved()
-		if time.Since(u.reassuredAt) > r.conn.heartbeat.timeout/3 {
-			u.reassuredAt = time.Now()
-			r.conn.pong()
+// readInTime reads from the socket, and holds the client to the time that it has for its frame.
+func (r *reader) readInTime(into []byte) (int, error) {
+	c := r.conn
+	r.begun = cmp.Or(r.begun, time.Now())
+	earned := time.Duration(r.arrived) * time.Second / budget.SlowestUpload
+	end := cmp.Or(r.helloBy, r.begun.Add(c.door.FrameTime+earned))
+	for {
+		if err := r.setDeadline(time.Now().Add(min(time.Until(end), uploadPause))); err != nil {
+			return 0, err
+		}
+		count, err := c.socket.stream.Read(into)
+		if count > 0 {
+			r.arrived += count
+			c.heartbeat.heard()
+			r.reassure()
+			return count, nil
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) || r.upload.inDemand() || time.Until(end) <= 0 {
+			return 0, r.explain(err)
 		}
 	}
 }
 
-// next returns the payload of a frame, put together from its fragments, or nil after one of WebSocket's own. It charges for a large one.
-func (r *reader) next(charge *door.Charge) (payload []byte, err error) {
-	defer r.endUpload()
+// reassure tells a client now and then that the server is alive, since its own pings wait behind its frame.
+func (r *reader) reassure() {
+	if r.upload.pool != nil && time.Since(cmp.Or(r.reassured, r.begun)) > r.conn.heartbeat.timeout/3 {
+		r.reassured = time.Now()
+		r.conn.pong()
+	}
+}
+
+// next returns the payload of a frame, put together from its fragments, or nil after one of WebSocket's own. The caller ends its upload.
+func (r *reader) next() (payload []byte, err error) {
 	for state := ws.StateServerSide; ; {
 		header, err := r.nextHeader(state)
 		if err != nil {
@@ -150,7 +150,7 @@ func (r *reader) next(charge *door.Charge) (payload []byte, err error) {
 			return nil, door.Refuse(door.CodeTooLarge, "the frame is larger than %s, which is the limit", humanize.IBytes(uint64(r.limit)))
 		}
 		start := len(payload)
-		if payload, err = r.readMore(payload, header, charge); err != nil {
+		if payload, err = r.readMore(payload, header); err != nil {
 			return nil, err
 		}
 		ws.Cipher(payload[start:], header.Mask, 0)
@@ -196,22 +196,28 @@ func (r *reader) control(header ws.Header) error {
 	return nil
 }
 
-// readMore appends a fragment. It takes memory only as bytes come, so that a length which is merely announced costs nothing.
-func (r *reader) readMore(payload []byte, header ws.Header, charge *door.Charge) ([]byte, error) {
+// readMore appends a fragment. It allocates only as bytes come, so that a length which is merely announced costs nothing.
+func (r *reader) readMore(payload []byte, header ws.Header) ([]byte, error) {
 	end := len(payload) + int(header.Length)
-	room := r.limit
-	if header.Fin {
-		room = end
+	// Only the last fragment shows how large the frame is.
+	whole := end
+	if !header.Fin {
+		whole = r.limit
+		if end <= usualUpload && r.conn.user.allowance != &endUserAllowance {
+			whole = min(whole, usualUpload)
+		}
 	}
 	for len(payload) < end || payload == nil {
 		if len(payload) == cap(payload) {
-			size := min(room, max(firstBytes, 4*len(payload)))
-			if size > freeBytes {
-				r.beginUpload(charge)
-				if err := r.charge(charge, size, cap(payload)); err != nil {
-					return nil, err
-				}
+			size := min(whole, max(firstBytes, 4*len(payload)))
+			since := time.Now()
+			if err := r.upload.reserve(r.conn, size, whole); err != nil {
+				return nil, err
 			}
+			if !r.begun.IsZero() {
+				r.begun = r.begun.Add(time.Since(since))
+			}
+			r.upload.grow(&r.conn.door.uploads, size)
 			payload = append(make([]byte, 0, size), payload...)
 		}
 		count, err := io.ReadFull(r, payload[len(payload):min(end, cap(payload))])
@@ -221,39 +227,4 @@ func (r *reader) readMore(payload []byte, header ws.Header, charge *door.Charge)
 		payload = payload[:len(payload)+count]
 	}
 	return payload, nil
-}
-
-func (r *reader) beginUpload(charge *door.Charge) {
-	if c := r.conn; r.upload == nil {
-		r.upload = &upload{c.door.Memory.Reader(budget.DoorsIn, func() { c.end(evicted, errUnfinished) }), time.Now()}
-		charge.Account = r.upload.account
-	}
-}
-
-func (r *reader) endUpload() {
-	if r.upload != nil {
-		r.upload.account.Close()
-		r.upload = nil
-	}
-}
-
-// charge waits until the budget has room for a frame's new size. held is the memory that the frame has already.
-func (r *reader) charge(charge *door.Charge, size, held int) (err error) {
-	if charge.Resize(size) {
-		return nil
-	}
-	c, since := r.conn, time.Now()
-	ctx, cancel := context.WithTimeout(c.life, c.door.Patience)
-	defer cancel()
-	charge.Account.Excuse(true)
-	defer charge.Account.Excuse(false)
-	c.awaitWithoutReading(func() {
-		if !charge.Await(ctx, size, held) {
-			err = errNoMemory
-		}
-	})
-	if !r.begun.IsZero() {
-		r.begun = r.begun.Add(time.Since(since))
-	}
-	return err
 }

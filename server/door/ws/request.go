@@ -21,7 +21,7 @@ type request struct {
 	fields []field
 	// size is about the memory of the frame once it is decoded, and charge has that if it is large.
 	size   int
-	charge *door.Charge
+	charge door.Charge
 	// err is the first fault that has been found.
 	err error
 }
@@ -32,19 +32,23 @@ type field struct {
 	taken bool
 }
 
-// parse fails only for a frame that cannot be answered.
-func (c *conn) parse(payload []byte, charge *door.Charge) (*request, error) {
+// nextRequest reads a frame. It returns nil after one of WebSocket's own, and an error for one that cannot be answered.
+func (c *conn) nextRequest() (*request, error) {
+	defer c.in.upload.end(&c.door.uploads)
+	payload, err := c.in.next()
+	if payload == nil {
+		return nil, err
+	}
 	values, err := c.format.check(payload)
 	if err != nil {
 		return nil, door.Refuse(door.CodeInvalid, "the frame cannot be read: %v", err)
 	}
-	r := &request{format: c.format, size: cap(payload) + values*valueBytes, charge: charge}
-	if r.size > freeBytes {
-		if err := c.in.charge(charge, r.size, cap(payload)); err != nil {
-			return nil, err
-		}
+	r := &request{format: c.format, size: cap(payload) + values*valueBytes, charge: door.Charge{Account: c.door.incoming}}
+	err = r.split(payload)
+	if err == nil && r.size > freeBytes && r.op != "settle" {
+		err = r.chargeTo(c)
 	}
-	if err := r.split(payload); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -226,7 +230,7 @@ func (r *request) from() driver.From {
 
 // keepCharge hands the frame's memory to a caller that keeps its messages, and must release it.
 func (r *request) keepCharge() *door.Charge {
-	kept := *r.charge
-	*r.charge = door.Charge{}
+	kept := r.charge
+	r.charge = door.Charge{}
 	return &kept
 }

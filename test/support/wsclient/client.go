@@ -139,6 +139,10 @@ func (c *Client) Next() Frame {
 func (c *Client) Expect(op string) Frame {
 	c.t.Helper()
 	frame := c.Next()
+	// One may come unasked.
+	for frame.Text("op") == "pong" && op != "pong" {
+		frame = c.Next()
+	}
 	if frame.Text("op") != op {
 		c.t.Fatalf("got %.500s, want %s", fmt.Sprint(frame), op)
 	}
