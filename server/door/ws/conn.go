@@ -188,13 +188,16 @@ func (c *conn) awaitWithoutReading(wait func()) {
 	defer c.heartbeat.excused.Store(false)
 	waited := make(chan struct{})
 	defer close(waited)
-	// The client's pings are not read meanwhile, and it must not take the server for dead.
+	// The client's pings are not read meanwhile, and it must not take the server for dead. Only a write can show that it has gone.
 	c.tasks.Go(func() {
 		for {
 			select {
 			case <-waited:
 				return
 			case <-time.After(c.heartbeat.timeout / 3):
+				if c.socket.hasFailed() {
+					c.end(vanished, nil)
+				}
 				c.pong()
 			}
 		}

@@ -225,3 +225,25 @@ func TestAReaderOverTLSThatPausesGetsEveryByte(t *testing.T) {
 		}
 	}
 }
+
+func TestAClientThatDiesWhileItIsNotReadIsFoundOut(t *testing.T) {
+	s := newSite(t, func(c *ws.Config) { c.Patience = time.Hour })
+	c := wsclient.Dial(t, s.url, wsclient.Msgpack, nil)
+	c.Call(frame{"op": "hello", "token": s.Token, "timeout": 500}, "welcome")
+	c.Call(frame{"op": "listen", "id": 1, "queue": "broadcast/b"}, "live")
+	// Its producer waits behind this backlog, and its reader then waits for the producer.
+	witness := s.connect()
+	witness.Call(frame{"op": "listen", "id": 1, "queue": "broadcast/b"}, "live")
+	s.put("broadcast/b", slices.Repeat([]client.Message{testcluster.Padded(0, 200_000)}, 60)...)
+	collect(witness, "messages", 60)
+	witness.Call(frame{"op": "listen", "id": 2, "queue": "stream/s"}, "live")
+	c.Send(frame{"op": "put", "id": 2, "queue": "stream/s", "messages": bodies("x")})
+	collect(witness, "messages", 1)
+	for id := 3; id < 100; id++ {
+		c.Send(frame{"op": "put", "id": id, "queue": "stream/s", "messages": bodies("x")})
+	}
+	s.Await("its reader waits", func() bool { return s.door.NotRead() == 1 })
+	c.Conn.Close()
+	witness.Conn.Close()
+	s.awaitMemoryBack()
+}

@@ -211,7 +211,8 @@ func (o *outbox) takeNext() bool {
 	return false
 }
 
-// discard drops all that waits for a socket that has failed. The reader finds out for itself how the client has gone.
+// discard drops all that waits for a socket that has failed. The reader finds out for itself how the client has gone,
+// in awaitWithoutReading if it does not read.
 func (o *outbox) discard() {
 	o.mu.Lock()
 	defer o.mu.Unlock()

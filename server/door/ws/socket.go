@@ -110,6 +110,13 @@ func (s *socket) isFull() bool {
 	return len(s.unsent) > 0 && s.err == nil
 }
 
+// hasFailed reports whether a write has.
+func (s *socket) hasFailed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err != nil
+}
+
 // flush blocks until the kernel has taken what was kept, and charges an account for that meanwhile. It fails if the client takes nothing for too long.
 func (s *socket) flush(patience time.Duration, account *budget.Account) error {
 	s.mu.Lock()
