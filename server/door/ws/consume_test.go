@@ -169,3 +169,16 @@ func TestRequestsAndRepliesCrossBetweenTheDoorAndGo(t *testing.T) {
 	worker.Call(frame{"op": "reply", "id": 2, "to": collect(worker, "messages", 1)[0]["reply_to"], "message": frame{"body": "me"}}, "ok")
 	same(t, "the reply", <-answered, "me<nil>")
 }
+
+func TestARequesterMayMoveToTheServerOfItsWorker(t *testing.T) {
+	s := newSite(t)
+	_, elsewhere := openDoor(t, s.AddProxy("edge").Server)
+	consume := frame{"op": "consume", "id": 1, "secret": "a secret of some length"}
+	before := wsclient.Connect(t, elsewhere, wsclient.Msgpack, s.Token)
+	inbox := before.Call(consume, "ok").Text("queue")
+	before.Call(frame{"op": "stop", "id": 1}, "stopped")
+	s.connect().Call(frame{"op": "reply", "id": 1, "to": inbox + " 1", "message": frame{"body": "42"}}, "ok")
+	after := s.connect()
+	after.Call(consume, "ok")
+	same(t, "the reply", texts(collect(after, "deliveries", 1), "body"), "[42]")
+}

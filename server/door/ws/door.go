@@ -60,6 +60,7 @@ type Door struct {
 	incoming *budget.Account
 
 	subscriptions tally.Quota
+	newProducers  newProducers
 	// unansweredPuts is what Drain waits for.
 	unansweredPuts                atomic.Int64
 	closedAsSlow, closedAsInvalid atomic.Int64

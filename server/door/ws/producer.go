@@ -45,6 +45,8 @@ type producer struct {
 	// These are for a client that numbers its puts. nextSeq is 0 until its first, and failed says that the epoch has ended.
 	epoch, nextSeq uint64
 	failed         bool
+	// counted is the last lineage that has counted as a new producer of an end user.
+	counted wire.ProducerID
 }
 
 // enqueue blocks while the producer has too many puts.
@@ -202,7 +204,11 @@ func (p *producer) send(ctx context.Context, next *put) (none driver.PendingBatc
 		p.closeInner()
 	}
 	if p.inner == nil {
-		if p.inner, err = next.token.Producer(ctx, p.key.queue, p.optionsFrom(next)); err != nil {
+		options := p.optionsFrom(next)
+		if err := p.countIfNew(next.token, options); err != nil {
+			return none, err
+		}
+		if p.inner, err = next.token.Producer(ctx, p.key.queue, options); err != nil {
 			return none, err
 		}
 	}
@@ -221,6 +227,19 @@ func (p *producer) optionsFrom(first *put) driver.ProducerOptions {
 	id, _ := wire.ProducerID{binary.LittleEndian.Uint64(sum[:]), binary.LittleEndian.Uint64(sum[8:])}.Lineage()
 	id[1] += first.epoch % lineageEpochs
 	return driver.ProducerOptions{NoFlush: true, StopAtFailure: true, ID: id, FirstSeq: first.seq}
+}
+
+// countIfNew holds an end user to its limit, if the partition may have one more producer to remember. Only a first put can make it so.
+func (p *producer) countIfNew(token *door.Token, options driver.ProducerOptions) error {
+	lineage, _ := options.ID.Lineage()
+	if !token.IsEndUser() || p.numbered() && (options.FirstSeq > 1 || lineage == p.counted) {
+		return nil
+	}
+	err := p.conn.door.newProducers.admit(token.Owner())
+	if err == nil {
+		p.counted = lineage
+	}
+	return err
 }
 
 func (p *producer) answerOldest() {

@@ -1,6 +1,7 @@
 package ws_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -94,4 +95,40 @@ func TestAUsersSubscriptionsAreCountedAcrossItsConnections(t *testing.T) {
 		second.Send(listen)
 		return second.Next().Text("op") == "live"
 	})
+}
+
+func TestAUserCannotMakeAPartitionRememberProducersWithoutEnd(t *testing.T) {
+	s := newSite(t)
+	issuer := s.AddIssuer(client.IssuerSettings{Name: "shop", Put: []string{"stream"}, MaxPutRate: 10_000})
+	connect := func(user string) *wsclient.Client { return s.connectAs(issuer.Token(user, nil, []string{"stream/s"})) }
+	// refusal makes puts until one is refused, and returns nil if none is.
+	refusal := func(put func(n int) frame) frame {
+		for n := range 300 {
+			if answer := put(n); answer.Text("op") == "error" {
+				return answer
+			}
+		}
+		return nil
+	}
+	ask := func(c *wsclient.Client, put frame) frame {
+		c.Send(put)
+		return c.Next()
+	}
+	leaping, orderly := connect("leaping"), connect("orderly")
+	refused(t, refusal(func(n int) frame { return ask(leaping, numbered("stream/s", n<<20, 1, "x")) }), "limit", "new producers")
+	for user, put := range map[string]frame{"plain": {"op": "put", "id": 1, "queue": "stream/s", "messages": bodies("x")}, "named": numbered("stream/s", 0, 1, "x")} {
+		refused(t, refusal(func(n int) frame {
+			c := connect(user)
+			defer c.Conn.Close()
+			if user == "named" {
+				put["producer"] = strconv.Itoa(n)
+			}
+			return ask(c, put)
+		}), "limit", "new producers")
+	}
+	// A producer that goes on at another connection, or with its next epoch, is not new. Nor is a service held to the limit.
+	connect("named").Call(frame{"op": "put", "id": 1, "queue": "stream/s", "producer": "0", "seq": 2, "messages": bodies("x")}, "receipts")
+	same(t, "the refusal of epochs", refusal(func(n int) frame { return ask(orderly, numbered("stream/s", n, 1, "x")) }), frame(nil))
+	service := s.connect()
+	same(t, "the refusal of a service", refusal(func(n int) frame { return ask(service, numbered("stream/s", n<<20, 1, "x")) }), frame(nil))
 }
