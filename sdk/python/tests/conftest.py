@@ -8,8 +8,12 @@ import socket
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import msgpack
 import pytest
+
+from ramify._dial import Dialer
 
 
 class Node:
@@ -45,6 +49,27 @@ def node(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Node]:
 @pytest.fixture
 def queue() -> str:
     return "q" + secrets.token_hex(4)
+
+
+@pytest.fixture
+def sent(monkeypatch: pytest.MonkeyPatch) -> list[Any]:
+    """The frames that clients have written to their sockets."""
+    frames: list[Any] = []
+    dial = Dialer.open
+
+    async def open_and_record(*arguments: Any) -> Any:
+        websocket = await dial(*arguments)
+        send = websocket.send
+
+        async def record(data: bytes) -> None:
+            frames.append(msgpack.unpackb(data))
+            await send(data)
+
+        websocket.send = record
+        return websocket
+
+    monkeypatch.setattr(Dialer, "open", open_and_record)
+    return frames
 
 
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:

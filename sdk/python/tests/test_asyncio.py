@@ -164,3 +164,66 @@ async def test_a_cache_shares_a_load_and_drops_one_that_an_invalidation_overlaps
         finish.set()
         assert await asyncio.gather(*others) == [2, 2, 2]
         assert [await cache.get(key) for key in "kkabk"] == [3, 3, 4, 5, 6]
+
+
+async def test_a_stored_put_whose_wait_is_refused_does_not_claim_to_have_had_no_effect(node: Node, queue: str) -> None:
+    async with ramify.connect(node.token) as c:
+        with pytest.raises(ramify.OutcomeUnknown) as raised:
+            await c.put(queue, "stored", wait_applied=True)
+        assert isinstance(raised.value.__cause__, ramify.WrongMode)
+        assert await take(c, queue, 1) == {"stored": 1}
+
+
+async def test_a_stored_request_whose_client_is_refused_does_not_claim_to_have_had_no_effect(node: Node, queue: str) -> None:
+    token = node.run("invite", "client")
+    async with ramify.connect(token) as c, c.consume(queue) as consumer:
+        asking = asyncio.create_task(c.request(queue))
+        assert await consumer.get()
+        await c.flush()
+        node.run("token", "revoke", token, "--yes")
+        with pytest.raises(ramify.OutcomeUnknown):
+            await asking
+
+
+async def test_puts_that_are_stored_together_share_one_wait_for_subscribers(node: Node, queue: str, sent: list[Any]) -> None:
+    async with ramify.connect(node.token) as c:
+        await asyncio.gather(*(c.put("stream/" + queue, wait_applied=True) for _ in range(3000)))
+    waits = [frame["offset"] for frame in sent if frame["op"] == "wait_applied"]
+    assert len(waits) == sum(frame["op"] == "put" for frame in sent)
+    assert max(waits) == 2999
+
+
+async def test_a_reply_that_is_tried_again_keeps_its_mark(node: Node, queue: str, sent: list[Any]) -> None:
+    async with ramify.connect(node.token) as c, c.consume(queue) as consumer:
+        asking = asyncio.create_task(c.request(queue))
+        d = await consumer.get()
+        assert d
+        with pytest.raises(ramify.TooLarge):
+            await d.reply(key="k" * 2000)
+        await d.reply()
+        await asking
+    assert [frame["mark"] for frame in sent if frame["op"] == "reply"] == [f"priority/{queue}/default#1"] * 2
+
+
+async def test_a_put_is_not_sent_again_after_the_machine_has_slept(node: Node, queue: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    async with ramify.connect(node.token) as c, c.consume(queue) as consumer:
+        monkeypatch.setattr("ramify._producer._Batch.receive", lambda batch, answer: None)
+        unanswered = await c.put_async(queue)
+        assert await consumer.get()
+        # Only the wall clock goes on while a machine sleeps.
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
+        with pytest.raises(ramify.OutcomeUnknown, match="10 minutes"):
+            await unanswered.wait(5)
+
+
+@pytest.mark.parametrize("coherent", [False, True])
+async def test_a_subscriber_is_not_live_before_it_has_finished_what_it_missed(coherent: bool, node: Node, queue: str) -> None:
+    async with ramify.connect(node.token) as c:
+        await c.put("stream/" + queue, wait_applied=True)
+        async with c.listen("stream/" + queue, from_="oldest", coherent=coherent) as subscriber:
+            assert await subscriber.get()
+            # A later subscriber has had time to become live.
+            await c.table("state/" + queue, coherent=True)
+            assert not subscriber.live
+            while not subscriber.live:
+                assert await subscriber.get(0.01) is None

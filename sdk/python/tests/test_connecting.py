@@ -5,6 +5,7 @@ import subprocess
 import threading
 import urllib.request
 from pathlib import Path
+from typing import Any
 
 import pytest
 from conftest import Node
@@ -87,12 +88,17 @@ async def test_a_token_is_renewed_without_disturbing_what_is_held(node: Node, qu
         await held.ack(wait=True)
 
 
-async def test_a_function_is_asked_again_for_a_token_that_was_revoked(node: Node, queue: str) -> None:
+async def test_a_function_is_asked_again_after_a_revoked_token_and_an_error_page(node: Node, queue: str) -> None:
     revoked = node.run("invite", "client")
-    tokens = [node.token, revoked]
+    tokens = [node.token, "<h1>Bad gateway</h1>", revoked]
     async with ramify.connect(tokens.pop) as c, c.listen("broadcast/" + queue) as subscriber:
         node.run("token", "revoke", revoked, "--yes")
         while (event := await subscriber.get()) and not (event.gap and event.gap.live):
             pass
         assert not tokens
         assert (await c.put("broadcast/" + queue, "x")).subscribers == 1
+
+
+def test_the_key_that_follows_a_founders_token_is_never_sent(node: Node, sent: list[Any]) -> None:
+    ramify.sync.connect(node.token + "~key").close()
+    assert [frame["token"] for frame in sent if frame["op"] == "hello"] == [node.token]

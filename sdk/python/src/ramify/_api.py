@@ -236,8 +236,15 @@ class Delivery(Held):
         consumption, message = self._consumption, encode(body, fields)
         with consumption.link.lock:
             self._replies += 1
-            mark = f"{consumption.queue}/{consumption.options.get('app', 'default')}#{self._replies}"
-        await _reply(consumption.link, self, mark, message)
+            nth = self._replies
+        try:
+            await _reply(consumption.link, self, f"{consumption.queue}/{consumption.options.get('app', 'default')}#{nth}", message)
+        except BaseException:
+            # The caller's next try is this reply again.
+            with consumption.link.lock:
+                if self._replies == nth:
+                    self._replies -= 1
+            raise
 
 
 class Event(Heard):
@@ -307,7 +314,7 @@ class SubscriberView:
 
     @property
     def live(self) -> bool:
-        """Whether the path is up, and the application has been given all that it missed. A coherent subscriber also needs its lease."""
+        """Whether the path is up, and the application has finished all that it missed. A coherent subscriber also needs its lease."""
         return self._state.live
 
     @property

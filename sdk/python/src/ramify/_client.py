@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import AsyncGenerator
 
 from ._connection import Connection
-from ._errors import Closed, NoSubscribers, OutcomeUnknown, Unreachable
-from ._link import CALL_SECONDS, CLOSE_SECONDS, Subscription, call
+from ._errors import Closed, Conflict, NoSubscribers, OutcomeUnknown, Unreachable
+from ._link import CALL_SECONDS, CLOSE_SECONDS, Subscription
 from ._message import Frame, Message, Receipt, pack
 from ._producer import Producer, Put
 from ._request import Inbox, Request
@@ -53,10 +53,15 @@ class Core:
 
     async def put(self, queue: str, message: Frame, extra: Frame, wait_applied: bool, timeout: float | None) -> Receipt:
         deadline = _deadline(timeout)
-        receipt = await self.start_put(queue, message, extra).wait(timeout, withdraw=True)
-        if wait_applied:
-            frame = {"op": "wait_applied", "queue": queue, "offset": receipt.offset}
-            await call(self.link, frame, CALL_SECONDS if deadline is None else _left(deadline))
+        with self.link.lock:
+            put = self.start_put(queue, message, extra)
+            put.wait_applied = wait_applied
+        receipt = await put.wait(timeout, withdraw=True)
+        if wait_applied and (call := put.applied):
+            ended = await call.signal.until(lambda: call.ended, CALL_SECONDS if deadline is None else _left(deadline))
+            if call.error or not ended:
+                why = call.error or "the wait took too long"
+                raise OutcomeUnknown(f"the message is in {queue}, but may not have been applied: {why}") from call.error
         return receipt
 
     async def put_async(self, queue: str, message: Frame, extra: Frame) -> Put:
@@ -98,6 +103,8 @@ class Core:
                 raise Unreachable(f"the request to {queue} was not sent, as the cluster did not answer in time")
             inbox.check()
             receipt = await self.put(queue, message, {"reply_to": f"{inbox.queue} {request.number}"}, False, _left(deadline))
+            if receipt.duplicate:
+                raise Conflict(f"{queue} has already had a message with this ID, so the request was not stored")
             if receipt.subscribers == 0:
                 raise NoSubscribers(f"the request to {queue} reached no subscriber")
             while request.taken != receipt.subscribers and (reply := await request.signal.until(request.take, _left(deadline))):

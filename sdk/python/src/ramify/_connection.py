@@ -5,6 +5,7 @@ import contextlib
 import inspect
 import logging
 import random
+import re
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -22,6 +23,7 @@ log = logging.getLogger("ramify")
 _TICK_SECONDS = 0.1
 _FIRST_CONNECTION_SECONDS = 10.0
 _TOKEN_SECONDS = 30.0
+_JWT = re.compile(r"[\w-]+\.[\w-]+\.[\w-]*")
 # A ping waits behind a large frame, which is given time to leave at this speed.
 _LARGE_FRAME_BYTES = 1 << 20
 _SLOWEST_BYTES_PER_SECOND = 256 << 10
@@ -123,9 +125,12 @@ class Connection:
             # It may use what belongs to the application's loop, such as an HTTP session.
             fetch = asyncio.run_coroutine_threadsafe(_within(token), self._application_loop or asyncio.get_running_loop())
             token = await asyncio.wrap_future(fetch)
-        if not isinstance(token, str) or not token.strip():
-            raise ValueError("it must be a str that is not empty")
-        return token.strip()
+        # A founder's token is followed by ~ and the cluster's key, which must never be sent.
+        token = token.strip().partition("~")[0] if isinstance(token, str) else ""
+        # A backend that is down may answer with an error page.
+        if not _JWT.fullmatch(token):
+            raise ValueError("it must be the text that `ramify invite` printed, or another JWT")
+        return token
 
     def connected(self, welcome: Frame) -> None:
         self._ever_connected = True

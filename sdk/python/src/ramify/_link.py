@@ -164,21 +164,17 @@ class Call(Channel):
             self.answer = frame
             self.end(error)
 
-    async def wait(self, timeout: float | None = CALL_SECONDS) -> Frame:
-        """Return the answer. A call that nobody waits for any longer is not repeated."""
-        try:
-            await self.signal.until(lambda: self.ended, timeout)
-        finally:
-            with self.link.lock:
-                self.end(OutcomeUnknown(f"the cluster has not confirmed the {self.frame['op']} in time"))
-        self.check()
-        return self.answer
 
-
-async def call(link: Link, frame: Frame, timeout: float | None = CALL_SECONDS) -> Frame:
+async def call(link: Link, frame: Frame) -> None:
+    """Make a call, and wait for its success. One that nobody waits for any longer is not repeated."""
     with link.lock:
         started = Call(link, frame)
-    return await started.wait(timeout)
+    try:
+        await started.signal.until(lambda: started.ended, CALL_SECONDS)
+    finally:
+        with link.lock:
+            started.end(OutcomeUnknown(f"the cluster has not confirmed the {frame['op']} in time"))
+    started.check()
 
 
 class Subscription(Channel):

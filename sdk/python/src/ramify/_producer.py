@@ -11,7 +11,7 @@ from collections.abc import Callable
 import msgpack
 
 from ._errors import Error, Invalid, OutcomeUnknown, TooLarge, Unreachable, error_of
-from ._link import Channel, Link
+from ._link import Call, Channel, Link
 from ._message import Frame, Receipt, pack
 from ._waiting import Signal
 
@@ -35,6 +35,8 @@ class Put:
         self.outcome: Receipt | Error | None = None
         self.told = False  # The application has been given the outcome, or has given up.
         self.on_failure: Callable[[Put], object] | None = None
+        self.wait_applied = False
+        self.applied: Call | None = None  # The wait for coherent subscribers, which the puts of a batch share.
 
     def finish(self, outcome: Receipt | Error) -> None:
         if self.outcome is None:
@@ -114,7 +116,7 @@ class Producer(Channel):
         self.link.flush_soon(self)
 
     def tick(self, now: float) -> None:
-        if self._batches and now - self._batches[0].began > _RESEND_SECONDS:
+        if self._batches and time.time() - self._batches[0].sent_at > _RESEND_SECONDS:
             self._fail_sent(OutcomeUnknown(f"a put to {self.queue} was not confirmed in 10 minutes"))
         while self._waiting and (self._waiting[0].outcome or now - self._waiting[0].began > _RESEND_SECONDS):
             self._waiting.popleft().finish(Unreachable(f"a put to {self.queue} could not be sent for 10 minutes"))
@@ -148,8 +150,7 @@ class Producer(Channel):
         return puts
 
     def answered(self, batch: _Batch, frame: Frame) -> None:
-        for put, receipt in zip(batch.puts, frame.get("receipts") or (), strict=False):
-            put.finish(Receipt(receipt))
+        self._confirm(batch.puts, [Receipt(fields) for fields in frame.get("receipts") or ()])
         if frame["op"] == "receipts":
             self._batches.remove(batch)
             batch.end()
@@ -168,6 +169,14 @@ class Producer(Channel):
         self.signal.notify()
         if self._waiting:
             self.link.flush_soon(self)
+
+    def _confirm(self, puts: list[Put], receipts: list[Receipt]) -> None:
+        applied = None
+        for put, receipt in zip(puts, receipts, strict=False):
+            if put.wait_applied and not applied:
+                applied = Call(self.link, {"op": "wait_applied", "queue": self.queue, "offset": max(each.offset for each in receipts)})
+            put.applied = applied
+            put.finish(receipt)
 
     def _end_epoch(self) -> list[Put]:
         """Return all the puts that were sent, whose answers are ignored from now on."""
@@ -204,8 +213,8 @@ class _Batch(Channel):
     def __init__(self, producer: Producer, header: Frame, puts: list[Put]) -> None:
         super().__init__(producer.link)
         self._producer, self._header, self.puts = producer, header, puts
-        self.began = time.monotonic()
-        self.tick(self.began)
+        self.sent_at = time.time()  # The wall clock goes on while this machine sleeps, and the cluster forgets a producer meanwhile.
+        self.tick(time.monotonic())
 
     def start(self) -> None:
         # The messages are packed already. They replace the last byte, which is an empty list.

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections import deque
 
-from ._errors import Error, Limit
+from ._errors import Error, OutcomeUnknown
 from ._link import Link, Subscription
 from ._message import Frame, Message, text_of
 from ._waiting import Signal
@@ -42,8 +42,9 @@ class Request:
             self._waiting_bytes -= len(self._waiting[0].body)
             return self._waiting.popleft()
         if self._overflowed:
-            raise Limit("a request has had more than a million replies, or more than 64 MiB of them were waiting")
-        self.inbox.check()
+            raise OutcomeUnknown("a request has had more than a million replies, or more than 64 MiB of them were waiting")
+        if self.inbox.ended:
+            raise OutcomeUnknown(f"no more replies can come: {self.inbox.error or 'the client is closed'}") from self.inbox.error
         return None
 
 

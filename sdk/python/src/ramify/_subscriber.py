@@ -52,8 +52,7 @@ class Listening(Subscription):
         self._buffered = 0
         self._told_live = self._caught_up = False  # The last `live` that has arrived, and the last that has been reached.
         self._breaks = 0  # A `live` counts only if no gap or loss has arrived since it did.
-        self._unapplied: list[int] = []
-        self._busy = self._busy_since_loss = False
+        self._busy = False  # The application is in the middle of an event.
         self._asked: dict[int, tuple[float, float]] = {}
         self._ask_at = 0.0
         self._lease = (0.0, 0.0)  # Its end, by the monotonic clock and by the wall clock.
@@ -139,8 +138,6 @@ class Listening(Subscription):
     def forget(self) -> None:
         self._break()
         self._told_live = False
-        self._unapplied.clear()
-        self._busy_since_loss = self._busy
         # The messages of a broadcast do not come again.
         if self.mode != "broadcast" or self.stopping:
             self._waiting.clear()
@@ -152,7 +149,7 @@ class Listening(Subscription):
 
     def tick(self, now: float) -> None:
         super().tick(now)
-        if self.options.get("coherent") and self.attached and not self._busy_since_loss and now >= self._ask_at:
+        if self.options.get("coherent") and self._caught_up and now >= self._ask_at:
             self._ask_at = now + _LEASE_EVERY_SECONDS - 0.05
             number = next(self.link.ids)
             self._asked[number] = (time.monotonic(), time.time())
@@ -161,20 +158,19 @@ class Listening(Subscription):
             self.link.send({"op": "lease", "id": self.id, "asked": number})
 
     def _pass_marks(self) -> None:
-        """Take note of the frames at the front that have nothing more for the application."""
-        while self._waiting and not self._waiting[0].events:
+        """Take note of the frames at the front that have nothing more for the application.
+
+        That happens only between events, so no lease is asked for while the application has one of an earlier connection.
+        """
+        while not self._busy and self._waiting and not self._waiting[0].events:
             entry = self._waiting.popleft()
             self._buffered -= entry.size
             self.cursor = entry.frame.get("cursor") or self.cursor
             if "seq" in entry.frame:
-                self._unapplied.append(entry.frame["seq"])
+                self.link.send({"op": "applied", "id": self.id, "seq": entry.frame["seq"]})
             if entry.live_since == self._breaks and not self._caught_up:
                 self._caught_up = True
                 self.caught_up()
-        if not self._busy:
-            for seq in self._unapplied:
-                self.link.send({"op": "applied", "id": self.id, "seq": seq})
-            self._unapplied.clear()
 
     def caught_up(self) -> None:
         if self._snapshot:
@@ -184,17 +180,15 @@ class Listening(Subscription):
             self.tick(time.monotonic())
 
     def take(self, make: Callable[[Frame, Link], E]) -> E | None:
-        self._busy = self._busy_since_loss = False
+        self._busy = False
         self._pass_marks()
         if not self._waiting:
             self.check()
             return None
         if isinstance(self.error, Closed):
             self.check()
-        event = self._next(make)
         self._busy = True
-        self._pass_marks()
-        return event
+        return self._next(make)
 
     def _next(self, make: Callable[[Frame, Link], E]) -> E:
         event = make(self._waiting[0].events.popleft(), self.link)
