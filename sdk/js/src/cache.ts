@@ -20,6 +20,8 @@ export type Loader<V> = (key: string) => V | Promise<V>;
 const INVALIDATION_TOPIC = "ramify.invalidate";
 /** No message can invalidate a longer key. */
 const MAX_KEY_BYTES = 1024;
+/** Half of a surrogate pair, or a byte order mark at the start, may not come back in an invalidation as it was sent. */
+const MISSPELT = /\p{Surrogate}|^\ufeff/u;
 /** A load that has taken so long may be hung, so the next `get` starts another. */
 const OVERDUE_AFTER = 10_000;
 
@@ -58,7 +60,7 @@ export class Cache<V> extends Follower {
   /** Returns a key's value, and loads it if the cache lacks it. Callers that wait together share one load. An error is passed on, and not kept. */
   async get(key: string): Promise<V> {
     checkKey(key);
-    if (!this.live || (key.length > MAX_KEY_BYTES / 3 && utf8Encoder.encode(key).length > MAX_KEY_BYTES)) return this.#load(key);
+    if (!this.live || !canBeInvalidated(key)) return this.#load(key);
     const kept = this.#values.get(key);
     this.#values.delete(key);
     if (kept && Date.now() < kept.expires) {
@@ -116,6 +118,10 @@ export class Cache<V> extends Follower {
       else map.delete(key);
     }
   }
+}
+
+function canBeInvalidated(key: string): boolean {
+  return !MISSPELT.test(key) && (key.length <= MAX_KEY_BYTES / 3 || utf8Encoder.encode(key).length <= MAX_KEY_BYTES);
 }
 
 /** The number 7 would be a key that the invalidation of "7" never drops. */

@@ -6,6 +6,9 @@ import { Message, toWire, type Abortable, type Body, type MessageFields } from "
 
 export type ReplyOptions = Pick<MessageFields, "topic" | "key" | "props"> & Abortable;
 
+/** The server delays a message for no longer. */
+const MAX_DELAY = 24 * 3600_000;
+
 /** The server keeps 1 KiB of a reason. */
 const reasonOf = (reason: unknown) => (reason === undefined ? undefined : describe(reason).slice(0, 1024));
 const notHeld = () => new RamifyError("not_held", "the consumer no longer holds the message");
@@ -72,8 +75,8 @@ export class Delivery extends Message {
 
   /** Gives the message back for another attempt, after `delay` ms or the domain's retry delay. A dead letter keeps the last reason. */
   release({ delay, reason }: { delay?: number; reason?: unknown } = {}): Promise<void> {
-    if (delay !== undefined && !Number.isSafeInteger(Math.ceil(delay))) throw invalid("a delay must be a number of milliseconds");
-    this.#consumer.settle(this, "release", { delay: delay === undefined ? undefined : Math.max(Math.ceil(delay), 0), reason: reasonOf(reason) });
+    if (delay !== undefined && !Number.isFinite(delay)) throw invalid("a delay must be a number of milliseconds");
+    this.#consumer.settle(this, "release", { delay: delay && Math.min(Math.max(Math.ceil(delay), 0), MAX_DELAY), reason: reasonOf(reason) });
     return Promise.resolve();
   }
 

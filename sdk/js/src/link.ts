@@ -105,11 +105,16 @@ export class Link {
   tick(): void {
     const now = performance.now();
     const { timeout } = this.#options;
+    const arriving = this.#socket.hasReceived?.();
     if (this.#askedAt === undefined) {
       const expectant = this.#unanswered.size > 0 || this.#cutOffAt !== undefined;
       if (now - this.#heardAt < (expectant ? timeout / 3 : (this.welcome?.ping ?? timeout))) return;
       this.#askedAt = now;
       this.send({ op: "ping" });
+    } else if (arriving) {
+      // The answer may be behind a large frame.
+      this.#askedAt = now;
+      this.#overdue = false;
     } else if (this.#overdue) {
       this.fail("the server does not answer");
     } else {

@@ -4,7 +4,7 @@ import { PROTO_KEY, textOf, utf8Decoder, utf8Encoder, wireText, type WireMessage
 /** A string is sent as UTF-8. */
 export type Body = string | Uint8Array;
 
-/** A whole number is sent as an integer. One that is received is a number if it is safe, and otherwise a bigint. */
+/** A safe integer is sent as an integer. One that is received is a number if it is safe, and otherwise a bigint. */
 export type Prop = boolean | number | bigint | string | Uint8Array;
 
 export interface Abortable {

@@ -51,11 +51,16 @@ const node: Platform = {
   open(target, events) {
     const id = ++lastSocket;
     const unread = new Int32Array(new SharedArrayBuffer(4));
+    const received = new Int32Array(new SharedArrayBuffer(4));
     worker ??= startWorker();
     worker.ref();
     sockets.set(id, { events, unread });
-    post({ id, action: "open", target, unread });
-    return { send: (bytes) => post({ id, action: "send", bytes }), close: () => post({ id, action: "close" }) };
+    post({ id, action: "open", target, unread, received });
+    return {
+      send: (bytes) => post({ id, action: "send", bytes }),
+      close: () => post({ id, action: "close" }),
+      hasReceived: () => Atomics.exchange(received, 0, 0) === 1,
+    };
   },
 };
 

@@ -20,6 +20,8 @@ export interface Socket {
   /** The frame leaves even if the caller blocks right afterwards. */
   send(bytes: Uint8Array<ArrayBuffer>): void;
   close(): void;
+  /** Reports whether any bytes have come since the last call, even a part of a frame. A browser cannot tell. */
+  hasReceived?(): boolean;
 }
 
 export interface Platform {

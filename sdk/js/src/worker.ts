@@ -9,7 +9,7 @@ import { decode, encode } from "./frames.js";
 import { SUBPROTOCOL, type Target } from "./platform.js";
 
 export type Command = { id: number } & (
-  | { action: "open"; target: Target; unread: Int32Array }
+  | { action: "open"; target: Target; unread: Int32Array; received: Int32Array }
   | { action: "send"; bytes: Uint8Array }
   | { action: "close" }
 );
@@ -33,13 +33,13 @@ const connections = new Map<number, { closing: AbortController; socket?: WebSock
 const report = (what: Report, transfer?: ArrayBuffer[]) => parentPort?.postMessage(what, transfer);
 
 parentPort?.on("message", (command: Command) => {
-  if (command.action === "open") void run(command.id, command.target, command.unread);
+  if (command.action === "open") void run(command);
   else if (command.action === "send") connections.get(command.id)?.socket?.send(command.bytes);
   else connections.get(command.id)?.closing.abort();
 });
 
 /** Runs one connection from start to end. */
-async function run(id: number, { url, fingerprint }: Target, unread: Int32Array): Promise<void> {
+async function run({ id, target: { url, fingerprint }, unread, received }: Command & { action: "open" }): Promise<void> {
   const closing = new AbortController();
   connections.set(id, { closing });
   try {
@@ -56,6 +56,7 @@ async function run(id: number, { url, fingerprint }: Target, unread: Int32Array)
       socket.close();
       setTimeout(() => socket.terminate(), CLOSE_PATIENCE);
     };
+    socket.on("upgrade", (response) => socket.on("open", () => response.socket.on("data", () => Atomics.store(received, 0, 1))));
     socket.on("open", () => report({ id, event: "open" }));
     socket.on("message", forwarder(id, unread, closing));
     socket.on("error", () => socket.terminate());

@@ -29,6 +29,16 @@ export function consuming() {
     assert.deepEqual(await attempts(c, "thrown", 2), ["a2", "b1"]);
   });
 
+  test("no delay or reason of a verdict ends the client", async (t) => {
+    const c = await client(t);
+    await Promise.all(["a", "b"].map((body) => c.put("odd-verdicts", body)));
+    const consumer = c.consume("odd-verdicts");
+    await (await next(consumer)).release({ delay: Number.MAX_SAFE_INTEGER });
+    await (await next(consumer)).reject(`${"é".repeat(1023)}🌳`);
+    await consumer.close();
+    assert.equal((await c.put("odd-verdicts", "c")).offset, 2);
+  });
+
   test("close gives back what was taken at no cost", async (t) => {
     const c = await client(t);
     await c.put("closed", "a");

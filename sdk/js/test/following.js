@@ -82,6 +82,29 @@ export function following() {
     assert.equal(cache.size, 0);
   });
 
+  test("a cache keeps no key that an invalidation would spell otherwise", async (t) => {
+    const c = await client(t);
+    let version = 0;
+    const [reader, writer] = [await c.cache("stream/spelt", () => version), await c.cache("stream/spelt", () => version)];
+    for (const key of ["🌳".slice(0, 1), "é\udcff", `\ufeff${"k".repeat(300)}`]) {
+      await until(() => reader.live);
+      await reader.get(key);
+      version++;
+      await writer.invalidate(key);
+      await until(() => reader.live);
+      assert.equal(await reader.get(key), version, JSON.stringify(key));
+    }
+  });
+
+  test("a message that takes longer than the timeout to arrive does not end the connection", async (t) => {
+    const relay = await startRelay(t, node.address);
+    const [writer, reader] = [await client(t), await client(t, { servers: relay.address, timeout: 2000 })];
+    await writer.put("stream/trickled", new Uint8Array(1 << 20));
+    relay.throttle();
+    const lost = new Promise((resolve) => reader.onConnected(() => resolve(reader.outage)));
+    assert.equal(await Promise.race([lost, next(reader.listen("stream/trickled", { from: "oldest" })).then((m) => m.body.length)]), 1 << 20);
+  });
+
   test("a cache keeps the most recently used, and no error", async (t) => {
     const c = await client(t);
     let loaded = "";
