@@ -242,7 +242,6 @@ export class Producer implements Session {
     const now = Date.now();
     const reason = this.connection.outage ?? "10 minutes have passed";
     if (this.#sent[0]?.puts.some((put) => put.deadline < now)) this.#abandonSent(reason);
-    if (this.#link && (this.#waiting[0]?.deadline ?? now) >= now) return;
     for (const put of this.#waiting) if (put.deadline < now) this.#giveUp(put, reason);
     this.#waiting = this.#waiting.filter((put) => !put.done);
   }

@@ -68,6 +68,24 @@ export function programs() {
     assert.equal(output, "wrong_mode\nunauthorized");
   });
 
+  test("puts that were aborted behind unanswered ones do not stay in memory", async () => {
+    const output = await runProgram(`
+      import { setTimeout as sleep } from "node:timers/promises";
+      import { setFlagsFromString } from "node:v8";
+      import { runInNewContext } from "node:vm";
+      import { connect } from "ramify";
+      import { startRelay } from "./test/relay.js";
+      setFlagsFromString("--expose-gc");
+      const relay = await startRelay({ after() {} }, ${JSON.stringify(node.address)});
+      const c = await connect({ token: process.env.RAMIFY_TOKEN, servers: relay.address, timeout: 60_000 });
+      relay.freeze();
+      for (let i = 0; i < 200; i++) await c.put("stuck", new Uint8Array(i < 20 ? 1 : 1 << 20), { signal: AbortSignal.timeout(1) }).catch(() => {});
+      while (process.memoryUsage().arrayBuffers > 32 << 20) await sleep(100).then(runInNewContext("() => gc()"));
+      console.log(c.connected);
+      process.exit();`);
+    assert.equal(output, "true");
+  });
+
   test("CommonJS can require the package", { skip: !process.features.require_module }, async () => {
     const source = `require("ramify").connect({ token: process.env.RAMIFY_TOKEN }).then((c) => c.close()).then(() => console.log("closed"))`;
     assert.equal(await runProgram(source, "commonjs"), "closed");

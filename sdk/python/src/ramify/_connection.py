@@ -299,6 +299,7 @@ class _Renewal(Call):
     """A new token for the present connection."""
 
     def __init__(self, link: Link, frame: Frame) -> None:
+        self.answer: Frame = {}
         self.answered = asyncio.Event()
         super().__init__(link, frame)
 

@@ -146,7 +146,6 @@ class Call(Channel):
         pack(frame)  # A bad argument fails here, in the caller's thread.
         super().__init__(link)
         self.frame = frame
-        self.answer: Frame = {}
         self.tick(time.monotonic())
 
     def start(self) -> None:
@@ -161,7 +160,6 @@ class Call(Channel):
         if isinstance(error, Unreachable | OutcomeUnknown | Limit):
             self.retry_later()
         else:
-            self.answer = frame
             self.end(error)
 
 
