@@ -88,6 +88,19 @@ func TestNoLanguageServesAValueThatAnyHasInvalidatedEvenIfItWasFrozen(t *testing
 	}
 }
 
+func TestACacheThatHearsNothingLoadsOnceItsLeaseHasEnded(t *testing.T) {
+	inEachLanguage(t, func(s *scene) {
+		queue, way := s.queue("stream"), s.startRelay(s.proxyAddrs[0])
+		reader := s.connect(s.language, way.addr).open(command{Op: "cache", Queue: queue})
+		writer := s.connect(golang).open(command{Op: "cache", Queue: queue})
+		r := s.newRow()
+		r.awaitCached(reader)
+		way.muted.Store(true)
+		r.write(writer)
+		r.check(r.get(reader))
+	})
+}
+
 func aCacheIsNeitherStaleNorEmptied(s *scene) {
 	queue := s.queue("stream")
 	own := slices.IndexFunc(languages, func(l language) bool { return l.name == s.language.name })

@@ -66,6 +66,15 @@ func TestARequestThatIsAnsweredAgainYieldsItsReplyOnce(t *testing.T) {
 	})
 }
 
+func TestARequestWhoseIDTheQueueKnowsIsRefused(t *testing.T) {
+	inEachLanguage(t, func(s *scene) {
+		queue, once := s.queue("priority"), message{ID: "once"}
+		a := s.connect(s.language)
+		a.open(command{Op: "put", Queue: queue, Messages: []message{once}})
+		a.send(command{Op: "request", Queue: queue, Message: once}).end("conflict")
+	})
+}
+
 func aRequestIsAnswered(s *scene) {
 	queue := s.queue("priority")
 	a := s.connect(s.language)
