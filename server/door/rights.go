@@ -20,7 +20,7 @@ func (t *Token) check(queue string, refuse func(wholeName string) *model.Error) 
 	if err != nil {
 		return leaf.FromModel(err)
 	}
-	if refusal := cmp.Or(t.caller.RefuseQueues(), refuse(name)); refusal != nil {
+	if refusal := cmp.Or(t.caller.RefuseQueues(), t.refuseUserRoster(name), refuse(name)); refusal != nil {
 		return leaf.FromModel(refusal)
 	}
 	return nil

@@ -12,6 +12,9 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
+// partingTime is how long the holder of a token that has ended may take over what was already on its way to it.
+const partingTime = 2 * time.Second
+
 // Token is a token that the server has accepted. All its users share one Token, at every door.
 type Token struct {
 	broker *Broker
@@ -33,17 +36,26 @@ type Token struct {
 // Context ends when the token expires or is revoked. The door must then close all that it has opened through the Token.
 func (t *Token) Context() context.Context { return t.life }
 
+// WhenEnded calls end when the token ends, unless forget is called first. It calls cut a little later, so that a holder
+// who reads slowly or not at all cannot keep its connection. That may have closed by then.
+func (t *Token) WhenEnded(end, cut func()) (forget func() bool) {
+	return context.AfterFunc(t.life, func() {
+		end()
+		time.AfterFunc(partingTime, cut)
+	})
+}
+
 // Err is why the token has ended, or nil.
 func (t *Token) Err() error { return context.Cause(t.life) }
 
 // Borrow is how a door puts. It lends a producer, as [driver.Conn.Borrow] does, if the token may put to the queue.
-// No other token has the producer meanwhile.
+// Only tokens with the same Owner have the producer meanwhile.
 func (t *Token) Borrow(ctx context.Context, queue string, options driver.ProducerOptions) (p *driver.PooledProducer, fresh bool, err error) {
 	conn, err := t.connectToPut(ctx, queue)
 	if err != nil {
 		return nil, false, err
 	}
-	return conn.Borrow(ctx, t, queue, options)
+	return conn.Borrow(ctx, t.Owner(), queue, options)
 }
 
 // connectToPut checks the grant first, since opening a queue makes it if it is new.
@@ -98,11 +110,8 @@ func (t *Token) Follower(ctx context.Context, queue string, receiver driver.Stre
 // Multiplexer is [driver.Conn.Multiplexer], if the token may read the queue. A door may share one multiplexer among the tokens
 // that have each been allowed to open it.
 func (t *Token) Multiplexer(ctx context.Context, queue string, receiver driver.Receiver) (*driver.Multiplexer, error) {
-	if err := t.CheckGet(queue); err != nil {
-		return nil, err
-	}
 	// Whoever may use a stream may make its roster.
-	conn, err := t.connectFor(ctx, model.GrantingQueue(queue))
+	conn, err := t.connectToGet(ctx, model.GrantingQueue(queue))
 	if err != nil {
 		return nil, err
 	}

@@ -22,12 +22,16 @@ func (t *Token) admitUserPuts(messages []driver.Message) error {
 		}
 		messages[i].IDOwner = t.Owner()
 	}
-	if !t.user.puts.AllowN(time.Now(), len(messages)) {
-		issuer := t.issuer()
-		return leaf.Refusal(model.CodeLimit, "a user of issuer %s may put %d messages a second, and %d at once: slow down, or raise its --max-put-rate",
-			issuer.Name, issuer.MaxPutRate, burstSeconds*issuer.MaxPutRate)
+	if t.user.puts.AllowN(time.Now(), len(messages)) {
+		return nil
 	}
-	return nil
+	issuer := t.issuer()
+	burst, remedy := burstSeconds*issuer.MaxPutRate, "slow down"
+	if len(messages) > burst {
+		remedy = "send fewer at a time"
+	}
+	return leaf.Refusal(model.CodeLimit, "a user of issuer %s may put %d messages a second, and %d at once: %s, or raise its --max-put-rate",
+		issuer.Name, issuer.MaxPutRate, burst, remedy)
 }
 
 func (t *Token) checkUserMessage(m *driver.Message) error {
@@ -38,6 +42,14 @@ func (t *Token) checkUserMessage(m *driver.Message) error {
 	if issuer := t.issuer(); max(len(m.Body), len(props)) > issuer.MaxMessageSize {
 		return leaf.Refusal(model.CodeTooLarge, "the message is too large: its body has %d bytes and its properties %d, and the --max-message-size of issuer %s allows %d for each",
 			len(m.Body), len(props), issuer.Name, issuer.MaxMessageSize)
+	}
+	return nil
+}
+
+// refuseUserRoster keeps an end user from naming a roster. The grant of its stream covers it, but only so that a door can count there.
+func (t *Token) refuseUserRoster(name string) *model.Error {
+	if t.IsEndUser() && model.GrantingQueue(name) != name {
+		return model.Errorf(model.CodeForbidden, "%s is where the Redis doors count subscribers, and an end user's token may not use it", name)
 	}
 	return nil
 }

@@ -193,3 +193,46 @@ func TestAUsersMessageIDsAreItsOwn(t *testing.T) {
 		t.Error("a user has kept the worker from putting a message back")
 	}
 }
+
+// A roster is covered by the grant of its stream, and is itself a broadcast that no grant names.
+func TestAnEndUserCannotUseARosterAsAQueue(t *testing.T) {
+	s := start(t)
+	granted := []string{"priority/my_jobs"}
+	token := s.enter(s.wideIssuer(client.IssuerSettings{}).Token("ann", granted, granted))
+	for _, roster := range []string{model.RosterOf("priority/my_jobs"), "broadcast/redis-subscribers:priority:my_jobs"} {
+		_, _, putting := token.Borrow(s.Ctx, roster, driver.ProducerOptions{})
+		s.wantCode("a put to "+roster, putting, door.CodeForbidden)
+		_, listening := token.Listen(s.Ctx, roster, driver.ListenOptions{})
+		s.wantCode("listening to "+roster, listening, door.CodeForbidden)
+	}
+	if queues := Must(s.Admin.Queues(s.Ctx))(t); len(queues) != 0 {
+		t.Errorf("the user has made %d queues", len(queues))
+	}
+}
+
+// A token can be spelled in any number of ways, so nothing that outlasts its use may be kept for each spelling.
+func TestAUsersTokensShareAProducer(t *testing.T) {
+	s := start(t)
+	shop := s.wideIssuer(client.IssuerSettings{})
+	borrow := func(user string, get ...string) *driver.PooledProducer {
+		return s.borrow(s.enter(shop.Token(user, get, []string{"priority/jobs"})), driver.ProducerOptions{})
+	}
+	anns := borrow("ann")
+	if borrow("ann", "state") != anns {
+		t.Error("another token of the user has a producer of its own")
+	}
+	if borrow("bob") == anns {
+		t.Error("two users share a producer")
+	}
+}
+
+func TestAPutThatNoWaitCanHelpSaysSo(t *testing.T) {
+	s := start(t)
+	token := s.enter(s.wideIssuer(client.IssuerSettings{MaxPutRate: 1}).Token("ann", nil, allModes))
+	err := token.AdmitPuts("jobs", make([]driver.Message, 3))
+	s.wantCode("more than a burst", err, door.CodeLimit)
+	if err == nil || !strings.Contains(err.Error(), "send fewer at a time") {
+		t.Errorf("the refusal is %v", err)
+	}
+	s.Check(token.AdmitPuts("jobs", make([]driver.Message, 2)))
+}
