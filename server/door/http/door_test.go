@@ -78,6 +78,8 @@ func TestTheDoor(t *testing.T) {
 		"unfinished requests are refused":              unfinishedRequestsAreRefused,
 		"tables have limits":                           tablesHaveLimits,
 		"an end user is held to its issuer's limits":   anEndUserIsHeldToItsIssuersLimits,
+		"an end user leaves leases for others":         anEndUserLeavesLeasesForOthers,
+		"a stalled stream ends with its token":         aStalledStreamEndsWithItsToken,
 		"browsers need the flag":                       browsersNeedTheFlag,
 	}
 	var ran atomic.Int64

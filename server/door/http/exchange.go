@@ -33,7 +33,7 @@ type exchange struct {
 	unread bool
 	// unsent is charged for the messages of a poll or a stream, until they are written. It is nil for other requests.
 	unsent *budget.Account
-	// evicted is set when others have needed that memory. Nothing more is written then.
+	// evicted is set when others have needed that memory, or the token has ended a while ago. Nothing more is written then.
 	evicted atomic.Bool
 }
 

@@ -81,7 +81,7 @@ func New(config Config) *Gateway {
 	g.polls.Limit = int64(config.Limits.Polls)
 	g.stopping, g.stop = context.WithCancel(context.Background())
 	g.pollers = &pollerTable{stopping: g.stopping, limits: config.Limits, memory: config.Memory,
-		leaseRecords: config.Memory.Account(budget.Leases), pollers: map[pollerKey]*poller{}, leases: map[string]*lease{}}
+		leaseRecords: config.Memory.Account(budget.Leases), pollers: map[pollerKey]*poller{}, leases: map[string]*lease{}, userLeases: map[string]int{}}
 	for _, route := range Routes {
 		g.handle(route.Path, func(x *exchange) error { return g.serve(route, x) })
 	}
@@ -198,10 +198,11 @@ func (g *Gateway) patience() (context.Context, context.CancelFunc) {
 func (g *Gateway) beginWaiting(x *exchange) (_ context.Context, end func()) {
 	ctx, cancel := context.WithCancel(x.r.Context())
 	forgetStop := context.AfterFunc(g.stopping, cancel)
-	forgetToken := context.AfterFunc(x.token.Context(), cancel)
 	// A ResponseWriter must not be used once its handler has returned, and an eviction may come just then.
 	var over sync.Once
-	x.unsent = g.Memory.Reader(budget.DoorsOut, func() { over.Do(x.evict) })
+	evict := func() { over.Do(x.evict) }
+	x.unsent = g.Memory.Reader(budget.DoorsOut, evict)
+	forgetToken := x.token.WhenEnded(cancel, evict)
 	return ctx, func() {
 		over.Do(func() {})
 		x.unsent.Close()

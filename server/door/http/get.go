@@ -39,7 +39,7 @@ func (g *Gateway) get(x *exchange) error {
 	if err := x.readFields(maxOptionsBytes, request.fields()); err != nil {
 		return err
 	}
-	if err := cmp.Or(request.check(), g.pollers.checkRoomForLease()); err != nil {
+	if err := cmp.Or(request.check(), g.pollers.checkRoomForLease(x.token)); err != nil {
 		return err
 	}
 	if !g.polls.Take(1) {
@@ -57,7 +57,7 @@ func (g *Gateway) get(x *exchange) error {
 	}
 	defer g.pollers.leave(p)
 
-	room := reservation{table: g.pollers, ctx: ctx, account: x.unsent}
+	room := reservation{table: g.pollers, token: x.token, ctx: ctx, account: x.unsent}
 	defer room.release()
 	leases, err := g.pollers.poll(ctx, p, &request, &room)
 	if err != nil && g.stopping.Err() != nil {
@@ -93,6 +93,7 @@ func (t *pollerTable) poll(ctx context.Context, p *poller, request *getRequest, 
 	defer t.mu.Unlock()
 	defer h.settleOne()
 	t.reservedLeases -= room.leases
+	t.countUserLeases(room.token, -room.leases)
 	switch {
 	case err != nil:
 		return nil, cmp.Or(p.ended, err)

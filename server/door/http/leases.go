@@ -42,17 +42,20 @@ func (h *handout) settleOne() {
 	}
 }
 
-func (t *pollerTable) checkRoomForLease() error {
+func (t *pollerTable) checkRoomForLease(token *door.Token) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.roomForLease()
+	return t.roomForLease(token)
 }
 
-// roomForLease returns why no lease can be granted now, or nil. It is called under the mutex.
-func (t *pollerTable) roomForLease() error {
+// roomForLease returns why no lease can be granted to a token now, or nil. It is called under the mutex.
+func (t *pollerTable) roomForLease(token *door.Token) error {
 	most := min(t.limits.Leases, int(t.memory.Limit()/leaseParts/leaseBytes))
 	if len(t.leases)+t.reservedLeases >= most {
 		return door.Refuse(door.CodeLimit, "the leases here have reached the limit of %d messages: settle some, or use another proxy", most)
+	}
+	if t.userLeases[token.Owner()] >= maxUserLeases {
+		return door.Refuse(door.CodeLimit, "an end user may have %d leases at one server: settle some", maxUserLeases)
 	}
 	if t.stopping.Err() != nil {
 		return door.ErrStopping
@@ -60,10 +63,23 @@ func (t *pollerTable) roomForLease() error {
 	return nil
 }
 
+// countUserLeases does nothing unless the token is an end user's. It is called under the mutex.
+func (t *pollerTable) countUserLeases(token *door.Token, change int) {
+	if !token.IsEndUser() {
+		return
+	}
+	owner := token.Owner()
+	t.userLeases[owner] += change
+	if t.userLeases[owner] == 0 {
+		delete(t.userLeases, owner)
+	}
+}
+
 // reservation is the room that one poll has taken: for its leases, and for their messages until the answer is written.
 // The room is taken before a message is decoded, since a small one may expand to a large one.
 type reservation struct {
 	table   *pollerTable
+	token   *door.Token
 	ctx     context.Context
 	account *budget.Account
 	blocks  []*budget.Block
@@ -79,12 +95,13 @@ func (r *reservation) admit(size, growth int) bool {
 	t := r.table
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r.refusal = cmp.Or(r.refusal, t.roomForLease())
+	r.refusal = cmp.Or(r.refusal, t.roomForLease(r.token))
 	if r.refusal != nil {
 		return false
 	}
 	r.leases++
 	t.reservedLeases++
+	t.countUserLeases(r.token, 1)
 	return true
 }
 
@@ -130,6 +147,7 @@ func (t *pollerTable) grant(h *handout, deliveries []*driver.Delivery, length ti
 		leases = append(leases, l)
 		h.unsettled++
 		h.poller.leases++
+		t.countUserLeases(h.poller.key.token, 1)
 		t.leaseRecords.Add(leaseBytes)
 	}
 	return leases, nil
@@ -176,6 +194,7 @@ func (t *pollerTable) endLease(l *lease) {
 	delete(t.leases, l.id)
 	p := l.handout.poller
 	p.leases--
+	t.countUserLeases(p.key.token, -1)
 	t.leaseRecords.Release(leaseBytes)
 	l.handout.settleOne()
 	t.review(p)

@@ -33,6 +33,8 @@ const (
 	maxGetMessages = 1000
 	// pollerWindow is the number of leases that one poller can hold, and that one settle can name.
 	pollerWindow = 10_000
+	// maxUserLeases bounds those of one end user, so that it cannot take all that a gateway has.
+	maxUserLeases = 1000
 	// maxOptionsBytes is the largest body of a get, and maxSettleBytes that of a settle.
 	maxOptionsBytes, maxSettleBytes = 64 << 10, 1 << 20
 	maxConsumerName                 = 128

@@ -74,6 +74,8 @@ type pollerTable struct {
 	leases  map[string]*lease
 	// reservedLeases are about to be granted.
 	reservedLeases int
+	// userLeases counts the leases of each end user that has any, reserved ones too, by its Owner.
+	userLeases map[string]int
 }
 
 // join returns the key's poller with one more request, which leave takes away.

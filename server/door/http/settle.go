@@ -72,7 +72,7 @@ func (g *Gateway) settle(x *exchange) error {
 		outcome.Error = door.ProblemOf(unknown)
 	} else if len(notHeld) > 0 {
 		outcome.Error = door.Refuse(codeNotHeld, "%d of the leases ran out, were settled before, are of another queue or server, "+
-			"or are of a domain that this token may not get from; any others are done", len(notHeld))
+			"or are of a queue that this token may not consume from; any others are done", len(notHeld))
 	}
 	x.answer(outcome)
 	return nil

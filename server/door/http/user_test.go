@@ -3,6 +3,7 @@ package httpdoor_test
 import (
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -43,4 +44,41 @@ func anEndUserIsHeldToItsIssuersLimits(t *testing.T, d door) {
 		t.Errorf("the stream ended with %q", rest)
 	}
 	bob.expect("unauthorized", jobs+"/get", "{}")
+}
+
+func aStalledStreamEndsWithItsToken(t *testing.T, d door) {
+	const queue = "broadcast/stalled-user"
+	issuer := d.AddIssuer(client.IssuerSettings{Name: "stalled", Get: []string{queue}})
+	ann := d.limited(func(l *httpdoor.Limits) { l.WriteStall = time.Hour }).as(issuer.Token("ann", []string{queue}, nil))
+	Must(ann.raw("GET", queue+"/events", "Accept: */*", "").Read(make([]byte, 1)))(t)
+	producer := d.Producer(d.Dial(), queue)
+	subscribers := func(size int) int {
+		return Must(producer.Put(d.Ctx, client.Message{Body: make([]byte, size)}))(t).Subscribers
+	}
+	// This is more than the sockets hold.
+	for range 64 {
+		subscribers(256 << 10)
+	}
+	d.Check(d.Admin.RemoveIssuer(d.Ctx, "stalled"))
+	d.Await("the stream has ended", func() bool { return subscribers(0) == 0 })
+}
+
+func anEndUserLeavesLeasesForOthers(t *testing.T, d door) {
+	const queue = "priority/leased-by-users"
+	issuer := d.AddIssuer(client.IssuerSettings{Name: "leasing", Get: []string{queue}})
+	d = d.limited(func(l *httpdoor.Limits) { l.Leases = 1002 })
+	d.put(queue, slices.Repeat([]string{"job"}, 1003)...)
+	ann := d.as(issuer.Token("ann", []string{queue}, nil))
+	var held []message
+	for len(held) < 1000 {
+		held = append(held, ann.expect("", queue+"/get", `{"max":600,"lease":"1h"}`).Messages...)
+	}
+	if len(held) != 1000 {
+		t.Fatalf("the user has %d leases", len(held))
+	}
+	annAgain := d.as(issuer.Token("ann", []string{"priority"}, nil))
+	annAgain.expect("limit", queue+"/get", "{}")
+	d.as(issuer.Token("bob", []string{queue}, nil)).get(queue, "{}", "job")
+	ann.settle("", queue, verdict("ack", held[0]))
+	annAgain.get(queue, "{}", "job")
 }

@@ -59,7 +59,7 @@ type conn struct {
 	endHandshake func()
 	// tries counts the commands that came without a token.
 	tries int
-	// producer is nil until the first PUBLISH. It is shared with the token's other connections that have the same onLostPath.
+	// producer is nil until the first PUBLISH. It is shared with the other connections of the token's owner that have the same onLostPath.
 	producer *driver.PooledProducer
 	// lastPublish has its outcome when every PUBLISH so far has. It is the zero value before the first.
 	lastPublish driver.Pending
@@ -98,7 +98,7 @@ func (d *Door) serve(socket net.Conn) {
 		d.Logger.Warn("refused at a limit: too many connections have yet to show a token", zap.Int("limit", d.Strangers))
 		return
 	}
-	defer c.endHandshake()
+	defer func() { c.endHandshake() }()
 
 	c.out = outbox{limit: d.OutgoingBytes, all: &d.unsent, overflow: c.tooSlow, wake: make(chan struct{}, 1)}
 	c.out.account = d.Memory.Reader(budget.DoorsOut, c.evict)

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"context"
 	"strconv"
 	"time"
 
@@ -77,8 +76,13 @@ func (c *conn) reset([][]byte) reply {
 	c.awaitEarlier()
 	c.dropSubscriptions(true)
 	if c.token != nil {
+		wasEndUser := c.token.IsEndUser()
 		c.signOut()
 		c.in.source.strangerUntil = time.Now().Add(c.door.Patience)
+		if wasEndUser && !c.giveUpSlot() {
+			c.end(failure("ERR too many connections have yet to show a token: connect again"))
+			return nil
+		}
 	}
 	c.resp3.Store(false)
 	c.name = ""
@@ -115,7 +119,7 @@ func (c *conn) signIn(password []byte) reply {
 	c.signOut()
 	c.endHandshake()
 	c.token = token
-	c.forgetToken = context.AfterFunc(token.Context(), func() { c.end(nil) })
+	c.forgetToken = token.WhenEnded(func() { c.end(nil) }, c.cut)
 	c.in.source.strangerUntil = time.Time{}
 	c.in.tokenLimit = token.MaxRequestSize(maxCommandBytes)
 	c.tries = 0
@@ -136,6 +140,18 @@ func (c *conn) takeSlot() reply {
 		return failure("ERR max number of clients reached: %v", err)
 	}
 	return nil
+}
+
+// giveUpSlot makes the connection count as a handshake again, and reports false if there is no room for that.
+// An end user could otherwise hold any number of slots, by signing out of each.
+func (c *conn) giveUpSlot() bool {
+	c.door.connections.Free(1)
+	c.hasSlot = false
+	leave, admitted := c.door.handshakes.Enter(c.cut)
+	if admitted {
+		c.endHandshake = leave
+	}
+	return admitted
 }
 
 // signOut gives back all that the connection has through its token. It has no subscriptions by then.

@@ -3,6 +3,7 @@ package redis_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/server/door/redis"
@@ -38,4 +39,27 @@ func TestAnEndUserIsHeldToItsIssuersLimits(t *testing.T) {
 	c.Check(c.Admin.RemoveIssuer(c.Ctx, "shop"))
 	first.closed()
 	connect(t, addr).send("AUTH", ann).refused("WRONGPASS")
+}
+
+func TestAnEndUserKeepsNoPlaceBySigningOut(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1)
+	addr := openDoor(t, c.Nodes[0], func(l *redis.Limits) { l.Connections = 1 })
+	shop := c.AddIssuer(client.IssuerSettings{Name: "shop"})
+	signIn(t, addr, shop.Token("ann", nil, nil)).send("RESET").expect("+RESET\r\n")
+	signIn(t, addr, shop.Token("bob", nil, nil))
+}
+
+func TestAStalledSubscriberEndsWithItsToken(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1)
+	addr, granted := openDoor(t, c.Nodes[0], func(l *redis.Limits) { l.Patience = time.Hour }), []string{redis.Queue}
+	signIn(t, addr, c.AddIssuer(client.IssuerSettings{Name: "shop", Get: granted}).Token("ann", granted, nil)).join("subscribe", "news", 1)
+	publisher := signIn(t, addr, c.Invite("client"))
+	// This is more than the sockets hold, and less than may wait for a connection.
+	for range 64 {
+		publisher.send("PUBLISH", "news", strings.Repeat("x", 256<<10)).expect(":1\r\n")
+	}
+	c.Check(c.Admin.RemoveIssuer(c.Ctx, "shop"))
+	c.Await("the subscriber has gone", func() bool { return publisher.send("PUBLISH", "news", "").line() == ":0\r\n" })
 }
