@@ -182,3 +182,26 @@ func TestARequesterMayMoveToTheServerOfItsWorker(t *testing.T) {
 	after.Call(consume, "ok")
 	same(t, "the reply", texts(collect(after, "deliveries", 1), "body"), "[42]")
 }
+
+func TestASettleIsAnsweredOnlyWhenItIsCommitted(t *testing.T) {
+	s := newSite(t)
+	_, url := openDoor(t, s.AddProxy("edge").Server)
+	s.putNumbers("jobs", 1)
+	c := wsclient.Connect(t, url, wsclient.Msgpack, s.Token)
+	c.Call(frame{"op": "consume", "id": 1, "queue": "jobs"}, "ok")
+	ack := settle("ack", collect(c, "deliveries", 1)...)
+	s.Nodes[0].Close()
+	same(t, "live", c.Expect("live")["live"], false)
+	ack["id"] = 2
+	c.Send(ack)
+	for range 20 {
+		quiet(c)
+	}
+	s.Nodes[0].Start()
+	answer := c.Next()
+	for answer.Int("id") != 2 {
+		answer = c.Next()
+	}
+	same(t, "the answer", []any{answer["op"], answer["not_held"]}, "[ok []]")
+	s.AwaitDrained("jobs")
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/door/ws"
 	"github.com/ramify-mq/ramify/test/support/testcluster"
 	"github.com/ramify-mq/ramify/test/support/wsclient"
@@ -204,4 +205,34 @@ func TestAWriterWaitsForACoherentClientUntilItAppliesOrItsLeaseEnds(t *testing.T
 	writer.Expect("ok")
 	// An offset that nobody has stored must not be waited for.
 	writer.Call(frame{"op": "wait_applied", "id": 2, "queue": "stream/good", "offset": 1 << 40}, "ok")
+}
+
+func TestAWaitAtAnotherServerThanThePutAlsoOutlastsTheLease(t *testing.T) {
+	s := newSite(t)
+	_, url := openDoor(t, s.AddProxy("edge").Server)
+	waiter := wsclient.Connect(t, url, wsclient.Msgpack, s.Token)
+	wait := frame{"op": "wait_applied", "id": 1, "queue": "stream/s", "offset": 0}
+	// This outwaits the leases that a new primary allows for.
+	s.put("stream/s", testcluster.Numbered(0))
+	waiter.Call(wait, "ok")
+
+	_, until := s.coherent("stream/s")
+	s.put("stream/s", testcluster.Numbered(1))
+	wait["offset"] = 1
+	waiter.Call(wait, "ok")
+	if left := time.Until(until); left > 0 {
+		t.Errorf("the wait ended %v before the lease", left)
+	}
+}
+
+func TestAClientIsLentOnlyWhatIsLeftOfTheDoorsLease(t *testing.T) {
+	s := newSite(t)
+	c, _ := s.coherent("stream/s")
+	// Only a request that has to wait for the door's next lease is given a whole one.
+	for asked := range 20 {
+		if c.Call(frame{"op": "lease", "id": 1, "asked": asked}, "lease").Int("ms") < wire.LeaseLength.Milliseconds() {
+			return
+		}
+	}
+	t.Error("every lease was a whole one")
 }

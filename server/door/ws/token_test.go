@@ -1,11 +1,13 @@
 package ws_test
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 	"github.com/ramify-mq/ramify/test/support/wsclient"
 )
 
@@ -131,4 +133,76 @@ func TestAUserCannotMakeAPartitionRememberProducersWithoutEnd(t *testing.T) {
 	same(t, "the refusal of epochs", refusal(func(n int) frame { return ask(orderly, numbered("stream/s", n, 1, "x")) }), frame(nil))
 	service := s.connect()
 	same(t, "the refusal of a service", refusal(func(n int) frame { return ask(service, numbered("stream/s", n<<20, 1, "x")) }), frame(nil))
+}
+
+func TestAReaderOfAStreamThatIsBehindKeepsItsPlaceUnderNewGrants(t *testing.T) {
+	s := newSite(t)
+	const count = 200
+	m := testcluster.Padded(0, 10_000)
+	m.Topic = "a"
+	s.put("stream/s", slices.Repeat([]client.Message{m}, count)...)
+	issuer := s.AddIssuer(client.IssuerSettings{Name: "shop", Get: []string{"stream"}})
+	c := s.connectAs(issuer.Token("7", []string{"stream/s?topic=a"}, nil))
+	c.Call(frame{"op": "listen", "id": 1, "queue": "stream/s", "from": 0, "paced": true}, "ok")
+	c.Send(frame{"op": "token", "id": 2, "token": issuer.Token("7", []string{"stream/s"}, nil)})
+	next := 0
+	for f := c.Next(); f["live"] != true; f = c.Next() {
+		for _, m := range f.List("messages") {
+			same(t, "the offset", m.Int("offset"), next)
+			next++
+		}
+		if seq := f.Int("seq"); seq != 0 {
+			c.Send(frame{"op": "applied", "id": 1, "seq": seq})
+		}
+	}
+	same(t, "the messages", next, count)
+}
+
+func TestNewGrantsBringNoLeaseWhileAnEarlierMessageIsUnapplied(t *testing.T) {
+	s := newSite(t)
+	issuer := s.AddIssuer(client.IssuerSettings{Name: "shop", Get: []string{"stream"}, Coherent: true})
+	c := s.connectAs(issuer.Token("7", []string{"stream/s?topic=a"}, nil))
+	listen := func(id int) {
+		c.Call(frame{"op": "listen", "id": id, "queue": "stream/s", "coherent": true}, "ok")
+		c.Expect("live")
+	}
+	listen(1)
+	s.put("stream/s", client.Message{Topic: "a"})
+	seq := c.Expect("messages").Int("seq")
+	c.Send(frame{"op": "token", "id": 9, "token": issuer.Token("7", []string{"stream/s"}, nil)})
+	for renewed, live := false, false; !renewed || !live; {
+		f := c.Next()
+		renewed, live = renewed || f.Int("id") == 9, live || f["live"] == true
+	}
+	c.Send(frame{"op": "lease", "id": 1, "asked": 1})
+	// The lease of a later listener would come second.
+	listen(2)
+	same(t, "the first with a lease", c.Call(frame{"op": "lease", "id": 2, "asked": 1}, "lease").Int("id"), 2)
+	same(t, "the next", c.Call(frame{"op": "applied", "id": 1, "seq": seq}, "lease").Int("id"), 1)
+}
+
+func TestAUsersConnectionHasFewProducersAndCalls(t *testing.T) {
+	s := newSite(t)
+	_, url := openDoor(t, s.AddProxy("edge").Server)
+	token := s.AddIssuer(client.IssuerSettings{Name: "shop", Put: []string{"stream"}}).Token("7", nil, []string{"stream/s"})
+	c := wsclient.Connect(t, url, wsclient.Msgpack, token)
+	put := numbered("stream/s", 0, 1, "x")
+	for n := range 16 {
+		put["producer"] = strconv.Itoa(n)
+		c.Send(put)
+	}
+	put["producer"] = "one too many"
+	c.Send(put)
+	answers := map[string]int{}
+	for range 17 {
+		f := c.Next()
+		answers[f.Text("op")+" "+f.Text("code")]++
+	}
+	same(t, "the answers", answers, map[string]int{"receipts ": 16, "error limit": 1})
+
+	s.Nodes[0].Close()
+	for id := 1; id <= 17; id++ {
+		c.Send(frame{"op": "wait_applied", "id": id, "queue": "stream/s", "offset": 100})
+	}
+	refused(t, c.Call(frame{"op": "ping"}, "error"), "limit", "16 calls")
 }
