@@ -21,20 +21,17 @@ var errSocketFull = errors.New("the socket is full")
 type socket struct {
 	// stream is what is read and written: TLS, or else tcp itself.
 	stream, tcp net.Conn
-	raw         syscall.RawConn
 
 	// mu guards the rest. TLS also writes while it reads, as when its keys change.
 	mu     sync.Mutex
 	unsent []byte
 	err    error
-	// offered is what tryWrite is to write, and it leaves there what it could not. tryWriteFunc spares each write an allocation.
-	offered      []byte
-	tryWriteFunc func(fd uintptr) bool
+	kernel transport.Nonblocking
 }
 
 // open reports false for a connection that has no TCP socket beneath it, or that has TLS which cannot be diverted.
 func (s *socket) open(stream net.Conn) bool {
-	s.stream, s.tcp, s.tryWriteFunc = stream, stream, s.tryWrite
+	s.stream, s.tcp = stream, stream
 	diverted := false
 	for {
 		if divertible, ok := s.tcp.(*transport.Divertible); ok {
@@ -57,8 +54,7 @@ func (s *socket) open(stream net.Conn) bool {
 	// The door's pings do that job, and far less often.
 	_ = tcp.SetKeepAlive(false)
 	transport.LimitUnsent(s.tcp)
-	s.raw, s.err = tcp.SyscallConn()
-	return s.err == nil
+	return s.kernel.Open(tcp) == nil
 }
 
 // send writes some of the stream, and never blocks.
@@ -77,30 +73,17 @@ func (s *socket) send(bytes []byte) (err error) {
 func (s *socket) Write(bytes []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.offered = bytes
+	rest := bytes
 	if s.err == nil && len(s.unsent) == 0 {
-		if err := s.raw.Write(s.tryWriteFunc); err != nil {
-			s.err = err
-		}
+		rest, s.err = s.kernel.Write(bytes)
 	}
 	if s.err == nil && len(s.unsent) > 2*portionBytes {
 		s.err = errSocketFull
 	}
 	if s.err == nil {
-		s.unsent = append(s.unsent, s.offered...)
+		s.unsent = append(s.unsent, rest...)
 	}
-	s.offered = nil
 	return len(bytes), s.err
-}
-
-func (s *socket) tryWrite(fd uintptr) (done bool) {
-	written, err := syscall.Write(int(fd), s.offered)
-	if err == nil {
-		s.offered = s.offered[written:]
-	} else if !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EINTR) {
-		s.err = err
-	}
-	return true
 }
 
 // isFull reports whether something waits for flush.
