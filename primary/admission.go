@@ -54,7 +54,7 @@ func (q *storedQueue) checkInterest(interest wire.Interest) error {
 	name := q.state.Name
 	switch {
 	case q.state.Domain.Mode == model.Fanout && interest.App == "":
-		return model.Errorf(model.CodeInvalid, "%s is a fan-out queue, so a consumer must name its app (--app)", name)
+		return model.Errorf(model.CodeInvalid, "%s is a fan-out queue, so a consumer must name its app: give --app, or the option app", name)
 	case q.state.Domain.Mode == model.Fanout:
 		if err := model.CheckName("app", interest.App); err != nil {
 			return err

@@ -3,23 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
-	"github.com/ramify-mq/ramify/internal/net/auth"
 )
-
-// maxKeyFileBytes has room for a chain of certificates.
-const maxKeyFileBytes = 64 << 10
 
 func newIssuerCommand() *cobra.Command {
 	return newGroupCommand("issuer", "Let an application sign tokens for its own users",
@@ -46,6 +38,7 @@ func newIssuerAddCommand() *cobra.Command {
 	var flags adminFlags
 	var settings client.IssuerSettings
 	var keyFiles []string
+	var saveKey string
 	var maxMessageSize byteSize
 	cmd := flags.addToView(&cobra.Command{
 		Use:   "add NAME",
@@ -54,9 +47,9 @@ func newIssuerAddCommand() *cobra.Command {
   {"iss":"NAME","sub":"user-7","exp":1800000000,"ramify":{"get":["state/board?topic=user.7.#"],"put":[]}}
 It lasts for at most 24h, and works at the HTTP, WebSocket and Redis doors. It may do only what both it
 and the issuer are granted. For both, a list that is left out grants nothing.
-Without --key, the command makes an Ed25519 pair and prints the private key, which Ramify does not keep.
-It replaces all of an issuer that exists, so give its key again: tokens of a key that is left out stop working.`,
-		Example: `  ramify issuer add shop --get state/board > shop.key
+Without --key, the command makes an Ed25519 pair and prints or saves the private key, which Ramify does not keep.
+With --key it replaces all of an issuer that exists, so give its key again: tokens of a key that is left out stop working.`,
+		Example: `  ramify issuer add shop --get state/board --save-key shop.key
   ramify issuer add shop --key public.pem --get state,stream --put stream/chat
   ramify issuer add shop --key old.pem --key new.pem --get state --max-subscriptions 10`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -66,23 +59,29 @@ It replaces all of an issuer that exists, so give its key again: tokens of a key
 			if err := cmp.Or(model.CheckName("issuer", settings.Name), badGrant); err != nil {
 				return asUsage(err)
 			}
-			var added addedIssuer
-			settings.Keys, added.PrivateKey, err = issuerKeys(keyFiles)
+			if len(keyFiles) == 0 {
+				return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+					return addWithNewKey(ctx, admin, settings, saveKey, flags.json)
+				})
+			}
+			settings.Keys, err = readKeyFiles(keyFiles)
 			if err != nil {
 				return err
 			}
-			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) (err error) {
-				added.Issuer, err = admin.AddIssuer(ctx, settings)
+			return flags.change(cmd.Context(), func(ctx context.Context, admin client.Admin) error {
+				added, err := admin.AddIssuer(ctx, settings)
 				if err != nil {
 					return err
 				}
-				return added.print(flags.json)
+				return addedIssuer{Issuer: added}.print(flags.json)
 			})
 		},
 	})
 	defaults := model.DefaultUserLimits
 	set := cmd.Flags()
 	set.StringArrayVar(&keyFiles, "key", nil, "a PEM `FILE` with the public key (Ed25519, P-256 or RSA); twice while one replaces the other")
+	set.StringVar(&saveKey, "save-key", "", "write the private key that is made to this new `FILE`, and do not print it")
+	cmd.MarkFlagsMutuallyExclusive("key", "save-key")
 	set.StringSliceVar(&settings.Put, "put", nil, "let its users put at most in `GRANT,...`")
 	set.StringSliceVar(&settings.Get, "get", nil, "let its users get at most from `GRANT,...`")
 	set.BoolVar(&settings.Coherent, "coherent", false, "let its users be coherent subscribers, which can delay writers")
@@ -92,44 +91,6 @@ It replaces all of an issuer that exists, so give its key again: tokens of a key
 		fmt.Sprintf("the messages a second that one user may put at one server (default %d)", defaults.MaxPutRate))
 	set.Var(&maxMessageSize, "max-message-size", fmt.Sprintf("the largest message of a user (default %s)", sizeText(defaults.MaxMessageSize)))
 	return cmd
-}
-
-// issuerKeys reads the public keys in some files. If there are none, it makes a pair.
-func issuerKeys(files []string) (public []string, private string, err error) {
-	if len(files) == 0 {
-		made, private, err := auth.NewIssuerKeys()
-		return []string{made}, private, err
-	}
-	for _, file := range files {
-		text, err := readKeyFile(file)
-		if err != nil {
-			return nil, "", usageErrorf("--key %.100s: %v", file, err)
-		}
-		public = append(public, text)
-	}
-	return public, "", nil
-}
-
-func readKeyFile(name string) (string, error) {
-	if strings.Contains(name, "-----BEGIN") {
-		return "", errors.New("give the name of the key's file, and not its text")
-	}
-	file, err := os.Open(name)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	// PowerShell's > writes UTF-16.
-	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	text, err := io.ReadAll(io.LimitReader(decoded, maxKeyFileBytes+1))
-	if err != nil {
-		return "", err
-	}
-	if len(text) > maxKeyFileBytes {
-		return "", fmt.Errorf("the file is larger than %s, so it is not a key", sizeText(maxKeyFileBytes))
-	}
-	_, err = auth.ReadIssuerKey(string(text))
-	return string(text), err
 }
 
 // print keeps all but a private key off the standard output, so that the key can go straight to a file.

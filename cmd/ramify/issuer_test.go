@@ -1,6 +1,12 @@
 package main
 
 import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -46,4 +52,24 @@ func TestAnIssuerIsAddedReplacedAndRemoved(t *testing.T) {
 	u.run("issuer", "rm", "shop", "--yes")
 	u.start("issuer", "rm", "shop", "--yes").exits(exitRefused, "no issuer shop")
 	u.same(u.run("issuer", "ls", "--json"), "[]\n")
+}
+
+func TestANewKeyReplacesNoIssuerAndNoFile(t *testing.T) {
+	u, _ := withNode(t)
+	file := filepath.Join(t.TempDir(), "shop.key")
+	u.start("issuer", "add", "shop", "--save-key", file, "--max-message-size", "1GiB").exits(exitRefused, "--max-message-size")
+	added := jsonOf[addedIssuer](u, "issuer", "add", "shop", "--get", "state", "--save-key", file)
+	u.start("issuer", "add", "shop", "--get", "state").exits(exitUsage, "issuer shop exists")
+	u.start("issuer", "add", "other", "--save-key", file).exits(exitUsage, "exists")
+
+	saved, err := os.ReadFile(file)
+	u.check(err)
+	key, err := jwt.ParseEdPrivateKeyFromPEM(saved)
+	u.check(err)
+	public, err := x509.MarshalPKIXPublicKey(key.(ed25519.PrivateKey).Public())
+	u.check(err)
+	issuers := jsonOf[[]client.Issuer](u, "issuer", "ls")
+	if len(issuers) != 1 || issuers[0].Keys[0].SHA256 != fmt.Sprintf("%x", sha256.Sum256(public)) || added.PrivateKey != "" {
+		t.Errorf("add printed %+v, and ls %+v", added, issuers)
+	}
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -39,7 +40,10 @@ func ParseGrant(text string) (Grant, error) {
 		err = CheckName("queue", g.Queue[len(g.Domain)+1:])
 	}
 	_, misplaced := topic.Parse(g.Topic)
+	words := strings.Split(g.Topic, ".")
 	switch {
+	case strings.Contains(g.Domain+g.Queue, "?"):
+		err = Errorf(CodeInvalid, "only %s may follow a queue", topicMark)
 	case err != nil:
 	case hasTopic && g.Queue == "":
 		err = Errorf(CodeInvalid, "a topic needs a queue, and %s is a domain", g.Domain)
@@ -47,6 +51,14 @@ func ParseGrant(text string) (Grant, error) {
 		err = Errorf(CodeInvalid, "a topic pattern is 1 to %d bytes of UTF-8", topic.MaxBytes)
 	case misplaced >= 0:
 		err = Errorf(CodeInvalid, "%c must be a whole word between dots, as in user.7.#", g.Topic[misplaced])
+	case strings.Contains(g.Topic, topicMark):
+		err = Errorf(CodeInvalid, "it joins several, which must be separate items of the list")
+	case strings.TrimSpace(g.Topic) != g.Topic:
+		err = Errorf(CodeInvalid, "its pattern begins or ends with a space")
+	case hasTopic && slices.Contains(words, ""):
+		err = Errorf(CodeInvalid, "its pattern has an empty word, as when a user's ID is missing")
+	case slices.Contains(words, ">"):
+		err = Errorf(CodeInvalid, "the wildcard for any number of words is #, not >")
 	default:
 		return g, nil
 	}

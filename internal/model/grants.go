@@ -75,6 +75,8 @@ func (g Grants) topics(a access, queue string) (topic.Set, *Error) {
 	queue = GrantingQueue(queue)
 	domain, _, _ := strings.Cut(queue, "/")
 	switch {
+	case len(own.topics) > 0 && len(issuers.topics) > 0:
+		return nil, Errorf(CodeForbidden, "the token may not %s %s, since its issuer may grant only other topics there: see \"ramify issuer ls\"", a.verb, queue)
 	case len(own.topics) > 0:
 		return nil, Errorf(CodeForbidden, "the token may not %s %s, since its issuer may not grant that: see \"ramify issuer ls\"", a.verb, queue)
 	case g.Issuer != nil:

@@ -7,8 +7,9 @@ import (
 
 func TestABadGrantIsRefusedAndGrantsNothing(t *testing.T) {
 	for text, says := range map[string]string{
-		"": "domain name", "a/": "queue name", "a/b/c": "queue name", "a/b?key=k": "queue name", "a/*": "queue name", ReplyQueueOf("s"): "queue name",
+		"": "domain name", "a/": "queue name", "a/b/c": "queue name", "a/b?topics=k": "only ?topic=", "a/*": "queue name", ReplyQueueOf("s"): "queue name",
 		"a?topic=x": "needs a queue", "a/b?topic=": "1 to 1024 bytes", "a/b?topic=\xff": "UTF-8", "a/b?topic=x*": "whole word",
+		"a/b?topic=x ": "a space", "a/b?topic=x,a/b?topic=y": "joins several", "a/b?topic=user..#": "empty word", "a/b?topic=user.7.>": "not >",
 		"a/b?topic=" + strings.Repeat("x", 1025): "1 to 1024 bytes",
 	} {
 		g := Grants{Put: []string{text}}

@@ -26,9 +26,14 @@ type digest [sha256.Size]byte
 // Admit returns the Token of a text that is good. The caller must release it, once. While the server cannot tell,
 // as when it has just started, Admit blocks for at most patience, or until ctx ends.
 func (b *Broker) Admit(ctx context.Context, text string, patience time.Duration) (*Token, error) {
+	return b.AdmitInPlaceOf(ctx, nil, text, patience)
+}
+
+// AdmitInPlaceOf is Admit for a caller who is about to release an old token, and so needs no further connection of its user's. old may be nil.
+func (b *Broker) AdmitInPlaceOf(ctx context.Context, old *Token, text string, patience time.Duration) (*Token, error) {
 	text = strings.TrimSpace(text)
 	key := digest(sha256.Sum256([]byte(text)))
-	if t, err := b.admitKnown(key); t != nil || err != nil {
+	if t, err := b.admitKnown(key, old); t != nil || err != nil {
 		return t, err
 	}
 	// The text may be a part of a request that is much larger.
@@ -36,7 +41,7 @@ func (b *Broker) Admit(ctx context.Context, text string, patience time.Duration)
 	if err != nil {
 		return nil, err
 	}
-	return b.admitNew(key, caller)
+	return b.admitNew(key, caller, old)
 }
 
 func (b *Broker) authenticate(ctx context.Context, text string, patience time.Duration) (auth.Caller, error) {
@@ -57,16 +62,16 @@ func (b *Broker) authenticate(ctx context.Context, text string, patience time.Du
 }
 
 // admitKnown returns neither a token nor an error unless this very text has been verified.
-func (b *Broker) admitKnown(key digest) (*Token, error) {
+func (b *Broker) admitKnown(key digest, old *Token) (*Token, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if t := b.tokens[key]; t != nil {
-		return b.admit(t)
+		return b.admit(t, old)
 	}
 	return nil, nil
 }
 
-func (b *Broker) admitNew(key digest, caller auth.Caller) (*Token, error) {
+func (b *Broker) admitNew(key digest, caller auth.Caller, old *Token) (*Token, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed.Load() {
@@ -77,7 +82,7 @@ func (b *Broker) admitNew(key digest, caller auth.Caller) (*Token, error) {
 		return nil, leaf.FromModel(reason)
 	}
 	if t := b.tokens[key]; t != nil {
-		return b.admit(t)
+		return b.admit(t, old)
 	}
 	t := &Token{broker: b, key: key, caller: caller, user: b.joinUser(caller)}
 	t.life, t.end = context.WithCancelCause(context.Background())
@@ -88,12 +93,12 @@ func (b *Broker) admitNew(key digest, caller auth.Caller) (*Token, error) {
 	// If its user is at a limit, this leaves the token among the unused ones.
 	b.hold(t)
 	defer b.letGo(t)
-	return b.admit(t)
+	return b.admit(t, old)
 }
 
 // admit counts one more caller of Admit. It is called under the mutex.
-func (b *Broker) admit(t *Token) (*Token, error) {
-	if err := t.takeConnection(); err != nil {
+func (b *Broker) admit(t, old *Token) (*Token, error) {
+	if err := t.takeConnection(old); err != nil {
 		return nil, err
 	}
 	b.hold(t)

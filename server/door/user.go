@@ -100,6 +100,15 @@ func (t *Token) MaxRequestSize(ofDoor int) int {
 	return min(ofDoor, 2*t.MaxMessageSize()+requestSlack)
 }
 
+// PartOf is how full one of a door's tables may be when the token takes a place in it.
+// The last quarter is kept from end users, who may be any number, so that they cannot crowd out the services.
+func (t *Token) PartOf(places int) int {
+	if t.IsEndUser() {
+		return places - places/4
+	}
+	return places
+}
+
 // TakeSubscription counts one more subscriber or consumer of the token's owner at this server, or refuses it.
 func (t *Token) TakeSubscription() error { return t.TakeSubscriptions(1) }
 
@@ -123,11 +132,12 @@ func (t *Token) FreeSubscriptions(count int) {
 }
 
 // takeConnection is called under the Broker's mutex, as freeConnection is.
-func (t *Token) takeConnection() error {
+func (t *Token) takeConnection(inPlaceOf *Token) error {
 	if !t.IsEndUser() {
 		return nil
 	}
-	if most := t.issuer().MaxSubscriptions + spareConnections; t.user.connections >= most {
+	renews := inPlaceOf != nil && inPlaceOf.user == t.user
+	if most := t.issuer().MaxSubscriptions + spareConnections; t.user.connections >= most && !renews {
 		return leaf.Refusal(model.CodeLimit, "a user of issuer %s may have %d connections and requests at one server, which is %d more than its --max-subscriptions: close some",
 			t.issuer().Name, most, spareConnections)
 	}

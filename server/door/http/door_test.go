@@ -56,6 +56,7 @@ func TestTheDoor(t *testing.T) {
 		"a poller keeps its priority and no message":   aPollerKeepsItsPriority,
 		"an abandoned poll costs nothing":              anAbandonedPollCostsNothing,
 		"a lone poller sees stored order":              aLonePollerSeesStoredOrder,
+		"end users leave services some pollers":        endUsersLeaveServicesSomePollers,
 		"alike pollers share":                          alikePollersShare,
 		"an exclusive domain has one worker":           anExclusiveDomainHasOneWorker,
 		"a kick and a revocation end polls":            aKickAndARevocationEndPolls,

@@ -78,7 +78,6 @@ func IsEventsPath(path string) bool {
 // New makes a Gateway, which must be closed.
 func New(config Config) *Gateway {
 	g := &Gateway{Config: config, mux: http.NewServeMux(), bodies: config.Memory.Account(budget.DoorsIn)}
-	g.polls.Limit = int64(config.Limits.Polls)
 	g.stopping, g.stop = context.WithCancel(context.Background())
 	g.pollers = &pollerTable{stopping: g.stopping, limits: config.Limits, memory: config.Memory,
 		leaseRecords: config.Memory.Account(budget.Leases), pollers: map[pollerKey]*poller{}, leases: map[string]*lease{}, userLeases: map[string]int{}}

@@ -42,8 +42,8 @@ func (g *Gateway) get(x *exchange) error {
 	if err := cmp.Or(request.check(), g.pollers.checkRoomForLease(x.token)); err != nil {
 		return err
 	}
-	if !g.polls.Take(1) {
-		return door.Refuse(door.CodeLimit, "%d polls are open here, which is the limit: use another proxy", g.Limits.Polls)
+	if most := x.token.PartOf(g.Limits.Polls); !g.polls.TakeWithin(int64(most), 1) {
+		return door.Refuse(door.CodeLimit, "%d polls are open here, which is the limit: use another proxy", most)
 	}
 	defer g.polls.Free(1)
 	ctx, end := g.beginWaiting(x)

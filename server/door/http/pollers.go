@@ -111,8 +111,8 @@ func (t *pollerTable) find(key pollerKey) (p *poller, isNew bool, err error) {
 		p.requests++
 		p.successor = nil
 		return p, false, nil
-	case len(t.pollers) >= t.limits.Pollers:
-		return nil, false, door.Refuse(door.CodeLimit, "there are %d pollers here, which is the limit: use another proxy", t.limits.Pollers)
+	case len(t.pollers) >= key.token.PartOf(t.limits.Pollers):
+		return nil, false, door.Refuse(door.CodeLimit, "there are %d pollers here, which is the limit: use another proxy", len(t.pollers))
 	}
 	if err := key.token.TakeSubscription(); err != nil {
 		return nil, false, err

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -81,4 +82,14 @@ func anEndUserLeavesLeasesForOthers(t *testing.T, d door) {
 	d.as(issuer.Token("bob", []string{queue}, nil)).get(queue, "{}", "job")
 	ann.settle("", queue, verdict("ack", held[0]))
 	annAgain.get(queue, "{}", "job")
+}
+
+func endUsersLeaveServicesSomePollers(t *testing.T, d door) {
+	const queue = "priority/crowded"
+	issuer := d.AddIssuer(client.IssuerSettings{Name: "crowded", Get: []string{queue}})
+	d = d.limited(func(l *httpdoor.Limits) { l.Pollers = 4 })
+	for user, code := range []string{"", "", "", "limit"} {
+		d.as(issuer.Token(strconv.Itoa(user), []string{queue}, nil)).expect(code, queue+"/get", `{"wait":"0s"}`)
+	}
+	d.expect("", queue+"/get", `{"wait":"0s"}`)
 }

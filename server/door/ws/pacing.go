@@ -20,8 +20,8 @@ const (
 type pacing struct {
 	// credited is the cost up to the last frame that gives credit.
 	credited int64
-	// lastSeq is the last that was sent, and appliedSeq the last that came back.
-	lastSeq, appliedSeq uint64
+	// lastSeq is the last that was sent, and appliedSeq the last that came back. earlierSeq is the last of an earlier subscriber.
+	lastSeq, appliedSeq, earlierSeq uint64
 	// unapplied has the frames with a seq that the client has yet to name, oldest first.
 	unapplied []numberedMark
 }
@@ -34,16 +34,14 @@ type numberedMark struct {
 
 // restart comes before a new subscriber's first frame.
 func (p *pacing) restart() {
-	p.credited = 0
+	p.credited, p.earlierSeq = 0, p.lastSeq
 	for i := range p.unapplied {
 		p.unapplied[i].mark = leaf.Mark{}
 	}
 }
 
 // owesEarlier reports whether the client has yet to apply something that an earlier subscriber gave.
-func (p *pacing) owesEarlier() bool {
-	return len(p.unapplied) > 0 && p.unapplied[0].mark == leaf.Mark{}
-}
+func (p *pacing) owesEarlier() bool { return p.appliedSeq < p.earlierSeq }
 
 // due reports whether the frame that ends at a mark is one that gives credit.
 func (p *pacing) due(after leaf.Mark) bool {
@@ -109,11 +107,11 @@ func (l *listener) takeApplied(seq uint64) (_ *driver.PushSubscriber, mark leaf.
 	if count > 0 {
 		mark = p.unapplied[count-1].mark
 		p.unapplied = slices.Delete(p.unapplied, 0, count)
-		l.answerLease()
 	}
 	progress = seq > p.appliedSeq && seq <= p.lastSeq
 	if progress {
 		p.appliedSeq = seq
+		l.answerLease()
 	}
 	return l.subscriber, mark, progress
 }

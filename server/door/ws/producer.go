@@ -38,6 +38,9 @@ type producer struct {
 	cancel context.CancelFunc
 	// coming counts the puts that the reader has begun to give it. The connection's mutex guards it.
 	coming int
+	// excess marks one that is beyond the connection's limit. It only refuses puts, which it must do itself, since a refusal ends an epoch.
+	// The connection's mutex guards it.
+	excess bool
 
 	// The rest belongs to run. inner is nil until a put needs it, and sent has the puts without an answer.
 	inner *driver.Producer
@@ -50,10 +53,11 @@ type producer struct {
 }
 
 // enqueue blocks while the producer has too many puts.
-func (c *conn) enqueue(key producerKey, p *put) error {
-	to, err := c.producerFor(key)
-	if err != nil {
-		return err
+func (c *conn) enqueue(key producerKey, p *put) (err error) {
+	to := c.producerFor(key)
+	if to == nil {
+		c.end(dismissed, c.tooManyProducers())
+		return leaf.ErrClosed
 	}
 	c.door.unansweredPuts.Add(1)
 	select {
@@ -72,16 +76,21 @@ func (c *conn) enqueue(key producerKey, p *put) error {
 	return err
 }
 
-func (c *conn) producerFor(key producerKey) (*producer, error) {
+func (c *conn) tooManyProducers() *door.Problem {
+	return door.Refuse(door.CodeLimit, "this connection has put with %d producers in the last %v, which is the limit", c.user.allowance.producers, producerLife)
+}
+
+// producerFor returns nil if the connection has as many excess producers as proper ones.
+func (c *conn) producerFor(key producerKey) *producer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.producers[key]
 	if p == nil {
-		if most := c.user.allowance.producers; len(c.producers) >= most {
-			return nil, door.Refuse(door.CodeLimit, "this connection has put with %d producers in the last %v, which is the limit", most, producerLife)
+		if len(c.producers) >= 2*c.user.allowance.producers {
+			return nil
 		}
 		ctx, cancel := context.WithCancel(c.door.life)
-		p = &producer{conn: c, key: key, puts: make(chan *put, maxWaitingPuts), cancel: cancel}
+		p = &producer{conn: c, key: key, puts: make(chan *put, maxWaitingPuts), cancel: cancel, excess: len(c.producers) >= c.user.allowance.producers}
 		if c.producers == nil {
 			c.producers = map[producerKey]*producer{}
 		}
@@ -89,7 +98,7 @@ func (c *conn) producerFor(key producerKey) (*producer, error) {
 		c.tasks.Go(func() { p.run(ctx) })
 	}
 	p.coming++
-	return p, nil
+	return p
 }
 
 // finish follows the end of the connection. The puts that have come get some time to be stored.
@@ -157,10 +166,21 @@ func (p *producer) closeInner() {
 
 func (p *producer) numbered() bool { return p.key.name != "" }
 
-func (p *producer) accept(ctx context.Context, next *put) {
-	p.conn.mu.Lock()
+// arrive counts a put that has come, and refuses it while the producer is in excess.
+func (p *producer) arrive() error {
+	c := p.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	p.coming--
-	p.conn.mu.Unlock()
+	p.excess = p.excess && len(c.producers) > c.user.allowance.producers
+	if p.excess {
+		return c.tooManyProducers()
+	}
+	return nil
+}
+
+func (p *producer) accept(ctx context.Context, next *put) {
+	next.refusal = cmp.Or(next.refusal, p.arrive())
 	if p.numbered() {
 		next.refusal = cmp.Or(p.checkNumber(next), next.refusal)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
@@ -25,7 +26,7 @@ func (c *conn) settle(r *request) error {
 	verdicts := driver.Verdicts{Ack: r.tags("ack"), Release: r.tags("release"), Reject: r.tags("reject"), Return: r.tags("return"), Extend: r.tags("extend"),
 		Delay: -1, Reason: r.text("reason")}
 	if r.has("delay") {
-		verdicts.Delay = min(r.duration("delay", 0, math.MaxInt64), maxDelay)
+		verdicts.Delay = time.Duration(min(r.integer("delay", 0, math.MaxInt64), maxDelay.Milliseconds())) * time.Millisecond
 	}
 	if err := r.check(); err != nil {
 		return err

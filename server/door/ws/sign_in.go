@@ -74,7 +74,7 @@ func (c *conn) admit(text string) (*door.Token, error) {
 	if c.door.stopping.Load() {
 		return nil, door.ErrStopping
 	}
-	return c.door.Broker.Admit(c.life, text, c.door.Patience/2)
+	return c.door.Broker.AdmitInPlaceOf(c.life, c.user.token, text, c.door.Patience/2)
 }
 
 // adopt makes a token the connection's own, which then ends with it.

@@ -199,10 +199,23 @@ func TestAUsersConnectionHasFewProducersAndCalls(t *testing.T) {
 		answers[f.Text("op")+" "+f.Text("code")]++
 	}
 	same(t, "the answers", answers, map[string]int{"receipts ": 16, "error limit": 1})
+	put["seq"] = 2
+	refused(t, c.Call(put, "error"), "resend", "an earlier one of its epoch has failed")
 
 	s.Nodes[0].Close()
 	for id := 1; id <= 17; id++ {
 		c.Send(frame{"op": "wait_applied", "id": id, "queue": "stream/s", "offset": 100})
 	}
 	refused(t, c.Call(frame{"op": "ping"}, "error"), "limit", "16 calls")
+}
+
+func TestAUserWithAllItsConnectionsCanRenewItsToken(t *testing.T) {
+	s := newSite(t)
+	issuer := s.AddIssuer(client.IssuerSettings{Name: "shop", Get: []string{"stream"}, MaxSubscriptions: 1})
+	token := issuer.Token("7", nil, nil)
+	var c *wsclient.Client
+	for range 33 {
+		c = s.connectAs(token)
+	}
+	c.Call(frame{"op": "token", "id": 1, "token": issuer.Token("7", []string{"stream/s"}, nil)}, "ok")
 }
