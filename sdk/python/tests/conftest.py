@@ -6,10 +6,12 @@ import os
 import secrets
 import socket
 import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import jwt
 import msgpack
 import pytest
 
@@ -25,6 +27,12 @@ class Node:
     def run(self, *arguments: str) -> str:
         environment = {**os.environ, "RAMIFY_TOKEN": self.admin}
         return subprocess.check_output([self.program, *arguments], env=environment, text=True, timeout=30).strip()
+
+    def issuer(self, name: str, *options: str) -> Callable[[], str]:
+        """Add an issuer whose users may put in the queue of its name, and return a function that signs their tokens."""
+        key = self.run("issuer", "add", name, "--put", "priority", *options)
+        claims = {"iss": name, "sub": "ann", "exp": int(time.time()) + 3600, "ramify": {"put": [f"priority/{name}"]}}
+        return lambda: jwt.encode(claims, key, "EdDSA")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import asyncio
 import http.server
+import socket
 import ssl
 import subprocess
 import threading
@@ -102,3 +103,40 @@ async def test_a_function_is_asked_again_after_a_revoked_token_and_an_error_page
 def test_the_key_that_follows_a_founders_token_is_never_sent(node: Node, sent: list[Any]) -> None:
     ramify.sync.connect(node.token + "~key").close()
     assert [frame["token"] for frame in sent if frame["op"] == "hello"] == [node.token]
+
+
+async def test_a_function_whose_tokens_are_all_refused_ends_the_client(node: Node, queue: str) -> None:
+    async with ramify.connect(node.issuer(queue), url=node.url) as c:
+        node.run("issuer", "rm", queue, "--yes")
+        with pytest.raises(ramify.Unauthorized):
+            while True:
+                await c.put(queue, "x", timeout=10)
+                await asyncio.sleep(0.1)
+
+
+def test_an_outage_is_told_and_is_the_cause_of_unreachable(node: Node, queue: str) -> None:
+    revoked = node.run("invite", "client")
+    tokens = [revoked]
+    with ramify.sync.connect(tokens.pop) as c:
+        assert (c.connected, c.outage, c.wait_outage(0)) == (True, None, None)
+        node.run("token", "revoke", revoked, "--yes")
+        assert c.wait_outage(10)
+        assert not c.wait_connected(0.5)
+        with pytest.raises(ramify.Unreachable, match="pop from empty list") as raised:
+            c.put(queue, "x", timeout=0.01)
+        assert isinstance(raised.value.__cause__, ramify.Unreachable)
+        assert isinstance(raised.value.__cause__.__cause__, IndexError)
+        tokens.append(node.token)
+        assert c.wait_connected(10)
+        assert (c.connected, c.outage) == (True, None)
+    assert not c.connected
+    with pytest.raises(ramify.Closed):
+        c.wait_outage()
+
+
+def test_a_first_connection_that_fails_has_a_cause(node: Node, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(_connection, "_FIRST_CONNECTION_SECONDS", 0)
+    with socket.socket() as deaf, pytest.raises(ramify.Unreachable) as raised:
+        deaf.bind(("127.0.0.1", 0))
+        ramify.sync.connect(node.token, servers=f"127.0.0.1:{deaf.getsockname()[1]}")
+    assert isinstance(raised.value.__cause__, ConnectionRefusedError)

@@ -19,7 +19,7 @@ from ._client import Core
 from ._connection import Connection, Token
 from ._consumer import Consumption, Held
 from ._dial import Dialer
-from ._errors import Invalid
+from ._errors import Error, Invalid
 from ._link import Link, call
 from ._message import Body, Fields, Frame, Message, Receipt, batch_fields, encode
 from ._producer import Put
@@ -72,13 +72,35 @@ class _Opening:
         await self._state.close(None)
 
 
-class Client(_Opening):
+class ClientView:
+    """The part of a client that never waits."""
+
+    def __init__(self, state: Core) -> None:
+        self._state = state
+
+    @property
+    def connected(self) -> bool:
+        """Whether the client has a server at the moment."""
+        return self._state.link.welcome is not None and not self._state.link.error
+
+    @property
+    def outage(self) -> Error | None:
+        """Why the client has no server, or why it has ended. It is None while the client is connected."""
+        return self._state.link.error or self._state.link.outage
+
+
+class Client(ClientView, _Opening):
     """One connection to a cluster, which is restored after any failure until it is closed."""
 
     _state: Core
 
-    def __init__(self, state: Core) -> None:
-        self._state = state
+    async def wait_outage(self, timeout: float | None = None) -> Error | None:
+        """Wait until the client has no server, and return why, or None at the timeout. Raise the reason if the client has ended."""
+        return await self._state.wait_outage(timeout)
+
+    async def wait_connected(self, timeout: float | None = None) -> bool:
+        """Wait until the client has a server, or return False at the timeout. Raise the reason if the client has ended."""
+        return await self._state.wait_connected(timeout)
 
     async def put(
         self,

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncGenerator
 
 from ._connection import Connection
-from ._errors import Closed, Conflict, NoSubscribers, OutcomeUnknown, Unreachable
+from ._errors import Closed, Conflict, Error, NoSubscribers, OutcomeUnknown
 from ._link import CALL_SECONDS, CLOSE_SECONDS, Subscription
 from ._message import Frame, Message, Receipt, pack
 from ._producer import Producer, Put
@@ -43,6 +43,16 @@ class Core:
             raise Closed("the client is closed")
         if not self.connection.started:
             raise Closed("the client is not connected: await ramify.connect(...), or enter it with `async with`")
+
+    async def wait_connected(self, timeout: float | None) -> bool:
+        connected = await self.link.signal.until(lambda: self.link.welcome or self.link.error, timeout)
+        self.link.check()
+        return bool(connected)
+
+    async def wait_outage(self, timeout: float | None) -> Error | None:
+        outage = await self.link.signal.until(lambda: self.link.outage or self.link.error, timeout)
+        self.link.check()
+        return outage
 
     def start_put(self, queue: str, message: Frame, extra: Frame) -> Put:
         data = pack(message)
@@ -100,7 +110,7 @@ class Core:
             inbox.requests[request.number] = request
         try:
             if not await inbox.signal.until(lambda: inbox.opened or inbox.ended, timeout):
-                raise Unreachable(f"the request to {queue} was not sent, as the cluster did not answer in time")
+                raise self.link.unreachable(f"the request to {queue} was not sent, as the cluster did not answer in time")
             inbox.check()
             receipt = await self.put(queue, message, {"reply_to": f"{inbox.queue} {request.number}"}, False, _left(deadline))
             if receipt.duplicate:

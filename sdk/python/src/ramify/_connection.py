@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ._dial import Dialer, in_thread
-from ._errors import Closed, Conflict, Error, Invalid, Refused, TooLarge, Unauthorized, Unreachable, error_of
+from ._errors import Closed, Conflict, Error, Invalid, Refused, TooLarge, Unauthorized, Unreachable, caused, error_of
 from ._link import Call, Link
 from ._message import Frame, pack, unpack
 
@@ -23,6 +23,8 @@ log = logging.getLogger("ramify")
 _TICK_SECONDS = 0.1
 _FIRST_CONNECTION_SECONDS = 10.0
 _TOKEN_SECONDS = 30.0
+# So many new tokens in a row may be refused before the client ends.
+_MAX_REFUSALS = 3
 _JWT = re.compile(r"[\w-]+\.[\w-]+\.[\w-]*")
 # A ping waits behind a large frame, which is given time to leave at this speed.
 _LARGE_FRAME_BYTES = 1 << 20
@@ -38,6 +40,7 @@ class Connection:
         self.link, self.dialer, self.timeout = link, dialer, timeout
         self.source = token
         self.token = ""  # Empty while a new one is needed.
+        self._refusals = 0
         self._application_loop: asyncio.AbstractEventLoop | None = None
         self._cancel: Callable[[], object] | None = None
         self.started = self._finished = self._ever_connected = False
@@ -84,7 +87,7 @@ class Connection:
 
     async def _stay_connected(self) -> None:
         give_up_at = time.monotonic() + _FIRST_CONNECTION_SECONDS
-        pause, last, refusals = 0.05, "", 0
+        pause, last = 0.05, ""
         while True:
             failures: dict[str, Exception] = {}
             if await self._has_token():
@@ -100,13 +103,13 @@ class Connection:
                     if session.welcome or not self.token:
                         break
             if not self._ever_connected:
-                refused = [error for error in failures.values() if isinstance(error, Refused)]
-                refusals += len(refused) == len(failures) or not self.token
-                # A function gets a second chance to give a token that works.
-                if refused and refusals > callable(self.source):
-                    raise refused[-1]
+                errors = list(failures.values())
+                # Without a token, the function has another chance to give one that works.
+                if self.token and all(isinstance(error, Refused) for error in errors):
+                    raise errors[-1]
                 if time.monotonic() > give_up_at:
-                    raise Unreachable("no server answered: " + "; ".join(f"{at}: {_words(why)}" for at, why in failures.items()))
+                    reasons = "; ".join(f"{at}: {_words(why)}" for at, why in failures.items())
+                    raise Unreachable(f"no server answered: {reasons}") from errors[-1]
             await asyncio.sleep(random.uniform(pause / 2, pause))
             pause = min(pause * 2, 2)
 
@@ -117,6 +120,8 @@ class Connection:
             if not self._ever_connected:
                 raise Unauthorized(f"there is no token: {_words(error)}") from error
             log.warning("the function that gives a token has failed: %s", _words(error))
+            with self.link.lock:
+                self.link.disconnected(caused(Unreachable(f"there is no token: {_words(error)}"), error))
         return bool(self.token)
 
     async def new_token(self) -> str:
@@ -132,8 +137,15 @@ class Connection:
             raise ValueError("it must be the text that `ramify invite` printed, or another JWT")
         return token
 
+    def token_refused(self) -> bool:
+        """Forget the token, and report whether another is worth trying."""
+        self.token = ""
+        self._refusals += 1
+        return callable(self.source) and self._refusals <= _MAX_REFUSALS
+
     def connected(self, welcome: Frame) -> None:
         self._ever_connected = True
+        self._refusals = 0
         self.dialer.learnt = welcome.get("servers") or self.dialer.learnt
         self.link.connected(welcome)
 
@@ -159,6 +171,7 @@ class _Session:
 
     async def run(self, target: str) -> Exception:
         """Return why the session ended, or raise an error that no new connection would mend."""
+        failure: Exception = Closed("the client is closed")
         try:
             # A handshake takes several round trips, so a short timeout would not do for it.
             await asyncio.wait_for(self._greet(target), max(self.timeout, 2))
@@ -166,12 +179,13 @@ class _Session:
         except Exception as error:
             failure = self.goodbye or error
         finally:
+            outage = failure if isinstance(failure, Error) else caused(Unreachable(f"{target}: {_words(failure)}"), failure)
             with self.link.lock:
-                self.link.disconnected()
+                self.link.disconnected(outage)
             await self._close()
-        if isinstance(self.goodbye, Unauthorized) and callable(self.connection.source):
-            self.connection.token = ""
-        elif isinstance(self.goodbye, Unauthorized | Invalid | TooLarge):
+        if isinstance(self.goodbye, Unauthorized) and self.connection.token_refused():
+            return failure
+        if isinstance(self.goodbye, Unauthorized | Invalid | TooLarge):
             raise self.goodbye
         return failure
 

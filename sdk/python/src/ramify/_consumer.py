@@ -171,7 +171,7 @@ class Consumption(Subscription):
             self.check()
             change = self._begin_change(options)
         if not await change.signal.until(lambda: change.ended, CALL_SECONDS):
-            raise Unreachable(f"the primary of {self.queue} has not confirmed the change in time. It still goes on")
+            raise self.link.unreachable(f"the primary of {self.queue} has not confirmed the change in time. It still goes on")
         change.check()
 
     def changed(self, change: _Change) -> None:

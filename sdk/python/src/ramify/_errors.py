@@ -1,5 +1,6 @@
 """The errors, and the codes that they stand for."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -118,3 +119,14 @@ def error_of(frame: Mapping[str, Any]) -> Error:
     error = _BY_CODE.get(frame["code"], Refused)(frame.get("message", frame["code"]))
     error.code = frame["code"]
     return error
+
+
+def caused(error: Error, cause: BaseException | None) -> Error:
+    """Return the error with its cause, as `raise error from cause` would leave it."""
+    error.__cause__ = cause
+    return error
+
+
+def copy_of(error: Error) -> Error:
+    """Return an error to raise in one caller, so that several do not share a traceback."""
+    return caused(copy.copy(error), error.__cause__)

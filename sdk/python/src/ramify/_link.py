@@ -5,14 +5,13 @@ Methods that are not coroutines expect the client's lock to be held, in this mod
 
 from __future__ import annotations
 
-import copy
 import itertools
 import random
 import time
 from collections.abc import AsyncGenerator, Callable
 from typing import TypeVar
 
-from ._errors import Closed, Error, Invalid, Limit, OutcomeUnknown, TooLarge, Unreachable, error_of
+from ._errors import Closed, Error, Invalid, Limit, OutcomeUnknown, TooLarge, Unreachable, caused, copy_of, error_of
 from ._message import Frame, pack
 from ._waiting import Monitor, Signal
 
@@ -33,6 +32,7 @@ class Link(Monitor):
         self.channels: dict[int, Channel] = {}
         self.welcome: Frame | None = None  # None while there is no connection.
         self.error: Error | None = None
+        self.outage: Error | None = None  # Why there is no connection.
         self.wake_writer: Callable[[], object] = lambda: None
         self._outbox: list[bytes] = []
         self._unflushed: dict[Channel, None] = {}
@@ -40,7 +40,12 @@ class Link(Monitor):
 
     def check(self) -> None:
         if self.error:
-            raise copy.copy(self.error)
+            raise copy_of(self.error)
+
+    def unreachable(self, text: str) -> Error:
+        """Return an Unreachable whose cause is the present outage, if there is one."""
+        outage = self.outage
+        return caused(Unreachable(f"{text} ({outage})" if outage else text), outage)
 
     def send(self, frame: Frame | bytes) -> None:
         """Queue a frame on the present connection, if there is one."""
@@ -66,12 +71,13 @@ class Link(Monitor):
         return frames
 
     def connected(self, welcome: Frame) -> None:
-        self.welcome = welcome
+        self.welcome, self.outage = welcome, None
         self.tick()
         self.signal.notify()
 
-    def disconnected(self) -> None:
-        self.welcome = None
+    def disconnected(self, outage: Error) -> None:
+        self.welcome, self.outage = None, outage
+        self.signal.notify()
         self._unflushed.clear()
         self.take_frames()
         for channel in list(self.channels.values()):
@@ -136,7 +142,7 @@ class Channel:
 
     def check(self) -> None:
         if self.error:
-            raise copy.copy(self.error)
+            raise copy_of(self.error)
 
 
 class Call(Channel):
@@ -217,7 +223,7 @@ class Subscription(Channel):
         self.attached = False
         self.forget()
         if self.stopping:
-            self.end(Unreachable("the connection was lost"))
+            self.end(self.link.unreachable("the connection was lost"))
 
     def end(self, error: Error | None = None) -> None:
         self.attached = False
@@ -291,7 +297,7 @@ class Subscription(Channel):
         self.kept = True
         try:
             if not await self.signal.until(lambda: self.ended or self.stopping or self.is_open(), CALL_SECONDS):
-                raise Unreachable(f"{self.options['queue']} was not opened in {CALL_SECONDS:g} s: check `ramify status`")
+                raise self.link.unreachable(f"{self.options['queue']} was not opened in {CALL_SECONDS:g} s: check `ramify status`")
             if not self.is_open():
                 self.check()
         except BaseException:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import secrets
 import time
 from collections import deque
@@ -10,7 +9,7 @@ from collections.abc import Callable
 
 import msgpack
 
-from ._errors import Error, Invalid, OutcomeUnknown, TooLarge, Unreachable, error_of
+from ._errors import Error, Invalid, OutcomeUnknown, TooLarge, Unreachable, copy_of, error_of
 from ._link import Call, Channel, Link
 from ._message import Frame, Receipt, pack
 from ._waiting import Signal
@@ -51,7 +50,7 @@ class Put:
         with self.producer.link.lock:
             self.told = True
             if not self.sent:
-                self.finish(Unreachable(f"the put to {self.producer.queue} was not sent in time, and is not stored"))
+                self.finish(self.producer.link.unreachable(f"the put to {self.producer.queue} was not sent in time, and is not stored"))
                 self.producer.signal.notify()
 
     async def finished(self, timeout: float | None) -> bool:
@@ -67,7 +66,7 @@ class Put:
             raise OutcomeUnknown(f"the put to {self.producer.queue} was not confirmed in time, and may yet be stored")
         self.told = True
         if isinstance(self.outcome, Error):
-            raise copy.copy(self.outcome)
+            raise copy_of(self.outcome)
         return self.outcome
 
     async def wait_for_room(self) -> None:
@@ -119,7 +118,7 @@ class Producer(Channel):
         if self._batches and time.time() - self._batches[0].sent_at > _RESEND_SECONDS:
             self._fail_sent(OutcomeUnknown(f"a put to {self.queue} was not confirmed in 10 minutes"))
         while self._waiting and (self._waiting[0].outcome or now - self._waiting[0].began > _RESEND_SECONDS):
-            self._waiting.popleft().finish(Unreachable(f"a put to {self.queue} could not be sent for 10 minutes"))
+            self._waiting.popleft().finish(self.link.unreachable(f"a put to {self.queue} could not be sent for 10 minutes"))
             self.signal.notify()
         if not self.buffered and now - self._last_put > _IDLE_SECONDS:
             self.end()

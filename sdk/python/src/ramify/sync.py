@@ -153,12 +153,11 @@ class Cache(_api.CacheView[T], _Closing):
     invalidate = _blocking(_api.Cache.invalidate)
 
 
-class Client(_Closing):
+class Client(_api.ClientView, _Closing):
     """One connection to a cluster, which is restored after any failure until it is closed."""
 
-    def __init__(self, state: object) -> None:
-        self._state = state
-
+    wait_outage = _blocking(_api.Client.wait_outage)
+    wait_connected = _blocking(_api.Client.wait_connected)
     put = _blocking(_api.Client.put)
     flush = _blocking(_api.Client.flush)
     request = _blocking(_api.Client.request)
