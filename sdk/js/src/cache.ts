@@ -4,6 +4,7 @@ import { checkIntegers, invalid } from "./errors.js";
 import { Follower } from "./follower.js";
 import { utf8Encoder } from "./frames.js";
 import type { Abortable } from "./message.js";
+import { checkOptions } from "./options.js";
 import type { SubscriberEvent } from "./subscriber.js";
 
 export interface CacheOptions extends Abortable {
@@ -75,12 +76,13 @@ export class Cache<V> extends Follower {
    * Drops a key's value from every cache of the queue, or all values if the key is "". It resolves when no cache anywhere
    * can serve the old value. After an error others may still serve it, and it is safe to call again.
    */
-  async invalidate(key: string, { signal }: Abortable = {}): Promise<void> {
+  async invalidate(key: string, options: Abortable = {}): Promise<void> {
+    checkOptions("invalidate", options);
     checkKey(key);
     this.#drop(key);
     if (this.error) throw this.error;
     const deletion = this.subscriber.mode === "state" && { topic: INVALIDATION_TOPIC, delete: true };
-    await this.#client.put(this.#queue, "", { key, ...deletion, waitApplied: true, signal });
+    await this.#client.put(this.#queue, "", { key, ...deletion, waitApplied: true, signal: options.signal });
   }
 
   /** A gap has no key. @internal */

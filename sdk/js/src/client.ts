@@ -4,6 +4,7 @@ import { Consumer, type ConsumeOptions } from "./consumer.js";
 import { invalid, unknown, type RamifyError } from "./errors.js";
 import { Inbox } from "./inbox.js";
 import { toWire, type Abortable, type Body, type Message, type MessageFields } from "./message.js";
+import { checkOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 import { Producer, type PutOptions, type Receipt } from "./producer.js";
 import { Subscriber, type ListenOptions } from "./subscriber.js";
@@ -31,6 +32,7 @@ export class Client {
   /** @internal */
   static async connect(platform: Platform, options: ConnectOptions): Promise<Client> {
     if (typeof options !== "object") throw invalid("connect takes an object, as in connect({ token })");
+    checkOptions("connect", options);
     const connection = new Connection(platform, options);
     await connection.opened.promise;
     return new Client(connection, options.bufferBytes);
@@ -61,6 +63,7 @@ export class Client {
    * Puts for one queue are stored in the order of their calls, and those that are made together share batches.
    */
   async put(queue: string, body: Body, options: PutOptions = {}): Promise<Receipt> {
+    checkOptions("put", options);
     const message = toWire(body, options);
     return this.#producer(queue).put(message, options);
   }
@@ -68,12 +71,14 @@ export class Client {
   /** Takes the messages of a priority or fan-out queue. A refusal is thrown by the loop, and by `ready`. */
   consume(queue: string, options: ConsumeOptions = {}): Consumer {
     checkQueue(queue);
+    checkOptions("consume", options);
     return new Consumer(this.#connection, { queue }, options).start(options.signal);
   }
 
   /** Follows a broadcast, a stream or a state queue. A refusal is thrown by the loop, and by `ready`. */
   listen(queue: string, options: ListenOptions = {}): Subscriber {
     checkQueue(queue);
+    checkOptions("listen", options);
     return new Subscriber(this.#connection, queue, options).start(options.signal);
   }
 
@@ -85,6 +90,7 @@ export class Client {
 
   /** Puts a message when the loop starts, and yields each reply. For a broadcast it ends after as many as there were subscribers. */
   async *replies(queue: string, body: Body, options: RequestOptions = {}): AsyncGenerator<Message, undefined> {
+    checkOptions("request", options);
     const message = toWire(body, options);
     const { signal } = options;
     if (!this.#inbox || this.#inbox.ended) this.#inbox = new Inbox(this.#connection);
@@ -92,14 +98,17 @@ export class Client {
   }
 
   /** Copies the matching entries of a state queue, and resolves when the copy is whole. */
-  async table(queue: string, { topic, filter, coherent, onLive, signal }: TableOptions = {}): Promise<Table> {
+  async table(queue: string, options: TableOptions = {}): Promise<Table> {
     checkQueue(queue);
+    checkOptions("table", options);
+    const { topic, filter, coherent, onLive, signal } = options;
     return new Table(this.#connection, queue, { topic, filter, coherent, onLive }).start(["state"], signal);
   }
 
   /** Makes an empty cache that a stream or a state queue invalidates, and resolves when it is live. */
   async cache<V>(queue: string, load: Loader<V>, options: CacheOptions = {}): Promise<Cache<V>> {
     checkQueue(queue);
+    checkOptions("cache", options);
     return new Cache(this, this.#connection, queue, load, options).start(["stream", "state"], options.signal);
   }
 

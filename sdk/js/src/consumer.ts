@@ -4,6 +4,7 @@ import { Delivery, replyFrame, type ReplyOptions } from "./delivery.js";
 import { checkIntegers, describe, invalid, unreachable, type RamifyError } from "./errors.js";
 import type { Frame, Request, WireMessage } from "./frames.js";
 import type { Abortable, Body } from "./message.js";
+import { checkOptions } from "./options.js";
 import { Subscription } from "./subscription.js";
 
 export interface ConsumeOptions {
@@ -96,8 +97,10 @@ export class Consumer extends Subscription<Delivery> {
   }
 
   /** Replaces both the pattern and the expression, as `setPriority` does the priority. If they are refused, the old ones stay. */
-  setFilter({ topic = "", filter = "" }: Pick<ConsumeOptions, "topic" | "filter">, options?: Abortable): Promise<void> {
-    return this.#change({ topic, filter }, options);
+  async setFilter(selection: Pick<ConsumeOptions, "topic" | "filter">, options?: Abortable): Promise<void> {
+    checkOptions("setFilter", selection);
+    const { topic = "", filter = "" } = selection;
+    await this.#change({ topic, filter }, options);
   }
 
   /** Changes the window, and its bytes if they are given. A smaller one takes nothing back. */
@@ -261,7 +264,8 @@ export class Consumer extends Subscription<Delivery> {
   }
 
   /** Changes are made one at a time, and go on when their caller stops waiting. */
-  #change(settings: Settings, { signal }: Abortable = {}): Promise<void> {
+  async #change(settings: Settings, options: Abortable = {}): Promise<void> {
+    checkOptions("a change of a consumer", options);
     const reselects = !("window" in settings);
     if (reselects) this.#changing++;
     const done = this.#lastChange.then(async () => {
@@ -275,7 +279,7 @@ export class Consumer extends Subscription<Delivery> {
       }
     });
     this.#lastChange = done.catch(ignore);
-    return abortable(done, signal, (reason) => unreachable(`the change is not confirmed yet, and goes on: ${describe(reason)}`, reason));
+    await abortable(done, options.signal, (reason) => unreachable(`the change is not confirmed yet, and goes on: ${describe(reason)}`, reason));
   }
 
   async #askForChange(settings: Settings): Promise<void> {

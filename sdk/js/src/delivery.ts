@@ -3,6 +3,7 @@ import type { Consumer } from "./consumer.js";
 import { describe, invalid, RamifyError, unknown } from "./errors.js";
 import { textOf, wireText, type Request, type WireMessage } from "./frames.js";
 import { Message, toWire, type Abortable, type Body, type MessageFields } from "./message.js";
+import { checkOptions } from "./options.js";
 
 export type ReplyOptions = Pick<MessageFields, "topic" | "key" | "props"> & Abortable;
 
@@ -14,7 +15,9 @@ const reasonOf = (reason: unknown) => (reason === undefined ? undefined : descri
 const notHeld = () => new RamifyError("not_held", "the consumer no longer holds the message");
 
 /** Returns the frame that answers a request. The requester drops a reply whose mark it has had. @internal */
-export function replyFrame(request: Message, mark: string, body: Body, { topic, key, props }: ReplyOptions): Request {
+export function replyFrame(request: Message, mark: string, body: Body, options: ReplyOptions): Request {
+  checkOptions("reply", options);
+  const { topic, key, props } = options;
   if (!request.replyTo) throw invalid("the message is not a request, so it has nobody to reply to");
   return { op: "reply", to: wireText(request.replyTo), mark, message: toWire(body, { topic, key, props }) };
 }
@@ -64,17 +67,21 @@ export class Delivery extends Message {
   }
 
   /**
-   * Says that the message is done. Without `wait` it resolves at once, and never fails.
+   * Says that the message is done. Without `wait` it resolves at once, even if the message was lost.
    * With `wait` it resolves when the ack is committed, and fails with `not_held` if the message was lost.
    */
-  async ack({ wait, signal }: { wait?: boolean } & Abortable = {}): Promise<void> {
+  async ack(options: { wait?: boolean } & Abortable = {}): Promise<void> {
+    checkOptions("ack", options);
+    const { wait, signal } = options;
     if (!wait) return this.#consumer.settle(this, "ack");
     const confirmed = this.#consumer.ackAndConfirm(this);
     if (!(await abortable(confirmed, signal, (reason) => unknown(`the ack was not confirmed: ${describe(reason)}`, reason)))) throw notHeld();
   }
 
   /** Gives the message back for another attempt, after `delay` ms or the domain's retry delay. A dead letter keeps the last reason. */
-  release({ delay, reason }: { delay?: number; reason?: unknown } = {}): Promise<void> {
+  release(options: { delay?: number; reason?: unknown } = {}): Promise<void> {
+    checkOptions("release", options);
+    const { delay, reason } = options;
     if (delay !== undefined && !Number.isFinite(delay)) throw invalid("a delay must be a number of milliseconds");
     this.#consumer.settle(this, "release", { delay: delay && Math.min(Math.max(Math.ceil(delay), 0), MAX_DELAY), reason: reasonOf(reason) });
     return Promise.resolve();

@@ -119,4 +119,37 @@ export function following() {
     await cache.invalidate("");
     assert.equal(cache.size, 0);
   });
+
+  test("an unknown option is refused, with the names of the known ones", async (t) => {
+    const c = await client(t);
+    await c.put("typos", "a");
+    const consumer = c.consume("typos");
+    const d = await next(consumer);
+    const cache = await c.cache("stream/typos", String);
+    /** @type {((options: object) => unknown)[]} */
+    const calls = [
+      (options) => c.listen("stream/typos", options),
+      (options) => c.consume("typos", options),
+      (options) => c.put("typos", "", options),
+      (options) => c.request("broadcast/typos", "", options),
+      (options) => c.table("state/typos", options),
+      (options) => c.cache("stream/typos", String, options),
+      (options) => client(t, options),
+      (options) => cache.invalidate("k", options),
+      (options) => consumer.setFilter(options),
+      (options) => consumer.pause(options),
+      (options) => d.reply("", options),
+      (options) => d.release(options),
+      (options) => d.ack(options),
+    ];
+    for (const call of calls) {
+      await assert.rejects(Promise.resolve({ topik: "eu" }).then(call), { code: "invalid", message: /no option "topik": it takes \w+/ }, String(call));
+    }
+    // @ts-expect-error A request has a signal instead.
+    await assert.rejects(c.request("typos", "", { timeout: 5 }), { message: /"timeout".*signal/ });
+    // @ts-expect-error Options are an object.
+    assert.throws(() => c.listen("stream/typos", "eu.#"), { code: "invalid", message: /object/ });
+    await c.put("typos", d.body, d);
+    await c.put("typos", d.body, Object.assign({}, d, { topic: "eu" }));
+  });
 }

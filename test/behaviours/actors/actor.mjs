@@ -34,7 +34,7 @@ const clientActions = {
   async listen({ id, queue, topic, from }) {
     const subscriber = client.listen(queue, { topic, from: from || undefined });
     await subscriber.ready;
-    named.set(id, { next: next(subscriber, (e) => ({ reply: (c) => e.reply(...parse(c.message)) })) });
+    named.set(id, { next: next(subscriber, (e) => ({ reply: (c) => e.reply(...parseReply(c.message)) })) });
   },
   async table({ id, queue, topic, coherent }) {
     const table = await client.table(queue, { topic, coherent });
@@ -77,7 +77,7 @@ const deliveryActions = (d) => ({
   reject: (c) => d.reject(c.reason),
   return: () => d.giveBack(),
   extend: () => d.extend(),
-  reply: (c) => d.reply(...parse(c.message)),
+  reply: (c) => d.reply(...parseReply(c.message)),
 });
 
 /** @type {(cache: ramify.Cache<string>) => Actions} */
@@ -122,6 +122,12 @@ function parse({ body, topic, key, id, props, urgent, delete: deleted }) {
     return [name, parsers[kind](text)];
   });
   return [Buffer.from(body ?? "", "base64"), { topic, key, id, props: Object.fromEntries(parsed), urgent, delete: deleted }];
+}
+
+/** @type {(m: Message) => [ramify.Body, ramify.ReplyOptions]} */
+function parseReply(m) {
+  const [body, { topic, key, props }] = parse(m);
+  return [body, { topic, key, props }];
 }
 
 /** @param {ramify.Prop} value */
