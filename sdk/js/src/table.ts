@@ -1,4 +1,5 @@
 import { Listeners } from "./async.js";
+import { invalid } from "./errors.js";
 import { Follower } from "./follower.js";
 import type { Abortable, Message } from "./message.js";
 import type { ListenOptions, SubscriberEvent } from "./subscriber.js";
@@ -34,9 +35,17 @@ export class Table extends Follower implements Iterable<Message> {
     return this.#entries.size;
   }
 
-  /** Returns the newest message of the entry with exactly this topic and key. Give "" for the one that it lacks. */
-  get(topic: string, key = ""): Message | undefined {
-    return this.#entries.get(nameOf(topic, key));
+  /**
+   * Returns the newest message of the entry with exactly this topic and key. Give "" for the one that it lacks.
+   * If a topic alone finds nothing, this searches the table, and throws `invalid` if that text is an entry's key.
+   */
+  get(topic: string, key?: string): Message | undefined {
+    const found = this.#entries.get(nameOf(topic, key ?? ""));
+    if (found || key !== undefined || topic === "") return found;
+    for (const entry of this.#entries.values()) {
+      if (entry.key === topic) throw invalid(`get takes a topic and then a key, and "${topic}" is a key: call get("${entry.topic}", "${topic}")`);
+    }
+    return undefined;
   }
 
   /** Returns the newest message of each entry, sorted by topic and then by key. */

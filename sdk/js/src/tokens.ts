@@ -10,6 +10,15 @@ const FETCH_PATIENCE = 10_000;
 const MAX_REFUSALS = 3;
 const JWT = /^[\w-]+\.[\w-]+\.[\w-]*$/;
 
+/** Says why something is not a token. It never quotes it, since it may hold a secret. */
+function faultOf(given: unknown): string {
+  if (!given) return "no token was given: make one with `ramify invite`";
+  if (given instanceof Promise) return "the token is a promise: await it, or give the function that returns it";
+  if (typeof given !== "string") return `a token must be a string, and this is of type ${typeof given}`;
+  if (given.trim().startsWith("@")) return "only the command line reads a token from @FILE: read the file, and give its text";
+  return "the token is malformed: give the whole line that `ramify invite` printed, or another JWT";
+}
+
 /** Keeps a client's token, and knows when it needs another. */
 export class Tokens {
   readonly #source: TokenSource;
@@ -45,10 +54,12 @@ export class Tokens {
       throw error instanceof RamifyError ? error : unreachable(`the token function failed: ${describe(error)}`, error);
     }
     // A founder's token is followed by ~ and the cluster's key, which must never be sent.
-    const token = typeof text === "string" ? text.trim().replace(/~.*/s, "") : "";
-    // A backend that is down may answer with an error page.
-    if (typeof source === "function" && !JWT.test(token)) throw unreachable("the token function returned something that is not a token");
-    if (!token) throw new RamifyError("unauthorized", "no token was given: make one with `ramify invite`");
+    const token = typeof text === "string" ? text.trim().replace(/^bearer\s+/i, "").replace(/~.*/s, "") : "";
+    if (!JWT.test(token)) {
+      // A backend that is down may answer with an error page.
+      if (typeof source === "function") throw unreachable(`the token function returned something that is not a token: ${faultOf(text)}`);
+      throw new RamifyError("unauthorized", faultOf(text));
+    }
     this.#token = token;
     return token;
   }

@@ -63,10 +63,17 @@ async function run({ id, target: { url, fingerprint }, unread, received }: Comma
     await once(socket, "close");
     report({ id, event: "close", reason: "the connection was closed" });
   } catch (error) {
-    report({ id, event: "close", reason: describe(error) });
+    report({ id, event: "close", reason: explain(error, url) });
   } finally {
     connections.delete(id);
   }
+}
+
+/** A main port speaks only TLS, and answers plain HTTP with the status 400. */
+function explain(error: unknown, url: string): string {
+  const reason = describe(error);
+  if (!url.startsWith("ws:") || !reason.endsWith("response: 400")) return reason;
+  return `${reason}. If this is the main port, which needs TLS, give host:port as servers, or the address of --http as url`;
 }
 
 /** Returns the function that passes a connection's frames to the main thread. */

@@ -130,4 +130,20 @@ export function connecting() {
     assert.match(String(c.outage), /another user's/);
     await until(() => c.connected);
   });
+
+  test("a token may be copied from a header or a file, and other mistakes are named", async (t) => {
+    for (const token of [`${node.token}\n`, `Bearer ${node.token}\r\n`]) {
+      await client(t, { token, url: node.url });
+      await client(t, { token: () => token });
+    }
+    await assert.rejects(connect({ token: "@admin.token" }), { code: "unauthorized", message: /@FILE/ });
+    // @ts-expect-error A promise could not be renewed.
+    await assert.rejects(connect({ token: Promise.resolve(node.token) }), { code: "unauthorized", message: /promise/ });
+    // @ts-expect-error A token is text.
+    await assert.rejects(connect({ token: Buffer.from(node.token) }), { code: "unauthorized", message: /must be a string/ });
+  });
+
+  test("plain HTTP to the main port is named as the likely cause", async () => {
+    await assert.rejects(connect({ token: node.token, url: `http://${node.address}`, signal: AbortSignal.timeout(3000) }), { message: /main port/ });
+  });
 }

@@ -152,4 +152,12 @@ export function following() {
     await c.put("typos", d.body, d);
     await c.put("typos", d.body, Object.assign({}, d, { topic: "eu" }));
   });
+
+  test("a table says so when it is given a key in place of a topic", async (t) => {
+    const c = await client(t);
+    await Promise.all([c.put("state/lookup", "1", { topic: "eu", key: "tea" }), c.put("state/lookup", "2", { topic: "us" })]);
+    const table = await c.table("state/lookup");
+    assert.throws(() => table.get("tea"), { code: "invalid", message: /get\("eu", "tea"\)/ });
+    assert.deepEqual([table.get("us")?.text(), table.get("tea", ""), table.get("milk")], ["2", undefined, undefined]);
+  });
 }

@@ -227,3 +227,14 @@ async def test_a_subscriber_is_not_live_before_it_has_finished_what_it_missed(co
             assert not subscriber.live
             while not subscriber.live:
                 assert await subscriber.get(0.01) is None
+
+
+async def test_a_table_says_so_when_it_is_given_a_key_in_place_of_a_topic(node: Node, queue: str) -> None:
+    async with ramify.connect(node.token) as c:
+        await c.put("state/" + queue, "1", topic="eu", key="tea")
+        await c.put("state/" + queue, "2", topic="us")
+        table = await c.table("state/" + queue)
+        with pytest.raises(ramify.Invalid, match=r"get\('eu', 'tea'\)"):
+            table.get("tea")
+        assert table.get("us")
+        assert (table.get("tea", ""), table.get("milk")) == (None, None)

@@ -59,7 +59,7 @@ async def test_bad_arguments_and_tokens_are_refused_at_once(node: Node) -> None:
     with pytest.raises(ramify.Invalid, match="url"):
         await ramify.connect(node.token, servers=[node.url])
     with pytest.raises(ramify.Unauthorized, match="ramify invite"):
-        await ramify.connect("@file")
+        await ramify.connect("nonsense")
     with pytest.raises(ramify.Unauthorized):
         await ramify.connect(node.token[:-8] + "A" * 8)
     with pytest.raises(ramify.Unauthorized, match="division by zero"):
@@ -140,3 +140,23 @@ def test_a_first_connection_that_fails_has_a_cause(node: Node, monkeypatch: pyte
         deaf.bind(("127.0.0.1", 0))
         ramify.sync.connect(node.token, servers=f"127.0.0.1:{deaf.getsockname()[1]}")
     assert isinstance(raised.value.__cause__, ConnectionRefusedError)
+
+
+async def test_a_token_may_be_copied_from_a_header_or_a_file(node: Node) -> None:
+    for token in (f"{node.token}\n", f"Bearer {node.token}\r\n"):
+        await (await ramify.connect(token)).close()
+
+
+async def test_a_mistaken_token_is_named(node: Node) -> None:
+    future = asyncio.get_running_loop().create_future()
+    future.set_result(node.token)
+    mistakes: dict[str, Any] = {"@FILE": "@admin.token", "not bytes": node.token.encode(), "awaitable": future}
+    for words, token in mistakes.items():
+        with pytest.raises(ramify.Unauthorized, match=words):
+            await ramify.connect(token)
+
+
+def test_plain_http_to_the_main_port_is_named(node: Node, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(_connection, "_FIRST_CONNECTION_SECONDS", 0)
+    with pytest.raises(ramify.Unreachable, match="main port"):
+        ramify.sync.connect(node.token, url=f"http://{node.address}")

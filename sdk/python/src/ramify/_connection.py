@@ -126,16 +126,11 @@ class Connection:
 
     async def new_token(self) -> str:
         token = await asyncio.wait_for(in_thread(self.source), _TOKEN_SECONDS) if callable(self.source) else self.source
-        if inspect.isawaitable(token):
+        if inspect.isawaitable(token) and callable(self.source):
             # It may use what belongs to the application's loop, such as an HTTP session.
             fetch = asyncio.run_coroutine_threadsafe(_within(token), self._application_loop or asyncio.get_running_loop())
             token = await asyncio.wrap_future(fetch)
-        # A founder's token is followed by ~ and the cluster's key, which must never be sent.
-        token = token.strip().partition("~")[0] if isinstance(token, str) else ""
-        # A backend that is down may answer with an error page.
-        if not _JWT.fullmatch(token):
-            raise ValueError("it must be the text that `ramify invite` printed, or another JWT")
-        return token
+        return _jwt_of(token)
 
     def token_refused(self) -> bool:
         """Forget the token, and report whether another is worth trying."""
@@ -148,6 +143,22 @@ class Connection:
         self._refusals = 0
         self.dialer.learnt = welcome.get("servers") or self.dialer.learnt
         self.link.connected(welcome)
+
+
+def _jwt_of(given: object) -> str:
+    """Return the token to send. An error never quotes what was given, since that may hold a secret."""
+    if inspect.isawaitable(given):
+        raise ValueError("it is an awaitable: await it, or give the function that returns it")
+    if not isinstance(given, str):
+        raise ValueError(f"it must be a str, not {type(given).__name__}")
+    # A founder's token is followed by ~ and the cluster's key, which must never be sent.
+    token = re.sub(r"(?i)^bearer\s+", "", given.strip()).partition("~")[0]
+    if token.startswith("@"):
+        raise ValueError("only the command line reads one from @FILE: read the file, and give its text")
+    # A backend that is down may answer with an error page.
+    if not _JWT.fullmatch(token):
+        raise ValueError("it must be the text that `ramify invite` printed, or another JWT")
+    return token
 
 
 async def _within(token: Awaitable[str]) -> str:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import websockets
+from websockets.exceptions import InvalidMessage
 
 from ._errors import Invalid, Unauthorized
 
@@ -98,7 +99,7 @@ class Dialer:
         if self.urls:
             if self._tls and target.startswith("wss:"):
                 options["ssl"] = self._tls
-            return await websockets.connect(target, **options)
+            return await _open_url(target, options)
         _, fingerprint = _claims(token)
         if fingerprint not in self._roots:
             self._roots = {fingerprint: await in_thread(lambda: _fetch_root(target, fingerprint, timeout))}
@@ -109,6 +110,18 @@ class Dialer:
         return await websockets.connect(
             f"wss://{target}/v1/ws", sock=sock, ssl=self._roots[fingerprint], server_hostname="ramify", **options
         )
+
+
+async def _open_url(url: str, options: dict[str, Any]) -> Any:
+    try:
+        return await websockets.connect(url, **options)
+    except Exception as error:
+        # A main port speaks only TLS. It answers plain HTTP with a 400 in HTTP/1.0, which not every version of websockets reads.
+        status = getattr(getattr(error, "response", error), "status_code", None)
+        if url.startswith("ws:") and (isinstance(error, InvalidMessage) or status == 400):
+            advice = "If this is the main port, which needs TLS, give host:port as servers, or the address of --http as url"
+            raise OSError(f"{error}. {advice}") from error
+        raise
 
 
 def _fetch_root(address: str, fingerprint: str, timeout: float) -> ssl.SSLContext:

@@ -6,6 +6,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 
+from ._errors import Invalid
 from ._link import Link
 from ._message import Frame, Message
 from ._subscriber import Following, Heard
@@ -93,10 +94,19 @@ class TableView:
     def __init__(self, state: Copy) -> None:
         self._state = state
 
-    def get(self, topic: str = "", key: str = "") -> Message | None:
-        """Return the newest message of the entry with exactly this topic and key."""
+    def get(self, topic: str = "", key: str | None = None) -> Message | None:
+        """Return the newest message of the entry with exactly this topic and key.
+
+        If a topic alone finds nothing, this searches the table, and raises Invalid if that text is an entry's key.
+        """
         with self._state.link.lock:
-            return self._state.entries.get((topic, key))
+            found = self._state.entries.get((topic, key or ""))
+            if found or key is not None or not topic:
+                return found
+            for its_topic, its_key in self._state.entries:
+                if its_key == topic:
+                    raise Invalid(f"get takes a topic and then a key, and {topic!r} is a key: call get({its_topic!r}, {topic!r})")
+            return None
 
     def entries(self) -> list[Message]:
         """List the entries as they are now, by topic and then by key."""
