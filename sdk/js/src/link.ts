@@ -52,6 +52,11 @@ export class Link {
     });
   }
 
+  /** The server names the cluster's nodes to all but end users. */
+  get isEndUser(): boolean {
+    return !this.welcome?.servers?.length;
+  }
+
   get maxFrame(): number {
     return this.welcome?.max_frame ?? Infinity;
   }
@@ -96,7 +101,7 @@ export class Link {
       });
     };
     this.#calls.add(answer);
-    if (this.#calls.size <= (this.welcome?.servers?.length ? MAX_CALLS : MAX_CALLS_OF_END_USER)) start();
+    if (this.#calls.size <= (this.isEndUser ? MAX_CALLS_OF_END_USER : MAX_CALLS)) start();
     else this.#heldBack.push(start);
     return answer.promise;
   }

@@ -29,6 +29,8 @@ interface Put extends Pick<PutOptions, "waitApplied" | "compress" | "replyTo"> {
   message: WireMessage;
   size: number;
   deadline: number;
+  /** The most messages in a batch that it begins. It is lowered when an end user's batch is refused with `limit`. */
+  batchMessages: number;
   /** It may have been stored. */
   sent: boolean;
   /** Its caller has been told the outcome. */
@@ -96,7 +98,8 @@ export class Producer implements Session {
         this.#lastFailure = outcome;
         reject(outcome);
       };
-      const put: Put = { message, size, waitApplied, compress, replyTo, deadline: this.#usedAt + RESEND_PATIENCE, sent: false, done: false, finish };
+      const deadline = this.#usedAt + RESEND_PATIENCE;
+      const put: Put = { message, size, waitApplied, compress, replyTo, deadline, batchMessages: BATCH_MESSAGES, sent: false, done: false, finish };
       cancel = onAbort(signal, (reason) => this.#giveUp(put, reason));
       this.#waiting.push(put);
       this.#planSend();
@@ -151,7 +154,7 @@ export class Producer implements Session {
 
   #send(): void {
     const link = this.#link;
-    while (link && this.#waiting.length > 0 && this.#sent.length < MAX_BATCHES) {
+    while (link && this.#waiting.length > 0 && this.#hasRoom()) {
       const puts = this.#waiting.splice(0, this.#nextBatchLength()).filter((put) => !put.done);
       const [first] = puts;
       if (!first) continue;
@@ -170,13 +173,20 @@ export class Producer implements Session {
     }
   }
 
+  /** The parts of a refused batch go one at a time, since the server closes a connection that sends many frames in vain. */
+  #hasRoom(): boolean {
+    const oldest = this.#sent[0]?.puts[0];
+    return this.#sent.length < (oldest && oldest.batchMessages < BATCH_MESSAGES ? 1 : MAX_BATCHES);
+  }
+
   /** A request goes alone, and so does a message that is larger than a batch. */
   #nextBatchLength(): number {
     const first = this.#waiting[0];
+    const most = first?.batchMessages ?? BATCH_MESSAGES;
     let bytes = 0;
     const end = this.#waiting.findIndex((put, i) => {
       bytes += put.size;
-      const fits = i < BATCH_MESSAGES && bytes <= BATCH_BYTES && !put.compress === !first?.compress && !put.replyTo && !first?.replyTo;
+      const fits = i < most && bytes <= BATCH_BYTES && !put.compress === !first?.compress && !put.replyTo && !first?.replyTo;
       return i > 0 && !fits;
     });
     return end < 0 ? this.#waiting.length : end;
@@ -187,7 +197,7 @@ export class Producer implements Session {
       link.forget(batch.id);
       const culprit = answer.index === undefined ? undefined : batch.puts[answer.index];
       this.#confirm(batch.puts, answer.receipts ?? []);
-      if (answer.op === "error") this.#fail(answer, culprit);
+      if (answer.op === "error") this.#fail(answer, culprit, batch.puts.length);
       else this.#sent.splice(this.#sent.indexOf(batch), 1);
       this.#planSend();
     });
@@ -212,16 +222,26 @@ export class Producer implements Session {
   }
 
   /** The first error decides about every batch that was sent. */
-  #fail(answer: Frame, culprit: Put | undefined): void {
+  #fail(answer: Frame, culprit: Put | undefined, refused: number): void {
     const error = errorOf(answer);
     const puts = this.#endEpoch();
+    const overRate = error.code === "limit" && this.#link?.isEndUser;
     if (culprit || error.code === "resend") {
       culprit?.finish(error);
-      for (const put of puts) put.sent = false;
-      this.#waiting = puts.concat(this.#waiting);
-      return;
+      this.#putAgain(puts);
+    } else if (overRate && refused > 1) {
+      // The server takes a batch whole or not at all, and does not say how large an end user's burst is.
+      for (const put of puts) put.batchMessages = Math.floor(refused / 2);
+      this.#putAgain(puts);
+    } else {
+      for (const put of puts) put.finish(error);
+      if (overRate) for (const put of this.#waiting.splice(0)) put.finish(error);
     }
-    for (const put of puts) put.finish(error);
+  }
+
+  #putAgain(puts: Put[]): void {
+    for (const put of puts) put.sent = false;
+    this.#waiting = puts.concat(this.#waiting);
   }
 
   /** Starts the next epoch, and returns the puts of the last that had no answer. */

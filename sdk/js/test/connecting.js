@@ -17,9 +17,9 @@ const base64 = (value) => Buffer.from(JSON.stringify(value)).toString("base64url
  * @param {string} iss
  */
 async function issuer(iss) {
-  const key = createPrivateKey(await ramify("issuer", "add", iss, "--get", "stream"));
+  const key = createPrivateKey(await ramify("issuer", "add", iss, "--get", "stream", "--put", "priority"));
   return (seconds = 3600, sub = "ann") => {
-    const claims = { iss, sub, exp: Math.ceil(Date.now() / 1000) + seconds, ramify: { get: [`stream/${iss}`] } };
+    const claims = { iss, sub, exp: Math.ceil(Date.now() / 1000) + seconds, ramify: { get: [`stream/${iss}`], put: [`priority/${iss}`] } };
     const unsigned = `${base64({ alg: "EdDSA" })}.${base64(claims)}`;
     return `${unsigned}.${sign(null, Buffer.from(unsigned), key).toString("base64url")}`;
   };
@@ -145,5 +145,15 @@ export function connecting() {
 
   test("plain HTTP to the main port is named as the likely cause", async () => {
     await assert.rejects(connect({ token: node.token, url: `http://${node.address}`, signal: AbortSignal.timeout(3000) }), { message: /main port/ });
+  });
+
+  test("an end user's puts beyond its burst do not take the earlier ones with them", async (t) => {
+    const signed = await issuer("burst");
+    const c = await client(t, { url: node.url, token: signed() });
+    const codeOf = (/** @type {unknown} */ error) => /** @type {import("ramify").RamifyError} */ (error).code;
+    const outcomes = await Promise.all(Array.from({ length: 3000 }, () => c.put("burst", "x").then(({ offset }) => offset, codeOf)));
+    const stored = outcomes.indexOf("limit");
+    assert.ok(stored >= 40, `${stored} were stored`);
+    assert.deepEqual(outcomes, outcomes.map((_, i) => (i < stored ? i : "limit")));
   });
 }

@@ -28,9 +28,9 @@ class Node:
         environment = {**os.environ, "RAMIFY_TOKEN": self.admin}
         return subprocess.check_output([self.program, *arguments], env=environment, text=True, timeout=30).strip()
 
-    def issuer(self, name: str, *options: str) -> Callable[[], str]:
+    def issuer(self, name: str) -> Callable[[], str]:
         """Add an issuer whose users may put in the queue of its name, and return a function that signs their tokens."""
-        key = self.run("issuer", "add", name, "--put", "priority", *options)
+        key = self.run("issuer", "add", name, "--put", "priority")
         claims = {"iss": name, "sub": "ann", "exp": int(time.time()) + 3600, "ramify": {"put": [f"priority/{name}"]}}
         return lambda: jwt.encode(claims, key, "EdDSA")
 

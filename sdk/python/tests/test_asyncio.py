@@ -238,3 +238,14 @@ async def test_a_table_says_so_when_it_is_given_a_key_in_place_of_a_topic(node: 
             table.get("tea")
         assert table.get("us")
         assert (table.get("tea", ""), table.get("milk")) == (None, None)
+
+
+async def test_an_end_users_puts_beyond_its_burst_do_not_take_the_earlier_ones_with_them(node: Node, queue: str) -> None:
+    async with ramify.connect(node.issuer(queue), url=node.url) as c:
+        with c._state.link.lock:  # The connection's thread finds them all waiting.
+            puts = [await c.put_async(queue, "x") for _ in range(3000)]
+        results = await asyncio.gather(*(put.wait() for put in puts), return_exceptions=True)
+    outcomes = [result.offset if isinstance(result, ramify.Receipt) else type(result) for result in results]
+    stored = outcomes.index(ramify.Limit)
+    assert stored >= 40
+    assert outcomes == [*range(stored), *[ramify.Limit] * (3000 - stored)]

@@ -42,6 +42,10 @@ class Link(Monitor):
         if self.error:
             raise copy_of(self.error)
 
+    def is_end_user(self) -> bool:
+        """The server names the cluster's nodes to all but end users."""
+        return self.welcome is not None and not self.welcome.get("servers")
+
     def unreachable(self, text: str) -> Error:
         """Return an Unreachable whose cause is the present outage, if there is one."""
         outage = self.outage

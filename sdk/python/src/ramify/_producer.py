@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import msgpack
 
-from ._errors import Error, Invalid, OutcomeUnknown, TooLarge, Unreachable, copy_of, error_of
+from ._errors import Error, Invalid, Limit, OutcomeUnknown, TooLarge, Unreachable, copy_of, error_of
 from ._link import Call, Channel, Link
 from ._message import Frame, Receipt, pack
 from ._waiting import Signal
@@ -31,6 +31,7 @@ class Put:
         self.signal = Signal(producer.link)
         self.began = time.monotonic()
         self.sent = False
+        self.batch_messages = _BATCH_MESSAGES  # The most in a batch that it begins. See `Producer._over_rate`.
         self.outcome: Receipt | Error | None = None
         self.told = False  # The application has been given the outcome, or has given up.
         self.on_failure: Callable[[Put], object] | None = None
@@ -126,16 +127,21 @@ class Producer(Channel):
             super().tick(now)
 
     def flush(self) -> None:
-        while self.sent and self.link.welcome and self._waiting and len(self._batches) < _BATCHES_IN_FLIGHT:
+        while self.sent and self.link.welcome and self._waiting and self._has_room():
             if puts := self._next_batch(self.link.welcome["max_frame"] - len(self.queue) - 1024):
                 self._seq += 1
                 header = {"op": "put", "queue": self.queue, "producer": self._name, "epoch": self._epoch, "seq": self._seq}
                 self._batches.append(_Batch(self, header | puts[0].extra, puts))
 
+    def _has_room(self) -> bool:
+        """The parts of a refused batch go one at a time, since the server closes a connection that sends many frames in vain."""
+        halved = self._batches and self._batches[0].puts[0].batch_messages < _BATCH_MESSAGES
+        return len(self._batches) < (1 if halved else _BATCHES_IN_FLIGHT)
+
     def _next_batch(self, largest: int) -> list[Put]:
         puts: list[Put] = []
         size = 0
-        while self._waiting and len(puts) < _BATCH_MESSAGES:
+        while self._waiting and (not puts or len(puts) < puts[0].batch_messages):
             size += len(self._waiting[0].data)
             if puts and (size > _BATCH_BYTES or self._waiting[0].extra != puts[0].extra or "reply_to" in puts[0].extra):
                 break
@@ -163,11 +169,25 @@ class Producer(Channel):
         elif frame["code"] == Unreachable.code:
             self._put_again()
             self.retry_later()
+        elif frame["code"] == Limit.code and self.link.is_end_user():
+            self._over_rate(len(batch.puts), error_of(frame))
         else:
             self._fail_sent(error_of(frame))
         self.signal.notify()
         if self._waiting:
             self.link.flush_soon(self)
+
+    def _over_rate(self, refused: int, error: Error) -> None:
+        """Halve an end user's batch. The server takes one whole or not at all, and does not say how large the user's burst is."""
+        if refused > 1:
+            for batch in self._batches:
+                for put in batch.puts:
+                    put.batch_messages = refused // 2
+            self._put_again()
+        else:
+            self._fail_sent(error)
+            while self._waiting:
+                self._waiting.popleft().finish(error)
 
     def _confirm(self, puts: list[Put], receipts: list[Receipt]) -> None:
         applied = None
