@@ -1,4 +1,4 @@
-import { Condition, ignore, onAbort } from "./async.js";
+import { backoff, Condition, ignore, onAbort } from "./async.js";
 import { RESEND_PATIENCE, type Connection, type Session } from "./connection.js";
 import { describe, RamifyError, unknown, unreachable } from "./errors.js";
 import { errorOf, wireText, type Frame, type Request, type WireMessage } from "./frames.js";
@@ -69,6 +69,9 @@ export class Producer implements Session {
   #bytes = 0;
   #usedAt = Date.now();
   #sendPlanned = false;
+  /** How many answers in a row were `unavailable`, and the time before which nothing is sent because of them. */
+  #retries = 0;
+  #retryAt = 0;
   #lastFailure?: RamifyError;
   readonly #drained = new Condition();
 
@@ -111,6 +114,7 @@ export class Producer implements Session {
     this.#owner = link.welcome?.owner;
     this.#expire();
     this.#link = link;
+    this.#retryAt = 0;
     for (const batch of this.#sent) {
       batch.frame.again = true;
       this.#transmit(link, batch);
@@ -153,6 +157,7 @@ export class Producer implements Session {
   }
 
   #send(): void {
+    if (performance.now() < this.#retryAt) return;
     const link = this.#link;
     while (link && this.#waiting.length > 0 && this.#hasRoom()) {
       const puts = this.#waiting.splice(0, this.#nextBatchLength()).filter((put) => !put.done);
@@ -197,6 +202,7 @@ export class Producer implements Session {
       link.forget(batch.id);
       const culprit = answer.index === undefined ? undefined : batch.puts[answer.index];
       this.#confirm(batch.puts, answer.receipts ?? []);
+      this.#retries = answer.code === "unavailable" ? this.#retries + 1 : 0;
       if (answer.op === "error") this.#fail(answer, culprit, batch.puts.length);
       else this.#sent.splice(this.#sent.indexOf(batch), 1);
       this.#planSend();
@@ -228,6 +234,9 @@ export class Producer implements Session {
     const overRate = error.code === "limit" && this.#link?.isEndUser;
     if (culprit || error.code === "resend") {
       culprit?.finish(error);
+      this.#putAgain(puts);
+    } else if (error.code === "unavailable") {
+      this.#retryAt = performance.now() + backoff(this.#retries);
       this.#putAgain(puts);
     } else if (overRate && refused > 1) {
       // The server takes a batch whole or not at all, and does not say how large an end user's burst is.

@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { test } from "node:test";
+import { decode, encode } from "@msgpack/msgpack";
+import { WebSocketServer } from "ws";
 import { startRelay } from "./relay.js";
 import { client, next, node, ramify, until } from "./support.js";
 
@@ -87,5 +90,19 @@ export function putting() {
     for await (const reply of c.replies("broadcast/asked", "?")) replies.push(reply.text());
     assert.deepEqual(replies.sort(), ["0", "1"]);
     await Promise.all(answering);
+  });
+
+  test("a put that is answered with unavailable is sent again in a new epoch", async (t) => {
+    const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
+    await once(server, "listening");
+    t.after(() => server.close());
+    server.on("connection", (socket) => socket.on("message", (/** @type {Buffer} */ data) => {
+      const { op, id, epoch } = /** @type {{ op: string, id: number, epoch: number }} */ (decode(data));
+      if (op === "hello") socket.send(encode({ op: "welcome", owner: "ann" }));
+      else if (op === "put" && epoch < 2) socket.send(encode({ op: "error", id, code: "unavailable", message: "the server is too busy" }));
+      else if (op === "put") socket.send(encode({ op: "receipts", id, receipts: [{ offset: 7, time: "2027-01-02T03:04:05Z" }] }));
+    }));
+    const c = await client(t, { url: `ws://127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}` });
+    assert.equal((await c.put("busy", "a")).offset, 7);
   });
 }
