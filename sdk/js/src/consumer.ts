@@ -64,6 +64,7 @@ export class Consumer extends Subscription<Delivery> {
   /** How many changes are unanswered. Nothing is yielded meanwhile. */
   #changing = 0;
   #lastChange: Promise<unknown> = Promise.resolve();
+  #withdrawn = false;
   /** The acks of this turn of the event loop that share one confirmation. */
   #confirming?: { tags: unknown[]; answer: Promise<Frame> };
   readonly #confirmations = new Set<Promise<Frame>>();
@@ -191,7 +192,10 @@ export class Consumer extends Subscription<Delivery> {
     this.#taken.set(next.wire.tag, delivery);
     if (next.timed) this.extend(delivery);
     this.#remaining--;
-    if (this.#remaining === 0) this.finish();
+    if (this.#remaining === 0) {
+      this.finish();
+      this.windDown().catch(ignore);
+    }
     return delivery;
   }
 
@@ -220,6 +224,7 @@ export class Consumer extends Subscription<Delivery> {
   /** @internal */
   protected override async windDown(): Promise<void> {
     if (this.#taken.size === 0) await super.windDown();
+    else if (!this.#withdrawn) void this.#withdraw();
   }
 
   /** @internal */
@@ -251,6 +256,21 @@ export class Consumer extends Subscription<Delivery> {
   /** After its limit or its signal, a consumer stays only for the verdicts that are to come. */
   #closeIfIdle(): void {
     if (this.finished && this.#taken.size === 0) queueMicrotask(() => void this.windDown().catch(ignore));
+  }
+
+  /** Gives back what was prefetched, while the consumer stays for its verdicts. It pauses first, or the same messages would come again. */
+  async #withdraw(): Promise<void> {
+    this.#withdrawn = true;
+    while (this.link && this.#taken.size > 0) {
+      try {
+        await this.link.call({ op: "change", consumer: this.id, paused: true });
+        this.#returnPrefetched();
+        return;
+      } catch (error) {
+        // After a refusal they go back when the consumer closes.
+        if ((error as RamifyError).kind === "refused") return;
+      }
+    }
   }
 
   #sendSettle(lists: object): void {

@@ -104,4 +104,20 @@ export function consuming() {
     await until(() => d.lost);
     assert.ok(await next(consumer));
   });
+
+  for (const ending of ["limit", "abort"]) {
+    test(`what was prefetched goes back at the ${ending}, while what was taken is unsettled`, async (t) => {
+      const c = await client(t);
+      const queue = `prefetched-${ending}`;
+      await Promise.all(["a", "b", "c"].map((body) => c.put(queue, body)));
+      const stopping = new AbortController();
+      const consumer = c.consume(queue, { limit: ending === "limit" ? 2 : 0, signal: stopping.signal });
+      await (await next(consumer)).ack({ wait: true });
+      const held = await next(consumer);
+      if (ending === "abort") stopping.abort();
+      const other = await next(c.consume(queue, { signal: AbortSignal.timeout(5000) }));
+      assert.deepEqual([other.text(), other.attempt], ["c", 1]);
+      await held.ack({ wait: true });
+    });
+  }
 }
