@@ -110,6 +110,15 @@ func decodeEntry(data []byte) (e entry, err error) {
 	return e, r.finish()
 }
 
+// BatchBytes is the size of the batch with which the entry of a put ends. It is 0 for any other entry.
+func BatchBytes(entry wire.Entry) int {
+	if len(entry.Data) == 0 || entry.Data[0] != entryPut {
+		return 0
+	}
+	e, _ := decodeEntry(entry.Data)
+	return len(e.put.Batch)
+}
+
 // EntryLevel is the level that is needed to read an entry, as far as this build knows it.
 func EntryLevel(data []byte) (level model.Level) {
 	e, _ := decodeEntry(data)

@@ -21,7 +21,14 @@ type Encoder struct {
 	borrowed []borrowed
 	// borrowedBytes is the total size of borrowed.
 	borrowedBytes int
+	compressible  []Stretch
 }
+
+// Stretch is the bytes of an Encoder's output from one position up to another.
+type Stretch struct{ From, To int }
+
+// MinCompressed is the fewest bytes that a link tries to compress. Fewer would hardly save a packet.
+const MinCompressed = 2 << 10
 
 // borrowed is a payload that belongs in the output before own[at].
 type borrowed struct {
@@ -65,6 +72,17 @@ func (e *Encoder) Raw(b []byte) {
 	e.borrowed = append(e.borrowed, borrowed{len(e.own), b})
 	e.borrowedBytes += len(b)
 }
+
+// fromOneProducer notes that the last so many bytes of the output are messages of one producer.
+func (e *Encoder) fromOneProducer(size int) {
+	if size >= MinCompressed {
+		e.compressible = append(e.compressible, Stretch{e.Len() - size, e.Len()})
+	}
+}
+
+// Compressible lists, in order, the large stretches that each come from one producer. Nothing else may be compressed together:
+// the size of the result would let one producer, who can watch the network, guess at another's bytes.
+func (e *Encoder) Compressible() []Stretch { return e.compressible }
 
 // Error writes a refusal, or that there is none.
 func (e *Encoder) Error(err *model.Error) {
@@ -116,8 +134,8 @@ func (e *Encoder) Drain(w io.Writer) error {
 // Reset empties e, and keeps its memory unless a burst has made it large.
 func (e *Encoder) Reset() {
 	clear(e.borrowed)
-	e.own, e.borrowed, e.borrowedBytes = e.own[:0], e.borrowed[:0], 0
-	if cap(e.own) > 64<<10 || cap(e.borrowed) > 2048 {
+	*e = Encoder{own: e.own[:0], borrowed: e.borrowed[:0], compressible: e.compressible[:0]}
+	if cap(e.own) > 64<<10 || cap(e.borrowed) > 2048 || cap(e.compressible) > 2048 {
 		*e = Encoder{}
 	}
 }

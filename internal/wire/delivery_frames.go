@@ -103,7 +103,8 @@ func (f *Deliver) encode(e *Encoder) {
 		e.Uint(t.Epoch)
 		e.Text(t.Reason)
 	})
-	e.parcel(f.Parcel, f.Carried)
+	// A stored batch without a term is a piece of a pack, which may join those of several producers.
+	e.parcel(f.Parcel, f.Carried, f.Index == 0 || f.Term != 0)
 	if f.EntryBytes > 0 {
 		e.Count(f.EntryBytes)
 	}

@@ -54,6 +54,9 @@ const (
 	kindPull
 	kindAwaitApplied
 	kindApplied
+	kindRest
+	kindWiden
+	kindStripe
 )
 
 var blankFrames = [256]func() Frame{
@@ -93,13 +96,17 @@ var blankFrames = [256]func() Frame{
 	kindPull:         func() Frame { return new(Pull) },
 	kindAwaitApplied: func() Frame { return new(AwaitApplied) },
 	kindApplied:      func() Frame { return new(Applied) },
+
+	kindRest:   func() Frame { return new(Rest) },
+	kindWiden:  func() Frame { return new(Widen) },
+	kindStripe: func() Frame { return new(Stripe) },
 }
 
 // OnDataLane reports whether f is a payload, or must keep its place among payloads.
 // All other frames take the control lane, and never wait behind them.
 func OnDataLane(f Frame) bool {
 	switch f := f.(type) {
-	case *Put, *Opened, *Closed, *Deliver, *Recall, *Confirm, *Gap, *StopPuts, *Span, *Notice, *Fetched, *FetchedPiece:
+	case *Put, *Opened, *Closed, *Deliver, *Recall, *Confirm, *Gap, *StopPuts, *Span, *Notice, *Fetched, *FetchedPiece, *Stripe:
 		return true
 	case *Raft:
 		return f.Ordered

@@ -7,6 +7,16 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 )
 
+// Features of a link. It has those that both its Hello and its Welcome name.
+const (
+	// FeatureRest allows the frame Rest.
+	FeatureRest = "rest"
+	// FeatureBlocks puts the data lane in blocks, some of which are compressed.
+	FeatureBlocks = "blocks"
+	// FeatureStripes allows the frames Widen and Stripe.
+	FeatureStripes = "stripes"
+)
+
 // Hello is the dialler's first frame. The dialler is the link's child, and the other end its parent.
 type Hello struct {
 	// Version is the latest that the dialler speaks. Features names the additions to it that it understands.
@@ -24,6 +34,8 @@ type Hello struct {
 	BatchCacheBytes int `json:"shelf_bytes,omitempty"`
 	// Timeout is the silence after which either end gives the link up.
 	Timeout time.Duration `json:"timeout_ns"`
+	// Joins, in place of a Token, is the ticket of a Widen. The connection then only carries stripes for that frame's link.
+	Joins string `json:"joins,omitempty"`
 }
 
 // Welcome answers Hello. With an Error, the dialler closes the link.
@@ -48,6 +60,22 @@ type View model.View
 
 // Heartbeat shows that an idle link is alive.
 type Heartbeat struct{}
+
+// Rest is the heartbeat of a link that has no consumer and nothing to say. From the child, it begins that state.
+type Rest struct{ Heartbeat }
+
+// Widen comes from an end whose data lane is starved by lost packets. The parent sends one with a ticket, either unasked or in answer,
+// and the child then dials more connections for the link.
+type Widen struct {
+	Ticket string `msgpack:"ticket"`
+}
+
+// Stripe is some bytes of a link's data lane, on one of the connections that have joined the link. Offset counts the lane's bytes before them.
+// The child first sends one without Data, to say that it is ready for others.
+type Stripe struct {
+	Offset uint64
+	Data   []byte
+}
 
 // A QUIC packet must exceed 42 bytes to draw a stateless reset from a peer that has restarted.
 var heartbeatPadding [48]byte
@@ -128,6 +156,21 @@ func (f *Welcome) decode(d *Decoder) { DecodeJSON(d, f) }
 func (*Heartbeat) kind() frameKind   { return kindHeartbeat }
 func (*Heartbeat) encode(e *Encoder) { e.Sized(heartbeatPadding[:]) }
 func (*Heartbeat) decode(*Decoder)   {}
+
+func (*Rest) kind() frameKind { return kindRest }
+
+func (*Widen) kind() frameKind     { return kindWiden }
+func (f *Widen) encode(e *Encoder) { EncodeRecord(e, f) }
+func (f *Widen) decode(d *Decoder) { DecodeRecord(d, f) }
+
+func (*Stripe) kind() frameKind { return kindStripe }
+
+func (f *Stripe) encode(e *Encoder) {
+	e.Uint(f.Offset)
+	e.Sized(f.Data)
+}
+
+func (f *Stripe) decode(d *Decoder) { *f = Stripe{d.Uint(), d.Sized()} }
 
 func (*Progress) kind() frameKind     { return kindProgress }
 func (f *Progress) encode(e *Encoder) { e.Uint(f.Sent) }

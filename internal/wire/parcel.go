@@ -137,13 +137,25 @@ func (p Parcel) Messages(offsets Ranges) iter.Seq2[uint64, []byte] {
 	}
 }
 
-func (e *Encoder) parcel(p Parcel, offsets Ranges) {
+// parcel writes messages. oneBatch says that they were all put together.
+func (e *Encoder) parcel(p Parcel, offsets Ranges, oneBatch bool) {
+	size := p.Size(offsets)
 	e.Ranges(offsets)
-	e.Count(p.Size(offsets))
+	e.Count(size)
+	if !oneBatch && size >= MinCompressed*offsets.Len() {
+		for _, message := range p.Messages(offsets) {
+			e.Raw(message)
+			e.fromOneProducer(len(message))
+		}
+		return
+	}
 	for _, r := range offsets {
 		for part, bounds := range p.parts(r) {
 			e.Raw(part.data[bounds[0]:bounds[len(bounds)-1]])
 		}
+	}
+	if oneBatch {
+		e.fromOneProducer(size)
 	}
 }
 

@@ -128,6 +128,7 @@ func (f *Put) encode(e *Encoder) {
 	e.Bool(f.Granted)
 	e.Count(f.Count)
 	e.Sized(f.Batch)
+	e.fromOneProducer(len(f.Batch))
 }
 
 func (f *Put) decode(d *Decoder) {

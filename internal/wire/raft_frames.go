@@ -45,6 +45,8 @@ type Raft struct {
 	Date int64
 	// MakingRoom says that the sender's disk is full, and that it is discarding retained messages to free space.
 	MakingRoom bool
+	// BatchBytes, if it is set, says how many of an entry's last bytes are one producer's batch. It is not sent.
+	BatchBytes func(Entry) int
 }
 
 // CheckpointPiece is one piece, numbered from 0, of the checkpoint at a log index.
@@ -104,7 +106,12 @@ func (f *Raft) encode(e *Encoder) {
 	}
 	e.Bool(f.Reject)
 	e.Sized(f.Context)
-	EncodeList(e, f.Entries, e.entry)
+	EncodeList(e, f.Entries, func(entry Entry) {
+		e.entry(entry)
+		if f.BatchBytes != nil && len(entry.Data) >= MinCompressed {
+			e.fromOneProducer(f.BatchBytes(entry))
+		}
+	})
 	e.Sized(f.Checkpoint)
 	e.Bool(f.DiskFull)
 	if f.CheckpointSize != 0 || f.Date != 0 || f.MakingRoom {

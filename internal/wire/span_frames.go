@@ -80,7 +80,7 @@ func (f *Span) encode(e *Encoder) {
 	e.Uint(f.Covers.First)
 	e.Uint(f.Covers.End - f.Covers.First)
 	e.Uint(f.Floor)
-	e.parcel(f.Parcel, f.Carried)
+	e.parcel(f.Parcel, f.Carried, false)
 	before := StoredAt{End: f.Covers.First}
 	EncodeList(e, f.carriedTimes(), func(at StoredAt) {
 		e.Uint(at.End - before.End)

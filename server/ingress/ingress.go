@@ -10,6 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/calls"
@@ -40,6 +41,7 @@ type Ingress struct {
 	proc      *process.Process
 	quotas    *quotas
 	directory directory
+	links     link.Pool
 
 	// ofNodes has the sessions of other nodes as its keys. It has no lock, since loops read it.
 	ofNodes sync.Map
@@ -71,7 +73,7 @@ func (in *Ingress) Serve(listener transport.Listener, doorAt func(queue string) 
 			}
 			ss := in.newSession()
 			ss.doorAt = doorAt
-			in.proc.Go(func() { ss.run(conn) })
+			ss.start(conn)
 		}
 	})
 }

@@ -70,21 +70,19 @@ func (in *Ingress) newSession() *session {
 	return &session{ingress: in, proc: in.proc, channels: map[wire.Channel]*channel{}, loops: map[*runner.Partition]struct{}{}}
 }
 
-// run greets a connection, and returns when its link has ended.
-func (ss *session) run(conn transport.Conn) {
+// start greets a connection. It does not block, and the session has no goroutine beside those of its link.
+func (ss *session) start(conn transport.Conn) {
 	ctx, cancel := context.WithCancel(ss.proc.Context())
-	defer cancel()
 	ss.ctx = ctx
 	// A handshake that takes too long while others wait is cancelled.
 	greeted, ok := ss.ingress.quotas.handshakes.Enter(cancel)
 	if !ok {
 		_ = ss.ingress.quotas.handshakeRefusals.refuse(ss.proc.Logger, "as many connections as --max-handshakes allows have yet to show a token")
-		conn.Close()
+		cancel()
+		ss.proc.Go(func() { conn.Close() })
 		return
 	}
-	defer greeted()
-	greeter := link.Greeter{Memory: ss.linkMemory(conn)}
-	defer greeter.Memory.Unsent.Close()
+	greeter := link.Greeter{Memory: ss.linkMemory(conn), Pool: &ss.ingress.links, Joined: greeted}
 	// The name may be read only once the gate is open.
 	refusal := ss.proc.Gate.Refusal()
 	if refusal == nil {
@@ -107,14 +105,19 @@ func (ss *session) run(conn transport.Conn) {
 		greeted()
 		ss.ingress.add(ss)
 	}
-	l := greeter.Accept(conn)
-	context.AfterFunc(ctx, l.Close)
-
-	if err := l.Wait(); errors.Is(err, wire.ErrMalformed) || model.Final(err) {
-		ss.proc.Logger.Warn("closed a link", zap.String("from", l.RemoteAddr()), zap.Error(err))
+	leave := ss.proc.Join()
+	greeter.Ended = func(l *link.Link) {
+		defer leave()
+		if err := l.Wait(); errors.Is(err, wire.ErrMalformed) || model.Final(err) {
+			ss.proc.Logger.Warn("closed a link", zap.String("from", l.RemoteAddr()), zap.Error(err))
+		}
+		ss.ingress.remove(ss)
+		ss.release(l)
+		l.Memory().Close()
+		greeted()
+		cancel()
 	}
-	ss.ingress.remove(ss)
-	ss.release(l)
+	context.AfterFunc(ctx, greeter.Accept(conn).Close)
 }
 
 // release gives back all that an ended link held, and tells its loops.

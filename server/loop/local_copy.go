@@ -10,6 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/consensus"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/storage"
 )
 
@@ -68,6 +69,7 @@ func (c *localCopy) send(f wire.PeerFrame) bool {
 		_, message.DiskFull = c.Process.FullDisk()
 		message.MakingRoom = c.Process.MakingRoom()
 		message.Date = c.Process.DateAt(c.now).UnixNano()
+		message.BatchBytes = replica.BatchBytes
 	}
 	link := c.Process.Node(f.Via().To.Node())
 	switch {

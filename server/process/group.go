@@ -20,6 +20,12 @@ func (g *Group) Context() context.Context { return g.ctx }
 // Go starts a goroutine, which must return once Context has ended.
 func (g *Group) Go(run func()) { g.running.Go(run) }
 
+// Join counts work that has no goroutine of its own as if it had, until leave is called.
+func (g *Group) Join() (leave func()) {
+	g.running.Add(1)
+	return g.running.Done
+}
+
 // Stop ends Context.
 func (g *Group) Stop() { g.stop() }
 

@@ -51,6 +51,10 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"Heartbeat":     &wire.Heartbeat{},
 		"Reach":         &wire.Reach{Lost: true, Hops: 2, UsualHops: 4, Detour: true, Ancestors: []wire.Ancestor{{Proxy: 1 << 63, Distance: 3}}},
 		"Call.detour":   &wire.Call{Detour: true},
+		"Rest":          &wire.Rest{},
+		"Widen":         &wire.Widen{Ticket: "t"},
+		"Stripe":        &wire.Stripe{Offset: 300, Data: []byte("data")},
+		"Hello.joins":   &wire.Hello{Joins: "t"},
 		"Progress":      &wire.Progress{Sent: 1 << 40},
 
 		"View.expired_through": &wire.View{ExpiredThrough: time.Unix(1, 0).UTC()},

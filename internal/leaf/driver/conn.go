@@ -22,7 +22,7 @@ const LocalAddr = "unix://memory"
 
 // Config says how to reach a cluster.
 type Config struct {
-	// Dialer makes each link, and its Hello must have a Timeout. The connection fills in Addrs and Handle.
+	// Dialer makes each link, and its Hello must have a Timeout. The connection fills in Addrs, Handle and MayRest.
 	Dialer link.Dialer
 	// Addrs is the servers to dial, in order of preference. With LearnAddrs, the cluster's other nodes are added as they become known.
 	Addrs      []string
@@ -45,7 +45,9 @@ type Conn struct {
 	// unhelpful is a link on which a call has long found no primary.
 	unhelpful atomic.Pointer[link.Link]
 	// hadLease says that a subscriber has been coherent.
-	hadLease  atomic.Bool
+	hadLease atomic.Bool
+	// consumers counts those that are open. A link without any may rest.
+	consumers atomic.Int64
 	inbox     inbox
 	producers producerPool
 
@@ -71,6 +73,7 @@ func Dial(ctx context.Context, config Config) (*Conn, error) {
 	c.producers = producerPool{lendable: map[poolKey][]*PooledProducer{}}
 	c.config.Dialer.Addrs = c.addrs
 	c.config.Dialer.Handle = c.handle
+	c.config.Dialer.MayRest = func() bool { return c.consumers.Load() == 0 }
 	if config.Budget != nil {
 		c.puts, c.deliveries = config.Budget.Account(budget.DoorsIn), config.Budget.Account(budget.DoorsOut)
 		c.config.Dialer.Memory.Copies = c.deliveries

@@ -59,6 +59,7 @@ func (s *Consumer) open(ctx context.Context, c *Conn, queue, secret string, opti
 			return nil, err
 		}
 		a.closers[s] = struct{}{}
+		c.consumers.Add(1)
 		return s, nil
 	})
 }
@@ -156,6 +157,7 @@ func (s *Consumer) finishClosing(ctx context.Context, seq uint64) (err error) {
 	}
 	s.core.Detach()
 	a.remove(s)
+	a.conn.consumers.Add(-1)
 	return err
 }
 

@@ -43,6 +43,8 @@ type Dialer struct {
 	Hello  wire.Hello
 	Handle Handler
 	Memory Memory
+	// MayRest, if it is set, reports whether the link may do with fewer heartbeats while it is idle. It must not block.
+	MayRest func() bool
 	// DialFunc is transport.Dial if it is nil.
 	DialFunc DialFunc
 	// Expect, if it is set, may refuse the far end before the Hello is sent.
@@ -62,7 +64,26 @@ func (d *Dialer) Dial(ctx context.Context) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return greet(ctx, conn, d.Hello, d.Memory, d.Handle)
+	l := newLink(conn, nil, false, d.Memory)
+	l.watch.mayRest = d.MayRest
+	dial, conf, timeout := d.dialFunc(), d.TLS, d.Hello.Timeout
+	l.stripes.widening.dial = func(ctx context.Context, ticket string) (*Link, error) {
+		conn, err := dial(ctx, transport.KindQUIC+"://"+conn.RemoteAddr(), conf)
+		if err != nil {
+			return nil, err
+		}
+		side := newLink(conn, l.pool, false, Memory{})
+		side.stripes.main = l
+		return greet(ctx, side, wire.Hello{Joins: ticket, Timeout: timeout}, onlyStripes)
+	}
+	return greet(ctx, l, d.Hello, d.Handle)
+}
+
+func (d *Dialer) dialFunc() DialFunc {
+	if d.DialFunc == nil {
+		return transport.Dial
+	}
+	return d.DialFunc
 }
 
 func (d *Dialer) connect(ctx context.Context) (transport.Conn, error) {
@@ -92,11 +113,7 @@ func (d *Dialer) connect(ctx context.Context) (transport.Conn, error) {
 }
 
 func (d *Dialer) connectTo(ctx context.Context, addr string) (transport.Conn, error) {
-	dial := d.DialFunc
-	if dial == nil {
-		dial = transport.Dial
-	}
-	conn, err := dial(ctx, addr, d.TLS)
+	conn, err := d.dialFunc()(ctx, addr, d.TLS)
 	if err != nil {
 		return nil, err
 	}

@@ -17,22 +17,25 @@ const greetingTimeout = 5 * time.Second
 
 var errNoGreeting = errors.New("the far end did not finish the greeting")
 
-// greet makes a link of a connection that this side dialled. A refusal is returned as a *model.Error.
-func greet(ctx context.Context, conn transport.Conn, hello wire.Hello, memory Memory, handle Handler) (*Link, error) {
+// greet starts a link that this side dialled, and waits for its Welcome. A refusal is returned as a *model.Error.
+func greet(ctx context.Context, l *Link, hello wire.Hello, handle Handler) (*Link, error) {
 	welcomed := make(chan *wire.Welcome, 1)
-	l := start(conn, false, memory, func(l *Link, f wire.Frame) error {
+	l.watch.isChild = true
+	var answered atomic.Bool
+	l.start(func(l *Link, f wire.Frame) error {
 		welcome, isWelcome := f.(*wire.Welcome)
 		switch {
-		case isWelcome && l.greeted.CompareAndSwap(false, true):
+		case isWelcome && !answered.Swap(true):
+			l.agree(welcome.Features)
 			welcomed <- welcome
 			return nil
 		case isWelcome || !l.greeted.Load():
 			return wire.ErrMalformed
 		}
 		return handle(l, f)
-	})
+	}, nil)
 	hello.Version = wire.Version
-	hello.Features = []string{wire.FeatureStreams}
+	hello.Features = append(offered(l.conn.Kind()), wire.FeatureStreams)
 	l.Send(&hello)
 
 	ctx, cancel := context.WithTimeoutCause(ctx, greetingTimeout, errNoGreeting)
@@ -62,6 +65,12 @@ type Greeter struct {
 	Admit func(*Link, *wire.Hello) (Handler, error)
 	// Admitted is called once the Welcome is on its way.
 	Admitted func(*Link)
+	// Joined, if it is set, is called in place of those two for a connection that joins another link, to carry its stripes.
+	Joined func()
+	// Ended, if it is set, is called when Wait would return.
+	Ended func(*Link)
+	// Pool is shared by all the links of a server. Without one, no connection can join the link.
+	Pool *Pool
 }
 
 // Accept makes a link of a connection that the far end dialled. It returns before the greeting.
@@ -69,7 +78,9 @@ func (g Greeter) Accept(conn transport.Conn) *Link {
 	var handler atomic.Pointer[Handler]
 	var answered atomic.Bool
 	peer, _ := conn.Peer()
-	l := start(conn, peer.Role != auth.RoleNode, g.Memory, func(l *Link, f wire.Frame) error {
+	l := newLink(conn, g.Pool, peer.Role != auth.RoleNode, g.Memory)
+	tooLate := time.AfterFunc(greetingTimeout, func() { l.Fail(errNoGreeting) })
+	l.start(func(l *Link, f wire.Frame) error {
 		if handle := handler.Load(); handle != nil {
 			return (*handle)(l, f)
 		}
@@ -79,20 +90,25 @@ func (g Greeter) Accept(conn transport.Conn) *Link {
 		}
 		handle, err := g.admit(l, hello)
 		if err == nil {
+			tooLate.Stop()
 			handler.Store(&handle)
-			l.greeted.Store(true)
+			l.agree(hello.Features)
 			l.watch.begin(hello.Timeout)
 		}
 		// Closing would discard the refusal, so it is left to the dialler.
-		l.Send(&wire.Welcome{Version: wire.Version, Name: g.Name, Error: model.AsError(err)})
-		if err == nil {
+		l.Send(&wire.Welcome{Version: wire.Version, Features: offered(conn.Kind()), Name: g.Name, Error: model.AsError(err)})
+		switch {
+		case err != nil:
+		case hello.Joins == "":
 			g.Admitted(l)
+		case g.Joined != nil:
+			g.Joined()
 		}
 		return nil
-	})
-	time.AfterFunc(greetingTimeout, func() {
-		if !l.greeted.Load() {
-			l.Fail(errNoGreeting)
+	}, func() {
+		tooLate.Stop()
+		if g.Ended != nil {
+			g.Ended(l)
 		}
 	})
 	return l
@@ -102,6 +118,9 @@ func (g Greeter) admit(l *Link, hello *wire.Hello) (Handler, error) {
 	// A later version speaks ours once it has read the Welcome.
 	if hello.Version < 1 {
 		return nil, model.Errorf(model.CodeVersion, "protocol version %d is not served; %s speaks version %d", hello.Version, g.Name, wire.Version)
+	}
+	if hello.Joins != "" {
+		return onlyStripes, l.pool.tickets.join(l, hello.Joins)
 	}
 	l.batchCacheBytes = wire.MaxBatchCacheBytes
 	if hello.BatchCacheBytes > 0 {

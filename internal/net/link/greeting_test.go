@@ -18,7 +18,7 @@ func TestALaterDiallerIsWelcomedAtOurVersionAndALaterServerIsRefusedByName(t *te
 		near, far := transport.Pipe()
 		defer accept(far, nil).Close()
 		frames := make(chan wire.Frame, 1)
-		start(near, false, Memory{}, func(_ *Link, f wire.Frame) error {
+		started(near, false, Memory{}, func(_ *Link, f wire.Frame) error {
 			frames <- f
 			return nil
 		}).Send(&wire.Hello{Version: wire.Version + 1, Features: []string{"unheard-of"}})
@@ -27,11 +27,11 @@ func TestALaterDiallerIsWelcomedAtOurVersionAndALaterServerIsRefusedByName(t *te
 		}
 
 		near, far = transport.Pipe()
-		start(far, true, Memory{}, func(l *Link, _ wire.Frame) error {
+		started(far, true, Memory{}, func(l *Link, _ wire.Frame) error {
 			l.Send(&wire.Welcome{Version: wire.Version + 1})
 			return nil
 		})
-		if _, err := greet(t.Context(), near, wire.Hello{}, Memory{}, nil); err == nil || model.AsError(err).Code != model.CodeVersion {
+		if _, err := greet(t.Context(), newLink(near, nil, false, Memory{}), wire.Hello{}, nil); err == nil || model.AsError(err).Code != model.CodeVersion {
 			t.Errorf("a later server gave %v", err)
 		}
 	})
@@ -50,7 +50,7 @@ func TestOnlyANodeMaySendALargeFrameOfAKindThatOthersNeverSend(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			near, far := transport.Pipe()
 			parent := accept(certified{far, role}, nil)
-			child, err := greet(t.Context(), near, wire.Hello{}, Memory{}, nil)
+			child, err := greet(t.Context(), newLink(near, nil, false, Memory{}), wire.Hello{}, nil)
 			if err != nil {
 				t.Fatal(err)
 			}

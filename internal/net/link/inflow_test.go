@@ -50,7 +50,7 @@ func linkWith(t *testing.T, write func(transport.Conn, transport.Lane, []byte) e
 	}
 	near.Conn, far.Conn = near.pipes[0], far.pipes[0]
 	receiver = Greeter{Admit: func(*Link, *wire.Hello) (Handler, error) { return handle, nil }, Admitted: func(*Link) {}}.Accept(far)
-	sender, err := greet(t.Context(), near, wire.Hello{Timeout: testTimeout}, Memory{}, nil)
+	sender, err := greet(t.Context(), newLink(near, nil, false, Memory{}), wire.Hello{Timeout: testTimeout}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,15 +63,6 @@ func linkWith(t *testing.T, write func(transport.Conn, transport.Lane, []byte) e
 }
 
 func ignore(*Link, wire.Frame) error { return nil }
-
-func hasEnded(l *Link) bool {
-	select {
-	case <-l.failed:
-		return true
-	default:
-		return false
-	}
-}
 
 func TestAStalledLaneEndsItsLinkWithinTheTimeout(t *testing.T) {
 	onControl, onData := &wire.Grant{}, carrying([]byte{1})
@@ -98,7 +89,7 @@ func TestAStalledLaneEndsItsLinkWithinTheTimeout(t *testing.T) {
 				time.Sleep(time.Minute + 35*time.Millisecond)
 				stalled.Store(true)
 				sender.Send(c.lost)
-				for since := time.Now(); !hasEnded(receiver); time.Sleep(10 * time.Millisecond) {
+				for since := time.Now(); !receiver.hasEnded(); time.Sleep(10 * time.Millisecond) {
 					// Bytes that come just after a tick count as heard at the next, as they do for silence.
 					if time.Since(since) > testTimeout+testTimeout/ticksInTimeout {
 						t.Fatal("the link has outlived its timeout")

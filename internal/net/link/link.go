@@ -1,6 +1,9 @@
 // Package link carries frames over a connection, for clients, proxies and nodes alike.
 // A [Dialer] or a [Greeter] makes a [Link] by exchanging Hello and Welcome. The link then has a writer for each lane, an assembler
 // that cuts each lane's bytes into frames, and a watchdog that sends heartbeats and ends it after a silence. Start reading at link.go.
+//
+// Over QUIC, the data lane's bytes pass through two more layers: blocks.go compresses batches, and stripes.go spreads a lane
+// that is starved by lost packets over several connections.
 package link
 
 import (
@@ -36,14 +39,20 @@ type Handler func(*Link, wire.Frame) error
 // Link is one connection. Its methods are safe to share, and none but Call and Wait blocks.
 type Link struct {
 	conn    transport.Conn
+	pool    *Pool
 	writers [2]writer
+	readers [2]reader
+	handle  Handler
 	watch   watchdog
 	pause   time.Duration
 	memory  Memory
 	// batchCacheBytes is the size of the batch cache that the dialler offered in its Hello.
 	batchCacheBytes int
 	// greeted is set when the greeting has succeeded. Until then a frame may have only wire.MaxHelloFrame bytes.
-	greeted atomic.Bool
+	// features is set before it.
+	greeted  atomic.Bool
+	features features
+	stripes  stripes
 	// calls has a chan *wire.Answer under the ID of each call that this side has made and that is not yet answered.
 	calls    sync.Map
 	lastCall atomic.Uint64
@@ -53,57 +62,43 @@ type Link struct {
 	// err and silence are set before failed is closed.
 	err     error
 	silence time.Duration
+	// running counts the link's goroutines.
 	running sync.WaitGroup
 }
 
-func start(conn transport.Conn, fromBelow bool, memory Memory, handle Handler) *Link {
-	l := &Link{conn: conn, memory: memory, pause: pauseAfterWrite(conn.Kind()), failed: make(chan struct{})}
+// newLink makes a link that reads nothing until start. Without a pool it has one of its own.
+func newLink(conn transport.Conn, pool *Pool, fromBelow bool, memory Memory) *Link {
+	if pool == nil {
+		pool = new(Pool)
+	}
+	l := &Link{conn: conn, pool: pool, memory: memory, pause: pauseAfterWrite(conn.Kind()), failed: make(chan struct{})}
 	l.watch = watchdog{link: l, lastTick: time.Now()}
+	l.stripes.link = l
 	l.writers = [2]writer{
-		transport.Control: {link: l, lane: transport.Control, limit: maxControlBacklog, wake: make(chan struct{}, 1)},
-		transport.Data:    {link: l, lane: transport.Data, limit: maxDataBacklog, wake: make(chan struct{}, 1)},
+		transport.Control: {link: l, lane: transport.Control, limit: maxControlBacklog},
+		transport.Data:    {link: l, lane: transport.Data, limit: maxDataBacklog},
 	}
-	for lane := range l.writers {
-		l.running.Go(l.writers[lane].run)
+	for lane := range l.readers {
+		l.readers[lane].open(l, transport.Lane(lane), fromBelow)
 	}
-	l.running.Go(func() { l.Fail(l.receive(fromBelow, handle)) })
 	return l
 }
 
-// receive hands frames over until the connection ends, and returns why it did.
-func (l *Link) receive(fromBelow bool, handle Handler) error {
-	blank := assembler{fromBelow: fromBelow, charge: frameCharge{link: l}}
-	assemblers := [2]assembler{blank, blank}
-	defer assemblers[transport.Control].charge.end()
-	defer assemblers[transport.Data].charge.end()
-	return l.conn.Receive(func(lane transport.Lane, p []byte) error {
-		l.watch.heard(lane, len(p))
-		defer l.watch.handled(lane)
-		return assemblers[lane].take(p, l.frameLimit(lane), func(f wire.Frame) error {
-			switch f := f.(type) {
-			case *wire.Heartbeat:
-			case *wire.Progress:
-				l.watch.lanes[lane.Other()].sent.Store(f.Sent)
-			case *wire.Answer:
-				if answered, ok := l.calls.LoadAndDelete(f.ID); ok {
-					answered.(chan *wire.Answer) <- f
-				}
-			default:
-				return handle(l, f)
-			}
-			return nil
-		})
-	})
-}
-
-func (l *Link) frameLimit(lane transport.Lane) int64 {
-	switch {
-	case !l.greeted.Load():
-		return wire.MaxHelloFrame
-	case lane == transport.Data:
-		return wire.MaxDataFrame
-	}
-	return wire.MaxControlFrame
+// start hands frames over until the link ends. ended, unless it is nil, is then called as if after Wait.
+func (l *Link) start(handle Handler, ended func()) {
+	l.handle = handle
+	l.running.Add(1)
+	go func() {
+		l.Fail(l.conn.Receive(func(lane transport.Lane, p []byte) error { return l.readers[lane].take(p) }))
+		for lane := range l.readers {
+			l.readers[lane].close()
+		}
+		l.running.Done()
+		if ended != nil {
+			l.running.Wait()
+			ended()
+		}
+	}()
 }
 
 // Send queues a frame. It is encoded at once, so only its payloads must stay as they are.
@@ -121,7 +116,7 @@ func (l *Link) Send(f wire.Frame) {
 func (l *Link) SendSoon(f wire.Frame) {
 	l.watch.sent()
 	if w := &l.writers[transport.Control]; w.queue(f, worthAWriteBytes) {
-		time.AfterFunc(soon, w.signal)
+		time.AfterFunc(soon, w.flush)
 	}
 }
 
@@ -135,7 +130,7 @@ func (l *Link) Hold(f wire.Frame) {
 // Release starts the write of the frames that Hold queued. It returns how long the caller should pause
 // on account of that write, so that such writes take only a modest share of this process's cores.
 func (l *Link) Release() time.Duration {
-	l.writers[transport.Data].signal()
+	l.pool.flushers.add(&l.writers[transport.Data])
 	return l.pause
 }
 
@@ -144,13 +139,7 @@ func (l *Link) Backlog() int { return int(l.writers[transport.Data].backlog.Load
 
 // WhenDrained calls notify once, from any goroutine, when the data lane has written all that waits now.
 // It is never called if the link ends first.
-func (l *Link) WhenDrained(notify func()) {
-	w := &l.writers[transport.Data]
-	w.mu.Lock()
-	w.drained = append(w.drained, notify)
-	w.mu.Unlock()
-	w.signal()
-}
+func (l *Link) WhenDrained(notify func()) { l.writers[transport.Data].whenDrained(notify) }
 
 // Transport names the kind of connection.
 func (l *Link) Transport() string { return l.conn.Kind() }
@@ -164,7 +153,11 @@ func (l *Link) Fail(reason error) {
 		l.err = cmp.Or(reason, errClosed)
 		l.silence = l.watch.stop()
 		close(l.failed)
+		for lane := range l.writers {
+			l.writers[lane].end()
+		}
 		l.conn.Close()
+		l.stripes.end()
 	})
 }
 
@@ -176,6 +169,15 @@ func (l *Link) Dismiss(reason error) {
 
 // Close ends the link.
 func (l *Link) Close() { l.Fail(errClosed) }
+
+func (l *Link) hasEnded() bool {
+	select {
+	case <-l.failed:
+		return true
+	default:
+		return false
+	}
+}
 
 // Wait blocks until the link has ended and its handler has returned for the last time, and says why it ended.
 func (l *Link) Wait() error {

@@ -41,6 +41,13 @@ func TestFramesAreFoundHoweverTheirBytesAreCut(t *testing.T) {
 	}
 }
 
+// started makes a link without a greeting.
+func started(conn transport.Conn, fromBelow bool, memory Memory, handle Handler) *Link {
+	l := newLink(conn, nil, fromBelow, memory)
+	l.start(handle, nil)
+	return l
+}
+
 func accept(conn transport.Conn, refusal error) *Link {
 	return Greeter{
 		Admit: func(*Link, *wire.Hello) (Handler, error) {
@@ -69,7 +76,7 @@ func TestAnIdleLinkLivesAndASilentOneEndsAtItsTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := transport.Pipe()
 		parent, muted := accept(far, nil), make(chan struct{})
-		child, err := greet(t.Context(), mutable{near, muted}, wire.Hello{Timeout: time.Second}, Memory{}, nil)
+		child, err := greet(t.Context(), newLink(mutable{near, muted}, nil, false, Memory{}), wire.Hello{Timeout: time.Second}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -88,7 +95,7 @@ func TestAStrangerGetsLittleRoomAndLittleTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := transport.Pipe()
 		parent := accept(far, nil)
-		if _, err := greet(t.Context(), near, wire.Hello{Token: strings.Repeat("x", wire.MaxHelloFrame)}, Memory{}, nil); err == nil {
+		if _, err := greet(t.Context(), newLink(near, nil, false, Memory{}), wire.Hello{Token: strings.Repeat("x", wire.MaxHelloFrame)}, nil); err == nil {
 			t.Error("an oversized greeting was welcomed")
 		}
 		if err := parent.Wait(); !errors.Is(err, wire.ErrMalformed) {
@@ -102,7 +109,7 @@ func TestAStrangerGetsLittleRoomAndLittleTime(t *testing.T) {
 
 		near, far = transport.Pipe()
 		parent = accept(far, model.Errorf(model.CodeUnauthorized, "no"))
-		if _, err := greet(t.Context(), near, wire.Hello{}, Memory{}, nil); model.AsError(err).Code != model.CodeUnauthorized {
+		if _, err := greet(t.Context(), newLink(near, nil, false, Memory{}), wire.Hello{}, nil); model.AsError(err).Code != model.CodeUnauthorized {
 			t.Errorf("a refusal arrived as %v", err)
 		}
 		_ = parent.Wait()

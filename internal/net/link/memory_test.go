@@ -23,7 +23,7 @@ func deliveryOf(size int) *wire.Deliver {
 }
 
 func greetedLink(t *testing.T, conn transport.Conn, fromBelow bool, memory Memory, handle Handler) *Link {
-	l := start(conn, fromBelow, memory, handle)
+	l := started(conn, fromBelow, memory, handle)
 	l.greeted.Store(true)
 	t.Cleanup(l.Close)
 	return l

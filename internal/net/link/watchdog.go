@@ -13,7 +13,7 @@ import (
 
 const (
 	ticksInTimeout = 10
-	// An idle link sends a heartbeat every second tick, so a third silent tick is suspect.
+	// An idle link sends a heartbeat every second tick, so a third silent tick is suspect. rest.go has the exception.
 	heartbeatTicks = 2
 	suspectTicks   = 3
 )
@@ -31,8 +31,12 @@ type watchdog struct {
 	expecting atomic.Bool
 	lanes     [2]inflow
 
-	mu                      sync.Mutex
-	timer                   *time.Timer
+	rest
+	// position is its place among the pool's tickers, whose mutex guards it.
+	position int
+
+	mu sync.Mutex
+	// timeout is 0 until the ticks begin.
 	timeout                 time.Duration
 	lastTick                time.Time
 	silentTicks, quietTicks int
@@ -46,7 +50,7 @@ func (w *watchdog) begin(timeout time.Duration) {
 	if !w.stopped {
 		w.timeout = min(max(timeout, MinTimeout), MaxTimeout)
 		w.lastTick = time.Now()
-		w.timer = time.AfterFunc(w.timeout/ticksInTimeout, w.tick)
+		w.link.pool.tickers.add(w, w.timeout/ticksInTimeout)
 	}
 }
 
@@ -55,8 +59,8 @@ func (w *watchdog) stop() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stopped = true
-	if w.timer != nil {
-		w.timer.Stop()
+	if w.timeout != 0 {
+		w.link.pool.tickers.remove(w, w.timeout/ticksInTimeout)
 	}
 	return time.Since(w.lastTick) + time.Duration(w.silentTicks)*w.timeout/ticksInTimeout
 }
@@ -77,53 +81,69 @@ func (w *watchdog) sent() {
 	}
 }
 
-func (w *watchdog) tick() {
-	heartbeat, suspect, err := w.count()
-	if err == nil && suspect && w.link.conn.Gone() {
-		err = ErrGone
-	}
+// tick does not block, since other links' ticks come after it.
+func (w *watchdog) tick(now time.Time) {
+	l := w.link
+	heartbeat, suspect, err := w.count(now)
 	if err != nil {
-		w.link.Fail(err)
+		go l.Fail(err)
 		return
 	}
-	for lane := range w.link.writers {
-		w.link.writers[lane].progressDue.Store(true)
+	if suspect {
+		go func() {
+			if l.conn.Gone() {
+				l.Fail(ErrGone)
+			}
+		}()
 	}
-	if heartbeat {
-		w.link.writers[transport.Control].queue(&wire.Heartbeat{}, 0)
+	for lane := range l.writers {
+		l.writers[lane].tick()
+	}
+	w.beat(heartbeat)
+}
+
+// beat sends a heartbeat, unless that is nil.
+func (w *watchdog) beat(heartbeat wire.Frame) {
+	if control := &w.link.writers[transport.Control]; heartbeat != nil {
+		control.queue(heartbeat, worthAWriteBytes)
+		control.flush()
 	}
 }
 
-// count advances the watchdog by one tick. It says whether a heartbeat is due,
-// whether the far end has been silent long enough to ask its host if it is gone, and why the link must end, if it must.
-func (w *watchdog) count() (heartbeat, suspect bool, err error) {
+// count advances the watchdog by one tick. It returns the heartbeat that is due, if any, whether the far end has been silent
+// long enough to ask its host if it is gone, and why the link must end, if it must.
+func (w *watchdog) count(now time.Time) (heartbeat wire.Frame, suspect bool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.stopped {
-		return false, false, nil
+		return nil, false, nil
 	}
-	if stall := time.Since(w.lastTick); stall > w.timeout {
-		return false, false, fmt.Errorf("this process stood still for %v", stall.Round(time.Millisecond))
+	if stall := now.Sub(w.lastTick); stall > w.timeout {
+		return nil, false, fmt.Errorf("this process stood still for %v", stall.Round(time.Millisecond))
 	}
-	w.lastTick = time.Now()
+	w.lastTick = now
 	w.silentTicks++
-	if w.read.Swap(false) {
+	if acknowledged := w.acknowledged(); w.read.Swap(false) || acknowledged {
 		w.silentTicks = 0
 	}
 	if w.silentTicks >= ticksInTimeout {
-		return false, false, fmt.Errorf("nothing was heard for %v", w.timeout)
+		return nil, false, fmt.Errorf("nothing was heard for %v", w.timeout)
 	}
-	if w.stalled() {
-		return false, false, fmt.Errorf("data that was sent has not arrived for %v, though small packets do: the path's MTU may have fallen", w.timeout)
+	if w.stalled() || w.failsToWake() {
+		return nil, false, fmt.Errorf("data that was sent has not arrived for %v, though small packets do: the path's MTU may have fallen", w.timeout)
 	}
 	// A write during the tick counts as one at its start, which a heartbeat is.
 	w.quietTicks++
 	if w.wrote.Swap(false) {
 		w.quietTicks = 1
 	}
-	w.timer.Reset(w.timeout / ticksInTimeout)
-	suspect = w.silentTicks >= suspectTicks || w.silentTicks > 0 && w.expecting.Load()
-	return w.quietTicks >= heartbeatTicks, suspect, nil
+	if w.hasAcknowledged() {
+		w.quietTicks = 0
+	}
+	// A parent that rests is asked less often, but a kill is noticed as soon.
+	suspect = w.silentTicks >= suspectTicks && (!w.resting() || w.silentTicks == suspectTicks || w.silentTicks >= 2*suspectTicks)
+	suspect = w.isChild && (suspect || w.silentTicks > 0 && w.expecting.Load())
+	return w.dueHeartbeat(), suspect, nil
 }
 
 // stalled counts a tick for each lane, unless this side is pushing back: a handler that blocks may hold up both lanes.
@@ -132,12 +152,13 @@ func (w *watchdog) stalled() bool {
 	if control.handling.Load() || data.handling.Load() {
 		return false
 	}
-	return control.tick() || data.tick()
+	// The Progress that reveals missing bytes may come only with a heartbeat, and the link must still end within its timeout.
+	missingLimit := ticksInTimeout - heartbeatTicks - 1
+	if w.resting() {
+		missingLimit = ticksInTimeout - parentRestTicks - 1
+	}
+	return control.tick(missingLimit) || data.tick(missingLimit)
 }
-
-// missingTicksLimit is for how many ticks bytes must be known to be missing before a lane counts as stalled.
-// The Progress that reveals them can take three ticks to come, so the link still ends within its timeout.
-const missingTicksLimit = ticksInTimeout - 3
 
 // inflow finds out that one incoming lane has stalled while the other is still heard. That happens when a path starts to
 // lose large packets and passes small ones, as after its MTU was lowered: QUIC then resends the large ones for ever.
@@ -154,8 +175,8 @@ type inflow struct {
 	stillTicks, missingTicks int
 }
 
-// tick reports whether nothing has come for a whole timeout, although more was sent.
-func (in *inflow) tick() (stalled bool) {
+// tick reports whether nothing has come for a whole timeout, although more has been known to be on its way for missingLimit ticks.
+func (in *inflow) tick(missingLimit int) (stalled bool) {
 	received := in.received.Load()
 	if received != in.lastReceived {
 		in.lastReceived, in.stillTicks, in.missingTicks = received, 0, 0
@@ -165,5 +186,5 @@ func (in *inflow) tick() (stalled bool) {
 	if in.sent.Load() > received {
 		in.missingTicks++
 	}
-	return in.stillTicks >= ticksInTimeout && in.missingTicks >= missingTicksLimit
+	return in.stillTicks >= ticksInTimeout && in.missingTicks >= missingLimit
 }

@@ -20,8 +20,8 @@ func overAPipe(t *testing.T, test func(l *Link, arrived func() []wire.Frame)) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := transport.Pipe()
 		frames := make(chan wire.Frame, 100)
-		sender := start(near, false, Memory{}, nil)
-		receiver := start(far, false, Memory{}, func(_ *Link, f wire.Frame) error { frames <- f; return nil })
+		sender := started(near, false, Memory{}, nil)
+		receiver := started(far, false, Memory{}, func(_ *Link, f wire.Frame) error { frames <- f; return nil })
 		receiver.greeted.Store(true)
 		defer receiver.Close()
 		defer sender.Close()

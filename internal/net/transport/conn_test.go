@@ -217,3 +217,38 @@ func TestPeerIsKnownOnlyOverTheNetwork(t *testing.T) {
 		}
 	})
 }
+
+func TestTryWriteTakesAllOrNothingAndOnlySoMuchForAPeerThatDoesNotRead(t *testing.T) {
+	overEach(t, []string{KindQUIC, KindTLS, KindUnix}, func(t *testing.T, client, server Conn) {
+		noise, taken := rand.NewChaCha8([32]byte{}), []byte(nil)
+		for size := QuickBytes / 2; ; size = 1 + rand.New(noise).IntN(QuickBytes) {
+			p := make([]byte, size)
+			_, _ = noise.Read(p)
+			if !client.(QuickWriter).TryWrite(Control, p) {
+				break
+			}
+			taken = append(taken, p...)
+			clear(p)
+			if len(taken) > len(beyondEveryBuffer) || client.Kind() == KindQUIC && len(taken) > QuickBytes {
+				t.Fatalf("it has taken %d bytes", len(taken))
+			}
+		}
+		if len(taken) == 0 {
+			t.Fatal("it took nothing")
+		}
+		written, rest := start(func() error { return client.Write(Control, []byte("end")) }), append(taken, "end"...)
+		err := await(t, receive(server, func(_ Lane, p []byte) error {
+			var ok bool
+			if rest, ok = bytes.CutPrefix(rest, p); !ok {
+				return errors.New("received other bytes than were taken")
+			} else if len(rest) == 0 {
+				return errEnough
+			}
+			return nil
+		}))
+		if !errors.Is(err, errEnough) {
+			t.Fatal(err)
+		}
+		check(t, await(t, written))
+	})
+}

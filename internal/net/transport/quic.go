@@ -66,6 +66,8 @@ type quicConn struct {
 	peerInfo
 	conn  *quic.Conn
 	lanes [laneCount]*quic.SendStream
+	// tried counts, for each lane, the bytes that TryWrite has taken since the last Write.
+	tried [laneCount]int
 }
 
 // newQUICConn takes over conn, and closes it on failure.
@@ -85,7 +87,19 @@ func newQUICConn(conn *quic.Conn) (*quicConn, error) {
 
 func (c *quicConn) Write(lane Lane, p []byte) error {
 	_, err := c.lanes[lane].Write(p)
+	c.tried[lane] = 0
 	return plainQUICError(err)
+}
+
+// TryWrite refuses now and then. quic-go would keep as much as the far end's window allows, and only the return of a Write shows that it has been sent.
+func (c *quicConn) TryWrite(lane Lane, p []byte) bool {
+	c.tried[lane] += len(p)
+	return c.tried[lane] <= QuickBytes && c.lanes[lane].TryWriteAll(p) == nil
+}
+
+func (c *quicConn) Path() Path {
+	stats := c.conn.ConnectionStats()
+	return Path{PacketsReceived: stats.PacketsReceived, PacketsLost: stats.PacketsLost, RoundTrip: stats.SmoothedRTT, ShortestRoundTrip: stats.MinRTT}
 }
 
 func (c *quicConn) Receive(handle func(Lane, []byte) error) error {

@@ -18,6 +18,12 @@ type byteStream interface {
 	writeChunk(header, payload []byte) error
 }
 
+// socketStream is a byteStream over a socket.
+type socketStream interface {
+	// layers returns what the stream's bytes are written to, and the socket that they then reach.
+	layers() (io.Writer, *gatheringSocket)
+}
+
 // streamConn runs both lanes over one byteStream, on its callers' goroutines.
 type streamConn struct {
 	peerInfo
@@ -46,6 +52,37 @@ func (c *streamConn) Write(lane Lane, p []byte) error {
 		p = p[n:]
 	}
 	return nil
+}
+
+func (c *streamConn) TryWrite(lane Lane, p []byte) bool {
+	stream, ok := c.stream.(socketStream)
+	if !ok {
+		return false
+	}
+	select {
+	case c.writeLock <- struct{}{}:
+	default:
+		return false
+	}
+	scratch := borrowBuffer()
+	defer scratch.release()
+	chunk, records := scratch[:0:maxRecordBytes], scratch[maxRecordBytes:]
+	top, socket := stream.layers()
+	if !socket.tryGather(records) {
+		<-c.writeLock
+		return false
+	}
+	c.header.set(lane, len(p))
+	_, err := top.Write(append(append(chunk, c.header[:]...), p...))
+	if finish := socket.tryFlush(); finish != nil {
+		go func() {
+			finish()
+			<-c.writeLock
+		}()
+	} else {
+		<-c.writeLock
+	}
+	return err == nil
 }
 
 func (c *streamConn) Receive(handle func(Lane, []byte) error) error {

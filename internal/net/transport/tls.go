@@ -4,9 +4,9 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
-	"sync"
 
 	"github.com/ramify-mq/ramify/internal/net/auth"
 )
@@ -55,7 +55,8 @@ func handshakeTLS(ctx context.Context, socket net.Conn, side func(net.Conn, *tls
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	LimitUnsent(socket)
-	stream := &tlsStream{socket: gatheringSocket{Conn: NewDivertible(socket)}}
+	stream := &tlsStream{}
+	stream.socket.open(NewDivertible(socket), socket)
 	stream.secured = side(&stream.socket, conf)
 	if err := stream.secured.HandshakeContext(ctx); err != nil {
 		answerPlainHTTP(err)
@@ -82,6 +83,8 @@ func (s *tlsStream) Read(p []byte) (int, error) { return s.secured.Read(p) }
 // Close skips TLS's closing alert, which would wait for a peer that is not reading. Frames above show any truncation.
 func (s *tlsStream) Close() error { return s.socket.Close() }
 
+func (s *tlsStream) layers() (io.Writer, *gatheringSocket) { return s.secured, &s.socket }
+
 func (s *tlsStream) writeChunk(header, payload []byte) error {
 	scratch := borrowBuffer()
 	defer scratch.release()
@@ -98,40 +101,6 @@ func (s *tlsStream) writeChunk(header, payload []byte) error {
 	if flushErr := s.socket.flush(); err == nil {
 		err = flushErr
 	}
-	return err
-}
-
-// gatheringSocket turns the records of one chunk, which crypto/tls writes one by one, into one system call.
-type gatheringSocket struct {
-	net.Conn
-	mu       sync.Mutex // crypto/tls also writes while it reads: alerts and key updates
-	gathered []byte     // not nil between gather and flush
-}
-
-// NetConn is the connection beneath, as for a [tls.Conn].
-func (s *gatheringSocket) NetConn() net.Conn { return s.Conn }
-
-func (s *gatheringSocket) gather(into *buffer) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.gathered = into[:0]
-}
-
-func (s *gatheringSocket) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.gathered == nil {
-		return s.Conn.Write(p)
-	}
-	s.gathered = append(s.gathered, p...)
-	return len(p), nil
-}
-
-func (s *gatheringSocket) flush() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, err := s.Conn.Write(s.gathered)
-	s.gathered = nil
 	return err
 }
 

@@ -50,6 +50,27 @@ type Conn interface {
 	Close() error
 }
 
+// QuickWriter is a Conn that can take a few bytes without blocking, so that its owner needs no goroutine to write them.
+type QuickWriter interface {
+	// TryWrite is Write for at most QuickBytes. It takes all of p, or reports false and takes nothing. A failure shows in Receive.
+	TryWrite(lane Lane, p []byte) bool
+}
+
+// QuickBytes is the most that TryWrite takes, and about the most that a connection keeps on account of it.
+const QuickBytes = 16<<10 - chunkHeaderBytes
+
+// Measurer is a Conn that knows its own packets, as one over QUIC does. The far process acknowledges them, and not its kernel.
+type Measurer interface {
+	Path() Path
+}
+
+// Path is what a connection has learnt of the network so far.
+type Path struct {
+	PacketsReceived, PacketsLost uint64
+	// RoundTrip is a recent mean. What it has above ShortestRoundTrip is spent in queues.
+	RoundTrip, ShortestRoundTrip time.Duration
+}
+
 // Listener accepts connections.
 type Listener interface {
 	// Accept returns the next connection whose handshake is done, or net.ErrClosed after Close. Any error is final.

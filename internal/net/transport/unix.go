@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -89,11 +90,13 @@ func dialUnix(ctx context.Context, path string) (Conn, error) {
 
 // newUnixConn names both ends by the listener's address, because a client's socket has none.
 func newUnixConn(socket net.Conn, addr string) Conn {
-	return newStreamConn(&unixStream{Conn: socket}, peerInfo{kind: KindUnix, addr: addr})
+	stream := &unixStream{}
+	stream.open(socket, socket)
+	return newStreamConn(stream, peerInfo{kind: KindUnix, addr: addr})
 }
 
 type unixStream struct {
-	net.Conn
+	gatheringSocket
 	// These are fields so that a write allocates nothing.
 	parts  [2][]byte
 	unsent net.Buffers
@@ -106,3 +109,5 @@ func (s *unixStream) writeChunk(header, payload []byte) error {
 	clear(s.parts[:])
 	return err
 }
+
+func (s *unixStream) layers() (io.Writer, *gatheringSocket) { return s, &s.gatheringSocket }
