@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
@@ -83,6 +80,7 @@ func (d *daemonFlags) run(ctx context.Context, role string, start func(context.C
 	}
 	// A node that repeats its last start has only now read the --memory of that.
 	limitCollector(running.Memory(), config.MemoryUnlessSet)
+	go paceCollector(ctx)
 	config.Logger.Info("serving", zap.String("name", running.Name()), zap.String("addr", running.Addr()), zap.String("http", running.HTTP()),
 		zap.String("websocket", server.WebSocketURL(running.HTTP(), running.Addr())), zap.String("redis", running.Redis()))
 	fmt.Printf("ready %s %s on %s\n", role, running.Name(), running.Addr())
@@ -171,31 +169,4 @@ func newLogger(out zapcore.WriteSyncer, terminal bool, level logLevel) *zap.Logg
 		encoder = zapcore.NewConsoleEncoder(format)
 	}
 	return zap.New(zapcore.NewSamplerWithOptions(zapcore.NewCore(encoder, zapcore.Lock(out), zapcore.Level(level)), time.Second, 100, 100))
-}
-
-// containerMemory is the default of --memory where the process's cgroup has a limit, and otherwise 0.
-// It leaves a quarter for the kernel's socket buffers and page cache, which count against that limit too.
-func containerMemory(logger *zap.Logger) int64 {
-	limit, err := memlimit.FromCgroup()
-	switch {
-	case errors.Is(err, memlimit.ErrNoLimit), errors.Is(err, memlimit.ErrNoCgroup), errors.Is(err, memlimit.ErrCgroupsNotSupported):
-		return 0
-	case err != nil:
-		logger.Info("no memory limit could be read from a cgroup: in a container, give --memory", zap.Error(err))
-		return 0
-	}
-	return max(int64(min(limit, math.MaxInt64))/4*3, server.MinMemory)
-}
-
-// limitCollector sets the memory limit of Go's collector from --memory or, without that and GOMEMLIMIT, from the container's.
-// The limit is the whole process's, so it is set here and not by package server, which may run inside another program.
-func limitCollector(given, ofContainer int64) {
-	memory := given
-	if memory == 0 && os.Getenv("GOMEMLIMIT") == "" {
-		memory = ofContainer
-	}
-	if memory > 0 {
-		// The rest is for what the collector does not see, such as the program itself.
-		debug.SetMemoryLimit(memory / 100 * 85)
-	}
 }
