@@ -54,6 +54,7 @@ var rows = []row{
 	{trial: "wide through --redis", figure: deliveryRate, others: on("wide", peer.Redis)},
 	{trial: "work", figure: messageRate, others: workPeers},
 	{trial: "work --transport tls", figure: messageRate, others: workPeers},
+	{trial: workWithBodies, figure: messageRate, others: on(workWithBodies, peer.JetStreamSyncing)},
 	{trial: "work --size 128", figure: messageRate, others: smallPeers},
 	{trial: "apps", figure: deliveryRate, others: appsPeers},
 	{trial: "apps --transport unix", figure: deliveryRate, others: appsPeers},

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ramify-mq/ramify/bench/edge"
+	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 )
 
 const (
@@ -31,8 +32,9 @@ type settings struct {
 	without, only []string
 	connections   int
 	profile       bool
-	dir           string
+	dir, bodies   string
 	render, write bool
+	pgo           bool
 }
 
 func main() {
@@ -57,10 +59,12 @@ func command(ctx context.Context, args []string) error {
 	flags.StringSliceVar(&s.without, "without", nil, "leave out these `PEERS`: "+strings.Join(peerKeys(), ", "))
 	flags.StringSliceVar(&s.only, "only", nil, "measure only these `ROWS` of the groups, such as ws,nats of links")
 	flags.IntVar(&s.connections, "connections", 0, "give links and users `N` connections, in place of their own numbers")
+	flags.StringVar(&s.bodies, "bodies", "", "also measure work with the lines of `FILE` as its bodies; give an absolute path")
 	flags.BoolVar(&s.profile, "profile", false, "in links, save profiles of the proxy's CPU and heap with the results; that adds to its costs")
 	flags.StringVar(&s.dir, "out", "results", "the `DIR` for the raw results, the tables and the chart")
 	flags.BoolVar(&s.render, "render", false, "measure nothing, and use the saved results")
 	flags.BoolVar(&s.write, "write", false, "also rewrite the tables and the chart of docs/performance.md")
+	flags.BoolVar(&s.pgo, "pgo", false, "measure nothing, and renew the profile that guides the compiler, cmd/ramify/default.pgo")
 	flags.Usage = func() {
 		fmt.Printf(`Usage: go -C bench run . [FLAGS] [GROUP...]
 
@@ -76,7 +80,10 @@ Measures each group, saves it in place of its last results, and prints the table
 	}
 	groups, err := choose(flags.Args(), s.without)
 	if err == nil {
-		groups, err = narrow(groups, s.only)
+		groups, err = narrow(withBodies(groups, s.bodies), s.only)
+	}
+	if err == nil {
+		err = bench.Options{Workload: "work", Bodies: s.bodies}.Check()
 	}
 	switch {
 	case err != nil:
@@ -89,6 +96,10 @@ Measures each group, saves it in place of its last results, and prints the table
 		return fmt.Errorf("--connections %d is out of range: choose from %d to %d", s.connections, edge.MinUsers, maxConnections)
 	case s.render && flags.NArg() > 0:
 		return errors.New("--render shows all that is saved: name no group")
+	case s.pgo && (flags.NArg() > 0 || s.render || s.write):
+		return errors.New("--pgo has loads of its own: give it only --duration")
+	case s.pgo:
+		return renewGuide(ctx, s)
 	}
 
 	saved, err := loadResults(s.dir)

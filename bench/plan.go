@@ -158,6 +158,22 @@ func choose(names, without []string) (chosen []group, err error) {
 	return chosen, nil
 }
 
+const workWithBodies = "work --bodies FILE"
+
+// withBodies adds to the group work the trials that fill their bodies from a file, if there is one.
+func withBodies(groups []group, path string) []group {
+	i := slices.IndexFunc(groups, func(g group) bool { return g.name == "work" })
+	if i < 0 || path == "" {
+		return groups
+	}
+	more := []trial{{name: workWithBodies, measure: func(ctx context.Context, l *lab) (run, error) { return l.ramifyBench(ctx, "work", "--bodies", path) }}}
+	if slices.ContainsFunc(groups[i].trials, func(t trial) bool { return t.peer == peer.JetStreamSyncing }) {
+		more = append(more, beside(workWithBodies, bench.Options{Workload: "work", Bodies: path}, peer.JetStreamSyncing)...)
+	}
+	groups[i].trials = slices.Concat(groups[i].trials, more)
+	return groups
+}
+
 func trialsOf(groups []group) (trials []trial) {
 	for _, g := range groups {
 		trials = append(trials, g.trials...)

@@ -80,9 +80,11 @@ func (r *Running) MeasureLinks(ctx context.Context, l Links) (bench.Report, *Lin
 func (r *Running) startProfiles(ctx context.Context, l Links) func() error {
 	saved := make(chan error, 1)
 	time.AfterFunc(warmUp, func() {
-		saved <- r.saveProfile(ctx, fmt.Sprint("profile?seconds=", max(int(l.Busy.Seconds()), 1)), l.Profiles+".cpu.prof")
+		saved <- SaveProfile(ctx, r.proxyHTTP, r.cluster.AdminToken, fmt.Sprint("profile?seconds=", max(int(l.Busy.Seconds()), 1)), l.Profiles+".cpu.prof")
 	})
-	return func() error { return errors.Join(<-saved, r.saveProfile(ctx, "heap?gc=1", l.Profiles+".heap.prof")) }
+	return func() error {
+		return errors.Join(<-saved, SaveProfile(ctx, r.proxyHTTP, r.cluster.AdminToken, "heap?gc=1", l.Profiles+".heap.prof"))
+	}
 }
 
 // meter is a producer that reads the server's usage before each put. Its Flush also keeps the run open for the idle time.

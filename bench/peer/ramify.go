@@ -169,9 +169,9 @@ func (r *Running) get(ctx context.Context, path, token string) (io.ReadCloser, e
 	return call(ctx, http.MethodGet, "http://"+r.proxyHTTP+path, "Bearer "+token, nil)
 }
 
-// saveProfile writes one of the proxy's profiles, named as under /debug/pprof/, to a file.
-func (r *Running) saveProfile(ctx context.Context, profile, path string) error {
-	body, err := r.get(ctx, "/debug/pprof/"+profile, r.cluster.AdminToken)
+// SaveProfile writes a profile of the Ramify server with that HTTP address to a file. The profile is named as under /debug/pprof/.
+func SaveProfile(ctx context.Context, addr, adminToken, profile, path string) error {
+	body, err := call(ctx, http.MethodGet, "http://"+addr+"/debug/pprof/"+profile, "Bearer "+adminToken, nil)
 	if err != nil {
 		return err
 	}

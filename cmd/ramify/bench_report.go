@@ -90,7 +90,7 @@ func describeBenchSetting(r bench.Report) string {
 	}
 	return r.Workload + ": " + joinNotes(
 		string(r.Mode),
-		textIf(r.Size > 0, sizeText(r.Size)+" bodies"),
+		textIf(r.Size > 0, sizeText(r.Size)+" bodies"+textIf(r.BodiesFromFile, " from a file")),
 		consumers+" on "+counted(r.Connections, "connection"),
 		textIf(r.Proxies == 1, "behind 1 proxy"),
 		textIf(r.Proxies > 1, fmt.Sprintf("behind %d proxies", r.Proxies)),

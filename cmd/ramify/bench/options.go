@@ -44,6 +44,8 @@ type Options struct {
 	Rate int
 	// Size is in bytes, and Window in messages.
 	Size, Window int
+	// Bodies is the path of a file whose lines fill the bodies, in place of random bytes.
+	Bodies string
 	// Subscribers also counts the workers of a priority queue. Apps is for a fan-out queue, and Queues for "queues".
 	Subscribers, Apps, Queues int
 	Connections               int
@@ -84,6 +86,8 @@ type job struct {
 	workload Workload
 	// consumers counts subscribers, workers or apps.
 	consumers int
+	// text is what Bodies has.
+	text []byte
 }
 
 // Check returns what is wrong with the options, before anything is started.
@@ -107,7 +111,7 @@ func (o Options) Shape() (Shape, error) {
 }
 
 func (j job) shape() Shape {
-	return Shape{load.Plan{Sharing: j.workload.sharing, Duration: j.Duration, Size: j.Size, Rate: j.Rate, Window: j.Window}, j.consumers, j.Connections, j.Entries}
+	return Shape{load.Plan{Sharing: j.workload.sharing, Duration: j.Duration, Size: j.Size, Text: j.text, Rate: j.Rate, Window: j.Window}, j.consumers, j.Connections, j.Entries}
 }
 
 func newJob(o Options) (job, error) {
@@ -121,7 +125,12 @@ func newJob(o Options) (job, error) {
 		return job{}, err
 	}
 
-	j := job{Options: o, workload: w, consumers: cmp.Or(o.Subscribers, o.Apps, w.consumers)}
+	text, err := readBodies(o.Bodies)
+	if err != nil {
+		return job{}, err
+	}
+
+	j := job{Options: o, workload: w, text: text, consumers: cmp.Or(o.Subscribers, o.Apps, w.consumers)}
 	j.Duration = cmp.Or(o.Duration, defaultDuration)
 	j.Rate = cmp.Or(o.Rate, w.rate)
 	j.Size = cmp.Or(o.Size, w.size)
@@ -198,6 +207,8 @@ func (o Options) checkFit(w Workload) error {
 		flag = "rate"
 	case o.Size != 0 && w.size == 0:
 		flag = "size"
+	case o.Bodies != "" && w.measure != nil:
+		flag = "bodies"
 	case o.Window != 0 && w.unpaced:
 		flag = "window"
 	case o.Duration != 0 && w.entries != 0:

@@ -21,6 +21,8 @@ type Report struct {
 	Queues      int    `json:"queues,omitempty"`
 	// Signal is what the primary was sent in a failover.
 	Signal string `json:"signal,omitempty"`
+	// BodiesFromFile says that the bodies were lines of a file, and not random.
+	BodiesFromFile bool `json:"bodies_from_file,omitempty"`
 	// Mode is set only if it was chosen.
 	Mode client.Mode `json:"mode,omitempty"`
 
@@ -68,7 +70,7 @@ type Report struct {
 
 // NewReport describes a run that is yet to be measured.
 func NewReport(s Shape) Report {
-	report := Report{Size: s.Size, Rate: s.Rate, Consumers: s.Consumers, Connections: s.Connections}
+	report := Report{Size: s.Size, BodiesFromFile: len(s.Text) > 0, Rate: s.Rate, Consumers: s.Consumers, Connections: s.Connections}
 	if s.Rate == 0 {
 		report.Window = s.Window
 	}

@@ -41,6 +41,8 @@ type Place struct {
 	Listen string
 	// Wrapper is a command that replaces itself with the one that follows it: "ip", "netns", "exec", "a", for example.
 	Wrapper []string
+	// Flags are for this process alone.
+	Flags []string
 }
 
 // ProxyConfig describes a proxy.

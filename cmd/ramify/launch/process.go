@@ -58,7 +58,7 @@ func (p *Process) start(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	command := slices.Concat(p.place.Wrapper, []string{p.binary}, args)
+	command := slices.Concat(p.place.Wrapper, []string{p.binary}, args, p.place.Flags)
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdout = childStdout
 	// The user's variables are for their own servers, whose cluster this one must not join.

@@ -38,7 +38,7 @@ func TestTheCheckerNamesEachFault(t *testing.T) {
 		for _, untilSample := range []int{0, 100} {
 			t.Run(test.name, func(t *testing.T) {
 				a := newReceivers(Plan{Sharing: test.sharing, Size: MinSize, Rate: 1}, len(test.received))
-				bodies := newBodyMaker(MinSize)
+				bodies := newBodyMaker(MinSize, nil)
 				for i, received := range test.received {
 					a.tallies[i].untilSample = untilSample
 					for _, seq := range received {
@@ -61,7 +61,7 @@ func TestGapsAndBodiesOfAnotherLengthAreFaults(t *testing.T) {
 	a := newReceivers(Plan{Size: 32}, 1)
 	a.tallies[0].untilSample = 100
 	a.tallies[0].Delivered(nil)
-	a.tallies[0].Delivered(newBodyMaker(32).next(0, false, 0)[:31])
+	a.tallies[0].Delivered(newBodyMaker(32, nil).next(0, false, 0)[:31])
 	a.tallies[0].Gap()
 	if got, want := a.result(1).Faults, (Faults{Missing: 1, Strays: 2, Gaps: 1}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
@@ -82,7 +82,7 @@ func TestAStreamCountsMoreHolesThanItRemembers(t *testing.T) {
 
 func TestADeliveryAllocatesNothing(t *testing.T) {
 	for _, sharing := range []Sharing{Everyone, Anyone, Addressed} {
-		tally, bodies, seq := newReceivers(Plan{Sharing: sharing, Size: MinSize}, 1).tallies[0], newBodyMaker(MinSize), uint64(0)
+		tally, bodies, seq := newReceivers(Plan{Sharing: sharing, Size: MinSize}, 1).tallies[0], newBodyMaker(MinSize, nil), uint64(0)
 		if allocations := testing.AllocsPerRun(10_000, func() {
 			tally.Delivered(bodies.next(seq, false, 0))
 			seq++
@@ -94,7 +94,7 @@ func TestADeliveryAllocatesNothing(t *testing.T) {
 
 func TestSamplingFavoursNoPlaceInABatch(t *testing.T) {
 	const batch, messages = minSampleSpacing, 20_000 * minSampleSpacing
-	a, bodies := newReceivers(Plan{Size: MinSize}, 1), newBodyMaker(MinSize)
+	a, bodies := newReceivers(Plan{Size: MinSize}, 1), newBodyMaker(MinSize, nil)
 	for seq := range uint64(messages) {
 		var due time.Duration
 		if seq%batch == 0 {

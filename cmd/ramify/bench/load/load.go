@@ -4,8 +4,6 @@ package load
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
@@ -52,6 +50,8 @@ type Plan struct {
 	Duration time.Duration
 	// Size is the length of each body, at least MinSize.
 	Size int
+	// Text, unless it is empty, fills the bodies in place of random bytes. Each body goes on where the last one ended.
+	Text []byte
 	// Rate is the number of messages that fall due each second; 0 saturates.
 	Rate int
 	// Window is the most messages that a saturating run leaves not yet received by all. It is at least 1.
@@ -117,45 +117,4 @@ func (f Faults) Err() error {
 		return nil
 	}
 	return errors.New("the run had faulty deliveries: " + strings.Join(found, ", "))
-}
-
-// A body is laid out in little-endian words:
-//
-//	0   the sequence number, from 0, with markBit set in some
-//	8   when the message was due, in nanoseconds since the start of the run
-//	16  random bytes
-const (
-	dueAt = 8
-	// markBit asks those who receive the message to tell the producer how far they have come.
-	markBit = 1 << 63
-	// noiseShifts is the number of different fillings. It is prime, so that any stride visits them all.
-	noiseShifts = 1048573
-)
-
-// bodyMaker makes bodies in one buffer.
-type bodyMaker struct {
-	body, noise []byte
-	shift       int
-}
-
-func newBodyMaker(size int) *bodyMaker {
-	m := &bodyMaker{body: make([]byte, size), noise: make([]byte, size+noiseShifts)}
-	rand.Read(m.noise)
-	return m
-}
-
-func (m *bodyMaker) next(seq uint64, marked bool, due time.Duration) []byte {
-	m.shift = (m.shift + len(m.body)) % noiseShifts
-	copy(m.body, m.noise[m.shift:])
-	if marked {
-		seq |= markBit
-	}
-	binary.LittleEndian.PutUint64(m.body, seq)
-	binary.LittleEndian.PutUint64(m.body[dueAt:], uint64(due))
-	return m.body
-}
-
-func readBody(body []byte) (seq uint64, marked bool, due time.Duration) {
-	word := binary.LittleEndian.Uint64(body)
-	return word &^ markBit, word&markBit != 0, time.Duration(binary.LittleEndian.Uint64(body[dueAt:]))
 }

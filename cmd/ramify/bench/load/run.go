@@ -34,7 +34,7 @@ func Run(ctx context.Context, plan Plan, producer Producer, consumers []Consumer
 		})
 	}
 	starting.Wait()
-	bodies := newBodyMaker(plan.Size)
+	bodies := newBodyMaker(plan.Size, plan.Text)
 
 	began := time.Now()
 	running.Go(func() { stop(watch(ctx, plan, r)) })

@@ -11,14 +11,14 @@ import (
 // Visit opens the queue of that number, puts the body in it, takes and acks one message, and returns that one's body.
 type Visit func(ctx context.Context, queue int, body []byte) ([]byte, error)
 
-// Sweep visits so many queues, a window of them at a time. Of the plan it uses only Size, Window and Progress.
+// Sweep visits so many queues, a window of them at a time. Of the plan it uses only Size, Text, Window and Progress.
 // Latencies are those of whole visits.
 func Sweep(ctx context.Context, plan Plan, queues int, visit Visit) (Result, error) {
 	var (
 		latencies histogram
 		// mu guards bodies and result.
 		mu     sync.Mutex
-		bodies = newBodyMaker(plan.Size)
+		bodies = newBodyMaker(plan.Size, plan.Text)
 		result = Result{Messages: uint64(queues)}
 	)
 	began := time.Now()
