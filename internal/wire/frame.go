@@ -57,6 +57,7 @@ const (
 	kindRest
 	kindWiden
 	kindStripe
+	kindAwake
 )
 
 var blankFrames = [256]func() Frame{
@@ -100,6 +101,7 @@ var blankFrames = [256]func() Frame{
 	kindRest:   func() Frame { return new(Rest) },
 	kindWiden:  func() Frame { return new(Widen) },
 	kindStripe: func() Frame { return new(Stripe) },
+	kindAwake:  func() Frame { return new(Awake) },
 }
 
 // OnDataLane reports whether f is a payload, or must keep its place among payloads.

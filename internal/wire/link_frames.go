@@ -9,7 +9,7 @@ import (
 
 // Features of a link. It has those that both its Hello and its Welcome name.
 const (
-	// FeatureRest allows the frame Rest.
+	// FeatureRest allows the frames Rest and Awake.
 	FeatureRest = "rest"
 	// FeatureBlocks puts the data lane in blocks, some of which are compressed.
 	FeatureBlocks = "blocks"
@@ -63,6 +63,9 @@ type Heartbeat struct{}
 
 // Rest is the heartbeat of a link that has no consumer and nothing to say. From the child, it begins that state.
 type Rest struct{ Heartbeat }
+
+// Awake is the parent's answer to the frame with which the child has ended that state.
+type Awake struct{ Heartbeat }
 
 // Widen comes from an end whose data lane is starved by lost packets. The parent sends one with a ticket, either unasked or in answer,
 // and the child then dials more connections for the link.
@@ -157,7 +160,8 @@ func (*Heartbeat) kind() frameKind   { return kindHeartbeat }
 func (*Heartbeat) encode(e *Encoder) { e.Sized(heartbeatPadding[:]) }
 func (*Heartbeat) decode(*Decoder)   {}
 
-func (*Rest) kind() frameKind { return kindRest }
+func (*Rest) kind() frameKind  { return kindRest }
+func (*Awake) kind() frameKind { return kindAwake }
 
 func (*Widen) kind() frameKind     { return kindWiden }
 func (f *Widen) encode(e *Encoder) { EncodeRecord(e, f) }

@@ -46,6 +46,19 @@ func (s site) borrow(token *door.Token, options driver.ProducerOptions) *driver.
 
 var anyClient = client.Invitation{Role: "client"}
 
+// A batch may be compressed, and its size would then tell one token of another's bytes.
+func TestEachTokenRepliesThroughItsOwnProducer(t *testing.T) {
+	s := start(t)
+	ann, bob, replies := s.admit(anyClient), s.admit(anyClient), model.ReplyQueueOf("secret")
+	Must(bob.Forwarder(s.Ctx, replies, driver.ForwardOptions{Secret: "secret"}))(t)
+	s.Check(ann.Reply(s.Ctx, driver.NewReplyTo(replies+" 1"), "mark", driver.Message{}))
+	for token, want := range map[*door.Token]bool{ann: false, bob: true} {
+		if _, fresh, err := token.Borrow(s.Ctx, replies, driver.ProducerOptions{}); err != nil || fresh != want {
+			t.Errorf("fresh is %v and not %v: %v", fresh, want, err)
+		}
+	}
+}
+
 func TestWhatATokenMayNotDoMakesNoQueue(t *testing.T) {
 	s := start(t)
 	elsewhere := s.admit(client.Invitation{Role: "client", Put: []string{"fanout"}, Get: []string{"fanout"}})

@@ -59,5 +59,5 @@ func (t *Token) Reply(ctx context.Context, to *driver.ReplyTo, mark string, repl
 	if err != nil {
 		return err
 	}
-	return conn.Reply(ctx, to, mark, replies[0])
+	return conn.Reply(ctx, t.Owner(), to, mark, replies[0])
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
-	"github.com/ramify-mq/ramify/internal/net/link"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/process"
@@ -60,7 +59,8 @@ func TestOnlyAClientIsEvictedForAnUploadAndAtNoCostToItsConsumers(t *testing.T) 
 	}
 	conn, _ := transport.Pipe()
 	memory := ss.linkMemory(connFrom{Conn: conn})
-	ss.link = link.Greeter{Memory: memory}.Accept(conn)
+	ss.start(conn)
+	// No token has been shown, and on a connection that joins another link none ever is.
 	memory.Evict(errEvicted)
 	if err := ss.link.Wait(); !ss.dismissed.Load() {
 		t.Errorf("the client's link ended with %v, as if it had crashed", err)

@@ -88,8 +88,8 @@ func (ss *session) start(conn transport.Conn) {
 	if refusal == nil {
 		greeter.Name = ss.proc.Self.Name
 	}
-	greeter.Admit = func(l *link.Link, hello *wire.Hello) (link.Handler, error) {
-		ss.link = l
+	greeter.Made = func(l *link.Link) { ss.link = l }
+	greeter.Admit = func(_ *link.Link, hello *wire.Hello) (link.Handler, error) {
 		ss.knowsStreams = slices.Contains(hello.Features, wire.FeatureStreams)
 		if refusal != nil {
 			return nil, refusal

@@ -52,6 +52,7 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"Reach":         &wire.Reach{Lost: true, Hops: 2, UsualHops: 4, Detour: true, Ancestors: []wire.Ancestor{{Proxy: 1 << 63, Distance: 3}}},
 		"Call.detour":   &wire.Call{Detour: true},
 		"Rest":          &wire.Rest{},
+		"Awake":         &wire.Awake{},
 		"Widen":         &wire.Widen{Ticket: "t"},
 		"Stripe":        &wire.Stripe{Offset: 300, Data: []byte("data")},
 		"Hello.joins":   &wire.Hello{Joins: "t"},

@@ -200,9 +200,9 @@ func (pool *producerPool) closeUnusedSince(since time.Time) {
 }
 
 // put puts a request or a reply through the pool.
-func (c *Conn) put(ctx context.Context, queue string, m *Message) (Receipt, error) {
+func (c *Conn) put(ctx context.Context, owner any, queue string, m *Message) (Receipt, error) {
 	for {
-		p, fresh, err := c.Borrow(ctx, nil, queue, ProducerOptions{})
+		p, fresh, err := c.Borrow(ctx, owner, queue, ProducerOptions{})
 		if err != nil {
 			return Receipt{}, err
 		}

@@ -57,12 +57,12 @@ func (r *ReplyTo) Queue() string {
 	return queue
 }
 
-// Reply answers a request under a mark of the caller's choice, and waits until the reply is stored.
-func (c *Conn) Reply(ctx context.Context, to *ReplyTo, mark string, reply Message) error {
+// Reply answers a request under a mark of the caller's choice, and waits until the reply is stored. The owner is as for Borrow.
+func (c *Conn) Reply(ctx context.Context, owner any, to *ReplyTo, mark string, reply Message) error {
 	if !to.IsRequest() {
 		return errNotARequest
 	}
-	return to.send(ctx, c, mark, reply)
+	return to.send(ctx, c, owner, mark, reply)
 }
 
 // Replies puts a request, and gives each reply to yield until that returns false. For a broadcast it also returns
@@ -78,7 +78,7 @@ func (c *Conn) Replies(ctx context.Context, queue string, request Message, yield
 	}
 	defer replies.end()
 	request.ReplyTo = &ReplyTo{text: replies.address}
-	receipt, err := c.put(ctx, name, &request)
+	receipt, err := c.put(ctx, nil, name, &request)
 	switch {
 	case err != nil:
 		return err
@@ -107,7 +107,7 @@ func (h Handle) Reply(ctx context.Context, to *ReplyTo, reply Message) error {
 	app := cmp.Or(h.consumer.core.Options().App, model.DefaultApp)
 	a.mu.Unlock()
 	nth := to.replies.Add(1)
-	err := to.send(ctx, a.conn, fmt.Sprintf("%s/%s#%d", a.name, app, nth), reply)
+	err := to.send(ctx, a.conn, nil, fmt.Sprintf("%s/%s#%d", a.name, app, nth), reply)
 	if err != nil {
 		// The caller's next try is this reply again.
 		to.replies.CompareAndSwap(nth, nth-1)
@@ -120,17 +120,17 @@ func (r *ReplyTo) ReplyToBroadcast(ctx context.Context, reply Message) error {
 	if !r.IsRequest() {
 		return errNotARequest
 	}
-	return r.send(ctx, r.conn, rand.Text(), reply)
+	return r.send(ctx, r.conn, nil, rand.Text(), reply)
 }
 
 // send puts a reply. A requester that has gone is no error.
-func (r *ReplyTo) send(ctx context.Context, c *Conn, mark string, reply Message) error {
+func (r *ReplyTo) send(ctx context.Context, c *Conn, owner any, mark string, reply Message) error {
 	queue, number, _ := strings.Cut(r.text, " ")
 	reply.ReplyTo = &ReplyTo{text: number + " " + mark}
 	// Requests share the queue, so a reply's own ID could only hide the reply to another, and its urgency reorder it.
 	reply.ID = ""
 	reply.Urgent = false
-	_, err := c.put(ctx, queue, &reply)
+	_, err := c.put(ctx, owner, queue, &reply)
 	if errors.Is(err, leaf.ErrNotFound) || errors.Is(err, errQueueRemoved) {
 		return nil
 	}

@@ -40,13 +40,13 @@ func appendBlockHeader(to []byte, kind, size int) []byte {
 // blockBuffers is borrowed while a block is compressed or undone.
 type blockBuffers struct {
 	plain, compressed []byte
-	// pieces is what has yet to be written of some frames.
-	pieces [][]byte
 }
 
 var spareBlockBuffers = sync.Pool{New: func() any {
 	return &blockBuffers{plain: make([]byte, maxCompressedBytes), compressed: make([]byte, s2.MaxEncodedLen(maxCompressedBytes))}
 }}
+
+var sparePieces = sync.Pool{New: func() any { return new([][]byte) }}
 
 // blockWriter compresses the batches in a lane's frames for as long as that pays.
 type blockWriter struct {
@@ -57,11 +57,11 @@ type blockWriter struct {
 // drain writes frames as blocks, and empties them. It corrects the backlog for each block before it writes that. An error stays in the buffer.
 func (bw *blockWriter) drain(frames *wire.Encoder, to *bufio.Writer, backlog *atomic.Int64) {
 	defer frames.Reset()
-	buffers := spareBlockBuffers.Get().(*blockBuffers)
-	defer spareBlockBuffers.Put(buffers)
-	buffers.pieces = slices.AppendSeq(buffers.pieces[:0], frames.Pieces)
-	defer clear(buffers.pieces)
-	out := blockOutput{to: to, backlog: backlog, pieces: buffers.pieces}
+	pieces := sparePieces.Get().(*[][]byte)
+	defer sparePieces.Put(pieces)
+	*pieces = slices.AppendSeq((*pieces)[:0], frames.Pieces)
+	defer clear(*pieces)
+	out := blockOutput{to: to, backlog: backlog, pieces: *pieces}
 	for _, stretch := range frames.Compressible() {
 		for from := stretch.From; stretch.To-from >= wire.MinCompressed; from += maxCompressedBytes {
 			size := min(stretch.To-from, maxCompressedBytes)
@@ -70,12 +70,14 @@ func (bw *blockWriter) drain(frames *wire.Encoder, to *bufio.Writer, backlog *at
 				continue
 			}
 			out.passUpTo(from)
+			buffers := spareBlockBuffers.Get().(*blockBuffers)
 			plain := out.gather(buffers.plain[:0], size)
 			if compressed := bw.compress(plain, buffers.compressed); compressed != nil {
 				out.write(compressedBlock, compressed, size)
 			} else {
 				out.write(plainBlock, plain, size)
 			}
+			spareBlockBuffers.Put(buffers)
 		}
 	}
 	out.passUpTo(frames.Len())
@@ -152,9 +154,8 @@ type blockReader struct {
 	headerRead int
 	// owed is how much of the present block has yet to come.
 	owed int
-	// buffers is nil unless a compressed block has begun, of which it has arrived bytes.
-	buffers *blockBuffers
-	arrived int
+	// arrived is nil unless a compressed block has begun. Like a small frame, it is not charged to the budget.
+	arrived []byte
 }
 
 // take consumes the lane's next bytes, and lends to deliver what they stand for. With keep, it adds compressed blocks to recentBlocks.
@@ -167,11 +168,11 @@ func (br *blockReader) take(p []byte, keep bool, deliver func([]byte) error) (er
 		body := p[:min(br.owed, len(p))]
 		p = p[len(body):]
 		br.owed -= len(body)
-		if br.buffers == nil {
+		if br.arrived == nil {
 			err = deliver(body)
 			continue
 		}
-		br.arrived += copy(br.buffers.compressed[br.arrived:], body)
+		br.arrived = append(br.arrived, body...)
 		if br.owed == 0 {
 			err = br.undo(keep, deliver)
 		}
@@ -190,17 +191,17 @@ func (br *blockReader) takeHeader(p []byte) (rest []byte, err error) {
 	case size == 0 || kind > compressedBlock || kind == compressedBlock && size >= maxCompressedBytes:
 		return nil, fmt.Errorf("%w: a block of kind %d has %d bytes", wire.ErrMalformed, kind, size)
 	case kind == compressedBlock:
-		br.buffers, br.arrived = spareBlockBuffers.Get().(*blockBuffers), 0
+		br.arrived = make([]byte, 0, size)
 	}
 	br.owed = size
 	return p[count:], nil
 }
 
 func (br *blockReader) undo(keep bool, deliver func([]byte) error) error {
-	buffers := br.buffers
-	br.buffers = nil
+	compressed := br.arrived
+	br.arrived = nil
+	buffers := spareBlockBuffers.Get().(*blockBuffers)
 	defer spareBlockBuffers.Put(buffers)
-	compressed := buffers.compressed[:br.arrived]
 	// Decode would allocate whatever size the block declares.
 	size, err := s2.DecodedLen(compressed)
 	if err != nil || size <= len(compressed) || size > maxCompressedBytes {

@@ -68,12 +68,16 @@ func (d *Dialer) Dial(ctx context.Context) (*Link, error) {
 	l.watch.mayRest = d.MayRest
 	dial, conf, timeout := d.dialFunc(), d.TLS, d.Hello.Timeout
 	l.stripes.widening.dial = func(ctx context.Context, ticket string) (*Link, error) {
-		conn, err := dial(ctx, transport.KindQUIC+"://"+conn.RemoteAddr(), conf)
+		another, err := dial(ctx, transport.KindQUIC+"://"+conn.RemoteAddr(), conf)
 		if err != nil {
 			return nil, err
 		}
-		side := newLink(conn, l.pool, false, Memory{})
-		side.stripes.main = l
+		if !samePeer(conn, another) {
+			another.Close()
+			return nil, errNoSuchLink
+		}
+		side := newLink(another, l.pool, false, Memory{})
+		side.stripes.main.Store(l)
 		return greet(ctx, side, wire.Hello{Joins: ticket, Timeout: timeout}, onlyStripes)
 	}
 	return greet(ctx, l, d.Hello, d.Handle)

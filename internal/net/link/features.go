@@ -10,9 +10,10 @@ import (
 // features is what both ends of a link have named in their greeting.
 type features struct{ rest, blocks, stripes bool }
 
-// offered names the features that pay on a kind of connection. On the others the kernel moves a byte for less than it costs to compress it.
-func offered(transportKind string) []string {
-	if transportKind == transport.KindQUIC {
+// offered names the features that pay on the link. Without QUIC the kernel moves a byte for less than it costs to compress it,
+// and the bytes that a side carries are in blocks already.
+func (l *Link) offered() []string {
+	if l.conn.Kind() == transport.KindQUIC && !l.stripes.isSide() {
 		return []string{wire.FeatureRest, wire.FeatureBlocks, wire.FeatureStripes}
 	}
 	return []string{wire.FeatureRest}
@@ -20,7 +21,7 @@ func offered(transportKind string) []string {
 
 // agree ends a greeting that has succeeded, in which the far end has named some features.
 func (l *Link) agree(named []string) {
-	ours := offered(l.conn.Kind())
+	ours := l.offered()
 	both := func(name string) bool { return slices.Contains(ours, name) && slices.Contains(named, name) }
 	l.features = features{rest: both(wire.FeatureRest), blocks: both(wire.FeatureBlocks), stripes: both(wire.FeatureStripes)}
 	l.greeted.Store(true)

@@ -35,7 +35,7 @@ func greet(ctx context.Context, l *Link, hello wire.Hello, handle Handler) (*Lin
 		return handle(l, f)
 	}, nil)
 	hello.Version = wire.Version
-	hello.Features = append(offered(l.conn.Kind()), wire.FeatureStreams)
+	hello.Features = append(l.offered(), wire.FeatureStreams)
 	l.Send(&hello)
 
 	ctx, cancel := context.WithTimeoutCause(ctx, greetingTimeout, errNoGreeting)
@@ -61,6 +61,8 @@ type Greeter struct {
 	Name string
 	// Memory is where the accepted link charges its buffers. It must not be shared with another link.
 	Memory Memory
+	// Made, if it is set, is given the link before that reads anything, and so before Memory.Evict can be called.
+	Made func(*Link)
 	// Admit decides on a Hello, and gives the handler of the frames after it. It must not send.
 	Admit func(*Link, *wire.Hello) (Handler, error)
 	// Admitted is called once the Welcome is on its way.
@@ -79,6 +81,9 @@ func (g Greeter) Accept(conn transport.Conn) *Link {
 	var answered atomic.Bool
 	peer, _ := conn.Peer()
 	l := newLink(conn, g.Pool, peer.Role != auth.RoleNode, g.Memory)
+	if g.Made != nil {
+		g.Made(l)
+	}
 	tooLate := time.AfterFunc(greetingTimeout, func() { l.Fail(errNoGreeting) })
 	l.start(func(l *Link, f wire.Frame) error {
 		if handle := handler.Load(); handle != nil {
@@ -96,7 +101,7 @@ func (g Greeter) Accept(conn transport.Conn) *Link {
 			l.watch.begin(hello.Timeout)
 		}
 		// Closing would discard the refusal, so it is left to the dialler.
-		l.Send(&wire.Welcome{Version: wire.Version, Features: offered(conn.Kind()), Name: g.Name, Error: model.AsError(err)})
+		l.Send(&wire.Welcome{Version: wire.Version, Features: l.offered(), Name: g.Name, Error: model.AsError(err)})
 		switch {
 		case err != nil:
 		case hello.Joins == "":

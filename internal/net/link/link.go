@@ -48,7 +48,7 @@ type Link struct {
 	memory  Memory
 	// batchCacheBytes is the size of the batch cache that the dialler offered in its Hello.
 	batchCacheBytes int
-	// greeted is set when the greeting has succeeded. Until then a frame may have only wire.MaxHelloFrame bytes.
+	// greeted is set when the greeting has succeeded. Until then, and always on a side, a frame may have only wire.MaxHelloFrame bytes.
 	// features is set before it.
 	greeted  atomic.Bool
 	features features

@@ -54,7 +54,7 @@ func (r *reader) takePlain(p []byte) error { return r.frames.take(p, r.frameLimi
 
 func (r *reader) frameLimit() int64 {
 	switch {
-	case !r.link.greeted.Load():
+	case !r.link.greeted.Load() || r.link.stripes.isSide():
 		return wire.MaxHelloFrame
 	case r.lane == transport.Data:
 		return wire.MaxDataFrame
@@ -68,7 +68,7 @@ func (r *reader) act(frame wire.Frame) error {
 		l.watch.noteArrival(frame)
 	}
 	switch f := frame.(type) {
-	case *wire.Heartbeat, *wire.Rest:
+	case *wire.Heartbeat, *wire.Rest, *wire.Awake:
 	case *wire.Progress:
 		l.watch.lanes[r.lane.Other()].sent.Store(f.Sent)
 	case *wire.Widen:

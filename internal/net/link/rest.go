@@ -25,7 +25,7 @@ const (
 //
 // The child's Rest frame begins that, and any other on its control lane ends it. Meanwhile both ends' heartbeats are Rest frames.
 // Over QUIC the child sends none at all, because its process acknowledges the parent's packets, which is as good.
-// Acknowledgements would hide that the child's frames no longer arrive, so a child is waking until the parent has confirmed with a Heartbeat.
+// Acknowledgements would hide that the child's frames no longer arrive, so a child is waking until the parent has confirmed with an Awake frame.
 type rest struct {
 	// isChild and mayRest are set before the link starts.
 	isChild bool
@@ -54,7 +54,7 @@ func (w *watchdog) noteDeparture(f wire.Frame) {
 // noteArrival is given each frame from the control lane of a link that has wire.FeatureRest.
 func (w *watchdog) noteArrival(f wire.Frame) {
 	_, rests := f.(*wire.Rest)
-	_, confirms := f.(*wire.Heartbeat)
+	_, confirms := f.(*wire.Awake)
 	_, isProgress := f.(*wire.Progress)
 	switch {
 	case w.isChild && rests:
@@ -65,7 +65,7 @@ func (w *watchdog) noteArrival(f wire.Frame) {
 	case rests:
 		w.state.Store(resting)
 	case w.state.CompareAndSwap(resting, awake):
-		w.link.writers[transport.Control].queue(&wire.Heartbeat{}, 0)
+		w.link.writers[transport.Control].queue(&wire.Awake{}, 0)
 	}
 }
 

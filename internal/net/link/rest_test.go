@@ -172,6 +172,12 @@ func TestALinkThatRestsNoticesEachFailureAsSoonAsAnyOther(t *testing.T) {
 			p.child.Send(carrying([]byte{1}))
 			mustEnd(t, p.parent, ticksInTimeout, "has not arrived")
 		},
+		"control stuck on its way up, behind an old heartbeat": func(t *testing.T, p *restingPair) {
+			p.near.stuck[transport.Control].Store(true)
+			p.child.Send(&wire.Grant{})
+			p.child.watch.noteArrival(&wire.Heartbeat{})
+			mustEnd(t, p.child, ticksInTimeout, "")
+		},
 		"control stuck on its way up": func(t *testing.T, p *restingPair) {
 			p.near.stuck[transport.Control].Store(true)
 			p.child.Send(&wire.Grant{})

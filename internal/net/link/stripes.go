@@ -25,7 +25,7 @@ const (
 type stripes struct {
 	link *Link
 	// main is set, before the greeting ends, if it is itself a side of that link.
-	main     *Link
+	main     atomic.Pointer[Link]
 	widening widening
 	// joined is set once there is a side, and usable once both ends know one.
 	joined, usable atomic.Bool
@@ -42,6 +42,8 @@ type side struct {
 	// usable is set once both ends know the side. busy is set while it writes a stripe.
 	usable, busy bool
 }
+
+func (s *stripes) isSide() bool { return s.main.Load() != nil }
 
 // carry reports whether a lane's bytes go in stripes.
 func (s *stripes) carry(lane transport.Lane) bool { return lane == transport.Data && s.usable.Load() }
@@ -125,7 +127,7 @@ func (s *stripes) write(offset uint64, p []byte) error {
 
 // take is given each Stripe frame of a side. It waits for its turn, and those behind it stay in QUIC's window meanwhile.
 func (s *stripes) take(f *wire.Stripe) error {
-	main := s.main
+	main := s.main.Load()
 	switch {
 	case main == nil:
 		return wire.ErrMalformed
@@ -140,7 +142,11 @@ func (s *stripes) take(f *wire.Stripe) error {
 	if received.Load() != f.Offset {
 		return wire.ErrMalformed
 	}
-	return main.readers[transport.Data].take(f.Data)
+	err := main.readers[transport.Data].take(f.Data)
+	if err != nil {
+		main.Fail(err)
+	}
+	return err
 }
 
 // moved follows each step of the incoming data lane, after which it may be the turn of a stripe that waits.
@@ -153,14 +159,13 @@ func (s *stripes) moved() {
 // end follows the link's. It ends the link's sides, or the link whose stripes may have been lost with this side.
 func (s *stripes) end() {
 	var sides []*side
-	var main *Link
-	s.change(func() { s.ended, sides, main = true, s.sides, s.main })
+	s.change(func() { s.ended, sides = true, s.sides })
 	s.link.pool.tickets.withdraw(s.link)
 	// Each Fail waits for one that is under way, so only one direction may call it directly.
 	for _, side := range sides {
 		side.link.Fail(s.link.err)
 	}
-	if main != nil {
+	if main := s.main.Load(); main != nil {
 		s.link.running.Go(func() { main.stripes.lose(s.link) })
 	}
 }

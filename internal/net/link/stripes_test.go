@@ -3,13 +3,11 @@ package link
 import (
 	"bytes"
 	"crypto/ed25519"
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
@@ -28,18 +26,22 @@ type quicPair struct {
 	atChild, atParent chan []byte
 	dialer            Dialer
 	pool              Pool
+	// identityOf certifies a member of the parent's cluster.
+	identityOf func(auth.Member) *auth.Identity
 }
 
 // newQUICPair dials the address that route gives for the listener's.
 func newQUICPair(t *testing.T, route func(*testing.T, string) string) *quicPair {
 	authority := must(auth.NewAuthority(time.Now()))
-	public, key, _ := ed25519.GenerateKey(nil)
-	certificate := must(authority.Certify(auth.Member{Role: auth.RoleNode, Name: "n1", Node: 1}, public, time.Now()))
-	identity := must(auth.NewIdentity(authority.Trust(), key, certificate))
+	identityOf := func(member auth.Member) *auth.Identity {
+		public, key, _ := ed25519.GenerateKey(nil)
+		return must(auth.NewIdentity(authority.Trust(), key, must(authority.Certify(member, public, time.Now()))))
+	}
+	identity := identityOf(auth.Member{Role: auth.RoleNode, Name: "n1", Node: 1})
 	listener := must(transport.Listen("127.0.0.1:0", auth.ServerTLS(identity), [32]byte{}, transport.Limits{Pending: 100}))
 	t.Cleanup(func() { listener.Close() })
 
-	p := &quicPair{atChild: make(chan []byte, 1000), atParent: make(chan []byte, 1000)}
+	p := &quicPair{atChild: make(chan []byte, 1000), atParent: make(chan []byte, 1000), identityOf: identityOf}
 	collect := func(batches chan []byte) Handler {
 		return func(_ *Link, f wire.Frame) error { batches <- f.(*wire.Put).Batch; return nil }
 	}
@@ -130,6 +132,9 @@ func TestALinkAndItsSidesEndTogether(t *testing.T) {
 		"the parent":          func(p *quicPair, _ *Link) { p.parent.Close() },
 		"a side":              func(_ *quicPair, side *Link) { side.Close() },
 		"a stripe sent twice": func(_ *quicPair, side *Link) { side.Send(&wire.Stripe{Offset: 1, Data: []byte{0}}) },
+		"a large frame on a side": func(_ *quicPair, side *Link) {
+			side.Send(&wire.Stripe{Offset: 1 << 40, Data: make([]byte, wire.MaxHelloFrame)})
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newQUICPair(t, directly)
@@ -147,21 +152,14 @@ func TestALinkAndItsSidesEndTogether(t *testing.T) {
 	}
 }
 
-func TestOnlySoManyConnectionsMayJoinALinkAndOnlyWithItsTicket(t *testing.T) {
+func TestABadBlockInAStripeEndsTheLinkItself(t *testing.T) {
 	p := newQUICPair(t, directly)
-	refused := func(ticket string) {
-		t.Helper()
-		p.dialer.Hello.Joins = ticket
-		_, err := p.dialer.Dial(t.Context())
-		if refusal, ok := errors.AsType[*model.Error](err); !ok || refusal.Code != model.CodeNotFound {
-			t.Errorf("joining with %q gave %v", ticket, err)
-		}
+	side := must(p.child.stripes.widening.dial(t.Context(), p.ticket()))
+	defer side.Close()
+	side.Send(&wire.Stripe{Data: blockOf(plainBlock, nil)})
+	select {
+	case <-p.parent.failed:
+	case <-time.After(10 * time.Second):
+		t.Fatal("the link goes on in the middle of a refused block")
 	}
-	refused("guess")
-	p.widen(t)
-	p.pool.tickets.mu.Lock()
-	ticket := p.pool.tickets.ticketOf[p.parent]
-	p.pool.tickets.mu.Unlock()
-	refused(ticket)
-	p.exchange(t, rand.New(rand.NewPCG(2, 3)), func() {})
 }

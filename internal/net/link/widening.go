@@ -2,12 +2,9 @@ package link
 
 import (
 	"context"
-	"crypto/rand"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -20,11 +17,7 @@ const (
 	starvedLosses     = 2
 	// A round trip that is more than 1/queueParts above the shortest shows a queue.
 	queueParts = 4
-	// maxWidened bounds the links of one server that have sides.
-	maxWidened = 128
 )
-
-var errNoSuchLink = model.Errorf(model.CodeNotFound, "no link here has that ticket, or has room for another connection")
 
 // widening finds out that a link is starved by lost packets, and gets it sides. That happens once in a link's life.
 type widening struct {
@@ -34,7 +27,6 @@ type widening struct {
 	done atomic.Bool
 
 	// The rest belongs to the data lane's goroutine. The lane has waited since the connection had lost so many packets.
-	asked     bool
 	waited    time.Duration
 	lost      uint64
 	lastWrite time.Time
@@ -44,10 +36,11 @@ type widening struct {
 func (s *stripes) judgeWrite(began time.Time) {
 	w := &s.widening
 	conn, ok := s.link.conn.(transport.Measurer)
-	if !ok || w.asked || s.main != nil || !w.starved(conn.Path(), began, time.Now()) {
+	if !ok || w.done.Load() || !w.starved(conn.Path(), began, time.Now()) {
 		return
 	}
-	w.asked = true
+	// If the parent has no ticket to spare, a lane that stays starved asks again.
+	w.waited = 0
 	if w.dial == nil {
 		s.giveTicket()
 	} else {
@@ -70,7 +63,7 @@ func (w *widening) starved(path transport.Path, began, ended time.Time) bool {
 // widen takes the far end's Widen frame.
 func (s *stripes) widen(f *wire.Widen) error {
 	switch {
-	case !s.link.agreed().stripes || s.main != nil:
+	case !s.link.agreed().stripes:
 		return wire.ErrMalformed
 	case s.widening.dial == nil:
 		s.giveTicket()
@@ -83,10 +76,8 @@ func (s *stripes) widen(f *wire.Widen) error {
 }
 
 func (s *stripes) giveTicket() {
-	if s.widening.done.Swap(true) {
-		return
-	}
 	if ticket, ok := s.link.pool.tickets.issue(s.link); ok {
+		s.widening.done.Store(true)
 		s.link.Send(&wire.Widen{Ticket: ticket})
 	}
 }
@@ -114,46 +105,6 @@ func (s *stripes) dialSide(ticket string) {
 		l.Close()
 	}
 	s.link.Fail(l.Wait())
-}
-
-// tickets has the links that sides may join. A ticket is a secret of the link's two ends, and stands in for its token.
-type tickets struct {
-	mu       sync.Mutex
-	links    map[string]*Link
-	ticketOf map[*Link]string
-}
-
-func (ts *tickets) issue(l *Link) (ticket string, ok bool) {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	if len(ts.links) >= maxWidened || l.hasEnded() {
-		return "", false
-	}
-	if ts.links == nil {
-		ts.links, ts.ticketOf = map[string]*Link{}, map[*Link]string{}
-	}
-	ticket = rand.Text()
-	ts.links[ticket], ts.ticketOf[l] = l, ticket
-	return ticket, true
-}
-
-func (ts *tickets) withdraw(l *Link) {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	delete(ts.links, ts.ticketOf[l])
-	delete(ts.ticketOf, l)
-}
-
-// join makes an accepted link a side of the one that has the ticket.
-func (ts *tickets) join(l *Link, ticket string) error {
-	ts.mu.Lock()
-	main := ts.links[ticket]
-	ts.mu.Unlock()
-	if main == nil || !main.stripes.adopt(l) {
-		return errNoSuchLink
-	}
-	l.stripes.change(func() { l.stripes.main = main })
-	return nil
 }
 
 // onlyStripes is the handler of a side.
