@@ -62,10 +62,10 @@ type View model.View
 type Heartbeat struct{}
 
 // Rest is the heartbeat of a link that has no consumer and nothing to say. From the child, it begins that state.
-type Rest struct{ Heartbeat }
+type Rest struct{}
 
 // Awake is the parent's answer to the frame with which the child has ended that state.
-type Awake struct{ Heartbeat }
+type Awake struct{}
 
 // Widen comes from an end whose data lane is starved by lost packets. The parent sends one with a ticket, either unasked or in answer,
 // and the child then dials more connections for the link.
@@ -160,8 +160,13 @@ func (*Heartbeat) kind() frameKind   { return kindHeartbeat }
 func (*Heartbeat) encode(e *Encoder) { e.Sized(heartbeatPadding[:]) }
 func (*Heartbeat) decode(*Decoder)   {}
 
-func (*Rest) kind() frameKind  { return kindRest }
+func (*Rest) kind() frameKind   { return kindRest }
+func (*Rest) encode(e *Encoder) { e.Sized(heartbeatPadding[:]) }
+func (*Rest) decode(*Decoder)   {}
+
 func (*Awake) kind() frameKind { return kindAwake }
+func (*Awake) encode(*Encoder) {}
+func (*Awake) decode(*Decoder) {}
 
 func (*Widen) kind() frameKind     { return kindWiden }
 func (f *Widen) encode(e *Encoder) { EncodeRecord(e, f) }

@@ -78,6 +78,10 @@ func everyFrame() []Frame {
 		&Hello{Version: 1, Features: []string{"f"}, Token: "t", Name: "n", Addr: "a:1", Timeout: 5},
 		&Welcome{Version: 1, Name: "n", Error: refusal},
 		&Heartbeat{},
+		&Rest{},
+		&Awake{},
+		&Widen{"t"},
+		&Stripe{300, []byte("data")},
 		&Reach{true, 2, 4, true, []Ancestor{{1 << 63, 3}}},
 		&Progress{1 << 40},
 		&View{Version: 3, Nodes: []model.Node{{ID: 1, Name: "n", Addr: "a:1", HTTP: "http://h:2", Draining: true}}, Partitions: []model.Partition{{Voters: []model.CopyID{1<<60 | 1}}}},
@@ -133,7 +137,10 @@ func TestEveryFrameSurvivesTheWireAndFieldsThatALaterVersionAdds(t *testing.T) {
 		if got, err := decoded(append(b, "later"...)); err != nil || !reflect.DeepEqual(got, f) {
 			t.Errorf("sent %+v, got %+v, %v", f, got, err)
 		}
-		if _, err := decoded(b[:len(b)-1]); !errors.Is(err, ErrMalformed) && f.kind() != kindHeartbeat {
+		if reflect.TypeOf(f).Elem().Size() == 0 {
+			continue
+		}
+		if _, err := decoded(b[:len(b)-1]); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%T, cut short, gave %v", f, err)
 		}
 	}

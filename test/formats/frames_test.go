@@ -162,8 +162,8 @@ func TestRecordedFramesAreReadWithWhatALaterVersionAdds(t *testing.T) {
 }
 
 func TestEveryKindOfFrameAndEveryFieldIsRecorded(t *testing.T) {
-	// Ordered chooses a lane and Memory and Dismissed are the sender's own. None is sent.
-	kinds, set := map[byte]bool{}, map[string]bool{"Raft.Ordered": true, "Deliver.Memory": true, "Span.Memory": true, "Close.Dismissed": true}
+	// Ordered chooses a lane, and BatchBytes, Memory and Dismissed are the sender's own. None is sent.
+	kinds, set := map[byte]bool{}, map[string]bool{"Raft.Ordered": true, "Raft.BatchBytes": true, "Deliver.Memory": true, "Span.Memory": true, "Close.Dismissed": true}
 	for _, frame := range recordedFrames(t) {
 		var e wire.Encoder
 		e.Frame(frame)

@@ -64,8 +64,9 @@ func bytesStoredFor(t *testing.T, apps int, lines []string) (total int64) {
 	c := startCluster(t)
 	last := c.addProxy(c.addProxy())
 	var readers []*command
+	// To wait for the reader of each pipe, line by line, would take both cores for a minute.
 	for app := range apps {
-		readers = append(readers, c.get(last, queue, "--app", fmt.Sprint("app-", app), "-n", strconv.Itoa(len(lines))))
+		readers = append(readers, c.get(last, queue, "--app", fmt.Sprint("app-", app), "--ack-on-write", "-n", strconv.Itoa(len(lines))))
 	}
 	c.put(anyNode, lines, append([]string{queue}, putFlightFlags...)...)
 	for _, reader := range readers {
