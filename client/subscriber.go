@@ -45,7 +45,7 @@ type Event struct {
 	cursor driver.EventCursor
 }
 
-func (e *Event) fill(from driver.Event) {
+func (e *Event) fill(from *driver.Event) {
 	e.Message.fill(&from.Message)
 	e.Time, e.Offset, e.cursor = from.Time, from.Offset, from.Cursor
 	if from.Gap != nil {

@@ -50,7 +50,7 @@ func closeAll(t *testing.T, a *attachment) (err error) {
 
 func TestAKickedSubscriberKeepsItsErrorWhenTheConnectionCloses(t *testing.T) {
 	a := liveAttachment(t, model.Broadcast)
-	f := feedFor(a, wire.Interest{}, assign[Event])
+	f := feedFor(a, wire.Interest{}, copyEvent)
 	s := &broadcastSubscriber[Event]{feed: f, bufferBytes: defaultLagBytes}
 	f.add(s)
 	a.users++

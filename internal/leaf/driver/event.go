@@ -53,8 +53,8 @@ func (e *Event) decode(encoded []byte, at Origin, c *Conn) error {
 	return err
 }
 
-// assign is the fill function of a caller that uses this package's own type.
-func assign[T any](into *T, value T) { *into = value }
+// copyEvent is the fill function of a caller that uses this package's own type.
+func copyEvent(into, from *Event) { *into = *from }
 
 // frameEvents is the messages of one frame, decoded once for all who get them.
 type frameEvents[E any] struct {
@@ -66,7 +66,7 @@ type frameEvents[E any] struct {
 	inflated int
 }
 
-func decodeEvents[E any](parcel wire.Parcel, carried wire.Ranges, fill func(*E, Event), decode func(*Event, uint64, []byte)) frameEvents[E] {
+func decodeEvents[E any](parcel wire.Parcel, carried wire.Ranges, fill func(*E, *Event), decode func(*Event, uint64, []byte)) frameEvents[E] {
 	f := frameEvents[E]{events: make([]E, carried.Len()), carried: carried, starts: make([]int, len(carried))}
 	for i := 1; i < len(f.starts); i++ {
 		f.starts[i] = f.starts[i-1] + carried[i-1].Len()
@@ -76,14 +76,14 @@ func decodeEvents[E any](parcel wire.Parcel, carried wire.Ranges, fill func(*E, 
 	for offset, encoded := range parcel.Messages(carried) {
 		decode(&event, offset, encoded)
 		f.inflated += max(len(event.Body)-len(encoded), 0)
-		fill(&f.events[i], event)
+		fill(&f.events[i], &event)
 		i++
 	}
 	return f
 }
 
 // decodeFrame decodes a broadcast. It turns a message whose body cannot be decompressed into a gap, since it is lost.
-func decodeFrame[E any](d *wire.Deliver, c *Conn, fill func(*E, Event)) frameEvents[E] {
+func decodeFrame[E any](d *wire.Deliver, c *Conn, fill func(*E, *Event)) frameEvents[E] {
 	sent := time.Unix(0, d.Time)
 	return decodeEvents(d.Parcel, d.Carried, fill, func(event *Event, _ uint64, encoded []byte) {
 		*event = Event{Time: sent}

@@ -14,7 +14,7 @@ const lagCheckBytes = 256 << 10
 // feeds is an attachment's feeds, one for each interest. E is the type in which their subscribers get events.
 type feeds[E any] struct {
 	attachment *attachment
-	fill       func(*E, Event)
+	fill       func(*E, *Event)
 	byInterest map[wire.Interest]*feed[E]
 }
 
@@ -59,7 +59,7 @@ type entry[E any] struct {
 }
 
 // feedFor returns an attachment's feed for an interest, and makes it if there is none.
-func feedFor[E any](a *attachment, interest wire.Interest, fill func(*E, Event)) *feed[E] {
+func feedFor[E any](a *attachment, interest wire.Interest, fill func(*E, *Event)) *feed[E] {
 	if a.feeds == nil {
 		a.feeds = &feeds[E]{attachment: a, fill: fill, byInterest: map[wire.Interest]*feed[E]{}}
 	}
@@ -120,7 +120,7 @@ func (f *feed[E]) Ended(reason error) {
 
 func (f *feed[E]) gapEntry(reason string) *entry[E] {
 	gap := &entry[E]{run: make([]E, 1), isGap: true}
-	f.owner.fill(&gap.run[0], Event{Gap: &Gap{Reason: reason, Live: f.live.Load()}})
+	f.owner.fill(&gap.run[0], &Event{Gap: &Gap{Reason: reason, Live: f.live.Load()}})
 	return gap
 }
 

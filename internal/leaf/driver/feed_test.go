@@ -14,7 +14,7 @@ import (
 func TestOneEntryWakesEverySubscriberOfAFeed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const subscribers = 5
-		f := feedFor(newAttachment(new(Conn), "q", ""), wire.Interest{}, assign[Event])
+		f := feedFor(newAttachment(new(Conn), "q", ""), wire.Interest{}, copyEvent)
 		defer f.Ended(leaf.ErrClosed)
 		var seen atomic.Int64
 		for range subscribers {
@@ -43,7 +43,7 @@ func BenchmarkHandOver(b *testing.B) {
 	for _, shape := range []struct{ subscribers, messages int }{{1, 256}, {100, 1}, {5000, 1}, {5000, 256}} {
 		b.Run(fmt.Sprintf("subscribers=%d/messages=%d", shape.subscribers, shape.messages), func(b *testing.B) {
 			a := newAttachment(new(Conn), "q", "")
-			f := feedFor(a, wire.Interest{}, assign[Event])
+			f := feedFor(a, wire.Interest{}, copyEvent)
 			var running, served sync.WaitGroup
 			defer running.Wait()
 			defer f.Ended(leaf.ErrClosed)
@@ -84,7 +84,7 @@ func BenchmarkHandOver(b *testing.B) {
 }
 
 func TestALoopOverABroadcastAfterAPanicGetsTheRestOfTheBatch(t *testing.T) {
-	f := feedFor(newAttachment(new(Conn), "q", ""), wire.Interest{}, assign[Event])
+	f := feedFor(newAttachment(new(Conn), "q", ""), wire.Interest{}, copyEvent)
 	s := &broadcastSubscriber[Event]{feed: f, bufferBytes: defaultLagBytes}
 	f.add(s)
 	f.append(&entry[Event]{run: make([]Event, 3)}, 1)

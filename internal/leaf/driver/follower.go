@@ -168,7 +168,7 @@ func (f *Follower) take() (batchOrGap, error) {
 
 func (f *Follower) decode(batch batchOrGap) []Event {
 	a := f.attachment
-	return decodeEvents(batch.span.Parcel, batch.offsets, assign[Event], func(event *Event, offset uint64, encoded []byte) {
+	return decodeEvents(batch.span.Parcel, batch.offsets, copyEvent, func(event *Event, offset uint64, encoded []byte) {
 		*event = Event{Time: time.Unix(0, batch.span.DateOf(offset)), Offset: offset}
 		if err := event.decode(encoded, Origin{a.name, offset, event.Time}, a.conn); err != nil {
 			event.Gap = &Gap{Reason: err.Error(), Live: true}

@@ -50,12 +50,12 @@ type Subscriber[E any] interface {
 
 // Listen subscribes to a queue, and makes it if it is new. It blocks until the subscriber has its place, or until ctx ends.
 func (c *Conn) Listen(ctx context.Context, queue string, options ListenOptions) (Subscriber[Event], error) {
-	return ListenAs(ctx, c, queue, options, assign[Event])
+	return ListenAs(ctx, c, queue, options, copyEvent)
 }
 
 // ListenAs is Listen for a caller with a type of its own for events. fill makes one of an Event, once for all subscribers.
 // All subscribers of a connection must use the same type.
-func ListenAs[E any](ctx context.Context, c *Conn, queue string, options ListenOptions, fill func(*E, Event)) (Subscriber[E], error) {
+func ListenAs[E any](ctx context.Context, c *Conn, queue string, options ListenOptions, fill func(*E, *Event)) (Subscriber[E], error) {
 	if options.BufferBytes < 0 {
 		return nil, leaf.Refusal(model.CodeInvalid, "BufferBytes may not be negative")
 	}

@@ -262,7 +262,7 @@ func (s *sharedSubscription) Ended(reason error) {
 
 // multiplex gives each of the attachment's multiplexers its share of a frame.
 func (a *attachment) multiplex(d *wire.Deliver) {
-	frame := decodeFrame(d, a.conn, assign[Event])
+	frame := decodeFrame(d, a.conn, copyEvent)
 	var multiplexers []*Multiplexer
 	for _, target := range d.Targets {
 		s, ok := a.core.Subscriber(target.Group).(*sharedSubscription)

@@ -59,7 +59,7 @@ func (g *pushGroup) remove(s *PushSubscriber) {
 
 // push gives each group its share of a frame.
 func (a *attachment) push(d *wire.Deliver) {
-	frame := decodeFrame(d, a.conn, assign[Event])
+	frame := decodeFrame(d, a.conn, copyEvent)
 	batch := newBatch(&frame)
 	for _, target := range d.Targets {
 		if g, ok := a.core.Subscriber(target.Group).(*pushGroup); ok {

@@ -18,7 +18,7 @@ func (s *PushSubscriber) follow(ctx context.Context, options *ListenOptions, fro
 		return err
 	}
 	// A frame is decoded once for these subscribers and the others.
-	streamFeedsOf(a, assign[Event])
+	streamFeedsOf(a, copyEvent)
 	s.rescoped = a.core.Queue().Domain.Mode == model.State && options.From.Cursor != nil && leaf.ScopeOf(*options.From.Cursor) != options.Scope
 	s.placing = make(chan struct{})
 	s.reader, err = a.core.NewReader(leaf.ReaderOptions{Topic: options.Topic, Filter: options.Filter, Start: start, From: from,
@@ -59,7 +59,7 @@ func (s *pushReader) Messages(span *wire.Span, offsets wire.Ranges, before leaf.
 	if !s.listening() {
 		return
 	}
-	decoded := streamFeedsOf(s.attachment, assign[Event]).decode(span, leaf.Cursor{Origin: before.Origin})
+	decoded := streamFeedsOf(s.attachment, copyEvent).decode(span, leaf.Cursor{Origin: before.Origin})
 	if decoded.batch == nil {
 		decoded.batch = newBatch(&decoded.frameEvents)
 	}

@@ -146,7 +146,7 @@ func (q *replyQueue) abandon() { _ = q.consumer.attachment.closeUser(&q.consumer
 func (q *replyQueue) dispatch() {
 	defer close(q.dispatched)
 	ended := leaf.ErrClosed
-	for d, err := range Messages(context.Background(), &q.consumer, assign[Delivery]) {
+	for d, err := range Messages(context.Background(), &q.consumer, func(into *Delivery, from Delivery) { *into = from }) {
 		if err != nil {
 			ended = err
 			break

@@ -17,7 +17,7 @@ const notLive = math.MaxInt64
 // streamFeeds is what the stream feeds of one attachment share. E is the type in which their subscribers get events.
 type streamFeeds[E any] struct {
 	attachment *attachment
-	fill       func(*E, Event)
+	fill       func(*E, *Event)
 	// shared has, for each kind of subscriber, the feed that others of its kind join when they reach the head.
 	shared map[subscriberKind]*streamFeed[E]
 	// span is the frame that is being handled, and decoded has its events. Those of different snapshots have different cursors.
@@ -93,7 +93,7 @@ func (e *streamEntry[E]) memory() *budget.Block {
 	return e.span.memory
 }
 
-func streamFeedsOf[E any](a *attachment, fill func(*E, Event)) *streamFeeds[E] {
+func streamFeedsOf[E any](a *attachment, fill func(*E, *Event)) *streamFeeds[E] {
 	if a.streamFeeds == nil {
 		a.streamFeeds = &streamFeeds[E]{attachment: a, fill: fill, shared: map[subscriberKind]*streamFeed[E]{}, decoded: map[uint64]*decodedSpan[E]{}}
 	}
@@ -173,7 +173,7 @@ func (f *streamFeed[E]) Messages(span *wire.Span, offsets wire.Ranges, before le
 func (f *streamFeed[E]) Gap(reason string, after leaf.Mark) {
 	f.CutOff()
 	gap := &streamEntry[E]{gap: make([]E, 1)}
-	f.owner.fill(&gap.gap[0], Event{Gap: &Gap{Reason: reason, Live: true}})
+	f.owner.fill(&gap.gap[0], &Event{Gap: &Gap{Reason: reason, Live: true}})
 	f.append(gap, after, len(reason)+256)
 }
 

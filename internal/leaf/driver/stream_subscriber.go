@@ -54,7 +54,7 @@ type streamSubscriber[E any] struct {
 }
 
 // listenToStream waits until the subscriber has a place. It releases the attachment's mutex meanwhile.
-func listenToStream[E any](ctx context.Context, a *attachment, options ListenOptions, start wire.Start, from leaf.Cursor, fill func(*E, Event)) (*streamSubscriber[E], error) {
+func listenToStream[E any](ctx context.Context, a *attachment, options ListenOptions, start wire.Start, from leaf.Cursor, fill func(*E, *Event)) (*streamSubscriber[E], error) {
 	s := &streamSubscriber[E]{options: options}
 	// A stream's reader can go on from any place under any grants.
 	s.options.Scope = ""

@@ -86,7 +86,7 @@ func (s *streamServer) listen(reader, head int, options ListenOptions) *listener
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.users++
-		l.streamSubscriber, _ = listenToStream(s.t.Context(), s.attachment, options, wire.StartNow, leaf.Cursor{}, assign[Event])
+		l.streamSubscriber, _ = listenToStream(s.t.Context(), s.attachment, options, wire.StartNow, leaf.Cursor{}, copyEvent)
 	}()
 	synctest.Wait()
 	s.send("notice seq=%[1]d head=%[2]d | started r%[1]d next=%[2]d | following r%[1]d next=%[2]d", reader, head)

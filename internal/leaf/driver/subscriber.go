@@ -32,7 +32,7 @@ type broadcastSubscriber[E any] struct {
 }
 
 // listenToBroadcast waits until the primary knows of the subscriber. It releases the attachment's mutex meanwhile.
-func listenToBroadcast[E any](ctx context.Context, a *attachment, options ListenOptions, fill func(*E, Event)) (*broadcastSubscriber[E], error) {
+func listenToBroadcast[E any](ctx context.Context, a *attachment, options ListenOptions, fill func(*E, *Event)) (*broadcastSubscriber[E], error) {
 	interest, err := a.interestInBroadcast(&options)
 	if err != nil {
 		return nil, err
