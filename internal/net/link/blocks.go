@@ -15,7 +15,7 @@ import (
 
 // With wire.FeatureBlocks, the bytes of the data lane's frames travel in blocks, which begin and end anywhere:
 //
-//	| kind: 1 byte | size of the rest: 3 bytes, big-endian, not 0 | the bytes as they are, or one S2 block |
+//	| kind: 1 byte | size of the rest: 3 bytes, big-endian, not 0 | the bytes as they are, or one Snappy block |
 //
 // A compressed block stands for more bytes than it has, and for at most maxCompressedBytes.
 // So undoing it takes a fixed buffer, and the limits of frames apply to what comes out.
@@ -87,7 +87,7 @@ func (bw *blockWriter) drain(frames *wire.Encoder, to *bufio.Writer, backlog *at
 func (bw *blockWriter) compress(plain, into []byte) []byte {
 	compressed := recentBlocks.find(plain, into)
 	if compressed == nil {
-		compressed = s2.Encode(into, plain)
+		compressed = s2.EncodeSnappy(into, plain)
 		if len(compressed) > len(plain)*worthPercent/100 {
 			bw.lastSkip = min(max(2*bw.lastSkip, len(plain)), maxSkipBytes)
 			bw.skip = bw.lastSkip

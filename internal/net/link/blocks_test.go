@@ -144,7 +144,7 @@ func TestAServerPassesABatchOnAsItsProducerCompressedIt(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 5))
 	batch := prose(rng, 20_000)
 	// No hop would arrive at these bytes by itself.
-	theirs := s2.EncodeBest(nil, batch)
+	theirs := s2.EncodeSnappyBest(nil, batch)
 	if _, err := fromBlocks(blockOf(compressedBlock, theirs), mib); err != nil {
 		t.Fatal(err)
 	}
@@ -159,7 +159,7 @@ func TestAServerPassesABatchOnAsItsProducerCompressedIt(t *testing.T) {
 }
 
 func lyingBlocks() map[string][]byte {
-	honest := s2.Encode(nil, make([]byte, 1000))
+	honest := s2.EncodeSnappy(nil, make([]byte, 1000))
 	declaring := func(size uint64) []byte {
 		return blockOf(compressedBlock, append(binary.AppendUvarint(nil, size), honest[2:]...))
 	}
@@ -168,7 +168,7 @@ func lyingBlocks() map[string][]byte {
 		"declares more":         declaring(1001),
 		"declares less":         declaring(999),
 		"declares nothing":      blockOf(compressedBlock, []byte{0}),
-		"is above the limit":    blockOf(compressedBlock, s2.Encode(nil, make([]byte, maxCompressedBytes+1))),
+		"is above the limit":    blockOf(compressedBlock, s2.EncodeSnappy(nil, make([]byte, maxCompressedBytes+1))),
 		"is too long":           appendBlockHeader(nil, compressedBlock, maxCompressedBytes),
 		"is empty":              blockOf(plainBlock, nil),
 		"is of an unknown kind": blockOf(compressedBlock+1, honest),
@@ -187,7 +187,7 @@ func FuzzBlocksGiveTheSameBytesHoweverTheyAreCut(f *testing.F) {
 	for _, block := range lyingBlocks() {
 		f.Add(block, uint8(3))
 	}
-	f.Add(append(blockOf(plainBlock, []byte("plain")), blockOf(compressedBlock, s2.Encode(nil, make([]byte, 1000)))...), uint8(0))
+	f.Add(append(blockOf(plainBlock, []byte("plain")), blockOf(compressedBlock, s2.EncodeSnappy(nil, make([]byte, 1000)))...), uint8(0))
 	f.Fuzz(func(t *testing.T, sent []byte, cut uint8) {
 		whole, wholeErr := fromBlocks(sent, len(sent)+1)
 		pieces, piecesErr := fromBlocks(sent, int(cut)+1)
