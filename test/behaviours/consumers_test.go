@@ -154,6 +154,28 @@ func TestTheHighestPriorityThatMatchesAndIsNotPausedGetsAll(t *testing.T) {
 	})
 }
 
+func TestALoneConsumerGetsTheStoredOrderAfterAPause(t *testing.T) {
+	inEachLanguage(t, func(s *scene) {
+		queue := s.queue("priority")
+		consumer := s.connect(s.language).consume(queue, command{})
+		// The first messages race with the answer to "resume".
+		for range 10 {
+			consumer.do(command{Op: "pause"})
+			for _, m := range numbered(0, 10) {
+				s.store(queue, m)
+			}
+			resumed := consumer.send(command{Op: "resume"})
+			for _, m := range numbered(10, 20) {
+				s.store(queue, m)
+			}
+			resumed.succeed()
+			for _, m := range numbered(0, 20) {
+				consumer.expect(string(m.Body), 1).ack()
+			}
+		}
+	})
+}
+
 func TestTheEpochRisesWithEachNewActiveConsumer(t *testing.T) {
 	inEachLanguage(t, func(s *scene) {
 		queue := s.queueWith(client.DomainSettings{Name: "ledger", Mode: client.Priority, Exclusive: new(true)})

@@ -286,7 +286,8 @@ export class Consumer extends Subscription<Delivery> {
   /** Changes are made one at a time, and go on when their caller stops waiting. */
   async #change(settings: Settings, options: Abortable = {}): Promise<void> {
     checkOptions("a change of a consumer", options);
-    const reselects = !("window" in settings);
+    // What comes before the answer to a resume is kept: if it were given back, later messages would overtake it.
+    const reselects = !("window" in settings) && settings.paused !== false;
     if (reselects) this.#changing++;
     const done = this.#lastChange.then(async () => {
       try {

@@ -222,7 +222,8 @@ class _Change(Call):
 
     def __init__(self, consumption: Consumption, options: Frame) -> None:
         self._consumption, self.options = consumption, options
-        self.withholds = not options.keys() <= {"window", "window_bytes"}
+        # What comes before the answer to a resume is kept: if it were given back, later messages would overtake it.
+        self.withholds = not options.keys() <= {"window", "window_bytes"} and options != {"paused": False}
         super().__init__(consumption.link, {"op": "change", "consumer": consumption.id, **options})
 
     def tick(self, now: float) -> None:
