@@ -100,7 +100,7 @@ func TestAFaultyRunIsMarkedAndReported(t *testing.T) {
 
 func TestTrialsAreUniqueAndEveryRowHasItsOwn(t *testing.T) {
 	var names []string
-	for _, trial := range trialsOf(slices.Concat(workloads, studies)) {
+	for _, trial := range trialsOf(withBodies(slices.Concat(workloads, studies), "bodies.txt")) {
 		if slices.Contains(names, trial.name) {
 			t.Errorf("there are two of %s", trial.name)
 		}
