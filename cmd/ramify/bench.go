@@ -42,7 +42,7 @@ named bench-*, and cannot tell the brokers' CPU, memory or disk.`,
 	flags.Var((*positiveDuration)(&o.Duration), "duration", "how long to put messages; for queues, how long to idle (default 5s)")
 	flags.IntVar(&o.Rate, "rate", 0, "put `N` messages a second")
 	flags.Var(&b.size, "size", "the size of a body, such as 128 or 1KiB")
-	flags.StringVar(&o.Bodies, "bodies", "", "fill the bodies with the lines of `FILE`, in turn, in place of random bytes")
+	flags.StringVar(&o.Bodies, "bodies", "", "fill each body up to --size with the next lines of `FILE`, which may compress, in place of random bytes")
 	flags.IntVar(&o.Window, "window", 0, "without a rate, keep `N` messages on their way")
 	flags.IntVar(&o.Subscribers, "subscribers", 0, "attach `N` subscribers, workers or caches")
 	flags.IntVar(&o.Apps, "apps", 0, "for apps: attach `N` of them")

@@ -30,7 +30,7 @@ func drawBenchReport(r bench.Report) string {
 	if r.CPUSeconds != nil {
 		rows.add("CPU", fmt.Sprintf("%.2f s in the brokers, %.2f s in the load", *r.CPUSeconds, r.LoadCPUSeconds))
 		rows.add("peak memory", sizeText(*r.PeakRSSBytes)+" in all brokers")
-		rows.add("disk", sizeText(max(*r.DiskBytes, 0))+" more on all nodes")
+		rows.add("disk", sizeText(max(*r.DiskBytes, 0))+" more on all nodes, after what acks have freed")
 	}
 	if r.PrimaryCPUMicrosPerMessage != nil && r.Resume == nil {
 		rows.add("primary's CPU", fmt.Sprintf("%.2f µs for a message", *r.PrimaryCPUMicrosPerMessage))

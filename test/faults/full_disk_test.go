@@ -154,6 +154,9 @@ func TestAPurgeFreesAFullDisk(t *testing.T) {
 }
 
 func TestHistoryGivesWayToAFullDiskBeforeAPutIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves too many bytes for the race detector")
+	}
 	t.Parallel()
 	for name, full := range map[string]struct{ nodes, first int }{"of a lone node": {1, 0}, "of every node": {3, 0}, "of one replica": {3, 2}} {
 		t.Run(name, func(t *testing.T) {

@@ -20,6 +20,9 @@ import (
 func largeSegments(config *server.NodeConfig) { config.SegmentBytes = 4 << 20 }
 
 func TestAConsumerKeepsPaceWithAProducerThatPutsFlatOut(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves too many bytes for the race detector")
+	}
 	t.Parallel()
 	simulate(t, 3, func(t *testing.T, w *world) {
 		const window = 1000

@@ -38,11 +38,11 @@ func randomReaders(rng *rand.Rand, total int) []reader {
 func padded(n int) client.Message { return Padded(n, n*n%601) }
 
 func TestEachAppGetsTheSameMessagesThroughAnyNumberOfProxies(t *testing.T) {
-	rounds := 3
+	rounds, sizes := 3, []int64{700, 5000, 70_000, 0}
 	if testing.Short() {
-		rounds = 1
+		rounds, sizes = 1, sizes[2:]
 	}
-	for seed, segmentBytes := range []int64{700, 5000, 70_000, 0} {
+	for seed, segmentBytes := range sizes {
 		t.Run(fmt.Sprint("segments of ", segmentBytes), func(t *testing.T) {
 			t.Parallel()
 			rng := rand.New(rand.NewPCG(uint64(seed), 1))
