@@ -25,6 +25,8 @@ const (
 	parallelDials = 16
 	// patience is long because a load hears of progress only at each eighth of its window.
 	patience = time.Minute
+	// overtime is how much longer than its load a run may take, before its servers are killed.
+	overtime = 5 * patience
 )
 
 // Peer is a broker in one configuration.
@@ -106,6 +108,10 @@ func (p *Peer) Start(ctx context.Context) (*Running, error) {
 
 // Measure runs a load on a new queue. Faulty deliveries are no error: they are in the report.
 func (r *Running) Measure(ctx context.Context, l Load) (bench.Report, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.Duration+overtime)
+	defer cancel()
+	// Some clients heed no context, and only the end of their servers frees them.
+	defer context.AfterFunc(ctx, r.kill)()
 	report := bench.NewReport(l.Shape)
 	s := &session{consumers: make([]load.Consumer, l.Consumers)}
 	defer s.close()

@@ -98,13 +98,17 @@ func (r *Running) Stop() {
 	if r.cluster != nil {
 		r.cluster.Close()
 	}
-	for _, p := range slices.Backward(r.processes) {
-		p.Kill()
-	}
+	r.kill()
 	for _, reservation := range r.reserved {
 		reservation.Release()
 	}
 	os.RemoveAll(r.dir)
+}
+
+func (r *Running) kill() {
+	for _, p := range slices.Backward(r.processes) {
+		p.Kill()
+	}
 }
 
 func address(port int) string { return fmt.Sprintf("%s:%d", loopback, port) }
