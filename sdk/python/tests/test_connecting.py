@@ -109,9 +109,11 @@ async def test_a_function_whose_tokens_are_all_refused_ends_the_client(node: Nod
     async with ramify.connect(node.issuer(queue), url=node.url) as c:
         node.run("issuer", "rm", queue, "--yes")
         with pytest.raises(ramify.Unauthorized):
-            while True:
-                await c.put(queue, "x", timeout=10)
-                await asyncio.sleep(0.1)
+            # A put that is on its way when the connection is cut would have an unknown outcome.
+            await c.wait_outage(10)
+            await c.put(queue, "x", timeout=10)
+        with pytest.raises(ramify.Unauthorized):
+            await c.wait_connected(0)
 
 
 def test_an_outage_is_told_and_is_the_cause_of_unreachable(node: Node, queue: str) -> None:
