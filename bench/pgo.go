@@ -55,7 +55,7 @@ func renewGuide(ctx context.Context, s settings) error {
 			return fmt.Errorf("profiling links: %w", err)
 		}
 	}
-	paths, _ := filepath.Glob(filepath.Join(dir, "*.cpu.prof"))
+	paths, _ := filepath.Glob(filepath.Join(dir, "*"+peer.CPUProfileSuffix))
 	guide, err := guideFrom(paths)
 	if err != nil {
 		return err
@@ -84,15 +84,14 @@ func (l *lab) profileLoad(ctx context.Context, options bench.Options, prefix str
 		var saving sync.WaitGroup
 		errs := make([]error, len(cluster.Processes()))
 		for i, p := range cluster.Processes() {
-			cpu := fmt.Sprint("profile?seconds=", max(int(l.Duration.Seconds()), 1))
 			saving.Go(func() {
-				errs[i] = peer.SaveProfile(ctx, httpAddrs[p.Name], cluster.AdminToken, cpu, prefix+p.Name+".cpu.prof")
+				errs[i] = peer.SaveCPUProfile(ctx, httpAddrs[p.Name], cluster.AdminToken, l.Duration, prefix+p.Name)
 			})
 		}
 		err := timed()
 		pprof.StopCPUProfile()
 		saving.Wait()
-		return errors.Join(err, errors.Join(errs...), os.WriteFile(prefix+".cpu.prof", own.Bytes(), 0o644))
+		return errors.Join(err, errors.Join(errs...), os.WriteFile(prefix+peer.CPUProfileSuffix, own.Bytes(), 0o644))
 	}
 	_, err := bench.Run(ctx, options)
 	return err

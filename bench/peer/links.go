@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
@@ -80,10 +79,10 @@ func (r *Running) MeasureLinks(ctx context.Context, l Links) (bench.Report, *Lin
 func (r *Running) startProfiles(ctx context.Context, l Links) func() error {
 	saved := make(chan error, 1)
 	time.AfterFunc(warmUp, func() {
-		saved <- SaveProfile(ctx, r.proxyHTTP, r.cluster.AdminToken, fmt.Sprint("profile?seconds=", max(int(l.Busy.Seconds()), 1)), l.Profiles+".cpu.prof")
+		saved <- SaveCPUProfile(ctx, r.proxyHTTP, r.cluster.AdminToken, l.Busy, l.Profiles)
 	})
 	return func() error {
-		return errors.Join(<-saved, SaveProfile(ctx, r.proxyHTTP, r.cluster.AdminToken, "heap?gc=1", l.Profiles+".heap.prof"))
+		return errors.Join(<-saved, saveProfile(ctx, r.proxyHTTP, r.cluster.AdminToken, "heap?gc=1", l.Profiles+".heap.prof"))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/ramify-mq/ramify/bench/edge"
 	"github.com/ramify-mq/ramify/client"
@@ -169,8 +170,16 @@ func (r *Running) get(ctx context.Context, path, token string) (io.ReadCloser, e
 	return call(ctx, http.MethodGet, "http://"+r.proxyHTTP+path, "Bearer "+token, nil)
 }
 
-// SaveProfile writes a profile of the Ramify server with that HTTP address to a file. The profile is named as under /debug/pprof/.
-func SaveProfile(ctx context.Context, addr, adminToken, profile, path string) error {
+// CPUProfileSuffix ends the name of a CPU profile's file.
+const CPUProfileSuffix = ".cpu.prof"
+
+// SaveCPUProfile profiles the Ramify server with that HTTP address, for whole seconds and at least one. The file's path begins with prefix.
+func SaveCPUProfile(ctx context.Context, addr, adminToken string, duration time.Duration, prefix string) error {
+	return saveProfile(ctx, addr, adminToken, fmt.Sprint("profile?seconds=", max(int(duration.Seconds()), 1)), prefix+CPUProfileSuffix)
+}
+
+// saveProfile writes a profile of the Ramify server with that HTTP address to a file. The profile is named as under /debug/pprof/.
+func saveProfile(ctx context.Context, addr, adminToken, profile, path string) error {
 	body, err := call(ctx, http.MethodGet, "http://"+addr+"/debug/pprof/"+profile, "Bearer "+adminToken, nil)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -81,9 +82,6 @@ func (b *benchFlags) complete(workload string) (err error) {
 	if o.Token, err = expandToken(o.Token); err != nil {
 		return err
 	}
-	if err := o.Check(); err != nil {
-		return asUsage(err)
-	}
 	o.Binary, err = os.Executable()
 	return err
 }
@@ -98,6 +96,9 @@ func (b *benchFlags) run(cmd *cobra.Command, _ []string) error {
 	}
 	report, err := bench.Run(cmd.Context(), b.options)
 	progress.clear()
+	if _, mistaken := errors.AsType[bench.OptionsError](err); mistaken {
+		return asUsage(err)
+	}
 	if err != nil {
 		return unlessInterrupted(cmd.Context(), err)
 	}

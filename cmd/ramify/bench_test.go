@@ -119,6 +119,14 @@ func TestBenchPrintsATableOfCrowdWithAClientsToken(t *testing.T) {
 	u.contains(table, "crowd: 128 B", "(70, each checked)", "0 missing")
 }
 
+func TestBenchTakesItsBodiesFromAPipe(t *testing.T) {
+	u, _ := withNode(t)
+	p := u.feed("a line\n", "bench", "work", "--token", "@"+u.adminTokenPath(), "--json", "--rate", "100", "--duration", "100ms", "--bodies", "/dev/stdin")
+	if r := benchReportOf(p.exits(0)); !r.BodiesFromFile || r.Deliveries != 10 {
+		t.Errorf("got %s", &p.stdout)
+	}
+}
+
 func TestBenchFailsWhenAConsumerGetsWhatWasNeverPut(t *testing.T) {
 	u, _ := withNode(t)
 	p := u.start("bench", "work", "--token", "@"+u.adminTokenPath(), "--json", "--rate", "10", "--duration", "5s")

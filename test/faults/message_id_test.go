@@ -63,7 +63,8 @@ func TestAResentBatchHasTheSameReceiptsForItsDuplicatesAndItsRefusal(t *testing.
 		const small = "small/work"
 		Must(w.Admin.ApplyDomain(w.Ctx, client.DomainSettings{Name: "small", Mode: client.Priority, MaxMessages: new(int64(5))}))(t)
 		proxy := w.AddProxy("proxy")
-		p := w.Producer(w.behind(proxy, "producer"), small)
+		const batchBytes = 16 << 10
+		p := Must(w.behind(proxy, "producer").Producer(w.Ctx, small, client.ProducerOptions{BatchBytes: batchBytes}))(t)
 		_, heal := w.putWithoutReceipt(p)
 		// The first two batches leave at once. The third gathers the rest, until the large one fills it.
 		puts := []struct{ n, offset int }{{1, 1}, {2, 2}, {1, 1}, {3, 3}, {2, 2}, {4, 4}, {5, -1}, {6, -1}}
@@ -71,7 +72,7 @@ func TestAResentBatchHasTheSameReceiptsForItsDuplicatesAndItsRefusal(t *testing.
 		for _, put := range puts {
 			pending = append(pending, Must(p.PutAsync(w.Ctx, identified(put.n)))(t))
 		}
-		Must(p.PutAsync(w.Ctx, Padded(7, 128<<10)))(t)
+		Must(p.PutAsync(w.Ctx, Padded(7, batchBytes)))(t)
 		w.Await("the queue is full", func() bool { return w.Info(small).NextOffset == 5 })
 		primary, _ := w.Primary(small)
 		w.kill(primary)

@@ -23,7 +23,7 @@ const nodes = 3
 func Run(ctx context.Context, options Options) (Report, error) {
 	j, err := newJob(options)
 	if err != nil {
-		return Report{}, err
+		return Report{}, OptionsError{err}
 	}
 	if j.Token != "" {
 		return j.run(ctx, &target{token: j.Token, consumerAddrs: j.Servers})

@@ -90,6 +90,9 @@ type job struct {
 	text []byte
 }
 
+// OptionsError is the failure of a run whose options are wrong. Nothing has been started.
+type OptionsError struct{ error }
+
 // Check returns what is wrong with the options, before anything is started.
 func (o Options) Check() error {
 	_, err := newJob(o)

@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	defaultBatchBytes  = 128 << 10
+	// defaultBatchBytes is as large as a batch can be and still count as small. Only so many batches may be on their way,
+	// so larger ones keep the disks and the links busier.
+	defaultBatchBytes  = budget.Small - 16<<10
 	defaultBufferBytes = 8 << 20
 )
 

@@ -53,6 +53,8 @@ type Link struct {
 	greeted  atomic.Bool
 	features features
 	stripes  stripes
+	// ticket is empty until the pool has issued one, with which sides may join this link.
+	ticket string
 	// calls has a chan *wire.Answer under the ID of each call that this side has made and that is not yet answered.
 	calls    sync.Map
 	lastCall atomic.Uint64

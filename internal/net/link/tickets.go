@@ -15,9 +15,9 @@ var errNoSuchLink = model.Errorf(model.CodeNotFound, "no link here has that tick
 
 // tickets has the links that sides may join. A ticket is a secret of the link's two ends, and stands in for its token.
 type tickets struct {
-	mu       sync.Mutex
-	links    map[string]*Link
-	ticketOf map[*Link]string
+	// mu also guards each link's own ticket.
+	mu    sync.Mutex
+	links map[string]*Link
 
 	ofClients, ofServers int
 }
@@ -34,24 +34,23 @@ func (ts *tickets) countFor(l *Link) *int {
 func (ts *tickets) issue(l *Link) (ticket string, ok bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if *ts.countFor(l) >= maxWidened || ts.ticketOf[l] != "" || l.hasEnded() {
+	if *ts.countFor(l) >= maxWidened || l.ticket != "" || l.hasEnded() {
 		return "", false
 	}
 	if ts.links == nil {
-		ts.links, ts.ticketOf = map[string]*Link{}, map[*Link]string{}
+		ts.links = map[string]*Link{}
 	}
-	ticket = rand.Text()
-	ts.links[ticket], ts.ticketOf[l] = l, ticket
+	l.ticket = rand.Text()
+	ts.links[l.ticket] = l
 	*ts.countFor(l)++
-	return ticket, true
+	return l.ticket, true
 }
 
 func (ts *tickets) withdraw(l *Link) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if ticket, ok := ts.ticketOf[l]; ok {
-		delete(ts.links, ticket)
-		delete(ts.ticketOf, l)
+	if l.ticket != "" {
+		delete(ts.links, l.ticket)
 		*ts.countFor(l)--
 	}
 }

@@ -17,7 +17,7 @@ func (p *quicPair) ticket() string {
 	p.pool.tickets.issue(p.parent)
 	p.pool.tickets.mu.Lock()
 	defer p.pool.tickets.mu.Unlock()
-	return p.pool.tickets.ticketOf[p.parent]
+	return p.parent.ticket
 }
 
 func (p *quicPair) refusesToJoin(t *testing.T, ticket string) {
@@ -66,7 +66,7 @@ func TestClientsCannotTakeTheTicketsOfServers(t *testing.T) {
 	conn, _ := transport.Pipe()
 	granted := func(l *Link) bool {
 		l.stripes.giveTicket()
-		return pool.tickets.ticketOf[l] != ""
+		return l.ticket != ""
 	}
 	var links []*Link
 	for i := range maxWidened + 1 {
