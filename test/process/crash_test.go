@@ -88,7 +88,7 @@ func TestAPutThroughAProxyOutlivesThePrimary(t *testing.T) {
 // drain takes all that a queue has for one app. It knows the end by a mark that it puts there.
 func (c *cluster) drain(queue string, flags ...string) []string {
 	c.t.Helper()
-	get := c.get(anyNode, append([]string{queue}, flags...)...)
+	get := c.get(anyNode, append([]string{queue, "--ack-on-write"}, flags...)...)
 	mark := "end " + strconv.Itoa(get.process.Pid)
 	c.put(anyNode, []string{mark}, queue)
 	get.await("has reached the end", func() bool { return strings.Contains(get.stdout.String(), mark+"\n") })

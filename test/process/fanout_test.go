@@ -26,7 +26,7 @@ func TestEachReaderBehindTwoProxiesGetsItsSelectionInOrder(t *testing.T) {
 				if mode == "fanout" {
 					args = append(args, "--app", s.name)
 				}
-				readers = append(readers, c.get(last, args...))
+				readers = append(readers, c.get(last, append(args, "--ack-on-write")...))
 			}
 			c.put(anyNode, everything.lines(flights), append([]string{queue}, putFlightFlags...)...)
 

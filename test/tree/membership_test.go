@@ -177,6 +177,7 @@ func TestASurvivorRecoversAlone(t *testing.T) {
 		t.Fatalf("an ack from before the recovery, when its offset may have been another message's, gave %v", err)
 	}
 	c.Same("what the survivor had", c.Drain(s, 110), Numbers(0, 110))
+	c.Check(s.Close())
 
 	former, err := server.StartNode(c.Ctx, c.Nodes[0].Config)
 	if err == nil {
