@@ -152,14 +152,24 @@ func TestALinkAndItsSidesEndTogether(t *testing.T) {
 	}
 }
 
-func TestABadBlockInAStripeEndsTheLinkItself(t *testing.T) {
-	p := newQUICPair(t, directly)
-	side := must(p.child.stripes.widening.dial(t.Context(), p.ticket()))
-	defer side.Close()
-	side.Send(&wire.Stripe{Data: blockOf(plainBlock, nil)})
-	select {
-	case <-p.parent.failed:
-	case <-time.After(10 * time.Second):
-		t.Fatal("the link goes on in the middle of a refused block")
+// The child's link does not know these sides, so only the parent can end it.
+func TestAParentEndsALinkWhoseStripesMayBeMissing(t *testing.T) {
+	for name, frames := range map[string][]wire.Frame{
+		"a refused block":       {&wire.Stripe{Data: blockOf(plainBlock, nil)}},
+		"a side that has ended": {&wire.Stripe{}, &wire.Put{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newQUICPair(t, directly)
+			side := must(p.child.stripes.widening.dial(t.Context(), p.ticket()))
+			defer side.Close()
+			for _, f := range frames {
+				side.Send(f)
+			}
+			select {
+			case <-p.parent.failed:
+			case <-time.After(10 * time.Second):
+				t.Fatal("the link goes on")
+			}
+		})
 	}
 }

@@ -51,6 +51,7 @@ func (ts *tickets) withdraw(l *Link) {
 	defer ts.mu.Unlock()
 	if l.ticket != "" {
 		delete(ts.links, l.ticket)
+		l.ticket = ""
 		*ts.countFor(l)--
 	}
 }

@@ -72,6 +72,8 @@ func TestClientsCannotTakeTheTicketsOfServers(t *testing.T) {
 	for i := range maxWidened + 1 {
 		links = append(links, newLink(conn, &pool, true, Memory{}))
 		defer links[i].Close()
+		// A link that asks again takes no second ticket.
+		links[i].stripes.giveTicket()
 		if granted(links[i]) != (i < maxWidened) {
 			t.Fatalf("the limit is not %d, as client %d shows", maxWidened, i)
 		}
