@@ -11,8 +11,8 @@ import (
 type ProducerOptions struct {
 	_ extensible
 
-	// BatchBytes is the size at which a batch is full; 0 means 240 KiB. No message waits for a batch to fill:
-	// messages gather only while earlier batches are on their way.
+	// BatchBytes is the size at which a batch is full; 0 means 240 KiB in a priority or fan-out queue, and otherwise 128 KiB.
+	// No message waits for a batch to fill: messages gather only while earlier batches are on their way.
 	BatchBytes int
 	// BufferBytes bounds the messages that have no receipt yet; 0 means 8 MiB. One message may exceed it.
 	BufferBytes int

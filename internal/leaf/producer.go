@@ -169,7 +169,7 @@ func (p *Producer) add(m *wire.Message, maxBytes int) (b *Batch, position int) {
 	if len(p.batches) > 0 {
 		b = p.batches[len(p.batches)-1]
 	}
-	if b == nil || b.sealed || len(b.data)+len(m.Body) > maxBytes {
+	if b == nil || b.sealed || len(b.data)+len(m.Body)+len(m.Props) > maxBytes {
 		b = p.beginBatch()
 		if len(p.batches) > 1 {
 			b.data = make([]byte, 0, p.sizeHint)

@@ -11,12 +11,17 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-const (
-	// defaultBatchBytes is as large as a batch can be and still count as small. Only so many batches may be on their way,
-	// so larger ones keep the disks and the links busier.
-	defaultBatchBytes  = budget.Small - 16<<10
-	defaultBufferBytes = 8 << 20
-)
+const defaultBufferBytes = 8 << 20
+
+// defaultBatchBytes is about as large as a batch can be and still count as small in a server's budget.
+// Only so many batches may be on their way, so larger ones keep the disks and the links busier.
+func defaultBatchBytes(mode model.Mode) int {
+	if mode == model.Broadcast || mode.Followed() {
+		// A door encodes each of these again for its subscribers, which makes it larger.
+		return budget.Small / 2
+	}
+	return budget.Small - 16<<10
+}
 
 // ProducerOptions tunes a Producer. The first four are those of client.ProducerOptions.
 type ProducerOptions struct {
@@ -50,9 +55,9 @@ func (c *Conn) Producer(ctx context.Context, queue string, options ProducerOptio
 	if options.BatchBytes < 0 || options.BatchBytes > 1<<20 || options.BufferBytes < 0 {
 		return nil, leaf.Refusal(model.CodeInvalid, "BatchBytes is from 0 to 1 MiB, and BufferBytes may not be negative")
 	}
-	options.BatchBytes = cmp.Or(options.BatchBytes, defaultBatchBytes)
 	options.BufferBytes = cmp.Or(options.BufferBytes, defaultBufferBytes)
 	return attach(ctx, c, queue, "", toPut, func(a *attachment) (*Producer, error) {
+		options.BatchBytes = cmp.Or(options.BatchBytes, defaultBatchBytes(a.core.Queue().Domain.Mode))
 		p := &Producer{attachment: a, options: options, memory: putMemory{account: c.puts}}
 		p.core = a.core.NewProducer(leaf.ProducerOptions{BatchBytes: options.BatchBytes, StopAtFailure: options.StopAtFailure, OnLostPath: options.OnLostPath,
 			ID: options.ID, FirstSeq: options.FirstSeq}, p.finished)
