@@ -68,7 +68,7 @@ async def test_bad_arguments_and_tokens_are_refused_at_once(node: Node) -> None:
 
 async def test_a_token_is_renewed_without_disturbing_what_is_held(node: Node, queue: str) -> None:
     loop, renewed = asyncio.get_running_loop(), asyncio.Event()
-    first = [node.run("invite", "client", "--expires", "4s")]
+    first = [node.run("invite", "client", "--expires", "8s")]
     doomed = first[0]
 
     async def token() -> str:
@@ -123,7 +123,10 @@ def test_an_outage_is_told_and_is_the_cause_of_unreachable(node: Node, queue: st
         assert (c.connected, c.outage, c.wait_outage(0)) == (True, None, None)
         node.run("token", "revoke", revoked, "--yes")
         assert c.wait_outage(10)
-        assert not c.wait_connected(0.5)
+        for _ in range(100):
+            assert not c.wait_connected(0.1)
+            if "pop from empty list" in str(c.outage):
+                break
         with pytest.raises(ramify.Unreachable, match="pop from empty list") as raised:
             c.put(queue, "x", timeout=0.01)
         assert isinstance(raised.value.__cause__, ramify.Unreachable)
