@@ -68,7 +68,7 @@ func feedFor[E any](a *attachment, interest wire.Interest, fill func(*E, *Event)
 	if f == nil {
 		f = &feed[E]{owner: all, interest: interest, end: new(place[E]),
 			subscribers: map[*broadcastSubscriber[E]]struct{}{}, charged: map[*broadcastSubscriber[E]]struct{}{}}
-		f.grown.L = &f.mu
+		f.open()
 		f.core = a.core.Subscribe(interest, f)
 		all.byInterest[interest] = f
 	}

@@ -104,7 +104,7 @@ func streamFeedsOf[E any](a *attachment, fill func(*E, *Event)) *streamFeeds[E] 
 func (all *streamFeeds[E]) open(kind subscriberKind, options leaf.ReaderOptions) (f *streamFeed[E], err error) {
 	f = &streamFeed[E]{owner: all, kind: kind, admitted: make(chan struct{}), end: &streamPlace[E]{mark: &leaf.Mark{Cursor: options.From}},
 		subscribers: map[*streamSubscriber[E]]struct{}{}, charged: map[*streamSubscriber[E]]struct{}{}}
-	f.grown.L = &f.mu
+	f.open()
 	f.liveFrom.Store(notLive)
 	f.core, err = all.attachment.core.NewReader(options, f)
 	return f, err

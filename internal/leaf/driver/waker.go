@@ -1,6 +1,9 @@
 package driver
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // waker lets the subscribers of one feed sleep until it grows. Its mutex orders a subscriber's last look at the feed with the wake-up.
 type waker struct {
@@ -8,14 +11,22 @@ type waker struct {
 	grown sync.Cond
 	err   error
 	// othersAsleep tells the subscriber that wakes first to wake the rest.
-	othersAsleep bool
+	othersAsleep atomic.Bool
 }
+
+// unlockOnly is a mutex that a [sync.Cond] releases and does not take again. A crowd that wakes together would contend for it.
+type unlockOnly sync.Mutex
+
+func (*unlockOnly) Lock()     {}
+func (m *unlockOnly) Unlock() { (*sync.Mutex)(m).Unlock() }
+
+func (w *waker) open() { w.grown.L = (*unlockOnly)(&w.mu) }
 
 // wakeFirst leaves it to one subscriber to wake the others. By then the link's reader has appended all the frames
 // that came together, and they cost one wake-up between them.
 func (w *waker) wakeFirst() {
 	w.mu.Lock()
-	w.othersAsleep = true
+	w.othersAsleep.Store(true)
 	w.grown.Signal()
 	w.mu.Unlock()
 }
@@ -37,17 +48,17 @@ func (w *waker) fail(reason error) {
 // await sleeps until a subscriber should look again, unless it should already. It returns an error if the feed has ended.
 func (w *waker) await(hasNews func() bool) error {
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	if hasNews() {
+		w.mu.Unlock()
 		return nil
 	}
-	if w.err != nil {
-		return w.err
+	if err := w.err; err != nil {
+		w.mu.Unlock()
+		return err
 	}
 	w.grown.Wait()
-	if w.othersAsleep {
-		w.othersAsleep = false
-		w.grown.Broadcast()
+	if w.othersAsleep.Load() && w.othersAsleep.Swap(false) {
+		w.wakeAll()
 	}
 	return nil
 }
