@@ -113,8 +113,10 @@ func (l *Ledger) begin(a *account, from uint64, now int64) {
 	keepsHistory := slices.ContainsFunc(l.settings[l.audited:], func(d model.Domain) bool { return d.Retain > 0 || d.RetainBytes > 0 })
 	for offset := from; offset < uint64(len(l.messages)); offset++ {
 		purged, held := l.messages[offset].purged, l.heldForAny(offset)
+		// What an earlier seek has left optional stays so, since no audit may have come between the two.
+		own := &a.standings[offset]
 		switch {
-		case a.standings[offset].place != gone || !purged && (l.surelyHeld(offset) || l.retained(offset, now)):
+		case own.place != gone && !own.optional || !purged && (l.surelyHeld(offset) || l.retained(offset, now)):
 			a.move(offset, unsettled)
 		case held || keepsHistory && !purged:
 			a.move(offset, unsettled).optional = true

@@ -86,6 +86,12 @@ func TestLedgers(t *testing.T) {
 			b.send(1, wire.Stamp{Epoch: 2}, 0, &Group{Interest: wire.Interest{App: "a", ConsumerID: rival}, Held: wire.RangesOf(0)})
 		}},
 		{"a seek finds history gone", "", model.Domain{Retain: 1}, func(b books) { b.ack(0); b.Sought(first, 1, 0, 2); b.holds(1, 0, 1) }},
+		{"two seeks in a row find history gone", "", model.Domain{Retain: 1}, func(b books) {
+			b.ack(0)
+			b.Sought(first, 1, 0, 2)
+			b.Sought(Era{first.App, 1}, 2, 0, 2)
+			b.holds(2, 0, 1)
+		}},
 		{"a seek misses what is kept", Lost, model.Domain{Retain: 2}, func(b books) { b.ack(0); b.Sought(first, 1, 0, 2); b.holds(1, 0, 1) }},
 		{"a seek finds what was purged", Unaccounted, model.Domain{Retain: 2}, func(b books) { b.Purged("", 1); b.Sought(first, 1, 0, 0); b.holds(1, 0, 0, 1) }},
 		{"a seek finds history that it began under", "", model.Domain{Retain: 2}, func(b books) {
