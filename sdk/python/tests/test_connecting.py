@@ -123,8 +123,8 @@ def test_an_outage_is_told_and_is_the_cause_of_unreachable(node: Node, queue: st
         assert (c.connected, c.outage, c.wait_outage(0)) == (True, None, None)
         node.run("token", "revoke", revoked, "--yes")
         assert c.wait_outage(10)
-        for _ in range(100):
-            assert not c.wait_connected(0.1)
+        for _ in range(20):
+            assert not c.wait_connected(0.5)
             if "pop from empty list" in str(c.outage):
                 break
         with pytest.raises(ramify.Unreachable, match="pop from empty list") as raised:
