@@ -22,6 +22,14 @@ type QueueInfo struct {
 	// Each message counts once, whatever the number of apps.
 	Messages int64 `json:"messages"`
 	Bytes    int64 `json:"bytes"`
+	// Unsettled counts the messages that some app has yet to settle, and Dead those that are dead letters of some app.
+	// Each counts a message once, whatever the number of apps.
+	Unsettled int `json:"unsettled"`
+	Dead      int `json:"dead"`
+	// Age is that of the oldest unsettled message, or 0 if there is none.
+	Age time.Duration `json:"age_ns"`
+	// PutRate is the messages that were put in a second, on average over about the last 10 seconds.
+	PutRate float64 `json:"put_rate"`
 	// Entries counts the live entries of a state queue. Its Messages also has deletes, and replaced messages that are still on disk.
 	Entries int64 `json:"entries,omitempty"`
 	// BacklogBytes is the size of what is unsettled or dead, or of a state queue's entries, which is what a domain's limits count.
@@ -71,12 +79,27 @@ func (a Admin) Queue(ctx context.Context, name string) (QueueInfo, error) {
 	return call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.QueueQuery{Name: name})
 }
 
-// QueueSearch chooses a page of the queues, in the order of their names.
+// The orders of a QueueSearch. All but SortByName put the largest first, and equals in the order of their names.
+const (
+	SortByName = "name"
+	// SortByBacklog and those after it go by the Unsettled, Dead, Bytes, PutRate and Age of QueueInfo.
+	SortByBacklog = "backlog"
+	SortByDead    = "dead"
+	SortBySize    = "size"
+	SortByRate    = "rate"
+	SortByAge     = "age"
+)
+
+// QueueSearch chooses a page of the queues.
 type QueueSearch struct {
 	_ extensible
 
 	// Text, of at most 300 bytes, is words that must all be in the whole name, in any case. If it is empty, all queues match.
 	Text string `json:"text,omitempty"`
+	// Domain, unless empty, chooses only the queues of the domain with exactly that name.
+	Domain string `json:"domain,omitempty"`
+	// Sort is the order of all the matches, before they are cut into pages. If it is empty, that is SortByName.
+	Sort string `json:"sort,omitempty"`
 	// Skip is the number of matches before the page. Limit is at most 1,000, which is also what 0 means.
 	Skip  int `json:"skip,omitempty"`
 	Limit int `json:"limit,omitempty"`

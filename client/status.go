@@ -16,6 +16,8 @@ type Status struct {
 	// Level is the highest that all nodes know. It rises by itself when the last node of an upgrade has been restarted.
 	Level int          `json:"level"`
 	Nodes []NodeStatus `json:"nodes"`
+	// Proxies has those that run and those that are missed, by name. They have no part in Healthy.
+	Proxies []ProxyStatus `json:"proxies"`
 	// Topology is the Raft group that knows the members, the domains and where each queue is.
 	Topology   PartitionStatus   `json:"topology"`
 	Partitions []PartitionStatus `json:"partitions"`
@@ -30,6 +32,10 @@ type Warning struct {
 	Kind   string `json:"kind"`
 	Detail string `json:"detail"`
 	Remedy string `json:"remedy"`
+	// Count is the number of things that the warning stands for. It is 1, unless it sums up those that are too many to name.
+	Count int `json:"count"`
+	// Queue is set if the warning is about one queue.
+	Queue string `json:"queue,omitempty"`
 }
 
 // The kinds of Warning. Later versions may add some.
@@ -39,7 +45,7 @@ const (
 	WarnLaggingCopy = "lagging_copy"
 	// WarnLittleDisk is less than 1 GiB free.
 	WarnLittleDisk = "little_disk"
-	// WarnAbandonedApp is an app with no consumer and a message older than 5 minutes. Each partition names its five worst.
+	// WarnAbandonedApp is an app with no consumer and a message older than 5 minutes. The five worst are named, and one more warning counts the rest.
 	WarnAbandonedApp = "abandoned_app"
 	// WarnOldNode is a node of an earlier release, which keeps the cluster at its level.
 	WarnOldNode = "old_node"
@@ -51,6 +57,8 @@ const (
 	WarnContradictedCopy = "contradicted_copy"
 	// WarnBadCertificate is a node or proxy whose --tls-cert cannot be renewed from its files, is not valid, or expires soon.
 	WarnBadCertificate = "bad_certificate"
+	// WarnProxyGone is a proxy that has vanished without being stopped, within the last hour, and has not come back.
+	WarnProxyGone = "proxy_gone"
 )
 
 // NodeStatus is one node.
@@ -68,6 +76,26 @@ type NodeStatus struct {
 	// Primaries and Copies count partitions.
 	Primaries int `json:"primaries"`
 	Copies    int `json:"copies"`
+}
+
+// ProxyStatus is one proxy. Several may have the same name.
+type ProxyStatus struct {
+	_ extensible
+
+	Name string `json:"name"`
+	// Host and Addr are its host's name and the address that it listens on.
+	Host string `json:"host,omitempty"`
+	Addr string `json:"addr,omitempty"`
+	// Up is false for a proxy that has vanished. The rest is then what was last known of it.
+	Up bool `json:"up"`
+	// Parents names the nodes and proxies that it has links to.
+	Parents []string `json:"parents"`
+	// Connections counts its clients, of all protocols.
+	Connections int `json:"connections"`
+	// Version is empty for a proxy whose release is too old to report. Its connections are then not known.
+	Version string `json:"version"`
+	// LastSeen is when a proxy that has vanished was last heard of.
+	LastSeen time.Time `json:"last_seen,omitzero"`
 }
 
 // PartitionStatus is one Raft group.
