@@ -62,6 +62,7 @@ func StartNode(ctx context.Context, config NodeConfig) (*Node, error) {
 		return nil, err
 	}
 	n.Server = newServer(config.Config, n, nil)
+	n.consoleFiles = n.dir
 	if err := n.start(ctx, config, authority); err != nil {
 		n.Close()
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"net/http/pprof"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
@@ -44,14 +45,17 @@ func (h *httpListener) routes() http.Handler {
 }
 
 func (h *httpListener) mountConsole(mux *http.ServeMux) {
-	h.console = console.New(func(ctx context.Context, token string) (*client.Client, error) {
+	dial := func(ctx context.Context, token string) (*client.Client, error) {
 		return h.server.DialLocal(ctx, client.Config{Token: token, Name: "console"})
-	})
+	}
+	scheme, _ := splitHTTP(h.server.config.HTTP)
+	h.console = console.New(console.Config{Dial: dial, Files: h.server.consoleFiles, BehindProxy: scheme == "http", Logger: h.server.proc.Logger})
 	h.server.proc.Go(func() {
 		<-h.server.proc.Context().Done()
 		h.console.Close()
 	})
 	mux.Handle("/{$}", h.console)
+	mux.Handle(strings.TrimSuffix(console.Path, "/"), h.console)
 	mux.Handle(console.Path, h.whenServing(h.console))
 }
 

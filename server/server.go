@@ -17,6 +17,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/server/calls"
+	"github.com/ramify-mq/ramify/server/console"
 	"github.com/ramify-mq/ramify/server/disk"
 	"github.com/ramify-mq/ramify/server/door"
 	"github.com/ramify-mq/ramify/server/door/redis"
@@ -53,6 +54,8 @@ type Server struct {
 	http            *httpListener
 	redis           *redis.Door
 	userCertificate *web.CertificateFiles
+	// consoleFiles is a node's data directory, and nil on a proxy.
+	consoleFiles console.Files
 
 	stopping  atomic.Bool
 	closeOnce sync.Once

@@ -96,7 +96,7 @@ func serveConsole(ctx context.Context, flags *adminFlags, port uint16) error {
 	if err != nil {
 		return fmt.Errorf("--port: %w", err)
 	}
-	pages := console.New(func(ctx context.Context, _ string) (*client.Client, error) { return client.Dial(ctx, config) })
+	pages := console.New(console.Config{Dial: func(ctx context.Context, _ string) (*client.Client, error) { return client.Dial(ctx, config) }})
 	defer pages.Close()
 	failed := make(chan error, 1)
 	server := web.Serve(listener, web.Config{Handler: pages, Limits: web.DefaultLimits, Log: log.New(io.Discard, "", 0)},

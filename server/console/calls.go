@@ -35,8 +35,7 @@ func (c *Console) addCalls() {
 		return map[string]string{"session": secret}, err
 	})
 	c.handle("POST", "sign-out", func(_ context.Context, r *http.Request) (any, error) {
-		c.sessions.signOut(web.Bearer(r))
-		return struct{}{}, nil
+		return struct{}{}, c.sessions.signOut(web.Bearer(r))
 	})
 	c.inSession("GET", "status", func(q call) (any, error) { return q.Admin().Status(q.ctx) })
 	c.inSession("GET", "domains", func(q call) (any, error) { return q.Admin().Domains(q.ctx) })
@@ -83,26 +82,31 @@ func (c *Console) handle(method, name string, run func(context.Context, *http.Re
 // inSession adds a call that needs a session.
 func (c *Console) inSession(method, name string, run func(call) (any, error)) {
 	c.handle(method, name, func(ctx context.Context, r *http.Request) (any, error) {
-		connected, err := c.sessions.use(web.Bearer(r))
-		if err != nil {
-			return nil, err
-		}
-		// URL.Query would skip what it cannot read, and a purge without its app is one of all apps.
-		query, err := url.ParseQuery(r.URL.RawQuery)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", errBadRequest, err)
-		}
-		answer, err := run(call{ctx, connected, query})
-		if statusOf(err) == http.StatusUnauthorized {
-			c.sessions.signOut(web.Bearer(r))
+		answer, err := c.runInSession(ctx, r, run)
+		if errors.Is(err, client.ErrUnauthorized) {
+			// Should this not be saved, the token is refused again after a restart.
+			_ = c.sessions.signOut(web.Bearer(r))
 		}
 		return answer, err
 	})
 }
 
+func (c *Console) runInSession(ctx context.Context, r *http.Request, run func(call) (any, error)) (any, error) {
+	connected, err := c.sessions.use(ctx, web.Bearer(r))
+	if err != nil {
+		return nil, err
+	}
+	// URL.Query would skip what it cannot read, and a purge without its app is one of all apps.
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errBadRequest, err)
+	}
+	return run(call{ctx, connected, query})
+}
+
 func statusOf(err error) int {
 	switch {
-	case errors.Is(err, errSignedOut), errors.Is(err, errBadTicket), errors.Is(err, client.ErrUnauthorized), errors.Is(err, client.ErrClosed):
+	case errors.Is(err, errSignedOut), errors.Is(err, errBadTicket), errors.Is(err, client.ErrUnauthorized):
 		return http.StatusUnauthorized
 	case errors.Is(err, client.ErrForbidden):
 		return http.StatusForbidden

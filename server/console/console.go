@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/ramify-mq/ramify/client"
 )
 
@@ -29,25 +31,43 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 // Dial connects to the cluster with a token.
 type Dial func(ctx context.Context, token string) (*client.Client, error)
 
-// Console serves Path, and leads from / to there.
+// Config is what a console needs. Only Dial is required.
+type Config struct {
+	Dial Dial
+	// Files keeps the sessions through a restart.
+	Files Files
+	// BehindProxy says that a reverse proxy may pass any Host on to a listener on loopback.
+	BehindProxy bool
+	Logger      *zap.Logger
+}
+
+// Console serves Path, and leads to there from / and from Path without its last slash.
 type Console struct {
-	mux      *http.ServeMux
-	sessions *sessions
+	behindProxy bool
+	mux         *http.ServeMux
+	sessions    *sessions
 	// peeks has a slot for each page of messages that is being read.
 	peeks chan struct{}
 }
 
-// New makes a console that nobody is signed in to.
-func New(dial Dial) *Console {
-	c := &Console{mux: http.NewServeMux(), sessions: newSessions(dial), peeks: make(chan struct{}, maxPeeks)}
+// New makes a console, with the sessions that its files have kept.
+func New(config Config) *Console {
+	c := &Console{behindProxy: config.BehindProxy, mux: http.NewServeMux(), sessions: newSessions(config), peeks: make(chan struct{}, maxPeeks)}
 	pages, err := fs.Sub(embedded, "web")
 	if err != nil {
 		panic(err)
 	}
-	c.mux.Handle("GET /{$}", http.RedirectHandler(Path, http.StatusFound))
+	c.mux.HandleFunc("GET /{$}", leadToPages)
+	c.mux.HandleFunc("GET "+strings.TrimSuffix(Path, "/"), leadToPages)
 	c.mux.Handle("GET "+Path, http.StripPrefix(Path, http.FileServerFS(pages)))
 	c.addCalls()
 	return c
+}
+
+// leadToPages gives a relative address, which keeps any prefix that a reverse proxy has stripped. http.Redirect would make it absolute.
+func leadToPages(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Location", "."+Path)
+	w.WriteHeader(http.StatusFound)
 }
 
 // Ticket returns the end of an address, from Path on, that signs in once as the holder of an admin's token.
@@ -56,7 +76,7 @@ func (c *Console) Ticket(token string, expires time.Time) string {
 	return Path + "#code=" + c.sessions.issue(token, expires)
 }
 
-// Close ends every session.
+// Close disconnects every session. Those that are kept in files go on in the next console.
 func (c *Console) Close() { c.sessions.close() }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -68,8 +88,9 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
 	switch {
-	case rebound(r):
-		http.Error(w, "this console is on loopback: open it as localhost, 127.0.0.1 or [::1]", http.StatusMisdirectedRequest)
+	case rebound(r) && !c.behindProxy:
+		http.Error(w, "this console is on loopback: open it as localhost, 127.0.0.1 or [::1].\n"+
+			"To let a reverse proxy pass other names on, start the server with --http http://HOST:PORT.", http.StatusMisdirectedRequest)
 	case strings.HasPrefix(r.URL.Path, apiPath) && crossOrigin(r):
 		writeJSON(w, http.StatusForbidden, problem{"the console answers only its own pages"})
 	default:
@@ -96,5 +117,7 @@ func crossOrigin(r *http.Request) bool {
 		return site != "same-origin"
 	}
 	origin := r.Header.Get("Origin")
-	return origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host
+	// A reverse proxy may have changed Host, so the page names its origin too. A page of another origin cannot add that header:
+	// its browser would first ask for leave, and be refused here.
+	return origin != "" && origin != r.Header.Get("Ramify-Page-Origin") && origin != "http://"+r.Host && origin != "https://"+r.Host
 }

@@ -103,6 +103,8 @@ func TestTheConsole(t *testing.T) {
 		"answers only its own pages, and only with a session": answersOnlyItsOwnPages,
 		"lets in only admins, also on a proxy":                letsInOnlyAdmins,
 		"ends a session with its token":                       endsWithTheToken,
+		"keeps sessions through a restart, until they end":    keepsSessions,
+		"works with files that are damaged or full":           survivesItsFiles,
 		"bounds sessions":                                     boundsSessions,
 		"searches and pages queues":                           searchesQueues,
 		"pages previews of messages":                          pagesMessages,
@@ -126,6 +128,7 @@ func answersOnlyItsOwnPages(t *testing.T, c *testcluster.Cluster) {
 		v.expect(http.StatusForbidden, request, "Sec-Fetch-Site", "same-site")
 		v.expect(http.StatusForbidden, request, "Origin", "http://127.0.0.1:1")
 		v.expect(http.StatusForbidden, request, "Origin", "null")
+		v.expect(http.StatusForbidden, request, "Origin", "http://other.test", "Ramify-Page-Origin", "http://mq.test")
 		v.expect(http.StatusMisdirectedRequest, request, "Host", "localhost.rebound.test", "Sec-Fetch-Site", "same-origin")
 	}
 	v.expect(http.StatusNotFound, "GET purge?queue=jobs")
@@ -179,10 +182,14 @@ func endsWithTheToken(t *testing.T, c *testcluster.Cluster) {
 	})
 }
 
-func boundsSessions(t *testing.T, c *testcluster.Cluster) {
-	pages := console.New(func(ctx context.Context, token string) (*client.Client, error) {
+func newConsole(c *testcluster.Cluster, files console.Files) *console.Console {
+	return console.New(console.Config{Files: files, Dial: func(ctx context.Context, token string) (*client.Client, error) {
 		return c.Nodes[0].DialLocal(ctx, client.Config{Token: token})
-	})
+	}})
+}
+
+func boundsSessions(t *testing.T, c *testcluster.Cluster) {
+	pages := newConsole(c, nil)
 	defer pages.Close()
 	now := time.Now()
 	pages.SetClock(func() time.Time { return now })

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -18,6 +20,8 @@ const (
 	ticketLife  = 5 * time.Minute
 	sessionLife = 12 * time.Hour
 	sessionIdle = time.Hour
+	// A session's use is saved only this often, so after a restart an idle one may end that much sooner.
+	saveUseEvery = 5 * time.Minute
 	// One more ticket or session than this takes the place of the one that would end first.
 	maxTickets  = 64
 	maxSessions = 64
@@ -26,12 +30,16 @@ const (
 var (
 	errBadTicket = errors.New("this address has been used or has expired")
 	errSignedOut = errors.New("you are not signed in, or your session has ended")
+	errStopping  = errors.New("the console's server is stopping")
 )
 
-// digest stands for a secret in a table, so that the time of a look-up tells nothing of the secret.
-type digest [sha256.Size]byte
+// digest stands for a secret in a table, so that neither the table nor the time of a look-up tells anything of the secret.
+type digest string
 
-func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }
+func digestOf(secret string) digest {
+	sum := sha256.Sum256([]byte(secret))
+	return digest(hex.EncodeToString(sum[:]))
+}
 
 // ticket lets one browser sign in with a token that it never sees.
 type ticket struct {
@@ -41,17 +49,20 @@ type ticket struct {
 
 // session is one browser that has signed in. Its secret travels in a header that the page adds. A cookie would go to every other port of the host as well.
 type session struct {
+	savedSession
+	// client is nil from a restart until the browser brings the secret that unseals the token.
 	client *client.Client
-	// ends moves on with each use, up to latest. The timer fires then.
-	ends, latest time.Time
-	timer        *time.Timer
+	// timer fires at Ends.
+	timer   *time.Timer
+	savedAt time.Time
 }
 
 type sessions struct {
 	dial Dial
+	file *sessionFile
 	now  func() time.Time
-	// closing counts the clients that are being closed.
-	closing sync.WaitGroup
+	// background counts the clients that are being closed, and the saves that nobody waits for.
+	background sync.WaitGroup
 
 	mu      sync.Mutex
 	tickets map[digest]ticket
@@ -59,8 +70,15 @@ type sessions struct {
 	closed  bool
 }
 
-func newSessions(dial Dial) *sessions {
-	return &sessions{dial: dial, now: time.Now, tickets: map[digest]ticket{}, open: map[digest]*session{}}
+func newSessions(config Config) *sessions {
+	s := &sessions{dial: config.Dial, file: newSessionFile(config), now: time.Now, tickets: map[digest]ticket{}, open: map[digest]*session{}}
+	saved := s.file.load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, one := range saved {
+		s.add(key, &session{savedSession: one})
+	}
+	return s
 }
 
 func firstToEnd[T ticket | *session](table map[digest]T, ends func(T) time.Time) digest {
@@ -92,70 +110,168 @@ func (s *sessions) signIn(ctx context.Context, code string) (secret string, err 
 	t, found := s.tickets[digestOf(code)]
 	delete(s.tickets, digestOf(code))
 	s.mu.Unlock()
-	if !found || !s.now().Before(t.ends) {
+	now := s.now()
+	if !found || !now.Before(t.ends) {
 		return "", errBadTicket
 	}
-	connected, err := s.dial(ctx, t.token)
+	secret = rand.Text()
+	opened := &session{savedAt: now}
+	opened.Latest = sooner(now.Add(sessionLife), t.tokenExpires)
+	opened.Ends = sooner(now.Add(sessionIdle), opened.Latest)
+	opened.SealedToken, err = sealToken(secret, t.token)
+	if err != nil {
+		return "", err
+	}
+	opened.client, err = s.dial(ctx, t.token)
 	if err != nil {
 		return "", err
 	}
 	s.mu.Lock()
 	if s.closed {
 		s.mu.Unlock()
-		return "", errors.Join(errSignedOut, connected.Close())
+		return "", errors.Join(errStopping, opened.client.Close())
 	}
 	defer s.mu.Unlock()
-	if len(s.open) == maxSessions {
-		s.drop(firstToEnd(s.open, func(open *session) time.Time { return open.ends }))
-	}
-	secret = rand.Text()
-	opened := &session{client: connected, latest: sooner(s.now().Add(sessionLife), t.tokenExpires)}
-	opened.timer = time.AfterFunc(sessionIdle, func() { s.signOut(secret) })
-	opened.renew(s.now())
-	s.open[digestOf(secret)] = opened
+	s.add(digestOf(secret), opened)
+	// The console is needed most when a disk is full or hangs, so signing in does not wait for it.
+	s.saveSoon()
 	return secret, nil
 }
 
-func (s *session) renew(now time.Time) {
-	s.ends = sooner(now.Add(sessionIdle), s.latest)
-	s.timer.Reset(s.ends.Sub(now))
+// add takes a session in. The caller holds the mutex.
+func (s *sessions) add(key digest, added *session) {
+	if len(s.open) == maxSessions {
+		s.drop(firstToEnd(s.open, func(open *session) time.Time { return open.Ends }))
+	}
+	added.timer = time.AfterFunc(added.Ends.Sub(s.now()), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !s.closed {
+			s.drop(key)
+			s.saveSoon()
+		}
+	})
+	s.open[key] = added
 }
 
-func (s *sessions) use(secret string) (*client.Client, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	open := s.open[digestOf(secret)]
-	// A timer is late on a machine that has slept.
-	if open == nil || !s.now().Round(0).Before(open.ends) {
-		s.drop(digestOf(secret))
+// use returns a session's client, and puts its end off.
+func (s *sessions) use(ctx context.Context, secret string) (*client.Client, error) {
+	key := digestOf(secret)
+	connected, sealed, err := s.renew(key)
+	if connected != nil || err != nil {
+		return connected, err
+	}
+	token, err := unsealToken(secret, sealed)
+	if err != nil {
 		return nil, errSignedOut
 	}
-	open.renew(s.now())
-	return open.client, nil
+	// The cluster checks the token again, so one that was revoked or has expired meanwhile ends here.
+	connected, err = s.dial(ctx, token)
+	if err != nil {
+		return nil, err
+	}
+	if !s.resume(key, connected) {
+		connected.Close()
+	}
+	connected, _, err = s.renew(key)
+	return connected, err
 }
 
-func (s *sessions) signOut(secret string) {
+func (s *sessions) renew(key digest) (connected *client.Client, sealedToken []byte, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.drop(digestOf(secret))
+	open, now := s.open[key], s.now()
+	switch {
+	case s.closed:
+		return nil, nil, errStopping
+	// A timer is late on a machine that has slept.
+	case open == nil || !now.Round(0).Before(open.Ends):
+		s.drop(key)
+		return nil, nil, errSignedOut
+	}
+	open.Ends = sooner(now.Add(sessionIdle), open.Latest)
+	open.timer.Reset(open.Ends.Sub(now))
+	if now.Sub(open.savedAt) >= saveUseEvery {
+		open.savedAt = now
+		s.saveSoon()
+	}
+	return open.client, open.SealedToken, nil
+}
+
+// resume gives a session its client, unless another request was quicker or the session has ended.
+func (s *sessions) resume(key digest, connected *client.Client) (taken bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	open := s.open[key]
+	if s.closed || open == nil || open.client != nil {
+		return false
+	}
+	open.client = connected
+	return true
+}
+
+// signOut returns once a restart cannot bring the session back.
+func (s *sessions) signOut(secret string) error {
+	s.mu.Lock()
+	closed, known := s.closed, s.open[digestOf(secret)] != nil
+	if !closed {
+		s.drop(digestOf(secret))
+	}
+	s.mu.Unlock()
+	switch {
+	case closed:
+		return errStopping
+	case !known:
+		return nil
+	}
+	if err := s.file.save(s.snapshot); err != nil {
+		return fmt.Errorf("the end of the session could not be saved: %w", err)
+	}
+	return nil
 }
 
 // drop ends a session. The caller holds the mutex.
 func (s *sessions) drop(key digest) {
 	if open := s.open[key]; open != nil {
 		delete(s.open, key)
-		open.timer.Stop()
-		s.closing.Go(func() { open.client.Close() })
+		s.disconnect(open)
 	}
 }
 
+func (s *sessions) disconnect(open *session) {
+	open.timer.Stop()
+	if open.client != nil {
+		s.background.Go(func() { open.client.Close() })
+	}
+}
+
+// saveSoon does not wait. The caller holds the mutex.
+func (s *sessions) saveSoon() {
+	// The file logs its failures.
+	s.background.Go(func() { _ = s.file.save(s.snapshot) })
+}
+
+func (s *sessions) snapshot() map[digest]savedSession {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	saved := map[digest]savedSession{}
+	for key, open := range s.open {
+		saved[key] = open.savedSession
+	}
+	return saved
+}
+
+// close leaves the sessions in their file, for the next start.
 func (s *sessions) close() {
 	s.mu.Lock()
-	s.closed = true
-	clear(s.tickets)
-	for key := range s.open {
-		s.drop(key)
+	if !s.closed {
+		s.closed = true
+		clear(s.tickets)
+		for _, open := range s.open {
+			s.disconnect(open)
+		}
+		s.saveSoon()
 	}
 	s.mu.Unlock()
-	s.closing.Wait()
+	s.background.Wait()
 }

@@ -15,7 +15,7 @@ func (c *Console) SetClock(now func() time.Time) { c.sessions.now = now }
 
 func TestTicketsAreFewAndShortLived(t *testing.T) {
 	errDialled := errors.New("the ticket was accepted")
-	s := newSessions(func(context.Context, string) (*client.Client, error) { return nil, errDialled })
+	s := newSessions(Config{Dial: func(context.Context, string) (*client.Client, error) { return nil, errDialled }})
 	now := time.Now()
 	s.now = func() time.Time { return now }
 	expect := func(what, code string, want error) {
