@@ -42,10 +42,16 @@ func (s *State) putDomain(wanted model.Domain) (model.Domain, *model.Error) {
 	case exists && wanted.Mode != domain.Mode && s.index.QueuesOf(wanted.Name) > 0:
 		return domain, model.Errorf(model.CodeConflict, "domain %s has the mode %s, which cannot be changed while it has queues: "+
 			"remove them with \"ramify queue rm\", or make a domain of another name", wanted.Name, domain.Mode)
-	case !exists && len(s.View.Domains) >= maxDomains:
-		return domain, model.Errorf(model.CodeLimit, "the cluster has %d domains, which is the limit: remove some", maxDomains)
-	case listedBytes(s.View.Domains...)-listedBytes(domain)+listedBytes(wanted) > maxListedBytes:
-		return domain, model.Errorf(model.CodeLimit, "the --apps of all domains together would exceed the limit of %d MiB", maxListedBytes>>20)
+	}
+	domains, listedBytes := len(s.View.Domains), ListedBytes(wanted.Apps)-ListedBytes(domain.Apps)
+	if !exists {
+		domains++
+	}
+	for i := range s.View.Domains {
+		listedBytes += ListedBytes(s.View.Domains[i].Apps)
+	}
+	if err := CheckDomainTotals(domains, listedBytes); err != nil {
+		return domain, err
 	}
 	wanted.Version = s.View.Version + 1
 	s.setDomain(wanted)
@@ -63,12 +69,21 @@ func (s *State) setDomain(wanted model.Domain) {
 	})
 }
 
-// listedBytes is what the domains' lists of apps take in a view.
-func listedBytes(domains ...model.Domain) (bytes int) {
-	for i := range domains {
-		for _, app := range domains[i].Apps {
-			bytes += len(app) + len(`"",`)
-		}
+// CheckDomainTotals refuses a change after which a cluster would have so many domains, with so many ListedBytes in all.
+func CheckDomainTotals(domains, listedBytes int) *model.Error {
+	switch {
+	case domains > maxDomains:
+		return model.Errorf(model.CodeLimit, "the cluster would have more than %d domains, which is the limit: remove some", maxDomains)
+	case listedBytes > maxListedBytes:
+		return model.Errorf(model.CodeLimit, "the --apps of all domains together would exceed the limit of %d MiB", maxListedBytes>>20)
+	}
+	return nil
+}
+
+// ListedBytes is what a domain's list of apps takes in a view.
+func ListedBytes(apps []string) (bytes int) {
+	for _, app := range apps {
+		bytes += len(app) + len(`"",`)
 	}
 	return bytes
 }

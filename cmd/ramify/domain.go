@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -12,8 +13,9 @@ import (
 )
 
 func newDomainCommand() *cobra.Command {
-	return newGroupCommand("domain", "Make, list and remove domains, which give queues their mode and settings",
+	return newGroupCommand("domain", "Make, list, export and remove domains, which give queues their mode and settings",
 		newDomainApplyCommand(),
+		newDomainExportCommand(),
 		newClusterView(client.Admin.Domains, drawDomains, &cobra.Command{
 			Use:     "ls",
 			Short:   "List the domains, with each setting that is not off",
@@ -29,19 +31,36 @@ func newDomainCommand() *cobra.Command {
 func newDomainApplyCommand() *cobra.Command {
 	var flags adminFlags
 	var settings client.DomainSettings
+	var file string
+	var dryRun bool
 	cmd := flags.addToView(&cobra.Command{
-		Use:   "apply NAME",
-		Short: "Make a domain, or change its settings",
+		Use:   "apply [NAME]",
+		Short: "Make a domain or change its settings, or do so for all those in a file",
 		Long: `Make a domain, whose queues are named NAME/queue, or change one. It is safe to repeat.
 A setting that is left out stays as it is. The value none, off or 0 undoes one, and so does
 --spill=false. A change applies at once, to every queue of the domain. The mode cannot be changed,
 except that of the domains named stream and state while they have no queue.
-On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would drop messages at once.`,
+On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would drop messages at once.
+
+With --file it takes no NAME, and brings each domain of a YAML file to the settings there. "domain export"
+prints such a file. A setting that the file leaves out returns to its default. It checks the whole file,
+prints the difference, and then makes the changes. It removes no domain.`,
 		Example: `  ramify domain apply orders --mode fanout --apps billing,audit --retain 7d
   ramify domain apply mail --mode priority --max-bytes 2GiB --ttl 1h --ordered
   ramify domain apply sessions --mode state --ttl 30m
-  ramify domain apply mail --ttl none --ordered=false`,
+  ramify domain apply mail --ttl none --ordered=false
+  ramify domain apply --file domains.yaml --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case file != "" && (len(args) > 0 || !reflect.ValueOf(settings).IsZero()):
+				return usageErrorf("--file takes no NAME and no setting: write those in the file")
+			case file != "":
+				return applyDomainFile(cmd.Context(), &flags, file, dryRun)
+			case dryRun:
+				return usageErrorf("--dry-run needs --file")
+			case len(args) == 0:
+				return usageErrorf("NAME is missing: give a domain's name, or --file")
+			}
 			settings.Name = args[0]
 			if err := model.CheckName("domain", settings.Name); err != nil {
 				return asUsage(err)
@@ -63,6 +82,8 @@ On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would d
 		},
 	})
 	addSettingFlags(cmd.Flags(), &settings)
+	cmd.Flags().StringVar(&file, "file", "", "apply the domains of this YAML `FILE`; - is standard input")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "with --file, check it and print the difference, but change nothing")
 	return cmd
 }
 

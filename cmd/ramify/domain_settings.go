@@ -1,9 +1,6 @@
 package main
 
 import (
-	"errors"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -33,22 +30,13 @@ func addSettingFlags(flags *pflag.FlagSet, into *client.DomainSettings) {
 }
 
 func addApps(into *client.DomainSettings, text string) error {
-	if text == "" || undoes(text) {
-		into.Apps = []string{}
-		return nil
+	apps, err := settings.ParseApps(text)
+	if len(apps) > 0 {
+		apps = append(into.Apps, apps...)
 	}
-	for app := range strings.SplitSeq(text, ",") {
-		app = strings.TrimSpace(app)
-		if err := model.CheckName("app", app); err != nil {
-			return err
-		}
-		into.Apps = append(into.Apps, app)
-	}
-	return nil
+	into.Apps = apps
+	return err
 }
-
-// undoes reports whether a flag's text turns its setting off.
-func undoes(text string) bool { return slices.Contains([]string{"none", "off", "0"}, text) }
 
 // settingFlag is the flag of a setting that is a number or a switch. into points to a struct that has the setting's field.
 type settingFlag struct {
@@ -63,39 +51,9 @@ func (f settingFlag) Type() string {
 }
 
 func (f settingFlag) Set(text string) error {
-	value, err := parseSetting(f.setting.Kind, text)
+	value, err := f.setting.Parse(text)
 	f.setting.Set(f.into, value)
 	return err
-}
-
-func parseSetting(kind settings.Kind, text string) (int64, error) {
-	switch {
-	case undoes(text):
-		return 0, nil
-	case kind == settings.Count:
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil && n >= 0 {
-			return n, nil
-		}
-		return 0, errors.New("give a whole number, or none")
-	case kind == settings.Size:
-		var size byteSize
-		if size.Set(text) == nil {
-			return int64(size), nil
-		}
-		return 0, errors.New("give a size such as 512KiB or 1.5GiB, or none")
-	case kind == settings.Duration:
-		if d, ok := model.ParseDuration(text); ok {
-			return int64(d), nil
-		}
-		return 0, errors.New("give a length of time such as 500ms, 30m or 7d, or none")
-	}
-	switch on, err := strconv.ParseBool(text); {
-	case on || text == "on":
-		return 1, nil
-	case err != nil:
-		return 0, errors.New("give true or false")
-	}
-	return 0, nil
 }
 
 // settingTexts returns a row of flag and value for each setting that is not off.

@@ -2,15 +2,13 @@ package main
 
 import (
 	"errors"
-	"math"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/settings"
 )
 
 // positiveDuration is the value of a flag that takes a length of time. It is 0 only if the flag was not given.
@@ -53,9 +51,8 @@ func (s *byteSize) Type() string { return "SIZE" }
 func (s *byteSize) String() string { return textIf(*s != 0, sizeText(*s)) }
 
 func (s *byteSize) Set(text string) error {
-	parsed, err := humanize.ParseBytes(text)
-	// A comma would be dropped, and 1,5GiB read as 15.
-	if err != nil || parsed == 0 || parsed > math.MaxInt64 || strings.Contains(text, ",") {
+	parsed, ok := settings.ParseSize(text)
+	if !ok {
 		return errors.New("give a size above zero, such as 512MiB or 1.5GiB")
 	}
 	*s = byteSize(parsed)

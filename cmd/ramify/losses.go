@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
@@ -204,25 +205,39 @@ func findAddLosses(ctx context.Context, found *losses, queueName, appName string
 	return nil
 }
 
-// findApplyLosses finds what a shorter --ttl expires, and the history that less retention discards.
-func findApplyLosses(ctx context.Context, found *losses, settings client.DomainSettings) error {
+// findApplyLosses finds what changes to domains would drop.
+func findApplyLosses(ctx context.Context, found *losses, changes ...client.DomainSettings) error {
 	admin := found.client.Admin()
 	domains, err := admin.Domains(ctx)
-	at := slices.IndexFunc(domains, func(domain client.Domain) bool { return domain.Name == settings.Name })
-	if err != nil || at < 0 {
+	if err != nil {
 		return err
 	}
-	was := retention{domains[at].Retain, domains[at].RetainBytes}
-	will := was.after(settings, model.Mode(domains[at].Mode))
-	if will.isOff() && model.Mode(domains[at].Mode).Followed() {
+	listQueues := sync.OnceValues(func() ([]client.QueueInfo, error) { return admin.Queues(ctx) })
+	for _, settings := range changes {
+		at := slices.IndexFunc(domains, func(domain client.Domain) bool { return domain.Name == settings.Name })
+		if at < 0 {
+			continue
+		}
+		if err := findDomainLosses(ctx, found, domains[at], settings, listQueues); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findDomainLosses finds what a shorter --ttl expires, and the history that less retention discards.
+func findDomainLosses(ctx context.Context, found *losses, domain client.Domain, settings client.DomainSettings, listQueues func() ([]client.QueueInfo, error)) error {
+	was := retention{domain.Retain, domain.RetainBytes}
+	will := was.after(settings, model.Mode(domain.Mode))
+	if will.isOff() && model.Mode(domain.Mode).Followed() {
 		// The change itself will be refused.
 		return nil
 	}
-	expires, discards := tightens(domains[at].TTL, settings.TTL), will.isLessThan(was)
+	expires, discards := tightens(domain.TTL, settings.TTL), will.isLessThan(was)
 	if !expires && !discards {
 		return nil
 	}
-	queues, err := admin.Queues(ctx)
+	queues, err := listQueues()
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
 	"github.com/ramify-mq/ramify/cmd/ramify/doctor"
+	"github.com/ramify-mq/ramify/cmd/ramify/domainfile"
 	"github.com/ramify-mq/ramify/cmd/ramify/lines"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/server/door/jsonform"
@@ -29,25 +30,26 @@ import (
 
 // views has what each command prints with --json.
 var views = map[string]reflect.Type{
-	"status":         reflect.TypeFor[client.Status](),
-	"node ls":        reflect.TypeFor[[]client.NodeStatus](),
-	"queue ls":       reflect.TypeFor[[]client.QueueInfo](),
-	"queue info":     reflect.TypeFor[client.QueueInfo](),
-	"domain ls":      reflect.TypeFor[[]client.Domain](),
-	"domain apply":   reflect.TypeFor[client.Domain](),
-	"consumer ls":    reflect.TypeFor[[]client.ConsumerInfo](),
-	"token ls":       reflect.TypeFor[[]client.TokenInfo](),
-	"issuer ls":      reflect.TypeFor[[]client.Issuer](),
-	"issuer add":     reflect.TypeFor[addedIssuer](),
-	"tree":           reflect.TypeFor[client.Hop](),
-	"why":            reflect.TypeFor[client.Why](),
-	"doctor":         reflect.TypeFor[[]doctor.Finding](),
-	"inspect":        reflect.TypeFor[offline.Inspection](),
-	"inspect backup": reflect.TypeFor[backupInspection](),
-	"restore":        reflect.TypeFor[offline.Restoration](),
-	"recover":        reflect.TypeFor[offline.Recovery](),
-	"bench":          reflect.TypeFor[bench.Report](),
-	"version":        reflect.TypeFor[buildVersion](),
+	"status":              reflect.TypeFor[client.Status](),
+	"node ls":             reflect.TypeFor[[]client.NodeStatus](),
+	"queue ls":            reflect.TypeFor[[]client.QueueInfo](),
+	"queue info":          reflect.TypeFor[client.QueueInfo](),
+	"domain ls":           reflect.TypeFor[[]client.Domain](),
+	"domain apply":        reflect.TypeFor[client.Domain](),
+	"domain apply --file": reflect.TypeFor[domainfile.Plan](),
+	"consumer ls":         reflect.TypeFor[[]client.ConsumerInfo](),
+	"token ls":            reflect.TypeFor[[]client.TokenInfo](),
+	"issuer ls":           reflect.TypeFor[[]client.Issuer](),
+	"issuer add":          reflect.TypeFor[addedIssuer](),
+	"tree":                reflect.TypeFor[client.Hop](),
+	"why":                 reflect.TypeFor[client.Why](),
+	"doctor":              reflect.TypeFor[[]doctor.Finding](),
+	"inspect":             reflect.TypeFor[offline.Inspection](),
+	"inspect backup":      reflect.TypeFor[backupInspection](),
+	"restore":             reflect.TypeFor[offline.Restoration](),
+	"recover":             reflect.TypeFor[offline.Recovery](),
+	"bench":               reflect.TypeFor[bench.Report](),
+	"version":             reflect.TypeFor[buildVersion](),
 }
 
 // messageCommands read or write messages with --json.
@@ -182,6 +184,7 @@ func TestEachCommandPrintsTheViewThatIsPromised(t *testing.T) {
 		check(view, "jobs")
 	}
 	check("domain apply", "priority")
+	check("domain apply --file", u.writeFile("domains.yaml", "domains: {priority: {ttl: 1h}, mail: {mode: fanout}}"))
 	u.run("backup", "backup")
 	check("inspect backup")
 	check("restore", "backup", "--data", "restored")

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestDomainsAreKeptInAFile(t *testing.T) {
+	u, _ := withNode(t)
+	u.run("domain", "apply", "no", "--mode", "fanout", "--apps", "123,1e3", "--max-bytes", "1500001", "--ttl", "1h", "--max-attempts", "none")
+	exported := u.run("domain", "export")
+	u.same(u.feed(exported, "domain", "apply", "--file", "-").exits(0, "nothing to change").stdout.String(), "")
+
+	const edited = `domains:
+  no:
+    apps: [123, 1e3]
+    max-bytes: 1500002
+  news:
+    mode: broadcast
+`
+	const difference = `~ no
+    max-bytes: 1500001 -> 1500002
+    ttl: 1h -> none
+    max-attempts: none -> 5
++ news
+    mode: broadcast
+    max-message-size: 16MiB
+    idle-delete: 30m
+not in the file, and left alone: broadcast, fanout, priority, state, stream
+`
+	file := u.writeFile("domains.yaml", edited)
+	u.same(u.start("domain", "apply", "--file", file, "--dry-run").exits(0, "2 domains would change").stdout.String(), difference)
+	u.feed(edited+"    ordered: true\n", "domain", "apply", "--file", "-").exits(exitRefused, "standard input: line 7: --ordered", "Nothing was changed")
+	u.same(u.run("domain", "export"), exported)
+
+	u.same(u.start("domain", "apply", "--file", file).exits(0, "2 domains changed").stdout.String(), difference)
+	u.start("domain", "apply", "--file", file).exits(0, "nothing to change")
+	u.start("domain", "apply", "--file", u.writeFile("before.yaml", exported)).exits(0, "1 domain changed")
+	u.run("domain", "rm", "news", "--yes")
+	u.same(u.run("domain", "export"), exported)
+}
+
+func TestAFileOfDomainsIsNotMixedWithFlags(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	for args, complaint := range map[string]string{
+		"mail --file f":           "--file takes no NAME",
+		"--file f --ttl none":     "--file takes no NAME and no setting",
+		"mail --ttl 1s --dry-run": "--dry-run needs --file",
+	} {
+		u.start(strings.Fields("domain apply "+args)...).exits(exitUsage, complaint)
+	}
+}
