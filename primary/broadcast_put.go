@@ -105,6 +105,7 @@ func (q *broadcastQueue) decide(p *broadcastPut) (receipt *wire.Receipt) {
 		receipt = &wire.Receipt{Outcome: wire.Unknown}
 	default:
 		producer.lastSeq = p.Seq
+		q.partition.putRates.add(q.partition.now, q.queue.ID, p.Count)
 		q.traffic.Put += uint64(p.Count)
 		q.traffic.PutBytes += uint64(len(p.Batch))
 		receipt = &wire.Receipt{Time: p.date}

@@ -113,6 +113,7 @@ type Partition struct {
 	packer   packer
 	expirer  expirer
 	pins     []pin
+	putRates putRates
 }
 
 // New starts a term.

@@ -63,7 +63,7 @@ func (p *Partition) Peek(queue *replica.Queue, app *replica.App, dead bool, with
 
 // nextWanted finds the next batch to peek at, and the wanted messages in it. It skips the batches in which an app has nothing.
 func nextWanted(queue *replica.Queue, app *replica.App, dead bool, within wire.Range) (*replica.Batch, wire.Ranges) {
-	among := queue.Kept
+	among := queue.Readable
 	if app != nil {
 		set := app.Unsettled()
 		if dead {

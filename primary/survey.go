@@ -43,9 +43,6 @@ func (p *Partition) Survey(survey *tally.Survey, pause func() bool) {
 func (p *Partition) surveyQueue(survey *tally.Survey, queue *replica.Queue) {
 	domain := survey.Of(queue.Domain.Name)
 	domain.Add(tally.Stock{Queues: 1, Bytes: queue.Bytes})
-	if queue.Messages == 0 {
-		return
-	}
 	for _, state := range queue.Holders() {
 		stock := p.stockOf(queue, state)
 		if !model.IsReplyQueue(queue.Name) {
@@ -73,6 +70,7 @@ func (p *Partition) count(applied *replica.Applied) {
 	if queue := p.state.Queue(applied.Queue); applied.Receipt != nil && queue != nil {
 		traffic := p.book.Of(queue.Domain.Name)
 		if applied.Stored.Len() > 0 {
+			p.putRates.add(p.now, queue.ID, applied.Stored.Len())
 			traffic.Put += uint64(applied.Stored.Len())
 			traffic.PutBytes += uint64(applied.Bytes)
 		}

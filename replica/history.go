@@ -107,14 +107,6 @@ func (q *Queue) kept(within wire.Range, s *step) wire.Ranges {
 	return onDisk.Subtract(unheld.All())
 }
 
-// KeptMessages counts all that is Kept.
-func (q *Queue) KeptMessages() int64 {
-	if q.keepsHistory() {
-		return q.Messages - int64(q.history.purged.Len())
-	}
-	return q.backlogMessages()
-}
-
 // FirstKept returns the first message at or after an offset that is Kept, or Next.
 func (q *Queue) FirstKept(from uint64) uint64 {
 	for b := q.BatchAt(from); b != nil; b = q.BatchAt(from) {

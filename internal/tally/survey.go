@@ -35,6 +35,10 @@ type App struct {
 type Survey struct {
 	Domains map[string]*Stock
 	apps    []App
+	// considered counts the apps that were ever candidates.
+	considered int
+	// lastChosen is the last app that Worst has returned, once it has had to leave some out.
+	lastChosen *App
 }
 
 // Of returns a domain's sum.
@@ -50,15 +54,32 @@ func (s *Survey) Of(domain string) *Stock {
 	return stock
 }
 
-// Consider makes an app a candidate for Worst, unless nothing waits for it.
+// Consider makes an app a candidate for Worst.
 func (s *Survey) Consider(app App) {
-	if app.Backlog+app.Dead == 0 {
+	s.considered++
+	// Most apps of a large cluster are idle, and this spares sorting them.
+	if app.idle() && s.lastChosen != nil && breakTie(app, *s.lastChosen) > 0 {
 		return
 	}
 	s.apps = append(s.apps, app)
 	if len(s.apps) >= 16*WorstApps {
 		s.Worst()
 	}
+}
+
+// Omitted counts the candidates that Worst has no room for.
+func (s *Survey) Omitted() int { return max(s.considered-len(worseBy)*WorstApps, 0) }
+
+func (a App) idle() bool { return a.Backlog+a.Dead == 0 }
+
+// breakTie orders apps that are equally bad off: first those that have messages, and then those that have no consumer.
+// Names decide the rest, so that the choice does not change from one scrape to the next.
+func breakTie(a, b App) int {
+	return cmp.Or(
+		cmp.Compare(min(b.Backlog+b.Dead, 1), min(a.Backlog+a.Dead, 1)),
+		cmp.Compare(min(a.Consumers, 1), min(b.Consumers, 1)),
+		cmp.Compare(a.Queue, b.Queue),
+		cmp.Compare(a.Name, b.Name))
 }
 
 // worseBy has the orders in which apps are chosen.
@@ -69,7 +90,7 @@ var worseBy = []func(a, b App) int{
 }
 
 // Worst returns the WorstApps with the most backlog, as many more with the oldest messages, and as many more with the most dead letters.
-// Names break ties, so that the choice does not change from one scrape to the next.
+// Idle apps take the places that are left.
 func (s *Survey) Worst() []App {
 	if len(s.apps) <= len(worseBy)*WorstApps {
 		return s.apps
@@ -79,9 +100,10 @@ func (s *Survey) Worst() []App {
 			if order := worse(a, b); order != 0 {
 				return order
 			}
-			return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Name, b.Name))
+			return breakTie(a, b)
 		})
 	}
 	s.apps = s.apps[:len(worseBy)*WorstApps]
+	s.lastChosen = new(s.apps[len(s.apps)-1])
 	return s.apps
 }
