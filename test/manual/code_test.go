@@ -16,6 +16,9 @@ import (
 	"github.com/ramify-mq/ramify/test/support/page"
 )
 
+// tracingPage has Go code that needs OpenTelemetry, so it is compiled in the module that the page quotes.
+const tracingPage = "docs/tracing.md"
+
 // surroundings has the names that a fragment may use without declaring them.
 const surroundings = `package fragment
 
@@ -90,6 +93,9 @@ func TestGoCodeCompiles(t *testing.T) {
 		_, _ = config.Check("manual", files, parsed, nil)
 	}
 	for _, p := range allPages(t) {
+		if p.Path == tracingPage {
+			continue
+		}
 		var program []*ast.File
 		for _, block := range p.In("go") {
 			if strings.HasPrefix(block.Text, "package ") {

@@ -15,7 +15,7 @@ import (
 
 var (
 	all       = flag.Bool("all", false, "also run the recipes and the README's commands")
-	libraries = flag.Bool("libraries", false, "also run the README's programs, which need a built sdk/js, and python3 with websockets and msgpack")
+	libraries = flag.Bool("libraries", false, "also run the programs of the README and of tracing, which need a built sdk/js, and python3 with websockets, msgpack and opentelemetry-sdk")
 )
 
 func TestMain(m *testing.M) { program.Main(m, nil) }
