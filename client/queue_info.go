@@ -71,50 +71,25 @@ type AppInfo struct {
 
 // Queues lists every queue, by name.
 func (a Admin) Queues(ctx context.Context) ([]QueueInfo, error) {
-	return list(ctx, a.client, wire.MethodQueues, func(q QueueInfo) string { return q.Name })
+	queues, err := list(ctx, a.client, wire.MethodQueues, func(q QueueInfo) string { return q.Name })
+	for i := range queues {
+		queues[i].coverApps()
+	}
+	return queues, err
 }
 
 // Queue describes a queue. It does not make one.
 func (a Admin) Queue(ctx context.Context, name string) (QueueInfo, error) {
-	return call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.QueueQuery{Name: name})
+	queue, err := call[QueueInfo](ctx, a.client, wire.MethodQueueInfo, wire.QueueQuery{Name: name})
+	queue.coverApps()
+	return queue, err
 }
 
-// The orders of a QueueSearch. All but SortByName put the largest first, and equals in the order of their names.
-const (
-	SortByName = "name"
-	// SortByBacklog and those after it go by the Unsettled, Dead, Bytes, PutRate and Age of QueueInfo.
-	SortByBacklog = "backlog"
-	SortByDead    = "dead"
-	SortBySize    = "size"
-	SortByRate    = "rate"
-	SortByAge     = "age"
-)
-
-// QueueSearch chooses a page of the queues.
-type QueueSearch struct {
-	_ extensible
-
-	// Text, of at most 300 bytes, is words that must all be in the whole name, in any case. If it is empty, all queues match.
-	Text string `json:"text,omitempty"`
-	// Domain, unless empty, chooses only the queues of the domain with exactly that name.
-	Domain string `json:"domain,omitempty"`
-	// Sort is the order of all the matches, before they are cut into pages. If it is empty, that is SortByName.
-	Sort string `json:"sort,omitempty"`
-	// Skip is the number of matches before the page. Limit is at most 1,000, which is also what 0 means.
-	Skip  int `json:"skip,omitempty"`
-	Limit int `json:"limit,omitempty"`
-}
-
-// QueuePage answers a QueueSearch.
-type QueuePage struct {
-	_ extensible
-
-	Queues []QueueInfo `json:"queues"`
-	// Matches counts those of all pages.
-	Matches int `json:"matches"`
-}
-
-// SearchQueues describes one page of the queues. The primaries are asked about no others.
-func (a Admin) SearchQueues(ctx context.Context, search QueueSearch) (QueuePage, error) {
-	return call[QueuePage](ctx, a.client, wire.MethodQueueSearch, search)
+// coverApps raises the queue's counts to those of its apps. A node of an earlier release gives only the latter,
+// and during an upgrade a full queue must not look empty.
+func (q *QueueInfo) coverApps() {
+	for _, app := range q.Apps {
+		q.Unsettled = max(q.Unsettled, app.Lag)
+		q.Dead = max(q.Dead, app.Dead)
+	}
 }

@@ -122,7 +122,15 @@ type CopyStatus struct {
 
 // Status describes the cluster. It is answered even when no majority is up.
 func (a Admin) Status(ctx context.Context) (Status, error) {
-	return call[Status](ctx, a.client, wire.MethodStatus, struct{}{})
+	status, err := call[Status](ctx, a.client, wire.MethodStatus, struct{}{})
+	if status.Proxies == nil {
+		status.Proxies = []ProxyStatus{}
+	}
+	// A node gives a count only with a warning that sums up others.
+	for i := range status.Warnings {
+		status.Warnings[i].Count = max(status.Warnings[i].Count, 1)
+	}
+	return status, err
 }
 
 // NodeCheckup is what a node has measured of its own host.

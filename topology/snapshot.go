@@ -4,7 +4,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -63,22 +62,6 @@ func (s *Snapshot) QueuesAfter(after string, limit int) (queues []model.Queue) {
 		return len(queues) < limit
 	})
 	return queues
-}
-
-// SearchQueues counts the queues whose names have all the words of a text, in any case, and lists a page of them by name.
-func (s *Snapshot) SearchQueues(text string, skip, limit int) (page []model.Queue, matches int) {
-	words := strings.Fields(strings.ToLower(text))
-	for name, at := range s.queues.Scan {
-		lower := strings.ToLower(name)
-		if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(lower, word) }) {
-			continue
-		}
-		matches++
-		if matches > skip && len(page) < limit {
-			page = append(page, queueAt(s.View, name, at))
-		}
-	}
-	return page, matches
 }
 
 // MadeAfter lists, by partition, the queues that are younger than one.

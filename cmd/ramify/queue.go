@@ -16,11 +16,7 @@ import (
 
 func newQueueCommand() *cobra.Command {
 	return newGroupCommand("queue", "List, describe, purge, redrive and remove queues",
-		newClusterView(client.Admin.Queues, drawQueues, &cobra.Command{
-			Use:     "ls",
-			Short:   "List the queues",
-			Example: "  ramify queue ls\n  ramify queue ls --json",
-		}),
+		newQueueListCommand(),
 		newQueueView(client.Admin.Queue, drawQueue, &cobra.Command{
 			Use:   "info QUEUE",
 			Short: "Describe a queue and its apps",
@@ -31,29 +27,6 @@ A state queue keeps more than its entries: its recent deletes, and replaced mess
 			Example: "  ramify queue info jobs\n  ramify queue info fanout/orders --json",
 		}),
 		newQueuePurgeCommand(), newQueueRedriveCommand(), newQueueRemoveCommand())
-}
-
-func drawQueues(queues []client.QueueInfo) string {
-	rows := table{{"QUEUE", "MODE", "PRIMARY", "KEPT", "SIZE", "LAG", "DEAD", "EXPIRED", "APPS", "CONSUMERS"}}
-	for _, queue := range queues {
-		if queue.Primary == "" {
-			rows.add(queue.Name, string(queue.Mode), "none", "?", "?", "?", "?", "?", "?", "?")
-			continue
-		}
-		lag, dead, expired := 0, 0, queue.Expired
-		for _, app := range queue.Apps {
-			lag = max(lag, app.Lag)
-			dead += app.Dead
-			expired += app.Expired
-		}
-		kept := queue.Messages
-		if queue.Mode == client.State {
-			kept = queue.Entries
-		}
-		rows.add(queue.Name, string(queue.Mode), queue.Primary, commas(kept), sizeText(queue.Bytes),
-			commas(lag), commas(dead), commas(expired), commas(len(queue.Apps)), commas(queue.Consumers))
-	}
-	return rows.String()
 }
 
 func drawQueue(queue client.QueueInfo) string {

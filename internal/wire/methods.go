@@ -38,6 +38,9 @@ const (
 	MethodReplyQueueRm = "reply_queue.rm"
 )
 
+// MethodQueueSelect is MethodQueueSearch with a domain or an order. An earlier release would ignore those, but it refuses this name.
+const MethodQueueSelect = "queue.select"
+
 // MethodConsoleTicket is answered by the node or proxy that gets it, and never passed up.
 const MethodConsoleTicket = "console.ticket"
 

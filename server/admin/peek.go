@@ -115,7 +115,7 @@ func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (waiting bool
 	case ask.Cursor != nil:
 		l.cursor = *ask.Cursor
 	default:
-		from, refusal, waiting := p.Locate(queue, ask.From, wake)
+		from, refusal, waiting := p.LocateReadable(queue, ask.From, wake)
 		// A time in discarded history means the oldest message, since whoever asks for the last hour wants what is left of it.
 		if refusal != nil && ask.From.Offset != nil {
 			return false, refusal

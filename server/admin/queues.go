@@ -38,25 +38,36 @@ func (s queueService) list(ctx context.Context, after wire.Named) ([]client.Queu
 	if err != nil {
 		return nil, err
 	}
-	return s.censusOfAll(ctx, found.Queues), nil
+	return s.censusOfAll(ctx, found.Queues, nil), nil
 }
 
-// censusOfAll describes queues of any partitions, by name.
-func (s queueService) censusOfAll(ctx context.Context, all []model.Queue) []client.QueueInfo {
+// censusOfAll describes queues of any partitions, by name. It does not ask the partitions that have just been silent.
+func (s queueService) censusOfAll(ctx context.Context, all []model.Queue, silent []model.PartitionID) []client.QueueInfo {
 	byPartition := map[model.PartitionID][]model.Queue{}
 	for _, queue := range all {
 		byPartition[queue.Partition] = append(byPartition[queue.Partition], queue)
 	}
 	parts := process.Each(slices.Collect(maps.Values(byPartition)), func(queues []model.Queue) []client.QueueInfo {
-		infos, err := rpc.Ask[[]client.QueueInfo](ctx, s.Calls.PrimaryOf(queues[0].Partition), methodCensus, censusOf{Queues: queues})
-		for i := 0; err != nil && i < len(queues); i++ {
-			infos = append(infos, bareInfo(queues[i]))
+		partition := queues[0].Partition
+		if slices.Contains(silent, partition) {
+			return bareInfos(queues)
+		}
+		infos, err := rpc.Ask[[]client.QueueInfo](ctx, s.Calls.PrimaryOf(partition), methodCensus, censusOf{Queues: queues})
+		if err != nil {
+			return bareInfos(queues)
 		}
 		return infos
 	})
 	page := append([]client.QueueInfo{}, slices.Concat(parts...)...)
 	slices.SortFunc(page, func(a, b client.QueueInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return page
+}
+
+func bareInfos(queues []model.Queue) (infos []client.QueueInfo) {
+	for _, queue := range queues {
+		infos = append(infos, bareInfo(queue))
+	}
+	return infos
 }
 
 // bareInfo describes a queue as far as the topology knows it.
@@ -81,38 +92,58 @@ func (s queueService) censusHere(ctx context.Context, of censusOf) (infos []clie
 		}
 	}
 	// Each turn of the loop counts some of them. For one queue alone, the time of its oldest message is read from disk if need be.
-	var counted []client.QueueInfo
-	for err == nil && len(counted) < len(queues) {
-		err = s.Loops.ReadInPrimary(ctx, queues[0].Partition, func(p *loop.Partition, wake func()) (waiting bool, _ error) {
+	for len(infos) < len(queues) {
+		var seen []queueCensus
+		rest := queues[len(infos):]
+		err := s.Loops.ReadInPrimary(ctx, queues[0].Partition, func(p *loop.Partition, wake func()) (waiting bool, _ error) {
 			if len(queues) == 1 {
-				return p.Primary().WithPacks(wake, func(packs replica.Packs) { counted = []client.QueueInfo{s.census(p, queues[0], packs)} }), nil
+				return p.Primary().WithPacks(wake, func(packs replica.Packs) { seen = []queueCensus{s.census(p, queues[0], packs)} }), nil
 			}
-			for apps := 0; apps < censusApps && len(counted) < len(queues); {
-				info := s.census(p, queues[len(counted)], primary.NoPacks)
-				counted = append(counted, info)
-				apps += 1 + len(info.Apps)
+			for apps := 0; apps < censusApps && len(seen) < len(rest); {
+				census := s.census(p, rest[len(seen)], primary.NoPacks)
+				seen = append(seen, census)
+				apps += 1 + len(census.info.Apps)
 			}
 			return false, nil
 		})
+		if err != nil {
+			return nil, err
+		}
+		for _, census := range seen {
+			infos = append(infos, census.finish())
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return counted, nil
+	return infos, nil
+}
+
+// queueCensus is what the loop has seen of a queue. It leaves the counts that may take long to finish, outside the loop.
+type queueCensus struct {
+	info     client.QueueInfo
+	holdings replica.Holdings
+}
+
+func (c queueCensus) finish() client.QueueInfo {
+	counts := c.holdings.Count()
+	c.info.Messages, c.info.Unsettled, c.info.Dead = counts.Readable, counts.Unsettled, counts.Dead
+	return c.info
 }
 
 // censusApps is how many queues and apps a census counts in one turn of the loop.
 const censusApps = 2000
 
-func (s queueService) census(p *loop.Partition, queue model.Queue, packs replica.Packs) client.QueueInfo {
+func (s queueService) census(p *loop.Partition, queue model.Queue, packs replica.Packs) queueCensus {
+	var holdings replica.Holdings
 	info := bareInfo(queue)
+	info.PutRate = p.Primary().PutRate(queue.ID)
 	info.Primary = s.proc.Self.Name
 	info.Consumers = p.Consumers(queue.ID)
 	state, apps := p.Primary().Census(queue.ID)
 	if state != nil {
-		info.Messages, info.Bytes, info.BacklogBytes, info.Expired = state.KeptMessages(), state.Bytes, state.BacklogBytes(), state.Expired
+		holdings = state.Holdings()
+		info.Age = p.Primary().BacklogAge(state, packs)
+		info.Bytes, info.BacklogBytes, info.Expired = state.Bytes, state.BacklogBytes(), state.Expired
 		info.Entries = state.Entries()
-		info.OldestOffset, info.NextOffset = state.FirstKept(0), state.Next
+		info.OldestOffset, info.NextOffset = state.FirstReadable(0), state.Next
 		if info.OldestOffset < state.Next {
 			info.OldestTime = time.Unix(0, p.Primary().State().Date(state.StoredAt(info.OldestOffset, packs))).UTC()
 		}
@@ -126,34 +157,26 @@ func (s queueService) census(p *loop.Partition, queue model.Queue, packs replica
 			Expired: app.Expired, MaxLag: app.MaxLag, ID: uint64(app.ID), Generation: app.Generation})
 	}
 	slices.SortFunc(info.Apps, func(a, b client.AppInfo) int { return cmp.Compare(a.Name, b.Name) })
-	return info
+	return queueCensus{info, holdings}
 }
 
-const maxSearchBytes = 300
-
-type searched struct {
-	Queues  []model.Queue `json:"queues"`
-	Matches int           `json:"matches"`
-}
-
-func (s queueService) search(ctx context.Context, search client.QueueSearch) (client.QueuePage, error) {
-	switch {
-	case len(search.Text) > maxSearchBytes:
-		return client.QueuePage{}, model.Errorf(model.CodeInvalid, "a search may have at most %d bytes", maxSearchBytes)
-	case search.Skip < 0 || search.Limit < 0 || search.Limit > queuesInPage:
-		return client.QueuePage{}, model.Errorf(model.CodeInvalid, "a search skips 0 or more queues, and lists at most %d", queuesInPage)
+// walkQueues visits the queues of a partition that this node leads, some in each turn of its loop.
+// After each such turn it calls digest, outside the loop. After an error, visit may still be running.
+func (b *base) walkQueues(ctx context.Context, id model.PartitionID, visit func(*primary.Partition, *replica.Queue), digest func()) error {
+	for next, more := model.QueueID(0), true; more; {
+		err := b.Loops.LookInPrimary(ctx, id, func(p *loop.Partition) {
+			rest := p.Primary().State().QueuesFrom(next)
+			for apps := 0; apps < censusApps && len(rest) > 0; rest = rest[1:] {
+				visit(p.Primary(), rest[0])
+				next = rest[0].ID + 1
+				apps += 1 + len(rest[0].Apps)
+			}
+			more = len(rest) > 0
+		})
+		if err != nil {
+			return err
+		}
+		digest()
 	}
-	found, err := rpc.Ask[searched](ctx, s.Calls.PrimaryOf(model.TopologyPartition), methodSearch, search)
-	if err != nil {
-		return client.QueuePage{}, err
-	}
-	return client.QueuePage{Queues: s.censusOfAll(ctx, found.Queues), Matches: found.Matches}, nil
-}
-
-func (s queueService) searchHere(ctx context.Context, search client.QueueSearch) (found searched, err error) {
-	latest, err := s.Loops.LatestTopology(ctx)
-	if err == nil {
-		found.Queues, found.Matches = latest.SearchQueues(search.Text, search.Skip, cmp.Or(search.Limit, queuesInPage))
-	}
-	return found, err
+	return nil
 }

@@ -38,6 +38,8 @@ const (
 
 	// A node calls these on the leader of a group.
 	methodSearch           = "topology.search"
+	methodSelect           = "topology.select"
+	methodRank             = "partition.rank"
 	methodTokens           = "topology.tokens"
 	methodGroupStatus      = "partition.status"
 	methodRegister         = "partition.register"
@@ -94,12 +96,18 @@ type Service struct {
 	*healthService
 	backups     *backupService
 	subscribers *subscriberService
+	searches    searchService
 }
 
 // New starts nothing.
 func New(proc *process.Process, config Config) *Service {
 	b := &base{config, proc}
-	return &Service{&healthService{base: b, probing: make(chan struct{}, 1)}, &backupService{base: b}, &subscriberService{base: b}}
+	return &Service{
+		healthService: &healthService{base: b, probing: make(chan struct{}, 1)},
+		backups:       &backupService{base: b},
+		subscribers:   &subscriberService{base: b},
+		searches:      searchService{queueService{b}, make(chan struct{}, maxRankings)},
+	}
 }
 
 // Methods has the calls that come up a link.
@@ -109,7 +117,6 @@ func (s *Service) Methods() rpc.Methods {
 	issuers := issuerService{s.base}
 	return rpc.Methods{
 		wire.MethodQueues:       rpc.Typed(queues.list).For(admin),
-		wire.MethodQueueSearch:  rpc.Typed(queues.search).For(admin),
 		wire.MethodQueueInfo:    rpc.Typed(queues.info).For(admin),
 		wire.MethodQueuePurge:   rpc.TypedFor(queues.change(replica.OpPurge)).For(admin),
 		wire.MethodQueueRedrive: rpc.TypedFor(queues.change(replica.OpRedrive)).For(admin),
@@ -119,11 +126,16 @@ func (s *Service) Methods() rpc.Methods {
 		wire.MethodQueueRm:      rpc.Typed(queues.remove).For(admin),
 		wire.MethodReplyQueueRm: rpc.TypedFor(queues.removeReplyQueue).For(anyClient, admin),
 		wire.MethodQueuePeek:    rpc.Method{Run: queues.passOnPeek}.For(anyClient, admin),
-		methodSearch:            rpc.Typed(queues.searchHere),
 		methodCensus:            rpc.Typed(queues.censusHere),
 		calls.MethodChange:      rpc.Typed(queues.changeHere),
 		methodRegister:          rpc.Typed(queues.registerHere),
 		methodPeek:              rpc.Typed(queues.peekHere),
+
+		wire.MethodQueueSearch: rpc.Typed(s.searches.search).For(admin),
+		wire.MethodQueueSelect: rpc.Typed(s.searches.search).For(admin),
+		methodSearch:           rpc.Typed(s.searches.searchHere),
+		methodSelect:           rpc.Typed(s.searches.searchHere),
+		methodRank:             rpc.Typed(s.searches.rankHere),
 
 		wire.MethodDomains:     rpc.Plain(domains.list).For(admin),
 		wire.MethodDomainApply: rpc.TypedFor(domains.apply).For(admin),

@@ -29,7 +29,15 @@ type healthService struct {
 type groupStatus struct {
 	Leader   model.NodeID           `json:"leader"`
 	Copies   []consensus.CopyStatus `json:"copies"`
-	Warnings []client.Warning       `json:"warnings,omitempty"`
+	Warnings []partitionWarning     `json:"warnings,omitempty"`
+	// UnnamedAbandoned counts the abandoned apps beyond those in Warnings.
+	UnnamedAbandoned int `json:"unnamed_abandoned,omitempty"`
+}
+
+type partitionWarning struct {
+	client.Warning
+	// Lag is that of an abandoned app.
+	Lag int `json:"lag,omitempty"`
 }
 
 // Status describes the cluster from the latest view, or from this node's if the topology has no leader.
@@ -42,7 +50,7 @@ func (s *healthService) Status(ctx context.Context) (client.Status, error) {
 		return client.Status{}, s.proc.ErrNoView()
 	}
 	groups := make([]client.PartitionStatus, len(view.Partitions))
-	warnings := make([][]client.Warning, len(groups))
+	answers := make([]groupStatus, len(groups))
 	var disks map[string]Disk
 	var clocks []clockOffset
 	var certificates []client.Warning
@@ -53,9 +61,8 @@ func (s *healthService) Status(ctx context.Context) (client.Status, error) {
 	for i, want := range view.Partitions {
 		asking.Go(func() {
 			// Without an answer the group has no primary, and that is its status.
-			group, _ := rpc.Ask[groupStatus](ctx, s.Calls.PrimaryOf(want.ID), methodGroupStatus, want.ID)
-			groups[i] = partitionStatus(view, want, group)
-			warnings[i] = group.Warnings
+			answers[i], _ = rpc.Ask[groupStatus](ctx, s.Calls.PrimaryOf(want.ID), methodGroupStatus, want.ID)
+			groups[i] = partitionStatus(view, want, answers[i])
 		})
 	}
 	asking.Wait()
@@ -81,12 +88,7 @@ func (s *healthService) Status(ctx context.Context) (client.Status, error) {
 		status.Nodes = append(status.Nodes, n)
 	}
 	status.Warnings = append([]client.Warning{}, clusterWarnings(&status, disks)...)
-	for _, warning := range slices.Concat(warnings...) {
-		if !slices.ContainsFunc(status.Warnings, func(w client.Warning) bool { return w.Detail == warning.Detail }) {
-			status.Warnings = append(status.Warnings, warning)
-		}
-	}
-	status.Warnings = append(status.Warnings, slices.Concat(s.oldNodes(view), wrongClocks(clocks), certificates)...)
+	status.Warnings = append(status.Warnings, slices.Concat(partitionWarnings(answers), s.oldNodes(view), wrongClocks(clocks), certificates)...)
 	return status, nil
 }
 
@@ -122,7 +124,8 @@ func (s *healthService) groupStatusHere(ctx context.Context, id model.PartitionI
 		err = loop.ErrNotPrimary
 	}
 	if err == nil && id != model.TopologyPartition {
-		status.Warnings = s.partitionWarnings(ctx, id)
+		status.Warnings, status.UnnamedAbandoned = s.findAbandoned(ctx, id)
+		status.Warnings = append(status.Warnings, s.historyTrimmed(ctx, id)...)
 	}
 	return status, err
 }

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,18 +11,14 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/rpc"
-	"github.com/ramify-mq/ramify/primary"
-	"github.com/ramify-mq/ramify/replica"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/server/process"
 )
 
 const (
-	// An app counts as abandoned when it has no consumer and a message that is so old.
-	abandonedAfter = 5 * time.Minute
-	// maxAbandoned bounds the apps that one partition names, which are those with the longest lag.
-	maxAbandoned = 5
-	littleDisk   = 1 << 30
+	// maxNamed bounds the warnings that name apps or proxies, for each kind. One more sums up the rest.
+	maxNamed   = 5
+	littleDisk = 1 << 30
 )
 
 // Disk is the room under a node's data directory.
@@ -58,60 +53,14 @@ func (s *healthService) disks(ctx context.Context, view *model.View) map[string]
 	return disks
 }
 
-type abandoned struct {
-	queue, app string
-	mode       model.Mode
-	lag        int
-	age        time.Duration
-}
-
-// partitionWarnings looks at some of the queues in each turn of the loop. It has none once this node is not the primary.
-func (s *healthService) partitionWarnings(ctx context.Context, id model.PartitionID) []client.Warning {
-	var warnings []client.Warning
-	var found []abandoned
-	for next, more := model.QueueID(0), true; more; {
-		err := s.Loops.LookInPrimary(ctx, id, func(p *loop.Partition) {
-			rest := p.Primary().State().QueuesFrom(next)
-			for apps := 0; apps < censusApps && len(rest) > 0; rest = rest[1:] {
-				found = appendAbandoned(found, p.Primary(), rest[0])
-				next = rest[0].ID + 1
-				apps += 1 + len(rest[0].Apps)
-			}
-			warnings = historyTrimmed(p.Primary())
-			more = len(rest) > 0
-		})
-		if err != nil {
-			return nil
-		}
+// sumUp returns the first maxNamed of some warnings of one kind, out of a total. If that leaves any, one more warning counts those things.
+func sumUp(warnings []client.Warning, total int, things, remedy string) []client.Warning {
+	named := slices.Clone(warnings[:min(len(warnings), maxNamed)])
+	rest := total - len(named)
+	if rest == 0 {
+		return named
 	}
-	return append(warnings, worstAbandoned(found)...)
-}
-
-func appendAbandoned(found []abandoned, p *primary.Partition, q *replica.Queue) []abandoned {
-	for _, app := range q.Apps {
-		if app.Unsettled().Empty() || p.Attended(q.ID, app) {
-			continue
-		}
-		if age := p.Age(q, app.Unsettled().Min(), primary.NoPacks); age >= abandonedAfter {
-			found = append(found, abandoned{q.Name, app.Name, q.Domain.Mode, app.Unsettled().Len(), age})
-		}
-	}
-	return found
-}
-
-func worstAbandoned(found []abandoned) (warnings []client.Warning) {
-	slices.SortFunc(found, func(a, b abandoned) int {
-		return cmp.Or(b.lag-a.lag, cmp.Compare(a.queue, b.queue), cmp.Compare(a.app, b.app))
-	})
-	for _, a := range found[:min(len(found), maxAbandoned)] {
-		remedy := fmt.Sprintf("start a consumer, or run \"ramify queue purge %s\"", a.queue)
-		if a.mode == model.Fanout {
-			remedy = fmt.Sprintf("start a consumer, bound it with \"ramify app add %[1]s %[2]s --max-lag 24h\", or run \"ramify app rm %[1]s %[2]s\"", a.queue, a.app)
-		}
-		warnings = append(warnings, client.Warning{Kind: client.WarnAbandonedApp, Remedy: remedy, Detail: fmt.Sprintf(
-			"app %s of %s has no consumer, and a lag of %s whose oldest message is %s old", a.app, a.queue, humanize.Comma(int64(a.lag)), roughly(a.age))})
-	}
-	return warnings
+	return append(named, client.Warning{Kind: named[0].Kind, Count: rest, Remedy: remedy, Detail: fmt.Sprintf("%s: %s more", things, humanize.Comma(int64(rest)))})
 }
 
 // clusterWarnings has one warning for each node and trouble, and none for a partition's copy on a node that is down.
@@ -180,11 +129,28 @@ func (s *healthService) oldNodes(view *model.View) (warnings []client.Warning) {
 // trimmedFor is how long status warns of history that was lost to a full disk.
 const trimmedFor = time.Hour
 
-// historyTrimmed warns of history that a full disk has cost. Its text is the same for every partition, so that status shows it once.
-func historyTrimmed(p *primary.Partition) []client.Warning {
-	if at := p.State().TrimmedAt(); at.IsZero() || p.Time().Sub(at) > trimmedFor {
+// historyTrimmed warns of history that a full disk has cost a partition that this node leads.
+func (s *healthService) historyTrimmed(ctx context.Context, id model.PartitionID) []partitionWarning {
+	lately := false
+	err := s.Loops.LookInPrimary(ctx, id, func(p *loop.Partition) {
+		at := p.Primary().State().TrimmedAt()
+		lately = !at.IsZero() && p.Primary().Time().Sub(at) <= trimmedFor
+	})
+	if err != nil || !lately {
 		return nil
 	}
-	return []client.Warning{{Kind: client.WarnHistoryDropped, Remedy: "lower --retain or --retain-bytes, or grow the disk",
-		Detail: "a disk was full within the last hour, so settled messages that were kept for replay have been dropped before their time"}}
+	return []partitionWarning{{Warning: client.Warning{Kind: client.WarnHistoryDropped, Remedy: "lower --retain or --retain-bytes, or grow the disk",
+		Detail: "a disk was full within the last hour, so settled messages that were kept for replay have been dropped before their time"}}}
+}
+
+// partitionWarnings has what the primaries warn of. A warning that several of them give appears once.
+func partitionWarnings(groups []groupStatus) (warnings []client.Warning) {
+	for _, group := range groups {
+		for _, w := range group.Warnings {
+			if w.Kind != client.WarnAbandonedApp && !slices.ContainsFunc(warnings, func(known client.Warning) bool { return known.Detail == w.Detail }) {
+				warnings = append(warnings, w.Warning)
+			}
+		}
+	}
+	return append(warnings, abandonedWarnings(groups)...)
 }

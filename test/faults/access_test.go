@@ -45,6 +45,7 @@ var callers = map[string]string{
 	"issuer.add": admins, "issuer.ls": admins, "issuer.rm": admins,
 	"queue.ls": admins, "queue.info": admins, "queue.purge": admins, "queue.redrive": admins, "queue.rm": admins,
 	"queue.search": admins, "console.ticket": admins, "topology.search": nobody,
+	"queue.select": admins, "topology.select": nobody, "partition.rank": nobody,
 	"app.add": admins, "app.seek": admins, "app.rm": admins,
 	"domain.ls": admins, "domain.apply": admins, "domain.rm": admins,
 	"node.drain": admins, "node.rm": admins, "backup.state": admins, "backup.entries": admins,
