@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
@@ -12,6 +11,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/renewal"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
@@ -32,6 +32,13 @@ type Config struct {
 
 	// Token is the text that "ramify invite" printed. It names the cluster's nodes, and lets the client recognise them.
 	Token string
+	// TokenSource, if set, gives the token to use from now on. It is called when half of a token's remaining time has passed,
+	// when a token expires or is revoked, and by Dial if Token is empty or refused. The new token replaces the old one on the
+	// open connection, so handlers go on and messages stay held. Whatever it no longer grants ends with ErrForbidden.
+	//
+	// Calls do not overlap, and ctx ends after 10 s. After an error, or a token that is unchanged or no good, it is called again.
+	// Once a token has ended, it has 2 s to give another before held messages go back, and 3 s more before the client ends with ErrUnauthorized.
+	TokenSource func(ctx context.Context) (string, error)
 	// Addrs, if given, are the only nodes or proxies that are used, in this order of preference. Each is host:port
 	// (QUIC, or TLS if UDP is blocked), or starts with quic://, tls:// or unix://.
 	Addrs []string
@@ -45,41 +52,40 @@ type Config struct {
 // Client is one connection to a cluster, which all its producers, consumers and subscribers share. It is restored after any
 // failure, until Close.
 type Client struct {
-	_    extensible
-	conn *driver.Conn
-	// tokenID is that of the token that it was dialled with.
-	tokenID string
-	caches  cacheGroups
+	_      extensible
+	conn   *driver.Conn
+	tokens *renewal.Keeper
+	caches cacheGroups
 }
 
 // Dial connects. It keeps trying until ctx ends, or for 10 s if ctx has no deadline, and then returns ErrUnreachable.
 // A token that is missing, foreign, expired or revoked gives ErrUnauthorized at once, and servers that are all full
 // give ErrLimit. Once Dial has returned, ctx has no effect.
 func Dial(ctx context.Context, config Config) (*Client, error) {
-	if strings.HasPrefix(config.Token, "@") {
-		return nil, leaf.Refusal(model.CodeUnauthorized, "the token starts with @, which names a file only to the ramify command: give the file's text")
-	}
-	token, err := auth.ParseToken(config.Token)
+	tokens, err := renewal.New(ctx, config.Token, config.TokenSource)
 	if err != nil {
 		return nil, leaf.Refusal(model.CodeUnauthorized, "%v", err)
 	}
-	if len(config.Addrs) > 0 {
-		token.Addrs = slices.Clone(config.Addrs)
-	}
-	if err := config.check(token.Addrs); err != nil {
-		return nil, err
-	}
-	hello := wire.Hello{Token: strings.TrimSpace(config.Token), Name: config.Name, Timeout: cmp.Or(config.Timeout, defaultTimeout)}
-	dialer := link.Dialer{TLS: auth.ClientTLS(token.Fingerprint, nil), Hello: hello, DialFunc: link.DialFuncOf(ctx)}
-	var grants *model.Grants
-	if token.Role == auth.RoleClient {
-		grants = &model.Grants{Put: token.Put, Get: token.Get}
-	}
-	conn, err := driver.Dial(ctx, driver.Config{Dialer: dialer, Addrs: token.Addrs, LearnAddrs: len(config.Addrs) == 0, Cluster: token.Fingerprint, Grants: grants})
+	conn, err := config.dial(ctx, tokens)
 	if err != nil {
+		tokens.Stop()
 		return nil, err
 	}
-	return &Client{conn: conn, tokenID: token.ID}, nil
+	return &Client{conn: conn, tokens: tokens}, nil
+}
+
+func (c Config) dial(ctx context.Context, tokens *renewal.Keeper) (*driver.Conn, error) {
+	token := tokens.Token()
+	addrs := token.Addrs
+	if len(c.Addrs) > 0 {
+		addrs = slices.Clone(c.Addrs)
+	}
+	if err := c.check(addrs); err != nil {
+		return nil, err
+	}
+	hello := wire.Hello{Name: c.Name, Timeout: cmp.Or(c.Timeout, defaultTimeout)}
+	dialer := link.Dialer{TLS: auth.ClientTLS(token.Fingerprint, nil), Hello: hello, DialFunc: link.DialFuncOf(ctx)}
+	return driver.Dial(ctx, driver.Config{Dialer: dialer, Addrs: addrs, LearnAddrs: len(c.Addrs) == 0, Cluster: token.Fingerprint, Tokens: tokens})
 }
 
 func (c Config) check(addrs []string) error {

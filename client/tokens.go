@@ -58,7 +58,7 @@ func (a Admin) Tokens(ctx context.Context) ([]TokenInfo, error) {
 		return nil, err
 	}
 	for i := range tokens {
-		tokens[i].Own = tokens[i].ID == a.client.tokenID
+		tokens[i].Own = tokens[i].ID == a.client.tokens.Token().ID
 	}
 	slices.SortFunc(tokens, func(a, b TokenInfo) int { return cmp.Or(a.Issued.Compare(b.Issued), cmp.Compare(a.ID, b.ID)) })
 	return tokens, nil

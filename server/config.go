@@ -74,6 +74,8 @@ type ProxyConfig struct {
 	Config
 	// Upstream, if given, is the only nodes or proxies that it attaches to.
 	Upstream []string
+	// TokenSource, if set, gives the token that is to replace Join, before that expires and when it is refused.
+	TokenSource func(context.Context) (string, error)
 }
 
 // Network makes connections.

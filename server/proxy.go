@@ -11,6 +11,7 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
+	"github.com/ramify-mq/ramify/internal/net/renewal"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/server/membership"
@@ -21,6 +22,7 @@ import (
 type Proxy struct {
 	*Server
 	upstream []string
+	tokens   *renewal.Keeper
 }
 
 // StartProxy joins a cluster, and returns when the proxy can serve. It stores nothing, so it joins at every start.
@@ -34,20 +36,24 @@ func StartProxy(ctx context.Context, config ProxyConfig) (*Proxy, error) {
 		}
 	}
 	config.Join = auth.WithoutAuthority(config.Join)
-	token, err := membership.ParseJoinToken(config.Join, auth.RoleProxy)
+	if _, err := membership.ParseJoinToken(config.Join, auth.RoleProxy); err != nil {
+		return nil, err
+	}
+	tokens, err := renewal.New(ctx, config.Join, config.TokenSource)
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{upstream: config.Upstream}
+	p := &Proxy{upstream: config.Upstream, tokens: tokens}
 	p.Server = newServer(config.Config, p, config.Upstream)
-	if err := p.start(ctx, token); err != nil {
+	p.mesh.ProxyTokens = tokens
+	if err := p.start(ctx); err != nil {
 		p.Close()
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Proxy) start(ctx context.Context, token auth.Token) error {
+func (p *Proxy) start(ctx context.Context) error {
 	// The reset key must outlive a restart, and the token is the one secret that does. Proxies on other hosts have it too.
 	machine, _ := os.Hostname()
 	if err := p.listen(sha256.Sum256([]byte("reset key " + p.config.Join + " " + machine))); err != nil {
@@ -56,7 +62,7 @@ func (p *Proxy) start(ctx context.Context, token auth.Token) error {
 	host, port, _ := net.SplitHostPort(p.Addr())
 	p.proc.Self.Name = cmp.Or(p.config.Name, "proxy-"+host[:min(len(host), 100)]+":"+port)
 	p.proc.Self.HTTP = p.http.url()
-	if err := p.newcomer().JoinAsProxy(ctx, token, p.upstream, p.calls.Upward); err != nil {
+	if err := p.join(ctx); err != nil {
 		return err
 	}
 	p.startAdmin(admin.Config{})
@@ -73,8 +79,18 @@ func (p *Proxy) start(ctx context.Context, token auth.Token) error {
 	return ctx.Err()
 }
 
+// join may wait long for the cluster, and the token may be replaced meanwhile.
+func (p *Proxy) join(ctx context.Context) error {
+	newcomer := p.newcomer()
+	_, err := p.tokens.Use(ctx, 0, func(token renewal.Token) error {
+		newcomer.Token = token.Text
+		return newcomer.JoinAsProxy(ctx, token.Token, p.upstream, p.calls.Upward)
+	})
+	return err
+}
+
 func (p *Proxy) cutOff() string                 { return p.mesh.Trouble() }
 func (p *Proxy) unready(context.Context) string { return p.mesh.Trouble() }
 func (*Proxy) follow(*model.View)               {}
 func (*Proxy) measure(*metrics.Snapshot)        {}
-func (*Proxy) release(*zap.Logger)              {}
+func (p *Proxy) release(*zap.Logger)            { p.tokens.Stop() }

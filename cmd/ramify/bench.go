@@ -79,6 +79,7 @@ func (b *benchFlags) complete(workload string) (err error) {
 	o.Workload = workload
 	o.Size = int(b.size)
 	o.Servers = splitList(b.servers)
+	o.TokenSource = tokenSourceOf(o.Token)
 	if o.Token, err = expandToken(o.Token); err != nil {
 		return err
 	}

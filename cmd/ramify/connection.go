@@ -103,6 +103,7 @@ func (c *connection) config() (config client.Config, err error) {
 	}
 	if typed := cmp.Or(c.token, os.Getenv(tokenVariable)); typed != "" {
 		config.Token, err = expandToken(typed)
+		config.TokenSource = tokenSourceOf(typed)
 		return config, err
 	}
 	config.Token, err = localAdminToken()
@@ -156,6 +157,18 @@ func expandToken(typed string) (string, error) {
 	}
 	token, err := readTokenFile(path)
 	return token, asUsage(err)
+}
+
+// tokenSourceOf returns what reads @FILE again. It is nil for a token that was typed, and for a pipe or a terminal, which can be read only once.
+func tokenSourceOf(typed string) func(context.Context) (string, error) {
+	path, isFile := strings.CutPrefix(typed, "@")
+	if !isFile {
+		return nil
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil
+	}
+	return func(context.Context) (string, error) { return readTokenFile(path) }
 }
 
 // errEmptyTokenFile keeps an empty file from passing for no token, with which a node would found a cluster of its own.

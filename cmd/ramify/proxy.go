@@ -18,6 +18,9 @@ func newProxyCommand() *cobra.Command {
 message. It attaches to a node that has a copy of each queue or, with --upstream, only to those
 nodes or proxies.
 
+With --join @FILE it reads the file again before its token expires, and when that is revoked.
+So you can replace the token while it runs, and its clients notice nothing.
+
 It prints one line on standard output when it can serve, and logs to standard error.`,
 		Example: `  ramify invite proxy > proxy.token
   ramify proxy --join @proxy.token --listen 127.0.0.1:7430
@@ -27,7 +30,8 @@ It prints one line on standard output when it can serve, and logs to standard er
 				return usageErrorf("a proxy needs --join, with a token from `ramify invite proxy`")
 			}
 			return daemon.run(cmd.Context(), "proxy", func(ctx context.Context, config server.Config) (*server.Server, error) {
-				running, err := server.StartProxy(ctx, server.ProxyConfig{Config: config, Upstream: splitList(upstream)})
+				proxy := server.ProxyConfig{Config: config, Upstream: splitList(upstream), TokenSource: tokenSourceOf(daemon.config.Join)}
+				running, err := server.StartProxy(ctx, proxy)
 				if err != nil {
 					return nil, err
 				}

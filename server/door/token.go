@@ -48,6 +48,12 @@ func (t *Token) WhenEnded(end, cut func()) (forget func() bool) {
 // Err is why the token has ended, or nil.
 func (t *Token) Err() error { return context.Cause(t.life) }
 
+// Lasting returns the token in a form that never ends, for a connection that outlasts it while it fetches another.
+// The door must watch the original, and only that may be kept or released.
+func (t *Token) Lasting() *Token {
+	return &Token{broker: t.broker, key: t.key, caller: t.caller, user: t.user, life: context.Background()}
+}
+
 // Borrow is how a door puts. It lends a producer, as [driver.Conn.Borrow] does, if the token may put to the queue.
 // Only tokens with the same Owner have the producer meanwhile.
 func (t *Token) Borrow(ctx context.Context, queue string, options driver.ProducerOptions) (p *driver.PooledProducer, fresh bool, err error) {

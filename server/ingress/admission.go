@@ -3,7 +3,7 @@ package ingress
 import (
 	"cmp"
 	"errors"
-	"time"
+	"slices"
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/descriptors"
@@ -47,7 +47,7 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 	if ss.doorAt != nil {
 		// The doors' consumers count like a client's. Their calls carry each user's token, like a proxy's.
 		ss.who = auth.Member{Role: auth.RoleClient}
-		ss.caller = auth.Caller{Role: auth.RoleProxy}
+		ss.credential.caller = auth.Caller{Role: auth.RoleProxy}
 		return nil
 	}
 	member, certified := conn.Peer()
@@ -72,10 +72,11 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 		hello.Name = ""
 	}
 	ss.who = auth.Member{Role: caller.Role, Name: cmp.Or(member.Name, hello.Name, conn.RemoteAddr(), conn.Kind())}
-	ss.caller = caller
-	if !caller.Expires.IsZero() {
-		ss.expiry = time.AfterFunc(caller.Expires.Sub(ss.proc.Now()), func() { ss.dismiss(auth.ErrTokenExpired) })
+	ss.credential.dismiss = ss.dismiss
+	if slices.Contains(hello.Features, wire.FeatureRenewal) {
+		ss.credential.warn = func() { ss.link.Send(&wire.Call{Method: wire.MethodTokenEnded}) }
 	}
+	ss.credential.set(caller, ss.proc.Now())
 	return nil
 }
 
@@ -88,7 +89,7 @@ func (ss *session) admitNode(conn transport.Conn, member auth.Member, hello *wir
 		return process.ErrFormerMember(member.Name)
 	}
 	ss.who = member
-	ss.caller = auth.Caller{Role: member.Role}
+	ss.credential.caller = auth.Caller{Role: member.Role}
 	ss.level = model.Level(hello.Level.Number())
 	if ss.proc.IsNode() && transport.CheckAddr(hello.Addr) == nil {
 		ss.ingress.config.Uplinks.Seen(model.Node{ID: id, Addr: hello.Addr})

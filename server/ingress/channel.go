@@ -22,6 +22,8 @@ type channel struct {
 	// endLookUp is set meanwhile. A look-up ends with its channel, so the limit on channels is one on look-ups too.
 	endLookUp context.CancelFunc
 	rights
+	// secret is that of the client's own reply queue, by which the rights of a new token are decided.
+	secret string
 	// groups has those of a client that count against MaxConsumers.
 	groups map[wire.GroupID]struct{}
 	// returning is set until the first report of a client that has had the queue open before.
@@ -35,10 +37,10 @@ func (ss *session) open(f *wire.Open) error {
 		return wire.ErrMalformed
 	}
 	name, _, badName := model.ParseQueueName(f.Queue)
-	returning := f.Again
+	returning, secret := f.Again, f.Secret
 	queue, known := ss.ingress.directory.find(name)
-	allowed, forbidden := rightsOf(ss.caller, f, name)
-	c := &channel{rights: allowed, returning: returning}
+	allowed, forbidden := rightsOf(ss.credential.holder(), f, name)
+	c := &channel{rights: allowed, secret: secret, returning: returning}
 	switch {
 	case badName != nil:
 		ss.refuse(f, badName)
@@ -133,13 +135,18 @@ func (ss *session) screen(c *channel, frame wire.ChannelFrame) bool {
 			}
 		}
 	case *wire.Close:
-		if c.endLookUp != nil {
-			c.endLookUp()
-		}
-		ss.ingress.quotas.consumers.Free(len(c.groups))
-		delete(ss.channels, f.Channel)
+		ss.forget(f.Channel, c)
 	}
 	return true
+}
+
+// forget gives back all that a channel holds in the session. It is called under the mutex.
+func (ss *session) forget(id wire.Channel, c *channel) {
+	if c.endLookUp != nil {
+		c.endLookUp()
+	}
+	ss.ingress.quotas.consumers.Free(len(c.groups))
+	delete(ss.channels, id)
 }
 
 // isClient reports false for a node or a proxy, which has screened its own clients.

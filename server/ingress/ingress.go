@@ -1,6 +1,7 @@
 // Package ingress serves the links that clients, proxies and other nodes dial to this process. It admits each by its token or
 // certificate (admission.go), holds it to its grants (rights.go) and to the process's limits (limits.go), and hands its frames
-// to the loops. Start with session.go, which is the life of one link.
+// to the loops. A link ends with its token (credential.go), unless it is given a new one (renewal.go).
+// Start with session.go, which is the life of one link.
 package ingress
 
 import (
@@ -148,9 +149,10 @@ func (in *Ingress) Tell(view *model.View) {
 
 // tell gives a proxy the whole view and a client the nodes. A node has its own copy of the topology.
 func (ss *session) tell(view *model.View, nodesChanged bool) {
-	switch ended := ss.caller.EndedIn(view); {
-	case ended != nil:
-		ss.dismiss(ended)
+	if !ss.credential.review(view) {
+		return
+	}
+	switch {
 	case ss.who.Role == auth.RoleProxy:
 		ss.link.Send((*wire.View)(view))
 	case ss.who.Role != auth.RoleNode && nodesChanged:

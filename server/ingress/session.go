@@ -45,9 +45,8 @@ type session struct {
 	doorAt func(queue string) string
 
 	// These are set when the link is admitted.
-	who    auth.Member
-	caller auth.Caller
-	expiry *time.Timer
+	who        auth.Member
+	credential credential
 	// level is the one that a node has shown.
 	level model.Level
 	// knowsStreams says that the far end has named wire.FeatureStreams.
@@ -124,9 +123,7 @@ func (ss *session) start(conn transport.Conn) {
 func (ss *session) release(l *link.Link) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if ss.expiry != nil {
-		ss.expiry.Stop()
-	}
+	ss.credential.release()
 	if ss.slot != nil {
 		ss.slot.Free(1)
 	}
@@ -158,7 +155,9 @@ func (ss *session) handle(l *link.Link, frame wire.Frame) error {
 	case wire.PeerFrame:
 		return ss.fromPeer(f)
 	case *wire.Call:
-		ss.answer(f)
+		if !ss.answerOwn(f) {
+			ss.answer(f)
+		}
 	default:
 		return wire.ErrMalformed
 	}
@@ -223,7 +222,7 @@ func (ss *session) answer(call *wire.Call) {
 		ctx, cancel := context.WithTimeout(ss.ctx, CallPatience)
 		defer cancel()
 		body, err := ss.answerWithinBudget(ctx, call)
-		ss.link.Send(&wire.Answer{ID: call.ID, Body: body, Error: model.AsError(err)})
+		ss.link.Send(&wire.Answer{ID: call.ID, Body: body, Error: model.AsError(ss.putOffRevocation(call, err))})
 		ss.mu.Lock()
 		defer ss.mu.Unlock()
 		ss.unanswered--
@@ -240,5 +239,9 @@ func (ss *session) answerWithinBudget(ctx context.Context, call *wire.Call) (jso
 		}
 		defer account.Drop(page)
 	}
-	return ss.ingress.config.Calls.Answer(ctx, ss.caller, call)
+	caller, err := ss.credential.awaitGood(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return ss.ingress.config.Calls.Answer(ctx, caller, call)
 }

@@ -17,8 +17,8 @@ import (
 
 	"github.com/ramify-mq/ramify/internal/budget"
 	"github.com/ramify-mq/ramify/internal/model"
-	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/renewal"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/proxy"
 	"github.com/ramify-mq/ramify/server/loop"
@@ -55,6 +55,8 @@ type Mesh struct {
 	// Children, and Answer for the calls that come down a link, are set before the first link is made.
 	Children Children
 	Answer   func(context.Context, *wire.Call) (json.RawMessage, error)
+	// ProxyTokens is set by then too, and stays nil on a node.
+	ProxyTokens *renewal.Keeper
 
 	config Config
 	proc   *process.Process
@@ -235,8 +237,7 @@ func (m *Mesh) placesToLook(seeds []model.Node) []string {
 	if !slices.ContainsFunc(members, missing) {
 		return nil
 	}
-	token, _ := auth.ParseToken(m.config.Token)
-	addrs := slices.Concat(m.config.JoinAt, token.Addrs)
+	addrs := slices.Concat(m.config.JoinAt, m.tokenAddrs())
 	// Another node may have taken this one's former address.
 	if at := slices.IndexFunc(members, func(node model.Node) bool { return node.ID == self.ID }); at >= 0 {
 		addrs = append(addrs, members[at].Addr)

@@ -14,6 +14,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/renewal"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/loop"
 	"github.com/ramify-mq/ramify/server/process"
@@ -43,12 +44,13 @@ type uplink struct {
 	reach atomic.Pointer[wire.Reach]
 	stop  context.CancelFunc
 	// retry cuts the pause between attempts short.
-	retry process.Signal
+	retry      process.Signal
+	tokenEnded renewal.Notice
 }
 
 func (m *Mesh) startUplink(to model.Node) *uplink {
 	ctx, stop := context.WithCancel(m.proc.Context())
-	u := &uplink{mesh: m, node: to.ID, listed: to.Addr, stop: stop, retry: process.NewSignal()}
+	u := &uplink{mesh: m, node: to.ID, listed: to.Addr, stop: stop, retry: process.NewSignal(), tokenEnded: renewal.NewNotice()}
 	u.addr.Store(&to.Addr)
 	dialer := link.Dialer{
 		Addrs: u.addrs, DialFunc: m.config.Dial, TLS: m.clientTLS(), Expect: u.expect, Handle: u.handle,
@@ -57,9 +59,6 @@ func (m *Mesh) startUplink(to model.Node) *uplink {
 	}
 	if m.proc.IsNode() {
 		dialer.Hello.Level = model.LatestLevel
-	} else {
-		// A proxy is a member for as long as its token is good.
-		dialer.Hello.Token = m.config.Token
 	}
 	m.proc.Go(func() { u.keepLinked(ctx, &dialer) })
 	return u
@@ -102,11 +101,11 @@ func (u *uplink) keepLinked(ctx context.Context, dialer *link.Dialer) {
 	var backoff link.Backoff
 	for logged := ""; ctx.Err() == nil; {
 		dialer.Hello.BatchCacheBytes = u.mesh.batchCacheBytes()
-		l, err := dialer.Dial(ctx)
+		l, token, err := u.dial(ctx, dialer)
 		if err == nil {
 			since := time.Now()
 			logged = ""
-			err = u.use(ctx, l)
+			err = u.use(ctx, l, token)
 			if time.Since(since) > time.Second {
 				backoff = link.Backoff{}
 			}
@@ -140,7 +139,7 @@ func (u *uplink) ended(err error) {
 }
 
 // use offers a link to the rest of the process until it ends, and returns why it did.
-func (u *uplink) use(ctx context.Context, l *link.Link) error {
+func (u *uplink) use(ctx context.Context, l *link.Link, token renewal.Token) error {
 	defer context.AfterFunc(ctx, l.Close)()
 	m := u.mesh
 	m.proc.Logger.Info("linked", zap.String("to", *u.addr.Load()), zap.String("transport", l.Transport()))
@@ -149,6 +148,9 @@ func (u *uplink) use(ctx context.Context, l *link.Link) error {
 	linked, unlinked := context.WithCancel(ctx)
 	defer unlinked()
 	m.proc.Go(func() { u.keepReadingClock(linked, l) })
+	if m.ProxyTokens != nil {
+		m.proc.Go(func() { u.keepRenewing(linked, l, token) })
+	}
 	err := l.Wait()
 	u.link.Store(nil)
 	m.routesChanged.Raise()
@@ -189,6 +191,9 @@ func (u *uplink) handle(l *link.Link, frame wire.Frame) error {
 			return m.takeView(u, (*model.View)(f))
 		}
 	case *wire.Call:
+		if u.tokenEnded.Take(f) {
+			return nil
+		}
 		m.proc.Go(func() {
 			body, err := m.Answer(m.proc.Context(), f)
 			l.Send(&wire.Answer{ID: f.ID, Body: body, Error: model.AsError(err)})

@@ -21,7 +21,7 @@ func TestCallsAndCodesKeepTheirNames(t *testing.T) {
 	for _, code := range readSource(t, "internal/model").constants(t, "Code") {
 		lines = append(lines, "code "+constant.StringVal(code.Val()))
 	}
-	for _, name := range []string{"admin", "calls", "controller", "membership", "mesh"} {
+	for _, name := range []string{"admin", "calls", "controller", "ingress", "membership", "mesh"} {
 		methods := readSource(t, "server/"+name)
 		for _, file := range methods.files {
 			for node := range ast.Preorder(file) {

@@ -26,7 +26,7 @@ func Run(ctx context.Context, options Options) (Report, error) {
 		return Report{}, OptionsError{err}
 	}
 	if j.Token != "" {
-		return j.run(ctx, &target{token: j.Token, consumerAddrs: j.Servers})
+		return j.run(ctx, &target{token: j.Token, tokenSource: j.TokenSource, consumerAddrs: j.Servers})
 	}
 
 	j.Progress("starting a cluster", 0)

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -75,6 +76,8 @@ type Options struct {
 	// over which the connections are spread.
 	Token   string
 	Servers []string
+	// TokenSource, if not nil, renews Token.
+	TokenSource func(context.Context) (string, error)
 
 	// Progress, if not nil, is told how much of each stage is done, from 0 to 1, by one goroutine at a time.
 	Progress func(stage string, done float64)

@@ -16,7 +16,8 @@ const parallelDials = 16
 
 // target is the cluster under test, and the connections to it.
 type target struct {
-	token string
+	token       string
+	tokenSource func(context.Context) (string, error)
 	// consumerAddrs are the addresses over which consumers are spread. Without any, they connect as the producer does.
 	consumerAddrs []string
 
@@ -63,7 +64,7 @@ func (s *target) openProducer(ctx context.Context, queue string) (*client.Client
 
 // through is the same cluster by way of one proxy, with connections that are closed apart from the others.
 func (s *target) through(proxy int) *target {
-	return &target{token: s.token, consumerAddrs: s.consumerAddrs[proxy : proxy+1]}
+	return &target{token: s.token, tokenSource: s.tokenSource, consumerAddrs: s.consumerAddrs[proxy : proxy+1]}
 }
 
 // dialProducer prefers the primary: that is the shortest path, and in a failover the worst place to be.
@@ -93,7 +94,7 @@ func (s *target) dialConsumers(ctx context.Context, connections int, progress fu
 }
 
 func (s *target) dial(ctx context.Context, addrs []string) (*client.Client, error) {
-	c, err := client.Dial(ctx, client.Config{Token: s.token, Addrs: addrs, Name: "bench"})
+	c, err := client.Dial(ctx, client.Config{Token: s.token, TokenSource: s.tokenSource, Addrs: addrs, Name: "bench"})
 	if err != nil {
 		return nil, err
 	}

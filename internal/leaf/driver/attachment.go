@@ -19,14 +19,17 @@ type attachment struct {
 	name string
 	// born is the moment from which the core's time counts.
 	born time.Time
-	// putTopics is what the connection's own token may put, and scope stands for what it may get.
-	putTopics topic.Set
-	scope     string
 
 	// mu guards the rest, and the state of all the attachment's users.
 	mu    sync.Mutex
 	core  *leaf.Attachment
 	timer *time.Timer
+	// mayPut and putTopics are what the connection's own token may put, and scope stands for what it may get.
+	mayPut    bool
+	putTopics topic.Set
+	scope     string
+	// endedByToken counts the new tokens that have ended the subscribers of a stream or a state queue.
+	endedByToken int
 	// waiters has a channel for each report whose confirmation somebody waits for. The report 0 stands for the queue becoming known.
 	waiters map[uint64]chan struct{}
 	// users counts all who have joined. closers has those of them that the connection's Close must close.
@@ -53,17 +56,18 @@ const (
 // checkGrant returns a queue's whole name, if the grants allow the purpose. The secret is that of the connection's own reply queue.
 func (c *Conn) checkGrant(queue, secret string, use purpose) (name string, err error) {
 	name, _, err = model.ParseQueueName(queue)
-	if err != nil || c.config.Grants == nil {
+	grants := c.grants.Load()
+	if err != nil || grants == nil {
 		return name, leaf.FromModel(err)
 	}
 	var refused *model.Error
 	switch use {
 	case toPut:
-		_, refused = c.config.Grants.PutTopics(name)
+		_, refused = grants.PutTopics(name)
 	case toGet:
-		_, refused = c.config.Grants.GetTopics(name, secret)
+		_, refused = grants.GetTopics(name, secret)
 	case toConsume:
-		refused = c.config.Grants.RefuseConsume(name, secret)
+		refused = grants.RefuseConsume(name, secret)
 	}
 	if refused != nil {
 		return "", leaf.FromModel(refused)
@@ -73,10 +77,11 @@ func (c *Conn) checkGrant(queue, secret string, use purpose) (name string, err e
 
 // HasAllTopics reports false if the connection's own token is granted only some topics of the queue with that whole name.
 func (c *Conn) HasAllTopics(name string) bool {
-	if c.config.Grants == nil {
+	grants := c.grants.Load()
+	if grants == nil {
 		return true
 	}
-	granted, _ := c.config.Grants.GetTopics(name, "")
+	granted, _ := grants.GetTopics(name, "")
 	return granted.IsAll()
 }
 
@@ -137,12 +142,7 @@ func (c *Conn) lockAttachment(name, secret string) (*attachment, error) {
 
 func newAttachment(c *Conn, name, secret string) *attachment {
 	a := &attachment{conn: c, name: name, born: time.Now(), waiters: map[uint64]chan struct{}{}, closers: map[closer]struct{}{}}
-	if grants := c.config.Grants; grants != nil {
-		// A purpose that is refused altogether does not get as far as the attachment.
-		a.putTopics, _ = grants.PutTopics(name)
-		getTopics, _ := grants.GetTopics(name, secret)
-		a.scope = getTopics.Scope()
-	}
+	a.setGrants(c.grants.Load())
 	a.core = leaf.New(a, name, secret, c.timeout())
 	return a
 }
@@ -281,7 +281,7 @@ func (a *attachment) NewChannel() (leaf.Link, wire.Channel) {
 	c := a.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.link == nil {
+	if c.link == nil || c.renewing {
 		return nil, 0
 	}
 	c.lastChannel++

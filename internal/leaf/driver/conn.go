@@ -14,6 +14,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/renewal"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -29,8 +30,8 @@ type Config struct {
 	LearnAddrs bool
 	// Cluster is the cluster's fingerprint. Connections of one process that have lost the same servers queue up to redial.
 	Cluster string
-	// Grants, if set, are checked before a queue is opened, which spares the user a queue that is made for nothing.
-	Grants *model.Grants
+	// Tokens, if set, gives the Hello its token, and renews that. The connection stops it in the end, unless Dial fails.
+	Tokens *renewal.Keeper
 	// Budget, if set, is that of the server in whose process the connection runs, and is charged for its buffers.
 	Budget *budget.Budget
 }
@@ -44,6 +45,9 @@ type Conn struct {
 	puts, deliveries *budget.Account
 	// unhelpful is a link on which a call has long found no primary.
 	unhelpful atomic.Pointer[link.Link]
+	// grants are those of the link's token, or nil. They are checked before a queue is opened, which spares the user a queue that is made for nothing.
+	grants     atomic.Pointer[model.Grants]
+	tokenEnded renewal.Notice
 	// hadLease says that a subscriber has been coherent.
 	hadLease atomic.Bool
 	// consumers counts those that are open. A link without any may rest.
@@ -56,6 +60,8 @@ type Conn struct {
 	// link is nil while the connection is being restored. relinked is closed when link or err changes.
 	link     *link.Link
 	relinked chan struct{}
+	// renewing keeps channels from opening while the link's token is being replaced.
+	renewing bool
 	// err is final, and outage lasts until the next link.
 	err, outage error
 	// learntAddrs is the cluster's nodes that the configuration does not name.
@@ -67,7 +73,7 @@ type Conn struct {
 
 // Dial connects. It keeps trying until ctx ends, or for 10 s if ctx has no deadline. Afterwards ctx has no effect.
 func Dial(ctx context.Context, config Config) (*Conn, error) {
-	c := &Conn{config: config, stopped: make(chan struct{}), relinked: make(chan struct{}),
+	c := &Conn{config: config, stopped: make(chan struct{}), relinked: make(chan struct{}), tokenEnded: renewal.NewNotice(),
 		attachments: map[string]*attachment{}, channels: map[wire.Channel]*attachment{}}
 	c.inbox = inbox{conn: c, making: make(chan struct{}, 1)}
 	c.producers = producerPool{lendable: map[poolKey][]*PooledProducer{}}
@@ -80,12 +86,16 @@ func Dial(ctx context.Context, config Config) (*Conn, error) {
 		// A batch cache would spend memory to spare a link that crosses no network. Nothing fits in one of this size.
 		c.config.Dialer.Hello.BatchCacheBytes = 1
 	}
-	if err := c.connect(ctx); err != nil {
+	if config.Tokens != nil {
+		c.config.Dialer.Hello.Features = config.Tokens.Features()
+	}
+	token, err := c.connect(ctx)
+	if err != nil {
 		return nil, err
 	}
 	life, stop := context.WithCancel(context.Background())
 	c.stop = stop
-	go c.stayConnected(life)
+	go c.stayConnected(life, token)
 	return c, nil
 }
 
@@ -101,6 +111,8 @@ func (c *Conn) handle(l *link.Link, frame wire.Frame) error {
 			defer c.mu.Unlock()
 			c.learntAddrs = slices.DeleteFunc((*model.View)(f).Addrs(), func(addr string) bool { return slices.Contains(c.config.Addrs, addr) })
 		}
+	case *wire.Call:
+		c.tokenEnded.Take(f)
 	case wire.ChannelFrame:
 		c.mu.RLock()
 		a := c.channels[f.On()]

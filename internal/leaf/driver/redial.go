@@ -12,32 +12,34 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/net/auth"
 	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/net/renewal"
 	"github.com/ramify-mq/ramify/internal/net/transport"
 )
 
 // dialPatience bounds a Dial whose context has no deadline.
 const dialPatience = 10 * time.Second
 
-// connect makes the first link. It gives up early at a refusal, or when every server has said that it is full.
-func (c *Conn) connect(ctx context.Context) error {
+// connect makes the first link, and returns its token. It gives up early at a refusal, or when every server has said that it is full.
+func (c *Conn) connect(ctx context.Context) (renewal.Token, error) {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, dialPatience)
 		defer cancel()
 	}
 	full := 0
-	l, err := link.Retry(ctx, c.config.Dialer.Dial, func(err error) bool {
+	again := func(err error) bool {
 		if isFull(err) {
 			full++
 			return full < len(c.addrs())
 		}
 		return !model.Final(err) && !errors.Is(err, auth.ErrForeignCluster)
-	})
+	}
+	l, token, err := c.dialWithToken(ctx, 0, func() (*link.Link, error) { return link.Retry(ctx, c.config.Dialer.Dial, again) })
 	if err != nil {
-		return c.explainDial(ctx, err)
+		return token, c.explainDial(ctx, err)
 	}
 	c.setLink(l)
-	return nil
+	return token, nil
 }
 
 // isFull reports whether a server refused a connection for lack of room.
@@ -99,8 +101,11 @@ func (c *Conn) signalRelinked() {
 }
 
 // stayConnected replaces each link that ends, until life ends or a server refuses the connection for good.
-func (c *Conn) stayConnected(life context.Context) {
+func (c *Conn) stayConnected(life context.Context, token renewal.Token) {
 	defer close(c.stopped)
+	if c.config.Tokens != nil {
+		defer c.config.Tokens.Stop()
+	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { c.watch(life) })
@@ -109,7 +114,9 @@ func (c *Conn) stayConnected(life context.Context) {
 	for l := c.link; ; {
 		since := time.Now()
 		stopClosing := context.AfterFunc(life, l.Close)
+		stopRenewing := c.keepRenewing(l, token)
 		_ = l.Wait()
+		stopRenewing()
 		stopClosing()
 		c.setLink(nil)
 		c.eachAttachment(func(a *attachment) { a.core.LinkLost(l, l.Ending(), l.Silence()) })
@@ -118,7 +125,9 @@ func (c *Conn) stayConnected(life context.Context) {
 		}
 		backoff.Wait(life)
 		var err error
-		l, err = c.config.Dialer.Redial(life, c.config.Cluster, func(err error) bool { return c.noteOutage(life, err) })
+		l, token, err = c.dialWithToken(life, renewal.RefusalPatience, func() (*link.Link, error) {
+			return c.config.Dialer.Redial(life, c.config.Cluster, func(err error) bool { return c.noteOutage(life, err) })
+		})
 		if err != nil {
 			c.end(leaf.FromModel(err))
 			return

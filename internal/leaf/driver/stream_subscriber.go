@@ -25,6 +25,8 @@ type streamSubscriber[E any] struct {
 	options ListenOptions
 	feed    atomic.Pointer[streamFeed[E]]
 	closed  atomic.Bool
+	// endedByToken is the attachment's count when the subscriber began. A parked one has no reader by which a new token could end it.
+	endedByToken int
 	// rescoped says that it has resumed from a cursor of another scope, and has yet to finish the gap that follows from that.
 	rescoped atomic.Bool
 
@@ -55,7 +57,7 @@ type streamSubscriber[E any] struct {
 
 // listenToStream waits until the subscriber has a place. It releases the attachment's mutex meanwhile.
 func listenToStream[E any](ctx context.Context, a *attachment, options ListenOptions, start wire.Start, from leaf.Cursor, fill func(*E, *Event)) (*streamSubscriber[E], error) {
-	s := &streamSubscriber[E]{options: options}
+	s := &streamSubscriber[E]{options: options, endedByToken: a.endedByToken}
 	// A stream's reader can go on from any place under any grants.
 	s.options.Scope = ""
 	if a.core.Queue().Domain.Mode == model.State {
@@ -76,6 +78,9 @@ func listenToStream[E any](ctx context.Context, a *attachment, options ListenOpt
 }
 
 func (s *streamSubscriber[E]) openFeed(all *streamFeeds[E], start wire.Start, from leaf.Cursor) (*streamFeed[E], error) {
+	if s.endedByToken != all.attachment.endedByToken {
+		return nil, all.attachment.errOtherTopics()
+	}
 	o := &s.options
 	kind := subscriberKind{o.Topic, o.Filter, int64(o.BufferBytes)}
 	f, err := all.open(kind, leaf.ReaderOptions{Topic: o.Topic, Filter: o.Filter, Start: start, From: from, Rescoped: s.rescoped.Load(),

@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,7 +36,7 @@ func greet(ctx context.Context, l *Link, hello wire.Hello, handle Handler) (*Lin
 		return handle(l, f)
 	}, nil)
 	hello.Version = wire.Version
-	hello.Features = append(l.offered(), wire.FeatureStreams)
+	hello.Features = slices.Concat(l.offered(), []string{wire.FeatureStreams}, hello.Features)
 	l.Send(&hello)
 
 	ctx, cancel := context.WithTimeoutCause(ctx, greetingTimeout, errNoGreeting)

@@ -191,6 +191,11 @@ export class Connection {
         target,
         token,
         timeout: this.#timeout,
+        renews: this.#tokens.renewable,
+        onTokenEnded: () => {
+          this.#tokens.ended();
+          this.#renewIfDue();
+        },
         // A URL may be that of a load balancer.
         hasAlternative: () => !target.fingerprint || targetsOf(this.#platform, this.#options, token, this.#learnt).length > 1,
         onWelcome: (welcome) => {
@@ -231,6 +236,10 @@ export class Connection {
   #tick(): void {
     this.#attempt?.tick();
     for (const session of [...this.sessions]) session.tick?.();
+    this.#renewIfDue();
+  }
+
+  #renewIfDue(): void {
     if (this.link && this.#tokens.due && !this.#renewing) void this.#renew(this.link);
   }
 

@@ -15,6 +15,9 @@ export interface LinkOptions {
   target: Target;
   token: string;
   timeout: number;
+  /** Whether the client can get a new token. If so, the server calls for one before it closes the link of one that has ended. */
+  renews: boolean;
+  onTokenEnded(): void;
   /** Whether a new connection may reach another server. */
   hasAlternative(): boolean;
   onWelcome(welcome: Frame): void;
@@ -46,7 +49,7 @@ export class Link {
   constructor(platform: Platform, options: LinkOptions) {
     this.#options = options;
     this.#socket = platform.open(options.target, {
-      open: () => this.send({ op: "hello", token: options.token, timeout: options.timeout }),
+      open: () => this.send({ op: "hello", token: options.token, timeout: options.timeout, renews: options.renews }),
       message: (bytes) => this.#receive(bytes),
       close: (reason, foreign) => (foreign ? this.end(new ForeignCluster("unauthorized", `${options.target.url}: ${reason}`)) : this.fail(reason)),
     });
@@ -166,6 +169,8 @@ export class Link {
     } else if (frame.op === "welcome") {
       this.welcome = frame;
       this.#options.onWelcome(frame);
+    } else if (frame.op === "renew") {
+      this.#options.onTokenEnded();
     } else if (frame.op === "pong") {
       this.#extraPatience = 0;
       this.#cutOffAt = frame.ready ? undefined : (this.#cutOffAt ?? this.#heardAt);

@@ -32,8 +32,12 @@ export class Tokens {
     this.#source = source;
   }
 
+  get renewable(): boolean {
+    return typeof this.#source === "function";
+  }
+
   get due(): boolean {
-    return typeof this.#source === "function" && Date.now() >= this.#renewAt;
+    return this.renewable && Date.now() >= this.#renewAt;
   }
 
   /** Returns the token to connect with. One that is due still serves if no other can be had. */
@@ -70,9 +74,15 @@ export class Tokens {
     this.#refusals = 0;
   }
 
+  /** Makes a new token due at once. */
+  ended(): void {
+    this.#renewAt = 0;
+    this.#renewals = 0;
+  }
+
   /** Forgets the token, and reports whether another is worth trying. */
   refused(): boolean {
     this.#token = undefined;
-    return typeof this.#source === "function" && ++this.#refusals <= MAX_REFUSALS;
+    return this.renewable && ++this.#refusals <= MAX_REFUSALS;
   }
 }

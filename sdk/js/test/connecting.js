@@ -110,6 +110,22 @@ export function connecting() {
     assert.deepEqual({ calls, interrupted }, { calls: 4, interrupted: false });
   });
 
+  test("a revoked token is replaced without disturbing what is held", async (t) => {
+    const revoked = await ramify("invite", "client");
+    const tokens = [revoked, "<h1>Bad gateway</h1>"];
+    const c = await client(t, { token: () => tokens.shift() ?? node.token });
+    let interrupted = false;
+    c.onConnected(() => (interrupted = true));
+    await c.put("rotated", "x");
+    const held = await next(c.consume("rotated"));
+    await ramify("token", "revoke", revoked, "--yes");
+    // The server waits 2 s for a new token.
+    const closedBy = Date.now() + 2500;
+    await until(() => Date.now() > closedBy);
+    await held.ack({ wait: true });
+    assert.deepEqual({ tokens, interrupted }, { tokens: [], interrupted: false });
+  });
+
   test("a token function is asked again after a refusal, but not for ever", async (t) => {
     const signed = await issuer("refused");
     const tokens = [signed(-100), signed()];

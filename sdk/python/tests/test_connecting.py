@@ -89,15 +89,18 @@ async def test_a_token_is_renewed_without_disturbing_what_is_held(node: Node, qu
         await held.ack(wait=True)
 
 
-async def test_a_function_is_asked_again_after_a_revoked_token_and_an_error_page(node: Node, queue: str) -> None:
+async def test_a_revoked_token_is_replaced_without_disturbing_what_is_held(node: Node, queue: str) -> None:
     revoked = node.run("invite", "client")
-    tokens = [node.token, "<h1>Bad gateway</h1>", revoked]
-    async with ramify.connect(tokens.pop) as c, c.listen("broadcast/" + queue) as subscriber:
+    tokens = [node.token, "<h1>Bad gateway</h1>", revoked, revoked]
+    async with ramify.connect(tokens.pop) as c, c.consume(queue) as consumer:
+        await c.put(queue, "x")
+        held = await consumer.get()
+        assert held
         node.run("token", "revoke", revoked, "--yes")
-        while (event := await subscriber.get()) and not (event.gap and event.gap.live):
-            pass
+        # The server waits 2 s for a new token.
+        assert await c.wait_outage(2.5) is None
         assert not tokens
-        assert (await c.put("broadcast/" + queue, "x")).subscribers == 1
+        await held.ack(wait=True)
 
 
 def test_the_key_that_follows_a_founders_token_is_never_sent(node: Node, sent: list[Any]) -> None:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/net/link"
+	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/door"
 )
 
@@ -16,7 +17,10 @@ const tokenCost = 20
 
 // user is who a connection acts for. It belongs to the reader, but others may use its token under the connection's mutex.
 type user struct {
-	token *door.Token
+	// admitted is the connection's token. token is the form in which it is used, which differs if the client renews.
+	admitted, token *door.Token
+	// renews says that the client can get a new token when it is told that its own has ended.
+	renews bool
 	// owner is that of the first token. Its producers keep it through any renewal.
 	owner     string
 	allowance *allowance
@@ -28,7 +32,7 @@ type user struct {
 func (u *user) release() {
 	if u.token != nil {
 		u.forgetToken()
-		u.token.Release()
+		u.admitted.Release()
 		u.freeSlot()
 	}
 }
@@ -39,6 +43,7 @@ func (c *conn) hello(r *request) error {
 		return door.Refuse(door.CodeUnauthorized, `the first frame must be {"op":"hello","token":TOKEN}`)
 	}
 	text := r.text("token")
+	c.user.renews = r.flag("renews")
 	c.heartbeat.timeout = cmp.Or(r.duration("timeout", link.MinTimeout, link.MaxTimeout), defaultTimeout)
 	if err := r.check(); err != nil {
 		return err
@@ -74,20 +79,46 @@ func (c *conn) admit(text string) (*door.Token, error) {
 	if c.door.stopping.Load() {
 		return nil, door.ErrStopping
 	}
-	return c.door.Broker.AdmitInPlaceOf(c.life, c.user.token, text, c.door.Patience/2)
+	return c.door.Broker.AdmitInPlaceOf(c.life, c.user.admitted, text, c.door.Patience/2)
 }
 
 // adopt makes a token the connection's own, which then ends with it.
 func (c *conn) adopt(token *door.Token) {
 	c.mu.Lock()
-	c.user.token = token
+	c.user.admitted, c.user.token = token, token
+	if c.user.renews {
+		c.user.token = token.Lasting()
+	}
 	c.mu.Unlock()
-	c.user.forgetToken = context.AfterFunc(token.Context(), func() { c.end(dismissed, door.ProblemOf(token.Err())) })
+	c.user.forgetToken = context.AfterFunc(token.Context(), func() { c.tokenEnded(token) })
 	c.in.limit = c.door.FrameBytes
 	if largest := token.MaxMessageSize(); largest > 0 {
 		// In JSON a body may be base64, or have escapes.
 		c.in.limit = min(c.in.limit, 2*largest+frameSlack)
 	}
+}
+
+// renewFrame asks for a new token at once.
+type renewFrame struct {
+	Op string `json:"op"`
+}
+
+// tokenEnded ends the connection. A client that renews first has a moment in which to replace the token.
+func (c *conn) tokenEnded(token *door.Token) {
+	why := door.ProblemOf(token.Err())
+	if !c.user.renews || why.Code != door.CodeUnauthorized {
+		c.end(dismissed, why)
+		return
+	}
+	c.send(&renewFrame{Op: "renew"})
+	time.AfterFunc(wire.RenewalGrace, func() {
+		c.mu.Lock()
+		replaced := c.user.admitted != token
+		c.mu.Unlock()
+		if !replaced {
+			c.end(dismissed, why)
+		}
+	})
 }
 
 // renew replaces the token, and checks every subscription against the new one before it answers.
@@ -105,7 +136,7 @@ func (c *conn) renew(r *request) error {
 	if err != nil {
 		return err
 	}
-	old := c.user.token
+	old := c.user.admitted
 	if token.IsEndUser() != old.IsEndUser() || token.IsEndUser() && token.Owner() != old.Owner() {
 		token.Release()
 		return door.Refuse(door.CodeConflict, "the new token is another user's: open a new connection with it")
@@ -113,7 +144,7 @@ func (c *conn) renew(r *request) error {
 	c.user.forgetToken()
 	c.adopt(token)
 	for _, s := range c.allSubscriptions() {
-		if err := s.recheck(token); err != nil {
+		if err := s.recheck(c.user.token); err != nil {
 			c.endSubscription(s, s.number(), err)
 		}
 	}

@@ -25,6 +25,8 @@ _FIRST_CONNECTION_SECONDS = 10.0
 _TOKEN_SECONDS = 30.0
 # So many new tokens in a row may be refused before the client ends.
 _MAX_REFUSALS = 3
+# The pause between attempts, once the server has asked for a new token. It waits for 2 s.
+_HURRIED_SECONDS = 0.2
 _JWT = re.compile(r"[\w-]+\.[\w-]+\.[\w-]*")
 # A ping waits behind a large frame, which is given time to leave at this speed.
 _LARGE_FRAME_BYTES = 1 << 20
@@ -179,6 +181,7 @@ class _Session:
         self.goodbye: Error | None = None
         self.last_frame = self.last_byte = self.sending_until = time.monotonic()
         self.cut_off_since: float | None = None
+        self.token_ended = asyncio.Event()
 
     async def run(self, target: str) -> Exception:
         """Return why the session ended, or raise an error that no new connection would mend."""
@@ -203,7 +206,8 @@ class _Session:
     async def _greet(self, target: str) -> None:
         token = self.connection.token
         self.socket = await self.connection.dialer.open(target, token, self.timeout)
-        await self.socket.send(pack({"op": "hello", "token": token, "timeout": round(self.timeout * 1000)}))
+        hello = {"op": "hello", "token": token, "timeout": round(self.timeout * 1000), "renews": callable(self.connection.source)}
+        await self.socket.send(pack(hello))
         while not self.welcome:
             frame = await self._next_frame()
             self.welcome = frame if frame["op"] == "welcome" else {}
@@ -246,6 +250,8 @@ class _Session:
         if frame["op"] == "error" and not frame.get("id"):
             self.goodbye = error_of(frame)
             raise self.goodbye
+        if frame["op"] == "renew":
+            self.token_ended.set()
         return frame
 
     async def _read(self) -> None:
@@ -297,10 +303,14 @@ class _Session:
                     self.link.send({"op": "ping"})
 
     async def _renew(self) -> None:
-        """Replace the token when half of its remaining time has passed."""
+        """Replace the token when half of its remaining time has passed, and when the server says that it has ended."""
         expires_at = _expiry(self.welcome)
-        while expires_at and callable(self.connection.source):
-            await asyncio.sleep(max((expires_at - time.monotonic()) / 2, 0.2))
+        while callable(self.connection.source):
+            pause = None if expires_at is None else max((expires_at - time.monotonic()) / 2, _HURRIED_SECONDS)
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self.token_ended.wait(), pause)
+                self.token_ended.clear()
+                expires_at = time.monotonic()
             try:
                 token = await self.connection.new_token()
                 with self.link.lock:
