@@ -28,6 +28,7 @@ import (
 	"database/sql"
 	"errors"
 	"log"
+	"os"
 	"sync"
 	"time"
 

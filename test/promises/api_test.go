@@ -58,7 +58,7 @@ func TestTheGoAPIOnlyGrowsAndNamesNothingInternal(t *testing.T) {
 
 func TestTheClientLinksNoBrokerAndNoCommandLine(t *testing.T) {
 	t.Parallel()
-	ours := []string{"client", "internal/net/auth", "internal/backupfile", "internal/budget", "internal/descriptors", "internal/leaf", "internal/leaf/driver", "internal/net/link", "internal/net/transport", "internal/model", "internal/topic", "internal/wire"}
+	ours := []string{"client", "internal/net/auth", "internal/backupfile", "internal/budget", "internal/descriptors", "internal/leaf", "internal/leaf/driver", "internal/net/link", "internal/net/renewal", "internal/net/rpc", "internal/net/transport", "internal/model", "internal/topic", "internal/wire"}
 	others := []string{"github.com/quic-go/quic-go", "github.com/golang-jwt/jwt/", "github.com/klauspost/compress", "github.com/maypok86/otter/", "github.com/vmihailenco/", "golang.org/x/"}
 	for _, system := range []string{"linux", "darwin", "windows"} {
 		linked := goList(t, system, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", modulePath+"client")
