@@ -15,7 +15,7 @@ var errOtherGrants = model.Errorf(model.CodeUnavailable, "the new token has othe
 func (ss *session) renews() bool { return ss.credential.warn != nil }
 
 // answerOwn answers a call about the link itself, and reports whether it was one.
-// An older proxy passes such a call up from its client, and that must not change the proxy's own token.
+// One that a proxy has passed up is from that proxy's client, and must not change the proxy's own token.
 func (ss *session) answerOwn(call *wire.Call) bool {
 	if !ss.renews() || call.Hops != 0 {
 		return false

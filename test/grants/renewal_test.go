@@ -84,7 +84,9 @@ func (w *work) checkUndisturbed() {
 // awaitEnd returns when a client without a source has been ended with that token, at that server.
 func awaitEnd(c *Cluster, token, addr string) (wait func()) {
 	witness := c.DialWith(client.Config{Token: token, Addrs: []string{addr}})
-	return func() { c.Await("the token has ended", func() bool { return errors.Is(witness.Err(), client.ErrUnauthorized) }) }
+	return func() {
+		c.Await("the token has ended", func() bool { return errors.Is(witness.Err(), client.ErrUnauthorized) })
+	}
 }
 
 func TestRevokedTokensAreReplacedOnOpenLinks(t *testing.T) {
@@ -205,6 +207,17 @@ func TestANarrowerTokenStopsOnlyWhatItDoesNotGrant(t *testing.T) {
 	}
 	c.Same("the entries", c.Hear(entries, 1), []int{1})
 	w.checkUndisturbed()
+}
+
+func TestACacheEndsWhenItsNewTokenWouldMissInvalidations(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 1)
+	tokens := vaultOf(c.Invite("client"))
+	load := func(_ context.Context, key string) (string, error) { return key, nil }
+	cache := Must(client.NewCache(c.Ctx, c.DialWith(client.Config{TokenSource: tokens.source}), stream, load, client.CacheOptions{}))(t)
+	defer cache.Close()
+	tokens.rotate(c, invite(c, client.Invitation{Get: []string{stream + "?topic=odd"}}))
+	c.Await("the cache has ended", func() bool { return errors.Is(cache.Err(), client.ErrForbidden) })
 }
 
 func TestAWebSocketThatRenewsIsAskedForANewToken(t *testing.T) {

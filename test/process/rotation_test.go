@@ -68,6 +68,29 @@ func TestSlowlyAWorkerAndAProxyChangeTheirExpiringTokensUnderLoad(t *testing.T) 
 	})
 }
 
+func TestSlowlyAWorkerAndAProxyExitIfTheirFilesKeepARevokedToken(t *testing.T) {
+	if !*withSlow {
+		t.Skip("needs -slow")
+	}
+	t.Parallel()
+	c := startCluster(t)
+	proxy := c.addProxy()
+	path, err := c.TokenFile(c.ctx, "client")
+	c.must(err)
+	worker := c.get(anyNode, "jobs", "--token=@"+path)
+	for _, role := range []string{"client", "proxy"} {
+		path, err := c.TokenFile(c.ctx, role)
+		c.must(err)
+		c.start(anyNode, nil, "token", "revoke", "@"+path, "--yes").finish()
+	}
+	c.await("both have exited", func() bool { return !worker.running() && !proxy.Running() })
+	for _, said := range []string{worker.stderr.String(), proxy.LogTail()} {
+		if !strings.Contains(said, "the token has been revoked") {
+			t.Errorf("one of them said only:\n%s", said)
+		}
+	}
+}
+
 // rotateUnderLoad has workers, a subscriber and producers use a proxy, all with tokens in files that last for life.
 // rotate replaces those, and returns how long a link with one of the old ones could still last.
 func rotateUnderLoad(t *testing.T, life time.Duration, rotate func([]*tokenFile) time.Duration) {
