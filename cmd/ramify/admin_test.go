@@ -34,6 +34,22 @@ func TestQueuesAreListedAndDescribed(t *testing.T) {
 	u.start("tree", "absent").exits(exitRefused, "priority/absent")
 }
 
+func TestQueuesAreListedInTheOrderThatIsAskedFor(t *testing.T) {
+	u, _ := withNode(t, "--name", "north")
+	u.run("put", "old", "x")
+	u.run("put", "large", strings.Repeat("x", 5000))
+	u.feed(numberLines(0, 30), "put", "many").exits(0)
+	for order, want := range map[string]string{"name": "large many old", "backlog": "many large old", "size": "large many old", "age": "old large many"} {
+		var names []string
+		for _, queue := range jsonOf[[]client.QueueInfo](u, "queue", "ls", "--sort", order) {
+			names = append(names, strings.TrimPrefix(queue.Name, "priority/"))
+		}
+		u.same(strings.Join(names, " "), want)
+	}
+	u.contains(squeezed(u.run("queue", "ls", "--sort", "backlog")), "BACKLOG AGE RATE DEAD EXPIRED APPS CONSUMERS priority/many priority north 30 ", "/s 0 0 1 0")
+	u.start("queue", "ls", "--sort", "lag").exits(exitUsage, "backlog, dead")
+}
+
 func TestTheTreeOfAStreamShowsCachesAndWhoIsSlow(t *testing.T) {
 	slow := client.Hop{Name: "shop", Role: "client", Link: &client.Link{}, Groups: []client.Group{{Consumers: 2, Behind: 1200, Coherent: true}}}
 	drawn := squeezed(drawTree(client.Hop{Name: "north", Role: "primary", Cache: &client.HopCache{Bytes: 2048, Hits: 3, Misses: 1},

@@ -35,7 +35,7 @@ Every number is counted from the run, and a wrong one fails it. Nothing is left 
 			return unlessInterrupted(cmd.Context(), demo.Run(cmd.Context(), options))
 		},
 	}
-	cmd.Flags().BoolVar(&options.Keep, "keep", false, "leave the cluster up until Ctrl-C, and print commands to try")
+	cmd.Flags().BoolVar(&options.Keep, "keep", false, "leave the cluster up until Ctrl-C, and print a link to its console and commands to try")
 	return cmd
 }
 

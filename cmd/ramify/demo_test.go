@@ -26,13 +26,15 @@ func TestTheDemoCountsRightAndItsCommandsWorkUntilCtrlC(t *testing.T) {
 		}
 	}
 
+	u.signInAt(regexp.MustCompile(`http://\S+\n`).FindString(story))
+
 	shell := exec.CommandContext(t.Context(), "sh", "-ec", commands)
 	shell.Env = u.env
 	output, err := shell.CombinedOutput()
 	if err != nil {
 		t.Errorf("%s\ngave %v", commands, err)
 	}
-	u.contains(string(output), "hello\n", "order 4: total 112")
+	u.contains(string(output), "hello\n", "order 4: total 112", "/console/#code=")
 
 	u.same(p.signal(syscall.SIGINT).exits(0).stderr.String(), "")
 	for _, addr := range regexp.MustCompile(`127\.0\.0\.1:\d+`).FindAllString(commands, -1) {

@@ -51,7 +51,12 @@ func (w *world) resendAfter(method string, change func(context.Context, client.A
 	w.pass(time.Second)
 	undo()
 	state := func() ([]client.Domain, []client.QueueInfo) {
-		return Must(w.Admin.Domains(w.Ctx))(w.T), Must(w.Admin.Queues(w.Ctx))(w.T)
+		queues := Must(w.Admin.Queues(w.Ctx))(w.T)
+		// These change with time alone.
+		for i := range queues {
+			queues[i].Age, queues[i].PutRate = 0, 0
+		}
+		return Must(w.Admin.Domains(w.Ctx))(w.T), queues
 	}
 	domains, queues := state()
 	heal()

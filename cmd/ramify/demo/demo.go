@@ -30,7 +30,7 @@ type Options struct {
 	Out    io.Writer
 	// Pause is the time that a reader is given before each scene.
 	Pause time.Duration
-	// Keep leaves the cluster up until the context ends, and prints commands to try on it.
+	// Keep leaves the cluster up until the context ends, and prints a link to its console and commands to try on it.
 	Keep bool
 }
 
@@ -54,7 +54,9 @@ func Run(ctx context.Context, options Options) error {
 
 	d := &demo{Options: options}
 	d.say("Starting %d nodes and %d proxies on this machine, each a process of its own.", nodes, proxies)
-	if d.cluster, err = launch.Start(ctx, launch.Config{Binary: d.Binary, Dir: dir, Nodes: nodes}); err != nil {
+	// The usual HTTP port of a server may be taken, and the console needs one.
+	config := launch.Config{Binary: d.Binary, Dir: dir, Nodes: nodes, Flags: []string{"--http", "127.0.0.1:0"}}
+	if d.cluster, err = launch.Start(ctx, config); err != nil {
 		return err
 	}
 	defer d.close()
@@ -78,7 +80,7 @@ func Run(ctx context.Context, options Options) error {
 	return d.keep(ctx, dir)
 }
 
-// keep restarts the servers that were killed, prints commands to try, and waits for ctx to end.
+// keep restarts the servers that were killed, prints a link to the console and commands to try, and waits for ctx to end.
 // It links the program into dir, since after "go run" it is on no PATH.
 func (d *demo) keep(ctx context.Context, dir string) error {
 	for _, server := range d.cluster.Processes() {
@@ -92,10 +94,17 @@ func (d *demo) keep(ctx context.Context, dir string) error {
 	if err := os.Symlink(d.Binary, filepath.Join(dir, "ramify")); err != nil {
 		return err
 	}
-	d.say("\nEvery count was checked. The cluster is still up; paste these in another terminal:\n")
+	ticket, err := d.cluster.Admin().ConsoleTicket(ctx)
+	if err != nil {
+		return err
+	}
+	d.say("\nEvery count was checked, and the cluster is still up. This link opens its console, once and within 5 minutes:\n")
+	d.say("   %s", ticket.URL)
+	d.say("\nTo try the command line, or to get another link, paste these in another terminal:\n")
 	d.say(`   export PATH=%s:"$PATH"`, shellQuoted(dir))
 	d.say("   export RAMIFY_TOKEN=%s", shellQuoted("@"+d.cluster.AdminTokenFile))
 	d.say("   export RAMIFY_SERVER=%s", strings.Join(launch.Addrs(d.cluster.Nodes), ","))
+	d.say("   ramify console")
 	d.say("   ramify status")
 	d.say("   ramify tree %s", ordersQueue)
 	d.say("   ramify put jobs hello")
