@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -56,6 +58,8 @@ type DomainSettings struct {
 	MaxMessageSize *int `json:"max_message_size,omitempty"`
 
 	TTL *time.Duration `json:"ttl_ns,omitempty"`
+	// DeadTTL, until it is given, is 14 days while the domain has a TTL, and otherwise none.
+	DeadTTL *time.Duration `json:"dead_ttl_ns,omitempty"`
 	// Retain of 0 ends retention altogether, unless RetainBytes is given with it.
 	// For a stream or state it only lifts the limit on age, and one of the two limits must stay.
 	Retain      *time.Duration `json:"retain_ns,omitempty"`
@@ -93,8 +97,11 @@ type Domain struct {
 	// MaxMessageSize is the largest body, in bytes.
 	MaxMessageSize int `json:"max_message_size"`
 
-	// TTL is the age at which a message that is unsettled or dead expires, or an entry of a state queue.
+	// TTL is the age at which a message that is unsettled expires, or an entry of a state queue.
+	// The age of a scheduled message begins when it is due, and a redrive starts it again.
 	TTL time.Duration `json:"ttl_ns"`
+	// DeadTTL is how long after its death a dead letter expires.
+	DeadTTL time.Duration `json:"dead_ttl_ns"`
 	// Retain and RetainBytes bound the settled messages that each queue keeps for replay. With neither it keeps none.
 	// They also bound all the messages of a stream, and the deletes that a state queue remembers.
 	Retain      time.Duration `json:"retain_ns"`
@@ -129,7 +136,22 @@ func (a Admin) Domains(ctx context.Context) ([]Domain, error) {
 // state and has no queue: it then starts again from the defaults of its new mode. A setting that the mode does not take is refused.
 // When it returns, the settings hold for every queue whose primary can be reached; the others follow when they are back.
 func (a Admin) ApplyDomain(ctx context.Context, settings DomainSettings) (Domain, error) {
+	if settings.DeadTTL != nil {
+		if err := a.checkDeadTTL(ctx, settings); err != nil {
+			return Domain{}, err
+		}
+	}
 	return call[Domain](ctx, a.client, wire.MethodDomainApply, settings)
+}
+
+// checkDeadTTL refuses the setting unless every node knows it, since an older one would ignore it. Below that level,
+// dead letters take the TTL, so asking for just that is no mistake.
+func (a Admin) checkDeadTTL(ctx context.Context, settings DomainSettings) error {
+	status, err := a.Status(ctx)
+	if err != nil || status.Level >= int(model.Level5) || settings.TTL != nil && *settings.TTL == *settings.DeadTTL {
+		return err
+	}
+	return leaf.FromModel(model.NoDeadTTL(model.Level(status.Level)))
 }
 
 // RemoveDomain removes a domain that has no queue and is not named priority, fanout or broadcast.

@@ -1,6 +1,10 @@
 package client
 
-import "github.com/ramify-mq/ramify/internal/leaf/driver"
+import (
+	"time"
+
+	"github.com/ramify-mq/ramify/internal/leaf/driver"
+)
 
 // Message is what a producer puts. In one that was received, Body and Props are read-only,
 // since other receivers may share them, and stay valid for as long as they are kept.
@@ -21,6 +25,12 @@ type Message struct {
 	Urgent bool
 	// Delete removes the entry with this topic and key from a state queue. Any other queue refuses it.
 	Delete bool
+	// NotBefore schedules the message: a priority or a fan-out queue stores it now, and delivers it at that time, up to a year ahead.
+	// Until then it costs no attempt, blocks no key and does not age. The time is by the cluster's clock, and one that has passed means now.
+	NotBefore time.Time
+	// Delay schedules it in the same way, for that long after it is stored, whatever any clock says. Give one of the two.
+	// A message that was received has only NotBefore, which is the time that it was scheduled for.
+	Delay time.Duration
 
 	// replyTo is nil but in a request or a reply.
 	replyTo *driver.ReplyTo
@@ -36,9 +46,11 @@ func (m *Message) IsRequest() bool { return m.replyTo.IsRequest() }
 
 // forDriver and fill convert between the two types of a message. Both share the body and the properties.
 func (m *Message) forDriver() driver.Message {
-	return driver.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, Delete: m.Delete, ReplyTo: m.replyTo}
+	return driver.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, Delete: m.Delete,
+		NotBefore: m.NotBefore, Delay: m.Delay, ReplyTo: m.replyTo}
 }
 
 func (m *Message) fill(from *driver.Message) {
-	*m = Message{Body: from.Body, Topic: from.Topic, Key: from.Key, Props: from.Props, ID: from.ID, Trail: from.Trail, Urgent: from.Urgent, Delete: from.Delete, replyTo: from.ReplyTo}
+	*m = Message{Body: from.Body, Topic: from.Topic, Key: from.Key, Props: from.Props, ID: from.ID, Trail: from.Trail, Urgent: from.Urgent, Delete: from.Delete,
+		NotBefore: from.NotBefore, replyTo: from.ReplyTo}
 }

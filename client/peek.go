@@ -27,6 +27,8 @@ type PeekOptions struct {
 	App string
 	// Dead chooses its dead letters instead. In a fan-out queue it needs App.
 	Dead bool
+	// Scheduled chooses the messages that are not due yet instead, of App or of any. Without it, App leaves those out.
+	Scheduled bool
 	// Timeout, unless 0, ends the peek with ErrUnreachable when the broker has given no answer for so long.
 	Timeout time.Duration
 }
@@ -57,7 +59,7 @@ func (c *Client) Peek(ctx context.Context, queue string, options PeekOptions) it
 			yield(nil, err)
 			return
 		}
-		ask := wire.Peek{Queue: queue, From: from, App: options.App, Dead: options.Dead,
+		ask := wire.Peek{Queue: queue, From: from, App: options.App, Dead: options.Dead, Scheduled: options.Scheduled,
 			Topic: options.Topic, Filter: options.Filter, Limit: options.Limit}
 		var encoded []byte
 		for ask.Cursor == nil || ask.Cursor.Next < ask.Cursor.End {
@@ -94,6 +96,9 @@ func (c *Client) peekPage(ctx context.Context, ask *wire.Peek, timeout time.Dura
 	page, err := call[wire.PeekPage](ctx, c, wire.MethodQueuePeek, ask)
 	if err != nil {
 		return nil, err
+	}
+	if ask.Scheduled && !page.Scheduled {
+		return nil, leaf.Refusal(model.CodeVersion, "a node of the cluster is too old to know scheduled messages: upgrade those that \"ramify status\" names")
 	}
 	ask.Cursor = &page.Cursor
 	pieces, err := wire.DecodePeekPieces(page.Pieces)

@@ -23,8 +23,9 @@ type QueueInfo struct {
 	Messages int64 `json:"messages"`
 	Bytes    int64 `json:"bytes"`
 	// Unsettled counts the messages that some app has yet to settle, and Dead those that are dead letters of some app.
-	// Each counts a message once, whatever the number of apps.
+	// Scheduled counts those that are not due yet, which are no part of Unsettled. Each counts a message once, whatever the number of apps.
 	Unsettled int `json:"unsettled"`
+	Scheduled int `json:"scheduled"`
 	Dead      int `json:"dead"`
 	// Age is that of the oldest unsettled message, or 0 if there is none.
 	Age time.Duration `json:"age_ns"`
@@ -32,7 +33,7 @@ type QueueInfo struct {
 	PutRate float64 `json:"put_rate"`
 	// Entries counts the live entries of a state queue. Its Messages also has deletes, and replaced messages that are still on disk.
 	Entries int64 `json:"entries,omitempty"`
-	// BacklogBytes is the size of what is unsettled or dead, or of a state queue's entries, which is what a domain's limits count.
+	// BacklogBytes is the size of what is unsettled, scheduled or dead, or of a state queue's entries, which is what a domain's limits count.
 	BacklogBytes int64 `json:"backlog_bytes"`
 	// Expired counts the messages that expired while the queue had no app, or the entries of a state queue that did.
 	Expired uint64 `json:"expired"`
@@ -56,12 +57,13 @@ type AppInfo struct {
 	Ready   int `json:"ready"`
 	Held    int `json:"held"`
 	Delayed int `json:"delayed"`
-	// Dead counts the dead letters.
-	Dead int `json:"dead"`
-	// Lag counts all that the app has not settled, but for those.
+	// Scheduled counts the messages that are not due yet, and Dead the dead letters.
+	Scheduled int `json:"scheduled"`
+	Dead      int `json:"dead"`
+	// Lag counts all that the app has not settled, but for those two.
 	Lag       int `json:"lag"`
 	Consumers int `json:"consumers"`
-	// Expired counts the messages that ever grew older than the domain's TTL, or than MaxLag unless that is 0.
+	// Expired counts the messages that ever grew older than the domain's TTL or DeadTTL, or than MaxLag unless that is 0.
 	Expired uint64        `json:"expired"`
 	MaxLag  time.Duration `json:"max_lag_ns,omitempty"`
 	// ID tells the app from others that have had its name, and Generation changes with each seek.

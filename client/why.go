@@ -25,7 +25,9 @@ type AppWhy struct {
 
 	Name string `json:"name"`
 	Lag  int    `json:"lag"`
-	Dead int    `json:"dead"`
+	// Scheduled messages are not due yet, and are no part of Lag.
+	Scheduled int `json:"scheduled"`
+	Dead      int `json:"dead"`
 	// Oldest is nil if nothing is unsettled.
 	Oldest *OldestMessage `json:"oldest,omitempty"`
 	Causes []Cause        `json:"causes"`
@@ -59,11 +61,12 @@ const (
 	CauseWindowsFull = "windows_full"
 	CauseKeyBlocked  = "key_blocked"
 	CauseDelayed     = "delayed"
+	CauseScheduled   = "scheduled"
 	CauseHeld        = "held"
 	CauseDead        = "dead"
 	// CauseNotAsking is consumers that have room and ask for nothing, as an HTTP client does between polls.
 	CauseNotAsking = "not_asking"
-	// CauseExpired counts all that ever outlived the TTL or MaxLag. They are gone.
+	// CauseExpired counts all that ever outlived the TTL, the DeadTTL or MaxLag. They are gone.
 	CauseExpired = "expired"
 	// CauseHandover is an exclusive domain between two consumers.
 	CauseHandover = "handover"

@@ -23,6 +23,7 @@ type app struct {
 	holdRound uint64
 
 	filterScan appFilterScan
+	late       latecomers
 	// order is nil unless the domain is ordered.
 	order      *keyOrder
 	attendance attendance
@@ -34,8 +35,7 @@ func newApp(q *storedQueue, state *replica.App) *app {
 	a := &app{seen: q.state.Next}
 	a.init(q, state, state.Generation, state.Unsettled(), a.stampOf)
 	a.attendance = newAttendance(&a.routes, q.partition.since, state.Attendance)
-	a.filterScan.cursor = max(state.FilteredTo, q.oldestUnsettled(state))
-	a.filterScan.selector = q.selectors.acquire(selectorKey{expression: state.Filter}, a.filterScan.cursor)
+	a.filterScan.begin(q, state)
 	a.configure()
 	a.restore()
 	return a
@@ -86,24 +86,25 @@ func (a *app) endConsumers(refusal wire.Refusal) {
 
 // oldest is the lowest offset that the app, or a reader of its dead letters, may still need.
 func (a *app) oldest() uint64 {
+	oldest := a.queue.oldestUnsettled(a.state)
 	if a.dead != nil {
-		return a.dead.oldest()
+		oldest = a.dead.oldest()
 	}
-	return a.queue.oldestUnsettled(a.state)
+	if a.filterScan.selector != nil {
+		oldest = min(oldest, a.filterScan.cursor)
+	}
+	return oldest
 }
 
 // catchUp takes up what the queue has stored since the app was last looked at.
 func (a *app) catchUp() {
 	if next := a.queue.state.Next; a.seen < next {
-		a.add(a.state.Unsettled().Among(wire.Ranges{{First: a.seen, End: next}}))
+		stored := a.state.Unsettled().Among(wire.Ranges{{First: a.seen, End: next}})
 		a.seen = next
-	}
-}
-
-func (a *app) add(messages wire.Ranges) {
-	a.waiting.Add(messages)
-	if a.order != nil {
-		a.order.add(messages)
+		a.waiting.Add(stored)
+		if a.order != nil {
+			a.order.add(stored)
+		}
 	}
 }
 
@@ -121,13 +122,14 @@ func (a *app) flush(now time.Time) (due time.Time) {
 		return due
 	}
 	due = routing.Sooner(due, a.endDelays())
-	a.filterScan.step(&a.pool)
+	a.filterScan.step(a)
+	a.late.testMore(&a.pool)
 	if a.order != nil {
 		a.order.readMore(&a.pool)
 	}
 	a.routes.assignMore(a.filterScan.cursor)
-	a.expire()
-	if grace := &a.attendance.grace; !grace.paused() && a.holdRound <= a.queue.partition.rounds.applied {
+	mayDeliver := a.expire()
+	if grace := &a.attendance.grace; mayDeliver && !grace.paused() && a.holdRound <= a.queue.partition.rounds.applied {
 		a.dispatch(grace.lowestPriority())
 	}
 	return due
@@ -151,7 +153,7 @@ func (a *app) restore() (done bool) {
 	delayed := a.delays.addRetries(a.state, a.waiting.Among(wire.Ranges{part}), a.queue.partition.time)
 	a.withdraw(delayed)
 	if a.order != nil {
-		a.order.setAside(a.state, wire.Ranges{part})
+		a.order.setAside(wire.Ranges{part})
 	}
 	a.restored = part.End
 	return a.restored == none
@@ -175,11 +177,14 @@ func (a *app) applied(op replica.Op) {
 		a.ended(op.Dead)
 	case replica.OpSettle, replica.OpFilterOut:
 		a.ended(op.Offsets)
-	case replica.OpPurge, replica.OpExpire:
+	case replica.OpPurge, replica.OpPurgeNamed, replica.OpExpire, replica.OpLapse:
 		a.ended(op.Offsets)
 		a.revoke(op.Offsets, nil)
-	case replica.OpRedrive:
-		a.redriven(op.Dead)
+	case replica.OpRedrive, replica.OpRedriveNamed:
+		a.welcome(op.Dead)
+	case replica.OpDue, replica.OpRetry:
+		a.welcome(op.Offsets)
+		a.putBack(a.delays.messages.Take(op.Undelayed))
 	}
 	if a.dead != nil {
 		a.dead.applied(op)
@@ -189,55 +194,20 @@ func (a *app) applied(op replica.Op) {
 // ended forgets messages that are no longer unsettled, and lets the next of each of their keys go.
 func (a *app) ended(gone wire.Ranges) {
 	a.forget(gone)
+	a.late.untested.Remove(gone)
+	a.filterScan.unwanted.Remove(gone)
 	if a.order != nil {
 		unblocked := a.order.remove(gone)
 		a.routes.assignLate(a.waiting.Among(unblocked))
 	}
 }
 
-// redriven takes dead letters back. They may be older than anything that the selectors remember.
-func (a *app) redriven(letters wire.Ranges) {
-	letters = a.members.Among(letters)
-	if len(letters) == 0 {
-		return
-	}
-	a.add(letters)
+// welcome takes messages that have been redriven or have come due. Each goes behind the others of its key.
+func (a *app) welcome(messages wire.Ranges) {
+	messages = a.members.Among(messages.Subtract(a.filterScan.unwanted.Among(messages)))
 	if a.order != nil {
-		a.order.setAside(a.state, letters)
+		a.order.add(messages)
+		a.order.setAside(messages)
 	}
-	for _, r := range a.routes.list {
-		a.queue.selectors.cover(r.selector, letters[0].First)
-	}
-	a.routes.reset()
-}
-
-// appFilterScan settles the messages that an app's own filter does not match, so that they never pile up for the app.
-type appFilterScan struct {
-	// selector is nil if the app wants every message.
-	selector *selector
-	// cursor is the offset below which every waiting message matches.
-	cursor uint64
-}
-
-// step scans a bounded number of the waiting messages that the selector has seen.
-func (s *appFilterScan) step(p *pool) {
-	if s.selector == nil {
-		s.cursor = p.queue.state.Next
-		return
-	}
-	end := s.selector.cursor()
-	if s.cursor >= end {
-		return
-	}
-	next := p.waiting.First(assignStep, wire.Range{First: s.cursor, End: end})
-	s.cursor = end
-	if next.Len() == assignStep {
-		s.cursor = next[len(next)-1].End
-		p.queue.revisit()
-	}
-	p.queue.Budget().Spend(work.Units(2 * assignWork * next.Len()))
-	if unwanted := next.Subtract(s.selector.matches.Among(next)); len(unwanted) > 0 {
-		p.waiting.Remove(unwanted)
-		p.log(replica.Op{Kind: replica.OpFilterOut, Offsets: unwanted, Through: s.cursor})
-	}
+	a.late.admit(&a.pool, messages)
 }

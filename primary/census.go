@@ -14,8 +14,8 @@ import (
 // AppCensus counts an app's messages and consumers.
 type AppCensus struct {
 	// Lag is all that is unsettled. Beside the three parts that follow, it includes the messages whose verdicts are being committed.
-	Lag, Ready, Held, Delayed int
-	Dead, Consumers           int
+	Lag, Ready, Held, Delayed  int
+	Scheduled, Dead, Consumers int
 }
 
 // Census counts the apps of a stored queue, in their order. The state is nil if the queue has never been opened here.
@@ -25,14 +25,14 @@ func (p *Partition) Census(id model.QueueID) (state *replica.Queue, apps []AppCe
 		return nil, nil
 	}
 	for _, s := range state.Apps {
-		census := AppCensus{Lag: s.Unsettled().Len(), Dead: s.Dead.Len()}
+		census := AppCensus{Lag: s.Unsettled().Len(), Scheduled: s.Scheduled().Len(), Dead: s.Dead.Len()}
 		if a := p.served(id, s); a != nil {
 			a.catchUp()
 			// In the middle of a seek, the messages that it has skipped are still in the waiting set.
-			census.Ready, census.Delayed = min(a.waiting.Len(), census.Lag), a.delays.messages.Len()
+			census.Ready, census.Delayed = min(a.waiting.Len()+a.late.untested.Len(), census.Lag), a.delays.messages.Len()
 			census.Consumers, census.Held = a.routes.count()
 		} else {
-			census.Delayed, _ = delayedAt(p.time, s)
+			census.Delayed, _, _ = delayedAt(p.time, s)
 			census.Ready = census.Lag - census.Delayed
 		}
 		apps = append(apps, census)
@@ -49,22 +49,27 @@ func (p *Partition) served(id model.QueueID, state *replica.App) *app {
 	return nil
 }
 
-// delayedAt counts the messages that the state says are delayed, and returns when the first is due.
-func delayedAt(now time.Time, state *replica.App) (delayed int, next time.Time) {
+// delayedAt counts the messages that the state says are delayed. It also returns the oldest, and when the first is due.
+func delayedAt(now time.Time, state *replica.App) (delayed int, oldest uint64, next time.Time) {
 	for run := range state.Retries(wire.Ranges{offsets.Everything}) {
-		if run.Value.Due > now.UnixNano() {
-			delayed += run.Len()
-			next = routing.Sooner(next, time.Unix(0, run.Value.Due))
+		if run.Value.Due <= now.UnixNano() {
+			continue
 		}
+		if delayed == 0 {
+			oldest = run.First
+		}
+		delayed += run.Len()
+		next = routing.Sooner(next, time.Unix(0, run.Value.Due))
 	}
-	return delayed, next
+	return delayed, oldest, next
 }
 
 // Explanation counts an app's unsettled messages by the reason why each is still there.
 type Explanation struct {
 	Held, Delayed int
-	// NextDue is how long it is until the first delay ends.
-	NextDue time.Duration
+	// NextDue is how long it is until the first delay ends, and FirstDelayed the oldest message that has one.
+	NextDue      time.Duration
+	FirstDelayed uint64
 	// Unattended messages have no consumer at all. Paused says that there are consumers, but that all are paused.
 	Unattended int
 	Paused     bool
@@ -74,8 +79,9 @@ type Explanation struct {
 	// Those BeyondLookAhead will not be looked at until some of the messages before them are settled.
 	Unread, Blocked, BeyondLookAhead int
 	// Blocker is the message that the oldest blocked one waits for, and BlockerKey its key if that is in memory.
-	Blocker    uint64
-	BlockerKey string
+	Blocker        uint64
+	BlockerKey     string
+	BlockerDelayed bool
 	// Unmatched messages are wanted by no consumer, and NoRoom ones only by consumers that are full.
 	Unmatched, NoRoom int
 }
@@ -88,13 +94,14 @@ func (p *Partition) Explain(id model.QueueID, state *replica.App) (e Explanation
 	}
 	a := p.served(id, state)
 	if a == nil {
-		delayed, next := delayedAt(p.time, state)
-		return Explanation{Delayed: delayed, NextDue: max(next.Sub(p.time), 0), Unattended: state.Unsettled().Len() - delayed}
+		delayed, oldest, next := delayedAt(p.time, state)
+		return Explanation{Delayed: delayed, FirstDelayed: oldest, NextDue: max(next.Sub(p.time), 0), Unattended: state.Unsettled().Len() - delayed}
 	}
 	a.catchUp()
 	e.Delayed = a.delays.messages.Len()
 	if e.Delayed > 0 {
-		e.NextDue = max(time.Unix(0, a.delays.due[0].due).Sub(p.time), 0)
+		e.NextDue = max(time.Unix(0, a.delays.firstDue(state)).Sub(p.time), 0)
+		e.FirstDelayed = a.delays.messages.Min()
 	}
 	attended, served, admitted := false, false, false
 	for _, r := range a.routes.list {
@@ -114,6 +121,7 @@ func (p *Partition) Explain(id model.QueueID, state *replica.App) (e Explanation
 	default:
 		a.explainWaiting(&e)
 	}
+	e.Unread += a.late.untested.Len()
 	return e
 }
 
@@ -121,7 +129,7 @@ func (a *app) explainWaiting(e *Explanation) {
 	var rest offsets.Set
 	rest.CopyFrom(&a.waiting)
 	if o := a.order; o != nil {
-		unread := rest.TakeAll(&o.unread)
+		unread := rest.TakeAll(&o.unread) + rest.TakeAll(&o.aside)
 		if len(o.links) >= lookAhead {
 			e.BeyondLookAhead = unread
 		} else {
@@ -130,9 +138,11 @@ func (a *app) explainWaiting(e *Explanation) {
 		var blocked offsets.Set
 		blocked.CopyFrom(&o.blocked)
 		blocked.TakeAll(&o.unread)
+		blocked.TakeAll(&o.aside)
 		e.Blocked = rest.TakeAll(&blocked)
 		if e.Blocked > 0 {
 			e.Blocker = o.firstOfKey(blocked.Min())
+			e.BlockerDelayed = a.delays.messages.Has(e.Blocker)
 			e.BlockerKey = a.queue.keyAt(e.Blocker)
 		}
 	}

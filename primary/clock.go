@@ -103,5 +103,7 @@ func (p *Partition) checkDate() {
 	if c.correct(p.now, p.host.Date()) || c.unlogged {
 		c.unlogged = false
 		p.rounds.add(replica.Op{Kind: replica.OpClock, OpRecord: replica.OpRecord{Ahead: c.ahead}})
+		// Messages that are scheduled for a date are due at another time now.
+		p.wakeAll()
 	}
 }

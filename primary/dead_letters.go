@@ -35,8 +35,9 @@ func (d *deadLetters) flush() (due time.Time) {
 	d.beginFlush()
 	due = d.endDelays()
 	d.routes.assignMore(d.queue.state.Next)
-	d.expire()
-	d.dispatch(anyPriority)
+	if mayDeliver := d.expire(); mayDeliver {
+		d.dispatch(anyPriority)
+	}
 	return due
 }
 
@@ -74,9 +75,20 @@ func (d *deadLetters) postpone(s wire.Settlement) {
 // applied follows an operation that has made dead letters, or has ended or redriven some.
 func (d *deadLetters) applied(op replica.Op) {
 	if op.Kind == replica.OpFail {
+		d.cover(op.Dead)
 		d.putBack(op.Dead)
 		return
 	}
 	d.forget(op.Dead)
 	d.revoke(op.Dead, nil)
+}
+
+// cover takes the selectors back to new dead letters that they have forgotten, as they may have one that was scheduled.
+func (d *deadLetters) cover(letters wire.Ranges) {
+	for _, r := range d.routes.list {
+		if len(letters) > 0 && r.selector != nil && letters[0].First < r.selector.first {
+			d.queue.selectors.cover(r.selector, letters[0].First)
+			d.routes.reset()
+		}
+	}
 }

@@ -42,6 +42,23 @@ func (d *delays) addRetries(state *replica.App, messages wire.Ranges, now time.T
 	return delayed
 }
 
+// firstDue returns when the first delay of an app ends. It drops the entries before that, whose messages have been removed or retried.
+func (d *delays) firstDue(state *replica.App) int64 {
+	for len(d.due) > 1 && !d.isPresent(d.due[0], state) {
+		d.due.Remove(0)
+	}
+	return d.due[0].due
+}
+
+func (d *delays) isPresent(entry delay, state *replica.App) bool {
+	for run := range state.Retries(d.messages.Among(wire.Ranges{entry.messages})) {
+		if run.Value.Due <= entry.due {
+			return true
+		}
+	}
+	return false
+}
+
 // takeDue removes and returns the messages whose delay is over, as far as the budget goes.
 func (d *delays) takeDue(now time.Time, budget *work.Budget) wire.Ranges {
 	var runs []wire.Range

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/ramify-mq/ramify/internal/heap"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/internal/work"
@@ -23,13 +24,16 @@ var keySeed = maphash.MakeSeed()
 // keyOrder lets only the first unsettled message of each key go. It links the messages of each key into a list.
 // None of this is in the replicated state: each primary reads the keys from the log again.
 type keyOrder struct {
+	state *replica.App
 	// unread has the messages whose keys are not known yet.
 	unread offsets.Set
 	// blocked has the messages that may not go: those behind another of their key, and those whose keys are not known yet.
 	blocked offsets.Set
-	// redriven has former dead letters, ascending by their place. They join unread only when all before that place
-	// have been read, so that every primary finds the same order.
-	redriven []*redrive
+	// aside has the messages that have been redriven or have come due, and places has them by their place. They join unread
+	// only when all before that place have been read, so that every primary finds the same order.
+	// places may still name messages that have left aside.
+	aside  offsets.Set
+	places heap.Heap[place]
 	// linked has the same offsets as links.
 	linked offsets.Set
 	links  map[uint64]keyLink
@@ -41,14 +45,23 @@ type keyOrder struct {
 // keyLink is a message's place among the unsettled ones of its key.
 type keyLink struct{ key, before, after uint64 }
 
-// redrive is redriven messages. Among their keys, they come just before the offset behind.
-type redrive struct {
-	behind   uint64
-	messages offsets.Set
+// place is where some messages come among their keys: just before the offset behind. Those with the same are in the order
+// of the operations that brought them, and then of their due times.
+type place struct {
+	behind, operation uint64
+	due               int64
+	messages          wire.Range
 }
 
+func (p place) Before(other place) bool {
+	return cmp.Or(cmp.Compare(p.behind, other.behind), cmp.Compare(p.operation, other.operation), cmp.Compare(p.due, other.due),
+		cmp.Compare(p.messages.First, other.messages.First)) < 0
+}
+
+func (place) SetPlace(int) {}
+
 func newKeyOrder(state *replica.App) *keyOrder {
-	o := &keyOrder{links: map[uint64]keyLink{}, last: map[uint64]uint64{}}
+	o := &keyOrder{state: state, links: map[uint64]keyLink{}, last: map[uint64]uint64{}}
 	o.unread.CopyFrom(state.Unsettled())
 	o.blocked.CopyFrom(state.Unsettled())
 	return o
@@ -60,26 +73,30 @@ func (o *keyOrder) add(messages wire.Ranges) {
 	o.blocked.Add(messages)
 }
 
-// setAside moves those of some unread messages that have been redriven to their place.
-func (o *keyOrder) setAside(state *replica.App, messages wire.Ranges) {
-	for run := range state.Retries(messages) {
-		behind := run.Value.Behind
-		if behind == 0 {
+// setAside moves those of some unread messages that have a place of their own to it.
+func (o *keyOrder) setAside(messages wire.Ranges) {
+	for run := range o.state.Retries(messages) {
+		if run.Value.Behind == 0 {
 			continue
 		}
-		at, found := slices.BinarySearchFunc(o.redriven, behind, func(r *redrive, behind uint64) int { return cmp.Compare(r.behind, behind) })
-		if !found {
-			o.redriven = slices.Insert(o.redriven, at, &redrive{behind: behind})
+		unread := o.unread.Take(wire.Ranges{run.Range})
+		o.aside.Add(unread)
+		for part := range o.state.OwnTimes(false).Runs(unread) {
+			o.places.Push(place{run.Value.Behind, run.Value.Return, part.Value, part.Range})
 		}
-		o.redriven[at].messages.Add(o.unread.Take(wire.Ranges{run.Range}))
 	}
 }
 
-// anyUnread reports whether there is a key to read. It first moves to unread the redriven messages whose place has been reached.
+// anyUnread reports whether there is a key to read. It first moves to unread the messages whose place has been reached.
 func (o *keyOrder) anyUnread() bool {
-	for len(o.redriven) > 0 && (o.unread.Empty() || o.unread.Min() >= o.redriven[0].behind) {
-		o.unread.AddAll(&o.redriven[0].messages)
-		o.redriven = slices.Delete(o.redriven, 0, 1)
+	for len(o.places) > 0 && (o.unread.Empty() || o.unread.Min() >= o.places[0].behind) {
+		reached := o.places.Remove(0)
+		for run := range o.state.Retries(wire.Ranges{reached.messages}) {
+			// One that has died and been redriven since has a later place.
+			if run.Value.Behind == reached.behind && run.Value.Return == reached.operation {
+				o.unread.Add(o.aside.Take(wire.Ranges{run.Range}))
+			}
+		}
 	}
 	return !o.unread.Empty()
 }
@@ -111,8 +128,9 @@ func (o *keyOrder) firstOfKey(offset uint64) uint64 {
 func (o *keyOrder) remove(gone wire.Ranges) wire.Ranges {
 	o.unread.Remove(gone)
 	o.blocked.Remove(gone)
-	for _, r := range o.redriven {
-		r.messages.Remove(gone)
+	o.aside.Remove(gone)
+	if o.aside.Empty() {
+		o.places = nil
 	}
 	var firsts []uint64
 	for offset := range o.linked.Take(gone).Offsets {
@@ -178,10 +196,10 @@ func (o *keyOrder) readMore(p *pool) {
 	}
 }
 
-// inOrder cuts a batch short at the place of the next redriven messages. That place can be in the middle of a pack.
+// inOrder cuts a batch short at the place of the next messages that are aside. That place can be in the middle of a pack.
 func (o *keyOrder) inOrder(batch wire.Range) wire.Range {
-	if len(o.redriven) > 0 {
-		batch.End = min(batch.End, o.redriven[0].behind)
+	if len(o.places) > 0 {
+		batch.End = min(batch.End, o.places[0].behind)
 	}
 	return batch
 }

@@ -154,7 +154,7 @@ func (p *Partition) Locate(queue *replica.Queue, position model.Position, wake f
 	return offset, refusal, false
 }
 
-// Age is the time since a kept message was stored.
-func (p *Partition) Age(queue *replica.Queue, offset uint64, packs replica.Packs) time.Duration {
-	return max(time.Duration(p.time.UnixNano()-queue.StoredAt(offset, packs)), 0)
+// Age is the time since an app's unsettled message was stored or, if it has been, came due or was redriven.
+func (p *Partition) Age(queue *replica.Queue, app *replica.App, offset uint64, packs replica.Packs) time.Duration {
+	return max(time.Duration(p.time.UnixNano()-queue.AgeBegan(app, offset, packs)), 0)
 }

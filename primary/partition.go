@@ -105,15 +105,16 @@ type Partition struct {
 	// noLeasesUntil has the queues that are about to be removed.
 	noLeasesUntil map[model.QueueID]time.Time
 
-	puts     puts
-	rounds   rounds
-	settings settings
-	batches  openedBatches
-	sweeper  sweeper
-	packer   packer
-	expirer  expirer
-	pins     []pin
-	putRates putRates
+	puts      puts
+	rounds    rounds
+	settings  settings
+	batches   openedBatches
+	sweeper   sweeper
+	packer    packer
+	expirer   expirer
+	scheduler scheduler
+	pins      []pin
+	putRates  putRates
 }
 
 // New starts a term.
@@ -130,6 +131,7 @@ func New(now time.Time, config Config) *Partition {
 		idleSince: map[model.QueueID]time.Time{}, retiring: map[model.QueueID]bool{}}
 	p.packer = packer{partition: p, packedTo: map[model.QueueID]uint64{}}
 	p.expirer = expirer{partition: p, oldest: map[model.QueueID]int64{}}
+	p.scheduler = scheduler{partition: p, committing: map[model.QueueID]bool{}}
 	p.Begin(now)
 	for _, q := range p.state.Queues() {
 		p.rounds.noteIfBusy(q)
@@ -149,9 +151,13 @@ func (p *Partition) Raise(level model.Level) {
 		p.level = level
 		p.rounds.add(replica.Op{Kind: replica.OpLevel, OpRecord: replica.OpRecord{Level: level, StepSize: p.sizes.Step}})
 		// A stream or a state queue may be waiting for this level.
-		for _, id := range slices.Sorted(maps.Keys(p.roots)) {
-			p.roots[id].Wake()
-		}
+		p.wakeAll()
+	}
+}
+
+func (p *Partition) wakeAll() {
+	for _, id := range slices.Sorted(maps.Keys(p.roots)) {
+		p.roots[id].Wake()
 	}
 }
 
@@ -239,7 +245,7 @@ func (p *Partition) follow(ops []replica.Op) (cost work.Units) {
 			root.(*streamQueue).followOp()
 		case p.queues[op.Queue] != nil:
 			p.queues[op.Queue].applied(op)
-			cost += work.Microsecond + work.Items(4*(len(op.Offsets)+len(op.Dead)))
+			cost += work.Microsecond + work.Items(4*(len(op.Offsets)+len(op.Dead)+len(op.Undelayed)))
 		}
 	}
 	slices.Sort(reconfigured)

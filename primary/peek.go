@@ -18,38 +18,39 @@ type Peeked struct {
 	Offset  uint64
 	Time    int64
 	Encoded []byte
-	// Failures and Reason are those that it has for the app that Peek was given.
+	// Failures and Reason are those that it has for the app of the choice.
 	Failures uint32
 	Reason   string
 }
 
-// Peek returns the first messages of a range, and the offset at which the next peek goes on. They are those that
-// the queue keeps or, with an app, those that are unsettled or dead for it. If the first is not in memory, Peek returns
-// none, reports that it is waiting, and calls wake when it is worth asking again.
-func (p *Partition) Peek(queue *replica.Queue, app *replica.App, dead bool, within wire.Range, wake func()) (found []Peeked, next uint64, waiting bool) {
+// Peek returns the first chosen messages of a range, and the offset at which the next peek goes on. If the first
+// is not in memory, Peek returns none, reports that it is waiting, and calls wake when it is worth asking again.
+func (p *Partition) Peek(queue *replica.Queue, choice Choice, within wire.Range, wake func()) (found []Peeked, next uint64, waiting bool) {
 	var batches []replica.Batch
 	var wanted []wire.Ranges
 	next = within.First
 	// To find what a queue keeps of a batch may take a look at each of its apps.
 	most := max(peekBatches/(1+len(queue.Apps)/16), 1)
-	for bytes, messages := 0, 0; len(batches) < most && bytes < peekBytes && messages < peekMessages; {
-		batch, own := nextWanted(queue, app, dead, wire.Range{First: next, End: within.End})
+	for looks, bytes, messages := 0, 0, 0; looks < most && bytes < peekBytes && messages < peekMessages; looks++ {
+		batch, own := p.nextWanted(queue, choice, wire.Range{First: next, End: within.End})
 		if batch == nil {
 			next = within.End
 			break
 		}
-		batches = append(batches, *batch)
-		wanted = append(wanted, own)
 		next = min(batch.Offsets().End, within.End)
-		bytes += batch.Bytes()
-		messages += own.Len()
+		messages += batch.Offsets().Len()
+		if len(own) > 0 {
+			batches = append(batches, *batch)
+			wanted = append(wanted, own)
+			bytes += batch.Bytes()
+		}
 	}
 	warm, waiting := p.InMemory(batches, wake)
 	for i, batch := range warm {
 		opened := p.batches.open(&batch, new(work.Unlimited()))
 		for offset, encoded := range opened.Parcel.Messages(wanted[i]) {
 			m := Peeked{Offset: offset, Time: p.state.Date(opened.PieceAt(offset).Time), Encoded: encoded}
-			if app != nil && !app.Untried() {
+			if app := choice.App; app != nil && !app.Untried() {
 				m.Failures, m.Reason = app.Retry(offset).Failures, app.Reason(offset)
 			}
 			found = append(found, m)
@@ -61,24 +62,12 @@ func (p *Partition) Peek(queue *replica.Queue, app *replica.App, dead bool, with
 	return found, next, waiting
 }
 
-// nextWanted finds the next batch to peek at, and the wanted messages in it. It skips the batches in which an app has nothing.
-func nextWanted(queue *replica.Queue, app *replica.App, dead bool, within wire.Range) (*replica.Batch, wire.Ranges) {
-	among := queue.Readable
-	if app != nil {
-		set := app.Unsettled()
-		if dead {
-			set = &app.Dead
-		}
-		first := set.First(1, within)
-		if len(first) == 0 {
-			return nil, nil
-		}
-		within.First = first[0].First
-		among = func(r wire.Range) wire.Ranges { return set.Among(wire.Ranges{r}) }
-	}
-	batch := queue.BatchAt(within.First)
-	if batch == nil || max(batch.Offset, within.First) >= within.End {
+// nextWanted finds the next batch to peek at, and the chosen messages in it, which may be none.
+func (p *Partition) nextWanted(queue *replica.Queue, choice Choice, within wire.Range) (*replica.Batch, wire.Ranges) {
+	first, found := choice.next(queue, within.First)
+	batch := queue.BatchAt(first)
+	if !found || batch == nil || max(batch.Offset, first) >= within.End {
 		return nil, nil
 	}
-	return batch, among(wire.Range{First: max(batch.Offset, within.First), End: min(batch.Offsets().End, within.End)})
+	return batch, choice.among(queue, wire.Range{First: max(batch.Offset, first), End: min(batch.Offsets().End, within.End)}, p.time.UnixNano())
 }

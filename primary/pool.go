@@ -13,7 +13,7 @@ import (
 )
 
 // pool is a set of messages that consumers compete for: an app's unsettled messages, or its dead letters.
-// Each message is in exactly one place. It is waiting, held by one group, delayed, or named by an operation that is being committed.
+// Each message is in exactly one place. It is waiting, held by one group, delayed, a latecomer, or named by an operation that is being committed.
 type pool struct {
 	queue      *storedQueue
 	state      *replica.App
@@ -27,8 +27,8 @@ type pool struct {
 	redelivered offsets.Set
 	// tried has the held suspects that a consumer has given to its application.
 	tried offsets.Set
-	// expired is the offset below which expiry has been logged.
-	expired uint64
+	// expiryRound is the last round with an expiry of the pool.
+	expiryRound uint64
 
 	routes routeTable
 	stamp  stamper
@@ -82,35 +82,13 @@ func (p *pool) forget(gone wire.Ranges) {
 func (p *pool) endDelays() time.Time {
 	partition := p.queue.partition
 	if due := p.delays.takeDue(partition.time, p.queue.Budget()); len(due) > 0 {
-		p.putBack(due)
+		// A retry may have ended a delay early, and the message has a later one by now.
+		p.putBack(due.Subtract(p.delays.addRetries(p.state, due, partition.time)))
 	}
 	if len(p.delays.due) == 0 {
 		return time.Time{}
 	}
 	return partition.clock.steady(p.delays.due[0].due)
-}
-
-// expire withdraws the messages that are too old, and logs their expiry. It does not wait for the partition's sweep,
-// so nothing is delivered after its time, not even a message that comes back while its expiry is being committed.
-func (p *pool) expire() {
-	if len(p.routes.list) == 0 {
-		return
-	}
-	partition := p.queue.partition
-	through := p.queue.state.ExpiredBelow(p.state, partition.time, partition.batches.packs(p.queue.Budget()))
-	if through == 0 {
-		return
-	}
-	if !p.waiting.Empty() && p.waiting.Min() < through {
-		// One range is removed, however many runs the messages in it are.
-		gone := wire.Ranges{{First: p.waiting.Min(), End: through}}
-		p.waiting.Remove(gone)
-		p.routes.unassign(gone)
-	}
-	if through > p.expired {
-		p.expired = through
-		p.log(replica.Op{Kind: replica.OpExpire, Through: through})
-	}
 }
 
 // ack logs that a group is done with messages: those that it held, and stray ones that it did not.

@@ -57,6 +57,9 @@ func (ps *puts) check(q *replica.Queue, put *wire.Put, ticket routing.Ticket) er
 	}
 	entry := replica.Put{Queue: q.ID, Producer: put.Producer, Seq: put.Seq, Count: put.Count,
 		Marked: !plain, Refusal: model.AsError(err), Batch: put.Batch}
+	if p := ps.partition; entry.Marked && entry.Refusal == nil {
+		entry.Refusal = wire.CheckSchedules(put.Batch, p.state.Level(), p.date())
+	}
 	ps.add(checkedPut{q, entry, ticket})
 	return nil
 }

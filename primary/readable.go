@@ -20,8 +20,8 @@ func (p *Partition) LocateReadable(queue *replica.Queue, position model.Position
 
 // BacklogAge is the age of the oldest message that some app has yet to settle, or 0 if there is none.
 func (p *Partition) BacklogAge(queue *replica.Queue, packs replica.Packs) time.Duration {
-	if oldest, found := queue.FirstUnsettled(); found {
-		return p.Age(queue, oldest, packs)
+	if app, oldest := queue.FirstUnsettled(); app != nil {
+		return p.Age(queue, app, oldest, packs)
 	}
 	return 0
 }

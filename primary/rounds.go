@@ -101,6 +101,11 @@ func (r *rounds) entryApplied() {
 		switch op.Kind {
 		case replica.OpRetire, replica.OpDelete:
 			p.sweeper.forget(op.Queue)
+		case replica.OpDue:
+			p.scheduler.applied(op.Queue)
+		case replica.OpLevel:
+			// The open queues tell their producers of it.
+			p.wakeAll()
 		case replica.OpDeclare:
 			// Newer settings may have come while it was in flight.
 			p.settings.redeclareIfOld(state)

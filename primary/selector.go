@@ -25,7 +25,7 @@ type selector struct {
 	key    selectorKey
 	filter *filter.Filter
 	users  int
-	// matches is right for every offset from first up to the cursor.
+	// matches is right for every offset from first up to the cursor, and for the latecomers that it has been tested on.
 	first   uint64
 	matches offsets.Set
 	// cohort is nil while the selector has no user, and stoppedAt is then its cursor. position is its index in the cohort.

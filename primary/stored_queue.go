@@ -23,8 +23,9 @@ type storedQueue struct {
 	state *replica.Queue
 	// declared is the queue as it was opened.
 	declared model.Queue
-	// version is that of the settings which the apps and the children have been given.
+	// version is that of the settings which the apps and the children have been given, and level the partition's level then.
 	version uint64
+	level   model.Level
 	router  *routing.Router
 	// round is the last one that has an operation of this queue. A report is confirmed when that round is applied.
 	round uint64
@@ -92,7 +93,7 @@ func (q *storedQueue) Attached(c *routing.Child) {
 		q.partition.sweeper.used(q.id)
 	}
 	if q.state != nil {
-		c.Send(&wire.Opened{Channel: c.Channel(), Queue: q.state.Queue})
+		c.Send(&wire.Opened{Channel: c.Channel(), Queue: q.state.Queue, Level: q.level})
 	}
 }
 
@@ -118,10 +119,10 @@ func (q *storedQueue) reconfigure() {
 	q.state = state
 	q.followApps()
 	q.Wake()
-	if !fresh && q.version == q.state.Domain.Version {
+	if !fresh && q.version == q.state.Domain.Version && q.level == q.partition.state.Level() {
 		return
 	}
-	q.version = q.state.Domain.Version
+	q.version, q.level = q.state.Domain.Version, q.partition.state.Level()
 	for _, a := range q.apps {
 		a.configure()
 		if !q.state.Domain.Allows(a.state.Name) {
@@ -136,7 +137,7 @@ func (q *storedQueue) reconfigure() {
 // Flush delivers the messages that can go now, and confirms the reports whose round has been applied.
 func (q *storedQueue) Flush(now time.Time) time.Time {
 	q.partition.sweeper.wake()
-	if q.state == nil {
+	if q.state == nil || q.level != q.partition.state.Level() {
 		q.reconfigure()
 	}
 	// Consumers must see an operation of many steps as one change. The end of each step wakes the queue.
@@ -162,18 +163,19 @@ func (q *storedQueue) Flush(now time.Time) time.Time {
 	}
 	q.router.Await(q.round)
 	q.router.Pass(q.partition.rounds.applied)
+	due := routing.Sooner(q.due, q.partition.scheduler.advance(q.state))
 
 	switch {
 	case len(q.router.Children()) > 0 || q.round > q.partition.rounds.applied:
 		q.idleSince = time.Time{}
-		return routing.Sooner(q.due, q.router.Tidy(now))
+		return routing.Sooner(due, q.router.Tidy(now))
 	case q.idleSince.IsZero():
 		q.idleSince = now
 	case now.Sub(q.idleSince) >= linger:
 		q.Close(nil)
 		return time.Time{}
 	}
-	return routing.Sooner(q.due, q.idleSince.Add(linger))
+	return routing.Sooner(due, q.idleSince.Add(linger))
 }
 
 // visitApps flushes each app at most once. It starts where the budget ran out the last time.

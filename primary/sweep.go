@@ -23,7 +23,7 @@ const (
 	trimParts = 16
 )
 
-// sweeper passes over the partition's queues, open or not, and logs what time has done to them: messages that have expired,
+// sweeper passes over the partition's queues, open or not, and logs what time has done to them: messages that have expired or come due,
 // history that is too old, and queues that are idle. A sweep may take many turns.
 type sweeper struct {
 	partition                    *Partition
@@ -107,6 +107,9 @@ func (s *sweeper) visit(q *replica.Queue, pass *sweepPass) {
 	if q.Ages() || q.Busy() {
 		s.wake()
 	}
+	if due := s.partition.scheduler.advance(q); !due.IsZero() && due.Before(s.restUntil) {
+		s.restUntil = due
+	}
 	s.partition.packer.consider(q)
 	s.partition.expirer.consider(q)
 	if s.idleTooLong(q) {
@@ -127,7 +130,7 @@ func (s *sweeper) addChores(q *replica.Queue, thorough bool, wake func()) (waiti
 	}
 	p := s.partition
 	var ops []replica.Op
-	waiting = p.WithPacks(wake, func(packs replica.Packs) { ops = q.Chores(p.time, thorough, packs) })
+	waiting = p.WithPacks(wake, func(packs replica.Packs) { ops = p.state.Chores(q, p.time, thorough, packs) })
 	if waiting {
 		return true
 	}

@@ -17,10 +17,12 @@ import (
 //	queue fanout ordered ttl=1s    makes the queue, with a mode and any settings that readSettings knows
 //	set max-attempts=2             changes the settings of its domain
 //	wait 500ms                     lets time pass
-//	failover                       ends the term and all channels, and starts the next primary
+//	failover                       ends the term and all channels, and starts the next primary; after=5s leaves it without one meanwhile
+//	set-date 1h                    sets all hosts' clocks to that long after the start of 1970
 //	reopen                         makes the next root of a queue whose last has closed itself
 //	lose-quorum, regain-quorum     stops and resumes commits
 //	register, unregister, seek, redrive, purge    an operator's commands, with app=NAME in a fan-out queue
+//	retry, redrive, purge, purge-dead    the same for some messages, with offsets=0-3
 //	census                         shows where each app's messages are
 //
 // Any other input is from a child, as transcript.Children describes. After each input the primary runs until it is at rest.
@@ -41,13 +43,13 @@ type script struct {
 
 func (s *script) Do(l *transcript.Line) {
 	operations := map[string]replica.OpKind{"register": replica.OpRegister, "unregister": replica.OpUnregister,
-		"seek": replica.OpSeek, "redrive": replica.OpRedrive, "purge": replica.OpPurge}
+		"seek": replica.OpSeek, "redrive": replica.OpRedrive, "purge": replica.OpPurge, "purge-dead": replica.OpPurgeDead, "retry": replica.OpRetry}
 	switch {
 	case l.Flag("queue"):
 		s.domain = model.Domain{Name: "d", Mode: model.Mode(l.Next()), MaxMessageSize: 1 << 20}
 		s.readSettings(l)
 		s.hop = s.open(s.domain)
-		if s.domain.Mode == model.Broadcast || s.domain.Mode.Followed() {
+		if !s.domain.Mode.Acked() {
 			// It would close if it were flushed before it has a child.
 			return
 		}
@@ -62,11 +64,17 @@ func (s *script) Do(l *transcript.Line) {
 	case l.Flag("failover"):
 		s.hop.Close(model.Errorf(model.CodeUnavailable, "the primary has gone"))
 		s.Forget()
-		s.failOver(0)
+		var after time.Duration
+		l.Option("after", &after)
+		s.failOver(after)
 		s.hop = s.open(s.domain)
 		if s.domain.Mode.Followed() {
 			return
 		}
+	case l.Flag("set-date"):
+		var d time.Duration
+		l.Scan(&d)
+		s.setDate(time.Unix(0, int64(d)))
 	case l.Flag("reopen"):
 		s.Forget()
 		s.hop = s.open(s.domain)
@@ -95,11 +103,13 @@ func (s *script) readSettings(l *transcript.Line) {
 	} {
 		l.Option(name, setting)
 	}
+	d.HasDeadTTL = l.Option("dead-ttl", &d.DeadTTL) || d.HasDeadTTL
 }
 
 func (s *script) operate(kind replica.OpKind, l *transcript.Line) {
 	op := replica.Op{Kind: kind, Queue: 1}
 	l.Option("app", &op.Name)
+	l.Option("app-filter", &op.Filter)
 	l.Option("from", &op.From)
 	if app := s.queue().AppNamed(cmp.Or(op.Name, model.DefaultApp)); app != nil {
 		op.App, op.Generation = app.ID, app.Generation
@@ -107,12 +117,21 @@ func (s *script) operate(kind replica.OpKind, l *transcript.Line) {
 	if kind == replica.OpPurge || kind == replica.OpRedrive {
 		op.Through = s.queue().Next
 	}
+	if l.Option("offsets", &op.Offsets) {
+		named := map[replica.OpKind]replica.OpKind{replica.OpPurge: replica.OpPurgeNamed, replica.OpPurgeDead: replica.OpPurgeDeadNamed,
+			replica.OpRedrive: replica.OpRedriveNamed}
+		op.Kind = cmp.Or(named[kind], kind)
+	}
 	s.Submit(op, func(bool) {})
 }
 
 func (s *script) census() {
 	queue, apps := s.Census(1)
 	for i, a := range apps {
-		s.Lines = append(s.Lines, fmt.Sprintf("%s: ready=%d held=%d delayed=%d dead=%d", queue.Apps[i].Name, a.Ready, a.Held, a.Delayed, a.Dead))
+		line := fmt.Sprintf("%s: ready=%d held=%d delayed=%d dead=%d", queue.Apps[i].Name, a.Ready, a.Held, a.Delayed, a.Dead)
+		if a.Scheduled > 0 {
+			line += fmt.Sprint(" scheduled=", a.Scheduled)
+		}
+		s.Lines = append(s.Lines, line)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// BacklogBytes is the size of what the queue holds for its apps, unsettled or dead. Each message counts once.
+// BacklogBytes is the size of what the queue holds for its apps, scheduled, unsettled or dead. Each message counts once.
 // For a stream it is the size of what is kept, and for a state queue that of the live entries.
 func (q *Queue) BacklogBytes() int64 {
 	if q.packedBound == 0 {
@@ -31,7 +31,7 @@ func (q *Queue) bytesLeft(limit, wanted int64) int64 {
 	return limit - q.BacklogBytes()
 }
 
-func (a *App) backlog() int64 { return int64(a.Unsettled().Len() + a.Dead.Len()) }
+func (a *App) backlog() int64 { return int64(a.Unsettled().Len() + a.Dead.Len() + a.Scheduled().Len()) }
 
 // backlogSummary caches what takes a look at every app to find, so that puts to a full queue stay cheap.
 // A put changes nothing in it, and each operation clears it.
@@ -59,6 +59,7 @@ func (q *Queue) summary() *backlogSummary {
 		for _, app := range q.Apps {
 			all.AddAll(app.Unsettled())
 			all.AddAll(&app.Dead)
+			all.AddAll(app.Scheduled())
 		}
 		held = int64(all.Len())
 	}
@@ -133,6 +134,7 @@ func (s *State) admit(q *Queue, index uint64, put Put) (outcome storedBatch, sto
 		if m.Urgent {
 			q.Urgent.Add(wire.RangesOf(offset))
 		}
+		s.noteSchedule(q, &m, offset)
 		positions = positions.Add(uint64(outcome.count))
 		count++
 		bytes += size
@@ -186,8 +188,8 @@ type NoRoom struct {
 
 // Holder is the app that holds most of a queue's messages. App is empty if the queue has none.
 type Holder struct {
-	App             string
-	Unsettled, Dead int
+	App                        string
+	Unsettled, Scheduled, Dead int
 }
 
 func (q *Queue) largestHolder() *Holder {
@@ -198,7 +200,7 @@ func (q *Queue) largestHolder() *Holder {
 		return &Holder{}
 	}
 	most := q.summary().most
-	return &Holder{App: most.Name, Unsettled: most.Unsettled().Len(), Dead: most.Dead.Len()}
+	return &Holder{App: most.Name, Unsettled: most.Unsettled().Len(), Scheduled: most.Scheduled().Len(), Dead: most.Dead.Len()}
 }
 
 // fullAt describes the queue as it is now, when it has reached one of its own limits.

@@ -10,31 +10,13 @@ import (
 
 // The primary uses this file to find what has expired or lain idle. Nothing here changes the state: that takes an entry in the log.
 
-// ExpiredBelow returns the offset below which an app's messages are too old, or 0 if it has none that is.
-func (q *Queue) ExpiredBelow(app *App, now time.Time, packs Packs) uint64 {
-	limit := q.Domain.TTL
-	if app.MaxLag > 0 && (limit == 0 || app.MaxLag < limit) {
-		limit = app.MaxLag
-	}
-	if limit == 0 {
-		return 0
-	}
-	storedBefore := now.UnixNano() - int64(limit)
-	oldest, holdsAny := app.nextHeld(0)
-	if !holdsAny || q.BatchAt(oldest).Time >= storedBefore {
-		return 0
-	}
-	if young := q.storedFrom(storedBefore, packs); oldest < young {
-		return young
-	}
-	return 0
-}
-
-// Chores returns the operations that time has made due for the queue. Old message IDs count only if thorough is set.
-func (q *Queue) Chores(now time.Time, thorough bool, packs Packs) (ops []Op) {
+// Chores returns the operations that time has made due for a queue. Old message IDs count only if thorough is set.
+func (s *State) Chores(q *Queue, now time.Time, thorough bool, packs Packs) (ops []Op) {
 	for _, app := range q.Holders() {
-		if through := q.ExpiredBelow(app, now, packs); through > 0 {
-			ops = append(ops, Op{Kind: OpExpire, Queue: q.ID, App: app.ID, Through: through})
+		for _, dead := range []bool{false, true} {
+			if op, found := s.Overdue(q, app, dead, now, packs); found {
+				ops = append(ops, op)
+			}
 		}
 	}
 	if at := now.UnixNano(); q.historyIsDue(at) || q.deleteIsDue(at) || q.producers.mayBeOverdue(at) ||
@@ -47,7 +29,7 @@ func (q *Queue) Chores(now time.Time, thorough bool, packs Packs) (ops []Op) {
 // ChoresWork estimates the cost of Chores, and of the operations that it may return.
 func (q *Queue) ChoresWork() work.Units {
 	items := 2 + len(q.Apps)
-	if q.Domain.TTL > 0 {
+	if q.Domain.TTL > 0 || q.Domain.DeadTTL > 0 {
 		items *= 10
 	}
 	return work.Items(items + len(q.producers.shards)/32)
@@ -64,7 +46,7 @@ func (q *Queue) historyIsDue(now int64) bool {
 // Ages reports whether time alone can expire some of the queue's messages or history.
 func (q *Queue) Ages() bool {
 	limited := func(app *App) bool { return app.MaxLag > 0 }
-	return q.Messages > 0 && (q.Domain.TTL > 0 || q.history.bytes > 0 || q.entries != nil && q.entries.deleteBytes > 0 ||
+	return q.Messages > 0 && (q.Domain.TTL > 0 || q.Domain.DeadTTL > 0 || q.history.bytes > 0 || q.entries != nil && q.entries.deleteBytes > 0 ||
 		slices.ContainsFunc(q.Apps, limited))
 }
 

@@ -20,7 +20,8 @@ const fewApps = 8
 // AppID names an app within its queue. It is never given out twice.
 type AppID uint64
 
-// App is one app's progress in a queue. The queue holds a message for the app while it is unsettled or dead. It is never both.
+// App is one app's progress in a queue. The queue holds a message for the app while it is scheduled, unsettled or dead.
+// It is never two of those.
 type App struct {
 	ID           AppID
 	Name, Filter string
@@ -31,15 +32,17 @@ type App struct {
 	Expired uint64
 
 	Dead offsets.Set
-	// FilteredTo is the offset below which every unsettled message matches Filter.
+	// FilteredTo is the offset below which every unsettled or scheduled message matches Filter.
 	FilteredTo uint64
 	Attendance Attendance
 
 	// queue is the one whose new messages are held for the app. It is nil while the app is being added or removed.
 	queue *Queue
-	// unsettled lacks what the queue has stored from the offset seen on.
-	unsettled offsets.Set
-	seen      uint64
+	// unsettled and scheduled lack what the queue has stored from the offset seen on.
+	unsettled, scheduled offsets.Set
+	seen                 uint64
+	// restarted and died have the times from which some unsettled messages, and some dead letters, age. See lifetime.go.
+	restarted, died offsets.Timetable
 
 	retries offsets.Map[Retry]
 	reasons reasons
@@ -57,22 +60,57 @@ type Attendance struct {
 	Epoch  uint64
 }
 
-// Unsettled returns the messages that the app has yet to settle. After the next Apply the set may lack new ones, until this is called again.
+// Unsettled returns the messages that are due, and that the app has yet to settle.
+// After the next Apply the set may lack new ones, until this is called again.
 func (a *App) Unsettled() *offsets.Set {
-	if a.queue != nil && a.seen < a.queue.Next {
-		a.unsettled.Add(wire.Ranges{{First: a.seen, End: a.queue.Next}})
-		a.seen = a.queue.Next
-	}
+	a.catchUp()
 	return &a.unsettled
 }
 
-// nextHeld returns the first message from an offset on that is unsettled or dead.
-func (a *App) nextHeld(from uint64) (offset uint64, found bool) {
-	unsettled, anyUnsettled := a.Unsettled().Next(from)
-	if dead, anyDead := a.Dead.Next(from); anyDead && (!anyUnsettled || dead < unsettled) {
-		return dead, true
+// Scheduled is like Unsettled, for the messages that are not due yet.
+func (a *App) Scheduled() *offsets.Set {
+	a.catchUp()
+	return &a.scheduled
+}
+
+// catchUp takes up what the queue has stored since the app was last looked at.
+func (a *App) catchUp() {
+	if a.queue == nil || a.seen >= a.queue.Next {
+		return
 	}
-	return unsettled, anyUnsettled
+	stored := wire.Ranges{{First: a.seen, End: a.queue.Next}}
+	a.seen = a.queue.Next
+	a.take(stored, a.queue)
+}
+
+// take makes messages of a queue unsettled, or scheduled if they are not due yet.
+func (a *App) take(messages wire.Ranges, q *Queue) {
+	if later := q.schedule.among(messages); len(later) > 0 {
+		a.scheduled.Add(later)
+		messages = messages.Subtract(later)
+	}
+	a.unsettled.Add(messages)
+}
+
+// held returns those of some messages that the queue holds for the app.
+func (a *App) held(messages wire.Ranges) wire.Ranges {
+	return a.Unsettled().Among(messages).Union(a.Dead.Among(messages)).Union(a.scheduled.Among(messages))
+}
+
+// release is like held, and also takes those messages from the app.
+func (a *App) release(messages wire.Ranges, s *step) wire.Ranges {
+	a.forgetAges(messages, s)
+	return a.Unsettled().Take(messages).Union(a.Dead.Take(messages)).Union(a.scheduled.Take(messages))
+}
+
+// nextHeld returns the first message from an offset on that the queue holds for the app.
+func (a *App) nextHeld(from uint64) (offset uint64, found bool) {
+	return offsets.NextOf(from, a.Unsettled(), &a.Dead, &a.scheduled)
+}
+
+// nextAlive is like nextHeld, without the dead letters.
+func (a *App) nextAlive(from uint64) (offset uint64, found bool) {
+	return offsets.NextOf(from, a.Unsettled(), &a.scheduled)
 }
 
 // Accepts reports whether somebody who brings an app filter, or none, means this app.
@@ -130,7 +168,7 @@ func (a *App) follow(q *Queue) { a.queue, a.seen = q, q.Next }
 
 // unfollow ends that. The app keeps the messages that have been stored so far.
 func (a *App) unfollow() {
-	a.Unsettled()
+	a.catchUp()
 	a.queue = nil
 }
 

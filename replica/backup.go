@@ -112,7 +112,7 @@ func (s *State) AdoptPack(index uint64, data []byte) {
 // Finish completes all pending operations at once. It is only for a state that no other copy has to agree with any more.
 func (s *State) Finish() {
 	for _, q := range s.order {
-		q.resume(&step{now: s.now})
+		q.resume(&step{now: s.now, level: s.level, ahead: s.ahead()})
 	}
 }
 
@@ -135,7 +135,7 @@ func (s *State) KeepOnly(copied func(index uint64) bool) error {
 			gone = offsets.Below(gone[len(gone)-1].End)
 		}
 		for _, app := range q.Holders() {
-			app.forgetRetries(app.Unsettled().Take(gone).Union(app.Dead.Take(gone)))
+			app.forgetRetries(app.release(gone, new(step)))
 		}
 		for _, r := range gone {
 			q.drop(r)

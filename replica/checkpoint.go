@@ -12,17 +12,17 @@ import (
 )
 
 // A checkpoint has the layout of its partition's level, so that every member can read it.
-// Equal states give equal bytes, but for the layout of their bitmaps. What is in brackets is there from level 2 on.
+// Equal states give equal bytes, but for the layout of their bitmaps. What is in [brackets] is there from level 2 on, and in <these> from level 5 on.
 //
 //	state:    | level | time | [stateRecord] | deleted queues | { retired queue | name } | changes | { domain: JSON } | queues |
 //	queue:    | ID | name | partition | generation | place of its domain in the list | next offset | last app |
 //	          | last generation of an app | expired | urgent | purged | dropped time |
 //	          | apps | stand-ins | batches | { index | positions stored } | producers | { ID's hash | offset | time } |
-//	          | [queueRecord | pending operations | outsiders] | entries, in a state queue |
+//	          | [queueRecord | pending operations | outsiders] | <delayed | dated> | entries, in a state queue |
 //	entries:  | floor | { key | offset | bytes | deletes | time, of a delete } |   by key, with its first half as a step
 //	app:      | ID | name | filter | generation | max lag | expired | unsettled | dead | filtered to | attendance |
-//	          | retries | last reason | { reason | text | messages } |
-//	retry:    | failures | forgiven | behind | crashed | due | reason |   in an offsets.Map, with the due time as a step
+//	          | retries | last reason | { reason | text | messages } | <scheduled | restarted | died> |
+//	retry:    | failures | forgiven | behind | crashed | due | reason | <return> |   in an offsets.Map, with the due time as a step
 //	batch:    | index | offset | time | count | bytes | holds |   the first three as steps from the batch before
 //	producer: | key | [epoch] | next | refusal | last seen | part | outcomes |
 //	outcome:  | offset | time | count | duplicates |
@@ -36,6 +36,7 @@ type stateRecord struct {
 type queueRecord struct {
 	Packs    []packedBatch `msgpack:"packs"`
 	Progress progress      `msgpack:"progress"`
+	Returns  uint64        `msgpack:"returns"`
 }
 
 // packedBatch is the origin of the batch at an offset.
@@ -147,11 +148,15 @@ func (w *checkpointWriter) queue(q *Queue, domain int) {
 	if w.level < model.Level2 {
 		return
 	}
-	wire.EncodeRecord(&w.Encoder, &queueRecord{packs, q.pending.progress})
+	wire.EncodeRecord(&w.Encoder, &queueRecord{packs, q.pending.progress, q.returns})
 	writeList(w, q.pending.ops, func(op Op) { op.encode(&w.Encoder) })
 	w.Bool(q.pending.outsider != nil)
 	if q.pending.outsider != nil {
 		w.app(q.pending.outsider)
+	}
+	if w.level >= model.Level5 {
+		q.schedule.delayed.Encode(&w.Encoder)
+		q.schedule.dated.Encode(&w.Encoder)
 	}
 	if q.entries != nil {
 		w.entries(q.entries)
@@ -250,6 +255,9 @@ func (w *checkpointWriter) app(a *App) {
 		e.Bool(r.Crashed)
 		e.Int(r.Due - before.Due)
 		e.Uint(uint64(r.reason))
+		if w.level >= model.Level5 {
+			e.Uint(r.Return)
+		}
 	})
 	w.Uint(uint64(a.reasons.last))
 	// Most apps have no reasons, and for those this allocates nothing. slices.Sorted would, three times.
@@ -260,4 +268,9 @@ func (w *checkpointWriter) app(a *App) {
 		w.Text(a.reasons.byID[id].text)
 		w.Count(a.reasons.byID[id].messages)
 	})
+	if w.level >= model.Level5 {
+		a.Scheduled().Encode(&w.Encoder)
+		a.restarted.Encode(&w.Encoder)
+		a.died.Encode(&w.Encoder)
+	}
 }

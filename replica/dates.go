@@ -56,8 +56,12 @@ func nanoseconds(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
 
 // Clock returns the latest time of any entry, and how far the partition's clock is ahead of the date.
 func (s *State) Clock() (latest time.Time, ahead time.Duration) {
-	if len(s.dates) > 0 {
-		ahead = s.dates[len(s.dates)-1].Ahead
+	return time.Unix(0, s.now), s.ahead()
+}
+
+func (s *State) ahead() time.Duration {
+	if len(s.dates) == 0 {
+		return 0
 	}
-	return time.Unix(0, s.now), ahead
+	return s.dates[len(s.dates)-1].Ahead
 }

@@ -32,7 +32,8 @@ type Put struct {
 	Producer wire.ProducerID
 	Seq      uint64
 	Count    int
-	// Marked says that some message has an ID or is urgent. Applying any other batch does not read its messages, except in a state queue.
+	// Marked says that some message has an ID, is urgent or is scheduled.
+	// Applying any other batch does not read its messages, except in a state queue.
 	Marked  bool
 	Refusal *model.Error
 	Batch   []byte
@@ -130,6 +131,8 @@ func EntryLevel(data []byte) (level model.Level) {
 	}
 	for _, op := range e.ops {
 		switch {
+		case op.Kind >= OpLapse, op.Kind == OpDeclare && op.Declared.Domain.HasDeadTTL:
+			level = max(level, model.Level5)
 		case op.Kind == OpDeclare && op.Declared.Domain.Mode.Followed():
 			level = max(level, model.Level3)
 		case op.Kind >= OpLevel:

@@ -89,6 +89,7 @@ func (f *Frozen) Extent() (last uint64, bytes int64) { return f.copy.Extent() }
 func (q *Queue) freeze() *Queue {
 	frozen := &Queue{Queue: q.Queue, Next: q.Next, Bytes: q.Bytes, Expired: q.Expired, lastApp: q.lastApp, generation: q.generation,
 		batches: q.batches.freeze(), producers: q.producers.freeze(), entries: q.entries.freeze(),
+		schedule: schedule{q.schedule.delayed.Freeze(), q.schedule.dated.Freeze()}, returns: q.returns,
 		// IDs are only added at the end and cut from the start, so those that are there never change.
 		ids:     messageIDs{order: q.ids.order},
 		pending: pending{ops: slices.Clone(q.pending.ops), progress: q.pending.progress}}
@@ -113,6 +114,8 @@ func (a *App) freeze(queue *Queue) *App {
 	frozen.retries = a.retries.Freeze()
 	frozen.unsettled.CopyFrom(&a.unsettled)
 	frozen.Dead.CopyFrom(&a.Dead)
+	frozen.scheduled.CopyFrom(&a.scheduled)
+	frozen.restarted, frozen.died = a.restarted.Freeze(), a.died.Freeze()
 	frozen.reasons = reasons{byID: maps.Clone(a.reasons.byID), last: a.reasons.last}
 	return &frozen
 }

@@ -63,8 +63,7 @@ func (q *Queue) trim(op *Op, s *step) (done bool) {
 		}
 		from = b.Offsets().End
 		op.Bytes = max(op.Bytes-int64(b.bytes), 0)
-		q.drop(b.Offsets())
-		s.spend(1)
+		s.spend(1 + q.drop(b.Offsets()))
 	}
 	return true
 }
@@ -94,7 +93,7 @@ func (q *Queue) kept(within wire.Range, s *step) wire.Ranges {
 		return onDisk.Subtract(q.history.purged.Among(onDisk))
 	}
 	if apps := q.Holders(); len(apps) == 1 {
-		return apps[0].Unsettled().Among(onDisk).Union(apps[0].Dead.Among(onDisk))
+		return apps[0].held(onDisk)
 	}
 	// In a set, each app costs about the same however scattered its messages are.
 	var unheld offsets.Set
@@ -103,6 +102,7 @@ func (q *Queue) kept(within wire.Range, s *step) wire.Ranges {
 		s.spend(setCost)
 		unheld.TakeAll(apps[0].Unsettled())
 		unheld.TakeAll(&apps[0].Dead)
+		unheld.TakeAll(apps[0].Scheduled())
 	}
 	return onDisk.Subtract(unheld.All())
 }

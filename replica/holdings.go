@@ -17,6 +17,7 @@ func (q *Queue) Readable(within wire.Range) wire.Ranges {
 	for apps := q.Holders(); len(apps) > 0 && !unheld.Empty(); apps = apps[1:] {
 		unheld.TakeAll(apps[0].Unsettled())
 		unheld.TakeAll(&apps[0].Dead)
+		unheld.TakeAll(apps[0].Scheduled())
 	}
 	return q.Kept(within).Union(purged.Subtract(unheld.All()))
 }
@@ -32,22 +33,22 @@ func (q *Queue) FirstReadable(from uint64) uint64 {
 	return first
 }
 
-// FirstUnsettled returns the oldest message that some app has yet to settle.
-func (q *Queue) FirstUnsettled() (offset uint64, found bool) {
+// FirstUnsettled returns the first message that some app has yet to settle, with that app. The app is nil if there is none.
+func (q *Queue) FirstUnsettled() (holder *App, offset uint64) {
 	offset = q.Next
 	for _, app := range q.Holders() {
-		if unsettled := app.Unsettled(); !unsettled.Empty() {
-			offset = min(offset, unsettled.Min())
+		if unsettled := app.Unsettled(); !unsettled.Empty() && unsettled.Min() < offset {
+			holder, offset = app, unsettled.Min()
 		}
 	}
-	return offset, offset < q.Next
+	return holder, offset
 }
 
 // Counts counts a queue's messages, each once however many apps have it.
 type Counts struct {
 	// A message that is unsettled for one app and dead for another is in both Unsettled and Dead.
-	Unsettled, Dead int
-	Readable        int64
+	Unsettled, Scheduled, Dead int
+	Readable                   int64
 }
 
 // Holdings is what a queue held for its apps at one moment. It stays valid when the state changes, and may go to another goroutine.
@@ -60,9 +61,9 @@ type Holdings struct {
 
 // heldSets share their memory with the queue's own sets, until those change.
 type heldSets struct {
-	unsettled, dead []offsets.Set
-	purged          offsets.Set
-	keepsHistory    bool
+	unsettled, scheduled, dead []offsets.Set
+	purged                     offsets.Set
+	keepsHistory               bool
 	// onDisk counts the messages of the kept batches.
 	onDisk int64
 }
@@ -73,10 +74,12 @@ func (q *Queue) Holdings() Holdings {
 	if len(apps) <= 1 && q.history.purged.Empty() {
 		return Holdings{counts: q.countWithoutOverlap()}
 	}
-	sets := &heldSets{unsettled: make([]offsets.Set, len(apps)), dead: make([]offsets.Set, len(apps)), keepsHistory: q.keepsHistory(), onDisk: q.Messages}
+	sets := &heldSets{unsettled: make([]offsets.Set, len(apps)), scheduled: make([]offsets.Set, len(apps)), dead: make([]offsets.Set, len(apps)),
+		keepsHistory: q.keepsHistory(), onDisk: q.Messages}
 	sets.purged.CopyFrom(&q.history.purged)
 	for i, app := range apps {
 		sets.unsettled[i].CopyFrom(app.Unsettled())
+		sets.scheduled[i].CopyFrom(app.Scheduled())
 		sets.dead[i].CopyFrom(&app.Dead)
 	}
 	return Holdings{sets: sets}
@@ -86,9 +89,10 @@ func (q *Queue) Holdings() Holdings {
 func (q *Queue) countWithoutOverlap() (counts Counts) {
 	for _, app := range q.Holders() {
 		counts.Unsettled = app.Unsettled().Len()
+		counts.Scheduled = app.Scheduled().Len()
 		counts.Dead = app.Dead.Len()
 	}
-	counts.Readable = int64(counts.Unsettled + counts.Dead)
+	counts.Readable = int64(counts.Unsettled + counts.Scheduled + counts.Dead)
 	if q.keepsHistory() {
 		counts.Readable = q.Messages
 	}
@@ -100,9 +104,10 @@ func (h Holdings) Count() Counts {
 	if h.sets == nil {
 		return h.counts
 	}
-	unsettled, dead := unionOf(h.sets.unsettled), unionOf(h.sets.dead)
-	counts := Counts{Unsettled: unsettled.Len(), Dead: dead.Len()}
+	unsettled, scheduled, dead := unionOf(h.sets.unsettled), unionOf(h.sets.scheduled), unionOf(h.sets.dead)
+	counts := Counts{Unsettled: unsettled.Len(), Scheduled: scheduled.Len(), Dead: dead.Len()}
 	held := unsettled
+	held.AddAll(scheduled)
 	held.AddAll(dead)
 	counts.Readable = int64(held.Len())
 	if h.sets.keepsHistory {

@@ -13,7 +13,7 @@ func TestWhatIsReadableIsWhatIsKeptOrHeld(t *testing.T) {
 	t.Parallel()
 	beyondKept := 0
 	for seed := range uint64(40) {
-		s, log, refused := atLevel2(t, 0), newRandomLog(seed), false
+		s, log, refused := atLevel5(t, 0), newLevel5Log(seed), false
 		var earlier Holdings
 		var earlierCounts Counts
 		for index := range uint64(200) {
@@ -23,22 +23,23 @@ func TestWhatIsReadableIsWhatIsKeptOrHeld(t *testing.T) {
 				t.Fatalf("seed %d: entry %d has changed earlier holdings from %+v to %+v", seed, index+1, earlierCounts, got)
 			}
 			q := s.Queue(1)
-			var unsettled, dead wire.Ranges
+			var unsettled, scheduled, dead wire.Ranges
 			for _, app := range q.Holders() {
 				unsettled = unsettled.Union(app.Unsettled().All())
+				scheduled = scheduled.Union(app.Scheduled().All())
 				dead = dead.Union(app.Dead.All())
 			}
 			kept := q.Kept(offsets.Everything)
-			readable := kept.Union(unsettled).Union(dead)
+			readable := kept.Union(unsettled).Union(scheduled).Union(dead)
 			beyondKept += readable.Len() - kept.Len()
-			earlier, earlierCounts = q.Holdings(), Counts{unsettled.Len(), dead.Len(), int64(readable.Len())}
+			earlier, earlierCounts = q.Holdings(), Counts{unsettled.Len(), scheduled.Len(), dead.Len(), int64(readable.Len())}
 			if got := q.Readable(offsets.Everything); !slices.Equal(got, readable) {
 				t.Fatalf("seed %d, entry %d: %v is readable, and should be %v", seed, index+1, got, readable)
 			}
 			if got := q.FirstReadable(0); len(readable) > 0 && got != readable[0].First || len(readable) == 0 && got != q.Next {
 				t.Fatalf("seed %d, entry %d: the first of %v is given as %d", seed, index+1, readable, got)
 			}
-			if got, found := q.FirstUnsettled(); found != (len(unsettled) > 0) || found && got != unsettled[0].First {
+			if app, got := q.FirstUnsettled(); (app != nil) != (len(unsettled) > 0) || app != nil && got != unsettled[0].First {
 				t.Fatalf("seed %d, entry %d: the first of %v is given as %d", seed, index+1, unsettled, got)
 			}
 		}

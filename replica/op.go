@@ -36,7 +36,7 @@ const (
 	// OpUnregister removes an App.
 	OpUnregister
 
-	// These take what is below Through from an App or, if that is 0, from all. OpPurge ends what is unsettled,
+	// These take what is below Through from an App or, if that is 0, from all. OpPurge ends what is unsettled or scheduled,
 	// and for all apps also keeps it from replay. OpPurgeDead ends dead letters, and OpRedrive makes them unsettled.
 	// OpExpire ends both. In a stream or a state queue, OpPurge ends all that is below Through, and starts the queue's next generation.
 	OpPurge
@@ -69,13 +69,32 @@ const (
 	// OpTrim drops the history that a queue's retention has ended for, and at least so many Bytes of it, oldest first.
 	OpTrim
 
+	// These are of level 5. Each is for an App or, if that is 0, for all.
+
+	// OpLapse takes the place of OpExpire. It ends unsettled messages or, with OfDead, dead letters: those whose own time is Before one,
+	// and those below Through that have none.
+	OpLapse
+	// These three do to the Offsets what OpPurge, OpPurgeDead and OpRedrive do to all that is below Through.
+	OpPurgeNamed
+	OpPurgeDeadNamed
+	OpRedriveNamed
+	// OpDue makes those of the Offsets that are scheduled unsettled. OpRetry also ends the wait of those that are delayed.
+	OpDue
+	OpRetry
+
 	opKinds = int(iota) + 1
 )
 
-func (k OpKind) namesApp() bool { return OpUnregister <= k && k <= OpAttend }
-
+func (k OpKind) namesApp() bool     { return OpUnregister <= k && k <= OpAttend || k.forAllApps() }
 func (k OpKind) ofGeneration() bool { return OpSeek <= k && k <= OpAttend }
-func (k OpKind) forAllApps() bool   { return OpPurge <= k && k <= OpExpire }
+func (k OpKind) forAllApps() bool {
+	return OpPurge <= k && k <= OpExpire || OpLapse <= k && k <= OpRetry
+}
+
+// returnsMessages reports whether the operation may give messages a new place in the order of their keys.
+func (k OpKind) returnsMessages() bool {
+	return k == OpRedrive || k == OpRedriveNamed || k == OpDue || k == OpRetry
+}
 
 // Cause is why an attempt failed.
 type Cause uint8
@@ -101,19 +120,23 @@ type Op struct {
 	Cause                Cause
 	Attendance           Attendance
 	MaxLag               *time.Duration
-	// Change, unless 0, makes an OpRegister, a purge or a redrive do nothing if one with the same has been applied.
+	// Change, unless 0, makes an OpRegister, a purge, a redrive or a retry do nothing if one with the same has been applied.
 	Change wire.ChangeID
 	OpRecord
 	// Dead is set by Apply, to the dead letters that the operation made, ended or revived.
 	Dead wire.Ranges
+	// Undelayed is set by Apply too, to the messages whose delay an OpRetry ended. Offsets then has those that were scheduled.
+	Undelayed wire.Ranges
 }
 
-// OpRecord has the fields of the operations of level 2.
+// OpRecord has the fields of the operations of level 2 and later.
 type OpRecord struct {
 	Level    model.Level   `msgpack:"level"`
 	StepSize int           `msgpack:"step_size"`
 	Ahead    time.Duration `msgpack:"ahead"`
 	Bytes    int64         `msgpack:"bytes"`
+	Before   int64         `msgpack:"before"`
+	OfDead   bool          `msgpack:"of_dead"`
 }
 
 // reportFor returns the element of Applied.Ops for what the operation does to an app in one step, as yet without messages.
@@ -177,6 +200,12 @@ func (op *Op) encode(e *wire.Encoder) {
 		op.Attendance.encode(e)
 	case OpLevel, OpClock, OpStep, OpTrim:
 		wire.EncodeRecord(e, &op.OpRecord)
+	case OpLapse:
+		e.Uint(op.Through)
+		wire.EncodeRecord(e, &op.OpRecord)
+	case OpPurgeNamed, OpPurgeDeadNamed, OpRedriveNamed, OpDue, OpRetry:
+		e.Ranges(op.Offsets)
+		e.Uint(uint64(op.Change))
 	}
 }
 
@@ -214,6 +243,11 @@ func (r *reader) op() Op {
 		}
 		r.stopAt(err)
 		r.Require(0 <= op.StepSize && op.StepSize <= maxStepSize)
+	case OpLapse:
+		op.Through = r.Uint()
+		r.stopAt(wire.DecodeStoredRecord(&r.Decoder, &op.OpRecord))
+	case OpPurgeNamed, OpPurgeDeadNamed, OpRedriveNamed, OpDue, OpRetry:
+		op.Offsets, op.Change = r.Ranges(math.MaxInt), wire.ChangeID(r.Uint())
 	default:
 		r.stopAt(fmt.Errorf("it has an operation of kind %d, %w", op.Kind, wire.ErrLaterVersion))
 	}

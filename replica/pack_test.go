@@ -90,8 +90,9 @@ func TestAPackKeepsEveryMessageWithItsTime(t *testing.T) {
 	if offset, refusal := p.Locate(q, model.Position{Time: time.Unix(1041, 1)}, p.now, p.packs); offset != 42 || refusal != nil {
 		t.Errorf("a time within the pack is at offset %d, %v", offset, refusal)
 	}
-	if exact, unread := q.ExpiredBelow(q.Apps[0], p.now, p.packs), q.ExpiredBelow(q.Apps[0], p.now, noPacks); exact != 39 || unread != 0 {
-		t.Errorf("messages have expired below %d, and without the pack's times below %d", exact, unread)
+	exact, _ := p.Overdue(q, q.Apps[0], false, p.now, p.packs)
+	if _, withoutTimes := p.Overdue(q, q.Apps[0], false, p.now, noPacks); exact.Through != 39 || withoutTimes {
+		t.Errorf("messages have expired below %d, and some without the pack's times: %v", exact.Through, withoutTimes)
 	}
 }
 

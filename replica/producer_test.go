@@ -78,7 +78,7 @@ func TestManyProducersAreForgottenOverSeveralEntriesAlikeInEveryCopy(t *testing.
 	restored, _ := Restore(want)
 
 	sweeps := 0
-	for now := began.Add(25 * time.Minute); len(s.Queue(1).Chores(now, false, noPacks)) > 0; sweeps++ {
+	for now := began.Add(25 * time.Minute); len(s.Chores(s.Queue(1), now, false, noPacks)) > 0; sweeps++ {
 		sweep := entryOf(now, Op{Kind: OpSweep, Queue: 1})
 		mustApply(t, restored, 3, sweep)
 		if cost := mustApply(t, s, 3, sweep).Work; cost > work.Items(2*DefaultStepSize) || s.producers != restored.producers || sweeps > 10 {

@@ -30,6 +30,10 @@ type Queue struct {
 	// generation is the latest that any app has had.
 	generation uint64
 
+	schedule schedule
+	// returns counts the operations that may have redriven messages or made them due, from level 5 on.
+	returns uint64
+
 	batches batchList
 	// smallBatches counts those that are worth packing.
 	smallBatches int
@@ -133,7 +137,7 @@ func (q *Queue) hold(messages wire.Ranges, sign int, s *step) {
 			q.count(b, -1)
 			b.holds += uint32(sign * b.overlap(r))
 			if b.holds == 0 && !q.worthKeeping(b) {
-				q.forget(b)
+				s.spend(q.forget(b))
 				return false
 			}
 			q.count(b, 1)
@@ -143,19 +147,21 @@ func (q *Queue) hold(messages wire.Ranges, sign int, s *step) {
 	}
 }
 
-// drop ends the batches that have some of the offsets, whoever they are held for.
-func (q *Queue) drop(offsets wire.Range) {
+// drop ends the batches that have some of the offsets, whoever they are held for. It returns the sum of what forget does.
+func (q *Queue) drop(offsets wire.Range) (cost int) {
 	q.batches.edit(offsets, func(b *Batch) bool {
 		q.count(b, -1)
-		q.forget(b)
+		cost += q.forget(b)
 		return false
 	})
+	return cost
 }
 
-// forget removes what is known of the messages of a batch that is being dropped.
-func (q *Queue) forget(b *Batch) {
+// forget removes what is known of the messages of a batch that is being dropped. It returns what its scheduled ones have cost.
+func (q *Queue) forget(b *Batch) (cost int) {
 	gone := wire.Ranges{b.Offsets()}
 	q.Urgent.Remove(gone)
 	q.history.purged.Remove(gone)
 	q.history.droppedTime = max(q.history.droppedTime, b.LastTime())
+	return timedCost * q.schedule.remove(gone)
 }

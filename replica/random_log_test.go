@@ -11,13 +11,14 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// randomLog draws entries of level 1 for one fan-out queue, from what a state says of it.
+// randomLog draws entries, of level 1 unless it is told otherwise, for one fan-out queue, from what a state says of it.
 type randomLog struct {
 	*rand.Rand
 	now     time.Time
 	version uint64
 	// producer and seq are those of the last put.
 	producer, seq uint64
+	level5        bool
 }
 
 func newRandomLog(seed uint64) *randomLog {
@@ -55,11 +56,14 @@ func (l *randomLog) next(q *Queue, refused bool) []byte {
 
 func (l *randomLog) put() []byte {
 	l.seq++
-	put := Put{Queue: 1, Producer: wire.ProducerID{l.producer}, Seq: l.seq, Count: oneOf(l, 1, 1, 2, 7), Marked: l.IntN(4) == 0}
+	put := Put{Queue: 1, Producer: wire.ProducerID{l.producer}, Seq: l.seq, Count: oneOf(l, 1, 1, 2, 7), Marked: l.IntN(4) == 0 || l.level5 && l.IntN(2) == 0}
 	for range put.Count {
 		m := wire.Message{Body: fmt.Append(nil, l.IntN(1<<l.IntN(40)))}
 		if put.Marked {
 			m.ID, m.Urgent = fmt.Append(nil, l.IntN(30)), l.IntN(3) == 0
+		}
+		if l.level5 && put.Marked {
+			m.Extension = m.Extension.Scheduling(l.schedule())
 		}
 		put.Batch = m.Append(put.Batch)
 	}
@@ -77,6 +81,9 @@ func (l *randomLog) op(q *Queue) Op {
 	}
 	for offset := somewhere(); offset < q.Next; offset += uint64(oneOf(l, 1, 1, 1, 3)) {
 		op.Offsets = op.Offsets.Add(offset)
+	}
+	if l.level5 && (op.Kind == OpExpire || l.IntN(2) == 0) {
+		return l.level5Op(q, op)
 	}
 	return op
 }

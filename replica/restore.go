@@ -96,6 +96,10 @@ func (r *reader) queue(domains []model.Domain) *Queue {
 	if r.level >= model.Level2 {
 		r.packsAndPending(q)
 	}
+	if r.level >= model.Level5 {
+		q.schedule.delayed.Decode(&r.Decoder)
+		q.schedule.dated.Decode(&r.Decoder)
+	}
 	if q.entries != nil {
 		r.entries(q)
 	}
@@ -189,7 +193,7 @@ func (r *reader) packsAndPending(q *Queue) {
 		}
 	}
 	r.Require(record.Progress.Stage >= 0 && record.Progress.App >= 0)
-	q.pending.progress = record.Progress
+	q.pending.progress, q.returns = record.Progress, record.Returns
 	q.pending.ops = wire.DecodeList(&r.Decoder, r.op)
 	if r.Bool() {
 		q.pending.outsider = r.app()
@@ -203,11 +207,23 @@ func (r *reader) app() *App {
 	a.Dead.Decode(&r.Decoder)
 	a.FilteredTo, a.Attendance = r.Uint(), r.attendance()
 	a.retries.Decode(&r.Decoder, func(d *wire.Decoder, before Retry) Retry {
-		return Retry{uint32(d.UpTo(math.MaxInt32)), uint32(d.Uint()), d.Uint(), d.Bool(), before.Due + d.Int(), reasonID(d.Uint())}
+		retry := Retry{Failures: uint32(d.UpTo(math.MaxInt32)), forgiven: uint32(d.Uint()), Behind: d.Uint(), Crashed: d.Bool(),
+			Due: before.Due + d.Int(), reason: reasonID(d.Uint())}
+		if r.level >= model.Level5 {
+			retry.Return = d.Uint()
+		}
+		return retry
 	})
 	a.reasons.last = reasonID(r.Uint())
 	for range r.elements {
 		a.reasons.put(reasonID(r.Uint()), reason{r.Text(), r.UpTo(math.MaxInt)})
+	}
+	if r.level >= model.Level5 {
+		a.scheduled.Decode(&r.Decoder)
+		a.restarted.Decode(&r.Decoder)
+		a.died.Decode(&r.Decoder)
+		// An expiry goes on until no own time is too old, so each must be that of a message which it can end.
+		r.Require(a.unsettled.HasAll(a.restarted.Members()) && a.Dead.HasAll(a.died.Members()))
 	}
 	return a
 }

@@ -24,8 +24,9 @@ const (
 type Retry struct {
 	// Failures counts the attempts since the last redrive, and forgiven those before it.
 	Failures, forgiven uint32
-	// Behind, unless 0, is the queue's next offset at the last redrive. In key order, the message comes just before that offset.
-	Behind uint64
+	// Behind, unless 0, is the queue's next offset when the message was last redriven or came due. In key order, it comes just before
+	// that offset. Return is the queue's count of such operations then, which orders those that had no put between them.
+	Behind, Return uint64
 	// Crashed says that a consumer has crashed with it.
 	Crashed bool
 	// Due is the time before which it is not delivered, by the partition's clock.
@@ -65,7 +66,7 @@ func (a *App) Reason(offset uint64) string { return a.reasons.byID[a.Retry(offse
 func (a *App) fail(op *Op, messages wire.Ranges, domain *model.Domain, s *step) (again, dead wire.Ranges) {
 	runs := slices.Collect(a.retries.Runs(a.Unsettled().Among(messages)))
 	for _, run := range runs {
-		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32), forgiven: run.Value.forgiven, Behind: run.Value.Behind}
+		retry := Retry{Failures: min(run.Value.Failures+1, math.MaxInt32), forgiven: run.Value.forgiven, Behind: run.Value.Behind, Return: run.Value.Return}
 		if op.Cause == Rejected || domain.MaxAttempts > 0 && int(retry.Failures) >= domain.MaxAttempts {
 			retry.reason = a.reasons.add(deathReason(op, retry.Failures), run.Len())
 			dead = dead.Append(run.Range)
@@ -82,19 +83,44 @@ func (a *App) fail(op *Op, messages wire.Ranges, domain *model.Domain, s *step) 
 	}
 	a.Unsettled().Remove(dead)
 	a.Dead.Add(dead)
+	a.startAges(dead, true, s)
 	s.spend(len(runs))
 	return again, dead
 }
 
-// redrive gives dead letters all their attempts again.
-func (a *App) redrive(letters wire.Ranges, behind uint64, s *step) {
+// redrive gives those of some messages that are dead letters all their attempts again, and returns them.
+func (q *Queue) redrive(a *App, messages wire.Ranges, s *step) (letters wire.Ranges) {
+	letters = a.Dead.Take(messages)
 	runs := slices.Collect(a.retries.Runs(letters))
 	a.forgetRetries(letters)
 	for _, run := range runs {
-		a.retries.Set(run.Range, Retry{forgiven: run.Value.Charges(), Behind: behind})
+		a.retries.Set(run.Range, Retry{forgiven: run.Value.Charges(), Behind: q.pending.Behind, Return: q.returns})
 	}
 	a.Unsettled().Add(letters)
+	a.startAges(letters, false, s)
 	s.spend(len(runs))
+	return letters
+}
+
+// Delayed returns those of some messages that wait, at a time, for their next attempt.
+func (a *App) Delayed(messages wire.Ranges, now int64) (delayed wire.Ranges) {
+	for run := range a.retries.Runs(messages) {
+		if run.Value.Due > now {
+			delayed = delayed.Append(run.Range)
+		}
+	}
+	return delayed
+}
+
+// endDelays ends the wait of those of some messages that have one, and returns them.
+func (a *App) endDelays(messages wire.Ranges, s *step) (delayed wire.Ranges) {
+	delayed = a.Delayed(messages, s.now)
+	for _, run := range slices.Collect(a.retries.Runs(delayed)) {
+		run.Value.Due = 0
+		a.retries.Set(run.Range, run.Value)
+		s.spend(1)
+	}
+	return delayed
 }
 
 // forgetRetries drops the records of some messages, and returns the number of runs that it has looked at.

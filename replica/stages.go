@@ -24,11 +24,19 @@ var stagesOf = [opKinds][]stage{
 	OpFilterOut:  {(*Queue).changeNamed, (*Queue).trimExcess},
 	OpFail:       {(*Queue).changeNamed},
 	OpAttend:     {(*Queue).attend},
+
+	OpLapse:          {(*Queue).lapseBelow, (*Queue).lapseTimed, (*Queue).trimExcess},
+	OpPurgeNamed:     {(*Queue).markNamedPurged, (*Queue).changeNamedForEach, (*Queue).trimExcess},
+	OpPurgeDeadNamed: {(*Queue).changeNamedForEach, (*Queue).trimExcess},
+	OpRedriveNamed:   {(*Queue).changeNamedForEach},
+	OpDue:            {(*Queue).changeNamedForEach, (*Queue).unschedule},
+	OpRetry:          {(*Queue).changeNamedForEach, (*Queue).unschedule},
 }
 
 // settle lets go of messages that have been taken out of the app's sets.
 func (q *Queue) settle(app *App, taken wire.Ranges, s *step) {
 	s.spend(app.forgetRetries(taken))
+	app.forgetAges(taken, s)
 	q.hold(taken, -1, s)
 }
 
@@ -48,13 +56,16 @@ func (q *Queue) prepareApp(op *Op, _ *step) bool {
 	return true
 }
 
-// fillApp makes the kept messages unsettled for the new app. It ends only at the queue's last message,
+// fillApp gives the kept messages to the new app. It ends only at the queue's last message,
 // so that the app joins in the same step and misses none.
 func (q *Queue) fillApp(op *Op, s *step) bool {
 	app := q.pending.outsider
 	return app == nil || q.eachSlice(offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
 		kept := q.kept(slice[0], s)
-		app.Unsettled().Add(kept)
+		app.take(kept, q)
+		for _, standIn := range q.standIn {
+			app.inheritAges(standIn, kept, s)
+		}
 		q.hold(kept, 1, s)
 	})
 }
@@ -89,19 +100,28 @@ func (q *Queue) removeApp(op *Op, s *step) bool {
 func (q *Queue) releaseOutsider(_ *Op, s *step) bool {
 	app := q.pending.outsider
 	return app == nil || q.eachSlice(offsets.Everything, s, app.nextHeld, func(slice wire.Ranges) {
-		q.hold(app.Unsettled().Take(slice).Union(app.Dead.Take(slice)), -1, s)
+		q.hold(app.release(slice, s), -1, s)
 	})
 }
 
 // markPurged marks the messages that a purge of the whole queue will end, so that no seek and no later app can reach them.
 func (q *Queue) markPurged(op *Op, s *step) bool {
 	return op.App != 0 || q.eachApp(op, s, func(app *App) bool {
-		return q.eachSlice(wire.Range{End: op.Through}, s, app.Unsettled().Next, func(slice wire.Ranges) {
-			purged := app.Unsettled().Among(slice)
-			q.history.purged.Add(purged)
-			s.spend(len(purged))
-		})
+		return q.eachSlice(wire.Range{End: op.Through}, s, app.nextAlive, func(slice wire.Ranges) { q.markPurgedOf(app, slice, s) })
 	})
+}
+
+// markNamedPurged is markPurged for an operation's Offsets.
+func (q *Queue) markNamedPurged(op *Op, s *step) bool {
+	return op.App != 0 || q.eachApp(op, s, func(app *App) bool {
+		return q.eachNamed(op, s, func(slice wire.Ranges) { q.markPurgedOf(app, slice, s) })
+	})
+}
+
+func (q *Queue) markPurgedOf(app *App, messages wire.Ranges, s *step) {
+	purged := app.Unsettled().Among(messages).Union(app.Scheduled().Among(messages))
+	q.history.purged.Add(purged)
+	s.spend(len(purged))
 }
 
 // changeBelow applies an operation to the messages below its Through.
@@ -110,7 +130,7 @@ func (q *Queue) changeBelow(op *Op, s *step) bool {
 		next := app.Dead.Next
 		switch op.Kind {
 		case OpPurge:
-			next = app.Unsettled().Next
+			next = app.nextAlive
 		case OpExpire:
 			next = app.nextHeld
 		}
@@ -139,46 +159,74 @@ func (q *Queue) changeNamed(op *Op, s *step) bool {
 	})
 }
 
-// change does an operation to some of an app's messages, and returns the unsettled and the dead ones that it has changed.
-func (q *Queue) change(app *App, op *Op, messages wire.Ranges, s *step) (unsettled, dead wire.Ranges) {
+// changeNamedForEach is changeNamed for an operation that may be for several apps, and so leaves its Offsets as they are.
+func (q *Queue) changeNamedForEach(op *Op, s *step) bool {
+	return q.eachApp(op, s, func(app *App) bool {
+		did := op.reportFor(app)
+		done := q.eachNamed(op, s, func(slice wire.Ranges) {
+			if op.Kind == OpRetry {
+				did.Undelayed = did.Undelayed.Union(app.endDelays(slice, s))
+			}
+			did.note(q.change(app, op, slice, s))
+		})
+		s.report(did)
+		return done
+	})
+}
+
+// change does an operation to some of an app's messages. It returns those that it has changed, with the dead letters apart.
+func (q *Queue) change(app *App, op *Op, messages wire.Ranges, s *step) (alive, dead wire.Ranges) {
 	switch op.Kind {
 	case OpFail:
 		return app.fail(op, messages, &q.Domain, s)
-	case OpRedrive:
-		dead = app.Dead.Take(messages)
-		app.redrive(dead, q.pending.Behind, s)
-		return nil, dead
+	case OpRedrive, OpRedriveNamed:
+		return nil, q.redrive(app, messages, s)
+	case OpDue, OpRetry:
+		return q.makeDue(app, messages, s), nil
 	}
-	if op.Kind != OpPurgeDead {
-		unsettled = app.Unsettled().Take(messages)
-	}
-	if op.Kind != OpPurge {
-		dead = app.Dead.Take(messages)
-	}
-	ended := unsettled.Union(dead)
-	q.settle(app, ended, s)
-	if op.Kind == OpExpire && app.ID == 0 {
-		q.Expired += uint64(ended.Len())
-	} else if op.Kind == OpExpire {
-		app.Expired += uint64(ended.Len())
-	}
-	return unsettled, dead
+	return q.end(app, op, messages, s)
 }
 
-// rewind makes all that is kept from a seek's offset on unsettled and untried.
+// end is change for the operations after which the app no longer holds the messages.
+func (q *Queue) end(app *App, op *Op, messages wire.Ranges, s *step) (alive, dead wire.Ranges) {
+	purgesAlive := op.Kind == OpPurge || op.Kind == OpPurgeNamed
+	if op.Kind != OpPurgeDead && op.Kind != OpPurgeDeadNamed {
+		alive = app.Unsettled().Take(messages)
+	}
+	if purgesAlive || op.Kind == OpFilterOut {
+		alive = alive.Union(app.Scheduled().Take(messages))
+	}
+	if !purgesAlive {
+		dead = app.Dead.Take(messages)
+	}
+	ended := alive.Union(dead)
+	q.settle(app, ended, s)
+	if expires := op.Kind == OpExpire || op.Kind == OpLapse; expires && app.ID == 0 {
+		q.Expired += uint64(ended.Len())
+	} else if expires {
+		app.Expired += uint64(ended.Len())
+	}
+	return alive, dead
+}
+
+// rewind makes all that is kept from a seek's offset on unsettled and untried, unless it is not due yet.
+// A dead letter starts its age again, as in a redrive.
 func (q *Queue) rewind(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		return q.eachSlice(offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
-			held := app.Unsettled().Among(slice).Union(app.Dead.Take(slice))
-			kept := q.kept(slice[0], s).Union(held)
-			q.hold(kept.Subtract(held), 1, s)
-			app.Unsettled().Add(kept)
+			held := app.held(slice)
+			letters := app.Dead.Take(slice)
+			settled := q.kept(slice[0], s).Subtract(held)
+			app.Unsettled().Add(letters)
+			app.startAges(letters, false, s)
+			q.hold(settled, 1, s)
+			app.take(settled, q)
 			s.spend(len(held) + app.forgetRetries(slice))
 		})
 	})
 }
 
-// skip settles what is unsettled before a seek's offset. Dead letters there stay.
+// skip settles what is unsettled before a seek's offset. Dead letters and scheduled messages there stay.
 func (q *Queue) skip(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		return q.eachSlice(wire.Range{End: min(op.From, q.pending.Behind)}, s, app.Unsettled().Next, func(slice wire.Ranges) {
@@ -191,7 +239,11 @@ func (q *Queue) nextGeneration(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		q.generation++
 		app.Generation = q.generation
+		unfiltered, anyUnfiltered := app.Scheduled().Next(app.FilteredTo)
 		app.FilteredTo = op.From
+		if anyUnfiltered {
+			app.FilteredTo = min(op.From, unfiltered)
+		}
 		s.report(*op)
 		return true
 	})

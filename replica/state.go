@@ -149,7 +149,7 @@ func (s *State) put(index uint64, put Put) (applied Applied) {
 		}
 	}
 	if put.Marked {
-		applied.Work += work.Items(4 * put.Count)
+		applied.Work += work.Items(8 * put.Count)
 	}
 	if applied.Receipt.Time != 0 {
 		applied.Receipt.Time = s.Date(applied.Receipt.Time)
@@ -180,6 +180,7 @@ func (s *State) applyOps(ops []Op, before int64) Applied {
 		if op.Change != 0 {
 			s.changes = append(s.changes[max(len(s.changes)+1-wire.RememberedChanges, 0):], op.Change)
 		}
+		step.level, step.ahead = s.level, s.ahead()
 		switch op.Kind {
 		case OpLevel:
 			if op.Level > s.level {
@@ -214,6 +215,8 @@ func (s *State) applyOp(op Op, step *step) {
 		step.report(op)
 	case op.Kind == OpDeclare && op.Declared.Domain.Mode.Followed() && s.level < model.Level3:
 		// No checkpoint of this level could hold the queue.
+	case op.Kind >= OpLapse && s.level < model.Level5:
+		// Nor what these would do.
 	case op.Kind == OpDeclare && q == nil && !s.Deleted(op.Queue):
 		q = newQueue(*op.Declared)
 		s.add(q)

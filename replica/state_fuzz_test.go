@@ -94,7 +94,7 @@ func wantRestorable(t *testing.T, s *State) {
 	}
 	for _, q := range s.Queues() {
 		q.Kept(offsets.Everything)
-		q.Chores(time.Unix(1e6, 0), true, noPacks)
+		s.Chores(q, time.Unix(1e6, 0), true, noPacks)
 		_ = q.Full()
 	}
 }

@@ -107,11 +107,11 @@ func TestAnIdleProducerIsForgottenAndItsLaterBatchIsNotStored(t *testing.T) {
 	p := newPartition(t, model.Domain{Mode: model.Priority})
 	p.put(1, nil)
 	p.now = p.now.Add(wire.ProducerMemory)
-	if len(p.Queue(1).Chores(p.now, true, noPacks)) > 0 {
+	if len(p.Chores(p.Queue(1), p.now, true, noPacks)) > 0 {
 		t.Fatal("the producer is forgotten too soon")
 	}
 	p.now = p.now.Add(sweepSlack + time.Second)
-	if len(p.Queue(1).Chores(p.now, false, noPacks)) == 0 {
+	if len(p.Chores(p.Queue(1), p.now, false, noPacks)) == 0 {
 		t.Fatal("the producer is never forgotten")
 	}
 	p.do(Op{Kind: OpSweep})

@@ -3,7 +3,10 @@ package replica
 import (
 	"math"
 	"slices"
+	"time"
 
+	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -14,9 +17,13 @@ import (
 //
 // Every copy must stop at the same place. So the allowance counts what is the same in all of them, and how it counts
 // is a part of the storage format: one for each run of offsets, batch or app, setCost for each look at all of an app's
-// messages in a slice, entryCost for each entry that a state queue forgets, and a 128th of it all for each slice.
+// messages in a slice, entryCost for each entry that a state queue forgets, timedCost for each run that is given a time
+// or loses one, and a 128th of it all for each slice.
 
-const setCost = 32
+const (
+	setCost   = 32
+	timedCost = 8
+)
 
 // DefaultStepSize is an allowance that takes a few milliseconds.
 const DefaultStepSize = 1 << 15
@@ -27,6 +34,9 @@ const maxStepSize = 1 << 30
 // step is the progress of applying one entry.
 type step struct {
 	now int64
+	// level and ahead follow the state's, which an operation of the entry may change.
+	level model.Level
+	ahead time.Duration
 	// size is the allowance, or 0 for no limit. spent counts against it.
 	size, spent int
 	// The present operation stops when spent reaches limit, and takes so many offsets in one slice.
@@ -49,6 +59,9 @@ func (s *step) sliceCost() int  { return s.size/128 + 1 }
 func (s *step) spend(items int) { s.spent += items }
 func (s *step) over() bool      { return s.spent >= s.limit }
 func (s *step) report(op Op)    { s.done = append(s.done, op) }
+
+// timedAtOnce is how many offsets one slice takes if each may have a time of its own.
+func (s *step) timedAtOnce() int { return s.sliceOffsets/(4*timedCost) + 1 }
 
 // pending has a queue's operations that are committed and not finished, oldest first, and how far the first has got.
 type pending struct {
@@ -107,6 +120,9 @@ func (q *Queue) advance(op *Op, s *step) bool {
 	q.backlog = backlogSummary{}
 	if p.progress == (progress{}) {
 		p.Behind = q.Next
+		if s.level >= model.Level5 && op.Kind.returnsMessages() {
+			q.returns++
+		}
 	}
 	if p.Stage > 0 || q.accepts(op) {
 		for stages := q.stages(op.Kind); p.Stage < len(stages); p.Stage++ {
@@ -163,4 +179,20 @@ func (q *Queue) eachSlice(within wire.Range, s *step, next func(from uint64) (ui
 		s.spend(s.sliceCost())
 		change(wire.Ranges{{First: first, End: p.Offset}})
 	}
+}
+
+// eachNamed gives change the operation's Offsets, a slice at a time.
+func (q *Queue) eachNamed(op *Op, s *step, change func(slice wire.Ranges)) (done bool) {
+	p := &q.pending
+	for rest := op.Offsets.Subtract(offsets.Below(p.Offset)); len(rest) > 0; {
+		if s.over() {
+			return false
+		}
+		var slice wire.Ranges
+		slice, rest = rest.Cut(s.timedAtOnce())
+		p.Offset = slice[len(slice)-1].End
+		s.spend(len(slice))
+		change(slice)
+	}
+	return true
 }

@@ -76,6 +76,9 @@ func (h *Holder) String() string {
 		return "it keeps everything because it has no app"
 	}
 	text := fmt.Sprintf("app %s holds most, with %s unsettled", h.App, humanize.Comma(int64(h.Unsettled)))
+	if h.Scheduled > 0 {
+		text += fmt.Sprintf(" and %s scheduled", humanize.Comma(int64(h.Scheduled)))
+	}
 	if h.Dead > 0 {
 		text += fmt.Sprintf(" and %s dead", humanize.Comma(int64(h.Dead)))
 	}

@@ -8,7 +8,7 @@ import (
 
 const (
 	// FormatVersion is the latest format of a data directory that this build reads and writes. It reads all before it too.
-	FormatVersion = 4
+	FormatVersion = 5
 	// firstFormat is that of a new directory, until RaiseFormat.
 	firstFormat = 1
 )

@@ -66,6 +66,8 @@ func (c *Command) level() model.Level {
 		return c.Join.Level
 	case c.PutIssuer != nil || c.RemoveIssuer != "":
 		return model.Level4
+	case c.PutDomain != nil && c.PutDomain.HasDeadTTL:
+		return model.Level5
 	}
 	return 0
 }

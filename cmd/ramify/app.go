@@ -101,7 +101,7 @@ func newAppRemoveCommand() *cobra.Command {
 	return flags.addTo(&cobra.Command{
 		Use:     "rm QUEUE APP",
 		Short:   "Remove an app, with all that is held for it",
-		Long:    "Remove an app of a fan-out queue, with its unsettled messages and dead letters. Its consumers end with an error.",
+		Long:    "Remove an app of a fan-out queue, with its unsettled and scheduled messages and its dead letters. Its consumers end with an error.",
 		Example: "  ramify app rm fanout/orders audit --yes",
 		RunE: onApp(func(cmd *cobra.Command, queue, app string) error {
 			return flags.destroy(cmd.Context(), "remove", "app "+app+" of "+queue, func(ctx context.Context, admin client.Admin) error {

@@ -24,7 +24,7 @@ const (
 )
 
 var (
-	messageVariable = regexp.MustCompile(`^RAMIFY_(QUEUE|APP|OFFSET|CURSOR|DELETE|TIME|TOPIC|KEY|ID|TRAIL|URGENT|ATTEMPT|EPOCH|REASON|PROPS|PROP_[^=]*)=`)
+	messageVariable = regexp.MustCompile(`^RAMIFY_(QUEUE|APP|OFFSET|CURSOR|DELETE|TIME|TOPIC|KEY|ID|TRAIL|URGENT|NOT_BEFORE|ATTEMPT|EPOCH|REASON|PROPS|PROP_[^=]*)=`)
 	variableName    = regexp.MustCompile(`^[A-Za-z0-9_]+$`)
 )
 
@@ -76,6 +76,9 @@ func (env environment) with(m *client.Delivery, cursor string) environment {
 	}
 	if m.Urgent {
 		env.set("RAMIFY_URGENT", "true")
+	}
+	if !m.NotBefore.IsZero() {
+		env.set("RAMIFY_NOT_BEFORE", m.NotBefore.UTC().Format(time.RFC3339Nano))
 	}
 	env.set("RAMIFY_TIME", m.Time.UTC().Format(time.RFC3339Nano))
 	env.set("RAMIFY_TOPIC", m.Topic)

@@ -85,7 +85,8 @@ func drawInspection(found offline.Inspection) string {
 		for _, q := range c.Queues {
 			var apps []string
 			for _, app := range q.Apps {
-				apps = append(apps, fmt.Sprintf("%s (lag %s, dead %s)", app.Name, commas(app.Lag), commas(app.Dead)))
+				apps = append(apps, fmt.Sprintf("%s (lag %s, %sdead %s)", app.Name, commas(app.Lag),
+					textIf(app.Scheduled > 0, "scheduled "+commas(app.Scheduled)+", "), commas(app.Dead)))
 			}
 			queues.add(q.Name, name, commas(q.Messages), sizeText(q.Bytes), strings.Join(apps, ", "))
 		}

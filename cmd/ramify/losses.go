@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -122,26 +123,29 @@ func (l *losses) addUnclaimed(queue client.QueueInfo, before uint64, remark stri
 	}
 }
 
-// addExpiry adds what would expire at once for some apps of a queue, under a limit on age.
-func (l *losses) addExpiry(ctx context.Context, queue client.QueueInfo, apps []client.AppInfo, age time.Duration) error {
-	if queue.Messages == 0 {
+// addExpiry adds what would expire at once for some apps of a queue, under a limit on the age of unsettled messages or of dead letters.
+// It goes by when they were stored, so it may count some whose age has started again since.
+func (l *losses) addExpiry(ctx context.Context, queue client.QueueInfo, apps []client.AppInfo, age time.Duration, dead bool) error {
+	if queue.Messages == 0 || time.Since(queue.OldestTime) <= age {
 		return nil
 	}
 	before, err := l.offsetOf(ctx, queue, client.Ago(age))
 	if err != nil || before <= queue.OldestOffset {
 		return err
 	}
-	if len(queue.Apps) == 0 {
+	if len(queue.Apps) == 0 && !dead {
 		l.addUnclaimed(queue, before, "")
 	}
 	for _, app := range apps {
 		if l.isFull() {
 			break
 		}
-		if err := l.addUnsettled(ctx, queue, app, before); err != nil {
-			return err
+		if dead {
+			err = l.addCount(ctx, queue, client.PeekOptions{App: app.Name, Dead: true}, app.Dead, before, "dead letter")
+		} else {
+			err = l.addUnsettled(ctx, queue, app, before)
 		}
-		if err := l.addCount(ctx, queue, client.PeekOptions{App: app.Name, Dead: true}, app.Dead, before, "dead letter"); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -185,7 +189,8 @@ func findAddLosses(ctx context.Context, found *losses, queueName, appName string
 		return err
 	}
 	if app, exists := findApp(queue, appName); exists && tightens(app.MaxLag, options.MaxLag) {
-		return found.addExpiry(ctx, queue, []client.AppInfo{app}, *options.MaxLag)
+		apps := []client.AppInfo{app}
+		return cmp.Or(found.addExpiry(ctx, queue, apps, *options.MaxLag, false), found.addExpiry(ctx, queue, apps, *options.MaxLag, true))
 	}
 	if len(queue.Apps) > 0 {
 		return nil
@@ -225,7 +230,7 @@ func findApplyLosses(ctx context.Context, found *losses, changes ...client.Domai
 	return nil
 }
 
-// findDomainLosses finds what a shorter --ttl expires, and the history that less retention discards.
+// findDomainLosses finds what a shorter --ttl or --dead-ttl expires, and the history that less retention discards.
 func findDomainLosses(ctx context.Context, found *losses, domain client.Domain, settings client.DomainSettings, listQueues func() ([]client.QueueInfo, error)) error {
 	was := retention{domain.Retain, domain.RetainBytes}
 	will := was.after(settings, model.Mode(domain.Mode))
@@ -234,7 +239,9 @@ func findDomainLosses(ctx context.Context, found *losses, domain client.Domain, 
 		return nil
 	}
 	expires, discards := tightens(domain.TTL, settings.TTL), will.isLessThan(was)
-	if !expires && !discards {
+	deadTTL := deadTTLAfter(domain, settings)
+	expiresDead := tightens(domain.DeadTTL, &deadTTL)
+	if !expires && !expiresDead && !discards {
 		return nil
 	}
 	queues, err := listQueues()
@@ -260,16 +267,34 @@ func findDomainLosses(ctx context.Context, found *losses, domain client.Domain, 
 			}
 			continue
 		}
-		if expires && time.Since(queue.OldestTime) > *settings.TTL {
-			if err := found.addExpiry(ctx, queue, queue.Apps, *settings.TTL); err != nil {
-				return err
-			}
+		if expires {
+			err = found.addExpiry(ctx, queue, queue.Apps, *settings.TTL, false)
+		}
+		if expiresDead && err == nil {
+			err = found.addExpiry(ctx, queue, queue.Apps, deadTTL, true)
+		}
+		if err != nil {
+			return err
 		}
 		if history := historyOf(queue); discards && history > 0 && will.cuts(queue) {
 			found.add("up to %s that %s keeps for replay", counted(history, "settled message"), queue.Name)
 		}
 	}
 	return nil
+}
+
+// deadTTLAfter is the shortest --dead-ttl that a domain may have after a change.
+func deadTTLAfter(domain client.Domain, settings client.DomainSettings) time.Duration {
+	switch {
+	case settings.DeadTTL != nil:
+		return *settings.DeadTTL
+	case settings.TTL == nil || *settings.TTL == 0 || domain.DeadTTL != domain.TTL:
+		return domain.DeadTTL
+	case domain.TTL == 0:
+		return model.DefaultDeadTTL
+	}
+	// It has never been given one, and takes its TTL.
+	return *settings.TTL
 }
 
 // historyOf is an upper bound on the settled messages that a queue keeps only for replay.
@@ -279,7 +304,7 @@ func historyOf(queue client.QueueInfo) int64 {
 	}
 	held := 0
 	for _, app := range queue.Apps {
-		held = max(held, app.Lag+app.Dead)
+		held = max(held, app.Lag+app.Scheduled+app.Dead)
 	}
 	return queue.Messages - int64(held)
 }

@@ -23,6 +23,7 @@ import (
 type putFlags struct {
 	connection
 	messageFlags
+	scheduleFlags
 	id, file, topicFrom, keyFrom, keep string
 	compress, json, fields             bool
 	delete, waitApplied                bool
@@ -45,6 +46,7 @@ first ones. It exits 0 only when all are stored.`,
 		Example: `  ramify put jobs hello
   ramify put fanout/orders '{"id":7}' --topic eu.paid -p total=120 -p zip=02134
   ramify put payments 'charge 7' --id order-7     # a repeat within the domain's --dedup (2m) is left out
+  ramify put jobs remind --delay 10m
   ramify put state/prices 3.50 --key tea
   ramify put state/prices --key tea --delete
   ramify put stream/users --key 7 changed --wait-applied
@@ -58,6 +60,7 @@ first ones. It exits 0 only when all are stored.`,
 	put.addFlags(cmd)
 	flags := cmd.Flags()
 	put.addMessageFlags(flags)
+	put.addScheduleFlags(flags)
 	flags.StringVar(&put.id, "id", "", "an `ID` that makes the put safe to repeat within the domain's --dedup time; further lines get ID#2, ID#3 and so on")
 	flags.BoolVar(&put.delete, "delete", false, "delete the entry of a state queue that --topic and --key name; with --json or --fields, that of each object")
 	flags.BoolVar(&put.waitApplied, "wait-applied", false, "at the end, wait until every coherent subscriber has applied the messages or is no longer live")
@@ -161,6 +164,8 @@ func (p *putFlags) check(cmd *cobra.Command, hasBody bool) error {
 		return usageErrorf("--props takes the names of fields: to set a property, write -p NAME=VALUE")
 	case given("topic") && given("topic-from"):
 		return usageErrorf("give --topic or --topic-from, not both")
+	case given("delay") && given("at"):
+		return usageErrorf("give --delay or --at, not both")
 	case given("key") && given("key-from"):
 		return usageErrorf("give --key or --key-from, not both")
 	}
@@ -216,6 +221,7 @@ func (p *putFlags) parser() (parseFunc, error) {
 		if p.delete {
 			m.Body, m.Props, m.Delete = nil, nil, true
 		}
+		p.schedule(&m)
 		count++
 		if p.id != "" {
 			m.ID, m.Trail = nthID(p.id, count), cmp.Or(m.Trail, trail)

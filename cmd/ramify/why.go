@@ -37,6 +37,9 @@ func drawWhy(why client.Why) string {
 
 func describeBacklog(app client.AppWhy) string {
 	oldest := app.Oldest
+	if oldest == nil && app.Scheduled > 0 {
+		return "nothing is due yet"
+	}
 	if oldest == nil {
 		return "nothing waits"
 	}

@@ -40,6 +40,7 @@ type Attachment struct {
 	// timeout is the silence after which the broker gives this client's messages to others.
 	timeout time.Duration
 	queue   model.Queue
+	level   model.Level
 	// origin is for the cursors of a stream or a state queue.
 	origin Origin
 	err    error
@@ -66,6 +67,9 @@ func New(host Host, name, secret string, timeout time.Duration) *Attachment {
 
 // Queue is what the primary last said of the queue. Its ID is 0 until the first channel has opened.
 func (a *Attachment) Queue() *model.Queue { return &a.queue }
+
+// Level is that of a priority or a fan-out queue's partition. It is 0 if some server on the path is too old to pass it on.
+func (a *Attachment) Level() model.Level { return a.level }
 
 // Live reports whether the path to the queue's primary is up.
 func (a *Attachment) Live() bool { return a.channel.live }

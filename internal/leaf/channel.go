@@ -130,6 +130,7 @@ func (a *Attachment) deliver(d *wire.Deliver) error {
 // opened makes the channel live. On a channel that is live already, the frame brings new settings of the domain.
 func (a *Attachment) opened(f *wire.Opened) {
 	c, queue := &a.channel, f.Queue
+	a.level = f.Level
 	switch {
 	case c.live:
 		a.queue.Domain = queue.Domain

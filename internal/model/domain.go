@@ -22,8 +22,11 @@ type Domain struct {
 	MaxDomainBytes int64 `json:"max_domain_bytes,omitempty"`
 	MaxMessageSize int   `json:"max_message_size"`
 
-	// TTL is the age at which a message that is unsettled or dead expires.
+	// TTL is the age at which a message that is unsettled expires.
 	TTL time.Duration `json:"ttl_ns,omitempty"`
+	// DeadTTL counts only if HasDeadTTL is set, which it never is below level 5. Read it through DeadLetterTTL.
+	DeadTTL    time.Duration `json:"dead_ttl_ns,omitempty"`
+	HasDeadTTL bool          `json:"has_dead_ttl,omitempty"`
 	// Retain and RetainBytes bound the settled messages that each queue keeps for replay. With neither it keeps none.
 	Retain      time.Duration `json:"retain_ns,omitempty"`
 	RetainBytes int64         `json:"retain_bytes,omitempty"`
@@ -42,6 +45,23 @@ type Domain struct {
 	// Dedup is how long a message's ID is remembered.
 	Dedup      time.Duration `json:"dedup_ns,omitempty"`
 	IdleDelete time.Duration `json:"idle_delete_ns,omitempty"`
+}
+
+// DefaultDeadTTL is how long dead letters are kept by default in a domain that has a TTL. Without one they are kept for ever.
+const DefaultDeadTTL = 14 * 24 * time.Hour
+
+// DeadLetterTTL is how long after its death a dead letter expires. A domain that has never been given that time takes its TTL.
+func (d *Domain) DeadLetterTTL() time.Duration {
+	if d.HasDeadTTL || !d.Mode.Acked() {
+		return d.DeadTTL
+	}
+	return d.TTL
+}
+
+// NoDeadTTL refuses that setting in a cluster whose level is too low for it.
+func NoDeadTTL(level Level) *Error {
+	return Errorf(CodeVersion, "--dead-ttl needs a cluster at level %d, and this one is at level %d, where dead letters take --ttl: "+
+		"upgrade the nodes that \"ramify status\" names", Level5, level.Number())
 }
 
 // Allows reports whether an app may consume.

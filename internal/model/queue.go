@@ -26,6 +26,9 @@ var Modes = []Mode{Priority, Fanout, Broadcast, Stream, State}
 // ModeNames lists them for a message that offers the choice.
 const ModeNames = "priority, fanout, broadcast, stream or state"
 
+// Acked reports whether a mode has apps, whose consumers settle its messages. Every other mode has subscribers.
+func (m Mode) Acked() bool { return m == Priority || m == Fanout }
+
 // Followed reports whether a mode stores its messages for subscribers that keep their own place, and so has no apps and no acks.
 func (m Mode) Followed() bool { return m == Stream || m == State }
 

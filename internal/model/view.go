@@ -187,8 +187,10 @@ const (
 	Level3 Level = 3
 	// Level4 adds issuers.
 	Level4 Level = 4
+	// Level5 adds scheduled messages, changes to single messages, and an age of their own for dead letters.
+	Level5 Level = 5
 	// LatestLevel is the highest that this build knows.
-	LatestLevel = Level4
+	LatestLevel = Level5
 )
 
 // Number is the level as it is shown to people, for whom 0 is 1.

@@ -120,6 +120,9 @@ func (s *Set) Len() int { return int(s.bits.GetCardinality()) }
 // Has reports whether an offset is in.
 func (s *Set) Has(offset uint64) bool { return s.bits.Contains(offset) }
 
+// HasAll reports whether every offset of another set is in.
+func (s *Set) HasAll(other *Set) bool { return int(s.bits.AndCardinality(&other.bits)) == other.Len() }
+
 // Min is the lowest offset. The set must not be empty.
 func (s *Set) Min() uint64 { return s.bits.Minimum() }
 
@@ -178,6 +181,16 @@ func (s *Set) Next(from uint64) (offset uint64, found bool) {
 	it := s.bits.Iterator()
 	it.AdvanceIfNeeded(from)
 	return it.PeekNext(), true
+}
+
+// NextOf is Next for the union of some sets.
+func NextOf(from uint64, sets ...*Set) (offset uint64, found bool) {
+	for _, s := range sets {
+		if next, has := s.Next(from); has && (!found || next < offset) {
+			offset, found = next, true
+		}
+	}
+	return offset, found
 }
 
 // collect appends to found the iterator's offsets within a range, at most limit of them.

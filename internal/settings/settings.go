@@ -84,7 +84,10 @@ var All = []Setting{
 	{Flag: "max-message-size", Field: "MaxMessageSize", Kind: Size, Modes: model.Modes, Default: 16 << 20, Most: wire.MaxBodyBytes,
 		Help: "the largest body, up to 64MiB"},
 	{Flag: "ttl", Field: "TTL", Kind: Duration, Modes: holding,
-		Help: "expire a message that is still unsettled or dead at this age, or an entry of state"},
+		Help: "expire a message that is still unsettled at this age, or an entry of state"},
+	// Its default depends on the TTL: see server/admin/dead_ttl.go.
+	{Flag: "dead-ttl", Field: "DeadTTL", Kind: Duration, Modes: acked,
+		Help: "expire a dead letter this long after it died (default 14d with --ttl, and otherwise never)"},
 	{Flag: "retain", Field: "Retain", Kind: Duration, Modes: stored, ReplayDefault: int64(24 * time.Hour),
 		Help: "keep settled messages, a stream's messages and the deletes of state up to this age"},
 	{Flag: "retain-bytes", Field: "RetainBytes", Kind: Size, Modes: stored, ReplayDefault: 1 << 30,

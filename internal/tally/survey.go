@@ -12,16 +12,17 @@ const WorstApps = 50
 // Stock is the gauges of some queues: how much they hold at one moment.
 type Stock struct {
 	Queues, Consumers int
-	// Backlog, Held and Dead count a message once for each app, and Oldest is the age of the oldest in the backlog.
-	Backlog, Held, Dead int
-	Oldest              time.Duration
-	Bytes               int64
+	// Backlog, Held, Scheduled and Dead count a message once for each app, and Oldest is the age of the oldest in the backlog.
+	Backlog, Held, Scheduled, Dead int
+	Oldest                         time.Duration
+	Bytes                          int64
 }
 
 // Add adds the gauges of other queues.
 func (s *Stock) Add(o Stock) {
 	s.Queues, s.Consumers, s.Bytes = s.Queues+o.Queues, s.Consumers+o.Consumers, s.Bytes+o.Bytes
 	s.Backlog, s.Held, s.Dead, s.Oldest = s.Backlog+o.Backlog, s.Held+o.Held, s.Dead+o.Dead, max(s.Oldest, o.Oldest)
+	s.Scheduled += o.Scheduled
 }
 
 // App is the gauges of one app of one queue.

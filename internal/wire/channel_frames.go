@@ -36,6 +36,8 @@ type Opened struct {
 	// Founding and Head are for a stream or a state queue. Head is the queue's next offset at some moment of its present generation.
 	Founding model.Founding `json:"founding,omitempty"`
 	Head     uint64         `json:"head,omitempty"`
+	// Level is that of the partition, for a priority or a fan-out queue. It tells a producer whether it may schedule messages.
+	Level model.Level `json:"level,omitempty"`
 }
 
 // Close ends a channel from below. What a client still holds goes back at no cost.

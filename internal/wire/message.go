@@ -113,6 +113,8 @@ func CheckMessage(d *model.Domain, m *Message) error {
 		return model.Errorf(model.CodeInvalid, "a message of domain %s must name its entry, and this one has neither a topic nor a key: give --key or --topic", d.Name)
 	case d.Mode != model.State && d.Mode != "" && m.Deletes():
 		return model.Errorf(model.CodeInvalid, "only a state queue has entries to delete, and the mode of domain %s is %s", d.Name, d.Mode)
+	case !d.Mode.Acked() && d.Mode != "" && m.Scheduled():
+		return model.Errorf(model.CodeInvalid, "only a priority or a fan-out queue can keep a message for later, and the mode of domain %s is %s", d.Name, d.Mode)
 	case m.Urgent && d.Ordered:
 		return model.Errorf(model.CodeInvalid, "domain %s is ordered, so no message may go before another: put it without --urgent", d.Name)
 	}
@@ -120,7 +122,7 @@ func CheckMessage(d *model.Domain, m *Message) error {
 }
 
 // CheckBatch makes sure that a batch is count well-formed messages that the domain takes, or returns ErrMalformed or an Error.
-// A batch is plain if none of its messages has an ID or is urgent.
+// A batch is plain if none of its messages has an ID, is urgent or is scheduled.
 func CheckBatch(d *model.Domain, batch []byte, count int) (plain bool, err error) {
 	var m Message
 	plain, bodyBytes := true, 0
@@ -137,7 +139,7 @@ func CheckBatch(d *model.Domain, batch []byte, count int) (plain bool, err error
 		if bodyBytes > MaxBatchBytes {
 			return false, ErrMalformed
 		}
-		plain = plain && !m.Urgent && len(m.ID) == 0
+		plain = plain && !m.Urgent && len(m.ID) == 0 && !m.Scheduled()
 	}
 	if len(batch) > 0 || count == 0 {
 		return false, ErrMalformed
@@ -160,6 +162,9 @@ const (
 	TagShownID
 	// TagDelete marks a message that removes its entry from a state queue. Its value is one byte, which means nothing.
 	TagDelete
+	// TagNotBefore and TagDelay have the fields of a Schedule, each as a signed varint.
+	TagNotBefore
+	TagDelay
 )
 
 // With adds a field.
@@ -177,6 +182,14 @@ func (e Extension) Get(tag ExtensionTag) []byte {
 		e = rest
 	}
 	return nil
+}
+
+// ShownID is the ID that receivers see.
+func (m *Message) ShownID() []byte {
+	if shown := m.Extension.Get(TagShownID); len(shown) > 0 {
+		return shown
+	}
+	return m.ID
 }
 
 // Deleting adds TagDelete.

@@ -110,10 +110,12 @@ type Peek struct {
 	From   model.Position `json:"from,omitzero"`
 	Cursor *PeekCursor    `json:"cursor,omitempty"`
 	// App chooses what that app has not settled or, with Dead, its dead letters.
-	App    string `json:"app,omitempty"`
-	Dead   bool   `json:"dead,omitempty"`
-	Topic  string `json:"topic,omitempty"`
-	Filter string `json:"filter,omitempty"`
+	App  string `json:"app,omitempty"`
+	Dead bool   `json:"dead,omitempty"`
+	// Scheduled chooses what is not due yet, for that app or for any.
+	Scheduled bool   `json:"scheduled,omitempty"`
+	Topic     string `json:"topic,omitempty"`
+	Filter    string `json:"filter,omitempty"`
 	// Limit, unless 0, is the number of messages that are still wanted.
 	Limit int `json:"limit,omitempty"`
 }
@@ -131,6 +133,8 @@ type PeekPage struct {
 	Cursor PeekCursor `json:"cursor"`
 	// Pieces is a list of PeekPiece, encoded.
 	Pieces []byte `json:"pieces"`
+	// Scheduled repeats that of the Peek, which an older node ignores.
+	Scheduled bool `json:"scheduled,omitempty"`
 }
 
 // PeekPiece is an encoded message of Size bytes, or those of them from Skip on that fitted the page.

@@ -9,7 +9,7 @@ type Range struct{ First, End uint64 }
 func (r Range) Len() int { return int(r.End - r.First) }
 
 // Ranges is a set of offsets as ranges that ascend and do not touch.
-// Only Append and Add change their receiver's memory, so other results may be shared.
+// Only Append, Add and From change their receiver's memory, so other results may be shared.
 type Ranges []Range
 
 // MaxRangesLen bounds the offsets that one list in a frame names, and so the work that it can ask for.
@@ -72,6 +72,17 @@ func (rs Ranges) Cut(n int) (head, tail Ranges) {
 		n -= r.Len()
 	}
 	return rs, nil
+}
+
+// From returns the offsets from one on. Unlike Subtract, it copies nothing.
+func (rs Ranges) From(first uint64) Ranges {
+	for len(rs) > 0 && rs[0].End <= first {
+		rs = rs[1:]
+	}
+	if len(rs) > 0 {
+		rs[0].First = max(rs[0].First, first)
+	}
+	return rs
 }
 
 // Union returns the offsets that are in either.

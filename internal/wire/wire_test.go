@@ -88,7 +88,7 @@ func everyFrame() []Frame {
 		&Call{ID: 1, Method: "m", Token: "t", Hops: 2, Body: []byte(`{"a":1}`)},
 		&Answer{ID: 1, Error: refusal, Body: []byte(`[]`)},
 		&Open{4, "a/b", true, "secret"},
-		&Opened{4, model.Queue{ID: 9, Name: "a/b", Partition: 2, Domain: model.Domain{Name: "a", Mode: model.Fanout}, Generation: 1}, 3, 77, 12},
+		&Opened{4, model.Queue{ID: 9, Name: "a/b", Partition: 2, Domain: model.Domain{Name: "a", Mode: model.Fanout}, Generation: 1}, 3, 77, 12, model.Level5},
 		&Close{Channel: 4},
 		&Closed{4, refusal},
 		&Put{4, 5, ProducerID{1 << 63, 7}, 8, true, 3, testBatch(carried)},

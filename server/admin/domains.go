@@ -35,7 +35,7 @@ func (s domainService) apply(ctx context.Context, origin rpc.Origin, settings cl
 	}
 	domain, err := domainToChange(found.View, settings.Name, model.Mode(settings.Mode))
 	if err == nil {
-		domain, err = changed(domain, settings)
+		domain, err = changed(domain, settings, found.View.Level)
 	}
 	if err != nil {
 		return client.Domain{}, err

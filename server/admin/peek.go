@@ -66,6 +66,10 @@ func (s queueService) placeOfPeek(ctx context.Context, ask wire.Peek) (model.Loc
 		err = model.Errorf(model.CodeInvalid, "%s is a broadcast queue, and stores nothing to peek at: use get", queue.Name)
 	case queue.Domain.Mode.Followed() && (ask.Dead || ask.App != ""):
 		err = model.NoApps(queue.Name, queue.Domain.Mode)
+	case queue.Domain.Mode.Followed() && ask.Scheduled:
+		err = model.Errorf(model.CodeInvalid, "the mode of %s is %s, so it has no scheduled messages", queue.Name, queue.Domain.Mode)
+	case ask.Dead && ask.Scheduled:
+		err = model.Errorf(model.CodeInvalid, "a peek is at dead letters or at scheduled messages, and not at both")
 	case queue.Domain.Mode == model.Fanout && ask.Dead && ask.App == "":
 		err = model.Errorf(model.CodeInvalid, "%s is a fan-out queue, where each app has its own dead letters: name one (--app)", queue.Name)
 	}
@@ -100,7 +104,9 @@ func (s queueService) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, 
 	if err != nil {
 		return wire.PeekPage{}, err
 	}
-	return found.page(ask.Limit, func(m *wire.Message) bool { return matching.Match(m) && forApp.Match(m) }), nil
+	page := found.page(ask.Limit, func(m *wire.Message) bool { return matching.Match(m) && forApp.Match(m) })
+	page.Scheduled = ask.Scheduled
+	return page, nil
 }
 
 func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (waiting bool, err error) {
@@ -132,8 +138,20 @@ func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (waiting bool
 		}
 		l.appFilter = app.Filter
 	}
-	l.messages, l.next, waiting = p.Peek(queue, app, ask.Dead, wire.Range{First: l.cursor.Next, End: l.cursor.End}, wake)
+	l.messages, l.next, waiting = p.Peek(queue, primary.Choice{Standing: standingOf(ask.Peek), App: app}, wire.Range{First: l.cursor.Next, End: l.cursor.End}, wake)
 	return waiting, nil
+}
+
+func standingOf(ask wire.Peek) primary.Standing {
+	switch {
+	case ask.Scheduled:
+		return primary.Scheduled
+	case ask.Dead:
+		return primary.Dead
+	case ask.App != "":
+		return primary.Unsettled
+	}
+	return 0
 }
 
 func (l *look) page(limit int, wanted func(*wire.Message) bool) wire.PeekPage {

@@ -30,6 +30,6 @@ func Preview(given client.DomainSettings, existing *client.Domain, level model.L
 		return client.Domain{}, model.Errorf(model.CodeConflict, "domain %s has the mode %s, and a file cannot change a mode: "+
 			"while it has no queue, run \"ramify domain apply %[1]s --mode %[3]s\"", existing.Name, existing.Mode, given.Mode)
 	}
-	domain, err = changed(domain, given)
+	domain, err = changed(domain, given, level)
 	return describeDomain(domain, 0), err
 }

@@ -124,7 +124,7 @@ type queueCensus struct {
 
 func (c queueCensus) finish() client.QueueInfo {
 	counts := c.holdings.Count()
-	c.info.Messages, c.info.Unsettled, c.info.Dead = counts.Readable, counts.Unsettled, counts.Dead
+	c.info.Messages, c.info.Unsettled, c.info.Scheduled, c.info.Dead = counts.Readable, counts.Unsettled, counts.Scheduled, counts.Dead
 	return c.info
 }
 
@@ -153,8 +153,8 @@ func (s queueService) census(p *loop.Partition, queue model.Queue, packs replica
 	for i, counts := range apps {
 		app := state.Apps[i]
 		info.Apps = append(info.Apps, client.AppInfo{Name: app.Name, Filter: app.Filter,
-			Ready: counts.Ready, Held: counts.Held, Delayed: counts.Delayed, Dead: counts.Dead, Lag: counts.Lag, Consumers: counts.Consumers,
-			Expired: app.Expired, MaxLag: app.MaxLag, ID: uint64(app.ID), Generation: app.Generation})
+			Ready: counts.Ready, Held: counts.Held, Delayed: counts.Delayed, Scheduled: counts.Scheduled, Dead: counts.Dead, Lag: counts.Lag,
+			Consumers: counts.Consumers, Expired: app.Expired, MaxLag: app.MaxLag, ID: uint64(app.ID), Generation: app.Generation})
 	}
 	slices.SortFunc(info.Apps, func(a, b client.AppInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return queueCensus{info, holdings}

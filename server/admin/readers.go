@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -49,7 +50,7 @@ func readerCauses(queue model.Queue, tree client.Hop) (causes []client.Cause) {
 	delays := delaysIn(tree)
 	slices.SortStableFunc(delays, func(a, b placedDelay) int { return cmp.Compare(a.Ago, b.Ago) })
 	for _, delay := range delays[:min(len(delays), maxNamedDelays)] {
-		causes = append(causes, delay.cause())
+		causes = append(causes, delay.cause(tree.Consumers()))
 	}
 	behind := slices.DeleteFunc(tree.Consumers(), func(c client.ConsumerInfo) bool { return c.Behind == 0 })
 	if len(behind) > 0 {
@@ -58,12 +59,16 @@ func readerCauses(queue model.Queue, tree client.Hop) (causes []client.Cause) {
 	return causes
 }
 
-func (d placedDelay) cause() client.Cause {
+func (d placedDelay) cause(subscribers []client.ConsumerInfo) client.Cause {
 	who := "the coherent subscriber " + d.Name
 	if d.Server {
 		who = "a coherent subscriber behind " + d.Name
 	}
 	fault, remedy := "has not applied them", "make it apply messages sooner, or stop it from being coherent"
+	isCulprit := func(c client.ConsumerInfo) bool { return c.Coherent && c.Client == d.Name && c.Via == d.via }
+	if at := slices.IndexFunc(subscribers, isCulprit); at >= 0 {
+		remedy += "; if it is stuck, " + quoted("consumer kick", subscribers[at].ID) + " ends it"
+	}
 	if d.Lost {
 		fault, remedy = "was cut off before it applied them", "find out why it lost its connection: a subscriber that closes delays nobody"
 	}
@@ -89,7 +94,15 @@ func behindCause(queue model.Queue, behind []client.ConsumerInfo) client.Cause {
 	if subscribers > 1 {
 		detail += fmt.Sprintf("; %s subscribers are behind in all", humanize.Comma(int64(subscribers)))
 	}
-	return client.Cause{Cause: client.CauseBehind, Messages: int(last.Behind), Detail: detail,
-		Remedy: fmt.Sprintf("it slows no other subscriber, and gets a gap only if its place is discarded: make it read faster, "+
-			"or raise --retain and --retain-bytes of domain %s", queue.Domain.Name)}
+	remedy := "it slows no other subscriber, and gets a gap only if its place is discarded: make it read faster, or keep more, as with"
+	if domain := &queue.Domain; domain.Retain > 0 {
+		remedy += " " + commandFor(domain, "retain", doubled(domain.Retain))
+	}
+	if domain := &queue.Domain; domain.RetainBytes > 0 {
+		remedy += " " + commandFor(domain, "retain-bytes", 2*domain.RetainBytes)
+	}
+	if last.ID != "" {
+		remedy += "; if it is stuck, " + quoted("consumer kick", last.ID) + " ends it"
+	}
+	return client.Cause{Cause: client.CauseBehind, Messages: int(last.Behind), Detail: detail, Remedy: strings.ReplaceAll(remedy, `" "`, `" and "`)}
 }

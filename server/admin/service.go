@@ -48,6 +48,8 @@ const (
 	methodCensus           = "partition.census"
 	methodState            = "partition.state"
 	methodEntries          = "partition.entries"
+	methodFindMessages     = "partition.find_messages"
+	methodChangeMessages   = "partition.change_messages"
 	methodWhy              = "partition.why"
 	methodKickTop          = "partition.kick"
 	methodDescribeTop      = "partition.tree"
@@ -114,7 +116,7 @@ func New(proc *process.Process, config Config) *Service {
 func (s *Service) Methods() rpc.Methods {
 	const admin, anyClient = auth.RoleAdmin, auth.RoleClient
 	queues, domains, nodes, tokens, trees := queueService{s.base}, domainService{s.base}, nodeService{s.base}, tokenService{s.base}, treeService{s.base}
-	issuers := issuerService{s.base}
+	issuers, selections := issuerService{s.base}, selectionService{s.base}
 	return rpc.Methods{
 		wire.MethodQueues:       rpc.Typed(queues.list).For(admin),
 		wire.MethodQueueInfo:    rpc.Typed(queues.info).For(admin),
@@ -136,6 +138,11 @@ func (s *Service) Methods() rpc.Methods {
 		methodSearch:           rpc.Typed(s.searches.searchHere),
 		methodSelect:           rpc.Typed(s.searches.searchHere),
 		methodRank:             rpc.Typed(s.searches.rankHere),
+
+		wire.MethodFindMessages:   selections.passOn(methodFindMessages).For(admin),
+		wire.MethodChangeMessages: selections.passOn(methodChangeMessages).For(admin),
+		methodFindMessages:        rpc.Records(selections.findHere),
+		methodChangeMessages:      rpc.Records(selections.changeHere),
 
 		wire.MethodDomains:     rpc.Plain(domains.list).For(admin),
 		wire.MethodDomainApply: rpc.TypedFor(domains.apply).For(admin),

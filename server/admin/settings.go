@@ -30,7 +30,7 @@ func (c *change) refuse(format string, args ...any) {
 }
 
 // changed returns a domain with the settings that are given, or the first refusal.
-func changed(domain model.Domain, given client.DomainSettings) (model.Domain, error) {
+func changed(domain model.Domain, given client.DomainSettings, level model.Level) (model.Domain, error) {
 	c := &change{Domain: domain}
 	c.setApps(given.Apps)
 	c.setConfirm(given.Confirm)
@@ -47,6 +47,7 @@ func changed(domain model.Domain, given client.DomainSettings) (model.Domain, er
 			s.Set(&c.Domain, value)
 		}
 	}
+	c.setDeadTTL(given.DeadTTL, domain, level)
 	c.MaxMessageSize = cmp.Or(c.MaxMessageSize, wire.MaxBodyBytes)
 	c.checkSense()
 	return c.Domain, c.refusal
@@ -137,5 +138,6 @@ func describeDomain(d model.Domain, queues int) client.Domain {
 			s.Set(&described, value)
 		}
 	}
+	described.DeadTTL = d.DeadLetterTTL()
 	return described
 }

@@ -24,6 +24,9 @@ type appFacts struct {
 	why     client.AppWhy
 	expired uint64
 	maxLag  time.Duration
+	// firstScheduled is the scheduled message that is due first, at firstDue.
+	firstScheduled, firstDead uint64
+	firstDue                  time.Time
 }
 
 func (s treeService) why(ctx context.Context, named wire.Named) (client.Why, error) {
@@ -37,7 +40,8 @@ func (s treeService) why(ctx context.Context, named wire.Named) (client.Why, err
 	case err != nil && 2*len(down) >= voters && len(down) > 0:
 		return client.Why{Queue: queue.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{{Cause: client.CauseNoMajority,
 			Detail: fmt.Sprintf("the queue has stopped, because %d of its %d copies cannot be reached: %s", len(down), voters, strings.Join(down, ", ")),
-			Remedy: "start those nodes, or mend the network to them; if they are gone for good, stop a survivor and run \"ramify recover\" on it"}}}, nil
+			Remedy: "start those nodes, each with \"ramify serve --data DIR\" and its own directory, or mend the network to them; " +
+				"if they are gone for good, stop a survivor and run \"ramify recover --data DIR --yes\" on it"}}}, nil
 	case err == nil && queue.Domain.ConfirmAll && len(down) > 0:
 		why.Causes = append(why.Causes, client.Cause{Cause: client.CauseCopyDown,
 			Detail: "puts get no receipt, because the domain confirms on all copies and this cannot be reached: " + strings.Join(down, ", "),
@@ -124,19 +128,19 @@ func queueCauses(p *loop.Partition, queue model.Queue) []client.Cause {
 		return causes
 	}
 	if noRoom := p.Primary().NoRoom(state); noRoom != nil {
-		problem, remedy := noRoom.Advice()
-		causes = append(causes, client.Cause{Cause: client.CauseFull, Detail: "puts are refused: " + problem, Remedy: remedy})
+		problem, _ := noRoom.Advice()
+		causes = append(causes, client.Cause{Cause: client.CauseFull, Detail: "puts are refused: " + problem, Remedy: makeRoom(state, noRoom)})
 	}
 	if queue.Domain.Mode.Followed() {
 		return causes
 	}
 	if kept := state.KeptMessages(); len(state.Apps) == 0 && kept > 0 {
 		causes = append(causes, client.Cause{Cause: client.CauseNoConsumer, Messages: int(kept), Detail: "the queue has no app, and keeps its messages for the first",
-			Remedy: fmt.Sprintf("start a consumer, such as \"ramify get %s --app NAME\"", queue.Name)})
+			Remedy: fmt.Sprintf("start a consumer, such as \"ramify get %s --app first\", whose app gets them all", queue.Name)})
 	}
 	if len(state.Apps) == 0 && state.Expired > 0 {
 		causes = append(causes, client.Cause{Cause: client.CauseExpired, Messages: int(state.Expired),
-			Detail: "they outlived the domain's --ttl while the queue had no app", Remedy: "start a consumer sooner, or raise --ttl"})
+			Detail: "they outlived the domain's --ttl while the queue had no app", Remedy: keepLonger(state.Queue, "", 0)})
 	}
 	return causes
 }
@@ -153,12 +157,21 @@ func factsAfter(p *primary.Partition, queue model.QueueID, after replica.AppID) 
 		if app.ID <= after || len(apps) == explainedInTurn {
 			continue
 		}
-		facts := appFacts{p.Explain(queue, app), app.ID, client.AppWhy{Name: app.Name, Lag: app.Unsettled().Len(), Dead: app.Dead.Len()}, app.Expired, app.MaxLag}
-		if facts.why.Lag > 0 {
-			offset := app.Unsettled().Min()
-			facts.why.Oldest = &client.OldestMessage{Offset: offset, Age: p.Age(state, offset, primary.NoPacks), Attempt: int(app.Retry(offset).Failures) + 1}
-		}
-		apps = append(apps, facts)
+		apps = append(apps, factsOf(p, state, app))
 	}
 	return apps
+}
+
+func factsOf(p *primary.Partition, queue *replica.Queue, app *replica.App) appFacts {
+	facts := appFacts{Explanation: p.Explain(queue.ID, app), id: app.ID, expired: app.Expired, maxLag: app.MaxLag,
+		why: client.AppWhy{Name: app.Name, Lag: app.Unsettled().Len(), Scheduled: app.Scheduled().Len(), Dead: app.Dead.Len()}}
+	if facts.why.Lag > 0 {
+		offset := app.Unsettled().Min()
+		facts.why.Oldest = &client.OldestMessage{Offset: offset, Age: p.Age(queue, app, offset, primary.NoPacks), Attempt: int(app.Retry(offset).Failures) + 1}
+	}
+	if facts.why.Scheduled > 0 {
+		facts.firstScheduled, facts.firstDue = p.FirstScheduled(queue, app)
+	}
+	facts.firstDead, _ = app.Dead.Next(0)
+	return facts
 }

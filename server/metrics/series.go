@@ -67,6 +67,7 @@ func (s *series) addDomain(name string, d *domain) {
 	gauge(s, "consumers", "Consumers and subscribers of those queues, anywhere in their trees.", d.stock.Consumers, label)
 	gauge(s, "backlog_messages", "Their unsettled messages, once for each app.", d.stock.Backlog, label)
 	gauge(s, "held_messages", "The part of the backlog that is with consumers.", d.stock.Held, label)
+	gauge(s, "scheduled_messages", "Their messages that are not due yet, once for each app. Those are no part of the backlog.", d.stock.Scheduled, label)
 	gauge(s, "dead_letters", "Their dead letters, once for each app.", d.stock.Dead, label)
 	gauge(s, "oldest_message_age_seconds", "The age of their oldest unsettled message.", d.stock.Oldest.Seconds(), label)
 	gauge(s, "stored_bytes", "Bytes that they keep, settled or not, in one copy.", d.stock.Bytes, label)

@@ -47,9 +47,10 @@ type QueueReport struct {
 
 // AppReport is an app in a stopped copy.
 type AppReport struct {
-	Name string `json:"name"`
-	Lag  int    `json:"lag"`
-	Dead int    `json:"dead"`
+	Name      string `json:"name"`
+	Lag       int    `json:"lag"`
+	Scheduled int    `json:"scheduled"`
+	Dead      int    `json:"dead"`
 }
 
 // Inspect checks and lists a stopped node's data directory, and changes nothing in it.
@@ -140,7 +141,7 @@ func reportOn(state *replica.State, q *replica.Queue) QueueReport {
 		report.OldestTime = time.Unix(0, state.Date(oldest.Time)).UTC()
 	}
 	for _, app := range q.Apps {
-		report.Apps = append(report.Apps, AppReport{app.Name, app.Unsettled().Len(), app.Dead.Len()})
+		report.Apps = append(report.Apps, AppReport{app.Name, app.Unsettled().Len(), app.Scheduled().Len(), app.Dead.Len()})
 	}
 	return report
 }

@@ -25,11 +25,13 @@ func MaxJSONBytes(maxBody int) int {
 // ParseMessage is [jsonform.ParseMessage] for a client.
 func ParseMessage(object []byte) (client.Message, error) {
 	m, err := jsonform.ParseMessage(object)
-	return client.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, Delete: m.Delete}, err
+	return client.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, Delete: m.Delete,
+		NotBefore: m.NotBefore, Delay: m.Delay}, err
 }
 
 func forDriver(m *client.Message) driver.Message {
-	return driver.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, Delete: m.Delete}
+	return driver.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, Props: m.Props, ID: m.ID, Trail: m.Trail, Urgent: m.Urgent, Delete: m.Delete,
+		NotBefore: m.NotBefore}
 }
 
 // AppendDelivery is [jsonform.AppendDelivery] for a client. It leaves out an Attempt, Epoch or Reason that is zero.

@@ -18,6 +18,8 @@ type Message struct {
 	Props          map[string]any
 	ID, Trail      string
 	Urgent, Delete bool
+	NotBefore      time.Time
+	Delay          time.Duration
 	// ReplyTo is nil but in a request or a reply.
 	ReplyTo *ReplyTo
 	// IDOwner is set by a door for an end user. The ID then repeats only those of the same owner.
@@ -78,7 +80,10 @@ func (m *Message) Decode(encoded []byte, at Origin) error {
 	var w wire.Message
 	w.Decode(encoded)
 	m.Topic, m.Key, m.Urgent = string(w.Topic), string(w.Key), w.Urgent
-	m.Delete = w.Deletes()
+	if len(w.Extension) > 0 {
+		m.Delete = w.Deletes()
+		m.receiveSchedule(&w, at)
+	}
 	if len(w.ID) > 0 {
 		m.receiveID(&w, at)
 	}

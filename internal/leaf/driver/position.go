@@ -35,12 +35,20 @@ func parsePosition(text string) (_ model.Position, ok bool) {
 	if d, ok := model.ParseDuration(text); ok {
 		return model.Position{Now: d <= 0, Ago: max(d, 0)}, true
 	}
-	for _, layout := range timeLayouts {
-		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return AtTime(t), true
-		}
+	if t, ok := ParseTime(text); ok {
+		return AtTime(t), true
 	}
 	return model.Position{}, false
+}
+
+// ParseTime reads a time as people type it. One without a zone is local, and may leave out its seconds or be a date alone.
+func ParseTime(text string) (_ time.Time, ok bool) {
+	for _, layout := range timeLayouts {
+		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
 }
 
 // AtTime is the position of a time. A stored time is in Unix nanoseconds, which cannot count every year.

@@ -156,6 +156,9 @@ func (p *Producer) finishEncoding(m *Message, encoded *wire.Message, props wire.
 	if err == nil && m.Trail != "" {
 		err = m.followTrail(encoded, a.name, a.core.Queue().Domain.Dedup)
 	}
+	if err == nil {
+		err = m.schedule(encoded, a.core.Queue().Domain.Mode, a.core.Level())
+	}
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
@@ -87,6 +88,8 @@ func setField(m *driver.Message, name, value []byte) (err error) {
 		m.Urgent, err = boolField(name, value)
 	case "delete":
 		m.Delete, err = boolField(name, value)
+	case "not_before":
+		m.NotBefore, err = timeField(name, value)
 	case "props":
 		m.Props, err = parsePropsObject(value)
 	case "body", "body_base64":
@@ -109,7 +112,7 @@ func setField(m *driver.Message, name, value []byte) (err error) {
 type UnknownFieldError struct{ Name string }
 
 func (e *UnknownFieldError) Error() string {
-	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key, id, urgent, delete and props", e.Name)
+	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key, id, urgent, delete, not_before and props", e.Name)
 }
 
 func boolField(name, value []byte) (bool, error) {
@@ -117,6 +120,16 @@ func boolField(name, value []byte) (bool, error) {
 		return false, fmt.Errorf("%q must be true or false", name)
 	}
 	return value[0] == 't', nil
+}
+
+// timeField needs a zone, since the reader's own may not be the writer's.
+func timeField(name, value []byte) (time.Time, error) {
+	text, _ := stringField[string](name, value)
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return t, fmt.Errorf(`%q must be a time with its zone, such as "2027-03-04T05:00:00Z"`, name)
+	}
+	return t, nil
 }
 
 func stringField[Bytes string | []byte](name, value []byte) (none Bytes, _ error) {

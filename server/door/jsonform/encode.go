@@ -72,6 +72,9 @@ func appendHeading(out []byte, at time.Time, m *driver.Message) []byte {
 	if m.Delete {
 		out = append(out, `,"delete":true`...)
 	}
+	if !m.NotBefore.IsZero() {
+		out = append(m.NotBefore.UTC().AppendFormat(append(out, `,"not_before":"`...), time.RFC3339Nano), '"')
+	}
 	if len(m.Props) == 0 {
 		return out
 	}

@@ -122,8 +122,8 @@ func Offsets(ranges wire.Ranges) string {
 	return strings.Join(parts, ",")
 }
 
-// Message takes the next word as a message: its body, and then any of /key:K, /topic:T, /id:I, /urgent and /delete.
-// Any other /name:value is a property, which is an integer if it can be.
+// Message takes the next word as a message: its body, and then any of /key:K, /topic:T, /id:I, /urgent, /delete, /delay:D and /at:D,
+// which is a date so long after the start of 1970. Any other /name:value is a property, which is an integer if it can be.
 func (l *Line) Message() wire.Message {
 	parts := strings.Split(l.Next(), "/")
 	m := wire.Message{Body: []byte(parts[0])}
@@ -139,6 +139,10 @@ func (l *Line) Message() wire.Message {
 			m.Urgent = true
 		case "delete":
 			m.Extension = m.Extension.Deleting()
+		case "delay", "at":
+			var d time.Duration
+			l.parse(value, &d)
+			m.Extension = m.Extension.Scheduling(map[string]wire.Schedule{"delay": {Delay: d}, "at": {NotBefore: int64(d)}}[name])
 		default:
 			property := wire.Value{Kind: wire.KindString, Bytes: []byte(value)}
 			if number, err := strconv.ParseInt(value, 10, 64); err == nil {

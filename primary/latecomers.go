@@ -1,0 +1,69 @@
+package primary
+
+import (
+	"github.com/ramify-mq/ramify/internal/offsets"
+	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/internal/work"
+)
+
+// latecomers has messages that have come due or been redriven, and that are older than all that some selector remembers.
+// To take that selector back would make it read everything since, and hold up newer messages. So each is tested by itself,
+// and only then waits in its pool.
+type latecomers struct {
+	untested offsets.Set
+	reader   reader
+}
+
+// admit makes messages that have become unsettled wait in the pool, now or after their test.
+func (l *latecomers) admit(p *pool, messages wire.Ranges) {
+	var remembered uint64
+	for _, r := range p.routes.list {
+		if r.selector != nil {
+			remembered = max(remembered, r.selector.first)
+		}
+	}
+	recent := messages.Subtract(offsets.Below(remembered))
+	forgotten := messages.Subtract(recent)
+	p.withdraw(forgotten)
+	l.untested.Add(forgotten)
+	p.waiting.Add(recent)
+	p.routes.assignLate(recent)
+}
+
+// testMore tests the messages as far as the budget goes, and their batches are in memory.
+func (l *latecomers) testMore(p *pool) {
+	q := p.queue
+	l.reader.resume(&q.partition.batches)
+	for tests := 0; !l.untested.Empty(); tests++ {
+		if tests > 0 && q.Budget().Spent() {
+			q.revisit()
+			return
+		}
+		offset := l.untested.Min()
+		opened := q.partition.batches.open(q.state.BatchAt(offset), q.Budget())
+		if opened == nil {
+			q.reads.request(&l.reader, offset, q.batchesOf(&l.untested))
+			return
+		}
+		message := l.untested.Take(wire.RangesOf(offset))
+		for _, encoded := range opened.Parcel.Messages(message) {
+			p.routes.testLate(offset, encoded)
+		}
+		p.waiting.Add(message)
+		p.routes.assignLate(message)
+	}
+}
+
+// testLate tells the routes' selectors of one message that they have forgotten, or never seen.
+func (t *routeTable) testLate(offset uint64, encoded []byte) {
+	var m wire.Message
+	m.Decode(encoded)
+	for _, r := range t.list {
+		if s := r.selector; s != nil && offset < s.first {
+			t.queue.Budget().Spend(work.Microsecond + work.Units(len(encoded)-len(m.Body)))
+			if s.filter.Match(&m) {
+				s.matches.Add(wire.RangesOf(offset))
+			}
+		}
+	}
+}
