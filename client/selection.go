@@ -8,9 +8,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/leaf"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
 	"github.com/ramify-mq/ramify/internal/model"
-	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
-	"github.com/ramify-mq/ramify/routing/filter"
 )
 
 // Selection names some messages of a priority or a fan-out queue, among those that were stored before the call.
@@ -56,14 +54,13 @@ func (s Selection) check() error {
 	if len(s.ID) > wire.MaxKeyBytes {
 		return leaf.Refusal(model.CodeInvalid, "no message has an ID of %d bytes; the limit is 1 KiB", len(s.ID))
 	}
-	_, err := filter.Compile("", s.Filter)
-	return leaf.FromModel(err)
+	return nil
 }
 
 // within is where to look, in a queue whose next offset is end.
 func (s Selection) within(end uint64) wire.Ranges {
 	if len(s.Offsets) == 0 {
-		return offsets.Below(end)
+		return wire.Ranges{}.Append(wire.Range{End: end})
 	}
 	ascending := slices.Sorted(slices.Values(s.Offsets))
 	stored, _ := slices.BinarySearch(ascending, end)
@@ -84,7 +81,8 @@ func (a Admin) changeSelected(ctx context.Context, action wire.Action, queue str
 	change := wire.Selection{Queue: target.ID, Partition: target.Partition, App: target.App, Action: action}
 	search := change
 	search.ID, search.Filter = selection.ID, selection.Filter
-	for rest := selection.within(target.Through); len(rest) > 0; {
+	// Even a search of nothing is made, so that a bad filter is refused whatever the queue has.
+	for rest, more := selection.within(target.Through), true; more; more = len(rest) > 0 {
 		search.Offsets = rest[:min(len(rest), wire.MaxSelectedRanges)].Bytes()
 		found, next, err := a.findPage(ctx, search)
 		if err == nil && len(found) > 0 {

@@ -93,7 +93,7 @@ func countOp(traffic *tally.Traffic, op *replica.Op) {
 	switch op.Kind {
 	case replica.OpSettle:
 		traffic.Acked += messages
-	case replica.OpExpire:
+	case replica.OpExpire, replica.OpLapse:
 		traffic.Expired += messages
 	case replica.OpFail:
 		traffic.Dead += uint64(op.Dead.Len())

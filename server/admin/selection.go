@@ -56,8 +56,8 @@ func (s selectionService) read(selection wire.Selection, most int) (action, wire
 		return act, nil, model.Errorf(model.CodeVersion, "node %s cannot %.40q messages: upgrade it", s.proc.Self.Name, selection.Action)
 	}
 	offsets, err := wire.RangesOfBytes(selection.Offsets, most)
-	if err != nil || len(offsets) == 0 || len(offsets) > wire.MaxSelectedRanges {
-		return act, nil, model.Errorf(model.CodeInvalid, "one call names from 1 to %d ranges of offsets", wire.MaxSelectedRanges)
+	if err != nil || len(offsets) > wire.MaxSelectedRanges {
+		return act, nil, model.Errorf(model.CodeInvalid, "one call names at most %d ranges of offsets", wire.MaxSelectedRanges)
 	}
 	return act, offsets, nil
 }
@@ -93,7 +93,10 @@ func (s selectionService) findHere(ctx context.Context, call selectionCall) (wir
 	if err != nil {
 		return wire.Found{}, err
 	}
-	within := wire.Range{First: named[0].First, End: named[len(named)-1].End}
+	var within wire.Range
+	if len(named) > 0 {
+		within = wire.Range{First: named[0].First, End: named[len(named)-1].End}
+	}
 	var found wire.Ranges
 	var messages []primary.Peeked
 	var next uint64

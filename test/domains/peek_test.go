@@ -40,7 +40,10 @@ func TestAPeekChoosesItsMessagesAndChangesNothing(t *testing.T) {
 	r.refused(r.peekError(orders, client.PeekOptions{Dead: true}), client.ErrInvalid, "--app")
 	r.refused(r.peekError(orders, client.PeekOptions{App: "absent"}), client.ErrNotFound, "no app")
 	r.refused(r.peekError(orders, client.PeekOptions{Limit: -1}), client.ErrInvalid)
-	if after := r.Info(orders); !reflect.DeepEqual(after, before) {
+	after := r.Info(orders)
+	// These change with time alone.
+	after.Age, after.PutRate = before.Age, before.PutRate
+	if !reflect.DeepEqual(after, before) {
 		t.Fatalf("the queue was %+v, and is %+v", before, after)
 	}
 	r.Listen(r.at, "broadcast/news", client.ListenOptions{})

@@ -25,11 +25,11 @@ func TestEachSettingStaysUntilItIsChangedOrUndone(t *testing.T) {
 		AckTimeout: 30 * time.Minute, Confirm: client.ConfirmQuorum, Dedup: 2 * time.Minute, IdleDelete: 30 * time.Minute})
 
 	all := client.Domain{Name: "d", Mode: client.Fanout, Apps: []string{"a", "b"}, MaxMessages: 1, MaxBytes: 2, MaxQueues: 3, MaxDomainBytes: 4,
-		MaxMessageSize: 5, TTL: 6, Retain: 7, RetainBytes: 8, MaxAttempts: 9, RetryDelay: 10, AckTimeout: 11,
+		MaxMessageSize: 5, TTL: 6, DeadTTL: 14, Retain: 7, RetainBytes: 8, MaxAttempts: 9, RetryDelay: 10, AckTimeout: 11,
 		Spill: true, Ordered: true, Confirm: client.ConfirmAll, Dedup: 12, IdleDelete: 13}
 	settingsOf := func(d client.Domain) client.DomainSettings {
 		return client.DomainSettings{Name: d.Name, Apps: d.Apps, MaxMessages: &d.MaxMessages, MaxBytes: &d.MaxBytes, MaxQueues: &d.MaxQueues,
-			MaxDomainBytes: &d.MaxDomainBytes, MaxMessageSize: &d.MaxMessageSize, TTL: &d.TTL, Retain: &d.Retain, RetainBytes: &d.RetainBytes,
+			MaxDomainBytes: &d.MaxDomainBytes, MaxMessageSize: &d.MaxMessageSize, TTL: &d.TTL, DeadTTL: &d.DeadTTL, Retain: &d.Retain, RetainBytes: &d.RetainBytes,
 			MaxAttempts: &d.MaxAttempts, RetryDelay: &d.RetryDelay, AckTimeout: &d.AckTimeout, Spill: &d.Spill, Exclusive: &d.Exclusive,
 			Ordered: &d.Ordered, Confirm: d.Confirm, Dedup: &d.Dedup, IdleDelete: &d.IdleDelete}
 	}
@@ -49,6 +49,32 @@ func TestEachSettingStaysUntilItIsChangedOrUndone(t *testing.T) {
 	undone := r.apply(settingsOf(none))
 	none.MaxMessageSize = 64 << 20
 	expect(undone, none)
+}
+
+func TestTheDeadTTLFollowsTheTTLUntilItIsChosen(t *testing.T) {
+	r := start(t, 1)
+	const fortnight = 14 * 24 * time.Hour
+	for i, step := range []struct {
+		ttl, deadTTL *time.Duration
+		want         time.Duration
+	}{
+		{nil, nil, 0},
+		{new(time.Hour), nil, fortnight},
+		{new(time.Minute), nil, fortnight},
+		{new(time.Duration(0)), nil, 0},
+		{new(time.Hour), new(time.Second), time.Second},
+		{new(time.Duration(0)), nil, time.Second},
+		{nil, new(time.Duration(0)), 0},
+		{new(time.Hour), nil, 0},
+	} {
+		if got := r.apply(client.DomainSettings{Name: "priority", TTL: step.ttl, DeadTTL: step.deadTTL}).DeadTTL; got != step.want {
+			t.Fatalf("after change %d it is %v, want %v", i, got, step.want)
+		}
+	}
+	if got := r.apply(client.DomainSettings{Name: "state", TTL: new(time.Hour)}).DeadTTL; got != 0 {
+		t.Errorf("a state domain has a dead TTL of %v", got)
+	}
+	r.refused(errorOf(r.admin.ApplyDomain(r.Ctx, client.DomainSettings{Name: "state", DeadTTL: new(time.Hour)})), client.ErrInvalid, "--dead-ttl")
 }
 
 func TestASettingThatCannotBeRightIsRefusedAndChangesNothing(t *testing.T) {

@@ -94,6 +94,7 @@ func recordedFrames(t *testing.T) map[string]wire.Frame {
 		"Recall":           &wire.Recall{Channel: 4, Group: 1, Offsets: offsets},
 		"Confirm":          &wire.Confirm{Channel: 4, Seq: 2, Refusals: []wire.Refusal{{Group: 5, Error: refusal, Generation: 3}}},
 		"Gap":              &wire.Gap{Channel: 4, Reason: "slow"},
+		"Opened.level":     &wire.Opened{Level: model.Level5, Queue: model.Queue{Domain: model.Domain{DeadTTL: 1, HasDeadTTL: true}}},
 		"Opened.stream":    &wire.Opened{Channel: 4, Founding: 1 << 39, Head: 300},
 		"Follow": &wire.Follow{Channel: 4, Seq: 2, Removed: []wire.GroupID{8},
 			Added: []wire.NewReader{{Reader: 3, Topic: "a", Filter: "b", Start: wire.StartAt, Place: wire.Place{Next: 300, Since: 310}},
