@@ -6,6 +6,7 @@ import (
 	"path"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -53,8 +54,11 @@ func openWhole(t *testing.T, recording, form string, format int, history string)
 		if history >= format4 {
 			w.wantLevel4()
 		}
+		if history >= format5 {
+			w.wantLevel5()
+		}
 		w.Await("the level has risen", func() bool { return Must(w.Admin.Status(w.Ctx))(t).Level == model.LatestLevel.Number() })
-		w.wantDomains()
+		w.wantDomains(history)
 		w.Nodes[0].Close()
 		wantFormat(t, disk, storage.FormatVersion)
 	})
@@ -81,6 +85,12 @@ func TestFormat3OpensWhole(t *testing.T) {
 func TestFormat4OpensWhole(t *testing.T) {
 	for form, history := range map[string]string{wholeLog: format4, compacted: format4, backupFile: format4, raised: format1} {
 		t.Run(form, func(t *testing.T) { openWhole(t, format4, form, 4, history) })
+	}
+}
+
+func TestFormat5OpensWhole(t *testing.T) {
+	for form, history := range map[string]string{wholeLog: format5, compacted: format5, backupFile: format5, raised: format1} {
+		t.Run(form, func(t *testing.T) { openWhole(t, format5, form, 5, history) })
 	}
 }
 
@@ -165,6 +175,9 @@ func (w *world) wantNodeAndQueues(history string, withEpilogue bool) {
 	if history >= format3 {
 		nextOffsets["stream/news"], nextOffsets["state/prices"], nextOffsets["fleeting/sessions"] = 5, 22, 24
 	}
+	if history >= format5 {
+		nextOffsets["later/jobs"] = 8 + steppedMessages
+	}
 	if history != format1 {
 		nextOffsets["fanout/trimmed"], nextOffsets["fanout/stepped"], nextOffsets["keep/packed"] = 6, steppedMessages, packedMessages+1
 	}
@@ -184,7 +197,14 @@ func (w *world) wantNodeAndQueues(history string, withEpilogue bool) {
 }
 
 // wantDomains spells out the defaults that the recording was made with, which a later version's must not replace.
-func (w *world) wantDomains() {
+func (w *world) wantDomains(history string) {
+	// A domain from before there was a dead TTL takes its TTL.
+	deadTTL := func(ttl time.Duration) time.Duration {
+		if history >= format5 {
+			return 14 * 24 * time.Hour
+		}
+		return ttl
+	}
 	domain := func(name string, mode client.Mode, edit func(*client.Domain)) client.Domain {
 		d := client.Domain{Name: name, Mode: mode, Apps: []string{}, MaxMessageSize: 16 << 20, MaxAttempts: 5, RetryDelay: 5 * time.Second,
 			AckTimeout: 30 * time.Minute, Confirm: client.ConfirmQuorum, Dedup: 2 * time.Minute, IdleDelete: 30 * time.Minute}
@@ -197,17 +217,17 @@ func (w *world) wantDomains() {
 		d.MaxAttempts, d.RetryDelay, d.AckTimeout = 0, 0, 0
 	}
 	got := Must(w.Admin.Domains(w.Ctx))(w.T)
-	got = slices.DeleteFunc(got, func(d client.Domain) bool { return d.Name == "fleeting" })
+	got = slices.DeleteFunc(got, func(d client.Domain) bool { return d.Name == "fleeting" || d.Name == "later" })
 	for i := range got {
 		got[i].Queues = 0
 	}
 	want(w, "the domains", got, []client.Domain{
-		domain("brief", client.Priority, func(d *client.Domain) { d.TTL, d.Dedup = time.Second, time.Second }),
+		domain("brief", client.Priority, func(d *client.Domain) { d.TTL, d.DeadTTL, d.Dedup = time.Second, deadTTL(time.Second), time.Second }),
 		domain("broadcast", client.Broadcast, func(d *client.Domain) { d.MaxAttempts, d.RetryDelay, d.AckTimeout, d.Dedup = 0, 0, 0, 0 }),
 		{Name: "every", Mode: client.Fanout, Apps: []string{"audit", "billing"}, MaxMessages: 1000, MaxBytes: 1 << 20, MaxQueues: 7,
 			MaxDomainBytes: 8 << 20, MaxMessageSize: 64 << 10, TTL: 1000 * time.Hour, Retain: 500 * time.Hour, RetainBytes: 2 << 20,
 			MaxAttempts: 4, RetryDelay: 7 * time.Second, AckTimeout: 9 * time.Minute, Spill: true, Ordered: true, Confirm: client.ConfirmAll,
-			Dedup: 3 * time.Hour, IdleDelete: 100 * time.Hour},
+			DeadTTL: deadTTL(1000 * time.Hour), Dedup: 3 * time.Hour, IdleDelete: 100 * time.Hour},
 		domain("fanout", client.Fanout, func(d *client.Domain) { d.Retain, d.RetainBytes = 24*time.Hour, 1<<30 }),
 		domain("keep", client.Priority, func(d *client.Domain) { d.MaxAttempts, d.Dedup = 3, 48*time.Hour }),
 		domain("priority", client.Priority, func(*client.Domain) {}),
@@ -356,6 +376,23 @@ func (w *world) wantLevel4() {
 	}
 	_, err := doors.Admit(w.Ctx, w.Tokens["removed issuer"], Patience)
 	w.wantError(err, client.ErrUnauthorized)
+}
+
+func (w *world) wantLevel5() {
+	const queue = "later/jobs"
+	w.wantKept(queue, client.PeekOptions{App: "a"}, 1, 3, 6, 8)
+	w.wantKept(queue, client.PeekOptions{App: "a", Dead: true}, 2)
+	w.wantKept(queue, client.PeekOptions{App: "a", Scheduled: true}, 4, 5)
+	w.wantKept(queue, client.PeekOptions{App: "b"}, 0, 1, 2, 3, 8)
+	scheduled := w.wantKept(queue, client.PeekOptions{App: "b", Scheduled: true}, 4, 5, 6)
+	for i, wait := range []time.Duration{100 * time.Hour, 200 * time.Hour} {
+		want(w, "how far ahead a message is scheduled", scheduled[i].NotBefore.Sub(scheduled[i].Time).Round(time.Minute), wait)
+	}
+	why := Must(w.Admin.Why(w.Ctx, queue))(w.T).Apps[1].Causes
+	if due := scheduled[0].NotBefore.UTC().Format(time.RFC3339); !strings.HasSuffix(why[len(why)-1].Detail, "offset 4 is due at "+due) {
+		w.T.Errorf("why says %+v, and offset 4 is due at %s", why, due)
+	}
+	want(w, "the delayed, after a retry", w.app(queue, "a").Delayed, 0)
 }
 
 func (w *world) wantRefused(token string) {

@@ -295,6 +295,34 @@ func (w *world) fillStreamAndState() {
 	w.pass(10 * time.Second)
 }
 
+// scheduleAndChangeSome has messages wait for a delay and for a date, come due, and be changed one by one, also in steps.
+func (w *world) scheduleAndChangeSome() {
+	const queue = "later/jobs"
+	w.apply(client.DomainSettings{Name: "later", Mode: client.Fanout, Apps: []string{"a", "b"}, Ordered: new(true),
+		TTL: new(900 * time.Hour), DeadTTL: new(800 * time.Hour)})
+	producer := w.Producer(w.Dial(), queue)
+	for n := range 8 + steppedMessages {
+		m := Numbered(n)
+		switch {
+		case n == 4:
+			m.NotBefore = time.Now().Add(100 * time.Hour)
+		case n == 5 || n == 6 || n == 7:
+			m.Delay = 200 * time.Hour
+		case n > 7:
+			m.Delay = time.Second
+		}
+		Must(producer.PutAsync(w.Ctx, m))(w.T)
+	}
+	w.Check(producer.Close())
+	w.judge(queue, "a", "n < 3", 3, func(d *client.Delivery) { d.Reject("no") })
+	w.judge(queue, "a", "n == 3", 1, func(d *client.Delivery) { d.ReleaseAfter(time.Hour) })
+	Must(w.Admin.PurgeSelectedDead(w.Ctx, queue, client.Selection{Offsets: []uint64{0}}))(w.T)
+	Must(w.Admin.RedriveSelected(w.Ctx, queue, client.Selection{Offsets: []uint64{1}}))(w.T)
+	Must(w.Admin.Retry(w.Ctx, queue, client.Selection{App: "a", Offsets: []uint64{3, 6}}))(w.T)
+	w.pass(2 * time.Second)
+	Must(w.Admin.PurgeSelected(w.Ctx, queue, client.Selection{Filter: "n == 7 || n > 8"}))(w.T)
+}
+
 const clockSetBy = time.Minute
 
 func (w *world) setTheClock(ahead *atomic.Int64) {

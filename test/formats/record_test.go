@@ -67,7 +67,8 @@ func TestRecord(t *testing.T) {
 		defer release()
 		for _, step := range []func(){
 			func() { w.fillTheDisk(memory) }, w.makeTokens, w.addIssuers, w.putEveryKind, w.spendAttempts, w.moveApps, w.meetLimits,
-			w.removeSome, w.leaveHoles, w.makeAPack, w.takeSteps, w.fillStreamAndState, func() { w.setTheClock(&ahead) },
+			w.removeSome, w.leaveHoles, w.makeAPack, w.takeSteps, w.fillStreamAndState, w.scheduleAndChangeSome,
+			func() { w.setTheClock(&ahead) },
 		} {
 			w.RenewPatience()
 			step()

@@ -38,6 +38,7 @@ func TestAnOperationStopsWhereItDidWhenItWasRecorded(t *testing.T) {
 	wantRecordedSteps(t, format2)
 	wantRecordedSteps(t, format3)
 	wantRecordedSteps(t, format4)
+	wantRecordedSteps(t, format5)
 }
 
 func wantRecordedSteps(t *testing.T, recording string) {

@@ -34,6 +34,7 @@ const (
 	format2 = "testdata/format-2"
 	format3 = "testdata/format-3"
 	format4 = "testdata/format-4"
+	format5 = "testdata/format-5"
 	// wholeLog is a data directory whose logs have every entry from the founding on, all yet to be applied.
 	wholeLog = "whole-log"
 	// compacted is that directory after checkpoints and compaction, with the epilogue as its tail.
