@@ -23,11 +23,11 @@ type PeekOptions struct {
 	Limit int
 	// Topic and Filter are as for a consumer.
 	Topic, Filter string
-	// App chooses the messages that this app has not settled.
+	// App chooses the messages that this app has not settled, due or not.
 	App string
 	// Dead chooses its dead letters instead. In a fan-out queue it needs App.
 	Dead bool
-	// Scheduled chooses the messages that are not due yet instead, of App or of any. Without it, App leaves those out.
+	// Scheduled chooses the messages that are not due yet instead, of App or of any.
 	Scheduled bool
 	// Timeout, unless 0, ends the peek with ErrUnreachable when the broker has given no answer for so long.
 	Timeout time.Duration

@@ -105,7 +105,10 @@ func (l *losses) count(ctx context.Context, queue client.QueueInfo, which client
 			return 0, false, err
 		case m.Offset >= before:
 			return count, true, nil
-		case count == 0 && m.Offset+uint64(total) == queue.NextOffset:
+		case !which.Dead && m.NotBefore.After(time.Now()):
+			// Neither a seek nor a limit on age drops a message that is not due yet.
+			continue
+		case count == 0 && queue.Scheduled == 0 && m.Offset+uint64(total) == queue.NextOffset:
 			// They are all the messages from this one on, so they need not be read.
 			return int(before - m.Offset), true, nil
 		case count > 0 && time.Now().After(l.countUntil):

@@ -43,7 +43,7 @@ no consumer waits for it, no attempt is counted, and no queue or app is made.
 	flags.IntVarP(&peek.options.Limit, "count", "n", 0, "end after `N` messages")
 	flags.StringVar(&peek.options.Filter, "filter", "", "print only what matches this `EXPRESSION`")
 	flags.StringVar(&peek.options.Topic, "topic", "", "print only the topics that match this `PATTERN`")
-	flags.Var((*appName)(&peek.options.App), "app", "print only what this `APP` has not settled, and is due")
+	flags.Var((*appName)(&peek.options.App), "app", "print only what this `APP` has not settled")
 	flags.BoolVar(&peek.options.Dead, "dead", false, "print the dead letters; a fan-out queue needs --app")
 	flags.BoolVar(&peek.options.Scheduled, "scheduled", false, "print the messages that are not due yet")
 	flags.BoolVar(&peek.json, "json", false, "print each message as a JSON object, with its offset, time, topic, key and properties")

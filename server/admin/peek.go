@@ -149,7 +149,8 @@ func standingOf(ask wire.Peek) primary.Standing {
 	case ask.Dead:
 		return primary.Dead
 	case ask.App != "":
-		return primary.Unsettled
+		// These are what a purge drops, so a queue that is copied by a peek and then purged loses nothing.
+		return primary.Unsettled | primary.Scheduled
 	}
 	return 0
 }

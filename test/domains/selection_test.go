@@ -69,7 +69,7 @@ func TestSingleMessagesArePurgedRedrivenAndRetriedAndCountedOnce(t *testing.T) {
 
 	// What was purged for all apps is out of the reach of a new one.
 	r.addApp(orders, "c", client.AppOptions{})
-	r.Same("what a new app has", r.peek(orders, client.PeekOptions{App: "c"}), []int{0, 2, 3, 4, 5, 6, 7, 8, 10})
+	r.Same("what a new app has", r.peek(orders, client.PeekOptions{App: "c"}), []int{0, 2, 3, 4, 5, 6, 7, 8, 10, 11, 12})
 }
 
 func TestASelectionOfManyPagesMissesNothing(t *testing.T) {

@@ -380,10 +380,10 @@ func (w *world) wantLevel4() {
 
 func (w *world) wantLevel5() {
 	const queue = "later/jobs"
-	w.wantKept(queue, client.PeekOptions{App: "a"}, 1, 3, 6, 8)
+	w.wantKept(queue, client.PeekOptions{App: "a"}, 1, 3, 4, 5, 6, 8)
 	w.wantKept(queue, client.PeekOptions{App: "a", Dead: true}, 2)
 	w.wantKept(queue, client.PeekOptions{App: "a", Scheduled: true}, 4, 5)
-	w.wantKept(queue, client.PeekOptions{App: "b"}, 0, 1, 2, 3, 8)
+	w.wantKept(queue, client.PeekOptions{App: "b"}, 0, 1, 2, 3, 4, 5, 6, 8)
 	scheduled := w.wantKept(queue, client.PeekOptions{App: "b", Scheduled: true}, 4, 5, 6)
 	for i, wait := range []time.Duration{100 * time.Hour, 200 * time.Hour} {
 		want(w, "how far ahead a message is scheduled", scheduled[i].NotBefore.Sub(scheduled[i].Time).Round(time.Minute), wait)
