@@ -116,6 +116,7 @@ func (n *Node) start(ctx context.Context, config NodeConfig, authority *auth.Aut
 	membership.AnnounceAddr(n.proc, n.calls)
 	n.mesh.StartSeeking(seeds)
 	control.Start()
+	n.admin.KeepRoster()
 	return n.settle(ctx, isNew)
 }
 
@@ -207,7 +208,12 @@ func (n *Node) hasHistory() bool {
 
 func (n *Node) measure(m *metrics.Snapshot) {
 	m.Disk = &metrics.Disk{Free: n.reserve.Free(), Full: n.disk.Full()}
+	if up, missing, known := n.admin.CountProxies(); known {
+		m.Proxies = map[string]int{"up": up, "missing": missing}
+	}
 }
+
+func (n *Node) leave() { n.handOver() }
 
 // writeCA leaves the cluster's certificate where the operator of an HTTP or Redis client can find it.
 func (n *Node) writeCA() {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"net"
 	"os"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -16,12 +17,14 @@ import (
 	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/server/membership"
 	"github.com/ramify-mq/ramify/server/metrics"
+	"github.com/ramify-mq/ramify/server/roster"
 )
 
 // Proxy is a running server that stores nothing, and relays between its children and its parents.
 type Proxy struct {
 	*Server
 	upstream []string
+	reporter *admin.Reporter
 	tokens   *renewal.Keeper
 }
 
@@ -66,9 +69,6 @@ func (p *Proxy) start(ctx context.Context) error {
 		return err
 	}
 	p.startAdmin(admin.Config{})
-	if p.userCertificate != nil {
-		p.admin.ReportCertificate()
-	}
 	p.configureLoops(nil, nil)
 	p.mesh.StartProxy()
 	p.serve()
@@ -76,7 +76,32 @@ func (p *Proxy) start(ctx context.Context) error {
 	// With all its links up it chooses the best parents from the start.
 	p.mesh.AwaitLinks(ctx, 1)
 	p.proc.Await(ctx, func() bool { return !p.mesh.Reach().Lost })
-	return ctx.Err()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	p.reporter = admin.StartReporter(p.proc, p.calls.Upward, func() roster.Report { return p.describe(machine) })
+	return nil
+}
+
+// describe is what the proxy tells the nodes of itself.
+func (p *Proxy) describe(machine string) roster.Report {
+	report := roster.Report{Place: roster.Place{Name: p.Name(), Host: machine, Addr: p.Addr()}, Version: metrics.Version(),
+		Parents: p.mesh.ParentNames(), Connections: p.ingress.Clients(),
+		CertificateTrouble: p.admin.CertificateTrouble(), OlderChildren: p.ingress.OlderProxies()}
+	if p.redis != nil {
+		report.Connections += p.redis.Counts().Connections
+	}
+	return report
+}
+
+// childrenPatience is how long a stopping proxy stays for those below it. If they are stopped at the same moment, their last reports need it.
+const childrenPatience = 250 * time.Millisecond
+
+func (p *Proxy) leave() {
+	p.reporter.Stop()
+	waiting, cancel := context.WithTimeout(p.proc.Context(), childrenPatience)
+	defer cancel()
+	p.proc.Await(waiting, func() bool { return !p.ingress.HasProxies() })
 }
 
 // join may wait long for the cluster, and the token may be replaced meanwhile.

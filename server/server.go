@@ -73,6 +73,8 @@ type role interface {
 	unready(context.Context) string
 	// measure adds its own figures to the metrics.
 	measure(*metrics.Snapshot)
+	// leave is the first step of a graceful stop.
+	leave()
 	// release is called when all goroutines have ended.
 	release(*zap.Logger)
 }
@@ -106,6 +108,7 @@ func newServer(config Config, role role, upstream []string) *Server {
 func (s *Server) startAdmin(config admin.Config) {
 	config.Loops, config.Calls = s.loops, s.calls
 	config.LevelOf = s.ingress.LevelOf
+	config.OlderProxies = s.ingress.OlderProxies
 	config.WallClock = s.config.wallClock
 	config.ConsoleTicket = s.consoleTicket
 	config.CertificateTrouble = s.watchUserCertificate()
@@ -182,9 +185,7 @@ const (
 // Shutdown hands a node's primaries to others, and then closes. Clients move to other servers by themselves.
 func (s *Server) Shutdown() {
 	s.stopping.Store(true)
-	if s.proc.IsNode() {
-		s.handOver()
-	}
+	s.role.leave()
 	s.drainDoors()
 	// The producers that broadcast through this server get their receipts first. Each loop bounds that wait.
 	for s.loops.Any(func(p *loop.Partition) bool { return !p.StopBroadcasts() }) {

@@ -22,14 +22,17 @@ func newStatusCommand() *cobra.Command {
 	var wait positiveDuration
 	cmd := flags.addToView(&cobra.Command{
 		Use:   "status",
-		Short: "Show the nodes and partitions, and whether the cluster is healthy",
-		Long: `Show the nodes and the partitions. A cluster is healthy when every partition has a primary
-and all its copies, voting and caught up. Warnings name, with a remedy, a node that is down, lags,
-has a wrong clock or an earlier release, a disk that is filling or has dropped history, a copy that the
-others contradict, a --tls-cert that was badly renewed or expires soon, and an app that has no consumer
-and a message older than 5 minutes.
+		Short: "Show the nodes, proxies and partitions, and whether the cluster is healthy",
+		Long: `Show the nodes, the proxies and the partitions. A cluster is healthy when every partition has a primary
+and all its copies, voting and caught up. Proxies have no part in that.
 
-With --wait it waits for that, even for a server that is still starting, and fails if it does not come.`,
+Warnings name, with a remedy, a node that is down, lags, has a wrong clock or an earlier release,
+a disk that is filling or has dropped history, a copy that the others contradict, a proxy that has
+vanished, a --tls-cert that was badly renewed or expires soon, and an app that has no consumer and a
+message older than 5 minutes. Of many such apps or proxies, five are named and the rest are counted.
+
+With --wait it waits until the cluster is healthy, even for a server that is still starting,
+and fails if the time runs out.`,
 		Example: `  ramify status
   ramify status --wait 30s --json`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -96,7 +99,7 @@ func drawStatus(status client.Status) string {
 	for _, warning := range status.Warnings {
 		verdict += fmt.Sprintf("\nwarning: %s\n  to do: %s", printable(warning.Detail), printable(warning.Remedy))
 	}
-	return fmt.Sprintf("%s\n\n%s\n%s", verdict, drawNodes(status.Nodes), partitions)
+	return fmt.Sprintf("%s\n\n%s\n%s%s", verdict, drawNodes(status.Nodes), drawProxies(status.Proxies), partitions)
 }
 
 func describeHealth(healthy bool) string { return textIf(!healthy, "not ") + "healthy" }

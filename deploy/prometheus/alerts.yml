@@ -32,6 +32,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Partition {{ $labels.partition }} keeps changing its primary"
+      - alert: RamifyProxyMissing
+        expr: min by (job) (ramify_proxies{state="missing"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Proxies have vanished without being stopped: {{ $value }}"
       - alert: RamifyDiskFull
         expr: ramify_disk_full == 1
         for: 1m

@@ -147,3 +147,15 @@ tests:
         exp_alerts:
           - exp_labels: {job: ramify, severity: warning, instance: "a", domain: "a"}
             exp_annotations: {summary: "A link of a is too slow for domain a"}
+  - interval: 1m
+    input_series:
+      - {series: 'ramify_proxies{job="ramify", instance="a", state="missing"}', values: 2x30}
+      - {series: 'ramify_proxies{job="ramify", instance="b", state="missing"}', values: 2x30}
+      - {series: 'ramify_proxies{job="ramify-other", instance="cut-off", state="missing"}', values: 3x30}
+      - {series: 'ramify_proxies{job="ramify-other", instance="d", state="missing"}', values: 0x30}
+    alert_rule_test:
+      - alertname: RamifyProxyMissing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: ramify, severity: warning}
+            exp_annotations: {summary: "Proxies have vanished without being stopped: 2"}

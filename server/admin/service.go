@@ -18,6 +18,7 @@ import (
 	"github.com/ramify-mq/ramify/server/disk"
 	"github.com/ramify-mq/ramify/server/membership"
 	"github.com/ramify-mq/ramify/server/process"
+	"github.com/ramify-mq/ramify/server/roster"
 	"github.com/ramify-mq/ramify/server/runner"
 	"github.com/ramify-mq/ramify/topology"
 )
@@ -25,16 +26,17 @@ import (
 // The methods that members call on each other.
 const (
 	// A proxy calls this on any node.
-	methodReportCertificate = "certificate.report"
+	methodReportProxy = "proxy.report"
 
 	// A parent calls these on its child.
 	methodDescribe  = "hop.describe"
 	methodKickBelow = "hop.kick"
 
 	// A node calls these on any other.
-	methodCheckup      = "node.checkup"
-	methodDisk         = "node.disk"
-	methodCertificates = "node.certificates"
+	methodCheckup    = "node.checkup"
+	methodDisk       = "node.disk"
+	methodKeepReport = "node.keep_report"
+	methodSurvey     = "node.survey"
 
 	// A node calls these on the leader of a group.
 	methodSearch           = "topology.search"
@@ -67,6 +69,8 @@ type Config struct {
 	WallClock func() time.Time
 	// CertificateTrouble says what is wrong with its --tls-cert, or is empty.
 	CertificateTrouble func() string
+	// OlderProxies lists the proxies that are linked to this process, and whose release is too old to report.
+	OlderProxies func() []roster.Place
 	// ConsoleTicket lets the holder of a token into the web console of this process.
 	ConsoleTicket func(token string, expires time.Time) (client.ConsoleTicket, error)
 
@@ -105,7 +109,7 @@ type Service struct {
 func New(proc *process.Process, config Config) *Service {
 	b := &base{config, proc}
 	return &Service{
-		healthService: &healthService{base: b, probing: make(chan struct{}, 1)},
+		healthService: &healthService{base: b, proxies: &proxyService{base: b}, probing: make(chan struct{}, 1)},
 		backups:       &backupService{base: b},
 		subscribers:   &subscriberService{base: b},
 		searches:      searchService{queueService{b}, make(chan struct{}, maxRankings)},
@@ -169,13 +173,15 @@ func (s *Service) Methods() rpc.Methods {
 		methodWhy:         rpc.Typed(trees.whyHere),
 		methodKickTop:     rpc.Typed(trees.kickHere),
 
-		wire.MethodStatus:       rpc.Plain(s.Status).For(admin),
-		wire.MethodCheckup:      rpc.Plain(s.checkup).For(admin),
-		methodReportCertificate: rpc.Typed(s.takeReport).For(auth.RoleProxy),
-		methodGroupStatus:       rpc.Typed(s.groupStatusHere),
-		methodCheckup:           rpc.Plain(s.checkupHere),
-		methodDisk:              rpc.Plain(s.diskHere),
-		methodCertificates:      rpc.Record(s.certificatesHere),
+		wire.MethodStatus:  rpc.Plain(s.Status).For(admin),
+		wire.MethodCheckup: rpc.Plain(s.checkup).For(admin),
+		methodGroupStatus:  rpc.Typed(s.groupStatusHere),
+		methodCheckup:      rpc.Plain(s.checkupHere),
+		methodDisk:         rpc.Plain(s.diskHere),
+
+		methodReportProxy: rpc.Records(s.proxies.takeReport).For(auth.RoleProxy),
+		methodKeepReport:  rpc.Records(s.proxies.keepReport),
+		methodSurvey:      rpc.Record(s.proxies.surveyHere),
 
 		wire.MethodBackupState:   s.backups.passOn(methodState).For(admin),
 		wire.MethodBackupEntries: s.backups.passOn(methodEntries).For(admin),

@@ -19,7 +19,7 @@ import (
 // healthService says how the cluster and its hosts are doing.
 type healthService struct {
 	*base
-	reports proxyReports
+	proxies *proxyService
 	// probing has a value while HasCaughtUp asks the cluster, so that a crowd of probes makes one call at a time.
 	probing  chan struct{}
 	caughtUp atomic.Bool
@@ -53,9 +53,10 @@ func (s *healthService) Status(ctx context.Context) (client.Status, error) {
 	answers := make([]groupStatus, len(groups))
 	var disks map[string]Disk
 	var clocks []clockOffset
-	var certificates []client.Warning
+	var proxies []client.ProxyStatus
+	var surveyed []client.Warning
 	var asking sync.WaitGroup
-	asking.Go(func() { certificates = s.certificateWarnings(ctx, view) })
+	asking.Go(func() { proxies, surveyed = s.proxies.status(ctx, view) })
 	asking.Go(func() { clocks = s.clockOffsets(ctx, view) })
 	asking.Go(func() { disks = s.disks(ctx, view) })
 	for i, want := range view.Partitions {
@@ -67,7 +68,7 @@ func (s *healthService) Status(ctx context.Context) (client.Status, error) {
 	}
 	asking.Wait()
 
-	status := client.Status{Level: view.Level.Number(), Topology: groups[0], Partitions: groups[1:]}
+	status := client.Status{Level: view.Level.Number(), Proxies: proxies, Topology: groups[0], Partitions: groups[1:]}
 	// The plan is the one for nodes that are all up, so what waits for a node counts as yet to be done.
 	status.Healthy = len(groups) > 1 && topology.Plan(view, nil) == nil && !slices.ContainsFunc(groups, func(p client.PartitionStatus) bool { return !p.Healthy })
 	for _, node := range view.Nodes {
@@ -88,7 +89,7 @@ func (s *healthService) Status(ctx context.Context) (client.Status, error) {
 		status.Nodes = append(status.Nodes, n)
 	}
 	status.Warnings = append([]client.Warning{}, clusterWarnings(&status, disks)...)
-	status.Warnings = append(status.Warnings, slices.Concat(partitionWarnings(answers), s.oldNodes(view), wrongClocks(clocks), certificates)...)
+	status.Warnings = append(status.Warnings, slices.Concat(partitionWarnings(answers), s.oldNodes(view), wrongClocks(clocks), surveyed)...)
 	return status, nil
 }
 

@@ -120,7 +120,8 @@ func (r *Router) passUp(ctx context.Context, caller auth.Caller, call wire.Call)
 		passed.Detour = call.Detour || detour
 		var answer json.RawMessage
 		answer, err = parent.Call(ctx, passed)
-		if err == nil || model.Final(err) {
+		// During an upgrade, another parent may know a call that this one does not.
+		if err == nil || model.Final(err) && model.AsError(err).Code != model.CodeVersion {
 			return answer, err
 		}
 	}

@@ -46,6 +46,8 @@ type Ingress struct {
 
 	// ofNodes has the sessions of other nodes as its keys. It has no lock, since loops read it.
 	ofNodes sync.Map
+	// ofProxies has those of proxies, so that finding them takes no look at each client.
+	ofProxies sync.Map
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}
@@ -86,6 +88,9 @@ func (in *Ingress) add(ss *session) {
 	if ss.fromNode() {
 		in.ofNodes.Store(ss, nil)
 	}
+	if ss.proxyAddr != "" {
+		in.ofProxies.Store(ss, nil)
+	}
 	ss.tellReach()
 	ss.tell(in.proc.View(), true)
 }
@@ -95,6 +100,7 @@ func (in *Ingress) remove(ss *session) {
 	defer in.mu.Unlock()
 	delete(in.sessions, ss)
 	in.ofNodes.Delete(ss)
+	in.ofProxies.Delete(ss)
 }
 
 func (in *Ingress) each(visit func(*session)) {

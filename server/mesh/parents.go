@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -26,6 +27,17 @@ func (m *Mesh) Parents(id model.PartitionID) (parents []loop.Link) {
 		}
 	}
 	return parents
+}
+
+// ParentNames lists, in order, the nodes and proxies to which a link is up. One on a Unix socket shows no name, and is listed by its path.
+func (m *Mesh) ParentNames() (names []string) {
+	for _, u := range m.all() {
+		if name := u.name.Load(); name != nil && u.link.Load() != nil {
+			names = append(names, cmp.Or(*name, *u.addr.Load()))
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // parentOrder gives a proxy the replicas first, to spare the primary, and spreads proxies over them by their names.

@@ -34,6 +34,8 @@ type uplink struct {
 	listed string
 	// founding is that of the far end, and nil while that does not answer.
 	founding atomic.Pointer[model.Founding]
+	// name is that of the far end which last answered, or nil.
+	name atomic.Pointer[string]
 	// tried is set once an attempt has ended.
 	tried atomic.Bool
 	// clock is the far end's, or nil.
@@ -91,6 +93,7 @@ func (u *uplink) expect(addr string, peer auth.Member) error {
 	}
 	if u.node == 0 || found == u.node {
 		u.founding.Store(&own)
+		u.name.Store(&peer.Name)
 		return nil
 	}
 	u.mesh.found(found, addr)

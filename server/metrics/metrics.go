@@ -46,6 +46,8 @@ type Snapshot struct {
 	Memory   *budget.Budget
 	// Disk is nil on a proxy.
 	Disk *Disk
+	// Proxies counts the cluster's proxies by their state. It is nil but on the nodes that keep the roster.
+	Proxies map[string]int
 	// Redis is nil without that door.
 	Redis *tally.Redis
 	// ofLoops has the series that AddLoops has made.
@@ -101,7 +103,7 @@ func (c *collector) current() series {
 		for name, d := range c.byLabel(snapshot) {
 			c.series.addDomain(name, d)
 		}
-		c.series.addApps(snapshot.Survey.Worst())
+		c.series.addApps(&snapshot.Survey)
 		c.series.addMemory(snapshot.Memory)
 		c.series.addDisk(snapshot.Disk)
 		c.series.addWebSockets(snapshot.WebSockets)
@@ -142,7 +144,8 @@ func (c *collector) byLabel(snapshot *Snapshot) map[string]*domain {
 	return domains
 }
 
-var version = sync.OnceValue(func() string {
+// Version is that of this program.
+var Version = sync.OnceValue(func() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

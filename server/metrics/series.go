@@ -32,7 +32,7 @@ func oneIf(holds bool) int {
 }
 
 func (s *series) addProcess(p *Snapshot) {
-	gauge(s, "info", "Always 1; the labels say what the process is.", 1, labels{"name": p.Name, "role": p.Role, "version": version()})
+	gauge(s, "info", "Always 1; the labels say what the process is.", 1, labels{"name": p.Name, "role": p.Role, "version": Version()})
 	gauge(s, "ready", "1 if /readyz says that the process can serve.", oneIf(p.Ready), nil)
 	gauge(s, "http_connections", "Open HTTP connections.", p.HTTPConnections, nil)
 	gauge(s, "http_event_streams", "Those of them that are event streams.", p.EventStreams, nil)
@@ -41,6 +41,9 @@ func (s *series) addProcess(p *Snapshot) {
 	}
 	for kind, count := range p.Connections {
 		gauge(s, "connections", "Links from clients, proxies and nodes.", count, labels{"role": kind.Role, "transport": kind.Transport})
+	}
+	for state, count := range p.Proxies {
+		gauge(s, "proxies", "The cluster's proxies. A missing one has vanished within the last hour, without being stopped.", count, labels{"state": state})
 	}
 	for use, end := range p.Expiries {
 		gauge(s, "certificate_expiry_timestamp_seconds", "When a certificate ends.", end.Unix(), labels{"use": use})
@@ -76,14 +79,15 @@ func (s *series) addDomain(name string, d *domain) {
 	}
 }
 
-func (s *series) addApps(apps []tally.App) {
+func (s *series) addApps(survey *tally.Survey) {
+	gauge(s, "apps_omitted", "Apps whose primary is here, and that have no series of their own because others are worse off.", survey.Omitted(), nil)
 	// A removed queue may share its name with a new one for a moment, and a repeated series would fail the whole scrape.
 	seen := map[[2]string]bool{}
-	for _, app := range apps {
+	for _, app := range survey.Worst() {
 		if key := [2]string{app.Queue, app.Name}; !seen[key] {
 			seen[key] = true
 			of := labels{"queue": app.Queue, "app": app.Name}
-			gauge(s, "app_backlog_messages", "Unsettled messages of one of the apps that are worst off.", app.Backlog, of)
+			gauge(s, "app_backlog_messages", "Unsettled messages of one app. If there are many apps, those that are worst off are shown.", app.Backlog, of)
 			gauge(s, "app_oldest_message_age_seconds", "The age of that app's oldest unsettled message.", app.Oldest.Seconds(), of)
 			gauge(s, "app_dead_letters", "That app's dead letters.", app.Dead, of)
 			gauge(s, "app_consumers", "That app's consumers.", app.Consumers, of)

@@ -59,7 +59,7 @@ var callers = map[string]string{
 	"subscribers.count": "admin client both get", "subscribers.list": "admin client both get",
 	"partition.count_subscribers": nobody, "partition.list_subscribers": nobody,
 
-	"certificate.report": "proxy", "node.certificates": nobody,
+	"proxy.report": "proxy", "node.keep_report": nobody, "node.survey": nobody,
 
 	"topology.propose": nobody, "topology.look": nobody, "topology.weigh": nobody, "topology.tokens": nobody,
 	"partition.status": nobody, "partition.change": nobody, "partition.register": nobody, "partition.configure": nobody,

@@ -129,7 +129,9 @@ func TestTheSumsOverAClusterAreWhatHappened(t *testing.T) {
 		`ramify_partition_primary{partition="1"}`:                      1,
 		`ramify_partition_has_primary{partition="1"}`:                  3,
 		`ramify_copy_caught_up{node="node-3",partition="1"}`:           1,
-		`ramify_ready`: 4,
+		`ramify_proxies{state="up"}`:                                   3,
+		`ramify_proxies{state="missing"}`:                              0,
+		`ramify_ready`:                                                 4,
 	})
 	for _, series := range []string{`ramify_oldest_message_age_seconds{domain="work"}`, `ramify_put_bytes_total{domain="work"}`,
 		`ramify_stream_cache_misses_total{domain="stream"}`, `ramify_stored_bytes{domain="stream"}`,
