@@ -34,6 +34,7 @@ func BenchmarkNeighbour(b *testing.B) {
 		{"costly filters", "priority/heavy", (*street).costlyFilters},
 		{"5000 apps", "fanout/heavy", (*street).manyApps},
 		{"apps, seek and purge of a million batches", "fanout/heavy", (*street).bulkOperations},
+		{"a million scheduled", "priority/heavy", (*street).scheduledAtOnce},
 		{"checkpoints of half a million IDs", "priority/heavy", (*street).largeCheckpoints},
 	} {
 		b.Run(heavy.name, func(b *testing.B) {
