@@ -148,6 +148,12 @@ func BatchOf(data []byte) ([]byte, bool) {
 	return e.put.Batch, err == nil && e.kind == entryPut
 }
 
+// OpsOf returns the operations of an entry as they were logged. Applied.Ops has only what they changed.
+func OpsOf(data []byte) []Op {
+	e, _ := decodeEntry(data)
+	return e.ops
+}
+
 // An entry takes no more operations at this size or number, since it is applied in one piece.
 const (
 	fullOpsBytes = 64 << 10

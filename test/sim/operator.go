@@ -4,10 +4,8 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
-	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/primary"
 	"github.com/ramify-mq/ramify/replica"
-	"github.com/ramify-mq/ramify/test/support/history"
 	"github.com/ramify-mq/ramify/topology"
 )
 
@@ -16,9 +14,7 @@ type chore func(*world, *queue)
 
 var chores = []chore{
 	atPrimary((*adminCall).seek), atPrimary((*adminCall).seek),
-	atPrimary(func(call *adminCall) { call.order(replica.OpPurge, (*history.Ledger).Purged) }),
-	atPrimary(func(call *adminCall) { call.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead) }),
-	atPrimary(func(call *adminCall) { call.order(replica.OpRedrive, (*history.Ledger).Redriven) }),
+	orderForAll(replica.OpPurge), orderForAll(replica.OpPurgeDead), orderForAll(replica.OpRedrive),
 	atPrimary((*adminCall).addOrRemoveApp),
 	atPrimary((*adminCall).limitLag),
 	atPrimary((*adminCall).removeQueue),
@@ -111,32 +107,6 @@ func (call *adminCall) seek() {
 	call.submitAndRepeat(replica.Op{Kind: replica.OpSeek, App: app.ID, Generation: app.Generation, From: from})
 }
 
-// order is a purge or a redrive, as the operator meant it.
-type order struct {
-	record  func(l *history.Ledger, app string, through uint64)
-	app     string
-	through uint64
-	done    bool
-}
-
-func (call *adminCall) order(kind replica.OpKind, record func(*history.Ledger, string, uint64)) {
-	o := &order{record: record, through: call.state.Next}
-	op := replica.Op{Kind: kind, Through: o.through, Change: wire.ChangeID(len(call.orders) + 1)}
-	if app := call.someApp(); app != nil && call.oneIn(2) {
-		o.app, op.App = app.Name, app.ID
-	}
-	call.orders = append(call.orders, o)
-	call.submitAndRepeat(op)
-}
-
-// happened tells the ledger of the order once, although the log has an operation for each app.
-func (o *order) happened(l *history.Ledger) {
-	if !o.done {
-		o.done = true
-		o.record(l, o.app, o.through)
-	}
-}
-
 func (call *adminCall) someLag() time.Duration { return pick(call.world, 0, 0, 500*ms, 2000*ms) }
 
 func (call *adminCall) addOrRemoveApp() {
@@ -187,8 +157,8 @@ func (w *world) sendClientsAway(q *queue) {
 
 func (call *adminCall) clear() {
 	if !call.oneIn(3) {
-		call.order(replica.OpPurge, (*history.Ledger).Purged)
-		call.order(replica.OpPurgeDead, (*history.Ledger).PurgedDead)
+		call.orderForAll(replica.OpPurge)
+		call.orderForAll(replica.OpPurgeDead)
 	}
 	for _, app := range call.state.Apps {
 		if call.queue.Domain.Mode == model.Fanout && !call.oneIn(4) {

@@ -29,6 +29,8 @@ type queue struct {
 	deleted bool
 	// confirmedEnd is one past the highest offset that a producer has had a receipt for.
 	confirmedEnd uint64
+	// comingDue is the latest OpDue. A primary logs none until the one before has ended.
+	comingDue *order
 }
 
 type app struct {

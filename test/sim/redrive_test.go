@@ -7,7 +7,6 @@ import (
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
-	"github.com/ramify-mq/ramify/test/support/history"
 )
 
 // The reject is committed, and its consumer hears of that only after it has repeated it on another path.
@@ -21,7 +20,7 @@ func TestARepeatedRejectDoesNotUndoARedrive(t *testing.T) {
 		s.judgeAll(wire.Reject)
 		s.setPausedNow(true)
 		w.wait(100 * ms)
-		atPrimary(func(d *adminCall) { d.order(replica.OpRedrive, (*history.Ledger).Redriven) })(w, q)
+		orderForAll(replica.OpRedrive)(w, q)
 		w.wait(100 * ms)
 		s.moveTo(second)
 		w.until("the reject is confirmed", func() bool { return !s.busy() })
@@ -39,7 +38,7 @@ func TestARedrivenMessageStaysBehindItsKeyThroughAFailover(t *testing.T) {
 		w.wait(100 * ms)
 		s.judgeAll(wire.Reject)
 		w.wait(100 * ms)
-		atPrimary(func(d *adminCall) { d.order(replica.OpRedrive, (*history.Ledger).Redriven) })(w, q)
+		orderForAll(replica.OpRedrive)(w, q)
 		p.putAndWait(3)
 		for range 2 {
 			primary.kill(time.Second)

@@ -89,7 +89,8 @@ func (call *adminCall) purgeStream() {
 func traitsOf(encoded []byte) history.Traits {
 	var m wire.Message
 	m.Decode(encoded)
-	return history.Traits{Topic: string(m.Topic), Key: string(m.Key), ID: string(m.ID), Urgent: m.Urgent, Delete: m.Deletes(), Size: len(encoded)}
+	return history.Traits{Topic: string(m.Topic), Key: string(m.Key), ID: string(m.ID), Urgent: m.Urgent, Delete: m.Deletes(), Size: len(encoded),
+		Schedule: m.Schedule()}
 }
 
 // readStreamOp is readOp for a stream or a state queue.

@@ -134,6 +134,7 @@ func (w *witness) read(index uint64, entry []byte, first *watched) {
 	}
 	w.last = index
 	w.time = max(w.time, head.Int())
+	w.announce(replica.OpsOf(entry))
 	applied, err := w.state.Apply(index, entry)
 	if err != nil {
 		panic(err)
@@ -170,6 +171,31 @@ func (w *witness) read(index uint64, entry []byte, first *watched) {
 			}
 		} else if w.state.Deleted(q.ID) && !q.deleted {
 			w.history.Report(history.Lost, "%s is deleted without a cause", q.Name)
+		}
+	}
+}
+
+// announce tells the ledgers of the entry that is about to be applied, and of those of its operations that a state does not report in full.
+func (w *witness) announce(ops []replica.Op) {
+	_, ahead := w.state.Clock()
+	for _, q := range w.queues {
+		if q.ledger == nil || w.witnesses[q.Partition] != w {
+			continue
+		}
+		q.ledger.Reached(w.time, w.state.Level(), ahead)
+		for _, op := range ops {
+			switch op.Kind {
+			case replica.OpLevel:
+				q.ledger.Raised(op.Level)
+			case replica.OpClock:
+				q.ledger.DateCorrected(op.Ahead)
+			}
+		}
+		for _, op := range ops {
+			if op.Kind == replica.OpDue && op.Queue == q.ID && !q.deleted {
+				q.ledger.CalledDue(op.Offsets)
+				q.comingDue = &order{record: (*history.Ledger).CameDue, messages: op.Offsets}
+			}
 		}
 	}
 }
@@ -217,7 +243,8 @@ func (w *witness) readPut(applied replica.Applied, entry []byte) {
 func holdingsOf(q *replica.Queue) (all []history.Holdings) {
 	for _, app := range q.Apps {
 		all = append(all, history.Holdings{Era: history.Era{App: app.Name, Generation: app.Generation}, Expired: app.Expired,
-			Unsettled: app.Unsettled().All(), Dead: app.Dead.All(), Failures: func(offset uint64) uint32 { return app.Retry(offset).Failures }})
+			Unsettled: app.Unsettled().All(), Scheduled: app.Scheduled().All(), Dead: app.Dead.All(),
+			Attempts: func(offset uint64) (uint32, int64) { return app.Retry(offset).Failures, app.Retry(offset).Due }})
 	}
 	return all
 }
@@ -247,13 +274,20 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 		l.Skipped(app, changed)
 	case replica.OpExpire:
 		w.counts["messages expired"] += changed.Len()
+		l.ExpiredByOldRules(app, changed, w.time)
+	case replica.OpLapse:
+		w.counts["messages expired"] += op.Offsets.Len()
+		w.counts["dead letters expired"] += op.Dead.Len()
 		l.Expired(app, changed, w.time)
+	case replica.OpDue:
+		w.counts["messages come due"] += changed.Len()
+		q.comingDue.happened(l)
 	case replica.OpFail:
 		w.counts["messages dead"] += op.Dead.Len()
 		w.counts.countIf(op.Cause == replica.Crashed, "crashes charged")
 		l.Failed(app, changed, failureOf(op), w.time)
-	case replica.OpPurge, replica.OpPurgeDead, replica.OpRedrive:
-		w.counts[orderCounts[op.Kind]] += changed.Len()
+	case replica.OpPurge, replica.OpPurgeDead, replica.OpRedrive, replica.OpPurgeNamed, replica.OpPurgeDeadNamed, replica.OpRedriveNamed, replica.OpRetry:
+		w.counts[orderKinds[op.Kind].counted] += changed.Len() + op.Undelayed.Len()
 		w.orders[op.Change-1].happened(l)
 	case replica.OpTrim:
 		w.counts["histories trimmed"]++
@@ -271,9 +305,6 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 		}
 	}
 }
-
-var orderCounts = map[replica.OpKind]string{
-	replica.OpPurge: "messages purged", replica.OpPurgeDead: "dead letters purged", replica.OpRedrive: "dead letters redriven"}
 
 func failureOf(op replica.Op) history.Failure {
 	switch op.Cause {

@@ -5,9 +5,7 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"time"
 
-	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -30,25 +28,28 @@ const (
 	gone place = iota
 	unsettled
 	dead
+	scheduled
 )
+
+func (p place) String() string { return [...]string{"gone", "unsettled", "dead", "scheduled"}[p] }
 
 type standing struct {
 	place place
-	// optional is an unsettled message that the queue was free to have discarded, until an audit shows whether it had.
+	// optional is a message that the queue was free to have discarded, until an audit shows whether it had.
 	optional bool
 	// end is how the message last went.
 	end string
 	attempts
 	dispatched bool
-	// behind is the number of messages that had been stored when it was redriven, or 0.
-	behind uint64
+	line
+	born birth
 }
 
 func (s *standing) String() string {
 	if s.place == gone {
 		return s.end
 	}
-	return fmt.Sprintf("%s after %d failures", [...]string{unsettled: "unsettled", dead: "dead"}[s.place], s.failures)
+	return fmt.Sprintf("%v after %d failures", s.place, s.failures)
 }
 
 func (l *Ledger) newAccount(e Era, filter Filter) *account {
@@ -71,11 +72,13 @@ func (l *Ledger) accountsOf(app string) []*account {
 	return slices.DeleteFunc(slices.Clone(l.accounts), func(a *account) bool { return app != "" && a.App != app })
 }
 
-// below yields the offsets below through that are in a place.
-func (a *account) below(through uint64, wanted place) iter.Seq[uint64] {
+var everything = wire.Ranges{{End: math.MaxUint64}}
+
+// among yields those of some offsets that are in one of the places.
+func (a *account) among(offsets wire.Ranges, wanted ...place) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
-		for offset := range min(through, uint64(len(a.standings))) {
-			if a.standings[offset].place == wanted && !yield(offset) {
+		for offset := range offsets.Offsets {
+			if offset >= uint64(len(a.standings)) || slices.Contains(wanted, a.standings[offset].place) && !yield(offset) {
 				return
 			}
 		}
@@ -121,36 +124,11 @@ func (l *Ledger) Skipped(app string, offsets wire.Ranges) {
 	}
 }
 
-// LagLimited records an app's new max-lag.
-func (l *Ledger) LagLimited(app string, lag time.Duration) {
-	defer l.queue.lock()()
-	a := l.account(app)
-	a.maxLag, a.leastLag = limit(lag), min(a.leastLag, limit(lag))
-}
-
-// mayExpire reports whether a message is old enough to expire. It allows for a limit that was raised while the expiry was being committed.
-func (l *Ledger) mayExpire(a *account, offset uint64, now int64) bool {
-	return now-l.messages[offset].time > min(a.leastLag, l.least(offset, func(d *model.Domain) int64 { return limit(d.TTL) }))
-}
-
-// Expired records that messages are too old for an app.
-func (l *Ledger) Expired(app string, offsets wire.Ranges, now int64) {
-	defer l.queue.lock()()
-	a := l.account(app)
-	for offset := range offsets.Offsets {
-		if !l.mayExpire(a, offset, now) {
-			l.queue.report(Lost, "offset %d expires for app %q at the age of %v", offset, app, time.Duration(now-l.messages[offset].time))
-		}
-		a.end(offset, "expired")
-		a.expired++
-	}
-}
-
-// Purged records an operator's purge, of one app or for no name of the whole queue, of what was stored before through.
-func (l *Ledger) Purged(app string, through uint64) {
+// Purged records an operator's purge of some messages, for one app or for no name for the whole queue.
+func (l *Ledger) Purged(app string, messages wire.Ranges) {
 	defer l.queue.lock()()
 	for _, a := range l.accountsOf(app) {
-		for offset := range a.below(through, unsettled) {
+		for offset := range a.among(messages, unsettled, scheduled) {
 			a.end(offset, "purged")
 			l.messages[offset].purged = l.messages[offset].purged || app == ""
 		}
@@ -158,61 +136,11 @@ func (l *Ledger) Purged(app string, through uint64) {
 }
 
 // PurgedDead is Purged for dead letters.
-func (l *Ledger) PurgedDead(app string, through uint64) {
+func (l *Ledger) PurgedDead(app string, messages wire.Ranges) {
 	defer l.queue.lock()()
 	for _, a := range l.accountsOf(app) {
-		for offset := range a.below(through, dead) {
+		for offset := range a.among(messages, dead) {
 			a.end(offset, "purged when dead")
-		}
-	}
-}
-
-// Holdings is what the broker says that it holds for an app.
-type Holdings struct {
-	Era
-	Unsettled, Dead wire.Ranges
-	Failures        func(offset uint64) uint32
-	Expired         uint64
-}
-
-// Audit holds the broker's state against the ledger, so that nothing changes but by what the ledger was told.
-func (l *Ledger) Audit(apps []Holdings) {
-	q := l.queue
-	defer q.lock()()
-	l.audited = max(len(l.settings)-1, 0)
-	registered := slices.DeleteFunc(slices.Clone(l.accounts), func(a *account) bool { return a.App == "" })
-	if !slices.EqualFunc(apps, registered, func(h Holdings, a *account) bool { return h.Era == a.Era }) {
-		q.report(Unaccounted, "it has %d apps, which are not the %d that were registered, in their generations", len(apps), len(registered))
-		return
-	}
-	for i, a := range registered {
-		l.audit(a, apps[i])
-	}
-}
-
-func (l *Ledger) audit(a *account, h Holdings) {
-	q := l.queue
-	for place, offsets := range [...]wire.Ranges{unsettled: h.Unsettled, dead: h.Dead} {
-		for offset := range offsets.Offsets {
-			s := &a.standings[offset]
-			s.optional = false
-			if int(s.place) != place || s.failures != h.Failures(offset) {
-				q.report(Unaccounted, "offset %d is %v for app %s, and the broker holds it after %d failures (as dead: %v)",
-					offset, s, a.App, h.Failures(offset), h.Dead.Has(offset))
-			}
-		}
-	}
-	if h.Expired != a.expired {
-		q.report(Unaccounted, "%d messages have expired for app %s, and the broker counts %d", a.expired, a.App, h.Expired)
-	}
-	if a.held == h.Unsettled.Len()+h.Dead.Len() {
-		return
-	}
-	for offset := range uint64(len(a.standings)) {
-		if s := &a.standings[offset]; s.optional {
-			a.end(offset, "discarded")
-		} else if s.place != gone && !h.Unsettled.Has(offset) && !h.Dead.Has(offset) {
-			q.report(Lost, "offset %d is %v for app %s, and the broker does not hold it", offset, s, a.App)
 		}
 	}
 }

@@ -92,7 +92,7 @@ func (l *Ledger) Failed(app string, offsets wire.Ranges, how Failure, now int64)
 		}
 		s.attempts = attempts{failures: s.failures + 1, crashed: s.crashed || how.Verdict == wire.Crash, reason: how.Reason}
 		if how.Verdict == wire.Reject || int64(s.failures) >= limit(domain.MaxAttempts) {
-			s.place = dead
+			s.place, s.born = dead, l.reborn(offset, now)
 		} else if wait > 0 {
 			s.due = now + int64(wait)
 		}
@@ -108,12 +108,14 @@ func (l *Ledger) alwaysSuspect(offset uint64, s *standing) bool {
 	return !slices.ContainsFunc(l.settings[l.messages[offset].settings:], func(d model.Domain) bool { return !s.suspect(&d) })
 }
 
-// Redriven records that an operator has revived the dead letters below through, of one app or for no name of all.
-func (l *Ledger) Redriven(app string, through uint64) {
+// Redriven records that an operator has revived those of some messages that are dead letters, of one app or for no name of all.
+func (l *Ledger) Redriven(app string, messages wire.Ranges) {
 	defer l.queue.lock()()
+	line := l.nextLine()
 	for _, a := range l.accountsOf(app) {
-		for offset := range a.below(through, dead) {
-			a.move(offset, unsettled).behind = uint64(len(l.messages))
+		for offset := range a.among(messages, dead) {
+			s := a.move(offset, unsettled)
+			s.line, s.born = line, l.reborn(offset, l.period.now)
 		}
 	}
 }

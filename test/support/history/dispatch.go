@@ -1,7 +1,6 @@
 package history
 
 import (
-	"math"
 	"strings"
 	"time"
 
@@ -84,13 +83,15 @@ func (a *App) Stamped(interest wire.Interest, offset uint64, stamp wire.Stamp) {
 func (l *Ledger) checkStanding(a *account, d *Dispatch) (held bool) {
 	q, s, domain := l.queue, &a.standings[d.Offset], l.domain()
 	letter := d.To.Interest.Dead
-	age := d.Now - l.messages[d.Offset].time
 	switch {
+	case s.place == scheduled:
+		q.report(Early, "offset %d is dispatched to app %s, and has not come due", d.Offset, a.App)
+		return false
 	case s.place == gone || letter != (s.place == dead):
 		q.report(Returned, "offset %d is %v for app %s, and is dispatched (as dead: %v)", d.Offset, s, a.App, letter)
 		return false
-	case age > min(a.maxLag, limit(domain.TTL)):
-		q.report(Returned, "offset %d is dispatched to app %s at the age of %v", d.Offset, a.App, time.Duration(age))
+	case l.tooOld(a, d.Offset, d.Now):
+		q.report(Returned, "offset %d is dispatched to app %s at the age of %v", d.Offset, a.App, time.Duration(d.Now-s.born.latest))
 	case letter:
 		if d.Stamp.Failures+1 != s.failures || d.Stamp.Reason == "" || !strings.Contains(d.Stamp.Reason, s.reason) {
 			q.report(Attempts, "offset %d is %v for app %s because of %q, and is dispatched with %+v", d.Offset, s, a.App, s.reason, d.Stamp)
@@ -152,26 +153,4 @@ func (l *Ledger) checkUrgency(a *account, d *Dispatch) {
 			l.queue.report(Reordered, "offset %d goes to app %s before the urgent offset %d", d.Offset, a.App, offset)
 		}
 	}
-}
-
-// inLine rises with a message's place among those of its key. A redriven one is behind all that were stored until then.
-func (a *account) inLine(offset uint64) uint64 { return max(2*offset+1, 2*a.standings[offset].behind) }
-
-func (l *Ledger) checkKey(a *account, d *Dispatch) {
-	key, t := l.messages[d.Offset].Key, &a.served
-	if key == "" {
-		return
-	}
-	for offset := range a.below(math.MaxUint64, unsettled) {
-		if m := &l.messages[offset]; m.Key == key && a.inLine(offset) < a.inLine(d.Offset) && a.filter.matches(m.Message) {
-			l.queue.report(KeyOrder, "offset %d goes to app %s, and %d of the key %s is %v", d.Offset, a.App, offset, key, &a.standings[offset])
-		}
-	}
-	if t.term != d.Term || t.settings != len(l.settings) {
-		t.term, t.settings, t.heads = d.Term, len(l.settings), map[string]uint64{}
-	}
-	if head, found := t.heads[key]; found && head != d.Offset && a.standings[head].place == unsettled && a.standings[head].dispatched {
-		l.queue.report(KeyOrder, "offset %d goes to app %s, which has not settled %d of the key %s", d.Offset, a.App, head, key)
-	}
-	t.heads[key] = d.Offset
 }

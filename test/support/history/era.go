@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // era is all that an app's consumers have been sent, and have said, in one Era.
@@ -76,7 +77,19 @@ func (l *Ledger) Registered(first Era, filter Filter, from uint64, now int64) {
 	defer l.queue.lock()()
 	a := l.newAccount(first, filter)
 	l.begin(a, from, now)
+	if standIn := l.account(""); standIn != nil {
+		a.inheritAges(standIn)
+	}
 	l.accounts = append(slices.DeleteFunc(l.accounts, func(a *account) bool { return a.App == "" }), a)
+}
+
+// inheritAges lets the messages that came due before a queue had any app keep their ages.
+func (a *account) inheritAges(standIn *account) {
+	for offset := range a.among(everything, unsettled) {
+		if before := &standIn.standings[offset]; before.place == unsettled {
+			a.standings[offset].born = before.born
+		}
+	}
 }
 
 // Removed records the end of an app.
@@ -96,7 +109,7 @@ func (l *Ledger) Sought(asked Era, next, from uint64, now int64) {
 	if a.Era != asked {
 		l.queue.report(Unaccounted, "a seek of app %s from generation %d takes effect in %d", a.App, asked.Generation, a.Generation)
 	}
-	for offset := range a.below(from, unsettled) {
+	for offset := range a.among(wire.Ranges{{End: from}}, unsettled) {
 		a.end(offset, "passed over by a seek")
 	}
 	a.era = l.era(Era{a.App, next}, a.filter)
@@ -117,11 +130,26 @@ func (l *Ledger) begin(a *account, from uint64, now int64) {
 		own := &a.standings[offset]
 		switch {
 		case own.place != gone && !own.optional || !purged && (l.surelyHeld(offset) || l.retained(offset, now)):
-			a.move(offset, unsettled)
+			l.renew(a, offset)
 		case held || keepsHistory && !purged:
-			a.move(offset, unsettled).optional = true
+			l.renew(a, offset).optional = true
 		}
 	}
+}
+
+// renew makes a message untried for an app. One that is unsettled keeps its age, and a dead letter starts it again.
+// One that the app had settled is as it would be for a new app.
+func (l *Ledger) renew(a *account, offset uint64) *standing {
+	born := a.standings[offset].born
+	switch a.standings[offset].place {
+	case gone, scheduled:
+		return l.give(a, offset)
+	case dead:
+		born = l.reborn(offset, l.period.began)
+	}
+	s := a.move(offset, unsettled)
+	s.born = born
+	return s
 }
 
 func (l *Ledger) surelyHeld(offset uint64) bool {

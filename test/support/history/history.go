@@ -39,6 +39,7 @@ const (
 	KeyOrder    Rule = "key out of order"
 	TwoActive   Rule = "not exclusive"
 	OverLimit   Rule = "limit not kept"
+	Early       Rule = "before its time"
 
 	// Only a Log can judge these.
 	NeedlessGap  Rule = "gap without a discard"

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // Ledger accounts for each message of a stored queue, for a caller that can see what the broker commits and dispatches.
@@ -20,6 +21,9 @@ type Ledger struct {
 	// trimmed is the offset below which history may have gone early.
 	trimmed uint64
 	queue   *Queue
+	period  period
+	// returns counts the operations that may have redriven messages or made them due.
+	returns int
 	// settings has all that the queue has had, and ends with the present ones.
 	settings []model.Domain
 	// messages is indexed by offset.
@@ -45,6 +49,7 @@ type Traits struct {
 	Topic, Key, ID string
 	Urgent, Delete bool
 	Size           int
+	Schedule       wire.Schedule
 }
 
 type entry struct {
@@ -53,7 +58,10 @@ type entry struct {
 	time int64
 	// settings is the place of those under which it was stored.
 	settings int
-	// purged says that a purge of the whole queue found it unsettled.
+	level    model.Level
+	// waits says that it is scheduled, and has neither come due nor been retried for all apps.
+	waits bool
+	// purged says that a purge of the whole queue found it unsettled or scheduled.
 	purged bool
 	// In a Log, expiry marks a delete that the broker has made, and discarded a message whose retention has ended.
 	expiry, discarded bool
@@ -108,7 +116,8 @@ func (l *Ledger) Stored(m Message, offset uint64, traits Traits, now int64) {
 		q.report(Lost, "message %v is stored at offset %d, after %d messages (the queue is deleted: %v)", m, offset, len(l.messages), l.deleted)
 		return
 	}
-	l.messages = append(l.messages, entry{Message: m, Traits: traits, time: now, settings: len(l.settings) - 1})
+	l.messages = append(l.messages, entry{Message: m, Traits: traits, time: now, settings: len(l.settings) - 1, level: l.period.level})
+	l.noteSchedule(offset)
 	if traits.Urgent {
 		l.urgent = append(l.urgent, offset)
 	}
@@ -121,7 +130,7 @@ func (l *Ledger) Stored(m Message, offset uint64, traits Traits, now int64) {
 	}
 	for _, a := range l.accounts {
 		a.standings = append(a.standings, standing{})
-		a.move(offset, unsettled)
+		l.give(a, offset)
 	}
 	if most := l.domain().MaxMessages; most > 0 && l.held() > most && !l.Changing {
 		q.report(OverLimit, "with offset %d it holds %d messages, and its limit is %d", offset, l.held(), most)
@@ -200,8 +209,6 @@ func (l *Ledger) check() {
 		}
 	}
 	for _, a := range l.accounts {
-		if a.held > 0 {
-			q.report(Stuck, "app %s is left with %d messages", a.App, a.held)
-		}
+		l.checkDrained(a)
 	}
 }

@@ -42,7 +42,10 @@ func (b books) release(failures uint32) {
 
 func (b books) holds(generation uint64, failures uint32, unsettled ...uint64) {
 	b.Audit([]Holdings{{Era: Era{"a", generation}, Unsettled: wire.RangesOf(unsettled...),
-		Failures: func(offset uint64) uint32 { return failures * uint32(1-offset) }}})
+		Attempts: func(offset uint64) (uint32, int64) {
+			own := failures * uint32(1-offset)
+			return own, int64(own) * int64(release.Wait)
+		}}})
 }
 
 func TestLedgers(t *testing.T) {
@@ -66,7 +69,7 @@ func TestLedgers(t *testing.T) {
 		{"a match is skipped", Lost, model.Domain{}, func(b books) { b.Skipped("a", wire.RangesOf(0)) }},
 		{"a young message expires", Lost, model.Domain{TTL: 2}, func(b books) { b.Expired("a", wire.RangesOf(0), 2) }},
 		{"an old message goes out", Returned, model.Domain{TTL: 2}, func(b books) { b.send(0, wire.Stamp{}, 3) }},
-		{"a purged message goes out", Returned, model.Domain{}, func(b books) { b.Purged("", 1); b.send(0, wire.Stamp{}, 0) }},
+		{"a purged message goes out", Returned, model.Domain{}, func(b books) { b.Purged("", wire.RangesOf(0)); b.send(0, wire.Stamp{}, 0) }},
 		{"a deleted queue dispatches", Returned, model.Domain{}, func(b books) { b.Deleted(); b.send(0, wire.Stamp{}, 0) }},
 		{"a queue with messages is idle", Lost, model.Domain{IdleDelete: 1}, func(b books) { b.Retired(0, 1) }},
 		{"a verdict counts twice", Attempts, model.Domain{}, func(b books) { b.release(0); b.Failed("a", wire.RangesOf(0), release, 0) }},
@@ -93,7 +96,7 @@ func TestLedgers(t *testing.T) {
 			b.holds(2, 0, 1)
 		}},
 		{"a seek misses what is kept", Lost, model.Domain{Retain: 2}, func(b books) { b.ack(0); b.Sought(first, 1, 0, 2); b.holds(1, 0, 1) }},
-		{"a seek finds what was purged", Unaccounted, model.Domain{Retain: 2}, func(b books) { b.Purged("", 1); b.Sought(first, 1, 0, 0); b.holds(1, 0, 0, 1) }},
+		{"a seek finds what was purged", Unaccounted, model.Domain{Retain: 2}, func(b books) { b.Purged("", wire.RangesOf(0)); b.Sought(first, 1, 0, 0); b.holds(1, 0, 0, 1) }},
 		{"a seek finds history that it began under", "", model.Domain{Retain: 2}, func(b books) {
 			b.ack(0)
 			b.holds(0, 0, 1)
