@@ -40,7 +40,14 @@ func describeDomains(admin client.Admin, ctx context.Context) (domainfile.Cluste
 		return domainfile.Cluster{}, err
 	}
 	domains, err := admin.Domains(ctx)
-	return domainfile.Cluster{Domains: domains, Level: model.Level(status.Level)}, err
+	level := model.Level(status.Level)
+	for i, domain := range domains {
+		// Below level 5 dead letters take the TTL, which an older node does not say.
+		if level < model.Level5 && model.Mode(domain.Mode).Acked() {
+			domains[i].DeadTTL = domain.TTL
+		}
+	}
+	return domainfile.Cluster{Domains: domains, Level: level}, err
 }
 
 // applyDomainFile checks the whole file and prints the difference. Unless it is a dry run, it then makes the changes.

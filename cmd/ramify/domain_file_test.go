@@ -3,6 +3,8 @@ package main
 import (
 	"strings"
 	"testing"
+
+	"github.com/ramify-mq/ramify/client"
 )
 
 func TestDomainsAreKeptInAFile(t *testing.T) {
@@ -21,6 +23,7 @@ func TestDomainsAreKeptInAFile(t *testing.T) {
 	const difference = `~ no
     max-bytes: 1500001 -> 1500002
     ttl: 1h -> none
+    dead-ttl: 14d -> none
     max-attempts: none -> 5
 + news
     mode: broadcast
@@ -38,6 +41,16 @@ not in the file, and left alone: broadcast, fanout, priority, state, stream
 	u.start("domain", "apply", "--file", u.writeFile("before.yaml", exported)).exits(0, "1 domain changed")
 	u.run("domain", "rm", "news", "--yes")
 	u.same(u.run("domain", "export"), exported)
+}
+
+func TestAFileLeavesTheDeadTTLToItsDefaultUnlessItGivesOne(t *testing.T) {
+	u, _ := withNode(t)
+	const file = "domains: {mail: {mode: priority}, kept: {mode: priority, ttl: 1h, dead-ttl: none}, fanout: {ttl: 1h}}"
+	u.feed(file, "domain", "apply", "--file", "-").exits(0, "3 domains changed")
+	u.feed(file, "domain", "apply", "--file", "-").exits(0, "nothing to change")
+	for domain, want := range map[string]string{"mail": "336h0m0s", "kept": "0s", "fanout": "336h0m0s"} {
+		u.same(jsonOf[client.Domain](u, "domain", "apply", domain, "--ttl", "2h").DeadTTL.String(), want)
+	}
 }
 
 func TestAFileOfDomainsIsNotMixedWithFlags(t *testing.T) {

@@ -76,7 +76,13 @@ func (v value) isOff() bool {
 	return v.number == 0 && len(v.apps) == 0 && v.confirm != client.ConfirmAll
 }
 
-// String writes the value exactly, as a file may have it. Two values of one setting are equal if their texts are.
+func (v value) isOfSameSetting(other value) bool { return v.setting.Flag == other.setting.Flag }
+
+func (v value) equals(other value) bool {
+	return v.isOfSameSetting(other) && v.String() == other.String()
+}
+
+// String writes the value exactly, as a file may have it.
 func (v value) String() string {
 	switch v.setting.Kind {
 	case settings.Apps:

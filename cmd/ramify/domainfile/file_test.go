@@ -163,6 +163,33 @@ func TestAFileSaysAllThatADomainHas(t *testing.T) {
 	}
 }
 
+func TestTheDefaultOfTheDeadTTLFollowsTheTTL(t *testing.T) {
+	cluster := clusterOf(t,
+		client.DomainSettings{Name: "plain", Mode: client.Priority},
+		client.DomainSettings{Name: "never", Mode: client.Priority, TTL: new(time.Hour), DeadTTL: new(time.Duration(0))},
+		client.DomainSettings{Name: "chosen", Mode: client.Priority, TTL: new(time.Hour), DeadTTL: new(time.Hour)})
+	checkRoundTrip(t, cluster)
+	for domains, want := range map[string]string{
+		"{plain: {ttl: 1h}}":                 "plain ttl none>1h; plain dead-ttl none>14d",
+		"{plain: {ttl: 1h, dead-ttl: none}}": "plain ttl none>1h",
+		"{never: {ttl: 1h}}":                 "never dead-ttl none>14d",
+		"{chosen: {}}":                       "chosen ttl 1h>none; chosen dead-ttl 1h>none",
+	} {
+		if plan, err := cluster.planOf("domains: " + domains); err != nil || summary(plan) != want {
+			t.Errorf("%s gives %q, %v; want %q", domains, summary(plan), err, want)
+		}
+	}
+
+	older := Cluster{Level: model.Level4, Domains: cluster.Domains[2:]}
+	checkRoundTrip(t, older)
+	if plan, err := older.planOf("domains: {chosen: {ttl: 2h}}"); err != nil || summary(plan) != "chosen ttl 1h>2h; chosen dead-ttl 1h>2h" {
+		t.Errorf("below level 5, a new TTL gives %q, %v", summary(plan), err)
+	}
+	if _, err := older.planOf("domains:\n  chosen:\n    ttl: 1h\n    dead-ttl: 5d"); err == nil || !strings.Contains(err.Error(), "line 4") {
+		t.Errorf("below level 5, a dead TTL gives %v", err)
+	}
+}
+
 func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 	cluster := clusterOf(t, client.DomainSettings{Name: "old", Mode: client.Fanout}, client.DomainSettings{Name: "stream", Mode: client.Stream})
 	const start = "domains:\n  good: {mode: priority}\n"

@@ -33,7 +33,7 @@ type Change struct {
 	New    bool        `json:"new"`
 	// Settings has those that differ. For a new domain, it has those that are not off.
 	Settings []Difference `json:"settings"`
-	// Request makes the change. It gives every setting, so that none keeps its old value.
+	// Request makes the change.
 	Request client.DomainSettings `json:"-"`
 
 	line int
@@ -64,6 +64,7 @@ func (c Cluster) Plan(file File) (Plan, error) {
 		}
 		change := compare(existing, wanted)
 		change.line = domain.line
+		change.Request = domain.requestFor(existing, wanted)
 		if change.New || len(change.Settings) > 0 {
 			plan.Changes = append(plan.Changes, change)
 		} else {
@@ -87,7 +88,7 @@ func (c Cluster) outcome(domain declared, existing *client.Domain) (client.Domai
 	}
 	wanted, refusal := withFirst(len(domain.values))
 	// An earlier release may have accepted what this one refuses. Such a domain can stay as it is.
-	if refusal == nil || existing != nil && wanted.Mode == existing.Mode && len(compare(existing, wanted).Settings) == 0 {
+	if refusal == nil || existing != nil && domain.asksForNoChange(*existing, wanted) {
 		return wanted, nil
 	}
 	// A refusal does not say which setting it is about. The one to blame is that with which it first appears.
@@ -101,10 +102,33 @@ func (c Cluster) outcome(domain declared, existing *client.Domain) (client.Domai
 	return wanted, errorAt(line, "%w", refusal)
 }
 
+// asksForNoChange looks at the file's own values too, since one that was refused may be missing from wanted.
+func (d declared) asksForNoChange(existing, wanted client.Domain) bool {
+	present := valuesOf(existing)
+	for _, v := range slices.Concat(d.values, valuesOf(wanted)) {
+		if !slices.ContainsFunc(present, v.equals) {
+			return false
+		}
+	}
+	return wanted.Mode == existing.Mode
+}
+
+// requestFor gives every setting that the file has, or that is on before or after the change, so that none keeps its old value.
+// It leaves out the rest, since a server takes a value that it is given for a choice, which a default no longer replaces.
+func (d declared) requestFor(existing *client.Domain, wanted client.Domain) client.DomainSettings {
+	before := valuesOf(*cmp.Or(existing, &wanted))
+	var given []value
+	for i, v := range valuesOf(wanted) {
+		if !v.isOff() || !before[i].isOff() || slices.ContainsFunc(d.values, v.isOfSameSetting) {
+			given = append(given, v)
+		}
+	}
+	return request(wanted.Name, wanted.Mode, given)
+}
+
 func compare(existing *client.Domain, wanted client.Domain) Change {
 	values := valuesOf(wanted)
-	change := Change{Domain: wanted.Name, Mode: wanted.Mode, New: existing == nil, Settings: []Difference{},
-		Request: request(wanted.Name, wanted.Mode, values), growth: topology.ListedBytes(wanted.Apps)}
+	change := Change{Domain: wanted.Name, Mode: wanted.Mode, New: existing == nil, Settings: []Difference{}, growth: topology.ListedBytes(wanted.Apps)}
 	if change.New {
 		for _, v := range slices.DeleteFunc(values, value.isOff) {
 			change.Settings = append(change.Settings, Difference{Setting: v.setting.Flag, To: v.String()})
