@@ -159,7 +159,7 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
     Conflict:
       description: The request is at odds with what exists.
-      x-codes: [conflict, wrong_mode, kicked, not_held]
+      x-codes: [conflict, wrong_mode, kicked, not_held, version]
       content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
     TooLarge:
       description: The request or a message is beyond its limit.
@@ -199,6 +199,8 @@ components:
         trail: &trail {type: string, description: "Opaque, in a received message that has an id. Put it back with the message, which a queue that has stored it then does not take for a duplicate."}
         urgent: {type: boolean}
         delete: {type: boolean, description: Removes the entry with this topic and key from a state queue.}
+        not_before: {type: string, format: date-time, description: "Stores the message now, and delivers it at this time, up to a year ahead. For priority and fan-out queues."}
+        delay: {type: string, description: "In place of not_before, how long after it is stored the message is due. The units are ms, s, m, h and d.", examples: [10m, 7d]}
         props: {$ref: "#/components/schemas/Props"}
     Delivery:
       type: object
@@ -211,6 +213,7 @@ components:
         id: *id
         trail: *trail
         urgent: {type: boolean}
+        not_before: {type: string, format: date-time, description: "When the message was due, if it was scheduled."}
         props: {$ref: "#/components/schemas/Props"}
         offset: {type: integer, format: int64}
         time: {type: string, format: date-time}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/model"
 )
 
 // Code is a kind of failure, as the users of doors know it. Codes never change their meaning. A door may add its own.
@@ -20,6 +21,7 @@ const (
 	CodeConflict     Code = "conflict"
 	CodeWrongMode    Code = "wrong_mode"
 	CodeKicked       Code = "kicked"
+	CodeVersion      Code = "version"
 	CodeTooLarge     Code = "too_large"
 	CodeTooSlow      Code = "too_slow"
 	CodeQueueFull    Code = "queue_full"
@@ -67,6 +69,9 @@ func ProblemOf(err error) *Problem {
 		if errors.Is(err, cause.err) {
 			return &Problem{cause.code, err.Error()}
 		}
+	}
+	if leaf.CodeOf(err) == model.CodeVersion {
+		return &Problem{CodeVersion, err.Error()}
 	}
 	if errors.Is(err, leaf.ErrClosed) {
 		return ErrInterrupted

@@ -21,6 +21,8 @@ func (t *Token) admitUserPuts(messages []driver.Message) error {
 			return &driver.MessageError{Index: i, Err: err}
 		}
 		messages[i].IDOwner = t.Owner()
+		// Its time has passed here, and must not count at a primary whose clock is behind.
+		messages[i].NotBefore = time.Time{}
 	}
 	if t.user.puts.AllowN(time.Now(), len(messages)) {
 		return nil
@@ -35,6 +37,10 @@ func (t *Token) admitUserPuts(messages []driver.Message) error {
 }
 
 func (t *Token) checkUserMessage(m *driver.Message) error {
+	// Scheduled messages would let a user save its rate up for one moment, and act long after it has been shut out.
+	if m.Delay != 0 || m.NotBefore.After(time.Now()) {
+		return leaf.Refusal(model.CodeForbidden, "an end user's token may not schedule a message: put it without a delay or a time, or have your backend schedule it")
+	}
 	props, err := driver.EncodeProps(nil, m.Props)
 	if err != nil {
 		return err

@@ -93,6 +93,9 @@ type message struct {
 	Props  map[string]string `json:"props"`
 	Urgent bool              `json:"urgent"`
 	Delete bool              `json:"delete"`
+	// NotBefore is in Unix milliseconds, and Delay in milliseconds.
+	NotBefore int64 `json:"not_before"`
+	Delay     int64 `json:"delay"`
 
 	Offset  uint64 `json:"offset"`
 	Attempt int    `json:"attempt"`

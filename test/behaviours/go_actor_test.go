@@ -254,7 +254,12 @@ func (m message) forClient() client.Message {
 			props[name] = text
 		}
 	}
-	return client.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, ID: m.ID, Props: props, Urgent: m.Urgent, Delete: m.Delete}
+	put := client.Message{Body: m.Body, Topic: m.Topic, Key: m.Key, ID: m.ID, Props: props, Urgent: m.Urgent, Delete: m.Delete,
+		Delay: time.Duration(m.Delay) * time.Millisecond}
+	if m.NotBefore != 0 {
+		put.NotBefore = time.UnixMilli(m.NotBefore)
+	}
+	return put
 }
 
 func describe(m client.Message) *message {
@@ -273,7 +278,11 @@ func describe(m client.Message) *message {
 			props[name] = fmt.Sprintf("text:%s", value)
 		}
 	}
-	return &message{Body: m.Body, Topic: m.Topic, Key: m.Key, ID: m.ID, Props: props, Urgent: m.Urgent, Delete: m.Delete}
+	described := &message{Body: m.Body, Topic: m.Topic, Key: m.Key, ID: m.ID, Props: props, Urgent: m.Urgent, Delete: m.Delete}
+	if !m.NotBefore.IsZero() {
+		described.NotBefore = m.NotBefore.UnixMilli()
+	}
+	return described
 }
 
 func describeDelivery(d *client.Delivery) *message {

@@ -9,7 +9,7 @@ export type ErrorKind = "refused" | "unreachable" | "unknown";
 
 /** The cause of a failure. A later server may add codes. */
 export type ErrorCode =
-  | "invalid" | "bad_filter" | "too_large" | "unauthorized" | "forbidden" | "not_found" | "conflict" | "wrong_mode" | "kicked"
+  | "invalid" | "bad_filter" | "too_large" | "unauthorized" | "forbidden" | "not_found" | "conflict" | "wrong_mode" | "kicked" | "version"
   | "queue_full" | "limit" | "not_held" | "no_subscribers" | "closed" | "unavailable" | "outcome_unknown" | (string & {});
 
 /** Every failure of the library. Test its `code` or its `kind`: the message is for people. */

@@ -15,6 +15,8 @@ export interface WireMessage {
   props?: Record<string, boolean | number | bigint | string | Uint8Array>;
   urgent?: boolean;
   delete?: boolean;
+  not_before?: string;
+  delay?: number;
   time?: string;
   offset?: number;
   cursor?: string;

@@ -1,6 +1,9 @@
 import { invalid } from "./errors.js";
 import { PROTO_KEY, textOf, utf8Decoder, utf8Encoder, wireText, type WireMessage } from "./frames.js";
 
+/** The furthest that a message may be scheduled ahead. */
+const MAX_DELAY = 366 * 24 * 3600_000;
+
 /** A string is sent as UTF-8. */
 export type Body = string | Uint8Array;
 
@@ -25,6 +28,10 @@ export interface MessageFields {
   urgent?: boolean;
   /** Removes the entry with this topic and key from a state queue. */
   delete?: boolean;
+  /** Stores the message now, and delivers it at this time, up to a year ahead. Only for a priority or a fan-out queue. */
+  notBefore?: Date;
+  /** Like `notBefore`, but in milliseconds from when the message is stored, by the broker's clock. */
+  delay?: number;
   /** Comes with a received message that has an ID, and lets it be put back. Leave it as it is. */
   trail?: string;
 }
@@ -44,6 +51,7 @@ export class Message {
   /** Set only in a request, which can be replied to. It is opaque. */
   readonly replyTo: string;
   readonly #time: string | undefined;
+  readonly #notBefore: string | undefined;
 
   /** @internal */
   constructor(wire: WireMessage) {
@@ -59,11 +67,17 @@ export class Message {
     const replyTo = textOf(wire.reply_to);
     this.replyTo = replyTo.startsWith("priority/~") ? replyTo : "";
     this.#time = wire.time;
+    this.#notBefore = wire.not_before;
   }
 
   /** When it was stored or broadcast. */
   get time(): Date {
     return new Date(this.#time ?? 0);
+  }
+
+  /** When it was due, if it was scheduled. */
+  get notBefore(): Date | undefined {
+    return this.#notBefore === undefined ? undefined : new Date(this.#notBefore);
   }
 
   /** Returns the body, read as UTF-8. */
@@ -97,6 +111,21 @@ function sentText(name: string, value: unknown) {
   return wireText(value);
 }
 
+const isDate = (value: unknown): value is Date => Object.prototype.toString.call(value) === "[object Date]";
+
+function sentSchedule(fields: MessageFields): Pick<WireMessage, "not_before" | "delay"> {
+  // A received message has had its wait, so it is due at once when it is passed on.
+  if (fields instanceof Message) return {};
+  const notBefore = fields.notBefore ?? undefined;
+  const delay = fields.delay ?? undefined;
+  if (notBefore !== undefined && delay !== undefined) throw invalid("give notBefore or delay, but not both");
+  if (notBefore !== undefined && !(isDate(notBefore) && Number.isFinite(notBefore.getTime()))) throw invalid("notBefore must be a valid Date");
+  if (delay !== undefined && !(Number.isFinite(delay) && delay >= 0 && delay <= MAX_DELAY)) {
+    throw invalid("a delay must be a number of milliseconds, from 0 to 366 days");
+  }
+  return { not_before: notBefore?.toISOString(), delay: delay ? Math.ceil(delay) : undefined };
+}
+
 /** Checks a message and copies it, so that the caller may use its buffers again. @internal */
 export function toWire(body: Body, fields: MessageFields): WireMessage {
   if (typeof body !== "string" && !isBytes(body)) throw invalid("a body must be a string or a Uint8Array: for an object, use JSON.stringify");
@@ -110,11 +139,12 @@ export function toWire(body: Body, fields: MessageFields): WireMessage {
     props: props?.length ? Object.fromEntries(props.map(sentProp)) : undefined,
     urgent: fields.urgent ? true : undefined,
     delete: fields.delete ? true : undefined,
+    ...sentSchedule(fields),
   };
 }
 
 /** Returns no less than the size of the encoded message. @internal */
 export function sizeOf(message: WireMessage): number {
-  const parts = [message.body, message.topic, message.key, message.id, message.trail, ...Object.entries(message.props ?? {}).flat()];
+  const parts = [message.body, message.topic, message.key, message.id, message.trail, message.not_before, ...Object.entries(message.props ?? {}).flat()];
   return parts.reduce<number>((sum, part) => sum + 16 + (typeof part === "string" ? 3 * part.length : typeof part === "object" ? part.length : 0), 0);
 }

@@ -2,7 +2,7 @@
 
 import { invalid } from "./errors.js";
 
-const MESSAGE = ["topic", "key", "id", "props", "urgent", "delete", "trail"];
+const MESSAGE = ["topic", "key", "id", "props", "urgent", "delete", "notBefore", "delay", "trail"];
 
 const KNOWN = {
   connect: ["token", "servers", "url", "timeout", "bufferBytes", "signal"],

@@ -56,6 +56,25 @@ export function putting() {
     assert.equal((await c.put("bad", "good")).offset, 0);
   });
 
+  test("a schedule is checked, and a message that is passed on is due at once", async (t) => {
+    const c = await client(t);
+    const past = new Date(Date.now() - 1000);
+    const wrong = [{ delay: -1 }, { delay: NaN }, { delay: 367 * 24 * 3600_000 }, { notBefore: new Date(NaN) }, { notBefore: new Date(8e15) }, { notBefore: past, delay: 1 }];
+    for (const options of wrong) await assert.rejects(c.put("later", "", options), { code: "invalid" });
+    // @ts-expect-error A date is not a number.
+    await assert.rejects(c.put("later", "", { notBefore: Date.now() + 60_000 }), { code: "invalid" });
+    // @ts-expect-error A delay is not a text.
+    await assert.rejects(c.put("later", "", { delay: "5" }), { code: "invalid" });
+
+    assert.equal((await c.put("later", "soon", { delay: 0.5 })).offset, 0);
+    const consumer = c.consume("later");
+    const d = await next(consumer);
+    assert.equal(Number(d.notBefore) - Number(d.time), 1);
+    await c.put("stream/later", d.body, d);
+    await c.put("later", d.body, d);
+    assert.equal((await next(consumer)).notBefore, undefined);
+  });
+
   test("an abort says whether the put may be stored, and the buffer is bounded", async (t) => {
     const relay = await startRelay(t, node.address);
     const c = await client(t, { servers: relay.address, bufferBytes: 1000 });

@@ -43,6 +43,30 @@ async def test_a_message_keeps_all_its_parts(node: Node, queue: str) -> None:
         assert {name: type(value) for name, value in d.props.items()} == {name: type(value) for name, value in props.items()}
 
 
+async def test_a_schedule_is_checked_and_a_message_that_is_passed_on_is_due_at_once(node: Node, queue: str) -> None:
+    now = datetime.now(timezone(timedelta(hours=5, minutes=30)))
+    wrong: list[dict[str, Any]] = [
+        *({"delay": delay} for delay in (-1, float("nan"), True, "5", timedelta(days=367))),
+        *({"not_before": date} for date in (datetime.now(), time.time(), datetime.max.replace(tzinfo=timezone.utc))),
+        {"not_before": now, "delay": 1},
+    ]
+    async with ramify.connect(node.token) as c, c.consume(queue) as consumer:
+        for schedule in wrong:
+            with pytest.raises(ramify.Invalid):
+                await c.put(queue, **schedule)
+
+        await c.put(queue, delay=timedelta(microseconds=1), not_before=None)
+        d = await consumer.get()
+        assert d
+        assert d.time
+        assert (d.offset, d.not_before) == (0, d.time + timedelta(milliseconds=1))
+        await c.put("stream/" + queue, d)
+        await c.put(queue, d)
+        passed_on = await consumer.get()
+        assert passed_on
+        assert passed_on.not_before is None
+
+
 async def test_an_error_has_a_class_and_a_code_and_ends_nothing_else(node: Node, queue: str) -> None:
     wrong: Any = {"a": [1]}
     async with ramify.connect(node.run("invite", "client", "--put", "priority", "--get", "priority,stream")) as c:

@@ -27,6 +27,7 @@ var Statuses = map[door.Code]int{
 	door.CodeTooSlow:      http.StatusRequestTimeout,
 	door.CodeConflict:     http.StatusConflict,
 	door.CodeWrongMode:    http.StatusConflict,
+	door.CodeVersion:      http.StatusConflict,
 	door.CodeKicked:       http.StatusConflict,
 	codeNotHeld:           http.StatusConflict,
 	door.CodeTooLarge:     http.StatusRequestEntityTooLarge,

@@ -36,6 +36,7 @@ func TestTheDoor(t *testing.T) {
 	shared := door{Cluster: c, description: readDescription(t), token: c.Invite("client")}.atNewProxy("edge")
 	behaviours := map[string]func(*testing.T, door){
 		"bytes and types survive":                      bytesAndTypesSurvive,
+		"a scheduled message waits":                    aScheduledMessageWaits,
 		"a put in part has exact receipts":             aPutInPartHasExactReceipts,
 		"a put follows a queue that is made anew":      aPutFollowsANewQueue,
 		"a lost majority is unknown or unavailable":    aLostMajorityIsUnknownOrUnavailable,

@@ -166,7 +166,8 @@ func (d *description) unshown() (missing []string) {
 		walk(name, s)
 	}
 	for code := range httpdoor.Statuses {
-		if _, shown := d.shown.Load(string(code)); !shown {
+		// Only a cluster with older servers gives the code version, so test/upgrade shows it.
+		if _, shown := d.shown.Load(string(code)); !shown && code != doors.CodeVersion {
 			missing = append(missing, string(code))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -21,16 +22,26 @@ var ErrTooManyProps = fmt.Errorf("the message has more than %d properties, which
 // ParseMessage reads what AppendDelivery and AppendEvent write, and ignores the fields that only a broker sets.
 // It takes an object that SplitList has returned or IsObject has passed.
 // A null is as if the field were absent. The body may be a part of object.
-// alsoIgnored names the fields that the caller's own protocol adds.
-func ParseMessage(object []byte, alsoIgnored ...string) (driver.Message, error) {
+func ParseMessage(object []byte) (driver.Message, error) { return Dialect{}.ParseMessage(object) }
+
+// Dialect is how a protocol departs from the form that the HTTP door and the command line share.
+type Dialect struct {
+	// Ignored names the fields that it adds to a received message.
+	Ignored []string
+	// ReadDelay, if it is set, reads the JSON value of "delay", which is otherwise a text such as "10m".
+	ReadDelay func(value []byte) (time.Duration, error)
+}
+
+// ParseMessage is the function [ParseMessage], in this dialect.
+func (d Dialect) ParseMessage(object []byte) (driver.Message, error) {
 	var m driver.Message
 	for quoted, value := range Members(object) {
 		name, err := Unquote(quoted)
 		if string(name) == "live" && isLiveNotice(object) {
 			return driver.Message{}, ErrGap
 		}
-		if err == nil && !slices.Contains(alsoIgnored, string(name)) {
-			err = setField(&m, name, value)
+		if err == nil && !slices.Contains(d.Ignored, string(name)) {
+			err = d.setField(&m, name, value)
 		}
 		if err != nil {
 			return driver.Message{}, err
@@ -69,7 +80,7 @@ func isLiveNotice(object []byte) bool {
 	return true
 }
 
-func setField(m *driver.Message, name, value []byte) (err error) {
+func (d Dialect) setField(m *driver.Message, name, value []byte) (err error) {
 	if value[0] == 'n' || SetByBroker(string(name)) {
 		return nil
 	}
@@ -90,6 +101,8 @@ func setField(m *driver.Message, name, value []byte) (err error) {
 		m.Delete, err = boolField(name, value)
 	case "not_before":
 		m.NotBefore, err = timeField(name, value)
+	case "delay":
+		m.Delay, err = d.delayField(value)
 	case "props":
 		m.Props, err = parsePropsObject(value)
 	case "body", "body_base64":
@@ -112,7 +125,7 @@ func setField(m *driver.Message, name, value []byte) (err error) {
 type UnknownFieldError struct{ Name string }
 
 func (e *UnknownFieldError) Error() string {
-	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key, id, urgent, delete, not_before and props", e.Name)
+	return fmt.Sprintf("a message has no field %.80q, only body or body_base64, topic, key, id, urgent, delete, not_before, delay and props", e.Name)
 }
 
 func boolField(name, value []byte) (bool, error) {
@@ -122,14 +135,34 @@ func boolField(name, value []byte) (bool, error) {
 	return value[0] == 't', nil
 }
 
-// timeField needs a zone, since the reader's own may not be the writer's.
 func timeField(name, value []byte) (time.Time, error) {
 	text, _ := stringField[string](name, value)
-	t, err := time.Parse(time.RFC3339, text)
+	t, err := ParseTime(text)
 	if err != nil {
-		return t, fmt.Errorf(`%q must be a time with its zone, such as "2027-03-04T05:00:00Z"`, name)
+		return t, fmt.Errorf("%q %w", name, err)
 	}
 	return t, nil
+}
+
+// ParseTime reads the text of "not_before". It needs a zone, since the reader's own may not be the writer's.
+func ParseTime(text string) (time.Time, error) {
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return t, errors.New(`must be a time with its zone, such as "2027-03-04T05:00:00Z"`)
+	}
+	return t, nil
+}
+
+func (d Dialect) delayField(value []byte) (time.Duration, error) {
+	if d.ReadDelay != nil {
+		return d.ReadDelay(value)
+	}
+	text, _ := stringField[string](nil, value)
+	delay, ok := model.ParseDuration(text)
+	if !ok {
+		return 0, errors.New(`"delay" must be a length of time such as "30s", "10m" or "7d"`)
+	}
+	return delay, nil
 }
 
 func stringField[Bytes string | []byte](name, value []byte) (none Bytes, _ error) {

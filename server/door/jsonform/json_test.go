@@ -38,7 +38,8 @@ func TestAMessageNeedsOnlyWhatItHas(t *testing.T) {
 		`{"body":""}`:        {Body: []byte{}},
 		`{"body_base64":""}`: {Body: []byte{}},
 		`{"key":"k","delete":true,"cursor":"c1_x","shard":3}`: {Key: "k", Delete: true},
-		`{"topic":"ping"}`: {Topic: "ping"},
+		`{"key":"k","delay":"1d12h"}`:                         {Key: "k", Delay: 36 * time.Hour},
+		`{"topic":"ping"}`:                                    {Topic: "ping"},
 		`{"offset":1,"epoch":2,"reason":"r","key":null,"body":null,"body_base64":"aGk=","props":{"a":null}}`: {Body: []byte("hi"), Props: map[string]any{}},
 	} {
 		if got, err := ParseMessage([]byte(object)); err != nil || !reflect.DeepEqual(got, want) {
@@ -58,6 +59,7 @@ func TestWhatIsNotAMessageIsRefused(t *testing.T) {
 		`{"body":{"a":1}}`:               `"body" must be a string`,
 		`{"key":"k","delete":1}`:         `"delete" must be true or false`,
 		`{"live":true,"body":"x"}`:       `no field "live"`,
+		`{"key":"k","delay":60}`:         `"delay" must be a length of time`,
 		`{"topic":5}`:                    `"topic" must be a string`,
 		`{"body":"","body_base64":""}`:   "two bodies",
 		`{"body_base64":"!"}`:            "base64",

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/gobwas/ws"
 	"github.com/ramify-mq/ramify/internal/leaf/driver"
+	"github.com/ramify-mq/ramify/internal/wire"
 )
 
 // The subprotocols.
@@ -77,6 +79,16 @@ var (
 
 // ownFields are those that this door adds to a message, and that a put ignores.
 var ownFields = []string{"tag", "reply_to"}
+
+// readDelay reads the "delay" of a message that is to be put. Like every duration of this protocol, it is in milliseconds.
+func readDelay(from decoder, value []byte) (time.Duration, error) {
+	scalar, err := from.scalar(value)
+	milliseconds, ok := integerOf(scalar)
+	if most := wire.MaxScheduleAhead.Milliseconds(); err != nil || !ok || milliseconds < 0 || milliseconds > most {
+		return 0, fmt.Errorf("it must be a whole number of milliseconds, from 0 to %d, which is a year", most)
+	}
+	return time.Duration(milliseconds) * time.Millisecond, nil
+}
 
 // replyToOf is what a client is shown of a message that is not a reply to itself. Any producer may have written the field.
 func replyToOf(m *driver.Message) string {

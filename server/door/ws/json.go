@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"github.com/ramify-mq/ramify/server/door/jsonform"
@@ -89,8 +90,16 @@ func (f jsonFormat) message(value []byte) (driver.Message, error) {
 	if f.kindOf(value) != object {
 		return driver.Message{}, errNotAMessage
 	}
-	return jsonform.ParseMessage(value, ownFields...)
+	return jsonDialect.ParseMessage(value)
 }
+
+var jsonDialect = jsonform.Dialect{Ignored: ownFields, ReadDelay: func(value []byte) (time.Duration, error) {
+	delay, err := readDelay(jsonFormat{}, value)
+	if err != nil {
+		return 0, fmt.Errorf(`"delay": %w`, err)
+	}
+	return delay, nil
+}}
 
 func (jsonFormat) marshal(frame any) []byte {
 	text, _ := json.Marshal(frame) // Every frame has this form.

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ramify-mq/ramify/server/door/jsonform"
 
@@ -218,10 +219,14 @@ func (f msgpackFormat) setField(m *driver.Message, name string, value []byte) (e
 		m.Urgent, err = unpackFlag(value)
 	case "delete":
 		m.Delete, err = unpackFlag(value)
+	case "not_before":
+		m.NotBefore, err = unpackTime(value)
+	case "delay":
+		m.Delay, err = readDelay(f, value)
 	case "props":
 		m.Props, err = f.props(value)
 	default:
-		err = errors.New("a message has no such field, only body, topic, key, id, urgent, delete and props")
+		err = errors.New("a message has no such field, only body, topic, key, id, urgent, delete, not_before, delay and props")
 	}
 	return err
 }
@@ -234,6 +239,15 @@ func unpackBytes[Bytes string | []byte](value []byte) (none Bytes, _ error) {
 	defer u.close()
 	inside, err := u.bytes()
 	return Bytes(inside), err
+}
+
+func unpackTime(value []byte) (time.Time, error) {
+	text, _ := unpackBytes[string](value)
+	t, err := jsonform.ParseTime(text)
+	if err != nil {
+		return t, fmt.Errorf("it %w", err)
+	}
+	return t, nil
 }
 
 func unpackFlag(value []byte) (bool, error) {

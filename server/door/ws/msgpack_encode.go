@@ -101,7 +101,7 @@ func (p *packer) flagField(name string, flag bool) {
 	}
 }
 
-// message writes the fields that events and deliveries share.
+// message writes the fields that events and deliveries share. A delivery, which never has "delete", can have all 15 that packMap allows.
 func (p *packer) message(at time.Time, m *driver.Message, replyTo string) {
 	p.textField("time", at.UTC().Format(time.RFC3339Nano))
 	p.textField("topic", m.Topic)
@@ -110,6 +110,9 @@ func (p *packer) message(at time.Time, m *driver.Message, replyTo string) {
 	p.textField("trail", m.Trail)
 	p.flagField("urgent", m.Urgent)
 	p.flagField("delete", m.Delete)
+	if !m.NotBefore.IsZero() {
+		p.textField("not_before", m.NotBefore.UTC().Format(time.RFC3339Nano))
+	}
 	p.textField("reply_to", replyTo)
 	if len(m.Props) > 0 {
 		_ = p.field("props").EncodeMapLen(len(m.Props))

@@ -5,7 +5,10 @@ import { createInterface } from "node:readline";
 import * as ramify from "../../../sdk/js/dist/node.js";
 
 /**
- * @typedef {{body: string | null, topic: string, key: string, id: string, props: Record<string, string> | null, urgent: boolean, delete: boolean}} Message
+ * @typedef {{
+ *   body: string | null, topic: string, key: string, id: string, props: Record<string, string> | null, urgent: boolean, delete: boolean,
+ *   not_before: number, delay: number,
+ * }} Message
  * @typedef {{
  *   id: number, op: string, on: number, token: string, servers: string[], queue: string, message: Message, messages: Message[],
  *   app: string, topic: string, filter: string, priority: number, window: number, dead: boolean, from: string, coherent: boolean,
@@ -116,12 +119,13 @@ function next(receiver, actionsOf) {
 const parsers = { bool: (text) => text === "true", int: BigInt, float: Number, text: String, bytes: (text) => Buffer.from(text, "hex") };
 
 /** @type {(m: Message) => [ramify.Body, ramify.MessageFields]} */
-function parse({ body, topic, key, id, props, urgent, delete: deleted }) {
+function parse({ body, topic, key, id, props, urgent, delete: deleted, not_before: due, delay }) {
   const parsed = Object.entries(props ?? {}).map(([name, typed]) => {
     const [kind, text] = typed.split(":");
     return [name, parsers[kind](text)];
   });
-  return [Buffer.from(body ?? "", "base64"), { topic, key, id, props: Object.fromEntries(parsed), urgent, delete: deleted }];
+  const schedule = due ? { notBefore: new Date(due) } : { delay };
+  return [Buffer.from(body ?? "", "base64"), { topic, key, id, props: Object.fromEntries(parsed), urgent, delete: deleted, ...schedule }];
 }
 
 /** @type {(m: Message) => [ramify.Body, ramify.ReplyOptions]} */
@@ -143,7 +147,8 @@ function describe(m) {
   const { topic, key, id, urgent, offset, attempt, reason, cursor } = m;
   const props = Object.fromEntries(Object.entries(m.props).map(([name, value]) => [name, typed(value)]));
   const body = Buffer.from(m.body).toString("base64");
-  return { body, topic, key, id, props, urgent, delete: m.delete, offset, attempt, epoch: String(m.epoch ?? 0), reason, cursor, gap: !!m.gap };
+  const fields = { body, topic, key, id, props, urgent, delete: m.delete, not_before: m.notBefore?.getTime() };
+  return { ...fields, offset, attempt, epoch: String(m.epoch ?? 0), reason, cursor, gap: !!m.gap };
 }
 
 /** @param {unknown} error */

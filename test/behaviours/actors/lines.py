@@ -6,6 +6,7 @@ import logging
 import sys
 import threading
 from collections.abc import Callable
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ _PARSERS: dict[str, Callable[[str], ramify.Property]] = {
     "text": str,
     "bytes": bytes.fromhex,
 }
+# Its zone is not UTC, so that the library has to convert the dates that are counted from it.
+_EPOCH = datetime.fromtimestamp(0, timezone(timedelta(hours=-7)))
+_MILLISECOND = timedelta(milliseconds=1)
 _printing = threading.Lock()
 
 # The library warns of each lost connection, and a test fails for anything on standard error.
@@ -55,7 +59,12 @@ def arguments(message: Line) -> Line:
     for name, typed in (message["props"] or {}).items():
         kind, _, text = typed.partition(":")
         props[name] = _PARSERS[kind](text)
-    return {"body": base64.b64decode(message["body"] or ""), "props": props, **pick(message, "topic", "key", "id", "urgent", "delete")}
+    fields = pick(message, "topic", "key", "id", "urgent", "delete")
+    if message["not_before"]:
+        fields["not_before"] = _EPOCH + message["not_before"] * _MILLISECOND
+    if message["delay"]:
+        fields["delay"] = message["delay"] / 1000
+    return {"body": base64.b64decode(message["body"] or ""), "props": props, **fields}
 
 
 def _typed(value: ramify.Property) -> str:
@@ -72,6 +81,8 @@ def _typed(value: ramify.Property) -> str:
 def describe(m: ramify.Message) -> Line:
     line: Line = {"body": base64.b64encode(m.body).decode(), "props": {name: _typed(value) for name, value in m.props.items()}}
     line |= {"topic": m.topic, "key": m.key, "id": m.id, "urgent": m.urgent, "delete": m.delete, "offset": m.offset}
+    if m.not_before:
+        line["not_before"] = (m.not_before - _EPOCH) // _MILLISECOND
     if isinstance(m, ramify.Delivery | ramify.sync.Delivery):
         line |= {"attempt": m.attempt, "epoch": str(m.epoch), "reason": m.reason}
     if isinstance(m, ramify.Event | ramify.sync.Event):

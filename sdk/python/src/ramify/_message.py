@@ -1,8 +1,9 @@
 """Messages and receipts, and their form in a frame."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import Any, TypedDict
 
 import msgpack
@@ -40,7 +41,7 @@ def _time_of(text: str | None) -> datetime | None:
 
 
 class Message:
-    """A message that was received. To pass it on as it is, give it to `put` as the body."""
+    """A message that was received. To pass it on as it is, give it to `put` as the body. It is then due at once."""
 
     def __init__(self, fields: Frame) -> None:
         self._fields = fields
@@ -57,6 +58,11 @@ class Message:
     def time(self) -> datetime | None:
         """When the message was stored or broadcast. A gap has no time."""
         return _time_of(self._fields.get("time"))
+
+    @property
+    def not_before(self) -> datetime | None:
+        """When the message was due, if it was scheduled."""
+        return _time_of(self._fields.get("not_before"))
 
     @property
     def is_request(self) -> bool:
@@ -110,6 +116,8 @@ class Fields(TypedDict, total=False):
     props: Mapping[str, Property]
     urgent: bool
     delete: bool
+    not_before: datetime | None
+    delay: float | timedelta | None
 
 
 def batch_fields(body: Body, compress: bool) -> Frame:
@@ -121,6 +129,7 @@ def batch_fields(body: Body, compress: bool) -> Frame:
 
 
 _TYPES = {"topic": str, "key": str, "id": str, "props": Mapping, "urgent": bool, "delete": bool}
+_MAX_DELAY = timedelta(days=366)
 
 
 def encode(body: Body, fields: Fields) -> Frame:
@@ -132,6 +141,8 @@ def encode(body: Body, fields: Fields) -> Frame:
     else:
         raise Invalid(f"a body is str or bytes, not {type(body).__name__}: encode it first, as with json.dumps")
     for name, value in fields.items():
+        if name in ("not_before", "delay"):
+            continue
         if name not in _TYPES:
             raise TypeError(f"unexpected keyword argument {name!r}")
         if not isinstance(value, _TYPES[name]):
@@ -139,7 +150,33 @@ def encode(body: Body, fields: Fields) -> Frame:
         message[name] = value.encode(errors="surrogateescape") if isinstance(value, str) else value
     if "props" in fields:
         message["props"] = {name: _checked_property(name, value) for name, value in fields["props"].items()}
-    return message
+    return message | _schedule(fields.get("not_before"), fields.get("delay"))
+
+
+def _schedule(not_before: object, delay: object) -> Frame:
+    if not_before is not None and delay is not None:
+        raise Invalid("give not_before or delay, but not both")
+    if not_before is not None:
+        return {"not_before": _checked_date(not_before)}
+    milliseconds = 0 if delay is None else _checked_delay(delay)
+    return {"delay": milliseconds} if milliseconds else {}
+
+
+def _checked_date(date: object) -> str:
+    if not isinstance(date, datetime) or date.utcoffset() is None:
+        raise Invalid(f"not_before must be a datetime with a time zone, such as datetime.now(timezone.utc), and not {date!r}")
+    try:
+        return date.astimezone(timezone.utc).isoformat()
+    except OverflowError as error:
+        raise Invalid(f"not_before cannot be {date}: {error}") from error
+
+
+def _checked_delay(delay: object) -> int:
+    """Return milliseconds, rounded up so that the message is never early."""
+    seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds <= _MAX_DELAY.total_seconds():
+        raise Invalid(f"delay must be seconds or a timedelta, from 0 to {_MAX_DELAY.days} days, and not {delay!r}")
+    return math.ceil(seconds * 1000)
 
 
 def _checked_property(name: object, value: object) -> object:
