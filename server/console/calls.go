@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,7 +22,10 @@ const (
 	queuesInPage = 50
 )
 
-var errBadRequest = errors.New("bad request")
+var (
+	errBadRequest = errors.New("bad request")
+	errMadeAnew   = errors.New("has been removed and made anew")
+)
 
 // problem is the body of every answer that is not a success.
 type problem struct {
@@ -44,10 +48,10 @@ func (c *Console) addCalls() {
 	c.inSession("GET", "tree", func(q call) (any, error) { return q.Admin().Tree(q.ctx, q.Get("queue")) })
 	c.inSession("GET", "why", func(q call) (any, error) { return q.Admin().Why(q.ctx, q.Get("queue")) })
 	c.inSession("GET", "messages", c.messages)
-	c.inSession("POST", "redrive", func(q call) (any, error) { return struct{}{}, q.Admin().Redrive(q.ctx, q.Get("queue"), q.Get("app")) })
-	c.inSession("POST", "purge", func(q call) (any, error) {
-		return struct{}{}, q.Admin().Purge(q.ctx, q.Get("queue"), client.PurgeOptions{App: q.Get("app"), Dead: q.Has("dead")})
-	})
+	c.inSession("GET", "entries", c.entries)
+	c.inSession("POST", "redrive", redrive)
+	c.inSession("POST", "retry", retry)
+	c.inSession("POST", "purge", purge)
 }
 
 // call is a request of a browser that has signed in: its session's client, and its query.
@@ -57,12 +61,21 @@ type call struct {
 	url.Values
 }
 
-func searchQueues(q call) (any, error) {
-	skip, err := strconv.Atoi(q.Get("skip"))
-	if err != nil && q.Has("skip") {
-		return nil, fmt.Errorf("%w: skip is not a number", errBadRequest)
+// skip is the number of matches before the page that is asked for.
+func (q call) skip() (int, error) {
+	skip, err := strconv.Atoi(cmp.Or(q.Get("skip"), "0"))
+	if err != nil || skip < 0 {
+		return 0, fmt.Errorf("%w: skip is not a number from 0 up", errBadRequest)
 	}
-	return q.Admin().SearchQueues(q.ctx, client.QueueSearch{Text: q.Get("search"), Skip: skip, Limit: queuesInPage})
+	return skip, nil
+}
+
+func searchQueues(q call) (any, error) {
+	skip, err := q.skip()
+	if err != nil {
+		return nil, err
+	}
+	return q.Admin().SearchQueues(q.ctx, client.QueueSearch{Text: q.Get("search"), Domain: q.Get("domain"), Sort: q.Get("sort"), Skip: skip, Limit: queuesInPage})
 }
 
 // handle adds a call, whose answer or error is sent as JSON.
@@ -112,7 +125,7 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	case errors.Is(err, client.ErrNotFound):
 		return http.StatusNotFound
-	case errors.Is(err, client.ErrRefused), errors.Is(err, errBadRequest):
+	case errors.Is(err, client.ErrRefused), errors.Is(err, errBadRequest), errors.Is(err, errMadeAnew):
 		return http.StatusBadRequest
 	}
 	return http.StatusServiceUnavailable

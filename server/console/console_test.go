@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) { program.InProcess(m) }
 
 // everyCall is all that needs a session, with the changes last.
 var everyCall = []string{"GET status", "GET domains", "GET queues", "GET queue?queue=jobs", "GET tree?queue=jobs", "GET why?queue=jobs",
-	"GET messages?queue=jobs", "POST redrive?queue=jobs", "POST purge?queue=jobs"}
+	"GET messages?queue=jobs", "GET entries?queue=state/jobs", "POST redrive?queue=jobs", "POST retry?queue=jobs&offsets=0", "POST purge?queue=jobs"}
 
 // visitor talks to a console without a socket in between, unless it has an address.
 type visitor struct {
@@ -107,6 +108,7 @@ func TestTheConsole(t *testing.T) {
 		"works with files that are damaged or full":           survivesItsFiles,
 		"bounds sessions":                                     boundsSessions,
 		"searches and pages queues":                           searchesQueues,
+		"bounds the entries that it sorts":                    boundsEntries,
 		"pages previews of messages":                          pagesMessages,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -118,6 +120,7 @@ func TestTheConsole(t *testing.T) {
 
 func answersOnlyItsOwnPages(t *testing.T, c *testcluster.Cluster) {
 	put(c, "jobs", client.Message{Body: []byte("private")})
+	put(c, "state/jobs", client.Message{Key: "private"})
 	v := signIn(c, t, c.Token)
 	_, unusedCode, _ := strings.Cut(testcluster.Must(c.Admin.ConsoleTicket(c.Ctx))(t).URL, "#code=")
 	for _, request := range everyCall {
@@ -133,6 +136,9 @@ func answersOnlyItsOwnPages(t *testing.T, c *testcluster.Cluster) {
 	}
 	v.expect(http.StatusNotFound, "GET purge?queue=jobs")
 	v.expect(http.StatusBadRequest, "POST purge?queue=jobs&app=%zz")
+	for _, query := range []string{"offsets=", "offsets=0,x", "offsets=0" + strings.Repeat(",0", 25), "id=0"} {
+		v.expect(http.StatusBadRequest, "POST purge?queue=jobs&"+query)
+	}
 	if c.Info("jobs").Apps[0].Lag != 1 {
 		t.Fatal("a request that was refused has purged the queue")
 	}
@@ -241,6 +247,35 @@ func searchesQueues(t *testing.T, c *testcluster.Cluster) {
 	for _, query := range []string{"skip=-1", "skip=x", "search=" + strings.Repeat("x", 301)} {
 		v.expect(http.StatusBadRequest, "GET queues?"+query)
 	}
+}
+
+func boundsEntries(t *testing.T, c *testcluster.Cluster) {
+	odd := `a*?["\b`
+	messages := []client.Message{{Key: odd + "c"}, {Key: "abc"}}
+	for i := range 10_000 {
+		messages = append(messages, client.Message{Key: fmt.Sprint("k", i)})
+	}
+	put(c, "state/many", messages...)
+	v := signIn(c, t, c.Token)
+	for query, want := range map[string]string{
+		"":                            "25 of 10000, partial: true",
+		"key=k":                       "25 of 10000, partial: false",
+		"key=k999&skip=10":            "1 of 11, partial: false",
+		"key=k999&skip=99":            "0 of 11, partial: false",
+		"key=a*":                      "1 of 1, partial: false",
+		"key=" + url.QueryEscape(odd): "1 of 1, partial: false",
+	} {
+		page := answerTo[struct {
+			Entries []struct{}
+			Matches int
+			Partial bool
+		}](v, "GET entries?queue=state/many&"+query)
+		if got := fmt.Sprintf("%d of %d, partial: %t", len(page.Entries), page.Matches, page.Partial); got != want {
+			t.Errorf("%s gives %s, want %s", query, got, want)
+		}
+	}
+	put(c, "stream/plain", client.Message{})
+	v.expect(http.StatusBadRequest, "GET entries?queue=stream/plain")
 }
 
 func pagesMessages(t *testing.T, c *testcluster.Cluster) {

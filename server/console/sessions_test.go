@@ -42,6 +42,7 @@ func TestAPreviewIsBoundedAndTellsTextFromBytes(t *testing.T) {
 		"":                        {},
 		"a\tb\n":                  {Text: "a\tb\n", Size: 4},
 		"1234567€":                {Text: "1234567", Size: 10, Cut: true},
+		"\x1b[31ma":               {Text: "\x1b[31ma", Size: 6},
 		"\x00a":                   {Text: "0061", Binary: true, Size: 2},
 		strings.Repeat("\x80", 9): {Text: "80808080", Binary: true, Size: 9, Cut: true},
 	} {

@@ -13,12 +13,12 @@ import (
 	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-func TestAnAddressSignsInOnceAndLeavesNoSecretBehind(t *testing.T) {
-	p := start(t, 1)
-	p.put("jobs", client.Message{Body: []byte("private")})
-	p.open(p.home + "#/queue?name=jobs&tab=messages")
+func signsInOnce(t *testing.T, p *page) {
+	p.click("#sign-out")
+	p.put("secret", client.Message{Body: []byte("private")})
+	p.open(p.home + "#/queue?name=secret&tab=messages")
 	p.see("main", "Sign in", "ramify console")
-	if status := evaluate[int](p, `fetch("api/messages?queue=jobs").then((r) => r.status)`); status != http.StatusUnauthorized {
+	if status := evaluate[int](p, `fetch("api/messages?queue=secret").then((r) => r.status)`); status != http.StatusUnauthorized {
 		t.Errorf("without a session a read gives %d", status)
 	}
 
@@ -42,10 +42,8 @@ func TestAnAddressSignsInOnceAndLeavesNoSecretBehind(t *testing.T) {
 	p.see("main", "has been used")
 }
 
-func TestAnotherOriginCanNeitherReadNorChange(t *testing.T) {
-	p := start(t, 1)
-	p.put("jobs", client.Message{Body: []byte("private")})
-	p.signIn()
+func keepsOtherOriginsOut(t *testing.T, p *page) {
+	p.put("guarded", client.Message{Body: []byte("private")})
 	session := evaluate[string](p, `localStorage.getItem("ramify.session")`)
 	neighbour := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if len(r.Cookies()) > 0 {
@@ -57,36 +55,34 @@ func TestAnotherOriginCanNeitherReadNorChange(t *testing.T) {
 
 	// These pages are even given the session's secret, which they have no way to get.
 	attempt := func(method, address, mode string) string {
-		return evaluate[string](p, fmt.Sprintf(`fetch(%q, {method: %q, mode: %q, credentials: "include", headers: {Authorization: "Bearer %s"}})
+		return evaluate[string](p, fmt.Sprintf(`fetch(%q, {method: %q, mode: %q, credentials: "include", headers: {Authorization: "Bearer %s", "Ramify-Page-Origin": location.origin}})
 			.then((r) => r.text(), () => "")`, address, method, mode, session))
 	}
-	if !strings.Contains(attempt("GET", "api/messages?queue=jobs", "cors"), "private") {
+	if !strings.Contains(attempt("GET", "api/messages?queue=guarded", "cors"), "private") {
 		t.Fatal("the console's own page cannot read")
 	}
 	for origin, api := range map[string]string{neighbour.URL: p.home + "api/", strings.Replace(p.home, "127.0.0.1", reboundHost, 1): "api/"} {
 		p.open(origin)
 		for _, mode := range []string{"cors", "no-cors"} {
-			if read := attempt("GET", api+"messages?queue=jobs", mode); strings.Contains(read, "private") {
+			if read := attempt("GET", api+"messages?queue=guarded", mode); strings.Contains(read, "private") {
 				t.Errorf("%s read %s", origin, read)
 			}
-			attempt("POST", api+"purge?queue=jobs", mode)
+			attempt("POST", api+"purge?queue=guarded", mode)
 		}
-		if lag := p.Info("jobs").Apps[0].Lag; lag != 1 {
+		if lag := p.Info("guarded").Apps[0].Lag; lag != 1 {
 			t.Fatalf("%s purged the queue", origin)
 		}
 	}
 }
 
-func TestMarkupIsShownAsText(t *testing.T) {
+func showsMarkupAsText(t *testing.T, p *page) {
 	markup := func(of string) string { return "<img src=x class=injected><b class=injected>" + of + "</b>" }
-	p := start(t, 1)
 	p.put("jobs", client.Message{Body: []byte(markup("body")), Topic: markup("topic"), Key: markup("key"), ID: markup("id"),
 		Props: client.Props{markup("name"): markup("value")}})
 	p.reject("jobs", "", 1, markup("reason"))
 	p.put("jobs", client.Message{Body: []byte("unmatched")})
 	testcluster.Must(p.Dial().Consumer(p.Ctx, "jobs", client.ConsumerOptions{Filter: "x == '" + markup("filter") + "'"}))(t)
-	testcluster.Must(p.Admin.AddApp(p.Ctx, "fanout/orders", "audit", client.AppOptions{Filter: "x == '" + markup("app filter") + "'"}))(t)
-	p.signIn()
+	testcluster.Must(p.Admin.AddApp(p.Ctx, "fanout/marked", "audit", client.AppOptions{Filter: "x == '" + markup("app filter") + "'"}))(t)
 
 	shows := func(selector string, of ...string) {
 		t.Helper()
@@ -103,7 +99,7 @@ func TestMarkupIsShownAsText(t *testing.T) {
 	p.click(`.box[data-kind="consumers"]`)
 	shows(".box", "filter")
 	shows(".members", "filter")
-	p.visitQueue("fanout/orders", "")
+	p.visitQueue("fanout/marked", "")
 	shows("table", "app filter")
 	// The broker refuses such a name, but a link can carry one.
 	p.visitQueue(markup("queue"), "")

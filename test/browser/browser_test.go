@@ -14,14 +14,19 @@ import (
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/ramify-mq/ramify/client"
+	"github.com/ramify-mq/ramify/internal/ports"
 	"github.com/ramify-mq/ramify/server"
 	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-// reboundHost leads to loopback, as a name whose DNS has been changed would. No other name resolves.
-const reboundHost = "rebound.test"
+// These names lead to loopback, and no other resolves. The first is as one whose DNS has been changed, and the second is a reverse proxy's.
+const (
+	reboundHost = "rebound.test"
+	publicHost  = "mq.test"
+)
 
 // findChromium never skips if RAMIFY_TEST_CHROMIUM is set, which is how .ci/run knows that the tests have run.
 func findChromium(t *testing.T) string {
@@ -40,27 +45,42 @@ func findChromium(t *testing.T) string {
 // page is a tab of a browser with an empty profile, beside a cluster.
 type page struct {
 	*testcluster.Cluster
-	tab context.Context
+	// tab ends with the cluster's patience. browser outlasts it, and is for opening further tabs.
+	tab, browser context.Context
 	// home is the console's address on the first node.
 	home string
 }
 
-func start(t *testing.T, nodes int) *page {
+func start(t *testing.T, nodes int, tune ...func(*server.NodeConfig)) *page {
 	chromium := findChromium(t)
-	p := startBrowser(chromium, testcluster.Start(t, nodes, func(config *server.NodeConfig) { config.HTTP = "127.0.0.1:0" }))
+	tune = append(tune, func(config *server.NodeConfig) { config.HTTP = ports.For(t) })
+	p := startBrowser(chromium, testcluster.Start(t, nodes, tune...))
 	p.home = p.Nodes[0].HTTP() + "/console/"
 	return p
 }
 
+// run is a subtest in a new tab of the same browser, beside the same cluster. The tab starts on the console's first page.
+func (p *page) run(t *testing.T, name string, test func(*testing.T, *page)) {
+	t.Run(name, func(t *testing.T) {
+		cluster := p.In(t)
+		cluster.RenewPatience()
+		within := newTab(p.browser, cluster)
+		within.home = p.home
+		within.do(chromedp.EmulateViewport(1280, 900))
+		within.signIn()
+		test(t, within)
+	})
+}
+
 func startBrowser(chromium string, cluster *testcluster.Cluster) *page {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium), chromedp.DisableGPU,
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.IgnoreCertErrors,
 		chromedp.StartTimeout(testcluster.Patience), chromedp.WindowSize(1280, 900), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("force-prefers-reduced-motion", true), chromedp.Flag("hide-scrollbars", true),
-		chromedp.Flag("host-resolver-rules", "MAP "+reboundHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("host-resolver-rules", "MAP "+reboundHost+" 127.0.0.1, MAP "+publicHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
-	browser, closeBrowser := chromedp.NewExecAllocator(cluster.Ctx, options...)
+	browser, closeBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	cluster.T.Cleanup(closeBrowser)
 	return newTab(browser, cluster)
 }
@@ -70,8 +90,11 @@ func newTab(browser context.Context, cluster *testcluster.Cluster) *page {
 	t := cluster.T
 	tab, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
-	p := &page{Cluster: cluster, tab: tab}
-	p.do(chromedp.Navigate("about:blank"))
+	// The browser lives as long as the context of its first action.
+	cluster.Check(chromedp.Do(tab, chromedp.Navigate("about:blank")))
+	patient, giveUp := context.WithCancel(tab)
+	context.AfterFunc(cluster.Ctx, giveUp)
+	p := &page{Cluster: cluster, tab: patient, browser: tab}
 
 	// The page's policy refuses all that is not its own, and an exception is a fault however the page looks.
 	watched := make(chan struct{})
@@ -156,9 +179,38 @@ func (p *page) see(selector string, texts ...string) {
 	}
 }
 
+// seeSoMany waits until a selector finds exactly n elements.
+func (p *page) seeSoMany(n int, selector string) {
+	p.T.Helper()
+	p.await(fmt.Sprintf("there are %d of %s", n, selector), func() bool { return p.count(selector) == n })
+}
+
+// seeInOrder waits until the elements that a selector finds have exactly these texts.
+func (p *page) seeInOrder(selector string, texts ...string) {
+	p.T.Helper()
+	p.await(fmt.Sprintf("%s are %q", selector, texts), func() bool { return p.text(selector) == strings.Join(texts, "\n") })
+}
+
+func (p *page) valueOf(selector string) string {
+	p.T.Helper()
+	return evaluate[string](p, fmt.Sprintf("document.querySelector(%s).value", quoted(selector)))
+}
+
+// enter replaces the text of a field, and presses Enter there.
+func (p *page) enter(field, text string) {
+	p.T.Helper()
+	selector := fmt.Sprintf("input[name=%s]", field)
+	p.click(selector)
+	evaluate[int](p, fmt.Sprintf("document.querySelector(%s).select(), 0", quoted(selector)))
+	p.press(kb.Backspace + text + kb.Enter)
+}
+
+func (p *page) back() { evaluate[int](p, "history.back(), 0") }
+
 func (p *page) click(selector string) {
 	p.T.Helper()
-	p.await(selector+" is there", func() bool { return p.count(selector) > 0 })
+	usable := selector + ":not(:disabled, [aria-disabled])"
+	p.await(selector+" is there", func() bool { return p.count(usable) > 0 })
 	p.do(chromedp.Click(chromedp.CSS(selector)))
 }
 

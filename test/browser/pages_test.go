@@ -11,7 +11,7 @@ import (
 	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-func TestTheTreeFollowsAProxyThatStops(t *testing.T) {
+func TestTheTreeAndTheClusterFollowProxiesThatStop(t *testing.T) {
 	p := start(t, 3)
 	east, west := p.AddProxy("east"), p.AddProxy("west")
 	subscribe := func(topic string, addrs ...string) {
@@ -43,17 +43,42 @@ func TestTheTreeFollowsAProxyThatStops(t *testing.T) {
 	p.see(".box", "east", "eu.#")
 
 	p.visit("#/")
+	p.seeInOrder(`.card[data-key="Proxies"] :is(strong, .badge)`, "east", "up", "west", "up")
+	west.Close()
+	p.see(`.card[data-key="Proxies"] tr:first-child`, "west", "gone since")
+	p.see(`.card[data-key="Warnings"]`, "Proxy gone", "west")
+	p.see(".health", "warning")
 	p.Nodes[2].Close()
 	p.see("main", "Node down", "2 of 3")
 }
 
-func TestAStateQueueShowsItsCachesAndWhoDelaysWriters(t *testing.T) {
-	const queue = "state/prices"
+func TestThePagesOfOneCluster(t *testing.T) {
 	p := start(t, 1)
+	p.run(t, "an address signs in once, and leaves no secret behind", signsInOnce)
+	p.run(t, "another origin can neither read nor change", keepsOtherOriginsOut)
+	p.run(t, "markup is shown as text", showsMarkupAsText)
+	p.run(t, "the console works with TLS and behind reverse proxies", worksBehindProxies)
+	p.run(t, "a state queue shows its caches and who delays writers", showsCachesAndDelays)
+	p.run(t, "a state queue's entries can be browsed", browsesEntries)
+	p.run(t, "dead letters are redriven and purged only after a confirmation", asksBeforeAChange)
+	p.run(t, "a change takes just the ticked messages", changesWhatIsTicked)
+	p.run(t, "scheduled messages are listed, and can be made due", showsWhatIsScheduled)
+	p.run(t, "a list never contradicts its count", followsItsCount)
+	p.run(t, "a time means the zone of the list", readsTimesInItsZone)
+	p.run(t, "a purge counts each message once", countsEachMessageOnce)
+	p.run(t, "a list recovers from a failure and from a purge", recoversItsList)
+	p.run(t, "Back closes a dialog and restores the fields", goesBack)
+	p.run(t, "a domain's link leads to its own queues", linksADomain)
+	p.run(t, "tracebacks and colour codes stay text", keepsText)
+	p.run(t, "a phone can read it", fitsAPhone)
+	p.run(t, "paging by keyboard keeps the focus", pagesByKeyboard)
+}
+
+func showsCachesAndDelays(t *testing.T, p *page) {
+	const queue = "state/prices"
 	c := p.DialWith(client.Config{Token: p.Token, Addrs: []string{p.AddProxy("east").Addr()}, Name: "stalled"})
 	p.Await("it is live", p.Listen(c, queue, client.ListenOptions{Coherent: true}).Live)
 	p.put(queue, client.Message{Key: "tea", Body: []byte("3.50")})
-	p.signIn()
 	p.visitQueue(queue, "")
 	p.see(`.card[data-key="Servers"]`, "east", "Hit rate")
 	p.see(`.card[data-key="Delaying writers"]`, "stalled", "is slow to apply")
@@ -64,9 +89,8 @@ func TestAStateQueueShowsItsCachesAndWhoDelaysWriters(t *testing.T) {
 	p.see(".message summary", "tea", "3.50")
 }
 
-func TestDeadLettersAreRedrivenAndPurgedOnlyAfterAConfirmation(t *testing.T) {
+func asksBeforeAChange(t *testing.T, p *page) {
 	const queue = "fanout/orders"
-	p := start(t, 1)
 	p.put(queue, client.Message{Body: []byte("order 7")}, client.Message{Body: []byte{0, 0xff, 'A'}})
 	p.reject(queue, "audit", 2, "no ledger")
 	p.reject(queue, "billing", 2, "card declined")
@@ -74,7 +98,6 @@ func TestDeadLettersAreRedrivenAndPurgedOnlyAfterAConfirmation(t *testing.T) {
 		apps := p.Info(queue).Apps
 		return fmt.Sprintf("audit %d+%d, billing %d+%d", apps[0].Lag, apps[0].Dead, apps[1].Lag, apps[1].Dead)
 	}
-	p.signIn()
 	p.visitQueue(queue, "dead")
 	p.click(`.choices [data-key="billing"]`)
 	p.see(".message", "card declined", "order 7", "00 ff 41")
@@ -104,27 +127,4 @@ func TestDeadLettersAreRedrivenAndPurgedOnlyAfterAConfirmation(t *testing.T) {
 	}
 	p.click(`.tabs [data-key="why"]`)
 	p.see("main", "No consumer: 2 messages", "ramify get")
-}
-
-func TestQueuesAreFoundByKeyboardAndALostServerIsAnnounced(t *testing.T) {
-	p := start(t, 1)
-	p.signIn()
-	p.pressSlash()
-	p.see("main", "There are no queues yet")
-	c := p.Dial()
-	for i := range 60 {
-		testcluster.Must(c.Producer(p.Ctx, fmt.Sprintf("mail-%02d", i), client.ProducerOptions{}))(t)
-	}
-	p.see(".pager", "1–50 of 60")
-	p.click(".pager a:nth-of-type(3)")
-	p.see("main", "51–60 of 60", "mail-59")
-	p.pressSlash()
-	p.press("MAIL 42")
-	p.see(".pager", "1 queue")
-	p.press(kb.Tab + kb.Enter)
-	p.see("main", "priority/mail-42", "Dead letters")
-
-	p.Nodes[0].Close()
-	p.see("#trouble", "Disconnected")
-	p.see("h1", "mail-42")
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-var screenshots = flag.String("screenshots", "", "save each page of the console, light and dark, and the board in this `directory`")
+var screenshots = flag.String("screenshots", "", "save each page of the console, wide and narrow, light and dark, and the board in this `directory`")
 
 const showQueue = "fanout/orders"
 
@@ -30,10 +30,12 @@ func order(n int) client.Message {
 
 // busyShop keeps a tree with several apps behind two proxies at work until the test ends.
 func (p *page) busyShop() {
-	p.put(showQueue, order(0), order(1), client.Message{Topic: "eu.scan", Body: []byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x01\x00\x00\x00")}, order(3))
-	p.reject(showQueue, "billing", 4, "the card was declined")
+	p.put(showQueue, order(0), order(1), client.Message{Topic: "eu.scan", Body: []byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x01\x00\x00\x00")},
+		client.Message{Topic: "eu.log", Body: []byte("\x1b[31mERROR\x1b[0m the order has no address\n\x1b[2mretrying\x1b[0m")})
+	p.reject(showQueue, "billing", 3, "the card was declined")
+	p.reject(showQueue, "billing", 1, traceback)
 	testcluster.Must(p.Admin.AddApp(p.Ctx, showQueue, "archive", client.AppOptions{Filter: "total > 390"}))(p.T)
-	for _, name := range []string{"mail", "thumbnails", "webhooks", "fanout/payments", "broadcast/cache", "broadcast/prices"} {
+	for _, name := range []string{"mail", "thumbnails", "webhooks", longName, "fanout/payments", "broadcast/cache", "broadcast/prices"} {
 		p.put(name, order(1), order(2))
 	}
 	primary, replicas := p.Primary(showQueue)
@@ -80,22 +82,28 @@ func (p *page) stalledBoard(queue string) {
 	}
 }
 
+// savePictures saves the whole page, dark and light. The window is made as tall as the page, so that what sticks to its foot hides nothing.
+func (p *page) savePictures(name string, width int64) {
+	const settled = `new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done(document.documentElement.scrollHeight))))`
+	p.do(chromedp.EmulateViewport(width, 800))
+	p.do(chromedp.EmulateViewport(width, int64(evaluate[int](p, settled))))
+	for _, theme := range []string{"dark", "light"} {
+		evaluate[string](p, "document.documentElement.dataset.theme = "+quoted(theme))
+		picture := testcluster.Must(chromedp.Run(p.tab, chromedp.CaptureScreenshot()))(p.T)
+		p.Check(os.WriteFile(filepath.Join(*screenshots, name+"-"+theme+".png"), picture, 0o644))
+	}
+}
+
 // docs/console.png is the top of tree-dark.png.
 func TestScreenshots(t *testing.T) {
 	if *screenshots == "" {
 		t.Skip("pass -screenshots DIR to look at each page")
 	}
 	p := start(t, 3)
-	p.do(chromedp.EmulateViewport(1280, 800))
 	shoot := func(name, selector, text string) {
 		p.see(selector, text)
-		for _, theme := range []string{"dark", "light"} {
-			evaluate[string](p, "document.documentElement.dataset.theme = "+quoted(theme))
-			picture := testcluster.Must(chromedp.Run(p.tab, chromedp.FullScreenshot(100)))(t)
-			if err := os.WriteFile(filepath.Join(*screenshots, name+"-"+theme+".png"), picture, 0o644); err != nil {
-				t.Fatal(err)
-			}
-		}
+		p.savePictures(name+"-narrow", 390)
+		p.savePictures(name, 1280)
 	}
 	p.open(p.home)
 	shoot("signed-out", "main", "Sign in")
@@ -118,10 +126,16 @@ func TestScreenshots(t *testing.T) {
 	p.visitQueue(showQueue, "dead")
 	p.see(".message", "declined")
 	p.click(`.message[data-key="2"] summary`)
+	p.click(`.message[data-key="3"] summary`)
+	p.tick(1)
 	shoot("dead", ".message", "declined")
 	p.click("#purge")
 	shoot("confirmation", "dialog", "Purge")
 	p.click("dialog button")
+	p.put("mail", client.Message{Body: []byte("Your trial ends tomorrow"), Delay: 2 * time.Hour}, client.Message{Body: []byte("How was your order?"), Delay: 72 * time.Hour})
+	p.visitQueue("mail", "scheduled")
+	p.tick(2)
+	shoot("scheduled", ".message", "trial")
 	p.stalledBoard("state/prices")
 	p.visitQueue("state/prices", "")
 	shoot("state", "main", "Delaying writers")
@@ -129,8 +143,16 @@ func TestScreenshots(t *testing.T) {
 	shoot("state-why", "main", "Delays writers")
 	p.visitQueue("state/prices", "messages")
 	shoot("state-messages", ".message", "customer-1")
+	p.visitQueue("state/prices", "entries")
+	shoot("state-entries", ".message", "customer-0")
 	p.visit("#/")
 	shoot("cluster", "main", "fanout")
+	for _, lost := range []*testcluster.Proxy{p.AddProxy("proxy-asia"), p.AddProxy("proxy-africa")} {
+		p.see("main", lost.Name())
+		lost.Close()
+	}
+	p.click(".group summary")
+	shoot("proxies-gone", "main", "Proxy gone")
 	p.Nodes[2].Shutdown()
 	shoot("degraded", "main", "Node down")
 	p.Nodes[1].Close()

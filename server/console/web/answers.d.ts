@@ -10,8 +10,10 @@ interface Answers {
   tree: Hop;
   why: Why;
   messages: { messages: Message[]; next: number };
-  redrive: {};
-  purge: {};
+  entries: { entries: Message[]; matches: number; partial: boolean };
+  redrive: { affected?: number };
+  retry: { affected?: number };
+  purge: { affected?: number };
 }
 
 interface Status {
@@ -19,7 +21,27 @@ interface Status {
   nodes: { name: string; addr: string; up: boolean; draining: boolean; primaries: number; copies: number }[];
   topology: Partition;
   partitions: Partition[];
-  warnings: { kind: string; detail: string; remedy: string }[];
+  proxies: ProxyStatus[] | null;
+  warnings: Warning[];
+}
+
+interface ProxyStatus {
+  name: string;
+  host?: string;
+  addr?: string;
+  up: boolean;
+  parents: string[] | null;
+  connections: number;
+  version: string;
+  last_seen?: string;
+}
+
+interface Warning {
+  kind: string;
+  detail: string;
+  remedy: string;
+  count: number;
+  queue?: string;
 }
 
 interface Partition {
@@ -43,6 +65,11 @@ interface Queue {
   primary: string;
   messages: number;
   entries?: number;
+  unsettled: number;
+  scheduled: number;
+  dead: number;
+  age_ns: number;
+  put_rate: number;
   bytes: number;
   next_offset: number;
   consumers: number;
@@ -50,11 +77,13 @@ interface Queue {
 }
 
 interface App {
+  id: number;
   name: string;
   filter?: string;
   ready: number;
   held: number;
   delayed: number;
+  scheduled: number;
   dead: number;
   lag: number;
   consumers: number;
@@ -124,6 +153,7 @@ interface Cause {
 interface Message {
   offset: number;
   time: string;
+  not_before?: string;
   topic: string;
   key: string;
   id: string;

@@ -1,9 +1,10 @@
 // The session's secret is in localStorage, which unlike a cookie belongs to one port, and is never sent unasked.
-const sessionKey = "ramify.session";
+// A reverse proxy may have the consoles of several servers under one origin, each with its own prefix.
+const sessionKey = `ramify.session${location.pathname.replace(/\/console\/$/, "")}`;
 // The server gives up after 8 s.
 const patience = 12_000;
 
-/** Fires "signedout", and "trouble" when the answer of trouble() may have changed. */
+/** Fires "signedin" when another tab does, "signedout", and "trouble" when the answer of trouble() may have changed. */
 export const events = new EventTarget();
 
 export class Failure extends Error {
@@ -26,9 +27,10 @@ export async function call(method, name, query, signal, secret = localStorage.ge
   const abort = () => stop.abort();
   const timer = setTimeout(abort, patience);
   signal?.addEventListener("abort", abort);
+  const headers = { Authorization: `Bearer ${secret}`, "Ramify-Page-Origin": location.origin };
   let response, body;
   try {
-    response = await fetch(`api/${name}?${new URLSearchParams(query)}`, { method, signal: stop.signal, headers: { Authorization: `Bearer ${secret}` } });
+    response = await fetch(`api/${name}?${new URLSearchParams(query)}`, { method, signal: stop.signal, headers });
     body = await response.json();
   } catch {
     throw new Failure(0, "the console's server does not answer");
@@ -41,7 +43,7 @@ export async function call(method, name, query, signal, secret = localStorage.ge
     localStorage.removeItem(sessionKey);
     events.dispatchEvent(new Event("signedout"));
   }
-  throw new Failure(response.status, body.error);
+  throw new Failure(response.status, body.error ?? `the answer was ${response.status}`);
 }
 
 /** @param {unknown} thrown */
@@ -52,8 +54,10 @@ export function asFailure(thrown) {
 
 export const signedIn = () => localStorage.getItem(sessionKey) !== null;
 
-// Another tab has signed out.
-addEventListener("storage", () => signedIn() || events.dispatchEvent(new Event("signedout")));
+// Another tab has signed in or out.
+addEventListener("storage", ({ key }) => {
+  if (key === sessionKey || key === null) events.dispatchEvent(new Event(signedIn() ? "signedin" : "signedout"));
+});
 
 /** @param {string} code */
 export async function signIn(code) {
@@ -63,10 +67,11 @@ export async function signIn(code) {
   if (former) await call("POST", "sign-out", {}, undefined, former);
 }
 
+/** Forgets the session at once. It resolves to why the server may still have it, if so. */
 export async function signOut() {
   const secret = localStorage.getItem(sessionKey) ?? "";
   localStorage.removeItem(sessionKey);
-  await call("POST", "sign-out", {}, undefined, secret).catch(asFailure);
+  return call("POST", "sign-out", {}, undefined, secret).then(() => undefined, asFailure);
 }
 
 /** @type {Map<object, Failure>} */
@@ -86,13 +91,14 @@ function report(watcher, failure) {
  * @typedef {{signal: AbortSignal, redraw: () => void}} Life */
 
 /** Keeps the latest answer to a call, asking again after each pause while the tab can be seen.
- * A passing failure leaves the last answer in place; a refusal takes it away.
+ * refresh cuts a pause short. A passing failure leaves the last answer in place; a refusal takes it away.
  * @template {keyof Answers} Name
  * @param {Life} life @param {Name} name @param {Record<string, string>} query @param {number} pause
- * @param {(answer: Answers[Name]) => void} [each] */
+ * @param {(answer: Answers[Name]) => void | Promise<void>} [each] is waited for before the answer is shown. */
 export function watch({ signal, redraw }, name, query, pause, each) {
-  /** @type {{answer?: Answers[Name], failure?: Failure}} */
-  const latest = {};
+  let endPause = () => {};
+  /** @type {{answer?: Answers[Name], failure?: Failure, refresh: () => void}} */
+  const latest = { refresh: () => endPause() };
   const ask = async () => {
     const got = await call("GET", name, query, signal).catch(asFailure);
     if (signal.aborted) return;
@@ -100,8 +106,9 @@ export function watch({ signal, redraw }, name, query, pause, each) {
       if (!got.passing || !latest.answer) [latest.answer, latest.failure] = [undefined, got];
       report(latest, got.passing ? got : undefined);
     } else {
+      await each?.(got);
+      if (signal.aborted) return;
       [latest.answer, latest.failure] = [got, undefined];
-      each?.(got);
       report(latest);
     }
     redraw();
@@ -109,8 +116,9 @@ export function watch({ signal, redraw }, name, query, pause, each) {
   signal.addEventListener("abort", () => report(latest));
   (async () => {
     for (let first = true; !signal.aborted; first = false) {
+      const refreshed = new Promise((wake) => (endPause = () => wake(undefined)));
       if (first || !document.hidden) await ask();
-      await new Promise((wake) => setTimeout(wake, pause));
+      await Promise.race([refreshed, new Promise((wake) => setTimeout(wake, pause))]);
     }
   })();
   return latest;

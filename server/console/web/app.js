@@ -1,8 +1,8 @@
 import { asFailure, events, signIn, signOut, signedIn, trouble, watch } from "./api.js";
-import { byId, html, patch } from "./dom.js";
+import { byId, html, patch, resetFields } from "./dom.js";
 import { capital } from "./format.js";
 import { health, openOverview } from "./overview.js";
-import { address, code, empty, icon } from "./parts.js";
+import { address, code, empty, icon, notify } from "./parts.js";
 import { openQueue } from "./queue.js";
 import { openQueues } from "./queues.js";
 
@@ -45,9 +45,11 @@ function switchTheme() {
   localStorage.setItem(themeKey, (document.documentElement.dataset.theme = now === "dark" ? "light" : "dark"));
 }
 
-function leave() {
-  signOut();
+async function leave() {
+  const ending = signOut();
   showSignedOut("You have signed out");
+  const failure = await ending;
+  if (failure) notify(`This browser has forgotten the session, but ${failure.message}. Unused, the session ends there within an hour.`, "warning");
 }
 
 /** @param {string} title */
@@ -85,6 +87,7 @@ function route() {
   view = page === "queue" ? openQueue(life, query) : page === "queues" ? openQueues(life, query) : openOverview(life, status);
   document.title = `${place} · Ramify`;
   redraw();
+  resetFields();
   if (place !== former) {
     scrollTo(0, 0);
     byId("page").focus({ preventScroll: true });
@@ -106,6 +109,7 @@ function goToSearch(event) {
 const theme = localStorage.getItem(themeKey);
 if (theme) document.documentElement.dataset.theme = theme;
 events.addEventListener("signedout", () => showSignedOut("Your session has ended"));
+events.addEventListener("signedin", () => session.signal.aborted && route());
 events.addEventListener("trouble", redraw);
 addEventListener("hashchange", route);
 addEventListener("resize", redraw);

@@ -4,7 +4,7 @@
 /** @typedef {Leaf | Leaf[]} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => void)>} Attributes */
 
-const handlers = ["onclick", "oninput", "onsubmit", "onpointermove", "onpointerleave"];
+const handlers = ["onclick", "oninput", "onsubmit", "ontoggle", "onpointermove", "onpointerleave"];
 
 /** Makes an element from a name such as "div.card.wide".
  * @param {string} name @param {Attributes} attributes @param {Child[]} children */
@@ -77,14 +77,19 @@ function update(old, fresh) {
     // Whether details are open is the reader's choice.
     if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
-  if (old instanceof HTMLInputElement && old !== document.activeElement && old.defaultValue !== fresh.getAttribute("value")) {
-    old.value = fresh.getAttribute("value") ?? "";
-  }
+  if (old instanceof HTMLInputElement) old.checked = fresh.hasAttribute("checked");
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) set(old, name, value);
   }
   for (const handler of handlers) Reflect.set(old, handler, Reflect.get(fresh, handler));
   patch(old, [...fresh.childNodes]);
+}
+
+/** Drops what has been typed, so that each field shows the value that it was drawn with. patch never does. */
+export function resetFields() {
+  for (const input of document.querySelectorAll("input")) {
+    if (input.type !== "checkbox" && input.value !== input.defaultValue) input.value = input.defaultValue;
+  }
 }
 
 /** @param {string} id */

@@ -1,6 +1,6 @@
 // The broker keeps counters and no history. What the charts show is gathered here, while the page is open.
 import { sum } from "./format.js";
-import { backlog } from "./queues.js";
+import { backlog, deadLetters } from "./queues.js";
 import { countBehind, readersOf, serversOf } from "./readers.js";
 
 /** How far back the samples go, in milliseconds. */
@@ -47,14 +47,14 @@ export class Meter {
     this.name = name;
   }
 
-  /** @param {Queue} queue */
-  addQueue(queue) {
-    const now = Date.now(), step = now - this.#queueTime;
+  /** @param {Queue} queue @param {number} now is when it was read. */
+  addQueue(queue, now) {
+    const step = now - this.#queueTime;
     if (this.queue?.id === queue.id && step > 0 && step < longestStep) {
       record(this.stored, now, (Math.max(queue.next_offset - this.queue.next_offset, 0) * 1000) / step);
     }
     record(this.backlog, now, backlog(queue));
-    record(this.dead, now, sum(queue.apps, (app) => app.dead));
+    record(this.dead, now, deadLetters(queue));
     record(this.consumers, now, queue.consumers);
     [this.queue, this.#queueTime] = [queue, now];
   }

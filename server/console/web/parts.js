@@ -41,12 +41,20 @@ export const card = (title, aside, ...content) =>
 
 /** @param {Icon} picture @param {string} title @param {Child[]} advice */
 export const empty = (picture, title, ...advice) =>
-  html("div.empty", { "data-key": picture }, icon(picture), html("h2", {}, title), advice.map((line) => html("p", {}, line)));
+  html("div.empty", { "data-key": picture }, icon(picture), html("h2", {}, title), advice.map((line) => line && html("p", {}, line)));
 
 /** Stands for an answer that has not come, or was a refusal.
- * @param {Error} [failure] */
+ * @param {import("./api.js").Failure} [failure] */
 export const pending = (failure) =>
-  failure ? empty("warning", "This cannot be shown", capital(failure.message)) : html("div.loading", { role: "progressbar", "aria-label": "Loading" });
+  failure
+    ? empty("warning", "This cannot be shown", capital(failure.message), failure.passing && "Trying again…")
+    : html("div.loading", { role: "progressbar", "aria-label": "Loading" });
+
+/** Stands above a list that is older than the counts.
+ * @param {Error} [failure] */
+export const behindNotice = (failure) =>
+  html("p.caveat", { "data-key": "behind" }, icon("clock"),
+    `The queue has changed since this list was read. ${failure ? `${capital(failure.message)}. Trying again…` : "It is read again shortly."}`);
 
 /** @param {string} text */
 export const code = (text) => html("code", {}, text);
@@ -60,31 +68,75 @@ export const finding = (title, detail, remedy, calm = false) =>
   html("div.finding", { "data-tone": calm && "faint" }, icon(calm ? "clock" : "warning"),
     html("div", {}, html("h3", {}, title), html("p", {}, detail), remedy && html("p.remedy", {}, prose(remedy))));
 
-/** @param {[label: string, value: string, note: string, tone?: string][]} figures */
+/** @param {([label: string, value: string, note: string, tone?: string] | false)[]} figures */
 export const stats = (figures) =>
-  html("dl.stats", {}, figures.map(([label, value, note, tone]) =>
+  html("dl.stats", {}, figures.filter((one) => one !== false).map(([label, value, note, tone]) =>
     html("div", { "data-tone": tone }, html("dt", {}, label), html("dd.figure", {}, value), html("dd.note", {}, note))));
 
-/** A heading that starts with # is that of a column of numbers.
- * @param {string[]} headings @param {{key: string, cells: Child[]}[]} rows */
+/** A heading whose text starts with # is that of a column of numbers. One with an address sorts its table, and has an order while it does.
+ * @typedef {string | {text: string, href: string, order: "ascending" | "descending" | false}} Heading */
+
+/** On a narrow screen each row becomes a block, whose cells are labelled by their data-label.
+ * @param {Heading[]} headings @param {{key: string, cells: Child[]}[]} rows */
 export function table(headings, rows) {
-  const align = headings.map((heading) => (heading.startsWith("#") ? ".number" : ""));
+  const texts = headings.map((heading) => (typeof heading === "string" ? heading : heading.text));
+  const labels = texts.map((text) => text.replace("#", "")), align = texts.map((text) => (text.startsWith("#") ? ".number" : ""));
+  const head = headings.map((heading, i) => typeof heading === "string"
+    ? html(`th${align[i]}`, { scope: "col" }, labels[i])
+    : html(`th${align[i]}`, { scope: "col", "aria-sort": heading.order }, html("a.sort", { href: heading.href, title: "Sort by this" }, labels[i])));
   return html("div.scroll", {}, html("table", {},
-    html("thead", {}, html("tr", {}, headings.map((heading, i) => html(`th${align[i]}`, { scope: "col" }, heading.replace("#", ""))))),
-    html("tbody", {}, rows.map(({ key, cells }) => html("tr", { "data-key": key }, cells.map((cell, i) => html(`td${align[i]}`, {}, cell)))))));
+    html("thead", {}, html("tr", {}, head)),
+    html("tbody", {}, rows.map(({ key, cells }) =>
+      html("tr", { "data-key": key }, cells.map((cell, i) => html(`td${align[i]}`, { "data-label": labels[i] }, cell)))))));
 }
 
 /** A count in a table, which stands out only if it is not 0.
  * @param {number} n @param {string} tone */
 export const figure = (n, tone = "") => html("span.count", { "data-tone": n === 0 ? "faint" : tone }, count(n));
 
-/** A link that looks like a button, and is disabled without an address.
+/** A link that looks like a button, and is disabled without an address. It keeps the focus even then.
  * @param {string} text @param {string | false} href */
-export const step = (text, href) => html("a.button", { href, role: "link", "aria-disabled": !href && "true" }, text);
+export const step = (text, href) => html("a.button", { href, role: "link", tabindex: 0, "data-key": text, "aria-disabled": !href && "true" }, text);
+
+/** How many matches come before the page that an address names.
+ * @param {URLSearchParams} query */
+export const skipOf = (query) => Math.max(Math.floor(Number(query.get("skip"))) || 0, 0);
+
+/** The foot of a list whose matches are counted.
+ * @param {{skip: number, shown: number, matches: number, pageSize: number}} page
+ * @param {string} whole is said instead of a range if all are shown. @param {(skip: number) => string} at */
+export function pager({ skip, shown, matches, pageSize }, whole, at) {
+  const last = Math.floor((matches - 1) / pageSize) * pageSize;
+  const range = `${shown ? `${count(skip + 1)}–${count(skip + shown)}` : "None"} of ${count(matches)}`;
+  return html("footer.pager", {}, html("span", {}, shown === matches ? whole : range),
+    (skip > 0 || shown < matches) && [
+      step("First", skip > 0 && at(0)), step("Previous", skip > 0 && at(Math.min(skip - pageSize, last))),
+      step("Next", skip < last && at(skip + pageSize)), step("Last", skip < last && at(last))]);
+}
+
+/** @param {string} name @param {string} label @param {string} placeholder @param {string} value */
+export const field = (name, label, placeholder, value) =>
+  html(`label.field.${name}`, {}, label, html("input", { name, placeholder, value, autocomplete: "off", autocapitalize: "off", spellcheck: "false" }));
+
+/** A form that leads to the address of what is typed in it.
+ * @param {(typed: Record<string, string>) => string} at @param {() => void} again is called instead if the page is there already.
+ * @param {Child[]} content */
+export function fields(at, again, ...content) {
+  /** @param {Event} event */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const form = new FormData(/** @type {HTMLFormElement} */ (event.target));
+    const to = at(Object.fromEntries([...form].map(([name, value]) => [name, String(value).trim()])));
+    if (to === location.hash) again();
+    else location.hash = to;
+  };
+  return html("form.fields", { onsubmit }, ...content, html("button.button", {}, "Show"));
+}
 
 /** Asks before a change. Cancel has the focus, so a stray Enter changes nothing.
- * @param {string} question @param {string} consequence @param {string} verb @param {"danger" | "main"} tone @returns {Promise<boolean>} */
-export function confirmed(question, consequence, verb, tone) {
+ * @param {string} question @param {string} consequence @param {string} verb @param {"danger" | "main"} tone
+ * @param {AbortSignal} signal cancels it. @returns {Promise<boolean>} */
+export function confirmed(question, consequence, verb, tone, signal) {
   const dialog = document.createElement("dialog");
   dialog.setAttribute("aria-labelledby", "question");
   patch(dialog, html("h2", { id: "question" }, question), html("p", {}, consequence), html("footer", {},
@@ -92,9 +144,12 @@ export function confirmed(question, consequence, verb, tone) {
     html(`button.button.${tone}`, { onclick: () => dialog.close("yes") }, verb)));
   document.body.append(dialog);
   dialog.showModal();
+  const cancel = () => dialog.close();
+  signal.addEventListener("abort", cancel);
   return new Promise((resolve) => dialog.addEventListener("close", () => {
+    signal.removeEventListener("abort", cancel);
     dialog.remove();
-    resolve(dialog.returnValue === "yes");
+    resolve(dialog.returnValue === "yes" && !signal.aborted);
   }));
 }
 

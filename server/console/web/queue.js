@@ -1,14 +1,19 @@
 import { watch } from "./api.js";
 import { openChart } from "./chart.js";
 import { html } from "./dom.js";
+import { openEntries } from "./entries.js";
 import { compact, count, counted, rate, size, sum } from "./format.js";
 import { openMessages } from "./messages.js";
 import { Meter, latest } from "./meter.js";
-import { address, badge, card, code, empty, figure, stats, step, table } from "./parts.js";
-import { backlog, queueName } from "./queues.js";
+import { address, badge, card, code, empty, figure, pending, stats, step, table } from "./parts.js";
+import { backlog, deadLetters, queueName } from "./queues.js";
 import { caches, countBehind, delays, furthestBehind, isFollowed, serversOf } from "./readers.js";
 import { openTree } from "./tree.js";
 import { openWhy } from "./why.js";
+
+/** @typedef {object} Tab
+ * @property {() => import("./dom.js").Child} view
+ * @property {(queue: Queue) => Promise<void>} [follow] brings it into line with new counts, before those are shown. */
 
 /** It outlives a change of tab, and with it the charts' history. */
 let meter = new Meter("");
@@ -17,13 +22,20 @@ let meter = new Meter("");
 export function openQueue(life, query) {
   const name = query.get("name") ?? "", tab = query.get("tab") ?? "";
   if (meter.name !== name) meter = new Meter(name);
-  const info = watch(life, "queue", { queue: name }, 1000, (queue) => meter.addQueue(queue));
+  const body = openTab(life, query, () => info.refresh());
+  const info = watch(life, "queue", { queue: name }, 1000, async (queue) => {
+    const readAt = Date.now();
+    await body.follow?.(queue);
+    if (!life.signal.aborted) meter.addQueue(queue, readAt);
+  });
   watch(life, "tree", { queue: name }, 1000, (primary) => meter.addTree(primary));
-  const body = tab === "why" ? openWhy(life, name) : tab === "messages" || tab === "dead" ? openMessages(life, query, meter) : openLive(life.redraw);
 
   return () => {
-    if (info.failure && !info.failure.passing) return html("section.card", {}, empty("search", "There is no such queue", code(name), step("See all queues", address("queues"))));
-    const queue = meter.queue, dead = sum(queue?.apps ?? [], (app) => app.dead);
+    if (info.failure?.status === 404 || info.failure?.status === 400) {
+      return html("section.card", {}, empty("search", "There is no such queue", code(name), step("See all queues", address("queues"))));
+    }
+    if (info.failure && !info.failure.passing) return html("section.card", {}, pending(info.failure));
+    const queue = meter.queue, dead = queue ? deadLetters(queue) : 0, waiting = queue?.scheduled ?? 0;
     /** @param {string} to @param {import("./dom.js").Child[]} label */
     const link = (to, ...label) => html("a", { href: address("queue", { name, tab: to }), "data-key": to, "aria-current": to === tab && "page" }, ...label);
     return [
@@ -31,10 +43,29 @@ export function openQueue(life, query) {
         queue && [badge(queue.mode, queue.mode), html("p", {}, `Partition ${queue.partition} · primary on ${queue.primary}`)]),
       queue && figures(queue),
       html("nav.tabs", { "aria-label": "Views of the queue" }, link("", "Live"), link("why", "Why"),
-        queue?.mode !== "broadcast" && [link("messages", "Messages"), !isFollowed(queue) && link("dead", "Dead letters", dead > 0 && badge(compact(dead), "bad"))]),
-      html("div.stack", { "data-key": tab }, body()),
+        queue?.mode === "state" && link("entries", "Entries"),
+        queue?.mode !== "broadcast" && [link("messages", "Messages"),
+          (waiting > 0 || tab === "scheduled") && link("scheduled", "Scheduled", waiting > 0 && badge(compact(waiting), "priority")),
+          !isFollowed(queue) && link("dead", "Dead letters", dead > 0 && badge(compact(dead), "bad"))]),
+      html("div.stack", { "data-key": tab }, body.view()),
     ];
   };
+}
+
+/** @param {import("./api.js").Life} life @param {URLSearchParams} query @param {() => void} refresh @returns {Tab} */
+function openTab(life, query, refresh) {
+  switch (query.get("tab")) {
+    case "why":
+      return { view: openWhy(life, meter.name) };
+    case "entries":
+      return openEntries(life, query, meter, refresh);
+    case "messages":
+    case "scheduled":
+    case "dead":
+      return openMessages(life, query, meter, refresh);
+    default:
+      return { view: openLive(life.redraw) };
+  }
 }
 
 /** @param {Queue} queue */
@@ -48,7 +79,7 @@ function figures(queue) {
   }
   if (isFollowed(queue)) {
     const behind = countBehind(meter.readers);
-    const kept = queue.mode === "state" ? `entries: ${count(queue.entries ?? 0)}` : `${count(queue.messages)} kept`;
+    const kept = queue.mode === "state" ? `${count(queue.entries ?? 0)} ${queue.entries === 1 ? "entry" : "entries"}` : `${count(queue.messages)} kept`;
     return stats([
       ["Stored", rate(latest(meter.stored)), `${kept}, in ${size(queue.bytes)}`],
       ["Delivered", rate(latest(meter.delivered)), "once for each subscriber"],
@@ -56,11 +87,11 @@ function figures(queue) {
       ["Behind", count(behind), behind ? `by up to ${counted(furthestBehind(meter.readers), "offset")}` : "all are at the end", behind ? "warning" : ""],
     ]);
   }
-  const dead = sum(queue.apps, (app) => app.dead);
+  const dead = deadLetters(queue);
   return stats([
     ["Stored", rate(latest(meter.stored)), `${count(queue.messages)} kept, in ${size(queue.bytes)}`],
     ["Delivered", rate(latest(meter.delivered)), `to ${counted(queue.consumers, "consumer")}`],
-    ["Backlog", count(backlog(queue)), queue.apps.length > 1 ? `of the slowest of ${queue.apps.length} apps` : `${count(sum(queue.apps, (app) => app.held))} held by consumers`],
+    ["Backlog", count(backlog(queue)), queue.apps.length > 1 ? `across ${queue.apps.length} apps` : `${count(sum(queue.apps, (app) => app.held))} held by consumers`],
     ["Dead letters", count(dead), dead ? "to redrive or purge" : "nothing has failed for good", dead ? "bad" : ""],
   ]);
 }
@@ -92,9 +123,9 @@ function openLive(redraw) {
 
 /** @param {Queue} queue */
 function apps(queue) {
-  return table(["App", "Filter", "#Consumers", "#Ready", "#Held", "#Delayed", "#Dead", "#Expired", "#Lag"], queue.apps.map((app) => ({
+  return table(["App", "Filter", "#Consumers", "#Ready", "#Held", "#Delayed", "#Scheduled", "#Dead", "#Expired", "#Lag"], queue.apps.map((app) => ({
     key: app.name,
     cells: [html("strong", {}, app.name), app.filter && code(app.filter), app.consumers === 0 && app.lag > 0 ? badge("none", "warning") : figure(app.consumers),
-      figure(app.ready), figure(app.held), figure(app.delayed), figure(app.dead, "bad"), figure(app.expired), figure(app.lag)],
+      figure(app.ready), figure(app.held), figure(app.delayed), figure(app.scheduled), figure(app.dead, "bad"), figure(app.expired), figure(app.lag)],
   })));
 }

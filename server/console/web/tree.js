@@ -1,7 +1,7 @@
 import { trouble } from "./api.js";
 import { byId, html, svg } from "./dom.js";
 import { consumersOf, fold, wishOf } from "./folding.js";
-import { compact, count, rate, size, sum } from "./format.js";
+import { capital, compact, count, rate, size, sum } from "./format.js";
 import { card, figure, icon, pending, table } from "./parts.js";
 import { countBehind, furthestBehind, isFollowed, readersOf } from "./readers.js";
 
@@ -9,13 +9,21 @@ import { countBehind, furthestBehind, isFollowed, readersOf } from "./readers.js
 /** @typedef {{box: Box, parent?: Placed, depth: number, x: number, y: number, width: number}} Placed */
 
 const hopWidth = 156, leafWidth = 272, boxHeight = 52, rowHeight = 66, margin = 24, leastGap = 124, maxMembers = 50;
+const outline = { below: 600, margin: 12, indent: 20, labels: 68, leastWidth: 180, rowHeight: 60 };
+
+/** @typedef {object} Layout
+ * @property {Placed[]} all is in the order of reading.
+ * @property {number} width
+ * @property {number} height
+ * @property {(from: Placed, to: Placed) => string} path
+ * @property {(to: Placed) => {x: number, above: number, below: number}} labels says where the two lines about a link end. */
 
 /** @param {Box} box */
 const isClients = (box) => box.members[0].hop.role === "client";
 
 /** Each leaf has a row, and a parent is level with the middle of its children, so no link crosses a box.
- * Clients are all in the last column. The result is in the order of reading.
- * @param {Box} root @param {number} room */
+ * Clients are all in the last column.
+ * @param {Box} root @param {number} room @returns {Layout} */
 function layOut(root, room) {
   /** @type {Placed[]} */
   const all = [];
@@ -31,22 +39,51 @@ function layOut(root, room) {
   const columns = 1 + all.reduce((deepest, { box, depth }) => Math.max(deepest, isClients(box) ? 0 : depth), 0);
   const stride = Math.max(Math.floor((room - 2 * margin - leafWidth) / columns), hopWidth + leastGap);
   for (const placed of all) placed.x = margin + stride * (isClients(placed.box) ? columns : placed.depth);
-  return { all, stride, width: 2 * margin + stride * columns + leafWidth, height: 2 * margin + rowHeight * (rows - 1) + boxHeight };
+  return {
+    all, width: 2 * margin + stride * columns + leafWidth, height: 2 * margin + rowHeight * (rows - 1) + boxHeight,
+    path(from, to) {
+      // The bend ends before the next column's label starts.
+      const start = from.x + from.width, end = from.x + stride - 76, middle = (start + end) / 2;
+      return `M${start} ${from.y}C${middle} ${from.y} ${middle} ${to.y} ${end} ${to.y}H${to.x}`;
+    },
+    labels: ({ x, y }) => ({ x: x - 10, above: y - 10, below: y + 19 }),
+  };
 }
 
-/** @param {Placed} to @param {number} stride */
-function link({ box, parent, x, y }, stride) {
+/** For a narrow screen: each box has a row, and is indented below its parent.
+ * @param {Box} root @param {number} room @returns {Layout} */
+function layOutAsOutline(root, room) {
+  /** @type {Placed[]} */
+  const all = [];
+  /** @param {Box} box @param {Placed} [parent] */
+  const place = (box, parent) => {
+    const depth = parent ? parent.depth + 1 : 0, x = outline.margin + outline.indent * depth;
+    const width = Math.max(room - outline.margin - outline.labels - x, outline.leastWidth);
+    const placed = { box, parent, depth, x, y: outline.margin + boxHeight / 2 + outline.rowHeight * all.length, width };
+    all.push(placed);
+    for (const child of box.children) place(child, placed);
+  };
+  place(root);
+  return {
+    all, width: Math.max(...all.map(({ x, width }) => x + width)) + outline.labels + outline.margin,
+    height: 2 * outline.margin + outline.rowHeight * (all.length - 1) + boxHeight,
+    path: (from, to) => `M${from.x + 9} ${from.y + boxHeight / 2}V${to.y - 8}q0 8 8 8H${to.x}`,
+    labels: ({ x, y, width }) => ({ x: x + width + outline.labels, above: y - 2, below: y + 13 }),
+  };
+}
+
+/** @param {Placed} to @param {Layout} layout */
+function link(to, layout) {
+  const { box, parent } = to;
   if (!parent) return undefined;
-  // The bend ends before the next column's label starts.
-  const start = parent.x + parent.width, end = parent.x + stride - 76, middle = (start + end) / 2;
-  const d = `M${start} ${parent.y}C${middle} ${parent.y} ${middle} ${y} ${end} ${y}H${x}`;
+  const d = layout.path(parent, to), at = layout.labels(to);
   const flow = box.flow, busy = Math.min(Math.log10(1 + flow.deliveries), 6);
   const below = !busy ? "" : flow.bytes > 0 ? `${size(flow.bytes)}/s` : box.kind === "replica" ? "from its log" : "";
   return svg("g.link", { "data-key": box.id, "data-pace": Math.ceil(busy / 2), "data-kind": box.kind },
     svg("path.bed", { d, "stroke-width": (1.5 + busy * 1.5).toFixed(1) }),
     busy > 0 && svg("path.flow", { d }),
-    box.kind !== "producers" && svg("text.rate", { x: x - 10, y: y - 10 }, rate(flow.deliveries)),
-    flow.dropped ? svg("text.loss", { x: x - 10, y: y + 19 }, `${rate(flow.dropped)} lost`) : svg("text.volume", { x: x - 10, y: y + 19 }, below));
+    box.kind !== "producers" && svg("text.rate", { x: at.x, y: at.above }, rate(flow.deliveries)),
+    flow.dropped ? svg("text.loss", { x: at.x, y: at.below }, `${rate(flow.dropped)} lost`) : svg("text.volume", { x: at.x, y: at.below }, below));
 }
 
 /** @param {Box} box */
@@ -57,7 +94,7 @@ function members(box, noun, followed) {
   const listed = box.members.slice(0, maxMembers), failure = box.members[0].hop.error;
   return html("div.members", {},
     failure && html("p", { "data-tone": "bad" }, `What is below is not known: ${failure}`),
-    table([isClients(box) ? "Client" : "Hop", "Link", "Wants", `#${noun}s`, followed ? "#Offsets behind" : "#Held", "#Rate", "#Deliveries", "#Copies sent", "#Dropped"], listed.map((member) => {
+    table([isClients(box) ? "Client" : "Hop", "Link", "Wants", `#${capital(noun)}s`, followed ? "#Offsets behind" : "#Held", "#Rate", "#Deliveries", "#Copies sent", "#Dropped"], listed.map((member) => {
       const { name, link: counts, groups = [] } = member.hop;
       const wishes = groups.slice(0, 3).map((group) => html("div", {}, [group.app, wishOf(group)].filter(Boolean).join(" · ") || "all messages"));
       return {
@@ -99,13 +136,13 @@ export function openTree(meter, redraw) {
     if (!meter.tree) return card("Tree", "", pending(trouble()));
     const followed = isFollowed(meter.queue), noun = followed || meter.queue?.mode === "broadcast" ? "subscriber" : "consumer";
     const room = (document.querySelector(".tabs") ?? byId("page")).clientWidth - 2;
-    const { all, stride, width, height } = layOut(fold(meter.tree, noun, unfolded), room);
+    const layout = (room < outline.below ? layOutAsOutline : layOut)(fold(meter.tree, noun, unfolded), room), { all, width, height } = layout;
     const detailed = all.find(({ box }) => box.id === chosen)?.box;
     return card("Tree", "Deliveries a second on each link, and the bytes that carry them",
       html("div.canvas", {}, html("div.tree", { style: `width:${width}px;height:${height}px` },
-        svg("svg", { width, height, "aria-hidden": "true" }, all.map((placed) => link(placed, stride))),
-        all.map(button),
-        all.length === 1 && html("p.alone", {}, "Nobody is attached to this queue."))),
+        svg("svg", { width, height, "aria-hidden": "true" }, all.map((placed) => link(placed, layout))),
+        all.map(button)),
+      all.length === 1 && html("p.alone", {}, "Nobody is attached to this queue.")),
       detailed && members(detailed, noun, followed));
   };
 }

@@ -8,7 +8,7 @@ const ordinary = ["held", "reading", "reconnecting", "behind"], oldAge = 60e9;
 
 /** @param {Cause} cause @param {number} age in nanoseconds */
 const explain = ({ cause, messages, detail, remedy }, age) =>
-  finding(capital(cause.replace(/[-_]/g, " ")) + (messages ? `: ${counted(messages, "message")}` : ""), prose(detail), remedy, ordinary.includes(cause) && age < oldAge);
+  finding(capital(cause.replace(/[-_]/g, " ")) + (messages ? `: ${counted(messages, "message")}` : ""), prose(detail), remedy, cause === "scheduled" || (ordinary.includes(cause) && age < oldAge));
 
 /** @param {import("./api.js").Life} life @param {string} queue */
 export function openWhy(life, queue) {
