@@ -113,17 +113,25 @@ function sentText(name: string, value: unknown) {
 
 const isDate = (value: unknown): value is Date => Object.prototype.toString.call(value) === "[object Date]";
 
+function sentDate(value: unknown) {
+  if (value === undefined || value === null) return undefined;
+  if (!isDate(value) || Number.isNaN(value.getTime())) throw invalid("notBefore must be a valid Date");
+  return value.toISOString();
+}
+
+/** Rounds up, so that the message is never early. */
+function sentDelay(value: unknown) {
+  if (value === undefined || value === null || value === 0) return undefined;
+  if (typeof value === "number" && value > 0 && value <= MAX_DELAY) return Math.ceil(value);
+  throw invalid("a delay must be a number of milliseconds, from 0 to 366 days");
+}
+
 function sentSchedule(fields: MessageFields): Pick<WireMessage, "not_before" | "delay"> {
   // A received message has had its wait, so it is due at once when it is passed on.
   if (fields instanceof Message) return {};
-  const notBefore = fields.notBefore ?? undefined;
-  const delay = fields.delay ?? undefined;
-  if (notBefore !== undefined && delay !== undefined) throw invalid("give notBefore or delay, but not both");
-  if (notBefore !== undefined && !(isDate(notBefore) && Number.isFinite(notBefore.getTime()))) throw invalid("notBefore must be a valid Date");
-  if (delay !== undefined && !(Number.isFinite(delay) && delay >= 0 && delay <= MAX_DELAY)) {
-    throw invalid("a delay must be a number of milliseconds, from 0 to 366 days");
-  }
-  return { not_before: notBefore?.toISOString(), delay: delay ? Math.ceil(delay) : undefined };
+  const schedule = { not_before: sentDate(fields.notBefore), delay: sentDelay(fields.delay) };
+  if (schedule.not_before && schedule.delay) throw invalid("give notBefore or delay, but not both");
+  return schedule;
 }
 
 /** Checks a message and copies it, so that the caller may use its buffers again. @internal */

@@ -73,6 +73,8 @@ export function putting() {
     await c.put("stream/later", d.body, d);
     await c.put("later", d.body, d);
     assert.equal((await next(consumer)).notBefore, undefined);
+    await c.put("later", d.body, { ...d, delay: 1 });
+    assert.ok((await next(consumer)).notBefore);
   });
 
   test("an abort says whether the put may be stored, and the buffer is bounded", async (t) => {
