@@ -75,6 +75,15 @@ func TestASeekThatDropsMessagesAsksOnATerminal(t *testing.T) {
 	u.doesNotAsk(seek + "now")
 }
 
+func TestRetryingEveryScheduledMessageAsksOnATerminal(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed(numberLines(0, 3), "put", "jobs", "--delay", "1h").exits(0)
+	u.asks("queue retry jobs", "make 3 scheduled messages of priority/jobs due now")
+	u.doesNotAsk("queue retry jobs --offset 1")
+	u.asks("queue purge jobs --offset 2", "purge those messages of priority/jobs")
+	u.contains(u.onTerminal("y", 0, "queue retry jobs"), "2 messages of priority/jobs made due now")
+}
+
 func TestALimitThatDropsMessagesAtOnceAsksOnATerminal(t *testing.T) {
 	u, _ := withNode(t)
 	u.doesNotAsk("domain apply shop --mode fanout --ttl 1d")
@@ -87,7 +96,12 @@ func TestALimitThatDropsMessagesAtOnceAsksOnATerminal(t *testing.T) {
 	time.Sleep(2 * time.Millisecond)
 
 	unsettled, dead := " 5 unsettled messages of app audit of shop/orders", " 2 dead letters of app audit of shop/orders"
-	u.asks("domain apply shop --ttl 1ms", unsettled, dead, " 4 messages that shop/unread keeps for its first app")
+	// Each of the two limits lists only what it ends.
+	u.asks("domain apply shop --ttl 1ms", "drops:\n "+unsettled+"\n  4 messages that shop/unread keeps for its first app\nReally")
+	u.asks("domain apply shop --dead-ttl 1ms", "drops:\n "+dead+"\nReally")
+	u.doesNotAsk("domain apply shop --dead-ttl 1h")
+	u.doesNotAsk("domain apply shop --dead-ttl none")
+	u.asks("domain apply shop --dead-ttl 1ms", dead)
 	u.asks("app add shop/orders audit --max-lag 1ms", unsettled, dead)
 	u.asks("app add shop/unread first --from 3", " 3 messages that shop/unread keeps")
 	u.asks("app add shop/unread first --max-lag 1ms", " 4 messages that shop/unread keeps")

@@ -11,17 +11,17 @@ import (
 func TestEverySettingIsGivenAndUndoneByItsFlag(t *testing.T) {
 	u, _ := withNode(t)
 	apply := func(flags string) *process { return u.start(strings.Fields("domain apply shop " + flags)...) }
-	const all = "apps=a,b max-messages=10 max-bytes=64MiB max-queues=3 max-domain-bytes=1.5GiB max-message-size=1KiB ttl=7d retain=36h " +
-		"retain-bytes=10MiB max-attempts=2 retry-delay=500ms ack-timeout=1m30s spill=on ordered=on confirm=all dedup=1h idle-delete=10s"
+	const all = "apps=a,b max-messages=10 max-bytes=64MiB max-queues=3 max-domain-bytes=1.5GiB max-message-size=1KiB ttl=7d dead-ttl=3d " +
+		"retain=36h retain-bytes=10MiB max-attempts=2 retry-delay=500ms ack-timeout=1m30s spill=on ordered=on confirm=all dedup=1h idle-delete=10s"
 	apply("--mode fanout --" + strings.ReplaceAll(all, " ", " --")).exits(0)
 	u.contains(squeezed(u.run("domain", "ls")), "shop fanout 0 "+all)
 	apply("--exclusive").exits(exitRefused, "--spill")
 	u.contains(squeezed(apply("--exclusive --spill=false").exits(0).stdout.String()), "ack-timeout 1m30s exclusive on ordered on")
-	undone := apply("--apps none --max-messages 0 --max-bytes none --max-queues off --max-domain-bytes 0 --ttl off --retain none " +
+	undone := apply("--apps none --max-messages 0 --max-bytes none --max-queues off --max-domain-bytes 0 --ttl off --dead-ttl none --retain none " +
 		"--max-attempts 0 --retry-delay 0s --ack-timeout none --exclusive=off --ordered=false --confirm quorum --dedup 0 --idle-delete off").exits(0)
 	u.same(squeezed(undone.stdout.String()), "domain shop mode fanout queues 0 max-message-size 1KiB confirm quorum")
 
-	for _, flag := range []string{"--ttl=5", "--ttl=-1h", "--max-bytes=1,5GiB", "--max-messages=-1", "--max-queues=many", "--apps=a,,b", "--spill=maybe"} {
+	for _, flag := range []string{"--ttl=5", "--ttl=-1h", "--dead-ttl=5", "--max-bytes=1,5GiB", "--max-messages=-1", "--max-queues=many", "--apps=a,,b", "--spill=maybe"} {
 		name, _, _ := strings.Cut(flag, "=")
 		apply(flag).exits(exitUsage, name)
 	}
@@ -38,7 +38,7 @@ func TestAppsAreAddedMovedAndRemovedWithoutATerminal(t *testing.T) {
 	u.run("app", "add", orders, "late", "--from", "8")
 	u.start("app", "add", orders, "late", "--from", "oldest").exits(0, "exists", "app seek")
 	u.start("app", "add", orders, "late", "--filter", "n > 1").exits(exitRefused, "filter")
-	u.contains(squeezed(u.run("queue", "info", orders)), "oldest kept offset 0, stored at", "audit 10 0 0 10 0 0 0 2d late 2 0 0 2 0 0 0 none")
+	u.contains(squeezed(u.run("queue", "info", orders)), "oldest kept offset 0, stored at", "audit 10 0 0 10 0 0 0 0 2d late 2 0 0 2 0 0 0 0 none")
 
 	for to, first := range map[string]int{"oldest": 0, between: 5, "7": 7, "1h": 0} {
 		u.run("app", "seek", orders, "audit", to)

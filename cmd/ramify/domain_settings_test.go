@@ -18,7 +18,7 @@ func TestTheTableOfSettingsHasEveryFieldOfADomain(t *testing.T) {
 	for _, structure := range []any{model.Domain{}, client.Domain{}, client.DomainSettings{}} {
 		var fields, listed []string
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(structure)) {
-			if !slices.Contains([]string{"_", "Name", "Mode", "Version", "Queues"}, field.Name) {
+			if !slices.Contains([]string{"_", "Name", "Mode", "Version", "Queues", "HasDeadTTL"}, field.Name) {
 				fields = append(fields, strings.Replace(field.Name, "ConfirmAll", "Confirm", 1))
 			}
 		}

@@ -82,9 +82,9 @@ func TestAMistakeInTheCommandLineExitsWith2(t *testing.T) {
 func TestVersionNamesTheFormatAndTheProtocol(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.contains(u.run("version"), "ramify ", "storage format 4", "protocol 1")
+	u.contains(u.run("version"), "ramify ", "storage format 5", "protocol 1")
 	u.same(u.run("--version"), u.run("version"))
-	u.contains(u.run("version", "--json"), `"storage_format":4,"protocol":1`)
+	u.contains(u.run("version", "--json"), `"storage_format":5,"protocol":1`)
 }
 
 func TestEveryCommandHasExamplesAndEveryFlagIsInTheManual(t *testing.T) {

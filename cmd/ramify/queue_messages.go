@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,29 +27,34 @@ func (s *selectionFlags) addTo(cmd *cobra.Command, verb string) *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var((*appName)(&s.App), "app", verb+" for this `APP` alone")
 	flags.Func("offset", verb+" only the messages at these offsets `N,...`", s.addOffsets)
-	flags.Func("id", verb+" only the messages with this `ID`", setUnlessEmpty(&s.ID))
-	flags.Func("filter", verb+" only what matches this `EXPRESSION`", setUnlessEmpty(&s.Filter))
+	flags.Var((*criterion)(&s.ID), "id", verb+" only the messages with this `ID`")
+	flags.Var((*criterion)(&s.Filter), "filter", verb+" only what matches this `EXPRESSION`")
 	return s.adminFlags.addTo(cmd)
 }
 
-// setUnlessEmpty refuses an empty value, as from a shell's unset variable, which would otherwise mean every message.
-func setUnlessEmpty(value *string) func(string) error {
-	return func(text string) error {
-		switch {
-		case len(splitList(text)) == 0:
-			return errors.New("it is empty; to act on all messages, leave the flag out")
-		case *value != "":
-			return errors.New("give it only once")
-		}
-		*value = text
-		return nil
+// criterion is the value of --id or --filter. It may not be empty, as from a shell's unset variable, which would otherwise mean every message.
+type criterion string
+
+var errEmptySelection = errors.New("it is empty; to act on all messages, leave the flag out")
+
+func (c *criterion) String() string { return string(*c) }
+func (*criterion) Type() string     { return "string" }
+
+func (c *criterion) Set(text string) error {
+	switch {
+	case strings.TrimSpace(text) == "":
+		return errEmptySelection
+	case *c != "":
+		return errors.New("give it only once")
 	}
+	*c = criterion(text)
+	return nil
 }
 
 func (s *selectionFlags) addOffsets(text string) error {
 	items := splitList(text)
 	if len(items) == 0 {
-		return errors.New("it is empty; to act on all messages, leave the flag out")
+		return errEmptySelection
 	}
 	for _, item := range items {
 		offset, err := strconv.ParseUint(item, 10, 64)

@@ -59,6 +59,8 @@ var callers = map[string]string{
 	"subscribers.count": "admin client both get", "subscribers.list": "admin client both get",
 	"partition.count_subscribers": nobody, "partition.list_subscribers": nobody,
 
+	"messages.find": admins, "messages.change": admins, "partition.find_messages": nobody, "partition.change_messages": nobody,
+
 	"proxy.report": "proxy", "node.keep_report": nobody, "node.survey": nobody,
 
 	"topology.propose": nobody, "topology.look": nobody, "topology.weigh": nobody, "topology.tokens": nobody,
@@ -75,7 +77,10 @@ var bodies = map[string]string{
 
 	"subscribers.count": censusBody, "partition.count_subscribers": censusBody,
 	"subscribers.list": censusBody, "partition.list_subscribers": censusBody,
+	"messages.find": selectionBody, "messages.change": selectionBody,
 }
+
+var selectionBody = string(wire.RecordAsBody(&wire.Selection{Queue: 1, Partition: 1, Action: wire.Retry}))
 
 var censusBody = string(wire.RecordAsBody(&wire.CensusQuery{Queue: broadcast, ID: 1, Partition: 1, Names: []string{"news"}}))
 

@@ -56,7 +56,7 @@ func TestMessagesExpireWhateverTheirStateAndAreCounted(t *testing.T) {
 			t.Fatalf("before their time the app is %+v", app)
 		}
 		w.pass(4 * time.Second)
-		if app := w.app(queue); app.Lag != 2 || app.Dead+app.Delayed != 0 || app.Expired != 9 {
+		if app := w.app(queue); app.Lag != 2 || app.Delayed != 0 || app.Dead != 1 || app.Expired != 8 {
 			t.Fatalf("after their time the app is %+v", app)
 		}
 		if err := held[3].AckWait(w.Ctx); !errors.Is(err, client.ErrNotHeld) {
@@ -65,6 +65,11 @@ func TestMessagesExpireWhateverTheirStateAndAreCounted(t *testing.T) {
 		w.Same("the younger messages", w.Drain(s, 2), []int{10, 11})
 		if info := w.Info(appless); info.Expired != 3 || info.BacklogBytes != 0 {
 			t.Fatalf("the queue without an app is %+v", info)
+		}
+		w.configure(client.DomainSettings{Name: "priority", DeadTTL: new(10 * time.Second)})
+		w.pass(2 * time.Second)
+		if app := w.app(queue); app.Dead != 0 || app.Expired != 9 {
+			t.Fatalf("after the dead letter's own time the app is %+v", app)
 		}
 	})
 }
