@@ -73,6 +73,7 @@ export function putting() {
     await c.put("stream/later", d.body, d);
     await c.put("later", d.body, d);
     assert.equal((await next(consumer)).notBefore, undefined);
+    // eslint-disable-next-line @typescript-eslint/no-misused-spread -- Only its fields are wanted.
     await c.put("later", d.body, { ...d, delay: 1 });
     assert.ok((await next(consumer)).notBefore);
   });

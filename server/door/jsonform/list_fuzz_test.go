@@ -27,8 +27,6 @@ func FuzzAListIsCutAsEncodingJSONCutsIt(f *testing.F) {
 				continue
 			}
 			if m, err := ParseMessage(object); err == nil {
-				// Only a put has a delay.
-				m.Delay = 0
 				line := AppendDelivery(nil, &driver.Delivery{Message: m}, nil)
 				if again, err := ParseMessage(line); err != nil || spell(again) != spell(m) {
 					t.Fatalf("%s was written as %s, which gives %v", object, line, err)
