@@ -3,8 +3,10 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/test/support/history"
 )
@@ -20,6 +22,8 @@ type producer struct {
 	record *history.Producer
 	// pending has the messages without an outcome, oldest first.
 	pending []pendingPut
+	// lastErr is the outcome of the latest batch that has one.
+	lastErr error
 	// confirmedEnd is one past the highest offset of its receipts. awaitedEnd is what that was at its last wait, and waits counts those under way.
 	confirmedEnd, awaitedEnd uint64
 	waits                    int
@@ -63,7 +67,7 @@ func (p *producer) put() {
 	})
 }
 
-// traits draws a message's key, ID and urgency, and whether it is a delete. Its Size is that of its padding.
+// traits draws a message's key, ID, urgency and schedule, and whether it is a delete. Its Size is that of its padding.
 func (p *producer) traits() history.Traits {
 	q := p.queue
 	traits := history.Traits{Size: p.padding(), Urgent: q.urgent && !p.attachment.Queue().Domain.Ordered && p.oneIn(8)}
@@ -76,7 +80,28 @@ func (p *producer) traits() history.Traits {
 	if q.deletes && p.oneIn(4) {
 		traits.Delete, traits.Size = true, 0
 	}
+	if q.scheduleOneIn > 0 && p.oneIn(q.scheduleOneIn) {
+		traits.Schedule = p.schedule()
+	}
 	return traits
+}
+
+// schedule draws a delay or a date. Some dates have passed, and some messages share their time.
+// A real client sends none below level 5. This one sometimes does, and the primary must refuse it.
+func (p *producer) schedule() wire.Schedule {
+	wait := pick(p.world, p.between(1, 20*ms), 200*ms, p.between(ms, 600*ms), p.between(ms, 3000*ms))
+	switch {
+	case p.attachment.Level() < model.Level5 && !p.oneIn(8):
+		return wire.Schedule{}
+	case p.calm:
+		wait = min(wait, 200*ms)
+	case p.queue.distant && p.oneIn(8):
+		wait = time.Hour
+	}
+	if p.oneIn(3) {
+		return wire.Schedule{NotBefore: epoch.Add(p.now + wait).Truncate(100 * ms).UnixNano()}
+	}
+	return wire.Schedule{Delay: wait}
 }
 
 // padding now and then makes a put that must ask for credit, or one that is refused.
@@ -92,8 +117,10 @@ func (p *producer) padding() int {
 
 // finished records the outcome of the oldest batch. Any error but an unknown outcome is a promise that a message is not stored.
 func (p *producer) finished(b *leaf.Batch) {
+	p.lastErr = b.Err
 	refused := errors.Is(b.Err, leaf.ErrRefused)
 	p.counts.countIf(refused, "refusals")
+	p.counts.countIf(leaf.CodeOf(b.Err) == model.CodeVersion, "refusals for the level")
 	p.counts.countIf(refused && b.Receipt.Count > 0, "batches stored in part")
 	for position, put := range p.pending[:b.Count] {
 		switch {

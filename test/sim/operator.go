@@ -30,6 +30,9 @@ func (w *world) hireOperator(q *queue) {
 	if len(own) > 0 {
 		w.keepOperating(q.Name, own, pick(w, 200*ms, 800*ms))
 	}
+	if w.oneIn(2) {
+		w.keepOperating(q.Name, namedChores, pick(w, 100*ms, 400*ms))
+	}
 	if q.Domain.IdleDelete > 0 && w.oneIn(4) {
 		if !w.oneIn(4) {
 			q.ids = 0
@@ -138,6 +141,10 @@ func redraw(draws []func(*world, *model.Domain)) chore {
 		if leader := w.leader(model.TopologyPartition); leader != nil {
 			domain := q.latestDomain(leader.view)
 			pick(w, draws...)(w, &domain)
+			// Package admin would refuse this.
+			if domain.HasDeadTTL && leader.view.Level < model.Level5 {
+				return
+			}
 			w.log("OPERATOR asks for %+v", domain)
 			w.propose(nil, topology.Command{PutDomain: &domain}, func(*server, topology.Result) {})
 		}

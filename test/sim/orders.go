@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/offsets"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/replica"
@@ -57,4 +58,41 @@ func orderForAll(kind replica.OpKind) chore {
 
 func (call *adminCall) orderForAll(kind replica.OpKind) {
 	call.order(replica.Op{Kind: kind, Through: call.state.Next}, offsets.Below(call.state.Next))
+}
+
+// namedChores are the orders about single messages.
+var namedChores = []chore{
+	orderForSome(replica.OpPurgeNamed), orderForSome(replica.OpPurgeDeadNamed), orderForSome(replica.OpRedriveNamed),
+	orderForSome(replica.OpRetry), orderForSome(replica.OpRetry),
+}
+
+// orderForSome names some of the messages that the order is good for, and a few others, which it must leave as they are.
+func orderForSome(kind replica.OpKind) chore {
+	return atPrimary(func(call *adminCall) {
+		if call.primary.State().Level() < model.Level5 || call.state.Next == 0 {
+			return
+		}
+		var named wire.Ranges
+		for offset := range call.candidates(kind).Offsets {
+			if call.oneIn(2) {
+				named = named.Add(offset)
+			}
+		}
+		for range call.IntN(3) {
+			named = named.Union(wire.RangesOf(call.state.Next - 1 - call.Uint64N(min(call.state.Next, 20))))
+		}
+		call.order(replica.Op{Kind: kind, Offsets: named}, named)
+	})
+}
+
+// candidates returns the messages that an order would change for one of the queue's holders.
+func (call *adminCall) candidates(kind replica.OpKind) wire.Ranges {
+	app := pick(call.world, call.state.Holders()...)
+	switch kind {
+	case replica.OpPurgeNamed:
+		return pick(call.world, app.Unsettled(), app.Scheduled()).All()
+	case replica.OpRetry:
+		return app.Delayed(app.Unsettled().All(), call.primary.Time().UnixNano()).Union(app.Scheduled().All())
+	}
+	return app.Dead.All()
 }

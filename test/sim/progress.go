@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -63,7 +64,11 @@ func (w *world) unfinishedWork() string {
 		if q.log != nil {
 			continue
 		}
-		_, apps := s.partition(q.Partition).loop.Primary().Census(q.ID)
+		primary := s.partition(q.Partition).loop.Primary()
+		if q.ledger != nil && q.ledger.ScheduledBy(primary.Time().Add(healPatience).UnixNano()) {
+			return q.Name + " has scheduled messages that have not come due"
+		}
+		_, apps := primary.Census(q.ID)
 		for _, app := range apps {
 			if app.Lag+app.Held+app.Ready+app.Delayed+app.Dead > 0 {
 				return fmt.Sprintf("%s has not drained: %+v", q.Name, app)
@@ -164,10 +169,22 @@ func summarize(state *replica.State) string {
 		if q.Domain.Mode.Followed() {
 			fmt.Fprintf(&text, "  floor %d, %d entries\n", q.Floor(), q.Entries())
 		}
-		for _, a := range q.Apps {
+		for offset := range q.Due(math.MaxInt64-1, 0, math.MaxInt).Offsets {
+			fmt.Fprintf(&text, "  offset %d is due at %d\n", offset, q.DueAt(offset, 0))
+		}
+		for _, a := range q.Holders() {
 			fmt.Fprintf(&text, "  %s: generation %d, max lag %v, expired %d, unsettled %v, dead %v, sifted %d, %+v, retries %v\n", a.Name, a.Generation,
 				a.MaxLag, a.Expired, a.Unsettled().All(), a.Dead.All(), a.FilteredTo, a.Attendance, slices.Collect(a.Retries(a.Unsettled().All().Union(a.Dead.All()))))
+			fmt.Fprintf(&text, "    scheduled %v, ages %v, deaths %v\n", a.Scheduled().All(), timesOf(a.OwnTimes(false)), timesOf(a.OwnTimes(true)))
 		}
 	}
 	return text.String()
+}
+
+// timesOf lists each offset of a table with its time.
+func timesOf(table *offsets.Timetable) (times [][2]int64) {
+	for offset := range table.Members().All().Offsets {
+		times = append(times, [2]int64{int64(offset), table.At(offset)})
+	}
+	return times
 }

@@ -67,7 +67,7 @@ func filterOf(interest wire.Interest) history.Filter {
 
 // newMessage makes a message whose body has its name, and whose topic and property n follow from its number.
 func newMessage(m history.Message, traits history.Traits) *wire.Message {
-	var extension wire.Extension
+	extension := wire.Extension(nil).Scheduling(traits.Schedule)
 	if traits.Delete {
 		extension = extension.Deleting()
 	}
@@ -159,9 +159,14 @@ type habits struct {
 	// keys and ids are the numbers of different ones that producers choose from.
 	keys, ids int
 	urgent    bool
+	// scheduleOneIn, unless 0, is how many messages it takes for one to be scheduled. If distant is set, some are not due within the run.
+	scheduleOneIn int
+	distant       bool
 	// stubborn is that some messages are released every time, and poisonings how many more crashes some others will cause.
 	stubborn   bool
 	poisonings int
+	// picky consumers reject many messages.
+	picky bool
 	// restless consumers change their priority and filter, and pause.
 	restless bool
 	// deletes is that some messages delete their entry, and awaits that producers wait for the coherent readers.
@@ -179,6 +184,7 @@ var settingDraws = []func(*world, *model.Domain){
 	func(w *world, d *model.Domain) { d.Exclusive = !d.Exclusive },
 	func(w *world, d *model.Domain) { d.Spill = !d.Spill },
 	func(w *world, d *model.Domain) { d.TTL = pick(w, 0, 300*ms, 2000*ms) },
+	func(w *world, d *model.Domain) { d.DeadTTL, d.HasDeadTTL = pick(w, 0, 300*ms, 2000*ms), true },
 	func(w *world, d *model.Domain) { d.MaxMessages = pick[int64](w, 0, 5, 30) },
 	func(w *world, d *model.Domain) { d.Dedup = pick(w, 0, 200*ms, 2000*ms, time.Minute) },
 	func(w *world, d *model.Domain) {
@@ -192,9 +198,13 @@ func (w *world) drawSettings(q *queue) {
 			draw(w, &q.Domain)
 		}
 	}
+	// Package admin would refuse this setting.
+	if w.shape.firstLevel < model.Level5 {
+		q.Domain.DeadTTL, q.Domain.HasDeadTTL = 0, false
+	}
 	q.Domain.ConfirmAll = w.oneIn(6)
 	q.Domain.IdleDelete = pick(w, 0, 300*ms, 1000*ms)
-	*q.habits = habits{keys: pick(w, 1, 3, 20), ids: pick(w, 0, 0, 10, 100), urgent: w.oneIn(2), stubborn: w.oneIn(2),
-		poisonings: pick(w, 0, 0, 12), restless: w.oneIn(2)}
+	*q.habits = habits{keys: pick(w, 1, 3, 20), ids: pick(w, 0, 0, 10, 100), urgent: w.oneIn(2), stubborn: w.oneIn(2), picky: w.oneIn(3),
+		poisonings: pick(w, 0, 0, 12), restless: w.oneIn(2), scheduleOneIn: pick(w, 0, 2, 2, 6), distant: w.oneIn(3)}
 	w.log("%s has %+v, and %+v", q.Name, q.Domain, *q.habits)
 }

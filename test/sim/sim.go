@@ -90,7 +90,7 @@ func (w *world) buildCluster() {
 	nodes := pick(w, 3, 3, 3, 5)
 	w.shape = shape{copies: pick(w, 3, 3, 5), segmentBytes: pick[int64](w, 1<<10, 4<<10, 32<<10), cacheBytes: pick(w, 0, 2<<10, 1<<20),
 		putBytes: pick(w, 1<<10, 1<<20), latency: pick(w, ms/4, ms, 4*ms), faultEvery: pick(w, 200*ms, 400*ms, 800*ms), hugeMessages: w.oneIn(4)}
-	w.shape.firstLevel = pick(w, 1, 1, model.Level2, model.LatestLevel, model.LatestLevel, model.LatestLevel, model.LatestLevel)
+	w.shape.firstLevel = pick(w, 1, 1, model.Level2, model.Level4, model.LatestLevel, model.LatestLevel, model.LatestLevel, model.LatestLevel)
 	w.shape.drift = w.oneIn(2)
 	w.shape.sizes = loop.Sizes{Turn: pick(w, work.Microsecond, 20*work.Microsecond, loop.DefaultSizes.Turn), PieceBytes: pick(w, 100, 1<<20),
 		Primary: primary.Sizes{Step: pick(w, 2, 16, replica.DefaultStepSize), PackFrom: pick(w, 2, 2, 8, 4096), PackAfter: pick(w, 0, 200*ms), TrimBytes: 500}}

@@ -188,6 +188,7 @@ func (w *witness) announce(ops []replica.Op) {
 			case replica.OpLevel:
 				q.ledger.Raised(op.Level)
 			case replica.OpClock:
+				w.counts.countIf(q.ledger.ScheduledBy(math.MaxInt64), "dates corrected with messages scheduled")
 				q.ledger.DateCorrected(op.Ahead)
 			}
 		}
@@ -226,7 +227,9 @@ func (w *witness) readPut(applied replica.Applied, entry []byte) {
 	if applied.Stored.Len() > 0 && q.ledger != nil {
 		contents, _ := state.BatchAt(applied.Stored.First).Open(entry)
 		for offset, encoded := range contents.Parcel.Messages(wire.Ranges{applied.Stored}) {
-			q.ledger.Stored(decodeMessage(encoded), offset, traitsOf(encoded), w.time)
+			traits := traitsOf(encoded)
+			w.log("LOG %d: %s has %+v at offset %d", w.last, q.Name, traits, offset)
+			q.ledger.Stored(decodeMessage(encoded), offset, traits, w.time)
 		}
 	}
 	if refusal := applied.Receipt.Error; refusal != nil && refusal.Code == model.CodeQueueFull && !w.refusals[refusal] {
@@ -256,6 +259,9 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 	switch op.Kind {
 	case replica.OpDeclare:
 		w.counts.countIf(op.Declared.Domain.Version > 0, "changes of settings")
+		if op.Declared.Domain.HasDeadTTL && w.state.Level() < model.Level5 {
+			w.history.Report(breach, "%s is given a dead TTL at level %d", q.Name, w.state.Level())
+		}
 		l.Configured(op.Declared.Domain)
 		if q.Domain.Mode == model.Priority {
 			w.registered(q, replica.Op{Name: model.DefaultApp})
