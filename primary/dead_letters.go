@@ -84,11 +84,14 @@ func (d *deadLetters) applied(op replica.Op) {
 }
 
 // cover takes the selectors back to new dead letters that they have forgotten, as they may have one that was scheduled.
+// The letters are then assigned when the selectors have read them.
 func (d *deadLetters) cover(letters wire.Ranges) {
-	for _, r := range d.routes.list {
-		if len(letters) > 0 && r.selector != nil && letters[0].First < r.selector.first {
-			d.queue.selectors.cover(r.selector, letters[0].First)
-			d.routes.reset()
-		}
+	unknown := d.routes.unknownAmong(letters)
+	if len(unknown) == 0 {
+		return
 	}
+	for _, r := range d.routes.list {
+		d.queue.selectors.cover(r.selector, unknown[0].First)
+	}
+	d.routes.reset()
 }

@@ -16,16 +16,10 @@ type latecomers struct {
 
 // admit makes messages that have become unsettled wait in the pool, now or after their test.
 func (l *latecomers) admit(p *pool, messages wire.Ranges) {
-	var remembered uint64
-	for _, r := range p.routes.list {
-		if r.selector != nil {
-			remembered = max(remembered, r.selector.first)
-		}
-	}
-	recent := messages.Subtract(offsets.Below(remembered))
-	forgotten := messages.Subtract(recent)
-	p.withdraw(forgotten)
-	l.untested.Add(forgotten)
+	unknown := p.routes.unknownAmong(messages)
+	recent := messages.Subtract(unknown)
+	p.withdraw(unknown)
+	l.untested.Add(unknown)
 	p.waiting.Add(recent)
 	p.routes.assignLate(recent)
 }
@@ -54,12 +48,30 @@ func (l *latecomers) testMore(p *pool) {
 	}
 }
 
+// unknownAmong returns those of some new members that cannot be assigned, because a selector may not know them. It may have forgotten them.
+// Or it has been taken back, perhaps for another pool, and has yet to reach them again, although this table has passed them.
+func (t *routeTable) unknownAmong(messages wire.Ranges) wire.Ranges {
+	known := wire.Range{End: t.assigned}
+	for _, r := range t.list {
+		if r.selector == nil {
+			continue
+		}
+		known.First = max(known.First, r.selector.first)
+		if r.serving() {
+			known.End = min(known.End, r.selector.cursor())
+		}
+	}
+	// assignMore waits for the selectors, so it is right about all that it has yet to pass.
+	ahead := offsets.From(max(known.First, t.assigned))
+	return messages.Subtract(wire.Ranges{}.Append(known).Append(ahead))
+}
+
 // testLate tells the routes' selectors of one message that they have forgotten, or never seen.
 func (t *routeTable) testLate(offset uint64, encoded []byte) {
 	var m wire.Message
 	m.Decode(encoded)
 	for _, r := range t.list {
-		if s := r.selector; s != nil && offset < s.first {
+		if s := r.selector; s != nil && (offset < s.first || offset >= s.cursor()) {
 			t.queue.Budget().Spend(work.Microsecond + work.Units(len(encoded)-len(m.Body)))
 			if s.filter.Match(&m) {
 				s.matches.Add(wire.RangesOf(offset))
