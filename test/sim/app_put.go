@@ -59,12 +59,16 @@ func (p *producer) put() {
 			return
 		}
 		for range pick(p.world, 1, 1, 2, 3, 8) {
-			m, traits := p.record.Put(), p.traits()
-			p.pending = append(p.pending, pendingPut{m, traits.ID})
-			p.core.Add(newMessage(m, traits))
+			p.add(p.traits())
 		}
 		p.core.Send()
 	})
+}
+
+func (p *producer) add(traits history.Traits) {
+	m := p.record.Put()
+	p.pending = append(p.pending, pendingPut{m, traits.ID})
+	p.core.Add(newMessage(m, traits))
 }
 
 // traits draws a message's key, ID, urgency and schedule, and whether it is a delete. Its Size is that of its padding.

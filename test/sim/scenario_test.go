@@ -20,11 +20,17 @@ const (
 // tell plays a story on three healthy nodes, with no faults but its own. It has a few seeds for the timing.
 func tell(t *testing.T, story func(*world)) {
 	t.Helper()
+	tellFrom(t, model.LatestLevel, story)
+}
+
+// tellFrom is tell for nodes that begin at some level.
+func tellFrom(t *testing.T, level model.Level, story func(*world)) {
+	t.Helper()
 	for seed := range uint64(storySeeds) {
 		cryptotest.SetGlobalRandom(t, seed)
 		err := run(seed, traceOutput(), Counts{}, func(w *world) {
 			w.shape = shape{copies: 3, partitions: []model.PartitionID{storyPartition}, segmentBytes: 1 << 20, putBytes: 1 << 20, latency: ms,
-				sizes: loop.DefaultSizes, firstLevel: model.LatestLevel}
+				sizes: loop.DefaultSizes, firstLevel: level}
 			w.shape.sizes.StreamCacheBytes, w.shape.sizes.StreamLoadPause = 1<<20, 0
 			w.calm = true
 			for range 3 {

@@ -50,12 +50,7 @@ func (b books) holds(generation uint64, failures uint32, unsettled ...uint64) {
 
 func TestLedgers(t *testing.T) {
 	consumerID, rival := wire.ConsumerID{Opened: 1}, wire.ConsumerID{Opened: 2}
-	for _, c := range []struct {
-		name   string
-		rule   Rule
-		domain model.Domain
-		play   func(books)
-	}{
+	judgeCases(t, []ledgerCase{
 		{"a release, and then acks", "", model.Domain{Ordered: true}, func(b books) {
 			b.send(0, wire.Stamp{}, 0)
 			b.release(0)
@@ -117,7 +112,19 @@ func TestLedgers(t *testing.T) {
 		{"a new ID is called a duplicate", Lost, model.Domain{Dedup: 2}, func(b books) { b.producer.Duplicate(b.producer.Put(), "x", 0, 0) }},
 		{"a limit is passed", OverLimit, model.Domain{MaxMessages: 2}, func(b books) { b.store(Traits{}, 0) }},
 		{"a put is refused with room left", OverLimit, model.Domain{MaxMessages: 3}, func(b books) { b.Full() }},
-	} {
+	})
+}
+
+// ledgerCase is a story that must break just one rule or, if that is empty, none.
+type ledgerCase struct {
+	name   string
+	rule   Rule
+	domain model.Domain
+	play   func(books)
+}
+
+func judgeCases(t *testing.T, cases []ledgerCase) {
+	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			h := new(History)
 			q := h.Queue("priority/q")
