@@ -252,6 +252,9 @@ func (s *consumer) judge(m history.Message, failures uint32) leaf.Verdict {
 	switch chance := s.IntN(48); {
 	case chance < 4 || s.queue.stubborn && m.Number%17 == 3 && failures < 8:
 		s.counts["releases"]++
+		if s.queue.impatient {
+			s.retrySoon(s.queue)
+		}
 		return leaf.Verdict{Kind: wire.Release, Wait: pick(s.world, -1, 0, 200*ms, 1000*ms), Reason: reason}
 	case chance == 4 || s.queue.picky && chance >= 36:
 		s.counts["rejects"]++

@@ -29,7 +29,7 @@ var orderKinds = map[replica.OpKind]struct {
 	replica.OpPurgeNamed:     {(*history.Ledger).Purged, "messages purged by name"},
 	replica.OpPurgeDeadNamed: {(*history.Ledger).PurgedDead, "dead letters purged by name"},
 	replica.OpRedriveNamed:   {(*history.Ledger).Redriven, "dead letters redriven by name"},
-	replica.OpRetry:          {(*history.Ledger).Retried, "messages retried"},
+	replica.OpRetry:          {(*history.Ledger).Retried, "scheduled messages retried"},
 }
 
 // happened tells the ledger of the order once, although the log has an operation for each app.
@@ -83,6 +83,11 @@ func orderForSome(kind replica.OpKind) chore {
 		}
 		call.order(replica.Op{Kind: kind, Offsets: named}, named)
 	})
+}
+
+// retrySoon orders a retry while the delay of a message that has just been released may still last.
+func (w *world) retrySoon(q *queue) {
+	w.after(w.between(ms, 200*ms), func() { orderForSome(replica.OpRetry)(w, q) })
 }
 
 // candidates returns the messages that an order would change for one of the queue's holders.

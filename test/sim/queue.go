@@ -167,6 +167,8 @@ type habits struct {
 	poisonings int
 	// picky consumers reject many messages.
 	picky bool
+	// impatient is that the operator answers each release with a retry.
+	impatient bool
 	// restless consumers change their priority and filter, and pause.
 	restless bool
 	// deletes is that some messages delete their entry, and awaits that producers wait for the coherent readers.
@@ -205,6 +207,6 @@ func (w *world) drawSettings(q *queue) {
 	q.Domain.ConfirmAll = w.oneIn(6)
 	q.Domain.IdleDelete = pick(w, 0, 300*ms, 1000*ms)
 	*q.habits = habits{keys: pick(w, 1, 3, 20), ids: pick(w, 0, 0, 10, 100), urgent: w.oneIn(2), stubborn: w.oneIn(2), picky: w.oneIn(3),
-		poisonings: pick(w, 0, 0, 12), restless: w.oneIn(2), scheduleOneIn: pick(w, 0, 2, 2, 6), distant: w.oneIn(3)}
+		impatient: w.oneIn(3), poisonings: pick(w, 0, 0, 12), restless: w.oneIn(2), scheduleOneIn: pick(w, 0, 2, 2, 6), distant: w.oneIn(3)}
 	w.log("%s has %+v, and %+v", q.Name, q.Domain, *q.habits)
 }

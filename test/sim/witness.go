@@ -293,7 +293,8 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 		w.counts.countIf(op.Cause == replica.Crashed, "crashes charged")
 		l.Failed(app, changed, failureOf(op), w.time)
 	case replica.OpPurge, replica.OpPurgeDead, replica.OpRedrive, replica.OpPurgeNamed, replica.OpPurgeDeadNamed, replica.OpRedriveNamed, replica.OpRetry:
-		w.counts[orderKinds[op.Kind].counted] += changed.Len() + op.Undelayed.Len()
+		w.counts[orderKinds[op.Kind].counted] += changed.Len()
+		w.counts["delays ended by a retry"] += op.Undelayed.Len()
 		w.orders[op.Change-1].happened(l)
 	case replica.OpTrim:
 		w.counts["histories trimmed"]++
