@@ -181,9 +181,9 @@ func (a *app) applied(op replica.Op) {
 		a.ended(op.Offsets)
 		a.revoke(op.Offsets, nil)
 	case replica.OpRedrive, replica.OpRedriveNamed:
-		a.welcome(op.Dead)
+		a.joinLate(op.Dead)
 	case replica.OpDue, replica.OpRetry:
-		a.welcome(op.Offsets)
+		a.joinLate(op.Offsets)
 		a.putBack(a.delays.messages.Take(op.Undelayed))
 	}
 	if a.dead != nil {
@@ -202,8 +202,8 @@ func (a *app) ended(gone wire.Ranges) {
 	}
 }
 
-// welcome takes messages that have been redriven or have come due. Each goes behind the others of its key.
-func (a *app) welcome(messages wire.Ranges) {
+// joinLate takes messages that have been redriven or have come due. Each goes behind the others of its key.
+func (a *app) joinLate(messages wire.Ranges) {
 	messages = a.members.Among(messages.Subtract(a.filterScan.unwanted.Among(messages)))
 	if a.order != nil {
 		a.order.add(messages)

@@ -83,10 +83,10 @@ func (d *diskReads) finish() {
 	}
 }
 
-// batchesOf returns the next function of a request for the batches that have some of a set's messages.
-func (q *storedQueue) batchesOf(messages *offsets.Set) func(from uint64) *replica.Batch {
+// batchesOf returns the next function of a request for the batches that have some of the sets' messages.
+func (q *storedQueue) batchesOf(sets ...*offsets.Set) func(from uint64) *replica.Batch {
 	return func(from uint64) *replica.Batch {
-		if next, found := messages.Next(from); found {
+		if next, found := offsets.NextOf(from, sets...); found {
 			return q.state.BatchAt(next)
 		}
 		return nil

@@ -22,7 +22,10 @@ func (p *pool) expire() (mayDeliver bool) {
 		return true
 	}
 	waited := p.waiting.Len()
-	times := p.state.OwnTimes(p.ofDead())
+	times := p.state.Restarted()
+	if p.ofDead() {
+		times = p.state.Died()
+	}
 	p.withdrawBelow(op.Through, times.Members())
 	overdue := times.Before(op.Before, overdueAtOnce)
 	p.withdraw(overdue)
@@ -54,7 +57,6 @@ func (p *pool) withdrawBelow(end uint64, spared *offsets.Set) {
 	gone.Remove(wire.Ranges{{First: end, End: max(gone.Max()+1, end)}})
 	gone.TakeAll(spared)
 	if p.waiting.TakeAll(&gone) > 0 {
-		p.routes.reset()
-		p.queue.revisit()
+		p.routes.unassignAll(&gone)
 	}
 }

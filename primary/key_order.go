@@ -81,7 +81,7 @@ func (o *keyOrder) setAside(messages wire.Ranges) {
 		}
 		unread := o.unread.Take(wire.Ranges{run.Range})
 		o.aside.Add(unread)
-		for part := range o.state.OwnTimes(false).Runs(unread) {
+		for part := range o.state.Restarted().Runs(unread) {
 			o.places.Push(place{run.Value.Behind, run.Value.Return, part.Value, part.Range})
 		}
 	}
@@ -174,7 +174,7 @@ func (o *keyOrder) readMore(p *pool) {
 		batch := q.state.BatchAt(o.unread.Min())
 		opened := q.partition.batches.open(batch, q.Budget())
 		if opened == nil {
-			q.reads.request(&o.reader, batch.Offset, q.batchesOf(&o.unread))
+			q.reads.request(&o.reader, batch.Offset, q.batchesOf(&o.unread, &o.aside))
 			return
 		}
 		unread := o.unread.Take(wire.Ranges{o.inOrder(batch.Offsets())})

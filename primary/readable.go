@@ -19,9 +19,27 @@ func (p *Partition) LocateReadable(queue *replica.Queue, position model.Position
 }
 
 // BacklogAge is the age of the oldest message that some app has yet to settle, or 0 if there is none.
-func (p *Partition) BacklogAge(queue *replica.Queue, packs replica.Packs) time.Duration {
-	if app, oldest := queue.FirstUnsettled(); app != nil {
-		return p.Age(queue, app, oldest, packs)
+func (p *Partition) BacklogAge(queue *replica.Queue, packs replica.Packs) (age time.Duration) {
+	for _, app := range queue.Holders() {
+		age = max(age, p.AppAge(queue, app, packs))
 	}
-	return 0
+	return age
+}
+
+// AppAge is BacklogAge for one app.
+func (p *Partition) AppAge(queue *replica.Queue, app *replica.App, packs replica.Packs) time.Duration {
+	if app.Unsettled().Empty() {
+		return 0
+	}
+	return p.Age(queue, app, queue.Oldest(app, packs), packs)
+}
+
+// OldestToExplain is the oldest of an app's unsettled messages, of which it must have some. If that is with a consumer, it is
+// the one with the lowest offset instead, since only that one's holder can be found in the tree.
+func (p *Partition) OldestToExplain(queue *replica.Queue, state *replica.App) uint64 {
+	oldest := queue.Oldest(state, NoPacks)
+	if a := p.served(queue.ID, state); a == nil || a.waiting.Has(oldest) || a.delays.messages.Has(oldest) {
+		return oldest
+	}
+	return state.Unsettled().Min()
 }

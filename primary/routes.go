@@ -149,6 +149,15 @@ func (t *routeTable) unassign(gone wire.Ranges) {
 	}
 }
 
+// unassignAll is unassign for a set, which may have any number of runs.
+func (t *routeTable) unassignAll(gone *offsets.Set) {
+	for _, r := range t.list {
+		r.ready[ordinary].TakeAll(gone)
+		r.ready[urgent].TakeAll(gone)
+	}
+	t.queue.Budget().Spend(work.Units(len(t.list)) * work.Microsecond)
+}
+
 // assignMore assigns a bounded number of the waiting messages below end, as far as every serving route's selector has seen them.
 func (t *routeTable) assignMore(end uint64) {
 	served := false

@@ -56,9 +56,7 @@ func (p *Partition) surveyQueue(survey *tally.Survey, queue *replica.Queue) {
 
 func (p *Partition) stockOf(queue *replica.Queue, state *replica.App) tally.Stock {
 	stock := tally.Stock{Backlog: state.Unsettled().Len(), Scheduled: state.Scheduled().Len(), Dead: state.Dead.Len()}
-	if stock.Backlog > 0 {
-		stock.Oldest = p.Age(queue, state, state.Unsettled().Min(), NoPacks)
-	}
+	stock.Oldest = p.AppAge(queue, state, NoPacks)
 	if a := p.served(queue.ID, state); a != nil {
 		stock.Consumers, stock.Held = a.routes.count()
 	}

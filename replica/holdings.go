@@ -33,17 +33,6 @@ func (q *Queue) FirstReadable(from uint64) uint64 {
 	return first
 }
 
-// FirstUnsettled returns the first message that some app has yet to settle, with that app. The app is nil if there is none.
-func (q *Queue) FirstUnsettled() (holder *App, offset uint64) {
-	offset = q.Next
-	for _, app := range q.Holders() {
-		if unsettled := app.Unsettled(); !unsettled.Empty() && unsettled.Min() < offset {
-			holder, offset = app, unsettled.Min()
-		}
-	}
-	return holder, offset
-}
-
 // Counts counts a queue's messages, each once however many apps have it.
 type Counts struct {
 	// A message that is unsettled for one app and dead for another is in both Unsettled and Dead.

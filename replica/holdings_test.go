@@ -39,12 +39,21 @@ func TestWhatIsReadableIsWhatIsKeptOrHeld(t *testing.T) {
 			if got := q.FirstReadable(0); len(readable) > 0 && got != readable[0].First || len(readable) == 0 && got != q.Next {
 				t.Fatalf("seed %d, entry %d: the first of %v is given as %d", seed, index+1, readable, got)
 			}
-			if app, got := q.FirstUnsettled(); (app != nil) != (len(unsettled) > 0) || app != nil && got != unsettled[0].First {
-				t.Fatalf("seed %d, entry %d: the first of %v is given as %d", seed, index+1, unsettled, got)
+			for _, app := range q.Holders() {
+				wantOldest(t, q, app)
 			}
 		}
 	}
 	if beyondKept == 0 {
 		t.Fatal("no log had a purged message that was still held")
+	}
+}
+
+func wantOldest(t *testing.T, q *Queue, app *App) {
+	t.Helper()
+	for offset := range app.Unsettled().All().Offsets {
+		if oldest := q.Oldest(app, nil); !app.Unsettled().Has(oldest) || q.AgeBegan(app, offset, nil) < q.AgeBegan(app, oldest, nil) {
+			t.Fatalf("offset %d is older than %d, which is given as the oldest", offset, oldest)
+		}
 	}
 }

@@ -23,24 +23,29 @@ func (a *App) aged(dead bool) (*offsets.Set, *offsets.Timetable) {
 	return a.Unsettled(), &a.restarted
 }
 
-// OwnTimes has the times at which the ages of some unsettled messages, or of some dead letters, began. The caller must not change it.
-func (a *App) OwnTimes(dead bool) *offsets.Timetable {
-	_, times := a.aged(dead)
-	return times
+// Restarted has the times at which unsettled messages came due or were redriven. The caller must not change it.
+func (a *App) Restarted() *offsets.Timetable { return &a.restarted }
+
+// Died has the times at which dead letters died, from level 5 on. The caller must not change it.
+func (a *App) Died() *offsets.Timetable { return &a.died }
+
+// restartAges gives messages that have become unsettled again an age of 0.
+func (a *App) restartAges(messages wire.Ranges, s *step) {
+	a.setTimes(&a.restarted, messages, s.now, s)
 }
 
-// startAges gives messages that have just become dead, or unsettled again, an age of 0.
-func (a *App) startAges(messages wire.Ranges, dead bool, s *step) {
+// noteDeaths does the same for new dead letters.
+func (a *App) noteDeaths(letters wire.Ranges, s *step) {
+	a.setTimes(&a.died, letters, s.now+deathPrecision-s.now%deathPrecision, s)
+}
+
+func (a *App) setTimes(times *offsets.Timetable, messages wire.Ranges, time int64, s *step) {
 	if s.level < model.Level5 {
 		return
 	}
 	a.forgetAges(messages, s)
-	now := s.now
-	if dead {
-		now += deathPrecision - now%deathPrecision
-	}
 	for _, r := range messages {
-		a.OwnTimes(dead).Set(r, now)
+		times.Set(r, time)
 		s.spend(timedCost)
 	}
 }
@@ -49,11 +54,15 @@ func (a *App) forgetAges(messages wire.Ranges, s *step) {
 	s.spend(timedCost * (a.restarted.Remove(messages) + a.died.Remove(messages)))
 }
 
-// inheritAges gives the first app of a queue the ages that some messages had for the stand-in.
-func (a *App) inheritAges(standIn *App, messages wire.Ranges, s *step) {
-	for run := range standIn.restarted.Runs(standIn.restarted.Among(messages)) {
+// inherit gives the first app of a queue the ages, and the places among their keys, that messages got by coming due for the stand-in.
+func (a *App) inherit(standIn *App, messages wire.Ranges, s *step) {
+	cameDue := standIn.restarted.Among(messages)
+	for run := range standIn.restarted.Runs(cameDue) {
 		a.restarted.Set(run.Range, run.Value)
 		s.spend(timedCost)
+	}
+	for run := range standIn.retries.Runs(cameDue) {
+		a.retries.Set(run.Range, run.Value)
 	}
 }
 
@@ -63,6 +72,19 @@ func (q *Queue) AgeBegan(app *App, offset uint64, packs Packs) int64 {
 		return own
 	}
 	return q.StoredAt(offset, packs)
+}
+
+// Oldest returns the unsettled message whose age began first. The app must have some.
+func (q *Queue) Oldest(app *App, packs Packs) uint64 {
+	unsettled := app.Unsettled()
+	earliest, anyRestarted := app.restarted.Earliest()
+	if !anyRestarted {
+		return unsettled.Min()
+	}
+	if first, found := unsettled.FirstOutside(app.restarted.Members()); found && q.StoredAt(first, packs) <= earliest {
+		return first
+	}
+	return app.restarted.Before(earliest+1, 1)[0].First
 }
 
 // lifetime is the age at which an app's unsettled messages expire, or its dead letters. It is 0 if they never do.
@@ -104,7 +126,7 @@ func (q *Queue) lapseBelow(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		messages, times := app.aged(op.OfDead)
 		did := op.reportFor(app)
-		done := q.eachSlice(wire.Range{End: op.Through}, s, messages.Next, func(slice wire.Ranges) {
+		done := q.eachSlice(app, wire.Range{End: op.Through}, s, messages.Next, func(slice wire.Ranges) {
 			old := messages.Among(slice)
 			spared := times.Among(slice)
 			s.spend(len(spared))
@@ -119,7 +141,8 @@ func (q *Queue) lapseBelow(op *Op, s *step) bool {
 func (q *Queue) lapseTimed(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		for !s.over() {
-			old := app.OwnTimes(op.OfDead).Before(op.Before, s.timedAtOnce())
+			_, times := app.aged(op.OfDead)
+			old := times.Before(op.Before, s.timedAtOnce())
 			if len(old) == 0 {
 				return true
 			}

@@ -83,7 +83,7 @@ func (a *App) fail(op *Op, messages wire.Ranges, domain *model.Domain, s *step) 
 	}
 	a.Unsettled().Remove(dead)
 	a.Dead.Add(dead)
-	a.startAges(dead, true, s)
+	a.noteDeaths(dead, s)
 	s.spend(len(runs))
 	return again, dead
 }
@@ -97,7 +97,7 @@ func (q *Queue) redrive(a *App, messages wire.Ranges, s *step) (letters wire.Ran
 		a.retries.Set(run.Range, Retry{forgiven: run.Value.Charges(), Behind: q.pending.Behind, Return: q.returns})
 	}
 	a.Unsettled().Add(letters)
-	a.startAges(letters, false, s)
+	a.restartAges(letters, s)
 	s.spend(len(runs))
 	return letters
 }

@@ -78,7 +78,14 @@ func (q *Queue) DueAt(offset uint64, ahead time.Duration) int64 {
 func (q *Queue) Due(now int64, ahead time.Duration, limit int) wire.Ranges {
 	sc := &q.schedule
 	if !sc.delayed.Empty() && !sc.dated.Empty() {
+		// Neither table may get ahead of the other, so both stop at the time at which one has its share.
 		limit /= 2
+		if last, full := sc.delayed.Nth(limit); full {
+			now = min(now, last)
+		}
+		if last, full := sc.dated.Nth(limit); full {
+			now = min(now, last+int64(ahead))
+		}
 	}
 	return sc.delayed.Before(now+1, limit).Union(sc.dated.Before(now+1-int64(ahead), limit))
 }

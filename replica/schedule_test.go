@@ -76,7 +76,7 @@ func wantOneStandingEach(t *testing.T, q *Queue) {
 // TestLevel5IsAppliedAlikeInStepsAndAtOnce also holds the result to a recording, since its effect is a part of the storage format.
 func TestLevel5IsAppliedAlikeInStepsAndAtOnce(t *testing.T) {
 	t.Parallel()
-	const recorded = "5486b5412ffd07f9ad900b8d0f2fe927f5fa90202f30dd0fcf93bd6d9e15dec1"
+	const recorded = "c538c252caf55889e27fa9ce805c6af6d0a4b00f5006ef53224d5b65f43e1304"
 	digest, cameDue := sha256.New(), 0
 	for seed := range uint64(40) {
 		whole, stepped, log, refused := atLevel5(t, 0), atLevel5(t, 2+7*int(seed%7)), newLevel5Log(seed), false
@@ -155,8 +155,8 @@ func TestNoEntryCostsMoreThanItsAllowanceWithManyScheduledMessages(t *testing.T)
 		{Kind: OpPurge, Through: q.Next},
 	} {
 		for op.Queue = 1; op.Kind != OpStep || q.Busy(); op = (Op{Kind: OpStep, Queue: 1}) {
-			// One slice may have a time for each of its offsets.
-			if cost := mustApply(t, s, 0, entryOf(now, op)).Work; cost > work.Items((timedCost+2)*DefaultStepSize) {
+
+			if cost := mustApply(t, s, 0, entryOf(now, op)).Work; cost > work.Items(2*DefaultStepSize) {
 				t.Fatalf("an entry of kind %d cost %d", op.Kind, cost)
 			}
 		}

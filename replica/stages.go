@@ -60,11 +60,11 @@ func (q *Queue) prepareApp(op *Op, _ *step) bool {
 // so that the app joins in the same step and misses none.
 func (q *Queue) fillApp(op *Op, s *step) bool {
 	app := q.pending.outsider
-	return app == nil || q.eachSlice(offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
+	return app == nil || q.eachSlice(app, offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
 		kept := q.kept(slice[0], s)
 		app.take(kept, q)
 		for _, standIn := range q.standIn {
-			app.inheritAges(standIn, kept, s)
+			app.inherit(standIn, kept, s)
 		}
 		q.hold(kept, 1, s)
 	})
@@ -99,7 +99,7 @@ func (q *Queue) removeApp(op *Op, s *step) bool {
 // releaseOutsider lets go of all that was held for an app or a stand-in that has left.
 func (q *Queue) releaseOutsider(_ *Op, s *step) bool {
 	app := q.pending.outsider
-	return app == nil || q.eachSlice(offsets.Everything, s, app.nextHeld, func(slice wire.Ranges) {
+	return app == nil || q.eachSlice(app, offsets.Everything, s, app.nextHeld, func(slice wire.Ranges) {
 		q.hold(app.release(slice, s), -1, s)
 	})
 }
@@ -107,7 +107,7 @@ func (q *Queue) releaseOutsider(_ *Op, s *step) bool {
 // markPurged marks the messages that a purge of the whole queue will end, so that no seek and no later app can reach them.
 func (q *Queue) markPurged(op *Op, s *step) bool {
 	return op.App != 0 || q.eachApp(op, s, func(app *App) bool {
-		return q.eachSlice(wire.Range{End: op.Through}, s, app.nextAlive, func(slice wire.Ranges) { q.markPurgedOf(app, slice, s) })
+		return q.eachSlice(app, wire.Range{End: op.Through}, s, app.nextAlive, func(slice wire.Ranges) { q.markPurgedOf(app, slice, s) })
 	})
 }
 
@@ -135,7 +135,7 @@ func (q *Queue) changeBelow(op *Op, s *step) bool {
 			next = app.nextHeld
 		}
 		did := op.reportFor(app)
-		done := q.eachSlice(wire.Range{End: op.Through}, s, next, func(slice wire.Ranges) { did.note(q.change(app, op, slice, s)) })
+		done := q.eachSlice(app, wire.Range{End: op.Through}, s, next, func(slice wire.Ranges) { did.note(q.change(app, op, slice, s)) })
 		s.report(did)
 		return done && q.trimExcess(op, s)
 	})
@@ -147,7 +147,7 @@ func (q *Queue) changeNamed(op *Op, s *step) bool {
 		did := op.reportFor(app)
 		for len(op.Offsets) > 0 && !s.over() {
 			var slice wire.Ranges
-			slice, op.Offsets = op.Offsets.Cut(s.sliceOffsets)
+			slice, op.Offsets = q.cutSlice(app, op.Offsets, s)
 			s.spend(len(slice))
 			did.note(q.change(app, op, slice, s))
 		}
@@ -213,12 +213,12 @@ func (q *Queue) end(app *App, op *Op, messages wire.Ranges, s *step) (alive, dea
 // A dead letter starts its age again, as in a redrive.
 func (q *Queue) rewind(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
-		return q.eachSlice(offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
+		return q.eachSlice(app, offsets.From(op.From), s, q.nextKept, func(slice wire.Ranges) {
 			held := app.held(slice)
 			letters := app.Dead.Take(slice)
 			settled := q.kept(slice[0], s).Subtract(held)
 			app.Unsettled().Add(letters)
-			app.startAges(letters, false, s)
+			app.restartAges(letters, s)
 			q.hold(settled, 1, s)
 			app.take(settled, q)
 			s.spend(len(held) + app.forgetRetries(slice))
@@ -229,7 +229,7 @@ func (q *Queue) rewind(op *Op, s *step) bool {
 // skip settles what is unsettled before a seek's offset. Dead letters and scheduled messages there stay.
 func (q *Queue) skip(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
-		return q.eachSlice(wire.Range{End: min(op.From, q.pending.Behind)}, s, app.Unsettled().Next, func(slice wire.Ranges) {
+		return q.eachSlice(app, wire.Range{End: min(op.From, q.pending.Behind)}, s, app.Unsettled().Next, func(slice wire.Ranges) {
 			q.settle(app, app.Unsettled().Take(slice), s)
 		})
 	})

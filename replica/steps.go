@@ -166,7 +166,7 @@ func (q *Queue) eachApp(op *Op, s *step, visit func(*App) (done bool)) (done boo
 }
 
 // eachSlice gives change the offsets of a range, a slice at a time, and skips those in which next finds nothing.
-func (q *Queue) eachSlice(within wire.Range, s *step, next func(from uint64) (uint64, bool), change func(slice wire.Ranges)) (done bool) {
+func (q *Queue) eachSlice(app *App, within wire.Range, s *step, next func(from uint64) (uint64, bool), change func(slice wire.Ranges)) (done bool) {
 	for p := &q.pending; ; {
 		first, found := next(max(p.Offset, within.First))
 		if !found || first >= within.End {
@@ -175,10 +175,40 @@ func (q *Queue) eachSlice(within wire.Range, s *step, next func(from uint64) (ui
 		if s.over() {
 			return false
 		}
-		p.Offset = first + min(within.End-first, uint64(s.sliceOffsets))
+		p.Offset = q.timedEnd(app, wire.Range{First: first, End: first + min(within.End-first, uint64(s.sliceOffsets))}, s)
 		s.spend(s.sliceCost())
 		change(wire.Ranges{{First: first, End: p.Offset}})
 	}
+}
+
+// timedEnd returns where a slice of an app's messages must end, so that it has few with a time, which cost much more than the others.
+func (q *Queue) timedEnd(app *App, slice wire.Range, s *step) uint64 {
+	tables := [...]*offsets.Timetable{&q.schedule.delayed, &q.schedule.dated, &app.restarted, &app.died, nil}
+	if len(q.standIn) > 0 {
+		tables[len(tables)-1] = &q.standIn[0].restarted
+	}
+	for _, times := range tables {
+		if times == nil || times.Empty() {
+			continue
+		}
+		if timed := times.Members().First(s.timedAtOnce(), slice); timed.Len() == s.timedAtOnce() {
+			slice.End = timed[len(timed)-1].End
+		}
+	}
+	return slice.End
+}
+
+// cutSlice cuts the next slice from some messages of an app.
+func (q *Queue) cutSlice(app *App, messages wire.Ranges, s *step) (slice, rest wire.Ranges) {
+	slice, rest = messages.Cut(s.sliceOffsets)
+	span := wire.Range{First: slice[0].First, End: slice[len(slice)-1].End}
+	if slice.Len() <= s.timedAtOnce() {
+		return slice, rest
+	}
+	if end := q.timedEnd(app, span, s); end < span.End {
+		return messages.Cut(max(slice.Subtract(wire.Ranges{offsets.From(end)}).Len(), s.timedAtOnce()))
+	}
+	return slice, rest
 }
 
 // eachNamed gives change the operation's Offsets, a slice at a time.

@@ -88,6 +88,9 @@ func (l *losses) addUnsettled(ctx context.Context, queue client.QueueInfo, app c
 // addCount adds the messages that a peek would show before an offset.
 func (l *losses) addCount(ctx context.Context, queue client.QueueInfo, which client.PeekOptions, total int, before uint64, noun string) error {
 	count, exact, err := l.count(ctx, queue, which, total, before)
+	if count == 0 && !exact && err == nil {
+		l.add("up to %s of app %s of %s", counted(total, noun), which.App, queue.Name)
+	}
 	if count > 0 {
 		l.add("%s%s of app %s of %s", textIf(!exact, "at least "), counted(count, noun), which.App, queue.Name)
 	}
@@ -105,14 +108,14 @@ func (l *losses) count(ctx context.Context, queue client.QueueInfo, which client
 			return 0, false, err
 		case m.Offset >= before:
 			return count, true, nil
-		case !which.Dead && m.NotBefore.After(time.Now()):
-			// Neither a seek nor a limit on age drops a message that is not due yet.
-			continue
 		case count == 0 && queue.Scheduled == 0 && m.Offset+uint64(total) == queue.NextOffset:
 			// They are all the messages from this one on, so they need not be read.
 			return int(before - m.Offset), true, nil
-		case count > 0 && time.Now().After(l.countUntil):
+		case (count > 0 || queue.Scheduled > 0) && time.Now().After(l.countUntil):
 			return count, false, nil
+		case !which.Dead && m.NotBefore.After(time.Now()):
+			// Neither a seek nor a limit on age drops a message that is not due yet.
+			continue
 		}
 		count++
 	}

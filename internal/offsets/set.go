@@ -123,6 +123,19 @@ func (s *Set) Has(offset uint64) bool { return s.bits.Contains(offset) }
 // HasAll reports whether every offset of another set is in.
 func (s *Set) HasAll(other *Set) bool { return int(s.bits.AndCardinality(&other.bits)) == other.Len() }
 
+// FirstOutside returns the lowest offset that a subset lacks, if there is any.
+func (s *Set) FirstOutside(subset *Set) (offset uint64, found bool) {
+	if s.Len() == subset.Len() {
+		return 0, false
+	}
+	first := s.Min()
+	if !subset.Has(first) {
+		return first, true
+	}
+	differBy := func(i int) bool { return s.bits.Rank(first+uint64(i)) > subset.bits.Rank(first+uint64(i)) }
+	return first + uint64(sort.Search(int(s.Max()-first), differBy)), true
+}
+
 // Min is the lowest offset. The set must not be empty.
 func (s *Set) Min() uint64 { return s.bits.Minimum() }
 

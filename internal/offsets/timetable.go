@@ -95,6 +95,19 @@ func (t *Timetable) Before(time int64, limit int) (found wire.Ranges) {
 	return found
 }
 
+// Nth returns the time of the offset that is the nth earliest, counting from 1, if there are so many.
+func (t *Timetable) Nth(n int) (time int64, found bool) {
+	if t.Empty() {
+		return 0, false
+	}
+	t.entries.byTime.Scan(func(run Run[int64]) bool {
+		n -= run.Len()
+		time = run.Value
+		return n > 0
+	})
+	return time, n <= 0
+}
+
 // Set gives some offsets a time, in place of any that they had.
 func (t *Timetable) Set(r wire.Range, time int64) {
 	t.Remove(wire.Ranges{r})

@@ -36,7 +36,7 @@ func (s *healthService) findAbandoned(ctx context.Context, id model.PartitionID)
 			if app.Unsettled().Empty() || p.Attended(q.ID, app) {
 				continue
 			}
-			if age := p.Age(q, app, app.Unsettled().Min(), primary.NoPacks); age >= abandonedAfter {
+			if age := p.AppAge(q, app, primary.NoPacks); age >= abandonedAfter {
 				found = append(found, abandonedApp{q.Name, app.Name, q.Domain.Mode, app.Unsettled().Len(), age})
 			}
 		}
