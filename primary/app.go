@@ -23,7 +23,6 @@ type app struct {
 	holdRound uint64
 
 	filterScan appFilterScan
-	late       latecomers
 	// order is nil unless the domain is ordered.
 	order      *keyOrder
 	attendance attendance
@@ -194,7 +193,6 @@ func (a *app) applied(op replica.Op) {
 // ended forgets messages that are no longer unsettled, and lets the next of each of their keys go.
 func (a *app) ended(gone wire.Ranges) {
 	a.forget(gone)
-	a.late.untested.Remove(gone)
 	a.filterScan.unwanted.Remove(gone)
 	if a.order != nil {
 		unblocked := a.order.remove(gone)

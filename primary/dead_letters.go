@@ -34,6 +34,7 @@ func (d *deadLetters) oldest() uint64 {
 func (d *deadLetters) flush() (due time.Time) {
 	d.beginFlush()
 	due = d.endDelays()
+	d.late.testMore(&d.pool)
 	d.routes.assignMore(d.queue.state.Next)
 	if mayDeliver := d.expire(); mayDeliver {
 		d.dispatch(anyPriority)
@@ -75,23 +76,11 @@ func (d *deadLetters) postpone(s wire.Settlement) {
 // applied follows an operation that has made dead letters, or has ended or redriven some.
 func (d *deadLetters) applied(op replica.Op) {
 	if op.Kind == replica.OpFail {
-		d.cover(op.Dead)
-		d.putBack(op.Dead)
+		letters := d.members.Among(op.Dead)
+		d.redelivered.Add(letters)
+		d.late.admit(&d.pool, letters)
 		return
 	}
 	d.forget(op.Dead)
 	d.revoke(op.Dead, nil)
-}
-
-// cover takes the selectors back to new dead letters that they have forgotten, as they may have one that was scheduled.
-// The letters are then assigned when the selectors have read them.
-func (d *deadLetters) cover(letters wire.Ranges) {
-	unknown := d.routes.unknownAmong(letters)
-	if len(unknown) == 0 {
-		return
-	}
-	for _, r := range d.routes.list {
-		d.queue.selectors.cover(r.selector, unknown[0].First)
-	}
-	d.routes.reset()
 }

@@ -6,15 +6,15 @@ import (
 	"github.com/ramify-mq/ramify/internal/work"
 )
 
-// latecomers has messages that have come due or been redriven, and that are older than all that some selector remembers.
-// To take that selector back would make it read everything since, and hold up newer messages. So each is tested by itself,
-// and only then waits in its pool.
+// latecomers has messages that have joined a pool long after they were stored, by coming due, being redriven or dying, and that
+// some selector has forgotten or never seen. To take that selector back would make it read everything since, and hold up newer messages.
+// So each is tested by itself, and only then waits in its pool.
 type latecomers struct {
 	untested offsets.Set
 	reader   reader
 }
 
-// admit makes messages that have become unsettled wait in the pool, now or after their test.
+// admit makes messages that have become members of the pool wait in it, now or after their test.
 func (l *latecomers) admit(p *pool, messages wire.Ranges) {
 	unknown := p.routes.unknownAmong(messages)
 	recent := messages.Subtract(unknown)

@@ -23,6 +23,7 @@ type pool struct {
 
 	waiting offsets.Set
 	delays  delays
+	late    latecomers
 	// redelivered has the messages that have come back in this term. An earlier holder cannot claim them.
 	redelivered offsets.Set
 	// tried has the held suspects that a consumer has given to its application.
@@ -74,6 +75,7 @@ func (p *pool) withdraw(wanted wire.Ranges) wire.Ranges {
 func (p *pool) forget(gone wire.Ranges) {
 	p.withdraw(gone)
 	p.delays.remove(gone)
+	p.late.untested.Remove(gone)
 	p.redelivered.Remove(gone)
 	p.tried.Remove(gone)
 }

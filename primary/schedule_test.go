@@ -1,11 +1,13 @@
 package primary
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/replica"
 )
 
 func delayedBy(n int, delay time.Duration) wire.Message {
@@ -80,5 +82,34 @@ func TestDelaysAndDatesComeDueInOneOrderHoweverManyAreOverdue(t *testing.T) {
 			t.Fatalf("offset %d came in the place of %d", got, n)
 		}
 		consumer.settle(0, wire.Settlement{Verdict: wire.Ack})
+	}
+}
+
+func TestAMessageThatComesDueIsDeliveredWhileItsFilterReadsTheBacklogAgainForAnotherApp(t *testing.T) {
+	b := newBench(t, DefaultSizes)
+	hop := b.open(model.Domain{Mode: model.Fanout, Retain: time.Hour, Apps: []string{"a", "b"}})
+	producer := b.attach(hop)
+	wanting := func(app string) wire.Interest { return wire.Interest{App: app, Filter: "k > 0", Generation: 1} }
+	producer.put(delayedBy(1, time.Second))
+	for range 50 {
+		producer.put(slices.Repeat([]wire.Message{numbered(0)}, 2000)...)
+		b.turns(2)
+	}
+	producer.put(delayedBy(2, 1100*time.Millisecond))
+	b.turns(2)
+	for _, app := range b.queue().Apps {
+		b.Submit(replica.Op{Kind: replica.OpSettle, Queue: 1, App: app.ID, Generation: 1, Offsets: app.Unsettled().All()}, func(bool) {})
+	}
+	b.turns(30)
+	first := b.attach(hop).consume(wanting("a"))
+	b.pass(time.Second)
+
+	// The other app has yet to settle offset 0, so its consumer takes the filter back there. The second message comes due meanwhile.
+	first.settle(0, wire.Settlement{Verdict: wire.Ack})
+	b.attach(hop).report(wire.Report{Seq: 1, Added: []wire.NewGroup{{Interest: wanting("b")}}, Demands: []wire.Demand{{Consumers: 1, Weight: 1}}})
+	b.now = b.now.Add(100 * time.Millisecond)
+	b.pass(time.Second)
+	if len(first.got) != 2 {
+		t.Fatalf("the first app got %+v", first.got)
 	}
 }

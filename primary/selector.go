@@ -86,9 +86,9 @@ func (ss *selectors) acquire(key selectorKey, first uint64) *selector {
 	return s
 }
 
-// cover takes a selector back to an offset, if it has not seen that or has forgotten it. The selector may be nil.
+// cover takes a selector back to an offset, if it has not seen that or has forgotten it.
 func (ss *selectors) cover(s *selector, first uint64) {
-	if s != nil && first < s.first {
+	if first < s.first {
 		s.cohort.remove(s)
 		s.first = first
 		ss.cohortAt(first).add(s)
