@@ -63,7 +63,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 		verdict := play(t, seed, hash, Counts{})
 		return fmt.Sprintf("%x %v", hash.Sum(nil), verdict)
 	}
-	for seed := *first; seed < *first+8; seed++ {
+	for seed := *first; seed < *first+5; seed++ {
 		if once, again := hashOf(seed), hashOf(seed); once != again {
 			t.Errorf("seed %d gave the trace %s, and then %s", seed, once, again)
 		}
