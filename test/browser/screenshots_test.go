@@ -102,8 +102,9 @@ func TestScreenshots(t *testing.T) {
 	p := start(t, 3)
 	shoot := func(name, selector, text string) {
 		p.see(selector, text)
-		p.savePictures(name+"-narrow", 390)
 		p.savePictures(name, 1280)
+		p.savePictures(name+"-narrow", 390)
+		p.do(chromedp.EmulateViewport(1280, 800))
 	}
 	p.open(p.home)
 	shoot("signed-out", "main", "Sign in")

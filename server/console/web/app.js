@@ -37,7 +37,7 @@ function bar() {
     html("nav", { "aria-label": "Pages" }, signedIn() && [link("Cluster", "", !page.startsWith("queue")), link("Queues", "queues", page.startsWith("queue"))]),
     signedIn() && html("a.health", { href: address(""), "data-tone": tone }, state),
     html("button.plain", { id: "theme", "aria-label": "Switch between light and dark", title: "Light or dark", onclick: switchTheme }, icon("theme")),
-    signedIn() && html("button.plain", { id: "sign-out", onclick: leave }, "Sign out"));
+    signedIn() && html("button.plain", { id: "sign-out", title: "Sign out", onclick: leave }, icon("leave"), "Sign out"));
 }
 
 function switchTheme() {

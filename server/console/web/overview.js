@@ -88,7 +88,7 @@ function proxyTable(proxies) {
       html("strong", {}, proxy.name),
       proxy.up ? badge("up", "good") : badge(proxy.last_seen ? `gone since ${shortTime(new Date(proxy.last_seen))}` : "gone", "bad"),
       proxy.addr && html("span.mono", { title: proxy.host }, proxy.addr),
-      proxy.parents?.join(", "),
+      proxy.up && proxy.parents?.join(", "),
       proxy.version,
       proxy.up && proxy.version && figure(proxy.connections),
     ],

@@ -11,6 +11,7 @@ const outlines = {
   search: "M10.5 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13M15.5 15.5 20 20",
   tray: "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5",
   lock: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
+  leave: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
   theme: `${ring}v18M12 8h6M12 12h8M12 16h6`,
   primary: "M4 18h16l1-11-5 4-4-6-4 6-5-4z",
   node: "M4 5h16v6H4zM4 13h16v6H4zM7.5 8h.2M7.5 16h.2",
