@@ -137,6 +137,8 @@ export function openMessages(life, query, meter, refresh) {
     /** @param {string} name @param {string} label */
     const choice = (name, label) => html("a", { href: at({ app: name }), "data-key": name, "aria-current": name === app && "true" },
       label, html("small", {}, count(countOf(queue, name))));
+    // The count of a state queue's messages includes replaced ones, which cannot be listed.
+    if (queue.mode === "state") return html("h2", {}, "Live entries and deletes, in the order of their changes");
     if (kind === "scheduled" && queue.mode === "priority") return choice("", "Not yet due");
     const own = queue.mode === "priority" ? (dead ? "Dead letters" : queue.scheduled > 0 ? "Unsettled or scheduled" : "Unsettled") : "";
     return [!dead && choice("", kind === "scheduled" ? "Every app" : "All that is kept"), ...queue.apps.map(({ name }) => choice(name, own || name))];
