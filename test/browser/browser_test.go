@@ -210,7 +210,8 @@ func (p *page) back() { evaluate[int](p, "history.back(), 0") }
 func (p *page) click(selector string) {
 	p.T.Helper()
 	usable := selector + ":not(:disabled, [aria-disabled])"
-	p.await(selector+" is there", func() bool { return p.count(usable) > 0 })
+	// A list that arrives would move the element from under the pointer.
+	p.await(selector+" is there", func() bool { return p.count(usable) > 0 && p.count(`.loading, .caveat[data-key="behind"]`) == 0 })
 	p.do(chromedp.Click(chromedp.CSS(selector)))
 }
 
