@@ -30,6 +30,7 @@ type Message struct {
 	NotBefore time.Time
 	// Delay schedules it in the same way, for that long after it is stored, whatever any clock says. Give one of the two.
 	// A message that was received has only NotBefore, which is the time that it was scheduled for.
+	// In a delivery that is never in the future, even after Admin.Retry, so the message is due at once if it is passed on.
 	Delay time.Duration
 
 	// replyTo is nil but in a request or a reply.

@@ -176,7 +176,7 @@ func (a *app) applied(op replica.Op) {
 		a.ended(op.Dead)
 	case replica.OpSettle, replica.OpFilterOut:
 		a.ended(op.Offsets)
-	case replica.OpPurge, replica.OpPurgeNamed, replica.OpExpire, replica.OpLapse:
+	case replica.OpPurge, replica.OpPurgeNamed, replica.OpExpire, replica.OpExpireAged:
 		a.ended(op.Offsets)
 		a.revoke(op.Offsets, nil)
 	case replica.OpRedrive, replica.OpRedriveNamed:

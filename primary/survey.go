@@ -91,7 +91,7 @@ func countOp(traffic *tally.Traffic, op *replica.Op) {
 	switch op.Kind {
 	case replica.OpSettle:
 		traffic.Acked += messages
-	case replica.OpExpire, replica.OpLapse:
+	case replica.OpExpire, replica.OpExpireAged:
 		traffic.Expired += messages
 	case replica.OpFail:
 		traffic.Dead += uint64(op.Dead.Len())

@@ -131,7 +131,7 @@ func EntryLevel(data []byte) (level model.Level) {
 	}
 	for _, op := range e.ops {
 		switch {
-		case op.Kind >= OpLapse, op.Kind == OpDeclare && op.Declared.Domain.HasDeadTTL:
+		case op.Kind >= OpExpireAged, op.Kind == OpDeclare && op.Declared.Domain.HasDeadTTL:
 			level = max(level, model.Level5)
 		case op.Kind == OpDeclare && op.Declared.Domain.Mode.Followed():
 			level = max(level, model.Level3)

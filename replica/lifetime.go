@@ -107,7 +107,7 @@ func (s *State) Overdue(q *Queue, app *App, dead bool, now time.Time, packs Pack
 		return Op{}, false
 	}
 	before := now.UnixNano() - int64(limit)
-	op = Op{Kind: OpLapse, Queue: q.ID, App: app.ID, OpRecord: OpRecord{Before: before, OfDead: dead}}
+	op = Op{Kind: OpExpireAged, Queue: q.ID, App: app.ID, OpRecord: OpRecord{Before: before, OfDead: dead}}
 	if q.BatchAt(messages.Min()).Time < before && (times.Empty() || messages.Len() > times.Members().Len()) {
 		old := wire.Range{End: q.storedFrom(before, packs)}
 		if old.End > messages.Min() && (times.Empty() || messages.Count(old) > times.Members().Count(old)) {
@@ -121,8 +121,8 @@ func (s *State) Overdue(q *Queue, app *App, dead bool, now time.Time, packs Pack
 	return op, op.Through > 0 || timed && earliest < before
 }
 
-// lapseBelow is the first stage of an OpLapse. It ends the messages below its Through that have no time of their own.
-func (q *Queue) lapseBelow(op *Op, s *step) bool {
+// expireBelow is the first stage of an OpExpireAged. It ends the messages below its Through that have no time of their own.
+func (q *Queue) expireBelow(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		messages, times := app.aged(op.OfDead)
 		did := op.reportFor(app)
@@ -137,8 +137,8 @@ func (q *Queue) lapseBelow(op *Op, s *step) bool {
 	})
 }
 
-// lapseTimed is the second. It ends those whose own time is before the operation's.
-func (q *Queue) lapseTimed(op *Op, s *step) bool {
+// expireTimed is the second. It ends those whose own time is before the operation's.
+func (q *Queue) expireTimed(op *Op, s *step) bool {
 	return q.eachApp(op, s, func(app *App) bool {
 		for !s.over() {
 			_, times := app.aged(op.OfDead)

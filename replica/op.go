@@ -71,9 +71,9 @@ const (
 
 	// These are of level 5. Each is for an App or, if that is 0, for all.
 
-	// OpLapse takes the place of OpExpire. It ends unsettled messages or, with OfDead, dead letters: those whose own time is Before one,
+	// OpExpireAged takes the place of OpExpire. It ends unsettled messages or, with OfDead, dead letters: those whose own time is Before one,
 	// and those below Through that have none.
-	OpLapse
+	OpExpireAged
 	// These three do to the Offsets what OpPurge, OpPurgeDead and OpRedrive do to all that is below Through.
 	OpPurgeNamed
 	OpPurgeDeadNamed
@@ -88,7 +88,7 @@ const (
 func (k OpKind) namesApp() bool     { return OpUnregister <= k && k <= OpAttend || k.forAllApps() }
 func (k OpKind) ofGeneration() bool { return OpSeek <= k && k <= OpAttend }
 func (k OpKind) forAllApps() bool {
-	return OpPurge <= k && k <= OpExpire || OpLapse <= k && k <= OpRetry
+	return OpPurge <= k && k <= OpExpire || OpExpireAged <= k && k <= OpRetry
 }
 
 // returnsMessages reports whether the operation may give messages a new place in the order of their keys.
@@ -200,7 +200,7 @@ func (op *Op) encode(e *wire.Encoder) {
 		op.Attendance.encode(e)
 	case OpLevel, OpClock, OpStep, OpTrim:
 		wire.EncodeRecord(e, &op.OpRecord)
-	case OpLapse:
+	case OpExpireAged:
 		e.Uint(op.Through)
 		wire.EncodeRecord(e, &op.OpRecord)
 	case OpPurgeNamed, OpPurgeDeadNamed, OpRedriveNamed, OpDue, OpRetry:
@@ -243,7 +243,7 @@ func (r *reader) op() Op {
 		}
 		r.stopAt(err)
 		r.Require(0 <= op.StepSize && op.StepSize <= maxStepSize)
-	case OpLapse:
+	case OpExpireAged:
 		op.Through = r.Uint()
 		r.stopAt(wire.DecodeStoredRecord(&r.Decoder, &op.OpRecord))
 	case OpPurgeNamed, OpPurgeDeadNamed, OpRedriveNamed, OpDue, OpRetry:

@@ -95,7 +95,8 @@ func (q *Queue) Due(now int64, ahead time.Duration, limit int) wire.Ranges {
 func (q *Queue) makeDue(app *App, messages wire.Ranges, s *step) wire.Ranges {
 	due := app.Scheduled().Take(messages)
 	for _, run := range q.schedule.times(due, s.ahead) {
-		app.restarted.Set(run.Range, min(run.Value, s.now))
+		// A correction of the date may have put the due time before the put.
+		app.restarted.Set(run.Range, min(max(run.Value, q.BatchAt(run.First).Time), s.now))
 		s.spend(timedCost)
 	}
 	for _, r := range due {

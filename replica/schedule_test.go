@@ -33,7 +33,7 @@ func (l *randomLog) schedule() wire.Schedule {
 }
 
 func (l *randomLog) level5Op(q *Queue, op Op) Op {
-	op.Kind = oneOf(l, OpDue, OpDue, OpDue, OpRetry, OpPurgeNamed, OpPurgeDeadNamed, OpRedriveNamed, OpLapse)
+	op.Kind = oneOf(l, OpDue, OpDue, OpDue, OpRetry, OpPurgeNamed, OpPurgeDeadNamed, OpRedriveNamed, OpExpireAged)
 	op.Before, op.OfDead = l.now.Add(-time.Duration(l.IntN(20))*time.Second).UnixNano(), l.IntN(2) == 0
 	if op.Kind == OpDue {
 		op.App, op.Offsets = 0, q.Due(l.now.UnixNano(), 0, 20)
@@ -151,7 +151,7 @@ func TestNoEntryCostsMoreThanItsAllowanceWithManyScheduledMessages(t *testing.T)
 	q := s.Queue(1)
 	for _, op := range []Op{
 		{Kind: OpRetry, Offsets: span(0, batches*inBatch/2)},
-		{Kind: OpLapse, OpRecord: OpRecord{Before: now.UnixNano() + 1}},
+		{Kind: OpExpireAged, OpRecord: OpRecord{Before: now.UnixNano() + 1}},
 		{Kind: OpPurge, Through: q.Next},
 	} {
 		for op.Queue = 1; op.Kind != OpStep || q.Busy(); op = (Op{Kind: OpStep, Queue: 1}) {

@@ -25,7 +25,7 @@ var stagesOf = [opKinds][]stage{
 	OpFail:       {(*Queue).changeNamed},
 	OpAttend:     {(*Queue).attend},
 
-	OpLapse:          {(*Queue).lapseBelow, (*Queue).lapseTimed, (*Queue).trimExcess},
+	OpExpireAged:     {(*Queue).expireBelow, (*Queue).expireTimed, (*Queue).trimExcess},
 	OpPurgeNamed:     {(*Queue).markNamedPurged, (*Queue).changeNamedForEach, (*Queue).trimExcess},
 	OpPurgeDeadNamed: {(*Queue).changeNamedForEach, (*Queue).trimExcess},
 	OpRedriveNamed:   {(*Queue).changeNamedForEach},
@@ -201,7 +201,7 @@ func (q *Queue) end(app *App, op *Op, messages wire.Ranges, s *step) (alive, dea
 	}
 	ended := alive.Union(dead)
 	q.settle(app, ended, s)
-	if expires := op.Kind == OpExpire || op.Kind == OpLapse; expires && app.ID == 0 {
+	if expires := op.Kind == OpExpire || op.Kind == OpExpireAged; expires && app.ID == 0 {
 		q.Expired += uint64(ended.Len())
 	} else if expires {
 		app.Expired += uint64(ended.Len())

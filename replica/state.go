@@ -215,7 +215,7 @@ func (s *State) applyOp(op Op, step *step) {
 		step.report(op)
 	case op.Kind == OpDeclare && op.Declared.Domain.Mode.Followed() && s.level < model.Level3:
 		// No checkpoint of this level could hold the queue.
-	case op.Kind >= OpLapse && s.level < model.Level5:
+	case op.Kind >= OpExpireAged && s.level < model.Level5:
 		// A checkpoint of this level has no room for their effects.
 	case op.Kind == OpDeclare && q == nil && !s.Deleted(op.Queue):
 		q = newQueue(*op.Declared)

@@ -69,6 +69,6 @@ func TestAScheduledMessageIsShownAndKeepsItsTimeWhenItIsCopied(t *testing.T) {
 
 	const show = `echo "${RAMIFY_NOT_BEFORE-unset}"`
 	u.same(u.with("RAMIFY_NOT_BEFORE=of an outer get").run("get", "copy", "-n", "1", "--exec", show), "unset\n")
-	u.run("queue", "retry", "copy", "--offset", "0")
-	u.same(u.run("get", "copy", "-n", "1", "--exec", show), due.UTC().Format(time.RFC3339Nano)+"\n")
+	u.run("put", "copy", "overdue", "--at", "2020-02-03T04:05:06Z")
+	u.same(u.run("get", "copy", "-n", "1", "--exec", show), "2020-02-03T04:05:06Z\n")
 }

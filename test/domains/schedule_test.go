@@ -62,6 +62,18 @@ func TestAScheduleThatCannotBeKeptIsRefusedAlone(t *testing.T) {
 	}
 }
 
+func TestAMessageThatWasRetriedEarlyIsNotScheduledAgainWhenItIsPassedOn(t *testing.T) {
+	r := start(t, 1)
+	r.putWithIDs("jobs", 0, 1, time.Hour)
+	Must(r.admin.Retry(r.Ctx, "jobs", client.Selection{All: true}))(t)
+	d := r.Take(r.Consumer(r.at, "jobs", client.ConsumerOptions{}), 1)[0]
+	r.Check(r.try(r.Producer(r.at, "stream/news"), d.Message))
+	r.Check(r.try(r.Producer(r.at, "next"), d.Message))
+	if app := r.app("next", "default"); app.Ready != 1 {
+		t.Fatalf("the next queue has %+v", app)
+	}
+}
+
 func TestScheduledMessagesCountTowardsAQueuesLimits(t *testing.T) {
 	r := start(t, 1)
 	r.apply(client.DomainSettings{Name: "priority", MaxMessages: new(int64(3))})

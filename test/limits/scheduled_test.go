@@ -83,8 +83,13 @@ func BenchmarkScheduled(b *testing.B) {
 				each(1, func(_ *client.Delivery, came time.Time) { took = append(took, came.Sub(began)) })
 			}
 			const timed = 500
-			s.put(timed, func(int) client.Message { return client.Message{NotBefore: time.Now().Add(time.Second + rand.N(10*time.Second))} })
-			each(timed, func(d *client.Delivery, came time.Time) { late = append(late, came.Sub(d.NotBefore)) })
+			first := uint64(others + len(took))
+			var due []time.Time
+			s.put(timed, func(n int) client.Message {
+				due = append(due, time.Now().Add(time.Second+rand.N(10*time.Second)))
+				return client.Message{NotBefore: due[n]}
+			})
+			each(timed, func(d *client.Delivery, came time.Time) { late = append(late, came.Sub(due[d.Offset-first])) })
 
 			slices.Sort(took)
 			slices.Sort(late)

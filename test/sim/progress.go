@@ -175,7 +175,7 @@ func summarize(state *replica.State) string {
 		for _, a := range q.Holders() {
 			fmt.Fprintf(&text, "  %s: generation %d, max lag %v, expired %d, unsettled %v, dead %v, sifted %d, %+v, retries %v\n", a.Name, a.Generation,
 				a.MaxLag, a.Expired, a.Unsettled().All(), a.Dead.All(), a.FilteredTo, a.Attendance, slices.Collect(a.Retries(a.Unsettled().All().Union(a.Dead.All()))))
-			fmt.Fprintf(&text, "    scheduled %v, ages %v, deaths %v\n", a.Scheduled().All(), timesOf(a.OwnTimes(false)), timesOf(a.OwnTimes(true)))
+			fmt.Fprintf(&text, "    scheduled %v, ages %v, deaths %v\n", a.Scheduled().All(), timesOf(a.Restarted()), timesOf(a.Died()))
 		}
 	}
 	return text.String()

@@ -281,7 +281,7 @@ func (w *witness) readOp(q *queue, op replica.Op, first *watched) {
 	case replica.OpExpire:
 		w.counts["messages expired"] += changed.Len()
 		l.ExpiredByOldRules(app, changed, w.time)
-	case replica.OpLapse:
+	case replica.OpExpireAged:
 		w.counts["messages expired"] += op.Offsets.Len()
 		w.counts["dead letters expired"] += op.Dead.Len()
 		l.Expired(app, changed, w.time)

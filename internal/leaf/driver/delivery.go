@@ -29,6 +29,10 @@ func (d *Delivery) read() bool {
 	d.Epoch = h.Slab.Epoch
 	d.Reason = h.Slab.Reason
 	err := d.Decode(h.Encoded, Origin{a.name, d.Offset, d.Time})
+	if !d.NotBefore.IsZero() && time.Until(d.NotBefore) > 0 {
+		// An operator has made it due early, or this host's clock is behind. A program that passes it on must not schedule it again.
+		d.NotBefore = time.Now().Round(0)
+	}
 	if err == nil {
 		return true
 	}
