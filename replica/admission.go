@@ -17,7 +17,7 @@ func (q *Queue) BacklogBytes() int64 {
 		return q.backlogBytes
 	}
 	// A pack counts a message once for each app that holds it, as when it is a dead letter of them all. That excess is taken off.
-	countedAgain := min(q.backlogBound-q.backlogMessages(), q.packedBound)
+	countedAgain := min(q.backlogBound-q.BacklogMessages(), q.packedBound)
 	high, low := bits.Mul64(uint64(max(countedAgain, 0)), uint64(q.packedBytes))
 	bytes, _ := bits.Div64(high, low, uint64(q.packedBound))
 	return q.backlogBytes - int64(bytes)
@@ -67,7 +67,8 @@ func (q *Queue) summary() *backlogSummary {
 	return &q.backlog
 }
 
-func (q *Queue) backlogMessages() int64 {
+// BacklogMessages counts what BacklogBytes measures.
+func (q *Queue) BacklogMessages() int64 {
 	if len(q.Holders()) < 2 {
 		return q.backlogBound
 	}
@@ -88,7 +89,7 @@ func (q *Queue) roomFor(count int) int {
 	if limit == 0 || q.backlogBound+int64(count) <= limit {
 		return count
 	}
-	return int(max(min(limit-q.backlogMessages(), int64(count)), 0))
+	return int(max(min(limit-q.BacklogMessages(), int64(count)), 0))
 }
 
 // admit stores a batch without its duplicates, as far as there is room. If there is none for the rest, it says why.

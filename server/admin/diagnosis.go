@@ -1,9 +1,7 @@
 package admin
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -68,10 +66,7 @@ func (g diagnosis) conclude() client.AppWhy {
 		return "consumers hold them, and have not settled them yet", "wait; " + g.ifStuck()
 	})
 	add(client.CauseScheduled, why.Scheduled, g.scheduled)
-	add(client.CauseDead, why.Dead, func() (string, string) {
-		return "they were rejected, or ran out of attempts", fmt.Sprintf("%s says why; %s tries the first again, and %s all",
-			g.command("peek", "--dead --json"), g.command("queue redrive", offsetFlag(g.firstDead)), g.command("queue redrive", ""))
-	})
+	add(client.CauseDead, why.Dead, g.dead)
 	add(client.CauseExpired, int(g.expired), func() (string, string) {
 		return "since the app was registered, they have expired before it settled them", keepLonger(g.queue, g.why.Name, g.maxLag)
 	})
@@ -83,56 +78,58 @@ func (g diagnosis) command(verb, flags string) string {
 	if g.queue.Domain.Mode == model.Fanout {
 		flags = "--app " + g.why.Name + " " + flags
 	}
-	return quoted(verb, g.queue.Name, flags)
+	return quoted(verb, flags, g.queue.Name)
 }
 
 func offsetFlag(offset uint64) string { return fmt.Sprint("--offset ", offset) }
 
-// anotherConsumer is the command of one that shares the work with those of the highest priority.
-// In an exclusive domain it takes over from them.
-func (g diagnosis) anotherConsumer() string {
-	priority := 0
-	if len(g.consumers) > 0 {
-		priority = slices.MaxFunc(g.consumers, func(a, b client.ConsumerInfo) int { return cmp.Compare(a.Priority, b.Priority) }).Priority
-	}
-	if g.queue.Domain.Exclusive {
-		priority = min(priority+1, math.MaxInt32)
-	}
-	if priority == 0 {
-		return g.command("get", "")
-	}
-	return g.command("get", fmt.Sprint("--priority ", priority))
+// showing is the command that prints one message.
+func (g diagnosis) showing(offset uint64) string {
+	return g.command("peek", fmt.Sprintf("--from %d -n 1", offset))
 }
 
 func (g diagnosis) noConsumer() (detail, remedy string) {
 	if g.Paused {
-		return "every consumer is paused", "resume one, or start another, such as " + g.anotherConsumer()
+		return "every consumer is paused", "resume one, or start another, " + g.consumerAt(0)
 	}
-	remedy = "start one, such as " + g.command("get", "")
-	if domain := &g.queue.Domain; domain.Mode == model.Fanout && !slices.Contains(domain.Apps, g.why.Name) {
-		remedy += "; if the app is abandoned, " + quoted("app rm", g.queue.Name, g.why.Name, "--yes") + " drops it with its messages"
+	domain := &g.queue.Domain
+	remove := quoted("app rm", "--yes", g.queue.Name, g.why.Name) + " drops it with its messages"
+	if !domain.Allows(g.why.Name) {
+		allow := applying(domain, "--apps", strings.Join(domain.Apps, ",")+","+g.why.Name)
+		return "the domain's --apps no longer lists the app, so it can have no consumer", remove + ", or " + allow + " allows its consumers again"
 	}
-	if !g.queue.Domain.Allows(g.why.Name) {
-		return "the domain's --apps no longer lists the app, so it can have no consumer", fmt.Sprintf("%s drops it with its messages, and %s allows it again",
-			quoted("app rm", g.queue.Name, g.why.Name, "--yes"), quoted("domain apply", g.queue.Domain.Name, "--apps", strings.Join(g.queue.Domain.Apps, ",")+","+g.why.Name))
+	remedy = "start one, " + g.consumerAt(0)
+	if domain.Mode == model.Fanout && !slices.Contains(domain.Apps, g.why.Name) {
+		remedy += "; if the app is abandoned, " + remove
 	}
 	return "no consumer is attached", remedy
 }
 
 func (g diagnosis) delayed() (detail, remedy string) {
 	detail = "they were released, and the first comes again in " + roughly(g.NextDue)
-	remedy = fmt.Sprintf("wait, and mend what makes consumers release them; %s shows the oldest, and ",
-		g.command("peek", fmt.Sprintf("--from %d -n 1", g.FirstDelayed)))
-	// Without an offset, the command would make the scheduled messages due too.
-	if g.why.Scheduled > 0 {
-		return detail, remedy + g.command("queue retry", offsetFlag(g.FirstDelayed)) + " makes it due now"
+	remedy = "wait, and mend what makes consumers release them; " + g.showing(g.FirstDelayed) + " shows the oldest"
+	switch {
+	case !g.canSelect:
+	case g.why.Scheduled > 0:
+		// Without an offset, the command would make the scheduled messages due too.
+		remedy += ", and " + g.command("queue retry", offsetFlag(g.FirstDelayed)) + " makes it due now"
+	default:
+		remedy += ", and " + g.command("queue retry", "") + " makes all due now"
 	}
-	return detail, remedy + g.command("queue retry", "") + " makes all due now"
+	return detail, remedy
+}
+
+func (g diagnosis) dead() (detail, remedy string) {
+	remedy = g.command("peek", "--dead --json -n 10") + " says why; once that is mended, " + g.command("queue redrive", "") + " delivers all again"
+	if g.canSelect && g.why.Dead > 1 {
+		remedy += ", or " + g.command("queue redrive", offsetFlag(g.firstDead)) + " only the first"
+	}
+	return "they were rejected, or ran out of attempts", remedy
 }
 
 func (g diagnosis) scheduled() (detail, remedy string) {
 	return fmt.Sprintf("they were put for later, and offset %d is due at %s", g.firstScheduled, g.firstDue.UTC().Format(time.RFC3339)),
-		fmt.Sprintf("wait; %s shows them, and %s makes that one due now", g.command("peek", "--scheduled --json"), g.command("queue retry", offsetFlag(g.firstScheduled)))
+		fmt.Sprintf("wait; %s shows some, and %s makes that one due now", g.command("peek", "--scheduled --json -n 10"), g.command("queue retry", offsetFlag(g.firstScheduled)))
 }
 
 // nobodyAsks reports whether the consumers without room lack it for another reason than their windows.
@@ -143,10 +140,10 @@ func (g diagnosis) nobodyAsks() bool {
 
 func (g diagnosis) notAsking() (detail, remedy string) {
 	detail = "the consumers that may have them ask for none just now, as an HTTP client does between polls"
-	remedy = "poll more often or with a higher max, or start another consumer, such as " + g.anotherConsumer()
+	remedy = "poll more often or with a higher max, or start another consumer, " + g.helpingConsumer()
 	if slices.ContainsFunc(g.consumers, func(c client.ConsumerInfo) bool { return c.Full && c.Held > 0 }) {
 		detail += ", or a WebSocket client whose window is full"
-		remedy += "; over WebSocket, raise the window; " + g.ifStuck()
+		remedy += "; over WebSocket, raise the window; " + g.ifStillStuck()
 	}
 	return detail, remedy
 }
@@ -155,8 +152,8 @@ func (g diagnosis) windowsFull() (detail, remedy string) {
 	if g.queue.Domain.Exclusive {
 		return "the active consumer holds a full window", "raise its --window; " + g.ifStuck()
 	}
-	return "every consumer that may have them holds a full window", "raise --window, or add consumers of the same priority, such as " +
-		g.anotherConsumer() + "; " + g.ifStuck()
+	return "every consumer that may have them holds a full window", "raise --window, or add consumers of the same priority, " +
+		g.helpingConsumer() + "; " + g.ifStillStuck()
 }
 
 func (g diagnosis) noMatch() (detail, remedy string) {
@@ -171,9 +168,12 @@ func (g diagnosis) noMatch() (detail, remedy string) {
 			wants = append(wants, want)
 		}
 	}
-	detail, remedy = "no consumer's filter matches them", "widen a filter, or start a consumer without one, such as "+g.command("get", "")
+	// With a lower priority it gets only what the others do not want.
+	lowest, _ := g.priorities(isUnpaused)
+	detail, remedy = "no consumer's filter matches them", "widen a filter, or start a consumer without one for what is left, "+g.consumerAt(lowest-1)
 	if g.queue.Domain.Exclusive {
-		detail, remedy = "the active consumer's filter does not match them", "widen it, or let a consumer without one take over, such as "+g.anotherConsumer()
+		detail = "the active consumer's filter does not match them"
+		remedy = "widen it, or let a consumer without one take over all messages, " + g.outrankingConsumer()
 	}
 	if len(wants) > 0 {
 		detail += " (" + strings.Join(wants, "; ") + ")"
@@ -184,36 +184,23 @@ func (g diagnosis) noMatch() (detail, remedy string) {
 func (g diagnosis) keyBlocked() (detail, remedy string) {
 	if g.Blocked == 0 {
 		return "they are beyond the 100,000 unsettled messages that an ordered domain looks ahead",
-			"settle the messages before them, for example with another consumer, such as " + g.anotherConsumer()
+			"settle the messages before them, for example with another consumer, " + g.helpingConsumer()
 	}
 	detail = fmt.Sprintf("each is behind an unsettled message of its key, the oldest behind offset %d", g.Blocker)
 	if g.BlockerKey != "" {
 		detail += fmt.Sprintf(" (key %.100q)", g.BlockerKey)
 	}
-	remedy = g.command("peek", fmt.Sprintf("--from %d -n 1", g.Blocker)) + " shows that one"
+	remedy = g.showing(g.Blocker) + " shows that one"
 	if holder := g.holderOf(g.Blocker); holder != nil && holder.ID != "" {
-		remedy += fmt.Sprintf("; %s takes it from %s", quoted("consumer kick", holder.ID), holder.Client)
-	} else if g.BlockerDelayed {
+		remedy += "; " + g.kick(*holder, false)
+	}
+	if !g.canSelect {
+		return detail, remedy
+	}
+	if g.BlockerDelayed {
 		remedy += "; it waits after a release, and " + g.command("queue retry", offsetFlag(g.Blocker)) + " makes it due now"
 	}
-	return detail, remedy + "; " + g.command("queue purge", offsetFlag(g.Blocker)+" --yes") + " drops it"
-}
-
-// holderOf finds a message's holder if it is the oldest that this one holds, as an app's oldest of all must be.
-func (g diagnosis) holderOf(offset uint64) *client.ConsumerInfo {
-	if at := slices.IndexFunc(g.consumers, func(c client.ConsumerInfo) bool { return c.Oldest != nil && *c.Oldest == offset }); at >= 0 {
-		return &g.consumers[at]
-	}
-	return nil
-}
-
-func (g diagnosis) ifStuck() string {
-	holders := slices.DeleteFunc(slices.Clone(g.consumers), func(c client.ConsumerInfo) bool { return c.Oldest == nil || c.ID == "" })
-	if len(holders) == 0 {
-		return quoted("consumer ls", g.queue.Name) + " shows who holds what"
-	}
-	longest := slices.MinFunc(holders, func(a, b client.ConsumerInfo) int { return cmp.Compare(*a.Oldest, *b.Oldest) })
-	return fmt.Sprintf("if %s is stuck, %s gives its messages to others", longest.Client, quoted("consumer kick", longest.ID))
+	return detail, remedy + "; " + g.command("queue purge", offsetFlag(g.Blocker)+" --yes") + " drops that message for good"
 }
 
 func roughly(d time.Duration) string { return max(d, time.Second).Round(time.Second).String() }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -50,7 +49,7 @@ func readerCauses(queue model.Queue, tree client.Hop) (causes []client.Cause) {
 	delays := delaysIn(tree)
 	slices.SortStableFunc(delays, func(a, b placedDelay) int { return cmp.Compare(a.Ago, b.Ago) })
 	for _, delay := range delays[:min(len(delays), maxNamedDelays)] {
-		causes = append(causes, delay.cause(tree.Consumers()))
+		causes = append(causes, delay.cause(queue, tree.Consumers()))
 	}
 	behind := slices.DeleteFunc(tree.Consumers(), func(c client.ConsumerInfo) bool { return c.Behind == 0 })
 	if len(behind) > 0 {
@@ -59,22 +58,26 @@ func readerCauses(queue model.Queue, tree client.Hop) (causes []client.Cause) {
 	return causes
 }
 
-func (d placedDelay) cause(subscribers []client.ConsumerInfo) client.Cause {
+func (d placedDelay) cause(queue model.Queue, subscribers []client.ConsumerInfo) client.Cause {
 	who := "the coherent subscriber " + d.Name
 	if d.Server {
 		who = "a coherent subscriber behind " + d.Name
 	}
 	fault, remedy := "has not applied them", "make it apply messages sooner, or stop it from being coherent"
-	isCulprit := func(c client.ConsumerInfo) bool { return c.Coherent && c.Client == d.Name && c.Via == d.via }
-	if at := slices.IndexFunc(subscribers, isCulprit); at >= 0 {
-		remedy += "; if it is stuck, " + quoted("consumer kick", subscribers[at].ID) + " ends it"
+	// A delay names only the client, so a kick could end the wrong one of several subscribers.
+	suspects := slices.DeleteFunc(subscribers, func(c client.ConsumerInfo) bool { return !c.Coherent || c.Client != d.Name || c.Via != d.via })
+	if len(suspects) == 1 {
+		remedy += "; if it is stuck, " + kickSubscriber(suspects[0])
+	} else {
+		remedy += "; " + quoted("consumer ls", "", queue.Name) + " lists the subscribers"
 	}
 	if d.Lost {
-		fault, remedy = "was cut off before it applied them", "find out why it lost its connection: a subscriber that closes delays nobody"
+		fault, remedy = "was cut off before it applied them", "unless it was kicked, find out why it lost its connection: a subscriber that closes delays nobody"
 	}
 	effect := "so writers wait for it, at most until its lease runs out"
 	if d.Ago > 0 {
 		effect = fmt.Sprintf("so writers had to wait until its lease ran out, %s ago", roughly(d.Ago))
+		remedy += "; that wait is over, and stays listed for a minute"
 	}
 	return client.Cause{Cause: client.CauseDelaysWriters, Messages: int(d.Unapplied), Remedy: remedy,
 		Detail: fmt.Sprintf("%s (via %s) %s, %s", who, d.via, fault, effect)}
@@ -94,15 +97,26 @@ func behindCause(queue model.Queue, behind []client.ConsumerInfo) client.Cause {
 	if subscribers > 1 {
 		detail += fmt.Sprintf("; %s subscribers are behind in all", humanize.Comma(int64(subscribers)))
 	}
-	remedy := "it slows no other subscriber, and gets a gap only if its place is discarded: make it read faster, or keep more, as with"
-	if domain := &queue.Domain; domain.Retain > 0 {
-		remedy += " " + commandFor(domain, "retain", doubled(domain.Retain))
+	var more []string
+	if queue.Domain.Retain > 0 {
+		more = append(more, doubled("retain", queue.Domain.Retain))
 	}
-	if domain := &queue.Domain; domain.RetainBytes > 0 {
-		remedy += " " + commandFor(domain, "retain-bytes", 2*domain.RetainBytes)
+	if queue.Domain.RetainBytes > 0 {
+		more = append(more, doubled("retain-bytes", queue.Domain.RetainBytes))
 	}
+	remedy := "it slows no other subscriber, and gets a gap only if its place is discarded: make it read faster, or give it more time with " +
+		applying(&queue.Domain, more...)
 	if last.ID != "" {
-		remedy += "; if it is stuck, " + quoted("consumer kick", last.ID) + " ends it"
+		remedy += "; if it is stuck, " + kickSubscriber(last)
 	}
-	return client.Cause{Cause: client.CauseBehind, Messages: int(last.Behind), Detail: detail, Remedy: strings.ReplaceAll(remedy, `" "`, `" and "`)}
+	return client.Cause{Cause: client.CauseBehind, Messages: int(last.Behind), Detail: detail, Remedy: remedy}
+}
+
+// kickSubscriber warns that those of one client which want the same share an ID.
+func kickSubscriber(c client.ConsumerInfo) string {
+	kick := quoted("consumer kick", "", c.ID)
+	if c.Consumers > 1 {
+		return fmt.Sprintf("%s ends all the %s subscribers that share its ID", kick, humanize.Comma(int64(c.Consumers)))
+	}
+	return kick + " ends it"
 }

@@ -14,53 +14,86 @@ import (
 // A remedy has its commands in double quotes, each whole and ready to run. They are safe to paste into a shell,
 // since they have only names and numbers. test/process runs them.
 
-func quoted(words ...string) string {
+// quoted is a command with flags, which may be empty, and with the names that are its arguments.
+func quoted(verb, flags string, names ...string) string {
+	words := slices.Concat([]string{verb}, names, []string{flags})
+	if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) {
+		words = slices.Concat([]string{verb, flags, "--"}, names)
+	}
 	return `"ramify ` + strings.Join(strings.Fields(strings.Join(words, " ")), " ") + `"`
 }
 
-// commandFor is the command that gives a domain's setting, named by its flag, a value.
-func commandFor(domain *model.Domain, flag string, value int64) string {
-	at := slices.IndexFunc(settings.All, func(s settings.Setting) bool { return s.Flag == flag })
-	return quoted("domain apply", domain.Name, "--"+flag, settings.All[at].Exact(value))
+// usesUp follows each "ramify get" that would take real work.
+const usesUp = " (it only prints and acks, so it uses up the messages that it gets)"
+
+// applying is the command that gives a domain some settings, each from doubled.
+func applying(domain *model.Domain, flags ...string) string {
+	return quoted("domain apply", strings.Join(flags, " "), domain.Name)
 }
 
-// doubled is a time that is twice another, within what a setting takes.
-func doubled(d time.Duration) int64 { return int64(min(2*d, settings.MaxDuration)) }
-
-// makeRoom is the remedy for a queue that refuses puts.
-func makeRoom(queue *replica.Queue, noRoom *replica.NoRoom) string {
-	_, remedy := noRoom.Advice()
-	domain := &queue.Domain
-	switch noRoom.Limit {
-	case replica.DiskLimit:
-		return fmt.Sprintf("%s; %s shows the largest queues, and %s drops all that waits in this one", remedy,
-			quoted("queue ls --sort size"), quoted("queue purge", queue.Name, "--yes"))
-	case replica.MessagesLimit:
-		if domain.Mode == model.State && noRoom.Max == replica.MaxEntries {
-			return remedy
-		}
-		return remedy + ", as with " + commandFor(domain, "max-messages", 2*noRoom.Max)
-	case replica.BytesLimit:
-		return remedy + ", as with " + commandFor(domain, "max-bytes", 2*max(noRoom.Max, queue.BacklogBytes()))
+// doubled is a setting's flag with twice a value, as far as the setting goes.
+func doubled[N ~int64](flag string, value N) string {
+	setting := settings.All[slices.IndexFunc(settings.All, func(s settings.Setting) bool { return s.Flag == flag })]
+	if setting.Check(2*int64(value)) == nil {
+		value *= 2
 	}
-	return remedy + ", as with " + commandFor(domain, "max-domain-bytes", 2*max(noRoom.Max, queue.BacklogBytes()))
+	return "--" + flag + " " + setting.Exact(int64(value))
+}
+
+// fullQueue is a queue that refuses puts, with what it and its domain hold. A limit may have been lowered to far below that.
+type fullQueue struct {
+	queue                        model.Queue
+	noRoom                       *replica.NoRoom
+	messages, bytes, domainBytes int64
+}
+
+func (f fullQueue) remedy() string {
+	_, remedy := f.noRoom.Advice()
+	switch {
+	case f.noRoom.Limit == replica.DiskLimit:
+		return fmt.Sprintf("%s; %s shows the largest queues, and %s drops all that waits in this one", remedy,
+			quoted("queue ls", "--sort size"), quoted("queue purge", "--yes", f.queue.Name))
+	case f.noRoom.Limit == replica.MessagesLimit && f.queue.Domain.Mode == model.State && f.noRoom.Max == replica.MaxEntries:
+		return remedy
+	}
+	return remedy + ", as with " + applying(&f.queue.Domain, f.higherLimits()...)
+}
+
+// higherLimits has a flag for each limit that would refuse one more message of the average size, and not only for the first.
+func (f fullQueue) higherLimits() (flags []string) {
+	raise := func(flag string, limit, held, next int64, blamed ...replica.Limit) {
+		if slices.Contains(blamed, f.noRoom.Limit) || limit > 0 && held+next > limit {
+			flags = append(flags, doubled(flag, max(limit, held)))
+		}
+	}
+	domain, average := &f.queue.Domain, f.bytes/max(f.messages, 1)
+	raise("max-messages", domain.MaxMessages, f.messages, 1, replica.MessagesLimit)
+	raise("max-bytes", domain.MaxBytes, f.bytes, average, replica.BytesLimit)
+	raise("max-domain-bytes", domain.MaxDomainBytes, max(f.domainBytes, f.bytes), average, replica.DomainBytesLimit, replica.WholeDomainLimit)
+	return flags
 }
 
 // keepLonger is the remedy for messages that have expired, by whichever limits are in force. app is empty if the queue has none.
 func keepLonger(queue model.Queue, app string, maxLag time.Duration) string {
 	domain := &queue.Domain
-	var commands []string
+	// An app's lag bounds the age of its dead letters too, so a limit that is above it ends nothing.
+	inForce := func(limit time.Duration) bool { return limit > 0 && (maxLag == 0 || limit <= maxLag) }
+	var commands, remedies []string
 	if maxLag > 0 && (domain.TTL == 0 || maxLag <= domain.TTL) {
-		commands = append(commands, quoted("app add", queue.Name, app, "--max-lag", model.FormatDuration(time.Duration(doubled(maxLag)))))
+		longer := min(2*maxLag, settings.MaxDuration)
+		commands = append(commands, quoted("app add", "--max-lag "+model.FormatDuration(longer), queue.Name, app))
 	}
-	if domain.TTL > 0 && (maxLag == 0 || domain.TTL <= maxLag) {
-		commands = append(commands, commandFor(domain, "ttl", doubled(domain.TTL)))
+	if inForce(domain.TTL) {
+		commands = append(commands, applying(domain, doubled("ttl", domain.TTL)))
 	}
-	if domain.HasDeadTTL && domain.DeadTTL > 0 && app != "" {
-		commands = append(commands, "for dead letters "+commandFor(domain, "dead-ttl", doubled(domain.DeadTTL)))
+	if len(commands) > 0 {
+		remedies = append(remedies, "consume sooner, or keep later ones longer, as with "+strings.Join(commands, " and "))
 	}
-	if len(commands) == 0 {
+	if domain.HasDeadTTL && inForce(domain.DeadTTL) && app != "" {
+		remedies = append(remedies, "if they were dead letters, "+applying(domain, doubled("dead-ttl", domain.DeadTTL))+" keeps later ones longer")
+	}
+	if len(remedies) == 0 {
 		return "nothing: they are gone, and no limit on age is in force any more"
 	}
-	return "consume sooner, or keep later ones longer, as with " + strings.Join(commands, " and ")
+	return strings.Join(remedies, "; ")
 }

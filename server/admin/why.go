@@ -24,6 +24,8 @@ type appFacts struct {
 	why     client.AppWhy
 	expired uint64
 	maxLag  time.Duration
+	// canSelect is false until every node has been upgraded to a release that can change single messages.
+	canSelect bool
 	// firstScheduled is the scheduled message that is due first, at firstDue.
 	firstScheduled, firstDead uint64
 	firstDue                  time.Time
@@ -41,11 +43,12 @@ func (s treeService) why(ctx context.Context, named wire.Named) (client.Why, err
 		return client.Why{Queue: queue.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{{Cause: client.CauseNoMajority,
 			Detail: fmt.Sprintf("the queue has stopped, because %d of its %d copies cannot be reached: %s", len(down), voters, strings.Join(down, ", ")),
 			Remedy: "start those nodes, each with \"ramify serve --data DIR\" and its own directory, or mend the network to them; " +
-				"if they are gone for good, stop a survivor and run \"ramify recover --data DIR --yes\" on it"}}}, nil
+				"if they are gone for good, stop a survivor, run \"ramify recover --data DIR --yes\" on it, and start it again: " +
+				"it is then a cluster of one, and may lack the latest messages"}}}, nil
 	case err == nil && queue.Domain.ConfirmAll && len(down) > 0:
 		why.Causes = append(why.Causes, client.Cause{Cause: client.CauseCopyDown,
 			Detail: "puts get no receipt, because the domain confirms on all copies and this cannot be reached: " + strings.Join(down, ", "),
-			Remedy: fmt.Sprintf("start it, or run \"ramify domain apply %s --confirm quorum\"", queue.Domain.Name)})
+			Remedy: "start it, or settle for receipts from a majority of the copies, with " + applying(&queue.Domain, "--confirm quorum")})
 	}
 	return why, err
 }
@@ -80,6 +83,7 @@ func (s treeService) whyHere(ctx context.Context, queue model.Queue) (client.Why
 	}
 	why := client.Why{Queue: queue.Name, Primary: s.proc.Self.Name, Apps: []client.AppWhy{}, Causes: []client.Cause{}}
 	var apps []appFacts
+	var full *fullQueue
 	for after, more := replica.AppID(0), true; more; {
 		err := s.Loops.LookInPrimary(ctx, queue.Partition, func(p *loop.Partition) {
 			facts := factsAfter(p.Primary(), queue.ID, after)
@@ -88,12 +92,15 @@ func (s treeService) whyHere(ctx context.Context, queue model.Queue) (client.Why
 			if more {
 				after = facts[len(facts)-1].id
 			} else {
-				why.Causes = queueCauses(p, queue)
+				why.Causes, full = queueCauses(p, queue), findFull(p.Primary(), queue.ID)
 			}
 		})
 		if err != nil {
 			return client.Why{}, err
 		}
+	}
+	if full != nil {
+		why.Causes = slices.Insert(why.Causes, 0, s.fullCause(ctx, *full))
 	}
 	byApp := map[string][]client.ConsumerInfo{}
 	if queue.Domain.Mode.Followed() || slices.ContainsFunc(apps, func(app appFacts) bool { return app.why.Lag > 0 }) {
@@ -116,27 +123,42 @@ func (s treeService) whyHere(ctx context.Context, queue model.Queue) (client.Why
 	return why, nil
 }
 
-// queueCauses lists the causes that concern the whole queue, and not one app.
+// findFull returns nil unless the queue refuses puts.
+func findFull(p *primary.Partition, id model.QueueID) *fullQueue {
+	state := p.State().Queue(id)
+	if state == nil || state.Domain.Mode == model.Broadcast {
+		return nil
+	}
+	noRoom := p.NoRoom(state)
+	if noRoom == nil {
+		return nil
+	}
+	return &fullQueue{queue: state.Queue, noRoom: noRoom, messages: state.BacklogMessages(), bytes: state.BacklogBytes()}
+}
+
+func (s treeService) fullCause(ctx context.Context, full fullQueue) client.Cause {
+	if full.noRoom.Limit == replica.WholeDomainLimit {
+		full.domainBytes = s.Controller.DomainBytes(ctx, full.queue.Domain.Name)
+	}
+	problem, _ := full.noRoom.Advice()
+	return client.Cause{Cause: client.CauseFull, Detail: "puts are refused: " + problem, Remedy: full.remedy()}
+}
+
+// queueCauses lists the other causes that concern the whole queue, and not one app.
 func queueCauses(p *loop.Partition, queue model.Queue) []client.Cause {
 	causes := []client.Cause{}
 	state := p.Primary().State().Queue(queue.ID)
 	if queue.Domain.Mode == model.Broadcast && p.Consumers(queue.ID) == 0 {
 		return append(causes, client.Cause{Cause: client.CauseNoConsumer, Detail: "it has no subscriber, so what is put goes to nobody",
-			Remedy: fmt.Sprintf("start one, such as \"ramify get %s\"", queue.Name)})
+			Remedy: "start one, such as " + quoted("get", "", queue.Name)})
 	}
-	if state == nil || queue.Domain.Mode == model.Broadcast {
-		return causes
-	}
-	if noRoom := p.Primary().NoRoom(state); noRoom != nil {
-		problem, _ := noRoom.Advice()
-		causes = append(causes, client.Cause{Cause: client.CauseFull, Detail: "puts are refused: " + problem, Remedy: makeRoom(state, noRoom)})
-	}
-	if queue.Domain.Mode.Followed() {
+	if state == nil || !queue.Domain.Mode.Acked() {
 		return causes
 	}
 	if kept := state.KeptMessages(); len(state.Apps) == 0 && kept > 0 {
 		causes = append(causes, client.Cause{Cause: client.CauseNoConsumer, Messages: int(kept), Detail: "the queue has no app, and keeps its messages for the first",
-			Remedy: fmt.Sprintf("start a consumer, such as \"ramify get %s --app first\", whose app gets them all", queue.Name)})
+			Remedy: "start a consumer with the name of your app, such as " + quoted("get", "--app first", queue.Name) + usesUp +
+				"; the queue then holds every later message for that app too, until the app is removed"})
 	}
 	if len(state.Apps) == 0 && state.Expired > 0 {
 		causes = append(causes, client.Cause{Cause: client.CauseExpired, Messages: int(state.Expired),
@@ -163,7 +185,7 @@ func factsAfter(p *primary.Partition, queue model.QueueID, after replica.AppID) 
 }
 
 func factsOf(p *primary.Partition, queue *replica.Queue, app *replica.App) appFacts {
-	facts := appFacts{Explanation: p.Explain(queue.ID, app), id: app.ID, expired: app.Expired, maxLag: app.MaxLag,
+	facts := appFacts{Explanation: p.Explain(queue.ID, app), id: app.ID, expired: app.Expired, maxLag: app.MaxLag, canSelect: p.State().Level() >= model.Level5,
 		why: client.AppWhy{Name: app.Name, Lag: app.Unsettled().Len(), Scheduled: app.Scheduled().Len(), Dead: app.Dead.Len()}}
 	if facts.why.Lag > 0 {
 		offset := app.Unsettled().Min()

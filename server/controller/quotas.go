@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramify-mq/ramify/internal/model"
@@ -125,4 +126,17 @@ func (c *Controller) backlogBytesHere(ctx context.Context, id model.PartitionID)
 
 func (c *Controller) setFullHere(ctx context.Context, full fullDomains) (struct{}, error) {
 	return struct{}{}, c.loops.LookInPrimary(ctx, full.Partition, func(p *loop.Partition) { p.Primary().SetFullDomains(full.Names) })
+}
+
+// DomainBytes is what counts against a domain's quota, in the partitions that answer in time. It is 0 for a domain without one.
+func (c *Controller) DomainBytes(ctx context.Context, domain string) int64 {
+	ctx, cancel := context.WithTimeout(ctx, quotaPatience)
+	defer cancel()
+	var sum atomic.Int64
+	_ = runner.EachPartition(c.proc.View(), func(p model.Partition) error {
+		answer, err := rpc.Ask[map[string]int64](ctx, c.calls.PrimaryOf(p.ID), methodBacklogBytes, p.ID)
+		sum.Add(answer[domain])
+		return err
+	})
+	return sum.Load()
 }

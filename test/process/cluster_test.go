@@ -34,9 +34,15 @@ type cluster struct {
 
 func startCluster(t *testing.T) *cluster {
 	t.Helper()
+	return startPlaced(t, nil)
+}
+
+// startPlaced is startCluster with a launch.Config's Place.
+func startPlaced(t *testing.T, place func(name string) launch.Place) *cluster {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
-	launched, err := launch.Start(ctx, launch.Config{Binary: program.Path, Dir: t.TempDir(), Nodes: 3})
+	launched, err := launch.Start(ctx, launch.Config{Binary: program.Path, Dir: t.TempDir(), Nodes: 3, Place: place})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,6 +55,13 @@ func startCluster(t *testing.T) *cluster {
 		}
 	})
 	return &cluster{launched, t, ctx}
+}
+
+// lendTo returns the same cluster for a subtest, which must start and stop none of its servers.
+func (c *cluster) lendTo(t *testing.T) *cluster {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return &cluster{c.Cluster, t, ctx}
 }
 
 func (c *cluster) must(err error) {

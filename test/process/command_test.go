@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -56,13 +57,28 @@ func input(lines []string) io.Reader { return strings.NewReader(strings.Join(lin
 // start runs a command that connects to one server only, or to anyNode.
 func (c *cluster) start(server *launch.Process, stdin io.Reader, args ...string) *command {
 	c.t.Helper()
-	running := &command{cluster: c, name: "ramify " + strings.Join(args, " "), exited: make(chan struct{})}
 	cmd := exec.CommandContext(c.ctx, program.Path, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &running.stdout, &running.stderr
-	cmd.Env = []string{"RAMIFY_TOKEN=@" + c.AdminTokenFile}
+	cmd.Stdin = stdin
 	if server != anyNode {
-		cmd.Env = append(cmd.Env, "RAMIFY_SERVER="+server.Addr)
+		cmd.Env = []string{"RAMIFY_SERVER=" + server.Addr}
 	}
+	return c.startAsAdmin("ramify "+strings.Join(args, " "), cmd)
+}
+
+// startInShell runs a command line as a script would, with no terminal and with only ramify on its PATH.
+func (c *cluster) startInShell(line string) *command {
+	c.t.Helper()
+	cmd := exec.CommandContext(c.ctx, "sh", "-c", "exec "+line)
+	cmd.Env = []string{"PATH=" + filepath.Dir(program.Path)}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return c.startAsAdmin(line, cmd)
+}
+
+func (c *cluster) startAsAdmin(name string, cmd *exec.Cmd) *command {
+	c.t.Helper()
+	running := &command{cluster: c, name: name, exited: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = &running.stdout, &running.stderr
+	cmd.Env = append(cmd.Env, "RAMIFY_TOKEN=@"+c.AdminTokenFile)
 	c.must(cmd.Start())
 	running.process = cmd.Process
 	go func() {
@@ -82,9 +98,13 @@ func (c *cluster) put(server *launch.Process, lines []string, args ...string) {
 // get returns once the queue's primary knows of the consumer.
 func (c *cluster) get(server *launch.Process, args ...string) *command {
 	c.t.Helper()
-	get := c.start(server, nil, append([]string{"get"}, args...)...)
-	get.await("is ready", func() bool { return slices.Contains(get.stderr.lines(), "ready") })
-	return get
+	return c.start(server, nil, append([]string{"get"}, args...)...).awaitReady()
+}
+
+func (r *command) awaitReady() *command {
+	r.cluster.t.Helper()
+	r.await("is ready", func() bool { return slices.Contains(r.stderr.lines(), "ready") })
+	return r
 }
 
 func (r *command) running() bool {
@@ -134,6 +154,15 @@ func (r *command) finish() []string {
 		r.cluster.t.Fatalf("%s: %v, after printing %d lines:\n%s", r.name, r.exitErr, len(r.stdout.lines()), &r.stderr)
 	}
 	return r.stdout.lines()
+}
+
+// fails waits until the command exits with another code than 0, and checks a part of its complaint.
+func (r *command) fails(complaint string) {
+	r.cluster.t.Helper()
+	<-r.exited
+	if r.exitErr == nil || !strings.Contains(r.stderr.String(), complaint) {
+		r.cluster.t.Fatalf("%s ended with %v, and should have failed with %q:\n%s", r.name, r.exitErr, complaint, &r.stderr)
+	}
 }
 
 // stop is SIGTERM and then finish.
