@@ -112,7 +112,11 @@ func (s queueService) peekHere(ctx context.Context, ask peekAt) (wire.PeekPage, 
 func (l *look) take(p *primary.Partition, ask peekAt, wake func()) (waiting bool, err error) {
 	*l = look{}
 	queue := p.State().Queue(ask.At.ID)
-	switch {
+	switch level := p.State().Level(); {
+	// An older primary refuses this too, so the answer does not depend on which node leads.
+	case ask.Scheduled && level < model.Level5:
+		return false, model.Errorf(model.CodeVersion, "scheduled messages need a cluster at level %d, and this one is at level %d: "+
+			"upgrade the nodes that \"ramify status\" names", model.Level5, level.Number())
 	case queue == nil && ask.Cursor == nil:
 		return false, nil
 	// The caller's grant was held against the name, so its cursor must not lead to another queue.

@@ -28,7 +28,7 @@ import (
 
 const (
 	format1 = "ramify data format 1"
-	format4 = "ramify data format 4"
+	format5 = "ramify data format 5"
 )
 
 func TestAClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
@@ -64,10 +64,10 @@ func TestAClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
 	c.finishUpgradeDuringABackup()
 	c.awaitOldNodes(c.Nodes[2])
 	for _, node := range c.Nodes {
-		c.await(node.Name+" has format 4", func() bool { return c.firstLine(filepath.Join(node.DataDir, "FORMAT")) == format4 })
+		c.await(node.Name+" has format 5", func() bool { return c.firstLine(filepath.Join(node.DataDir, "FORMAT")) == format5 })
 	}
 	awaitProgress(flows)
-	reached("at level 4, with packs")
+	reached("at level 5, with packs")
 
 	// The old proxy and the old clients also follow a failover under the new rules.
 	c.restartAs(c.Nodes[0], program.Path)
@@ -80,7 +80,7 @@ func TestAClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
 	afterByOld := c.backUp(c.old, "after-by-old", "ramify backup 1")
 	c.wantNewModes(c.Nodes[0])
 	c.wantStreamsRefusedToTheFirstRelease()
-	after := c.backUp(program.Path, "after", "ramify backup 4")
+	after := c.backUp(program.Path, "after", "ramify backup 5")
 	c.wantRefusal([]string{"backup", filepath.Join(c.dir, "refused.backup"), "--token", c.AdminToken, "--server", c.Nodes[0].Addr}, "too old to back up a state queue")
 	c.wantSinglesDelivered(c.proxy)
 	for _, p := range slices.Concat(proxy, c.Nodes) {
@@ -89,11 +89,11 @@ func TestAClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
 	reached("stopped")
 
 	c.wantDirectoryRefused(c.Nodes[1].DataDir)
-	c.wantBackupRefused(after, `format "4"`, "newer release")
+	c.wantBackupRefused(after, `format "5"`, "newer release")
 	c.wantBackupRefused(afterByOld, "later version")
 	c.wantRestored(before, format1, nil)
-	c.wantRestored(after, format4, flows)
-	c.wantRestored(afterByOld, format4, flows)
+	c.wantRestored(after, format5, flows)
+	c.wantRestored(afterByOld, format5, flows)
 	reached("restored")
 }
 
@@ -110,7 +110,7 @@ func (c *cluster) awaitOldNodes(at *launch.Process, names ...string) {
 	c.t.Helper()
 	level := 1
 	if len(names) == 0 {
-		level = 4
+		level = 5
 	}
 	c.await("the nodes to upgrade are: "+strings.Join(names, ", "), func() bool {
 		var status client.Status
@@ -179,7 +179,7 @@ func (c *cluster) wantDirectoryRefused(data string) {
 	c.t.Helper()
 	before := c.fingerprints(data)
 	for _, args := range [][]string{{"serve", "--data", data}, {"inspect", data}, {"recover", "--data", data, "--yes"}} {
-		c.wantRefusal(args, "data format 4", "reads format 1")
+		c.wantRefusal(args, "data format 5", "reads format 1")
 	}
 	if after := c.fingerprints(data); !maps.Equal(before, after) {
 		c.t.Errorf("the first release changed a directory that it refused, from\n%v\nto\n%v", before, after)
