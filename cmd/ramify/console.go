@@ -96,7 +96,11 @@ func serveConsole(ctx context.Context, flags *adminFlags, port uint16) error {
 	if err != nil {
 		return fmt.Errorf("--port: %w", err)
 	}
-	pages := console.New(console.Config{Dial: func(ctx context.Context, _ string) (*client.Client, error) { return client.Dial(ctx, config) }})
+	// A session ends with the token that it signed in with, so it gets no TokenSource.
+	dial := func(ctx context.Context, token string) (*client.Client, error) {
+		return client.Dial(ctx, client.Config{Token: token, Addrs: config.Addrs, Name: config.Name})
+	}
+	pages := console.New(console.Config{Dial: dial})
 	defer pages.Close()
 	failed := make(chan error, 1)
 	server := web.Serve(listener, web.Config{Handler: pages, Limits: web.DefaultLimits, Log: log.New(io.Discard, "", 0)},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"net/http"
 	"regexp"
 	"strings"
@@ -12,7 +13,8 @@ import (
 
 var consoleAddress = regexp.MustCompile(`^(http://127\.0\.0\.1:\d+/console/)#code=(\w{26})\n$`)
 
-func (u *user) signInAt(output string) {
+// signInAt returns a function that makes a call in the new session, and gives the status of its answer.
+func (u *user) signInAt(output string) (status func() int) {
 	u.t.Helper()
 	parts := consoleAddress.FindStringSubmatch(output)
 	if parts == nil {
@@ -25,6 +27,32 @@ func (u *user) signInAt(output string) {
 	u.check(err)
 	defer answer.Body.Close()
 	u.same(answer.Status, "200 OK")
+	var signedIn struct{ Session string }
+	u.check(json.NewDecoder(answer.Body).Decode(&signedIn))
+	return func() int {
+		request, err := http.NewRequest(http.MethodGet, parts[1]+"api/domains", nil)
+		u.check(err)
+		request.Header.Set("Authorization", "Bearer "+signedIn.Session)
+		answer, err := http.DefaultClient.Do(request)
+		u.check(err)
+		defer answer.Body.Close()
+		return answer.StatusCode
+	}
+}
+
+func TestAServedConsolesSessionEndsWithItsTokenThoughTheFileHasAnother(t *testing.T) {
+	u, _ := withNode(t)
+	first := u.run("invite", "admin")
+	serving := u.start("console", "--serve", "--token", "@"+u.writeFile("console.token", first))
+	serving.awaitText(&serving.stdout, "\n")
+	status := u.signInAt(serving.stdout.String())
+	u.writeFile("console.token", u.run("invite", "admin"))
+	if got := status(); got != http.StatusOK {
+		t.Fatalf("before the revocation, a call gave %d", got)
+	}
+	u.run("token", "revoke", strings.TrimSpace(first), "--yes")
+	u.await("the session has ended", func() bool { return status() == http.StatusUnauthorized })
+	serving.signal(syscall.SIGINT).exits(0)
 }
 
 func TestConsolePrintsAnAddressThatSignsIn(t *testing.T) {
