@@ -88,4 +88,10 @@ func survivesItsFiles(t *testing.T, c *testcluster.Cluster) {
 	v.expect(http.StatusOK, "GET domains")
 	v.expect(http.StatusServiceUnavailable, "POST sign-out")
 	v.expect(http.StatusUnauthorized, "GET domains")
+	v.expect(http.StatusServiceUnavailable, "POST sign-out")
+	dir.broken.Store(false)
+	v.expect(http.StatusOK, "POST sign-out")
+	if saved := testcluster.Must(dir.ReadFile("console"))(t); string(saved) != "{}" {
+		t.Errorf("after the sign-out, the file has %s", saved)
+	}
 }

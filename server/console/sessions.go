@@ -55,6 +55,8 @@ type session struct {
 	// timer fires at Ends.
 	timer   *time.Timer
 	savedAt time.Time
+	// signedOut marks a session that has ended, but may still be in the file.
+	signedOut bool
 }
 
 type sessions struct {
@@ -188,6 +190,8 @@ func (s *sessions) renew(key digest) (connected *client.Client, sealedToken []by
 	case open == nil || !now.Round(0).Before(open.Ends):
 		s.drop(key)
 		return nil, nil, errSignedOut
+	case open.signedOut:
+		return nil, nil, errSignedOut
 	}
 	open.Ends = sooner(now.Add(sessionIdle), open.Latest)
 	open.timer.Reset(open.Ends.Sub(now))
@@ -203,31 +207,41 @@ func (s *sessions) resume(key digest, connected *client.Client) (taken bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	open := s.open[key]
-	if s.closed || open == nil || open.client != nil {
+	if s.closed || open == nil || open.signedOut || open.client != nil {
 		return false
 	}
 	open.client = connected
 	return true
 }
 
-// signOut returns once a restart cannot bring the session back.
+// signOut ends a session at once, and succeeds only when a restart cannot bring it back. After a failure it can be repeated.
 func (s *sessions) signOut(secret string) error {
-	s.mu.Lock()
-	closed, known := s.closed, s.open[digestOf(secret)] != nil
-	if !closed {
-		s.drop(digestOf(secret))
-	}
-	s.mu.Unlock()
-	switch {
-	case closed:
-		return errStopping
-	case !known:
-		return nil
+	key := digestOf(secret)
+	known, err := s.markSignedOut(key)
+	if !known {
+		return err
 	}
 	if err := s.file.save(s.snapshot); err != nil {
 		return fmt.Errorf("the end of the session could not be saved: %w", err)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drop(key)
 	return nil
+}
+
+func (s *sessions) markSignedOut(key digest) (known bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return false, errStopping
+	}
+	open, known := s.open[key]
+	if known {
+		open.signedOut = true
+		s.closeClient(open)
+	}
+	return known, nil
 }
 
 // drop ends a session. The caller holds the mutex.
@@ -240,8 +254,13 @@ func (s *sessions) drop(key digest) {
 
 func (s *sessions) disconnect(open *session) {
 	open.timer.Stop()
-	if open.client != nil {
-		s.background.Go(func() { open.client.Close() })
+	s.closeClient(open)
+}
+
+func (s *sessions) closeClient(open *session) {
+	if connected := open.client; connected != nil {
+		open.client = nil
+		s.background.Go(func() { connected.Close() })
 	}
 }
 
@@ -256,7 +275,9 @@ func (s *sessions) snapshot() map[digest]savedSession {
 	defer s.mu.Unlock()
 	saved := map[digest]savedSession{}
 	for key, open := range s.open {
-		saved[key] = open.savedSession
+		if !open.signedOut {
+			saved[key] = open.savedSession
+		}
 	}
 	return saved
 }
