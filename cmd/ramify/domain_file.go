@@ -50,7 +50,7 @@ func describeDomains(admin client.Admin, ctx context.Context) (domainfile.Cluste
 	return domainfile.Cluster{Domains: domains, Level: level}, err
 }
 
-// applyDomainFile checks the whole file and prints the difference. Unless it is a dry run, it then makes the changes.
+// applyDomainFile checks the whole file and prints the difference and what it drops. Unless it is a dry run, it then makes the changes.
 func applyDomainFile(ctx context.Context, flags *adminFlags, path string, dryRun bool) error {
 	file, err := readDomainFile(ctx, path)
 	if err != nil {
@@ -67,16 +67,19 @@ func applyDomainFile(ctx context.Context, flags *adminFlags, path string, dryRun
 	if err := show(plan, flags.json, drawPlan); err != nil {
 		return err
 	}
-	switch {
-	case len(plan.Changes) == 0:
+	if len(plan.Changes) == 0 {
 		fmt.Fprintln(os.Stderr, "nothing to change")
 		return nil
-	case dryRun:
-		fmt.Fprintln(os.Stderr, "dry run:", counted(len(plan.Changes), "domain"), "would change")
-		return nil
 	}
-	if err := confirmPlan(ctx, flags, plan.Changes); err != nil {
+	domains := counted(len(plan.Changes), "domain")
+	if dryRun || flags.yes || !isTerminal(os.Stdin) {
+		flags.warnOfLosses(ctx, os.Stderr, lossesOf(plan))
+	} else if err := flags.confirmLosses(ctx, "change "+domains, lossesOf(plan)); err != nil {
 		return err
+	}
+	if dryRun {
+		fmt.Fprintln(os.Stderr, "dry run:", domains, "would change")
+		return ctx.Err()
 	}
 	return applyChanges(ctx, flags, plan.Changes)
 }
@@ -114,18 +117,13 @@ func refusedFile(path string, err error) error {
 	return fmt.Errorf("%s: %w\nNothing was changed", path, err)
 }
 
-// confirmPlan asks once for the whole file, in the cases in which "domain apply NAME" would ask.
-func confirmPlan(ctx context.Context, flags *adminFlags, changes []domainfile.Change) error {
-	if flags.yes || !isTerminal(os.Stdin) {
-		return nil
-	}
+// lossesOf finds for a whole file what "domain apply NAME" would ask about.
+func lossesOf(plan domainfile.Plan) lossFinder {
 	var requests []client.DomainSettings
-	for _, change := range changes {
+	for _, change := range plan.Changes {
 		requests = append(requests, change.Request)
 	}
-	return flags.confirmLosses(ctx, "change "+counted(len(changes), "domain"), func(ctx context.Context, found *losses) error {
-		return findApplyLosses(ctx, found, requests...)
-	})
+	return func(ctx context.Context, found *losses) error { return findApplyLosses(ctx, found, requests...) }
 }
 
 // applyChanges gives each domain the whole timeout, since a file may have thousands.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 
@@ -51,6 +53,30 @@ func TestAFileLeavesTheDeadTTLToItsDefaultUnlessItGivesOne(t *testing.T) {
 	for domain, want := range map[string]string{"mail": "336h0m0s", "kept": "0s", "fanout": "336h0m0s"} {
 		u.same(jsonOf[client.Domain](u, "domain", "apply", domain, "--ttl", "2h").DeadTTL.String(), want)
 	}
+}
+
+func TestAFileOfDomainsSaysWhatItDropsWhenNoQuestionIsAsked(t *testing.T) {
+	u, _ := withNode(t)
+	for domain, flags := range map[string][]string{"dry": {"--dry-run"}, "script": nil, "sure": {"--yes"}} {
+		u.run("domain", "apply", domain, "--mode", "priority")
+		u.run("put", domain+"/jobs", "old")
+		applying := u.feed("domains: {"+domain+": {ttl: 1ms}}", append([]string{"domain", "apply", "--file", "-"}, flags...)...)
+		applying.exits(0, "This drops:\n  1 unsettled message of app default of "+domain+"/jobs\n")
+	}
+	u.same(u.run("get", "dry/jobs", "-n", "1"), "old\n")
+	u.same(u.feed("domains: {dry: {ttl: 1d}}", "domain", "apply", "--file", "-").exits(0).stderr.String(), "1 domain changed\n")
+}
+
+func TestAFailureToCountLossesIsReportedAfterThoseThatWereFound(t *testing.T) {
+	u, _ := withNode(t)
+	var flags adminFlags
+	flags.token, flags.timeout = "@"+u.adminTokenPath(), defaultTimeout
+	var said strings.Builder
+	flags.warnOfLosses(t.Context(), &said, func(_ context.Context, found *losses) error {
+		found.add("1 message")
+		return errors.New("no answer")
+	})
+	u.same(said.String(), "This drops:\n  1 message\ncould not count all that this drops, and going on: no answer\n")
 }
 
 func TestAFileOfDomainsIsNotMixedWithFlags(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -34,29 +35,47 @@ func (a *adminFlags) changeAfterLosses(ctx context.Context, action string, find 
 }
 
 func (a *adminFlags) confirmLosses(ctx context.Context, action string, find lossFinder) error {
+	text, err := a.describeLosses(ctx, find)
+	if err != nil || text == "" {
+		return err
+	}
+	fmt.Fprint(os.Stderr, text)
+	return a.confirm(ctx, action)
+}
+
+// warnOfLosses is for when no question is asked. A failure to count is only reported, so that it holds no script up.
+func (a *adminFlags) warnOfLosses(ctx context.Context, out io.Writer, find lossFinder) {
+	text, err := a.describeLosses(ctx, find)
+	fmt.Fprint(out, text)
+	if err != nil {
+		fmt.Fprintln(out, "could not count all that this drops, and going on:", printableLines(err.Error()))
+	}
+}
+
+// describeLosses is empty if nothing would be dropped. With an error, it has what was found until then.
+func (a *adminFlags) describeLosses(ctx context.Context, find lossFinder) (string, error) {
 	dialling, cancel := a.patience(ctx)
 	defer cancel()
 	c, err := a.dial(dialling)
 	if err != nil {
-		return err
+		return "", err
 	}
+	defer c.Close()
 	found := losses{client: c, countUntil: time.Now().Add(countPatience)}
 	finding, cancel := context.WithTimeout(ctx, a.timeout+countPatience)
 	defer cancel()
 	err = find(finding, &found)
-	c.Close()
-	if err != nil || len(found.list) == 0 {
-		return err
+	if len(found.list) == 0 {
+		return "", err
 	}
 	listed := strings.Join(found.list[:min(len(found.list), maxLosses)], "\n  ")
-	fmt.Fprintf(os.Stderr, "This drops:\n  %s\n%s", listed, textIf(found.isFull(), "  and more\n"))
-	return a.confirm(ctx, action)
+	return fmt.Sprintf("This drops:\n  %s\n%s", listed, textIf(found.isFull(), "  and more\n")), err
 }
 
 // lossFinder adds to found what a change would drop.
 type lossFinder func(ctx context.Context, found *losses) error
 
-// losses collects a line for each set of messages that a change would drop, for the question that precedes it.
+// losses collects a line for each set of messages that a change would drop, for the question or the warning that precedes it.
 type losses struct {
 	client     *client.Client
 	countUntil time.Time
