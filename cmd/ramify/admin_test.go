@@ -46,8 +46,14 @@ func TestQueuesAreListedInTheOrderThatIsAskedFor(t *testing.T) {
 		}
 		u.same(strings.Join(names, " "), want)
 	}
-	u.contains(squeezed(u.run("queue", "ls", "--sort", "backlog")), "BACKLOG AGE RATE DEAD EXPIRED APPS CONSUMERS priority/many priority north 30 ", "/s 0 0 1 0")
+	u.contains(squeezed(u.run("queue", "ls", "--sort", "backlog")), "BACKLOG AGE RATE SCHEDULED DEAD EXPIRED APPS CONSUMERS priority/many priority north 30 ", "/s 0 0 0 1 0")
 	u.start("queue", "ls", "--sort", "lag").exits(exitUsage, "backlog, dead")
+}
+
+func TestAQueueThatHasOnlyScheduledMessagesIsNotListedAsEmpty(t *testing.T) {
+	u, _ := withNode(t)
+	u.feed(numberLines(0, 3), "put", "later", "--delay", "1h").exits(0)
+	u.contains(squeezed(u.run("queue", "ls")), "RATE SCHEDULED DEAD", " 0 - ", "/s 3 0 0 1 0")
 }
 
 func TestTheTreeOfAStreamShowsCachesAndWhoIsSlow(t *testing.T) {

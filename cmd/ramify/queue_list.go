@@ -22,7 +22,8 @@ func newQueueListCommand() *cobra.Command {
 		Short: "List the queues",
 		Long: `List the queues. The backlog is the messages that some app has yet to settle, and the age is that of the
 oldest of them. The backlog and the dead letters count a message once, however many apps have it.
-The rate is the messages that were put in a second, over about the last 10 seconds.`,
+The rate is the messages that were put in a second, over about the last 10 seconds.
+Scheduled messages are not yet due, and are not in the backlog.`,
 		Example: "  ramify queue ls\n  ramify queue ls --sort backlog | head\n  ramify queue ls --json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !slices.Contains(queueOrders, search.Sort) {
@@ -52,10 +53,10 @@ func sortedQueues(ctx context.Context, admin client.Admin, search client.QueueSe
 }
 
 func drawQueues(queues []client.QueueInfo) string {
-	rows := table{{"QUEUE", "MODE", "PRIMARY", "KEPT", "SIZE", "BACKLOG", "AGE", "RATE", "DEAD", "EXPIRED", "APPS", "CONSUMERS"}}
+	rows := table{{"QUEUE", "MODE", "PRIMARY", "KEPT", "SIZE", "BACKLOG", "AGE", "RATE", "SCHEDULED", "DEAD", "EXPIRED", "APPS", "CONSUMERS"}}
 	for _, queue := range queues {
 		if queue.Primary == "" {
-			rows.add(queue.Name, string(queue.Mode), "none", "?", "?", "?", "?", "?", "?", "?", "?", "?")
+			rows.add(queue.Name, string(queue.Mode), "none", "?", "?", "?", "?", "?", "?", "?", "?", "?", "?")
 			continue
 		}
 		expired := queue.Expired
@@ -71,7 +72,8 @@ func drawQueues(queues []client.QueueInfo) string {
 			age = queue.Age.Truncate(time.Second).String()
 		}
 		rows.add(queue.Name, string(queue.Mode), queue.Primary, commas(kept), sizeText(queue.Bytes), commas(queue.Unsettled), age,
-			humanize.CommafWithDigits(queue.PutRate, 1)+"/s", commas(queue.Dead), commas(expired), commas(len(queue.Apps)), commas(queue.Consumers))
+			humanize.CommafWithDigits(queue.PutRate, 1)+"/s", commas(queue.Scheduled), commas(queue.Dead),
+			commas(expired), commas(len(queue.Apps)), commas(queue.Consumers))
 	}
 	return rows.String()
 }
