@@ -60,7 +60,8 @@ func (s searchService) search(ctx context.Context, search client.QueueSearch) (c
 	var ranked ranking
 	if search.Sort != client.SortByName {
 		var err error
-		if ranked, err = s.rank(ctx, rankQuery{Match: wanted.Match, Sort: search.Sort, Limit: search.Skip + search.Limit}); err != nil {
+		ranked, err = s.rank(ctx, rankQuery{Match: wanted.Match, Sort: search.Sort, Limit: search.Skip + search.Limit})
+		if err != nil {
 			return client.QueuePage{}, err
 		}
 		wanted.First = ranked.first

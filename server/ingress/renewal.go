@@ -11,22 +11,24 @@ import (
 
 var errOtherGrants = model.Errorf(model.CodeUnavailable, "the new token has other grants for the queue")
 
+// ownMethods has the calls about a link itself. Like every table of calls, it is where test/formats finds their names and types.
+var ownMethods = map[string]func(*session) rpc.Method{
+	wire.MethodTokenRenew: func(ss *session) rpc.Method { return rpc.Typed(ss.renew) },
+}
+
 // renews reports whether the far end has said that it can get a new token.
 func (ss *session) renews() bool { return ss.credential.warn != nil }
 
 // answerOwn answers a call about the link itself, and reports whether it was one.
 // One that a proxy has passed up is from that proxy's client, and must not change the proxy's own token.
 func (ss *session) answerOwn(call *wire.Call) bool {
-	if !ss.renews() || call.Hops != 0 {
-		return false
-	}
-	method, isOwn := rpc.Methods{wire.MethodTokenRenew: rpc.Typed(ss.renew)}[call.Method]
-	if !isOwn {
+	method, isOwn := ownMethods[call.Method]
+	if !isOwn || !ss.renews() || call.Hops != 0 {
 		return false
 	}
 	answer := &wire.Answer{ID: call.ID, Error: call.Check()}
 	if answer.Error == nil {
-		body, err := method.Run(ss.ctx, rpc.Origin{}, call.Body)
+		body, err := method(ss).Run(ss.ctx, rpc.Origin{}, call.Body)
 		answer.Body, answer.Error = body, model.AsError(err)
 	}
 	ss.link.Send(answer)
