@@ -92,7 +92,7 @@ type ProxyStatus struct {
 	Parents []string `json:"parents"`
 	// Connections counts its clients, of all protocols.
 	Connections int `json:"connections"`
-	// Version is empty for a proxy whose release is too old to report. Its connections are then not known.
+	// Version is that of its program.
 	Version string `json:"version"`
 	// LastSeen is when a proxy that has vanished was last heard of.
 	LastSeen time.Time `json:"last_seen,omitzero"`

@@ -116,7 +116,7 @@ func (n *Node) start(ctx context.Context, config NodeConfig, authority *auth.Aut
 	membership.AnnounceAddr(n.proc, n.calls)
 	n.mesh.StartSeeking(seeds)
 	control.Start()
-	n.admin.KeepRoster()
+	n.admin.KeepProxyList()
 	return n.settle(ctx, isNew)
 }
 

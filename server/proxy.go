@@ -17,7 +17,7 @@ import (
 	"github.com/ramify-mq/ramify/server/admin"
 	"github.com/ramify-mq/ramify/server/membership"
 	"github.com/ramify-mq/ramify/server/metrics"
-	"github.com/ramify-mq/ramify/server/roster"
+	"github.com/ramify-mq/ramify/server/proxylist"
 )
 
 // Proxy is a running server that stores nothing, and relays between its children and its parents.
@@ -79,15 +79,15 @@ func (p *Proxy) start(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	p.reporter = admin.StartReporter(p.proc, p.calls.Upward, func() roster.Report { return p.describe(machine) })
+	p.reporter = admin.StartReporter(p.proc, p.calls.Upward, func() proxylist.Report { return p.describe(machine) })
 	return nil
 }
 
 // describe is what the proxy tells the nodes of itself.
-func (p *Proxy) describe(machine string) roster.Report {
-	report := roster.Report{Place: roster.Place{Name: p.Name(), Host: machine, Addr: p.Addr()}, Version: metrics.Version(),
+func (p *Proxy) describe(machine string) proxylist.Report {
+	report := proxylist.Report{Place: proxylist.Place{Name: p.Name(), Host: machine, Addr: p.Addr()}, Version: metrics.Version(),
 		Parents: p.mesh.ParentNames(), Connections: p.ingress.Clients(),
-		CertificateTrouble: p.admin.CertificateTrouble(), OlderChildren: p.ingress.OlderProxies()}
+		CertificateTrouble: p.admin.CertificateTrouble()}
 	if p.redis != nil {
 		report.Connections += p.redis.Counts().Connections
 	}

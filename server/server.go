@@ -108,7 +108,6 @@ func newServer(config Config, role role, upstream []string) *Server {
 func (s *Server) startAdmin(config admin.Config) {
 	config.Loops, config.Calls = s.loops, s.calls
 	config.LevelOf = s.ingress.LevelOf
-	config.OlderProxies = s.ingress.OlderProxies
 	config.WallClock = s.config.wallClock
 	config.ConsoleTicket = s.consoleTicket
 	config.CertificateTrouble = s.watchUserCertificate()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,14 +20,11 @@ func drawProxies(proxies []client.ProxyStatus) string {
 	up := slices.DeleteFunc(slices.Clone(proxies), func(p client.ProxyStatus) bool { return !p.Up })
 	rows := table{{"PROXY", "ADDRESS", "HOST", "STATE", "CONNECTIONS", "VERSION", "PARENTS"}}
 	for _, proxy := range slices.Concat(missing, up)[:min(len(proxies), maxProxyRows)] {
-		state, connections := "up", commas(proxy.Connections)
+		state := "up"
 		if !proxy.Up {
 			state = "missing"
 		}
-		if proxy.Version == "" {
-			connections = "?"
-		}
-		rows.add(proxy.Name, proxy.Addr, proxy.Host, state, connections, cmp.Or(proxy.Version, "earlier"), strings.Join(proxy.Parents, ", "))
+		rows.add(proxy.Name, proxy.Addr, proxy.Host, state, commas(proxy.Connections), proxy.Version, strings.Join(proxy.Parents, ", "))
 	}
 	if len(proxies) <= maxProxyRows {
 		return rows.String() + "\n"

@@ -12,7 +12,7 @@ import (
 	"github.com/ramify-mq/ramify/internal/net/rpc"
 	"github.com/ramify-mq/ramify/internal/wire"
 	"github.com/ramify-mq/ramify/server/process"
-	"github.com/ramify-mq/ramify/server/roster"
+	"github.com/ramify-mq/ramify/server/proxylist"
 )
 
 const (
@@ -27,14 +27,14 @@ type Reporter struct {
 	proc *process.Process
 	send rpc.Send
 	// describe gives a report without its ID, Uptime and Stopped.
-	describe func() roster.Report
+	describe func() proxylist.Report
 	id       wire.ProxyID
 	started  time.Time
 	stopped  atomic.Bool
 }
 
 // StartReporter returns after the first report, so that status lists a proxy as soon as that is ready.
-func StartReporter(proc *process.Process, send rpc.Send, describe func() roster.Report) *Reporter {
+func StartReporter(proc *process.Process, send rpc.Send, describe func() proxylist.Report) *Reporter {
 	r := &Reporter{proc: proc, send: send, describe: describe, id: wire.ProxyID(rand.Uint64()), started: time.Now()}
 	wasRefused := false
 	report := func(patience time.Duration) {
@@ -46,7 +46,7 @@ func StartReporter(proc *process.Process, send rpc.Send, describe func() roster.
 		wasRefused = model.Final(err)
 	}
 	report(briefPatience)
-	proc.Every(roster.ReportEvery, func() { report(reportPatience) })
+	proc.Every(proxylist.ReportEvery, func() { report(reportPatience) })
 	return r
 }
 

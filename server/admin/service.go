@@ -18,7 +18,6 @@ import (
 	"github.com/ramify-mq/ramify/server/disk"
 	"github.com/ramify-mq/ramify/server/membership"
 	"github.com/ramify-mq/ramify/server/process"
-	"github.com/ramify-mq/ramify/server/roster"
 	"github.com/ramify-mq/ramify/server/runner"
 	"github.com/ramify-mq/ramify/topology"
 )
@@ -69,8 +68,6 @@ type Config struct {
 	WallClock func() time.Time
 	// CertificateTrouble says what is wrong with its --tls-cert, or is empty.
 	CertificateTrouble func() string
-	// OlderProxies lists the proxies that are linked to this process, and whose release is too old to report.
-	OlderProxies func() []roster.Place
 	// ConsoleTicket lets the holder of a token into the web console of this process.
 	ConsoleTicket func(token string, expires time.Time) (client.ConsoleTicket, error)
 

@@ -72,9 +72,7 @@ func (ss *session) admit(conn transport.Conn, hello *wire.Hello) error {
 		hello.Name = ""
 	}
 	ss.who = auth.Member{Role: caller.Role, Name: cmp.Or(member.Name, hello.Name, conn.RemoteAddr(), conn.Kind())}
-	if caller.Role == auth.RoleProxy {
-		ss.proxyAddr = hello.Addr
-	}
+	ss.fromProxy = caller.Role == auth.RoleProxy && hello.Addr != ""
 	ss.credential.dismiss = ss.dismiss
 	if slices.Contains(hello.Features, wire.FeatureRenewal) {
 		ss.credential.warn = func() { ss.link.Send(&wire.Call{Method: wire.MethodTokenEnded}) }

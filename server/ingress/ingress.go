@@ -88,7 +88,7 @@ func (in *Ingress) add(ss *session) {
 	if ss.fromNode() {
 		in.ofNodes.Store(ss, nil)
 	}
-	if ss.proxyAddr != "" {
+	if ss.fromProxy {
 		in.ofProxies.Store(ss, nil)
 	}
 	ss.tellReach()

@@ -49,8 +49,8 @@ type session struct {
 	credential credential
 	// level is the one that a node has shown.
 	level model.Level
-	// proxyAddr is where a proxy listens. It is empty for anybody else, and for a proxy that has yet to join.
-	proxyAddr string
+	// fromProxy says that the far end is a proxy that has joined, and not merely the holder of a proxy's token.
+	fromProxy bool
 	// knowsStreams says that the far end has named wire.FeatureStreams.
 	knowsStreams bool
 	// slot is the quota that the link has a slot in, or nil.

@@ -46,7 +46,7 @@ type Snapshot struct {
 	Memory   *budget.Budget
 	// Disk is nil on a proxy.
 	Disk *Disk
-	// Proxies counts the cluster's proxies by their state. It is nil but on the nodes that keep the roster.
+	// Proxies counts the cluster's proxies by their state. It is nil but on the nodes that keep the list of proxies.
 	Proxies map[string]int
 	// Redis is nil without that door.
 	Redis *tally.Redis

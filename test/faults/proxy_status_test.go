@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/ramify-mq/ramify/client"
-	"github.com/ramify-mq/ramify/server/roster"
+	"github.com/ramify-mq/ramify/server/proxylist"
 	"github.com/ramify-mq/ramify/test/support/memnet"
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // untilMissed is long enough for a proxy to be missed.
-const untilMissed = roster.MissingAfter + time.Second
+const untilMissed = proxylist.MissingAfter + time.Second
 
 // wantProxies checks the proxies that status lists, such as "a:up b:missing", and that it warns of each missing one.
 func (w *world) wantProxies(admin client.Admin, want string) client.Status {
@@ -42,7 +42,7 @@ func TestStatusListsChainedProxiesAndMissesOneThatVanishesUntilItIsBack(t *testi
 		inner, outer := w.chain()
 		w.wantProxies(w.Admin, "inner:up outer:up")
 		w.Consumer(w.behind(outer, "worker"), queue, client.ConsumerOptions{})
-		w.pass(2 * roster.ReportEvery)
+		w.pass(2 * proxylist.ReportEvery)
 		proxies := w.wantProxies(w.Admin, "inner:up outer:up").Proxies
 		if got := fmt.Sprint(proxies[0].Parents, proxies[0].Connections, proxies[1].Parents, proxies[1].Connections); got != "[node-1 node-2 node-3] 0 [inner] 1" ||
 			proxies[1].Addr != outer.Addr() || proxies[1].Version == "" {
@@ -56,7 +56,7 @@ func TestStatusListsChainedProxiesAndMissesOneThatVanishesUntilItIsBack(t *testi
 		}
 		w.pass(untilMissed)
 		status := w.wantProxies(w.Admin, "inner:up outer:missing")
-		if gone := status.Proxies[1]; !status.Healthy || gone.Connections != 1 || gone.LastSeen.Sub(frozenAt).Abs() > 2*roster.ReportEvery {
+		if gone := status.Proxies[1]; !status.Healthy || gone.Connections != 1 || gone.LastSeen.Sub(frozenAt).Abs() > 2*proxylist.ReportEvery {
 			t.Errorf("the status is %+v", status)
 		}
 		thaw()
@@ -82,7 +82,7 @@ func TestStatusListsChainedProxiesAndMissesOneThatVanishesUntilItIsBack(t *testi
 func TestWhatIsKnownOfProxiesOutlivesEachNode(t *testing.T) {
 	t.Parallel()
 	simulate(t, 4, func(_ *testing.T, w *world) {
-		// The last node is no keeper, and is the only one that these two have talked to.
+		// The last node is no registrar, and is the only one that these two have talked to.
 		last := w.Nodes[3]
 		w.AddProxy("killed", last.Addr()).Close()
 		w.AddProxy("stopped", last.Addr()).Shutdown()
@@ -123,6 +123,8 @@ func TestManyMissingProxiesAreCountedAndAFewAreNamed(t *testing.T) {
 			proxy.Config.Name = "edge"
 			proxy.Start()
 		}
+		// Each reports again after the last has started, so none is taken for the replacement of another.
+		w.pass(2 * proxylist.ReportEvery)
 		defer w.net.Cut("host-*", memnet.Anyone)()
 		w.pass(untilMissed)
 		status := w.wantProxies(w.Admin, strings.Join(slices.Repeat([]string{"edge:missing"}, 8), " "))

@@ -51,14 +51,14 @@ func TestAMixedClusterListsItsProxiesAndSortsQueuesRightlyOrNotAtAll(t *testing.
 	}
 	inner := addProxy("inner", program.Path, c.Nodes[1].Addr, c.Nodes[0].Addr)
 	addProxy("outer", program.Path, addProxy("middle", c.old, inner.Addr).Addr)
-	c.await("status lists all four proxies", func() bool {
+	c.await("status lists the two new proxies", func() bool {
 		status, err := upgraded.Status(c.ctx)
 		c.must(err)
 		listed := ""
 		for _, proxy := range status.Proxies {
 			listed += fmt.Sprintln(proxy.Name, proxy.Up, proxy.Version != "", proxy.Parents)
 		}
-		return listed == "inner true true [node-1 node-2]\nmiddle true false [inner]\nouter true true [middle]\nproxy-1 true false [node-1]\n"
+		return listed == "inner true true [node-1 node-2]\nouter true true [middle]\n"
 	})
 
 	c.restartAs(c.Nodes[1], program.Path)

@@ -90,7 +90,7 @@ function proxyTable(proxies) {
       proxy.addr && html("span.mono", { title: proxy.host }, proxy.addr),
       proxy.up && proxy.parents?.join(", "),
       proxy.version,
-      proxy.up && proxy.version && figure(proxy.connections),
+      proxy.up && figure(proxy.connections),
     ],
   })));
 }

@@ -1,4 +1,4 @@
-package roster
+package proxylist
 
 import (
 	"fmt"
@@ -11,10 +11,10 @@ import (
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
-// fleet is some proxies that report to one roster, in a bubble's time.
+// fleet is some proxies that report to one list, in a bubble's time.
 type fleet struct {
 	t       *testing.T
-	roster  Roster
+	list    List
 	running map[wire.ProxyID]record
 	lastID  wire.ProxyID
 }
@@ -34,7 +34,7 @@ func (f *fleet) start(name, host string) wire.ProxyID {
 func (f *fleet) report(id wire.ProxyID, stopped bool) {
 	report := f.running[id].Report
 	report.Uptime, report.Stopped = time.Since(f.running[id].heard), stopped
-	f.roster.Add(Entry{Report: report})
+	f.list.Add(Entry{Report: report})
 }
 
 func (f *fleet) kill(id wire.ProxyID) { delete(f.running, id) }
@@ -53,7 +53,7 @@ func (f *fleet) pass(length time.Duration) {
 	}
 }
 
-func describe(r *Roster) string {
+func describe(r *List) string {
 	var words []string
 	for _, proxy := range r.Proxies() {
 		words = append(words, fmt.Sprintf("%s@%s:%v", proxy.Report.Place.Name, proxy.Report.Place.Host, proxy.Up))
@@ -61,15 +61,15 @@ func describe(r *Roster) string {
 	return strings.Join(words, " ")
 }
 
-// want also checks a second roster, which is given the first one's entries backwards.
+// want also checks a second list, which is given the first one's entries backwards.
 func (f *fleet) want(want string) {
 	f.t.Helper()
-	var merged Roster
-	for _, entry := range slices.Backward(f.roster.Entries()) {
+	var merged List
+	for _, entry := range slices.Backward(f.list.Entries()) {
 		merged.Add(entry)
 	}
-	if describe(&f.roster) != want || describe(&merged) != want {
-		f.t.Fatalf("the roster has %q and its copy %q, and both should have %q", describe(&f.roster), describe(&merged), want)
+	if describe(&f.list) != want || describe(&merged) != want {
+		f.t.Fatalf("the list has %q and its copy %q, and both should have %q", describe(&f.list), describe(&merged), want)
 	}
 }
 
@@ -105,6 +105,7 @@ func TestAProxyThatRestartsInItsPlaceIsListedOnceHoweverOftenItCrashes(t *testin
 func TestEachNewProxyStandsInForOneMissingProxyOfItsName(t *testing.T) {
 	withFleet(t, func(f *fleet) {
 		a, b, c := f.start("edge", "a"), f.start("edge", "b"), f.start("edge", "c")
+		f.pass(ReportEvery)
 		f.kill(a)
 		f.kill(b)
 		f.pass(MissingAfter)
@@ -120,23 +121,34 @@ func TestEachNewProxyStandsInForOneMissingProxyOfItsName(t *testing.T) {
 	})
 }
 
+func TestAProxyThatIsReplacedAtOnceElsewhereIsNeverMissed(t *testing.T) {
+	withFleet(t, func(f *fleet) {
+		killed := f.start("edge", "a")
+		f.pass(ReportEvery)
+		f.kill(killed)
+		f.start("edge", "b")
+		f.pass(MissingAfter)
+		f.want("edge@b:true")
+	})
+}
+
 func TestALateReportChangesNothing(t *testing.T) {
 	withFleet(t, func(f *fleet) {
 		killed, stopped := f.start("killed", "a"), f.start("stopped", "a")
 		f.pass(ReportEvery)
-		early := f.roster.Entries()
+		early := f.list.Entries()
 		f.pass(ReportEvery)
 		f.kill(killed)
 		f.stop(stopped)
 		f.pass(MissingAfter)
 		for _, entry := range early {
-			f.roster.Add(Entry{Report: entry.Report})
+			f.list.Add(Entry{Report: entry.Report})
 		}
 		f.want("killed@a:false")
 	})
 }
 
-func TestAFullRosterForgetsTheLongestSilentAndThenRefuses(t *testing.T) {
+func TestAFullListForgetsTheLongestSilentAndThenRefuses(t *testing.T) {
 	withFleet(t, func(f *fleet) {
 		f.kill(f.start("first", "a"))
 		f.kill(f.start("second", "a"))
@@ -145,17 +157,17 @@ func TestAFullRosterForgetsTheLongestSilentAndThenRefuses(t *testing.T) {
 			f.start(fmt.Sprint("edge-", n), "a")
 		}
 		f.pass(ReportEvery)
-		if got := describe(&f.roster); strings.Contains(got, "first") || !strings.Contains(got, "second") {
+		if got := describe(&f.list); strings.Contains(got, "first") || !strings.Contains(got, "second") {
 			t.Error("the wrong proxy was forgotten")
 		}
 		f.start("last", "a")
-		if f.roster.Add(Entry{Report: Report{Place: Place{Name: "beyond"}}}) || len(f.roster.Proxies()) != MaxProxies {
-			t.Errorf("a full roster took a report, or has %d", len(f.roster.Proxies()))
+		if f.list.Add(Entry{Report: Report{Place: Place{Name: "beyond"}}}) || len(f.list.Proxies()) != MaxProxies {
+			t.Errorf("a full list took a report, or has %d", len(f.list.Proxies()))
 		}
 		known := f.running[f.lastID].Report
-		known.Uptime, known.OlderChildren = time.Second, make([]Place, 3)
-		if !f.roster.Add(Entry{Report: known}) || f.roster.size != MaxProxies {
-			t.Errorf("a known proxy lost its place, or the size is %d", f.roster.size)
+		known.Uptime = time.Minute
+		if !f.list.Add(Entry{Report: known}) || len(f.list.Proxies()) != MaxProxies {
+			t.Errorf("a known proxy lost its place, or the size is %d", len(f.list.Proxies()))
 		}
 	})
 }
@@ -164,9 +176,19 @@ func TestTheLargestReportFitsInACall(t *testing.T) {
 	long := strings.Repeat("x\x1b<", 10_000)
 	place := Place{long, long, long}
 	report := Report{Place: place, Version: long, CertificateTrouble: long,
-		Parents: slices.Repeat([]string{long}, 256), OlderChildren: slices.Repeat([]Place{place}, 256)}.Trimmed()
+		Parents: slices.Repeat([]string{long}, 256)}.Trimmed()
 	call := wire.Call{Body: wire.RecordAsBody(&report)}
 	if err := call.Check(); err != nil || strings.Trim(report.Place.Host, "x") != "" {
 		t.Errorf("the host is %q, and the call gives %v", report.Place.Host, err)
+	}
+}
+
+func TestAFullListOfTheLargestReportsKeepsToItsStatedSize(t *testing.T) {
+	long := strings.Repeat("x", 1000)
+	report := Report{Place: Place{long, long, long}, Version: long, CertificateTrouble: long, Parents: slices.Repeat([]string{long}, 256)}
+	var list List
+	list.Add(Entry{Report: report})
+	if size := len(wire.RecordBytes(&list.Entries()[0])); size*MaxProxies > 13<<20 {
+		t.Errorf("one entry has %d bytes", size)
 	}
 }

@@ -1,4 +1,4 @@
-package roster
+package proxylist
 
 import (
 	"slices"
@@ -11,10 +11,9 @@ import (
 
 // These bound one report. What is beyond them is cut off.
 const (
-	maxParents       = 16
-	maxOlderChildren = 32
-	maxTextBytes     = 127
-	maxTroubleBytes  = 500
+	maxParents      = 16
+	maxTextBytes    = 127
+	maxTroubleBytes = 500
 )
 
 // Place is what a proxy is called and where it runs. A proxy that is restarted usually comes back to the same place.
@@ -38,8 +37,6 @@ type Report struct {
 	Connections int      `msgpack:"connections"`
 	// CertificateTrouble says what is wrong with its --tls-cert, or is empty.
 	CertificateTrouble string `msgpack:"certificate_trouble"`
-	// OlderChildren has the proxies that are linked to it, and whose release is too old to report.
-	OlderChildren []Place `msgpack:"older_children"`
 }
 
 // Check refuses a report that no proxy would make.
@@ -52,22 +49,15 @@ func (r Report) Check() error {
 
 // Trimmed returns the report within its bounds.
 func (r Report) Trimmed() Report {
-	r.Place = r.Place.Trimmed()
+	r.Place = Place{plain(r.Place.Name), plain(r.Place.Host), plain(r.Place.Addr)}
 	r.Version = plain(r.Version)
 	r.CertificateTrouble = cut(r.CertificateTrouble, maxTroubleBytes)
 	r.Parents = slices.Clone(r.Parents[:min(len(r.Parents), maxParents)])
 	for i, name := range r.Parents {
 		r.Parents[i] = plain(name)
 	}
-	r.OlderChildren = slices.Clone(r.OlderChildren[:min(len(r.OlderChildren), maxOlderChildren)])
-	for i, child := range r.OlderChildren {
-		r.OlderChildren[i] = child.Trimmed()
-	}
 	return r
 }
-
-// Trimmed returns the place within its bounds.
-func (p Place) Trimmed() Place { return Place{plain(p.Name), plain(p.Host), plain(p.Addr)} }
 
 // cut returns a copy of the start of a text, so that a long one is not kept in memory for its sake.
 func cut(text string, bytes int) string {
@@ -83,6 +73,3 @@ func plain(text string) string {
 		return r
 	}, cut(text, maxTextBytes))
 }
-
-// size is the number of proxies that the report tells of.
-func (r Report) size() int { return 1 + len(r.OlderChildren) }

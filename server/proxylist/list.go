@@ -1,7 +1,7 @@
-// Package roster is what a node remembers of the cluster's proxies: the latest report of each, in memory only.
-// Rosters can be merged in any order, so nodes share theirs without agreeing on anything. Start with Roster.Proxies,
+// Package proxylist is what a node remembers of the cluster's proxies: the latest report of each, in memory only.
+// Lists can be merged in any order, so nodes share theirs without agreeing on anything. Start with List.Proxies,
 // which decides from the reports who is up and who is missing.
-package roster
+package proxylist
 
 import (
 	"maps"
@@ -19,7 +19,7 @@ const (
 	MissingAfter = 10 * time.Second
 	// ForgetAfter is the silence after which a proxy is forgotten.
 	ForgetAfter = time.Hour
-	// MaxProxies bounds a roster. Each start of a proxy counts until it is forgotten.
+	// MaxProxies bounds a list. Each start of a proxy counts until it is forgotten.
 	MaxProxies = 4096
 )
 
@@ -42,79 +42,61 @@ func (r record) up() bool { return !r.Stopped && time.Since(r.heard) < MissingAf
 
 func heardFirst(a, b record) int { return a.heard.Compare(b.heard) }
 
-// Roster is safe to share. The zero value is empty.
-type Roster struct {
+// List is safe to share. The zero value is empty.
+type List struct {
 	mu      sync.Mutex
 	records map[wire.ProxyID]record
-	// size is the sum of the reports' sizes.
-	size int
 }
 
-// Add keeps a report, unless it has a later one of that proxy. If the roster is full, it forgets the proxies
-// that are not up, beginning with the longest silent. It reports false if that makes no room.
-func (r *Roster) Add(entry Entry) (kept bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// Add keeps a report, unless it has a later one of that proxy. If the list is full, it forgets the longest silent
+// of the proxies that are not up. It reports false if there is none.
+func (l *List) Add(entry Entry) (kept bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	next := record{entry.Report.Trimmed(), time.Now().Add(-entry.Silence)}
-	last, known := r.records[next.ID]
+	last, known := l.records[next.ID]
 	if known && (last.Stopped || last.Uptime >= next.Uptime && !next.Stopped) {
 		return true
 	}
-	r.forget(next.ID)
-	for r.size+next.size() > MaxProxies {
-		if !r.forgetLongestSilent(next.heard) {
-			// A proxy that is known keeps its place, which is all that it needs if it lists no others.
-			next.OlderChildren = nil
-			break
-		}
-	}
-	if r.size+next.size() > MaxProxies {
+	if !known && len(l.records) == MaxProxies && !l.forgetLongestSilent(next.heard) {
 		return false
 	}
-	if r.records == nil {
-		r.records = map[wire.ProxyID]record{}
+	if l.records == nil {
+		l.records = map[wire.ProxyID]record{}
 	}
-	r.records[next.ID] = next
-	r.size += next.size()
+	l.records[next.ID] = next
 	return true
 }
 
-func (r *Roster) forget(id wire.ProxyID) {
-	if known, found := r.records[id]; found {
-		r.size -= known.size()
-		delete(r.records, id)
-	}
-}
-
 // forgetLongestSilent reports false unless some proxy is not up, and was last heard no later than a given time.
-func (r *Roster) forgetLongestSilent(latest time.Time) (found bool) {
+func (l *List) forgetLongestSilent(latest time.Time) (found bool) {
 	var longest wire.ProxyID
-	for id, known := range r.records {
+	for id, known := range l.records {
 		if !known.heard.After(latest) && !known.up() {
 			longest, latest, found = id, known.heard, true
 		}
 	}
 	if found {
-		r.forget(longest)
+		delete(l.records, longest)
 	}
 	return found
 }
 
 // current forgets the proxies whose time is over, and lists the others, the longest silent first.
-func (r *Roster) current() []record {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for id, known := range r.records {
+func (l *List) current() []record {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, known := range l.records {
 		if time.Since(known.heard) >= ForgetAfter {
-			r.forget(id)
+			delete(l.records, id)
 		}
 	}
-	return slices.SortedFunc(maps.Values(r.records), heardFirst)
+	return slices.SortedFunc(maps.Values(l.records), heardFirst)
 }
 
-// Entries is the whole roster, for another to Add.
-func (r *Roster) Entries() (entries []Entry) {
-	for _, known := range r.current() {
+// Entries is the whole list, for another to Add.
+func (l *List) Entries() (entries []Entry) {
+	for _, known := range l.current() {
 		entries = append(entries, Entry{known.Report, time.Since(known.heard)})
 	}
 	return entries

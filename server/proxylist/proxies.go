@@ -1,4 +1,4 @@
-package roster
+package proxylist
 
 import (
 	"cmp"
@@ -18,15 +18,14 @@ type Proxy struct {
 //
 // Names need not differ, so each new process stands in for one earlier process at most. That is the one that ran in its very place,
 // if there was any. Otherwise it is a missing one of its name, as when a container moves to another host.
-func (r *Roster) Proxies() (proxies []Proxy) {
-	records := r.current()
+func (l *List) Proxies() (proxies []Proxy) {
+	records := l.current()
 	pairs := pairing{replaced: map[wire.ProxyID]bool{}, successors: map[wire.ProxyID]bool{}}
 	for _, group := range groupBy(records, func(r record) Place { return r.Place }) {
-		pairs.pair(group, 0, func(record) bool { return true })
+		pairs.pair(group, func(record) bool { return true })
 	}
 	for _, group := range groupBy(records, func(r record) string { return r.Place.Name }) {
-		// A proxy may live on until its next report is due. One that started before then ran beside it, and has not replaced it.
-		pairs.pair(group, ReportEvery, func(r record) bool { return !r.Stopped && !r.up() })
+		pairs.pair(group, func(r record) bool { return !r.Stopped && !r.up() })
 	}
 	for _, known := range records {
 		if !known.Stopped && !pairs.replaced[known.ID] {
@@ -34,13 +33,13 @@ func (r *Roster) Proxies() (proxies []Proxy) {
 		}
 	}
 	slices.SortFunc(proxies, func(a, b Proxy) int {
-		return cmp.Or(a.Report.Place.Compare(b.Report.Place), cmp.Compare(a.Report.ID, b.Report.ID))
+		return cmp.Or(a.Report.Place.compare(b.Report.Place), cmp.Compare(a.Report.ID, b.Report.ID))
 	})
 	return proxies
 }
 
-// Compare orders places by name, host and address.
-func (p Place) Compare(other Place) int {
+// compare orders places by name, host and address.
+func (p Place) compare(other Place) int {
 	return cmp.Or(cmp.Compare(p.Name, other.Name), cmp.Compare(p.Host, other.Host), cmp.Compare(p.Addr, other.Addr))
 }
 
@@ -55,15 +54,15 @@ func groupBy[Key comparable](records []record, key func(record) Key) map[Key][]r
 // pairing has the processes that another has replaced, and those that have replaced one.
 type pairing struct{ replaced, successors map[wire.ProxyID]bool }
 
-// pair gives each replaceable process of a group the first successor that started more than a margin after its last report.
+// pair gives each replaceable process of a group the first successor that started after its last report.
 // The group has the longest silent first.
-func (p pairing) pair(group []record, margin time.Duration, replaceable func(record) bool) {
+func (p pairing) pair(group []record, replaceable func(record) bool) {
 	starts := slices.SortedFunc(slices.Values(group), func(a, b record) int { return a.started().Compare(b.started()) })
 	for _, earlier := range group {
 		if p.replaced[earlier.ID] || !replaceable(earlier) {
 			continue
 		}
-		for len(starts) > 0 && (p.successors[starts[0].ID] || !starts[0].started().After(earlier.heard.Add(margin))) {
+		for len(starts) > 0 && (p.successors[starts[0].ID] || !starts[0].started().After(earlier.heard)) {
 			starts = starts[1:]
 		}
 		if len(starts) == 0 {
