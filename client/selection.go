@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/ramify-mq/ramify/internal/leaf"
@@ -14,7 +13,7 @@ import (
 // Selection names some messages of a priority or a fan-out queue, among those that were stored before the call.
 // A message must fit all that is given. One that gives nothing is refused, unless it says All.
 //
-// A call that takes a Selection returns the number of messages that it found and changed, each counted once whatever the number of apps.
+// A call that takes a Selection returns the number of messages that it has changed, each counted once whatever the number of apps.
 // It works through the queue a page at a time. With an error it returns the number so far, and it is safe to call again.
 type Selection struct {
 	_ extensible
@@ -30,6 +29,11 @@ type Selection struct {
 // PurgeSelected drops those of the selected messages that are unsettled, held or not, or are scheduled.
 func (a Admin) PurgeSelected(ctx context.Context, queue string, selection Selection) (int, error) {
 	return a.changeSelected(ctx, wire.Purge, queue, selection)
+}
+
+// PurgeSelectedScheduled drops those that are not due yet. Unlike PurgeSelected, it counts none that a consumer may already be working on.
+func (a Admin) PurgeSelectedScheduled(ctx context.Context, queue string, selection Selection) (int, error) {
+	return a.changeSelected(ctx, wire.PurgeScheduled, queue, selection)
 }
 
 // PurgeSelectedDead drops those that are dead letters.
@@ -84,30 +88,33 @@ func (a Admin) changeSelected(ctx context.Context, action wire.Action, queue str
 	// Even a search of nothing is made, so that a bad filter is refused whatever the queue has.
 	for rest, more := selection.within(target.Through), true; more; more = len(rest) > 0 {
 		search.Offsets = rest[:min(len(rest), wire.MaxSelectedRanges)].Bytes()
-		found, next, err := a.findPage(ctx, search)
-		if err == nil && len(found) > 0 {
-			change.Offsets = found.Bytes()
-			_, err = a.client.conn.Exchange(ctx, wire.Call{Method: wire.MethodChangeMessages, Body: wire.RecordAsBody(&change)})
-		}
+		found, err := callWithRecords[wire.Found](ctx, a.client, wire.MethodFindMessages, &search)
 		if err != nil {
 			return changed, err
 		}
-		changed += found.Len()
-		rest = rest.From(next)
+		if len(found.Offsets) > 0 {
+			change.Offsets = found.Offsets
+			page, err := callWithRecords[wire.Changed](ctx, a.client, wire.MethodChangeMessages, &change)
+			if err != nil {
+				return changed, err
+			}
+			changed += page.Count
+		}
+		rest = rest.From(found.Next)
 	}
 	return changed, nil
 }
 
-func (a Admin) findPage(ctx context.Context, search wire.Selection) (found wire.Ranges, next uint64, err error) {
-	answer, err := a.client.conn.Exchange(ctx, wire.Call{Method: wire.MethodFindMessages, Body: wire.RecordAsBody(&search)})
+// callWithRecords is call for a request and an answer that are records.
+func callWithRecords[Answer any](ctx context.Context, c *Client, method string, request *wire.Selection) (answer Answer, err error) {
+	body, err := c.conn.Exchange(ctx, wire.Call{Method: method, Body: wire.RecordAsBody(request)})
 	if err != nil {
-		return nil, 0, err
+		return answer, err
 	}
-	var page wire.Found
-	wire.DecodeRecord(wire.NewDecoder(answer), &page)
-	found, err = wire.RangesOfBytes(page.Offsets, math.MaxInt)
-	if err != nil {
-		return nil, 0, driver.Unreadable(wire.MethodFindMessages, err)
+	decoder := wire.NewDecoder(body)
+	wire.DecodeRecord(decoder, &answer)
+	if decoder.Err() != nil {
+		return answer, driver.Unreadable(method, decoder.Err())
 	}
-	return found, page.Next, nil
+	return answer, nil
 }

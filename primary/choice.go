@@ -56,8 +56,12 @@ func (c Choice) among(queue *replica.Queue, within wire.Range, now int64) wire.R
 	if c.Standing == 0 {
 		return queue.Readable(within)
 	}
+	return c.standing(queue, wire.Ranges{within}, now)
+}
+
+// standing returns those of some messages that are in the chosen standing.
+func (c Choice) standing(queue *replica.Queue, all wire.Ranges, now int64) wire.Ranges {
 	// What one app has need not be looked for in the next, so many apps with the same messages cost little.
-	all := wire.Ranges{within}
 	rest := all
 	for apps := c.apps(queue); len(apps) > 0 && len(rest) > 0; apps = apps[1:] {
 		app := apps[0]
@@ -86,4 +90,20 @@ func (p *Partition) Choose(queue *replica.Queue, choice Choice, within wire.Rang
 	span := max(peekMessages/(1+len(choice.apps(queue))/16), 64)
 	next = first + min(within.End-first, uint64(span))
 	return choice.among(queue, wire.Range{First: first, End: next}, p.time.UnixNano()), next
+}
+
+// Still returns those of some messages that are chosen now. If only scheduled ones are, it also leaves out those whose time has come.
+// So an operation on the rest that is submitted in this turn is logged before any of them comes due.
+func (p *Partition) Still(queue *replica.Queue, choice Choice, messages wire.Ranges) (chosen wire.Ranges) {
+	now := p.time.UnixNano()
+	messages = choice.standing(queue, messages, now)
+	if choice.Standing != Scheduled {
+		return messages
+	}
+	for offset := range messages.Offsets {
+		if queue.DueAt(offset, p.clock.ahead) > now {
+			chosen = chosen.Add(offset)
+		}
+	}
+	return chosen
 }

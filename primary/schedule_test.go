@@ -113,3 +113,15 @@ func TestAMessageThatComesDueIsDeliveredWhileItsFilterReadsTheBacklogAgainForAno
 		t.Fatalf("the first app got %+v", first.got)
 	}
 }
+
+func TestAMessageWhoseTimeHasComeCanNoLongerBeCancelledAlthoughThatIsNotLoggedYet(t *testing.T) {
+	b := newBench(t, DefaultSizes)
+	b.attach(b.open(model.Domain{Mode: model.Priority})).put(delayedBy(0, time.Second), delayedBy(1, time.Hour))
+	b.turns(2)
+	b.noQuorum = true
+	b.pass(2 * time.Second)
+	both := wire.RangesOf(0, 1)
+	if got := b.Still(b.queue(), Choice{Standing: Scheduled}, both); !slices.Equal(got, wire.RangesOf(1)) || b.queue().Apps[0].Scheduled().Len() != 2 {
+		t.Fatalf("%v can be cancelled", got)
+	}
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -40,7 +41,7 @@ func newDomainApplyCommand() *cobra.Command {
 A setting that is left out stays as it is. The value none, off or 0 undoes one, and so does
 --spill=false. A change applies at once, to every queue of the domain. The mode cannot be changed,
 except that of the domains named stream and state while they have no queue.
-On a terminal it asks first if a lower --ttl, --retain or --retain-bytes would drop messages at once.
+On a terminal it asks first if a lower --ttl, --dead-ttl, --retain or --retain-bytes would drop messages at once.
 
 With --file it takes no NAME, and brings each domain of a YAML file to the settings there. "domain export"
 prints such a file. A setting that the file leaves out returns to its default. It checks the whole file,
@@ -62,6 +63,9 @@ prints the difference, and then makes the changes. It removes no domain.`,
 				return usageErrorf("NAME is missing: give a domain's name, or --file")
 			}
 			settings.Name = args[0]
+			if extension := filepath.Ext(args[0]); (extension == ".yaml" || extension == ".yml") && reflect.DeepEqual(settings, client.DomainSettings{Name: args[0]}) {
+				return usageErrorf("%.140q is taken for a domain's name: to apply a file, use --file", args[0])
+			}
 			if err := model.CheckName("domain", settings.Name); err != nil {
 				return asUsage(err)
 			}

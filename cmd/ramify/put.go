@@ -128,6 +128,9 @@ func (p *putFlags) run(cmd *cobra.Command, queue string) error {
 		c.Close()
 	}
 	outcome.failure = p.withRemedy(outcome.failure, producer.MaxMessageSize())
+	if outcome.stored > outcome.duplicates {
+		p.sayWhenDue()
+	}
 	return outcome.report(queue)
 }
 

@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -45,5 +47,16 @@ func (s *scheduleFlags) schedule(m *client.Message) {
 		m.NotBefore, m.Delay = time.Time{}, *s.delay
 	case !s.at.IsZero():
 		m.NotBefore, m.Delay = s.at, 0
+	}
+}
+
+// sayWhenDue shows how --at was understood, since a wrong year or zone is easily typed, and a time that has passed means now.
+func (s *scheduleFlags) sayWhenDue() {
+	switch left := time.Until(s.at); {
+	case s.at.IsZero():
+	case left > 0:
+		fmt.Fprintf(os.Stderr, "due at %s, in %s\n", s.at.Format(time.RFC3339), model.FormatDuration(left.Round(time.Second)))
+	default:
+		fmt.Fprintf(os.Stderr, "due now, since %s has passed\n", s.at.Format(time.RFC3339))
 	}
 }

@@ -78,11 +78,12 @@ func (s *selectionFlags) of(queue string) string {
 type selectedChange func(client.Admin, context.Context, string, client.Selection) (int, error)
 
 // changeSelected makes a change, and says to how many things, such as dead letters, it has been done, as in "redriven".
-func (s *selectionFlags) changeSelected(ctx context.Context, queue string, change selectedChange, thing, done string) error {
+// If that is none, it adds a hint.
+func (s *selectionFlags) changeSelected(ctx context.Context, queue string, change selectedChange, thing, done, hint string) error {
 	return s.change(ctx, func(ctx context.Context, admin client.Admin) error {
 		count, err := change(admin, ctx, queue, s.Selection)
 		if err == nil || count > 0 {
-			fmt.Fprintf(os.Stderr, "%s of %s %s\n", counted(count, thing), s.of(queue), done)
+			fmt.Fprintf(os.Stderr, "%s of %s %s%s\n", counted(count, thing), s.of(queue), done, textIf(count == 0 && hint != "", "; "+hint))
 		}
 		return err
 	})
@@ -90,7 +91,7 @@ func (s *selectionFlags) changeSelected(ctx context.Context, queue string, chang
 
 func newQueuePurgeCommand() *cobra.Command {
 	var flags selectionFlags
-	var dead bool
+	var dead, scheduled bool
 	cmd := flags.addTo(&cobra.Command{
 		Use:   "purge QUEUE",
 		Short: "Drop messages that are unsettled, held or not, or scheduled; or dead letters",
@@ -100,22 +101,34 @@ A stream or a state queue loses all that it keeps, and its subscribers get a gap
 ` + selectionHelp,
 		Example: "  ramify queue purge jobs\n  ramify queue purge jobs --offset 7,12\n  ramify queue purge fanout/orders --app audit --dead --filter 'total < 1' --yes",
 		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
-			if !flags.selectsSome() {
+			if dead && scheduled {
+				return usageErrorf("give --dead or --scheduled, not both")
+			}
+			flags.All = !flags.selectsSome()
+			if flags.All && !scheduled {
 				return flags.destroy(cmd.Context(), "purge", textIf(dead, "the dead letters of ")+flags.of(queue), func(ctx context.Context, admin client.Admin) error {
 					return admin.Purge(ctx, queue, client.PurgeOptions{App: flags.App, Dead: dead})
 				})
 			}
-			change, thing := client.Admin.PurgeSelected, "message"
-			if dead {
-				change, thing = client.Admin.PurgeSelectedDead, "dead letter"
+			change, thing, hint := client.Admin.PurgeSelected, "message", "for dead letters, add --dead"
+			switch {
+			case dead:
+				change, thing, hint = client.Admin.PurgeSelectedDead, "dead letter", ""
+			case scheduled:
+				change, thing, hint = client.Admin.PurgeSelectedScheduled, "scheduled message", "one that has come due is no longer scheduled"
 			}
-			if err := flags.confirm(cmd.Context(), "purge those "+thing+"s of "+flags.of(queue)); err != nil {
+			which := "those "
+			if flags.All {
+				which = "all the "
+			}
+			if err := flags.confirm(cmd.Context(), "purge "+which+thing+"s of "+flags.of(queue)); err != nil {
 				return err
 			}
-			return flags.changeSelected(cmd.Context(), queue, change, thing, "purged")
+			return flags.changeSelected(cmd.Context(), queue, change, thing, "purged", hint)
 		}),
 	}, "purge")
 	cmd.Flags().BoolVar(&dead, "dead", false, "drop dead letters, and nothing else")
+	cmd.Flags().BoolVar(&scheduled, "scheduled", false, "drop messages that are not due yet, and nothing else")
 	return cmd
 }
 
@@ -131,7 +144,7 @@ func newQueueRedriveCommand() *cobra.Command {
 			if !flags.selectsSome() {
 				change = redriveAll
 			}
-			return flags.changeSelected(cmd.Context(), queue, change, "dead letter", "redriven")
+			return flags.changeSelected(cmd.Context(), queue, change, "dead letter", "redriven", "")
 		}),
 	}, "redrive")
 }
@@ -164,23 +177,23 @@ func newQueueRetryCommand() *cobra.Command {
 		Use:   "retry QUEUE",
 		Short: "Make delayed or scheduled messages due now",
 		Long: `Make messages due now that wait after a release, or that were put with --delay or --at. It costs no attempt.
-If no message is named it takes all, and asks first if some of them are scheduled.
+If no message is named it takes all, and asks first if the queue has scheduled ones. So does --filter, on a terminal.
 
 ` + selectionHelp,
 		Example: "  ramify queue retry jobs --offset 7\n  ramify queue retry fanout/orders --app mail --filter 'region == \"eu\"'",
 		RunE: onQueue(func(cmd *cobra.Command, queue string) error {
 			flags.All = !flags.selectsSome()
-			if flags.All && !flags.yes {
+			if isBroad := flags.All || flags.Filter != "" && isTerminal(os.Stdin); isBroad && !flags.yes {
 				if err := flags.confirmScheduled(cmd.Context(), queue); err != nil {
 					return err
 				}
 			}
-			return flags.changeSelected(cmd.Context(), queue, client.Admin.Retry, "message", "made due now")
+			return flags.changeSelected(cmd.Context(), queue, client.Admin.Retry, "message", "made due now", "it is for delayed and scheduled messages, and \"queue redrive\" for dead letters")
 		}),
 	}, "retry")
 }
 
-// confirmScheduled asks before all of a queue's scheduled messages are made due, if it has any.
+// confirmScheduled asks before a queue's scheduled messages are made due, if it has any.
 func (s *selectionFlags) confirmScheduled(ctx context.Context, queue string) error {
 	info, err := fetch(ctx, &s.adminFlags, func(admin client.Admin, ctx context.Context) (client.QueueInfo, error) {
 		return admin.Queue(ctx, queue)
@@ -192,5 +205,5 @@ func (s *selectionFlags) confirmScheduled(ctx context.Context, queue string) err
 	if err != nil || scheduled == 0 {
 		return err
 	}
-	return s.confirm(ctx, fmt.Sprintf("make %s of %s due now", counted(scheduled, "scheduled message"), s.of(queue)))
+	return s.confirm(ctx, fmt.Sprintf("make %s%s of %s due now", textIf(!s.All, "up to "), counted(scheduled, "scheduled message"), s.of(queue)))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 // putNumbered stores messages whose body, ID and property n all have their offset.
@@ -53,6 +54,19 @@ func TestRetryOfEverythingNeedsYesOnlyWhileMessagesAreScheduled(t *testing.T) {
 	u.run("get", orders, "--app", "mail", "-n", "3", "--exec", "exit 1")
 	u.says("queue retry fanout/orders --app mail", "3 messages of app mail of fanout/orders made due now")
 	u.same(u.run("get", orders, "--app", "mail", "-n", "3", "--exec", "printf $RAMIFY_ATTEMPT"), "222")
+}
+
+func TestOnlyWhatIsNotDueYetIsCancelled(t *testing.T) {
+	u, _ := withNode(t)
+	u.start("put", "jobs", "overdue", "--id", "a", "--at", "2020-02-03T04:05:06Z").exits(0, "due now, since 2020-02-03T04:05:06Z has passed")
+	u.feed("b\nc\nd\n", "put", "jobs", "--id", "b", "--at", time.Now().Add(time.Hour).Format(time.RFC3339)).exits(0, "due at")
+	u.start("queue", "purge", "jobs", "--scheduled", "--id", "a", "--yes").exits(0, "0 scheduled messages", "has come due")
+	u.start("queue", "purge", "jobs", "--scheduled", "--id", "b", "--yes").exits(0, "1 scheduled message of")
+	u.start("queue", "purge", "jobs", "--scheduled").exits(2, "--yes", "all the scheduled messages")
+	u.start("queue", "purge", "jobs", "--scheduled", "--dead").exits(2, "not both")
+	u.start("queue", "purge", "jobs", "--scheduled", "--yes").exits(0, "2 scheduled messages")
+	u.same(u.run("peek", "jobs"), "overdue\n")
+	u.start("domain", "apply", "domains.yaml").exits(2, "--file")
 }
 
 func TestABadSelectionChangesNothing(t *testing.T) {

@@ -6,7 +6,8 @@ import "github.com/ramify-mq/ramify/internal/model"
 // So either call can be repeated, and the broker keeps nothing in between. Each takes a Selection, as a record.
 const (
 	// MethodFindMessages gives a Found.
-	MethodFindMessages   = "messages.find"
+	MethodFindMessages = "messages.find"
+	// MethodChangeMessages gives a Changed.
 	MethodChangeMessages = "messages.change"
 )
 
@@ -21,11 +22,13 @@ type Action string
 
 // The actions.
 const (
-	// Purge is for unsettled and scheduled messages, and Retry for delayed and scheduled ones. The others are for dead letters.
-	Purge     Action = "purge"
-	Retry     Action = "retry"
-	PurgeDead Action = "purge_dead"
-	Redrive   Action = "redrive"
+	// Purge is for unsettled and scheduled messages, PurgeScheduled for the latter alone, and Retry for delayed and scheduled ones.
+	// The others are for dead letters.
+	Purge          Action = "purge"
+	PurgeScheduled Action = "purge_scheduled"
+	Retry          Action = "retry"
+	PurgeDead      Action = "purge_dead"
+	Redrive        Action = "redrive"
 )
 
 // Selection names some messages of a queue.
@@ -44,10 +47,15 @@ type Selection struct {
 
 // Found is one page of the messages of a Selection. It may have none although more are left.
 type Found struct {
-	// Offsets is encoded ranges.
+	// Offsets is encoded ranges, or empty if there are none.
 	Offsets []byte `msgpack:"offsets"`
 	// Next is the offset at which the search goes on.
 	Next uint64 `msgpack:"next"`
+}
+
+// Changed counts the messages of a Selection that the action was still for when it was logged.
+type Changed struct {
+	Count int `msgpack:"count"`
 }
 
 // Bytes encodes ranges by themselves, for a field of a record.

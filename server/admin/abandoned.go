@@ -57,9 +57,10 @@ func (s *healthService) findAbandoned(ctx context.Context, id model.PartitionID)
 }
 
 func (a abandonedApp) warning() client.Warning {
-	remedy := fmt.Sprintf("start a consumer, or run \"ramify queue purge %s\"", a.queue)
+	remedy := "start a consumer, or drop its messages with " + quoted("queue purge", "--yes", a.queue)
 	if a.mode == model.Fanout {
-		remedy = fmt.Sprintf("start a consumer, bound it with \"ramify app add %[1]s %[2]s --max-lag 24h\", or run \"ramify app rm %[1]s %[2]s\"", a.queue, a.app)
+		remedy = fmt.Sprintf("start a consumer, bound it with %s, or drop it and its messages with %s",
+			quoted("app add", "--max-lag 24h", a.queue, a.app), quoted("app rm", "--yes", a.queue, a.app))
 	}
 	return client.Warning{Kind: client.WarnAbandonedApp, Queue: a.queue, Remedy: remedy, Detail: fmt.Sprintf(
 		"app %s of %s has no consumer, and a lag of %s whose oldest message is %s old", a.app, a.queue, humanize.Comma(int64(a.lag)), roughly(a.age))}

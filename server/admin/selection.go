@@ -25,10 +25,11 @@ type action struct {
 }
 
 var actions = map[wire.Action]action{
-	wire.Purge:     {primary.Unsettled | primary.Scheduled, replica.OpPurgeNamed},
-	wire.Retry:     {primary.Delayed | primary.Scheduled, replica.OpRetry},
-	wire.PurgeDead: {primary.Dead, replica.OpPurgeDeadNamed},
-	wire.Redrive:   {primary.Dead, replica.OpRedriveNamed},
+	wire.Purge:          {primary.Unsettled | primary.Scheduled, replica.OpPurgeNamed},
+	wire.PurgeScheduled: {primary.Scheduled, replica.OpPurgeNamed},
+	wire.Retry:          {primary.Delayed | primary.Scheduled, replica.OpRetry},
+	wire.PurgeDead:      {primary.Dead, replica.OpPurgeDeadNamed},
+	wire.Redrive:        {primary.Dead, replica.OpRedriveNamed},
 }
 
 // passOn gives a selection to the queue's primary as that method, and hands the answer back unread.
@@ -126,6 +127,9 @@ func (s selectionService) findHere(ctx context.Context, call selectionCall) (wir
 
 // pageOf cuts what has been found to what one change takes.
 func pageOf(found wire.Ranges, next uint64) wire.Found {
+	if len(found) == 0 {
+		return wire.Found{Next: next}
+	}
 	page, _ := found[:min(len(found), wire.MaxSelectedRanges)].Cut(wire.MaxSelected)
 	if page.Len() < found.Len() {
 		next = page[len(page)-1].End
@@ -133,18 +137,28 @@ func pageOf(found wire.Ranges, next uint64) wire.Found {
 	return wire.Found{Offsets: page.Bytes(), Next: next}
 }
 
-func (s selectionService) changeHere(ctx context.Context, call selectionCall) (struct{}, error) {
+// changeHere looks at the messages again, since a consumer or the clock may have changed them after they were found.
+func (s selectionService) changeHere(ctx context.Context, call selectionCall) (wire.Changed, error) {
 	selection := call.Selection
 	act, named, err := s.read(selection, wire.MaxSelected)
 	if err != nil {
-		return struct{}{}, err
+		return wire.Changed{}, err
 	}
 	op := replica.Op{Kind: act.kind, Queue: selection.Queue, App: replica.AppID(selection.App), Offsets: named, Change: call.Change}
-	return struct{}{}, s.Loops.InPrimary(ctx, selection.Partition, func(p *loop.Partition, done func(error)) {
-		if _, _, err := target(p.Primary(), selection); err != nil {
+	err = s.Loops.InPrimary(ctx, selection.Partition, func(p *loop.Partition, done func(error)) {
+		queue, app, err := target(p.Primary(), selection)
+		if err != nil {
 			done(err)
 			return
 		}
+		// The repeat of a change that has been made does nothing, and counts all that it names.
+		if !p.Primary().State().Made(op.Change) {
+			op.Offsets = p.Primary().Still(queue, primary.Choice{Standing: act.standing, App: app}, named)
+		}
 		p.Primary().Submit(op, runner.AsPrimary(done))
 	})
+	if err != nil {
+		return wire.Changed{}, err
+	}
+	return wire.Changed{Count: op.Offsets.Len()}, nil
 }

@@ -57,6 +57,10 @@ func TestSingleMessagesArePurgedRedrivenAndRetriedAndCountedOnce(t *testing.T) {
 	want(2)(r.admin.Retry(r.Ctx, orders, client.Selection{Offsets: []uint64{5, 6, 10}}))
 	want(1)(r.admin.Retry(r.Ctx, orders, client.Selection{App: "b", ID: "m11"}))
 
+	want(0)(r.admin.PurgeSelectedScheduled(r.Ctx, orders, client.Selection{Offsets: []uint64{7, 10}}))
+	r.putWithIDs(orders, 14, 15, time.Hour)
+	want(1)(r.admin.PurgeSelectedScheduled(r.Ctx, orders, client.Selection{ID: "m14"}))
+
 	r.restart()
 	r.Same("a's dead letters", r.peek(orders, client.PeekOptions{App: "a", Dead: true}), []int{1})
 	r.Same("what is scheduled for any", r.peek(orders, client.PeekOptions{Scheduled: true}), []int{11, 12})

@@ -1,7 +1,6 @@
 package domainfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -52,36 +51,6 @@ func Read(input io.Reader) (File, error) {
 		file.domains = append(file.domains, domain)
 	}
 	return file, nil
-}
-
-// parse returns the root of the input's only document. Aliases are not expanded yet.
-func parse(input io.Reader) (*yaml.Node, error) {
-	text, err := io.ReadAll(io.LimitReader(input, maxFileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxFileBytes>>20)
-	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	var document, second yaml.Node
-	switch err := decoder.Decode(&document); {
-	case errors.Is(err, io.EOF):
-		return nil, errNoDomains
-	case err != nil:
-		return nil, notYAML(err)
-	}
-	switch err := decoder.Decode(&second); {
-	case err == nil:
-		return nil, errorAt(second.Line, "a second YAML document starts here: put all domains in one")
-	case !errors.Is(err, io.EOF):
-		return nil, notYAML(err)
-	}
-	return document.Content[0], nil
-}
-
-func notYAML(err error) error {
-	return fmt.Errorf("it is not valid YAML: %.300s", strings.TrimPrefix(err.Error(), "yaml: "))
 }
 
 func readDomain(t *tree, named pair) (declared, error) {
