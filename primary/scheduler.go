@@ -10,7 +10,7 @@ import (
 
 const (
 	// dueAtOnce bounds the messages of one OpDue, so that it fits in one step for one app.
-	dueAtOnce = 1024
+	dueAtOnce = 900
 	// firstScheduledAmong is how many of a queue's earliest messages FirstScheduled looks at.
 	firstScheduledAmong = 32
 )

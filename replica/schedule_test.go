@@ -76,7 +76,7 @@ func wantOneStandingEach(t *testing.T, q *Queue) {
 // TestLevel5IsAppliedAlikeInStepsAndAtOnce also holds the result to a recording, since its effect is a part of the storage format.
 func TestLevel5IsAppliedAlikeInStepsAndAtOnce(t *testing.T) {
 	t.Parallel()
-	const recorded = "c538c252caf55889e27fa9ce805c6af6d0a4b00f5006ef53224d5b65f43e1304"
+	const recorded = "735464a4c6036f52f4dfde5d1cc83dc72f1e979c02887c33443c10da16e2049a"
 	digest, cameDue := sha256.New(), 0
 	for seed := range uint64(40) {
 		whole, stepped, log, refused := atLevel5(t, 0), atLevel5(t, 2+7*int(seed%7)), newLevel5Log(seed), false

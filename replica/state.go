@@ -143,13 +143,16 @@ func (s *State) put(index uint64, put Put) (applied Applied) {
 	} else {
 		summarized := q.backlog.known
 		applied = s.applyPut(index, q, put)
+		if put.Marked {
+			applied.Work += work.Items(timedCost * q.schedule.among(wire.Ranges{}.Append(applied.Stored)).Len())
+		}
 		s.describeStored(q, &put, &applied)
 		if q.backlog.known != summarized {
 			applied.Work += work.Units(len(q.Apps)) * 2 * work.Microsecond
 		}
 	}
 	if put.Marked {
-		applied.Work += work.Items(8 * put.Count)
+		applied.Work += work.Items(4 * put.Count)
 	}
 	if applied.Receipt.Time != 0 {
 		applied.Receipt.Time = s.Date(applied.Receipt.Time)

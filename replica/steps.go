@@ -22,7 +22,7 @@ import (
 
 const (
 	setCost   = 32
-	timedCost = 8
+	timedCost = 16
 )
 
 // DefaultStepSize is an allowance that takes a few milliseconds.
@@ -61,7 +61,7 @@ func (s *step) over() bool      { return s.spent >= s.limit }
 func (s *step) report(op Op)    { s.done = append(s.done, op) }
 
 // timedAtOnce is how many offsets one slice takes if each may have a time of its own.
-func (s *step) timedAtOnce() int { return s.sliceOffsets/(4*timedCost) + 1 }
+func (s *step) timedAtOnce() int { return s.sliceOffsets/(2*timedCost) + 1 }
 
 // pending has a queue's operations that are committed and not finished, oldest first, and how far the first has got.
 type pending struct {

@@ -28,11 +28,11 @@ func TestPurgeAndRedriveCountTheMessagesThatTheyAreGiven(t *testing.T) {
 	u.putNumbered("jobs", 10)
 	u.says("queue purge jobs --offset 1,0 --offset 1,99 --yes", "2 messages of priority/jobs purged")
 	u.says("queue purge jobs --id id-2 --yes", "1 message of priority/jobs purged")
-	u.says("queue purge jobs --id id-3 --filter n>3 --yes", "0 messages of priority/jobs purged")
+	u.says("queue purge jobs --id id-3 --filter n>3 --yes", "0 messages of priority/jobs purged; for dead letters, add --dead")
 	u.says("queue purge jobs --filter n>7 --yes", "2 messages of priority/jobs purged")
 	u.same(u.run("get", "jobs", "-n", "5", "--exec", "cat; exit 65"), "34567")
 
-	u.says("queue purge jobs --offset 3 --yes", "0 messages of priority/jobs purged")
+	u.says("queue purge jobs --offset 3 --yes", "0 messages of priority/jobs purged; for dead letters, add --dead")
 	u.says("queue purge jobs --dead --offset 3 --yes", "1 dead letter of priority/jobs purged")
 	u.says("queue redrive jobs --filter n<6", "2 dead letters of priority/jobs redriven")
 	u.same(u.run("peek", "jobs", "--dead"), "6\n7\n")

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ramify-mq/ramify/internal/model"
 	"github.com/ramify-mq/ramify/internal/wire"
 )
 
@@ -49,7 +48,7 @@ func (a *Attachment) NewConsumer(options ConsumerOptions, id wire.ConsumerID, ha
 	if err := options.Complete(); err != nil {
 		return nil, err
 	}
-	if mode := a.queue.Domain.Mode; mode == model.Broadcast || mode.Followed() {
+	if mode := a.queue.Domain.Mode; !mode.Acked() {
 		return nil, NewError(a.name+" is a "+string(mode)+" queue, and has no apps, priorities or acks: listen to it", ErrRefused, ErrWrongMode)
 	}
 	s := &Consumer{attachment: a, reporter: &a.reporter, handler: handler, id: id, options: options, paused: options.Paused, acks: ackWatch{askedAt: a.host.Now()}}

@@ -46,6 +46,10 @@ var ErrForgotten = NewError("the cluster no longer remembers the producer, so it
 // It leaves room for the largest message.
 const fullOfBodies = wire.MaxBatchBytes - wire.MaxBodyBytes
 
+// fullOfScheduled is the count at which a batch of scheduled messages is full. Each copy indexes every one of them,
+// and a put to another queue of the partition waits for all the batches that are on their way.
+const fullOfScheduled = 512
+
 // Batch is the messages that a producer sends in one put.
 type Batch struct {
 	// Tag is for the producer's owner.
@@ -179,7 +183,7 @@ func (p *Producer) add(m *wire.Message, maxBytes int) (b *Batch, position int) {
 	b.data = m.Append(b.data)
 	b.Count++
 	b.bodyBytes += m.BodySize()
-	b.sealed = b.Count == wire.MaxBatchMessages || len(b.data) >= maxBytes || b.bodyBytes >= fullOfBodies
+	b.sealed = b.Count == wire.MaxBatchMessages || len(b.data) >= maxBytes || b.bodyBytes >= fullOfBodies || b.Count >= fullOfScheduled && m.Scheduled()
 	p.bytes += len(b.data) - before
 	return b, b.Count - 1
 }

@@ -119,24 +119,26 @@ func (t *Timetable) Set(r wire.Range, time int64) {
 }
 
 // index adds a run that byOffset has to the other two, and joins it to its neighbours of the same time.
+// It asks byOffset first, since that is far quicker than byTime to find no neighbour.
 func (e *timed) index(run Run[int64]) {
 	e.members.Add(wire.Ranges{run.Range})
-	if before, touches := e.byTime.Delete(Run[int64]{wire.Range{End: run.First}, run.Value}); touches {
+	if run.First > 0 && e.byOffset.At(run.First-1) == run.Value {
+		before, _ := e.byTime.Delete(Run[int64]{wire.Range{End: run.First}, run.Value})
 		run.First = before.First
 	}
-	if after, found := e.reaching(run.End, run.Value); found && after.First == run.End {
-		run.End = after.End
+	if e.byOffset.At(run.End) == run.Value && e.members.Has(run.End) {
+		run.End = e.reaching(run.End, run.Value).End
 	}
 	e.byTime.Set(run)
 }
 
-// reaching finds the first run of a time that has an offset or a later one.
-func (e *timed) reaching(offset uint64, time int64) (run Run[int64], found bool) {
+// reaching finds the run that has an offset, given its time.
+func (e *timed) reaching(offset uint64, time int64) (run Run[int64]) {
 	e.byTime.Ascend(Run[int64]{wire.Range{End: offset + 1}, time}, func(next Run[int64]) bool {
-		run, found = next, next.Value == time
+		run = next
 		return false
 	})
-	return run, found
+	return run
 }
 
 // Remove takes the times from some offsets, and counts the runs that had one.
@@ -148,11 +150,10 @@ func (t *Timetable) Remove(offsets wire.Ranges) (runs int) {
 	e := t.entries
 	for gone := range e.byOffset.Runs(offsets) {
 		runs++
-		whole, _ := e.reaching(gone.First, gone.Value)
-		if gone.End < whole.End {
+		whole, endsHere := e.byTime.Delete(gone)
+		if !endsHere {
+			whole = e.reaching(gone.First, gone.Value)
 			e.byTime.Set(Run[int64]{wire.Range{First: gone.End, End: whole.End}, whole.Value})
-		} else {
-			e.byTime.Delete(whole)
 		}
 		if whole.First < gone.First {
 			e.byTime.Set(Run[int64]{wire.Range{First: whole.First, End: gone.First}, whole.Value})

@@ -63,6 +63,8 @@ func BenchmarkScheduled(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			s := newStreet(b, "priority/heavy")
 			s.put(others, forLater)
+			// The copies are left to apply those puts, and to write their checkpoints.
+			time.Sleep(10 * time.Second)
 			producer := s.producer(s.heavy)
 			consumer := Must(s.client.Consumer(s.ctx, s.heavy, client.ConsumerOptions{}))(b)
 			// each gives count messages to note, with the time at which they came.

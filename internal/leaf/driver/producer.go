@@ -16,7 +16,7 @@ const defaultBufferBytes = 8 << 20
 // defaultBatchBytes is about as large as a batch can be and still count as small in a server's budget.
 // Only so many batches may be on their way, so larger ones keep the disks and the links busier.
 func defaultBatchBytes(mode model.Mode) int {
-	if mode == model.Broadcast || mode.Followed() {
+	if !mode.Acked() {
 		// A door encodes each of these again for its subscribers, which makes it larger.
 		return budget.Small / 2
 	}
