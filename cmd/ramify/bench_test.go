@@ -7,6 +7,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/bench"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // launchingUser runs commands that start clusters of their own.
@@ -24,7 +25,8 @@ func benchReportOf(p *process) (report bench.Report) {
 	return report
 }
 
-func TestBenchRunsEveryWorkloadOnAClusterOfItsOwn(t *testing.T) {
+func TestSlowlyBenchRunsEveryWorkloadOnAClusterOfItsOwn(t *testing.T) {
+	testcluster.OnlyIfSlow(t)
 	for _, test := range []struct {
 		args string
 		// messages is 0 where the machine decides it.

@@ -7,9 +7,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-func TestTheDemoCountsRightAndItsCommandsWorkUntilCtrlC(t *testing.T) {
+func TestSlowlyTheDemoCountsRightAndItsCommandsWorkUntilCtrlC(t *testing.T) {
+	testcluster.OnlyIfSlow(t)
 	u := launchingUser(t)
 	p := u.start("demo", "--keep")
 	story, commands, _ := strings.Cut(p.awaitText(&p.stdout, "Ctrl-C").stdout.String(), "another terminal:")

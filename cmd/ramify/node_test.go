@@ -8,6 +8,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/ports"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func (u *user) join(name string) *process {
@@ -38,7 +39,8 @@ func TestALoneNodeIsDrainedOntoAnotherAndRemoved(t *testing.T) {
 	u.same(u.run("get", "jobs", "-n", "1"), "kept\n")
 }
 
-func TestADrainThatCannotEndKeepsToItsTimeout(t *testing.T) {
+func TestSlowlyADrainThatCannotEndKeepsToItsTimeout(t *testing.T) {
+	testcluster.OnlyIfSlow(t)
 	u, _ := withNode(t)
 	u.join("second")
 	u.join("third")
@@ -95,7 +97,8 @@ func TestInitWritesPrivateTokensAndReplacesNone(t *testing.T) {
 	u.start("init", "--peers", "127.0.0.1:1,127.0.0.1:2", "--out", "tokens").exits(exitRefused, "in the way")
 }
 
-func TestTheFirstNodesDiskIsReplacedWithAnOldTokenAndAnothersAdminToken(t *testing.T) {
+func TestSlowlyTheFirstNodesDiskIsReplacedWithAnOldTokenAndAnothersAdminToken(t *testing.T) {
+	testcluster.OnlyIfSlow(t)
 	u, first := withNode(t)
 	oldToken := "@" + u.writeFile("old.token", u.run("invite", "node"))
 	second, third := u.join("second"), u.join("third")

@@ -43,12 +43,10 @@ func sized(plain, full int) int {
 	return plain
 }
 
-var withSlow = flag.Bool("slow", false, "also run the tests named TestSlowly..., at their plain size")
-
 // slow keeps a test out of a plain run. It runs the same code as others do, only for longer.
 func slow(t *testing.T) {
 	t.Helper()
-	if !*withSlow && !*long {
+	if !*Slow && !*long {
 		t.Skip("needs -slow or -long")
 	}
 }

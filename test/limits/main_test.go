@@ -9,14 +9,12 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/test/support/program"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 const kib, mib = 1 << 10, 1 << 20
 
-var (
-	slow  = flag.Bool("slow", false, "also run the tests with Slowly in their names")
-	large = flag.Bool("large", false, "also try the limits that take long to reach")
-)
+var large = flag.Bool("large", false, "also try the limits that take long to reach")
 
 func TestMain(m *testing.M) { program.Main(m, nil) }
 
@@ -27,7 +25,7 @@ func onlyIfLarge(t *testing.T) {
 }
 
 func onlyIfSlow(t *testing.T) {
-	if !*slow && !*large {
+	if !*testcluster.Slow && !*large {
 		t.Skip("it runs with -slow")
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 const (
@@ -86,9 +87,7 @@ func TestCachesAreNeitherStaleNorEmptiedWhenAProxyAndThePrimaryAreKilled(t *test
 }
 
 func TestSlowlyTwentyCachesAreNeitherStaleNorEmptiedThroughARollingRestartAKillAndAFrozenProxy(t *testing.T) {
-	if !*withSlow {
-		t.Skip("needs -slow")
-	}
+	testcluster.OnlyIfSlow(t)
 	keepCaches(t, 20, 5*time.Millisecond, func(c *cluster, settle func()) {
 		for _, p := range c.Processes() {
 			c.must(p.Terminate())

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 func TestEachReaderBehindTwoProxiesGetsItsSelectionInOrder(t *testing.T) {
@@ -41,9 +43,7 @@ func TestEachReaderBehindTwoProxiesGetsItsSelectionInOrder(t *testing.T) {
 }
 
 func TestSlowlyFiftyAppsTakeAboutTheDiskOfOne(t *testing.T) {
-	if !*withSlow {
-		t.Skip("needs -slow")
-	}
+	testcluster.OnlyIfSlow(t)
 	t.Parallel()
 	lines := everything.lines(generateFlights())
 	one, fifty := bytesStoredFor(t, 1, lines), bytesStoredFor(t, 50, lines)

@@ -4,7 +4,6 @@
 package process
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"testing"
@@ -12,8 +11,6 @@ import (
 	"github.com/ramify-mq/ramify/test/support/program"
 	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
-
-var withSlow = flag.Bool("slow", false, "also run the tests named TestSlowly...")
 
 func TestMain(m *testing.M) {
 	if os.Getenv(cacheVariable) != "" {

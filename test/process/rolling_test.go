@@ -14,6 +14,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // flow is one producer's numbered messages, and the consumers that must each get them all.
@@ -67,7 +68,8 @@ func (r *reader) consume(ctx context.Context, consumer *client.Consumer) error {
 	return nil
 }
 
-func TestARollingRestartGivesNoClientAnErrorAndLosesNothing(t *testing.T) {
+func TestSlowlyARollingRestartGivesNoClientAnErrorAndLosesNothing(t *testing.T) {
+	testcluster.OnlyIfSlow(t)
 	t.Parallel()
 	c := startCluster(t)
 	c.addProxy()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/internal/wire"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // tokenFile is a file that a process was given as @FILE.
@@ -55,9 +56,7 @@ func TestAWorkerAndAProxyChangeTheirRevokedTokensUnderLoad(t *testing.T) {
 }
 
 func TestSlowlyAWorkerAndAProxyChangeTheirExpiringTokensUnderLoad(t *testing.T) {
-	if !*withSlow {
-		t.Skip("needs -slow")
-	}
+	testcluster.OnlyIfSlow(t)
 	t.Parallel()
 	const life = 10 * time.Second
 	rotateUnderLoad(t, life, func(files []*tokenFile) time.Duration {
@@ -69,9 +68,7 @@ func TestSlowlyAWorkerAndAProxyChangeTheirExpiringTokensUnderLoad(t *testing.T) 
 }
 
 func TestSlowlyAWorkerAndAProxyExitIfTheirFilesKeepARevokedToken(t *testing.T) {
-	if !*withSlow {
-		t.Skip("needs -slow")
-	}
+	testcluster.OnlyIfSlow(t)
 	t.Parallel()
 	c := startCluster(t)
 	proxy := c.addProxy()

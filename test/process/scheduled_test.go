@@ -13,6 +13,7 @@ import (
 
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 	"github.com/ramify-mq/ramify/test/support/program"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 const (
@@ -93,9 +94,7 @@ func TestScheduledMessagesComeOnceAndNeverEarlyWhenThePrimaryIsKilled(t *testing
 }
 
 func TestSlowlyScheduledMessagesComeOnceAndNeverEarlyWhenEveryNodeIsKilled(t *testing.T) {
-	if !*withSlow {
-		t.Skip("needs -slow")
-	}
+	testcluster.OnlyIfSlow(t)
 	t.Parallel()
 	c := startCluster(t)
 	proxy := c.addProxy()
@@ -113,9 +112,7 @@ func TestSlowlyScheduledMessagesComeOnceAndNeverEarlyWhenEveryNodeIsKilled(t *te
 }
 
 func TestSlowlyScheduledMessagesComeOnceAndNeverEarlyFromABackup(t *testing.T) {
-	if !*withSlow {
-		t.Skip("needs -slow")
-	}
+	testcluster.OnlyIfSlow(t)
 	t.Parallel()
 	c, dir := startCluster(t), t.TempDir()
 	proxy := c.addProxy()

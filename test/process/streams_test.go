@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 var flightsFile = flag.String("flights", "", "a `file` of flights, with origin, destination, delay and distance, for TestSlowlyAllFlights...")
@@ -69,14 +70,8 @@ func serversFlag(servers ...*launch.Process) string {
 	return "--server=" + strings.Join(launch.Addrs(servers), ",")
 }
 
-func TestFlightsReachEverySubscriberOnceAndInOrderThroughKills(t *testing.T) {
-	followFlights(t, everything.lines(generateFlights()[:600]), selections[:2], false)
-}
-
 func TestSlowlyAllFlightsReachEverySubscriberThroughKillsAndAFrozenProxy(t *testing.T) {
-	if !*withSlow {
-		t.Skip("needs -slow")
-	}
+	testcluster.OnlyIfSlow(t)
 	lines := everything.lines(generateFlights())
 	if *flightsFile != "" {
 		text, err := os.ReadFile(*flightsFile)
@@ -85,11 +80,11 @@ func TestSlowlyAllFlightsReachEverySubscriberThroughKillsAndAFrozenProxy(t *test
 		}
 		lines = strings.Split(strings.TrimSpace(string(text)), "\n")
 	}
-	followFlights(t, lines, selections, true)
+	followFlights(t, lines)
 }
 
 // followFlights puts the lines in a stream, and in a state queue by route, with a fault in the middle of each share of them.
-func followFlights(t *testing.T, lines []string, selections []selection, freezesProxy bool) {
+func followFlights(t *testing.T, lines []string) {
 	t.Parallel()
 	const stream, state, shares = "stream/flights", "state/routes", 6
 	c := startCluster(t)
@@ -145,9 +140,7 @@ func followFlights(t *testing.T, lines []string, selections []selection, freezes
 	beforeRestart, cursor := c.events(restarted.stdout.lines())
 	restarted = follow("--from", cursor)
 	during(func() {
-		if freezesProxy {
-			c.must(second.Signal(syscall.SIGSTOP))
-		}
+		c.must(second.Signal(syscall.SIGSTOP))
 	})
 	frozen.signal(syscall.SIGCONT)
 	during(second.Kill)

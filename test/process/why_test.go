@@ -15,6 +15,7 @@ import (
 	"github.com/ramify-mq/ramify/client"
 	"github.com/ramify-mq/ramify/cmd/ramify/launch"
 	"github.com/ramify-mq/ramify/internal/ports"
+	"github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
 // stall is one way to provoke a cause that "ramify why" names.
@@ -67,7 +68,7 @@ func TestEachCommandThatWhyPrintsMovesTheQueue(t *testing.T) {
 	var domains atomic.Int32
 	for _, stall := range stalls {
 		for i, variant := range stall.variants() {
-			if !*withSlow && (!stall.quick || i > 0) {
+			if !*testcluster.Slow && (!stall.quick || i > 0) {
 				continue
 			}
 			t.Run(fmt.Sprintf("%s/%s/%s", stall.cause, stall.name, variant), func(t *testing.T) {

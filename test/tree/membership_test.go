@@ -67,7 +67,8 @@ func drain(c *Cluster, name string) {
 	})
 }
 
-func TestNodesAreReplacedUnderLoad(t *testing.T) {
+func TestSlowlyNodesAreReplacedUnderLoad(t *testing.T) {
+	OnlyIfSlow(t)
 	t.Parallel()
 	c := Start(t, 3)
 	queues := someQueues(6)

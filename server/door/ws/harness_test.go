@@ -17,7 +17,10 @@ import (
 
 type frame = wsclient.Frame
 
-func TestMain(m *testing.M) { program.InProcess(m) }
+func TestMain(m *testing.M) {
+	testcluster.WaitTogether()
+	program.InProcess(m)
+}
 
 // site is a node of its own, with a door whose limits a test may change.
 type site struct {
