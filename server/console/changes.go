@@ -26,8 +26,11 @@ func retry(q call) (any, error) {
 
 func purge(q call) (any, error) {
 	some := q.Admin().PurgeSelected
-	if q.Has("dead") {
+	switch {
+	case q.Has("dead"):
 		some = q.Admin().PurgeSelectedDead
+	case q.Has("scheduled"):
+		some = q.Admin().PurgeSelectedScheduled
 	}
 	return q.change(some, func() error {
 		return q.Admin().Purge(q.ctx, q.Get("queue"), client.PurgeOptions{App: q.Get("app"), Dead: q.Has("dead")})

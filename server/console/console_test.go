@@ -139,8 +139,9 @@ func answersOnlyItsOwnPages(t *testing.T, c *testcluster.Cluster) {
 	for _, query := range []string{"offsets=", "offsets=0,x", "offsets=0" + strings.Repeat(",0", 25), "id=0"} {
 		v.expect(http.StatusBadRequest, "POST purge?queue=jobs&"+query)
 	}
+	v.expect(http.StatusOK, "POST purge?queue=jobs&offsets=0&scheduled")
 	if c.Info("jobs").Apps[0].Lag != 1 {
-		t.Fatal("a request that was refused has purged the queue")
+		t.Fatal("a request that was refused, or was for a scheduled message, has purged the queue")
 	}
 	for _, request := range everyCall {
 		v.expect(http.StatusOK, request, "Host", "localhost:9", "Origin", "http://localhost:9")

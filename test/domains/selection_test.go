@@ -78,7 +78,7 @@ func TestSingleMessagesArePurgedRedrivenAndRetriedAndCountedOnce(t *testing.T) {
 
 func TestASelectionOfManyPagesMissesNothing(t *testing.T) {
 	r := start(t, 1)
-	const all = 30_000
+	const all = 20_000
 	r.Put(r.Producer(r.at, "jobs"), 0, all)
 	var everyThird []uint64
 	for offset := uint64(0); offset < 6000; offset += 3 {

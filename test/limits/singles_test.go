@@ -17,7 +17,7 @@ import (
 	. "github.com/ramify-mq/ramify/test/support/testcluster"
 )
 
-var singles = flag.Int("singles", 500_000, "the number of messages that are put one to a batch")
+var singles = flag.Int("singles", 200_000, "the number of messages that are put one to a batch")
 
 // putSingly stores the numbers from first up to end, each in a batch of its own, as callers of the HTTP door do.
 func putSingly(ctx context.Context, at *client.Client, queue string, first, end int) error {

@@ -3,6 +3,7 @@
 package process
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"os"
@@ -59,7 +60,19 @@ func TestEveryCauseOfWhyIsProvoked(t *testing.T) {
 	wantLines(t, "the table of stalls", slices.Compact(sorted(provoked)), sorted(declared))
 }
 
+var everyVariant = flag.Bool("variants", false, "with -slow, stall every kind of queue in each way, and not only one")
+
 func TestEachCommandThatWhyPrintsMovesTheQueue(t *testing.T) {
+	followRemedies(t, func(s stall, variant int) bool { return s.quick && variant == 0 })
+}
+
+func TestSlowlyEachOtherCommandThatWhyPrintsMovesTheQueue(t *testing.T) {
+	testcluster.OnlyIfSlow(t)
+	followRemedies(t, func(s stall, variant int) bool { return !s.quick && variant == 0 || variant > 0 && *everyVariant })
+}
+
+// followRemedies provokes the chosen stalls, and runs the commands that why prints for each.
+func followRemedies(t *testing.T, chosen func(s stall, variant int) bool) {
 	t.Parallel()
 	shared := startCluster(t)
 	httpAddr := ports.For(t)
@@ -68,7 +81,7 @@ func TestEachCommandThatWhyPrintsMovesTheQueue(t *testing.T) {
 	var domains atomic.Int32
 	for _, stall := range stalls {
 		for i, variant := range stall.variants() {
-			if !*testcluster.Slow && (!stall.quick || i > 0) {
+			if !chosen(stall, i) {
 				continue
 			}
 			t.Run(fmt.Sprintf("%s/%s/%s", stall.cause, stall.name, variant), func(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 )
 
 func TestThisVersionIsUsedBeforeAnyNodeIsUpgraded(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	c.wantDoorsToRefuseSchedules()
 	c.wantDomainsKeptInAFile()

@@ -7,6 +7,7 @@ import (
 )
 
 func TestAnAppFilterOfTheFirstReleaseKeepsItsMeaning(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	const withNull, withQuotes = "felt != null", `"Major Genre" != "Drama"`
 	c.run(c.old, "app", "add", orders, "null", "--filter", withNull)

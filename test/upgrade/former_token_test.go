@@ -18,6 +18,7 @@ import (
 )
 
 func TestOneUpgradedNodeRevokesTheAdminTokenOfANodeThatLeftBefore(t *testing.T) {
+	t.Parallel()
 	first := buildFirstRelease(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

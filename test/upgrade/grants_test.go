@@ -22,6 +22,7 @@ import (
 const board, scores = "priority/board", "broadcast/scores"
 
 func TestTheFirstReleaseNeverWidensAGrantOfAQueueOrATopic(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	c.run(c.old, "put", board, "another's", "--topic", "user.8")
 	c.run(c.old, "put", board, "own", "--topic", "user.7")

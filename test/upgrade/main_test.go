@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/ramify-mq/ramify/test/support/program"
@@ -35,16 +36,26 @@ func buildFirstRelease(t *testing.T) string {
 		t.Skipf("the first release is built from commit %.7s, which is not here: use a full clone, or run \"git fetch --unshallow\" (%v: %s)",
 			firstRelease, err, bytes.TrimSpace(output))
 	}
-	dir := t.TempDir()
+	binary, err := builtFirstRelease()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return binary
+}
+
+// builtFirstRelease builds it once for all the tests, beside this version's program, with which it is removed.
+var builtFirstRelease = sync.OnceValues(func() (string, error) {
+	dir := filepath.Join(filepath.Dir(program.Path), "first-release")
 	archive, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "ramify")
 	for _, step := range [][]string{
+		{"mkdir", dir},
 		{"git", "-C", "../..", "archive", "--output", archive, firstRelease},
 		{"tar", "-C", dir, "-xf", archive},
 		{"go", "build", "-C", dir, "-buildvcs=false", "-o", binary, "./cmd/ramify"},
 	} {
 		if output, err := exec.Command(step[0], step[1:]...).CombinedOutput(); err != nil {
-			t.Fatalf("%q: %v\n%s", step, err, output)
+			return "", fmt.Errorf("%q: %w\n%s", step, err, output)
 		}
 	}
-	return binary
-}
+	return binary, nil
+})

@@ -16,6 +16,7 @@ import (
 )
 
 func TestNamesOfDotsKeepWorkingAndNoNewOneIsMade(t *testing.T) {
+	t.Parallel()
 	first := buildFirstRelease(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()

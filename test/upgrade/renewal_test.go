@@ -12,6 +12,7 @@ import (
 )
 
 func TestAClientOfAnOlderProxyDialsAgainWithItsNewToken(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	// The proxy passes the client's calls up to nodes that know them.
 	for _, node := range c.Nodes {

@@ -20,6 +20,7 @@ import (
 const clockSlack = 50 * time.Millisecond
 
 func TestSchedulesAndSingleMessagesWaitForTheLastNode(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	c.run(c.old, strings.Fields("domain apply work --mode priority --ttl 1h --retry-delay 1h")...)
 	c.run(c.old, strings.Fields("domain apply brief --mode priority --ttl 3s")...)

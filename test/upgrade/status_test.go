@@ -14,6 +14,7 @@ import (
 )
 
 func TestAMixedClusterListsItsProxiesAndSortsQueuesRightlyOrNotAtAll(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	for n := range 12 {
 		c.run(c.old, "put", fmt.Sprint("q", n), "x")

@@ -11,6 +11,7 @@ import { isFollowed } from "./readers.js";
  * @property {Queue} queue
  * @property {string} app is empty for all apps.
  * @property {boolean} dead
+ * @property {boolean} notDue says that they were ticked as scheduled, so that a purge must leave one that has come due since.
  * @property {number} total counts all that the change would take if no message were ticked.
  * @property {number} scheduled counts those of them that are not yet due.
  * @property {number[]} offsets are those of the ticked messages. */
@@ -50,7 +51,7 @@ function newsOf(change, target, affected) {
   if (affected === undefined) return `The ${target.queue.mode === "state" ? "entries" : `${noun}s`} of ${ownerOf(target)} were ${done}.`;
   const were = (/** @type {number} */ n) => (n === 1 ? "was" : "were"), rest = ticked - affected;
   if (rest <= 0) return `${counted(affected, noun)} ${were(affected)} ${done}.`;
-  return `${count(affected)} of ${counted(ticked, noun)} ${were(affected)} ${done}; ${count(rest)} ${were(rest)} ${others}.`;
+  return `${count(affected)} of ${counted(ticked, noun)} ${were(affected)} ${done}; ${count(rest)} ${were(rest)} ${target.notDue ? "no longer scheduled" : others}.`;
 }
 
 /** Asks, and then makes a change. It resolves to whether the change was sent.
@@ -61,6 +62,7 @@ export async function askAndChange(change, target, signal) {
   /** @type {Record<string, string>} */
   const query = { queue: target.queue.name, id: String(target.queue.id), app: target.app };
   if (target.dead) query.dead = "";
+  if (target.notDue) query.scheduled = "";
   if (target.offsets.length > 0) query.offsets = target.offsets.join(",");
   const outcome = await call("POST", change, query).catch(asFailure);
   if (outcome instanceof Failure) notify(`${capital(outcome.message)}.${outcome.passing ? " The change may yet be made." : ""}`, "warning");

@@ -86,7 +86,7 @@ export function openMessages(life, query, meter, refresh) {
     const needsTicks = change === "retry" || kind === "scheduled";
     const onclick = async () => {
       const offsets = [...ticked].sort((a, b) => a - b);
-      if (!(await askAndChange(change, { queue, app, dead, total, scheduled, offsets }, life.signal))) return;
+      if (!(await askAndChange(change, { queue, app, dead, notDue: kind === "scheduled", total, scheduled, offsets }, life.signal))) return;
       ticked.clear();
       justChanged = true;
       readAgain();
