@@ -81,7 +81,8 @@ func (l *Ledger) closeBirths(a *account) {
 			s.born.latest = l.period.now + int64(deathPrecision)
 		case s.born.cameDue:
 			earliest, latest := l.dueBetween(offset)
-			s.born.earliest, s.born.latest = min(s.born.earliest, earliest), min(l.period.now, latest)
+			// A date that was corrected may have passed before the put, and no age begins that early.
+			s.born.earliest, s.born.latest = min(s.born.earliest, earliest), min(l.period.now, max(latest, l.messages[offset].time))
 		default:
 			s.born.latest = l.period.now
 		}

@@ -78,16 +78,16 @@ func (l *Ledger) Registered(first Era, filter Filter, from uint64, now int64) {
 	a := l.newAccount(first, filter)
 	l.begin(a, from, now)
 	if standIn := l.account(""); standIn != nil {
-		a.inheritAges(standIn)
+		a.inherit(standIn)
 	}
 	l.accounts = append(slices.DeleteFunc(l.accounts, func(a *account) bool { return a.App == "" }), a)
 }
 
-// inheritAges lets the messages that came due before a queue had any app keep their ages.
-func (a *account) inheritAges(standIn *account) {
+// inherit lets the messages that came due before a queue had any app keep their ages, and their places among their keys.
+func (a *account) inherit(standIn *account) {
 	for offset := range a.among(everything, unsettled) {
 		if before := &standIn.standings[offset]; before.place == unsettled {
-			a.standings[offset].born = before.born
+			a.standings[offset].born, a.standings[offset].line = before.born, before.line
 		}
 	}
 }

@@ -16,8 +16,8 @@ func (l *Ledger) noteSchedule(offset uint64) {
 	if m.level < model.Level5 {
 		l.queue.report(Early, "offset %d is stored with %+v at level %d, which cannot keep it waiting", offset, m.Schedule, m.level)
 	}
-	due, _ := l.dueBetween(offset)
-	m.waits = due > m.time
+	// A put takes effect in its own entry, so the present date counts, even in the middle of a long operation.
+	m.waits = m.Schedule.Delay > 0 || m.Schedule.NotBefore+int64(l.period.ahead) > m.time
 }
 
 // dueBetween bounds a scheduled message's due time, by the partition's clock. The two differ only if the date has just been corrected.
